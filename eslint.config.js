@@ -1,0 +1,45 @@
+import js from "@eslint/js";
+import { defineConfig, globalIgnores } from "eslint/config";
+import tseslint from "typescript-eslint";
+
+const services = ["resource-manager", "application-master", "sync-barrier", "worker"];
+const withoutTypes = ["**/*.test.ts", "test/**", "examples/**", "sdk/kernels/assembly/**", "**/*.js", "*.config.ts"];
+
+/** Imports point down the layout (cli, services, sdk, proto), and no service imports another. */
+function mayNotImport(folder, forbidden) {
+  const patterns = [{ regex: `^(\\.\\./)+(${forbidden.join("|")})/`, message: "Imports point down the layout." }];
+  return {
+    files: [`${folder}/**`],
+    ignores: withoutTypes,
+    rules: { "no-restricted-imports": ["error", { patterns }] },
+  };
+}
+
+export default defineConfig(
+  globalIgnores(["dist", "**/generated", ".cache"]),
+  js.configs.recommended,
+  tseslint.configs.strict,
+  {
+    languageOptions: { globals: { process: "readonly", console: "readonly", URL: "readonly" } },
+    rules: {
+      eqeqeq: "error",
+      // With noUncheckedIndexedAccess, `!` is how a loop says that its index is in range.
+      "@typescript-eslint/no-non-null-assertion": "off",
+    },
+  },
+  {
+    files: ["**/*.ts"],
+    ignores: withoutTypes,
+    extends: [tseslint.configs.recommendedTypeCheckedOnly],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }],
+      "@typescript-eslint/switch-exhaustiveness-check": ["error", { considerDefaultExhaustiveForUnions: true }],
+    },
+  },
+  mayNotImport("proto", ["cli", "services", "sdk"]),
+  mayNotImport("sdk", ["cli", "services"]),
+  ...[...services, "common"].map((name) =>
+    mayNotImport(`services/${name}`, ["cli", ...services.filter((other) => other !== name)]),
+  ),
+);

@@ -1,0 +1,41 @@
+/** The kinds of failure that a caller can act on. Each has one gRPC status code. */
+export type ErrorCode =
+  | "invalid"
+  | "not-found"
+  | "already-exists"
+  | "conflict"
+  | "unauthenticated"
+  | "forbidden"
+  | "too-large"
+  | "unavailable"
+  | "damaged"
+  | "internal";
+
+/** An error whose message is written for the user: what happened, where, and what to change. */
+export class LockstepError extends Error {
+  override readonly name = "LockstepError";
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+
+/**
+ * Throw this from a job's code when trying again may help. The call runs again with the same arguments and random
+ * numbers, and what the failed try counted or wrote is dropped.
+ */
+export class RetryableError extends Error {
+  override readonly name: string = "RetryableError";
+}
+
+export function hasCode(error: unknown, ...codes: ErrorCode[]): error is LockstepError {
+  return error instanceof LockstepError && codes.includes(error.code);
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

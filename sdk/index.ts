@@ -1,0 +1,4 @@
+export type { Context, Log, PartitionContext, UpdateContext } from "./context.js";
+export { RetryableError } from "./errors.js";
+export type { Partition, Row, SparseTable, Table, TextColumn } from "./input/partition.js";
+export { iterative, type IterativeDefinition, type IterativeJob } from "./iterative.js";
