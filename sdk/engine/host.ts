@@ -1,0 +1,38 @@
+import type { Partition } from "../input/partition.js";
+
+export type LogLevel = "debug" | "info" | "warn" | "error";
+
+/** Bytes in storage, with what it takes to tell that they are whole. */
+export interface StoredBytes {
+  readonly key: string;
+  readonly sizeBytes: number;
+  readonly sha256: string;
+}
+
+/** One call of a job's function. `partition` is absent on the master. */
+export interface CallSite {
+  readonly fn: "load" | "init" | "compute" | "combine" | "update" | "run";
+  readonly partition?: number;
+  readonly superstep: number;
+}
+
+/** What runs a job's functions gives them: a container's thread, or `runLocal`. */
+export interface Host {
+  readonly jobId: string;
+  readonly seed: number;
+  readonly params: unknown;
+  readonly partitions: number;
+  /** Infinity where there is no limit. */
+  readonly maxSupersteps: number;
+  readonly files: ReadonlyMap<string, string>;
+  readonly hasOutput: boolean;
+  log(level: LogLevel, message: string, site: CallSite): void;
+  /** Stores output that is too large to ride the barrier. */
+  store(bytes: Uint8Array): Promise<StoredBytes>;
+  openPartition(
+    index: number,
+    countRows: (name: string, n: number) => void,
+  ): Partition & { readonly recordsRead: number | undefined };
+  /** Runs before the first try of each call, and may throw or end the process. */
+  injectFault?(site: CallSite): void;
+}

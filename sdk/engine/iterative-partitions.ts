@@ -1,0 +1,61 @@
+import type { IterativeJob } from "../iterative.js";
+import { decodeValue } from "../values/decode.js";
+import { encodeValue } from "../values/encode.js";
+import { call } from "./call.js";
+import { CombineTree } from "./combine-tree.js";
+import type { Host } from "./host.js";
+import { JobFailure } from "./job-failure.js";
+import type { Report } from "./report.js";
+import { Abandoned, type Contribution, type LoadedPartition, type PartitionRole } from "./roles.js";
+
+/** The job's `combine`, with its errors placed. */
+export function placedCombine(job: IterativeJob, superstep: number): (a: unknown, b: unknown) => Promise<unknown> {
+  return async (a, b) => {
+    try {
+      return await job.combine(a, b);
+    } catch (thrown) {
+      throw new JobFailure({ fn: "combine", superstep }, thrown);
+    }
+  };
+}
+
+export class IterativePartitions implements PartitionRole {
+  /** `partitions` are ascending. */
+  constructor(
+    private readonly job: IterativeJob,
+    private readonly host: Host,
+    private readonly partitions: readonly LoadedPartition[],
+    private readonly isWanted: (superstep: number) => boolean,
+  ) {}
+
+  async step(superstep: number, release: Uint8Array): Promise<Contribution> {
+    const { job, host } = this;
+    const model = decodeValue(release, { share: true });
+    const tree = new CombineTree(host.partitions, placedCombine(job, superstep));
+    const reports: Report[] = [];
+    const encodedLeaves = new Map<number, Uint8Array>();
+
+    for (const { index, data, cache } of this.partitions) {
+      if (!this.isWanted(superstep)) throw new Abandoned();
+      // Every part is encoded at once, also if it is combined here. So it shares no memory with the model, the data
+      // or another part, and `combine` gets the same values under every placement.
+      const { value: bytes, report } = await call(
+        host,
+        { fn: "compute", partition: index, superstep },
+        { cache },
+        async (ctx) => encodeValue(await job.compute(data, model, ctx), "part"),
+      );
+      if (report) reports.push(report);
+      await tree.add({ first: index, count: 1, value: decodeValue(bytes, { share: true }) });
+      if (tree.subtrees.at(-1)!.count === 1) encodedLeaves.set(index, bytes);
+      else for (const leaf of encodedLeaves.keys()) if (leaf >= tree.subtrees.at(-1)!.first) encodedLeaves.delete(leaf);
+    }
+
+    const parts = tree.subtrees.map(({ first, count, value }) => ({
+      first,
+      count,
+      value: encodedLeaves.get(first) ?? encodeValue(value, "the result of combine"),
+    }));
+    return { parts, reports };
+  }
+}

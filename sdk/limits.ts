@@ -1,0 +1,29 @@
+const KiB = 1024;
+const MiB = 1024 * KiB;
+
+/** Each limit is set above real use, and is refused by name. docs/settings.md lists them. */
+export const limits = {
+  bundleBytes: 128 * MiB,
+  paramsBytes: 1 * MiB,
+  paramsDepth: 64,
+  partitions: 16_384,
+  containers: 4_096,
+  threads: 256,
+  /** Entries in each of a job's lists: inputs, side files, variables, secrets and external packages. */
+  listEntries: 4_096,
+  nameLength: 256,
+  /** Distinct counter names in a job, and distinct metric names. */
+  measures: 1_000,
+  warnings: 20,
+  warningLength: 1_000,
+  /** Tries of one call that throws `RetryableError`. */
+  callAttempts: 5,
+  /** Container crashes in a row with no new superstep reached. */
+  consecutiveFailures: 4,
+  activeJobs: 10_000,
+  /** One gRPC message of the public API. */
+  publicMessageBytes: 4 * MiB,
+  /** One gRPC message between services. */
+  internalMessageBytes: 256 * MiB,
+  logLineBytes: 16 * KiB,
+} as const;

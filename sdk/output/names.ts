@@ -1,0 +1,29 @@
+import { LockstepError } from "../errors.js";
+import { limits } from "../limits.js";
+
+export const outputFormats = ["jsonl", "csv"] as const;
+export type OutputFormat = (typeof outputFormats)[number];
+
+export const successFile = "_SUCCESS";
+
+/** Where a partition's records go; without a partition, the master's. */
+export function recordsFile(partition: number | undefined, format: OutputFormat): string {
+  return `${partition === undefined ? "master" : `part-${String(partition).padStart(5, "0")}`}.${format}`;
+}
+
+/** The folder inside the output in which a job's files wait until it has succeeded. */
+export const stagingFolder = (jobId: string): string => `.lockstep-${jobId}`;
+
+/** Refuses a name for `ctx.save` that would leave the output folder or take one of Lockstep's own names. */
+export function checkSaveName(name: unknown): asserts name is string {
+  const refuse = (why: string): never => {
+    throw new LockstepError("invalid", `ctx.save cannot use the name ${JSON.stringify(name)}: ${why}.`);
+  };
+  if (typeof name !== "string") return refuse("it is not a string");
+  if (Buffer.byteLength(name) >= limits.nameLength) refuse(`it is ${limits.nameLength} bytes or longer`);
+  const steps = name.split("/");
+  if (steps.some((step) => step === "" || step === "." || step === "..") || /[\\\p{Cc}]/u.test(name)) {
+    refuse('it must be a path inside the output folder, such as "models/best.json"');
+  }
+  if (steps[0] === successFile || name.startsWith(stagingFolder(""))) refuse("Lockstep uses that name");
+}

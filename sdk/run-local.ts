@@ -1,0 +1,93 @@
+import { resolve } from "node:path";
+import type { Host, StoredBytes } from "./engine/host.js";
+import { loadPartition } from "./engine/load.js";
+import { checkParams } from "./engine/params.js";
+import type { OutputPiece } from "./engine/report.js";
+import type { LoadedPartition } from "./engine/roles.js";
+import { openPartition } from "./input/open-partition.js";
+import { checkInputOptions, type InputOptions } from "./input/options.js";
+import { pinInputs } from "./input/pin.js";
+import { defaultPartitionCount, splitInput } from "./input/split.js";
+import { asJob, createMasterRole, createPartitionRole } from "./job.js";
+import { toJson } from "./values/json.js";
+
+export interface LocalOptions {
+  /** Files, folders or globs. */
+  input?: readonly string[];
+  inputOptions?: Partial<InputOptions>;
+  /** Side files, by name. */
+  files?: Record<string, string>;
+  params?: Record<string, unknown>;
+  /** @default what a cluster would choose for this input */
+  partitions?: number;
+  /** @default 0 */
+  seed?: number;
+  /** @default Infinity */
+  maxSupersteps?: number;
+}
+
+export interface LocalOutcome {
+  /** The result as a cluster gives it: parsed from its JSON. */
+  result: unknown;
+  supersteps: number;
+  counters: Record<string, number>;
+  metrics: Record<string, number>;
+  warnings: string[];
+  /** What `ctx.write` got, in the order of the output's files: the master's, then each partition's. */
+  records: unknown[];
+  /** What `ctx.save` got, by name. */
+  saved: Record<string, Uint8Array>;
+}
+
+/** Runs a job in this process, on one thread, with exactly the result that a cluster gives. */
+export async function runLocal(exported: { readonly kind: string }, options: LocalOptions = {}): Promise<LocalOutcome> {
+  const job = asJob(exported);
+  const files = options.input?.length ? await pinInputs(options.input.map((path) => resolve(path))) : [];
+  const count = options.partitions ?? defaultPartitionCount(files);
+  const slices = splitInput(files, count);
+  const inputOptions = checkInputOptions(options.inputOptions ?? {});
+  const stored: Uint8Array[] = [];
+  const host: Host = {
+    jobId: "local",
+    seed: options.seed ?? 0,
+    params: await checkParams(job.params, toJson(options.params ?? {}, "params")),
+    partitions: count,
+    maxSupersteps: options.maxSupersteps ?? Infinity,
+    files: new Map(Object.entries(options.files ?? {}).map(([name, path]) => [name, resolve(path)])),
+    hasOutput: true,
+    log: () => undefined,
+    store: (bytes) => Promise.resolve({ key: String(stored.push(bytes) - 1), sizeBytes: bytes.length, sha256: "" }),
+    openPartition: (index, countRows) =>
+      openPartition({ index, count, files, slices: slices[index]!, options: inputOptions, countRows }),
+  };
+
+  const loaded: LoadedPartition[] = [];
+  for (let index = 0; index < count; index++) loaded.push(await loadPartition(job, host, index));
+  const partitions = createPartitionRole(job, host, loaded, () => true);
+  const master = createMasterRole(job, host);
+  let answer = await master.start(loaded.flatMap((partition) => partition.loadReport ?? []));
+  const output = [answer.output];
+  while (answer.kind === "release") {
+    answer = await master.update(answer.supersteps, await partitions.step(answer.supersteps, answer.release), false);
+    if (answer.output.length > 0) output.push(answer.output);
+  }
+
+  const bytesOf = (content: Uint8Array | StoredBytes): Uint8Array =>
+    content instanceof Uint8Array ? content : stored[Number(content.key)]!;
+  const pieces: OutputPiece[] = output.flat();
+  return {
+    result: JSON.parse(answer.json),
+    supersteps: answer.supersteps,
+    counters: Object.fromEntries(answer.tally.counters),
+    metrics: Object.fromEntries(answer.tally.metrics),
+    warnings: answer.tally.warnings,
+    records: pieces
+      .filter((piece) => piece.name === undefined)
+      .sort((a, b) => (a.partition ?? -1) - (b.partition ?? -1))
+      .flatMap((piece) => new TextDecoder().decode(bytesOf(piece.content)).trimEnd().split("\n"))
+      .map((line): unknown => JSON.parse(line)),
+    saved: Object.fromEntries(
+      pieces.flatMap(({ name, content }) => (name === undefined ? [] : [[name, bytesOf(content)]])),
+    ),
+  };
+}
