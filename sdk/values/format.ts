@@ -1,0 +1,62 @@
+/** The constants of the encoding that docs/values.md describes. A change to any of them needs a new version. */
+export const formatVersion = 1;
+
+export const Tag = {
+  undefined: 0,
+  null: 1,
+  false: 2,
+  true: 3,
+  integer: 4,
+  negativeInteger: 5,
+  float: 6,
+  bigint: 7,
+  negativeBigint: 8,
+  string: 9,
+  array: 10,
+  hole: 11,
+  object: 12,
+  bareObject: 13,
+  map: 14,
+  set: 15,
+  date: 16,
+  typedArray: 17,
+  reference: 18,
+} as const;
+
+/** Typed-array data starts at a multiple of this, so that it can be used where it lies. */
+export const alignmentBytes = 8;
+
+export const maxVarint = 2 ** 32 - 1;
+export const maxEncodedBytes = 2 ** 31 - 1;
+export const maxDepth = 500;
+/** Node's own limit on the size of a Map, which is what tracks shared references. */
+export const maxObjects = 2 ** 24;
+export const maxArrayLength = 2 ** 26;
+
+export type TypedArray = ArrayBufferView & ArrayLike<number | bigint> & { readonly BYTES_PER_ELEMENT: number };
+
+export interface TypedArrayClass {
+  new (buffer: ArrayBufferLike, byteOffset: number, length: number): TypedArray;
+  readonly BYTES_PER_ELEMENT: number;
+  readonly prototype: object;
+}
+
+/** By their number in the encoding. Older Node versions lack the last one. */
+export const typedArrayClasses: readonly (TypedArrayClass | undefined)[] = [
+  Int8Array,
+  Uint8Array,
+  Uint8ClampedArray,
+  Int16Array,
+  Uint16Array,
+  Int32Array,
+  Uint32Array,
+  Float32Array,
+  Float64Array,
+  BigInt64Array,
+  BigUint64Array,
+  (globalThis as { Float16Array?: TypedArrayClass }).Float16Array,
+];
+
+export function aligned(offset: number): number {
+  return Math.ceil(offset / alignmentBytes) * alignmentBytes;
+}

@@ -1,0 +1,133 @@
+import { constants } from "node:buffer";
+import { classify } from "./classify.js";
+import { maxDepth, maxObjects, Tag, type TypedArray } from "./format.js";
+import {
+  cycle,
+  mapKeyStep,
+  mapValueStep,
+  memberStep,
+  named,
+  notAValue,
+  propertyStep,
+  tooDeep,
+  tooManyObjects,
+  ValueFault,
+  within,
+} from "./value-fault.js";
+
+/** Writes a value as JSON, by the rules in docs/values.md. `name` starts the path in the error for a non-value. */
+export function toJson(value: unknown, name: string): string {
+  try {
+    return new JsonWriter().write(value, 0);
+  } catch (error) {
+    throw named(error, name);
+  }
+}
+
+/** Room for the brackets and separators that are added without a check. */
+const maxJsonLength = constants.MAX_STRING_LENGTH - 16;
+const numbersPerBatch = 4096;
+
+class JsonWriter {
+  /**
+   * JSON repeats a shared object, which can multiply its size at every level. Reusing its text finds a value that is
+   * too large without first spelling it out. An object that is still being written has the empty text.
+   */
+  private readonly texts = new Map<object, string>();
+
+  write(value: unknown, depth: number): string {
+    switch (typeof value) {
+      case "number":
+      case "bigint":
+        return numberText(value);
+      case "string":
+      case "boolean":
+        return JSON.stringify(value);
+      case "undefined":
+        return "null";
+      case "object":
+        return value === null ? "null" : this.writeOnce(value, depth + 1);
+      default:
+        throw notAValue(`a ${typeof value}`);
+    }
+  }
+
+  private writeOnce(value: object, depth: number): string {
+    const earlier = this.texts.get(value);
+    if (earlier === "") throw cycle();
+    if (earlier) return earlier;
+    if (depth > maxDepth) throw tooDeep();
+    if (this.texts.size === maxObjects) throw tooManyObjects();
+    this.texts.set(value, "");
+    const text = this.writeContents(value, depth);
+    this.texts.set(value, text);
+    return text;
+  }
+
+  private writeContents(value: object, depth: number): string {
+    switch (classify(value)) {
+      case Tag.object:
+      case Tag.bareObject:
+        return this.writeObject(value, depth);
+      case Tag.array:
+        return list(value as unknown[], (item, index) => this.writeAt(item, depth, () => `[${index}]`));
+      case Tag.set:
+        return list(value as Set<unknown>, (item, index) => this.writeAt(item, depth, () => memberStep(index)));
+      case Tag.map:
+        return list(value as Map<unknown, unknown>, ([key, item], index) => {
+          const keyText = this.writeAt(key, depth, () => mapKeyStep(index));
+          const itemText = this.writeAt(item, depth, () => mapValueStep(key, index));
+          return `[${joined(keyText, ",", itemText)}]`;
+        });
+      case Tag.typedArray:
+        return typedArrayText(value as TypedArray);
+      case Tag.date:
+        return JSON.stringify(value);
+    }
+  }
+
+  private writeObject(object: object, depth: number): string {
+    let text = "";
+    for (const [key, item] of Object.entries(object)) {
+      if (item === undefined) continue;
+      const itemText = this.writeAt(item, depth, () => propertyStep(key));
+      text = joined(text, ",", joined(JSON.stringify(key), ":", itemText));
+    }
+    return `{${text}}`;
+  }
+
+  private writeAt(value: unknown, depth: number, step: () => string): string {
+    try {
+      return this.write(value, depth);
+    } catch (error) {
+      throw within(error, step());
+    }
+  }
+}
+
+function numberText(value: number | bigint): string {
+  return Number.isFinite(value) ? String(value) : `"${value}"`;
+}
+
+function typedArrayText(view: TypedArray): string {
+  let text = "";
+  for (let start = 0; start < view.length; start += numbersPerBatch) {
+    const length = Math.min(numbersPerBatch, view.length - start);
+    text = joined(text, ",", Array.from({ length }, (_, index) => numberText(view[start + index]!)).join(","));
+  }
+  return `[${text}]`;
+}
+
+function list<Item>(items: Iterable<Item>, write: (item: Item, index: number) => string): string {
+  let text = "";
+  let index = 0;
+  for (const item of items) text = joined(text, ",", write(item, index++));
+  return `[${text}]`;
+}
+
+function joined(left: string, separator: string, right: string): string {
+  if (left.length + right.length > maxJsonLength) {
+    throw new ValueFault(`is longer than ${maxJsonLength} characters as JSON. Write it to the output.`, "too-large");
+  }
+  return left === "" ? right : left + separator + right;
+}
