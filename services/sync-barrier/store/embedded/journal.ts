@@ -1,0 +1,144 @@
+import { existsSync, renameSync } from "node:fs";
+import { mkdir, open, readFile, rm } from "node:fs/promises";
+import { join } from "node:path";
+import type { Logger } from "pino";
+import { LockstepError, messageOf } from "../../../../sdk/errors.js";
+import { lockFolder } from "./folder-lock.js";
+import { JournalFile } from "./journal-file.js";
+import { encodeRecord, replay } from "./journal-format.js";
+import type { Edit, Tree } from "./tree.js";
+
+/** A journal is rewritten once it has this much more than twice the state's size. */
+export const slackBytes = 4 * 1024 * 1024;
+const flushMs = 1_000;
+
+const livePath = (folder: string): string => join(folder, "znodes.journal");
+const nextPath = (folder: string): string => join(folder, "znodes.journal.next");
+
+function unusable(folder: string, cause: unknown): LockstepError {
+  if (cause instanceof LockstepError) return cause;
+  return new LockstepError("unavailable", `Cannot keep the journal in ${folder} (${messageOf(cause)}).`, { cause });
+}
+
+/** Makes a rename outlast a loss of power. */
+async function flushFolder(folder: string): Promise<void> {
+  const handle = await open(folder, "r");
+  await handle.sync().finally(() => handle.close());
+}
+
+/** Keeps a tree's edits in one file, which it replaces with a snapshot now and then. */
+export class Journal {
+  private readonly flusher = setInterval(() => this.flushSoon(), flushMs).unref();
+  /** Flushes and compactions, one at a time. */
+  private chores: Promise<void> = Promise.resolve();
+  private compactAtBytes: number;
+  /** While a snapshot is being written, the records that have come after it. */
+  private backlog: Buffer[] | undefined;
+  private isDirty = true;
+  private lastWarning = "";
+  private closing: Promise<void> | undefined;
+
+  private constructor(
+    private readonly folder: string,
+    private readonly tree: Tree,
+    private readonly log: Logger,
+    private readonly unlock: () => Promise<void>,
+    private file: JournalFile,
+  ) {
+    this.compactAtBytes = 2 * file.bytes + slackBytes;
+  }
+
+  /** Fills `tree`, which must be empty, from the journal in `folder`. */
+  static async open(folder: string, tree: Tree, log: Logger): Promise<Journal> {
+    let unlock: (() => Promise<void>) | undefined;
+    try {
+      await mkdir(folder, { recursive: true });
+      unlock = await lockFolder(folder, log);
+      const path = livePath(folder);
+      const tornBytes = existsSync(path) ? replay(await readFile(path), path, (edit) => tree.apply(edit)) : 0;
+      if (tornBytes > 0) log.warn(`Dropped an unfinished write of ${tornBytes} bytes from the end of ${path}.`);
+      const file = await JournalFile.create(nextPath(folder), [...tree.snapshot()]);
+      renameSync(nextPath(folder), path);
+      return new Journal(folder, tree, log, unlock, file);
+    } catch (error) {
+      await unlock?.();
+      throw unusable(folder, error);
+    }
+  }
+
+  /** Stores all of `edits` or none. The caller applies them to the tree before it yields. */
+  append(edits: readonly Edit[]): void {
+    const record = encodeRecord(edits);
+    try {
+      this.file.append(record);
+    } catch (error) {
+      throw this.warn(error);
+    }
+    this.lastWarning = "";
+    this.isDirty = true;
+    this.backlog?.push(record);
+    if (this.file.bytes < this.compactAtBytes) return;
+    this.compactAtBytes = Infinity;
+    this.enqueue(() => this.compact());
+  }
+
+  close(): Promise<void> {
+    this.flushSoon();
+    return this.finish([]);
+  }
+
+  destroy(): Promise<void> {
+    return this.finish([livePath(this.folder), nextPath(this.folder)]);
+  }
+
+  private finish(doomedPaths: string[]): Promise<void> {
+    clearInterval(this.flusher);
+    return (this.closing ??= this.chores
+      .then(async () => {
+        await this.file.handle.close();
+        for (const path of doomedPaths) await rm(path, { force: true });
+      })
+      .finally(this.unlock));
+  }
+
+  private flushSoon(): void {
+    if (!this.isDirty || this.closing) return;
+    this.isDirty = false;
+    this.enqueue(async () => {
+      await this.file.handle.datasync();
+      await flushFolder(this.folder);
+    });
+  }
+
+  /** Appends go on to the old file until the rename, so a kill at any point leaves one whole journal. */
+  private async compact(): Promise<void> {
+    const backlog: Buffer[] = (this.backlog = []);
+    let spare: JournalFile | undefined;
+    let stateBytes = this.file.bytes / 2;
+    try {
+      spare = await JournalFile.create(nextPath(this.folder), [...this.tree.snapshot()]);
+      const snapshotBytes = spare.bytes;
+      for (const record of backlog) spare.append(record);
+      renameSync(nextPath(this.folder), livePath(this.folder));
+      [this.file, spare] = [spare, this.file];
+      stateBytes = snapshotBytes;
+      this.isDirty = true;
+    } finally {
+      this.backlog = undefined;
+      this.compactAtBytes = 2 * stateBytes + slackBytes;
+      await spare?.handle.close();
+      await rm(nextPath(this.folder), { force: true });
+    }
+  }
+
+  private enqueue(chore: () => Promise<void>): void {
+    this.chores = this.chores.then(chore).catch((error: unknown) => void this.warn(error));
+  }
+
+  private warn(cause: unknown): LockstepError {
+    const error = unusable(this.folder, cause);
+    if (error.message !== this.lastWarning) this.log.warn(error.message);
+    this.lastWarning = error.message;
+    return error;
+  }
+}

@@ -1,0 +1,33 @@
+import type { Logger } from "pino";
+import { LockstepError } from "../../../sdk/errors.js";
+import { EmbeddedStore } from "./embedded/embedded-store.js";
+import { Journal } from "./embedded/journal.js";
+import { Tree } from "./embedded/tree.js";
+import type { Store } from "./store.js";
+
+export { checkRedisUrl } from "./redis/redis-url.js";
+
+export interface StoreOptions {
+  /** A URL, as docs/store.md describes. Without one, the store is embedded in this process. */
+  readonly redis?: string;
+  /** Keeps clusters that share a Redis apart. */
+  readonly namespace: string;
+  /** Where the embedded store keeps its journal. Without one, it forgets everything when it closes. */
+  readonly journalFolder?: string;
+  readonly log: Logger;
+  /**
+   * How long Redis may stay silent before it counts as away.
+   * @default 2000
+   */
+  readonly commandTimeoutMs?: number;
+}
+
+/** Resolves even while Redis is away. Rejects if Redis answers and is unfit, or if the journal cannot be used. */
+export async function openStore({ redis, journalFolder, log }: StoreOptions): Promise<Store> {
+  if (redis !== undefined) throw new LockstepError("invalid", "This build has only the embedded store.");
+  const tree = new Tree();
+  return new EmbeddedStore(
+    tree,
+    journalFolder === undefined ? undefined : await Journal.open(journalFolder, tree, log),
+  );
+}
