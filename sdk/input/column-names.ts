@@ -1,0 +1,34 @@
+import { LockstepError } from "../errors.js";
+import { quote } from "./fault.js";
+
+const shownNames = 50;
+
+/** What two spellings of one name have in common. */
+export const foldName = (name: string): string => name.trim().normalize("NFC").toLowerCase();
+
+export function listNames(names: readonly string[]): string {
+  const more = names.length > shownNames ? ` and ${names.length - shownNames} more` : "";
+  return names.slice(0, shownNames).map(quote).join(", ") + more;
+}
+
+/** Gives, for a name, the known one spelled exactly so, or else all that differ from it only in letter case. */
+export function nameMatcher(known: readonly string[]): (name: string) => readonly string[] {
+  const exact = new Set(known);
+  const folded = new Map<string, string[]>();
+  for (const name of exact) folded.set(foldName(name), [...(folded.get(foldName(name)) ?? []), name]);
+  return (name) => (exact.has(name) ? [name] : (folded.get(foldName(name)) ?? []));
+}
+
+/** The known spelling of each wanted name. An unknown one is refused with the list of known ones. */
+export function resolveColumns(known: readonly string[], wanted: readonly string[], where = "The input"): string[] {
+  const match = nameMatcher(known);
+  return wanted.map((name) => {
+    const found = match(name);
+    if (found.length === 1) return found[0]!;
+    const problem =
+      found.length === 0
+        ? `has no column ${quote(name)}. Its columns are: ${listNames(known)}.`
+        : `has several columns that ${quote(name)} could mean: ${listNames(found)}. Spell it as one of them.`;
+    throw new LockstepError("invalid", `${where} ${problem}`);
+  });
+}

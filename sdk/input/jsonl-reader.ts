@@ -1,0 +1,95 @@
+import { messageOf } from "../errors.js";
+import type { PinnedFile } from "./byte-source.js";
+import { foldName } from "./column-names.js";
+import { Fault, placed } from "./fault.js";
+import type { FileReader } from "./file-reader.js";
+import { pointDecimal, settleDecimal } from "./numbers/decimal.js";
+import { listOf, type InputOptions } from "./options.js";
+import type { Row } from "./partition.js";
+import { lineGrammar } from "./text/grammar.js";
+import type { Head } from "./text/head.js";
+import { countBreaks, skipLines, splitLines } from "./text/line-breaks.js";
+import { readSlice, scanSlice } from "./text/read-slice.js";
+import { RecordFinder } from "./text/record-finder.js";
+
+function parseLine(line: string): Row {
+  const rule = "JSON Lines has one whole object on each line.";
+  let value: unknown;
+  try {
+    value = JSON.parse(line);
+  } catch (error) {
+    throw new Fault(`this is not JSON (${messageOf(error)}). ${rule}`);
+  }
+  if (typeof value === "object" && value !== null && !Array.isArray(value)) return value as Row;
+  throw new Fault(`this is not a JSON object. ${rule}`);
+}
+
+function forEachRecord(block: Buffer, visit: (record: Row) => void): void {
+  splitLines(block).forEach((line, index) => {
+    try {
+      if (line.trim() !== "") visit(parseLine(line));
+    } catch (error) {
+      throw placed(error, skipLines(block, index));
+    }
+  });
+}
+
+function keysIn(head: Head): string[] {
+  const keys = new Set<string>();
+  const folded = new Set<string>();
+  try {
+    forEachRecord(head.bytes, (record) => {
+      // Spellings that differ only in case are two columns where one record has both.
+      const added = Object.keys(record).filter((key) => !keys.has(key) && !folded.has(foldName(key)));
+      for (const key of added) keys.add(key);
+      for (const key of added) folded.add(foldName(key));
+    });
+  } catch (error) {
+    if (!(error instanceof Fault)) throw error;
+    throw error.in(`${head.path} line ${countBreaks(head.bytes.subarray(0, error.position)) + 1}`);
+  }
+  return [...keys];
+}
+
+function valueIn(record: Row, name: string, columns: ReadonlySet<string>): unknown {
+  if (Object.hasOwn(record, name)) return record[name];
+  const isOtherColumn = (key: string): boolean => columns.has(name) && columns.has(key);
+  const key = Object.keys(record).find((key) => foldName(key) === foldName(name) && !isOtherColumn(key));
+  return key === undefined ? undefined : record[key];
+}
+
+export function openJsonLines(file: PinnedFile, options: InputOptions, head: Head): FileReader {
+  const layout = { file, options, finder: new RecordFinder(lineGrammar, head.start) };
+  const columns = options.columnNames === "" ? keysIn(head) : listOf(options.columnNames);
+  const known = new Set(columns);
+  const decimal = options.decimal === "auto" ? pointDecimal : settleDecimal(options.decimal, [], undefined);
+  return {
+    path: file.path,
+    format: "jsonl",
+    columns,
+    rows(slice, keys) {
+      const renamed = new Map(columns.flatMap((name, at) => (name === keys[at] ? [] : [[name, keys[at]!] as const])));
+      const rename = (record: Row): Row =>
+        Object.fromEntries(Object.entries(record).map(([key, value]) => [renamed.get(key) ?? key, value]));
+      return readSlice(layout, slice, (block) => {
+        const rows: Row[] = [];
+        forEachRecord(block, (record) => rows.push(renamed.size === 0 ? record : rename(record)));
+        return rows;
+      });
+    },
+    fill: (slice, table, progress) =>
+      scanSlice(layout, slice, (block, bytesDone) => {
+        forEachRecord(block, (record) => {
+          table.names.forEach((name, slot) => {
+            const value = valueIn(record, name, known);
+            if (slot >= table.numberCount && Number.isInteger(value) && !Number.isSafeInteger(value)) {
+              throw new Fault("the number has too many digits to be kept exactly. Write it in quotes.", name);
+            }
+            table.setValue(slot, value, decimal);
+          });
+          table.endRow();
+        });
+        progress(bytesDone);
+      }),
+  };
+}

@@ -1,0 +1,110 @@
+import { Fault, placed, quote } from "../fault.js";
+import { POINT, scanNumber, withFinalBreak } from "../numbers/scan-number.js";
+import type { SparseTable } from "../partition.js";
+import { isBlank } from "../text/grammar.js";
+import { CR, LF, nextBreak } from "../text/line-breaks.js";
+
+const COLON = 0x3a;
+const HASH = 0x23;
+const largestIndex = 2 ** 32 - 1;
+
+const endsLine = (byte: number): boolean => byte === LF || byte === CR || byte === HASH;
+const endsWord = (byte: number): boolean => isBlank(byte) || endsLine(byte);
+
+function skipBlanks(bytes: Buffer, start: number): number {
+  let at = start;
+  while (isBlank(bytes[at]!)) at++;
+  return at;
+}
+
+function wordAt(bytes: Buffer, start: number): string {
+  let end = start;
+  while (!endsWord(bytes[end]!)) end++;
+  return bytes.toString("utf8", start, end);
+}
+
+/** Reads a word into `target[index]`, and returns where it ends. */
+function readNumber(
+  bytes: Buffer,
+  start: number,
+  target: Float64Array,
+  index: number,
+  column: string | number,
+): number {
+  const end = scanNumber(bytes, start, POINT, target, index);
+  if (end >= 0 && endsWord(bytes[end]!)) return end;
+  const word = wordAt(bytes, start);
+  if (!/^[\d.e+-]+$/i.test(word) || !Number.isFinite(Number(word))) {
+    throw new Fault(`${quote(word)} is not a number.`, String(column));
+  }
+  target[index] = Number(word);
+  return start + word.length;
+}
+
+function doubled<T extends Float64Array | Uint32Array>(array: T): T {
+  const larger = new (array.constructor as new (length: number) => T)(2 * array.length);
+  larger.set(array);
+  return larger;
+}
+
+/** Gathers lines of `label index:value ...` into compressed sparse rows. */
+export class SparseBuilder {
+  private rows = 0;
+  private entries = 0;
+  private labels = new Float64Array(256);
+  private offsets = new Uint32Array(256);
+  private indices = new Uint32Array(1024);
+  private values = new Float64Array(1024);
+
+  add(lines: Buffer): this {
+    const bytes = withFinalBreak(lines);
+    for (let start = 0; start < bytes.length;) {
+      try {
+        start = nextBreak(bytes, this.addLine(bytes, skipBlanks(bytes, start))) + 1;
+      } catch (error) {
+        throw placed(error, start);
+      }
+    }
+    return this;
+  }
+
+  finish(): SparseTable {
+    const { rows, entries } = this;
+    return {
+      rows,
+      labels: this.labels.slice(0, rows),
+      offsets: this.offsets.slice(0, rows + 1),
+      indices: this.indices.slice(0, entries),
+      values: this.values.slice(0, entries),
+    };
+  }
+
+  private addLine(bytes: Buffer, start: number): number {
+    if (endsLine(bytes[start]!)) return start;
+    if (this.rows + 1 === this.offsets.length) {
+      this.labels = doubled(this.labels);
+      this.offsets = doubled(this.offsets);
+    }
+    let at = skipBlanks(bytes, readNumber(bytes, start, this.labels, this.rows, "label"));
+    while (!endsLine(bytes[at]!)) at = skipBlanks(bytes, this.addEntry(bytes, at));
+    this.offsets[++this.rows] = this.entries;
+    return at;
+  }
+
+  private addEntry(bytes: Buffer, start: number): number {
+    let at = start;
+    let index = 0;
+    for (; (bytes[at]! - 0x30) >>> 0 <= 9; at++) index = index * 10 + bytes[at]! - 0x30;
+    if (at === start || bytes[at] !== COLON || index > largestIndex) {
+      throw new Fault(`${quote(wordAt(bytes, start))} is not a feature number and a value, such as 7:0.5.`);
+    }
+    const previous = this.entries > this.offsets[this.rows]! ? this.indices[this.entries - 1]! : -1;
+    if (index <= previous) throw new Fault(`feature ${index} follows ${previous}. Feature numbers must ascend.`);
+    if (this.entries === this.indices.length) {
+      this.indices = doubled(this.indices);
+      this.values = doubled(this.values);
+    }
+    this.indices[this.entries] = index;
+    return readNumber(bytes, at + 1, this.values, this.entries++, index);
+  }
+}

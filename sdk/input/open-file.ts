@@ -1,0 +1,78 @@
+import { LockstepError } from "../errors.js";
+import { readRange, withSource, type ByteSource, type PinnedFile } from "./byte-source.js";
+import type { FileReader, Format } from "./file-reader.js";
+import { openJsonLines } from "./jsonl-reader.js";
+import { openLibsvm } from "./libsvm/libsvm-reader.js";
+import type { InputOptions } from "./options.js";
+import { lineGrammar } from "./text/grammar.js";
+import { readHead, type Head } from "./text/head.js";
+import type { TextLayout } from "./text/read-slice.js";
+import { RecordFinder } from "./text/record-finder.js";
+import { openText, textStart } from "./text/text-file.js";
+
+async function isParquet(source: ByteSource, file: PinnedFile, { format }: InputOptions): Promise<boolean> {
+  if (format !== "auto") return format === "parquet";
+  // The byte after the magic tells it from a header whose first name is PAR1.
+  const first = await readRange(source, 0, 5);
+  return /\.parquet$/i.test(file.path) || (first.toString("latin1", 0, 4) === "PAR1" && first[4] === 0x15);
+}
+
+function textFormat({ path, bytes }: Head, { format }: InputOptions): Format {
+  if (format !== "auto") return format === "tsv" ? "csv" : (format as Format);
+  const extension = /\.(\w+)(\.gz)?$/.exec(path.toLowerCase())?.[1] ?? "";
+  if (["csv", "tsv"].includes(extension)) return "csv";
+  if (["jsonl", "ndjson", "json"].includes(extension)) return "jsonl";
+  if (["libsvm", "svm", "svmlight"].includes(extension)) return "libsvm";
+  const text = bytes.toString();
+  if (/^\s*\{/.test(text)) return "jsonl";
+  // A row without features is a bare label, and says nothing.
+  const telling = text.split(/[\r\n]+/).find((line) => !/^(#|[\d.eE+-]*$)/.test(line.trim())) ?? "";
+  return /^[\d.eE+-]+\s+(qid|\d+):/.test(telling.trim()) ? "libsvm" : "csv";
+}
+
+async function settle(source: ByteSource, file: PinnedFile, options: InputOptions): Promise<FileReader | undefined> {
+  if (file.sizeBytes === 0) return undefined;
+  if (await isParquet(source, file, options)) return (await import("./parquet-reader.js")).openParquet(file, source);
+  if ((await readRange(source, 0, 4)).toString("hex") === "504b0304") {
+    throw new LockstepError("invalid", `${file.path} is a zip archive or a workbook. Unpack it, or save it as CSV.`);
+  }
+  const headerLine = options.headerLine === "auto" ? 0 : Number(options.headerLine);
+  const head = await readHead(await openText(source, file, options), headerLine);
+  if (head.bytes.toString().trim() === "") return undefined;
+  const format = textFormat(head, options);
+  if (format === "jsonl") return openJsonLines(file, options, head);
+  if (format === "libsvm") return openLibsvm(file, options, head);
+  return (await import("./csv/csv-reader.js")).openCsv(file, options, head);
+}
+
+const mostRemembered = 64;
+const remembered = new Map<string, FileReader | undefined>();
+
+/**
+ * Settles how a file is written, from its head and the options alone, so that every partition on every thread comes
+ * to the same answer. Undefined for a file with nothing in it.
+ */
+export async function openFile(file: PinnedFile, options: InputOptions): Promise<FileReader | undefined> {
+  const key = JSON.stringify([file.path, file.sizeBytes, file.version, options]);
+  const reader = remembered.has(key)
+    ? remembered.get(key)
+    : await withSource(file, (source) => settle(source, file, options));
+  remembered.delete(key);
+  remembered.set(key, reader);
+  if (remembered.size > mostRemembered) remembered.delete(remembered.keys().next().value!);
+  return reader;
+}
+
+/** A file as plain lines, whatever they hold. */
+export function openLines(file: PinnedFile, options: InputOptions): Promise<TextLayout> {
+  return withSource(file, async (source) => {
+    if (await isParquet(source, file, options)) {
+      throw new LockstepError("invalid", `${file.path} is Parquet, which has no lines. Read it with rows().`);
+    }
+    return {
+      file,
+      options,
+      finder: new RecordFinder(lineGrammar, await textStart(await openText(source, file, options))),
+    };
+  });
+}

@@ -1,0 +1,123 @@
+import { LockstepError } from "../errors.js";
+import type { PinnedFile } from "./byte-source.js";
+import { nameMatcher, resolveColumns } from "./column-names.js";
+import { checkHasInput, describeInput, leadingFile } from "./describe.js";
+import type { FileReader } from "./file-reader.js";
+import { SparseBuilder } from "./libsvm/sparse-builder.js";
+import { openFile, openLines } from "./open-file.js";
+import type { InputOptions } from "./options.js";
+import type { Partition, Row, SparseTable, Table } from "./partition.js";
+import type { Slice } from "./split.js";
+import { TableBuilder } from "./table-builder.js";
+import { splitLines } from "./text/line-breaks.js";
+import { readSlice } from "./text/read-slice.js";
+
+export interface PartitionSpec {
+  readonly index: number;
+  readonly count: number;
+  /** All of the job's files. */
+  readonly files: readonly PinnedFile[];
+  /** This partition's share of them. */
+  readonly slices: readonly Slice[];
+  readonly options: InputOptions;
+  /** Takes the counts of skipped rows and filled values, where there are any. */
+  readonly countRows: (name: string, n: number) => void;
+}
+
+export type OpenPartition = Partition & {
+  /** How many records the last complete read gave. Undefined until one has reached the end. */
+  readonly recordsRead: number | undefined;
+};
+
+async function* readersOf({ files, slices, options }: PartitionSpec): AsyncGenerator<[FileReader, Slice]> {
+  for (const slice of slices) {
+    const reader = await openFile(files[slice.file]!, options);
+    if (reader !== undefined) yield [reader, slice];
+  }
+}
+
+async function* lineBatches({ files, slices, options }: PartitionSpec): AsyncGenerator<readonly string[]> {
+  checkHasInput(files);
+  for (const slice of slices) yield* readSlice(await openLines(files[slice.file]!, options), slice, splitLines);
+}
+
+/** Keys for a file's columns, spelled as the leading file spells them. */
+function keysFor(reader: FileReader, leader: FileReader): string[] {
+  if (reader.format === "csv" || reader.format === "parquet")
+    resolveColumns(reader.columns, leader.columns, reader.path);
+  const own = new Set(reader.columns);
+  const match = nameMatcher(leader.columns);
+  return reader.columns.map((name) => match(name).find((spelling) => !own.has(spelling)) ?? name);
+}
+
+async function* rowBatches(spec: PartitionSpec): AsyncGenerator<readonly Row[]> {
+  const leader = await leadingFile(spec.files, spec.options);
+  for await (const [reader, slice] of readersOf(spec)) yield* reader.rows(slice, keysFor(reader, leader));
+}
+
+async function readTable(spec: PartitionSpec, numbers: readonly string[], texts: readonly string[]): Promise<Table> {
+  const leader = await leadingFile(spec.files, spec.options);
+  const wanted = [...numbers, ...texts];
+  const names = leader.format === "libsvm" ? wanted : resolveColumns(leader.columns, wanted, leader.path);
+  const table = new TableBuilder(names, numbers.length, spec.options);
+  const totalBytes = spec.slices.reduce((sum, { start, end }) => sum + end - start, 0);
+  let bytesBefore = 0;
+  for await (const [reader, slice] of readersOf(spec)) {
+    await reader.fill(slice, table, (bytesDone) => {
+      if (bytesDone !== undefined) table.expect((bytesBefore + bytesDone) / totalBytes);
+    });
+    bytesBefore += slice.end - slice.start;
+  }
+  if (table.rowsSkipped > 0) spec.countRows("input.rowsSkipped", table.rowsSkipped);
+  if (table.valuesFilled > 0) spec.countRows("input.valuesFilled", table.valuesFilled);
+  return table.finish();
+}
+
+async function readSparse(spec: PartitionSpec): Promise<SparseTable> {
+  await leadingFile(spec.files, spec.options);
+  const sparse = new SparseBuilder();
+  for await (const [reader, slice] of readersOf(spec)) {
+    if (reader.fillSparse === undefined) {
+      const remedy = "If it is LIBSVM, give --input-format libsvm.";
+      throw new LockstepError("invalid", `${reader.path} reads as ${reader.format}, which is not sparse. ${remedy}`);
+    }
+    await reader.fillSparse(slice, sparse);
+  }
+  return sparse.finish();
+}
+
+/** Nothing is read until a method is called, and each call reads the partition anew. */
+export function openPartition(spec: PartitionSpec): OpenPartition {
+  let recordsRead: number | undefined;
+
+  async function* each<T>(batches: AsyncIterable<readonly T[]>): AsyncGenerator<T> {
+    let records = 0;
+    for await (const batch of batches) {
+      for (const record of batch) yield record;
+      records += batch.length;
+    }
+    recordsRead = records;
+  }
+
+  function counted<T extends { readonly rows: number }>(table: T): T {
+    recordsRead = table.rows;
+    return table;
+  }
+
+  return {
+    index: spec.index,
+    count: spec.count,
+    get recordsRead() {
+      return recordsRead;
+    },
+    lines: () => each(lineBatches(spec)),
+    rows: () => each(rowBatches(spec)),
+    async columns<Name extends string>(names: readonly Name[]) {
+      const { numbers } = counted(await readTable(spec, names, []));
+      return Object.fromEntries(names.map((name, slot) => [name, numbers[slot]!])) as Record<Name, Float64Array>;
+    },
+    describe: () => describeInput(spec.files, spec.options),
+    table: async ({ numbers = [], texts = [] }) => counted(await readTable(spec, numbers, texts)),
+    sparse: async () => counted(await readSparse(spec)),
+  };
+}

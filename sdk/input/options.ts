@@ -1,0 +1,126 @@
+import { LockstepError } from "../errors.js";
+
+interface OptionRule {
+  readonly flag: string;
+  readonly fallback: string;
+  /** Completes "It takes ...". */
+  readonly takes: string;
+  /** The value's one spelling, or undefined if it is not allowed. */
+  readonly normalize: (given: string) => string | undefined;
+}
+
+export const delimiters = { comma: ",", semicolon: ";", tab: "\t", pipe: "|", space: " " } as const;
+
+const sizeUnits: Record<string, number> = { "": 1, k: 1e3, m: 1e6, ki: 2 ** 10, mi: 2 ** 20 };
+const largestRecordBytes = 256 * 2 ** 20;
+
+function oneOf(names: readonly string[], aliases: Record<string, string> = {}): OptionRule["normalize"] {
+  const spellings = new Map([...names.map((name) => [name, name] as const), ...Object.entries(aliases)]);
+  return (given) => spellings.get(given.toLowerCase());
+}
+
+function normalizeEncoding(label: string): string | undefined {
+  try {
+    return new TextDecoder(label).encoding;
+  } catch {
+    return undefined;
+  }
+}
+
+function normalizeSize(given: string): string | undefined {
+  const match = /^(\d+)([km]i?|)b?$/.exec(given.toLowerCase());
+  const bytes = match === null ? 0 : Number(match[1]) * sizeUnits[match[2]!]!;
+  return bytes >= 1 && bytes <= largestRecordBytes ? String(bytes) : undefined;
+}
+
+function normalizeNames(given: string): string | undefined {
+  const names = listOf(given);
+  return names.includes("") || new Set(names).size < names.length ? undefined : names.join(",");
+}
+
+export const listOf = (value: string): string[] => (value === "" ? [] : value.split(",").map((item) => item.trim()));
+
+export const inputOptionRules = {
+  format: {
+    flag: "--input-format",
+    fallback: "auto",
+    takes: "csv, tsv, jsonl, libsvm or parquet",
+    normalize: oneOf(["auto", "csv", "tsv", "jsonl", "libsvm", "parquet"]),
+  },
+  delimiter: {
+    flag: "--delimiter",
+    fallback: "auto",
+    takes: "comma, semicolon, tab, pipe or space",
+    normalize: oneOf(["auto", ...Object.keys(delimiters)], {
+      ...Object.fromEntries(Object.entries(delimiters).map(([name, character]) => [character, name])),
+      "\\t": "tab",
+    }),
+  },
+  decimal: {
+    flag: "--decimal",
+    fallback: "auto",
+    takes: "point or comma",
+    normalize: oneOf(["auto", "point", "comma"], { ".": "point", ",": "comma" }),
+  },
+  headerLine: {
+    flag: "--header-line",
+    fallback: "auto",
+    takes: "a line number, from 1",
+    normalize: (given) => (/^(auto|[1-9]\d{0,5})$/.test(given) ? given : undefined),
+  },
+  columnNames: {
+    flag: "--column-names",
+    fallback: "",
+    takes: "distinct names with commas between them",
+    normalize: normalizeNames,
+  },
+  encoding: {
+    flag: "--encoding",
+    fallback: "utf-8",
+    takes: "the name of an encoding, such as utf-8, windows-1252, utf-16le or shift_jis",
+    normalize: normalizeEncoding,
+  },
+  missing: {
+    flag: "--missing",
+    fallback: "error",
+    takes: "error, skip or fill=NUMBER",
+    normalize: (given) =>
+      /^(error|skip|fill=(NaN|-?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?))$/.test(given) ? given : undefined,
+  },
+  missingValues: {
+    flag: "--missing-values",
+    fallback: "NA,N/A,#N/A,NaN,NULL,?",
+    takes: "words with commas between them",
+    // Numbers are read before this list is consulted.
+    normalize: (given) => (listOf(given).some((word) => /^[+-]?\.?\d/.test(word)) ? undefined : given),
+  },
+  maxRecordSize: {
+    flag: "--max-record-size",
+    fallback: "4Mi",
+    takes: "a size up to 256Mi",
+    normalize: normalizeSize,
+  },
+} as const satisfies Record<string, OptionRule>;
+
+export type InputOptionName = keyof typeof inputOptionRules;
+
+/** How to read a job's input. Every value is text, so that it crosses the wire as name and value. */
+export type InputOptions = Readonly<Record<InputOptionName, string>>;
+
+export const inputOptionNames = Object.keys(inputOptionRules) as readonly InputOptionName[];
+
+/** Checks what was given and fills in the defaults. Its result passes through it again unchanged. */
+export function checkInputOptions(given: Readonly<Record<string, string | undefined>>): InputOptions {
+  const unknown = Object.keys(given).find((name) => !Object.hasOwn(inputOptionRules, name));
+  if (unknown !== undefined) {
+    const known = inputOptionNames.join(", ");
+    throw new LockstepError("invalid", `There is no input option "${unknown}". The options are: ${known}.`);
+  }
+  const entries = inputOptionNames.map((name) => {
+    const { flag, fallback, takes, normalize }: OptionRule = inputOptionRules[name];
+    const value = normalize(given[name] ?? fallback);
+    if (value !== undefined) return [name, value];
+    throw new LockstepError("invalid", `${flag} cannot be ${JSON.stringify(given[name])}. It takes ${takes}.`);
+  });
+  return Object.fromEntries(entries) as InputOptions;
+}

@@ -1,0 +1,40 @@
+/** A range of bytes of one file. It owns the records that start in it. */
+export interface Slice {
+  /** An index into the job's files. */
+  readonly file: number;
+  readonly start: number;
+  readonly end: number;
+}
+
+type Sized = readonly { readonly sizeBytes: number }[];
+
+const bytesPerPartition = 32 * 1024 * 1024;
+const fewestPartitions = 8;
+const mostPartitions = 4096;
+
+const totalBytes = (files: Sized): number => files.reduce((sum, file) => sum + file.sizeBytes, 0);
+
+/** A multiple of 8, so that it divides evenly among the usual numbers of threads. */
+export function defaultPartitionCount(files: Sized): number {
+  const groups = Math.ceil(totalBytes(files) / (bytesPerPartition * fewestPartitions));
+  return Math.min(mostPartitions, Math.max(1, groups) * fewestPartitions);
+}
+
+/** Lays the files end to end and cuts them into `count` runs whose sizes differ by at most one byte. */
+export function splitInput(files: Sized, count: number): Slice[][] {
+  const total = totalBytes(files);
+  let file = 0;
+  let start = 0;
+  return Array.from({ length: count }, (_, index) => {
+    const slices: Slice[] = [];
+    let wanted = Math.floor(total / count) + (index < total % count ? 1 : 0);
+    while (wanted > 0) {
+      const { sizeBytes } = files[file]!;
+      const end = Math.min(sizeBytes, start + wanted);
+      if (end > start) slices.push({ file, start, end });
+      wanted -= end - start;
+      [file, start] = end === sizeBytes ? [file + 1, 0] : [file, end];
+    }
+    return slices;
+  });
+}

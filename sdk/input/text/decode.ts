@@ -1,0 +1,68 @@
+import { isAscii } from "node:buffer";
+import { Fault } from "../fault.js";
+import { afterBreak, nextBreak } from "./line-breaks.js";
+
+/** In these a byte below 128 is always that ASCII character, so records can be found before decoding. */
+export const keepsAscii = (encoding: string): boolean => /^(utf-8|windows-|iso-8859-|koi8-|macintosh)/.test(encoding);
+
+export const notText = (encoding: string): Fault =>
+  new Fault(
+    `this is not ${encoding} text. Name the file's encoding with --encoding, such as windows-1252 or utf-16le.`,
+  );
+
+/** Gives a function from successive chunks to their text, or to undefined at invalid bytes. No chunk means the end. */
+function decoderFor(encoding: string): (chunk?: Buffer) => string | undefined {
+  const decoder = new TextDecoder(encoding, { fatal: true, ignoreBOM: true });
+  return (chunk) => {
+    try {
+      return decoder.decode(chunk, { stream: chunk !== undefined });
+    } catch {
+      return undefined;
+    }
+  };
+}
+
+function decodeWhole(bytes: Buffer, encoding: string): string | undefined {
+  const decode = decoderFor(encoding);
+  const text = decode(bytes);
+  return decode() === undefined ? undefined : text;
+}
+
+/** Whole lines in an encoding that keeps ASCII, as valid UTF-8. */
+export function toUtf8(lines: Buffer, encoding: string): Buffer {
+  if (isAscii(lines)) return lines;
+  const text = decodeWhole(lines, encoding);
+  if (text !== undefined) return encoding === "utf-8" ? lines : Buffer.from(text);
+  for (let start = 0; ;) {
+    const end = afterBreak(lines, nextBreak(lines, start));
+    if (decodeWhole(lines.subarray(start, end), encoding) === undefined) throw notText(encoding).at(start);
+    start = end;
+  }
+}
+
+/** A stream in any encoding, as UTF-8. */
+export async function* transcode(chunks: AsyncIterable<Buffer>, encoding: string): AsyncGenerator<Buffer> {
+  const decode = decoderFor(encoding);
+  // One chunk behind, to find how much of a bad chunk is good: a decoder that has failed has lost its state.
+  const trailing = decoderFor(encoding);
+  for await (const chunk of chunks) {
+    const text = decode(chunk);
+    if (text === undefined) {
+      yield Buffer.from(validStart(chunk, trailing));
+      throw notText(encoding);
+    }
+    trailing(chunk);
+    yield Buffer.from(text);
+  }
+  if (decode() === undefined) throw notText(encoding);
+}
+
+function validStart(chunk: Buffer, decode: (chunk: Buffer) => string | undefined): string {
+  let text = "";
+  for (let at = 0; at < chunk.length; at++) {
+    const more = decode(chunk.subarray(at, at + 1));
+    if (more === undefined) break;
+    text += more;
+  }
+  return text;
+}

@@ -1,0 +1,89 @@
+import { Fault } from "../fault.js";
+import { afterBreak, CR, lastBreak, LF } from "./line-breaks.js";
+
+export const QUOTE = 0x22;
+
+/** Where a reader stands between two bytes. */
+export const State = {
+  cellStart: 0,
+  plain: 1,
+  quoted: 2,
+  /** After a quote inside quotes: it is either doubled or the closing one. */
+  quote: 3,
+  /** In the padding after a closing quote. */
+  closed: 4,
+  /** Just after a CR or LF that ends a record. It goes on as `cellStart` does. */
+  ended: 5,
+  broken: 6,
+} as const;
+
+/** Says where records end: the next state, at index `state * 256 + byte`. */
+export interface Grammar {
+  readonly next: Uint8Array;
+  readonly hasQuotes: boolean;
+}
+
+export const isBlank = (byte: number): boolean => byte === 0x20 || byte === 0x09 || byte === 0x0b || byte === 0x0c;
+
+function tabulate(step: (state: number, byte: number) => number): Uint8Array {
+  return Uint8Array.from({ length: (State.broken + 1) * 256 }, (_, index) => step(index >> 8, index & 255));
+}
+
+export const lineGrammar: Grammar = {
+  next: tabulate((_, byte) => (byte === LF || byte === CR ? State.ended : State.plain)),
+  hasQuotes: false,
+};
+
+/** RFC 4180, plus padding around quoted cells. A quote that does not start its cell is an ordinary character. */
+export function csvGrammar(separators: readonly number[]): Grammar {
+  const next = tabulate((state, byte) => {
+    if (state === State.broken) return state;
+    if (state === State.quoted) return byte === QUOTE ? State.quote : state;
+    if (byte === LF || byte === CR) return State.ended;
+    if (separators.includes(byte)) return State.cellStart;
+    if (state === State.plain) return state;
+    if (state === State.quote && byte === QUOTE) return State.quoted;
+    if (state === State.quote || state === State.closed) return isBlank(byte) ? State.closed : State.broken;
+    if (byte === QUOTE) return State.quoted;
+    return isBlank(byte) ? State.cellStart : State.plain;
+  });
+  return { next, hasQuotes: true };
+}
+
+export interface Walk {
+  readonly state: number;
+  /** The index of the last CR or LF that ended a record, or -1. */
+  readonly lastEnd: number;
+}
+
+/** Follows `bytes` from a state to their end, or to the first record end at index `stopAt` or later. */
+export function walk({ next, hasQuotes }: Grammar, from: number, bytes: Buffer, stopAt = bytes.length): Walk {
+  let state = from;
+  let lastEnd = -1;
+  let at = 0;
+  if (!hasQuotes || !bytes.includes(QUOTE)) {
+    if (state === State.quoted) return { state, lastEnd };
+    if (state !== State.quote && state !== State.closed) at = Math.max(0, lastBreak(bytes.subarray(0, stopAt)));
+  }
+  for (; at < bytes.length; at++) {
+    state = next[(state << 8) | bytes[at]!]!;
+    if (state < State.ended) continue;
+    if (state === State.broken) break;
+    lastEnd = at;
+    if (at >= stopAt) break;
+  }
+  return { state, lastEnd };
+}
+
+/** Where the record after the one at `start` begins, or -1 if its quotes are broken or never closed. */
+export function nextRecord({ next }: Grammar, bytes: Buffer, start: number): number {
+  let state: number = State.cellStart;
+  for (let at = start; at < bytes.length && state !== State.broken; at++) {
+    state = next[(state << 8) | bytes[at]!]!;
+    if (state === State.ended) return afterBreak(bytes, at);
+  }
+  return state === State.broken || state === State.quoted ? -1 : bytes.length;
+}
+
+export const brokenQuotes = (): Fault =>
+  new Fault('a quoted cell is not closed, or has text after its closing quote. Inside quotes, write a quote as "".');

@@ -1,0 +1,75 @@
+import { blockBytes, longestRecord } from "./blocks.js";
+import { brokenQuotes, State, walk, type Grammar } from "./grammar.js";
+import { afterBreak } from "./line-breaks.js";
+import { peek, piecesOf, type TextFile } from "./text-file.js";
+
+const firstLookBytes = 4096;
+const anyState = [State.cellStart, State.plain, State.quoted, State.quote, State.closed];
+
+/**
+ * Finds where records start in the middle of one file, without reading it from the top.
+ *
+ * Whether an offset lies inside quotes is settled by following every possible state through the bytes before it. A
+ * state drops out when it breaks the grammar or the record size limit, which the true one never does in a valid file,
+ * so a sole survivor is exact. In an invalid file it may be wrong, but the slice that holds the first fault starts
+ * right, and fails.
+ */
+export class RecordFinder {
+  /** Offsets whose state is settled. They spare a file that reads both ways from being followed more than once. */
+  private readonly known = new Map<number, number>();
+
+  constructor(
+    readonly grammar: Grammar,
+    /** Where the first record starts. */
+    readonly dataStart: number,
+  ) {
+    this.known.set(dataStart, State.cellStart);
+  }
+
+  /** The offset of the first record that starts in the range, if one does. */
+  async firstIn(text: TextFile, start: number, end: number): Promise<number | undefined> {
+    if (start <= this.dataStart) return this.dataStart < end ? this.dataStart : undefined;
+    let offset = start - 1;
+    let state = this.grammar.hasQuotes ? await this.stateAt(text, offset) : State.plain;
+    for await (const piece of piecesOf(text, offset, end - 1, firstLookBytes)) {
+      const step = walk(this.grammar, state, piece, 0);
+      if (step.lastEnd >= 0) {
+        const lineBreak = offset + step.lastEnd;
+        const first = lineBreak + afterBreak(await peek(text, lineBreak, 2), 0);
+        return first < end ? first : undefined;
+      }
+      if (step.state === State.broken) throw brokenQuotes().at(offset);
+      state = step.state;
+      offset += piece.length;
+    }
+    return undefined;
+  }
+
+  private async stateAt(text: TextFile, offset: number): Promise<number> {
+    let nearest = this.dataStart;
+    for (const known of this.known.keys()) if (known <= offset && known > nearest) nearest = known;
+    for (let look = firstLookBytes; ; look = Math.max(4 * look, longestRecord(text) + 1)) {
+      const from = Math.max(nearest, offset - look);
+      const states = await this.follow(text, from === nearest ? [this.known.get(nearest)!] : anyState, from, offset);
+      if (states.length === 0) throw brokenQuotes().at(offset);
+      if (states.length > 1) continue;
+      this.known.set(offset, states[0]!);
+      return states[0]!;
+    }
+  }
+
+  private async follow(text: TextFile, states: readonly number[], start: number, end: number): Promise<number[]> {
+    let recordBytesByState = new Map(states.map((state) => [state, 0]));
+    for await (const piece of piecesOf(text, start, end, blockBytes)) {
+      const survivors = new Map<number, number>();
+      for (const [from, before] of recordBytesByState) {
+        const { state, lastEnd } = walk(this.grammar, from, piece);
+        const recordBytes = lastEnd < 0 ? before + piece.length : piece.length - lastEnd - 1;
+        if (state === State.broken || recordBytes > longestRecord(text)) continue;
+        survivors.set(state, Math.min(recordBytes, survivors.get(state) ?? Infinity));
+      }
+      recordBytesByState = survivors;
+    }
+    return [...recordBytesByState.keys()];
+  }
+}
