@@ -1,8 +1,8 @@
 import type { Logger } from "pino";
-import { LockstepError } from "../../../sdk/errors.js";
 import { EmbeddedStore } from "./embedded/embedded-store.js";
 import { Journal } from "./embedded/journal.js";
 import { Tree } from "./embedded/tree.js";
+import { parseRedisUrl } from "./redis/redis-url.js";
 import type { Store } from "./store.js";
 
 export { checkRedisUrl } from "./redis/redis-url.js";
@@ -23,8 +23,13 @@ export interface StoreOptions {
 }
 
 /** Resolves even while Redis is away. Rejects if Redis answers and is unfit, or if the journal cannot be used. */
-export async function openStore({ redis, journalFolder, log }: StoreOptions): Promise<Store> {
-  if (redis !== undefined) throw new LockstepError("invalid", "This build has only the embedded store.");
+export async function openStore(options: StoreOptions): Promise<Store> {
+  const { redis, namespace, journalFolder, log, commandTimeoutMs = 2_000 } = options;
+  if (redis !== undefined) {
+    const target = parseRedisUrl(redis);
+    const { RedisStore } = await import("./redis/redis-store.js");
+    return RedisStore.open({ target, namespace, timeoutMs: commandTimeoutMs }, log);
+  }
   const tree = new Tree();
   return new EmbeddedStore(
     tree,

@@ -91,6 +91,7 @@ export class EmbeddedStore implements Store {
   }
 
   async destroy(): Promise<void> {
+    if (this.isClosed) throw closedError();
     this.stop();
     await this.journal?.destroy();
   }

@@ -2,9 +2,6 @@ import { sequenceDigits } from "../requests.js";
 import type { Operation, Outcome, Refusal, Transaction, Znode } from "../store.js";
 import { parentOf, type Edit, type Tree } from "./tree.js";
 
-/** The order of Redis's sorted sets, so that both stores report deletions alike. */
-const byBytes = (a: string, b: string): number => Buffer.compare(Buffer.from(a), Buffer.from(b));
-
 /** The tree as it would be after some edits. */
 class Draft {
   readonly edits: Edit[] = [];
@@ -22,7 +19,7 @@ class Draft {
   childrenOf(path: string): string[] {
     const touched = [...this.touched].filter(([other, node]) => node && parentOf(other) === path);
     const untouched = [...this.tree.childrenOf(path)].filter((child) => !this.touched.has(child));
-    return [...touched.map(([child]) => child), ...untouched].sort(byBytes);
+    return [...touched.map(([child]) => child), ...untouched];
   }
 
   put(path: string, node: Znode): void {
@@ -98,5 +95,5 @@ export function planTransaction(tree: Tree, { lease, operations }: Transaction):
 export function planRevocation(tree: Tree, lease: string): Edit[] {
   const paths = tree.lease(lease)?.paths;
   if (!paths) return [];
-  return [...[...paths].sort(byBytes).map((path): Edit => ({ kind: "remove", path })), { kind: "revoke", lease }];
+  return [...Array.from(paths, (path): Edit => ({ kind: "remove", path })), { kind: "revoke", lease }];
 }

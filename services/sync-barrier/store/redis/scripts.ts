@@ -1,0 +1,48 @@
+import { readFileSync } from "node:fs";
+import type { Redis } from "ioredis";
+import { leaseTimes, storeLimits } from "../limits.js";
+import { sequenceDigits } from "../requests.js";
+import { allKeys } from "./keys.js";
+
+/** What each file in lua/ returns. */
+export interface Replies {
+  open: [found: number, supported: number];
+  get: [version: number, lease: Buffer | null, chunks: Buffer[]] | null;
+  children: Buffer[] | null;
+  transact: Buffer;
+  "grant-lease": null;
+  "renew-lease": 0 | 1;
+  "revoke-lease": null;
+  "sweep-leases": null;
+  "read-changes": [generation: Buffer, after: number, changes: [kind: Buffer, path: Buffer][]];
+}
+
+export type Argument = string | number | Buffer;
+export type RunScript = <Name extends keyof Replies>(name: Name, ...args: Argument[]) => Promise<Replies[Name]>;
+
+/** The scripts see these as the table `settings`. */
+const settings = { ...leaseTimes, changes: storeLimits.changes, receipts: storeLimits.receipts, sequenceDigits };
+
+/** Replaces each line `-- @include NAME` with lua/parts/NAME.lua, the first time that it is asked for. */
+function expand(file: string, included: Set<string>): string {
+  const source = readFileSync(new URL(`lua/${file}.lua`, import.meta.url), "utf8");
+  return source.replace(/^-- @include (\S+)/gm, (_line, part: string) =>
+    included.has(part) ? "" : expand(`parts/${part}`, included.add(part)),
+  );
+}
+
+function sourceOf(name: keyof Replies): string {
+  const fields = Object.entries(settings).map(([field, value]) => `${field} = ${value}`);
+  return `local settings = { ${fields.join(", ")} }\n${expand(name, new Set())}`;
+}
+
+/** ioredis sends a script's text once on each connection, and its hash from then on. */
+export function scriptRunner(client: Redis, namespace: string): RunScript {
+  const keys = allKeys(namespace);
+  const commands = client as unknown as Record<string, ((...args: Argument[]) => Promise<never>) | undefined>;
+  return (name, ...args) => {
+    const command = `lockstep-${name}`;
+    if (!commands[command]) client.defineCommand(command, { lua: sourceOf(name), numberOfKeys: keys.length });
+    return commands[`${command}Buffer`]!(...keys, ...args);
+  };
+}
