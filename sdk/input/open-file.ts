@@ -3,7 +3,7 @@ import { readRange, withSource, type ByteSource, type PinnedFile } from "./byte-
 import type { FileReader, Format } from "./file-reader.js";
 import { openJsonLines } from "./jsonl-reader.js";
 import { openLibsvm } from "./libsvm/libsvm-reader.js";
-import type { InputOptions } from "./options.js";
+import { linesAboveHeader, type InputOptions } from "./options.js";
 import { lineGrammar } from "./text/grammar.js";
 import { readHead, type Head } from "./text/head.js";
 import type { TextLayout } from "./text/read-slice.js";
@@ -36,8 +36,7 @@ async function settle(source: ByteSource, file: PinnedFile, options: InputOption
   if ((await readRange(source, 0, 4)).toString("hex") === "504b0304") {
     throw new LockstepError("invalid", `${file.path} is a zip archive or a workbook. Unpack it, or save it as CSV.`);
   }
-  const headerLine = options.headerLine === "auto" ? 0 : Number(options.headerLine);
-  const head = await readHead(await openText(source, file, options), headerLine);
+  const head = await readHead(await openText(source, file, options), linesAboveHeader(options));
   if (head.bytes.toString().trim() === "") return undefined;
   const format = textFormat(head, options);
   if (format === "jsonl") return openJsonLines(file, options, head);

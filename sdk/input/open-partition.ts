@@ -60,13 +60,13 @@ async function readTable(spec: PartitionSpec, numbers: readonly string[], texts:
   const wanted = [...numbers, ...texts];
   const names = leader.format === "libsvm" ? wanted : resolveColumns(leader.columns, wanted, leader.path);
   const table = new TableBuilder(names, numbers.length, spec.options);
-  const totalBytes = spec.slices.reduce((sum, { start, end }) => sum + end - start, 0);
-  let bytesBefore = 0;
+  let bytesLeft = spec.slices.reduce((sum, { start, end }) => sum + end - start, 0);
   for await (const [reader, slice] of readersOf(spec)) {
+    const rowsBefore = table.rows;
     await reader.fill(slice, table, (bytesDone) => {
-      if (bytesDone !== undefined) table.expect((bytesBefore + bytesDone) / totalBytes);
+      if (bytesDone !== undefined) table.expect(((table.rows - rowsBefore) / bytesDone) * (bytesLeft - bytesDone));
     });
-    bytesBefore += slice.end - slice.start;
+    bytesLeft -= slice.end - slice.start;
   }
   if (table.rowsSkipped > 0) spec.countRows("input.rowsSkipped", table.rowsSkipped);
   if (table.valuesFilled > 0) spec.countRows("input.valuesFilled", table.valuesFilled);

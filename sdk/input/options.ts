@@ -124,3 +124,6 @@ export function checkInputOptions(given: Readonly<Record<string, string | undefi
   });
   return Object.fromEntries(entries) as InputOptions;
 }
+
+export const linesAboveHeader = ({ headerLine }: InputOptions): number =>
+  headerLine === "auto" ? 0 : Number(headerLine) - 1;

@@ -63,7 +63,9 @@ export async function openParquet(file: PinnedFile, source: ByteSource): Promise
         const values: ArrayLike<unknown>[] = [];
         for (const column of names) {
           const place = `${path}, in rows ${rowStart + 1} to ${rowEnd} of column "${column}",`;
-          values.push(await orUnreadable(place, () => scan.readColumn({ column, rowStart, rowEnd })));
+          const read = await orUnreadable(place, () => scan.readColumn({ column, rowStart, rowEnd }));
+          if (read.length !== rowEnd - rowStart) throw new LockstepError("invalid", `${place} is cut short.`);
+          values.push(read);
         }
         yield { ...group, values };
       }

@@ -2,18 +2,13 @@ import { Fault, quote } from "./fault.js";
 import { parseNumber, type Decimal } from "./numbers/decimal.js";
 import { listOf, type InputOptions } from "./options.js";
 import type { Table } from "./partition.js";
+import { resized } from "./resized.js";
 
 const firstCapacity = 64;
 /** Room beyond an estimate of the rows. */
 const headroom = 1.03;
 /** A column with more spare room than this is copied to its size. */
 const mostWaste = 1.1;
-
-function resized<T extends Float64Array | Uint32Array>(array: T, used: number, capacity: number): T {
-  const larger = new (array.constructor as new (length: number) => T)(capacity);
-  larger.set(array.subarray(0, used));
-  return larger;
-}
 
 /**
  * Gathers rows into columns, and applies `--missing`. A reader sets every slot of a row and then ends it. Slots are
@@ -83,9 +78,9 @@ export class TableBuilder {
     this.rows++;
   }
 
-  /** Makes room for all rows at once, judged by the share of the input that gave those so far. */
-  expect(shareDone: number): void {
-    const estimate = this.rows / Math.min(1, shareDone);
+  /** Makes room at once for about this many more rows, which spares growing by copies. */
+  expect(moreRows: number): void {
+    const estimate = this.rows + moreRows;
     if (estimate > this.capacity) this.resize(Math.ceil(estimate * headroom));
   }
 

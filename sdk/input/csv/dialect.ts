@@ -1,6 +1,6 @@
 import { Fault, quote } from "../fault.js";
 import { settleDecimal, type Decimal } from "../numbers/decimal.js";
-import { delimiters, listOf, type InputOptions } from "../options.js";
+import { delimiters, linesAboveHeader, listOf, type InputOptions } from "../options.js";
 import type { Head } from "../text/head.js";
 import { skipLines } from "../text/line-breaks.js";
 import type { Syntax } from "./cells.js";
@@ -18,9 +18,6 @@ export interface Dialect {
   readonly fewestCells: number;
   readonly mostCells: number;
 }
-
-export const linesAboveHeader = ({ headerLine }: InputOptions): number =>
-  headerLine === "auto" ? 0 : Number(headerLine) - 1;
 
 /** The comment lines that open an edge list or a matrix. */
 function leadingComments(head: Head): number {

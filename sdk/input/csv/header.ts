@@ -18,35 +18,47 @@ function headsNumbers(sample: Sample, record: SampleRecord): boolean {
   });
 }
 
+const isPlainlyHeader = (sample: Sample, record: SampleRecord): boolean =>
+  !hasNumber(record) && headsNumbers(sample, record);
+
+/** Above a single column, only an empty line tells a title from the header. */
+function belowSingleTitle(sample: Sample): SampleRecord {
+  const [first, second] = sample.records as readonly [SampleRecord, SampleRecord?];
+  const isSetApart = second !== undefined && second.line > first.lastLine + 1;
+  return isSetApart && !hasNumber(first) && isPlainlyHeader(sample, second) ? second : first;
+}
+
 /**
- * Passes over titles. A line of one filled cell above a wider table is one; a longer line is taken for one only if
- * it does not fit the table, and a line below it is plainly the header.
+ * Passes over titles. A line of one filled cell above a wider table is one. Longer lines are taken for titles only if
+ * they are narrower than the table, are not all numbers, and a line below them is plainly the header.
  */
 function firstBelowTitles(sample: Sample): SampleRecord {
   const { records, width } = sample;
+  if (width === 1) return belowSingleTitle(sample);
   const usedColumns = Array.from({ length: width }, (_, column) =>
     records.some(({ cells }) => cells.length === width && cells[column] !== ""),
   ).filter(Boolean).length;
-  const isTitle = (record: SampleRecord): boolean =>
-    filledCells(record) === 1 && usedColumns > 1 && (usedColumns > 2 || record.cells[0] !== "");
-  const first = records.find((record) => !isTitle(record)) ?? records[0]!;
-  const fitting = records.find(
-    (record) =>
-      record.cells.length === width &&
-      filledCells(record) >= usedColumns - (record.cells[0] === "" ? 1 : 0) &&
-      record.line >= first.line,
-  );
-  return fitting !== undefined && !hasNumber(fitting) && headsNumbers(sample, fitting) ? fitting : first;
+  // A header leaves its first cell empty above a row index.
+  const spansTable = (record: SampleRecord): boolean =>
+    filledCells(record) >= usedColumns - (record.cells[0] === "" ? 1 : 0);
+  const isNumbers = ({ cells }: SampleRecord): boolean => cells.every((cell) => cell === "" || looksNumeric(cell));
+  const first = records.find((record) => filledCells(record) > 1 || spansTable(record)) ?? records[0]!;
+  const wide = records.find((record) => spansTable(record) || (filledCells(record) > 1 && isNumbers(record)));
+  return wide?.cells.length === width && isPlainlyHeader(sample, wide) ? wide : first;
 }
 
 /** The header of a sample that has records. One that could as well be data is refused. */
 export function findHeader(path: string, sample: Sample): SampleRecord {
   const header = firstBelowTitles(sample);
   if (!hasNumber(header) || headsNumbers(sample, header)) return header;
-  const remedy = `Name the columns with --column-names, or give --header-line ${header.line} if it is the header.`;
-  throw new Fault(`the file seems to have no header, as this line reads like data. ${remedy}`).in(
-    `${path} line ${header.line}`,
-  );
+  const sentences = [
+    "the file seems to have no header, as this line reads like data.",
+    `Name the columns with --column-names, or give --header-line ${header.line} if it is the header.`,
+  ];
+  if (sample.syntax.delimiter === "," && sample.width === 2 && header !== sample.records[0]) {
+    sentences.push("If it is one column with decimal commas, give --delimiter semicolon.");
+  }
+  throw new Fault(sentences.join(" ")).in(`${path} line ${header.line}`);
 }
 
 /** A name for each cell. An unnamed column with values is called by its number, and one without has no name. */

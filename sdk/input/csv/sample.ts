@@ -54,7 +54,8 @@ function support({ records, width }: Sample): number {
 
 /** Spaces also occur within the cells of a single column, so they delimit only numbers. */
 function isSpacedNumbers(sample: Sample): boolean {
-  const numeric = sample.records.filter(({ cells }) => cells.length === sample.width && cells.every(looksNumeric));
+  const isNumber = (cell: string): boolean => looksNumeric(cell) && !cell.endsWith(",");
+  const numeric = sample.records.filter(({ cells }) => cells.length === sample.width && cells.every(isNumber));
   return sample.width > 1 && 2 * numeric.length >= support(sample) && numeric.length > 0;
 }
 

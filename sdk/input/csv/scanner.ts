@@ -1,8 +1,8 @@
 import { placed } from "../fault.js";
-import { COMMA, NO_MARK, POINT, scanNumber, withFinalBreak } from "../numbers/scan-number.js";
+import { COMMA, NO_MARK, POINT, scanNumber } from "../numbers/scan-number.js";
 import type { TableBuilder } from "../table-builder.js";
 import { isBlank, QUOTE } from "../text/grammar.js";
-import { CR, LF } from "../text/line-breaks.js";
+import { CR, LF, withFinalBreak } from "../text/line-breaks.js";
 import { checkShape, textRespeller, type Dialect } from "./dialect.js";
 
 /** Kinds of byte. The last two end a cell. */

@@ -1,8 +1,9 @@
 import { Fault, placed, quote } from "../fault.js";
-import { POINT, scanNumber, withFinalBreak } from "../numbers/scan-number.js";
+import { POINT, scanNumber } from "../numbers/scan-number.js";
 import type { SparseTable } from "../partition.js";
+import { resized } from "../resized.js";
 import { isBlank } from "../text/grammar.js";
-import { CR, LF, nextBreak } from "../text/line-breaks.js";
+import { CR, LF, nextBreak, withFinalBreak } from "../text/line-breaks.js";
 
 const COLON = 0x3a;
 const HASH = 0x23;
@@ -41,11 +42,7 @@ function readNumber(
   return start + word.length;
 }
 
-function doubled<T extends Float64Array | Uint32Array>(array: T): T {
-  const larger = new (array.constructor as new (length: number) => T)(2 * array.length);
-  larger.set(array);
-  return larger;
-}
+const doubled = <T extends Float64Array | Uint32Array>(array: T): T => resized(array, array.length, 2 * array.length);
 
 /** Gathers lines of `label index:value ...` into compressed sparse rows. */
 export class SparseBuilder {

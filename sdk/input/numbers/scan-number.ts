@@ -71,7 +71,3 @@ export function scanNumber(
   target[index] = value * (1 - 2 * negative);
   return at;
 }
-
-/** `bytes`, or a copy with a line break added, so that a scanner need not check for their end. */
-export const withFinalBreak = (bytes: Buffer): Buffer =>
-  bytes.at(-1) === 0x0a || bytes.at(-1) === 0x0d ? bytes : Buffer.concat([bytes, Buffer.from("\n")]);

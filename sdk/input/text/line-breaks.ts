@@ -40,3 +40,7 @@ export function splitLines(bytes: Buffer): string[] {
   if (lines.at(-1) === "") lines.pop();
   return lines;
 }
+
+/** `bytes`, or a copy with a line break added, so that a scanner need not check for their end. */
+export const withFinalBreak = (bytes: Buffer): Buffer =>
+  bytes.at(-1) === LF || bytes.at(-1) === CR ? bytes : Buffer.concat([bytes, Buffer.of(LF)]);

@@ -15,15 +15,15 @@ const anyState = [State.cellStart, State.plain, State.quoted, State.quote, State
  * right, and fails.
  */
 export class RecordFinder {
-  /** Offsets whose state is settled. They spare a file that reads both ways from being followed more than once. */
-  private readonly known = new Map<number, number>();
+  /** Settled states, by ascending offset. They spare a file that reads both ways from being followed again. */
+  private readonly known: { readonly offset: number; readonly state: number }[];
 
   constructor(
     readonly grammar: Grammar,
     /** Where the first record starts. */
     readonly dataStart: number,
   ) {
-    this.known.set(dataStart, State.cellStart);
+    this.known = [{ offset: dataStart, state: State.cellStart }];
   }
 
   /** The offset of the first record that starts in the range, if one does. */
@@ -46,14 +46,14 @@ export class RecordFinder {
   }
 
   private async stateAt(text: TextFile, offset: number): Promise<number> {
-    let nearest = this.dataStart;
-    for (const known of this.known.keys()) if (known <= offset && known > nearest) nearest = known;
+    const nearestIndex = (): number => this.known.findLastIndex((known) => known.offset <= offset);
+    const nearest = this.known[nearestIndex()]!;
     for (let look = firstLookBytes; ; look = Math.max(4 * look, longestRecord(text) + 1)) {
-      const from = Math.max(nearest, offset - look);
-      const states = await this.follow(text, from === nearest ? [this.known.get(nearest)!] : anyState, from, offset);
+      const from = Math.max(nearest.offset, offset - look);
+      const states = await this.follow(text, from === nearest.offset ? [nearest.state] : anyState, from, offset);
       if (states.length === 0) throw brokenQuotes().at(offset);
       if (states.length > 1) continue;
-      this.known.set(offset, states[0]!);
+      this.known.splice(nearestIndex() + 1, 0, { offset, state: states[0]! });
       return states[0]!;
     }
   }
