@@ -14,7 +14,7 @@ const patienceMs = 45_000;
 
 let program;
 const redisServer = () =>
-  (program ??= findProgram("redis-server", { debian: ["redis-server"], conda: ["redis-server"] }));
+  (program ??= findProgram("redis-server", { debian: ["redis-server", "redis-tools"], conda: ["redis-server"] }));
 
 export const lacksRedis = () => lacks("redis-server", redisServer());
 

@@ -29,7 +29,7 @@ export function recordingLog(messages: string[] = []): Logger {
 
 /** A watch that is read on demand, and ends with its store. */
 export class Watcher {
-  private readonly events: AsyncIterator<WatchEvent, undefined>;
+  private readonly events: AsyncIterator<WatchEvent>;
   /** Of the last event taken. */
   cursor: string | undefined;
 
@@ -49,7 +49,8 @@ export class Watcher {
   async take(count: number): Promise<string[]> {
     const taken: string[] = [];
     while (taken.length < count) {
-      const { value } = await this.events.next();
+      const next = await this.events.next();
+      const value = next.done ? undefined : next.value;
       this.cursor = value?.cursor;
       taken.push(!value ? "end" : value.kind === "reset" ? "reset" : `${value.kind} ${value.path}`);
     }
