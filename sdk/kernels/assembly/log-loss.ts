@@ -6,10 +6,21 @@ import { addTo } from "./lanes";
  * One output is the log odds of class 1; several are a softmax. `totals` gains, in pairs of lanes: the loss, the
  * weight of the rows classed rightly, and each output's sum of derivatives.
  */
-export function scoresToResiduals(scores: usize, outputs: usize, classes: usize, weights: usize, totals: usize): void {
-  for (let pair: usize = 0; pair < 64; pair += 16) {
-    if (outputs === 1) sigmoid(scores + pair, v128.load(classes + pair), v128.load(weights + pair), totals);
-    else softmax(scores + pair, outputs, v128.load(classes + pair), v128.load(weights + pair), totals);
+export function scoresToResiduals(
+  scores: usize,
+  outputs: usize,
+  codes: usize,
+  classOfCode: usize,
+  weights: usize,
+  totals: usize,
+): void {
+  for (let pair: usize = 0; pair < 64; pair += 16, codes += 8) {
+    const classes = f64x2(
+      load<f64>(classOfCode + (load<usize>(codes) << 3)),
+      load<f64>(classOfCode + (load<usize>(codes, 4) << 3)),
+    );
+    if (outputs === 1) sigmoid(scores + pair, classes, v128.load(weights + pair), totals);
+    else softmax(scores + pair, outputs, classes, v128.load(weights + pair), totals);
   }
 }
 

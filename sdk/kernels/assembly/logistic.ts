@@ -1,18 +1,28 @@
-// Both kernels take rows eight at a time. `coefficients` and `gradient` are laid out [output][column]; `classes` and
-// `weights` hold a double for each row, with weight 0 for padding; `scores` is zeroed room for 8 doubles an output.
 import { addTo, plusProduct } from "./lanes";
 import { scoresToResiduals } from "./log-loss";
 
-/** Adds the log loss gradient of tiles laid out [tile][column][row] to `gradient`, whose entries are pairs of lanes. */
-export function denseLogistic(
+/**
+ * Adds the log loss gradient of `tileCount` tiles of eight rows to `gradient`, whose entries are pairs of lanes.
+ *
+ * A row has `columns` dense features in `tiles`, laid out [tile][column][row], and, where `width` is greater, further
+ * ones as compressed sparse rows. `coefficients` and `gradient` are laid out [output][feature]. Each row has a code,
+ * which `classOfCode` turns into its class, and a weight, which is 0 for padding. `scores` is zeroed room for 8 doubles
+ * an output.
+ */
+export function logistic(
   tiles: usize,
+  offsets: usize,
+  indices: usize,
+  values: usize,
+  codes: usize,
+  weights: usize,
   tileCount: usize,
   columns: usize,
+  width: usize,
   outputs: usize,
   coefficients: usize,
   intercepts: usize,
-  classes: usize,
-  weights: usize,
+  classOfCode: usize,
   scores: usize,
   gradient: usize,
   totals: usize,
@@ -32,8 +42,8 @@ export function denseLogistic(
       let score1 = score0;
       let score2 = score0;
       let score3 = score0;
-      let coefficient = coefficients + ((output * columns) << 3);
-      let sum = gradient + ((output * columns) << 4);
+      let coefficient = coefficients + ((output * width) << 3);
+      let sum = gradient + ((output * width) << 4);
       for (let x = ahead, y = behind, end = ahead + tileBytes; x < end; x += 64, y += 64, coefficient += 8, sum += 16) {
         const factor = v128.load64_splat(coefficient);
         score0 = plusProduct(score0, v128.load(x), factor);
@@ -49,46 +59,51 @@ export function denseLogistic(
       v128.store(at, score2, 32);
       v128.store(at, score3, 48);
     }
-    if (tile < tileCount) scoresToResiduals(scores, outputs, classes + (tile << 6), weights + (tile << 6), totals);
+    if (tile === tileCount) break;
+    const bounds = offsets + (tile << 5);
+    if (width > columns)
+      addSparseScores(bounds, indices, values, width, outputs, coefficients + (columns << 3), scores);
+    scoresToResiduals(scores, outputs, codes + (tile << 5), classOfCode, weights + (tile << 6), totals);
+    if (width > columns) addSparseGradient(bounds, indices, values, width, outputs, scores, gradient + (columns << 4));
   }
 }
 
-/** Adds the log loss gradient of compressed sparse rows to `gradient`, whose entries are doubles. */
-export function sparseLogistic(
-  offsets: usize,
+function addSparseScores(
+  bounds: usize,
   indices: usize,
   values: usize,
-  tileCount: usize,
-  columns: usize,
+  width: usize,
   outputs: usize,
   coefficients: usize,
-  intercepts: usize,
-  classes: usize,
-  weights: usize,
   scores: usize,
-  gradient: usize,
-  totals: usize,
 ): void {
-  for (let tile: usize = 0; tile < tileCount; tile++) {
-    const bounds = offsets + (tile << 5);
-    for (let slot: usize = 0; slot < outputs << 3; slot++) {
-      const factors = coefficients + (((slot >> 3) * columns) << 3);
-      const row = bounds + ((slot & 7) << 2);
-      let score = load<f64>(intercepts + ((slot >> 3) << 3));
-      for (let entry = load<usize>(row), end = load<usize>(row, 4); entry < end; entry++) {
-        score += load<f64>(values + (entry << 3)) * load<f64>(factors + (load<usize>(indices + (entry << 2)) << 3));
-      }
-      store<f64>(scores + (slot << 3), score);
+  for (let slot: usize = 0; slot < outputs << 3; slot++) {
+    const factors = coefficients + (((slot >> 3) * width) << 3);
+    const row = bounds + ((slot & 7) << 2);
+    let score = load<f64>(scores + (slot << 3));
+    for (let entry = load<usize>(row), end = load<usize>(row, 4); entry < end; entry++) {
+      score += load<f64>(values + (entry << 3)) * load<f64>(factors + (load<usize>(indices + (entry << 2)) << 3));
     }
-    scoresToResiduals(scores, outputs, classes + (tile << 6), weights + (tile << 6), totals);
-    for (let slot: usize = 0; slot < outputs << 3; slot++) {
-      const sums = gradient + (((slot >> 3) * columns) << 3);
-      const row = bounds + ((slot & 7) << 2);
-      const residual = load<f64>(scores + (slot << 3));
-      for (let entry = load<usize>(row), end = load<usize>(row, 4); entry < end; entry++) {
-        const sum = sums + (load<usize>(indices + (entry << 2)) << 3);
-        store<f64>(sum, load<f64>(sum) + load<f64>(values + (entry << 3)) * residual);
-      }
+    store<f64>(scores + (slot << 3), score);
+  }
+}
+
+function addSparseGradient(
+  bounds: usize,
+  indices: usize,
+  values: usize,
+  width: usize,
+  outputs: usize,
+  residuals: usize,
+  gradient: usize,
+): void {
+  for (let slot: usize = 0; slot < outputs << 3; slot++) {
+    const sums = gradient + (((slot >> 3) * width) << 4);
+    const row = bounds + ((slot & 7) << 2);
+    const residual = load<f64>(residuals + (slot << 3));
+    for (let entry = load<usize>(row), end = load<usize>(row, 4); entry < end; entry++) {
+      const sum = sums + (load<usize>(indices + (entry << 2)) << 4);
+      store<f64>(sum, load<f64>(sum) + load<f64>(values + (entry << 3)) * residual);
     }
   }
 }

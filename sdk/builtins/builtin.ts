@@ -1,0 +1,20 @@
+import type { InputOptions } from "../input/options.js";
+import type { PinnedFile } from "../input/byte-source.js";
+import type { Job } from "../job.js";
+
+/** What a job is about to be submitted with. */
+export interface Submission {
+  readonly input: { readonly files: readonly PinnedFile[]; readonly options: InputOptions };
+  /** The local paths of the side files, by name. */
+  readonly files: ReadonlyMap<string, string>;
+}
+
+export interface Builtin {
+  readonly job: Job;
+  /** True if the job is of no use without `--output`. */
+  readonly needsOutput?: boolean;
+  /** Throws an "invalid" `LockstepError` for what is sure to fail. `params` are as the job's schema returned them. */
+  check(params: unknown, submission: Submission): Promise<void>;
+  /** A short table for a person, without a final line break. `result` is parsed from the result's JSON. */
+  summarize(result: unknown): string;
+}

@@ -1,0 +1,16 @@
+import { LockstepError } from "../errors.js";
+import type { Builtin } from "./builtin.js";
+
+export type { Builtin, Submission } from "./builtin.js";
+
+const modules = new Map<string, () => Promise<{ builtin: Builtin }>>([
+  ["logistic-regression", () => import("./logistic-regression/builtin.js")],
+]);
+
+export const builtinNames: readonly string[] = [...modules.keys()];
+
+export async function loadBuiltin(name: string): Promise<Builtin> {
+  const load = modules.get(name);
+  if (load) return (await load()).builtin;
+  throw new LockstepError("invalid", `There is no built-in job "${name}". There are ${builtinNames.join(", ")}.`);
+}

@@ -1,0 +1,30 @@
+type Cell = string | number | boolean | undefined;
+
+const shownRows = 40;
+const shownColumns = 9;
+const shownCharacters = 40;
+
+function formatCell(cell: Cell): string {
+  if (typeof cell === "number") return String(Number.isSafeInteger(cell) ? cell : Number(cell.toPrecision(6)));
+  if (typeof cell === "boolean") return cell ? "yes" : "no";
+  // Names come from users' files, and must not steer the terminal.
+  const text = (cell ?? "").replace(/\p{Cc}/gu, " ");
+  return text.length > shownCharacters ? `${text.slice(0, shownCharacters - 3)}...` : text;
+}
+
+/** Aligned columns, cut to a size that a person reads. */
+export function textTable(rows: readonly (readonly Cell[])[]): string {
+  const cells = rows.slice(0, shownRows).map((row) => row.slice(0, shownColumns).map(formatCell));
+  const widths = cells[0]!.map((_, column) => Math.max(...cells.map((row) => row[column]!.length)));
+  const lines = cells.map((row) =>
+    row.map((cell, column) => (column === 0 ? cell.padEnd(widths[0]!) : cell.padStart(widths[column]!))).join("  "),
+  );
+  const hidden = { rows: rows.length - shownRows, columns: rows[0]!.length - shownColumns };
+  const notes = Object.entries(hidden).flatMap(([what, count]) => (count > 0 ? [`${count} more ${what}`] : []));
+  return [...lines, ...(notes.length > 0 ? [`(${notes.join(" and ")}; --json prints all)`] : [])].join("\n");
+}
+
+/** A line for each figure that has a value. */
+export function figureTable(figures: Record<string, Cell>): string {
+  return textTable(Object.entries(figures).filter(([, value]) => value !== undefined));
+}

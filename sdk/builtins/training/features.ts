@@ -1,0 +1,82 @@
+import type { Partition, SparseTable, TextColumn } from "../../index.js";
+import type { SparseRows } from "../../kernels/logistic.js";
+import type { Inputs } from "../../models/inputs.js";
+import type { Columns } from "./columns.js";
+
+export type Key = string | number;
+
+/** A partition's features. Levels and LIBSVM features are numbered by what this partition holds. */
+export interface Features {
+  readonly rows: number;
+  readonly numbers: readonly Float64Array[];
+  readonly sparse?: SparseRows;
+  /** What the sparse indices stand for, in order: an ascending list for each categorical column, or one for LIBSVM. */
+  readonly keys: readonly (readonly Key[])[];
+}
+
+/** Features, and the other columns that were asked for. LIBSVM gives its labels as the only other one. */
+export interface FeatureTable {
+  readonly features: Features;
+  readonly numbers: readonly Float64Array[];
+  readonly texts: readonly TextColumn[];
+}
+
+function oneHot(rows: number, texts: readonly TextColumn[]): Pick<Features, "sparse" | "keys"> {
+  if (texts.length === 0) return { keys: [] };
+  const indices = new Uint32Array(rows * texts.length);
+  let width = 0;
+  const keys = texts.map(({ values, codes }, column) => {
+    const levels = values.toSorted();
+    const indexOfLevel = new Map(levels.map((level, rank) => [level, width + rank]));
+    const indexOfCode = values.map((level) => indexOfLevel.get(level)!);
+    for (let row = 0; row < rows; row++) indices[row * texts.length + column] = indexOfCode[codes[row]!]!;
+    width += levels.length;
+    return levels;
+  });
+  const offsets = new Uint32Array(rows + 1).map((_, row) => row * texts.length);
+  return { keys, sparse: { width, offsets, indices, values: new Float64Array(indices.length).fill(1) } };
+}
+
+function renumber({ rows, offsets, indices, values }: SparseTable): Features {
+  const present = Uint32Array.from(new Set(indices)).sort();
+  const ranks = new Map(Array.from(present, (number, rank) => [number, rank]));
+  const sparse = { width: present.length, offsets, indices: indices.map((number) => ranks.get(number)!), values };
+  return { rows, numbers: [], sparse, keys: [Array.from(present)] };
+}
+
+/** Reads the features and the `other` columns in one pass. */
+export async function readFeatures(
+  partition: Partition,
+  { isSparse, numeric, categorical }: Columns,
+  other: { numbers: readonly string[]; texts: readonly string[] },
+): Promise<FeatureTable> {
+  if (isSparse) {
+    const table = await partition.sparse();
+    return { features: renumber(table), numbers: [table.labels], texts: [] };
+  }
+  const { rows, numbers, texts } = await partition.table({
+    numbers: [...numeric, ...other.numbers],
+    texts: [...categorical, ...other.texts],
+  });
+  return {
+    features: { rows, numbers: numbers.slice(0, numeric.length), ...oneHot(rows, texts.slice(0, categorical.length)) },
+    numbers: numbers.slice(numeric.length),
+    texts: texts.slice(categorical.length),
+  };
+}
+
+/** For each of a partition's sparse indices, that feature's index in the model, or -1 if the model lacks it. */
+export function placeKeys(keys: Features["keys"], inputs: Inputs): Int32Array {
+  const groups: ArrayLike<Key>[] = inputs.sparse ? [inputs.sparse] : inputs.categorical.map(({ levels }) => levels);
+  const places = new Int32Array(keys.reduce((count, group) => count + group.length, 0));
+  let [index, first] = [0, inputs.numeric.length];
+  groups.forEach((known, group) => {
+    let rank = 0;
+    for (const key of keys[group]!) {
+      while (rank < known.length && known[rank]! < key) rank++;
+      places[index++] = known[rank] === key ? first + rank : -1;
+    }
+    first += known.length;
+  });
+  return places;
+}

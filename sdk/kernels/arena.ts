@@ -1,0 +1,81 @@
+import { LockstepError } from "../errors.js";
+import { wasmBase64 } from "./generated/wasm.js";
+
+/** The exports of ./assembly. Every argument is an address or a count. */
+type Kernels = Record<"logistic" | "multiply" | "nearest" | "addOffsets" | "absorbRows", (...words: number[]) => void>;
+
+const pageBytes = 65_536;
+const addressableBytes = 2 ** 32 - pageBytes;
+const cacheLineBytes = 64;
+/** Resident data in one arena. An arena is freed as a whole, once nothing in it is in use. */
+const residentBytes = 256 * 2 ** 20;
+
+let compiled: WebAssembly.Module | undefined;
+let newest: WeakRef<Arena> | undefined;
+let shared: Arena | undefined;
+
+/**
+ * A WebAssembly memory and the kernels that work on it. Partitions share arenas because each memory reserves gigabytes
+ * of address space, and use several because one cannot pass 4 GiB.
+ */
+export class Arena {
+  readonly kernels: Kernels;
+  private readonly memory = new WebAssembly.Memory({ initial: 1 });
+  private top = pageBytes;
+
+  constructor() {
+    compiled ??= new WebAssembly.Module(Buffer.from(wasmBase64, "base64"));
+    this.kernels = new WebAssembly.Instance(compiled, { env: { memory: this.memory } }).exports as Kernels;
+  }
+
+  /** An arena in which to `keep` this many more bytes. */
+  static withRoom(bytes: number): Arena {
+    const arena = newest?.deref();
+    if (arena && arena.top + bytes <= residentBytes) return arena;
+    const fresh = new Arena();
+    newest = new WeakRef(fresh);
+    return fresh;
+  }
+
+  /** This thread's arena for kernels that keep nothing between calls. */
+  static forScratch(): Arena {
+    return (shared ??= new Arena());
+  }
+
+  /** Addresses of zeroed regions with these sizes in bytes, which last as long as the arena. */
+  keep<Name extends string>(sizes: Record<Name, number>): Record<Name, number> {
+    const { addresses, end } = this.layOut(sizes);
+    this.top = end;
+    return addresses;
+  }
+
+  /** Like `keep`, but the regions last only until the next call of either. */
+  borrow<Name extends string>(sizes: Record<Name, number>): Record<Name, number> {
+    return this.layOut(sizes).addresses;
+  }
+
+  /** Views last until the next `keep` or `borrow`. */
+  doubles(address: number, length: number): Float64Array {
+    return new Float64Array(this.memory.buffer, address, length);
+  }
+
+  words(address: number, length: number): Uint32Array {
+    return new Uint32Array(this.memory.buffer, address, length);
+  }
+
+  private layOut<Name extends string>(sizes: Record<Name, number>): { addresses: Record<Name, number>; end: number } {
+    const addresses = { ...sizes };
+    let end = this.top;
+    for (const name in sizes) {
+      addresses[name] = end;
+      end += Math.ceil(sizes[name] / cacheLineBytes) * cacheLineBytes;
+    }
+    if (end > addressableBytes) {
+      throw new LockstepError("too-large", "The model needs over 4 GiB of working memory. Use fewer features.");
+    }
+    const { buffer } = this.memory;
+    new Uint8Array(buffer, this.top, Math.min(end, buffer.byteLength) - this.top).fill(0);
+    if (end > buffer.byteLength) this.memory.grow(Math.ceil((end - buffer.byteLength) / pageBytes));
+    return { addresses, end };
+  }
+}
