@@ -3,7 +3,15 @@ import { defineConfig, globalIgnores } from "eslint/config";
 import tseslint from "typescript-eslint";
 
 const services = ["resource-manager", "application-master", "sync-barrier", "worker"];
-const withoutTypes = ["**/*.test.ts", "test/**", "examples/**", "sdk/kernels/assembly/**", "**/*.js", "*.config.ts"];
+const withoutTypes = [
+  "**/*.test.ts",
+  "**/fixtures.ts",
+  "test/**",
+  "examples/**",
+  "sdk/kernels/assembly/**",
+  "**/*.js",
+  "*.config.ts",
+];
 
 /** Imports point down the layout (cli, services, sdk, proto), and no service imports another. */
 function mayNotImport(folder, forbidden) {

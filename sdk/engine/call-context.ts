@@ -130,9 +130,9 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
 
   #outputBuffer(): OutputBuffer | undefined {
     if (this.#host.hasOutput) return (this.#output ??= new OutputBuffer(this.#host, this.#site.partition));
-    this.#warn(droppedOutputWarning);
+    if (!this.#host.isOutputOptional) this.#warn(droppedOutputWarning);
     return undefined;
   }
 }
 
-export const droppedOutputWarning = "The job wrote output, which was not kept. Pass --output DIR to keep it.";
+const droppedOutputWarning = "The job wrote output, which was not kept. Pass --output DIR to keep it.";

@@ -23,7 +23,7 @@ export async function call<Value>(
     const ctx = new CallContext(host, site, extras);
     let value: Value;
     try {
-      if (tries === 1) host.injectFault?.(site);
+      if (tries === 1) host.beforeCall?.(site);
       value = await attempt(ctx, tries > 1);
     } catch (thrown) {
       if (thrown instanceof JobFailure) throw thrown;

@@ -26,6 +26,8 @@ export interface Host {
   readonly maxSupersteps: number;
   readonly files: ReadonlyMap<string, string>;
   readonly hasOutput: boolean;
+  /** True if output that is not kept needs no warning, as when it only repeats the result. */
+  readonly isOutputOptional?: boolean;
   log(level: LogLevel, message: string, site: CallSite): void;
   /** Stores output that is too large to ride the barrier. */
   store(bytes: Uint8Array): Promise<StoredBytes>;
@@ -33,6 +35,6 @@ export interface Host {
     index: number,
     countRows: (name: string, n: number) => void,
   ): Partition & { readonly recordsRead: number | undefined };
-  /** Runs before the first try of each call, and may throw or end the process. */
-  injectFault?(site: CallSite): void;
+  /** Runs before the first try of each call. To inject a fault it may throw, or end the process. */
+  beforeCall?(site: CallSite): void;
 }

@@ -5,6 +5,7 @@ import { encodeValue } from "../values/encode.js";
 import { toJson } from "../values/json.js";
 import { call } from "./call.js";
 import { combineAll } from "./combine-tree.js";
+import { decodeOwned } from "./decode-owned.js";
 import type { Host } from "./host.js";
 import { placedCombine } from "./iterative-partitions.js";
 import { checkHasRows } from "./load.js";
@@ -61,7 +62,7 @@ export class IterativeMaster implements MasterRole {
       { arrived, inPlace },
       async (ctx, isRepeat) => {
         if (isRepeat) this.live = decodeValue(before!) as Position;
-        const subtrees = parts.map((part) => ({ ...part, value: decodeValue(part.value, { share: !inPlace }) }));
+        const subtrees = parts.map((part) => ({ ...part, value: (inPlace ? decodeValue : decodeOwned)(part.value) }));
         const total = await combineAll(subtrees, host.partitions, placedCombine(job, superstep));
         const next = await job.update(total, this.live, ctx);
         return has(next, "result")

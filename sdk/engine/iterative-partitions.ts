@@ -1,7 +1,7 @@
 import type { IterativeJob } from "../iterative.js";
-import { decodeValue } from "../values/decode.js";
 import { encodeValue } from "../values/encode.js";
 import { call } from "./call.js";
+import { decodeOwned } from "./decode-owned.js";
 import { CombineTree } from "./combine-tree.js";
 import type { Host } from "./host.js";
 import { JobFailure } from "./job-failure.js";
@@ -30,7 +30,7 @@ export class IterativePartitions implements PartitionRole {
 
   async step(superstep: number, release: Uint8Array): Promise<Contribution> {
     const { job, host } = this;
-    const model = decodeValue(release, { share: true });
+    const model = decodeOwned(release);
     const tree = new CombineTree(host.partitions, placedCombine(job, superstep));
     const reports: Report[] = [];
     const encodedLeaves = new Map<number, Uint8Array>();
@@ -46,7 +46,7 @@ export class IterativePartitions implements PartitionRole {
         async (ctx) => encodeValue(await job.compute(data, model, ctx), "part"),
       );
       if (report) reports.push(report);
-      await tree.add({ first: index, count: 1, value: decodeValue(bytes, { share: true }) });
+      await tree.add({ first: index, count: 1, value: decodeOwned(bytes) });
       if (tree.subtrees.at(-1)!.count === 1) encodedLeaves.set(index, bytes);
       else for (const leaf of encodedLeaves.keys()) if (leaf >= tree.subtrees.at(-1)!.first) encodedLeaves.delete(leaf);
     }

@@ -1,0 +1,132 @@
+import { randomUUID } from "node:crypto";
+import { createReadStream } from "node:fs";
+import { access, link, mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { LockstepError } from "../errors.js";
+import type { Content, Storage } from "./storage.js";
+
+const partialPrefix = ".partial-";
+
+const errnoOf = (error: unknown): string | undefined =>
+  error instanceof Error && "syscall" in error ? (error as NodeJS.ErrnoException).code : undefined;
+
+async function syncFolder(path: string): Promise<void> {
+  const folder = await open(path, "r");
+  await folder.sync().finally(() => folder.close());
+}
+
+export class FolderStorage implements Storage {
+  /**
+   * @param marker A file that is always in the folder. Without it the folder counts as away, not as empty: that is
+   * how a mount point looks once its file system has gone.
+   */
+  constructor(
+    private readonly root: string,
+    private readonly marker?: string,
+  ) {}
+
+  read(key: string): Promise<Buffer | undefined> {
+    return this.unlessMissing(() => readFile(join(this.root, key)));
+  }
+
+  async has(key: string): Promise<boolean> {
+    return (await this.unlessMissing(() => access(join(this.root, key)).then(() => true))) ?? false;
+  }
+
+  async *stream(key: string): AsyncGenerator<Buffer> {
+    try {
+      yield* createReadStream(join(this.root, key), { highWaterMark: 1024 * 1024 }) as AsyncIterable<Buffer>;
+    } catch (error) {
+      await this.unlessMissing(() => Promise.reject(error as Error));
+      throw new LockstepError("not-found", `${join(this.root, key)} is missing.`);
+    }
+  }
+
+  write(key: string, content: Content): Promise<void> {
+    return this.place(key, content, rename);
+  }
+
+  create(key: string, content: Content): Promise<boolean> {
+    return this.place(key, content, (partial, path) =>
+      link(partial, path).then(
+        () => true,
+        (error: Error) => (errnoOf(error) === "EEXIST" ? false : Promise.reject(error)),
+      ),
+    );
+  }
+
+  async move(from: string, to: string): Promise<boolean> {
+    const [source, target] = [join(this.root, from), join(this.root, to)];
+    const moved = await this.unlessMissing(async () => {
+      await access(source);
+      await mkdir(dirname(target), { recursive: true });
+      await rename(source, target);
+      await syncFolder(dirname(target));
+      return true;
+    });
+    return moved ?? false;
+  }
+
+  async list(prefix: string): Promise<string[]> {
+    const names = (await this.unlessMissing(() => readdir(join(this.root, prefix)))) ?? [];
+    return names.filter((name) => !name.startsWith(partialPrefix)).sort();
+  }
+
+  remove(prefix: string): Promise<void> {
+    return this.guarded(async () => {
+      await this.checkPresent();
+      await rm(join(this.root, prefix), { recursive: true, force: true, maxRetries: 3 });
+    });
+  }
+
+  private place<Value>(
+    key: string,
+    content: Content,
+    publish: (partial: string, path: string) => Promise<Value>,
+  ): Promise<Value> {
+    const path = join(this.root, key);
+    const partial = join(dirname(path), partialPrefix + randomUUID());
+    return this.guarded(async () => {
+      await this.checkPresent();
+      const firstNewFolder = await mkdir(dirname(path), { recursive: true });
+      try {
+        const file = await open(partial, "wx");
+        await writeFile(file, content)
+          .then(() => file.sync())
+          .finally(() => file.close());
+        const published = await publish(partial, path);
+        await syncFolder(dirname(path));
+        if (firstNewFolder !== undefined) await syncFolder(dirname(firstNewFolder));
+        return published;
+      } finally {
+        await rm(partial, { force: true });
+      }
+    });
+  }
+
+  private async checkPresent(): Promise<void> {
+    if (this.marker !== undefined) await access(join(this.root, this.marker));
+  }
+
+  private unlessMissing<Value>(action: () => Promise<Value>): Promise<Value | undefined> {
+    return this.guarded(() =>
+      action().catch(async (error: unknown) => {
+        if (errnoOf(error) !== "ENOENT") throw error;
+        await this.checkPresent();
+        return undefined;
+      }),
+    );
+  }
+
+  private async guarded<Value>(action: () => Promise<Value>): Promise<Value> {
+    try {
+      return await action();
+    } catch (error) {
+      const errno = errnoOf(error);
+      if (errno === undefined) throw error;
+      const state = errno === "ENOSPC" || errno === "EDQUOT" ? "is full" : "cannot be used";
+      const cause = (error as Error).message.split(",")[0];
+      throw new LockstepError("unavailable", `The folder ${this.root} ${state} (${cause}).`, { cause: error });
+    }
+  }
+}

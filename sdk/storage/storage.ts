@@ -1,0 +1,23 @@
+export type Content = Uint8Array | string | AsyncIterable<Uint8Array | string>;
+
+/**
+ * Durable bytes under keys such as "jobs/a/final". Every method is safe to repeat, and rejects as "unavailable" while
+ * the storage is full or away.
+ */
+export interface Storage {
+  /** Undefined if there is no such key. */
+  read(key: string): Promise<Buffer | undefined>;
+  has(key: string): Promise<boolean>;
+  /** Rejects as "not-found" if there is no such key. */
+  stream(key: string): AsyncIterable<Buffer>;
+  /** Readers see the old content or the new, never a part of it. */
+  write(key: string, content: Content): Promise<void>;
+  /** As `write`, but it changes nothing and returns false if the key exists. */
+  create(key: string, content: Content): Promise<boolean>;
+  /** Returns false if there is no `from`. */
+  move(from: string, to: string): Promise<boolean>;
+  /** The names one level below a prefix, sorted. */
+  list(prefix: string): Promise<string[]>;
+  /** Removes a key and all that lies below it. */
+  remove(prefix: string): Promise<void>;
+}

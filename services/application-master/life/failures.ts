@@ -1,0 +1,85 @@
+import type { Exit } from "../../../proto/generated/index.js";
+import { limits } from "../../../sdk/limits.js";
+import { formatDuration, formatSize } from "../../common/wording.js";
+import { nameOf, partitionsNamed, whoIsMissing } from "./standing.js";
+import { dropMember, fail, membersOf, placeOf, type Effect, type JobLife, type Member } from "./state.js";
+
+const capitalised = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** Counts a failure of the job's own making, once for each epoch. `epochNumber` is 0 for one outside any. */
+export function countFailure(life: JobLife, epochNumber: number, cause: string, details: string, nowMs: number): void {
+  const { failures } = life;
+  if (epochNumber > 0 && epochNumber <= failures.epochNumber) return;
+  const count = failures.count + 1;
+  life.failures = {
+    count,
+    epochNumber: Math.max(epochNumber, failures.epochNumber),
+    cause,
+    retryAtMs: count === 1 ? nowMs : nowMs + 100 * 2 ** (count - 1),
+  };
+  if (count < limits.consecutiveFailures) return;
+  const where = life.reached < 0 ? "before its first superstep" : `in superstep ${life.reached}`;
+  fail(life, `The job failed ${count} times in a row ${where}. ${cause}${details}`);
+}
+
+export function lose(life: JobLife, member: Member, what: string): Effect[] {
+  return dropMember(life, member, `${capitalised(nameOf(member))} ${what}.`);
+}
+
+export function noteExit(life: JobLife, member: Member, exit: Exit, nowMs: number): Effect[] {
+  const { memoryBytes } = life.options.spec;
+  const who = capitalised(nameOf(member));
+  const partitions = placeOf(life, member.id) ?? member.partitions;
+  const held = partitions.length > 0 ? `, which held ${partitionsNamed(partitions)},` : "";
+  const cause = `${who}${held} ${exit.cause}.`;
+  if (exit.blame === "BLAME_REQUEST") fail(life, `${who} ${exit.cause}.`);
+  if (exit.blame === "BLAME_JOB") {
+    const limit = memoryBytes > 0 ? ` Its memory limit was ${formatSize(memoryBytes)}.` : " It had no memory limit.";
+    const lines = exit.lastLogLines.map((line) => `\n    ${line}`).join("");
+    countFailure(life, member.epochNumber, cause, limit + (lines && ` Its last log lines:${lines}`), nowMs);
+  }
+  return dropMember(life, member, cause);
+}
+
+/** Replaces containers that are silent, or that cannot reach the barrier. */
+export function expireMembers(life: JobLife, isStoreAway: boolean, nowMs: number): Effect[] {
+  const { leaseMs } = life.options;
+  return membersOf(life, ({ grant }) => grant === "granted").flatMap((member) => {
+    if (isStoreAway) {
+      // A container finds its application-master through the store, so its silence proves nothing now.
+      member.dueAtMs = Math.max(member.dueAtMs, nowMs + leaseMs);
+      member.cutOffSinceMs = undefined;
+    }
+    if (nowMs > member.dueAtMs) return lose(life, member, "was silent for too long");
+    return nowMs - (member.cutOffSinceMs ?? nowMs) > leaseMs
+      ? lose(life, member, "could not reach the sync-barrier")
+      : [];
+  });
+}
+
+export function checkSuperstepTimeout(life: JobLife): void {
+  const { epoch } = life;
+  const timeoutMs = life.options.spec.superstepTimeoutMs;
+  if (!epoch?.status || timeoutMs === 0) return;
+  const { superstep, waitedMs, missing } = epoch.status;
+  // A master that gives a reason is past its update, and waits for storage.
+  const isStoring = missing.length === 0 && Boolean(life.members.get(epoch.record.master)?.report?.reason);
+  if (superstep < 0 || waitedMs <= timeoutMs || isStoring) return;
+  fail(
+    life,
+    `Superstep ${superstep} passed its ${formatDuration(timeoutMs)} deadline waiting for ${whoIsMissing(life, epoch)}. ` +
+      "Raise --superstep-timeout if this is expected.",
+  );
+}
+
+export function failByTimeout(life: JobLife, reason: string): void {
+  const { epoch } = life;
+  const superstep = epoch?.status?.superstep ?? -1;
+  const where = epoch?.status
+    ? ` ${superstep < 0 ? "while loading" : `in superstep ${superstep}`}, waiting for ${whoIsMissing(life, epoch)}.`
+    : `. ${reason}`;
+  fail(
+    life,
+    `The job passed its ${formatDuration(life.options.spec.timeoutMs)} deadline${where} Raise --timeout if this is expected.`,
+  );
+}

@@ -1,0 +1,158 @@
+import type { AllocateResponse, AttachRequest, Epoch, OpenEpochResponse } from "../../../proto/generated/index.js";
+import { giveBack, noteBarrierStatus, openEpoch, pauseToResize, taskFor } from "./epochs.js";
+import { countFailure, expireMembers, failByTimeout, lose, noteExit } from "./failures.js";
+import { demandOf, resize } from "./sizing.js";
+import { standingOf } from "./standing.js";
+import { addMember, endEpoch, fail, type Effect, type JobLife, type LifeOptions } from "./state.js";
+
+export type Event =
+  | { kind: "resource-manager-connected" }
+  | { kind: "resource-manager-away" }
+  | { kind: "allocation"; allocation: AllocateResponse }
+  /** `isFirst` on a new stream. */
+  | { kind: "report"; container: string; report: AttachRequest; isFirst: boolean }
+  | { kind: "barrier-status"; epochId: string; status: OpenEpochResponse }
+  /** The epoch has not opened yet, and is being tried again. */
+  | { kind: "barrier-obstacle"; epochId: string; cause: string }
+  | { kind: "barrier-lost"; epochId: string; cause: string }
+  | { kind: "tick"; unixMs: number; isStoreAway: boolean };
+
+/** `stored` is the epoch that an earlier owner left. Its containers go on in it, if its barrier is still there. */
+export function adoptJob(options: LifeOptions, stored: Epoch | undefined, nowMs: number): [JobLife, Effect[]] {
+  const life: JobLife = {
+    options,
+    members: new Map(),
+    named: 0,
+    epoch: stored && { record: stored, status: undefined, obstacle: "", isPausing: false },
+    epochs: stored?.number ?? 0,
+    reached: -1,
+    progress: null,
+    failures: { count: 0, epochNumber: 0, cause: "", retryAtMs: 0 },
+    isPreempted: false,
+    market: undefined,
+    resourceManagerAwaySinceMs: nowMs,
+    ending: undefined,
+    told: { demand: "", standing: "" },
+  };
+  for (const { containerId } of stored?.placements ?? [])
+    addMember(life, containerId, "granted", nowMs + options.leaseMs);
+  return [life, stored ? [{ kind: "open-epoch", epoch: stored, follow: true }] : []];
+}
+
+export function step(life: JobLife, event: Event, nowMs: number): Effect[] {
+  if (life.ending) return [];
+  const effects = apply(life, event, nowMs);
+  if (life.ending) return [...effects, { kind: "finish", ending: life.ending, standing: standingOf(life, nowMs) }];
+  effects.push(...giveBack(life));
+  if (life.market) resize(life);
+  effects.push(...(life.epoch ? pauseToResize(life) : openEpoch(life, nowMs)));
+  return [...effects, ...tell(life, nowMs)];
+}
+
+function apply(life: JobLife, event: Event, nowMs: number): Effect[] {
+  if ("epochId" in event && event.epochId !== life.epoch?.record.id) return [];
+  switch (event.kind) {
+    case "resource-manager-connected":
+      life.told.demand = life.told.standing = "";
+      return [];
+    case "resource-manager-away":
+      life.resourceManagerAwaySinceMs ??= nowMs;
+      return [];
+    case "allocation":
+      return noteAllocation(life, event.allocation, nowMs);
+    case "report":
+      return noteReport(life, event.container, event.report, event.isFirst, nowMs);
+    case "barrier-status":
+      return noteBarrierStatus(life, event.status, nowMs);
+    case "barrier-obstacle":
+      life.epoch!.obstacle = event.cause;
+      return [];
+    case "barrier-lost":
+      return endEpoch(life, event.cause);
+    case "tick": {
+      const { spec, submittedAtMs } = life.options;
+      const isOverdue = spec.timeoutMs > 0 && event.unixMs > submittedAtMs + spec.timeoutMs;
+      if (isOverdue) failByTimeout(life, standingOf(life, nowMs).reason);
+      return expireMembers(life, event.isStoreAway, nowMs);
+    }
+  }
+}
+
+function noteAllocation(life: JobLife, { containers, largest, reason }: AllocateResponse, nowMs: number): Effect[] {
+  // The first answer comes before any demand, and lists what an earlier owner had.
+  if (!life.market) {
+    for (const { containerId } of containers)
+      if (!life.members.has(containerId)) addMember(life, containerId, "waiting", Infinity);
+  }
+  life.market = { largest, reason };
+  life.resourceManagerAwaySinceMs = undefined;
+  return containers.flatMap(({ containerId, state, worker, exit, reclaimedFor }) => {
+    const member = life.members.get(containerId);
+    if (!member) return [];
+    member.worker = worker || member.worker;
+    if (state === "GRANT_STATE_EXITED") return noteExit(life, member, exit!, nowMs);
+    if (state === "GRANT_STATE_LOST") {
+      return lose(life, member, reclaimedFor ? `was taken back for ${reclaimedFor}` : "was lost with its worker");
+    }
+    member.reclaimedFor = reclaimedFor;
+    if (member.grant === "granted") return [];
+    member.grant = state === "GRANT_STATE_GRANTED" ? "granted" : "waiting";
+    member.dueAtMs = nowMs + life.options.launchTimeoutMs;
+    return [];
+  });
+}
+
+function noteReport(
+  life: JobLife,
+  container: string,
+  report: AttachRequest,
+  isFirst: boolean,
+  nowMs: number,
+): Effect[] {
+  // Until the resource-manager has answered, a stranger may be a container that the stored epoch is too old to name.
+  const member = life.members.get(container) ?? (life.market ? undefined : addMember(life, container, "granted", 0));
+  if (!member) return [{ kind: "dismiss", container, reason: "The job has gone on without it." }];
+  member.grant = "granted";
+  member.report = report;
+  if (isFirst) member.partitions = report.partitions;
+  member.dueAtMs = nowMs + life.options.leaseMs;
+  member.epochNumber = report.epochNumber || member.epochNumber;
+
+  const current = life.epoch?.record;
+  const isAhead = report.epochNumber >= (current?.number ?? 0) && report.epochId !== current?.id;
+  life.epochs = Math.max(life.epochs, report.epochNumber);
+  // A container takes no epoch that is not numbered above its own.
+  if (current && isAhead) return endEpoch(life, "The store has rolled back to an earlier epoch.");
+  if (!current || report.epochId !== current.id) return isFirst ? taskFor(life, member) : [];
+
+  if (container === current.master && report.progress) life.progress = report.progress;
+  switch (report.outcome) {
+    case undefined:
+      return isFirst ? taskFor(life, member) : [];
+    case "succeeded":
+      life.ending = { state: "JOB_STATE_SUCCEEDED", epochId: current.id };
+      return [];
+    case "failed":
+      fail(life, report.failed!);
+      return [];
+    case "retry":
+      countFailure(life, current.number, report.retry!, "", nowMs);
+      return endEpoch(life, report.retry!);
+    case "broken":
+      return endEpoch(life, report.broken!);
+    case "paused":
+      return endEpoch(life, "The job is changing its size.");
+  }
+}
+
+/** Tells the resource-manager what has changed. */
+function tell(life: JobLife, nowMs: number): Effect[] {
+  const isNews = (topic: "demand" | "standing", value: object): boolean =>
+    life.told[topic] !== (life.told[topic] = JSON.stringify(value));
+  const effects: Effect[] = [];
+  const demand = life.market && demandOf(life);
+  if (demand && isNews("demand", demand)) effects.push({ kind: "demand", demand });
+  const standing = standingOf(life, nowMs);
+  if (isNews("standing", standing)) effects.push({ kind: "standing", standing });
+  return effects;
+}

@@ -1,0 +1,128 @@
+import type {
+  AttachRequest,
+  Demand,
+  Epoch,
+  JobSpec,
+  OpenEpochResponse,
+  Progress,
+  Resources,
+  Standing,
+} from "../../../proto/generated/index.js";
+
+export interface LifeOptions {
+  readonly spec: JobSpec;
+  /** Unix time. */
+  readonly submittedAtMs: number;
+  readonly leaseMs: number;
+  /** How long a granted container may take to attach. */
+  readonly launchTimeoutMs: number;
+  /** A short random text, which keeps the names of containers and epochs from being used twice. */
+  readonly nonce: () => string;
+}
+
+/** A container that the job has or wants. */
+export interface Member {
+  readonly id: string;
+  /** "asked" until the resource-manager has answered. */
+  grant: "asked" | "waiting" | "granted";
+  worker: string;
+  reclaimedFor: string;
+  /** It is lost unless it has been heard by then. */
+  dueAtMs: number;
+  /** Its latest. */
+  report: AttachRequest | undefined;
+  /** What it holds, or will once its latest task reaches it. */
+  partitions: readonly number[];
+  /** The number of the latest epoch that it has worked in, or 0. */
+  epochNumber: number;
+  /** Since when the barrier has had no stream from it. */
+  cutOffSinceMs: number | undefined;
+}
+
+export interface CurrentEpoch {
+  record: Epoch;
+  /** Undefined until the sync-barrier has opened it. */
+  status: OpenEpochResponse | undefined;
+  /** Why it has not opened yet. */
+  obstacle: string;
+  isPausing: boolean;
+}
+
+/** A job from its adoption to its end. It is a pure state machine: time comes in as an argument, and effects go out. */
+export interface JobLife {
+  readonly options: LifeOptions;
+  readonly members: Map<string, Member>;
+  /** How many containers have been named. */
+  named: number;
+  /** Undefined between epochs. */
+  epoch: CurrentEpoch | undefined;
+  /** The highest number of an epoch that is known to have opened. */
+  epochs: number;
+  /** The highest superstep that is known to have started, or -1. */
+  reached: number;
+  progress: Progress | null;
+  /** Crashes in a row with no new superstep reached. Those of one epoch count once. */
+  failures: { count: number; epochNumber: number; cause: string; retryAtMs: number };
+  /** True from giving back all containers until it has some again. */
+  isPreempted: boolean;
+  /** What the resource-manager last said. Undefined until it has said which containers the job has. */
+  market: { largest: Resources | null; reason: string } | undefined;
+  resourceManagerAwaySinceMs: number | undefined;
+  ending: Ending | undefined;
+  /** What the resource-manager was last told, as JSON. */
+  readonly told: { demand: string; standing: string };
+}
+
+export type Ending = { state: "JOB_STATE_SUCCEEDED"; epochId: string } | { state: "JOB_STATE_FAILED"; error: string };
+
+export type Effect =
+  | { kind: "demand"; demand: Demand }
+  | { kind: "standing"; standing: Standing }
+  /** Any earlier epoch is no longer followed. */
+  | { kind: "open-epoch"; epoch: Epoch; follow: boolean }
+  | { kind: "task"; container: string; epoch: Epoch; reached: number; shouldPause: boolean }
+  | { kind: "dismiss"; container: string; reason: string }
+  | { kind: "epoch-ended"; epoch: Epoch; cause: string }
+  | { kind: "finish"; ending: Ending; standing: Standing };
+
+export function addMember(life: JobLife, id: string, grant: Member["grant"], dueAtMs: number): Member {
+  const member = {
+    id,
+    grant,
+    worker: "",
+    reclaimedFor: "",
+    dueAtMs,
+    report: undefined,
+    partitions: [],
+    epochNumber: 0,
+    cutOffSinceMs: undefined,
+  };
+  life.members.set(id, member);
+  life.named = Math.max(life.named, parseInt(id) || 0);
+  return member;
+}
+
+export const membersOf = (life: JobLife, test: (member: Member) => boolean): Member[] =>
+  [...life.members.values()].filter(test);
+
+export const isUsable = (member: Member): boolean => member.grant === "granted" && member.reclaimedFor === "";
+
+/** A container's partitions in the current epoch; undefined if it has no place there. */
+export const placeOf = (life: JobLife, container: string): number[] | undefined =>
+  life.epoch?.record.placements.find(({ containerId }) => containerId === container)?.partitions;
+
+export function endEpoch(life: JobLife, cause: string): Effect[] {
+  const { epoch } = life;
+  life.epoch = undefined;
+  return epoch ? [{ kind: "epoch-ended", epoch: epoch.record, cause }] : [];
+}
+
+export function dropMember(life: JobLife, member: Member, cause: string): Effect[] {
+  life.members.delete(member.id);
+  const ended = placeOf(life, member.id) ? endEpoch(life, cause) : [];
+  return [{ kind: "dismiss", container: member.id, reason: cause }, ...ended];
+}
+
+export function fail(life: JobLife, error: string): void {
+  life.ending ??= { state: "JOB_STATE_FAILED", error };
+}

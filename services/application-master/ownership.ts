@@ -1,0 +1,81 @@
+import type { Storage } from "../../sdk/storage/storage.js";
+import { coalesce } from "../common/coalesce.js";
+import { warnSparingly } from "../common/logging.js";
+import { keys, znodes as paths } from "../common/paths.js";
+import { readSubmission, records } from "../common/records.js";
+import { childScope, onAbort } from "../common/scope.js";
+import type { ZnodeClient } from "../common/znode-client.js";
+import { JobDriver, type DriverContext } from "./job-driver.js";
+
+interface Candidate {
+  readonly scope: AbortController;
+  readonly reconcile: () => void;
+  driving?: AbortController;
+}
+
+/** For the length of one tenure, claims every job that has no owner, and keeps a driver in `drivers` for each. */
+export function ownJobs(
+  context: DriverContext,
+  znodes: ZnodeClient,
+  storage: Storage,
+  drivers: Map<string, JobDriver>,
+): void {
+  const { tenure, log } = context;
+  const candidates = new Map<string, Candidate>();
+
+  async function reconcile(jobId: string): Promise<void> {
+    const candidate = candidates.get(jobId)!;
+    if (!(await tenure.claim(paths.owner(jobId)))) {
+      candidate.driving?.abort();
+      candidate.driving = undefined;
+      return;
+    }
+    if (candidate.driving) return;
+    const [submission, stored] = await Promise.all([readSubmission(storage, jobId), znodes.get(paths.epoch(jobId))]);
+    const epoch = stored && records.epoch.decode(stored.data);
+    if (candidate.scope.signal.aborted) return;
+    const driving = childScope(candidate.scope.signal);
+    drivers.set(jobId, new JobDriver(context, submission, epoch, driving.signal));
+    candidate.driving = driving;
+    onAbort(driving.signal, () => drivers.delete(jobId));
+  }
+
+  function consider(jobId: string): void {
+    if (!candidates.has(jobId)) {
+      const scope = childScope(tenure.signal);
+      const failed = warnSparingly(log.child({ jobId }));
+      candidates.set(jobId, { scope, reconcile: coalesce(scope.signal, () => reconcile(jobId), failed) });
+      onAbort(scope.signal, () => candidates.delete(jobId));
+    }
+    candidates.get(jobId)?.reconcile();
+  }
+
+  // A job that a roll-back has removed is put back by the resource-manager, so only the record of its end counts.
+  async function dropIfEnded(jobId: string): Promise<void> {
+    if (await storage.has(keys.final(jobId))) candidates.get(jobId)?.scope.abort();
+  }
+
+  const readAll = coalesce(
+    tenure.signal,
+    async () => {
+      const present = new Set(await znodes.children(paths.jobs));
+      present.forEach(consider);
+      for (const jobId of candidates.keys()) if (!present.has(jobId)) await dropIfEnded(jobId);
+    },
+    warnSparingly(log),
+  );
+
+  znodes.watch(
+    { path: paths.jobs, depth: 2 },
+    tenure.signal,
+    ({ kind, path }) => {
+      const [, , jobId] = path.split("/");
+      if (kind === "CHANGE_KIND_RESET") readAll();
+      else if (jobId === undefined) return;
+      else if (path === paths.job(jobId) && kind === "CHANGE_KIND_DELETED") candidates.get(jobId)?.scope.abort();
+      else if (path === paths.job(jobId)) consider(jobId);
+      else if (path === paths.owner(jobId) && kind === "CHANGE_KIND_DELETED") candidates.get(jobId)?.reconcile();
+    },
+    warnSparingly(log),
+  );
+}

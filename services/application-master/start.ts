@@ -1,0 +1,45 @@
+import { taskService } from "../../proto/schema.js";
+import { limits } from "../../sdk/limits.js";
+import { Link } from "../../sdk/rpc/link.js";
+import { openStorage } from "../../sdk/storage/open-storage.js";
+import { holdLease } from "../common/lease.js";
+import { startService, type Service, type ServiceOptions } from "../common/service.js";
+import { ZnodeClient } from "../common/znode-client.js";
+import { notOwned, type JobDriver } from "./job-driver.js";
+import { ownJobs } from "./ownership.js";
+
+export interface ApplicationMasterOptions extends ServiceOptions {
+  readonly storage: string;
+  readonly syncBarriers: readonly string[];
+  readonly resourceManagers: readonly string[];
+}
+
+export function startApplicationMaster(options: ApplicationMasterOptions): Promise<Service> {
+  const { serviceToken: token, leaseMs, log } = options;
+  return startService(options, limits.internalMessageBytes, ({ server, address, signal }) => {
+    const znodes = new ZnodeClient({ addresses: options.syncBarriers, token, leaseMs });
+    const syncBarrier = new Link({ peer: "the sync-barrier", addresses: options.syncBarriers, token, leaseMs });
+    const resourceManager = new Link({
+      peer: "the resource-manager",
+      addresses: options.resourceManagers,
+      token,
+      leaseMs,
+    });
+    const storage = openStorage(options.storage);
+    const drivers = new Map<string, JobDriver>();
+
+    server.session(taskService.Attach, "container", (stream) => {
+      const driver = drivers.get(stream.caller.jobId);
+      if (!driver) throw notOwned(stream.caller.jobId);
+      return driver.attach(stream);
+    });
+
+    const held = holdLease({ znodes, address, leaseMs, log }, signal, (tenure) =>
+      ownJobs({ ...options, resourceManager, syncBarrier, tenure }, znodes, storage, drivers),
+    );
+    return async () => {
+      await held;
+      for (const link of [znodes, syncBarrier, resourceManager]) link.close();
+    };
+  });
+}

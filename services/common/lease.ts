@@ -1,0 +1,72 @@
+import { randomUUID } from "node:crypto";
+import type { Logger } from "pino";
+import { keepRunning, pause } from "../../sdk/rpc/retry.js";
+import { heartbeatMs } from "./clock.js";
+import { warnSparingly } from "./logging.js";
+import { records } from "./records.js";
+import { childScope } from "./scope.js";
+import type { ZnodeClient } from "./znode-client.js";
+
+/** The time for which a replica holds one lease. */
+export interface Tenure {
+  readonly lease: string;
+  /** Aborts once the store says that the lease has ended. A store that is merely away does not end it. */
+  readonly signal: AbortSignal;
+  /** True while renewals go unanswered. */
+  isStoreAway(): boolean;
+  /** Takes the ephemeral node at `path` if it is free, and says whether this tenure holds it. */
+  claim(path: string): Promise<boolean>;
+}
+
+export interface LeaseOptions {
+  readonly znodes: ZnodeClient;
+  /** This replica's advertised address. */
+  readonly address: string;
+  readonly leaseMs: number;
+  readonly log: Logger;
+}
+
+async function claim({ znodes, address }: LeaseOptions, lease: string, path: string): Promise<boolean> {
+  const data = records.holder.encode({ address, lease });
+  const { refusal } = await znodes.transact([{ kind: "OPERATION_KIND_CREATE", path, data, lease }], lease);
+  if (refusal !== "node-exists") return refusal === "";
+  const held = await znodes.get(path);
+  if (held?.lease === lease) return true;
+  // Only one process can listen at an address, so this holder is dead and its lease need not be waited out.
+  if (held && records.holder.decode(held.data).address === address) await znodes.revokeLease(held.lease);
+  // The node's deletion reaches the caller's watch, which then claims again.
+  return false;
+}
+
+/** Holds a lease, and takes a new one whenever it is lost, until `signal` aborts. Resolves once it is given up. */
+export async function holdLease(
+  options: LeaseOptions,
+  signal: AbortSignal,
+  begin: (tenure: Tenure) => void,
+): Promise<void> {
+  const { znodes, leaseMs, log } = options;
+  const warn = warnSparingly(log);
+  let held: { lease: string; scope: AbortController } | undefined;
+  let renewedAt = 0;
+  const isStoreAway = (): boolean => performance.now() - renewedAt > 2 * heartbeatMs(leaseMs);
+
+  const renewOrGrant = async (): Promise<void> => {
+    if (held === undefined) {
+      const lease = randomUUID();
+      await znodes.grantLease(lease, leaseMs);
+      held = { lease, scope: childScope(signal) };
+      begin({ lease, signal: held.scope.signal, isStoreAway, claim: (path) => claim(options, lease, path) });
+    } else if (!(await znodes.renewLease(held.lease, leaseMs / 3))) {
+      log.warn("The lease has ended. Taking a new one.");
+      held.scope.abort();
+      held = undefined;
+      return;
+    }
+    renewedAt = performance.now();
+    await pause(heartbeatMs(leaseMs), signal);
+  };
+
+  await keepRunning(signal, renewOrGrant, warn);
+  // Another replica can take over at once. If the store is away, it waits for the lease to run out instead.
+  if (held) await znodes.revokeLease(held.lease).catch(() => undefined);
+}

@@ -1,0 +1,33 @@
+/** Where things lie in storage. docs/architecture.md describes the layout. */
+export const keys = {
+  upload: (id: string): string => `uploads/${id}`,
+  /** One empty file for each job that has not been wound up, so that a restart need not read every job. */
+  active: (jobId = ""): string => `active/${jobId}`,
+  job: (jobId: string): string => `jobs/${jobId}`,
+  submission: (jobId: string): string => `jobs/${jobId}/submission`,
+  final: (jobId: string): string => `jobs/${jobId}/final`,
+  result: (jobId: string): string => `jobs/${jobId}/result.json`,
+  /** All that containers write. It goes when the job succeeds, and otherwise stays for `resume`. */
+  work: (jobId = ""): string => `work/${jobId}`,
+  epoch: (jobId: string, epochId: string): string => `work/${jobId}/${epochId}`,
+  stagedResult: (jobId: string, epochId: string): string => `work/${jobId}/${epochId}/result.json`,
+  /** Copies of commit records, written only once the sync-barrier has accepted them. */
+  commits: (jobId: string): string => `work/${jobId}/commits`,
+};
+
+export const znodes = {
+  /** The resource-manager that leads. */
+  leader: "/leader",
+  /** The workers that a new leader waits for. */
+  workers: "/workers",
+  jobs: "/jobs",
+  job: (jobId: string): string => `/jobs/${jobId}`,
+  owner: (jobId: string): string => `/jobs/${jobId}/owner`,
+  /** Holds the current epoch's id, which every commit checks. Its children lie below the depth that owners watch. */
+  fence: (jobId: string): string => `/jobs/${jobId}/barrier`,
+  epoch: (jobId: string): string => `/jobs/${jobId}/barrier/epoch`,
+  commit: (jobId: string): string => `/jobs/${jobId}/barrier/commit`,
+};
+
+/** Ids and names that are safe as one step of a path. */
+export const namePattern = /^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$/;

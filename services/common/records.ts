@@ -1,0 +1,67 @@
+import { createHash } from "node:crypto";
+import type * as Proto from "../../proto/generated/index.js";
+import { messageType } from "../../proto/schema.js";
+import { LockstepError } from "../../sdk/errors.js";
+import type { Storage } from "../../sdk/storage/storage.js";
+import { keys } from "./paths.js";
+
+const formatVersion = 1;
+const checksumBytes = 8;
+
+const checksum = (bytes: Uint8Array): Buffer => createHash("sha256").update(bytes).digest().subarray(0, checksumBytes);
+
+export interface RecordCodec<Init, Message> {
+  encode(record: Init): Buffer;
+  /** Rejects bytes that are damaged, or that a newer Lockstep wrote. */
+  decode(bytes: Buffer): Message;
+}
+
+/** A stored record is its protobuf encoding, followed by the first 8 bytes of that encoding's SHA-256. */
+function codec<Init, Message extends { formatVersion: number }>(name: string): RecordCodec<Init, Message> {
+  const type = messageType<Init, Message>(name);
+  return {
+    encode(record) {
+      const body = type.serialize({ ...record, formatVersion });
+      return Buffer.concat([body, checksum(body)]);
+    },
+    decode(bytes) {
+      const body = bytes.subarray(0, -checksumBytes);
+      if (!checksum(body).equals(bytes.subarray(-checksumBytes))) {
+        throw new LockstepError("damaged", `A stored ${name} record is damaged.`);
+      }
+      const record = type.deserialize(body);
+      if (record.formatVersion <= formatVersion) return record;
+      throw new LockstepError(
+        "conflict",
+        `A stored ${name} record has format ${record.formatVersion}, and this Lockstep reads up to ${formatVersion}. Upgrade it.`,
+      );
+    },
+  };
+}
+
+/** A submission that was accepted, and so has its spec. */
+export type Submission = Proto.Submission & { spec: Proto.JobSpec };
+
+export const records = {
+  submission: codec<Proto.SubmissionInit, Submission>("Submission"),
+  final: codec<Proto.FinalRecordInit, Proto.FinalRecord & { job: Proto.Job }>("FinalRecord"),
+  commit: codec<Proto.CommitInit, Proto.Commit & { progress: Proto.Progress }>("Commit"),
+  segment: codec<Proto.OutputSegmentInit, Proto.OutputSegment>("OutputSegment"),
+  epoch: codec<Proto.EpochInit, Proto.Epoch>("Epoch"),
+  roster: codec<Proto.RosterInit, Proto.Roster>("Roster"),
+  holder: codec<Proto.HolderInit, Proto.Holder>("Holder"),
+};
+
+export type FinalRecord = ReturnType<typeof records.final.decode>;
+export type Commit = ReturnType<typeof records.commit.decode>;
+
+export async function readSubmission(storage: Storage, jobId: string): Promise<Submission> {
+  const bytes = await storage.read(keys.submission(jobId));
+  if (bytes === undefined) throw new LockstepError("not-found", `There is no job ${jobId}.`);
+  return records.submission.decode(bytes);
+}
+
+export async function readFinal(storage: Storage, jobId: string): Promise<FinalRecord | undefined> {
+  const bytes = await storage.read(keys.final(jobId));
+  return bytes && records.final.decode(bytes);
+}

@@ -1,0 +1,167 @@
+import * as grpc from "@grpc/grpc-js";
+import type { MethodDefinition } from "@grpc/proto-loader";
+import { once, type EventEmitter } from "node:events";
+import type { Logger } from "pino";
+import { LockstepError, messageOf } from "../../sdk/errors.js";
+import { channelOptions } from "../../sdk/rpc/channel-options.js";
+import { toStatus } from "../../sdk/rpc/status.js";
+import { identify, type Caller, type Tokens } from "./tokens.js";
+
+/** A method that takes `Request` and gives `Response`, seen from the server. */
+type Method<Request, Response> = MethodDefinition<never, Response, Request, unknown>;
+
+export interface Call<Kind extends Caller["kind"]> {
+  readonly caller: Extract<Caller, { kind: Kind }>;
+  /** Aborts when the call is over, for whatever reason. */
+  readonly signal: AbortSignal;
+  header(name: string): string | undefined;
+}
+
+export interface Session<Kind extends Caller["kind"], Response> extends Call<Kind> {
+  readonly send: (response: Response) => void;
+  readonly end: (error: unknown) => void;
+}
+
+export interface RpcServerOptions {
+  readonly tokens: Tokens;
+  readonly leaseMs: number;
+  readonly maxMessageBytes: number;
+  readonly log: Logger;
+}
+
+type RawCall = Pick<grpc.ServerUnaryCall<unknown, unknown>, "metadata" | "getPath"> & EventEmitter;
+
+/** A gRPC server on which every method checks its caller's token, and every error becomes a status. */
+export class RpcServer {
+  readonly raw: grpc.Server;
+
+  constructor(private readonly options: RpcServerOptions) {
+    this.raw = new grpc.Server(channelOptions(options.leaseMs, options.maxMessageBytes));
+  }
+
+  /** Returns the port, which the system picks if the address ends in 0. */
+  listen(address: string): Promise<number> {
+    return new Promise((resolve, reject) =>
+      this.raw.bindAsync(address, grpc.ServerCredentials.createInsecure(), (error, port) =>
+        error ? reject(new LockstepError("invalid", `Cannot listen on ${address}: ${error.message}`)) : resolve(port),
+      ),
+    );
+  }
+
+  close(): void {
+    this.raw.forceShutdown();
+  }
+
+  unary<Request, Response, Kind extends Caller["kind"]>(
+    method: Method<Request, Response>,
+    allowed: Kind,
+    handle: (request: Request, call: Call<Kind>) => NoInfer<Response> | Promise<NoInfer<Response>>,
+  ): void {
+    this.add(method, (raw: grpc.ServerUnaryCall<Request, Response>, respond: grpc.sendUnaryData<Response>) =>
+      this.respond(raw, respond, async () => handle(raw.request, this.admit(raw, allowed))),
+    );
+  }
+
+  upload<Request, Response, Kind extends Caller["kind"]>(
+    method: Method<Request, Response>,
+    allowed: Kind,
+    handle: (requests: AsyncIterable<Request>, call: Call<Kind>) => Promise<NoInfer<Response>>,
+  ): void {
+    this.add(method, (raw: grpc.ServerReadableStream<Request, Response>, respond: grpc.sendUnaryData<Response>) =>
+      this.respond(raw, respond, async () => handle(raw, this.admit(raw, allowed))),
+    );
+  }
+
+  /** The generator is not asked for more while the client is behind. */
+  stream<Request, Response, Kind extends Caller["kind"]>(
+    method: Method<Request, Response>,
+    allowed: Kind,
+    handle: (request: Request, call: Call<Kind>) => AsyncIterable<NoInfer<Response>>,
+  ): void {
+    const pump = async (raw: grpc.ServerWritableStream<Request, Response>): Promise<void> => {
+      const call = this.admit(raw, allowed);
+      try {
+        for await (const response of handle(raw.request, call)) {
+          if (!raw.write(response)) await once(raw, "drain", { signal: call.signal });
+        }
+      } catch (error) {
+        if (!call.signal.aborted) throw error;
+      }
+      raw.end();
+    };
+    this.add(method, (raw: grpc.ServerWritableStream<Request, Response>) => {
+      pump(raw).catch((error: unknown) => this.fail(raw, error));
+    });
+  }
+
+  /** A long-lived two-way stream. `open` returns the function that takes its messages, which may throw to end it. */
+  session<Request, Response, Kind extends Caller["kind"]>(
+    method: Method<Request, Response>,
+    allowed: Kind,
+    open: (session: Session<Kind, NoInfer<Response>>) => (request: Request) => void,
+  ): void {
+    this.add(method, (raw: grpc.ServerDuplexStream<Request, Response>) => {
+      const over = new AbortController();
+      const end = (error: unknown): void => {
+        if (over.signal.aborted) return;
+        this.fail(raw, error);
+        over.abort();
+      };
+      try {
+        const send = (response: Response): void => void (over.signal.aborted || raw.write(response));
+        const receive = open({ ...this.admit(raw, allowed, over), send, end });
+        raw.on("end", () => end(new LockstepError("unavailable", "The client closed the stream.")));
+        raw.on("data", (request: Request) => {
+          try {
+            if (!over.signal.aborted) receive(request);
+          } catch (error) {
+            end(error);
+          }
+        });
+      } catch (error) {
+        end(error);
+      }
+    });
+  }
+
+  private add<Request, Response>(method: Method<Request, Response>, handler: grpc.UntypedHandleCall): void {
+    this.raw.addService({ method: method as unknown as grpc.MethodDefinition<unknown, unknown> }, { method: handler });
+  }
+
+  private admit<Kind extends Caller["kind"]>(raw: RawCall, allowed: Kind, over = new AbortController()): Call<Kind> {
+    const header = (name: string): string | undefined => raw.metadata.get(name)[0]?.toString();
+    const token = /^Bearer +(\S+)$/i.exec(header("authorization") ?? "")?.[1];
+    if (token === undefined) {
+      throw new LockstepError("unauthenticated", 'The call has no token. Send "authorization: Bearer TOKEN".');
+    }
+    const caller = identify(token, this.options.tokens);
+    if (caller === undefined) throw new LockstepError("unauthenticated", "The token is wrong.");
+    if (caller.kind !== allowed) {
+      throw new LockstepError("forbidden", `${raw.getPath()} takes a ${allowed} token, not a ${caller.kind} token.`);
+    }
+    raw.once("cancelled", () => over.abort());
+    return { caller: caller as Call<Kind>["caller"], signal: over.signal, header };
+  }
+
+  private respond<Response>(
+    raw: RawCall,
+    respond: grpc.sendUnaryData<Response>,
+    handle: () => Promise<Response>,
+  ): void {
+    handle().then(
+      (response) => respond(null, response),
+      (error: unknown) => respond(this.statusOf(raw, error)),
+    );
+  }
+
+  private fail(raw: RawCall, error: unknown): void {
+    raw.emit("error", this.statusOf(raw, error));
+  }
+
+  private statusOf(raw: RawCall, error: unknown): ReturnType<typeof toStatus> {
+    if (!(error instanceof LockstepError)) {
+      this.options.log.error({ err: error, method: raw.getPath() }, `A call failed: ${messageOf(error)}`);
+    }
+    return toStatus(error);
+  }
+}

@@ -1,0 +1,35 @@
+import { randomBytes } from "node:crypto";
+
+/** A span's identity, as W3C Trace Context writes it: `00-<trace id>-<span id>-<flags>`. */
+export type Traceparent = string;
+
+export const isTraceparent = (text: string): boolean =>
+  /^00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}$/.test(text);
+
+export const traceIdOf = (span: Traceparent): string => span.slice(3, 35);
+export const spanIdOf = (span: Traceparent): string => span.slice(36, 52);
+export const isSampled = (span: Traceparent): boolean => (parseInt(span.slice(53), 16) & 1) === 1;
+
+export function traceparent(traceId: string, spanId: string, sampled: boolean): Traceparent {
+  return `00-${traceId}-${spanId}-${sampled ? "01" : "00"}`;
+}
+
+export const randomHex = (bytes: number): string => randomBytes(bytes).toString("hex");
+
+/** A span that has ended. It is plain data, so a container can hand it to its worker. */
+export interface SpanRecord {
+  readonly name: string;
+  /** Empty for a trace's root. */
+  readonly parent: Traceparent;
+  /** Where others have used it as their parent already. */
+  readonly identity?: Traceparent;
+  /** Unix time. */
+  readonly startMs: number;
+  /** @default now */
+  readonly endMs?: number;
+  readonly attributes?: Record<string, string | number | boolean>;
+  readonly error?: string;
+}
+
+/** Unix time, with a fraction. */
+export const preciseNow = (): number => performance.timeOrigin + performance.now();

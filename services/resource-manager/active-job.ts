@@ -1,0 +1,65 @@
+import type { Logger } from "pino";
+import type { Job, Progress, Standing } from "../../proto/generated/index.js";
+import type { Submission } from "../common/records.js";
+import { Notifier } from "../common/scope.js";
+import { traceIdOf } from "../common/traceparent.js";
+
+const noProgress: Progress = { supersteps: 0, counters: [], metrics: [], warnings: [] };
+
+/** A job from its acceptance until its end has been published. */
+export class ActiveJob {
+  readonly changes = new Notifier();
+  /** Set once the job begins to end. It resolves when clients may be told. */
+  ending: Promise<void> | undefined;
+  private standing: Standing = { progress: null, epochs: 0, reason: "", containers: [] };
+  /** A wait of the resource-manager's own, which goes before the application-master's reason. */
+  private obstacle = "Waiting for an application-master to take the job.";
+  private final: Job | undefined;
+
+  constructor(
+    readonly submission: Submission,
+    readonly log: Logger,
+  ) {}
+
+  status(): Job {
+    const { jobId, spec, traceparent, submittedAtMs } = this.submission;
+    const { progress, epochs, reason, containers } = this.standing;
+    return (
+      this.final ?? {
+        jobId,
+        name: spec.name,
+        state: epochs > 0 ? "JOB_STATE_RUNNING" : "JOB_STATE_PENDING",
+        reason: this.obstacle || reason,
+        error: "",
+        progress: progress ?? noProgress,
+        epochs,
+        partitions: spec.partitions,
+        seed: spec.seed,
+        traceId: traceIdOf(traceparent),
+        submittedAtMs,
+        endedAtMs: 0,
+        containers,
+        builtin: spec.builtin ?? "",
+      }
+    );
+  }
+
+  /** An owner that has just adopted the job may not know its progress yet. */
+  noteStanding(standing: Standing): void {
+    const { progress, epochs } = this.standing;
+    this.standing = { ...standing, progress: standing.progress ?? progress, epochs: Math.max(standing.epochs, epochs) };
+    this.changes.notify();
+  }
+
+  noteObstacle(obstacle: string): void {
+    this.obstacle = obstacle;
+    this.changes.notify();
+  }
+
+  noteEnd(final: Job): void {
+    this.final = final;
+    this.changes.notify();
+  }
+}
+
+export const hasEnded = ({ state }: Job): boolean => state !== "JOB_STATE_PENDING" && state !== "JOB_STATE_RUNNING";

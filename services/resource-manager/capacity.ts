@@ -1,0 +1,112 @@
+import type { Logger } from "pino";
+import type {
+  AllocateResponseInit,
+  RegisterWorkerRequest,
+  RegisterWorkerResponseInit,
+} from "../../proto/generated/index.js";
+import { LockstepError } from "../../sdk/errors.js";
+import { awakeClock, tickMs } from "../common/clock.js";
+import type { Session } from "../common/rpc-server.js";
+import { onAbort } from "../common/scope.js";
+import { createScheduler, step, type Event } from "./scheduler/scheduler.js";
+import type { Effect, Scheduler } from "./scheduler/state.js";
+
+type WorkerStream = Session<"service", RegisterWorkerResponseInit>;
+type OwnerStream = Session<"service", AllocateResponseInit>;
+
+export interface CapacityContext {
+  readonly leaseMs: number;
+  readonly log: Logger;
+  /** Aborts when this replica stops leading. */
+  readonly signal: AbortSignal;
+  readonly storeRoster: (workers: string[]) => void;
+  readonly sweep: (jobId: string) => void;
+}
+
+const replaced = (): LockstepError => new LockstepError("unavailable", "A newer stream has taken this one's place.");
+
+/** Connects the scheduler to the streams of workers and application-masters. */
+export class Capacity {
+  private readonly scheduler: Scheduler;
+  private readonly now: () => number;
+  private readonly workers = new Map<string, WorkerStream>();
+  private readonly owners = new Map<string, OwnerStream>();
+
+  constructor(
+    private readonly context: CapacityContext,
+    roster: readonly string[],
+  ) {
+    const { leaseMs, signal } = context;
+    this.now = awakeClock(tickMs(leaseMs), signal, () => this.handle({ kind: "tick" }));
+    this.scheduler = createScheduler(
+      { leaseMs, overtakeMs: 4 * leaseMs, reclaimMs: 3 * leaseMs, restMs: 4 * leaseMs },
+      roster,
+      this.now(),
+    );
+  }
+
+  handle(event: Event): void {
+    if (this.context.signal.aborted) return;
+    for (const effect of step(this.scheduler, event, this.now())) this.perform(effect);
+  }
+
+  /** Returns the function that takes the worker's reports. */
+  attachWorker(stream: WorkerStream): (report: RegisterWorkerRequest) => void {
+    let isRegistered = false;
+    return (report) => {
+      const { name, startedAtMs } = report;
+      const isFirst = !isRegistered;
+      if (isFirst) {
+        if (this.workers.has(name) && this.scheduler.workers.get(name)!.startedAtMs > startedAtMs) {
+          throw new LockstepError("already-exists", `A worker that started later has taken the name ${name}.`);
+        }
+        const old = this.workers.get(name);
+        this.workers.set(name, stream);
+        old?.end(replaced());
+        onAbort(stream.signal, () => {
+          if (this.workers.get(name) !== stream) return;
+          this.workers.delete(name);
+          this.handle({ kind: "worker-disconnected", worker: name });
+        });
+        this.context.log.info({ worker: name, ...report.capacity }, "A worker has registered.");
+        isRegistered = true;
+      }
+      this.handle({ kind: "worker-report", report, isFirst });
+    };
+  }
+
+  /** `detached` is called if the stream ends and no other has taken its place. */
+  attachOwner(jobId: string, stream: OwnerStream, detached: () => void): void {
+    const old = this.owners.get(jobId);
+    this.owners.set(jobId, stream);
+    old?.end(replaced());
+    onAbort(stream.signal, () => {
+      if (this.owners.get(jobId) !== stream) return;
+      this.owners.delete(jobId);
+      detached();
+    });
+    this.handle({ kind: "registered", jobId });
+  }
+
+  private perform(effect: Effect): void {
+    switch (effect.kind) {
+      case "plan":
+        return this.workers.get(effect.worker)?.send({ containers: effect.containers });
+      case "allocation":
+        return this.owners.get(effect.jobId)?.send(effect.allocation);
+      case "roster":
+        return this.context.storeRoster(effect.workers);
+      case "sweep":
+        return this.context.sweep(effect.jobId);
+      case "worker-lost": {
+        this.context.log.warn(
+          { worker: effect.worker },
+          "A worker was silent for its whole lease. Its containers are lost.",
+        );
+        const stream = this.workers.get(effect.worker);
+        this.workers.delete(effect.worker);
+        return stream?.end(new LockstepError("unavailable", "The worker's lease has ended."));
+      }
+    }
+  }
+}

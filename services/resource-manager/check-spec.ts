@@ -1,0 +1,116 @@
+import { isAbsolute } from "node:path";
+import type { JobSpec, NamedText } from "../../proto/generated/index.js";
+import { LockstepError } from "../../sdk/errors.js";
+import { limits } from "../../sdk/limits.js";
+import { outputFormats } from "../../sdk/output/names.js";
+import { formatSize } from "../common/wording.js";
+
+const variablePattern = /^[A-Za-z_][A-Za-z0-9_]*$/;
+const packagePattern = /^(@[a-z0-9~-][\w.~-]*\/)?[A-Za-z0-9~-][\w.~-]*$/;
+/** Below this, Node itself does not fit. */
+const minMemoryBytes = 128 * 2 ** 20;
+
+function need(isMet: boolean, message: string): asserts isMet {
+  if (!isMet) throw new LockstepError("invalid", message);
+}
+
+function atMost(count: number, limit: number, what: string): void {
+  if (count > limit)
+    throw new LockstepError("too-large", `A job may have at most ${limit} ${what}, and this one has ${count}.`);
+}
+
+function checkNames(entries: readonly (string | NamedText)[], what: string, pattern: RegExp): void {
+  atMost(entries.length, limits.listEntries, `${what}s`);
+  const seen = new Set<string>();
+  for (const name of entries.map((entry) => (typeof entry === "string" ? entry : entry.name))) {
+    need(
+      name.length <= limits.nameLength && pattern.test(name),
+      `${JSON.stringify(name)} is not a valid name for a ${what}.`,
+    );
+    need(!seen.has(name), `The ${what} ${name} is given twice.`);
+    seen.add(name);
+  }
+}
+
+function depthOf(value: unknown, left: number): number {
+  if (typeof value !== "object" || value === null || left === 0) return 0;
+  return 1 + Object.values(value).reduce((deepest: number, child) => Math.max(deepest, depthOf(child, left - 1)), 0);
+}
+
+function checkParamsJson(json: string): void {
+  atMost(Buffer.byteLength(json), limits.paramsBytes, "bytes of parameters");
+  let params: unknown;
+  try {
+    params = JSON.parse(json);
+  } catch (error) {
+    throw new LockstepError("invalid", `The parameters are not JSON: ${(error as Error).message}.`);
+  }
+  need(
+    typeof params === "object" && params !== null && !Array.isArray(params),
+    "The parameters must be a JSON object.",
+  );
+  if (depthOf(params, limits.paramsDepth + 1) > limits.paramsDepth) {
+    throw new LockstepError("too-large", `The parameters may nest at most ${limits.paramsDepth} levels deep.`);
+  }
+}
+
+function checkSize({ partitions, containers, minContainers, threads, memoryBytes }: JobSpec): void {
+  atMost(partitions, limits.partitions, "partitions");
+  atMost(Math.max(containers, minContainers), limits.containers, "containers");
+  atMost(threads, limits.threads, "threads in a container");
+  need(containers === 0 || minContainers <= containers, "--min-containers is more than --containers.");
+  need(memoryBytes === 0 || memoryBytes >= minMemoryBytes, `--memory must be at least ${formatSize(minMemoryBytes)}.`);
+}
+
+function checkPaths({ inputs, files, output, overwrite, outputFormat }: JobSpec): void {
+  atMost(inputs.length, limits.listEntries, "inputs");
+  checkNames(files, "side file", /^[\w.-]+$/);
+  for (const path of [...inputs, ...files.map(({ value }) => value), ...(output ? [output] : [])]) {
+    need(isAbsolute(path) && !path.includes("\0"), `${JSON.stringify(path)} is not an absolute path.`);
+  }
+  need(output !== "" || !overwrite, "--overwrite needs --output.");
+  need(
+    outputFormats.some((format) => format === outputFormat),
+    `--output-format must be ${outputFormats.join(" or ")}.`,
+  );
+}
+
+function checkSurroundings({ env, secrets, externals }: JobSpec): void {
+  checkNames([...env, ...secrets], "variable", variablePattern);
+  checkNames(externals, "package", packagePattern);
+  for (const { name, value } of env) need(!value.includes("\0"), `The variable ${name} holds a NUL character.`);
+  for (const name of [...env.map((entry) => entry.name), ...secrets]) {
+    need(
+      !/^(LOCKSTEP_|NODE_CHANNEL_)/i.test(name),
+      `A job cannot use the variable ${name}: that name is Lockstep's own.`,
+    );
+  }
+}
+
+/** The spec with its defaults filled in, except those that depend on the input or the cluster. */
+export function checkSpec(given: JobSpec | null): JobSpec {
+  need(given !== null, "The request has no spec.");
+  const spec = {
+    ...given,
+    name: given.name || given.builtin || "job",
+    paramsJson: given.paramsJson || "{}",
+    outputFormat: given.outputFormat || outputFormats[0],
+    threads: given.threads || 1,
+  };
+  need(Boolean(spec.builtin || spec.bundle), "The spec must name a built-in job or a bundle.");
+  need(!spec.bundle || /^[0-9a-f]{64}$/.test(spec.bundle), "A bundle's id is the 64 hex digits that Upload returned.");
+  atMost(spec.name.length, limits.nameLength, "characters in its name");
+  need(!/\p{Cc}/u.test(spec.name), "A job's name cannot hold control characters.");
+  for (const field of ["seed", "maxSupersteps", "memoryBytes", "timeoutMs", "superstepTimeoutMs"] as const) {
+    need(Number.isSafeInteger(spec[field]), `The spec's ${field} must be below 2^53.`);
+  }
+  need(spec.chaos >= 0 && spec.chaos <= 1, "--chaos must be a probability from 0 to 1.");
+  need(spec.quorum >= 0 && spec.quorum <= 1, "--quorum must be a share from 0 to 1.");
+  need(spec.graceMs === 0 || spec.quorum > 0, "--grace needs --quorum.");
+  need(spec.graceMs < 2 ** 31, "--grace must be under 24 days.");
+  checkParamsJson(spec.paramsJson);
+  checkSize(spec);
+  checkPaths(spec);
+  checkSurroundings(spec);
+  return spec;
+}

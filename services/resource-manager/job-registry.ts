@@ -1,0 +1,162 @@
+import type { Logger } from "pino";
+import type { Job } from "../../proto/generated/index.js";
+import { LockstepError, messageOf } from "../../sdk/errors.js";
+import { untilDone } from "../../sdk/rpc/retry.js";
+import type { Storage } from "../../sdk/storage/storage.js";
+import { jobLogger, warnSparingly } from "../common/logging.js";
+import { keys, namePattern, znodes as paths } from "../common/paths.js";
+import {
+  readFinal,
+  readSubmission,
+  records,
+  type Commit,
+  type FinalRecord,
+  type Submission,
+} from "../common/records.js";
+import type { Tracer } from "../common/telemetry.js";
+import type { ZnodeClient } from "../common/znode-client.js";
+import { ActiveJob } from "./active-job.js";
+import type { Event } from "./scheduler/scheduler.js";
+import { publish, sweep } from "./wind-up.js";
+
+export interface RegistryContext {
+  readonly storage: Storage;
+  readonly znodes: ZnodeClient;
+  readonly log: Logger;
+  readonly tracer: Tracer;
+  /** Aborts when this replica stops leading. */
+  readonly signal: AbortSignal;
+  readonly tellScheduler: (event: Event) => void;
+  /** Asks for the jobs' znodes to be brought in line with `active`. */
+  readonly mirror: () => void;
+}
+
+export type Verdict = Pick<Job, "state" | "error"> & { epochId?: string };
+
+/** The jobs that have been accepted. Storage is the truth: a submission and an end are each written there first. */
+export class JobRegistry {
+  readonly active = new Map<string, ActiveJob>();
+  private readonly lookups = new Map<string, Promise<ActiveJob | FinalRecord>>();
+
+  constructor(private readonly context: RegistryContext) {}
+
+  /** The job, from memory or else from storage, where another leader may have put it. */
+  async find(jobId: string): Promise<ActiveJob | FinalRecord> {
+    if (!namePattern.test(jobId)) throw new LockstepError("not-found", `There is no job ${JSON.stringify(jobId)}.`);
+    const known = this.active.get(jobId) ?? this.lookups.get(jobId);
+    if (known) return known;
+    const lookup = this.load(jobId).finally(() => this.lookups.delete(jobId));
+    this.lookups.set(jobId, lookup);
+    return lookup;
+  }
+
+  /** Ends a job, unless it has begun to end already. Resolves once its true final state can be told. */
+  end(job: ActiveJob, verdict: Verdict): Promise<void> {
+    return (job.ending ??= this.windUp(job, () => this.writeFinal(job, verdict)));
+  }
+
+  /** Removes what a process of an ended job may have written after its end. */
+  async sweep(jobId: string): Promise<void> {
+    const { storage } = this.context;
+    await this.active.get(jobId)?.ending;
+    const final = await readFinal(storage, jobId);
+    if (final && !(await storage.has(keys.active(jobId))))
+      await sweep(storage, await readSubmission(storage, jobId), final);
+  }
+
+  private async load(jobId: string): Promise<ActiveJob | FinalRecord> {
+    const { storage, log, tellScheduler, mirror } = this.context;
+    // In this order: the mark goes only after the end is written and published.
+    const isMarked = await storage.has(keys.active(jobId));
+    const final = await readFinal(storage, jobId);
+    if (final && !isMarked) return final;
+    const submission = await readSubmission(storage, jobId);
+    if (!isMarked) await storage.write(keys.active(jobId), "");
+
+    const job = new ActiveJob(submission, jobLogger(log, submission));
+    if (isMarked) await this.recallStanding(job);
+    this.active.set(jobId, job);
+    if (final) job.ending = this.windUp(job, () => Promise.resolve(final));
+    else
+      tellScheduler({
+        kind: "job-accepted",
+        jobId,
+        priority: submission.spec.priority,
+        submittedAtMs: submission.submittedAtMs,
+      });
+    mirror();
+    return job;
+  }
+
+  /** So that a running job does not read as pending until its owner has found the new leader. */
+  private async recallStanding(job: ActiveJob): Promise<void> {
+    const { jobId } = job.submission;
+    const epoch = await this.context.znodes.get(paths.epoch(jobId)).catch(() => undefined);
+    if (!epoch) return;
+    const progress = (await this.lastCommit(jobId))?.progress ?? null;
+    job.noteStanding({ progress, epochs: records.epoch.decode(epoch.data).number, reason: "", containers: [] });
+  }
+
+  /** A job can be cancelled while the store is away. It is then resumed from a commit's copy in storage. */
+  private async lastCommit(jobId: string): Promise<Commit | undefined> {
+    try {
+      const znode = await this.context.znodes.get(paths.commit(jobId));
+      return znode?.data.length ? records.commit.decode(znode.data) : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
+  private async writeFinal(job: ActiveJob, { state, error, epochId }: Verdict): Promise<FinalRecord> {
+    const { storage } = this.context;
+    const { jobId } = job.submission;
+    const commit = state === "JOB_STATE_SUCCEEDED" ? undefined : await this.lastCommit(jobId);
+    const status = job.status();
+    const progress = commit?.progress ?? status.progress;
+    const ended = { ...status, state, error, progress, reason: "", containers: [], endedAtMs: Date.now() };
+    const isFirst = await storage.create(keys.final(jobId), records.final.encode({ job: ended, epochId, commit }));
+    if (isFirst) this.announce(job.submission, ended, job.log);
+    return (await readFinal(storage, jobId))!;
+  }
+
+  private announce({ traceparent, callerTraceparent }: Submission, job: Job, log: Logger): void {
+    const state = job.state.replace("JOB_STATE_", "");
+    log.info({ state, error: job.error || undefined }, "The job has ended.");
+    this.context.tracer.emit({
+      name: "job",
+      parent: callerTraceparent,
+      identity: traceparent,
+      startMs: job.submittedAtMs,
+      error: job.error,
+      attributes: {
+        "lockstep.job.id": job.jobId,
+        "lockstep.job.name": job.name,
+        "lockstep.job.state": state,
+        "lockstep.supersteps": job.progress?.supersteps ?? 0,
+      },
+    });
+  }
+
+  private async windUp(job: ActiveJob, decide: () => Promise<FinalRecord>): Promise<void> {
+    const { storage, signal, tellScheduler, mirror } = this.context;
+    const { submission } = job;
+    const { jobId } = submission;
+    const warn = warnSparingly(job.log);
+    job.noteObstacle("");
+    const attempt = async (): Promise<void> => {
+      const final = await decide();
+      tellScheduler({ kind: "job-ended", jobId });
+      await publish(storage, submission, final);
+      // The end is true without this, and it is tried again when the job's last process has gone.
+      await sweep(storage, submission, final).catch(warn);
+      await storage.remove(keys.active(jobId));
+      this.active.delete(jobId);
+      job.noteEnd(final.job);
+      mirror();
+    };
+    await untilDone(signal, attempt, (error) => {
+      warn(error);
+      job.noteObstacle(`The job's end is waiting to be stored. ${messageOf(error)}`);
+    });
+  }
+}

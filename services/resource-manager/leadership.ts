@@ -1,0 +1,105 @@
+import { LockstepError } from "../../sdk/errors.js";
+import { every } from "../common/clock.js";
+import { coalesce } from "../common/coalesce.js";
+import type { Tenure } from "../common/lease.js";
+import { warnSparingly } from "../common/logging.js";
+import { keys, znodes as paths } from "../common/paths.js";
+import { records } from "../common/records.js";
+import { childScope, onAbort } from "../common/scope.js";
+import { Capacity } from "./capacity.js";
+import { loadActiveJobs, mirrorJobs } from "./job-mirror.js";
+import { JobRegistry, type RegistryContext } from "./job-registry.js";
+
+export type LeaderContext = Pick<RegistryContext, "storage" | "znodes" | "log" | "tracer"> & { leaseMs: number };
+
+/** The time for which this replica leads. */
+export interface Term {
+  readonly jobs: JobRegistry;
+  readonly capacity: Capacity;
+  readonly signal: AbortSignal;
+}
+
+export const notLeading = (): LockstepError =>
+  new LockstepError(
+    "unavailable",
+    "This resource-manager is not leading: it is a standby, or it is waiting for the store.",
+  );
+
+async function beginTerm(context: LeaderContext, signal: AbortSignal): Promise<Term> {
+  const { storage, znodes, log, leaseMs } = context;
+  const warn = warnSparingly(log);
+  const stored = await znodes.get(paths.workers);
+  let roster = stored?.data.length ? records.roster.decode(stored.data).workers : [];
+  const writeRoster = coalesce(
+    signal,
+    async () => {
+      await znodes.ensure(paths.workers);
+      await znodes.transact([
+        { kind: "OPERATION_KIND_SET", path: paths.workers, data: records.roster.encode({ workers: roster }) },
+      ]);
+    },
+    warn,
+  );
+  const storeRoster = (workers: string[]): void => ((roster = workers), writeRoster());
+  const sweep = (jobId: string): void => void jobs.sweep(jobId).catch(warn);
+  const capacity = new Capacity({ leaseMs, log, signal, storeRoster, sweep }, roster);
+
+  const mirror = coalesce(signal, () => mirrorJobs(jobs, registry), warn);
+  const registry: RegistryContext = { ...context, signal, mirror, tellScheduler: (event) => capacity.handle(event) };
+  const jobs = new JobRegistry(registry);
+  await loadActiveJobs(jobs, registry);
+  for (const jobId of await storage.list(keys.work())) if (!jobs.active.has(jobId)) await jobs.sweep(jobId).catch(warn);
+
+  // A leader that has not yet learnt of its own fall may still accept a job.
+  every(
+    leaseMs,
+    signal,
+    coalesce(signal, () => loadActiveJobs(jobs, registry), warn),
+  );
+  znodes.watch(
+    { path: paths.jobs, depth: 1 },
+    signal,
+    ({ kind }) => (mirror(), kind === "CHANGE_KIND_RESET" && writeRoster()),
+    warn,
+  );
+  return { jobs, capacity, signal };
+}
+
+/** Whether this replica leads, and its state while it does. */
+export class Leadership {
+  private term: Term | undefined;
+
+  constructor(private readonly context: LeaderContext) {}
+
+  /** The current term. It throws as "unavailable" on a standby. */
+  current(): Term {
+    if (!this.term) throw notLeading();
+    return this.term;
+  }
+
+  /** Leads whenever the leader's znode can be had, for the length of one tenure. */
+  contend(tenure: Tenure): void {
+    const { znodes, log } = this.context;
+    let leading: AbortController | undefined;
+    const reconcile = async (): Promise<void> => {
+      if (!(await tenure.claim(paths.leader))) return leading?.abort();
+      if (leading) return;
+      const scope = (leading = childScope(tenure.signal));
+      onAbort(scope.signal, () => {
+        leading = undefined;
+        if (this.term?.signal === scope.signal) this.term = undefined;
+      });
+      try {
+        const term = await beginTerm(this.context, scope.signal);
+        if (scope.signal.aborted) return;
+        this.term = term;
+        log.info("Leading.");
+      } catch (error) {
+        scope.abort();
+        throw error;
+      }
+    };
+    const warn = warnSparingly(log);
+    znodes.watch({ path: paths.leader, depth: 0 }, tenure.signal, coalesce(tenure.signal, reconcile, warn), warn);
+  }
+}

@@ -1,0 +1,127 @@
+import { createHash, randomUUID } from "node:crypto";
+import type { Job, JobSpec, ResumeJobRequest } from "../../proto/generated/index.js";
+import { LockstepError } from "../../sdk/errors.js";
+import { limits } from "../../sdk/limits.js";
+import { holds } from "../../sdk/output/folder.js";
+import { openStorage } from "../../sdk/storage/open-storage.js";
+import type { Storage } from "../../sdk/storage/storage.js";
+import { entriesOf, toNamed } from "../common/named.js";
+import { keys } from "../common/paths.js";
+import { readSubmission, records } from "../common/records.js";
+import type { Tracer } from "../common/telemetry.js";
+import { preciseNow, type Traceparent } from "../common/traceparent.js";
+import { ActiveJob } from "./active-job.js";
+import { admit, admitResumed, type Admitted } from "./admission.js";
+import { checkSpec } from "./check-spec.js";
+import type { JobRegistry } from "./job-registry.js";
+
+const sha256 = (text: string): string => createHash("sha256").update(text).digest("hex");
+
+export const statusOf = (found: Awaited<ReturnType<JobRegistry["find"]>>): Job =>
+  found instanceof ActiveJob ? found.status() : found.job;
+
+/** Turns requests into stored submissions. */
+export class Submitter {
+  private readonly storage: Storage;
+  /** The output folders of submissions on their way to storage, by job. */
+  private readonly reserved = new Map<string, string>();
+
+  constructor(
+    private readonly location: string,
+    private readonly tracer: Tracer,
+  ) {
+    this.storage = openStorage(location);
+  }
+
+  submit(jobs: JobRegistry, request: { spec: JobSpec | null; requestId: string }, caller: Traceparent): Promise<Job> {
+    const spec = checkSpec(request.spec);
+    return this.accept(jobs, request, caller, (jobId) => admit(spec, jobId, this.location));
+  }
+
+  resume(jobs: JobRegistry, request: ResumeJobRequest, caller: Traceparent): Promise<Job> {
+    return this.accept(jobs, request, caller, async (jobId) => {
+      const { state } = statusOf(await jobs.find(request.jobId));
+      if (state !== "JOB_STATE_FAILED" && state !== "JOB_STATE_CANCELLED") {
+        const now = state.replace("JOB_STATE_", "");
+        throw new LockstepError(
+          "conflict",
+          `Only a failed or cancelled job can be resumed, and ${request.jobId} is ${now}.`,
+        );
+      }
+      const old = await readSubmission(this.storage, request.jobId);
+      const spec = { ...old.spec, env: toNamed(new Map(entriesOf([...old.spec.env, ...request.env]))) };
+      for (const field of [
+        "containers",
+        "threads",
+        "memoryBytes",
+        "maxSupersteps",
+        "timeoutMs",
+        "superstepTimeoutMs",
+      ] as const) {
+        spec[field] = request[field] ?? spec[field];
+      }
+      if (spec.containers > 0) spec.minContainers = Math.min(spec.minContainers, spec.containers);
+      return {
+        ...(await admitResumed(checkSpec(spec), old, jobId, this.location)),
+        resumes: [old.jobId, ...old.resumes],
+      };
+    });
+  }
+
+  private async accept(
+    jobs: JobRegistry,
+    request: { requestId: string },
+    callerTraceparent: Traceparent,
+    prepare: (jobId: string) => Promise<Admitted & { resumes?: string[] }>,
+  ): Promise<Job> {
+    const { storage, tracer } = this;
+    const startMs = preciseNow();
+    const jobId = `job-${sha256(request.requestId || randomUUID()).slice(0, 16)}`;
+    const requestSha256 = sha256(JSON.stringify(request));
+    try {
+      if (!(await storage.has(keys.submission(jobId)))) {
+        if (jobs.active.size >= limits.activeJobs) {
+          throw new LockstepError(
+            "too-large",
+            `The cluster has ${limits.activeJobs} unfinished jobs, which is its limit.`,
+          );
+        }
+        const admitted = await prepare(jobId);
+        this.reserveOutput(jobs, jobId, admitted.spec.output);
+        const traceparent = tracer.begin(callerTraceparent);
+        const submission = {
+          ...admitted,
+          jobId,
+          submittedAtMs: Math.floor(startMs),
+          traceparent,
+          callerTraceparent,
+          requestSha256,
+        };
+        if (await storage.create(keys.submission(jobId), records.submission.encode(submission))) {
+          const job = await jobs.find(jobId);
+          if (job instanceof ActiveJob) job.log.info({ name: admitted.spec.name }, "Accepted the job.");
+          tracer.emit({ name: "submit", parent: traceparent, startMs });
+          return statusOf(job);
+        }
+      }
+      if ((await readSubmission(storage, jobId)).requestSha256 === requestSha256)
+        return statusOf(await jobs.find(jobId));
+      throw new LockstepError("already-exists", `Job ${jobId} has this request id, and was asked for differently.`);
+    } finally {
+      this.reserved.delete(jobId);
+    }
+  }
+
+  private reserveOutput(jobs: JobRegistry, jobId: string, output: string): void {
+    if (output === "") return;
+    const active = Array.from(jobs.active, ([id, job]) => [id, job.submission.spec.output] as const);
+    for (const [other, folder] of [...active, ...this.reserved]) {
+      if (other === jobId || folder === "" || !(holds(folder, output) || holds(output, folder))) continue;
+      throw new LockstepError(
+        "conflict",
+        `Job ${other} is writing to ${folder}. Wait for it, or choose another --output.`,
+      );
+    }
+    this.reserved.set(jobId, output);
+  }
+}

@@ -1,0 +1,95 @@
+import type { OpenEpochRequest, SyncRequest } from "../../proto/generated/index.js";
+import { barrierService } from "../../proto/schema.js";
+import { LockstepError } from "../../sdk/errors.js";
+import { pause } from "../../sdk/rpc/retry.js";
+import { awakeClock, tickMs } from "../common/clock.js";
+import { jobLogger } from "../common/logging.js";
+import { childScope, onAbort } from "../common/scope.js";
+import type { ServiceContext, ServiceOptions } from "../common/service.js";
+import { preciseNow } from "../common/traceparent.js";
+import { EpochRecords } from "./epoch-records.js";
+import { notOpen, OpenEpoch } from "./open-epoch.js";
+import type { Store } from "./store/store.js";
+
+export function serveBarriers(
+  { server, address, signal }: ServiceContext,
+  store: Store,
+  options: ServiceOptions,
+): void {
+  const { leaseMs, log, tracer } = options;
+  const stored = new EpochRecords(store);
+  /** By job. */
+  const epochs = new Map<string, OpenEpoch>();
+  const now = awakeClock(tickMs(leaseMs), signal, () => {
+    for (const open of epochs.values()) if (open.idleMs() > leaseMs) open.close();
+  });
+
+  function current(jobId: string, epochId: string): OpenEpoch {
+    const open = epochs.get(jobId);
+    if (open?.epoch.id !== epochId) throw notOpen(epochId);
+    return open;
+  }
+
+  async function openEpoch({ jobId, lease, epoch: asked, follow, traceparent }: OpenEpochRequest): Promise<OpenEpoch> {
+    if (asked === null) throw new LockstepError("invalid", "The request has no epoch.");
+    if (follow) return current(jobId, asked.id);
+    const epoch = { ...asked, barrierAddress: address };
+    await stored.fence(jobId, lease, epoch);
+    const before = epochs.get(jobId);
+    if (before?.epoch.id === epoch.id) return before;
+    before?.close();
+    const open = new OpenEpoch(epoch, before?.reached ?? -1, now, signal);
+    epochs.set(jobId, open);
+    jobLogger(log, { jobId, traceparent }).debug({ epoch: epoch.id }, "Opened an epoch.");
+    const startMs = preciseNow();
+    onAbort(open.signal, () => {
+      epochs.delete(jobId);
+      const attributes = { "lockstep.epoch": epoch.number, "lockstep.superstep": open.reached };
+      tracer.emit({ name: "barrier", parent: traceparent, startMs, attributes });
+    });
+    return open;
+  }
+
+  server.stream(barrierService.OpenEpoch, "service", async function* (request, call) {
+    const open = await openEpoch(request);
+    const following = childScope(open.signal);
+    onAbort(call.signal, () => following.abort());
+    open.followers++;
+    try {
+      while (!following.signal.aborted) {
+        yield open.status();
+        await pause(tickMs(leaseMs), following.signal);
+      }
+    } finally {
+      open.followers--;
+    }
+    throw notOpen(open.epoch.id);
+  });
+
+  server.session(barrierService.Sync, "container", (stream) => {
+    let receive = ({ join }: SyncRequest): void => {
+      if (!join) throw new LockstepError("invalid", "A stream must begin by joining an epoch.");
+      receive = current(stream.caller.jobId, join.epochId).attach(stream);
+    };
+    return (request) => receive(request);
+  });
+
+  server.unary(barrierService.GetCommit, "container", async ({ epochId }, { caller }) => ({
+    commit: await stored.readCommit(caller.jobId, epochId),
+  }));
+
+  server.unary(barrierService.PutCommit, "container", async ({ epochId, sequence, commit }, { caller }) => {
+    const open = epochs.get(caller.jobId);
+    if (open?.epoch.id !== epochId || open.epoch.master !== caller.containerId) {
+      throw new LockstepError("conflict", `The caller is not the master of an open epoch ${epochId}.`);
+    }
+    if (sequence < open.commitSequence) return {};
+    open.commitSequence = sequence;
+    await stored.writeCommit(caller.jobId, epochId, commit);
+    return {};
+  });
+
+  server.unary(barrierService.GetOwner, "container", async (_request, { caller }) => ({
+    address: await stored.ownerAddress(caller.jobId),
+  }));
+}

@@ -1,0 +1,125 @@
+import type { Arrival, Epoch, Release } from "../../proto/generated/index.js";
+
+/** One epoch's superstep barrier. It is a pure state machine: time comes in as an argument, and effects go out. */
+export interface Barrier {
+  readonly epoch: Epoch;
+  /** How many partitions each container holds. */
+  readonly shares: ReadonlyMap<string, number>;
+  /** How many partitions let a partial barrier's grace time begin; Infinity where the barrier is full. */
+  readonly quorum: number;
+  readonly connected: Set<string>;
+  /** -1 while the containers load. */
+  superstep: number;
+  startedAtMs: number;
+  /** What started this superstep. */
+  release: Release | undefined;
+  missing: Set<string>;
+  arrivals: Arrival[];
+  arrivedPartitions: number;
+  graceEndsAtMs: number;
+  /** Set once the superstep has gone to the master. */
+  delivery: Arrival | undefined;
+}
+
+export type Effect =
+  | { kind: "release"; to: string; release: Release }
+  | { kind: "deliver"; to: string; delivery: Arrival }
+  /** Call `expireGrace` after this long. */
+  | { kind: "wake"; afterMs: number };
+
+export interface BarrierStatus {
+  superstep: number;
+  waitedMs: number;
+  missing: string[];
+  disconnected: string[];
+}
+
+export function createBarrier(epoch: Epoch, nowMs: number): Barrier {
+  const shares = new Map(epoch.placements.map(({ containerId, partitions }) => [containerId, partitions.length]));
+  const partitions = [...shares.values()].reduce((sum, share) => sum + share, 0);
+  return {
+    epoch,
+    shares,
+    // The allowance keeps 0.7 of 10 from rounding up to 8.
+    quorum: epoch.quorum > 0 ? Math.ceil(epoch.quorum * partitions - 1e-9) : Infinity,
+    connected: new Set(),
+    superstep: -1,
+    startedAtMs: nowMs,
+    release: undefined,
+    missing: new Set(shares.keys()),
+    arrivals: [],
+    arrivedPartitions: 0,
+    graceEndsAtMs: Infinity,
+    delivery: undefined,
+  };
+}
+
+/** A container has a stream again, and gets whatever it may have missed. */
+export function join(barrier: Barrier, container: string): Effect[] {
+  barrier.connected.add(container);
+  if (container !== barrier.epoch.master) return catchUp(barrier, container);
+  return barrier.delivery ? [{ kind: "deliver", to: container, delivery: barrier.delivery }] : [];
+}
+
+export function leave(barrier: Barrier, container: string): void {
+  barrier.connected.delete(container);
+}
+
+/** Records an arrival. Repeats are harmless: a container resends after reconnecting. */
+export function arrive(barrier: Barrier, container: string, arrival: Arrival, nowMs: number): Effect[] {
+  if (arrival.superstep < barrier.superstep) return catchUp(barrier, container);
+  if (arrival.superstep > barrier.superstep || !barrier.missing.delete(container)) return [];
+  if (barrier.delivery) return [];
+  barrier.arrivals.push(arrival);
+  barrier.arrivedPartitions += barrier.shares.get(container)!;
+  if (barrier.missing.size === 0) return deliver(barrier);
+
+  const hasQuorum = barrier.superstep >= 0 && barrier.arrivedPartitions >= barrier.quorum;
+  if (!hasQuorum || barrier.graceEndsAtMs !== Infinity) return [];
+  barrier.graceEndsAtMs = nowMs + barrier.epoch.graceMs;
+  return expireGrace(barrier, nowMs);
+}
+
+/** Lets a partial barrier go on without those who are still missing, if their time is up. */
+export function expireGrace(barrier: Barrier, nowMs: number): Effect[] {
+  if (barrier.delivery || barrier.graceEndsAtMs === Infinity) return [];
+  return nowMs >= barrier.graceEndsAtMs ? deliver(barrier) : [{ kind: "wake", afterMs: barrier.graceEndsAtMs - nowMs }];
+}
+
+/**
+ * The master's answer starts the next superstep. A container that is late gets the latest release when it arrives,
+ * so nothing queues up behind it.
+ */
+export function answer(barrier: Barrier, container: string, release: Release, nowMs: number): Effect[] {
+  if (container !== barrier.epoch.master || !barrier.delivery || release.superstep <= barrier.superstep) return [];
+  const late = barrier.missing;
+  barrier.superstep = release.superstep;
+  barrier.startedAtMs = nowMs;
+  barrier.release = release;
+  barrier.missing = new Set(barrier.shares.keys());
+  barrier.arrivedPartitions = 0;
+  barrier.graceEndsAtMs = Infinity;
+  barrier.delivery = undefined;
+  return [...barrier.connected].flatMap((each) => (late.has(each) ? [] : catchUp(barrier, each)));
+}
+
+export function statusOf(barrier: Barrier, nowMs: number): BarrierStatus {
+  return {
+    superstep: barrier.superstep,
+    waitedMs: Math.floor(nowMs - barrier.startedAtMs),
+    missing: barrier.delivery ? [] : [...barrier.missing],
+    disconnected: [...barrier.shares.keys()].filter((container) => !barrier.connected.has(container)),
+  };
+}
+
+function catchUp({ release, missing, epoch }: Barrier, to: string): Effect[] {
+  return release && missing.has(to) && to !== epoch.master ? [{ kind: "release", to, release }] : [];
+}
+
+function deliver(barrier: Barrier): Effect[] {
+  const { superstep, arrivals, epoch, connected } = barrier;
+  const parts = arrivals.flatMap((arrival) => arrival.parts).sort((a, b) => a.first - b.first);
+  barrier.delivery = { superstep, parts, reports: arrivals.flatMap((arrival) => arrival.reports) };
+  barrier.arrivals = [];
+  return connected.has(epoch.master) ? [{ kind: "deliver", to: epoch.master, delivery: barrier.delivery }] : [];
+}

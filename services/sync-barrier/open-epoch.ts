@@ -1,0 +1,106 @@
+import type { Epoch, OpenEpochResponse, SyncRequest, SyncResponseInit } from "../../proto/generated/index.js";
+import { LockstepError } from "../../sdk/errors.js";
+import type { Session } from "../common/rpc-server.js";
+import { childScope, onAbort } from "../common/scope.js";
+import {
+  answer,
+  arrive,
+  createBarrier,
+  expireGrace,
+  join,
+  leave,
+  statusOf,
+  type Barrier,
+  type Effect,
+} from "./barrier.js";
+
+type Stream = Session<"container", SyncResponseInit>;
+
+export const notOpen = (epochId: string): LockstepError =>
+  new LockstepError("not-found", `Epoch ${epochId} is not open on this sync-barrier.`);
+
+/** Connects one epoch's barrier to its containers' streams. */
+export class OpenEpoch {
+  /** Application-masters that are told its status. */
+  followers = 0;
+  /** The sequence number of the latest commit that was let through. */
+  commitSequence = 0;
+  private readonly scope: AbortController;
+  private readonly barrier: Barrier;
+  private readonly streams = new Map<string, Stream>();
+  private graceTimer: NodeJS.Timeout | undefined;
+  private usedAtMs: number;
+
+  /** @param reachedBefore The highest superstep of the job's earlier epochs on this replica. */
+  constructor(
+    readonly epoch: Epoch,
+    private readonly reachedBefore: number,
+    private readonly now: () => number,
+    parent: AbortSignal,
+  ) {
+    this.usedAtMs = now();
+    this.barrier = createBarrier(epoch, this.usedAtMs);
+    this.scope = childScope(parent);
+    onAbort(this.signal, () => {
+      clearTimeout(this.graceTimer);
+      for (const stream of this.streams.values()) stream.end(notOpen(epoch.id));
+    });
+  }
+
+  /** Aborts when the epoch closes. */
+  get signal(): AbortSignal {
+    return this.scope.signal;
+  }
+
+  get reached(): number {
+    return Math.max(this.reachedBefore, this.barrier.superstep);
+  }
+
+  status(): OpenEpochResponse {
+    return { ...statusOf(this.barrier, this.now()), reached: this.reached, barrierAddress: this.epoch.barrierAddress };
+  }
+
+  /** For how long nobody has been connected. It is measured between calls. */
+  idleMs(): number {
+    if (this.followers > 0 || this.streams.size > 0) this.usedAtMs = this.now();
+    return this.now() - this.usedAtMs;
+  }
+
+  /** Returns the function that takes the stream's further messages. */
+  attach(stream: Stream): (request: SyncRequest) => void {
+    const { barrier, streams } = this;
+    const container = stream.caller.containerId;
+    if (!barrier.shares.has(container)) throw notOpen(this.epoch.id);
+    streams.get(container)?.end(new LockstepError("unavailable", "The container has opened another stream."));
+    streams.set(container, stream);
+    this.perform(join(barrier, container));
+    onAbort(stream.signal, () => {
+      streams.delete(container);
+      leave(barrier, container);
+    });
+    return ({ arrival, release }) => {
+      if (arrival) this.perform(arrive(barrier, container, arrival, this.now()));
+      else if (release) this.perform(answer(barrier, container, release, this.now()));
+    };
+  }
+
+  close(): void {
+    this.scope.abort();
+  }
+
+  private perform(effects: Effect[]): void {
+    for (const effect of effects) {
+      switch (effect.kind) {
+        case "release":
+          this.streams.get(effect.to)?.send({ release: effect.release });
+          break;
+        case "deliver":
+          this.streams.get(effect.to)?.send({ delivery: effect.delivery });
+          break;
+        case "wake":
+          clearTimeout(this.graceTimer);
+          this.graceTimer = setTimeout(() => this.perform(expireGrace(this.barrier, this.now())), effect.afterMs);
+      }
+    }
+  }
+}

@@ -1,0 +1,31 @@
+import { limits } from "../../sdk/limits.js";
+import { startService, type Service, type ServiceOptions } from "../common/service.js";
+import { serveBarriers } from "./barrier-service.js";
+import { openStore } from "./store/open-store.js";
+import { serveZnodes } from "./znode-service.js";
+
+export interface SyncBarrierOptions extends ServiceOptions {
+  /** Without it, the store is embedded. */
+  readonly redis?: string;
+  /** Keeps clusters that share one Redis apart. */
+  readonly namespace: string;
+  /** Where the embedded store keeps its journal. Without it, the store lives in memory alone. */
+  readonly journalFolder?: string;
+  /** Removes all that is in the store when the service stops. */
+  readonly isTemporary?: boolean;
+}
+
+export async function startSyncBarrier(options: SyncBarrierOptions): Promise<Service> {
+  const { redis, namespace, journalFolder, log, leaseMs } = options;
+  const store = await openStore({ redis, namespace, journalFolder, log, commandTimeoutMs: Math.ceil(leaseMs / 2) });
+  try {
+    return await startService(options, limits.internalMessageBytes, (context) => {
+      serveZnodes(context.server, store);
+      serveBarriers(context, store, options);
+      return () => (options.isTemporary ? store.destroy() : store.close());
+    });
+  } catch (error) {
+    await store.close();
+    throw error;
+  }
+}

@@ -1,0 +1,34 @@
+import type { Exit } from "../../proto/generated/index.js";
+import type { LogLevel } from "../../sdk/engine/host.js";
+import type { Submission } from "../common/records.js";
+import type { SpanRecord } from "../common/traceparent.js";
+
+/** The one message from a worker to a container: who it is from now on. */
+export interface Assignment {
+  readonly containerId: string;
+  readonly submission: Submission;
+  readonly token: string;
+  readonly syncBarriers: readonly string[];
+  readonly storage: string;
+  readonly leaseMs: number;
+  /** The job's scratch folder on this worker. It holds the bundle, unless the job is a built-in. */
+  readonly folder: string;
+}
+
+export type ContainerMessage =
+  /** It has started, and can be given an assignment. */
+  | { kind: "ready" }
+  | { kind: "span"; span: SpanRecord }
+  /** It is about to end itself. */
+  | { kind: "ending"; cause: string; blame: Exit["blame"] };
+
+/** What a job logged or printed. */
+export interface LogLine {
+  readonly level: LogLevel;
+  readonly message: string;
+  readonly partition?: number;
+  readonly superstep?: number;
+}
+
+/** Starts a line of a container's output that holds a LogLine as JSON. Any other line came from a child process. */
+export const logLineMark = "\x1e";

@@ -1,0 +1,79 @@
+import { fork, type ChildProcess } from "node:child_process";
+import { EventEmitter } from "node:events";
+import { fileURLToPath } from "node:url";
+import type { Exit } from "../../proto/generated/index.js";
+import type { SpanRecord } from "../common/traceparent.js";
+import type { Assignment, ContainerMessage, LogLine } from "./assignment.js";
+import { readLogLines } from "./log-lines.js";
+import { signalGroup } from "./process-tree.js";
+
+const program = fileURLToPath(new URL("container/main.js", import.meta.url));
+/** A child that has left the process group may hold the pipes open. */
+const lastLinesWaitMs = 200;
+
+export type Ending = Pick<Exit, "cause" | "blame">;
+
+/** One container's process, which leads a process group of its own. It starts before it is told its job. */
+export class ContainerProcess extends EventEmitter<{ line: [LogLine]; span: [SpanRecord] }> {
+  /** Resolves once the process has ended and its output has been read. */
+  readonly ended: Promise<Ending>;
+  /** Resolves once it waits for its assignment, or has ended. */
+  readonly ready: Promise<unknown>;
+  private readonly child: ChildProcess;
+  private ending: Ending | undefined;
+  private isReady = false;
+  private hasExited = false;
+
+  /** @param blameBeforeReady Who is at fault if Node does not even start. */
+  constructor(env: NodeJS.ProcessEnv, blameBeforeReady: Exit["blame"]) {
+    super();
+    const child = (this.child = fork(program, [], {
+      env,
+      execArgv: [],
+      detached: true,
+      stdio: ["ignore", "pipe", "pipe", "ipc"],
+    }));
+    for (const pipe of [child.stdout, child.stderr]) if (pipe) readLogLines(pipe, (line) => this.emit("line", line));
+
+    this.ended = new Promise((resolve) => {
+      child.on("error", (error) => {
+        if (child.pid === undefined) resolve({ cause: `could not start: ${error.message}`, blame: "BLAME_WORKER" });
+      });
+      child.once("exit", (code, signal) => {
+        signalGroup(child.pid!, "SIGKILL");
+        this.hasExited = true;
+        const cause = signal ? `was ended by ${signal}` : `exited with status ${code}`;
+        const settle = (): void =>
+          resolve(this.ending ?? { cause, blame: this.isReady ? "BLAME_JOB" : blameBeforeReady });
+        const timer = setTimeout(settle, lastLinesWaitMs);
+        child.once("close", () => (clearTimeout(timer), settle()));
+      });
+    });
+
+    this.ready = new Promise((resolve) => {
+      void this.ended.then(resolve);
+      child.on("message", (message: ContainerMessage) => {
+        if (message.kind === "ready") resolve((this.isReady = true));
+        else if (message.kind === "span") this.emit("span", message.span);
+        else this.ending ??= { cause: message.cause, blame: message.blame };
+      });
+    });
+  }
+
+  /** Undefined unless it is running. */
+  get pid(): number | undefined {
+    return this.hasExited ? undefined : this.child.pid;
+  }
+
+  assign(assignment: Assignment): void {
+    // If the process has gone, `ended` says how.
+    void this.ready.then(() => this.child.connected && this.child.send(assignment, () => undefined));
+  }
+
+  /** Ends it and its children at once. */
+  kill(ending: Ending): void {
+    if (this.pid === undefined) return;
+    this.ending ??= ending;
+    signalGroup(this.pid, "SIGKILL");
+  }
+}

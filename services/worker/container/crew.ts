@@ -1,0 +1,80 @@
+import type { Arrival, Task } from "../../../proto/generated/index.js";
+import { place } from "../../common/placement.js";
+import type { Assignment } from "../assignment.js";
+import { JobThread, type ThreadListener } from "./job-thread.js";
+import type { Delivery } from "./thread/protocol.js";
+
+/** Posting a view to a thread would copy the whole buffer behind it. */
+export const compact = (bytes: Uint8Array): Uint8Array =>
+  bytes.buffer.byteLength > 2 * bytes.length ? new Uint8Array(bytes) : bytes;
+
+const merge = (deliveries: Delivery[]): Arrival =>
+  ({
+    superstep: deliveries[0]!.superstep,
+    parts: deliveries.flatMap(({ parts }) => parts),
+    reports: deliveries.flatMap(({ reports }) => reports),
+  }) as Arrival;
+
+/** A container's threads. A partition stays on its thread for as long as it stays in the container. */
+export class Crew {
+  private readonly threads: JobThread[] = [];
+  private readonly currentEpoch = new Int32Array(new SharedArrayBuffer(4));
+  private held: number[][] = [];
+
+  constructor(
+    private readonly assignment: Assignment,
+    private spare: JobThread | undefined,
+    private readonly listener: ThreadListener,
+  ) {
+    // A heap's limit is fixed when its thread starts.
+    if (assignment.submission.spec.memoryBytes > 0) this.spare = void spare?.discard();
+  }
+
+  /** A partial barrier may go on without this container's partitions, so its master must not queue behind them. */
+  get master(): JobThread {
+    const { quorum, threads } = this.assignment.submission.spec;
+    return this.thread(quorum > 0 ? threads : 0);
+  }
+
+  /** Abandons the work of any earlier epoch, and loads what the task adds. */
+  async load({ epoch, inputs, reached }: Task): Promise<Arrival> {
+    const { id: epochId, number: epochNumber, master } = epoch!;
+    Atomics.store(this.currentEpoch, 0, epochNumber);
+    const positions = new Map(inputs.map(({ partition }, position) => [partition, position]));
+    const before = Array.from({ length: this.assignment.submission.spec.threads }, (_, thread): [string, number[]] => [
+      String(thread),
+      (this.held[thread] ?? []).flatMap((partition) => positions.get(partition) ?? []),
+    ]);
+    const shares = place(inputs.length, new Map(before), { keepAll: true }).map(({ partitions }) =>
+      partitions.map((position) => inputs[position]!),
+    );
+    this.held = shares.map((share) => share.map(({ partition }) => partition));
+
+    const tasks = new Map(
+      shares.flatMap((share, index) => (share.length > 0 || this.threads[index] ? [[this.thread(index), share]] : [])),
+    );
+    if (master === this.assignment.containerId && !tasks.has(this.master)) tasks.set(this.master, []);
+    return merge(
+      await Promise.all(
+        [...tasks].map(([thread, share]) => thread.call("load", { epochId, epochNumber, reached, inputs: share })),
+      ),
+    );
+  }
+
+  async step(superstep: number, release: Uint8Array): Promise<Arrival> {
+    const bytes = compact(release);
+    const busy = this.held.flatMap((partitions, index) => (partitions.length > 0 ? [this.threads[index]!] : []));
+    return merge(await Promise.all(busy.map((thread) => thread.call("step", superstep, bytes))));
+  }
+
+  private thread(index: number): JobThread {
+    if (this.threads[index]) return this.threads[index];
+    const { memoryBytes } = this.assignment.submission.spec;
+    const thread =
+      this.spare ?? new JobThread(memoryBytes > 0 ? { maxOldGenerationSizeMb: memoryBytes / 2 ** 20 } : undefined);
+    this.spare = undefined;
+    thread.listener = this.listener;
+    void thread.call("start", this.assignment, this.currentEpoch);
+    return (this.threads[index] = thread);
+  }
+}

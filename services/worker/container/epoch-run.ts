@@ -1,0 +1,111 @@
+import type { Epoch, SyncRequestInit, Task } from "../../../proto/generated/index.js";
+import { barrierService } from "../../../proto/schema.js";
+import { hasCode, messageOf } from "../../../sdk/errors.js";
+import type { Link } from "../../../sdk/rpc/link.js";
+import { whileUnavailable } from "../../../sdk/rpc/retry.js";
+import { childScope } from "../../common/scope.js";
+import { preciseNow } from "../../common/traceparent.js";
+import { ranges } from "../../common/wording.js";
+import type { Assignment } from "../assignment.js";
+import type { Crew } from "./crew.js";
+import { ThreadError } from "./job-thread.js";
+import { MasterRun } from "./master-run.js";
+import { createParticipant, step, type Event } from "./participant.js";
+import type { Status } from "./status.js";
+import { tellWorker } from "./worker-pipe.js";
+
+export interface EpochContext {
+  readonly assignment: Assignment;
+  readonly crew: Crew;
+  readonly status: Status;
+  readonly redact: (text: string) => string;
+  /** To the replica that the epoch names. */
+  readonly barrier: Link;
+}
+
+/** Connects a container's threads to one epoch's barrier. */
+export class EpochRun {
+  readonly epoch: Epoch;
+  private readonly scope = childScope();
+  private readonly participant = createParticipant();
+  private readonly master: MasterRun | undefined;
+  private send: (request: SyncRequestInit) => void = () => undefined;
+
+  constructor(
+    private readonly context: EpochContext,
+    task: Task,
+  ) {
+    const { signal } = this.scope;
+    this.epoch = task.epoch!;
+    this.load(task).catch(this.fail);
+    if (this.epoch.master === context.assignment.containerId)
+      this.master = new MasterRun(context, this.epoch, signal, this.fail);
+    whileUnavailable(() => this.sync(), { signal }).catch(this.fail);
+  }
+
+  pause(): void {
+    this.master?.pause();
+  }
+
+  abandon(): void {
+    this.scope.abort();
+  }
+
+  private async load(task: Task): Promise<void> {
+    const { crew, assignment } = this.context;
+    const startMs = preciseNow();
+    this.handle({ kind: "computed", arrival: await crew.load(task) });
+    const attributes = {
+      "lockstep.container.id": assignment.containerId,
+      "lockstep.epoch": this.epoch.number,
+      "lockstep.partitions": ranges(task.inputs.map(({ partition }) => partition)),
+    };
+    tellWorker({
+      kind: "span",
+      span: { name: "load", parent: assignment.submission.traceparent, startMs, endMs: preciseNow(), attributes },
+    });
+  }
+
+  private sync(): Promise<void> {
+    return this.context.barrier.session(barrierService.Sync, this.scope.signal, {
+      opened: (send) => {
+        this.send = send;
+        send({ join: { epochId: this.epoch.id } });
+        this.handle({ kind: "connected" });
+      },
+      received: ({ release, delivery }) =>
+        this.handle(release ? { kind: "released", release } : { kind: "delivered", delivery: delivery! }),
+    });
+  }
+
+  private handle(event: Event): void {
+    if (this.scope.signal.aborted) return;
+    for (const effect of step(this.participant, event)) {
+      if (effect.kind === "send") this.send(effect.request);
+      else if (effect.kind === "compute") {
+        const { superstep, value } = effect.release;
+        this.context.crew
+          .step(superstep, value)
+          .then((arrival) => this.handle({ kind: "computed", arrival }), this.fail);
+      } else {
+        this.master!.answer(effect.delivery).then(
+          (release) => release && this.handle({ kind: "answered", release }),
+          this.fail,
+        );
+      }
+    }
+  }
+
+  private readonly fail = (error: unknown): void => {
+    if (this.scope.signal.aborted) return;
+    const { status } = this.context;
+    if (error instanceof ThreadError) {
+      if (error.setback.kind !== "abandoned") status.noteOutcome({ [error.setback.kind]: error.message });
+    } else {
+      // These two are how the sync-barrier refuses an epoch that is no longer the job's.
+      status.noteOutcome(
+        hasCode(error, "not-found", "conflict") ? { broken: error.message } : { failed: messageOf(error) },
+      );
+    }
+  };
+}

@@ -1,0 +1,64 @@
+import { Worker, type ResourceLimits } from "node:worker_threads";
+import type { Setback, ThreadCalls, ThreadMessage, ThreadRequest } from "./thread/protocol.js";
+import { endSelf } from "./worker-pipe.js";
+
+/** Lets the release that began the superstep leave the process, so that the barrier knows the attempt was made. */
+const chaosDelayMs = 5;
+
+/** A thread's call that ended its epoch. */
+export class ThreadError extends Error {
+  constructor(readonly setback: Setback) {
+    super("message" in setback ? setback.message : setback.kind);
+  }
+}
+
+export interface ThreadListener {
+  waiting(reason: string | undefined): void;
+  uncaught(message: string): void;
+}
+
+/** The main thread's handle on one that runs the job's code. The container ends when any such thread does. */
+export class JobThread {
+  listener: ThreadListener | undefined;
+  private readonly worker: Worker;
+  /** Calls are answered in order. */
+  private readonly waiting: { resolve(value: unknown): void; reject(error: ThreadError): void }[] = [];
+
+  constructor(resourceLimits?: ResourceLimits) {
+    this.worker = new Worker(new URL("thread/main.js", import.meta.url), { resourceLimits });
+    this.worker.on("message", (message: ThreadMessage) => this.receive(message));
+    this.worker.on("error", (error: NodeJS.ErrnoException) => {
+      const isOutOfMemory = error.code === "ERR_WORKER_OUT_OF_MEMORY";
+      endSelf(isOutOfMemory ? "ran out of memory for JavaScript objects" : `crashed: ${error.message}`, "BLAME_JOB");
+    });
+    this.worker.on("exit", (status) => endSelf(`exited with status ${status}`, "BLAME_JOB"));
+  }
+
+  call<Name extends keyof ThreadCalls>(
+    call: Name,
+    ...args: Parameters<ThreadCalls[Name]>
+  ): ReturnType<ThreadCalls[Name]> {
+    this.worker.postMessage({ call, args } satisfies ThreadRequest);
+    return new Promise((resolve, reject) => this.waiting.push({ resolve, reject })) as ReturnType<ThreadCalls[Name]>;
+  }
+
+  discard(): void {
+    this.worker.removeAllListeners("exit");
+    void this.worker.terminate();
+  }
+
+  private receive(message: ThreadMessage): void {
+    switch (message.kind) {
+      case "returned":
+        return this.waiting.shift()!.resolve(message.value);
+      case "threw":
+        return this.waiting.shift()!.reject(new ThreadError(message.setback));
+      case "waiting":
+        return this.listener?.waiting(message.reason);
+      case "uncaught":
+        return this.listener?.uncaught(message.message);
+      case "chaos":
+        setTimeout(() => endSelf("was crashed by --chaos", "BLAME_NOBODY"), chaosDelayMs);
+    }
+  }
+}

@@ -1,0 +1,14 @@
+// A container's program. This thread talks to the services, and never runs the job's code.
+import type { Assignment } from "../assignment.js";
+import { JobThread } from "./job-thread.js";
+import { endGroup, tellWorker } from "./worker-pipe.js";
+
+process.title = "lockstep-container";
+process.on("disconnect", endGroup);
+if (!process.connected) endGroup();
+
+// The thread starts up while this one loads gRPC.
+const spare = new JobThread();
+const { runContainer } = await import("./container.js");
+process.once("message", (assignment: Assignment) => runContainer(assignment, spare));
+tellWorker({ kind: "ready" });

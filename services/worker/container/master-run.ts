@@ -1,0 +1,127 @@
+import type { Arrival, Epoch, Progress, Release } from "../../../proto/generated/index.js";
+import { barrierService } from "../../../proto/schema.js";
+import type { Answer } from "../../../sdk/engine/roles.js";
+import { whileUnavailable } from "../../../sdk/rpc/retry.js";
+import { openStorage } from "../../../sdk/storage/open-storage.js";
+import { entriesOf, toNamed } from "../../common/named.js";
+import { Committer } from "./commit/committer.js";
+import { restore, type Recovered } from "./commit/restore.js";
+import { compact } from "./crew.js";
+import type { EpochContext } from "./epoch-run.js";
+import { patiently } from "./patience.js";
+import type { Delivery, Restored } from "./thread/protocol.js";
+
+const forThread = ({ superstep, parts, reports }: Arrival): Delivery => ({
+  superstep,
+  parts: parts.map(({ first, count, value }) => ({ first, count, value: compact(value) })),
+  reports: reports.map(compact),
+});
+
+function restoredFrom({ commit: { progress }, position }: Recovered): Restored {
+  const { supersteps, counters, metrics, warnings } = progress;
+  return {
+    supersteps,
+    position,
+    tally: { counters: new Map(entriesOf(counters)), metrics: new Map(entriesOf(metrics)), warnings },
+  };
+}
+
+/** The master's side of one epoch: where it starts from, what it commits, and how it ends. */
+export class MasterRun {
+  private readonly committer: Committer;
+  private readonly recovered: Promise<Recovered | undefined>;
+  private hasBegun = false;
+  private shouldPause = false;
+
+  constructor(
+    private readonly context: EpochContext,
+    epoch: Epoch,
+    private readonly signal: AbortSignal,
+    fail: (error: unknown) => void,
+  ) {
+    const { assignment, barrier, status } = context;
+    const { submission, leaseMs } = assignment;
+    const storage = openStorage(assignment.storage);
+    const epochId = epoch.id;
+    const withStorage = <Value>(attempt: () => Promise<Value>): Promise<Value> =>
+      patiently(attempt, leaseMs, { signal, waiting: (reason) => this.noteWait("storage", reason) });
+    const withStore = <Value>(attempt: () => Promise<Value>): Promise<Value> =>
+      whileUnavailable(attempt, {
+        signal,
+        waiting: (cause) => this.noteWait("store", cause && `Commits are waiting. ${cause}`),
+      });
+
+    this.committer = new Committer({
+      jobId: submission.jobId,
+      epoch,
+      storage,
+      signal,
+      withStorage,
+      fail,
+      put: (sequence, commit) => withStore(() => barrier.call(barrierService.PutCommit, { epochId, sequence, commit })),
+      committed: (progress) => signal.aborted || status.noteProgress(progress),
+    });
+    this.recovered = withStore(() => barrier.call(barrierService.GetCommit, { epochId })).then(({ commit }) =>
+      withStorage(() => restore(storage, submission, commit)),
+    );
+    this.recovered.catch(fail);
+  }
+
+  /** Before its first answer an epoch has nothing to commit. */
+  pause(): void {
+    this.shouldPause = true;
+    if (!this.hasBegun) this.context.status.noteOutcome({ paused: true });
+  }
+
+  /** The release that starts the next superstep; undefined if the job has finished or paused. */
+  async answer(delivery: Arrival): Promise<Release | undefined> {
+    const { committer, context, signal } = this;
+    const answer = await (delivery.superstep < 0
+      ? this.begin(delivery)
+      : context.crew.master.call("update", forThread(delivery), this.shouldPause || committer.wantsPosition));
+    signal.throwIfAborted();
+    if (answer.kind === "result") return void (await this.finish(answer));
+
+    const { position, output } = answer;
+    committer.offer(output, position && { position, progress: this.progressOf(answer) });
+    if (this.shouldPause && position) {
+      await committer.flush();
+      signal.throwIfAborted();
+      return void context.status.noteOutcome({ paused: true });
+    }
+    if (committer.isBehind) await committer.flush();
+    return { superstep: answer.supersteps, value: answer.release as Buffer };
+  }
+
+  private async begin(loaded: Arrival): Promise<Answer> {
+    this.hasBegun = true;
+    const recovered = await this.recovered;
+    this.signal.throwIfAborted();
+    if (recovered) this.committer.continueFrom(recovered.commit);
+    return this.context.crew.master.call("begin", forThread(loaded), recovered && restoredFrom(recovered));
+  }
+
+  private async finish(answer: Answer & { kind: "result" }): Promise<void> {
+    const { crew, status, assignment } = this.context;
+    if (assignment.submission.spec.output !== "") this.noteWait("output", "Writing the output.");
+    const output = await this.committer.seal(answer.output);
+    this.signal.throwIfAborted();
+    await crew.master.call("stage", answer.json, output);
+    this.signal.throwIfAborted();
+    status.noteProgress(this.progressOf(answer));
+    status.noteOutcome({ succeeded: true });
+  }
+
+  private noteWait(who: string, reason: string | undefined): void {
+    if (!this.signal.aborted) this.context.status.noteWait(who, reason);
+  }
+
+  private progressOf({ supersteps, tally }: Answer): Progress {
+    return {
+      supersteps,
+      counters: toNamed(tally.counters),
+      metrics: toNamed(tally.metrics),
+      warnings: tally.warnings.map(this.context.redact),
+    };
+  }
+}

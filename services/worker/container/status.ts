@@ -1,0 +1,75 @@
+import type { AttachRequestInit, Progress, Task } from "../../../proto/generated/index.js";
+
+export type Outcome = Pick<AttachRequestInit, "succeeded" | "failed" | "retry" | "broken" | "paused">;
+
+/** Progress changes with every commit, and nobody reads it that often. */
+const progressEveryMs = 100;
+
+/** What a container tells its application-master. */
+export class Status {
+  /** Sends a report, if there is a stream. */
+  send: (report: AttachRequestInit) => void = () => undefined;
+  private task: Task | undefined;
+  private progress: Progress | undefined;
+  private outcome: Outcome | undefined;
+  /** By who waits. */
+  private readonly waits = new Map<string, string>();
+  private progressTimer: NodeJS.Timeout | undefined;
+  private isProgressUnsent = false;
+
+  constructor(private readonly redact: (text: string) => string) {}
+
+  report(): void {
+    const { task, progress, outcome, waits } = this;
+    this.isProgressUnsent = false;
+    this.send({
+      pid: process.pid,
+      epochNumber: task?.epoch!.number,
+      epochId: task?.epoch!.id,
+      partitions: task?.inputs.map(({ partition }) => partition),
+      progress,
+      reason: [...waits.values()].at(-1),
+      ...outcome,
+    });
+  }
+
+  noteTask(task: Task): void {
+    this.task = task;
+    this.progress = this.outcome = undefined;
+    this.waits.clear();
+    this.report();
+  }
+
+  noteProgress(progress: Progress): void {
+    this.progress = progress;
+    this.isProgressUnsent = true;
+    if (!this.progressTimer) this.sendProgress();
+  }
+
+  /** `reason` is undefined once the wait is over. */
+  noteWait(who: string, reason: string | undefined): void {
+    if (reason === this.waits.get(who)) return;
+    if (reason === undefined) this.waits.delete(who);
+    else this.waits.set(who, reason);
+    this.report();
+  }
+
+  /** An epoch's first outcome stands. */
+  noteOutcome(outcome: Outcome): void {
+    const { failed, retry } = outcome;
+    this.outcome ??=
+      failed !== undefined
+        ? { failed: this.redact(failed) }
+        : retry !== undefined
+          ? { retry: this.redact(retry) }
+          : outcome;
+    this.report();
+  }
+
+  private sendProgress(): void {
+    this.progressTimer = undefined;
+    if (!this.isProgressUnsent) return;
+    this.report();
+    this.progressTimer = setTimeout(() => this.sendProgress(), progressEveryMs);
+  }
+}

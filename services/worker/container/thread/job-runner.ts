@@ -1,0 +1,162 @@
+import { randomUUID } from "node:crypto";
+import { join } from "node:path";
+import { loadBuiltin } from "../../../../sdk/builtins/registry.js";
+import { bundleFile } from "../../../../sdk/bundle-folder.js";
+import type { CallSite, Host, StoredBytes } from "../../../../sdk/engine/host.js";
+import { loadPartition } from "../../../../sdk/engine/load.js";
+import { checkParams } from "../../../../sdk/engine/params.js";
+import type { Report } from "../../../../sdk/engine/report.js";
+import {
+  Abandoned,
+  type Answer,
+  type Contribution,
+  type LoadedPartition,
+  type MasterRole,
+  type PartitionRole,
+} from "../../../../sdk/engine/roles.js";
+import { RetryableError } from "../../../../sdk/errors.js";
+import { importJob } from "../../../../sdk/import-job.js";
+import { openPartition } from "../../../../sdk/input/open-partition.js";
+import { checkInputOptions } from "../../../../sdk/input/options.js";
+import { checkUnchanged } from "../../../../sdk/input/pin.js";
+import { createMasterRole, createPartitionRole, type Job } from "../../../../sdk/job.js";
+import { openStorage } from "../../../../sdk/storage/open-storage.js";
+import { storeBytes } from "../../../../sdk/storage/stored-bytes.js";
+import { decodeValue } from "../../../../sdk/values/decode.js";
+import { encodeValue } from "../../../../sdk/values/encode.js";
+import { entriesOf } from "../../../common/named.js";
+import { keys } from "../../../common/paths.js";
+import type { Assignment } from "../../assignment.js";
+import { patiently } from "../patience.js";
+import { chaosAt } from "./chaos.js";
+import { capturePrinting, writeLog } from "./job-output.js";
+import type { Delivery, Restored, ThreadCalls, ThreadMessage, ThreadTask } from "./protocol.js";
+
+const toDelivery = (superstep: number, { parts, reports }: Contribution): Delivery => ({
+  superstep,
+  parts,
+  reports: reports.length > 0 ? [encodeValue(reports, "reports")] : [],
+});
+
+const reportsOf = ({ reports }: Delivery): Report[] =>
+  reports.flatMap((list) => decodeValue(list) as Report[]).sort((a, b) => a.partition! - b.partition!);
+
+/** One thread's share of a job: its partitions and, if it is placed here, the master. */
+export class JobRunner implements ThreadCalls {
+  private assignment!: Assignment;
+  private currentEpoch!: Int32Array;
+  private task!: ThreadTask;
+  private code: Promise<{ job: Job; host: Host }> | undefined;
+  private partitions!: PartitionRole;
+  private master!: MasterRole;
+  private readonly loaded = new Map<number, LoadedPartition>();
+  private site: CallSite | undefined;
+
+  constructor(private readonly post: (message: ThreadMessage) => void) {}
+
+  start(assignment: Assignment, currentEpoch: Int32Array): Promise<void> {
+    this.assignment = assignment;
+    this.currentEpoch = currentEpoch;
+    capturePrinting(() => this.site);
+    return Promise.resolve();
+  }
+
+  async load(task: ThreadTask): Promise<Delivery> {
+    this.task = task;
+    this.checkWanted();
+    const { job, host } = await (this.code ??= this.importCode());
+    const wanted = new Set(task.inputs.map(({ partition }) => partition));
+    for (const index of this.loaded.keys()) if (!wanted.has(index)) this.loaded.delete(index);
+    await checkUnchanged(this.assignment.submission.files);
+    for (const index of wanted) {
+      this.checkWanted();
+      if (!this.loaded.has(index)) this.loaded.set(index, await loadPartition(job, host, index));
+    }
+    const held = [...wanted].map((index) => this.loaded.get(index)!);
+    this.partitions = createPartitionRole(job, host, held, () => this.isWanted());
+    this.master = createMasterRole(job, host);
+    return toDelivery(-1, { parts: [], reports: held.flatMap(({ loadReport }) => loadReport ?? []) });
+  }
+
+  async step(superstep: number, release: Uint8Array): Promise<Delivery> {
+    return toDelivery(superstep, await this.partitions.step(superstep, release));
+  }
+
+  begin(loaded: Delivery, restored: Restored | undefined): Promise<Answer> {
+    this.checkWanted();
+    return restored
+      ? this.master.resume(restored.supersteps, restored.position, restored.tally)
+      : this.master.start(reportsOf(loaded));
+  }
+
+  update(delivery: Delivery, wantsPosition: boolean): Promise<Answer> {
+    this.checkWanted();
+    return this.master.update(
+      delivery.superstep,
+      { parts: delivery.parts, reports: reportsOf(delivery) },
+      wantsPosition,
+    );
+  }
+
+  async stage(resultJson: string, output: StoredBytes | undefined): Promise<void> {
+    const { jobId, spec, files } = this.assignment.submission;
+    const { epochId } = this.task;
+    const storage = openStorage(this.assignment.storage);
+    // The job's code reads side files when it likes, so only now is it known that they held still.
+    await checkUnchanged(files);
+    if (spec.output !== "") {
+      const { stageOutput } = await import("../output/stage-output.js");
+      await this.patiently(() => stageOutput(storage, output, { jobId, epochId, spec }, () => this.checkWanted()));
+    }
+    await this.patiently(() => storage.write(keys.stagedResult(jobId, epochId), resultJson));
+  }
+
+  private isWanted(): boolean {
+    return Atomics.load(this.currentEpoch, 0) === this.task.epochNumber;
+  }
+
+  private checkWanted(): void {
+    if (!this.isWanted()) throw new Abandoned();
+  }
+
+  private patiently<Value>(attempt: () => Promise<Value>): Promise<Value> {
+    const waiting = (reason: string | undefined): void => this.post({ kind: "waiting", reason });
+    return patiently(() => (this.checkWanted(), attempt()), this.assignment.leaseMs, { waiting });
+  }
+
+  private async importCode(): Promise<{ job: Job; host: Host }> {
+    const { submission, folder } = this.assignment;
+    const { jobId, spec, inputs: files } = submission;
+    const job = spec.builtin ? (await loadBuiltin(spec.builtin)).job : await importJob(join(folder, bundleFile));
+    const options = checkInputOptions(Object.fromEntries(entriesOf(spec.inputOptions)));
+    const storage = openStorage(this.assignment.storage);
+    const host: Host = {
+      jobId,
+      seed: spec.seed,
+      params: await checkParams(job.params, spec.paramsJson),
+      partitions: spec.partitions,
+      maxSupersteps: spec.maxSupersteps || Infinity,
+      files: new Map(entriesOf(spec.files)),
+      hasOutput: spec.output !== "",
+      isOutputOptional: Boolean(spec.builtin),
+      log: writeLog,
+      store: (bytes) =>
+        this.patiently(() => storeBytes(storage, `${keys.epoch(jobId, this.task.epochId)}/${randomUUID()}`, bytes)),
+      openPartition: (index, countRows) => {
+        const { slices } = this.task.inputs.find(({ partition }) => partition === index)!;
+        return openPartition({ index, count: spec.partitions, files, slices, options, countRows });
+      },
+      beforeCall: (site) => this.beforeCall(site),
+    };
+    return { job, host };
+  }
+
+  private beforeCall(site: CallSite): void {
+    this.site = site;
+    const victim = chaosAt(site, this.assignment.submission.spec, this.task);
+    if (victim === "task") throw new RetryableError("--chaos crashed this call.");
+    if (victim !== "container") return;
+    this.post({ kind: "chaos" });
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+  }
+}

@@ -1,0 +1,58 @@
+import type { Subtree } from "../../../../sdk/engine/combine-tree.js";
+import type { StoredBytes } from "../../../../sdk/engine/host.js";
+import type { Tally } from "../../../../sdk/engine/report.js";
+import type { Answer } from "../../../../sdk/engine/roles.js";
+import type { Slice } from "../../../../sdk/input/split.js";
+import type { Assignment } from "../../assignment.js";
+
+/** What a thread, or all of them, bring to the barrier. Each of `reports` is an encoded list. */
+export interface Delivery {
+  readonly superstep: number;
+  readonly parts: Subtree<Uint8Array>[];
+  readonly reports: Uint8Array[];
+}
+
+export interface ThreadTask {
+  readonly epochId: string;
+  readonly epochNumber: number;
+  /** The highest superstep of an earlier epoch. */
+  readonly reached: number;
+  readonly inputs: { partition: number; slices: Slice[] }[];
+}
+
+export interface Restored {
+  readonly supersteps: number;
+  readonly position: Uint8Array;
+  readonly tally: Tally;
+}
+
+/** What a job's thread does for the container's main thread, one call at a time. */
+export interface ThreadCalls {
+  /** `currentEpoch` is shared, and holds the number of the only epoch whose work is wanted. */
+  start(assignment: Assignment, currentEpoch: Int32Array): Promise<void>;
+  /** Begins an epoch: drops the partitions that have moved, and loads those that are new. */
+  load(task: ThreadTask): Promise<Delivery>;
+  step(superstep: number, release: Uint8Array): Promise<Delivery>;
+  /** Starts the master, from a commit or else from nothing. */
+  begin(loaded: Delivery, restored: Restored | undefined): Promise<Answer>;
+  update(delivery: Delivery, wantsPosition: boolean): Promise<Answer>;
+  /** Puts the result and the output where the resource-manager will publish them from. */
+  stage(resultJson: string, output: StoredBytes | undefined): Promise<void>;
+}
+
+export interface ThreadRequest {
+  readonly call: keyof ThreadCalls;
+  readonly args: unknown[];
+}
+
+/** How an epoch ends in a container, other than by succeeding or pausing. */
+export type Setback = { kind: "failed" | "retry" | "broken"; message: string } | { kind: "abandoned" };
+
+export type ThreadMessage =
+  | { kind: "returned"; value: unknown }
+  | { kind: "threw"; setback: Setback }
+  /** Why the thread waits, or nothing once it no longer does. */
+  | { kind: "waiting"; reason: string | undefined }
+  /** An error of the job's code, outside any call. */
+  | { kind: "uncaught"; message: string }
+  | { kind: "chaos" };

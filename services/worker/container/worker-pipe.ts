@@ -1,0 +1,15 @@
+import type { Exit } from "../../../proto/generated/index.js";
+import type { ContainerMessage } from "../assignment.js";
+
+/** Ends this container and its children. Unlike `process.exit`, it does not wait for a busy thread. */
+export function endGroup(): void {
+  process.kill(-process.pid, "SIGKILL");
+}
+
+export function tellWorker(message: ContainerMessage, sent: () => void = () => undefined): void {
+  process.send!(message, sent);
+}
+
+export function endSelf(cause: string, blame: Exit["blame"]): void {
+  tellWorker({ kind: "ending", cause, blame }, endGroup);
+}

@@ -1,0 +1,73 @@
+import type { Exit, WorkerContainer } from "../../proto/generated/index.js";
+import { hasCode, messageOf } from "../../sdk/errors.js";
+import { jobLogger } from "../common/logging.js";
+import type { ServiceOptions } from "../common/service.js";
+import { containerToken } from "../common/tokens.js";
+import { preciseNow } from "../common/traceparent.js";
+import type { ContainerProcess } from "./container-process.js";
+import type { JobFolders } from "./job-folders.js";
+import type { Pool } from "./pool.js";
+import { redactor } from "./redaction.js";
+
+const keptLines = 10;
+const keptLineLength = 300;
+
+export interface LaunchContext extends Pick<ServiceOptions, "serviceToken" | "leaseMs" | "log" | "tracer"> {
+  readonly name: string;
+  readonly storage: string;
+  readonly syncBarriers: readonly string[];
+  readonly folders: JobFolders;
+  readonly pool: Pool;
+}
+
+/** Runs one container from its launch to its exit. `started` gets its process; `signal` ends it. */
+export async function runContainer(
+  context: LaunchContext,
+  { jobId, containerId }: WorkerContainer,
+  signal: AbortSignal,
+  started: (process: ContainerProcess) => void,
+): Promise<Exit> {
+  const { serviceToken, syncBarriers, storage, leaseMs, tracer } = context;
+  const released = { cause: "was released", blame: "BLAME_NOBODY" } as const;
+  const startMs = preciseNow();
+  let job, child: ContainerProcess;
+  try {
+    job = await context.folders.open(jobId);
+    if (signal.aborted) return { ...released, lastLogLines: [] };
+    child = context.pool.take(job.submission.spec);
+  } catch (error) {
+    const blame = hasCode(error, "invalid", "damaged") ? "BLAME_REQUEST" : "BLAME_WORKER";
+    const cause = `could not start: ${messageOf(error).replace(/\.$/, "")}`;
+    context.log.warn({ jobId, containerId }, `A container ${cause}.`);
+    return { cause, blame, lastLogLines: [] };
+  }
+
+  const { submission } = job;
+  const log = jobLogger(context.log, submission).child({ containerId });
+  const redact = redactor(submission.spec.secrets, process.env);
+  const lastLogLines: string[] = [];
+  child.on("line", ({ level, message, partition, superstep }) => {
+    const text = redact(message);
+    log[level]({ source: "job", partition, superstep }, "%s", text);
+    if (lastLogLines.push(text.slice(0, keptLineLength)) > keptLines) lastLogLines.shift();
+  });
+  child.on("span", (span) => tracer.emit(span));
+  child.assign({
+    ...job,
+    containerId,
+    token: containerToken(serviceToken, jobId, containerId),
+    syncBarriers,
+    storage,
+    leaseMs,
+  });
+  signal.addEventListener("abort", () => child.kill(released));
+  started(child);
+  log.debug({ containerPid: child.pid }, "Launched a container.");
+
+  const ending = await child.ended;
+  const error = ending.blame === "BLAME_NOBODY" ? undefined : `The container ${ending.cause}.`;
+  log[error ? "info" : "debug"](`The container ${ending.cause}.`);
+  const attributes = { "lockstep.container.id": containerId, "lockstep.worker": context.name };
+  tracer.emit({ name: "container", parent: submission.traceparent, startMs, attributes, error });
+  return { ...ending, lastLogLines };
+}

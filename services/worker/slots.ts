@@ -1,0 +1,105 @@
+import type { Exit, RegisterWorkerRequest, Resources, WorkerContainer } from "../../proto/generated/index.js";
+import { formatSize } from "../common/wording.js";
+import type { ContainerProcess } from "./container-process.js";
+import { runContainer, type LaunchContext } from "./launch.js";
+import { listProcesses, treeOf } from "./process-tree.js";
+
+interface Slot {
+  readonly granted: WorkerContainer;
+  /** Aborted once the container has left the plan. */
+  readonly planned: AbortController;
+  /** From its launch until its exit. */
+  running?: Promise<void>;
+  process?: ContainerProcess;
+  exit?: Exit;
+}
+
+const keyOf = ({ jobId, containerId }: WorkerContainer): string => `${jobId}/${containerId}`;
+
+/** Keeps this machine's containers as the resource-manager's plan has them. */
+export class Slots {
+  private planned = new Map<string, Slot>();
+  private readonly running = new Set<Slot>();
+
+  /** @param changed Called when there is something new to report. */
+  constructor(
+    private readonly context: LaunchContext,
+    private readonly capacity: Resources,
+    private readonly changed: () => void,
+  ) {}
+
+  get isEmpty(): boolean {
+    return this.planned.size + this.running.size === 0;
+  }
+
+  report(): Pick<RegisterWorkerRequest, "containers" | "stoppingJobs"> {
+    return {
+      containers: [...this.planned.values()].map(({ granted, exit }) => ({ ...granted, exit: exit ?? null })),
+      stoppingJobs: [...this.running]
+        .filter(({ planned }) => planned.signal.aborted)
+        .map(({ granted }) => granted.jobId),
+    };
+  }
+
+  follow(plan: readonly WorkerContainer[]): void {
+    const before = this.planned;
+    this.planned = new Map(
+      plan.map((granted) => [
+        keyOf(granted),
+        before.get(keyOf(granted)) ?? { granted, planned: new AbortController() },
+      ]),
+    );
+    for (const [key, slot] of before) if (!this.planned.has(key)) slot.planned.abort();
+    this.advance();
+  }
+
+  /** Ends each container whose process tree holds more than its grant. */
+  enforceMemory(): void {
+    const limited = [...this.running].filter(
+      ({ granted, process }) => granted.resources!.memoryBytes > 0 && process?.pid,
+    );
+    const all = limited.length > 0 ? listProcesses() : [];
+    for (const { granted, process } of limited) {
+      const usedBytes = treeOf(process!.pid!, all).reduce((sum, { residentBytes }) => sum + residentBytes, 0);
+      if (usedBytes <= granted.resources!.memoryBytes) continue;
+      process!.kill({
+        cause: `ran out of memory at ${formatSize(usedBytes)}, and was ended by SIGKILL`,
+        blame: "BLAME_JOB",
+      });
+    }
+  }
+
+  async close(): Promise<void> {
+    this.follow([]);
+    await Promise.all([...this.running].flatMap((slot) => slot.running ?? []));
+  }
+
+  /** A container that has left the plan keeps its room until it has ended, so the next one may have to wait. */
+  private advance(): void {
+    for (const slot of this.planned.values()) {
+      if (slot.running || !this.hasRoomFor(slot)) continue;
+      this.running.add(slot);
+      slot.running = runContainer(
+        this.context,
+        slot.granted,
+        slot.planned.signal,
+        (process) => (slot.process = process),
+      ).then((exit) => {
+        slot.exit = exit;
+        this.running.delete(slot);
+        this.advance();
+      });
+    }
+    void this.context.folders.keepOnly(
+      new Set([...this.planned.values(), ...this.running].map(({ granted }) => granted.jobId)),
+    );
+    this.changed();
+  }
+
+  private hasRoomFor(slot: Slot): boolean {
+    const sizes = [...this.running, slot].map(({ granted }) => granted.resources!);
+    return (["cores", "memoryBytes"] as const).every(
+      (kind) => sizes.reduce((sum, size) => sum + size[kind], 0) <= this.capacity[kind],
+    );
+  }
+}

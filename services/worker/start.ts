@@ -1,0 +1,84 @@
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import type { RegisterWorkerRequestInit } from "../../proto/generated/index.js";
+import { resourceService } from "../../proto/schema.js";
+import { limits } from "../../sdk/limits.js";
+import { Link } from "../../sdk/rpc/link.js";
+import { keepRunning } from "../../sdk/rpc/retry.js";
+import { openStorage } from "../../sdk/storage/open-storage.js";
+import { every, heartbeatMs } from "../common/clock.js";
+import { warnSparingly } from "../common/logging.js";
+import { Notifier } from "../common/scope.js";
+import { startService, type Service, type ServiceOptions } from "../common/service.js";
+import { JobFolders } from "./job-folders.js";
+import { Pool } from "./pool.js";
+import { Slots } from "./slots.js";
+
+export interface WorkerOptions extends ServiceOptions {
+  /** Unique in the cluster. A worker that restarts under its name has its containers replaced at once. */
+  readonly name: string;
+  readonly cores: number;
+  readonly memoryBytes: number;
+  /** How many started containers wait for a job. */
+  readonly poolSize: number;
+  /** @default poolSize */
+  readonly initialPoolSize?: number;
+  readonly storage: string;
+  readonly syncBarriers: readonly string[];
+  readonly resourceManagers: readonly string[];
+  /** Holds a folder for each worker, with its jobs' code and scratch files. */
+  readonly workFolder: string;
+  /** Where jobs' external packages are looked for. */
+  readonly packageFolders: readonly string[];
+}
+
+const memorySampleMs = 100;
+
+export async function startWorker(options: WorkerOptions): Promise<Service> {
+  const { name, cores, memoryBytes, serviceToken: token, leaseMs, log } = options;
+  const root = join(options.workFolder, `lockstep-${name}`);
+  const removeRoot = (): Promise<void> => rm(root, { recursive: true, force: true, maxRetries: 3 });
+  await removeRoot();
+  const identity = { name, startedAtMs: Date.now(), capacity: { cores, memoryBytes } };
+  const changes = new Notifier();
+  let send: ((report: RegisterWorkerRequestInit) => void) | undefined;
+  let isDraining = false;
+  let slots: Slots;
+  const report = (): void => {
+    send?.({ ...identity, ...slots.report(), isDraining });
+    changes.notify();
+  };
+
+  const service = await startService(options, limits.publicMessageBytes, ({ signal }) => {
+    const pool = new Pool(options.poolSize, options.initialPoolSize);
+    const folders = new JobFolders(root, openStorage(options.storage), options.packageFolders);
+    slots = new Slots({ ...options, folders, pool }, identity.capacity, report);
+    const link = new Link({ peer: "the resource-manager", addresses: options.resourceManagers, token, leaseMs });
+    const register = (): Promise<void> =>
+      link.session(resourceService.RegisterWorker, signal, {
+        opened: (write) => ((send = write), report()),
+        received: ({ containers }) => slots.follow(containers),
+      });
+    void keepRunning(signal, register, warnSparingly(log));
+    every(heartbeatMs(leaseMs), signal, report);
+    every(memorySampleMs, signal, () => slots.enforceMemory());
+    return async () => {
+      send = undefined;
+      link.close();
+      await Promise.all([slots.close(), pool.close()]);
+      await removeRoot();
+    };
+  });
+
+  return {
+    ...service,
+    async drain() {
+      log.info("Draining.");
+      isDraining = true;
+      report();
+      // By then the resource-manager has taken the containers back, unless it is away.
+      const overdue = AbortSignal.timeout(4 * leaseMs);
+      while (!slots.isEmpty && !overdue.aborted) await changes.changed(overdue);
+    },
+  };
+}
