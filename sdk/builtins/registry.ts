@@ -5,6 +5,10 @@ export type { Builtin, Submission } from "./builtin.js";
 
 const modules = new Map<string, () => Promise<{ builtin: Builtin }>>([
   ["logistic-regression", () => import("./logistic-regression/builtin.js")],
+  ["linear-regression", () => import("./linear-regression/builtin.js")],
+  ["k-means", () => import("./k-means/builtin.js")],
+  ["neural-network", () => import("./neural-network/builtin.js")],
+  ["predict", () => import("./predict/builtin.js")],
 ]);
 
 export const builtinNames: readonly string[] = [...modules.keys()];

@@ -73,3 +73,6 @@ export function nist(name) {
     certified: { intercept, coefficients, r2: certified(/R-Squared\s+(\S+)/)[0] },
   };
 }
+
+/** The parsed model.json of a `runLocal` outcome. */
+export const savedModel = ({ saved }) => JSON.parse(new TextDecoder().decode(saved["model.json"]));

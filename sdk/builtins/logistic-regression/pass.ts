@@ -3,7 +3,7 @@ import type { Inputs } from "../../models/inputs.js";
 import type { Dataset } from "../training/dataset.js";
 import { placeKeys, type Features } from "../training/features.js";
 import type { Survey } from "../training/survey.js";
-import { addScaled } from "../training/vectors.js";
+import { addScaled, dot } from "../training/vectors.js";
 
 export interface Data {
   /** Numeric columns are stored less this partition's own means, so a large offset costs no precision. */
@@ -35,13 +35,15 @@ export function sumOverRows({ rows, centers, keys, labelTexts }: Data, model: Mo
   const places = new Int32Array(rows.width);
   places.set([...centers.keys()]);
   places.set(placeKeys(keys, model.inputs), centers.length);
-  const shifts = model.means.map((mean, feature) => (centers[feature] ?? 0) - mean);
+  const shifts = new Float64Array(width);
+  shifts.set(centers);
+  addScaled(shifts, model.means, -1);
 
   const coefficients = new Float64Array(model.intercepts.length * rows.width);
   const intercepts = model.intercepts.map((intercept, output) => {
     const all = model.coefficients.subarray(output * width, (output + 1) * width);
-    places.forEach((place, index) => (coefficients[output * rows.width + index] = all[place]!));
-    return all.reduce((sum, coefficient, feature) => sum + coefficient * shifts[feature]!, intercept);
+    for (let at = 0; at < places.length; at++) coefficients[output * rows.width + at] = all[places[at]!]!;
+    return intercept + dot(all, shifts);
   });
   const sums = rows.evaluate({
     coefficients,
@@ -52,7 +54,7 @@ export function sumOverRows({ rows, centers, keys, labelTexts }: Data, model: Mo
   const gradient = new Float64Array(model.coefficients.length);
   sums.interceptGradient.forEach((residual, output) => {
     const all = addScaled(gradient.subarray(output * width, (output + 1) * width), shifts, residual);
-    places.forEach((place, index) => (all[place]! += sums.gradient[output * rows.width + index]!));
+    for (let at = 0; at < places.length; at++) all[places[at]!]! += sums.gradient[output * rows.width + at]!;
   });
   return { ...sums, gradient };
 }

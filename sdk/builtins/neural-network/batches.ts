@@ -1,0 +1,41 @@
+/** A partition's rows, shuffled once and split in two. */
+export interface Split {
+  readonly training: Uint32Array;
+  readonly validation: Uint32Array;
+  /** In [0, 1). It staggers partitions that have fewer rows than an epoch has batches. */
+  readonly phase: number;
+}
+
+/** One of an epoch's mini-batches. Every partition gives it the same share of its rows. */
+export interface Batch {
+  readonly index: number;
+  readonly count: number;
+  /** Two numbers in [0, 1) that fix the epoch's order. */
+  readonly shuffle: readonly [number, number];
+}
+
+export function splitRows(rows: number, validationShare: number, random: () => number): Split {
+  const order = new Uint32Array(rows);
+  for (let row = 0; row < rows; row++) {
+    const place = Math.floor(random() * (row + 1));
+    order[row] = order[place]!;
+    order[place] = row;
+  }
+  // Rounding at random keeps the share right over many small partitions.
+  const heldOut = Math.floor(rows * validationShare + random());
+  return { validation: order.subarray(0, heldOut), training: order.subarray(heldOut), phase: random() };
+}
+
+const greatestDivisor = (a: number, b: number): number => (b === 0 ? a : greatestDivisor(b, a % b));
+
+/** An epoch walks the shuffled rows with its own start and stride, so it visits each once and stores no order. */
+export function rowsOfBatch({ training, phase }: Split, { index, count, shuffle }: Batch): Uint32Array {
+  const { length } = training;
+  const boundary = (batch: number): number => Math.floor((batch * length + Math.floor(phase * count)) / count);
+  const rows = new Uint32Array(boundary(index + 1) - boundary(index));
+  if (rows.length === 0) return rows;
+  let stride = Math.floor(shuffle[0] * length);
+  while (greatestDivisor(stride, length) !== 1) stride++;
+  let at = Number((BigInt(boundary(index)) * BigInt(stride)) % BigInt(length)) + Math.floor(shuffle[1] * length);
+  return rows.map(() => training[(at = (at + stride) % length)]!);
+}
