@@ -7,5 +7,7 @@ export default defineConfig({
     testTimeout: 90_000,
     hookTimeout: 180_000,
     maxWorkers: 2,
+    // The built package is loaded by Node itself, as users load it.
+    server: { deps: { external: [/\/dist\//] } },
   },
 });

@@ -10,7 +10,9 @@ export async function importJob(path: string): Promise<Job> {
   try {
     module = (await import(pathToFileURL(path).href)) as typeof module;
   } catch (thrown) {
-    throw new LockstepError("invalid", `The job file failed as it was imported: ${describeThrown(thrown)}`);
+    throw new LockstepError("invalid", `The job file failed as it was imported: ${describeThrown(thrown)}`, {
+      cause: thrown,
+    });
   }
   return asJob(module.default);
 }

@@ -26,6 +26,7 @@ export interface CallOptions {
   /** @default one lease */
   readonly timeoutMs?: number;
   readonly headers?: Record<string, string>;
+  readonly signal?: AbortSignal;
 }
 
 export interface SessionHandlers<Request, Response> {
@@ -55,16 +56,23 @@ export class Link {
     return this.onAnyReplica(
       (client) =>
         new Promise((resolve, reject) => {
-          const deadline = Date.now() + (options.timeoutMs ?? this.options.leaseMs);
-          client.makeUnaryRequest(
+          const { signal, timeoutMs = this.options.leaseMs } = options;
+          signal?.throwIfAborted();
+          const cancel = (): void => (reject(signal!.reason as Error), call.cancel());
+          const call = client.makeUnaryRequest(
             path,
             requestSerialize,
             responseDeserialize,
             request,
             this.metadata(options),
-            { deadline },
-            (error, response) => (error ? reject(this.explain(error)) : resolve(response!)),
+            { deadline: Date.now() + timeoutMs },
+            (error, response) => {
+              signal?.removeEventListener("abort", cancel);
+              if (error) reject(this.explain(error));
+              else resolve(response!);
+            },
           );
+          signal?.addEventListener("abort", cancel);
         }),
     );
   }

@@ -1,10 +1,8 @@
 import { pino, type DestinationStream, type Logger } from "pino";
 import { LockstepError, messageOf } from "../../sdk/errors.js";
 import type { Submission } from "./records.js";
+import type { ServiceName } from "./service-names.js";
 import { traceIdOf } from "./traceparent.js";
-
-export const serviceNames = ["sync-barrier", "resource-manager", "application-master", "worker"] as const;
-export type ServiceName = (typeof serviceNames)[number];
 
 /** JSON lines, by default to standard output and synchronous, so that an exit loses none. */
 export function createLogger(service: ServiceName, level: string, destination?: DestinationStream): Logger {

@@ -1,6 +1,6 @@
 import type { Context, HrTime } from "@opentelemetry/api";
 import { pause } from "../../sdk/rpc/retry.js";
-import type { ServiceName } from "./logging.js";
+import type { ServiceName } from "./service-names.js";
 import {
   isSampled,
   preciseNow,

@@ -11,8 +11,6 @@ export interface SyncBarrierOptions extends ServiceOptions {
   readonly namespace: string;
   /** Where the embedded store keeps its journal. Without it, the store lives in memory alone. */
   readonly journalFolder?: string;
-  /** Removes all that is in the store when the service stops. */
-  readonly isTemporary?: boolean;
 }
 
 export async function startSyncBarrier(options: SyncBarrierOptions): Promise<Service> {
@@ -22,7 +20,7 @@ export async function startSyncBarrier(options: SyncBarrierOptions): Promise<Ser
     return await startService(options, limits.internalMessageBytes, (context) => {
       serveZnodes(context.server, store);
       serveBarriers(context, store, options);
-      return () => (options.isTemporary ? store.destroy() : store.close());
+      return () => store.close();
     });
   } catch (error) {
     await store.close();

@@ -1,0 +1,97 @@
+import type { Command } from "commander";
+import { serviceNames } from "../services/common/service-names.js";
+import { addJobFlags, addResumeFlags, jobOptionsFrom } from "./job-flags.js";
+import { integer } from "./parse-values.js";
+import {
+  coresSetting,
+  leaseSetting,
+  logLevelSetting,
+  path,
+  redisSetting,
+  serviceSettings,
+  type ServiceFlags,
+} from "./service-flags.js";
+import type { ClusterFlags } from "./commands/cluster.js";
+import type { RemoteFlags } from "./commands/remote.js";
+import type { RunFlags } from "./commands/run.js";
+
+type Parsed<Flags> = Flags & Record<string, unknown>;
+
+const job = ["<job>", "a job file, or the name of a built-in"] as const;
+const json = ["--json", "print one line of JSON"] as const;
+const wait = ["--wait", "follow the job to its end, and print its result"] as const;
+
+/** Each command's code is imported when it runs, so that none pays for loading the others. */
+export function addCommands(program: Command): void {
+  const remote = (): Promise<typeof import("./commands/remote.js")> => import("./commands/remote.js");
+  const onJob = (name: string, description: string): Command =>
+    program
+      .command(name)
+      .description(description)
+      .argument("<job-id>")
+      .option(...json);
+
+  addJobFlags(
+    program
+      .command("run")
+      .description("run a job on a private cluster")
+      .argument(...job),
+  )
+    .option(...json)
+    .addOption(redisSetting())
+    .addOption(leaseSetting())
+    .addOption(logLevelSetting("print the services' logs as JSON, from this level up"))
+    .action(async (name: string, flags: Parsed<RunFlags>) =>
+      (await import("./commands/run.js")).run(name, jobOptionsFrom(flags), flags),
+    );
+
+  program
+    .command("cluster")
+    .description("run a cluster on this machine, with each service in its own process")
+    .option("--workers <n>", "how many workers", integer(1, 256), 1)
+    .addOption(coresSetting())
+    .option("--port <n>", "the resource-manager's port (default: a free one)", integer(1, 2 ** 16 - 1))
+    .option("--data <dir>", "keep jobs here, and resume them at the next start (default: keep nothing)", path)
+    .option(...json)
+    .addOption(redisSetting())
+    .addOption(leaseSetting())
+    .addOption(logLevelSetting().default("info"))
+    .action(async (flags: ClusterFlags) => (await import("./commands/cluster.js")).cluster(flags));
+
+  addJobFlags(
+    program
+      .command("submit")
+      .description("send a job to LOCKSTEP_ADDRESS, with LOCKSTEP_TOKEN")
+      .argument(...job),
+  )
+    .option(...wait)
+    .option(...json)
+    .action(async (name: string, flags: Parsed<RemoteFlags>) =>
+      (await remote()).submit(name, jobOptionsFrom(flags), flags),
+    );
+
+  addResumeFlags(onJob("resume", "start a new job from the last commit of a failed or cancelled one"))
+    .option(...wait)
+    .action(async (jobId: string, flags: Parsed<RemoteFlags>) =>
+      (await remote()).resume(jobId, jobOptionsFrom(flags), flags),
+    );
+
+  const simple = {
+    status: "print a job's status",
+    watch: "follow a job to its end",
+    result: "print a job's result",
+    cancel: "end a job",
+  };
+  for (const [name, description] of Object.entries(simple)) {
+    onJob(name, description).action(async (jobId: string, flags: RemoteFlags) =>
+      (await remote())[name as keyof typeof simple](jobId, flags),
+    );
+  }
+
+  const serve = program.command("serve").description("run one service");
+  for (const service of serviceNames) {
+    const command = serve.command(service).description(`run one ${service}`);
+    for (const option of serviceSettings(service)) command.addOption(option);
+    command.action(async (flags: ServiceFlags) => (await import("./commands/serve.js")).serve(service, flags));
+  }
+}

@@ -1,0 +1,139 @@
+import { mkdir, mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { connect } from "../../sdk/client/client.js";
+import { hasCode, LockstepError, messageOf } from "../../sdk/errors.js";
+import type { ServiceName } from "../../services/common/service-names.js";
+import { counted } from "../../services/common/wording.js";
+import { openClusterRecord, saveClusterRecord, type ClusterRecord } from "../cluster-record.js";
+import { checkRedis, removeNamespace } from "../private-store.js";
+import { print } from "../report.js";
+import { readToken, requireToken } from "../service-flags.js";
+import { stopSignal } from "../stop-signals.js";
+import { Supervised } from "../supervisor.js";
+
+export interface ClusterFlags {
+  workers: number;
+  cores: number;
+  port?: number;
+  data?: string;
+  json?: boolean;
+  redis?: string;
+  lease: number;
+  logLevel: string;
+}
+
+/** Each service's settings. They go by variables, so that no secret is on a command line. */
+function settingsOf(
+  flags: ClusterFlags,
+  folder: string,
+  record: ClusterRecord,
+  token: string,
+): [ServiceName, NodeJS.ProcessEnv][] {
+  const at = (service: keyof ClusterRecord["ports"]): string => `127.0.0.1:${record.ports[service]}`;
+  const common = {
+    ...process.env,
+    ...{ LOCKSTEP_TOKEN: undefined, LOCKSTEP_TOKEN_FILE: undefined, LOCKSTEP_SERVICE_TOKEN_FILE: undefined },
+    ...{ LOCKSTEP_ADVERTISE: undefined, LOCKSTEP_REDIS: undefined },
+    LOCKSTEP_SERVICE_TOKEN: record.serviceToken,
+    LOCKSTEP_LEASE: `${flags.lease}ms`,
+    LOCKSTEP_LOG_LEVEL: flags.logLevel,
+    LOCKSTEP_STORAGE: join(folder, "storage"),
+    LOCKSTEP_SYNC_BARRIER: at("sync-barrier"),
+    LOCKSTEP_RESOURCE_MANAGER: at("resource-manager"),
+  };
+  const store = {
+    LOCKSTEP_REDIS: flags.redis,
+    LOCKSTEP_NAMESPACE: record.namespace,
+    LOCKSTEP_DATA: join(folder, "store"),
+  };
+  const worker = {
+    LOCKSTEP_LISTEN: "127.0.0.1:0",
+    LOCKSTEP_CORES: String(flags.cores),
+    LOCKSTEP_WORK_DIR: join(folder, "workers"),
+  };
+  return [
+    ["sync-barrier", { ...common, ...store, LOCKSTEP_LISTEN: at("sync-barrier") }],
+    ["resource-manager", { ...common, LOCKSTEP_TOKEN: token, LOCKSTEP_LISTEN: at("resource-manager") }],
+    ["application-master", { ...common, LOCKSTEP_LISTEN: at("application-master") }],
+    ...Array.from({ length: flags.workers }, (_, index): [ServiceName, NodeJS.ProcessEnv] => [
+      "worker",
+      { ...common, ...worker, LOCKSTEP_NAME: `worker-${index + 1}` },
+    ]),
+  ];
+}
+
+/** Only a resource-manager that leads can say that a job does not exist. */
+async function untilLeading(address: string, token: string, signal: AbortSignal): Promise<void> {
+  const connection = connect({ address, token, patienceMs: Infinity });
+  await connection
+    .status("none", signal)
+    .catch((error: Error) => signal.aborted || hasCode(error, "not-found") || Promise.reject(error))
+    .finally(() => connection.close());
+}
+
+async function supervise(flags: ClusterFlags, folder: string, record: ClusterRecord): Promise<void> {
+  const token = readToken("LOCKSTEP_TOKEN") ? requireToken("LOCKSTEP_TOKEN") : record.token;
+  const address = `127.0.0.1:${record.ports["resource-manager"]}`;
+  const save = (): void => {
+    record.processes = services.map(({ service, pid }) => ({ service, pid }));
+    saveClusterRecord(folder, record);
+  };
+  const services: Supervised[] = settingsOf(flags, folder, record, token).map(
+    ([service, env], index) =>
+      new Supervised(service, env, (cause) => {
+        const msg = `The ${service} ended with ${cause}, and has been restarted.`;
+        process.stderr.write(
+          `${JSON.stringify({ level: "warn", time: Date.now(), service, pid: services[index]!.pid, msg })}\n`,
+        );
+        try {
+          save();
+        } catch {
+          // A full disk must not end the cluster: only the process ids are out of date.
+        }
+      }),
+  );
+  const stopping = new AbortController();
+  const stopped = stopSignal().then(() => {
+    stopping.abort();
+    for (const service of services) service.release();
+  });
+
+  try {
+    await Promise.all(services.map((service) => service.start()));
+    save();
+    await untilLeading(address, token, stopping.signal);
+    if (stopping.signal.aborted) return;
+    const size = `${counted(flags.workers, "worker")} of ${counted(flags.cores, "core")}`;
+    if (flags.json) print(JSON.stringify({ address, token, processes: record.processes }));
+    else
+      print(
+        `# Lockstep is ready, with ${size}. To submit jobs:\nexport LOCKSTEP_ADDRESS=${address} LOCKSTEP_TOKEN=${token === record.token ? token : '"$LOCKSTEP_TOKEN"'}`,
+      );
+    await stopped;
+  } catch (error) {
+    if (!stopping.signal.aborted) throw error;
+  } finally {
+    for (const service of services) service.release();
+    // The sync-barrier goes last, so that the others can give up their leases.
+    await Promise.all(services.slice(1).map((service) => service.stop()));
+    await services[0]!.stop();
+  }
+}
+
+export async function cluster(flags: ClusterFlags): Promise<void> {
+  const { data, redis } = flags;
+  const folder = data ?? (await mkdtemp(join(tmpdir(), "lockstep-cluster-")));
+  await mkdir(folder, { recursive: true }).catch((error: unknown) =>
+    Promise.reject(new LockstepError("invalid", `--data cannot be used: ${messageOf(error)}`)),
+  );
+  try {
+    const record = await openClusterRecord(folder, flags.port);
+    if (redis !== undefined) await checkRedis(redis, record.namespace);
+    await supervise(flags, folder, record).finally(
+      () => data === undefined && redis !== undefined && removeNamespace(redis, record.namespace),
+    );
+  } finally {
+    if (data === undefined) await rm(folder, { recursive: true, force: true, maxRetries: 3 });
+  }
+}

@@ -1,0 +1,66 @@
+import { dirname, resolve } from "node:path";
+import type { DestinationStream } from "pino";
+import { connect } from "../../sdk/client/client.js";
+import type { JobOptions } from "../../sdk/client/job-options.js";
+import { prepareJob } from "../../sdk/client/prepare.js";
+import { createLogger } from "../../services/common/logging.js";
+import { startPrivateCluster } from "../private-cluster.js";
+import { ProgressLine } from "../progress-line.js";
+import { follow, printEnd, resultOf } from "../report.js";
+import { stopSignal } from "../stop-signals.js";
+
+export interface RunFlags {
+  json?: boolean;
+  redis?: string;
+  lease: number;
+  logLevel?: string;
+}
+
+interface LogEntry {
+  level: string;
+  msg: string;
+  source?: string;
+  epoch?: number;
+  partition?: number;
+  superstep?: number;
+}
+
+/** Shows what the job logs, its recoveries and the services' errors. */
+function forPeople(progress: ProgressLine): DestinationStream {
+  return {
+    write(line) {
+      const { level, msg, source, epoch, partition, superstep } = JSON.parse(line) as LogEntry;
+      const place = Object.entries({ partition, superstep }).flatMap(([name, value]) =>
+        value === undefined ? [] : `${name} ${value}`,
+      );
+      if (source === "job") progress.note(place.length > 0 ? `[${place.join(", ")}] ${msg}` : msg);
+      else if (level === "error" || epoch !== undefined) progress.note(msg);
+    },
+  };
+}
+
+export async function run(job: string, options: JobOptions, { json, redis, lease, logLevel }: RunFlags): Promise<void> {
+  const prepared = await prepareJob(job, options);
+  const stopped = stopSignal();
+  const progress = new ProgressLine();
+  const destination = logLevel ? { write: (line: string) => progress.note(line.trimEnd()) } : forPeople(progress);
+  const cluster = await startPrivateCluster({
+    job: options,
+    redis,
+    leaseMs: lease,
+    packageFolders: [dirname(resolve(job)), process.cwd()],
+    loggerFor: (service) => createLogger(service, logLevel ?? "info", destination),
+  });
+  const connection = connect(cluster);
+  let final, result;
+  try {
+    const { jobId } = await connection.submit(prepared, options);
+    stopped.then(() => connection.cancel(jobId)).catch(() => undefined);
+    final = await follow(connection, jobId, progress);
+    result = await resultOf(connection, final);
+  } finally {
+    connection.close();
+    await cluster.stop();
+  }
+  await printEnd(final, result, json);
+}

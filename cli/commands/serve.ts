@@ -1,0 +1,80 @@
+import { LockstepError } from "../../sdk/errors.js";
+import { createLogger } from "../../services/common/logging.js";
+import type { ServiceName } from "../../services/common/service-names.js";
+import type { Service, ServiceOptions } from "../../services/common/service.js";
+import { startTracer } from "../../services/common/telemetry.js";
+import { requireToken, type ServiceFlags } from "../service-flags.js";
+import { stopSignal } from "../stop-signals.js";
+
+async function start(service: ServiceName, flags: ServiceFlags, common: ServiceOptions): Promise<Service> {
+  const options = {
+    ...common,
+    storage: flags.storage,
+    syncBarriers: flags.syncBarrier,
+    resourceManagers: flags.resourceManager,
+  };
+  switch (service) {
+    case "sync-barrier": {
+      const { redis, namespace, data: journalFolder } = flags;
+      if (redis === undefined && journalFolder === undefined) {
+        throw new LockstepError("invalid", "A sync-barrier needs --redis URL, or --data DIR for its embedded store.");
+      }
+      const { startSyncBarrier } = await import("../../services/sync-barrier/start.js");
+      return startSyncBarrier({ ...common, redis, namespace, journalFolder });
+    }
+    case "resource-manager": {
+      const clientToken = requireToken("LOCKSTEP_TOKEN");
+      if (clientToken === common.serviceToken)
+        throw new LockstepError("invalid", "LOCKSTEP_TOKEN and LOCKSTEP_SERVICE_TOKEN must differ.");
+      return (await import("../../services/resource-manager/start.js")).startResourceManager({
+        ...options,
+        clientToken,
+      });
+    }
+    case "application-master":
+      return (await import("../../services/application-master/start.js")).startApplicationMaster(options);
+    case "worker": {
+      const { name, cores, memory: memoryBytes, pool: poolSize, workDir: workFolder } = flags;
+      const { startWorker } = await import("../../services/worker/start.js");
+      return startWorker({
+        ...options,
+        name,
+        cores,
+        memoryBytes,
+        poolSize,
+        workFolder,
+        packageFolders: [process.cwd()],
+      });
+    }
+  }
+}
+
+export async function serve(service: ServiceName, flags: ServiceFlags): Promise<void> {
+  const { listen, advertise, lease: leaseMs } = flags;
+  const isDialled = service === "sync-barrier" || service === "application-master";
+  if (isDialled && advertise === undefined && /^(0\.0\.0\.0|\[::\]):/.test(listen)) {
+    throw new LockstepError("invalid", `Others cannot reach ${listen}. Set --advertise to this machine's own address.`);
+  }
+  const serviceToken = requireToken("LOCKSTEP_SERVICE_TOKEN");
+  // A service that `lockstep cluster` started ends with it.
+  const orphaned = new Promise<void>((resolve) =>
+    process.send && !process.connected ? resolve() : process.once("disconnect", resolve),
+  );
+  const stopped = Promise.race([stopSignal(), orphaned]);
+  const log = createLogger(service, flags.logLevel);
+  try {
+    const running = await start(service, flags, {
+      listen,
+      advertise,
+      leaseMs,
+      serviceToken,
+      log,
+      tracer: await startTracer(service),
+    });
+    if (process.connected) process.send!({ address: running.address }, () => undefined);
+    if ((await stopped) === "SIGTERM") await Promise.race([running.drain?.(), orphaned]);
+    await running.stop();
+  } finally {
+    if (process.connected) process.disconnect();
+  }
+}

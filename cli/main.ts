@@ -1,0 +1,24 @@
+#!/usr/bin/env node
+import { Command, CommanderError } from "commander";
+import { createRequire } from "node:module";
+import { LockstepError } from "../sdk/errors.js";
+import { addCommands } from "./commands.js";
+
+const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
+const program = new Command("lockstep")
+  .description("Runs bulk synchronous parallel jobs. Any process may die, and the job gives the same bits.")
+  .version(version)
+  .exitOverride();
+addCommands(program);
+
+// A reader such as `head` may stop listening.
+process.stdout.on("error", () => undefined);
+process.stderr.on("error", () => undefined);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof LockstepError) process.stderr.write(`${error.message}\n`);
+  else if (!(error instanceof CommanderError)) throw error;
+  process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : 2;
+}

@@ -1,0 +1,97 @@
+import { InvalidArgumentError } from "commander";
+import { durationUnits } from "../services/common/wording.js";
+
+export type Parser<Value> = (text: string) => Value;
+
+export const integer =
+  (min: number, max = Number.MAX_SAFE_INTEGER): Parser<number> =>
+  (text) => {
+    if (/^[+-]?\d+$/.test(text.trim()) && Number(text) >= min && Number(text) <= max) return Number(text);
+    const range =
+      max === Number.MAX_SAFE_INTEGER && Number(text) <= max ? `of at least ${min}` : `from ${min} to ${max}`;
+    throw new InvalidArgumentError(`It must be a whole number ${range}.`);
+  };
+
+export function share(text: string): number {
+  const [, number, percent] = /^(\d*\.?\d+(?:e-\d+)?)(%?)$/.exec(text.trim()) ?? [];
+  const value = Number(number) / (percent ? 100 : 1);
+  if (value <= 1) return value;
+  throw new InvalidArgumentError("It must be a number from 0 to 1, such as 0.75.");
+}
+
+/** As Kubernetes reads them: "512Mi" counts in powers of 1024, and "512M" in powers of 1000. */
+export function size(text: string): number {
+  const [, number, prefix = "", binary] = /^(\d*\.?\d+) ?(?:([kmgt])(i?))?b?$/i.exec(text.trim()) ?? [];
+  const bytes = Math.round(
+    Number(number) * (binary ? 1024 : 1000) ** (prefix ? 1 + "kmgt".indexOf(prefix.toLowerCase()) : 0),
+  );
+  if (bytes > 0 && Number.isSafeInteger(bytes)) return bytes;
+  throw new InvalidArgumentError("It must be a size such as 512Mi or 2Gi.");
+}
+
+export function duration(text: string): number {
+  const terms = [
+    ...text
+      .trim()
+      .toLowerCase()
+      .matchAll(/(\d*\.?\d+) ?(ms|[smhd]) ?/gy),
+  ];
+  const ms = terms.reduce(
+    (sum, [, number, unit]) => sum + Number(number) * durationUnits[unit as keyof typeof durationUnits],
+    0,
+  );
+  if (terms.length > 0 && terms.map(([term]) => term).join("").length === text.trim().length) return Math.ceil(ms);
+  throw new InvalidArgumentError("It must be a time with its unit, such as 500ms, 30s, 10m or 1h30m.");
+}
+
+export const positiveDuration: Parser<number> = (text) => {
+  if (duration(text) > 0) return duration(text);
+  throw new InvalidArgumentError("It must be longer than 0.");
+};
+
+export function address(text: string): string {
+  const port = /^(?:\[[0-9a-f:.]+\]|[\w.-]+):(\d+)$/i.exec(text.trim())?.[1];
+  if (Number(port) < 2 ** 16) return text.trim();
+  throw new InvalidArgumentError("It must be HOST:PORT, with an IPv6 host in brackets.");
+}
+
+export const addresses: Parser<string[]> = (text) => text.split(",").map(address);
+
+/** A number's significant digits, which are the same however it is spelt. */
+const digitsOf = (number: string): string =>
+  number
+    .replace(/e.*$/i, "")
+    .replace(/\D/g, "")
+    .replace(/^0+|0+$/g, "");
+
+/** JSON where it parses without loss, and otherwise the text itself. */
+export function jsonOrText(text: string): unknown {
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch {
+    return text;
+  }
+  const numbers = (text.match(/"(?:[^"\\]|\\.)*"|-?\d[\d.e+-]*/gi) ?? []).filter((token) => !token.startsWith('"'));
+  const isKept = (token: string): boolean => {
+    const digits = digitsOf(token);
+    // Seventeen digits are how many programs print a double, whose shortest form may have fewer.
+    const isPrinted =
+      /[.e]/i.test(token) && digits.length === 17 && digitsOf(Number(token).toExponential(16)) === digits;
+    return isPrinted || digitsOf(String(Number(token))) === digits;
+  };
+  return numbers.every(isKept) ? value : text;
+}
+
+export const list = (text: string, earlier: string[] = []): string[] => [...earlier, text];
+
+/** For a repeatable NAME=VALUE option. */
+export const pairs =
+  <Value>(parse: Parser<Value>) =>
+  (text: string, earlier: Record<string, Value> = {}): Record<string, Value> => {
+    const equals = text.indexOf("=");
+    if (equals < 1) throw new InvalidArgumentError("It must be NAME=VALUE.");
+    const name = text.slice(0, equals);
+    if (Object.hasOwn(earlier, name)) throw new InvalidArgumentError(`${name} is given twice.`);
+    return { ...earlier, [name]: parse(text.slice(equals + 1)) };
+  };

@@ -1,0 +1,88 @@
+import { mkdtemp, rm } from "node:fs/promises";
+import { availableParallelism, tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Logger } from "pino";
+import type { JobOptions } from "../sdk/client/job-options.js";
+import { startApplicationMaster } from "../services/application-master/start.js";
+import type { ServiceName } from "../services/common/service-names.js";
+import type { Service, ServiceOptions } from "../services/common/service.js";
+import { startTracer } from "../services/common/telemetry.js";
+import { startResourceManager } from "../services/resource-manager/start.js";
+import { startSyncBarrier } from "../services/sync-barrier/start.js";
+import { startWorker } from "../services/worker/start.js";
+import { checkRedis, newNamespace, newSecret, removeNamespace } from "./private-store.js";
+import { machineMemoryBytes } from "./service-flags.js";
+
+export interface PrivateClusterOptions {
+  readonly job: JobOptions;
+  readonly redis: string | undefined;
+  readonly leaseMs: number;
+  readonly packageFolders: readonly string[];
+  readonly loggerFor: (service: ServiceName) => Logger;
+}
+
+/** The partitions of a job without a large input. */
+const likelyPartitions = 8;
+
+/** The worker offers whatever the job asks for, since `run` refuses no job for its size. */
+function workerSize(job: JobOptions): {
+  cores: number;
+  memoryBytes: number;
+  poolSize: number;
+  initialPoolSize: number;
+} {
+  const { threads = 1, memoryBytes = 0, minContainers = 1, partitions = likelyPartitions } = job;
+  const asked = job.containers ?? minContainers;
+  const containers = job.containers ?? Math.max(asked, Math.floor(availableParallelism() / threads));
+  const canUsePool = Object.keys(job.env ?? {}).length + (job.secrets?.length ?? 0) === 0;
+  return {
+    cores: Math.min(containers * threads, 2 ** 31),
+    memoryBytes: Math.min(Math.max(machineMemoryBytes(), asked * memoryBytes), Number.MAX_SAFE_INTEGER),
+    poolSize: canUsePool ? 1 : 0,
+    initialPoolSize: canUsePool ? Math.min(containers, partitions, 2 * likelyPartitions) : 0,
+  };
+}
+
+/** The four services in this process, on loopback, for one job. Nothing of it outlasts `stop`. */
+export async function startPrivateCluster(options: PrivateClusterOptions): Promise<Service & { token: string }> {
+  const { redis, leaseMs, packageFolders } = options;
+  const [namespace, serviceToken, clientToken] = [newNamespace(), newSecret(), newSecret()];
+  if (redis !== undefined) await checkRedis(redis, namespace);
+  const folder = await mkdtemp(join(tmpdir(), "lockstep-run-"));
+  const storage = join(folder, "storage");
+  const started: Service[] = [];
+  const flushes: (() => Promise<void>)[] = [];
+
+  async function start(name: ServiceName, starter: (common: ServiceOptions) => Promise<Service>): Promise<string[]> {
+    const tracer = await startTracer(name);
+    // All are flushed together at the end, so that a collector that is down is waited for once.
+    flushes.push(() => tracer.close());
+    const common = { listen: "127.0.0.1:0", serviceToken, leaseMs, log: options.loggerFor(name) };
+    started.unshift(await starter({ ...common, tracer: { ...tracer, close: () => Promise.resolve() } }));
+    return [started[0]!.address];
+  }
+
+  async function stop(): Promise<void> {
+    for (const service of started) await service.stop();
+    await Promise.all([
+      ...flushes.map((flush) => flush()),
+      rm(folder, { recursive: true, force: true, maxRetries: 3 }),
+      redis !== undefined && removeNamespace(redis, namespace),
+    ]);
+  }
+
+  try {
+    const syncBarriers = await start("sync-barrier", (common) => startSyncBarrier({ ...common, redis, namespace }));
+    const resourceManagers = await start("resource-manager", (common) =>
+      startResourceManager({ ...common, clientToken, storage, syncBarriers }),
+    );
+    const peers = { storage, syncBarriers, resourceManagers };
+    await start("application-master", (common) => startApplicationMaster({ ...common, ...peers }));
+    const worker = { name: "local", workFolder: folder, packageFolders, ...workerSize(options.job) };
+    await start("worker", (common) => startWorker({ ...common, ...peers, ...worker }));
+    return { address: resourceManagers[0]!, token: clientToken, stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}

@@ -1,0 +1,128 @@
+import { InvalidArgumentError, Option } from "commander";
+import { readFileSync } from "node:fs";
+import { availableParallelism, hostname, tmpdir, totalmem } from "node:os";
+import { resolve } from "node:path";
+import { LockstepError, messageOf } from "../sdk/errors.js";
+import type { ServiceName } from "../services/common/service-names.js";
+import { namePattern } from "../services/common/paths.js";
+import { formatDuration, formatSize } from "../services/common/wording.js";
+import { address, addresses, duration, integer, size, type Parser } from "./parse-values.js";
+
+export const defaultLeaseMs = 8_000;
+const ports = { "resource-manager": 7400, "application-master": 7401, "sync-barrier": 7402, worker: 0 };
+const minTokenLength = 16;
+
+/** What `serve` parses. Each service has only its own. */
+export interface ServiceFlags {
+  listen: string;
+  advertise?: string;
+  lease: number;
+  logLevel: string;
+  storage: string;
+  syncBarrier: string[];
+  resourceManager: string[];
+  redis?: string;
+  namespace: string;
+  data?: string;
+  name: string;
+  cores: number;
+  memory: number;
+  pool: number;
+  workDir: string;
+}
+
+/** A flag that can also be set by the variable of the same name: --log-level by LOCKSTEP_LOG_LEVEL. */
+export function setting<Value>(flags: string, description: string, parse?: Parser<Value>): Option {
+  const option = new Option(flags, description);
+  option.env(`LOCKSTEP_${option.name().toUpperCase().replaceAll("-", "_")}`);
+  return parse ? option.argParser(parse) : option;
+}
+
+function name(text: string): string {
+  if (namePattern.test(text)) return text;
+  throw new InvalidArgumentError("It must be at most 128 letters, digits, dots, dashes and underscores.");
+}
+
+function lease(text: string): number {
+  if (duration(text) >= 200 && duration(text) <= 3_600_000) return duration(text);
+  throw new InvalidArgumentError("It must be from 200ms to 1h.");
+}
+
+export const path: Parser<string> = (text) => resolve(text);
+export const machineMemoryBytes = (): number => Math.min(totalmem(), process.constrainedMemory() || Infinity);
+
+export const leaseSetting = (): Option =>
+  setting("--lease <time>", "how long a process may be silent before it is replaced", lease).default(
+    defaultLeaseMs,
+    formatDuration(defaultLeaseMs),
+  );
+
+export const logLevelSetting = (description = "the least that is logged"): Option =>
+  setting("--log-level <level>", description).choices(["debug", "info", "warn", "error", "silent"]);
+
+export const redisSetting = (): Option =>
+  setting("--redis <url>", "keep the cluster's state in Redis (default: an embedded store)");
+
+export const coresSetting = (): Option =>
+  setting("--cores <n>", "what a worker offers", integer(1, 2 ** 16)).default(availableParallelism());
+
+export function serviceSettings(service: ServiceName): Option[] {
+  const peer = (other: ServiceName): Option =>
+    setting(`--${other} <addresses>`, "its replicas, with commas between them", addresses).default(
+      [`127.0.0.1:${ports[other]}`],
+      `127.0.0.1:${ports[other]}`,
+    );
+  const storage = setting(
+    "--storage <dir>",
+    "the folder that all services and containers share",
+    path,
+  ).makeOptionMandatory();
+  const own = {
+    "sync-barrier": [
+      redisSetting(),
+      setting("--namespace <name>", "keeps clusters that share a Redis apart", name).default("lockstep"),
+      setting("--data <dir>", "where the embedded store keeps its journal", path),
+    ],
+    "resource-manager": [storage, peer("sync-barrier")],
+    "application-master": [storage, peer("sync-barrier"), peer("resource-manager")],
+    worker: [
+      storage,
+      peer("sync-barrier"),
+      peer("resource-manager"),
+      setting("--name <name>", "unique in the cluster", name).default(`${hostname()}-${process.pid}`, "HOST-PID"),
+      coresSetting(),
+      setting("--memory <size>", "what it offers", size).default(
+        machineMemoryBytes(),
+        formatSize(machineMemoryBytes()),
+      ),
+      setting("--pool <n>", "started containers that wait for a job", integer(0, 1024)).default(2),
+      setting("--work-dir <dir>", "for jobs' code and scratch files", path).default(tmpdir()),
+    ],
+  };
+  return [
+    setting("--listen <address>", "where to serve", address).default(`127.0.0.1:${ports[service]}`),
+    setting("--advertise <address>", "the address that others use (default: where it listens)", address),
+    ...own[service],
+    leaseSetting(),
+    logLevelSetting().default("info"),
+  ];
+}
+
+/** A token comes from a variable or from the file that `<variable>_FILE` names, and never from the command line. */
+export function readToken(variable: "LOCKSTEP_TOKEN" | "LOCKSTEP_SERVICE_TOKEN"): string | undefined {
+  const file = process.env[`${variable}_FILE`];
+  try {
+    return file ? readFileSync(file, "utf8").trim() : process.env[variable] || undefined;
+  } catch (error) {
+    throw new LockstepError("invalid", `${variable}_FILE cannot be read: ${messageOf(error)}`);
+  }
+}
+
+export function requireToken(variable: Parameters<typeof readToken>[0]): string {
+  const token = readToken(variable) ?? "";
+  if (token.length >= minTokenLength && /^[!-~]+$/.test(token)) return token;
+  throw new LockstepError(
+    "invalid",
+    `Set ${variable} to a secret of at least ${minTokenLength} visible ASCII characters, such as the output of \`openssl rand -hex 24\`.`,
+  );
+}

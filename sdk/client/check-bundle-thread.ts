@@ -1,0 +1,15 @@
+// Answers with why a bundle is refused, or with nothing.
+import { parentPort, workerData } from "node:worker_threads";
+import { checkParams } from "../engine/params.js";
+import { messageOf } from "../errors.js";
+import { importJob } from "../import-job.js";
+
+const { path, paramsJson } = workerData as { path: string; paramsJson: string };
+try {
+  await checkParams((await importJob(path)).params, paramsJson);
+  parentPort!.postMessage("");
+} catch (error) {
+  // A file or a server that this machine lacks may be there on the workers.
+  const isLocal = "syscall" in Object((error as Error | undefined)?.cause);
+  parentPort!.postMessage(isLocal ? "" : messageOf(error));
+}

@@ -1,0 +1,77 @@
+import { LockstepError } from "../errors.js";
+import { Connection } from "./connection.js";
+import type { JobOptions, ResumeOptions } from "./job-options.js";
+import type { JobStatus } from "./job-status.js";
+import { prepareJob } from "./prepare.js";
+
+export interface ClientOptions {
+  /** The resource-manager's `host:port`, or several with commas between them. @default LOCKSTEP_ADDRESS */
+  address?: string;
+  /** @default LOCKSTEP_TOKEN */
+  token?: string;
+  /** For how long a call is repeated while no resource-manager answers. @default 20000 */
+  patienceMs?: number;
+}
+
+export interface WaitOptions {
+  /** Stops the call, and leaves the job as it is. */
+  signal?: AbortSignal;
+}
+
+export function connect(options: ClientOptions): Connection {
+  const { address = process.env.LOCKSTEP_ADDRESS, token = process.env.LOCKSTEP_TOKEN, patienceMs = 20_000 } = options;
+  if (!address)
+    throw new LockstepError("invalid", "Set LOCKSTEP_ADDRESS to the cluster's address. `lockstep cluster` prints it.");
+  if (!token)
+    throw new LockstepError("invalid", "Set LOCKSTEP_TOKEN to the cluster's token. `lockstep cluster` prints it.");
+  return new Connection({ address, token, patienceMs });
+}
+
+/** Calls a cluster. Every failure is a `LockstepError`; a job that fails is a status, not an error. */
+export class Client {
+  readonly #connection: Connection;
+
+  constructor(options: ClientOptions = {}) {
+    this.#connection = connect(options);
+  }
+
+  /** `job` is a built-in's name, or the path of a job file. Resolves once the job is stored. */
+  async submit(job: string, options: JobOptions = {}): Promise<JobStatus> {
+    return this.#connection.submit(await prepareJob(job, options), options);
+  }
+
+  /** Starts a new job from the last commit of a failed or cancelled one. */
+  resume(jobId: string, options: ResumeOptions = {}): Promise<JobStatus> {
+    return this.#connection.resume(jobId, options);
+  }
+
+  status(jobId: string, { signal }: WaitOptions = {}): Promise<JobStatus> {
+    return this.#connection.status(jobId, signal);
+  }
+
+  /** The job's status now and after each change, ending with its final one. It outlasts a resource-manager's death. */
+  watch(jobId: string, { signal }: WaitOptions = {}): AsyncIterable<JobStatus> {
+    return this.#connection.watch(jobId, signal);
+  }
+
+  /** The job's final status, with its result if it succeeded. */
+  async wait(jobId: string, options: WaitOptions = {}): Promise<JobStatus & { result?: unknown }> {
+    let final!: JobStatus;
+    for await (const status of this.watch(jobId, options)) final = status;
+    return final.state === "SUCCEEDED" ? { ...final, result: await this.result(jobId, options) } : final;
+  }
+
+  /** The result of a job that has succeeded, parsed from its JSON. */
+  async result(jobId: string, { signal }: WaitOptions = {}): Promise<unknown> {
+    return JSON.parse((await this.#connection.result(jobId, signal)).toString());
+  }
+
+  /** Resolves with the final status. A job that had ended already keeps its state. */
+  cancel(jobId: string, { signal }: WaitOptions = {}): Promise<JobStatus> {
+    return this.#connection.cancel(jobId, signal);
+  }
+
+  close(): void {
+    this.#connection.close();
+  }
+}

@@ -1,0 +1,4 @@
+export { LockstepError, type ErrorCode } from "../errors.js";
+export { Client, type ClientOptions, type WaitOptions } from "./client.js";
+export type { JobOptions, ResumeOptions } from "./job-options.js";
+export type { JobState, JobStatus } from "./job-status.js";

@@ -1,0 +1,120 @@
+import { resolve } from "node:path";
+import type { JobSpecInit, NamedText, ResumeJobRequestInit } from "../../proto/generated/index.js";
+import { LockstepError } from "../errors.js";
+import type { InputOptions } from "../input/options.js";
+import type { OutputFormat } from "../output/names.js";
+import { toJson } from "../values/json.js";
+
+/** What can change when a job is resumed. Whatever is left out keeps the old job's value. */
+export interface ResumeOptions {
+  /** @default as many as the largest worker holds, and at most one for each partition */
+  containers?: number;
+  /** For each container. @default 1 */
+  threads?: number;
+  /** For each container. @default no limit */
+  memoryBytes?: number;
+  /** @default no limit */
+  maxSupersteps?: number;
+  /** Counted from the submission. @default no limit */
+  timeoutMs?: number;
+  /** @default no limit */
+  superstepTimeoutMs?: number;
+  env?: Record<string, string>;
+  /** Makes the request safe to repeat: the same id gives the same job. @default a random one */
+  requestId?: string;
+  /** The W3C identity of the span under which the job's trace goes on. */
+  traceparent?: string;
+  signal?: AbortSignal;
+}
+
+/** The job options of the command line. Relative paths start from the current folder. */
+export interface JobOptions extends ResumeOptions {
+  /** @default the name of the built-in or of the job's file */
+  name?: string;
+  params?: Record<string, unknown>;
+  /** Files, folders or globs. */
+  input?: readonly string[];
+  inputOptions?: Partial<InputOptions>;
+  /** Side files, by name. */
+  files?: Record<string, string>;
+  output?: string;
+  /** @default false */
+  overwrite?: boolean;
+  /** @default "jsonl" */
+  outputFormat?: OutputFormat;
+  /** @default `containers` where that is given, and otherwise 1 */
+  minContainers?: number;
+  /** @default from the input's size, and at least 8 */
+  partitions?: number;
+  /** @default 0 */
+  seed?: number;
+  /** @default 0 */
+  priority?: number;
+  /** Variables that each worker copies from its own environment. */
+  secrets?: readonly string[];
+  /** Packages that are left out of the bundle. */
+  externals?: readonly string[];
+  /** The probability that a partition's call is made to crash. @default 0 */
+  chaos?: number;
+  /** The share of partitions with which a superstep may end. @default all */
+  quorum?: number;
+  /** How long a superstep waits for the rest once it has its quorum. @default 0 */
+  graceMs?: number;
+}
+
+const [int32, uint32, safe] = [2 ** 31 - 1, 2 ** 32 - 1, Number.MAX_SAFE_INTEGER];
+
+/** Protobuf would turn -1 into 4294967295 and 1.5 into 1, and it reads 0 as "the default". */
+const ranges = {
+  containers: [1, uint32],
+  minContainers: [1, uint32],
+  threads: [1, uint32],
+  partitions: [1, uint32],
+  memoryBytes: [1, safe],
+  maxSupersteps: [1, safe],
+  timeoutMs: [1, safe],
+  superstepTimeoutMs: [1, safe],
+  graceMs: [0, int32],
+  seed: [0, safe],
+  priority: [-int32, int32],
+} as const;
+
+function checkIntegers(options: JobOptions): void {
+  for (const [name, [min, max]] of Object.entries(ranges)) {
+    const value = options[name as keyof typeof ranges];
+    if (value === undefined || (Number.isInteger(value) && value >= min && value <= max)) continue;
+    throw new LockstepError("invalid", `${name} must be a whole number from ${min} to ${max}, and is ${value}.`);
+  }
+}
+
+const named = (record: object = {}, convert: (value: string) => string = String): NamedText[] =>
+  Object.entries(record).flatMap(([name, value]) =>
+    value === undefined ? [] : { name, value: convert(value as string) },
+  );
+
+function absolute(path: string): string {
+  if (path === "") throw new LockstepError("invalid", "A path is empty.");
+  return resolve(path);
+}
+
+export function toResumeRequest(options: ResumeOptions): ResumeJobRequestInit {
+  checkIntegers(options);
+  const { containers, threads, memoryBytes, maxSupersteps, timeoutMs, superstepTimeoutMs } = options;
+  return { containers, threads, memoryBytes, maxSupersteps, timeoutMs, superstepTimeoutMs, env: named(options.env) };
+}
+
+/** All of a spec but its code. */
+export function toSpec(options: JobOptions): JobSpecInit & { paramsJson: string } {
+  const { name, overwrite, outputFormat, minContainers, partitions, seed, priority, chaos, quorum, graceMs } = options;
+  return {
+    ...(toResumeRequest(options) as JobSpecInit),
+    ...{ name, overwrite, outputFormat, minContainers, partitions, seed, priority, chaos, quorum, graceMs },
+    paramsJson: toJson(options.params ?? {}, "params"),
+    inputs: options.input?.map(absolute),
+    inputOptions: named(options.inputOptions),
+    files: named(options.files, absolute),
+    output: options.output === undefined ? "" : absolute(options.output),
+    secrets: [...new Set(options.secrets)],
+    externals: [...new Set(options.externals)],
+  };
+}

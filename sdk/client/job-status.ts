@@ -1,0 +1,47 @@
+import type { Job, NamedNumber } from "../../proto/generated/index.js";
+
+export type JobState = "PENDING" | "RUNNING" | "SUCCEEDED" | "FAILED" | "CANCELLED";
+
+/** What `lockstep status --json` prints, but for the result. */
+export interface JobStatus {
+  jobId: string;
+  name: string;
+  state: JobState;
+  /** How many are committed. */
+  supersteps: number;
+  /** 1 without a recovery or a change of size. */
+  epochs: number;
+  partitions: number;
+  seed: number;
+  counters: Record<string, number>;
+  /** The latest value of each. */
+  metrics: Record<string, number>;
+  traceId: string;
+  /** The name of the built-in, if the job is one. */
+  builtin?: string;
+  warnings?: string[];
+  /** Where it runs now. */
+  containers?: { containerId: string; worker: string; pid: number; partitions: string; isMaster: boolean }[];
+  /** Why it failed. */
+  error?: string;
+  /** Why it waits. */
+  reason?: string;
+}
+
+const byName = (list: readonly NamedNumber[]): Record<string, number> =>
+  Object.fromEntries(list.map(({ name, value }) => [name, value]));
+
+export function toJobStatus(job: Job): JobStatus {
+  const { jobId, name, epochs, partitions, seed, traceId, builtin, containers, error, reason } = job;
+  const { supersteps = 0, counters = [], metrics = [], warnings = [] } = job.progress ?? {};
+  const optional = Object.entries({ builtin, warnings, containers, error, reason }).filter(
+    ([, value]) => value.length > 0,
+  );
+  return {
+    ...{ jobId, name, state: job.state.replace("JOB_STATE_", "") as JobState, supersteps, epochs, partitions, seed },
+    ...{ counters: byName(counters), metrics: byName(metrics), traceId },
+    ...Object.fromEntries(optional),
+  };
+}
+
+export const isFinal = ({ state }: Pick<JobStatus, "state">): boolean => state !== "PENDING" && state !== "RUNNING";

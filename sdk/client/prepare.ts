@@ -1,0 +1,33 @@
+import { stat } from "node:fs/promises";
+import { basename, dirname, extname, resolve } from "node:path";
+import type { JobSpecInit } from "../../proto/generated/index.js";
+import { builtinNames } from "../builtins/registry.js";
+import { LockstepError } from "../errors.js";
+import { checkOutputSpares } from "../output/folder.js";
+import { toSpec, type JobOptions } from "./job-options.js";
+
+/** A job that has passed every check that needs no cluster. */
+export interface PreparedJob {
+  readonly spec: JobSpecInit;
+  readonly bundle?: Uint8Array;
+}
+
+/** `job` is a built-in's name or the path of a file. */
+export async function prepareJob(job: string, options: JobOptions): Promise<PreparedJob> {
+  const spec = toSpec(options);
+  if (spec.output) await checkOutputSpares(spec.output, "the current folder", [process.cwd()]);
+  if (builtinNames.includes(job)) return { spec: { ...spec, builtin: job } };
+
+  const path = resolve(job);
+  if (!(await stat(path).catch(() => undefined))?.isFile()) {
+    throw new LockstepError(
+      "invalid",
+      `${job} is neither a file nor a built-in job. The built-ins are ${builtinNames.join(", ")}.`,
+    );
+  }
+  if (spec.output) await checkOutputSpares(spec.output, "the job file", [path]);
+  const [{ bundleJob }, { checkBundle }] = await Promise.all([import("./bundle.js"), import("./check-bundle.js")]);
+  const bundle = await bundleJob(path, options.externals ?? []);
+  await checkBundle(bundle, spec.paramsJson, options, dirname(path));
+  return { spec: { ...spec, name: spec.name ?? basename(path, extname(path)) }, bundle };
+}

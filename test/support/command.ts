@@ -1,0 +1,46 @@
+// Runs the built `lockstep` command.
+import { spawn } from "node:child_process";
+import { EventEmitter, once } from "node:events";
+import { fileURLToPath } from "node:url";
+
+export const program = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+export const inCheckout = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
+
+/** A developer's own settings must not reach the tests. */
+export const cleanEnv = () =>
+  Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(LOCKSTEP_|OTEL_|TRACEPARENT)/.test(name)));
+
+/** Starts the command. `printed(pattern)` waits for its output, and `ended` for `{ status, stdout, stderr, json }`. */
+export function startCommand(args, { env = {}, ...options } = {}) {
+  const child = spawn(process.execPath, [program, ...args.map(String)], { env: { ...cleanEnv(), ...env }, ...options });
+  const output = { stdout: "", stderr: "" };
+  const events = new EventEmitter().setMaxListeners(0);
+  let isOver = false;
+  for (const name of ["stdout", "stderr"]) {
+    child[name].setEncoding("utf8").on("data", (text) => {
+      output[name] += text;
+      events.emit("change");
+    });
+  }
+  const ended = once(child, "close").then(([status, signal]) => {
+    isOver = true;
+    events.emit("change");
+    return {
+      status,
+      signal,
+      ...output,
+      json: args.includes("--json") && output.stdout ? JSON.parse(output.stdout) : undefined,
+    };
+  });
+  async function printed(pattern) {
+    for (;;) {
+      const match = pattern.exec(output.stdout) ?? pattern.exec(output.stderr);
+      if (match) return match;
+      if (isOver) throw new Error(`lockstep ended without printing ${pattern}:\n${output.stdout}${output.stderr}`);
+      await once(events, "change");
+    }
+  }
+  return { child, pid: child.pid, output, printed, ended };
+}
+
+export const lockstep = (args, options) => startCommand(args, options).ended;
