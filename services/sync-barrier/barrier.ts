@@ -67,9 +67,13 @@ export function leave(barrier: Barrier, container: string): void {
 
 /** Records an arrival. Repeats are harmless: a container resends after reconnecting. */
 export function arrive(barrier: Barrier, container: string, arrival: Arrival, nowMs: number): Effect[] {
+  if (barrier.delivery) {
+    // Too late for this superstep, but in time to start the next with the others.
+    barrier.missing.delete(container);
+    return [];
+  }
   if (arrival.superstep < barrier.superstep) return catchUp(barrier, container);
   if (arrival.superstep > barrier.superstep || !barrier.missing.delete(container)) return [];
-  if (barrier.delivery) return [];
   barrier.arrivals.push(arrival);
   barrier.arrivedPartitions += barrier.shares.get(container)!;
   if (barrier.missing.size === 0) return deliver(barrier);
@@ -112,8 +116,8 @@ export function statusOf(barrier: Barrier, nowMs: number): BarrierStatus {
   };
 }
 
-function catchUp({ release, missing, epoch }: Barrier, to: string): Effect[] {
-  return release && missing.has(to) && to !== epoch.master ? [{ kind: "release", to, release }] : [];
+function catchUp({ release, delivery, missing, epoch }: Barrier, to: string): Effect[] {
+  return release && !delivery && missing.has(to) && to !== epoch.master ? [{ kind: "release", to, release }] : [];
 }
 
 function deliver(barrier: Barrier): Effect[] {

@@ -1,6 +1,7 @@
 import type { OpenEpochResponse } from "../../../proto/generated/index.js";
 import { place } from "../../common/placement.js";
 import { checkSuperstepTimeout, lose } from "./failures.js";
+import { mostContainers, spareOf } from "./sizing.js";
 import { isUsable, membersOf, placeOf, type Effect, type JobLife, type Member } from "./state.js";
 
 /** A container's task, if the current epoch is open and has a place for it. */
@@ -9,7 +10,6 @@ export function taskFor(life: JobLife, member: Member): Effect[] {
   const partitions = placeOf(life, member.id);
   if (!epoch?.status || !member.report || !partitions) return [];
   member.partitions = partitions;
-  member.epochNumber ||= epoch.record.number;
   return [{ kind: "task", container: member.id, epoch: epoch.record, reached, shouldPause: epoch.isPausing }];
 }
 
@@ -50,7 +50,8 @@ export function pauseToResize(life: JobLife): Effect[] {
   if (!epoch?.status || epoch.isPausing) return [];
   const joining = membersOf(life, (member) => isUsable(member) && !placeOf(life, member.id));
   const isLeft = membersOf(life, ({ reclaimedFor }) => reclaimedFor !== "").length > 0;
-  if (!isLeft && (joining.length === 0 || joining.some(({ report }) => !report))) return [];
+  const canGrow = joining.length > 0 && epoch.record.placements.length < mostContainers(life);
+  if (!isLeft && !(canGrow && joining.every(({ report }) => report))) return [];
   epoch.isPausing = true;
   return taskFor(life, life.members.get(epoch.record.master)!);
 }
@@ -58,14 +59,16 @@ export function pauseToResize(life: JobLife): Effect[] {
 /** Opens an epoch once every container that can be had has reported what it holds. */
 export function openEpoch(life: JobLife, nowMs: number): Effect[] {
   const { spec, leaseMs, nonce } = life.options;
-  const usable = membersOf(life, isUsable).slice(0, spec.partitions);
+  const usable = membersOf(life, isUsable);
   const isAnswerDue = nowMs - (life.resourceManagerAwaySinceMs ?? nowMs) < leaseMs;
   const awaitsAnswer = !life.market || membersOf(life, ({ grant }) => grant === "asked").length > 0;
   if (usable.length === 0 || usable.some(({ report }) => !report)) return [];
   if ((awaitsAnswer && isAnswerDue) || nowMs < life.failures.retryAtMs) return [];
 
   const number = life.epochs + 1;
-  const placements = place(spec.partitions, new Map(usable.map(({ id, partitions }) => [id, partitions])));
+  const spare = new Set(spareOf(life, usable));
+  const chosen = usable.filter((member) => !spare.has(member));
+  const placements = place(spec.partitions, new Map(chosen.map(({ id, partitions }) => [id, partitions])));
   // The master's work comes on top of its container's, so it goes where there is least.
   const master = placements.reduce((best, next) => (next.partitions.length < best.partitions.length ? next : best));
   const { quorum, graceMs } = spec;
@@ -80,7 +83,6 @@ export function openEpoch(life: JobLife, nowMs: number): Effect[] {
     quorum,
     graceMs,
   };
-  life.epoch = { record, status: undefined, obstacle: "", isPausing: false };
-  for (const member of life.members.values()) member.cutOffSinceMs = undefined;
+  life.epoch = { record, status: undefined, obstacle: "", isPausing: false, attempt: life.failures.attempt };
   return [{ kind: "open-epoch", epoch: record, follow: false }];
 }

@@ -6,14 +6,14 @@ import { dropMember, fail, membersOf, placeOf, type Effect, type JobLife, type M
 
 const capitalised = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
 
-/** Counts a failure of the job's own making, once for each epoch. `epochNumber` is 0 for one outside any. */
-export function countFailure(life: JobLife, epochNumber: number, cause: string, details: string, nowMs: number): void {
+/** Counts a failure of the job's own making. Containers that go down together, in one attempt, count once. */
+export function countFailure(life: JobLife, attempt: number, cause: string, details: string, nowMs: number): void {
   const { failures } = life;
-  if (epochNumber > 0 && epochNumber <= failures.epochNumber) return;
+  if (attempt < failures.attempt) return;
   const count = failures.count + 1;
   life.failures = {
     count,
-    epochNumber: Math.max(epochNumber, failures.epochNumber),
+    attempt: attempt + 1,
     cause,
     retryAtMs: count === 1 ? nowMs : nowMs + 100 * 2 ** (count - 1),
   };
@@ -36,7 +36,7 @@ export function noteExit(life: JobLife, member: Member, exit: Exit, nowMs: numbe
   if (exit.blame === "BLAME_JOB") {
     const limit = memoryBytes > 0 ? ` Its memory limit was ${formatSize(memoryBytes)}.` : " It had no memory limit.";
     const lines = exit.lastLogLines.map((line) => `\n    ${line}`).join("");
-    countFailure(life, member.epochNumber, cause, limit + (lines && ` Its last log lines:${lines}`), nowMs);
+    countFailure(life, member.attempt, cause, limit + (lines && ` Its last log lines:${lines}`), nowMs);
   }
   return dropMember(life, member, cause);
 }
@@ -61,10 +61,16 @@ export function checkSuperstepTimeout(life: JobLife): void {
   const { epoch } = life;
   const timeoutMs = life.options.spec.superstepTimeoutMs;
   if (!epoch?.status || timeoutMs === 0) return;
-  const { superstep, waitedMs, missing } = epoch.status;
-  // A master that gives a reason is past its update, and waits for storage.
-  const isStoring = missing.length === 0 && Boolean(life.members.get(epoch.record.master)?.report?.reason);
-  if (superstep < 0 || waitedMs <= timeoutMs || isStoring) return;
+  const { superstep, waitedMs, missing, disconnected } = epoch.status;
+  if (superstep < 0 || waitedMs <= timeoutMs) return;
+  // The deadline is for the job's code. One that is gone is replaced, and one that has not reported may have finished.
+  const isAtWork = (id: string): boolean => {
+    const report = life.members.get(id)?.report;
+    // A master that gives a reason is past its update, and waits for storage.
+    const isStoring = missing.length === 0 && report?.reason !== "";
+    return report?.epochId === epoch.record.id && !isStoring && !disconnected.includes(id);
+  };
+  if (!(missing.length > 0 ? missing : [epoch.record.master]).some(isAtWork)) return;
   fail(
     life,
     `Superstep ${superstep} passed its ${formatDuration(timeoutMs)} deadline waiting for ${whoIsMissing(life, epoch)}. ` +

@@ -1,7 +1,7 @@
 import type { AllocateResponse, AttachRequest, Epoch, OpenEpochResponse } from "../../../proto/generated/index.js";
 import { giveBack, noteBarrierStatus, openEpoch, pauseToResize, taskFor } from "./epochs.js";
 import { countFailure, expireMembers, failByTimeout, lose, noteExit } from "./failures.js";
-import { demandOf, resize } from "./sizing.js";
+import { askAnew, demandOf, resize } from "./sizing.js";
 import { standingOf } from "./standing.js";
 import { addMember, endEpoch, fail, type Effect, type JobLife, type LifeOptions } from "./state.js";
 
@@ -23,11 +23,11 @@ export function adoptJob(options: LifeOptions, stored: Epoch | undefined, nowMs:
     options,
     members: new Map(),
     named: 0,
-    epoch: stored && { record: stored, status: undefined, obstacle: "", isPausing: false },
+    epoch: stored && { record: stored, status: undefined, obstacle: "", isPausing: false, attempt: 0 },
     epochs: stored?.number ?? 0,
     reached: -1,
     progress: null,
-    failures: { count: 0, epochNumber: 0, cause: "", retryAtMs: 0 },
+    failures: { count: 0, attempt: 0, cause: "", retryAtMs: 0 },
     isPreempted: false,
     market: undefined,
     resourceManagerAwaySinceMs: nowMs,
@@ -40,11 +40,16 @@ export function adoptJob(options: LifeOptions, stored: Epoch | undefined, nowMs:
 }
 
 export function step(life: JobLife, event: Event, nowMs: number): Effect[] {
-  if (life.ending) return [];
+  if (life.ending) {
+    // Storing the end takes the store, which may be away for long.
+    return event.kind === "tick" ? [{ kind: "standing", standing: standingOf(life, nowMs) }] : [];
+  }
   const effects = apply(life, event, nowMs);
-  if (life.ending) return [...effects, { kind: "finish", ending: life.ending, standing: standingOf(life, nowMs) }];
+  if (life.ending) {
+    return [...effects, { kind: "finish", ending: life.ending, standing: { ...standingOf(life, nowMs), reason: "" } }];
+  }
   effects.push(...giveBack(life));
-  if (life.market) resize(life);
+  if (life.market) effects.push(...resize(life));
   effects.push(...(life.epoch ? pauseToResize(life) : openEpoch(life, nowMs)));
   return [...effects, ...tell(life, nowMs)];
 }
@@ -54,6 +59,7 @@ function apply(life: JobLife, event: Event, nowMs: number): Effect[] {
   switch (event.kind) {
     case "resource-manager-connected":
       life.told.demand = life.told.standing = "";
+      askAnew(life);
       return [];
     case "resource-manager-away":
       life.resourceManagerAwaySinceMs ??= nowMs;
@@ -116,7 +122,6 @@ function noteReport(
   member.report = report;
   if (isFirst) member.partitions = report.partitions;
   member.dueAtMs = nowMs + life.options.leaseMs;
-  member.epochNumber = report.epochNumber || member.epochNumber;
 
   const current = life.epoch?.record;
   const isAhead = report.epochNumber >= (current?.number ?? 0) && report.epochId !== current?.id;
@@ -125,6 +130,7 @@ function noteReport(
   if (current && isAhead) return endEpoch(life, "The store has rolled back to an earlier epoch.");
   if (!current || report.epochId !== current.id) return isFirst ? taskFor(life, member) : [];
 
+  member.attempt = life.epoch!.attempt;
   if (container === current.master && report.progress) life.progress = report.progress;
   switch (report.outcome) {
     case undefined:
@@ -136,7 +142,7 @@ function noteReport(
       fail(life, report.failed!);
       return [];
     case "retry":
-      countFailure(life, current.number, report.retry!, "", nowMs);
+      countFailure(life, member.attempt, report.retry!, "", nowMs);
       return endEpoch(life, report.retry!);
     case "broken":
       return endEpoch(life, report.broken!);

@@ -1,5 +1,19 @@
 import type { Demand } from "../../../proto/generated/index.js";
-import { addMember, isUsable, membersOf, type JobLife } from "./state.js";
+import { lose } from "./failures.js";
+import { addMember, isUsable, membersOf, placeOf, type Effect, type JobLife, type Member } from "./state.js";
+
+export const mostContainers = ({ options: { spec } }: JobLife): number =>
+  Math.min(spec.containers || Infinity, spec.partitions);
+
+/**
+ * Those of `members` that are more than the job may have, from among those that hold least. A job comes by them when a
+ * new resource-manager forgets that a container, which has been replaced already, was to be given back.
+ */
+export function spareOf(life: JobLife, members: readonly Member[]): Member[] {
+  const worth = ({ id, partitions }: Member): number =>
+    (placeOf(life, id) ? life.options.spec.partitions : 0) + partitions.length;
+  return members.toSorted((a, b) => worth(b) - worth(a)).slice(mostContainers(life));
+}
 
 function wantedContainers({ options: { spec }, market }: JobLife): number {
   if (spec.containers > 0) return Math.min(spec.containers, spec.partitions);
@@ -10,7 +24,7 @@ function wantedContainers({ options: { spec }, market }: JobLife): number {
 }
 
 /** Asks for containers until the job has as many as it wants, and stops asking for more than that. */
-export function resize(life: JobLife): void {
+export function resize(life: JobLife): Effect[] {
   const staying = membersOf(life, (member) => member.reclaimedFor === "");
   const lacking = wantedContainers(life) - staying.length;
   for (let added = 0; added < lacking; added++) {
@@ -18,6 +32,20 @@ export function resize(life: JobLife): void {
   }
   const needless = lacking < 0 ? staying.filter(({ grant }) => grant !== "granted").slice(lacking) : [];
   for (const { id } of needless) life.members.delete(id);
+  if (lacking >= 0) return [];
+  const running = membersOf(life, (member) => isUsable(member) && member.worker !== "" && member.report !== undefined);
+  return spareOf(life, running).flatMap((member) => lose(life, member, "was more than the job may have"));
+}
+
+/**
+ * Renames the containers that are not known to be granted. The last leader may have granted one unheard, and if the
+ * next did so too, two processes would answer to one name.
+ */
+export function askAnew(life: JobLife): void {
+  for (const { id, grant } of membersOf(life, (member) => member.grant !== "granted")) {
+    life.members.delete(id);
+    addMember(life, `${parseInt(id)}-${life.options.nonce()}`, grant, Infinity);
+  }
 }
 
 export function demandOf(life: JobLife): Demand {

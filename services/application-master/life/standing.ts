@@ -21,6 +21,7 @@ export function whoIsMissing(life: JobLife, { record, status }: CurrentEpoch): s
 
 function reasonOf(life: JobLife, nowMs: number): string {
   const { epoch, failures, market } = life;
+  if (life.ending) return "Waiting for the resource-manager to store the job's end.";
   if (epoch?.status) {
     const { superstep, waitedMs } = epoch.status;
     const [own] = membersOf(life, ({ report }) => report?.epochId === epoch.record.id && report.reason !== "");
@@ -41,7 +42,7 @@ export function standingOf(life: JobLife, nowMs: number): Standing {
   return {
     progress: life.progress,
     epochs: life.epochs,
-    reason: life.ending ? "" : reasonOf(life, nowMs),
+    reason: reasonOf(life, nowMs),
     containers: membersOf(life, ({ grant }) => grant === "granted").map(({ id, worker, report, partitions }) => ({
       containerId: id,
       worker,

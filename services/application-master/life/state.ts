@@ -33,8 +33,8 @@ export interface Member {
   report: AttachRequest | undefined;
   /** What it holds, or will once its latest task reaches it. */
   partitions: readonly number[];
-  /** The number of the latest epoch that it has worked in, or 0. */
-  epochNumber: number;
+  /** The attempt in which it was asked for, or whose epoch it has since taken up. */
+  attempt: number;
   /** Since when the barrier has had no stream from it. */
   cutOffSinceMs: number | undefined;
 }
@@ -46,6 +46,8 @@ export interface CurrentEpoch {
   /** Why it has not opened yet. */
   obstacle: string;
   isPausing: boolean;
+  /** The attempt in which it was opened. */
+  readonly attempt: number;
 }
 
 /** A job from its adoption to its end. It is a pure state machine: time comes in as an argument, and effects go out. */
@@ -61,8 +63,8 @@ export interface JobLife {
   /** The highest superstep that is known to have started, or -1. */
   reached: number;
   progress: Progress | null;
-  /** Crashes in a row with no new superstep reached. Those of one epoch count once. */
-  failures: { count: number; epochNumber: number; cause: string; retryAtMs: number };
+  /** Crashes in a row with no new superstep reached. Each that counts begins a new attempt. */
+  failures: { count: number; attempt: number; cause: string; retryAtMs: number };
   /** True from giving back all containers until it has some again. */
   isPreempted: boolean;
   /** What the resource-manager last said. Undefined until it has said which containers the job has. */
@@ -94,7 +96,7 @@ export function addMember(life: JobLife, id: string, grant: Member["grant"], due
     dueAtMs,
     report: undefined,
     partitions: [],
-    epochNumber: 0,
+    attempt: life.failures.attempt,
     cutOffSinceMs: undefined,
   };
   life.members.set(id, member);
@@ -114,6 +116,7 @@ export const placeOf = (life: JobLife, container: string): number[] | undefined 
 export function endEpoch(life: JobLife, cause: string): Effect[] {
   const { epoch } = life;
   life.epoch = undefined;
+  for (const member of life.members.values()) member.cutOffSinceMs = undefined;
   return epoch ? [{ kind: "epoch-ended", epoch: epoch.record, cause }] : [];
 }
 

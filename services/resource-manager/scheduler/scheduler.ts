@@ -61,7 +61,11 @@ function apply(scheduler: Scheduler, event: Event, nowMs: number): Effect[] {
     }
     case "job-ended":
       if (!job) return [];
-      for (const container of job.containers.values()) vacate(scheduler, container);
+      for (const container of job.containers.values()) {
+        // A container that lasts until it is released reports no exit, so this is where a good launch shows.
+        if (container.state === "granted") container.worker!.launchFailures = 0;
+        vacate(scheduler, container);
+      }
       jobs.delete(job.id);
       changed.jobs.delete(job);
       return [];
