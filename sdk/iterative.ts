@@ -1,6 +1,6 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Context, PartitionContext, UpdateContext } from "./context.js";
-import { LockstepError } from "./errors.js";
+import { checkDefinition } from "./engine/check-definition.js";
 import type { Partition } from "./input/partition.js";
 
 type Awaitable<T> = T | Promise<T>;
@@ -40,9 +40,6 @@ export interface IterativeJob<
   readonly kind: "iterative";
 }
 
-const requiredFunctions = ["init", "compute", "combine", "update"] as const;
-const members: readonly string[] = ["params", "load", ...requiredFunctions];
-
 /** Declares a job in which every partition computes on a model, and a master turns their total into the next one. */
 export function iterative<
   Params = Record<string, unknown>,
@@ -54,18 +51,6 @@ export function iterative<
 >(
   definition: IterativeDefinition<Params, Data, Model, State, Part, Result>,
 ): IterativeJob<Params, Data, Model, State, Part, Result> {
-  // Job files are bundled without a type check, so their shape is checked here.
-  const unknown = Object.keys(definition).find((key) => !members.includes(key));
-  if (unknown !== undefined) {
-    throw new LockstepError("invalid", `iterative() does not take "${unknown}". It takes ${members.join(", ")}.`);
-  }
-  for (const name of definition.load === undefined ? requiredFunctions : (["load", ...requiredFunctions] as const)) {
-    if (typeof definition[name] !== "function") {
-      throw new LockstepError("invalid", `iterative() needs "${name}" to be a function.`);
-    }
-  }
-  if (definition.params !== undefined && !("~standard" in Object(definition.params))) {
-    throw new LockstepError("invalid", `iterative() needs "params" to be a Standard Schema, such as z.object({...}).`);
-  }
+  checkDefinition("iterative", definition, ["init", "compute", "combine", "update"]);
   return { ...definition, kind: "iterative" };
 }

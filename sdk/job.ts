@@ -4,13 +4,20 @@ import { IterativePartitions } from "./engine/iterative-partitions.js";
 import type { LoadedPartition, MasterRole, PartitionRole } from "./engine/roles.js";
 import { LockstepError } from "./errors.js";
 import type { IterativeJob } from "./iterative.js";
+import type { PeersJob } from "./peers/definition.js";
+import { PeersMaster } from "./peers/peers-master.js";
+import { PeersPartitions } from "./peers/peers-partitions.js";
 
 /** A job of any kind, with its own types erased. */
-export type Job = IterativeJob;
+export type Job = IterativeJob | PeersJob;
 
 export function asJob(exported: unknown): Job {
-  if ((exported as Partial<Job> | undefined)?.kind === "iterative") return exported as Job;
-  throw new LockstepError("invalid", "The job file must end in `export default iterative({ ... })`.");
+  const kind = (exported as Partial<Job> | undefined)?.kind;
+  if (kind === "iterative" || kind === "peers") return exported as Job;
+  throw new LockstepError(
+    "invalid",
+    "The job file must end in `export default iterative({ ... })`, or the same with `peers` or `vertexProgram`.",
+  );
 }
 
 export function createPartitionRole(
@@ -19,9 +26,11 @@ export function createPartitionRole(
   partitions: readonly LoadedPartition[],
   isWanted: (superstep: number) => boolean,
 ): PartitionRole {
-  return new IterativePartitions(job, host, partitions, isWanted);
+  return job.kind === "peers"
+    ? new PeersPartitions(job, host, partitions, isWanted)
+    : new IterativePartitions(job, host, partitions, isWanted);
 }
 
 export function createMasterRole(job: Job, host: Host): MasterRole {
-  return new IterativeMaster(job, host);
+  return job.kind === "peers" ? new PeersMaster(host) : new IterativeMaster(job, host);
 }

@@ -2,8 +2,8 @@ import { resolve } from "node:path";
 import type { Host, StoredBytes } from "./engine/host.js";
 import { loadPartition } from "./engine/load.js";
 import { checkParams } from "./engine/params.js";
-import type { OutputPiece } from "./engine/report.js";
 import type { LoadedPartition } from "./engine/roles.js";
+import { runEpochs } from "./engine/run-epochs.js";
 import { openPartition } from "./input/open-partition.js";
 import { checkInputOptions, type InputOptions } from "./input/options.js";
 import { pinInputs } from "./input/pin.js";
@@ -57,24 +57,20 @@ export async function runLocal(exported: { readonly kind: string }, options: Loc
     hasOutput: true,
     log: () => undefined,
     store: (bytes) => Promise.resolve({ key: String(stored.push(bytes) - 1), sizeBytes: bytes.length, sha256: "" }),
+    read: ({ key }) => Promise.resolve(stored[Number(key)]!.slice()),
     openPartition: (index, countRows) =>
       openPartition({ index, count, files, slices: slices[index]!, options: inputOptions, countRows }),
   };
 
   const loaded: LoadedPartition[] = [];
   for (let index = 0; index < count; index++) loaded.push(await loadPartition(job, host, index));
-  const partitions = createPartitionRole(job, host, loaded, () => true);
-  const master = createMasterRole(job, host);
-  let answer = await master.start(loaded.flatMap((partition) => partition.loadReport ?? []));
-  const output = [answer.output];
-  while (answer.kind === "release") {
-    answer = await master.update(answer.supersteps, await partitions.step(answer.supersteps, answer.release), false);
-    if (answer.output.length > 0) output.push(answer.output);
-  }
+  const { answer, output: pieces } = await runEpochs(loaded, () => {
+    const partitions = createPartitionRole(job, host, loaded, () => true);
+    return { master: createMasterRole(job, host), step: (superstep, release) => partitions.step(superstep, release) };
+  });
 
   const bytesOf = (content: Uint8Array | StoredBytes): Uint8Array =>
     content instanceof Uint8Array ? content : stored[Number(content.key)]!;
-  const pieces: OutputPiece[] = output.flat();
   return {
     result: JSON.parse(answer.json),
     supersteps: answer.supersteps,

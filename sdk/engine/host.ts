@@ -1,4 +1,5 @@
 import type { Partition } from "../input/partition.js";
+import type { Exchange } from "./exchange.js";
 
 export type LogLevel = "debug" | "info" | "warn" | "error";
 
@@ -29,8 +30,12 @@ export interface Host {
   /** True if output that is not kept needs no warning, as when it only repeats the result. */
   readonly isOutputOptional?: boolean;
   log(level: LogLevel, message: string, site: CallSite): void;
-  /** Stores output that is too large to ride the barrier. */
+  /** Absent where one thread runs the whole job, so that no value is too large for the barrier. */
+  readonly exchange?: Exchange;
+  /** Stores output, or a rank's checkpoint, that is too large to ride the barrier. */
   store(bytes: Uint8Array): Promise<StoredBytes>;
+  /** The bytes are the caller's own. */
+  read(stored: StoredBytes): Promise<Uint8Array>;
   openPartition(
     index: number,
     countRows: (name: string, n: number) => void,

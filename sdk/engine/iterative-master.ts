@@ -7,7 +7,7 @@ import { call } from "./call.js";
 import { combineAll } from "./combine-tree.js";
 import { decodeOwned } from "./decode-owned.js";
 import type { Host } from "./host.js";
-import { placedCombine } from "./iterative-partitions.js";
+import { placedCombine } from "./job-failure.js";
 import { checkHasRows } from "./load.js";
 import { addReports, emptyTally, type OutputPiece, type Report, type Tally } from "./report.js";
 import { smallPositionBytes, type Answer, type Contribution, type MasterRole } from "./roles.js";
@@ -63,7 +63,7 @@ export class IterativeMaster implements MasterRole {
       async (ctx, isRepeat) => {
         if (isRepeat) this.live = decodeValue(before!) as Position;
         const subtrees = parts.map((part) => ({ ...part, value: (inPlace ? decodeValue : decodeOwned)(part.value) }));
-        const total = await combineAll(subtrees, host.partitions, placedCombine(job, superstep));
+        const total = await combineAll(subtrees, host.partitions, placedCombine(job.combine, superstep));
         const next = await job.update(total, this.live, ctx);
         return has(next, "result")
           ? toJson(next.result, "result")

@@ -4,20 +4,9 @@ import { call } from "./call.js";
 import { decodeOwned } from "./decode-owned.js";
 import { CombineTree } from "./combine-tree.js";
 import type { Host } from "./host.js";
-import { JobFailure } from "./job-failure.js";
+import { placedCombine } from "./job-failure.js";
 import type { Report } from "./report.js";
 import { Abandoned, type Contribution, type LoadedPartition, type PartitionRole } from "./roles.js";
-
-/** The job's `combine`, with its errors placed. */
-export function placedCombine(job: IterativeJob, superstep: number): (a: unknown, b: unknown) => Promise<unknown> {
-  return async (a, b) => {
-    try {
-      return await job.combine(a, b);
-    } catch (thrown) {
-      throw new JobFailure({ fn: "combine", superstep }, thrown);
-    }
-  };
-}
 
 export class IterativePartitions implements PartitionRole {
   /** `partitions` are ascending. */
@@ -31,7 +20,7 @@ export class IterativePartitions implements PartitionRole {
   async step(superstep: number, release: Uint8Array): Promise<Contribution> {
     const { job, host } = this;
     const model = decodeOwned(release);
-    const tree = new CombineTree(host.partitions, placedCombine(job, superstep));
+    const tree = new CombineTree(host.partitions, placedCombine(job.combine, superstep));
     const reports: Report[] = [];
     const encodedLeaves = new Map<number, Uint8Array>();
 

@@ -2,6 +2,7 @@ import { fileURLToPath } from "node:url";
 import { inspect } from "node:util";
 import { LockstepError, RetryableError } from "../errors.js";
 import type { CallSite } from "./host.js";
+import type { Combine } from "./reduction.js";
 
 const ownFolder = fileURLToPath(new URL("../..", import.meta.url));
 const shownFrames = 8;
@@ -34,4 +35,15 @@ export class JobFailure extends Error {
     super(`${describeSite(site)}${after}: ${describeThrown(thrown)}`, { cause: thrown });
     this.isRetryable = tries === undefined && thrown instanceof RetryableError;
   }
+}
+
+/** A job's `combine`, with its errors placed. */
+export function placedCombine(combine: Combine, superstep: number): Combine {
+  return async (a, b) => {
+    try {
+      return await combine(a, b);
+    } catch (thrown) {
+      throw new JobFailure({ fn: "combine", superstep }, thrown);
+    }
+  };
 }

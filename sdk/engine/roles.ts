@@ -1,4 +1,6 @@
 import type { Subtree } from "./combine-tree.js";
+import type { Ticket } from "./exchange.js";
+import type { StoredBytes } from "./host.js";
 import type { OutputPiece, Report, Tally } from "./report.js";
 
 /** A partition that a thread holds. It outlasts epochs, for as long as the partition stays. */
@@ -19,6 +21,8 @@ export interface Contribution {
 /** Runs one thread's partitions through the supersteps of one epoch. */
 export interface PartitionRole {
   step(superstep: number, release: Uint8Array): Promise<Contribution>;
+  /** Makes and offers the value that the master's reduction asks of this thread, between two steps. */
+  assist?(ticket: Ticket): Promise<void>;
 }
 
 /** The master's answer to a superstep, or to the loading that comes before them. */
@@ -34,6 +38,8 @@ export type Answer = {
       readonly release: Uint8Array;
       /** What `resume` needs, where the job can be resumed from here. */
       readonly position?: Uint8Array;
+      /** Present if the job itself took this position, and goes on once it is committed: the files that it names. */
+      readonly checkpointFiles?: StoredBytes[];
     }
   | { readonly kind: "result"; readonly json: string }
 );

@@ -2,7 +2,10 @@ import { LockstepError } from "../errors.js";
 import { wasmBase64 } from "./generated/wasm.js";
 
 /** The exports of ./assembly. Every argument is an address or a count. */
-type Kernels = Record<"logistic" | "multiply" | "nearest" | "addOffsets" | "absorbRows", (...words: number[]) => void>;
+type Kernels = Record<
+  "elementwise" | "logistic" | "multiply" | "nearest" | "addOffsets" | "absorbRows",
+  (...words: number[]) => void
+>;
 
 const pageBytes = 65_536;
 const addressableBytes = 2 ** 32 - pageBytes;

@@ -21,7 +21,7 @@ import { checkInputOptions } from "../../../../sdk/input/options.js";
 import { checkUnchanged } from "../../../../sdk/input/pin.js";
 import { createMasterRole, createPartitionRole, type Job } from "../../../../sdk/job.js";
 import { openStorage } from "../../../../sdk/storage/open-storage.js";
-import { storeBytes } from "../../../../sdk/storage/stored-bytes.js";
+import { readStored, storeBytes } from "../../../../sdk/storage/stored-bytes.js";
 import { decodeValue } from "../../../../sdk/values/decode.js";
 import { encodeValue } from "../../../../sdk/values/encode.js";
 import { entriesOf } from "../../../common/named.js";
@@ -142,6 +142,7 @@ export class JobRunner implements ThreadCalls {
       log: writeLog,
       store: (bytes) =>
         this.patiently(() => storeBytes(storage, `${keys.epoch(jobId, this.task.epochId)}/${randomUUID()}`, bytes)),
+      read: (stored) => this.patiently(() => readStored(storage, stored)),
       openPartition: (index, countRows) => {
         const { slices } = this.task.inputs.find(({ partition }) => partition === index)!;
         return openPartition({ index, count: spec.partitions, files, slices, options, countRows });

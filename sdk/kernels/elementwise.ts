@@ -1,0 +1,41 @@
+import type { TypedArray } from "../values/format.js";
+import { Arena } from "./arena.js";
+
+/** In the kernel's order. */
+const operations = ["sum", "min", "max"] as const;
+const kinds = [Int8Array, Uint8Array, Int16Array, Uint16Array, Int32Array, Uint32Array, Float32Array, Float64Array];
+
+export type Operation = (typeof operations)[number];
+
+/** Both blocks stay in the first-level cache between being copied in, combined and copied out. */
+const blockBytes = 16 * 1024;
+
+let scratch: { arena: Arena; left: Uint8Array; right: Uint8Array } | undefined;
+
+function createScratch(): NonNullable<typeof scratch> {
+  const arena = new Arena();
+  const at = arena.keep({ left: blockBytes, right: blockBytes });
+  const { buffer } = arena.words(0, 0);
+  return {
+    arena,
+    left: new Uint8Array(buffer, at.left, blockBytes),
+    right: new Uint8Array(buffer, at.right, blockBytes),
+  };
+}
+
+/** Combines `b` into `a`, which has its type and length. False, with nothing done, if that type has no kernel. */
+export function combineElements(operation: Operation, a: TypedArray, b: TypedArray): boolean {
+  const kind = kinds.findIndex((type) => a instanceof type);
+  if (kind < 0) return false;
+  const { arena, left, right } = (scratch ??= createScratch());
+  const code = operations.indexOf(operation);
+  for (let offset = 0; offset < a.byteLength; offset += blockBytes) {
+    const length = Math.min(blockBytes, a.byteLength - offset);
+    const block = new Uint8Array(a.buffer, a.byteOffset + offset, length);
+    left.set(block);
+    right.set(new Uint8Array(b.buffer, b.byteOffset + offset, length));
+    arena.kernels.elementwise(code, kind, left.byteOffset, right.byteOffset, length);
+    block.set(length === blockBytes ? left : left.subarray(0, length));
+  }
+  return true;
+}

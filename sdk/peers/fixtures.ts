@@ -1,0 +1,95 @@
+import type { Exchange, Ticket } from "../engine/exchange.js";
+import type { Host } from "../engine/host.js";
+import type { PartitionRole } from "../engine/roles.js";
+import { runEpochs } from "../engine/run-epochs.js";
+import { asJob, createMasterRole, createPartitionRole } from "../job.js";
+
+/** Where each partition runs. Threads 2n and 2n + 1 share container n, and the master is in container 0. */
+export type Threads = readonly number[];
+
+export interface Pull {
+  readonly from: number;
+  readonly by: number;
+}
+
+/** A data plane in memory that, like the real one, takes the buffers it is given and serves an offer once. */
+function memoryPlane(threads: Threads, pulls: Pull[], assist: (ticket: Ticket) => Promise<void> | undefined) {
+  const shelf = new Map<string, { bytes: Promise<Uint8Array>; put: (bytes: Uint8Array) => void; isTaken?: true }>();
+  function entryOf({ holder, superstep, name }: Ticket) {
+    const key = `${holder}/${superstep}/${name}`;
+    let put!: (bytes: Uint8Array) => void;
+    if (!shelf.has(key)) shelf.set(key, { bytes: new Promise((resolve) => (put = resolve)), put });
+    return shelf.get(key)!;
+  }
+  const put = (ticket: Ticket, bytes: Uint8Array) =>
+    entryOf(ticket).put(structuredClone(bytes, { transfer: [bytes.buffer as ArrayBuffer] }));
+  const homeOf = (holder: number) => (threads[holder] ?? 0) >> 1;
+  return (home: number): Exchange => ({
+    homeOf,
+    offer: put,
+    publish: put,
+    receive: async (ticket) => (await entryOf(ticket).bytes).slice(),
+    async take(ticket) {
+      const entry = entryOf(ticket);
+      if (entry.isTaken) throw new Error(`${ticket.name} was taken twice.`);
+      entry.isTaken = true;
+      pulls.push({ from: homeOf(ticket.holder), by: home });
+      if (ticket.recipe) await assist(ticket);
+      return entry.bytes;
+    },
+  });
+}
+
+/** Runs a job without input as a cluster would under this placement, which may change with each epoch. */
+export async function runPlaced(exported: { kind: string }, placements: readonly Threads[]) {
+  const job = asJob(exported);
+  const loaded = placements[0]!.map((_, index) => ({
+    index,
+    data: undefined,
+    cache: new Map(),
+    loadReport: undefined,
+  }));
+  const stored: Uint8Array[] = [];
+  const pulls: Pull[] = [];
+  let epochs = 0;
+  let barrierBytes = 0;
+  const { answer } = await runEpochs(loaded, () => {
+    const threads = placements[epochs++ % placements.length]!;
+    const roles = new Map<number, PartitionRole>();
+    const exchangeAt = memoryPlane(threads, pulls, (ticket) => roles.get(threads[ticket.holder]!)!.assist?.(ticket));
+    const hostAt = (home: number): Host => ({
+      jobId: "placed",
+      seed: 0,
+      params: {},
+      partitions: threads.length,
+      maxSupersteps: Infinity,
+      files: new Map(),
+      hasOutput: false,
+      exchange: exchangeAt(home),
+      log: () => undefined,
+      store: async (bytes) => ({ key: String(stored.push(bytes) - 1), sizeBytes: bytes.length, sha256: "" }),
+      read: async ({ key }) => stored[Number(key)]!.slice(),
+      openPartition: () => {
+        throw new Error("There is no input.");
+      },
+    });
+    for (const thread of new Set(threads)) {
+      const held = loaded.filter(({ index }) => threads[index] === thread);
+      roles.set(
+        thread,
+        createPartitionRole(job, hostAt(thread >> 1), held, () => true),
+      );
+    }
+    return {
+      master: createMasterRole(job, hostAt(0)),
+      async step(superstep, release) {
+        const all = await Promise.all([...roles.values()].map((role) => role.step(superstep, release.slice())));
+        const parts = all.flatMap((each) => each.parts).sort((a, b) => a.first - b.first);
+        for (const { value } of parts) barrierBytes += value.length;
+        return { parts, reports: all.flatMap((each) => each.reports).sort((a, b) => a.partition! - b.partition!) };
+      },
+    };
+  });
+  const counters = Object.fromEntries(answer.tally.counters);
+  return { json: answer.json, supersteps: answer.supersteps, counters, epochs, pulls, barrierBytes };
+}
