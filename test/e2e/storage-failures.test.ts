@@ -1,0 +1,139 @@
+import { spawnSync } from "node:child_process";
+import { appendFileSync, existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { records } from "../../services/common/records.js";
+import { lacks } from "../support/availability.js";
+import { jobWith } from "../support/job-files.js";
+import { filesIn, probeInMidJob, submitProbe } from "../support/probe.js";
+import { eventually, signal } from "../support/processes.js";
+import { scratch } from "../support/scratch.js";
+import { clusterForSuite, clusterForTest } from "../support/test-cluster.js";
+
+const killMaster = ({ containers }) => signal(containers.find(({ isMaster }) => isMaster).pid, "SIGKILL");
+
+describe("storage is away", () => {
+  test("for a while: the job waits, says so, and goes on", async () => {
+    const cluster = await clusterForTest();
+    const probe = await probeInMidJob(cluster);
+    renameSync(cluster.storage, `${cluster.storage}-away`);
+    probe.release("compute-5");
+    await probe.until(({ reason }) =>
+      reason?.startsWith(`Waiting for storage. The folder ${cluster.storage} cannot be used`),
+    );
+    renameSync(`${cluster.storage}-away`, cluster.storage);
+    expect(await probe.finished()).toMatchObject({ epochs: 1 });
+  });
+});
+
+describe("the output's disk is full", () => {
+  const canMount = spawnSync("unshare", ["--mount", "mount", "-t", "tmpfs", "tmpfs", "/mnt"]).status === 0;
+
+  function smallDisk() {
+    const folder = scratch();
+    expect(spawnSync("mount", ["-t", "tmpfs", "-o", "size=1m", "tmpfs", folder]).status).toBe(0);
+    onTestFinished(() => void spawnSync("umount", ["--lazy", folder]));
+    return folder;
+  }
+
+  test.skipIf(lacks("the right to mount a tmpfs", canMount))(
+    "the job waits for room, and fails with the cause if none comes",
+    async () => {
+      const cluster = await clusterForTest({ lease: "1500ms" });
+      const disk = smallDisk();
+      writeFileSync(join(disk, "filler"), Buffer.alloc(800_000));
+      const job = jobWith(
+        `update: (_total, _position, ctx) => (ctx.save("big", new Uint8Array(ctx.params.bytes)), { result: 0 })`,
+      );
+      const submit = (name, bytes) =>
+        cluster.client.submit(job, { containers: 1, output: join(disk, name), params: { bytes } });
+
+      const fits = await submit("fits", 500_000);
+      await cluster.until(fits.jobId, ({ reason }) => reason?.includes("is full (ENOSPC"));
+      rmSync(join(disk, "filler"));
+      expect(await cluster.client.wait(fits.jobId)).toMatchObject({ state: "SUCCEEDED" });
+      expect(readFileSync(join(disk, "fits/big"))).toHaveLength(500_000);
+
+      const { state, error } = await cluster.client.wait((await submit("never", 2_000_000)).jobId);
+      expect(state).toBe("FAILED");
+      expect(error).toMatch(/^Storage could not be used for 12s\. The folder \S+never is full \(ENOSPC/);
+      expect(readdirSync(join(disk, "never"))).toEqual([]);
+    },
+  );
+});
+
+describe("stored data is damaged or changed", () => {
+  const cluster = clusterForSuite();
+
+  function flipByte(key) {
+    const bytes = readFileSync(join(cluster.storage, key));
+    bytes[bytes.length >> 1] ^= 1;
+    writeFileSync(join(cluster.storage, key), bytes);
+  }
+
+  function copiesOf({ jobId }) {
+    const folder = join(cluster.storage, "work", jobId, "commits");
+    const names = existsSync(folder) ? readdirSync(folder).filter((name) => !name.startsWith(".")) : [];
+    return names.sort().map((name) => records.commit.decode(readFileSync(join(folder, name))));
+  }
+
+  /** Lets one superstep pass at a time until the job has checkpoints of two, and holds it in the next. */
+  async function probeWithTwoCheckpoints() {
+    const probe = await submitProbe(cluster, { holds: ["compute-0"], params: { ballast: 20_000, supersteps: 200 } });
+    for (let superstep = 0; ; superstep++) {
+      await probe.entered("compute", (call) => call.superstep === superstep);
+      const status = await cluster.client.status(probe.jobId);
+      const copies = copiesOf(probe);
+      if (
+        copies.length === 2 &&
+        copies[0].progress.supersteps > 0 &&
+        copies[1].progress.supersteps === status.supersteps
+      ) {
+        return { probe, status, copies, hold: `compute-${superstep}` };
+      }
+      probe.hold(`compute-${superstep + 1}`);
+      probe.release(`compute-${superstep}`);
+    }
+  }
+
+  test.for([1, 2])("%i of two checkpoints: the job falls back to the one before", async (damaged) => {
+    const { probe, status, copies, hold } = await probeWithTwoCheckpoints();
+    for (const { checkpoint } of copies.slice(-damaged)) flipByte(checkpoint.key);
+    killMaster(status);
+    await probe.until(({ epochs }) => epochs === 2);
+    probe.release(hold);
+    await probe.finished();
+    expect(probe.firstRepeated()).toBe(damaged === 1 ? copies[0].progress.supersteps : 0);
+    await cluster.logged(
+      ({ jobId, msg }) => jobId === probe.jobId && /The checkpoint of superstep \d+ is passed over/.test(msg),
+    );
+  });
+
+  test("committed output: the job fails with the cause, and leaves no file", async () => {
+    const probe = await probeInMidJob(cluster);
+    const [segment] = Object.keys(filesIn(join(cluster.storage, "work", probe.jobId)));
+    flipByte(`work/${probe.jobId}/${segment}`);
+    probe.release("compute-5");
+    const { state, error } = await cluster.client.wait(probe.jobId);
+    expect([state, error]).toEqual(["FAILED", `work/${probe.jobId}/${segment} in storage is damaged.`]);
+    await eventually("the output to be empty", () => readdirSync(probe.output).length === 0);
+  });
+
+  test("an input that must be loaded again: the job fails and names it", async () => {
+    const input = join(scratch({ "in.csv": `x\n${"1.5\n".repeat(600)}` }), "in.csv");
+    const probe = await probeInMidJob(cluster, { input: [input], params: { column: "x" } });
+    appendFileSync(input, "2.5\n");
+    killMaster(probe.status);
+    const { state, error } = await cluster.client.wait(probe.jobId);
+    expect(state).toBe("FAILED");
+    expect(error).toContain(`${input} has changed since the job was submitted`);
+  });
+
+  test("a side file: the job fails and names it", async () => {
+    const side = join(scratch({ "side.txt": "a" }), "side.txt");
+    const probe = await probeInMidJob(cluster, { files: { side } });
+    appendFileSync(side, "b");
+    probe.release("compute-5");
+    expect((await cluster.client.wait(probe.jobId)).error).toContain(`${side} has changed since the job was submitted`);
+  });
+});
