@@ -1,7 +1,7 @@
 import type { SparseBuilder } from "./libsvm/sparse-builder.js";
 import type { Row } from "./partition.js";
 import type { Slice } from "./split.js";
-import type { TableBuilder } from "./table-builder.js";
+import type { RowSink } from "./row-sink.js";
 
 export type Format = "csv" | "jsonl" | "libsvm" | "parquet";
 
@@ -16,7 +16,7 @@ export interface FileReader {
   /** Batches of rows. `keys` gives the key for each of `columns`. */
   rows(slice: Slice, keys: readonly string[]): AsyncIterable<readonly Row[]>;
   /** Adds to a table the columns that it names. */
-  fill(slice: Slice, table: TableBuilder, progress: Progress): Promise<void>;
+  fill(slice: Slice, table: RowSink, progress: Progress): Promise<void>;
   /** Only where the format is sparse. */
   fillSparse?(slice: Slice, sparse: SparseBuilder): Promise<void>;
 }

@@ -4,11 +4,12 @@ import type { FileReader, Format } from "./file-reader.js";
 import { openJsonLines } from "./jsonl-reader.js";
 import { openLibsvm } from "./libsvm/libsvm-reader.js";
 import { linesAboveHeader, type InputOptions } from "./options.js";
+import { settledFiles } from "./settled-files.js";
 import { lineGrammar } from "./text/grammar.js";
 import { readHead, type Head } from "./text/head.js";
 import type { TextLayout } from "./text/read-slice.js";
 import { RecordFinder } from "./text/record-finder.js";
-import { openText, textStart } from "./text/text-file.js";
+import { openText, textStart, type TextFile } from "./text/text-file.js";
 
 async function isParquet(source: ByteSource, file: PinnedFile, { format }: InputOptions): Promise<boolean> {
   if (format !== "auto") return format === "parquet";
@@ -30,37 +31,40 @@ function textFormat({ path, bytes }: Head, { format }: InputOptions): Format {
   return /^[\d.eE+-]+\s+(qid|\d+):/.test(telling.trim()) ? "libsvm" : "csv";
 }
 
-async function settle(source: ByteSource, file: PinnedFile, options: InputOptions): Promise<FileReader | undefined> {
+/** Opens a file by its format. `openDelimited` gets the text that is none of the others. */
+export async function openByFormat<Reader>(
+  source: ByteSource,
+  file: PinnedFile,
+  options: InputOptions,
+  openDelimited: (head: Head, text: TextFile) => Promise<Reader | undefined>,
+): Promise<FileReader | Reader | undefined> {
   if (file.sizeBytes === 0) return undefined;
   if (await isParquet(source, file, options)) return (await import("./parquet-reader.js")).openParquet(file, source);
   if ((await readRange(source, 0, 4)).toString("hex") === "504b0304") {
     throw new LockstepError("invalid", `${file.path} is a zip archive or a workbook. Unpack it, or save it as CSV.`);
   }
-  const head = await readHead(await openText(source, file, options), linesAboveHeader(options));
+  const text = await openText(source, file, options);
+  const head = await readHead(text, linesAboveHeader(options));
   if (head.bytes.toString().trim() === "") return undefined;
   const format = textFormat(head, options);
   if (format === "jsonl") return openJsonLines(file, options, head);
   if (format === "libsvm") return openLibsvm(file, options, head);
-  return (await import("./csv/csv-reader.js")).openCsv(file, options, head);
+  return openDelimited(head, text);
 }
 
-const mostRemembered = 64;
-const remembered = new Map<string, FileReader | undefined>();
+const settle = (source: ByteSource, file: PinnedFile, options: InputOptions): Promise<FileReader | undefined> =>
+  openByFormat(source, file, options, async (head) =>
+    (await import("./csv/csv-reader.js")).openCsv(file, options, head),
+  );
+
+const remembered = settledFiles<FileReader | undefined>();
 
 /**
  * Settles how a file is written, from its head and the options alone, so that every partition on every thread comes
  * to the same answer. Undefined for a file with nothing in it.
  */
-export async function openFile(file: PinnedFile, options: InputOptions): Promise<FileReader | undefined> {
-  const key = JSON.stringify([file.path, file.sizeBytes, file.version, options]);
-  const reader = remembered.has(key)
-    ? remembered.get(key)
-    : await withSource(file, (source) => settle(source, file, options));
-  remembered.delete(key);
-  remembered.set(key, reader);
-  if (remembered.size > mostRemembered) remembered.delete(remembered.keys().next().value!);
-  return reader;
-}
+export const openFile = (file: PinnedFile, options: InputOptions): Promise<FileReader | undefined> =>
+  remembered(file, options, (source) => settle(source, file, options));
 
 /** A file as plain lines, whatever they hold. */
 export function openLines(file: PinnedFile, options: InputOptions): Promise<TextLayout> {

@@ -3,6 +3,7 @@ import type { PinnedFile } from "./byte-source.js";
 import { nameMatcher, resolveColumns } from "./column-names.js";
 import { checkHasInput, describeInput, leadingFile } from "./describe.js";
 import type { FileReader } from "./file-reader.js";
+import { fillFromSlices } from "./fill-from-slices.js";
 import { SparseBuilder } from "./libsvm/sparse-builder.js";
 import { openFile, openLines } from "./open-file.js";
 import type { InputOptions } from "./options.js";
@@ -60,16 +61,9 @@ async function readTable(spec: PartitionSpec, numbers: readonly string[], texts:
   const wanted = [...numbers, ...texts];
   const names = leader.format === "libsvm" ? wanted : resolveColumns(leader.columns, wanted, leader.path);
   const table = new TableBuilder(names, numbers.length, spec.options);
-  let bytesLeft = spec.slices.reduce((sum, { start, end }) => sum + end - start, 0);
-  for await (const [reader, slice] of readersOf(spec)) {
-    const rowsBefore = table.rows;
-    await reader.fill(slice, table, (bytesDone) => {
-      if (bytesDone !== undefined) table.expect(((table.rows - rowsBefore) / bytesDone) * (bytesLeft - bytesDone));
-    });
-    bytesLeft -= slice.end - slice.start;
-  }
-  if (table.rowsSkipped > 0) spec.countRows("input.rowsSkipped", table.rowsSkipped);
-  if (table.valuesFilled > 0) spec.countRows("input.valuesFilled", table.valuesFilled);
+  await fillFromSlices(spec, table, async (slice, progress) => {
+    await (await openFile(spec.files[slice.file]!, spec.options))?.fill(slice, table, progress);
+  });
   return table.finish();
 }
 
@@ -119,5 +113,7 @@ export function openPartition(spec: PartitionSpec): OpenPartition {
     describe: () => describeInput(spec.files, spec.options),
     table: async ({ numbers = [], texts = [] }) => counted(await readTable(spec, numbers, texts)),
     sparse: async () => counted(await readSparse(spec)),
+    // These leave `recordsRead` alone: a graph may have vertices and no edges.
+    edges: async (columns = {}) => (await import("./edges/read-edges.js")).readEdges(spec, columns),
   };
 }

@@ -27,6 +27,39 @@ export interface SparseTable {
   readonly values: Float64Array;
 }
 
+/** Ids as UTF-8 text, end to end. */
+export interface IdList {
+  readonly bytes: Uint8Array;
+  /** Id `i` is the bytes from `offsets[i]` up to `offsets[i + 1]`. */
+  readonly offsets: Uint32Array;
+}
+
+/** Which columns of an edge list to read, each by its name or by its position from 1. */
+export interface EdgeColumns {
+  /** @default the first */
+  readonly from?: string | number;
+  /** @default the second */
+  readonly to?: string | number;
+  /**
+   * `false` reads no weights.
+   * @default the third, if there is one
+   */
+  readonly weight?: string | number | false;
+  /** @default true */
+  readonly allowNegative?: boolean;
+}
+
+/** The edges of an edge list, in input order. */
+export interface EdgeTable {
+  /** The distinct ids in this partition, in order of first appearance. */
+  readonly ids: IdList;
+  /** For each edge, an index into `ids`. */
+  readonly from: Uint32Array;
+  readonly to: Uint32Array;
+  /** On every partition or on none. */
+  readonly weights: Float64Array | undefined;
+}
+
 /** A fixed, numbered share of the job's input. It may be empty. */
 export interface Partition {
   readonly index: number;
@@ -44,4 +77,6 @@ export interface Partition {
   table(names: { numbers?: readonly string[]; texts?: readonly string[] }): Promise<Table>;
   /** The rows of LIBSVM input. */
   sparse(): Promise<SparseTable>;
+  /** The edges of an edge list, which needs no header and may have comments. */
+  edges(columns?: EdgeColumns): Promise<EdgeTable>;
 }

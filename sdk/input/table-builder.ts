@@ -1,8 +1,7 @@
-import { Fault, quote } from "./fault.js";
-import { parseNumber, type Decimal } from "./numbers/decimal.js";
-import { listOf, type InputOptions } from "./options.js";
+import type { InputOptions } from "./options.js";
 import type { Table } from "./partition.js";
 import { resized } from "./resized.js";
+import { RowSink } from "./row-sink.js";
 
 const firstCapacity = 64;
 /** Room beyond an estimate of the rows. */
@@ -10,62 +9,21 @@ const headroom = 1.03;
 /** A column with more spare room than this is copied to its size. */
 const mostWaste = 1.1;
 
-/**
- * Gathers rows into columns, and applies `--missing`. A reader sets every slot of a row and then ends it. Slots are
- * the numeric columns followed by the text ones.
- */
-export class TableBuilder {
-  /** The numeric slots of the row being read. A reader may write finite numbers here itself. */
-  readonly row: Float64Array;
-  rows = 0;
-  rowsSkipped = 0;
-  valuesFilled = 0;
-
-  private readonly rowTexts: string[];
-  private isRowSkipped = false;
+/** Gathers rows into columns. */
+export class TableBuilder extends RowSink {
   private capacity = firstCapacity;
   private readonly numbers: Float64Array[];
   private readonly codes: Uint32Array[];
   private readonly dictionaries: Map<string, number>[];
-  private readonly missingWords: Set<string>;
 
-  constructor(
-    /** By slot. */
-    readonly names: readonly string[],
-    readonly numberCount: number,
-    private readonly options: InputOptions,
-  ) {
-    this.row = new Float64Array(numberCount);
-    this.rowTexts = names.slice(numberCount).map(() => "");
+  constructor(names: readonly string[], numberCount: number, options: InputOptions) {
+    super(names, numberCount, options);
     this.numbers = Array.from(this.row, () => new Float64Array(firstCapacity));
     this.codes = this.rowTexts.map(() => new Uint32Array(firstCapacity));
     this.dictionaries = this.rowTexts.map(() => new Map<string, number>());
-    this.missingWords = new Set(["", ...listOf(options.missingValues.toLowerCase())]);
   }
 
-  /** Sets a slot from text. */
-  setCell(slot: number, text: string, decimal: Decimal): void {
-    const trimmed = text.trim();
-    if (this.missingWords.has(trimmed.toLowerCase())) this.setMissing(slot, trimmed);
-    else if (slot < this.numberCount) this.row[slot] = parseNumber(trimmed, decimal, this.names[slot]!);
-    else this.rowTexts[slot - this.numberCount] = text;
-  }
-
-  /** Sets a slot from a value of a typed format. */
-  setValue(slot: number, value: unknown, decimal: Decimal): void {
-    if (typeof value === "string") this.setCell(slot, value, decimal);
-    else if (value === null || value === undefined || Number.isNaN(value)) this.setMissing(slot, "");
-    else if (slot >= this.numberCount) this.rowTexts[slot - this.numberCount] = this.textOf(slot, value);
-    else if (typeof value === "bigint" || Number.isFinite(value)) this.row[slot] = Number(value);
-    else throw new Fault(`${this.textOf(slot, value)} is not a number.`, this.names[slot]);
-  }
-
-  endRow(): void {
-    if (this.isRowSkipped) {
-      this.isRowSkipped = false;
-      this.rowsSkipped++;
-      return;
-    }
+  protected keepRow(): void {
     if (this.rows === this.capacity) this.resize(Math.ceil(1.5 * this.capacity));
     const { row, rows, numbers, dictionaries } = this;
     for (let slot = 0; slot < numbers.length; slot++) numbers[slot]![rows] = row[slot]!;
@@ -78,7 +36,6 @@ export class TableBuilder {
     this.rows++;
   }
 
-  /** Makes room at once for about this many more rows, which spares growing by copies. */
   expect(moreRows: number): void {
     const estimate = this.rows + moreRows;
     if (estimate > this.capacity) this.resize(Math.ceil(estimate * headroom));
@@ -102,29 +59,5 @@ export class TableBuilder {
     // One at a time, so that each old column can be collected while the next is copied.
     for (const [slot, column] of this.numbers.entries()) this.numbers[slot] = resized(column, this.rows, capacity);
     for (const [text, codes] of this.codes.entries()) this.codes[text] = resized(codes, this.rows, capacity);
-  }
-
-  private textOf(slot: number, value: unknown): string {
-    if (typeof value === "number" || typeof value === "bigint" || typeof value === "boolean") return String(value);
-    if (value instanceof Date) return value.toISOString();
-    throw new Fault("the value is a list or an object, where a single value is needed.", this.names[slot]);
-  }
-
-  private setMissing(slot: number, word: string): void {
-    const { missing } = this.options;
-    if (missing === "error") {
-      const meaning = slot < this.numberCount ? "is not a number" : "marks a missing value (see --missing-values)";
-      const problem = word === "" ? "the value is missing" : `${quote(word)} ${meaning}`;
-      const remedy = "To read on past missing values, give --missing skip or --missing fill=NUMBER.";
-      throw new Fault(`${problem}. ${remedy}`, this.names[slot]);
-    }
-    if (missing === "skip") {
-      this.isRowSkipped = true;
-      return;
-    }
-    const fill = missing.slice("fill=".length);
-    if (slot < this.numberCount) this.row[slot] = Number(fill);
-    else this.rowTexts[slot - this.numberCount] = fill;
-    this.valuesFilled++;
   }
 }

@@ -4,7 +4,7 @@ import { delimiters, linesAboveHeader, listOf, type InputOptions } from "../opti
 import type { Head } from "../text/head.js";
 import { skipLines } from "../text/line-breaks.js";
 import type { Syntax } from "./cells.js";
-import { findHeader, namesIn, recordsBelow } from "./header.js";
+import { findHeader, namesIn } from "./header.js";
 import { sampleWithBestDelimiter, takeSample, type Sample } from "./sample.js";
 
 /** All that there is to know about how one file is written. It follows from the file's head and the options alone. */
@@ -25,11 +25,22 @@ function leadingComments(head: Head): number {
   return comments.split(/\r\n?|\n/).length - 1;
 }
 
-function sampleOf(head: Head, options: InputOptions, skippedLines: number): Sample {
-  const named = options.delimiter === "auto" && options.format === "tsv" ? "tab" : options.delimiter;
-  if (named !== "auto") return takeSample(head.bytes, delimiters[named as keyof typeof delimiters], skippedLines);
+/** Undefined where the options leave it to the file. */
+export function givenDelimiter({ delimiter, format }: InputOptions): string | undefined {
+  const named = delimiter === "auto" && format === "tsv" ? "tab" : delimiter;
+  return named === "auto" ? undefined : delimiters[named as keyof typeof delimiters];
+}
+
+export function sampleOf(head: Head, options: InputOptions, skippedLines: number): Sample {
+  const delimiter = givenDelimiter(options);
+  if (delimiter !== undefined) return takeSample(head.bytes, delimiter, skippedLines);
   const isTabbed = /\.tsv(\.gz)?$/i.test(head.path) || options.decimal === "comma";
   return sampleWithBestDelimiter(head.bytes, skippedLines, isTabbed ? "\t" : ",");
+}
+
+export function checkHeaderLine({ path }: Head, { headerLine }: InputOptions, { records }: Sample): void {
+  if (headerLine === "auto" || records[0]?.line === Number(headerLine)) return;
+  throw new Fault("--header-line names a line that is empty.").in(`${path} line ${headerLine}`);
 }
 
 /** Undefined for a file that holds nothing but blank records. */
@@ -39,20 +50,28 @@ export function settleDialect(head: Head, options: InputOptions): Dialect | unde
   const skippedLines = hasHeader ? linesAboveHeader(options) : leadingComments(head);
   const sample = sampleOf(head, options, skippedLines);
   const [first] = sample.records;
-  if (options.headerLine !== "auto" && first?.line !== skippedLines + 1) {
-    throw new Fault("--header-line names a line that is empty.").in(`${head.path} line ${options.headerLine}`);
-  }
+  checkHeaderLine(head, options, sample);
   if (first === undefined) return undefined;
 
   const header = !hasHeader ? undefined : options.headerLine === "auto" ? findHeader(head.path, sample) : first;
   const names = header === undefined || givenNames.length > 0 ? givenNames : namesIn(head.path, sample, header);
-  const data = header === undefined ? sample.records : recordsBelow(sample, header);
-  const cells = data.flatMap((record) => record.cells.map((cell) => cell.trim()));
+  return dialectBelow(head, options, sample, header?.lastLine ?? skippedLines, names);
+}
+
+/** The dialect of a file whose records start below line `lastLine`. */
+export function dialectBelow(
+  head: Head,
+  options: InputOptions,
+  sample: Sample,
+  lastLine: number,
+  names: Dialect["names"],
+): Dialect {
+  const cells = sample.records.flatMap(({ line, cells }) => (line > lastLine ? cells.map((cell) => cell.trim()) : []));
   const usualMark = sample.syntax.delimiter === ";" ? undefined : "point";
   return {
     syntax: sample.syntax,
     decimal: settleDecimal(options.decimal, cells, usualMark),
-    dataStart: head.start + skipLines(head.raw, header?.lastLine ?? skippedLines),
+    dataStart: head.start + skipLines(head.raw, lastLine),
     names,
     fewestCells: names.findLastIndex((name) => name !== undefined) + 1,
     mostCells: Math.max(names.length, sample.width),

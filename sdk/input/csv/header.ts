@@ -3,13 +3,13 @@ import { looksNumeric } from "../numbers/decimal.js";
 import type { Sample, SampleRecord } from "./sample.js";
 
 const filledCells = ({ cells }: SampleRecord): number => cells.filter((cell) => cell !== "").length;
-const hasNumber = ({ cells }: SampleRecord): boolean => cells.some(looksNumeric);
+export const hasNumber = ({ cells }: SampleRecord): boolean => cells.some(looksNumeric);
 
 export const recordsBelow = (sample: Sample, header: SampleRecord): SampleRecord[] =>
   sample.records.filter(({ line }) => line > header.line);
 
 /** True if some column has a word here and mostly numbers below, which is how a header shows itself. */
-function headsNumbers(sample: Sample, record: SampleRecord): boolean {
+export function headsNumbers(sample: Sample, record: SampleRecord): boolean {
   const below = recordsBelow(sample, record);
   return record.cells.some((cell, column) => {
     if (/^(|n\/?a|#n\/a|nan|null|\?)$/i.test(cell) || looksNumeric(cell)) return false;
@@ -32,7 +32,7 @@ function belowSingleTitle(sample: Sample): SampleRecord {
  * Passes over titles. A line of one filled cell above a wider table is one. Longer lines are taken for titles only if
  * they are narrower than the table, are not all numbers, and a line below them is plainly the header.
  */
-function firstBelowTitles(sample: Sample): SampleRecord {
+export function firstBelowTitles(sample: Sample): SampleRecord {
   const { records, width } = sample;
   if (width === 1) return belowSingleTitle(sample);
   const usedColumns = Array.from({ length: width }, (_, column) =>

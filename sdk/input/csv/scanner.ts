@@ -1,6 +1,6 @@
 import { placed } from "../fault.js";
 import { COMMA, NO_MARK, POINT, scanNumber } from "../numbers/scan-number.js";
-import type { TableBuilder } from "../table-builder.js";
+import type { RowSink } from "../row-sink.js";
 import { isBlank, QUOTE } from "../text/grammar.js";
 import { CR, LF, withFinalBreak } from "../text/line-breaks.js";
 import { checkShape, textRespeller, type Dialect } from "./dialect.js";
@@ -31,7 +31,7 @@ export class Scanner {
   /** `cells` gives the cell for each of the table's slots. */
   constructor(
     private readonly dialect: Dialect,
-    private readonly table: TableBuilder,
+    private readonly table: RowSink,
     cells: readonly number[],
   ) {
     const { syntax, decimal, names } = dialect;

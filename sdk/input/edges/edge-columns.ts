@@ -1,0 +1,48 @@
+import { LockstepError } from "../../errors.js";
+import { listNames, nameMatcher, resolveColumns } from "../column-names.js";
+import type { EdgeColumns } from "../partition.js";
+import type { EdgeFile } from "./edge-file.js";
+
+type Named = Pick<EdgeFile, "path" | "columns">;
+
+/** The names that the job asks for. */
+export const namesAskedFor = ({ from, to, weight }: EdgeColumns): string[] =>
+  [from, to, weight].filter((column) => typeof column === "string");
+
+function columnOf({ path, columns }: Named, asked: string | number): string {
+  if (typeof asked === "string") return resolveColumns(columns, [asked], path)[0]!;
+  // `--param from=2024` arrives as a number.
+  const name = columns.includes(String(asked)) ? String(asked) : columns[asked - 1];
+  if (name !== undefined) return name;
+  throw new LockstepError("invalid", `${path} has no column ${asked}. Its columns are: ${listNames(columns)}.`);
+}
+
+/** A file's columns in the order of `EdgeBuilder`'s slots. Those not asked for are the first that are left. */
+export function chooseColumns(file: Named, asked: EdgeColumns): string[] {
+  const { path, columns } = file;
+  const given = [asked.from, asked.to, asked.weight].map((column) =>
+    column === undefined || column === false ? undefined : columnOf(file, column),
+  );
+  // An unnamed first column beside named ones is a row index, as pandas and R write it.
+  const hasIndex = columns.length > 2 && columns[0] === "column1" && columns[1] !== "column2";
+  const left = columns.slice(hasIndex ? 1 : 0).filter((name) => !given.includes(name));
+  const from = given[0] ?? left.shift();
+  const to = given[1] ?? left.shift();
+  if (from === undefined || to === undefined) {
+    const found = `${columns.length} ${columns.length === 1 ? "column" : "columns"}`;
+    const remedy = "If they are set apart in an unusual way, give --delimiter.";
+    throw new LockstepError("invalid", `${path} has ${found}, and an edge needs a source and a target. ${remedy}`);
+  }
+  const third = columns[hasIndex ? 3 : 2];
+  const weight = asked.weight === false ? undefined : (given[2] ?? left.find((name) => name === third));
+  return weight === undefined ? [from, to] : [weight, from, to];
+}
+
+/** The columns of a later file: those that the first file's `leading` names pick, or else its own choice. */
+export function followColumns(file: Named, asked: EdgeColumns, leading: readonly string[]): string[] {
+  const match = nameMatcher(file.columns);
+  if (leading.every((name) => match(name).length === 1)) return leading.map((name) => match(name)[0]!);
+  const own = chooseColumns(file, leading.length === 2 ? { ...asked, weight: false } : asked);
+  if (own.length === leading.length) return own;
+  throw new LockstepError("invalid", `${file.path} has no column of weights, and the input's first file has one.`);
+}

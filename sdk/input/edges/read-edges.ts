@@ -1,0 +1,36 @@
+import type { PinnedFile } from "../byte-source.js";
+import { checkHasInput } from "../describe.js";
+import { fillFromSlices } from "../fill-from-slices.js";
+import type { PartitionSpec } from "../open-partition.js";
+import type { InputOptions } from "../options.js";
+import type { EdgeColumns, EdgeTable } from "../partition.js";
+import { EdgeBuilder } from "./edge-builder.js";
+import { chooseColumns, followColumns, namesAskedFor } from "./edge-columns.js";
+import { openEdgeFile } from "./edge-file.js";
+
+/** The columns to read in the first file that has any. It reads only heads, and refuses a choice that cannot work. */
+export async function leadingColumns(
+  files: readonly PinnedFile[],
+  options: InputOptions,
+  asked: EdgeColumns,
+): Promise<string[]> {
+  checkHasInput(files);
+  for (const file of files) {
+    const opened = await openEdgeFile(file, options, namesAskedFor(asked));
+    if (opened !== undefined) return chooseColumns(opened, asked);
+  }
+  return ["from", "to"];
+}
+
+export async function readEdges(spec: PartitionSpec, asked: EdgeColumns): Promise<EdgeTable> {
+  const { files, options } = spec;
+  const leading = await leadingColumns(files, options, asked);
+  const builder = new EdgeBuilder(leading, asked.allowNegative ?? true, options);
+  await fillFromSlices(spec, builder, async (slice, progress) => {
+    const file = await openEdgeFile(files[slice.file]!, options, namesAskedFor(asked));
+    if (file === undefined) return;
+    builder.names = followColumns(file, asked, leading);
+    await file.fill(slice, builder, progress);
+  });
+  return builder.finish();
+}

@@ -1,0 +1,84 @@
+import { Fault, quote } from "./fault.js";
+import { parseNumber, type Decimal } from "./numbers/decimal.js";
+import { listOf, type InputOptions } from "./options.js";
+
+/**
+ * Takes rows from a reader, and applies `--missing`. A reader sets every slot of a row and then ends it. Slots are the
+ * numeric columns followed by the text ones.
+ */
+export abstract class RowSink {
+  /** The numeric slots of the row being read. A reader may write finite numbers here itself. */
+  readonly row: Float64Array;
+  rows = 0;
+  rowsSkipped = 0;
+  valuesFilled = 0;
+  /** In lower case. */
+  readonly missingWords: ReadonlySet<string>;
+
+  protected readonly rowTexts: string[];
+  private isRowSkipped = false;
+
+  constructor(
+    /** By slot. */
+    public names: readonly string[],
+    readonly numberCount: number,
+    private readonly options: InputOptions,
+  ) {
+    this.row = new Float64Array(numberCount);
+    this.rowTexts = names.slice(numberCount).map(() => "");
+    this.missingWords = new Set(["", ...listOf(options.missingValues.toLowerCase())]);
+  }
+
+  /** Makes room at once for about this many more rows, which spares growing by copies. */
+  abstract expect(moreRows: number): void;
+
+  /** Stores `row` and `rowTexts`, and adds one to `rows`. */
+  protected abstract keepRow(): void;
+
+  /** Sets a slot from text. */
+  setCell(slot: number, text: string, decimal: Decimal): void {
+    const trimmed = text.trim();
+    if (this.missingWords.has(trimmed.toLowerCase())) this.setMissing(slot, trimmed);
+    else if (slot < this.numberCount) this.row[slot] = parseNumber(trimmed, decimal, this.names[slot]!);
+    else this.rowTexts[slot - this.numberCount] = text;
+  }
+
+  /** Sets a slot from a value of a typed format. */
+  setValue(slot: number, value: unknown, decimal: Decimal): void {
+    if (typeof value === "string") this.setCell(slot, value, decimal);
+    else if (value === null || value === undefined || Number.isNaN(value)) this.setMissing(slot, "");
+    else if (slot >= this.numberCount) this.rowTexts[slot - this.numberCount] = this.textOf(slot, value);
+    else if (typeof value === "bigint" || Number.isFinite(value)) this.row[slot] = Number(value);
+    else throw new Fault(`${this.textOf(slot, value)} is not a number.`, this.names[slot]);
+  }
+
+  endRow(): void {
+    if (this.isRowSkipped) this.rowsSkipped++;
+    else this.keepRow();
+    this.isRowSkipped = false;
+  }
+
+  private textOf(slot: number, value: unknown): string {
+    if (typeof value === "number" || typeof value === "bigint" || typeof value === "boolean") return String(value);
+    if (value instanceof Date) return value.toISOString();
+    throw new Fault("the value is a list or an object, where a single value is needed.", this.names[slot]);
+  }
+
+  private setMissing(slot: number, word: string): void {
+    const { missing } = this.options;
+    if (missing === "error") {
+      const meaning = slot < this.numberCount ? "is not a number" : "marks a missing value (see --missing-values)";
+      const problem = word === "" ? "the value is missing" : `${quote(word)} ${meaning}`;
+      const remedy = "To read on past missing values, give --missing skip or --missing fill=NUMBER.";
+      throw new Fault(`${problem}. ${remedy}`, this.names[slot]);
+    }
+    if (missing === "skip") {
+      this.isRowSkipped = true;
+      return;
+    }
+    const fill = missing.slice("fill=".length);
+    if (slot < this.numberCount) this.row[slot] = Number(fill);
+    else this.rowTexts[slot - this.numberCount] = fill;
+    this.valuesFilled++;
+  }
+}
