@@ -1,6 +1,9 @@
 export type { Context, Log, PartitionContext, UpdateContext } from "./context.js";
 export { RetryableError } from "./errors.js";
-export type { Partition, Row, SparseTable, Table, TextColumn } from "./input/partition.js";
+export type { VertexId } from "./graph/ids.js";
+export { vertexProgram, type VertexProgramDefinition } from "./graph/vertex-program.js";
+export type { Vertex, VertexContext } from "./graph/vertex.js";
+export type { EdgeTable, Partition, Row, SparseTable, Table, TextColumn } from "./input/partition.js";
 export { iterative, type IterativeDefinition, type IterativeJob } from "./iterative.js";
 export { loadModel, type LoadModelOptions, type Model } from "./models/load-model.js";
 export type { Prediction } from "./models/scorer.js";

@@ -9,6 +9,12 @@ const modules = new Map<string, () => Promise<{ builtin: Builtin }>>([
   ["k-means", () => import("./k-means/builtin.js")],
   ["neural-network", () => import("./neural-network/builtin.js")],
   ["predict", () => import("./predict/builtin.js")],
+  ["pagerank", () => import("./graph/pagerank.js")],
+  ["bfs", async () => ({ builtin: (await import("./graph/distances.js")).bfs })],
+  ["sssp", async () => ({ builtin: (await import("./graph/distances.js")).sssp })],
+  ["wcc", () => import("./graph/wcc.js")],
+  ["cdlp", () => import("./graph/cdlp.js")],
+  ["lcc", () => import("./graph/lcc.js")],
 ]);
 
 export const builtinNames: readonly string[] = [...modules.keys()];

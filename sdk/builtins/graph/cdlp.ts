@@ -1,0 +1,84 @@
+import { z } from "zod";
+import { join, pick } from "../../graph/arrays.js";
+import { CheckpointSchedule } from "../../graph/checkpoint-schedule.js";
+import { buildGraph, ownNumbers, sizeOf, type Graph, type GraphPeer } from "../../graph/graph.js";
+import { watch, type Watched } from "../../graph/slots.js";
+import { peers } from "../../index.js";
+import { asJob } from "../../job.js";
+import type { Builtin } from "../builtin.js";
+import { figureTable } from "../text-table.js";
+import { bothWays, checker, graphParams, loader } from "./graph-job.js";
+import { saveLabels } from "./save-labels.js";
+
+const params = graphParams.extend({ iterations: z.int().min(0).default(10) });
+
+type Result = Record<"vertices" | "edges" | "iterations" | "communities" | "largest", number>;
+
+interface State {
+  readonly graph: Graph;
+  readonly watched: Watched;
+  /** By vertex, the number of the vertex whose id is its label. */
+  readonly labels: Uint32Array;
+  iterations: number;
+  /** True if the last iteration changed none of this rank's labels. */
+  isSettled: boolean;
+}
+
+const edgeNs = 20;
+
+async function firstState(peer: GraphPeer): Promise<State> {
+  const graph = await buildGraph(peer);
+  const watched = await watch(peer, graph.slots, graph.vertices.firsts);
+  return { graph, watched, labels: ownNumbers(graph.vertices, peer.rank), iterations: 0, isSettled: false };
+}
+
+/** The smallest of the commonest values among the ascending `sorted`. */
+function mode(sorted: Uint32Array): number {
+  let best = 0;
+  let bestCount = 0;
+  for (let start = 0, end = 1; end <= sorted.length; end++) {
+    if (end < sorted.length && sorted[end] === sorted[start]) continue;
+    if (end - start > bestCount) [best, bestCount] = [sorted[start]!, end - start];
+    start = end;
+  }
+  return best;
+}
+
+/** Gives each vertex its neighbours' commonest label, and returns true if none changed. */
+function relabel({ offsets, targets }: Graph, labelBySlot: Uint32Array, labels: Uint32Array): boolean {
+  let isSettled = true;
+  let seen = new Uint32Array(0);
+  for (let vertex = 0; vertex < labels.length; vertex++) {
+    const first = offsets[vertex]!;
+    const degree = offsets[vertex + 1]! - first;
+    if (degree === 0) continue;
+    if (degree > seen.length) seen = new Uint32Array(2 * degree);
+    for (let at = 0; at < degree; at++) seen[at] = labelBySlot[targets[first + at]!]!;
+    const label = mode(seen.subarray(0, degree).sort());
+    isSettled &&= label === labels[vertex];
+    labels[vertex] = label;
+  }
+  return isSettled;
+}
+
+async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
+  const state = (peer.restored as State | undefined) ?? (await firstState(peer));
+  const { graph, watched, labels } = state;
+  const schedule = new CheckpointSchedule(graph.vertices);
+  while (state.iterations < peer.params.iterations) {
+    const { isSettled } = state;
+    const parcels = await peer.allToAll(watched.map((vertices) => ({ labels: pick(labels, vertices), isSettled })));
+    if (parcels.every((parcel) => parcel.isSettled)) break;
+    state.isSettled = relabel(graph, join(parcels.map((parcel) => parcel.labels)), labels);
+    state.iterations++;
+    if (schedule.isDue(edgeNs * graph.vertices.storedEdgeCount)) await peer.checkpoint(state);
+  }
+  const { groups, largest } = await saveLabels(peer, graph.vertices, labels);
+  return { ...sizeOf(graph.vertices), iterations: state.iterations, communities: groups, largest };
+}
+
+export const builtin: Builtin = {
+  job: asJob(peers({ params, load: loader(bothWays), run })),
+  check: checker(bothWays),
+  summarize: (result: Result) => figureTable(result),
+};

@@ -1,0 +1,58 @@
+export type Numbers = Uint8Array | Uint32Array | Float64Array;
+
+export const sumOf = <T>(items: readonly T[], value: (item: T) => number): number =>
+  items.reduce((sum, item) => sum + value(item), 0);
+
+export const zerosLike = <T extends Numbers>(array: T, length: number): T =>
+  new (array.constructor as new (length: number) => T)(length);
+
+/** Turns counts, each stored one place after its own, into offsets. */
+export function accumulate(counts: Uint32Array): Uint32Array {
+  for (let at = 1; at < counts.length; at++) counts[at]! += counts[at - 1]!;
+  return counts;
+}
+
+/** A stable counting sort: the indices whose key is `k` are those in `order` from `offsets[k]` up to `offsets[k + 1]`. */
+export function groupBy(keys: Uint32Array, keyCount: number): { offsets: Uint32Array; order: Uint32Array } {
+  const offsets = new Uint32Array(keyCount + 1);
+  for (let at = 0; at < keys.length; at++) offsets[keys[at]! + 1]!++;
+  const next = accumulate(offsets).slice();
+  const order = new Uint32Array(keys.length);
+  for (let at = 0; at < keys.length; at++) order[next[keys[at]!]!++] = at;
+  return { offsets, order };
+}
+
+export function pick<T extends Numbers>(array: T, indices: Uint32Array): T {
+  const picked = zerosLike(array, indices.length);
+  for (let at = 0; at < indices.length; at++) picked[at] = array[indices[at]!]!;
+  return picked;
+}
+
+/** Views of the runs between neighbouring offsets. */
+export const cut = <T extends Numbers>(array: T, offsets: Uint32Array): T[] =>
+  Array.from({ length: offsets.length - 1 }, (_, run) => array.subarray(offsets[run], offsets[run + 1]) as T);
+
+/** There must be at least one array. */
+export function join<T extends Numbers>(arrays: readonly T[]): T {
+  const joined = zerosLike(
+    arrays[0]!,
+    sumOf(arrays, (array) => array.length),
+  );
+  let used = 0;
+  for (const array of arrays) {
+    joined.set(array, used);
+    used += array.length;
+  }
+  return joined;
+}
+
+/** The first index at which the ascending `sorted` is at least `value`. */
+export function lowerBound(sorted: Uint32Array, value: number, from = 0): number {
+  let low = from;
+  for (let high = sorted.length; low < high;) {
+    const middle = (low + high) >>> 1;
+    if (sorted[middle]! < value) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}

@@ -1,0 +1,122 @@
+import { LockstepError } from "../../errors.js";
+import type { IdList } from "../../input/partition.js";
+import { toJson } from "../../values/json.js";
+import { sumOf } from "../arrays.js";
+import { CheckpointSchedule } from "../checkpoint-schedule.js";
+import { buildGraph, sizeOf, vertexCount, type Graph, type GraphPeer } from "../graph.js";
+import { idCount } from "../ids.js";
+import { saveValues } from "../save-values.js";
+import { fetchIds, watch } from "../slots.js";
+import { Aggregation, type Aggregates } from "./aggregation.js";
+import { Column, type Cells } from "./column.js";
+import type { Mail } from "./outbox.js";
+import { Rounds, type Program, type ProgramContext } from "./rounds.js";
+
+/** Where a rank stands before a round. */
+interface State {
+  readonly graph: Graph;
+  readonly slotIds: IdList;
+  readonly round: number;
+  /** Undefined before `initial` has run. */
+  readonly values: Cells | undefined;
+  readonly awake: Uint32Array;
+  readonly mail: readonly Mail[];
+  readonly aggregated: Aggregates;
+}
+
+export interface VertexProgramResult {
+  vertices: number;
+  edges: number;
+  /** How many the program saw. */
+  supersteps: number;
+  /** The latest totals. */
+  aggregated: Aggregates;
+}
+
+/** For the checkpoint schedule: the time to compute a vertex or to carry a message, and to store either. */
+const costNs = { vertex: 100, message: 30, storedNumber: 50, storedOther: 2000 };
+
+const storingNs = (cells: Cells): number =>
+  cells.length * (Array.isArray(cells) ? costNs.storedOther : costNs.storedNumber);
+
+/** Plain text where that fits on a line, and otherwise JSON. */
+function textOf(value: unknown): string {
+  if (typeof value === "number" || typeof value === "bigint") return String(value);
+  return typeof value === "string" && !/^"|[\t\r\n]/.test(value) ? value : toJson(value, "vertex.value");
+}
+
+const pastLimit = ({ superstep }: GraphPeer, round: number): LockstepError =>
+  new LockstepError(
+    "invalid",
+    `Vertices are still at work after the program's superstep ${round}, the last that --max-supersteps ${superstep + 1} allows. Raise the limit, or halt and send nothing when ctx.isLast is true.`,
+  );
+
+async function firstState(peer: GraphPeer, aggregation: Aggregation): Promise<State> {
+  const graph = await buildGraph(peer);
+  const { ids, firsts } = graph.vertices;
+  const slotIds = await fetchIds(peer, await watch(peer, graph.slots, firsts), ids);
+  const awake = new Uint32Array(idCount(ids)).map((_, vertex) => vertex);
+  return { graph, slotIds, round: 0, values: undefined, awake, mail: [], aggregated: aggregation.total([]) };
+}
+
+function contextOf(peer: GraphPeer, { graph, round, aggregated }: State, aggregation: Aggregation): ProgramContext {
+  const { jobId, isLast, params, partitions, log } = peer;
+  return {
+    jobId,
+    superstep: round,
+    isLast,
+    params,
+    partitions,
+    log,
+    vertices: vertexCount(graph.vertices),
+    aggregated,
+    aggregate: (name, value) => aggregation.add(name, value),
+    random: () => peer.random(),
+    file: (name) => peer.file(name),
+    count: (name, n) => peer.count(name, n),
+    metric: (name, value) => peer.metric(name, value),
+    write: (record) => peer.write(record),
+    save: (name, bytes) => peer.save(name, bytes),
+  };
+}
+
+export async function runProgram(peer: GraphPeer, program: Program): Promise<VertexProgramResult> {
+  const aggregation = new Aggregation(program.aggregators);
+  let state = (peer.restored as State | undefined) ?? (await firstState(peer, aggregation));
+  const { graph, slotIds } = state;
+  const values = new Column(state.values);
+  const rounds = new Rounds(program, graph, slotIds, values);
+  const schedule = new CheckpointSchedule(graph.vertices);
+  if (state.values === undefined) await rounds.initialize(contextOf(peer, state, aggregation));
+
+  for (;;) {
+    const { awake, computed } = await rounds.compute(state.awake, state.mail, contextOf(peer, state, aggregation));
+    const outgoing = rounds.outbox.take();
+    const sent = sumOf(outgoing, ({ to }) => to.length);
+    const isBusy = awake.length + sent > 0;
+    // Returning takes a superstep too, so the last one that the limit allows has no room for an exchange.
+    if (peer.isLast) {
+      if (isBusy) throw pastLimit(peer, state.round);
+      state = { ...state, round: state.round + 1 };
+      break;
+    }
+    const status = {
+      isBusy,
+      partial: aggregation.takePartial(),
+      workNs: costNs.vertex * computed + costNs.message * sent,
+      storingNs: storingNs(values.cells()) + sumOf(outgoing, ({ messages }) => storingNs(messages)),
+    };
+    const parcels = await peer.allToAll(
+      outgoing.map((mail) => ({ mail: mail.to.length > 0 ? [mail] : [], ...status })),
+    );
+    const aggregated = aggregation.total(parcels.map(({ partial }) => partial));
+    const mail = parcels.flatMap((parcel) => parcel.mail);
+    state = { graph, slotIds, round: state.round + 1, values: values.cells(), awake, mail, aggregated };
+    if (!parcels.some(({ isBusy }) => isBusy)) break;
+    const total = (field: "workNs" | "storingNs"): number => sumOf(parcels, (parcel) => parcel[field]);
+    if (schedule.isDue(total("workNs"), total("storingNs")) && !peer.isLast) await peer.checkpoint(state);
+  }
+
+  saveValues(peer, graph.vertices.ids, (vertex) => textOf(values.get(vertex)));
+  return { ...sizeOf(graph.vertices), supersteps: state.round, aggregated: state.aggregated };
+}
