@@ -62,7 +62,7 @@ export function checkSuperstepTimeout(life: JobLife): void {
   const timeoutMs = life.options.spec.superstepTimeoutMs;
   if (!epoch?.status || timeoutMs === 0) return;
   const { superstep, waitedMs, missing, disconnected } = epoch.status;
-  if (superstep < 0 || waitedMs <= timeoutMs) return;
+  if (superstep < 0) return;
   // The deadline is for the job's code. One that is gone is replaced, and one that has not reported may have finished.
   const isAtWork = (id: string): boolean => {
     const report = life.members.get(id)?.report;
@@ -70,7 +70,8 @@ export function checkSuperstepTimeout(life: JobLife): void {
     const isStoring = missing.length === 0 && report?.reason !== "";
     return report?.epochId === epoch.record.id && !isStoring && !disconnected.includes(id);
   };
-  if (!(missing.length > 0 ? missing : [epoch.record.master]).some(isAtWork)) return;
+  if (!(missing.length > 0 ? missing : [epoch.record.master]).some(isAtWork)) epoch.heldUp = { superstep, waitedMs };
+  if (waitedMs - (epoch.heldUp?.superstep === superstep ? epoch.heldUp.waitedMs : 0) <= timeoutMs) return;
   fail(
     life,
     `Superstep ${superstep} passed its ${formatDuration(timeoutMs)} deadline waiting for ${whoIsMissing(life, epoch)}. ` +

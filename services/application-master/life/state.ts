@@ -46,6 +46,8 @@ export interface CurrentEpoch {
   /** Why it has not opened yet. */
   obstacle: string;
   isPausing: boolean;
+  /** How far into a superstep the cluster, and not the job's code, was last seen to hold it up. */
+  heldUp?: Pick<OpenEpochResponse, "superstep" | "waitedMs">;
   /** The attempt in which it was opened. */
   readonly attempt: number;
 }

@@ -1,0 +1,138 @@
+import { describe, expect, test } from "vitest";
+import { killed, leaseMs, storedEpoch, Story } from "./fixtures.js";
+
+/** The job's only container ends, and its replacement waits out any pause and reaches `superstep`. */
+function replace(story, grant, superstep) {
+  const number = parseInt(story.wanted[0]);
+  story.allocate({ [number]: grant });
+  if (story.ending) return;
+  story.pass(1_000);
+  story.run(superstep);
+}
+
+describe("the limit on failures", () => {
+  test("ends a job that keeps crashing, with all that is known", () => {
+    const story = new Story({ containers: 1, memoryBytes: 2 ** 29 }).run(7);
+    for (let crashes = 0; crashes < 4; crashes++)
+      replace(story, { exit: { ...killed, lastLogLines: ["Allocating."] } }, 7);
+    expect(story.ending.error).toBe(
+      `The job failed 4 times in a row in superstep 7. Container ${story.idOf(4)} on worker-a, which held partitions 0-3, ` +
+        "was ended by SIGKILL. Its memory limit was 512Mi. Its last log lines:\n    Allocating.",
+    );
+  });
+
+  test("starts afresh with each new superstep", () => {
+    const story = new Story({ containers: 1 }).run(0);
+    for (let superstep = 1; superstep < 10; superstep++) replace(story, { exit: killed }, superstep);
+    expect([story.ending, story.epoch.number]).toEqual([undefined, 10]);
+  });
+
+  test.each([
+    ["a lost worker", { state: "LOST" }],
+    ["a failed launch", { exit: { ...killed, blame: "BLAME_WORKER" } }],
+  ])("never counts %s", (_, grant) => {
+    const story = new Story({ containers: 1 }).run();
+    for (let losses = 0; losses < 9; losses++) replace(story, grant, 0);
+    expect([story.ending, story.epoch.number]).toEqual([undefined, 10]);
+  });
+
+  test("backs off, and says so", () => {
+    const story = new Story().run();
+    story.report(1, { outcome: "retry", retry: "It asked to." });
+    story.run().report(1, { outcome: "retry", retry: "It asked to." });
+    expect([story.epoch.number, story.reason]).toEqual([2, "Pausing before another try. It asked to."]);
+    story.pass(200);
+    expect(story.epoch.number).toBe(3);
+  });
+
+  const allKilled = { 1: { exit: killed }, 2: { exit: killed }, 3: { exit: killed }, 4: { exit: killed } };
+
+  test("counts once for containers that crash together as they start", () => {
+    const story = new Story({ containers: 4 });
+    story.allocate();
+    story.allocate(allKilled);
+    expect([story.ending, story.dismissed]).toEqual([undefined, [1, 2, 3, 4]]);
+  });
+
+  test("counts once for containers that crashed together while the job had no owner", () => {
+    const story = new Story({ containers: 4 }, storedEpoch(1, [1, 2, 3, 4]));
+    story.allocate(allKilled, { ids: ["1-x", "2-x", "3-x", "4-x"] });
+    expect([story.ending, story.dismissed]).toEqual([undefined, [1, 2, 3, 4]]);
+  });
+});
+
+describe("a container", () => {
+  test("may be silent for as long as the store is away, and for a lease more", () => {
+    const story = new Story().run();
+    story.pass(10 * leaseMs, { isStoreAway: true });
+    story.pass(leaseMs, { alive: [1] });
+    expect(story.dismissed).toEqual([]);
+    story.pass(200, { alive: [1] });
+    expect(story.all("dismiss")).toMatchObject([{ reason: "Container 2-b on worker-a was silent for too long." }]);
+  });
+
+  test("is replaced if it cannot reach the barrier for a lease", () => {
+    const story = new Story().run();
+    story.status({ disconnected: [2] });
+    story.pass(leaseMs + 200, { alive: [1, 2] });
+    expect(story.all("dismiss")).toMatchObject([
+      { reason: "Container 2-b on worker-a could not reach the sync-barrier." },
+    ]);
+  });
+
+  test("is not blamed for missing the barrier of an epoch that has ended", () => {
+    const story = new Story().run();
+    story.status({ disconnected: [1, 2] });
+    story.allocate({ 1: { exit: killed } });
+    story.allocate();
+    story.pass(3 * leaseMs, { alive: [2] });
+    expect(story.dismissed).toEqual([1]);
+  });
+});
+
+describe("a superstep's deadline", () => {
+  const spec = { partitions: 2, superstepTimeoutMs: 1_000 };
+
+  test("fails the job, naming who was missing", () => {
+    const story = new Story(spec).run();
+    story.status({ superstep: 41, waitedMs: 1_001, missing: [2] });
+    expect(story.ending.error).toBe(
+      "Superstep 41 passed its 1s deadline waiting for partition 1 (container 2-b on worker-a). " +
+        "Raise --superstep-timeout if this is expected.",
+    );
+  });
+
+  test("does not run for a container that went with its worker", () => {
+    const story = new Story(spec).run();
+    story.status({ waitedMs: 1_500, missing: [2], disconnected: [2] });
+    expect(story.ending).toBeUndefined();
+  });
+
+  test("does not fail a job that succeeded while it had no owner", () => {
+    const story = new Story(spec, storedEpoch(1, [1, 2]));
+    story.status({ superstep: 9, waitedMs: 8_000 });
+    story.join(1, { outcome: "succeeded", succeeded: true });
+    expect(story.ending.state).toBe("JOB_STATE_SUCCEEDED");
+  });
+
+  test("leaves out the time for which the master waited for the store", () => {
+    const story = new Story(spec).run();
+    story.report(1, { reason: "Commits are waiting." });
+    story.status({ waitedMs: 5_000 });
+    story.report(1, { reason: "" });
+    story.status({ waitedMs: 6_000 });
+    expect(story.ending).toBeUndefined();
+    story.status({ waitedMs: 6_001 });
+    expect(story.ending.error).toMatch(/^Superstep 0 passed its 1s deadline waiting for the master/);
+  });
+});
+
+test("a job's deadline fails it with what it was waiting for", () => {
+  const story = new Story({ timeoutMs: 1_000 }).run();
+  story.status({ superstep: 3, missing: [1] });
+  story.pass(1_200, { alive: [1, 2] });
+  expect(story.ending.error).toBe(
+    "The job passed its 1s deadline in superstep 3, waiting for partitions 0-1 (container 1-a on worker-a). " +
+      "Raise --timeout if this is expected.",
+  );
+});

@@ -1,0 +1,157 @@
+import { adoptJob, step } from "./job-life.js";
+
+export const leaseMs = 2_000;
+export const killed = { cause: "was ended by SIGKILL", blame: "BLAME_JOB", lastLogLines: [] };
+
+/** One job's life among stand-ins that do as they are told. Containers go by their numbers: "1-x" is 1. */
+export class Story {
+  nowMs = 0;
+  effects = [];
+  /** By container, what the resource-manager says of it where that is not "granted on worker-a". */
+  grants = {};
+  /** By container, its latest report. */
+  reports = {};
+  private readonly life;
+
+  constructor(spec = {}, stored?) {
+    const defaults = {
+      partitions: 4,
+      containers: 2,
+      minContainers: 0,
+      threads: 1,
+      memoryBytes: 0,
+      timeoutMs: 0,
+      superstepTimeoutMs: 0,
+    };
+    let nonces = 0;
+    const options = { spec: { ...defaults, ...spec }, submittedAtMs: 0, leaseMs, launchTimeoutMs: 15_000 };
+    [this.life, this.effects] = adoptJob(
+      { ...options, nonce: () => String.fromCharCode(97 + (nonces++ % 26)) },
+      stored,
+      0,
+    );
+  }
+
+  /** Returns the effects of this event alone. */
+  hear(event) {
+    const effects = step(this.life, event, this.nowMs);
+    this.effects.push(...effects);
+    return effects;
+  }
+
+  all(kind) {
+    return this.effects.filter((effect) => effect.kind === kind);
+  }
+
+  get demand() {
+    return this.all("demand").at(-1)?.demand;
+  }
+
+  get wanted() {
+    return this.demand?.containers.map(({ containerId }) => containerId) ?? [];
+  }
+
+  get epoch() {
+    return this.all("open-epoch").at(-1).epoch;
+  }
+
+  get placements() {
+    return Object.fromEntries(
+      this.epoch.placements.map(({ containerId, partitions }) => [parseInt(containerId), partitions]),
+    );
+  }
+
+  get reason() {
+    return this.all("standing").at(-1).standing.reason;
+  }
+
+  get ending() {
+    return this.all("finish").at(-1)?.ending;
+  }
+
+  get dismissed() {
+    return this.all("dismiss").map(({ container }) => parseInt(container));
+  }
+
+  idOf(number) {
+    const placed = this.all("open-epoch").flatMap(({ epoch }) =>
+      epoch.placements.map(({ containerId }) => containerId),
+    );
+    return [...this.wanted, ...placed].find((id) => parseInt(id) === number);
+  }
+
+  /** The resource-manager answers the latest demand. */
+  allocate(grants = {}, { reason = "", ids = this.wanted } = {}) {
+    Object.assign(this.grants, grants);
+    const containers = ids.map((containerId) => {
+      const {
+        exit = null,
+        state = exit ? "EXITED" : "GRANTED",
+        reclaimedFor = "",
+      } = this.grants[parseInt(containerId)] ?? {};
+      return { containerId, state: `GRANT_STATE_${state}`, worker: "worker-a", exit, reclaimedFor };
+    });
+    return this.hear({
+      kind: "allocation",
+      allocation: { containers, largest: { cores: 3, memoryBytes: 2 ** 33 }, reason },
+    });
+  }
+
+  report(number, changes = {}) {
+    const isFirst = !this.reports[number];
+    const blank = { pid: 1, epochNumber: 0, epochId: "", partitions: [], progress: null, reason: "" };
+    const report = (this.reports[number] = { ...blank, ...this.reports[number], ...changes });
+    return this.hear({ kind: "report", container: this.idOf(number), report, isFirst });
+  }
+
+  status({ missing = [], disconnected = [], superstep = 0, ...rest } = {}) {
+    const named = (numbers) => numbers.map((number) => this.idOf(number));
+    const status = { superstep, waitedMs: 0, reached: superstep, barrierAddress: "barrier", ...rest };
+    return this.hear({
+      kind: "barrier-status",
+      epochId: this.epoch.id,
+      status: { ...status, missing: named(missing), disconnected: named(disconnected) },
+    });
+  }
+
+  /** The container takes up the latest epoch. */
+  join(number, changes = {}) {
+    const { number: epochNumber, id: epochId } = this.epoch;
+    return this.report(number, {
+      epochNumber,
+      epochId,
+      partitions: this.placements[number],
+      outcome: undefined,
+      ...changes,
+    });
+  }
+
+  /** What is asked for is granted and reports, and the epoch that follows opens and reaches `superstep`. */
+  run(superstep = 0) {
+    if (!this.demand) this.allocate();
+    this.allocate();
+    for (const number of this.wanted.map((id) => parseInt(id))) if (!this.grants[number]) this.report(number);
+    this.status({ superstep: -1 });
+    for (const number in this.placements) this.join(Number(number));
+    this.status({ superstep });
+    return this;
+  }
+
+  /** Time passes, in which only `alive` send heartbeats. */
+  pass(ms, { alive = [], isStoreAway = false } = {}) {
+    for (const untilMs = this.nowMs + ms; this.nowMs < untilMs;) {
+      this.nowMs += 200;
+      for (const number of alive) this.report(number);
+      this.hear({ kind: "tick", unixMs: this.nowMs, isStoreAway });
+    }
+  }
+}
+
+/** What an earlier owner left in the store: one partition for each container, and the master in the first. */
+export const storedEpoch = (number, containers) => ({
+  number,
+  id: `${number}-stored`,
+  master: `${containers[0]}-x`,
+  barrierAddress: "barrier",
+  placements: containers.map((container, partition) => ({ containerId: `${container}-x`, partitions: [partition] })),
+});
