@@ -1,0 +1,112 @@
+import { createScheduler, step } from "./scheduler.js";
+
+export const options = { leaseMs: 1_000, overtakeMs: 4_000, reclaimMs: 3_000, restMs: 4_000 };
+export const GiB = 2 ** 30;
+
+/** A scheduler, with workers that report when time passes. It keeps only what the scheduler has told others. */
+export class Cluster {
+  nowMs = 0;
+  scheduler;
+  /** By worker, its next report. */
+  workers = new Map();
+  plans = new Map();
+  allocations = new Map();
+  demands = new Map();
+  effects = [];
+  private named = 0;
+
+  constructor(roster = []) {
+    this.scheduler = createScheduler(options, roster, 0);
+  }
+
+  handle(event) {
+    for (const effect of step(this.scheduler, event, this.nowMs)) {
+      this.effects.push(effect);
+      if (effect.kind === "plan") this.plans.set(effect.worker, effect.containers);
+      if (effect.kind === "allocation") this.allocations.set(effect.jobId, effect.allocation);
+    }
+  }
+
+  addWorker(name, cores, { memoryBytes = 8 * GiB, containers = [] } = {}) {
+    const capacity = { cores, memoryBytes };
+    this.workers.set(name, { name, startedAtMs: this.nowMs, capacity, stoppingJobs: [], isDraining: false });
+    this.handle({ kind: "worker-report", report: { ...this.workers.get(name), containers }, isFirst: true });
+  }
+
+  report(name, changes = {}) {
+    const report = { ...this.workers.get(name), containers: this.plans.get(name) ?? [], ...changes };
+    this.handle({ kind: "worker-report", report, isFirst: false });
+  }
+
+  pass(ms) {
+    for (const untilMs = this.nowMs + ms; this.nowMs < untilMs;) {
+      this.nowMs += 250;
+      for (const name of this.workers.keys()) this.report(name);
+      this.handle({ kind: "tick" });
+    }
+  }
+
+  accept(jobId, priority = 0) {
+    this.handle({ kind: "job-accepted", jobId, priority, submittedAtMs: ++this.named });
+  }
+
+  submit(jobId, count, { minimum = count, cores = 1, memoryBytes = 0, priority = 0 } = {}) {
+    this.accept(jobId, priority);
+    const containers = Array.from({ length: count }, () => this.request({ cores, memoryBytes }));
+    this.demand(jobId, { minimum, containers });
+  }
+
+  demand(jobId, demand) {
+    this.demands.set(jobId, demand);
+    this.handle({ kind: "demand", jobId, demand });
+  }
+
+  /** As an application-master does: asks for another in place of each that has ended or is reclaimed. */
+  replace(jobId) {
+    const { minimum, containers } = this.demands.get(jobId);
+    const kept = [...this.inState(jobId, "GRANTED"), ...this.inState(jobId, "WAITING")].filter(
+      (each) => !each.reclaimedFor,
+    );
+    const staying = containers.filter(({ containerId }) => kept.some((each) => each.containerId === containerId));
+    const fresh = containers.filter((each) => !staying.includes(each)).map(({ resources }) => this.request(resources));
+    if (fresh.length > 0) this.demand(jobId, { minimum, containers: [...staying, ...fresh] });
+  }
+
+  end(jobId) {
+    this.demands.delete(jobId);
+    this.allocations.delete(jobId);
+    this.handle({ kind: "job-ended", jobId });
+  }
+
+  /** Ends every container in the worker's plan. */
+  exitAll(name, blame) {
+    const exit = { cause: "could not start: the disk is full", blame, lastLogLines: [] };
+    this.report(name, { containers: this.plans.get(name).map((each) => ({ ...each, exit })) });
+  }
+
+  inState(jobId, state) {
+    return (this.allocations.get(jobId)?.containers ?? []).filter((each) => each.state === `GRANT_STATE_${state}`);
+  }
+
+  workersOf(jobId) {
+    return this.inState(jobId, "GRANTED").map(({ worker }) => worker);
+  }
+
+  reclaimed(jobId) {
+    return this.inState(jobId, "GRANTED").flatMap(({ reclaimedFor }) => reclaimedFor || []);
+  }
+
+  reason(jobId) {
+    return this.allocations.get(jobId).reason;
+  }
+
+  private request(resources) {
+    return { containerId: `c${++this.named}`, resources, wasGranted: false };
+  }
+}
+
+export function clusterOf(cores) {
+  const cluster = new Cluster();
+  for (const name in cores) cluster.addWorker(name, cores[name]);
+  return cluster;
+}

@@ -1,0 +1,120 @@
+import { describe, expect, test } from "vitest";
+import { clusterOf, GiB, options } from "./fixtures.js";
+
+describe("gangs", () => {
+  test("are granted whole or not at all, and kept on one worker where they fit", () => {
+    const cluster = clusterOf({ a: 2, b: 4 });
+    cluster.submit("first", 3);
+    cluster.submit("second", 4);
+    expect(cluster.workersOf("first")).toEqual(["b", "b", "b"]);
+    expect(cluster.workersOf("second")).toEqual([]);
+    expect(cluster.reason("second")).toBe("Waiting for 4 containers (4 cores in all). Free now: 3 cores.");
+    cluster.end("first");
+    expect(cluster.workersOf("second")).toHaveLength(4);
+    expect(cluster.reason("second")).toBe("");
+  });
+
+  test("go by priority, and then by submission", () => {
+    const cluster = clusterOf({});
+    for (const [jobId, priority] of Object.entries({ early: 0, late: 0, urgent: 1 }))
+      cluster.submit(jobId, 1, { priority });
+    cluster.addWorker("a", 2);
+    expect(cluster.plans.get("a").map(({ jobId }) => jobId)).toEqual(["urgent", "early"]);
+  });
+
+  test("let small jobs fill the gaps for a while, and then have the room kept", () => {
+    const cluster = clusterOf({ a: 4 });
+    cluster.submit("running", 1);
+    cluster.submit("large", 4);
+    cluster.submit("small", 1);
+    expect(cluster.workersOf("small")).toEqual(["a"]);
+    cluster.pass(options.overtakeMs);
+    cluster.submit("too-late", 1);
+    expect(cluster.reason("too-late")).toBe(
+      "Waiting for 1 container (1 core), behind large, for which room is being kept.",
+    );
+  });
+
+  test("hold up nobody if they can never fit", () => {
+    const cluster = clusterOf({ a: 4 });
+    cluster.submit("huge", 5);
+    cluster.pass(2 * options.overtakeMs);
+    cluster.submit("small", 1);
+    expect(cluster.workersOf("small")).toEqual(["a"]);
+  });
+
+  test("start at their minimum, and grow when there is room", () => {
+    const cluster = clusterOf({ a: 3 });
+    cluster.submit("elastic", 5, { minimum: 2 });
+    expect(cluster.workersOf("elastic")).toHaveLength(3);
+    cluster.addWorker("b", 4);
+    expect(cluster.workersOf("elastic")).toEqual(["a", "a", "a", "b", "b"]);
+  });
+
+  test("keep a crashed container's room for its replacement", () => {
+    const cluster = clusterOf({ a: 1 });
+    cluster.submit("crashing", 1);
+    cluster.submit("next", 1);
+    cluster.exitAll("a", "BLAME_JOB");
+    cluster.replace("crashing");
+    expect([cluster.workersOf("crashing"), cluster.workersOf("next")]).toEqual([["a"], []]);
+  });
+});
+
+describe("preemption", () => {
+  const forUrgent = "urgent, which has a higher priority";
+
+  test("shrinks a job to its minimum before it stops any, and takes no more than it needs", () => {
+    const cluster = clusterOf({ a: 5 });
+    cluster.submit("elastic", 4, { minimum: 1 });
+    cluster.submit("rigid", 1);
+    cluster.submit("urgent", 2, { priority: 1 });
+    cluster.pass(500);
+    expect([cluster.reclaimed("elastic"), cluster.reclaimed("rigid")]).toEqual([[forUrgent, forUrgent], []]);
+    expect(cluster.reason("urgent")).toBe(
+      "Waiting for 2 containers (2 cores in all), which jobs of lower priority are giving back.",
+    );
+    cluster.replace("elastic");
+    expect([cluster.workersOf("urgent").length, cluster.workersOf("elastic").length]).toEqual([2, 2]);
+  });
+
+  test("takes back what a job does not give in time", () => {
+    const cluster = clusterOf({ a: 2 });
+    cluster.submit("stubborn", 2);
+    cluster.submit("urgent", 1, { priority: 1 });
+    cluster.pass(options.reclaimMs - 250);
+    expect(cluster.workersOf("urgent")).toEqual([]);
+    cluster.pass(250);
+    expect(cluster.inState("stubborn", "LOST").map(({ reclaimedFor }) => reclaimedFor)).toEqual([forUrgent, forUrgent]);
+    expect(cluster.workersOf("urgent")).toEqual(["a"]);
+  });
+
+  test("spares equals, and lower jobs whose room would not be enough", () => {
+    const cluster = clusterOf({ a: 3 });
+    cluster.submit("equal", 2, { priority: 1 });
+    cluster.submit("low", 1);
+    cluster.submit("urgent", 2, { priority: 1 });
+    expect([cluster.reclaimed("equal"), cluster.reclaimed("low")]).toEqual([[], []]);
+  });
+});
+
+test.each([
+  [{}, 1, {}, "Waiting for a worker. None has registered."],
+  [{ a: 2, b: 4 }, 1, { cores: 8 }, "A container needs 8 cores, and the largest worker offers 4 cores."],
+  [
+    { a: 4 },
+    1,
+    { memoryBytes: 9 * GiB },
+    "A container needs 1 core and 9Gi of memory, and the largest worker offers 4 cores and 8Gi of memory.",
+  ],
+  [
+    { a: 2, b: 2 },
+    5,
+    {},
+    "Waiting for 5 containers (5 cores in all), more than the cluster holds: it has 4 cores on 2 workers. Add workers or ask for less.",
+  ],
+])("a job that cannot fit on %j says why", (workers, count, size, reason) => {
+  const cluster = clusterOf(workers);
+  cluster.submit("job", count, size);
+  expect(cluster.reason("job")).toBe(reason);
+});
