@@ -1,0 +1,42 @@
+import type { Scope } from "../engine/scope.js";
+import { leaseMs, tickMs } from "../engine/timers.js";
+import { LeaseHolder, type Tenure } from "./lease-holder.js";
+import type { Store } from "./store.js";
+import { Term } from "./term.js";
+
+type View = { roster: readonly string[] } | undefined;
+
+/** As services/resource-manager/leadership.ts and job-mirror.ts. */
+export class ResourceManager extends LeaseHolder<View> {
+  term: Term | undefined;
+
+  protected claim(store: Store, tenure: Tenure): View {
+    if (!store.claim("leader", tenure)) return undefined;
+    if (this.term) {
+      store.roster.set("workers", this.term.roster);
+      for (const job of this.term.active.keys()) if (!job.final) store.jobs.set(job.id, true);
+      for (const job of this.world.jobs) if (job.final && !this.term.active.has(job)) store.removeJob(job.id);
+    }
+    return { roster: store.roster.get("workers") ?? [] };
+  }
+
+  protected follow(view: View, tenure: Tenure): void {
+    if (!view) return this.term?.scope.close();
+    if (this.term) return;
+    this.say?.(`leads, and awaits [${view.roster.join(", ")}]`);
+    this.world.referee.noteTerm(view.roster);
+    this.term = new Term(this, tenure.scope.child(), view.roster, () => this.reconcile());
+    this.term.scope.onClose(() => (this.term = undefined));
+    this.stepDownAfterFreeze(this.term.scope);
+  }
+
+  /** Another may have led meanwhile, and a plan made without knowing of its grants would end their containers. */
+  private stepDownAfterFreeze(term: Scope): void {
+    const { timeline } = this.world;
+    let awakeAtMs = timeline.nowMs;
+    this.every(tickMs, term, () => {
+      if (timeline.nowMs - awakeAtMs > (3 * leaseMs) / 4) term.close();
+      awakeAtMs = timeline.nowMs;
+    });
+  }
+}
