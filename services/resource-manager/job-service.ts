@@ -62,7 +62,7 @@ export function serveJobs(server: RpcServer, leadership: Leadership, location: s
   server.stream(jobService.WatchJob, "client", async function* ({ jobId }, call) {
     const term = leadership.current();
     const found = await term.jobs.find(jobId);
-    if (!(found instanceof ActiveJob)) return yield { job: found.job };
+    if (!(found instanceof ActiveJob)) return void (yield { job: found.job });
     const watching = childScope(term.signal);
     onAbort(call.signal, () => watching.abort());
     try {
