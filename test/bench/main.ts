@@ -1,0 +1,40 @@
+// npm run bench -- [WORKLOAD...] [--runs N]: Lockstep and its peers in turn, on the same work.
+import { cpus } from "node:os";
+import { parseArgs } from "node:util";
+import { textTable } from "../../dist/sdk/builtins/text-table.js";
+import { workloads } from "./workloads.js";
+
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { runs: { type: "string", default: "3" } },
+});
+const names = positionals.length > 0 ? positionals : Object.keys(workloads);
+const runs = Number(values.runs);
+if (!(Number.isInteger(runs) && runs > 0) || names.some((name) => !Object.hasOwn(workloads, name))) {
+  console.error(`Usage: npm run bench -- [${Object.keys(workloads).join(" ")}] [--runs N]`);
+  process.exit(2);
+}
+
+const median = (numbers) => numbers.toSorted((a, b) => a - b)[numbers.length >> 1];
+const short = (number) => String(Number(number.toPrecision(3)));
+const spread = (numbers) => `${short(median(numbers))} (${short(Math.min(...numbers))}-${short(Math.max(...numbers))})`;
+
+/** One figure, over all runs. Each ratio is taken within a run, since the machine's speed drifts between them. */
+function summary(rows) {
+  const [{ name, peer, target }] = rows;
+  const ratios = rows.map(({ ours, theirs }) => ours / theirs);
+  const [ours, theirs] = ["ours", "theirs"].map((side) => spread(rows.map((row) => row[side])));
+  return [name, ours, peer, theirs, spread(ratios), `${target} ${median(ratios) <= target ? "met" : "MISSED"}`];
+}
+
+const table = [["figure", "Lockstep", "beside", "theirs", "ratio", "target"]];
+for (const name of names) {
+  const measured = [];
+  for (let run = 1; run <= runs; run++) {
+    console.error(`${name}: run ${run} of ${runs}`);
+    measured.push(await workloads[name]());
+  }
+  table.push(...measured[0].map((_, figure) => summary(measured.map((rows) => rows[figure]))));
+}
+console.log(`${cpus().length} x ${cpus()[0].model}, Node ${process.version}. Medians (least-most) of ${runs} runs.\n`);
+console.log(textTable(table));

@@ -1,0 +1,24 @@
+// The systems that Lockstep is measured beside.
+import { execFile } from "node:child_process";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { inCheckout } from "../support/command.js";
+
+const script = (name, args) => promisify(execFile)(inCheckout(`../shared/peers/${name}`), args);
+const installed = new Set();
+
+export const peersData = (name) =>
+  join(process.env.PEERS_HOME ?? join(homedir(), ".cache/lockstep-peers"), "data", name);
+
+export async function install(peer) {
+  if (!installed.has(peer)) await script("setup", [peer]);
+  installed.add(peer);
+}
+
+/** The figures of one workload. */
+export async function runPeer(peer, workload, ...settings) {
+  await install(peer);
+  const { stdout } = await script("run", [peer, workload, ...settings]);
+  return JSON.parse(stdout.split("\n").findLast((line) => line.startsWith("{")));
+}

@@ -1,0 +1,52 @@
+// Each workload measures Lockstep and then its peer, once, and returns a row for each figure. `target` is the most that
+// `ours / theirs` may be.
+import { peakGrowth } from "../support/usage.js";
+import { withCluster } from "./cluster.js";
+import { numericCsv } from "./numeric-csv.js";
+import { runPeer } from "./peers.js";
+
+const four = { containers: 4, partitions: 4 };
+const megabytes = (bytes) => bytes / 1e6;
+const resultOf = (job, options, cluster) => withCluster(async ({ run }) => (await run(job, options)).result, cluster);
+
+const besideRay = (name, target) => async () => [
+  {
+    name: `${name}, ms`,
+    ours: (await resultOf(name, four)).medianMs,
+    peer: "Ray actors",
+    theirs: (await runPeer("ray", name, "workers=4")).median_ms,
+    target,
+  },
+];
+
+async function recovery() {
+  const { result, epochs } = await withCluster(({ run }) => run("recovery", four));
+  if (epochs < 2) throw new Error("The job did not recover from anything.");
+  const theirs = 1000 * (await runPeer("ray", "recovery", "workers=4")).recovery_s;
+  return [{ name: "recovery, ms", ours: result.recoveryMs, peer: "Ray actors", theirs, target: 0.5 }];
+}
+
+async function csv() {
+  const rows = 850_000;
+  const [tenth, whole] = [await numericCsv(rows / 10), await numericCsv(rows)];
+  const load = (run, path) => run("load-csv", { input: [path], containers: 2 });
+  const secondsFor = (path) =>
+    withCluster(async ({ run }) => {
+      const startedAt = performance.now();
+      await load(run, path);
+      return (performance.now() - startedAt) / 1000;
+    });
+  const [tenthSeconds, seconds] = [await secondsFor(tenth), await secondsFor(whole)];
+  // Sampling takes processor time, so memory has a run of its own.
+  const { value, growthBytes } = await withCluster(({ run, pids }) => peakGrowth(pids, () => load(run, whole)));
+  const pandas = await runPeer("numpy", "csv", `file=${whole}`);
+  if (value.result.rows !== rows || pandas.rows !== rows) throw new Error("Rows were lost.");
+  const arrays = megabytes(value.result.arrayBytes);
+  return [
+    { name: "csv, s", ours: seconds, peer: "pandas", theirs: pandas.load_s, target: 1 },
+    { name: "csv, s", ours: seconds, peer: "a tenth of the rows", theirs: tenthSeconds, target: 11 },
+    { name: "csv, MB", ours: megabytes(growthBytes), peer: "the arrays", theirs: arrays, target: 1.5 },
+  ];
+}
+
+export const workloads = { empty: besideRay("empty", 0.5), logreg: besideRay("logreg", 1.25), recovery, csv };
