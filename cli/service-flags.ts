@@ -29,6 +29,7 @@ export interface ServiceFlags {
   memory: number;
   pool: number;
   workDir: string;
+  transport: "auto" | "tcp";
 }
 
 /** A flag that can also be set by the variable of the same name: --log-level by LOCKSTEP_LOG_LEVEL. */
@@ -97,6 +98,9 @@ export function serviceSettings(service: ServiceName): Option[] {
       ),
       setting("--pool <n>", "started containers that wait for a job", integer(0, 1024)).default(2),
       setting("--work-dir <dir>", "for jobs' code and scratch files", path).default(tmpdir()),
+      setting("--transport <kind>", "between containers: auto uses Unix sockets on one machine")
+        .choices(["auto", "tcp"])
+        .default("auto"),
     ],
   };
   return [

@@ -42,6 +42,7 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
         cores,
         memoryBytes,
         poolSize,
+        transport: flags.transport,
         workFolder,
         packageFolders: [process.cwd()],
       });
@@ -51,7 +52,7 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
 
 export async function serve(service: ServiceName, flags: ServiceFlags): Promise<void> {
   const { listen, advertise, lease: leaseMs } = flags;
-  const isDialled = service === "sync-barrier" || service === "application-master";
+  const isDialled = service !== "resource-manager";
   if (isDialled && advertise === undefined && /^(0\.0\.0\.0|\[::\]):/.test(listen)) {
     throw new LockstepError("invalid", `Others cannot reach ${listen}. Set --advertise to this machine's own address.`);
   }

@@ -4,11 +4,13 @@ import { decodeValue } from "../values/decode.js";
 import { encodeValue } from "../values/encode.js";
 import { toJson } from "../values/json.js";
 import { call } from "./call.js";
-import { combineAll } from "./combine-tree.js";
+import { combineAll, type Subtree } from "./combine-tree.js";
 import { decodeOwned } from "./decode-owned.js";
+import { masterHolder, parcelOfPart } from "./exchange.js";
 import type { Host } from "./host.js";
 import { placedCombine } from "./job-failure.js";
 import { checkHasRows } from "./load.js";
+import { follow, planReduction } from "./reduction.js";
 import { addReports, emptyTally, type OutputPiece, type Report, type Tally } from "./report.js";
 import { smallPositionBytes, type Answer, type Contribution, type MasterRole } from "./roles.js";
 import { checkSuperstepLimit } from "./superstep-limit.js";
@@ -26,9 +28,8 @@ const has = <Key extends string>(value: unknown, key: Key): value is Record<Key,
 export class IterativeMaster implements MasterRole {
   private tally = emptyTally();
   private live: Position = { model: undefined, state: undefined };
-  /** `live`, encoded, where that was cheap or asked for. */
+  /** `live`, encoded, for as long as it is small. */
   private position: Uint8Array | undefined;
-  private isSmall = true;
 
   constructor(
     private readonly job: IterativeJob,
@@ -46,8 +47,7 @@ export class IterativeMaster implements MasterRole {
   resume(supersteps: number, position: Uint8Array, tally: Tally): Promise<Answer> {
     this.tally = tally;
     this.live = decodeValue(position) as Position;
-    this.position = position;
-    this.isSmall = position.length <= smallPositionBytes;
+    this.keep(position);
     const release = encodeValue(this.live.model, "model");
     return Promise.resolve(this.release(supersteps, { release, position: undefined }, []));
   }
@@ -56,15 +56,14 @@ export class IterativeMaster implements MasterRole {
     const { job, host, position: before } = this;
     const arrived = parts.flatMap(({ first, count }) => Array.from({ length: count }, (_, offset) => first + offset));
     const inPlace = before !== undefined;
+    const total = await this.gather(superstep, parts, inPlace);
     const { value, report } = await call(
       host,
       { fn: "update", superstep },
       { arrived, inPlace },
       async (ctx, isRepeat) => {
         if (isRepeat) this.live = decodeValue(before!) as Position;
-        const subtrees = parts.map((part) => ({ ...part, value: (inPlace ? decodeValue : decodeOwned)(part.value) }));
-        const total = await combineAll(subtrees, host.partitions, placedCombine(job.combine, superstep));
-        const next = await job.update(total, this.live, ctx);
+        const next = await job.update(await total(), this.live, ctx);
         return has(next, "result")
           ? toJson(next.result, "result")
           : this.adopt(next, wantsPosition, "{ model }, { model, state } or { result }");
@@ -79,9 +78,38 @@ export class IterativeMaster implements MasterRole {
     if (!has(returned, "model")) throw new LockstepError("invalid", `It must return ${expected}.`);
     this.live = { model: returned.model, state: has(returned, "state") ? returned.state : undefined };
     const release = encodeValue(this.live.model, "model");
-    this.position = this.isSmall || wantsPosition ? encodeValue(this.live, "position") : undefined;
-    if (this.position) this.isSmall = this.position.length <= smallPositionBytes;
-    return { release, position: this.position };
+    const position = this.position || wantsPosition ? encodeValue(this.live, "position") : undefined;
+    this.keep(position);
+    return { release, position };
+  }
+
+  private keep(position: Uint8Array | undefined): void {
+    this.position = position && position.length <= smallPositionBytes ? position : undefined;
+  }
+
+  /** Returns what gives the total. It may be called again only if `isRepeatable`. */
+  private async gather(superstep: number, parts: Subtree<Uint8Array>[], isRepeatable: boolean): Promise<() => unknown> {
+    const { exchange, partitions } = this.host;
+    const combine = placedCombine(this.job.combine, superstep);
+    if (parts.every(({ value }) => value.length > 0)) {
+      const decode = isRepeatable ? decodeValue : decodeOwned;
+      return () =>
+        combineAll(
+          parts.map((part) => ({ ...part, value: decode(part.value) })),
+          partitions,
+          combine,
+        );
+    }
+    const leaves = parts.map((part) => ({ ...part, value: parcelOfPart(superstep, part.first, part.value) }));
+    const total = await follow(
+      exchange,
+      await planReduction(exchange, superstep, leaves, partitions, masterHolder),
+      combine,
+    );
+    // Parts can be pulled only once.
+    const spare = isRepeatable ? encodeValue(total, "the result of combine") : undefined;
+    let calls = 0;
+    return () => (calls++ === 0 ? total : decodeValue(spare!));
   }
 
   private release(supersteps: number, encoded: Encoded, output: OutputPiece[]): Answer {

@@ -3,8 +3,10 @@ import { encodeValue } from "../values/encode.js";
 import { call } from "./call.js";
 import { decodeOwned } from "./decode-owned.js";
 import { CombineTree } from "./combine-tree.js";
+import { handInPart, type Ticket } from "./exchange.js";
 import type { Host } from "./host.js";
 import { placedCombine } from "./job-failure.js";
+import { fulfil } from "./reduction.js";
 import type { Report } from "./report.js";
 import { Abandoned, type Contribution, type LoadedPartition, type PartitionRole } from "./roles.js";
 
@@ -43,8 +45,17 @@ export class IterativePartitions implements PartitionRole {
     const parts = tree.subtrees.map(({ first, count, value }) => ({
       first,
       count,
-      value: encodedLeaves.get(first) ?? encodeValue(value, "the result of combine"),
+      value: handInPart(
+        host.exchange,
+        superstep,
+        first,
+        encodedLeaves.get(first) ?? encodeValue(value, "the result of combine"),
+      ),
     }));
     return { parts, reports };
+  }
+
+  assist(ticket: Ticket): Promise<void> {
+    return fulfil(this.host.exchange!, ticket, placedCombine(this.job.combine, ticket.superstep));
   }
 }

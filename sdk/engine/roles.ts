@@ -36,7 +36,7 @@ export type Answer = {
   | {
       readonly kind: "release";
       readonly release: Uint8Array;
-      /** What `resume` needs, where the job can be resumed from here. */
+      /** What `resume` needs, where the job can be resumed from here. The master keeps no hold on a large one. */
       readonly position?: Uint8Array;
       /** Present if the job itself took this position, and goes on once it is committed: the files that it names. */
       readonly checkpointFiles?: StoredBytes[];

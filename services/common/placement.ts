@@ -18,7 +18,7 @@ export function place(
   count: number,
   held: ReadonlyMap<string, readonly number[]>,
   { keepAll = false } = {},
-): Placement[] {
+): Omit<Placement, "dataAddress">[] {
   const fullestFirst = [...held].sort(([, a], [, b]) => b.length - a.length);
   const free = new Set(Array.from({ length: count }, (_, partition) => partition));
   const shares = new Map<string, { quota: number; partitions: number[] }>();

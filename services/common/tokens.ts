@@ -23,6 +23,10 @@ export function containerToken(serviceToken: string, jobId: string, containerId:
   return `${claim}:${createHmac("sha256", serviceToken).update(claim).digest("base64url")}`;
 }
 
+/** What a job's containers share, so that they can check each other. It opens no service, and no other job. */
+export const jobKey = (serviceToken: string, jobId: string): string =>
+  createHmac("sha256", serviceToken).update(`data-plane:${jobId}`).digest("base64url");
+
 export function identify(token: string, { serviceToken, clientToken }: Tokens): Caller | undefined {
   if (matches(token, serviceToken)) return { kind: "service" };
   if (clientToken !== undefined && matches(token, clientToken)) return { kind: "client" };

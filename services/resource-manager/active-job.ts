@@ -4,7 +4,7 @@ import type { Submission } from "../common/records.js";
 import { Notifier } from "../common/scope.js";
 import { traceIdOf } from "../common/traceparent.js";
 
-const noProgress: Progress = { supersteps: 0, counters: [], metrics: [], warnings: [] };
+const noProgress: Progress = { supersteps: 0, counters: [], metrics: [], warnings: [], uncommittedSupersteps: 0 };
 
 /** A job from its acceptance until its end has been published. */
 export class ActiveJob {

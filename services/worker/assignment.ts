@@ -13,6 +13,15 @@ export interface Assignment {
   readonly leaseMs: number;
   /** The job's scratch folder on this worker. It holds the bundle, unless the job is a built-in. */
   readonly folder: string;
+  readonly dataPlane: DataPlaneSettings & { readonly jobKey: string };
+}
+
+/** How a worker's containers reach, and are reached by, the others of their job. */
+export interface DataPlaneSettings {
+  readonly listenHost: string;
+  readonly advertiseHost: string;
+  /** "auto" uses a Unix socket where the other container is on this machine. */
+  readonly transport: "auto" | "tcp";
 }
 
 export type ContainerMessage =

@@ -2,8 +2,9 @@ import type { Exit, WorkerContainer } from "../../proto/generated/index.js";
 import { hasCode, messageOf } from "../../sdk/errors.js";
 import { jobLogger } from "../common/logging.js";
 import type { ServiceOptions } from "../common/service.js";
-import { containerToken } from "../common/tokens.js";
+import { containerToken, jobKey } from "../common/tokens.js";
 import { preciseNow } from "../common/traceparent.js";
+import type { DataPlaneSettings } from "./assignment.js";
 import type { ContainerProcess } from "./container-process.js";
 import type { JobFolders } from "./job-folders.js";
 import type { Pool } from "./pool.js";
@@ -18,6 +19,7 @@ export interface LaunchContext extends Pick<ServiceOptions, "serviceToken" | "le
   readonly syncBarriers: readonly string[];
   readonly folders: JobFolders;
   readonly pool: Pool;
+  readonly dataPlane: DataPlaneSettings;
 }
 
 /** Runs one container from its launch to its exit. `started` gets its process; `signal` ends it. */
@@ -59,6 +61,7 @@ export async function runContainer(
     syncBarriers,
     storage,
     leaseMs,
+    dataPlane: { ...context.dataPlane, jobKey: jobKey(serviceToken, jobId) },
   });
   signal.addEventListener("abort", () => child.kill(released));
   started(child);

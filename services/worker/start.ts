@@ -10,6 +10,7 @@ import { every, heartbeatMs } from "../common/clock.js";
 import { warnSparingly } from "../common/logging.js";
 import { Notifier } from "../common/scope.js";
 import { startService, type Service, type ServiceOptions } from "../common/service.js";
+import type { DataPlaneSettings } from "./assignment.js";
 import { JobFolders } from "./job-folders.js";
 import { Pool } from "./pool.js";
 import { Slots } from "./slots.js";
@@ -30,9 +31,13 @@ export interface WorkerOptions extends ServiceOptions {
   readonly workFolder: string;
   /** Where jobs' external packages are looked for. */
   readonly packageFolders: readonly string[];
+  /** @default "auto" */
+  readonly transport?: DataPlaneSettings["transport"];
 }
 
 const memorySampleMs = 100;
+
+const hostOf = (address: string): string => address.replace(/:\d+$/, "");
 
 export async function startWorker(options: WorkerOptions): Promise<Service> {
   const { name, cores, memoryBytes, serviceToken: token, leaseMs, log } = options;
@@ -49,10 +54,12 @@ export async function startWorker(options: WorkerOptions): Promise<Service> {
     changes.notify();
   };
 
-  const service = await startService(options, limits.publicMessageBytes, ({ signal }) => {
+  const service = await startService(options, limits.publicMessageBytes, ({ signal, address }) => {
     const pool = new Pool(options.poolSize, options.initialPoolSize);
     const folders = new JobFolders(root, openStorage(options.storage), options.packageFolders);
-    slots = new Slots({ ...options, folders, pool }, identity.capacity, report);
+    const { listen, transport = "auto" } = options;
+    const dataPlane = { listenHost: hostOf(listen), advertiseHost: hostOf(address), transport };
+    slots = new Slots({ ...options, folders, pool, dataPlane }, identity.capacity, report);
     const link = new Link({ peer: "the resource-manager", addresses: options.resourceManagers, token, leaseMs });
     const register = (): Promise<void> =>
       link.session(resourceService.RegisterWorker, signal, {

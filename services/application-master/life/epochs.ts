@@ -68,7 +68,9 @@ export function openEpoch(life: JobLife, nowMs: number): Effect[] {
   const number = life.epochs + 1;
   const spare = new Set(spareOf(life, usable));
   const chosen = usable.filter((member) => !spare.has(member));
-  const placements = place(spec.partitions, new Map(chosen.map(({ id, partitions }) => [id, partitions])));
+  const placements = place(spec.partitions, new Map(chosen.map(({ id, partitions }) => [id, partitions]))).map(
+    (placement) => ({ ...placement, dataAddress: life.members.get(placement.containerId)!.report!.dataAddress }),
+  );
   // The master's work comes on top of its container's, so it goes where there is least.
   const master = placements.reduce((best, next) => (next.partitions.length < best.partitions.length ? next : best));
   const { quorum, graceMs } = spec;

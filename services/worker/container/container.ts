@@ -1,23 +1,31 @@
 import type { Task } from "../../../proto/generated/index.js";
 import { barrierService, taskService } from "../../../proto/schema.js";
+import { messageOf } from "../../../sdk/errors.js";
 import { Link } from "../../../sdk/rpc/link.js";
 import { keepRunning } from "../../../sdk/rpc/retry.js";
 import { every, heartbeatMs } from "../../common/clock.js";
 import type { Assignment } from "../assignment.js";
 import { redactor } from "../redaction.js";
 import { Crew } from "./crew.js";
+import { DataPlane } from "./data-plane/data-plane.js";
 import { EpochRun } from "./epoch-run.js";
 import type { JobThread } from "./job-thread.js";
 import { Status } from "./status.js";
 import { endSelf } from "./worker-pipe.js";
 
 /** Stays attached to whichever application-master owns the job, and runs each task that it gives. */
-export function runContainer(assignment: Assignment, spare: JobThread): void {
+export async function runContainer(assignment: Assignment, spare: JobThread): Promise<void> {
   const { token, leaseMs, syncBarriers, submission } = assignment;
   process.chdir(assignment.folder);
   const forever = new AbortController().signal;
   const redact = redactor(submission.spec.secrets, process.env);
-  const status = new Status(redact);
+  let dataPlane: DataPlane;
+  try {
+    dataPlane = await DataPlane.start(assignment);
+  } catch (error) {
+    return endSelf(`could not listen for the job's other containers: ${messageOf(error)}`, "BLAME_WORKER");
+  }
+  const status = new Status(redact, dataPlane.address);
   const crew = new Crew(assignment, spare, {
     waiting: (reason) => status.noteWait("thread", reason),
     uncaught: (failed) => status.noteOutcome({ failed }),
@@ -37,7 +45,7 @@ export function runContainer(assignment: Assignment, spare: JobThread): void {
       run?.abandon();
       status.noteTask(task);
       run = new EpochRun(
-        { assignment, crew, status, redact, barrier: linkTo("the sync-barrier", [epoch.barrierAddress]) },
+        { assignment, crew, status, redact, dataPlane, barrier: linkTo("the sync-barrier", [epoch.barrierAddress]) },
         task,
       );
     }

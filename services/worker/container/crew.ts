@@ -1,6 +1,8 @@
+import type { MessagePort } from "node:worker_threads";
 import type { Arrival, Task } from "../../../proto/generated/index.js";
 import { place } from "../../common/placement.js";
 import type { Assignment } from "../assignment.js";
+import { homesOf } from "./data-plane/homes.js";
 import { JobThread, type ThreadListener } from "./job-thread.js";
 import type { Delivery } from "./thread/protocol.js";
 
@@ -36,8 +38,8 @@ export class Crew {
     return this.thread(quorum > 0 ? threads : 0);
   }
 
-  /** Abandons the work of any earlier epoch, and loads what the task adds. */
-  async load({ epoch, inputs, reached }: Task): Promise<Arrival> {
+  /** Abandons the work of any earlier epoch, and loads what the task adds. `connect` gives a thread's line to the data plane. */
+  async load({ epoch, inputs, reached }: Task, connect: (partitions: number[]) => MessagePort): Promise<Arrival> {
     const { id: epochId, number: epochNumber, master } = epoch!;
     Atomics.store(this.currentEpoch, 0, epochNumber);
     const positions = new Map(inputs.map(({ partition }, position) => [partition, position]));
@@ -54,9 +56,12 @@ export class Crew {
       shares.flatMap((share, index) => (share.length > 0 || this.threads[index] ? [[this.thread(index), share]] : [])),
     );
     if (master === this.assignment.containerId && !tasks.has(this.master)) tasks.set(this.master, []);
+    const common = { epochId, epochNumber, reached, homes: homesOf(epoch!) };
     return merge(
       await Promise.all(
-        [...tasks].map(([thread, share]) => thread.call("load", { epochId, epochNumber, reached, inputs: share })),
+        [...tasks].map(([thread, share]) =>
+          thread.call("load", { ...common, inputs: share }, connect(share.map(({ partition }) => partition))),
+        ),
       ),
     );
   }

@@ -8,16 +8,21 @@ import { preciseNow } from "../../common/traceparent.js";
 import { ranges } from "../../common/wording.js";
 import type { Assignment } from "../assignment.js";
 import type { Crew } from "./crew.js";
+import type { DataPlane } from "./data-plane/data-plane.js";
+import type { EpochPlane } from "./data-plane/epoch-plane.js";
+import { openThreadPort } from "./data-plane/thread-port.js";
 import { ThreadError } from "./job-thread.js";
 import { MasterRun } from "./master-run.js";
 import { createParticipant, step, type Event } from "./participant.js";
 import type { Status } from "./status.js";
+import type { Setback } from "./thread/protocol.js";
 import { tellWorker } from "./worker-pipe.js";
 
 export interface EpochContext {
   readonly assignment: Assignment;
   readonly crew: Crew;
   readonly status: Status;
+  readonly dataPlane: DataPlane;
   readonly redact: (text: string) => string;
   /** To the replica that the epoch names. */
   readonly barrier: Link;
@@ -28,7 +33,9 @@ export class EpochRun {
   readonly epoch: Epoch;
   private readonly scope = childScope();
   private readonly participant = createParticipant();
+  private readonly plane: EpochPlane;
   private readonly master: MasterRun | undefined;
+  private hasSuffered = false;
   private send: (request: SyncRequestInit) => void = () => undefined;
 
   constructor(
@@ -37,6 +44,10 @@ export class EpochRun {
   ) {
     const { signal } = this.scope;
     this.epoch = task.epoch!;
+    this.plane = context.dataPlane.enter(this.epoch, context.assignment.submission.spec.threads > 1, {
+      waiting: (reason) => signal.aborted || context.status.noteWait("pull", reason),
+      failed: this.suffer,
+    });
     this.load(task).catch(this.fail);
     if (this.epoch.master === context.assignment.containerId)
       this.master = new MasterRun(context, this.epoch, signal, this.fail);
@@ -54,7 +65,10 @@ export class EpochRun {
   private async load(task: Task): Promise<void> {
     const { crew, assignment } = this.context;
     const startMs = preciseNow();
-    this.handle({ kind: "computed", arrival: await crew.load(task) });
+    const arrival = await crew.load(task, (holders) =>
+      openThreadPort(this.plane, holders, this.scope.signal, this.suffer),
+    );
+    this.handle({ kind: "computed", arrival });
     const attributes = {
       "lockstep.container.id": assignment.containerId,
       "lockstep.epoch": this.epoch.number,
@@ -79,7 +93,8 @@ export class EpochRun {
   }
 
   private handle(event: Event): void {
-    if (this.scope.signal.aborted) return;
+    if (this.scope.signal.aborted || this.hasSuffered) return;
+    if ("release" in event) this.plane.advance(event.release.superstep);
     for (const effect of step(this.participant, event)) {
       if (effect.kind === "send") this.send(effect.request);
       else if (effect.kind === "compute") {
@@ -95,6 +110,13 @@ export class EpochRun {
       }
     }
   }
+
+  /** After a setback of the data plane nothing more goes to the barrier, since it might lack a part. */
+  private readonly suffer = (setback: Setback): void => {
+    if (setback.kind === "abandoned") return;
+    this.fail(new ThreadError(setback));
+    this.hasSuffered = true;
+  };
 
   private readonly fail = (error: unknown): void => {
     if (this.scope.signal.aborted) return;

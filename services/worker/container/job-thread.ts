@@ -1,4 +1,4 @@
-import { Worker, type ResourceLimits } from "node:worker_threads";
+import { MessagePort, Worker, type ResourceLimits } from "node:worker_threads";
 import type { Setback, ThreadCalls, ThreadMessage, ThreadRequest } from "./thread/protocol.js";
 import { endSelf } from "./worker-pipe.js";
 
@@ -38,7 +38,10 @@ export class JobThread {
     call: Name,
     ...args: Parameters<ThreadCalls[Name]>
   ): ReturnType<ThreadCalls[Name]> {
-    this.worker.postMessage({ call, args } satisfies ThreadRequest);
+    this.worker.postMessage(
+      { call, args } satisfies ThreadRequest,
+      (args as unknown[]).filter((arg) => arg instanceof MessagePort),
+    );
     return new Promise((resolve, reject) => this.waiting.push({ resolve, reject })) as ReturnType<ThreadCalls[Name]>;
   }
 

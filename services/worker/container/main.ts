@@ -10,5 +10,5 @@ if (!process.connected) endGroup();
 // The thread starts up while this one loads gRPC.
 const spare = new JobThread();
 const { runContainer } = await import("./container.js");
-process.once("message", (assignment: Assignment) => runContainer(assignment, spare));
+process.once("message", (assignment: Assignment) => void runContainer(assignment, spare));
 tellWorker({ kind: "ready" });

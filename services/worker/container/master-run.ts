@@ -30,6 +30,9 @@ function restoredFrom({ commit: { progress }, position }: Recovered): Restored {
 export class MasterRun {
   private readonly committer: Committer;
   private readonly recovered: Promise<Recovered | undefined>;
+  private committed: Progress = { supersteps: 0, counters: [], metrics: [], warnings: [], uncommittedSupersteps: 0 };
+  /** How many supersteps were done at the last answer, if that had no position to commit. */
+  private doneUncommitted = 0;
   private hasBegun = false;
   private shouldPause = false;
 
@@ -39,7 +42,7 @@ export class MasterRun {
     private readonly signal: AbortSignal,
     fail: (error: unknown) => void,
   ) {
-    const { assignment, barrier, status } = context;
+    const { assignment, barrier } = context;
     const { submission, leaseMs } = assignment;
     const storage = openStorage(assignment.storage);
     const epochId = epoch.id;
@@ -59,7 +62,10 @@ export class MasterRun {
       withStorage,
       fail,
       put: (sequence, commit) => withStore(() => barrier.call(barrierService.PutCommit, { epochId, sequence, commit })),
-      committed: (progress) => signal.aborted || status.noteProgress(progress),
+      committed: (progress) => {
+        this.committed = progress;
+        this.showProgress();
+      },
     });
     this.recovered = withStore(() => barrier.call(barrierService.GetCommit, { epochId })).then(({ commit }) =>
       withStorage(() => restore(storage, submission, commit)),
@@ -82,14 +88,18 @@ export class MasterRun {
     signal.throwIfAborted();
     if (answer.kind === "result") return void (await this.finish(answer));
 
-    const { position, output } = answer;
-    committer.offer(output, position && { position, progress: this.progressOf(answer) });
+    const { position, checkpointFiles, output } = answer;
+    committer.offer(output, position && { position, checkpointFiles, progress: this.progressOf(answer) });
+    if (!position) {
+      this.doneUncommitted = answer.supersteps;
+      this.showProgress();
+    }
     if (this.shouldPause && position) {
       await committer.flush();
       signal.throwIfAborted();
       return void context.status.noteOutcome({ paused: true });
     }
-    if (committer.isBehind) await committer.flush();
+    if (checkpointFiles || committer.isBehind) await committer.flush();
     return { superstep: answer.supersteps, value: answer.release as Buffer };
   }
 
@@ -112,6 +122,11 @@ export class MasterRun {
     status.noteOutcome({ succeeded: true });
   }
 
+  private showProgress(): void {
+    const uncommittedSupersteps = Math.max(0, this.doneUncommitted - this.committed.supersteps);
+    if (!this.signal.aborted) this.context.status.noteProgress({ ...this.committed, uncommittedSupersteps });
+  }
+
   private noteWait(who: string, reason: string | undefined): void {
     if (!this.signal.aborted) this.context.status.noteWait(who, reason);
   }
@@ -122,6 +137,7 @@ export class MasterRun {
       counters: toNamed(tally.counters),
       metrics: toNamed(tally.metrics),
       warnings: tally.warnings.map(this.context.redact),
+      uncommittedSupersteps: 0,
     };
   }
 }

@@ -17,13 +17,17 @@ export class Status {
   private progressTimer: NodeJS.Timeout | undefined;
   private isProgressUnsent = false;
 
-  constructor(private readonly redact: (text: string) => string) {}
+  constructor(
+    private readonly redact: (text: string) => string,
+    private readonly dataAddress: string,
+  ) {}
 
   report(): void {
     const { task, progress, outcome, waits } = this;
     this.isProgressUnsent = false;
     this.send({
       pid: process.pid,
+      dataAddress: this.dataAddress,
       epochNumber: task?.epoch!.number,
       epochId: task?.epoch!.id,
       partitions: task?.inputs.map(({ partition }) => partition),

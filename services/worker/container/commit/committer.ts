@@ -35,6 +35,8 @@ export interface CommitterContext {
 /** A point between two supersteps from which the job can go on. */
 export interface Candidate {
   readonly position: Uint8Array;
+  /** What `position` names in storage. */
+  readonly checkpointFiles?: StoredBytes[];
   readonly progress: Progress;
 }
 
@@ -137,17 +139,23 @@ export class Committer {
     }));
   }
 
-  private async commit({ position, progress }: Candidate, startMs: number): Promise<void> {
+  private async commit({ position, checkpointFiles = [], progress }: Candidate, startMs: number): Promise<void> {
     const { jobId, epoch, storage, withStorage, put, committed } = this.context;
     const output = this.head;
     const checkpoint = position.length > smallPositionBytes ? await this.store(position) : undefined;
     const costMs = performance.now() - startMs;
-    const record = records.commit.encode({ progress, output, ...(checkpoint ? { checkpoint } : { position }) });
+    const record = records.commit.encode({
+      progress,
+      output,
+      checkpointFiles,
+      ...(checkpoint ? { checkpoint } : { position }),
+    });
     await put(++this.sequence, record);
     if (this.isSealed) return;
     committed(progress);
     if (!this.candidate) this.checkpointDueAtMs = checkpoint ? performance.now() + checkpointSpacing * costMs : 0;
-    if (!checkpoint && performance.now() - this.copiedAtMs < copyEveryMs) return;
+    // Files are removed through the copy that names them.
+    if (!checkpoint && checkpointFiles.length === 0 && performance.now() - this.copiedAtMs < copyEveryMs) return;
     this.copiedAtMs = performance.now();
     await withStorage(() => storeCopy(storage, jobId, epoch.number, this.sequence, record));
   }

@@ -31,8 +31,9 @@ export async function storeCopy(
   const name = [epochNumber, sequence].map((number) => String(number).padStart(12, "0")).join("-");
   await storage.write(`${keys.commits(jobId)}/${name}`, commit);
   for (const key of (await listCopies(storage, jobId)).slice(keptCopies)) {
-    const checkpoint = decodeCommit(await storage.read(key))?.checkpoint;
-    if (checkpoint) await storage.remove(checkpoint.key);
+    const { checkpoint, checkpointFiles = [] } = decodeCommit(await storage.read(key)) ?? {};
+    const files = [...(checkpoint ? [checkpoint] : []), ...checkpointFiles];
+    await Promise.all(files.map((file) => storage.remove(file.key)));
     await storage.remove(key);
   }
 }

@@ -26,6 +26,7 @@ export async function restore(storage: Storage, submission: Submission, znode: B
   for await (const commit of newestFirst(storage, submission, znode)) {
     if (!commit) continue;
     try {
+      for (const file of commit.checkpointFiles) await readStored(storage, file);
       return { commit, position: commit.checkpoint ? await readStored(storage, commit.checkpoint) : commit.position };
     } catch (error) {
       if (!hasCode(error, "damaged")) throw error;

@@ -1,7 +1,15 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
+import type { MessagePort } from "node:worker_threads";
 import { loadBuiltin } from "../../../../sdk/builtins/registry.js";
 import { bundleFile } from "../../../../sdk/bundle-folder.js";
+import {
+  heldBack,
+  largeValueBytes,
+  masterHolder,
+  type Exchange,
+  type Ticket,
+} from "../../../../sdk/engine/exchange.js";
 import type { CallSite, Host, StoredBytes } from "../../../../sdk/engine/host.js";
 import { loadPartition } from "../../../../sdk/engine/load.js";
 import { checkParams } from "../../../../sdk/engine/params.js";
@@ -14,7 +22,7 @@ import {
   type MasterRole,
   type PartitionRole,
 } from "../../../../sdk/engine/roles.js";
-import { RetryableError } from "../../../../sdk/errors.js";
+import { LockstepError, RetryableError } from "../../../../sdk/errors.js";
 import { importJob } from "../../../../sdk/import-job.js";
 import { openPartition } from "../../../../sdk/input/open-partition.js";
 import { checkInputOptions } from "../../../../sdk/input/options.js";
@@ -30,6 +38,7 @@ import type { Assignment } from "../../assignment.js";
 import { patiently } from "../patience.js";
 import { chaosAt } from "./chaos.js";
 import { capturePrinting, writeLog } from "./job-output.js";
+import { PortExchange } from "./port-exchange.js";
 import type { Delivery, Restored, ThreadCalls, ThreadMessage, ThreadTask } from "./protocol.js";
 
 const toDelivery = (superstep: number, { parts, reports }: Contribution): Delivery => ({
@@ -41,12 +50,15 @@ const toDelivery = (superstep: number, { parts, reports }: Contribution): Delive
 const reportsOf = ({ reports }: Delivery): Report[] =>
   reports.flatMap((list) => decodeValue(list) as Report[]).sort((a, b) => a.partition! - b.partition!);
 
+const releaseTicket = (superstep: number): Ticket => ({ holder: masterHolder, superstep, name: "release" });
+
 /** One thread's share of a job: its partitions and, if it is placed here, the master. */
 export class JobRunner implements ThreadCalls {
   private assignment!: Assignment;
   private currentEpoch!: Int32Array;
   private task!: ThreadTask;
   private code: Promise<{ job: Job; host: Host }> | undefined;
+  private exchange!: Exchange;
   private partitions!: PartitionRole;
   private master!: MasterRole;
   private readonly loaded = new Map<number, LoadedPartition>();
@@ -61,10 +73,12 @@ export class JobRunner implements ThreadCalls {
     return Promise.resolve();
   }
 
-  async load(task: ThreadTask): Promise<Delivery> {
+  async load(task: ThreadTask, dataPlane: MessagePort): Promise<Delivery> {
     this.task = task;
+    this.exchange = new PortExchange(dataPlane, task.homes, (ticket) => this.partitions.assist?.(ticket));
     this.checkWanted();
-    const { job, host } = await (this.code ??= this.importCode());
+    const { job, host: lasting } = await (this.code ??= this.importCode());
+    const host = { ...lasting, exchange: this.exchange };
     const wanted = new Set(task.inputs.map(({ partition }) => partition));
     for (const index of this.loaded.keys()) if (!wanted.has(index)) this.loaded.delete(index);
     await checkUnchanged(this.assignment.submission.files);
@@ -79,23 +93,26 @@ export class JobRunner implements ThreadCalls {
   }
 
   async step(superstep: number, release: Uint8Array): Promise<Delivery> {
-    return toDelivery(superstep, await this.partitions.step(superstep, release));
+    const bytes =
+      release.length > 0 ? release : await this.exchange.receive(releaseTicket(superstep)).catch(() => undefined);
+    if (bytes) return toDelivery(superstep, await this.partitions.step(superstep, bytes));
+    // Either a partial barrier has gone on without this container, or the main thread has ended the epoch here.
+    return toDelivery(superstep, { parts: [], reports: [] });
   }
 
-  begin(loaded: Delivery, restored: Restored | undefined): Promise<Answer> {
+  async begin(loaded: Delivery, restored: Restored | undefined): Promise<Answer> {
     this.checkWanted();
-    return restored
-      ? this.master.resume(restored.supersteps, restored.position, restored.tally)
-      : this.master.start(reportsOf(loaded));
-  }
-
-  update(delivery: Delivery, wantsPosition: boolean): Promise<Answer> {
-    this.checkWanted();
-    return this.master.update(
-      delivery.superstep,
-      { parts: delivery.parts, reports: reportsOf(delivery) },
-      wantsPosition,
+    return this.published(
+      await (restored
+        ? this.master.resume(restored.supersteps, restored.position, restored.tally)
+        : this.master.start(reportsOf(loaded))),
     );
+  }
+
+  async update(delivery: Delivery, wantsPosition: boolean): Promise<Answer> {
+    this.checkWanted();
+    const contribution = { parts: delivery.parts, reports: reportsOf(delivery) };
+    return this.published(await this.master.update(delivery.superstep, contribution, wantsPosition));
   }
 
   async stage(resultJson: string, output: StoredBytes | undefined): Promise<void> {
@@ -109,6 +126,13 @@ export class JobRunner implements ThreadCalls {
       await this.patiently(() => stageOutput(storage, output, { jobId, epochId, spec }, () => this.checkWanted()));
     }
     await this.patiently(() => storage.write(keys.stagedResult(jobId, epochId), resultJson));
+  }
+
+  /** Keeps a large release off the barrier. */
+  private published(answer: Answer): Answer {
+    if (answer.kind === "result" || answer.release.length < largeValueBytes) return answer;
+    this.exchange.publish(releaseTicket(answer.supersteps), answer.release);
+    return { ...answer, release: heldBack };
   }
 
   private isWanted(): boolean {
@@ -128,6 +152,12 @@ export class JobRunner implements ThreadCalls {
     const { submission, folder } = this.assignment;
     const { jobId, spec, inputs: files } = submission;
     const job = spec.builtin ? (await loadBuiltin(spec.builtin)).job : await importJob(join(folder, bundleFile));
+    if (job.kind === "peers" && spec.quorum > 0) {
+      throw new LockstepError(
+        "invalid",
+        "--quorum is for iterative jobs. Every rank takes part in each superstep of this one.",
+      );
+    }
     const options = checkInputOptions(Object.fromEntries(entriesOf(spec.inputOptions)));
     const storage = openStorage(this.assignment.storage);
     const host: Host = {

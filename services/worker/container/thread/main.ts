@@ -1,22 +1,23 @@
 // A thread that runs the job's code.
 import { parentPort } from "node:worker_threads";
-import { describeThrown, JobFailure } from "../../../../sdk/engine/job-failure.js";
-import { Abandoned } from "../../../../sdk/engine/roles.js";
+import { describeThrown } from "../../../../sdk/engine/job-failure.js";
+import { smallPositionBytes, type Answer } from "../../../../sdk/engine/roles.js";
+import { transferOf } from "../data-plane/memory.js";
 import { JobRunner } from "./job-runner.js";
-import type { Setback, ThreadMessage, ThreadRequest } from "./protocol.js";
+import type { ThreadMessage, ThreadRequest } from "./protocol.js";
+import { setbackOf } from "./setback.js";
 
-const post = (message: ThreadMessage): void => parentPort!.postMessage(message);
+const post = (message: ThreadMessage, transfer?: ArrayBuffer[]): void => parentPort!.postMessage(message, transfer);
 const runner = new JobRunner(post);
-
-function setbackOf(thrown: unknown): Setback {
-  if (thrown instanceof Abandoned) return { kind: "abandoned" };
-  if (thrown instanceof JobFailure) return { kind: thrown.isRetryable ? "retry" : "failed", message: thrown.message };
-  return { kind: "failed", message: describeThrown(thrown) };
-}
 
 async function serve({ call, args }: ThreadRequest): Promise<void> {
   try {
-    post({ kind: "returned", value: await (runner[call] as (...args: unknown[]) => Promise<unknown>)(...args) });
+    const value = await (runner[call] as (...args: unknown[]) => Promise<unknown>)(...args);
+    const { position } = (value ?? {}) as Partial<Answer & { kind: "release" }>;
+    post(
+      { kind: "returned", value },
+      position && position.length > smallPositionBytes ? transferOf(position) : undefined,
+    );
   } catch (thrown) {
     post({ kind: "threw", setback: setbackOf(thrown) });
   }

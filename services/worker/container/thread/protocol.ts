@@ -1,4 +1,6 @@
+import type { MessagePort } from "node:worker_threads";
 import type { Subtree } from "../../../../sdk/engine/combine-tree.js";
+import type { Ticket } from "../../../../sdk/engine/exchange.js";
 import type { StoredBytes } from "../../../../sdk/engine/host.js";
 import type { Tally } from "../../../../sdk/engine/report.js";
 import type { Answer } from "../../../../sdk/engine/roles.js";
@@ -18,6 +20,8 @@ export interface ThreadTask {
   /** The highest superstep of an earlier epoch. */
   readonly reached: number;
   readonly inputs: { partition: number; slices: Slice[] }[];
+  /** The container of each holder, as an index. */
+  readonly homes: ReadonlyMap<number, number>;
 }
 
 export interface Restored {
@@ -31,7 +35,7 @@ export interface ThreadCalls {
   /** `currentEpoch` is shared, and holds the number of the only epoch whose work is wanted. */
   start(assignment: Assignment, currentEpoch: Int32Array): Promise<void>;
   /** Begins an epoch: drops the partitions that have moved, and loads those that are new. */
-  load(task: ThreadTask): Promise<Delivery>;
+  load(task: ThreadTask, dataPlane: MessagePort): Promise<Delivery>;
   step(superstep: number, release: Uint8Array): Promise<Delivery>;
   /** Starts the master, from a commit or else from nothing. */
   begin(loaded: Delivery, restored: Restored | undefined): Promise<Answer>;
@@ -56,3 +60,14 @@ export type ThreadMessage =
   /** An error of the job's code, outside any call. */
   | { kind: "uncaught"; message: string }
   | { kind: "chaos" };
+
+/** From a thread to its epoch's data plane, on a port of their own. */
+export type FromExchange =
+  | { kind: "put"; ticket: Ticket; bytes: Uint8Array }
+  | { kind: "pull"; id: number; ticket: Ticket; how: "take" | "receive" }
+  /** A "make" has failed. */
+  | { kind: "threw"; setback: Setback };
+
+export type ToExchange =
+  /** Without bytes if they will never come. */
+  { kind: "pulled"; id: number; bytes: Uint8Array | undefined } | { kind: "make"; ticket: Ticket };

@@ -1,0 +1,84 @@
+import type { Epoch, Placement } from "../../../../proto/generated/index.js";
+import type { Assignment } from "../../assignment.js";
+import { Channel } from "./channel.js";
+import { EpochPlane, type PlaneListener } from "./epoch-plane.js";
+import { servePulls } from "./server.js";
+import type { Item } from "./shelf.js";
+import { listen, type Listening } from "./sockets.js";
+import { localNameOf, passFor, type PullRequest } from "./wire.js";
+
+export type PlaneAssignment = Pick<Assignment, "containerId" | "leaseMs" | "dataPlane">;
+
+/** A container's server and its connections to the others, which outlast epochs. */
+export class DataPlane {
+  private listening!: Listening;
+  private current: EpochPlane | undefined;
+  /** By container. There are as many as there have been pulls at once. */
+  private readonly idle = new Map<string, Channel[]>();
+
+  private constructor(private readonly assignment: PlaneAssignment) {}
+
+  static async start(assignment: PlaneAssignment): Promise<DataPlane> {
+    const { containerId, leaseMs, dataPlane } = assignment;
+    const plane = new DataPlane(assignment);
+    const context = {
+      pass: passFor(dataPlane.jobKey, containerId),
+      leaseMs,
+      find: (request: PullRequest) =>
+        request.epochId === plane.current?.epoch.id ? plane.current.find(request) : undefined,
+    };
+    plane.listening = await listen(
+      dataPlane.listenHost,
+      plane.localNameOf(containerId),
+      (socket) => void servePulls(socket, context),
+    );
+    return plane;
+  }
+
+  /** Where the job's other containers reach this one. */
+  get address(): string {
+    return `${this.assignment.dataPlane.advertiseHost}:${this.listening.port}`;
+  }
+
+  /** From now on only this epoch is served. `isShared` if several threads may receive one value. */
+  enter(epoch: Epoch, isShared: boolean, listener: PlaneListener): EpochPlane {
+    const { containerId, leaseMs } = this.assignment;
+    this.current?.close();
+    const pull = this.pull.bind(this);
+    return (this.current = new EpochPlane(epoch, { containerId, leaseMs, isShared, pull, ...listener }));
+  }
+
+  close(): void {
+    this.current?.close();
+    this.listening.close();
+  }
+
+  private async pull(
+    from: Placement,
+    request: Omit<PullRequest, "offset">,
+    item: Item,
+    isShared: boolean,
+  ): Promise<void> {
+    const { containerId, dataAddress: address } = from;
+    const { leaseMs, dataPlane } = this.assignment;
+    const idle = this.idle.get(containerId) ?? this.idle.set(containerId, []).get(containerId)!;
+    let channel = idle.pop();
+    while (channel && !channel.isOpen) channel = idle.pop();
+    channel ??= await Channel.open({
+      address,
+      localName: this.localNameOf(containerId),
+      pass: passFor(dataPlane.jobKey, containerId),
+      silenceMs: leaseMs / 2,
+    });
+    try {
+      await channel.pull(request, item, isShared);
+    } finally {
+      if (channel.isOpen) idle.push(channel);
+    }
+  }
+
+  private localNameOf(containerId: string): string | undefined {
+    const { jobKey, transport } = this.assignment.dataPlane;
+    return transport === "tcp" ? undefined : localNameOf(jobKey, containerId);
+  }
+}

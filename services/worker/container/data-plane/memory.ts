@@ -1,0 +1,38 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { MessageChannel } from "node:worker_threads";
+
+/** The main thread has heartbeats to send, so it copies no more than this at a time. */
+const copyBytes = 16 * 2 ** 20;
+
+const ballast = new WeakMap<ArrayBufferLike, Buffer>();
+const { port1: nowhere } = new MessageChannel();
+nowhere.close();
+
+/**
+ * V8 does not count shared memory when it decides to collect garbage, so dead models would pile up. This ties to the
+ * buffer one of the same size that does count and, never being touched, takes no memory.
+ */
+export function weighed(bytes: Uint8Array): Uint8Array {
+  if (bytes.buffer instanceof SharedArrayBuffer) ballast.set(bytes.buffer, Buffer.allocUnsafeSlow(bytes.length));
+  return bytes;
+}
+
+/** The caller must write every byte. */
+export const allocate = (length: number, isShared: boolean): Uint8Array =>
+  weighed(new Uint8Array(isShared ? new SharedArrayBuffer(length) : Buffer.allocUnsafeSlow(length).buffer));
+
+/** What to transfer with these bytes, so that a thread gets them without a copy. */
+export const transferOf = (bytes: Uint8Array | undefined): ArrayBuffer[] =>
+  bytes?.buffer instanceof ArrayBuffer ? [bytes.buffer] : [];
+
+/** Frees the buffer now, so that the next superstep's reuses its pages. No socket may still be writing from it. */
+export const free = (bytes: Uint8Array | undefined): void => nowhere.postMessage(undefined, transferOf(bytes));
+
+export async function copy(bytes: Uint8Array, isShared: boolean): Promise<Uint8Array> {
+  const target = allocate(bytes.length, isShared);
+  for (let offset = 0; offset < bytes.length; offset += copyBytes) {
+    if (offset > 0) await nextTurn();
+    target.set(bytes.subarray(offset, offset + copyBytes), offset);
+  }
+  return target;
+}

@@ -1,0 +1,71 @@
+import { timingSafeEqual } from "node:crypto";
+import type { Socket } from "node:net";
+import { hasCode } from "../../../../sdk/errors.js";
+import { decodeValue } from "../../../../sdk/values/decode.js";
+import { gone, type Item } from "./shelf.js";
+import { encodeReply, readFrames, Reply, type PullRequest } from "./wire.js";
+
+/** The next chunk is written once the kernel has taken this one, so a slow puller costs its source no memory. */
+const chunkBytes = 2 ** 20;
+
+export interface ServerContext {
+  readonly pass: Buffer;
+  readonly leaseMs: number;
+  /** Undefined in any epoch but the container's current one. */
+  readonly find: (request: PullRequest) => Item | undefined;
+}
+
+const write = (socket: Socket, bytes: Uint8Array): Promise<void> =>
+  new Promise((resolve, reject) => socket.write(bytes, (error) => (error ? reject(error) : resolve())));
+
+/** False if the value is gone. */
+async function send(socket: Socket, item: Item | undefined, offset: number, leaseMs: number): Promise<boolean> {
+  const heartbeat = setInterval(() => socket.write(encodeReply(Reply.waiting)), leaseMs / 8);
+  let hasBegun = false;
+  try {
+    if (!item) throw gone();
+    await item.use(async () => {
+      await item.past(0);
+      clearInterval(heartbeat);
+      hasBegun = true;
+      const bytes = item.bytes!;
+      await write(socket, encodeReply(bytes.length));
+      for (let sent = offset; sent < bytes.length;) {
+        await item.past(sent);
+        const end = Math.min(item.filled, sent + chunkBytes);
+        await write(socket, bytes.subarray(sent, end));
+        sent = end;
+      }
+    });
+    return true;
+  } catch (error) {
+    if (hasBegun || !hasCode(error, "not-found")) throw error;
+    await write(socket, encodeReply(Reply.gone));
+    return false;
+  } finally {
+    clearInterval(heartbeat);
+  }
+}
+
+/** Answers one connection's pulls, one after the other. Whatever goes wrong closes it, and the puller tries again. */
+export async function servePulls(socket: Socket, { pass, leaseMs, find }: ServerContext): Promise<void> {
+  socket.on("error", () => undefined).setTimeout(leaseMs, () => socket.destroy());
+  const frames = readFrames(socket);
+  try {
+    const { value: given } = await frames.next();
+    if (given?.length !== pass.length || !timingSafeEqual(given, pass)) {
+      return await write(socket, encodeReply(Reply.refused));
+    }
+    for await (const body of frames) {
+      const request = decodeValue(body) as PullRequest;
+      const item = find(request);
+      if (!(await send(socket, item, request.offset, leaseMs))) continue;
+      const receipt = await frames.next();
+      if (!receipt.done && request.how === "take") item!.drop();
+    }
+  } catch {
+    // Only the puller knows whether it still wants the value.
+  } finally {
+    socket.destroy();
+  }
+}

@@ -1,0 +1,24 @@
+import { MessageChannel, type MessagePort } from "node:worker_threads";
+import { onAbort } from "../../../common/scope.js";
+import type { FromExchange, Setback, ToExchange } from "../thread/protocol.js";
+import type { EpochPlane } from "./epoch-plane.js";
+import { transferOf } from "./memory.js";
+
+/** A thread's line to the data plane, for the holders that it runs. It closes when `signal` aborts. */
+export function openThreadPort(
+  plane: EpochPlane,
+  holders: readonly number[],
+  signal: AbortSignal,
+  failed: (setback: Setback) => void,
+): MessagePort {
+  const { port1: own, port2: theirs } = new MessageChannel();
+  const post = (message: ToExchange, bytes?: Uint8Array): void => own.postMessage(message, transferOf(bytes));
+  for (const holder of holders) plane.makers.set(holder, (ticket) => post({ kind: "make", ticket }));
+  own.on("message", (message: FromExchange) => {
+    if (message.kind === "put") return plane.put(message.ticket, message.bytes);
+    if (message.kind === "threw") return failed(message.setback);
+    void plane.obtain(message).then((bytes) => post({ kind: "pulled", id: message.id, bytes }, bytes));
+  });
+  onAbort(signal, () => own.close());
+  return theirs;
+}
