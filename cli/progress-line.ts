@@ -20,10 +20,11 @@ export class ProgressLine {
   constructor(private readonly stream: Pick<NodeJS.WriteStream, "write" | "isTTY" | "columns"> = process.stderr) {}
 
   show(status: JobStatus): void {
-    const { state, supersteps, metrics, reason, epochs } = status;
-    const rate = this.rate(supersteps);
+    const { state, supersteps, uncommittedSupersteps = 0, metrics, reason, epochs } = status;
+    const rate = this.rate(supersteps + uncommittedSupersteps);
     const running = [
-      `superstep ${supersteps}`,
+      `superstep ${supersteps + uncommittedSupersteps}`,
+      ...(uncommittedSupersteps > 0 ? [`${supersteps} committed`] : []),
       ...(rate > 0 ? [`${formatNumber(Number(rate.toPrecision(3)))}/s`] : []),
     ];
     const parts = [

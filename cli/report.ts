@@ -36,7 +36,8 @@ export function printStatus(status: JobStatus): void {
       `${each.containerId} on ${each.worker}, pid ${each.pid}: ${each.partitions || "starting"}${each.isMaster ? ", master" : ""}`,
   );
   const rows = {
-    ...{ job: jobId, name, state, reason, error, supersteps, epochs, partitions, seed },
+    ...{ job: jobId, name, state, reason, error, supersteps, uncommitted: status.uncommittedSupersteps },
+    ...{ epochs, partitions, seed },
     ...{ counters: numbers(status.counters), metrics: numbers(status.metrics), warnings: status.warnings?.join("\n") },
     ...{ containers: containers?.join("\n"), trace: traceId },
   };

@@ -9,6 +9,8 @@ export interface JobStatus {
   state: JobState;
   /** How many are committed. */
   supersteps: number;
+  /** How many more a job has finished since its last checkpoint. A recovery repeats them. */
+  uncommittedSupersteps?: number;
   /** 1 without a recovery or a change of size. */
   epochs: number;
   partitions: number;
@@ -33,12 +35,13 @@ const byName = (list: readonly NamedNumber[]): Record<string, number> =>
 
 export function toJobStatus(job: Job): JobStatus {
   const { jobId, name, epochs, partitions, seed, traceId, builtin, containers, error, reason } = job;
-  const { supersteps = 0, counters = [], metrics = [], warnings = [] } = job.progress ?? {};
+  const { supersteps = 0, counters = [], metrics = [], warnings = [], uncommittedSupersteps } = job.progress ?? {};
   const optional = Object.entries({ builtin, warnings, containers, error, reason }).filter(
     ([, value]) => value.length > 0,
   );
   return {
     ...{ jobId, name, state: job.state.replace("JOB_STATE_", "") as JobState, supersteps, epochs, partitions, seed },
+    ...(uncommittedSupersteps && job.state === "JOB_STATE_RUNNING" ? { uncommittedSupersteps } : {}),
     ...{ counters: byName(counters), metrics: byName(metrics), traceId },
     ...Object.fromEntries(optional),
   };
