@@ -1,0 +1,25 @@
+// A million doubles out to every partition and back, summed. Run it with as many partitions as containers.
+import { iterative, sum } from "lockstep";
+
+const warmUp = 10;
+
+export default iterative({
+  init: ({ params }) => ({ model: new Float64Array(params.n ?? 1_000_000).fill(1), state: { times: [] } }),
+
+  compute(_data, model, { cache, partition }) {
+    const scaled = cache.get("scaled") ?? cache.set("scaled", new Float64Array(model.length)).get("scaled");
+    for (let at = 0; at < model.length; at++) scaled[at] = model[at] * (partition + 1);
+    return scaled;
+  },
+
+  combine: sum,
+
+  update(total, { model, state: { times } }, { superstep, partitions, params }) {
+    const expected = (partitions * (partitions + 1)) / 2;
+    if (superstep === 0 && !total.every((value) => value === expected)) throw new Error("The sum is wrong.");
+    times.push(performance.now());
+    if (superstep < warmUp + (params.rounds ?? 50)) return { model, state: { times } };
+    const gaps = times.slice(warmUp + 1).map((time, at) => time - times[warmUp + at]);
+    return { result: { medianMs: gaps.sort((a, b) => a - b)[gaps.length >> 1] } };
+  },
+});
