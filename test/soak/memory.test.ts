@@ -1,0 +1,42 @@
+import { expect, onTestFinished, test } from "vitest";
+import { jobWith } from "../support/job-files.js";
+import { lacksRedis, startRedis } from "../support/redis.js";
+import { clusterForTest } from "../support/test-cluster.js";
+import { memoryBytes } from "../support/usage.js";
+
+const supersteps = 100_000;
+/** A leak of 200 bytes a superstep would pass this between the two stretches that are compared. */
+const allowedGrowthBytes = { process: 10e6, redis: 0.2e6 };
+
+test.skipIf(lacksRedis())(`memory stays flat over ${supersteps} supersteps`, async () => {
+  const redis = await startRedis({ persist: true });
+  onTestFinished(() => redis.stop());
+  const cluster = await clusterForTest({ redis: redis.url });
+  const job = jobWith(`compute: (_data, _model, ctx) => (ctx.count("computed"), 1),
+    update(total, { model }, ctx) {
+      ctx.metric("model", model);
+      return ctx.isLast ? { result: model + total } : { model: model + total };
+    },`);
+  const { jobId } = await cluster.client.submit(job, { containers: 4, partitions: 4, maxSupersteps: supersteps });
+
+  const samples = [];
+  for await (const { supersteps: at, containers = [] } of cluster.client.watch(jobId)) {
+    if (at < 1_000 * (samples.length + 1) || at > supersteps - 1_000) continue;
+    const processes = [...cluster.all, ...containers.map(({ pid }, index) => ({ service: `container ${index}`, pid }))];
+    const bytes = Object.fromEntries(processes.map(({ service, pid }) => [service, memoryBytes([pid])]));
+    bytes.redis = Number(/^used_memory:(\d+)/m.exec(await redis.command("INFO", "memory"))[1]);
+    samples.push({ at, bytes });
+  }
+  expect(await cluster.client.wait(jobId)).toMatchObject({ result: 4 * supersteps, epochs: 1 });
+
+  // The first third lets heaps reach their working size. Medians ride out the garbage collector's cycle.
+  const median = (name, from, to) => {
+    const within = samples.filter(({ at }) => at >= from && at < to).map(({ bytes }) => bytes[name]);
+    return within.sort((a, b) => a - b)[within.length >> 1];
+  };
+  for (const name of Object.keys(samples[0].bytes)) {
+    const [early, late] = [median(name, 30_000, 50_000), median(name, 80_000, 100_000)];
+    console.log(`${name}: ${(early / 1e6).toFixed(1)} MB, then ${(late / 1e6).toFixed(1)} MB`);
+    expect.soft(late - early, name).toBeLessThan(allowedGrowthBytes[name] ?? allowedGrowthBytes.process);
+  }
+});
