@@ -12,7 +12,8 @@ function byAttachment(partitions: readonly number[]): number[] {
 
 /**
  * Deals `count` partitions out evenly, and moves as few as that allows; with `keepAll` it moves none, and deals the
- * others as evenly as it then can. `held` gives what each holder has now. Two may claim the same partition.
+ * others as evenly as it then can. `held` gives what each holder has now. Two may claim the same partition; each
+ * partition still gets one holder, though `keepAll` may then have to move some.
  */
 export function place(
   count: number,
@@ -25,7 +26,8 @@ export function place(
   let undealt = count;
   fullestFirst.forEach(([holder, partitions], rank) => {
     const claimed = byAttachment(partitions.filter((partition) => free.has(partition)));
-    const quota = Math.max(Math.ceil(undealt / (held.size - rank)), keepAll ? claimed.length : 0);
+    const fair = Math.ceil(undealt / (held.size - rank));
+    const quota = keepAll ? Math.min(Math.max(fair, claimed.length), undealt) : fair;
     const kept = claimed.slice(0, quota);
     for (const partition of kept) free.delete(partition);
     shares.set(holder, { quota, partitions: kept });
