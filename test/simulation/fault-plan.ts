@@ -5,12 +5,24 @@ import type { World } from "./world.js";
 /** How long a fault lies in wait for a delicate moment. */
 const ambushMs = 3_000;
 
+/** Kinds that undo each other's recoveries, and that chance alone would seldom bring together. */
+const conspiracies = [
+  ["container crash", "application-master crash", "store roll-back"],
+  ["container crash", "application-master crash", "frozen container", "drain"],
+  ["container crash", "resource-manager crash", "frozen worker", "store roll-back"],
+  ["container crash", "frozen resource-manager", "frozen application-master"],
+  ["drain", "resource-manager crash", "frozen application-master"],
+  ["store down", "noisy network", "container crash"],
+];
+
 function strike(world: World, kind: string): void {
   const { random, jobs, containers, referee, transcript } = world;
   if (jobs.every(({ final }) => final)) return;
   const isMidJob = containers.some(({ loaded, job }) => loaded.size > 0 && !job.final);
   if (kind !== "drain" && kind !== "cancel") referee.isCalm = false;
-  const victim = faults[kind]!(world, random.between(50, random.pick([1, 2, 4])! * leaseMs));
+  const forMs = random.between(50, random.pick([1, 2, 4])! * leaseMs);
+  referee.noteFault(forMs);
+  const victim = faults[kind]!(world, forMs);
   if (victim) transcript.voiceOf("FAULT")?.(`${kind}: ${victim}`);
   if (victim && isMidJob) world.reach(kind);
 }
@@ -22,7 +34,9 @@ function strike(world: World, kind: string): void {
  */
 export function planFaults(world: World): number {
   const { random, timeline } = world;
-  const kinds = Array.from({ length: random.between(1, 6) }, () => random.pick(Object.keys(faults))!);
+  const kinds = random.chance(0.3)
+    ? random.pick(conspiracies)!
+    : Array.from({ length: random.between(1, 6) }, () => random.pick(Object.keys(faults))!);
   const waiting: { kind: string; untilMs: number }[] = [];
   world.noteDelicateMoment = () => {
     if (waiting.length === 0 || random.chance(0.5)) return;

@@ -1,6 +1,7 @@
 import { cancel } from "./client.js";
 import type { Process } from "./engine/process.js";
 import { leaseMs } from "./engine/timers.js";
+import type { Trouble } from "./models/worker.js";
 import type { World } from "./world.js";
 
 /** Does its harm and says to whom, or returns nothing if there is no one to harm. */
@@ -37,7 +38,7 @@ function crashContainers(world: World, isWholeJob: boolean): string | undefined 
 }
 
 const troubleOf =
-  (kind: "failing" | "slow"): Fault =>
+  (kind: Trouble): Fault =>
   (world, forMs) => {
     const { server } = world.random.pick(world.workers)!;
     server.trouble = { kind, untilMs: world.timeline.nowMs + forMs };
@@ -98,6 +99,7 @@ export const faults: Record<string, Fault> = {
   },
   "failing launches": troubleOf("failing"),
   "slow launches": troubleOf("slow"),
+  "stuck launches": troubleOf("stuck"),
   drain({ random, workers }) {
     const worker = random.pick(workers.filter(({ server }) => server.isAwake && !server.isDraining))?.server;
     worker?.drain();

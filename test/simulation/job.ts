@@ -25,13 +25,14 @@ export interface Final {
   readonly error?: string;
 }
 
+export const howManyFit = (spec: Pick<JobSpec, "threads" | "memoryBytes">, { cores, memoryBytes }: Resources): number =>
+  Math.floor(Math.min(cores / spec.threads, spec.memoryBytes > 0 ? memoryBytes / spec.memoryBytes : Infinity));
+
 function drawSpec({ random, workers }: World, temper: Temper): JobSpec {
   const partitions = random.between(1, 9);
   const threads = random.chance(0.8) ? 1 : 2;
   const memoryBytes = random.chance(0.3) ? 2 ** 30 : 0;
-  const holds = ({ cores, memoryBytes: offered }: Resources): number =>
-    Math.floor(Math.min(cores / threads, offered / memoryBytes));
-  const room = workers.reduce((sum, { server }) => sum + holds(server.capacity), 0);
+  const room = workers.reduce((sum, { server }) => sum + howManyFit({ threads, memoryBytes }, server.capacity), 0);
   const least = random.between(1, Math.min(room, 4));
   const size = random.pick([
     {},
@@ -75,11 +76,15 @@ export class Job {
     this.supersteps = random.between(1, this.temper === "flaky" ? 7 : 14);
     this.loadMs = random.between(1, 100);
     this.superstepMs = random.pick([20, 150, 300, this.temper === "partial" ? 50 : 500])!;
+    // Some jobs outlast every timer, in many supersteps or in a few that are busy for longer than a lease.
+    const pace = this.temper === "sound" ? random.fraction() : 1;
+    if (pace < 0.15) [this.supersteps, this.superstepMs] = [random.between(30, 50), 500];
+    else if (pace < 0.2) [this.supersteps, this.superstepMs] = [random.between(1, 3), 2.5 * leaseMs];
     this.fateful = {
       superstep: random.between(this.temper === "hanging" ? 0 : -1, this.supersteps - 1),
       partition: random.between(0, this.spec.partitions - 1),
     };
-    if (this.temper === "partial") this.spec.superstepTimeoutMs = 0;
+    if (this.temper === "partial" || this.superstepMs > leaseMs) this.spec.superstepTimeoutMs = 0;
     this.submitAtMs = random.between(300, 2_500);
     this.referee = new JobReferee(world, this);
   }

@@ -14,7 +14,7 @@ const mix = (a: number, b: number): number => (Math.imul(a ^ (a >>> 15), 0x2c1b3
 const toBytes = (value: number): Buffer => value as unknown as Buffer;
 export const fromBytes = (bytes: Buffer): number => bytes as unknown as number;
 
-const callsIn = ({ reports }: Arrival): number => reports.reduce((sum, report) => sum + fromBytes(report), 0);
+export const callsIn = ({ reports }: Arrival): number => reports.reduce((sum, report) => sum + fromBytes(report), 0);
 
 export const partOf = (model: number, superstep: number, partition: number): number =>
   mix(mix(model, superstep), partition);

@@ -26,7 +26,7 @@ export function simulate(seed: number, { isTranscribed = false } = {}): Simulati
     for (let unfinished = referee.unfinished(); unfinished; unfinished = referee.unfinished()) {
       if (timeline.nowMs > deadlineMs) throw new Violation(...unfinished);
       timeline.runUntil(timeline.nowMs + lookEveryMs);
-      referee.checkReasons();
+      referee.look();
     }
   } catch (error) {
     failure = error instanceof Violation ? error.message : `[no exception] ${(error as Error).stack}`;

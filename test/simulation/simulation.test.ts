@@ -26,6 +26,7 @@ const recoveries = [
   "silent container replaced",
   "slow launch",
   "stale epoch refused by the store",
+  "stuck launch",
   "survivors kept their data",
   "worker lost",
   "worker rested",

@@ -7,7 +7,7 @@ import type { Container } from "../models/container.js";
 import { faultFreeRun, type Position } from "../program.js";
 import type { World } from "../world.js";
 import { checkGang, checkPlacement, checkSurvivors } from "./placements.js";
-import { checkParts, checkPosition, diagnoses, failedInARow, superstepOverdue } from "./results.js";
+import { checkLoaded, checkParts, checkPosition, diagnoses, failedInARow, superstepOverdue } from "./results.js";
 import { Violation } from "./violation.js";
 
 /** A second until a wait is worth a word, and then the time that it takes to notice a silent peer or two. */
@@ -66,12 +66,17 @@ export class JobReferee {
     throw new Violation("no needless kill", `${name} was sound, and had its data. ${why}`);
   }
 
-  checkEffect(effect: Effect, hasFinished: boolean): void {
+  checkEffect(effect: Effect, hasFinished: boolean, isStoreAway: boolean): void {
     const { job, world } = this;
     if (hasFinished && effect.kind !== "standing")
       throw new Violation("one final state", `${job.id} goes on after its end: ${effect.kind}.`);
     if (effect.kind === "open-epoch" && !effect.follow) checkPlacement(effect.epoch, job.spec);
     if (effect.kind !== "dismiss") return;
+    if (isStoreAway && /silent|could not reach/.test(effect.reason))
+      throw new Violation(
+        "no needless kill",
+        `${job.id} gives a container up while the store is away. ${effect.reason}`,
+      );
     if (world.referee.hasExcuse) this.forfeit(effect.container);
     if (effect.reason.includes("silent")) world.reach("silent container replaced");
     if (effect.reason.includes("could not reach")) world.reach("container without a barrier replaced");
@@ -110,7 +115,7 @@ export class JobReferee {
   }
 
   checkDelivery(position: Position | undefined, delivery: Arrival): void {
-    if (delivery.superstep < 0) return;
+    if (delivery.superstep < 0) return checkLoaded(this.job, delivery);
     checkParts(this.job, position!, delivery);
     if (delivery.parts.length < this.job.spec.partitions) this.world.reach("partial superstep");
   }

@@ -2,6 +2,8 @@ import type { AllocateResponse, WorkerContainer } from "../../../proto/generated
 import type { Scheduler } from "../../../services/resource-manager/scheduler/state.js";
 import { leaseMs } from "../engine/timers.js";
 import type { World } from "../world.js";
+import { checkCapacity, checkDrain, checkWait } from "./grants.js";
+import { Lingering } from "./lingering.js";
 import { Violation, type Check } from "./violation.js";
 
 /** The checks that concern the whole cluster. */
@@ -9,8 +11,14 @@ export class Referee {
   /** No fault so far but drains and cancels. */
   isCalm = true;
   private excusedUntilMs = 0;
+  private disturbedUntilMs = 0;
+  /** By container, the worker on which any leader has granted it. */
+  private readonly homes = new Map<string, string>();
+  private readonly lingering: Lingering;
 
-  constructor(private readonly world: World) {}
+  constructor(private readonly world: World) {
+    this.lingering = new Lingering(world);
+  }
 
   /** True while a sound container may look dead, or a superstep be held up, through no fault of Lockstep's. */
   get hasExcuse(): boolean {
@@ -26,6 +34,11 @@ export class Referee {
     this.excusedUntilMs = Math.max(this.excusedUntilMs, this.world.timeline.nowMs + forMs + 3 * leaseMs);
   }
 
+  /** A fault is felt until every lease and launch that it touched has run out. */
+  noteFault(forMs: number): void {
+    this.disturbedUntilMs = Math.max(this.disturbedUntilMs, this.world.timeline.nowMs + forMs + 4 * leaseMs);
+  }
+
   noteTerm(roster: readonly string[]): void {
     const { world } = this;
     if (world.containers.length > 0) world.reach("new leader over running containers");
@@ -37,18 +50,17 @@ export class Referee {
 
   checkPlan({ workers }: Scheduler, name: string, plan: readonly WorkerContainer[]): void {
     const { capacity } = this.world.workers.find((address) => address.name === name)!.server;
-    for (const kind of ["cores", "memoryBytes"] as const) {
-      const granted = plan.reduce((sum, { resources }) => sum + resources![kind], 0);
-      if (granted > capacity[kind])
-        throw new Violation("capacity", `${name} has ${capacity[kind]} ${kind}, and ${granted} are granted.`);
-    }
-    if (workers.get(name)?.rest) this.world.reach("worker rested");
+    checkCapacity(name, capacity, plan);
+    for (const { jobId, containerId } of plan) this.checkHome(`${jobId}/${containerId}`, name);
+    checkDrain(workers.get(name)!);
+    if (workers.get(name)!.rest) this.world.reach("worker rested");
   }
 
-  checkAllocation(jobId: string, { containers }: AllocateResponse): void {
+  checkAllocation(scheduler: Scheduler, jobId: string, allocation: AllocateResponse, nowMs: number): void {
     const { jobs } = this.world;
     const job = jobs.find(({ id }) => id === jobId)!;
-    for (const { containerId, reclaimedFor } of containers) {
+    checkWait(scheduler, job, allocation, nowMs);
+    for (const { containerId, reclaimedFor } of allocation.containers) {
       if (reclaimedFor === "") continue;
       job.referee.forfeit(containerId);
       const claimant = jobs.find(({ id }) => reclaimedFor.startsWith(id));
@@ -63,13 +75,14 @@ export class Referee {
   }
 
   /** Asks, as a client would, why each job waits. Without an owner's stream the resource-manager has its own reason. */
-  checkReasons(): void {
+  look(): void {
     const leaders = this.world.resourceManagers.filter(({ server }) => server.term);
     const term = leaders.length === 1 && leaders[0]!.server.isAwake ? leaders[0]!.server.term : undefined;
     for (const job of this.world.jobs) {
       const isSilent = !job.final && term?.owners.has(job.id) === true && term.active.get(job) === "";
       job.referee.checkSilence(isSilent);
     }
+    this.lingering.look(this.world.timeline.nowMs < this.disturbedUntilMs ? undefined : term);
   }
 
   /** What keeps the cluster from being at rest, if anything. */
@@ -85,5 +98,13 @@ export class Referee {
         .find(({ containers }) => containers.size > 0) ??
       applicationMasters.find(({ server }) => server.drivers.size > 0);
     return holder && ["capacity", `All jobs have ended, and ${holder.name} still holds a part of one.`];
+  }
+
+  /** It counts whether or not the first grant was heard, since only luck decides that. */
+  private checkHome(container: string, worker: string): void {
+    const home = this.homes.get(container) ?? worker;
+    if (home !== worker)
+      throw new Violation("one owner", `${container} was granted on ${home}, and again on ${worker}.`);
+    this.homes.set(container, worker);
   }
 }

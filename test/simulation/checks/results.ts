@@ -1,6 +1,6 @@
 import type { Arrival } from "../../../proto/generated/index.js";
 import type { Job, Temper } from "../job.js";
-import { fromBytes, partOf, type Position } from "../program.js";
+import { callsIn, fromBytes, partOf, type Position } from "../program.js";
 import { Violation } from "./violation.js";
 
 export const failedInARow = /^The job failed 4 times in a row/;
@@ -26,16 +26,19 @@ export function checkPosition(what: string, position: Position | undefined, expe
   );
 }
 
+/** Not even a partial barrier goes on before every partition is loaded. */
+export function checkLoaded({ id, spec }: Job, delivery: Arrival): void {
+  if (callsIn(delivery) === spec.partitions) return;
+  throw new Violation("same bits", `${id} begins after ${callsIn(delivery)} loads of ${spec.partitions} partitions.`);
+}
+
 /** Also under a partial barrier, an update gets a quorum of this superstep's parts, each once and in order. */
-export function checkParts(
-  { id, spec }: Job,
-  { supersteps, model }: Position,
-  { superstep, parts, reports }: Arrival,
-): void {
+export function checkParts({ id, spec }: Job, { supersteps, model }: Position, delivery: Arrival): void {
+  const { superstep, parts } = delivery;
   const isSound =
     superstep === supersteps &&
     parts.length >= (spec.quorum || 1) * spec.partitions - 1e-9 &&
-    parts.length === reports.reduce((sum, report) => sum + fromBytes(report), 0) &&
+    parts.length === callsIn(delivery) &&
     parts.every(
       ({ first, value }, index) =>
         fromBytes(value) === partOf(model, superstep, first) && first > (parts[index - 1]?.first ?? -1),

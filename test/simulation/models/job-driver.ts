@@ -50,6 +50,10 @@ export class JobDriver {
     this.scope.onClose(() => this.streams.forEach((stream) => stream.end()));
   }
 
+  get wanted(): string[] {
+    return [...this.life.members.keys()];
+  }
+
   attach(container: string, stream: StreamEnd<AttachDown, Proto.AttachRequest>): void {
     if (!stream.isOpen) return;
     this.streams.get(container)?.end();
@@ -66,7 +70,7 @@ export class JobDriver {
 
   private perform(effect: Effect): void {
     const { owner, job } = this;
-    job.referee.checkEffect(effect, this.hasFinished);
+    job.referee.checkEffect(effect, this.hasFinished, owner.isStoreAway);
     if (effect.kind === "open-epoch" || effect.kind === "finish") owner.world.noteDelicateMoment();
     switch (effect.kind) {
       case "demand":

@@ -72,7 +72,13 @@ export class MasterRun {
     container.after(container.world.random.between(1, 100), () => {
       if (!this.scope.isOpen) return;
       container.job.staged.set(this.epoch.id, result);
-      const progress = { supersteps: result.supersteps, counters: [], metrics: [], warnings: [] };
+      const progress = {
+        supersteps: result.supersteps,
+        uncommittedSupersteps: 0,
+        counters: [],
+        metrics: [],
+        warnings: [],
+      };
       container.report({ progress });
       container.noteOutcome({ outcome: "succeeded", succeeded: true });
     });

@@ -130,7 +130,7 @@ export class Term {
         referee.checkPlan(this.scheduler, effect.worker, effect.containers);
         return this.workers.get(effect.worker)?.send(effect.containers);
       case "allocation":
-        referee.checkAllocation(effect.jobId, effect.allocation);
+        referee.checkAllocation(this.scheduler, effect.jobId, effect.allocation, this.now());
         return this.owners.get(effect.jobId)?.send(effect.allocation);
       case "roster":
         this.roster = effect.workers;

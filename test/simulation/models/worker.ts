@@ -13,13 +13,15 @@ interface Slot {
   exit?: Exit;
 }
 
+export type Trouble = "failing" | "slow" | "stuck";
+
 const exitOf = (cause: string, blame: Exit["blame"]): Exit => ({ cause, blame, lastLogLines: [] });
 
 /** As services/worker/start.ts and slots.ts. */
 export class Worker extends Process {
   planned = new Map<string, Slot>();
-  /** Until then, its launches fail or are slow. */
-  trouble: { kind: "failing" | "slow"; untilMs: number } | undefined;
+  /** Until then, its launches fail, are slow or never finish. */
+  trouble: { kind: Trouble; untilMs: number } | undefined;
   isDraining = false;
   private readonly startedAtMs = this.world.timeline.nowMs;
   private stream: StreamEnd<RegisterWorkerRequest, WorkerContainer[]> | undefined;
@@ -88,6 +90,7 @@ export class Worker extends Process {
     const exited = (exit: Exit): void => ((slot.exit = exit), this.report());
     slot.isLaunched = true;
     if (trouble) world.reach(`${trouble} launch`);
+    if (trouble === "stuck") return;
     this.after(world.random.between(5, trouble === "slow" ? 3.5 * leaseMs : 200), () => {
       if (this.planned.get(containerId) !== slot) return;
       if (trouble === "failing") return exited(exitOf("could not start: the disk is full", "BLAME_WORKER"));
