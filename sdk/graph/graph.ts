@@ -3,6 +3,7 @@ import type { IdList } from "../input/partition.js";
 import type { Peer } from "../peers/peer.js";
 import { mergeRows, pickRows, type Adjacency } from "./adjacency.js";
 import { accumulate, cut, groupBy, sumOf } from "./arrays.js";
+import { discard, handOver } from "./discard.js";
 import { countUpTo, idCount, joinIds, pickIds } from "./ids.js";
 import type { Share } from "./share.js";
 import { assignSlots, type Slots } from "./slots.js";
@@ -42,6 +43,7 @@ function rowsByOwner(ids: IdList, { splitters, isNumeric }: Survey, ranks: numbe
   const owners = new Uint32Array(idCount(ids));
   for (let index = 0; index < owners.length; index++) owners[index] = countUpTo(splitters, ids, index, isNumeric);
   const { offsets, order } = groupBy(owners, ranks);
+  discard(owners);
   return cut(order, offsets);
 }
 
@@ -51,9 +53,16 @@ async function collectIds(
   rows: readonly Uint32Array[],
   isNumeric: boolean,
 ): Promise<{ ids: IdList; places: Uint32Array[] }> {
-  const lists = await peer.allToAll(rows.map((owned) => pickIds(peer.data.ids, owned)));
-  const { ids, places } = distinctIds(joinIds(lists), isNumeric);
-  return { ids, places: cut(places, accumulate(Uint32Array.from([0, ...lists.map(idCount)]))) };
+  const lists = await handOver(
+    peer,
+    rows.map((owned) => pickIds(peer.data.ids, owned)),
+  );
+  const starts = accumulate(Uint32Array.from([0, ...lists.map(idCount)]));
+  const all = joinIds(lists);
+  discard(lists);
+  const { ids, places } = distinctIds(all, isNumeric);
+  discard(all);
+  return { ids, places: cut(places, starts) };
 }
 
 /** Gives the number of each id in this rank's share. */
@@ -70,6 +79,7 @@ async function collectNumbers(
   const firsts = accumulate(Uint32Array.from([0, ...replies.map((reply) => reply.count)]));
   const numbers = new Uint32Array(idCount(peer.data.ids));
   replies.forEach(({ place }, rank) => rows[rank]!.forEach((row, at) => (numbers[row] = firsts[rank]! + place[at]!)));
+  discard(replies);
   return { firsts, numbers };
 }
 
@@ -85,7 +95,10 @@ export async function buildGraph(peer: GraphPeer): Promise<Graph> {
   const rows = rowsByOwner(peer.data.ids, agreed, peer.size);
   const { ids, places } = await collectIds(peer, rows, agreed.isNumeric);
   const { firsts, numbers } = await collectNumbers(peer, rows, places, idCount(ids));
-  const parts = await peer.allToAll(rows.map((owned) => numbered(pickRows(peer.data, owned), numbers)));
+  const leaving = rows.map((owned) => numbered(pickRows(peer.data, owned), numbers));
+  discard(rows, numbers);
+  const parts = await handOver(peer, leaving);
   const edges = mergeRows(parts, places, idCount(ids));
+  discard(parts, places);
   return { ...edges, vertices: { ...agreed, firsts, ids }, slots: assignSlots(edges.targets, firsts) };
 }

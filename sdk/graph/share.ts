@@ -1,6 +1,7 @@
 import type { PartitionContext } from "../context.js";
 import type { EdgeColumns, IdList, Partition } from "../input/partition.js";
 import { adjacencyOf, type Adjacency, type Ways } from "./adjacency.js";
+import { discard } from "./discard.js";
 import { idCount, joinIds } from "./ids.js";
 
 /** What one partition read, before the edges go to the owners of their sources. Rows and targets index `ids`. */
@@ -34,5 +35,7 @@ export async function loadShare(
     lists.push(await readIds(path, partition.index, partition.count));
   }
   const ids = joinIds(lists);
-  return { ...adjacencyOf(edges, idCount(ids), ways), ids, edgeCount: edges.from.length };
+  const share = { ...adjacencyOf(edges, idCount(ids), ways), ids, edgeCount: edges.from.length };
+  discard(edges, lists);
+  return share;
 }

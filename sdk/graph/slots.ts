@@ -1,5 +1,7 @@
 import type { IdList } from "../input/partition.js";
+import { scatterAdd } from "../kernels/sparse.js";
 import { cut, join, lowerBound, pick } from "./arrays.js";
+import { discard, handOver } from "./discard.js";
 import type { GraphPeer } from "./graph.js";
 import { joinIds, pickIds } from "./ids.js";
 
@@ -38,21 +40,30 @@ export function assignSlots(references: Uint32Array, firsts: Uint32Array): Slots
 
 /** Tells each owner which of its vertices this rank has slots for. One superstep. */
 export function watch(peer: GraphPeer, { numbers, starts }: Slots, firsts: Uint32Array): Promise<Watched> {
-  return peer.allToAll(cut(numbers, starts).map((owned, rank) => owned.map((number) => number - firsts[rank]!)));
+  return handOver(
+    peer,
+    cut(numbers, starts).map((owned, rank) => owned.map((number) => number - firsts[rank]!)),
+  );
 }
 
 /** Takes a value for each of this rank's vertices, and gives one for each of its slots. One superstep. */
 export async function fetchValues(peer: GraphPeer, watched: Watched, values: Uint32Array): Promise<Uint32Array> {
-  return join(await peer.allToAll(watched.map((vertices) => pick(values, vertices))));
+  return join(
+    await handOver(
+      peer,
+      watched.map((vertices) => pick(values, vertices)),
+    ),
+  );
 }
 
 export async function fetchIds(peer: GraphPeer, watched: Watched, ids: IdList): Promise<IdList> {
-  return joinIds(await peer.allToAll(watched.map((vertices) => pickIds(ids, vertices))));
-}
-
-/** Adds one rank's amounts, given by slot, to the vertices that it watches. */
-export function addWatched(totals: Float64Array, vertices: Uint32Array, amounts: Float64Array): void {
-  for (let at = 0; at < vertices.length; at++) totals[vertices[at]!]! += amounts[at]!;
+  const lists = await handOver(
+    peer,
+    watched.map((vertices) => pickIds(ids, vertices)),
+  );
+  const joined = joinIds(lists);
+  discard(lists);
+  return joined;
 }
 
 /** Takes an amount for each slot, and gives each of this rank's `count` vertices its total. One superstep. */
@@ -63,7 +74,5 @@ export async function sumAtOwners(
   amounts: Float64Array,
   count: number,
 ): Promise<Float64Array> {
-  const totals = new Float64Array(count);
-  (await peer.allToAll(cut(amounts, starts))).forEach((part, rank) => addWatched(totals, watched[rank]!, part));
-  return totals;
+  return scatterAdd(watched, await peer.allToAll(cut(amounts, starts)), count).slice();
 }

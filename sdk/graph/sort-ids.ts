@@ -1,4 +1,5 @@
 import type { IdList } from "../input/partition.js";
+import { discard } from "./discard.js";
 import { compareIds, idCount, pickIds, roughValue } from "./ids.js";
 
 const keyBytes = 6;
@@ -33,9 +34,9 @@ export function sortedOrder(ids: IdList, isNumeric: boolean): Uint32Array {
         let takesLeft = left < middle;
         if (takesLeft && right < end) {
           takesLeft =
-            keys[left] === keys[right]
+            keys[left] === keys[right] && !(isNumeric && Math.abs(keys[left]!) < 2 ** 53)
               ? compareIds(ids, order[left]!, ids, order[right]!, isNumeric) <= 0
-              : keys[left]! < keys[right]!;
+              : keys[left]! <= keys[right]!;
         }
         const from = takesLeft ? left++ : right++;
         nextOrder[to] = order[from]!;
@@ -44,6 +45,7 @@ export function sortedOrder(ids: IdList, isNumeric: boolean): Uint32Array {
     }
     [order, nextOrder, keys, nextKeys] = [nextOrder, order, nextKeys, keys];
   }
+  discard(nextOrder, keys, nextKeys);
   return order;
 }
 
@@ -57,5 +59,7 @@ export function distinctIds(all: IdList, isNumeric: boolean): { ids: IdList; pla
     if (count === 0 || compareIds(all, order[count - 1]!, all, index, isNumeric) !== 0) order[count++] = index;
     places[index] = count - 1;
   }
-  return { ids: pickIds(all, order.subarray(0, count)), places };
+  const ids = pickIds(all, order.subarray(0, count));
+  discard(order);
+  return { ids, places };
 }

@@ -50,6 +50,45 @@ test.for([undefined, add])("messages are ordered by sender and then as sent, wit
   await fc.assert(property, { seed: 2, numRuns: 40 });
 });
 
+test.for([
+  ["numbers", (a, b) => 3 * a + b],
+  ["numbers into text", (a, b) => (b % 5 === 0 ? `${a},${b}` : a + b)],
+])("a combiner folds %s in order, superstep after superstep", async ([, combine]) => {
+  const property = fc.asyncProperty(smallGraphs, async ({ edges }) => {
+    const job = (combine, fold) =>
+      program({
+        combine,
+        initial: () => [],
+        compute(vertex, messages, { superstep }) {
+          vertex.value.push(messages.length > 0 ? messages.reduce(fold) : null);
+          if (superstep === 3) return vertex.halt();
+          if (vertex.id % 3 === 0) vertex.send(edges[0][0], superstep);
+          vertex.sendToNeighbors(vertex.id + superstep);
+        },
+      });
+    const valuesOf = async (job) => (await runGraph(job, edges, { partitions: 1 })).values;
+    expect(await valuesOf(job(combine, combine))).toEqual(await valuesOf(job(undefined, combine)));
+  });
+  await fc.assert(property, { seed: 5, numRuns: 25 });
+});
+
+test.for(["message", "aggregate"])("a typed array that came as a large %s stays whole", async (how) => {
+  const star = Array.from({ length: 9000 }, (_, at) => [0, at + 1]);
+  const job = program({
+    aggregators: { latest: { initial: undefined, combine: (_a, b) => b } },
+    compute(vertex, [message], { superstep, aggregate, aggregated }) {
+      if (superstep === 0 && vertex.id === 0) {
+        const array = Float64Array.of(1, 2);
+        vertex.sendToNeighbors(how === "message" ? array : 0);
+        if (how === "aggregate") aggregate("latest", array);
+      }
+      if (superstep === 1 && vertex.id === 1) vertex.value = aggregated.latest ?? message;
+      if (superstep === 3) vertex.halt();
+    },
+  });
+  expect((await runGraph(job, star, { partitions: 1 })).values[1]).toBe("[1,2]");
+});
+
 test("a halted vertex sleeps until a message wakes it, and stays awake until it halts again", async () => {
   const path = Array.from({ length: 300 }, (_, at) => [at, at + 1]);
   const job = program({

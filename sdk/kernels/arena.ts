@@ -3,7 +3,7 @@ import { wasmBase64 } from "./generated/wasm.js";
 
 /** The exports of ./assembly. Every argument is an address or a count. */
 type Kernels = Record<
-  "elementwise" | "logistic" | "multiply" | "nearest" | "addOffsets" | "absorbRows",
+  "elementwise" | "logistic" | "multiply" | "nearest" | "addOffsets" | "absorbRows" | "sumGroups" | "scatterAdd",
   (...words: number[]) => void
 >;
 

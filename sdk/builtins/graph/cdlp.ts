@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { join, pick } from "../../graph/arrays.js";
 import { CheckpointSchedule } from "../../graph/checkpoint-schedule.js";
+import { discard, handOver } from "../../graph/discard.js";
 import { buildGraph, ownNumbers, sizeOf, type Graph, type GraphPeer } from "../../graph/graph.js";
 import { watch, type Watched } from "../../graph/slots.js";
 import { peers } from "../../index.js";
@@ -67,9 +68,14 @@ async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
   const schedule = new CheckpointSchedule(graph.vertices);
   while (state.iterations < peer.params.iterations) {
     const { isSettled } = state;
-    const parcels = await peer.allToAll(watched.map((vertices) => ({ labels: pick(labels, vertices), isSettled })));
+    const parcels = await handOver(
+      peer,
+      watched.map((vertices) => ({ labels: pick(labels, vertices), isSettled })),
+    );
     if (parcels.every((parcel) => parcel.isSettled)) break;
-    state.isSettled = relabel(graph, join(parcels.map((parcel) => parcel.labels)), labels);
+    const labelBySlot = join(parcels.map((parcel) => parcel.labels));
+    state.isSettled = relabel(graph, labelBySlot, labels);
+    discard(parcels, labelBySlot);
     state.iterations++;
     if (schedule.isDue(edgeNs * graph.vertices.storedEdgeCount)) await peer.checkpoint(state);
   }

@@ -1,16 +1,18 @@
 import { z } from "zod";
 import { cut, sumOf } from "../../graph/arrays.js";
 import { CheckpointSchedule } from "../../graph/checkpoint-schedule.js";
+import { discard } from "../../graph/discard.js";
 import { buildGraph, sizeOf, vertexCount, type GraphPeer, type Vertices } from "../../graph/graph.js";
 import { idCount, idValue, type VertexId } from "../../graph/ids.js";
 import { saveValues } from "../../graph/save-values.js";
-import { addWatched, watch, type Watched } from "../../graph/slots.js";
+import { watch, type Watched } from "../../graph/slots.js";
 import { peers } from "../../index.js";
 import { asJob } from "../../job.js";
+import { scatterAdd, sumGroups, type Groups } from "../../kernels/sparse.js";
 import type { Builtin } from "../builtin.js";
 import { figureTable, textTable } from "../text-table.js";
 import { asDirected, checker, graphParams, loader } from "./graph-job.js";
-import { layOut, sumShares, type RankLayout } from "./rank-layout.js";
+import { layOut } from "./rank-layout.js";
 
 const params = graphParams
   .extend({ damping: z.number().min(0).max(1).default(0.85), iterations: z.int().min(0).optional() })
@@ -34,7 +36,10 @@ interface Result {
 interface State {
   readonly vertices: Vertices;
   readonly offsets: Uint32Array;
-  readonly layout: RankLayout;
+  /** By slot, the sources of its edges. */
+  readonly sources: Groups;
+  /** Where each owner's slots start. */
+  readonly starts: Uint32Array;
   readonly watched: Watched;
   readonly ranks: Float64Array;
   iterations: number;
@@ -45,15 +50,17 @@ interface State {
 /** The ranks have converged once an iteration moves them by less than this in all. They sum to 1. */
 const tolerance = 1e-9;
 const topCount = 10;
-const costNs = { edge: 1.5, vertex: 10 };
+const costNs = { edge: 1, vertex: 10 };
 
 async function firstState(peer: GraphPeer): Promise<State> {
   const graph = await buildGraph(peer);
   const { vertices, offsets } = graph;
-  const layout = layOut(graph);
-  const watched = await watch(peer, layout.slots, vertices.firsts);
+  const { slots, sources } = layOut(graph);
+  discard(graph.targets, graph.slots.numbers);
+  const watched = await watch(peer, slots, vertices.firsts);
+  discard(slots.numbers);
   const ranks = new Float64Array(idCount(vertices.ids)).fill(1 / vertexCount(vertices));
-  return { vertices, offsets, layout, watched, ranks, iterations: 0, change: Infinity };
+  return { vertices, offsets, sources, starts: slots.starts, watched, ranks, iterations: 0, change: Infinity };
 }
 
 /** Divides each rank among the vertex's edges, and returns the total of those that have none. */
@@ -94,24 +101,22 @@ function ownTop({ ranks, vertices }: State): Ranked[] {
 async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
   const { damping, iterations } = peer.params;
   const state = (peer.restored as State | undefined) ?? (await firstState(peer));
-  const { vertices, layout, watched, ranks } = state;
+  const { vertices, sources, starts, watched, ranks } = state;
   const count = vertexCount(vertices);
   const schedule = new CheckpointSchedule(vertices);
-  const scratch = new Float64Array(ranks.length);
-  const sums = new Float64Array(layout.slots.numbers.length);
-  const sumsByOwner = cut(sums, layout.slots.starts);
+  const shares = new Float64Array(ranks.length);
 
   while (state.iterations !== iterations) {
-    const dangling = divide(state, scratch);
-    sumShares(layout, scratch, sums);
+    const dangling = divide(state, shares);
+    const sumsByOwner = cut(sumGroups(sources, shares), starts);
     const parcels = await peer.allToAll(sumsByOwner.map((sums) => ({ sums, dangling, change: state.change })));
     const change = sumOf(parcels, (parcel) => parcel.change);
     if (peer.rank === 0 && state.iterations > 0) peer.metric("change", change);
     if (iterations === undefined && change < tolerance) break;
-    scratch.fill(0);
-    parcels.forEach((parcel, rank) => addWatched(scratch, watched[rank]!, parcel.sums));
+    const sums = parcels.map((parcel) => parcel.sums);
     const base = (1 - damping + damping * sumOf(parcels, (parcel) => parcel.dangling)) / count;
-    state.change = update(ranks, scratch, base, damping);
+    state.change = update(ranks, scatterAdd(watched, sums, ranks.length), base, damping);
+    discard(sums);
     state.iterations++;
     if (schedule.isDue(costNs.edge * vertices.storedEdgeCount + costNs.vertex * count)) await peer.checkpoint(state);
   }

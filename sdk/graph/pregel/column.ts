@@ -16,6 +16,13 @@ export class Column {
     this.others = Array.isArray(cells) ? cells : undefined;
   }
 
+  /** An empty column that holds this many numbers before it has to grow. */
+  static withRoom(count: number): Column {
+    const column = new Column(new Float64Array(count));
+    column.clear();
+    return column;
+  }
+
   get(index: number): unknown {
     return this.others === undefined ? this.numbers[index] : this.others[index];
   }
@@ -23,6 +30,11 @@ export class Column {
   set(index: number, value: unknown): void {
     if (this.others === undefined && typeof value === "number") this.numbers[index] = value;
     else (this.others ??= Array.from(this.numbers.subarray(0, this.length)))[index] = value;
+  }
+
+  /** The values themselves, if all are numbers. It lasts until the column grows or gets anything else. */
+  asNumbers(): Float64Array | undefined {
+    return this.others === undefined ? this.numbers : undefined;
   }
 
   push(value: unknown): void {

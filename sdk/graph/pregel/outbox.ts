@@ -3,6 +3,7 @@ import { LockstepError } from "../../errors.js";
 import { IdDictionary } from "../../input/edges/id-dictionary.js";
 import type { IdList } from "../../input/partition.js";
 import { cut, groupBy } from "../arrays.js";
+import { discard } from "../discard.js";
 import type { Graph } from "../graph.js";
 import { countUpTo, findId, idCount, isInteger, oneId, pickIds } from "../ids.js";
 import type { Cells } from "./column.js";
@@ -39,9 +40,7 @@ export class Outbox {
 
   /** Sends along the edges from `first` up to `end`. */
   sendAlong(first: number, end: number, message: unknown): void {
-    const { bag } = this;
-    const { targets } = this.graph;
-    for (let edge = first; edge < end; edge++) bag.add(targets[edge]!, message);
+    this.bag.addForEach(this.graph.targets, first, end, message);
   }
 
   sendTo(to: unknown, message: unknown): void {
@@ -81,6 +80,7 @@ export class Outbox {
       }
       return { to, messages: bag.messages.pick(indices), named: pickIds(named, Uint32Array.from(names)) };
     });
+    discard(order);
     bag.clear();
     if (this.named.size > 0) this.named = new IdDictionary();
     return mail;

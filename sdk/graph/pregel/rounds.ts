@@ -68,7 +68,7 @@ export class Rounds {
     }
   }
 
-  /** Gives the vertices that did not halt, and how many were computed. */
+  /** Gives the vertices that did not halt, and how many were computed. It uses up `awake`. */
   async compute(
     awake: Uint32Array,
     mail: readonly Mail[],
@@ -76,7 +76,7 @@ export class Rounds {
   ): Promise<{ awake: Uint32Array; computed: number }> {
     const { program, cursor, values, inbox } = this;
     const addressed = inbox.fill(mail);
-    const due = awake.length === this.count ? awake.slice() : ascendingDistinct(join([awake, addressed]), this.count);
+    const due = awake.length === this.count ? awake : ascendingDistinct(join([awake, addressed]), this.count);
     let kept = 0;
     try {
       for (let at = 0; at < due.length; at++) {

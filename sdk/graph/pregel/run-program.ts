@@ -3,6 +3,7 @@ import type { IdList } from "../../input/partition.js";
 import { toJson } from "../../values/json.js";
 import { sumOf } from "../arrays.js";
 import { CheckpointSchedule } from "../checkpoint-schedule.js";
+import { discard } from "../discard.js";
 import { buildGraph, sizeOf, vertexCount, type Graph, type GraphPeer } from "../graph.js";
 import { idCount } from "../ids.js";
 import { saveValues } from "../save-values.js";
@@ -45,6 +46,15 @@ function textOf(value: unknown): string {
   return typeof value === "string" && !/^"|[\t\r\n]/.test(value) ? value : toJson(value, "vertex.value");
 }
 
+/** The arrays that hold none of the program's own objects. */
+const numbersIn = (mail: readonly Mail[]): unknown[] =>
+  mail.map(({ to, messages }) => (Array.isArray(messages) ? to : [to, messages]));
+
+/** A parcel arrives as one buffer, which any typed array that the program put in it shares. */
+const isAllNumbers = (mail: readonly Mail[], partial: Map<string, unknown>): boolean =>
+  !mail.some(({ messages }) => Array.isArray(messages)) &&
+  [...partial.values()].every((value) => typeof value !== "object");
+
 const pastLimit = ({ superstep }: GraphPeer, round: number): LockstepError =>
   new LockstepError(
     "invalid",
@@ -54,7 +64,9 @@ const pastLimit = ({ superstep }: GraphPeer, round: number): LockstepError =>
 async function firstState(peer: GraphPeer, aggregation: Aggregation): Promise<State> {
   const graph = await buildGraph(peer);
   const { ids, firsts } = graph.vertices;
-  const slotIds = await fetchIds(peer, await watch(peer, graph.slots, firsts), ids);
+  const watched = await watch(peer, graph.slots, firsts);
+  const slotIds = await fetchIds(peer, watched, ids);
+  discard(watched);
   const awake = new Uint32Array(idCount(ids)).map((_, vertex) => vertex);
   return { graph, slotIds, round: 0, values: undefined, awake, mail: [], aggregated: aggregation.total([]) };
 }
@@ -89,8 +101,9 @@ export async function runProgram(peer: GraphPeer, program: Program): Promise<Ver
   const schedule = new CheckpointSchedule(graph.vertices);
   if (state.values === undefined) await rounds.initialize(contextOf(peer, state, aggregation));
 
-  for (;;) {
+  for (let spent: Mail[] = []; ;) {
     const { awake, computed } = await rounds.compute(state.awake, state.mail, contextOf(peer, state, aggregation));
+    discard(spent);
     const outgoing = rounds.outbox.take();
     const sent = sumOf(outgoing, ({ to }) => to.length);
     const isBusy = awake.length + sent > 0;
@@ -106,9 +119,10 @@ export async function runProgram(peer: GraphPeer, program: Program): Promise<Ver
       workNs: costNs.vertex * computed + costNs.message * sent,
       storingNs: storingNs(values.cells()) + sumOf(outgoing, ({ messages }) => storingNs(messages)),
     };
-    const parcels = await peer.allToAll(
-      outgoing.map((mail) => ({ mail: mail.to.length > 0 ? [mail] : [], ...status })),
-    );
+    const arrival = peer.allToAll(outgoing.map((mail) => ({ mail: mail.to.length > 0 ? [mail] : [], ...status })));
+    discard(numbersIn(outgoing));
+    const parcels = await arrival;
+    spent = parcels.flatMap(({ mail, partial }) => (isAllNumbers(mail, partial) ? mail : []));
     const aggregated = aggregation.total(parcels.map(({ partial }) => partial));
     const mail = parcels.flatMap((parcel) => parcel.mail);
     state = { graph, slotIds, round: state.round + 1, values: values.cells(), awake, mail, aggregated };

@@ -4,4 +4,5 @@ export { elementwise } from "./elementwise";
 export { logistic } from "./logistic";
 export { multiply } from "./multiply";
 export { addOffsets, nearest } from "./nearest";
+export { scatterAdd, sumGroups } from "./sparse";
 export { absorbRows } from "./triangle";
