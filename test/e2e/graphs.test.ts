@@ -1,0 +1,101 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { inCheckout } from "../support/command.js";
+import { filesIn } from "../support/probe.js";
+import { scratch } from "../support/scratch.js";
+import { clusterForSuite } from "../support/test-cluster.js";
+
+const cluster = clusterForSuite({ workers: [4] });
+
+const lines = (length, line) => Array.from({ length }, (_, at) => `${line(at)}\n`).join("");
+const edgeList = (text) => join(scratch({ "edges.txt": text }), "edges.txt");
+
+/** Large enough for its messages to go from container to container. */
+const tangle = lines(20_000, (at) => `${(at * at) % 4001} ${(at * 7919 + (at >> 6)) % 4003} ${(at % 17) / 10}`);
+
+async function run(job, input, options) {
+  const output = join(scratch(), "out");
+  const status = await cluster.run(job, { input: [input], output, ...options });
+  const { state, error, epochs, result, supersteps, counters } = status;
+  expect({ state, error }).toEqual({ state: "SUCCEEDED" });
+  return { epochs, bits: { result, supersteps, counters, files: filesIn(output) } };
+}
+
+describe("the same bytes on 1 and 4 containers, and after a kill in the middle of an exchange", () => {
+  test.for([
+    { name: "lcc", params: {}, crashAt: 4, when: "as edges go to their owners" },
+    { name: "pagerank", params: { iterations: 12 }, crashAt: 17, when: "after a checkpoint" },
+    { name: "program", params: { iterations: 12 }, crashAt: 18, when: "after a checkpoint" },
+  ])("$name, killed $when", async ({ name, params, crashAt, when }) => {
+    const input = edgeList(tangle);
+    const folder = scratch();
+    const job = inCheckout("test/e2e/jobs/graph-crash.ts");
+    const on = (containers, env) => run(job, input, { containers, params, env: { GRAPH_JOB: name, ...env } });
+
+    const { bits } = await on(1);
+    expect(Object.keys(bits.files).filter((file) => file.endsWith(".tsv"))).toHaveLength(8);
+    expect(await on(4)).toEqual({ epochs: 1, bits });
+    expect(await on(4, { CRASH_FOLDER: folder, CRASH_AT: String(crashAt) })).toEqual({ epochs: 2, bits });
+    const [, restart] = readFileSync(join(folder, "starts"), "utf8").split("\n");
+    expect(Number(restart) > 0).toBe(when === "after a checkpoint");
+  });
+});
+
+describe("a star with a million leaves fits in 512Mi", () => {
+  const leaves = 1_000_000;
+  const onStar = async (job, params) => {
+    const input = edgeList(lines(leaves, (at) => `0 ${at + 1}`));
+    const { epochs, bits } = await run(job, input, { containers: 1, memory: "512Mi", params });
+    expect(epochs).toBe(1);
+    return bits.result;
+  };
+
+  test.for([
+    ["pagerank", { iterations: 3 }, { top: expect.arrayContaining([{ id: 0, rank: expect.closeTo(0.742, 3) }]) }],
+    ["wcc", {}, { components: 1, largest: leaves + 1 }],
+    ["lcc", {}, { mean: 0 }],
+  ])("%s", async ([name, params, result]) => {
+    expect(await onStar(name, { directed: false, ...params })).toMatchObject({ vertices: leaves + 1, ...result });
+  });
+
+  test("a vertex program whose hub gets a message from every leaf", async () => {
+    const source = `import { vertexProgram } from "lockstep";
+      export default vertexProgram({
+        edges: { directed: false },
+        aggregators: { most: { initial: 0, combine: Math.max } },
+        initial: () => 0,
+        compute(vertex, messages, ctx) {
+          if (ctx.superstep === 0) vertex.sendToNeighbors({ from: vertex.id });
+          ctx.aggregate("most", messages.length);
+          vertex.halt();
+        },
+      });`;
+    expect(await onStar(join(scratch({ "job.ts": source }), "job.ts"))).toMatchObject({ aggregated: { most: leaves } });
+  });
+});
+
+describe("from the command line", () => {
+  const roads = "from,to,km\r\nUtrecht,Gouda,35\r\nGouda,Den Haag,30\r\nUtrecht,Den Haag,70\r\nBreda,Gouda,60\r\n";
+  const submit = (...args) => cluster.lockstep(["submit", ...args, "--wait"]);
+
+  test("the example finds shortest paths", async () => {
+    const output = join(scratch(), "paths");
+    const example = inCheckout("examples/shortest-paths.ts");
+    const flags = ["--input", edgeList(roads), "--param", "source=Utrecht", "--output", output];
+    expect(await submit(example, ...flags)).toMatchObject({ status: 0 });
+    expect(Object.values(filesIn(output)).join("")).toContain('Den Haag\t{"distance":65,"via":"Gouda"}\n');
+  });
+
+  test("a source of 64 bits is not rounded", async () => {
+    const input = edgeList("9007199254740993 1\n1 9007199254740992\n");
+    const { json } = await submit("bfs", "--input", input, "--param", "source=9007199254740993", "--json");
+    expect(json.result).toEqual({ vertices: 3, edges: 2, reached: 3, maxDistance: 2 });
+  });
+
+  test("a malformed line is named", async () => {
+    const { status, stderr } = await submit("wcc", "--input", edgeList("# a graph\n1 2\n3\n4 5\n"));
+    expect(status).toBe(1);
+    expect(stderr).toContain("edges.txt line 3: the row has 1 cell, where 2 are expected.");
+  });
+});
