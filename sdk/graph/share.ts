@@ -28,6 +28,7 @@ export async function loadShare(
   ways: Ways,
 ): Promise<Share> {
   const edges = await partition.edges(columns);
+  if (partition.index === 0) for (const warning of edges.warnings) ctx.log.warn(warning);
   const lists = [edges.ids];
   const path = verticesPath(ctx);
   if (path !== undefined) {

@@ -70,6 +70,8 @@ function conclude(peer: GraphPeer, sketches: readonly Sketch[]): Survey {
   const word = sketches.find((sketch) => sketch.words > 0)?.firstWord;
   if (word !== undefined && 2 * sumOf(sketches, (sketch) => sketch.words) < ids) {
     peer.log.warn(`Most ids are integers, but ${quote(word)} is not, so all are compared as strings.`);
+  } else if (word !== undefined && /^-?\d+\.\d+$/.test(word)) {
+    peer.log.warn(`The id ${quote(word)} has a decimal point, so all ids are compared as strings.`);
   }
   return {
     isNumeric: word === undefined,

@@ -58,6 +58,8 @@ export interface EdgeTable {
   readonly to: Uint32Array;
   /** On every partition or on none. */
   readonly weights: Float64Array | undefined;
+  /** Where the header suggests other columns than those read by default. The same on every partition. */
+  readonly warnings: readonly string[];
 }
 
 /** A fixed, numbered share of the job's input. It may be empty. */

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import fc from "fast-check";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { scratch } from "../../../test/support/scratch.js";
 import { checkParams } from "../../engine/params.js";
 import { CheckpointSchedule } from "../../graph/checkpoint-schedule.js";
@@ -173,6 +173,30 @@ test("pagerank runs until it converges, and lists the highest", async () => {
   expect((await run("pagerank", "1 2\n", { params: { iterations: 0 } })).values).toEqual({ 1: "0.5", 2: "0.5" });
 });
 
+test.for([false, true])("pagerank gives what it has at the superstep limit (checkpoints: %s)", async (isDue) => {
+  const schedule = vi.spyOn(CheckpointSchedule.prototype, "isDue").mockReturnValue(isDue);
+  onTestFinished(() => schedule.mockRestore());
+  for (const maxSupersteps of [11, 12]) {
+    const { result, values, warnings } = await run("pagerank", winding, { maxSupersteps });
+    const { iterations } = result;
+    expect(result.converged).toBe(false);
+    expect(warnings).toEqual([`PageRank stopped at --max-supersteps after ${iterations} iterations. Raise the limit.`]);
+    expect(await run("pagerank", winding, { params: { iterations } })).toMatchObject({ result, values });
+    const ranked = Object.entries(values).map(([id, rank]) => ({ id: Number(id), rank: Number(rank) }));
+    expect(result.top).toEqual(ranked.sort((a, b) => b.rank - a.rank).slice(0, 10));
+  }
+});
+
+test("ids with a decimal point, and a header that suggests other columns, get a warning", async () => {
+  expect((await run("wcc", "1.0 2.0\n")).warnings).toEqual([expect.stringContaining('"1.0" has a decimal point')]);
+  const csv = "Id,Source,Target\n0,5,6\n";
+  expect((await run("wcc", csv)).warnings).toEqual([
+    expect.stringContaining('"from" is the column "Id" by its position, and not "Source".'),
+    expect.stringContaining('"to" is the column "Source" by its position, and not "Target".'),
+  ]);
+  expect((await run("wcc", csv, { params: { from: "target", to: 2 } })).warnings).toEqual([]);
+});
+
 test("a graph may have vertices and no edges", async () => {
   const { result } = await run("wcc", "# none\n", { vertices: ["id", 5, "# gone", 6] });
   expect(result).toEqual({ vertices: 2, edges: 0, components: 2, largest: 1 });
@@ -199,13 +223,14 @@ test.for([
   await expect(run(name, edges, { params })).rejects.toThrow(message);
 });
 
-test("an unknown column is refused before the job starts", async () => {
+test("an unknown column or side file is refused before the job starts", async () => {
   const { job, check } = await loadBuiltin("wcc");
   const files = await pinInputs([join(scratch({ "e.csv": "a,b\n1,2\n" }), "e.csv")]);
   const submission = { input: { files, options: checkInputOptions({}) }, files: new Map() };
   await expect(check(await checkParams(job.params, '{"to":"c"}'), submission)).rejects.toThrow(
     'has no column "c". Its columns are: "a", "b".',
   );
+  await expect(check({}, { ...submission, files: new Map([["vertex", "v.txt"]]) })).rejects.toThrow("vertices=PATH");
 });
 
 test.for([

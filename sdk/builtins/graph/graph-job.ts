@@ -1,8 +1,9 @@
 import { z } from "zod";
 import type { PartitionContext } from "../../context.js";
+import { LockstepError } from "../../errors.js";
 import type { Ways } from "../../graph/adjacency.js";
 import { loadShare, type Share } from "../../graph/share.js";
-import { leadingColumns } from "../../input/edges/read-edges.js";
+import { leadingChoice } from "../../input/edges/read-edges.js";
 import type { EdgeColumns, Partition } from "../../input/partition.js";
 import type { Builtin } from "../builtin.js";
 
@@ -40,7 +41,14 @@ export function loader(reading: Reading): (partition: Partition, ctx: PartitionC
 
 /** A built-in's `check`, which makes the choice of columns that each partition will make. */
 export function checker(reading: Reading): Builtin["check"] {
-  return async (params: GraphParams, { input }) => {
-    await leadingColumns(input.files, input.options, columnsOf(params, reading));
+  return async (params: GraphParams, { input, files }) => {
+    const stray = [...files.keys()].find((name) => name !== "vertices");
+    if (stray !== undefined) {
+      throw new LockstepError(
+        "invalid",
+        `There is no use for the file "${stray}". This job takes --file vertices=PATH.`,
+      );
+    }
+    await leadingChoice(input.files, input.options, columnsOf(params, reading));
   };
 }

@@ -45,7 +45,7 @@ export class EdgeBuilder extends RowSink {
     if (estimate > this.from.length) this.resize(Math.ceil(estimate * headroom));
   }
 
-  finish(): EdgeTable {
+  finish(): Omit<EdgeTable, "warnings"> {
     const { from, to, weights, rows } = this;
     return {
       ids: this.ids.list(),

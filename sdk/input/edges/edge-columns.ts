@@ -1,5 +1,6 @@
 import { LockstepError } from "../../errors.js";
-import { listNames, nameMatcher, resolveColumns } from "../column-names.js";
+import { foldName, listNames, nameMatcher, resolveColumns } from "../column-names.js";
+import { quote } from "../fault.js";
 import type { EdgeColumns } from "../partition.js";
 import type { EdgeFile } from "./edge-file.js";
 
@@ -36,6 +37,21 @@ export function chooseColumns(file: Named, asked: EdgeColumns): string[] {
   const third = columns[hasIndex ? 3 : 2];
   const weight = asked.weight === false ? undefined : (given[2] ?? left.find((name) => name === third));
   return weight === undefined ? [from, to] : [weight, from, to];
+}
+
+const usualNames = {
+  from: ["from", "source", "src"],
+  to: ["to", "target", "dst", "dest", "destination"],
+  weight: ["weight"],
+};
+
+/** A warning for each of the `chosen` columns that was taken by position, while another is named for the part. */
+export function doubtsAbout({ path, columns }: Named, asked: EdgeColumns, chosen: readonly string[]): string[] {
+  return (["weight", "from", "to"] as const).slice(-chosen.length).flatMap((part, slot) => {
+    const named = columns.filter((name) => usualNames[part].includes(foldName(name)));
+    if (asked[part] !== undefined || named.length === 0 || named.includes(chosen[slot]!)) return [];
+    return `${path}: "${part}" is the column ${quote(chosen[slot]!)} by its position, and not ${quote(named[0]!)}. Set "${part}" to choose.`;
+  });
 }
 
 /** The columns of a later file: those that the first file's `leading` names pick, or else its own choice. */

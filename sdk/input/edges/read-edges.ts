@@ -5,26 +5,28 @@ import type { PartitionSpec } from "../open-partition.js";
 import type { InputOptions } from "../options.js";
 import type { EdgeColumns, EdgeTable } from "../partition.js";
 import { EdgeBuilder } from "./edge-builder.js";
-import { chooseColumns, followColumns, namesAskedFor } from "./edge-columns.js";
+import { chooseColumns, doubtsAbout, followColumns, namesAskedFor } from "./edge-columns.js";
 import { openEdgeFile } from "./edge-file.js";
 
 /** The columns to read in the first file that has any. It reads only heads, and refuses a choice that cannot work. */
-export async function leadingColumns(
+export async function leadingChoice(
   files: readonly PinnedFile[],
   options: InputOptions,
   asked: EdgeColumns,
-): Promise<string[]> {
+): Promise<{ columns: string[]; warnings: string[] }> {
   checkHasInput(files);
   for (const file of files) {
     const opened = await openEdgeFile(file, options, namesAskedFor(asked));
-    if (opened !== undefined) return chooseColumns(opened, asked);
+    if (opened === undefined) continue;
+    const columns = chooseColumns(opened, asked);
+    return { columns, warnings: doubtsAbout(opened, asked, columns) };
   }
-  return ["from", "to"];
+  return { columns: ["from", "to"], warnings: [] };
 }
 
 export async function readEdges(spec: PartitionSpec, asked: EdgeColumns): Promise<EdgeTable> {
   const { files, options } = spec;
-  const leading = await leadingColumns(files, options, asked);
+  const { columns: leading, warnings } = await leadingChoice(files, options, asked);
   const builder = new EdgeBuilder(leading, asked.allowNegative ?? true, options);
   await fillFromSlices(spec, builder, async (slice, progress) => {
     const file = await openEdgeFile(files[slice.file]!, options, namesAskedFor(asked));
@@ -32,5 +34,5 @@ export async function readEdges(spec: PartitionSpec, asked: EdgeColumns): Promis
     builder.names = followColumns(file, asked, leading);
     await file.fill(slice, builder, progress);
   });
-  return builder.finish();
+  return { ...builder.finish(), warnings };
 }
