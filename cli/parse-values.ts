@@ -12,6 +12,12 @@ export const integer =
     throw new InvalidArgumentError(`It must be a whole number ${range}.`);
   };
 
+export function boolean(text: string): boolean {
+  const value = /^(?:(true|yes|on|1)|false|no|off|0|)$/i.exec(text.trim());
+  if (value) return value[1] !== undefined;
+  throw new InvalidArgumentError("It must be true or false.");
+}
+
 export function share(text: string): number {
   const [, number, percent] = /^(\d*\.?\d+(?:e-\d+)?)(%?)$/.exec(text.trim()) ?? [];
   const value = Number(number) / (percent ? 100 : 1);

@@ -3,6 +3,7 @@ import { availableParallelism, tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Logger } from "pino";
 import type { JobOptions } from "../sdk/client/job-options.js";
+import { credentialsOf, fixedTokens } from "../sdk/rpc/token-list.js";
 import { startApplicationMaster } from "../services/application-master/start.js";
 import type { ServiceName } from "../services/common/service-names.js";
 import type { Service, ServiceOptions } from "../services/common/service.js";
@@ -46,7 +47,8 @@ function workerSize(job: JobOptions): {
 /** The four services in this process, on loopback, for one job. Nothing of it outlasts `stop`. */
 export async function startPrivateCluster(options: PrivateClusterOptions): Promise<Service & { token: string }> {
   const { redis, leaseMs, packageFolders } = options;
-  const [namespace, serviceToken, clientToken] = [newNamespace(), newSecret(), newSecret()];
+  const [namespace, serviceTokens, clientToken] = [newNamespace(), fixedTokens(newSecret()), newSecret()];
+  const credentials = credentialsOf(serviceTokens, undefined);
   if (redis !== undefined) await checkRedis(redis, namespace);
   const folder = await mkdtemp(join(tmpdir(), "lockstep-run-"));
   const storage = join(folder, "storage");
@@ -57,7 +59,7 @@ export async function startPrivateCluster(options: PrivateClusterOptions): Promi
     const tracer = await startTracer(name);
     // All are flushed together at the end, so that a collector that is down is waited for once.
     flushes.push(() => tracer.close());
-    const common = { listen: "127.0.0.1:0", serviceToken, leaseMs, log: options.loggerFor(name) };
+    const common = { listen: "127.0.0.1:0", serviceTokens, credentials, leaseMs, log: options.loggerFor(name) };
     started.unshift(await starter({ ...common, tracer: { ...tracer, close: () => Promise.resolve() } }));
     return [started[0]!.address];
   }
@@ -74,7 +76,7 @@ export async function startPrivateCluster(options: PrivateClusterOptions): Promi
   try {
     const syncBarriers = await start("sync-barrier", (common) => startSyncBarrier({ ...common, redis, namespace }));
     const resourceManagers = await start("resource-manager", (common) =>
-      startResourceManager({ ...common, clientToken, storage, syncBarriers }),
+      startResourceManager({ ...common, clientTokens: fixedTokens(clientToken), storage, syncBarriers }),
     );
     const peers = { storage, syncBarriers, resourceManagers };
     await start("application-master", (common) => startApplicationMaster({ ...common, ...peers }));

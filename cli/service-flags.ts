@@ -1,16 +1,13 @@
 import { InvalidArgumentError, Option } from "commander";
-import { readFileSync } from "node:fs";
 import { availableParallelism, hostname, tmpdir, totalmem } from "node:os";
 import { resolve } from "node:path";
-import { LockstepError, messageOf } from "../sdk/errors.js";
 import type { ServiceName } from "../services/common/service-names.js";
 import { namePattern } from "../services/common/paths.js";
 import { formatDuration, formatSize } from "../services/common/wording.js";
-import { address, addresses, duration, integer, size, type Parser } from "./parse-values.js";
+import { address, addresses, boolean, duration, integer, size, type Parser } from "./parse-values.js";
 
 export const defaultLeaseMs = 8_000;
 const ports = { "resource-manager": 7400, "application-master": 7401, "sync-barrier": 7402, worker: 0 };
-const minTokenLength = 16;
 
 /** What `serve` parses. Each service has only its own. */
 export interface ServiceFlags {
@@ -29,6 +26,14 @@ export interface ServiceFlags {
   memory: number;
   pool: number;
   workDir: string;
+  tlsCert?: string;
+  tlsKey?: string;
+  tlsCa?: string;
+  tlsServerName?: string;
+  mutualTls: boolean;
+  allowPlaintext: boolean;
+  containerTlsCert?: string;
+  containerTlsKey?: string;
   transport: "auto" | "tcp";
 }
 
@@ -38,6 +43,10 @@ export function setting<Value>(flags: string, description: string, parse?: Parse
   option.env(`LOCKSTEP_${option.name().toUpperCase().replaceAll("-", "_")}`);
   return parse ? option.argParser(parse) : option;
 }
+
+/** A bare flag would be turned on by any value of its variable, "false" included. */
+const toggle = (flag: string, description: string): Option =>
+  setting(`${flag} [true|false]`, description, boolean).preset("true").default(false);
 
 function name(text: string): string {
   if (namePattern.test(text)) return text;
@@ -98,6 +107,8 @@ export function serviceSettings(service: ServiceName): Option[] {
       ),
       setting("--pool <n>", "started containers that wait for a job", integer(0, 1024)).default(2),
       setting("--work-dir <dir>", "for jobs' code and scratch files", path).default(tmpdir()),
+      setting("--container-tls-cert <file>", "the certificate that its containers show under --mutual-tls"),
+      setting("--container-tls-key <file>", "that certificate's key, which jobs can read"),
       setting("--transport <kind>", "between containers: auto uses Unix sockets on one machine")
         .choices(["auto", "tcp"])
         .default("auto"),
@@ -107,26 +118,13 @@ export function serviceSettings(service: ServiceName): Option[] {
     setting("--listen <address>", "where to serve", address).default(`127.0.0.1:${ports[service]}`),
     setting("--advertise <address>", "the address that others use (default: where it listens)", address),
     ...own[service],
+    setting("--tls-cert <file>", "its certificate, as PEM; turns TLS on for every link"),
+    setting("--tls-key <file>", "that certificate's key"),
+    setting("--tls-ca <file>", "the authority that signs the others' certificates (default: those that Node trusts)"),
+    setting("--tls-server-name <name>", "the name in the other services' certificates (default: their host)"),
+    toggle("--mutual-tls", "refuse callers without a certificate from --tls-ca"),
+    toggle("--allow-plaintext", "listen beyond loopback without TLS"),
     leaseSetting(),
     logLevelSetting().default("info"),
   ];
-}
-
-/** A token comes from a variable or from the file that `<variable>_FILE` names, and never from the command line. */
-export function readToken(variable: "LOCKSTEP_TOKEN" | "LOCKSTEP_SERVICE_TOKEN"): string | undefined {
-  const file = process.env[`${variable}_FILE`];
-  try {
-    return file ? readFileSync(file, "utf8").trim() : process.env[variable] || undefined;
-  } catch (error) {
-    throw new LockstepError("invalid", `${variable}_FILE cannot be read: ${messageOf(error)}`);
-  }
-}
-
-export function requireToken(variable: Parameters<typeof readToken>[0]): string {
-  const token = readToken(variable) ?? "";
-  if (token.length >= minTokenLength && /^[!-~]+$/.test(token)) return token;
-  throw new LockstepError(
-    "invalid",
-    `Set ${variable} to a secret of at least ${minTokenLength} visible ASCII characters, such as the output of \`openssl rand -hex 24\`.`,
-  );
 }

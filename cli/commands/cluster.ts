@@ -3,12 +3,13 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { connect } from "../../sdk/client/client.js";
 import { hasCode, LockstepError, messageOf } from "../../sdk/errors.js";
+import { readSecret } from "../../sdk/rpc/token-list.js";
 import type { ServiceName } from "../../services/common/service-names.js";
 import { counted } from "../../services/common/wording.js";
 import { openClusterRecord, saveClusterRecord, type ClusterRecord } from "../cluster-record.js";
 import { checkRedis, removeNamespace } from "../private-store.js";
 import { print } from "../report.js";
-import { readToken, requireToken } from "../service-flags.js";
+import { requireTokens } from "../service-security.js";
 import { stopSignal } from "../stop-signals.js";
 import { Supervised } from "../supervisor.js";
 
@@ -23,6 +24,9 @@ export interface ClusterFlags {
   logLevel: string;
 }
 
+/** Settings that are meant for another cluster, or that only one of the services may know. */
+const notPassedOn = /^LOCKSTEP_(.*(TOKEN|TLS|REDIS)|ADVERTISE)/;
+
 /** Each service's settings. They go by variables, so that no secret is on a command line. */
 function settingsOf(
   flags: ClusterFlags,
@@ -32,9 +36,7 @@ function settingsOf(
 ): [ServiceName, NodeJS.ProcessEnv][] {
   const at = (service: keyof ClusterRecord["ports"]): string => `127.0.0.1:${record.ports[service]}`;
   const common = {
-    ...process.env,
-    ...{ LOCKSTEP_TOKEN: undefined, LOCKSTEP_TOKEN_FILE: undefined, LOCKSTEP_SERVICE_TOKEN_FILE: undefined },
-    ...{ LOCKSTEP_ADVERTISE: undefined, LOCKSTEP_REDIS: undefined },
+    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !notPassedOn.test(name))),
     LOCKSTEP_SERVICE_TOKEN: record.serviceToken,
     LOCKSTEP_LEASE: `${flags.lease}ms`,
     LOCKSTEP_LOG_LEVEL: flags.logLevel,
@@ -65,7 +67,7 @@ function settingsOf(
 
 /** Only a resource-manager that leads can say that a job does not exist. */
 async function untilLeading(address: string, token: string, signal: AbortSignal): Promise<void> {
-  const connection = connect({ address, token, patienceMs: Infinity });
+  const connection = connect({ address, token, tls: false, patienceMs: Infinity });
   await connection
     .status("none", signal)
     .catch((error: Error) => signal.aborted || hasCode(error, "not-found") || Promise.reject(error))
@@ -73,7 +75,7 @@ async function untilLeading(address: string, token: string, signal: AbortSignal)
 }
 
 async function supervise(flags: ClusterFlags, folder: string, record: ClusterRecord): Promise<void> {
-  const token = readToken("LOCKSTEP_TOKEN") ? requireToken("LOCKSTEP_TOKEN") : record.token;
+  const token = readSecret("LOCKSTEP_TOKEN") ? requireTokens("LOCKSTEP_TOKEN")()[0]! : record.token;
   const address = `127.0.0.1:${record.ports["resource-manager"]}`;
   const save = (): void => {
     record.processes = services.map(({ service, pid }) => ({ service, pid }));

@@ -5,7 +5,6 @@ import type { JobOptions } from "../../sdk/client/job-options.js";
 import { isFinal, type JobStatus } from "../../sdk/client/job-status.js";
 import { prepareJob } from "../../sdk/client/prepare.js";
 import { follow, print, printEnd, printJson, printResult, printStatus, resultOf } from "../report.js";
-import { readToken } from "../service-flags.js";
 
 export interface RemoteFlags {
   json?: boolean;
@@ -16,7 +15,7 @@ export interface RemoteFlags {
 const patienceMs = 12_000;
 
 async function withCluster(use: (connection: Connection) => Promise<void>): Promise<void> {
-  const connection = connect({ token: readToken("LOCKSTEP_TOKEN"), patienceMs });
+  const connection = connect({ patienceMs });
   try {
     await use(connection);
   } finally {

@@ -51,7 +51,7 @@ export async function run(job: string, options: JobOptions, { json, redis, lease
     packageFolders: [dirname(resolve(job)), process.cwd()],
     loggerFor: (service) => createLogger(service, logLevel ?? "info", destination),
   });
-  const connection = connect(cluster);
+  const connection = connect({ ...cluster, tls: false });
   let final, result;
   try {
     const { jobId } = await connection.submit(prepared, options);

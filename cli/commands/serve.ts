@@ -1,9 +1,11 @@
 import { LockstepError } from "../../sdk/errors.js";
+import { readSecret } from "../../sdk/rpc/token-list.js";
 import { createLogger } from "../../services/common/logging.js";
 import type { ServiceName } from "../../services/common/service-names.js";
 import type { Service, ServiceOptions } from "../../services/common/service.js";
 import { startTracer } from "../../services/common/telemetry.js";
-import { requireToken, type ServiceFlags } from "../service-flags.js";
+import type { ServiceFlags } from "../service-flags.js";
+import { containerTlsFrom, securityFrom } from "../service-security.js";
 import { stopSignal } from "../stop-signals.js";
 
 async function start(service: ServiceName, flags: ServiceFlags, common: ServiceOptions): Promise<Service> {
@@ -15,22 +17,15 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
   };
   switch (service) {
     case "sync-barrier": {
-      const { redis, namespace, data: journalFolder } = flags;
+      const { redis = readSecret("LOCKSTEP_REDIS"), namespace, data: journalFolder } = flags;
       if (redis === undefined && journalFolder === undefined) {
         throw new LockstepError("invalid", "A sync-barrier needs --redis URL, or --data DIR for its embedded store.");
       }
       const { startSyncBarrier } = await import("../../services/sync-barrier/start.js");
       return startSyncBarrier({ ...common, redis, namespace, journalFolder });
     }
-    case "resource-manager": {
-      const clientToken = requireToken("LOCKSTEP_TOKEN");
-      if (clientToken === common.serviceToken)
-        throw new LockstepError("invalid", "LOCKSTEP_TOKEN and LOCKSTEP_SERVICE_TOKEN must differ.");
-      return (await import("../../services/resource-manager/start.js")).startResourceManager({
-        ...options,
-        clientToken,
-      });
-    }
+    case "resource-manager":
+      return (await import("../../services/resource-manager/start.js")).startResourceManager(options);
     case "application-master":
       return (await import("../../services/application-master/start.js")).startApplicationMaster(options);
     case "worker": {
@@ -43,6 +38,7 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
         memoryBytes,
         poolSize,
         transport: flags.transport,
+        containerTls: containerTlsFrom(flags, common.credentials.tls),
         workFolder,
         packageFolders: [process.cwd()],
       });
@@ -56,19 +52,19 @@ export async function serve(service: ServiceName, flags: ServiceFlags): Promise<
   if (isDialled && advertise === undefined && /^(0\.0\.0\.0|\[::\]):/.test(listen)) {
     throw new LockstepError("invalid", `Others cannot reach ${listen}. Set --advertise to this machine's own address.`);
   }
-  const serviceToken = requireToken("LOCKSTEP_SERVICE_TOKEN");
+  const log = createLogger(service, flags.logLevel);
+  const security = securityFrom(service, flags, log);
   // A service that `lockstep cluster` started ends with it.
   const orphaned = new Promise<void>((resolve) =>
     process.send && !process.connected ? resolve() : process.once("disconnect", resolve),
   );
   const stopped = Promise.race([stopSignal(), orphaned]);
-  const log = createLogger(service, flags.logLevel);
   try {
     const running = await start(service, flags, {
       listen,
       advertise,
       leaseMs,
-      serviceToken,
+      ...security,
       log,
       tracer: await startTracer(service),
     });

@@ -1,5 +1,8 @@
 import { LockstepError } from "../errors.js";
+import type { TlsOptions } from "../rpc/credentials.js";
+import { credentialsOf, fixedTokens } from "../rpc/token-list.js";
 import { Connection } from "./connection.js";
+import { checkClientTokens, tlsFromEnvironment, tokensFromEnvironment } from "./environment.js";
 import type { JobOptions, ResumeOptions } from "./job-options.js";
 import type { JobStatus } from "./job-status.js";
 import { prepareJob } from "./prepare.js";
@@ -7,8 +10,10 @@ import { prepareJob } from "./prepare.js";
 export interface ClientOptions {
   /** The resource-manager's `host:port`, or several with commas between them. @default LOCKSTEP_ADDRESS */
   address?: string;
-  /** @default LOCKSTEP_TOKEN */
+  /** @default LOCKSTEP_TOKEN, or what the file LOCKSTEP_TOKEN_FILE holds at the time of each call */
   token?: string;
+  /** `{}` trusts the authorities that Node does, and `false` is plain text. @default from LOCKSTEP_TLS_*, or else false */
+  tls?: TlsOptions | false;
   /** For how long a call is repeated while no resource-manager answers. @default 20000 */
   patienceMs?: number;
 }
@@ -19,12 +24,12 @@ export interface WaitOptions {
 }
 
 export function connect(options: ClientOptions): Connection {
-  const { address = process.env.LOCKSTEP_ADDRESS, token = process.env.LOCKSTEP_TOKEN, patienceMs = 20_000 } = options;
+  const { address = process.env.LOCKSTEP_ADDRESS, token, tls = tlsFromEnvironment(), patienceMs = 20_000 } = options;
   if (!address)
     throw new LockstepError("invalid", "Set LOCKSTEP_ADDRESS to the cluster's address. `lockstep cluster` prints it.");
-  if (!token)
-    throw new LockstepError("invalid", "Set LOCKSTEP_TOKEN to the cluster's token. `lockstep cluster` prints it.");
-  return new Connection({ address, token, patienceMs });
+  const tokens = token === undefined ? tokensFromEnvironment() : fixedTokens(token);
+  checkClientTokens(tokens());
+  return new Connection({ address, credentials: credentialsOf(tokens, tls || undefined), patienceMs });
 }
 
 /** Calls a cluster. Every failure is a `LockstepError`; a job that fails is a status, not an error. */

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { jobService } from "../../proto/schema.js";
 import { hasCode, LockstepError } from "../errors.js";
+import type { Credentials } from "../rpc/credentials.js";
 import { Link, type CallOptions } from "../rpc/link.js";
 import { pause, whileUnavailable } from "../rpc/retry.js";
 import { toResumeRequest, type ResumeOptions } from "./job-options.js";
@@ -16,7 +17,7 @@ const rewatchMs = 100;
 export interface ConnectionOptions {
   /** `host:port`, or several with commas between them. */
   readonly address: string;
-  readonly token: string;
+  readonly credentials: Credentials;
   /** For how long a call is repeated while no resource-manager answers. */
   readonly patienceMs: number;
 }
@@ -29,9 +30,8 @@ export class Connection {
     const addresses = options.address.split(",").map((address) => address.trim());
     const bad = addresses.find((address) => !/^(\[[0-9a-f:.]+\]|[\w.-]+):\d{1,5}$/i.test(address));
     if (bad !== undefined) throw new LockstepError("invalid", `The address "${bad}" is not of the form HOST:PORT.`);
-    if (!/^[!-~]+$/.test(options.token))
-      throw new LockstepError("invalid", "A token is made of visible ASCII characters.");
-    this.link = new Link({ peer: "the resource-manager", addresses, token: options.token, leaseMs: keepaliveLeaseMs });
+    const { credentials } = options;
+    this.link = new Link({ peer: "the resource-manager", addresses, credentials, leaseMs: keepaliveLeaseMs });
   }
 
   async submit({ spec, bundle }: PreparedJob, options: ResumeOptions): Promise<JobStatus> {

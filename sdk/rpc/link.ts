@@ -1,10 +1,12 @@
-import { Client, connectivityState, credentials, Metadata, status, type StatusObject } from "@grpc/grpc-js";
+import { Client, Metadata, status, type StatusObject } from "@grpc/grpc-js";
 import type { MethodDefinition } from "@grpc/proto-loader";
 import { Readable, type Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { hasCode, LockstepError } from "../errors.js";
 import { limits } from "../limits.js";
 import { channelOptions, clientOptions } from "./channel-options.js";
+import { connect } from "./connect.js";
+import { channelSecurity, type Credentials } from "./credentials.js";
 import { fromStatus } from "./status.js";
 
 /** A method that takes `Request` and gives `Response`, seen from the client. */
@@ -18,7 +20,7 @@ export interface LinkOptions {
   readonly peer: string;
   /** Replicas, tried in turn. */
   readonly addresses: readonly string[];
-  readonly token: string;
+  readonly credentials: Credentials;
   readonly leaseMs: number;
 }
 
@@ -192,24 +194,31 @@ export class Link {
   private async reachable(): Promise<number> {
     const { addresses, peer, leaseMs } = this.options;
     const first = this.turn;
+    let cause = "";
     for (let turn = first; turn < first + addresses.length; turn++) {
       const client = this.clientAt(turn);
-      if (await connects(client, Date.now() + leaseMs / 2)) return (this.turn = turn);
+      const failure = await connect(client, Date.now() + leaseMs / 2);
+      if (failure === undefined) return (this.turn = turn);
+      cause ||= failure;
       const address = addresses[turn % addresses.length]!;
       if (this.clients.get(address) === client) this.clients.delete(address);
       client.close();
     }
-    throw new LockstepError("unavailable", `Cannot reach ${peer} at ${addresses.join(" or ")}.`);
+    throw new LockstepError(
+      "unavailable",
+      `Cannot reach ${peer} at ${addresses.join(" or ")}${cause && `: ${cause}`}.`,
+    );
   }
 
   private clientAt(turn: number): Client {
-    const { addresses, leaseMs, peer } = this.options;
+    const { addresses, leaseMs, peer, credentials } = this.options;
     if (this.isClosed) throw new LockstepError("unavailable", `The link to ${peer} is closed.`);
     const address = addresses[turn % addresses.length]!;
     let client = this.clients.get(address);
     if (client === undefined) {
-      const options = { ...channelOptions(leaseMs, limits.internalMessageBytes), ...clientOptions };
-      this.clients.set(address, (client = new Client(address, credentials.createInsecure(), options)));
+      const [security, naming] = channelSecurity(credentials.tls);
+      const options = { ...channelOptions(leaseMs, limits.internalMessageBytes), ...clientOptions, ...naming };
+      this.clients.set(address, (client = new Client(address, security, options)));
     }
     return client;
   }
@@ -228,19 +237,8 @@ export class Link {
 
   private metadata({ headers = {} }: CallOptions = {}): Metadata {
     const metadata = new Metadata();
-    metadata.set("authorization", `Bearer ${this.options.token}`);
+    metadata.set("authorization", `Bearer ${this.options.credentials.token}`);
     for (const [name, value] of Object.entries(headers)) metadata.set(name, value);
     return metadata;
-  }
-}
-
-async function connects(client: Client, deadline: number): Promise<boolean> {
-  const channel = client.getChannel();
-  for (;;) {
-    const state = channel.getConnectivityState(true);
-    if (state === connectivityState.READY) return true;
-    if (state === connectivityState.TRANSIENT_FAILURE || state === connectivityState.SHUTDOWN) return false;
-    const timedOut = await new Promise((resolve) => channel.watchConnectivityState(state, deadline, resolve));
-    if (timedOut) return false;
   }
 }

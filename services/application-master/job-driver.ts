@@ -19,7 +19,7 @@ import type { Effect, JobLife } from "./life/state.js";
 
 type Stream = Session<"container", Proto.AttachResponseInit>;
 
-export interface DriverContext extends Pick<ServiceOptions, "leaseMs" | "log" | "tracer" | "serviceToken"> {
+export interface DriverContext extends Pick<ServiceOptions, "leaseMs" | "log" | "tracer" | "credentials"> {
   readonly resourceManager: Link;
   readonly syncBarrier: Link;
   readonly tenure: Tenure;
@@ -127,25 +127,27 @@ export class JobDriver {
   }
 
   private async followBarrier(epoch: Proto.Epoch, follow: boolean): Promise<void> {
-    const { syncBarrier, tenure, serviceToken: token, leaseMs } = this.context;
+    const { syncBarrier, tenure, credentials, leaseMs } = this.context;
     const { jobId, traceparent } = this.submission;
     const epochId = epoch.id;
     this.following.abort();
     const { signal } = (this.following = childScope(this.signal));
     const own = follow
-      ? new Link({ peer: "the sync-barrier", addresses: [epoch.barrierAddress], token, leaseMs })
+      ? new Link({ peer: "the sync-barrier", addresses: [epoch.barrierAddress], credentials, leaseMs })
       : undefined;
     const request = { jobId, lease: tenure.lease, epoch, follow, traceparent };
     // No container hears of an epoch before it has opened, so until then it can be tried again on any replica.
     let canRetry = !follow;
     const watch = async (): Promise<void> => {
+      const { token } = credentials;
       try {
         for await (const status of (own ?? syncBarrier).stream(barrierService.OpenEpoch, request, signal)) {
           canRetry = false;
           this.handle({ kind: "barrier-status", epochId, status });
         }
       } catch (error) {
-        if (canRetry) throw error;
+        // A stream ends when its token is withdrawn, which says nothing about the epoch.
+        if (canRetry || token !== credentials.token) throw error;
         this.handle({ kind: "barrier-lost", epochId, cause: messageOf(error) });
       }
     };

@@ -15,14 +15,14 @@ export interface ApplicationMasterOptions extends ServiceOptions {
 }
 
 export function startApplicationMaster(options: ApplicationMasterOptions): Promise<Service> {
-  const { serviceToken: token, leaseMs, log } = options;
+  const { credentials, leaseMs, log } = options;
   return startService(options, limits.internalMessageBytes, ({ server, address, signal }) => {
-    const znodes = new ZnodeClient({ addresses: options.syncBarriers, token, leaseMs });
-    const syncBarrier = new Link({ peer: "the sync-barrier", addresses: options.syncBarriers, token, leaseMs });
+    const znodes = new ZnodeClient({ addresses: options.syncBarriers, credentials, leaseMs });
+    const syncBarrier = new Link({ peer: "the sync-barrier", addresses: options.syncBarriers, credentials, leaseMs });
     const resourceManager = new Link({
       peer: "the resource-manager",
       addresses: options.resourceManagers,
-      token,
+      credentials,
       leaseMs,
     });
     const storage = openStorage(options.storage);

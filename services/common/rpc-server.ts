@@ -31,18 +31,24 @@ export interface RpcServerOptions {
 
 type RawCall = Pick<grpc.ServerUnaryCall<unknown, unknown>, "metadata" | "getPath"> & EventEmitter;
 
+const headerOf = (raw: RawCall, name: string): string | undefined => raw.metadata.get(name)[0]?.toString();
+const tokenOf = (raw: RawCall): string | undefined =>
+  /^Bearer +(\S+)$/i.exec(headerOf(raw, "authorization") ?? "")?.[1];
+
 /** A gRPC server on which every method checks its caller's token, and every error becomes a status. */
 export class RpcServer {
   readonly raw: grpc.Server;
+  /** The token with which each stream was opened, by the function that ends it. */
+  private readonly streams = new Map<(error: LockstepError) => void, string>();
 
   constructor(private readonly options: RpcServerOptions) {
     this.raw = new grpc.Server(channelOptions(options.leaseMs, options.maxMessageBytes));
   }
 
   /** Returns the port, which the system picks if the address ends in 0. */
-  listen(address: string): Promise<number> {
+  listen(address: string, credentials: grpc.ServerCredentials): Promise<number> {
     return new Promise((resolve, reject) =>
-      this.raw.bindAsync(address, grpc.ServerCredentials.createInsecure(), (error, port) =>
+      this.raw.bindAsync(address, credentials, (error, port) =>
         error ? reject(new LockstepError("invalid", `Cannot listen on ${address}: ${error.message}`)) : resolve(port),
       ),
     );
@@ -50,6 +56,35 @@ export class RpcServer {
 
   close(): void {
     this.raw.forceShutdown();
+  }
+
+  /** A token that has been withdrawn keeps nothing open. Whoever has a newer one opens the stream again. */
+  endWithdrawnStreams(): void {
+    const { tokens } = this.options;
+    for (const [end, token] of this.streams) {
+      if (!identify(token, tokens)) end(new LockstepError("unavailable", "The stream's token has been withdrawn."));
+    }
+  }
+
+  /** Puts the methods of a library's service, such as reflection, behind a token. They must be two-way streams. */
+  guarded(allowed: Caller["kind"]): Pick<grpc.Server, "addService"> {
+    const guard =
+      (handle: grpc.UntypedHandleCall) =>
+      (raw: grpc.ServerDuplexStream<unknown, unknown>): void => {
+        try {
+          this.admit(raw, allowed);
+          (handle as grpc.handleBidiStreamingCall<unknown, unknown>)(raw);
+        } catch (error) {
+          this.fail(raw, error);
+        }
+      };
+    return {
+      addService: (service, handlers) =>
+        this.raw.addService(
+          service,
+          Object.fromEntries(Object.entries(handlers).map(([name, handle]) => [name, guard(handle)])),
+        ),
+    };
   }
 
   unary<Request, Response, Kind extends Caller["kind"]>(
@@ -79,15 +114,18 @@ export class RpcServer {
     handle: (request: Request, call: Call<Kind>) => AsyncIterable<NoInfer<Response>>,
   ): void {
     const pump = async (raw: grpc.ServerWritableStream<Request, Response>): Promise<void> => {
-      const call = this.admit(raw, allowed);
+      const over = new AbortController();
+      const call = this.admit(raw, allowed, over);
+      this.track(raw, over, (error) => (this.fail(raw, error), over.abort()));
       try {
         for await (const response of handle(raw.request, call)) {
+          call.signal.throwIfAborted();
           if (!raw.write(response)) await once(raw, "drain", { signal: call.signal });
         }
       } catch (error) {
         if (!call.signal.aborted) throw error;
       }
-      raw.end();
+      if (!call.signal.aborted) raw.end();
     };
     this.add(method, (raw: grpc.ServerWritableStream<Request, Response>) => {
       pump(raw).catch((error: unknown) => this.fail(raw, error));
@@ -109,7 +147,9 @@ export class RpcServer {
       };
       try {
         const send = (response: Response): void => void (over.signal.aborted || raw.write(response));
-        const receive = open({ ...this.admit(raw, allowed, over), send, end });
+        const call = this.admit(raw, allowed, over);
+        this.track(raw, over, end);
+        const receive = open({ ...call, send, end });
         raw.on("end", () => end(new LockstepError("unavailable", "The client closed the stream.")));
         raw.on("data", (request: Request) => {
           try {
@@ -128,9 +168,13 @@ export class RpcServer {
     this.raw.addService({ method: method as unknown as grpc.MethodDefinition<unknown, unknown> }, { method: handler });
   }
 
+  private track(raw: RawCall, over: AbortController, end: (error: LockstepError) => void): void {
+    this.streams.set(end, tokenOf(raw)!);
+    over.signal.addEventListener("abort", () => this.streams.delete(end));
+  }
+
   private admit<Kind extends Caller["kind"]>(raw: RawCall, allowed: Kind, over = new AbortController()): Call<Kind> {
-    const header = (name: string): string | undefined => raw.metadata.get(name)[0]?.toString();
-    const token = /^Bearer +(\S+)$/i.exec(header("authorization") ?? "")?.[1];
+    const token = tokenOf(raw);
     if (token === undefined) {
       throw new LockstepError("unauthenticated", 'The call has no token. Send "authorization: Bearer TOKEN".');
     }
@@ -140,7 +184,7 @@ export class RpcServer {
       throw new LockstepError("forbidden", `${raw.getPath()} takes a ${allowed} token, not a ${caller.kind} token.`);
     }
     raw.once("cancelled", () => over.abort());
-    return { caller: caller as Call<Kind>["caller"], signal: over.signal, header };
+    return { caller: caller as Call<Kind>["caller"], signal: over.signal, header: (name) => headerOf(raw, name) };
   }
 
   private respond<Response>(

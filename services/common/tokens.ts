@@ -1,4 +1,7 @@
 import { createHash, createHmac, timingSafeEqual } from "node:crypto";
+import { setMaxListeners } from "node:events";
+import type { TokenList } from "../../sdk/rpc/token-list.js";
+import { every } from "./clock.js";
 
 export type Caller = { kind: "client" } | { kind: "service" } | ContainerCaller;
 
@@ -9,9 +12,9 @@ export interface ContainerCaller {
 }
 
 export interface Tokens {
-  readonly serviceToken: string;
-  /** Only the resource-manager has one. */
-  readonly clientToken?: string;
+  readonly serviceTokens: TokenList;
+  /** Only the resource-manager has these. */
+  readonly clientTokens?: TokenList;
 }
 
 const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
@@ -23,15 +26,28 @@ export function containerToken(serviceToken: string, jobId: string, containerId:
   return `${claim}:${createHmac("sha256", serviceToken).update(claim).digest("base64url")}`;
 }
 
-/** What a job's containers share, so that they can check each other. It opens no service, and no other job. */
-export const jobKey = (serviceToken: string, jobId: string): string =>
-  createHmac("sha256", serviceToken).update(`data-plane:${jobId}`).digest("base64url");
+/** Dispatches "change" within `intervalMs` of a change to either list, until `signal` aborts. */
+export function watchTokens(
+  { serviceTokens, clientTokens }: Tokens,
+  intervalMs: number,
+  signal: AbortSignal,
+): EventTarget {
+  const changes = new EventTarget();
+  setMaxListeners(0, changes);
+  let known = [serviceTokens(), clientTokens?.()];
+  every(intervalMs, signal, () => {
+    const before = known;
+    known = [serviceTokens(), clientTokens?.()];
+    if (known.some((list, at) => list !== before[at])) changes.dispatchEvent(new Event("change"));
+  });
+  return changes;
+}
 
-export function identify(token: string, { serviceToken, clientToken }: Tokens): Caller | undefined {
-  if (matches(token, serviceToken)) return { kind: "service" };
-  if (clientToken !== undefined && matches(token, clientToken)) return { kind: "client" };
+export function identify(token: string, { serviceTokens, clientTokens }: Tokens): Caller | undefined {
+  if (serviceTokens().some((each) => matches(token, each))) return { kind: "service" };
+  if (clientTokens?.().some((each) => matches(token, each))) return { kind: "client" };
   const [, jobId = "", containerId = ""] = token.split(":");
-  return matches(token, containerToken(serviceToken, jobId, containerId))
+  return serviceTokens().some((each) => matches(token, containerToken(each, jobId, containerId)))
     ? { kind: "container", jobId, containerId }
     : undefined;
 }

@@ -8,16 +8,15 @@ import { Leadership } from "./leadership.js";
 import { serveResources } from "./resource-service.js";
 
 export interface ResourceManagerOptions extends ServiceOptions {
-  readonly clientToken: string;
   readonly storage: string;
   readonly syncBarriers: readonly string[];
 }
 
 export async function startResourceManager(options: ResourceManagerOptions): Promise<Service> {
-  const { serviceToken: token, leaseMs, log, tracer } = options;
+  const { credentials, leaseMs, log, tracer } = options;
   const storage = await prepareStorage(options.storage);
   return startService(options, limits.publicMessageBytes, ({ server, address, signal }) => {
-    const znodes = new ZnodeClient({ addresses: options.syncBarriers, token, leaseMs });
+    const znodes = new ZnodeClient({ addresses: options.syncBarriers, credentials, leaseMs });
     const leadership = new Leadership({ storage, znodes, log, tracer, leaseMs });
     serveJobs(server, leadership, options.storage, tracer);
     serveResources(server, leadership, znodes);

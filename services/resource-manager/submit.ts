@@ -1,4 +1,4 @@
-import { createHash, randomUUID } from "node:crypto";
+import { createHash, randomBytes, randomUUID } from "node:crypto";
 import type { Job, JobSpec, ResumeJobRequest } from "../../proto/generated/index.js";
 import { LockstepError } from "../../sdk/errors.js";
 import { limits } from "../../sdk/limits.js";
@@ -96,6 +96,7 @@ export class Submitter {
           traceparent,
           callerTraceparent,
           requestSha256,
+          dataPlaneKey: randomBytes(32).toString("base64url"),
         };
         if (await storage.create(keys.submission(jobId), records.submission.encode(submission))) {
           const job = await jobs.find(jobId);

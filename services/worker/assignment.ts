@@ -1,13 +1,19 @@
 import type { Exit } from "../../proto/generated/index.js";
 import type { LogLevel } from "../../sdk/engine/host.js";
+import type { Credentials } from "../../sdk/rpc/credentials.js";
 import type { Submission } from "../common/records.js";
 import type { SpanRecord } from "../common/traceparent.js";
 
-/** The one message from a worker to a container: who it is from now on. */
+/** A worker's first message has the assignment. A later one follows a rotation of the service token. */
+export interface WorkerMessage {
+  readonly assignment?: Assignment;
+  readonly credentials: Credentials;
+}
+
+/** Who a container is from now on. */
 export interface Assignment {
   readonly containerId: string;
   readonly submission: Submission;
-  readonly token: string;
   readonly syncBarriers: readonly string[];
   readonly storage: string;
   readonly leaseMs: number;

@@ -3,7 +3,7 @@ import { EventEmitter } from "node:events";
 import { fileURLToPath } from "node:url";
 import type { Exit } from "../../proto/generated/index.js";
 import type { SpanRecord } from "../common/traceparent.js";
-import type { Assignment, ContainerMessage, LogLine } from "./assignment.js";
+import type { ContainerMessage, LogLine, WorkerMessage } from "./assignment.js";
 import { readLogLines } from "./log-lines.js";
 import { signalGroup } from "./process-tree.js";
 
@@ -65,9 +65,9 @@ export class ContainerProcess extends EventEmitter<{ line: [LogLine]; span: [Spa
     return this.hasExited ? undefined : this.child.pid;
   }
 
-  assign(assignment: Assignment): void {
+  tell(message: WorkerMessage): void {
     // If the process has gone, `ended` says how.
-    void this.ready.then(() => this.child.connected && this.child.send(assignment, () => undefined));
+    void this.ready.then(() => this.child.connected && this.child.send(message, () => undefined));
   }
 
   /** Ends it and its children at once. */

@@ -1,10 +1,11 @@
 import type { Exit, WorkerContainer } from "../../proto/generated/index.js";
 import { hasCode, messageOf } from "../../sdk/errors.js";
 import { jobLogger } from "../common/logging.js";
+import { childScope } from "../common/scope.js";
 import type { ServiceOptions } from "../common/service.js";
-import { containerToken, jobKey } from "../common/tokens.js";
 import { preciseNow } from "../common/traceparent.js";
 import type { DataPlaneSettings } from "./assignment.js";
+import { containerCredentials, type CredentialsContext } from "./container-credentials.js";
 import type { ContainerProcess } from "./container-process.js";
 import type { JobFolders } from "./job-folders.js";
 import type { Pool } from "./pool.js";
@@ -13,7 +14,7 @@ import { redactor } from "./redaction.js";
 const keptLines = 10;
 const keptLineLength = 300;
 
-export interface LaunchContext extends Pick<ServiceOptions, "serviceToken" | "leaseMs" | "log" | "tracer"> {
+export interface LaunchContext extends CredentialsContext, Pick<ServiceOptions, "leaseMs" | "log" | "tracer"> {
   readonly name: string;
   readonly storage: string;
   readonly syncBarriers: readonly string[];
@@ -29,7 +30,7 @@ export async function runContainer(
   signal: AbortSignal,
   started: (process: ContainerProcess) => void,
 ): Promise<Exit> {
-  const { serviceToken, syncBarriers, storage, leaseMs, tracer } = context;
+  const { syncBarriers, storage, leaseMs, tracer } = context;
   const released = { cause: "was released", blame: "BLAME_NOBODY" } as const;
   const startMs = preciseNow();
   let job, child: ContainerProcess;
@@ -54,20 +55,18 @@ export async function runContainer(
     if (lastLogLines.push(text.slice(0, keptLineLength)) > keptLines) lastLogLines.shift();
   });
   child.on("span", (span) => tracer.emit(span));
-  child.assign({
-    ...job,
-    containerId,
-    token: containerToken(serviceToken, jobId, containerId),
-    syncBarriers,
-    storage,
-    leaseMs,
-    dataPlane: { ...context.dataPlane, jobKey: jobKey(serviceToken, jobId) },
-  });
+  const dataPlane = { ...context.dataPlane, jobKey: submission.dataPlaneKey };
+  const running = childScope(signal);
+  const credentials = containerCredentials(context, { jobId, containerId }, running.signal, (renewed) =>
+    child.tell({ credentials: renewed }),
+  );
+  child.tell({ assignment: { ...job, containerId, syncBarriers, storage, leaseMs, dataPlane }, credentials });
   signal.addEventListener("abort", () => child.kill(released));
   started(child);
   log.debug({ containerPid: child.pid }, "Launched a container.");
 
   const ending = await child.ended;
+  running.abort();
   const error = ending.blame === "BLAME_NOBODY" ? undefined : `The container ${ending.cause}.`;
   log[error ? "info" : "debug"](`The container ${ending.cause}.`);
   const attributes = { "lockstep.container.id": containerId, "lockstep.worker": context.name };

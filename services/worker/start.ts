@@ -11,11 +11,12 @@ import { warnSparingly } from "../common/logging.js";
 import { Notifier } from "../common/scope.js";
 import { startService, type Service, type ServiceOptions } from "../common/service.js";
 import type { DataPlaneSettings } from "./assignment.js";
+import type { CredentialsContext } from "./container-credentials.js";
 import { JobFolders } from "./job-folders.js";
 import { Pool } from "./pool.js";
 import { Slots } from "./slots.js";
 
-export interface WorkerOptions extends ServiceOptions {
+export interface WorkerOptions extends ServiceOptions, Pick<CredentialsContext, "containerTls"> {
   /** Unique in the cluster. A worker that restarts under its name has its containers replaced at once. */
   readonly name: string;
   readonly cores: number;
@@ -40,7 +41,7 @@ const memorySampleMs = 100;
 const hostOf = (address: string): string => address.replace(/:\d+$/, "");
 
 export async function startWorker(options: WorkerOptions): Promise<Service> {
-  const { name, cores, memoryBytes, serviceToken: token, leaseMs, log } = options;
+  const { name, cores, memoryBytes, credentials, leaseMs, log } = options;
   const root = join(options.workFolder, `lockstep-${name}`);
   const removeRoot = (): Promise<void> => rm(root, { recursive: true, force: true, maxRetries: 3 });
   await removeRoot();
@@ -54,13 +55,13 @@ export async function startWorker(options: WorkerOptions): Promise<Service> {
     changes.notify();
   };
 
-  const service = await startService(options, limits.publicMessageBytes, ({ signal, address }) => {
+  const service = await startService(options, limits.publicMessageBytes, ({ signal, address, tokenChanges }) => {
     const pool = new Pool(options.poolSize, options.initialPoolSize);
     const folders = new JobFolders(root, openStorage(options.storage), options.packageFolders);
     const { listen, transport = "auto" } = options;
     const dataPlane = { listenHost: hostOf(listen), advertiseHost: hostOf(address), transport };
-    slots = new Slots({ ...options, folders, pool, dataPlane }, identity.capacity, report);
-    const link = new Link({ peer: "the resource-manager", addresses: options.resourceManagers, token, leaseMs });
+    slots = new Slots({ ...options, folders, pool, dataPlane, tokenChanges }, identity.capacity, report);
+    const link = new Link({ peer: "the resource-manager", addresses: options.resourceManagers, credentials, leaseMs });
     const register = (): Promise<void> =>
       link.session(resourceService.RegisterWorker, signal, {
         opened: (write) => ((send = write), report()),

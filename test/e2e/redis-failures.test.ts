@@ -69,7 +69,11 @@ describe.skipIf(lacksRedis())("Redis", () => {
     const accepted = await submitProbe(cluster, { containers: 1, holds: ["compute-0"] });
     await redis.failOver("kill");
 
-    const znodes = new ZnodeClient({ addresses: [cluster.syncBarriers[0].address], token: serviceToken, leaseMs });
+    const znodes = new ZnodeClient({
+      addresses: [cluster.syncBarriers[0].address],
+      credentials: { token: serviceToken },
+      leaseMs,
+    });
     onTestFinished(() => znodes.close());
     const commit = await eventually("the new primary", () =>
       znodes.get(`/jobs/${running.jobId}/barrier/commit`).catch(() => undefined),

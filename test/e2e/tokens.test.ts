@@ -83,7 +83,7 @@ describe("a container's token", () => {
     const epochId = async () => {
       const znodes = new ZnodeClient({
         addresses: [cluster.syncBarriers[0].address],
-        token: serviceToken,
+        credentials: { token: serviceToken },
         leaseMs: 8_000,
       });
       return String((await znodes.get(`/jobs/${probe.jobId}/barrier`).finally(() => znodes.close())).data);
@@ -93,7 +93,7 @@ describe("a container's token", () => {
       const link = new Link({
         peer: "the sync-barrier",
         addresses: [cluster.syncBarriers[0].address],
-        token,
+        credentials: { token },
         leaseMs: 8_000,
       });
       return link

@@ -54,7 +54,7 @@ function serviceProcess(service, env, cwd, heard) {
 
 /**
  * `workers` lists each worker's cores. `env` goes to every service, and `workerEnv` to the workers alone.
- * Without `redis`, the store is embedded and there can be only one sync-barrier.
+ * `tls` is the client's. Without `redis`, the store is embedded and there can be only one sync-barrier.
  */
 export async function startCluster({
   workers = [8],
@@ -66,6 +66,7 @@ export async function startCluster({
   pool = 0,
   env = {},
   workerEnv = {},
+  tls = false,
 } = {}) {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), "lockstep-test-")));
   const free = (await freePorts(resourceManagers + applicationMasters + syncBarriers)).map(
@@ -107,7 +108,7 @@ export async function startCluster({
     ? { LOCKSTEP_REDIS: redis, LOCKSTEP_NAMESPACE: namespace }
     : { LOCKSTEP_DATA: join(folder, "store") };
   const clientEnv = { LOCKSTEP_ADDRESS: managers.join(), LOCKSTEP_TOKEN: token };
-  const client = new Client({ address: managers.join(), token, patienceMs: 60_000 });
+  const client = new Client({ address: managers.join(), token, tls, patienceMs: 60_000 });
 
   const cluster = {
     folder,

@@ -1,6 +1,7 @@
 import type { Task } from "../../../proto/generated/index.js";
 import { barrierService, taskService } from "../../../proto/schema.js";
 import { messageOf } from "../../../sdk/errors.js";
+import type { Credentials } from "../../../sdk/rpc/credentials.js";
 import { Link } from "../../../sdk/rpc/link.js";
 import { keepRunning } from "../../../sdk/rpc/retry.js";
 import { every, heartbeatMs } from "../../common/clock.js";
@@ -14,8 +15,8 @@ import { Status } from "./status.js";
 import { endSelf } from "./worker-pipe.js";
 
 /** Stays attached to whichever application-master owns the job, and runs each task that it gives. */
-export async function runContainer(assignment: Assignment, spare: JobThread): Promise<void> {
-  const { token, leaseMs, syncBarriers, submission } = assignment;
+export async function runContainer(assignment: Assignment, credentials: Credentials, spare: JobThread): Promise<void> {
+  const { leaseMs, syncBarriers, submission } = assignment;
   process.chdir(assignment.folder);
   const forever = new AbortController().signal;
   const redact = redactor(submission.spec.secrets, process.env);
@@ -34,7 +35,7 @@ export async function runContainer(assignment: Assignment, spare: JobThread): Pr
   const links = new Map<string, Link>();
   function linkTo(peer: string, addresses: readonly string[]): Link {
     const key = addresses.join();
-    if (!links.has(key)) links.set(key, new Link({ peer, addresses, token, leaseMs }));
+    if (!links.has(key)) links.set(key, new Link({ peer, addresses, credentials, leaseMs }));
     return links.get(key)!;
   }
 

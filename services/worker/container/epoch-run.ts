@@ -124,9 +124,11 @@ export class EpochRun {
     if (error instanceof ThreadError) {
       if (error.setback.kind !== "abandoned") status.noteOutcome({ [error.setback.kind]: error.message });
     } else {
-      // These two are how the sync-barrier refuses an epoch that is no longer the job's.
+      // These are how the sync-barrier refuses an epoch that is no longer the job's, and a token that was withdrawn.
       status.noteOutcome(
-        hasCode(error, "not-found", "conflict") ? { broken: error.message } : { failed: messageOf(error) },
+        hasCode(error, "not-found", "conflict", "unauthenticated")
+          ? { broken: error.message }
+          : { failed: messageOf(error) },
       );
     }
   };

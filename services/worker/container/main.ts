@@ -1,5 +1,5 @@
 // A container's program. This thread talks to the services, and never runs the job's code.
-import type { Assignment } from "../assignment.js";
+import type { WorkerMessage } from "../assignment.js";
 import { JobThread } from "./job-thread.js";
 import { endGroup, tellWorker } from "./worker-pipe.js";
 
@@ -10,5 +10,9 @@ if (!process.connected) endGroup();
 // The thread starts up while this one loads gRPC.
 const spare = new JobThread();
 const { runContainer } = await import("./container.js");
-process.once("message", (assignment: Assignment) => void runContainer(assignment, spare));
+const credentials = { token: "" };
+process.on("message", (message: WorkerMessage) => {
+  Object.assign(credentials, message.credentials);
+  if (message.assignment) void runContainer(message.assignment, credentials, spare);
+});
 tellWorker({ kind: "ready" });

@@ -1,0 +1,76 @@
+import { BlockList, isIP } from "node:net";
+import type { Logger } from "pino";
+import { LockstepError, messageOf } from "../sdk/errors.js";
+import type { TlsOptions } from "../sdk/rpc/credentials.js";
+import { readTlsFiles } from "../sdk/rpc/tls-files.js";
+import { credentialsOf, tokensFrom, type TokenList } from "../sdk/rpc/token-list.js";
+import { warnSparingly } from "../services/common/logging.js";
+import type { ServiceName } from "../services/common/service-names.js";
+import type { Security } from "../services/common/service.js";
+import type { ServiceFlags } from "./service-flags.js";
+
+const minTokenLength = 16;
+
+const refuse = (message: string): never => {
+  throw new LockstepError("invalid", message);
+};
+
+/** `others` are tokens of another kind, which none of these may equal. */
+export function requireTokens(variable: string, log?: Logger, others?: TokenList): TokenList {
+  const warn = log && warnSparingly(log);
+  function check(tokens: readonly string[]): void {
+    if (tokens.length === 0 || tokens.some((token) => token.length < minTokenLength || /[^!-~]/.test(token))) {
+      refuse(
+        `Set ${variable} to a secret of at least ${minTokenLength} visible ASCII characters, such as the output of \`openssl rand -hex 24\`.`,
+      );
+    }
+    if (others?.().some((token) => tokens.includes(token)))
+      refuse("LOCKSTEP_TOKEN and LOCKSTEP_SERVICE_TOKEN must differ.");
+  }
+  return tokensFrom(variable, check, (error) =>
+    warn?.(new LockstepError("invalid", `The tokens read earlier still hold. ${messageOf(error)}`)),
+  );
+}
+
+function isLoopback(address: string): boolean {
+  const host = address.replace(/:\d+$/, "").replace(/^\[|\]$/g, "");
+  const loopback = new BlockList();
+  loopback.addSubnet("127.0.0.0", 8);
+  loopback.addAddress("::1", "ipv6");
+  return host === "localhost" || (isIP(host) !== 0 && loopback.check(host, isIP(host) === 6 ? "ipv6" : "ipv4"));
+}
+
+function tlsFrom(flags: ServiceFlags): TlsOptions | undefined {
+  const { tlsCa: ca, tlsCert: cert, tlsKey: key, tlsServerName: serverName, mutualTls, listen } = flags;
+  const files = readTlsFiles({ ca, cert, key }, (part) => `--tls-${part}`);
+  // Any certificate from a public authority would otherwise let a caller in.
+  if (mutualTls && !ca) refuse("--mutual-tls needs --tls-ca: the authority that signs callers' certificates.");
+  if (cert) return { ...files, serverName };
+  if (ca ?? serverName) refuse("TLS needs --tls-cert and --tls-key.");
+  if (isLoopback(listen) || flags.allowPlaintext) return undefined;
+  return refuse(
+    `Other machines can reach ${listen}, and tokens would travel in plain text. Set --tls-cert and --tls-key, or --allow-plaintext on a network that you trust.`,
+  );
+}
+
+export function securityFrom(service: ServiceName, flags: ServiceFlags, log: Logger): Security {
+  const serviceTokens = requireTokens("LOCKSTEP_SERVICE_TOKEN", log);
+  return {
+    serviceTokens,
+    clientTokens: service === "resource-manager" ? requireTokens("LOCKSTEP_TOKEN", log, serviceTokens) : undefined,
+    credentials: credentialsOf(serviceTokens, tlsFrom(flags)),
+    isMutualTls: flags.mutualTls,
+  };
+}
+
+/** What a worker's containers connect with. They never get the worker's own key. */
+export function containerTlsFrom(flags: ServiceFlags, own: TlsOptions | undefined): TlsOptions | undefined {
+  const paths = { cert: flags.containerTlsCert, key: flags.containerTlsKey };
+  const { cert, key } = readTlsFiles(paths, (part) => `--container-tls-${part}`);
+  if (!own) return cert ? refuse("--container-tls-cert needs --tls-cert.") : undefined;
+  if (flags.mutualTls && !cert) {
+    refuse("With --mutual-tls, a worker needs --container-tls-cert and --container-tls-key for its containers.");
+  }
+  if (key === own.key) refuse("--container-tls-key is handed to jobs, so it must differ from --tls-key.");
+  return { ...own, cert, key };
+}

@@ -1,0 +1,29 @@
+import { credentials, type ChannelCredentials, type ChannelOptions } from "@grpc/grpc-js";
+
+/** Certificates and keys are PEM text. */
+export interface TlsOptions {
+  /** The authority that signs the other end's certificate. @default those that Node trusts */
+  readonly ca?: string;
+  /** This end's own certificate, with any intermediate ones after it. */
+  readonly cert?: string;
+  readonly key?: string;
+  /** The name that a server's certificate must have. @default the host in its address */
+  readonly serverName?: string;
+}
+
+/** What a caller shows. `token` is read anew for each call, so that it can be rotated. */
+export interface Credentials {
+  readonly token: string;
+  /** Without it, connections are in plain text. */
+  readonly tls?: TlsOptions;
+}
+
+export const pemBytes = (text: string | undefined): Buffer | null => (text === undefined ? null : Buffer.from(text));
+
+export function channelSecurity(tls: TlsOptions | undefined): [ChannelCredentials, ChannelOptions] {
+  if (!tls) return [credentials.createInsecure(), {}];
+  return [
+    credentials.createSsl(pemBytes(tls.ca), pemBytes(tls.key), pemBytes(tls.cert)),
+    tls.serverName === undefined ? {} : { "grpc.ssl_target_name_override": tls.serverName },
+  ];
+}
