@@ -9,7 +9,7 @@ const ambushMs = 3_000;
 const conspiracies = [
   ["container crash", "application-master crash", "store roll-back"],
   ["container crash", "application-master crash", "frozen container", "drain"],
-  ["container crash", "resource-manager crash", "frozen worker", "store roll-back"],
+  ["container crash", "leader vanished with a worker", "frozen worker", "store roll-back"],
   ["container crash", "frozen resource-manager", "frozen application-master"],
   ["drain", "resource-manager crash", "frozen application-master"],
   ["store down", "noisy network", "container crash"],

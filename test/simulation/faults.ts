@@ -37,6 +37,17 @@ function crashContainers(world: World, isWholeJob: boolean): string | undefined 
   return isWholeJob ? victim.job.id : victim.name;
 }
 
+function vanish(world: World, candidates: readonly (Process | undefined)[]): string | undefined {
+  const victims = candidates.filter((victim) => victim !== undefined);
+  if (victims.length === 0) return undefined;
+  world.referee.excuse(3 * leaseMs);
+  for (const victim of victims) {
+    victim.hasVanished = true;
+    victim.die();
+  }
+  return victims.map(({ name }) => name).join(" and ");
+}
+
 const troubleOf =
   (kind: Trouble): Fault =>
   (world, forMs) => {
@@ -52,13 +63,11 @@ export const faults: Record<string, Fault> = {
   "resource-manager crash": crashOf(({ resourceManagers }) => living(resourceManagers)),
   "application-master crash": crashOf(({ applicationMasters }) => living(applicationMasters)),
   "sync-barrier crash": crashOf(({ barriers }) => living(barriers)),
-  "vanished machine"(world) {
-    const victim = world.random.pick(world.services.filter(({ isAlive }) => isAlive));
-    if (!victim) return undefined;
-    world.referee.excuse(3 * leaseMs);
-    victim.hasVanished = true;
-    victim.die();
-    return victim.name;
+  "vanished machine": (world) => vanish(world, [world.random.pick(world.services.filter(({ isAlive }) => isAlive))]),
+  "leader vanished with a worker"(world) {
+    const leader = world.resourceManagers.find(({ server }) => server.isAlive && server.term)?.server;
+    const busy = world.workers.filter(({ name }) => leader?.term!.scheduler.workers.get(name)?.containers.size);
+    return vanish(world, [leader, world.random.pick(living(busy))]);
   },
   "cluster crash"(world, forMs) {
     for (const service of world.services) service.die();

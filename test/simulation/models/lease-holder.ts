@@ -1,7 +1,7 @@
 import { Link, type Reply } from "../engine/link.js";
 import { Process } from "../engine/process.js";
 import type { Scope } from "../engine/scope.js";
-import { heartbeatMs, leaseMs } from "../engine/timers.js";
+import { heartbeatMs, leaseMs, tickMs } from "../engine/timers.js";
 import type { World } from "../world.js";
 import type { Holder, Store } from "./store.js";
 
@@ -26,6 +26,7 @@ export abstract class LeaseHolder<View> extends Process {
     world.store.watchers.add(watcher);
     this.scope.onClose(() => world.store.watchers.delete(watcher));
     this.every(heartbeatMs, this.scope, () => this.reconcile());
+    this.resignAfterFreezes();
     watcher();
   }
 
@@ -56,6 +57,7 @@ export abstract class LeaseHolder<View> extends Process {
     const done: Reply<{ view?: View } | undefined> = (outcome) => {
       this.isBusy = false;
       if (typeof outcome === "string") return;
+      if (this.tenure !== held) return this.reconcile();
       if (outcome.value) {
         this.renewedAtMs = this.world.timeline.nowMs;
         if (held) this.follow(outcome.value.view!, held);
@@ -63,11 +65,28 @@ export abstract class LeaseHolder<View> extends Process {
       } else {
         this.say?.("has lost its lease");
         this.world.reach("lost lease");
-        held!.scope.close();
-        this.tenure = undefined;
+        this.resign();
       }
       if (this.isWanted || this.tenure !== held) this.reconcile();
     };
     this.useStore(script, done, leaseMs / 3);
+  }
+
+  /**
+   * Another may have held the role meanwhile, and what is decided without knowing of its containers would end them.
+   * Asking the store is not enough: its answer comes too late, and a roll-back can bring the lease back to life.
+   */
+  private resignAfterFreezes(): void {
+    const { timeline } = this.world;
+    let awakeAtMs = timeline.nowMs;
+    this.every(tickMs, this.scope, () => {
+      if (timeline.nowMs - awakeAtMs > (3 * leaseMs) / 4) this.resign();
+      awakeAtMs = timeline.nowMs;
+    });
+  }
+
+  private resign(): void {
+    this.tenure?.scope.close();
+    this.tenure = undefined;
   }
 }

@@ -1,5 +1,3 @@
-import type { Scope } from "../engine/scope.js";
-import { leaseMs, tickMs } from "../engine/timers.js";
 import { LeaseHolder, type Tenure } from "./lease-holder.js";
 import type { Store } from "./store.js";
 import { Term } from "./term.js";
@@ -27,16 +25,5 @@ export class ResourceManager extends LeaseHolder<View> {
     this.world.referee.noteTerm(view.roster);
     this.term = new Term(this, tenure.scope.child(), view.roster, () => this.reconcile());
     this.term.scope.onClose(() => (this.term = undefined));
-    this.stepDownAfterFreeze(this.term.scope);
-  }
-
-  /** Another may have led meanwhile, and a plan made without knowing of its grants would end their containers. */
-  private stepDownAfterFreeze(term: Scope): void {
-    const { timeline } = this.world;
-    let awakeAtMs = timeline.nowMs;
-    this.every(tickMs, term, () => {
-      if (timeline.nowMs - awakeAtMs > (3 * leaseMs) / 4) term.close();
-      awakeAtMs = timeline.nowMs;
-    });
   }
 }
