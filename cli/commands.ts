@@ -1,17 +1,20 @@
 import type { Command } from "commander";
 import { serviceNames } from "../services/common/service-names.js";
 import { addJobFlags, addResumeFlags, jobOptionsFrom } from "./job-flags.js";
-import { integer } from "./parse-values.js";
+import { integer, jobStates, list, pairs } from "./parse-values.js";
 import {
   coresSetting,
   leaseSetting,
   logLevelSetting,
   path,
   redisSetting,
+  retentionSetting,
   serviceSettings,
   type ServiceFlags,
 } from "./service-flags.js";
+import type { BundleFlags } from "./commands/bundle.js";
 import type { ClusterFlags } from "./commands/cluster.js";
+import type { JobsFlags } from "./commands/inspect.js";
 import type { RemoteFlags } from "./commands/remote.js";
 import type { RunFlags } from "./commands/run.js";
 
@@ -24,6 +27,7 @@ const wait = ["--wait", "follow the job to its end, and print its result"] as co
 /** Each command's code is imported when it runs, so that none pays for loading the others. */
 export function addCommands(program: Command): void {
   const remote = (): Promise<typeof import("./commands/remote.js")> => import("./commands/remote.js");
+  const inspect = (): Promise<typeof import("./commands/inspect.js")> => import("./commands/inspect.js");
   const onJob = (name: string, description: string): Command =>
     program
       .command(name)
@@ -54,6 +58,7 @@ export function addCommands(program: Command): void {
     .option("--data <dir>", "keep jobs here, and resume them at the next start (default: keep nothing)", path)
     .option(...json)
     .addOption(redisSetting())
+    .addOption(retentionSetting())
     .addOption(leaseSetting())
     .addOption(logLevelSetting().default("info"))
     .action(async (flags: ClusterFlags) => (await import("./commands/cluster.js")).cluster(flags));
@@ -87,6 +92,56 @@ export function addCommands(program: Command): void {
       (await remote())[name as keyof typeof simple](jobId, flags),
     );
   }
+
+  program
+    .command("download")
+    .description("copy a job's output to this machine")
+    .argument("<job-id>")
+    .requiredOption("--output <dir>", "the folder for the files", path)
+    .option("--overwrite", "replace what is in --output, once the new files are whole")
+    .action(async (jobId: string, flags: { output: string }) => (await remote()).download(jobId, flags));
+
+  program
+    .command("logs")
+    .description("print what a job has logged and printed")
+    .argument("<job-id>")
+    .option("-f, --follow", "go on until the job has ended")
+    .option("--container <id>", "only this container's lines")
+    .option("--json", "print each line as JSON")
+    .action(async (jobId: string, flags: RemoteFlags) => (await inspect()).logs(jobId, flags));
+
+  program
+    .command("jobs")
+    .description("list jobs, the newest first")
+    .option("--state <states>", "only these, such as pending,running", jobStates)
+    .option("--label <name=value>", "only those with this label (repeatable)", pairs(String))
+    .option("--limit <n>", "at most this many", integer(1), 50)
+    .option(...json)
+    .action(async (flags: JobsFlags) => (await inspect()).jobs(flags));
+
+  program
+    .command("workers")
+    .description("list the workers and their free room")
+    .option(...json)
+    .action(async (flags: RemoteFlags) => (await inspect()).workers(flags));
+
+  program
+    .command("drain")
+    .description("move a worker's containers elsewhere, and grant it no more")
+    .argument("<worker>")
+    .option("--wait", "until it has no containers")
+    .option("--undo", "let it take containers again")
+    .option(...json)
+    .action(async (name: string, flags: RemoteFlags) => (await inspect()).drain(name, flags));
+
+  program
+    .command("bundle")
+    .description("make one file of a job and its imports, which any language can upload")
+    .argument("<job>", "a job file")
+    .option("--out <file>", "where to write it (default: NAME.bundle.mjs)")
+    .option("--external <package>", "leave a package out of the bundle (repeatable)", list)
+    .option(...json)
+    .action(async (name: string, flags: BundleFlags) => (await import("./commands/bundle.js")).bundle(name, flags));
 
   const serve = program.command("serve").description("run one service");
   for (const service of serviceNames) {

@@ -58,7 +58,8 @@ const groups = (): Record<string, JobFlag[]> => ({
     ),
     flag("seed", "--seed <n>", "seeds ctx.random (default: 0)", integer(0)),
     flag("maxSupersteps", "--max-supersteps <n>", "ctx.isLast is true in the last one (default: no limit)", integer(1)),
-    flag("name", "--name <name>", "a label for people"),
+    flag("name", "--name <name>", "a name for people"),
+    flag("labels", "--label <name=value>", "for `lockstep jobs --label` (repeatable)", pairs(String)),
     flag("requestId", "--request-id <id>", "makes the command safe to repeat: the same id gives the same job"),
   ],
   "Failures:": [

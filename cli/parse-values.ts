@@ -1,4 +1,5 @@
 import { InvalidArgumentError } from "commander";
+import type { JobState } from "../sdk/client/job-status.js";
 import { durationUnits } from "../services/common/wording.js";
 
 export type Parser<Value> = (text: string) => Value;
@@ -87,6 +88,13 @@ export function jsonOrText(text: string): unknown {
     return isPrinted || digitsOf(String(Number(token))) === digits;
   };
   return numbers.every(isKept) ? value : text;
+}
+
+export function jobStates(text: string, earlier: JobState[] = []): JobState[] {
+  const known = ["PENDING", "RUNNING", "SUCCEEDED", "FAILED", "CANCELLED"];
+  const states = text.split(",").map((state) => state.trim().toUpperCase().replace("CANCELED", "CANCELLED"));
+  if (states.every((state) => known.includes(state))) return [...earlier, ...(states as JobState[])];
+  throw new InvalidArgumentError(`The states are ${known.join(", ").toLowerCase()}.`);
 }
 
 export const list = (text: string, earlier: string[] = []): string[] => [...earlier, text];

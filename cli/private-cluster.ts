@@ -76,7 +76,13 @@ export async function startPrivateCluster(options: PrivateClusterOptions): Promi
   try {
     const syncBarriers = await start("sync-barrier", (common) => startSyncBarrier({ ...common, redis, namespace }));
     const resourceManagers = await start("resource-manager", (common) =>
-      startResourceManager({ ...common, clientTokens: fixedTokens(clientToken), storage, syncBarriers }),
+      startResourceManager({
+        ...common,
+        clientTokens: fixedTokens(clientToken),
+        retentionMs: Infinity,
+        storage,
+        syncBarriers,
+      }),
     );
     const peers = { storage, syncBarriers, resourceManagers };
     await start("application-master", (common) => startApplicationMaster({ ...common, ...peers }));

@@ -1,6 +1,7 @@
 import { loadBuiltin } from "../sdk/builtins/registry.js";
 import type { Connection } from "../sdk/client/connection.js";
 import { isFinal, type JobStatus } from "../sdk/client/job-status.js";
+import type { LogLine } from "../sdk/client/log-line.js";
 import { toJson } from "../sdk/values/json.js";
 import { counted } from "../services/common/wording.js";
 import { formatNumber, printable, ProgressLine } from "./progress-line.js";
@@ -24,6 +25,20 @@ export async function printResult({ builtin }: JobStatus, result: Buffer): Promi
   print(result.length > maxIndentedBytes ? result : JSON.stringify(JSON.parse(result.toString()), null, 2));
 }
 
+export function printTable(headings: readonly string[], rows: readonly (readonly string[])[]): void {
+  const lines = [headings, ...rows];
+  const widths = headings.map((_, at) => lines.reduce((widest, cells) => Math.max(widest, cells[at]!.length), 0));
+  for (const cells of lines) print(printable(cells.map((cell, at) => cell.padEnd(widths[at]!)).join("  ")).trimEnd());
+}
+
+/** A line of a job's log, after the partition and superstep that it came from. */
+export function withPlace({ partition, superstep }: Pick<LogLine, "partition" | "superstep">, message: string): string {
+  const place = Object.entries({ partition, superstep }).flatMap(([name, value]) =>
+    value === undefined ? [] : `${name} ${value}`,
+  );
+  return place.length > 0 ? `[${place.join(", ")}] ${message}` : message;
+}
+
 const numbers = (record: Record<string, number>): string =>
   Object.entries(record)
     .map(([name, value]) => `${name} ${formatNumber(value)}`)
@@ -35,11 +50,12 @@ export function printStatus(status: JobStatus): void {
     (each) =>
       `${each.containerId} on ${each.worker}, pid ${each.pid}: ${each.partitions || "starting"}${each.isMaster ? ", master" : ""}`,
   );
+  const labels = Object.entries(status.labels ?? {}).map((pair) => pair.join("="));
   const rows = {
     ...{ job: jobId, name, state, reason, error, supersteps, uncommitted: status.uncommittedSupersteps },
     ...{ epochs, partitions, seed },
     ...{ counters: numbers(status.counters), metrics: numbers(status.metrics), warnings: status.warnings?.join("\n") },
-    ...{ containers: containers?.join("\n"), trace: traceId },
+    ...{ containers: containers?.join("\n"), labels: labels.join(", "), trace: traceId },
   };
   for (const [label, value = ""] of Object.entries(rows)) {
     if (value !== "") print(label.padEnd(12), printable(String(value)).replaceAll("\n", `\n${" ".repeat(12)}`));

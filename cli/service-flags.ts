@@ -3,7 +3,7 @@ import { availableParallelism, hostname, tmpdir, totalmem } from "node:os";
 import { resolve } from "node:path";
 import type { ServiceName } from "../services/common/service-names.js";
 import { namePattern } from "../services/common/paths.js";
-import { formatDuration, formatSize } from "../services/common/wording.js";
+import { durationUnits, formatDuration, formatSize } from "../services/common/wording.js";
 import { address, addresses, boolean, duration, integer, size, type Parser } from "./parse-values.js";
 
 export const defaultLeaseMs = 8_000;
@@ -15,6 +15,7 @@ export interface ServiceFlags {
   advertise?: string;
   lease: number;
   logLevel: string;
+  retention: number;
   storage: string;
   syncBarrier: string[];
   resourceManager: string[];
@@ -58,6 +59,11 @@ function lease(text: string): number {
   throw new InvalidArgumentError("It must be from 200ms to 1h.");
 }
 
+function retention(text: string): number {
+  if (duration(text) >= 1_000) return duration(text);
+  throw new InvalidArgumentError("It must be at least 1s.");
+}
+
 export const path: Parser<string> = (text) => resolve(text);
 export const machineMemoryBytes = (): number => Math.min(totalmem(), process.constrainedMemory() || Infinity);
 
@@ -65,6 +71,12 @@ export const leaseSetting = (): Option =>
   setting("--lease <time>", "how long a process may be silent before it is replaced", lease).default(
     defaultLeaseMs,
     formatDuration(defaultLeaseMs),
+  );
+
+export const retentionSetting = (): Option =>
+  setting("--retention <time>", "how long a job and its files are kept after its end", retention).default(
+    7 * durationUnits.d,
+    "7d",
   );
 
 export const logLevelSetting = (description = "the least that is logged"): Option =>
@@ -93,7 +105,7 @@ export function serviceSettings(service: ServiceName): Option[] {
       setting("--namespace <name>", "keeps clusters that share a Redis apart", name).default("lockstep"),
       setting("--data <dir>", "where the embedded store keeps its journal", path),
     ],
-    "resource-manager": [storage, peer("sync-barrier")],
+    "resource-manager": [storage, peer("sync-barrier"), retentionSetting()],
     "application-master": [storage, peer("sync-barrier"), peer("resource-manager")],
     worker: [
       storage,

@@ -14,6 +14,7 @@ export const packageDefinition = loadSync(
 const definitionOf = (name: string): unknown => packageDefinition[`lockstep.v1.${name}`];
 
 export const jobService = definitionOf("JobService") as Proto.JobServiceDefinition;
+export const clusterService = definitionOf("ClusterService") as Proto.ClusterServiceDefinition;
 export const resourceService = definitionOf("ResourceService") as Proto.ResourceServiceDefinition;
 export const taskService = definitionOf("TaskService") as Proto.TaskServiceDefinition;
 export const barrierService = definitionOf("BarrierService") as Proto.BarrierServiceDefinition;

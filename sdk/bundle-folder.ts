@@ -3,6 +3,9 @@ import { mkdir, symlink, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { LockstepError } from "./errors.js";
+import { limits } from "./limits.js";
+import { formatSize } from "./wording.js";
 
 export const bundleFile = "job.mjs";
 
@@ -29,4 +32,12 @@ export async function layOutBundle(
     await symlink(target, link);
   }
   await writeFile(join(folder, bundleFile), bundle);
+}
+
+export function checkBundleSize(sizeBytes: number): void {
+  if (sizeBytes <= limits.bundleBytes) return;
+  throw new LockstepError(
+    "too-large",
+    `A bundle may be at most ${formatSize(limits.bundleBytes)}. Pass data with --input or --file.`,
+  );
 }

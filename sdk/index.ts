@@ -10,3 +10,5 @@ export type { Prediction } from "./models/scorer.js";
 export { max, min, sum } from "./peers/combiners.js";
 export { peers, type PeersDefinition, type PeersJob } from "./peers/definition.js";
 export type { Combiner, Group, Message, Peer } from "./peers/peer.js";
+export { runLocal, type LocalOptions, type LocalOutcome } from "./run-local.js";
+export { testContext, type TestContext, type TestContextOptions } from "./test-context.js";

@@ -4,6 +4,7 @@ const MiB = 1024 * KiB;
 /** Each limit is set above real use, and is refused by name. docs/settings.md lists them. */
 export const limits = {
   bundleBytes: 128 * MiB,
+  uploadBytes: 64 * 1024 * MiB,
   paramsBytes: 1 * MiB,
   paramsDepth: 64,
   partitions: 16_384,
@@ -12,6 +13,9 @@ export const limits = {
   /** Entries in each of a job's lists: inputs, side files, variables, secrets and external packages. */
   listEntries: 4_096,
   nameLength: 256,
+  labels: 32,
+  /** Of a label's name, and of its value. */
+  labelLength: 63,
   /** Distinct counter names in a job, and distinct metric names. */
   measures: 1_000,
   warnings: 20,
@@ -26,4 +30,7 @@ export const limits = {
   /** One gRPC message between services. */
   internalMessageBytes: 256 * MiB,
   logLineBytes: 16 * KiB,
+  /** What is stored of one container's log. */
+  logBytes: 64 * MiB,
+  jobsPerPage: 500,
 } as const;

@@ -20,6 +20,7 @@ export interface ClusterFlags {
   data?: string;
   json?: boolean;
   redis?: string;
+  retention: number;
   lease: number;
   logLevel: string;
 }
@@ -39,6 +40,7 @@ function settingsOf(
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !notPassedOn.test(name))),
     LOCKSTEP_SERVICE_TOKEN: record.serviceToken,
     LOCKSTEP_LEASE: `${flags.lease}ms`,
+    LOCKSTEP_RETENTION: `${flags.retention}ms`,
     LOCKSTEP_LOG_LEVEL: flags.logLevel,
     LOCKSTEP_STORAGE: join(folder, "storage"),
     LOCKSTEP_SYNC_BARRIER: at("sync-barrier"),

@@ -14,7 +14,7 @@ export interface RemoteFlags {
 /** Long enough for a resource-manager that is being restarted. */
 const patienceMs = 12_000;
 
-async function withCluster(use: (connection: Connection) => Promise<void>): Promise<void> {
+export async function withCluster(use: (connection: Connection) => Promise<void>): Promise<void> {
   const connection = connect({ patienceMs });
   try {
     await use(connection);
@@ -25,10 +25,17 @@ async function withCluster(use: (connection: Connection) => Promise<void>): Prom
 
 async function followToEnd(connection: Connection, jobId: string, { json }: RemoteFlags): Promise<void> {
   const final = await follow(connection, jobId);
+  await connection.deliver(final);
   await printEnd(final, await resultOf(connection, final), json);
 }
 
 async function started(connection: Connection, status: JobStatus, flags: RemoteFlags): Promise<void> {
+  const local = connection.localOutputs.get(status.jobId);
+  if (local && !flags.wait) {
+    process.stderr.write(
+      `The cluster cannot write to ${local.folder}, so it keeps the output. Once the job has ended, fetch it with \`lockstep download\`.\n`,
+    );
+  }
   if (!flags.wait) return flags.json ? printJson(status) : print(status.jobId);
   process.stderr.write(`Submitted ${status.jobId}. It goes on if this command is stopped.\n`);
   await followToEnd(connection, status.jobId, flags);
@@ -60,6 +67,11 @@ export const result = (jobId: string, { json }: RemoteFlags): Promise<void> =>
     if (json) print(bytes);
     else await printResult(found, bytes);
   });
+
+export const download = (
+  jobId: string,
+  { output, overwrite = false }: { output: string; overwrite?: boolean },
+): Promise<void> => withCluster((connection) => connection.download(jobId, { folder: output, overwrite }));
 
 export const cancel = (jobId: string, { json }: RemoteFlags): Promise<void> =>
   withCluster(async (connection) => {

@@ -6,7 +6,7 @@ import { prepareJob } from "../../sdk/client/prepare.js";
 import { createLogger } from "../../services/common/logging.js";
 import { startPrivateCluster } from "../private-cluster.js";
 import { ProgressLine } from "../progress-line.js";
-import { follow, printEnd, resultOf } from "../report.js";
+import { follow, printEnd, resultOf, withPlace } from "../report.js";
 import { stopSignal } from "../stop-signals.js";
 
 export interface RunFlags {
@@ -30,10 +30,7 @@ function forPeople(progress: ProgressLine): DestinationStream {
   return {
     write(line) {
       const { level, msg, source, epoch, partition, superstep } = JSON.parse(line) as LogEntry;
-      const place = Object.entries({ partition, superstep }).flatMap(([name, value]) =>
-        value === undefined ? [] : `${name} ${value}`,
-      );
-      if (source === "job") progress.note(place.length > 0 ? `[${place.join(", ")}] ${msg}` : msg);
+      if (source === "job") progress.note(withPlace({ partition, superstep }, msg));
       else if (level === "error" || epoch !== undefined) progress.note(msg);
     },
   };
@@ -54,7 +51,7 @@ export async function run(job: string, options: JobOptions, { json, redis, lease
   const connection = connect({ ...cluster, tls: false });
   let final, result;
   try {
-    const { jobId } = await connection.submit(prepared, options);
+    const { jobId } = await connection.submit(prepared, options, true);
     stopped.then(() => connection.cancel(jobId)).catch(() => undefined);
     final = await follow(connection, jobId, progress);
     result = await resultOf(connection, final);

@@ -12,6 +12,7 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
   const options = {
     ...common,
     storage: flags.storage,
+    retentionMs: flags.retention,
     syncBarriers: flags.syncBarrier,
     resourceManagers: flags.resourceManager,
   };

@@ -1,7 +1,7 @@
 import { build, type BuildFailure, type Message, type Plugin } from "esbuild";
 import { dirname } from "node:path";
 import { pathToFileURL } from "node:url";
-import { bundleFile, packageRoot } from "../bundle-folder.js";
+import { bundleFile, checkBundleSize, packageRoot } from "../bundle-folder.js";
 import { LockstepError } from "../errors.js";
 
 /** CommonJS dependencies expect these. As globals, they cannot clash with a name that the job declares. */
@@ -53,6 +53,7 @@ export async function bundleJob(path: string, externals: readonly string[]): Pro
       plugins: [lentPackages],
       logLevel: "silent",
     });
+    checkBundleSize(outputFiles[0]!.contents.length);
     return outputFiles[0]!.contents;
   } catch (error) {
     const { errors } = error as Partial<BuildFailure>;

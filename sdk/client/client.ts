@@ -1,11 +1,14 @@
+import { resolve } from "node:path";
 import { LockstepError } from "../errors.js";
 import type { TlsOptions } from "../rpc/credentials.js";
 import { credentialsOf, fixedTokens } from "../rpc/token-list.js";
-import { Connection } from "./connection.js";
+import { Connection, type JobFilter, type LogOptions } from "./connection.js";
 import { checkClientTokens, tlsFromEnvironment, tokensFromEnvironment } from "./environment.js";
 import type { JobOptions, ResumeOptions } from "./job-options.js";
 import type { JobStatus } from "./job-status.js";
+import type { LogLine } from "./log-line.js";
 import { prepareJob } from "./prepare.js";
+import type { WorkerStatus } from "./worker-status.js";
 
 export interface ClientOptions {
   /** The resource-manager's `host:port`, or several with commas between them. @default LOCKSTEP_ADDRESS */
@@ -59,10 +62,11 @@ export class Client {
     return this.#connection.watch(jobId, signal);
   }
 
-  /** The job's final status, with its result if it succeeded. */
+  /** The job's final status, with its result if it succeeded. By then its `output` holds its files. */
   async wait(jobId: string, options: WaitOptions = {}): Promise<JobStatus & { result?: unknown }> {
     let final!: JobStatus;
     for await (const status of this.watch(jobId, options)) final = status;
+    await this.#connection.deliver(final, options.signal);
     return final.state === "SUCCEEDED" ? { ...final, result: await this.result(jobId, options) } : final;
   }
 
@@ -74,6 +78,26 @@ export class Client {
   /** Resolves with the final status. A job that had ended already keeps its state. */
   cancel(jobId: string, { signal }: WaitOptions = {}): Promise<JobStatus> {
     return this.#connection.cancel(jobId, signal);
+  }
+
+  /** Copies the output of a job that has succeeded into a folder on this machine. */
+  download(jobId: string, folder: string, options: WaitOptions & { overwrite?: boolean } = {}): Promise<void> {
+    const { overwrite = false, signal } = options;
+    return this.#connection.download(jobId, { folder: resolve(folder), overwrite }, signal);
+  }
+
+  /** What the job has logged and printed, in order of time. */
+  logs(jobId: string, options: LogOptions = {}): AsyncIterable<LogLine> {
+    return this.#connection.logs(jobId, options);
+  }
+
+  /** The jobs that the cluster still keeps, the newest first, without their counters and metrics. */
+  jobs(filter: JobFilter = {}): AsyncIterable<JobStatus> {
+    return this.#connection.jobs(filter);
+  }
+
+  workers({ signal }: WaitOptions = {}): Promise<WorkerStatus[]> {
+    return this.#connection.workers(signal);
   }
 
   close(): void {

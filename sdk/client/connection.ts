@@ -1,18 +1,48 @@
 import { randomUUID } from "node:crypto";
-import { jobService } from "../../proto/schema.js";
+import type {
+  DownloadResponse,
+  DrainWorkerResponse,
+  GetLogsResponse,
+  PathInfo,
+  StatPathsResponse,
+} from "../../proto/generated/index.js";
+import { clusterService, jobService } from "../../proto/schema.js";
 import { hasCode, LockstepError } from "../errors.js";
 import type { Credentials } from "../rpc/credentials.js";
 import { Link, type CallOptions } from "../rpc/link.js";
-import { pause, whileUnavailable } from "../rpc/retry.js";
-import { toResumeRequest, type ResumeOptions } from "./job-options.js";
-import { isFinal, toJobStatus, type JobStatus } from "./job-status.js";
+import { pause, resumed, whileUnavailable } from "../rpc/retry.js";
+import { fetchOutput, type Destination } from "./fetch-output.js";
+import { toNamedText, toResumeRequest, type ResumeOptions } from "./job-options.js";
+import { isFinal, toJobStatus, type JobState, type JobStatus } from "./job-status.js";
+import { toLogLine, type LogLine } from "./log-line.js";
 import type { PreparedJob } from "./prepare.js";
+import { sendFiles } from "./send-files.js";
+import { toWorkerStatus, type WorkerStatus } from "./worker-status.js";
 
 const uploadChunkBytes = 1024 * 1024;
 /** A submission lists and checks its inputs, which can be many. */
 const callTimeoutMs = 120_000;
 const keepaliveLeaseMs = 8_000;
 const rewatchMs = 100;
+const pathsPerCall = 1_000;
+
+type Chunks = () => Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
+
+export interface JobFilter {
+  /** Jobs in any of these states. @default all */
+  states?: readonly JobState[];
+  /** Jobs with all of these labels. */
+  labels?: Record<string, string>;
+  signal?: AbortSignal;
+}
+
+export interface LogOptions {
+  /** Goes on until the job has ended. @default false */
+  follow?: boolean;
+  /** @default all of the job's containers, dead ones included */
+  containerId?: string;
+  signal?: AbortSignal;
+}
 
 export interface ConnectionOptions {
   /** `host:port`, or several with commas between them. */
@@ -24,6 +54,8 @@ export interface ConnectionOptions {
 
 /** The public API, with each call repeated until a leading resource-manager answers. */
 export class Connection {
+  /** Where the output of each job that was submitted here belongs, if the cluster cannot write there. */
+  readonly localOutputs = new Map<string, Destination>();
   private readonly link: Link;
 
   constructor(private readonly options: ConnectionOptions) {
@@ -34,15 +66,20 @@ export class Connection {
     this.link = new Link({ peer: "the resource-manager", addresses, credentials, leaseMs: keepaliveLeaseMs });
   }
 
-  async submit({ spec, bundle }: PreparedJob, options: ResumeOptions): Promise<JobStatus> {
+  /** `areFilesShared` says that the cluster is known to see every path that this process does. */
+  async submit({ spec, bundle }: PreparedJob, options: ResumeOptions, areFilesShared = false): Promise<JobStatus> {
     const { requestId = randomUUID(), signal } = options;
-    const uploaded =
-      bundle && (await this.patiently(() => this.link.upload(jobService.Upload, () => chunksOf(bundle)), signal));
-    const request = { spec: { ...spec, ...(uploaded && { bundle: uploaded.id }) }, requestId };
+    const upload = (chunks: Chunks): Promise<string> => this.upload(chunks, signal);
+    const sent = areFilesShared
+      ? spec
+      : await sendFiles(spec, { upload, statPaths: (paths) => this.statPaths(paths, signal) });
+    const request = { spec: { ...sent, ...(bundle && { bundle: await upload(() => [bundle]) }) }, requestId };
     const { job } = await this.patiently(
       () => this.link.call(jobService.SubmitJob, request, callOptions(options)),
       signal,
     );
+    if (sent.keepOutput)
+      this.localOutputs.set(job!.jobId, { folder: spec.output!, overwrite: spec.overwrite ?? false });
     return toJobStatus(job!);
   }
 
@@ -86,6 +123,31 @@ export class Connection {
     }
   }
 
+  async *jobs({ states = [], labels, signal }: JobFilter): AsyncGenerator<JobStatus> {
+    const filter = { states: states.map((state) => `JOB_STATE_${state}` as const), labels: toNamedText(labels) };
+    let pageToken = "";
+    do {
+      const request = { ...filter, pageToken };
+      const page = await this.patiently(
+        () => this.link.call(jobService.ListJobs, request, callOptions({ signal })),
+        signal,
+      );
+      yield* page.jobs.map(toJobStatus);
+      pageToken = page.nextPageToken;
+    } while (pageToken !== "");
+  }
+
+  async *logs(jobId: string, { follow, containerId, signal }: LogOptions): AsyncGenerator<LogLine> {
+    let cursor = "";
+    const open = (): AsyncIterable<GetLogsResponse> =>
+      this.link.stream(jobService.GetLogs, { jobId, follow, containerId, cursor }, signal);
+    if (follow) await this.status(jobId, signal);
+    for await (const batch of resumed(open, { signal, forMs: follow ? Infinity : this.options.patienceMs })) {
+      cursor = batch.cursor;
+      yield* batch.entries.map(toLogLine);
+    }
+  }
+
   /** As UTF-8 JSON. */
   result(jobId: string, signal?: AbortSignal): Promise<Buffer> {
     return this.patiently(async () => {
@@ -96,8 +158,63 @@ export class Connection {
     }, signal);
   }
 
+  download(jobId: string, destination: Destination, signal?: AbortSignal): Promise<void> {
+    return fetchOutput((name) => this.outputFile(jobId, name, signal), destination);
+  }
+
+  /** Fetches the output of a job that has ended, if it succeeded and its `--output` is on this machine alone. */
+  async deliver({ jobId, state }: JobStatus, signal?: AbortSignal): Promise<void> {
+    const destination = this.localOutputs.get(jobId);
+    if (destination && state === "SUCCEEDED") await this.download(jobId, destination, signal);
+    this.localOutputs.delete(jobId);
+  }
+
+  async workers(signal?: AbortSignal): Promise<WorkerStatus[]> {
+    const { workers } = await this.patiently(() => this.link.call(clusterService.ListWorkers, {}, { signal }), signal);
+    return workers.map(toWorkerStatus);
+  }
+
+  async drain(name: string, undo: boolean): Promise<WorkerStatus> {
+    const call = (): Promise<DrainWorkerResponse> =>
+      this.link.call(clusterService.DrainWorker, { name, undo }, callOptions({}));
+    return toWorkerStatus((await this.patiently(call, undefined)).worker!);
+  }
+
   close(): void {
     this.link.close();
+  }
+
+  private async upload(chunks: Chunks, signal: AbortSignal | undefined): Promise<string> {
+    async function* requests(): AsyncGenerator<{ chunk: Uint8Array }> {
+      for await (const bytes of chunks()) {
+        for (let start = 0; start < bytes.length; start += uploadChunkBytes) {
+          signal?.throwIfAborted();
+          yield { chunk: bytes.subarray(start, start + uploadChunkBytes) };
+        }
+      }
+    }
+    return (await this.patiently(() => this.link.upload(jobService.Upload, requests), signal)).id;
+  }
+
+  private async statPaths(all: readonly string[], signal: AbortSignal | undefined): Promise<PathInfo[]> {
+    const found: PathInfo[] = [];
+    while (found.length < all.length) {
+      const request = { paths: all.slice(found.length, found.length + pathsPerCall) };
+      const call = (): Promise<StatPathsResponse> =>
+        this.link.call(jobService.StatPaths, request, callOptions({ signal }));
+      found.push(...(await this.patiently(call, signal)).paths);
+    }
+    return found;
+  }
+
+  private async *outputFile(jobId: string, name: string, signal: AbortSignal | undefined): AsyncGenerator<Buffer> {
+    let offset = 0;
+    const open = (): AsyncIterable<DownloadResponse> =>
+      this.link.stream(jobService.Download, { jobId, name, offset }, signal);
+    for await (const { chunk } of resumed(open, { signal, forMs: this.options.patienceMs })) {
+      offset += chunk.length;
+      yield chunk;
+    }
   }
 
   private patiently<Value>(attempt: () => Promise<Value>, signal: AbortSignal | undefined): Promise<Value> {
@@ -111,9 +228,4 @@ function callOptions({ traceparent, signal }: ResumeOptions): CallOptions {
     signal,
     headers: traceparent && /^[\w-]+$/.test(traceparent) ? { traceparent } : {},
   };
-}
-
-function* chunksOf(bytes: Uint8Array): Generator<{ chunk: Uint8Array }> {
-  for (let start = 0; start < bytes.length; start += uploadChunkBytes)
-    yield { chunk: bytes.subarray(start, start + uploadChunkBytes) };
 }

@@ -31,12 +31,15 @@ export interface ResumeOptions {
 export interface JobOptions extends ResumeOptions {
   /** @default the name of the built-in or of the job's file */
   name?: string;
+  /** For finding the job again. */
+  labels?: Record<string, string>;
   params?: Record<string, unknown>;
-  /** Files, folders or globs. */
+  /** Files, folders or globs. Those that the cluster cannot see are uploaded, as side files are. */
   input?: readonly string[];
   inputOptions?: Partial<InputOptions>;
   /** Side files, by name. */
   files?: Record<string, string>;
+  /** If the cluster cannot write there, `wait` fetches the files. */
   output?: string;
   /** @default false */
   overwrite?: boolean;
@@ -87,7 +90,7 @@ function checkIntegers(options: JobOptions): void {
   }
 }
 
-const named = (record: object = {}, convert: (value: string) => string = String): NamedText[] =>
+export const toNamedText = (record: object = {}, convert: (value: string) => string = String): NamedText[] =>
   Object.entries(record).flatMap(([name, value]) =>
     value === undefined ? [] : { name, value: convert(value as string) },
   );
@@ -100,7 +103,15 @@ function absolute(path: string): string {
 export function toResumeRequest(options: ResumeOptions): ResumeJobRequestInit {
   checkIntegers(options);
   const { containers, threads, memoryBytes, maxSupersteps, timeoutMs, superstepTimeoutMs } = options;
-  return { containers, threads, memoryBytes, maxSupersteps, timeoutMs, superstepTimeoutMs, env: named(options.env) };
+  return {
+    containers,
+    threads,
+    memoryBytes,
+    maxSupersteps,
+    timeoutMs,
+    superstepTimeoutMs,
+    env: toNamedText(options.env),
+  };
 }
 
 /** All of a spec but its code. */
@@ -110,9 +121,10 @@ export function toSpec(options: JobOptions): JobSpecInit & { paramsJson: string 
     ...(toResumeRequest(options) as JobSpecInit),
     ...{ name, overwrite, outputFormat, minContainers, partitions, seed, priority, chaos, quorum, graceMs },
     paramsJson: toJson(options.params ?? {}, "params"),
+    labels: toNamedText(options.labels),
     inputs: options.input?.map(absolute),
-    inputOptions: named(options.inputOptions),
-    files: named(options.files, absolute),
+    inputOptions: toNamedText(options.inputOptions),
+    files: toNamedText(options.files, absolute),
     output: options.output === undefined ? "" : absolute(options.output),
     secrets: [...new Set(options.secrets)],
     externals: [...new Set(options.externals)],

@@ -1,4 +1,4 @@
-import type { Job, NamedNumber } from "../../proto/generated/index.js";
+import type { Job } from "../../proto/generated/index.js";
 
 export type JobState = "PENDING" | "RUNNING" | "SUCCEEDED" | "FAILED" | "CANCELLED";
 
@@ -19,6 +19,10 @@ export interface JobStatus {
   /** The latest value of each. */
   metrics: Record<string, number>;
   traceId: string;
+  /** Unix time. */
+  submittedAtMs: number;
+  endedAtMs?: number;
+  labels?: Record<string, string>;
   /** The name of the built-in, if the job is one. */
   builtin?: string;
   warnings?: string[];
@@ -30,12 +34,13 @@ export interface JobStatus {
   reason?: string;
 }
 
-const byName = (list: readonly NamedNumber[]): Record<string, number> =>
+const byName = <Value>(list: readonly { name: string; value: Value }[]): Record<string, Value> =>
   Object.fromEntries(list.map(({ name, value }) => [name, value]));
 
 export function toJobStatus(job: Job): JobStatus {
   const { jobId, name, epochs, partitions, seed, traceId, builtin, containers, error, reason } = job;
   const { supersteps = 0, counters = [], metrics = [], warnings = [], uncommittedSupersteps } = job.progress ?? {};
+  const { submittedAtMs, endedAtMs, labels } = job;
   const optional = Object.entries({ builtin, warnings, containers, error, reason }).filter(
     ([, value]) => value.length > 0,
   );
@@ -43,6 +48,7 @@ export function toJobStatus(job: Job): JobStatus {
     ...{ jobId, name, state: job.state.replace("JOB_STATE_", "") as JobState, supersteps, epochs, partitions, seed },
     ...(uncommittedSupersteps && job.state === "JOB_STATE_RUNNING" ? { uncommittedSupersteps } : {}),
     ...{ counters: byName(counters), metrics: byName(metrics), traceId },
+    ...{ submittedAtMs, ...(endedAtMs > 0 && { endedAtMs }), ...(labels.length > 0 && { labels: byName(labels) }) },
     ...Object.fromEntries(optional),
   };
 }

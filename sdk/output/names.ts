@@ -14,6 +14,10 @@ export function recordsFile(partition: number | undefined, format: OutputFormat)
 /** The folder inside the output in which a job's files wait until it has succeeded. */
 export const stagingFolder = (jobId: string): string => `.lockstep-${jobId}`;
 
+/** True for a relative path that stays inside whichever folder it is joined to. */
+export const isInsideFolder = (name: string): boolean =>
+  name.split("/").every((step) => step !== "" && step !== "." && step !== "..") && !/[\\\p{Cc}]/u.test(name);
+
 /** Refuses a name for `ctx.save` that would leave the output folder or take one of Lockstep's own names. */
 export function checkSaveName(name: unknown): asserts name is string {
   const refuse = (why: string): never => {
@@ -21,9 +25,6 @@ export function checkSaveName(name: unknown): asserts name is string {
   };
   if (typeof name !== "string") return refuse("it is not a string");
   if (Buffer.byteLength(name) >= limits.nameLength) refuse(`it is ${limits.nameLength} bytes or longer`);
-  const steps = name.split("/");
-  if (steps.some((step) => step === "" || step === "." || step === "..") || /[\\\p{Cc}]/u.test(name)) {
-    refuse('it must be a path inside the output folder, such as "models/best.json"');
-  }
-  if (steps[0] === successFile || name.startsWith(stagingFolder(""))) refuse("Lockstep uses that name");
+  if (!isInsideFolder(name)) refuse('it must be a path inside the output folder, such as "models/best.json"');
+  if (name.split("/")[0] === successFile || name.startsWith(stagingFolder(""))) refuse("Lockstep uses that name");
 }

@@ -50,6 +50,22 @@ export async function whileUnavailable<Value>(attempt: () => Promise<Value>, pat
   }
 }
 
+/** The items of a stream that is opened again whenever it breaks as "unavailable". `open` must go on where it broke. */
+export async function* resumed<Item>(open: () => AsyncIterable<Item>, patience: Patience): AsyncGenerator<Item> {
+  let stream: AsyncIterator<Item> | undefined;
+  const next = (): Promise<IteratorResult<Item>> =>
+    (stream ??= open()[Symbol.asyncIterator]()).next().catch((error: unknown) => {
+      stream = undefined;
+      throw error;
+    });
+  try {
+    for (let item; !(item = await whileUnavailable(next, patience)).done;) yield item.value;
+    patience.signal?.throwIfAborted();
+  } finally {
+    await stream?.return?.();
+  }
+}
+
 /** Runs `session` again each time that it ends, until `signal` aborts. */
 export async function keepRunning(
   signal: AbortSignal,

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
-import { access, link, mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { access, link, mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { LockstepError } from "../errors.js";
 import type { Content, Storage } from "./storage.js";
@@ -14,6 +14,12 @@ async function syncFolder(path: string): Promise<void> {
   const folder = await open(path, "r");
   await folder.sync().finally(() => folder.close());
 }
+
+const linkIfAbsent = (source: string, target: string): Promise<boolean> =>
+  link(source, target).then(
+    () => true,
+    (error: Error) => (errnoOf(error) === "EEXIST" ? false : Promise.reject(error)),
+  );
 
 export class FolderStorage implements Storage {
   /**
@@ -33,11 +39,15 @@ export class FolderStorage implements Storage {
     return (await this.unlessMissing(() => access(join(this.root, key)).then(() => true))) ?? false;
   }
 
-  async *stream(key: string): AsyncGenerator<Buffer> {
+  size(key: string): Promise<number | undefined> {
+    return this.unlessMissing(async () => (await stat(join(this.root, key))).size);
+  }
+
+  async *stream(key: string, start = 0): AsyncGenerator<Buffer> {
     try {
-      yield* createReadStream(join(this.root, key), { highWaterMark: 1024 * 1024 }) as AsyncIterable<Buffer>;
+      yield* createReadStream(join(this.root, key), { start, highWaterMark: 1024 * 1024 }) as AsyncIterable<Buffer>;
     } catch (error) {
-      await this.unlessMissing(() => Promise.reject(error as Error));
+      if (errnoOf(error) !== "EISDIR") await this.unlessMissing(() => Promise.reject(error as Error));
       throw new LockstepError("not-found", `${join(this.root, key)} is missing.`);
     }
   }
@@ -47,24 +57,16 @@ export class FolderStorage implements Storage {
   }
 
   create(key: string, content: Content): Promise<boolean> {
-    return this.place(key, content, (partial, path) =>
-      link(partial, path).then(
-        () => true,
-        (error: Error) => (errnoOf(error) === "EEXIST" ? false : Promise.reject(error)),
-      ),
-    );
+    return this.place(key, content, linkIfAbsent);
   }
 
-  async move(from: string, to: string): Promise<boolean> {
-    const [source, target] = [join(this.root, from), join(this.root, to)];
-    const moved = await this.unlessMissing(async () => {
-      await access(source);
-      await mkdir(dirname(target), { recursive: true });
-      await rename(source, target);
-      await syncFolder(dirname(target));
-      return true;
-    });
-    return moved ?? false;
+  move(from: string, to: string): Promise<boolean> {
+    return this.transfer(from, to, rename);
+  }
+
+  /** No content is ever changed in place, so a second link to it is as good as a copy. */
+  copy(from: string, to: string): Promise<boolean> {
+    return this.transfer(from, to, linkIfAbsent);
   }
 
   async list(prefix: string): Promise<string[]> {
@@ -77,6 +79,22 @@ export class FolderStorage implements Storage {
       await this.checkPresent();
       await rm(join(this.root, prefix), { recursive: true, force: true, maxRetries: 3 });
     });
+  }
+
+  private async transfer(
+    from: string,
+    to: string,
+    act: (source: string, target: string) => Promise<unknown>,
+  ): Promise<boolean> {
+    const [source, target] = [join(this.root, from), join(this.root, to)];
+    const isDone = await this.unlessMissing(async () => {
+      await access(source);
+      await mkdir(dirname(target), { recursive: true });
+      await act(source, target);
+      await syncFolder(dirname(target));
+      return true;
+    });
+    return isDone ?? false;
   }
 
   private place<Value>(

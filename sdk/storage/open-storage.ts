@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { FolderStorage } from "./folder-storage.js";
 import type { Storage } from "./storage.js";
 
@@ -11,6 +12,9 @@ export async function prepareStorage(location: string): Promise<Storage> {
   await new FolderStorage(location).create(marker, "This folder holds the jobs of a Lockstep cluster.\n");
   return openStorage(location);
 }
+
+/** Where a key of the cluster's storage lies, as an input or an output is named. */
+export const locate = (location: string, key: string): string => join(location, key);
 
 /** A job's `--output`. */
 export const openOutput = (location: string): Storage => new FolderStorage(location);

@@ -8,14 +8,18 @@ export interface Storage {
   /** Undefined if there is no such key. */
   read(key: string): Promise<Buffer | undefined>;
   has(key: string): Promise<boolean>;
+  /** In bytes. Undefined if there is no such key. */
+  size(key: string): Promise<number | undefined>;
   /** Rejects as "not-found" if there is no such key. */
-  stream(key: string): AsyncIterable<Buffer>;
+  stream(key: string, offset?: number): AsyncIterable<Buffer>;
   /** Readers see the old content or the new, never a part of it. */
   write(key: string, content: Content): Promise<void>;
   /** As `write`, but it changes nothing and returns false if the key exists. */
   create(key: string, content: Content): Promise<boolean>;
   /** Returns false if there is no `from`. */
   move(from: string, to: string): Promise<boolean>;
+  /** Does nothing if `to` exists. Returns false if there is no `from`. */
+  copy(from: string, to: string): Promise<boolean>;
   /** The names one level below a prefix, sorted. */
   list(prefix: string): Promise<string[]>;
   /** Removes a key and all that lies below it. */

@@ -1,12 +1,19 @@
 /** Where things lie in storage. docs/architecture.md describes the layout. */
 export const keys = {
-  upload: (id: string): string => `uploads/${id}`,
+  upload: (id = ""): string => `uploads/${id}`,
   /** One empty file for each job that has not been wound up, so that a restart need not read every job. */
   active: (jobId = ""): string => `active/${jobId}`,
-  job: (jobId: string): string => `jobs/${jobId}`,
+  job: (jobId = ""): string => `jobs/${jobId}`,
   submission: (jobId: string): string => `jobs/${jobId}/submission`,
   final: (jobId: string): string => `jobs/${jobId}/final`,
   result: (jobId: string): string => `jobs/${jobId}/result.json`,
+  /** Uploaded inputs and side files, under their own names. */
+  inputs: (jobId: string): string => `jobs/${jobId}/inputs`,
+  /** Output that the cluster keeps for a download. */
+  output: (jobId: string): string => `jobs/${jobId}/output`,
+  logs: (jobId: string): string => `jobs/${jobId}/logs`,
+  logSegment: (jobId: string, containerId: string, number: number): string =>
+    `jobs/${jobId}/logs/${containerId}/${number}`,
   /** All that containers write. It goes when the job succeeds, and otherwise stays for `resume`. */
   work: (jobId = ""): string => `work/${jobId}`,
   epoch: (jobId: string, epochId: string): string => `work/${jobId}/${epochId}`,

@@ -47,6 +47,7 @@ export const records = {
   final: codec<Proto.FinalRecordInit, Proto.FinalRecord & { job: Proto.Job }>("FinalRecord"),
   commit: codec<Proto.CommitInit, Proto.Commit & { progress: Proto.Progress }>("Commit"),
   segment: codec<Proto.OutputSegmentInit, Proto.OutputSegment>("OutputSegment"),
+  log: codec<Proto.LogSegmentInit, Proto.LogSegment>("LogSegment"),
   epoch: codec<Proto.EpochInit, Proto.Epoch>("Epoch"),
   roster: codec<Proto.RosterInit, Proto.Roster>("Roster"),
   holder: codec<Proto.HolderInit, Proto.Holder>("Holder"),

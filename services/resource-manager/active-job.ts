@@ -40,6 +40,7 @@ export class ActiveJob {
         endedAtMs: 0,
         containers,
         builtin: spec.builtin ?? "",
+        labels: spec.labels,
       }
     );
   }

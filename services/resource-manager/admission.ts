@@ -7,11 +7,12 @@ import { checkUnchanged, pinFile, pinInputs } from "../../sdk/input/pin.js";
 import { defaultPartitionCount } from "../../sdk/input/split.js";
 import { canonical, checkOutputSpares, holds } from "../../sdk/output/folder.js";
 import { stagingFolder } from "../../sdk/output/names.js";
-import { openOutput, openStorage } from "../../sdk/storage/open-storage.js";
+import { checkEmpty } from "../../sdk/output/publish.js";
+import { locate, openOutput, openStorage } from "../../sdk/storage/open-storage.js";
+import { parseUploadUrl } from "../../sdk/upload-url.js";
 import { entriesOf } from "../common/named.js";
 import { keys } from "../common/paths.js";
 import type { Submission } from "../common/records.js";
-import { someOf } from "../common/wording.js";
 
 /** A spec that can run, with the files that it will read. */
 export interface Admitted {
@@ -20,18 +21,31 @@ export interface Admitted {
   readonly files: PinnedFile[];
 }
 
+/** The same paths, with each uploaded file given a place of its own among the job's files. */
+async function placeUploads(paths: readonly string[], jobId: string, storage: string): Promise<string[]> {
+  const placed: string[] = [];
+  for (const path of paths) {
+    const upload = parseUploadUrl(path);
+    const key = upload && `${keys.inputs(jobId)}/${placed.length}-${upload.id.slice(0, 12)}/${upload.name}`;
+    if (key) await openStorage(storage).copy(keys.upload(upload.id), key);
+    placed.push(key ? locate(storage, key) : path);
+  }
+  return placed;
+}
+
 /** Checks a new job against the files that it names, so that a mistake is refused before anything starts. */
 export async function admit(spec: JobSpec, jobId: string, storage: string): Promise<Admitted> {
   const options = checkInputOptions(Object.fromEntries(entriesOf(spec.inputOptions)));
-  const inputs = spec.inputs.length > 0 ? await pinInputs(spec.inputs) : [];
-  const files = await Promise.all(spec.files.map(({ value }) => pinFile(value)));
+  const paths = await placeUploads([...spec.inputs, ...spec.files.map(({ value }) => value)], jobId, storage);
+  const inputs = await pinInputs(paths.slice(0, spec.inputs.length));
+  const files = await Promise.all(paths.slice(spec.inputs.length).map(pinFile));
   if (spec.builtin) {
     const builtin = await loadBuiltin(spec.builtin);
     const params = await checkParams(builtin.job.params, spec.paramsJson);
-    if (builtin.needsOutput && !spec.output) throw new LockstepError("invalid", `${spec.builtin} needs --output DIR.`);
-    await builtin.check(params, { input: { files: inputs, options }, files: new Map(entriesOf(spec.files)) });
-  } else if (!(await openStorage(storage).has(keys.upload(spec.bundle!)))) {
-    throw new LockstepError("invalid", `There is no bundle ${spec.bundle}. Upload it first.`);
+    if (builtin.needsOutput && !spec.output && !spec.keepOutput)
+      throw new LockstepError("invalid", `${spec.builtin} needs --output DIR.`);
+    const named = new Map(spec.files.map(({ name }, at) => [name, files[at]!.path]));
+    await builtin.check(params, { input: { files: inputs, options }, files: named });
   }
   return withOutput(
     { spec: { ...spec, partitions: spec.partitions || defaultPartitionCount(inputs) }, inputs, files },
@@ -48,6 +62,7 @@ export async function admitResumed(spec: JobSpec, old: Submission, jobId: string
 
 async function withOutput(admitted: Admitted, jobId: string, storage: string): Promise<Admitted> {
   const { spec, inputs, files } = admitted;
+  if (spec.keepOutput) return { ...admitted, spec: { ...spec, output: locate(storage, keys.output(jobId)) } };
   if (spec.output === "") return admitted;
   await checkOutputSpares(
     spec.output,
@@ -61,13 +76,7 @@ async function withOutput(admitted: Admitted, jobId: string, storage: string): P
   }
   try {
     const folder = openOutput(output);
-    const names = (await folder.list("")).filter((name) => !name.startsWith(stagingFolder("")));
-    if (names.length > 0 && !spec.overwrite) {
-      throw new LockstepError(
-        "invalid",
-        `--output ${spec.output} is not empty: it holds ${someOf(names, 3)}. Pass --overwrite to replace its files.`,
-      );
-    }
+    if (!spec.overwrite) await checkEmpty(folder, spec.output);
     await folder.write(`${stagingFolder(jobId)}/writable`, "");
     await folder.remove(stagingFolder(jobId));
   } catch (error) {

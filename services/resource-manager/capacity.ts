@@ -7,9 +7,9 @@ import type {
 import { LockstepError } from "../../sdk/errors.js";
 import { awakeClock, tickMs } from "../common/clock.js";
 import type { Session } from "../common/rpc-server.js";
-import { onAbort } from "../common/scope.js";
+import { Notifier, onAbort } from "../common/scope.js";
 import { createScheduler, step, type Event } from "./scheduler/scheduler.js";
-import type { Effect, Scheduler } from "./scheduler/state.js";
+import type { Effect, Scheduler, Worker } from "./scheduler/state.js";
 
 type WorkerStream = Session<"service", RegisterWorkerResponseInit>;
 type OwnerStream = Session<"service", AllocateResponseInit>;
@@ -30,6 +30,7 @@ export class Capacity {
   private readonly scheduler: Scheduler;
   private readonly now: () => number;
   private readonly workers = new Map<string, WorkerStream>();
+  private readonly reports = new Notifier();
   private readonly owners = new Map<string, OwnerStream>();
 
   constructor(
@@ -48,6 +49,28 @@ export class Capacity {
   handle(event: Event): void {
     if (this.context.signal.aborted) return;
     for (const effect of step(this.scheduler, event, this.now())) this.perform(effect);
+  }
+
+  registered(): Worker[] {
+    return [...this.scheduler.workers.values()];
+  }
+
+  /** True while a worker may still have a process of the job. */
+  hosts(jobId: string): boolean {
+    return this.scheduler.settling !== undefined || this.registered().some(({ hostedJobs }) => hostedJobs.has(jobId));
+  }
+
+  /** Resolves once the worker's own report says so, which is how the order outlasts this leader. */
+  async drain(name: string, shouldDrain: boolean): Promise<Worker> {
+    const overdue = AbortSignal.timeout(this.context.leaseMs);
+    this.workers.get(name)?.send({ shouldDrain });
+    for (;;) {
+      const worker = this.scheduler.workers.get(name);
+      if (!worker) throw new LockstepError("not-found", `There is no worker ${JSON.stringify(name)}.`);
+      if (worker.isDraining === shouldDrain) return worker;
+      if (overdue.aborted) throw new LockstepError("conflict", `Worker ${name} does not answer, or is stopping.`);
+      await this.reports.changed(overdue);
+    }
   }
 
   /** Returns the function that takes the worker's reports. */
@@ -72,6 +95,7 @@ export class Capacity {
         isRegistered = true;
       }
       this.handle({ kind: "worker-report", report, isFirst });
+      this.reports.notify();
     };
   }
 

@@ -3,6 +3,7 @@ import type { JobSpec, NamedText } from "../../proto/generated/index.js";
 import { LockstepError } from "../../sdk/errors.js";
 import { limits } from "../../sdk/limits.js";
 import { outputFormats } from "../../sdk/output/names.js";
+import { parseUploadUrl } from "../../sdk/upload-url.js";
 import { formatSize } from "../common/wording.js";
 
 const variablePattern = /^[A-Za-z_][A-Za-z0-9_]*$/;
@@ -62,17 +63,28 @@ function checkSize({ partitions, containers, minContainers, threads, memoryBytes
   need(memoryBytes === 0 || memoryBytes >= minMemoryBytes, `--memory must be at least ${formatSize(minMemoryBytes)}.`);
 }
 
-function checkPaths({ inputs, files, output, overwrite, outputFormat }: JobSpec): void {
+function checkPaths({ inputs, files, output, overwrite, keepOutput, outputFormat }: JobSpec): void {
   atMost(inputs.length, limits.listEntries, "inputs");
   checkNames(files, "side file", /^[\w.-]+$/);
-  for (const path of [...inputs, ...files.map(({ value }) => value), ...(output ? [output] : [])]) {
+  const read = [...inputs, ...files.map(({ value }) => value)].filter((path) => !parseUploadUrl(path));
+  for (const path of [...read, ...(output ? [output] : [])]) {
     need(isAbsolute(path) && !path.includes("\0"), `${JSON.stringify(path)} is not an absolute path.`);
   }
+  need(output === "" || !keepOutput, "A job cannot have both an output folder and keep_output.");
   need(output !== "" || !overwrite, "--overwrite needs --output.");
   need(
     outputFormats.some((format) => format === outputFormat),
     `--output-format must be ${outputFormats.join(" or ")}.`,
   );
+}
+
+function checkLabels({ labels }: JobSpec): void {
+  atMost(labels.length, limits.labels, "labels");
+  checkNames(labels, "label", /^[\w./-]+$/);
+  for (const { name, value } of labels) {
+    atMost(Math.max(name.length, value.length), limits.labelLength, "characters in a label's name or value");
+    need(!/\p{Cc}/u.test(value), `The label ${name} cannot hold control characters.`);
+  }
 }
 
 function checkSurroundings({ env, secrets, externals }: JobSpec): void {
@@ -111,6 +123,7 @@ export function checkSpec(given: JobSpec | null): JobSpec {
   checkParamsJson(spec.paramsJson);
   checkSize(spec);
   checkPaths(spec);
+  checkLabels(spec);
   checkSurroundings(spec);
   return spec;
 }

@@ -16,6 +16,7 @@ import {
 import type { Tracer } from "../common/telemetry.js";
 import type { ZnodeClient } from "../common/znode-client.js";
 import { ActiveJob } from "./active-job.js";
+import { endedJob, type EndedJob } from "./job-history.js";
 import type { Event } from "./scheduler/scheduler.js";
 import { publish, sweep } from "./wind-up.js";
 
@@ -36,6 +37,8 @@ export type Verdict = Pick<Job, "state" | "error"> & { epochId?: string };
 /** The jobs that have been accepted. Storage is the truth: a submission and an end are each written there first. */
 export class JobRegistry {
   readonly active = new Map<string, ActiveJob>();
+  /** Those that this leader has seen end, and those that `Retention` has found in storage. */
+  readonly ended = new Map<string, EndedJob>();
   private readonly lookups = new Map<string, Promise<ActiveJob | FinalRecord>>();
 
   constructor(private readonly context: RegistryContext) {}
@@ -75,6 +78,7 @@ export class JobRegistry {
 
     const job = new ActiveJob(submission, jobLogger(log, submission));
     if (isMarked) await this.recallStanding(job);
+    this.ended.delete(jobId);
     this.active.set(jobId, job);
     if (final) job.ending = this.windUp(job, () => Promise.resolve(final));
     else
@@ -151,6 +155,7 @@ export class JobRegistry {
       await sweep(storage, submission, final).catch(warn);
       await storage.remove(keys.active(jobId));
       this.active.delete(jobId);
+      this.ended.set(jobId, endedJob(final.job, submission));
       job.noteEnd(final.job);
       mirror();
     };

@@ -1,4 +1,5 @@
 import { LockstepError } from "../../sdk/errors.js";
+import { untilDone } from "../../sdk/rpc/retry.js";
 import { every } from "../common/clock.js";
 import { coalesce } from "../common/coalesce.js";
 import type { Tenure } from "../common/lease.js";
@@ -9,13 +10,23 @@ import { childScope, onAbort } from "../common/scope.js";
 import { Capacity } from "./capacity.js";
 import { loadActiveJobs, mirrorJobs } from "./job-mirror.js";
 import { JobRegistry, type RegistryContext } from "./job-registry.js";
+import { Retention } from "./retention.js";
+import { Uploads } from "./uploads.js";
 
-export type LeaderContext = Pick<RegistryContext, "storage" | "znodes" | "log" | "tracer"> & { leaseMs: number };
+const longestTidyPauseMs = 600_000;
+
+export type LeaderContext = Pick<RegistryContext, "storage" | "znodes" | "log" | "tracer"> & {
+  leaseMs: number;
+  retentionMs: number;
+};
 
 /** The time for which this replica leads. */
 export interface Term {
   readonly jobs: JobRegistry;
   readonly capacity: Capacity;
+  readonly uploads: Uploads;
+  /** Resolves once `jobs` knows every job that has ended, or the term is over. */
+  readonly surveyed: Promise<void>;
   readonly signal: AbortSignal;
 }
 
@@ -26,7 +37,7 @@ export const notLeading = (): LockstepError =>
   );
 
 async function beginTerm(context: LeaderContext, signal: AbortSignal): Promise<Term> {
-  const { storage, znodes, log, leaseMs } = context;
+  const { storage, znodes, log, leaseMs, retentionMs } = context;
   const warn = warnSparingly(log);
   const stored = await znodes.get(paths.workers);
   let roster = stored?.data.length ? records.roster.decode(stored.data).workers : [];
@@ -62,7 +73,13 @@ async function beginTerm(context: LeaderContext, signal: AbortSignal): Promise<T
     ({ kind }) => (mirror(), kind === "CHANGE_KIND_RESET" && writeRoster()),
     warn,
   );
-  return { jobs, capacity, signal };
+
+  const uploads = new Uploads(storage);
+  const retention = new Retention(jobs, uploads, registry, retentionMs);
+  const surveyed = untilDone(signal, () => retention.survey(), warn);
+  const tidy = coalesce(signal, () => retention.survey().then(() => retention.removeExpired()), warn);
+  void surveyed.then(() => every(Math.min(retentionMs / 10, longestTidyPauseMs), signal, tidy));
+  return { jobs, capacity, uploads, surveyed, signal };
 }
 
 /** Whether this replica leads, and its state while it does. */

@@ -14,6 +14,9 @@ import { ActiveJob } from "./active-job.js";
 import { admit, admitResumed, type Admitted } from "./admission.js";
 import { checkSpec } from "./check-spec.js";
 import type { JobRegistry } from "./job-registry.js";
+import type { Term } from "./leadership.js";
+
+type Intake = Pick<Term, "jobs" | "uploads">;
 
 const sha256 = (text: string): string => createHash("sha256").update(text).digest("hex");
 
@@ -33,12 +36,15 @@ export class Submitter {
     this.storage = openStorage(location);
   }
 
-  submit(jobs: JobRegistry, request: { spec: JobSpec | null; requestId: string }, caller: Traceparent): Promise<Job> {
+  submit(term: Intake, request: { spec: JobSpec | null; requestId: string }, caller: Traceparent): Promise<Job> {
     const spec = checkSpec(request.spec);
-    return this.accept(jobs, request, caller, (jobId) => admit(spec, jobId, this.location));
+    return this.accept(term.jobs, request, caller, async (jobId) => {
+      await term.uploads.claim(spec);
+      return admit(spec, jobId, this.location);
+    });
   }
 
-  resume(jobs: JobRegistry, request: ResumeJobRequest, caller: Traceparent): Promise<Job> {
+  resume({ jobs }: Intake, request: ResumeJobRequest, caller: Traceparent): Promise<Job> {
     return this.accept(jobs, request, caller, async (jobId) => {
       const { state } = statusOf(await jobs.find(request.jobId));
       if (state !== "JOB_STATE_FAILED" && state !== "JOB_STATE_CANCELLED") {
@@ -49,7 +55,8 @@ export class Submitter {
         );
       }
       const old = await readSubmission(this.storage, request.jobId);
-      const spec = { ...old.spec, env: toNamed(new Map(entriesOf([...old.spec.env, ...request.env]))) };
+      const output = old.spec.keepOutput ? "" : old.spec.output;
+      const spec = { ...old.spec, output, env: toNamed(new Map(entriesOf([...old.spec.env, ...request.env]))) };
       for (const field of [
         "containers",
         "threads",
@@ -76,6 +83,9 @@ export class Submitter {
   ): Promise<Job> {
     const { storage, tracer } = this;
     const startMs = preciseNow();
+    if (request.requestId.length > limits.nameLength) {
+      throw new LockstepError("too-large", `A request id may have at most ${limits.nameLength} characters.`);
+    }
     const jobId = `job-${sha256(request.requestId || randomUUID()).slice(0, 16)}`;
     const requestSha256 = sha256(JSON.stringify(request));
     try {

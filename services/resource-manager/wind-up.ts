@@ -1,4 +1,5 @@
-import { stagingFolder, successFile } from "../../sdk/output/names.js";
+import { stagingFolder } from "../../sdk/output/names.js";
+import { publishOutput } from "../../sdk/output/publish.js";
 import { openOutput } from "../../sdk/storage/open-storage.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import { keys } from "../common/paths.js";
@@ -15,24 +16,7 @@ export async function publish(
 ): Promise<void> {
   if (job.state !== "JOB_STATE_SUCCEEDED") return;
   await storage.move(keys.stagedResult(jobId, epochId), keys.result(jobId));
-  if (spec.output === "") return;
-
-  const output = openOutput(spec.output);
-  const staged = `${stagingFolder(jobId)}/${epochId}`;
-  const clearedMark = `${stagingFolder(jobId)}/cleared`;
-  const isUnpublished = (): Promise<boolean> => output.has(`${staged}/${successFile}`);
-  if (!(await isUnpublished())) return;
-  if (spec.overwrite && !(await output.has(clearedMark))) {
-    const old = (await output.list("")).filter((name) => name !== stagingFolder(jobId));
-    for (const name of [successFile, ...old]) {
-      // A leader that was frozen here must not take its successor's new files for old ones.
-      if ((await output.has(clearedMark)) || !(await isUnpublished())) break;
-      await output.remove(name);
-    }
-    await output.write(clearedMark, "");
-  }
-  const names = (await output.list(staged)).filter((name) => name !== successFile);
-  for (const name of [...names, successFile]) await output.move(`${staged}/${name}`, name);
+  if (spec.output !== "") await publishOutput(openOutput(spec.output), jobId, epochId, spec.overwrite);
 }
 
 /** Removes what the containers of a published job have left. Any other job keeps its commits, for `resume`. */

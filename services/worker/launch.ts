@@ -1,6 +1,7 @@
 import type { Exit, WorkerContainer } from "../../proto/generated/index.js";
 import { hasCode, messageOf } from "../../sdk/errors.js";
-import { jobLogger } from "../common/logging.js";
+import { openStorage } from "../../sdk/storage/open-storage.js";
+import { jobLogger, warnSparingly } from "../common/logging.js";
 import { childScope } from "../common/scope.js";
 import type { ServiceOptions } from "../common/service.js";
 import { preciseNow } from "../common/traceparent.js";
@@ -8,6 +9,7 @@ import type { DataPlaneSettings } from "./assignment.js";
 import { containerCredentials, type CredentialsContext } from "./container-credentials.js";
 import type { ContainerProcess } from "./container-process.js";
 import type { JobFolders } from "./job-folders.js";
+import { LogStore } from "./log-store.js";
 import type { Pool } from "./pool.js";
 import { redactor } from "./redaction.js";
 
@@ -49,9 +51,11 @@ export async function runContainer(
   const log = jobLogger(context.log, submission).child({ containerId });
   const redact = redactor(submission.spec.secrets, process.env);
   const lastLogLines: string[] = [];
+  const logStore = new LogStore({ storage: openStorage(storage), jobId, containerId, failed: warnSparingly(log) });
   child.on("line", ({ level, message, partition, superstep }) => {
     const text = redact(message);
     log[level]({ source: "job", partition, superstep }, "%s", text);
+    logStore.add({ level, message: text, partition, superstep });
     if (lastLogLines.push(text.slice(0, keptLineLength)) > keptLines) lastLogLines.shift();
   });
   child.on("span", (span) => tracer.emit(span));
@@ -71,5 +75,9 @@ export async function runContainer(
   log[error ? "info" : "debug"](`The container ${ending.cause}.`);
   const attributes = { "lockstep.container.id": containerId, "lockstep.worker": context.name };
   tracer.emit({ name: "container", parent: submission.traceparent, startMs, attributes, error });
+  if (error) logStore.add({ level: "error", message: error });
+  // The report of a crash starts the recovery, so it does not wait for the log.
+  const closed = logStore.close(leaseMs);
+  if (!error) await closed;
   return { ...ending, lastLogLines };
 }

@@ -48,10 +48,10 @@ export async function startWorker(options: WorkerOptions): Promise<Service> {
   const identity = { name, startedAtMs: Date.now(), capacity: { cores, memoryBytes } };
   const changes = new Notifier();
   let send: ((report: RegisterWorkerRequestInit) => void) | undefined;
-  let isDraining = false;
+  const drains = { isOrdered: false, isStopping: false };
   let slots: Slots;
   const report = (): void => {
-    send?.({ ...identity, ...slots.report(), isDraining });
+    send?.({ ...identity, ...slots.report(), isDraining: drains.isOrdered || drains.isStopping });
     changes.notify();
   };
 
@@ -65,7 +65,11 @@ export async function startWorker(options: WorkerOptions): Promise<Service> {
     const register = (): Promise<void> =>
       link.session(resourceService.RegisterWorker, signal, {
         opened: (write) => ((send = write), report()),
-        received: ({ containers }) => slots.follow(containers),
+        received({ containers, shouldDrain }) {
+          if (shouldDrain === undefined) return slots.follow(containers);
+          drains.isOrdered = shouldDrain;
+          report();
+        },
       });
     void keepRunning(signal, register, warnSparingly(log));
     every(heartbeatMs(leaseMs), signal, report);
@@ -82,7 +86,7 @@ export async function startWorker(options: WorkerOptions): Promise<Service> {
     ...service,
     async drain() {
       log.info("Draining.");
-      isDraining = true;
+      drains.isStopping = true;
       report();
       // By then the resource-manager has taken the containers back, unless it is away.
       const overdue = AbortSignal.timeout(4 * leaseMs);

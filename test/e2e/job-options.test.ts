@@ -30,6 +30,8 @@ describe("--json", () => {
     expect(json).toEqual({
       jobId: expect.stringMatching(/^job-[0-9a-f]{16}$/),
       name: "my job",
+      submittedAtMs: expect.any(Number),
+      endedAtMs: expect.any(Number),
       state: "SUCCEEDED",
       supersteps: 3,
       epochs: 1,

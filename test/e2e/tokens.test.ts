@@ -13,6 +13,7 @@ const cluster = clusterForSuite();
 
 const servers = {
   JobService: "resourceManagers",
+  ClusterService: "resourceManagers",
   ResourceService: "resourceManagers",
   TaskService: "applicationMasters",
   BarrierService: "syncBarriers",
@@ -20,7 +21,7 @@ const servers = {
 };
 
 function kindFor(service, method) {
-  if (service === "JobService") return "client";
+  if (service === "JobService" || service === "ClusterService") return "client";
   return service === "TaskService" || (service === "BarrierService" && method !== "OpenEpoch")
     ? "container"
     : "service";

@@ -65,7 +65,17 @@ function fromDebian(packages, folder) {
 
 function fromConda(packages, folder) {
   const prefix = join(folder, "env");
-  run("micromamba", ["create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge", ...packages]);
+  run("micromamba", [
+    "create",
+    "--yes",
+    "--quiet",
+    "--prefix",
+    prefix,
+    "--channel",
+    "conda-forge",
+    "--override-channels",
+    ...packages,
+  ]);
   return { folders: [join(prefix, "bin")], libraries: [] };
 }
 
@@ -112,9 +122,10 @@ function withLock(lock, action) {
 
 /**
  * The path of a program: from PATH, or else installed into `cache` from the `debian` packages or, failing that, the
- * `conda` ones. Undefined if it cannot be had. It blocks, so that `describe.skipIf` can use it.
+ * `conda` ones. Undefined if it cannot be had. It blocks, so that `describe.skipIf` can use it. `program` is its name in
+ * the packages, where one of that name on PATH would not do.
  */
-export function findProgram(name, { debian = [], conda = [], cache = defaultCache } = {}) {
+export function findProgram(name, { debian = [], conda = [], program = name, cache = defaultCache } = {}) {
   const launcher = join(cache, "bin", name);
   const found = () => onPath(name) ?? (isProgram(launcher) ? launcher : undefined);
   if (found()) return found();
@@ -130,7 +141,7 @@ export function findProgram(name, { debian = [], conda = [], cache = defaultCach
       if (found()) break;
       process.stderr.write(`Installing ${name} with ${tool} into ${folder}.\n`);
       try {
-        install(name, fetch, packages, folder, launcher);
+        install(program, fetch, packages, folder, launcher);
       } catch (error) {
         process.stderr.write(`Could not install ${name} with ${tool}: ${error.message.trim()}\n`);
         rmSync(folder, { recursive: true, force: true });

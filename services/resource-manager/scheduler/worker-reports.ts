@@ -27,6 +27,7 @@ export function hearWorker(
   worker.isConnected = true;
   if (isFirst) scheduler.changed.workers.add(worker);
   if (report.isDraining) drain(scheduler, worker, nowMs);
+  else worker.isDraining = false;
 
   for (const { jobId, containerId, exit } of report.containers) {
     const container = scheduler.jobs.get(jobId)?.containers.get(containerId);

@@ -166,7 +166,7 @@ export class JobRunner implements ThreadCalls {
       params: await checkParams(job.params, spec.paramsJson),
       partitions: spec.partitions,
       maxSupersteps: spec.maxSupersteps || Infinity,
-      files: new Map(entriesOf(spec.files)),
+      files: new Map(spec.files.map(({ name }, at) => [name, submission.files[at]!.path])),
       hasOutput: spec.output !== "",
       isOutputOptional: Boolean(spec.builtin),
       log: writeLog,

@@ -1,0 +1,78 @@
+import { createHash, randomUUID } from "node:crypto";
+import type { JobSpec, UploadRequest } from "../../proto/generated/index.js";
+import { checkBundleSize } from "../../sdk/bundle-folder.js";
+import { LockstepError } from "../../sdk/errors.js";
+import { limits } from "../../sdk/limits.js";
+import type { Storage } from "../../sdk/storage/storage.js";
+import { parseUploadUrl } from "../../sdk/upload-url.js";
+import { keys } from "../common/paths.js";
+import { formatSize } from "../common/wording.js";
+
+/** How long an upload waits for a job to name it. */
+const graceMs = 3_600_000;
+
+/** The ids of the uploads that a job needs. */
+export function uploadsOf({ bundle, inputs, files }: JobSpec): string[] {
+  const named = [...inputs, ...files.map(({ value }) => value)].map((path) => parseUploadUrl(path)?.id);
+  return [bundle, ...named].filter((id) => id !== undefined);
+}
+
+/** Bytes that clients have sent, each stored once under its hash. */
+export class Uploads {
+  /** When each was last sent or named, as far as this leader knows. */
+  private readonly wantedAtMs = new Map<string, number>();
+
+  constructor(private readonly storage: Storage) {}
+
+  /** Returns the id. */
+  async store(requests: AsyncIterable<UploadRequest>): Promise<string> {
+    const { storage, wantedAtMs } = this;
+    const incoming = `incoming-${randomUUID()}`;
+    const hash = createHash("sha256");
+    async function* measured(): AsyncGenerator<Buffer> {
+      let sizeBytes = 0;
+      for await (const { chunk } of requests) {
+        if ((sizeBytes += chunk.length) > limits.uploadBytes) {
+          throw new LockstepError(
+            "too-large",
+            `An upload may be at most ${formatSize(limits.uploadBytes)}. Put the file where the cluster can read it.`,
+          );
+        }
+        wantedAtMs.set(incoming, Date.now());
+        hash.update(chunk);
+        yield chunk;
+      }
+    }
+    try {
+      await storage.write(keys.upload(`${incoming}/bytes`), measured());
+      const id = hash.digest("hex");
+      wantedAtMs.set(id, Date.now());
+      await storage.move(keys.upload(`${incoming}/bytes`), keys.upload(id));
+      return id;
+    } finally {
+      await storage.remove(keys.upload(incoming));
+      wantedAtMs.delete(incoming);
+    }
+  }
+
+  /** Refuses a job that names an upload which is not here, and keeps those that are from being removed under it. */
+  async claim(spec: JobSpec): Promise<void> {
+    for (const id of uploadsOf(spec)) {
+      const sizeBytes = await this.storage.size(keys.upload(id));
+      if (sizeBytes === undefined) throw new LockstepError("invalid", `There is no upload ${id}. Upload it first.`);
+      if (id === spec.bundle) checkBundleSize(sizeBytes);
+      this.wantedAtMs.set(id, Date.now());
+    }
+  }
+
+  /** Removes the uploads that no job needs. `lastUsedAtMs` has the ends of jobs that have just been removed. */
+  async collect(needed: ReadonlySet<string>, lastUsedAtMs: ReadonlyMap<string, number>): Promise<void> {
+    const { storage, wantedAtMs } = this;
+    for (const id of await storage.list(keys.upload())) {
+      if (!wantedAtMs.has(id)) wantedAtMs.set(id, Date.now());
+      if (needed.has(id) || wantedAtMs.get(id)! > Math.max(Date.now() - graceMs, lastUsedAtMs.get(id) ?? 0)) continue;
+      wantedAtMs.delete(id);
+      await storage.remove(keys.upload(id));
+    }
+  }
+}
