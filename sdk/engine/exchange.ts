@@ -1,3 +1,5 @@
+import { joined, sizeOf, type Encoded } from "../values/pieces.js";
+
 /** A value of at least this size, encoded, does not ride the barrier. */
 export const largeValueBytes = 64 * 1024;
 
@@ -23,31 +25,38 @@ export type Recipe = Parcel | [Recipe, Recipe];
 
 /** A thread's way to the data plane of one epoch. A pull waits until its bytes have been put up. */
 export interface Exchange {
+  /** True if a pull is only a copy within one machine. A job's containers may differ on this. */
+  readonly isNear?: boolean;
   /** Equal for holders in one container. */
   homeOf(holder: number): number;
-  /** Puts bytes up for one `take`. The caller gives up their whole buffer. */
-  offer(ticket: Ticket, bytes: Uint8Array): void;
+  /** Puts bytes up for one `take`. The caller gives up their whole buffer, unless they come in pieces. */
+  offer(ticket: Ticket, bytes: Encoded): void;
   /** The bytes are the caller's own. */
   take(ticket: Ticket): Promise<Uint8Array>;
   /** As `offer`, for any number of `receive` calls. */
-  publish(ticket: Ticket, bytes: Uint8Array): void;
+  publish(ticket: Ticket, bytes: Encoded): void;
   /** Pulls along a tree of containers. The bytes are the caller's own, unless their buffer is a shared one. */
   receive(ticket: Ticket): Promise<Uint8Array>;
 }
 
 /** No encoded value is empty, so on the barrier this stands for one that stayed with its holder. */
-export const heldBack = new Uint8Array(0);
+const heldBack = new Uint8Array(0);
 
-const partTicket = (superstep: number, first: number): Ticket => ({ holder: first, superstep, name: "part" });
+const partName = "part";
+
+/** Only the master takes a part that lies in its own container. */
+export const isPart = ({ name }: Ticket): boolean => name === partName;
+
+const partTicket = (superstep: number, first: number): Ticket => ({ holder: first, superstep, name: partName });
 
 /** What to bring to the barrier for the part that starts at partition `first`. */
 export function handInPart(
   exchange: Exchange | undefined,
   superstep: number,
   first: number,
-  bytes: Uint8Array,
+  bytes: Encoded,
 ): Uint8Array {
-  if (!exchange || bytes.length < largeValueBytes) return bytes;
+  if (!exchange || sizeOf(bytes) < largeValueBytes) return joined(bytes);
   exchange.offer(partTicket(superstep, first), bytes);
   return heldBack;
 }
@@ -55,6 +64,15 @@ export function handInPart(
 /** The other end of `handInPart`. */
 export const parcelOfPart = (superstep: number, first: number, value: Uint8Array): Parcel =>
   value.length > 0 ? value : partTicket(superstep, first);
+
+export const releaseTicket = (superstep: number): Ticket => ({ holder: masterHolder, superstep, name: "release" });
+
+/** What the master gives the barrier to start `superstep` with. */
+export function handOutRelease(exchange: Exchange | undefined, superstep: number, bytes: Encoded): Uint8Array {
+  if (!exchange || sizeOf(bytes) < largeValueBytes) return joined(bytes);
+  exchange.publish(releaseTicket(superstep), bytes);
+  return heldBack;
+}
 
 export const takeParcel = async (exchange: Exchange | undefined, parcel: Parcel): Promise<Uint8Array> =>
   parcel instanceof Uint8Array ? parcel : exchange!.take(parcel);

@@ -1,12 +1,13 @@
 import { LockstepError } from "../errors.js";
 import type { IterativeJob } from "../iterative.js";
 import { decodeValue } from "../values/decode.js";
-import { encodeValue } from "../values/encode.js";
+import { encodeInPlace, encodeValue } from "../values/encode.js";
 import { toJson } from "../values/json.js";
+import type { Encoded } from "../values/pieces.js";
 import { call } from "./call.js";
 import { combineAll, type Subtree } from "./combine-tree.js";
 import { decodeOwned } from "./decode-owned.js";
-import { masterHolder, parcelOfPart } from "./exchange.js";
+import { handOutRelease, masterHolder, parcelOfPart } from "./exchange.js";
 import type { Host } from "./host.js";
 import { placedCombine } from "./job-failure.js";
 import { checkHasRows } from "./load.js";
@@ -20,7 +21,7 @@ interface Position {
   state: unknown;
 }
 
-type Encoded = { release: Uint8Array; position: Uint8Array | undefined };
+type Adopted = { release: Encoded; position: Uint8Array | undefined };
 
 const has = <Key extends string>(value: unknown, key: Key): value is Record<Key, unknown> =>
   typeof value === "object" && value !== null && key in value;
@@ -48,7 +49,7 @@ export class IterativeMaster implements MasterRole {
     this.tally = tally;
     this.live = decodeValue(position) as Position;
     this.keep(position);
-    const release = encodeValue(this.live.model, "model");
+    const release = encodeInPlace(this.live.model, "model");
     return Promise.resolve(this.release(supersteps, { release, position: undefined }, []));
   }
 
@@ -74,10 +75,10 @@ export class IterativeMaster implements MasterRole {
     return { kind: "result", json: value, supersteps: superstep + 1, tally: this.tally, output };
   }
 
-  private adopt(returned: unknown, wantsPosition: boolean, expected: string): Encoded {
+  private adopt(returned: unknown, wantsPosition: boolean, expected: string): Adopted {
     if (!has(returned, "model")) throw new LockstepError("invalid", `It must return ${expected}.`);
     this.live = { model: returned.model, state: has(returned, "state") ? returned.state : undefined };
-    const release = encodeValue(this.live.model, "model");
+    const release = encodeInPlace(this.live.model, "model");
     const position = this.position || wantsPosition ? encodeValue(this.live, "position") : undefined;
     this.keep(position);
     return { release, position };
@@ -101,19 +102,17 @@ export class IterativeMaster implements MasterRole {
         );
     }
     const leaves = parts.map((part) => ({ ...part, value: parcelOfPart(superstep, part.first, part.value) }));
-    const total = await follow(
-      exchange,
-      await planReduction(exchange, superstep, leaves, partitions, masterHolder),
-      combine,
-    );
+    const recipe = await planReduction(exchange, superstep, leaves, partitions, masterHolder, exchange!.isNear);
+    const total = await follow(exchange, recipe, combine);
     // Parts can be pulled only once.
     const spare = isRepeatable ? encodeValue(total, "the result of combine") : undefined;
     let calls = 0;
     return () => (calls++ === 0 ? total : decodeValue(spare!));
   }
 
-  private release(supersteps: number, encoded: Encoded, output: OutputPiece[]): Answer {
+  private release(supersteps: number, adopted: Adopted, output: OutputPiece[]): Answer {
     checkSuperstepLimit(this.host, supersteps);
-    return { kind: "release", ...encoded, supersteps, tally: this.tally, output };
+    const release = handOutRelease(this.host.exchange, supersteps, adopted.release);
+    return { kind: "release", release, position: adopted.position, supersteps, tally: this.tally, output };
   }
 }

@@ -1,5 +1,5 @@
 import { decodeValue } from "../values/decode.js";
-import { encodeValue } from "../values/encode.js";
+import { encodeInPlace } from "../values/encode.js";
 import { combineAll, type Subtree } from "./combine-tree.js";
 import { decodeOwned } from "./decode-owned.js";
 import type { Exchange, Parcel, Recipe, Ticket } from "./exchange.js";
@@ -12,10 +12,13 @@ interface Branch {
   readonly holder: number | undefined;
 }
 
+const isValue = (recipe: Recipe): boolean => recipe instanceof Uint8Array || !(Array.isArray(recipe) || recipe.recipe);
+
 /**
  * Shares the one combining tree out among the containers that hold its values, so that `root` pulls one value for each
  * level and not one for each container. A node is combined where `root` is if part of it lies there, and otherwise
- * where its first value lies.
+ * where its first value lies. With `pullsPairs`, a node of just two values is left to whoever needs it: on one machine
+ * that costs less than to have it combined, put up and pulled.
  */
 export async function planReduction(
   exchange: Exchange | undefined,
@@ -23,12 +26,14 @@ export async function planReduction(
   leaves: readonly Subtree<Parcel>[],
   size: number,
   root: number,
+  pullsPairs = false,
 ): Promise<Recipe> {
   const areTogether = (a: number | undefined, b: number | undefined): boolean =>
     a !== undefined && b !== undefined && exchange!.homeOf(a) === exchange!.homeOf(b);
   let delegated = 0;
+  const isCheap = (pair: Recipe[]): boolean => pullsPairs && pair.every(isValue);
   const seenFrom = (parent: number | undefined, { recipe, holder }: Branch): Recipe =>
-    holder === undefined || !Array.isArray(recipe) || areTogether(holder, parent)
+    holder === undefined || !Array.isArray(recipe) || areTogether(holder, parent) || isCheap(recipe)
       ? recipe
       : { holder, superstep, name: `node ${delegated++}`, recipe };
 
@@ -55,7 +60,7 @@ export async function follow(exchange: Exchange | undefined, recipe: Recipe, com
 
 /** Does a holder's share of a reduction: makes what the ticket names, and offers it. */
 export async function fulfil(exchange: Exchange, ticket: Ticket, combine: Combine): Promise<void> {
-  exchange.offer(ticket, encodeValue(await follow(exchange, ticket.recipe!, combine), "the result of combine"));
+  exchange.offer(ticket, encodeInPlace(await follow(exchange, ticket.recipe!, combine), "the result of combine"));
 }
 
 /** The tickets in a recipe that their holders have to fulfil. */

@@ -1,8 +1,9 @@
-import type { Exchange, Ticket } from "../engine/exchange.js";
+import { releaseTicket, type Exchange, type Ticket } from "../engine/exchange.js";
 import type { Host } from "../engine/host.js";
 import type { PartitionRole } from "../engine/roles.js";
 import { runEpochs } from "../engine/run-epochs.js";
 import { asJob, createMasterRole, createPartitionRole } from "../job.js";
+import { joined, type Encoded } from "../values/pieces.js";
 
 /** Where each partition runs. Threads 2n and 2n + 1 share container n, and the master is in container 0. */
 export type Threads = readonly number[];
@@ -21,8 +22,10 @@ function memoryPlane(threads: Threads, pulls: Pull[], assist: (ticket: Ticket) =
     if (!shelf.has(key)) shelf.set(key, { bytes: new Promise((resolve) => (put = resolve)), put });
     return shelf.get(key)!;
   }
-  const put = (ticket: Ticket, bytes: Uint8Array) =>
+  function put(ticket: Ticket, encoded: Encoded) {
+    const bytes = joined(encoded);
     entryOf(ticket).put(structuredClone(bytes, { transfer: [bytes.buffer as ArrayBuffer] }));
+  }
   const homeOf = (holder: number) => (threads[holder] ?? 0) >> 1;
   return (home: number): Exchange => ({
     homeOf,
@@ -82,7 +85,8 @@ export async function runPlaced(exported: { kind: string }, placements: readonly
     }
     return {
       master: createMasterRole(job, hostAt(0)),
-      async step(superstep, release) {
+      async step(superstep, given) {
+        const release = given.length > 0 ? given : await exchangeAt(0).receive(releaseTicket(superstep));
         const all = await Promise.all([...roles.values()].map((role) => role.step(superstep, release.slice())));
         const parts = all.flatMap((each) => each.parts).sort((a, b) => a.first - b.first);
         for (const { value } of parts) barrierBytes += value.length;

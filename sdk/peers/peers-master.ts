@@ -1,4 +1,4 @@
-import { parcelOfPart, takeParcel } from "../engine/exchange.js";
+import { handOutRelease, parcelOfPart, takeParcel } from "../engine/exchange.js";
 import type { Host } from "../engine/host.js";
 import { checkHasRows } from "../engine/load.js";
 import { addReports, emptyTally, type OutputPiece, type Report, type Tally } from "../engine/report.js";
@@ -71,8 +71,9 @@ export class PeersMaster implements MasterRole {
     };
   }
 
-  private release(supersteps: number, release: Uint8Array, output: OutputPiece[]): Answer & { kind: "release" } {
+  private release(supersteps: number, bytes: Uint8Array, output: OutputPiece[]): Answer & { kind: "release" } {
     checkSuperstepLimit(this.host, supersteps);
+    const release = handOutRelease(this.host.exchange, supersteps, bytes);
     return { kind: "release", release, supersteps, tally: this.tally, output };
   }
 }

@@ -1,6 +1,7 @@
 import { ByteWriter, tooManyBytes } from "./byte-writer.js";
 import { typedArrayKind } from "./classify.js";
 import { aligned, formatVersion, maxEncodedBytes, type TypedArray } from "./format.js";
+import type { Encoded } from "./pieces.js";
 import { leadBytes, type Region, regionsOf } from "./regions.js";
 import { named } from "./value-fault.js";
 import { ValueWriter } from "./value-writer.js";
@@ -10,6 +11,8 @@ const plainHeaderBytes = 2;
 const maxKeptWriterBytes = 1 << 20;
 /** From this size, clearing memory that is about to be overwritten costs more than asking for it uncleared. */
 const minUnclearedBytes = 4096;
+/** Typed arrays are worth leaving in place if they are this large on average. */
+const minPieceBytes = 64 * 1024;
 
 let idleWriter: ByteWriter | undefined;
 
@@ -18,6 +21,13 @@ let idleWriter: ByteWriter | undefined;
  * `name` starts the path in the error for anything that is not a value.
  */
 export function encodeValue(value: unknown, name: string): Uint8Array<ArrayBuffer> {
+  return encode(value, name, false) as Uint8Array<ArrayBuffer>;
+}
+
+/** The same bytes as `encodeValue` gives, but large typed arrays are not copied. */
+export const encodeInPlace = (value: unknown, name: string): Encoded => encode(value, name, true);
+
+function encode(value: unknown, name: string, mayBorrow: boolean): Encoded {
   // Taken while in use, as a getter in `value` may itself encode something.
   const out = idleWriter ?? new ByteWriter();
   idleWriter = undefined;
@@ -27,7 +37,7 @@ export function encodeValue(value: unknown, name: string): Uint8Array<ArrayBuffe
     out.varint(0);
     const writer = new ValueWriter(out);
     writer.write(value, 0);
-    if (writer.views.length > 0) return withTypedArrays(out, writer.views);
+    if (writer.views.length > 0) return withTypedArrays(out, writer.views, mayBorrow);
     const encoded = allocate(out.length);
     copy(out, 0, out.length, encoded, 0);
     return encoded;
@@ -39,13 +49,17 @@ export function encodeValue(value: unknown, name: string): Uint8Array<ArrayBuffe
 }
 
 /** `out` holds the structure. The table is written after it there, and comes before it in the result. */
-function withTypedArrays(out: ByteWriter, views: TypedArray[]): Uint8Array<ArrayBuffer> {
+function withTypedArrays(out: ByteWriter, views: TypedArray[], mayBorrow: boolean): Encoded {
   const structureEnd = out.length;
   const regions = writeTable(out, views);
   const tableBytes = out.length - structureEnd;
   const dataEnd = regions.reduce((offset, region) => aligned(offset) + storedBytes(region), tableBytes);
 
-  const encoded = allocate(dataEnd + structureEnd - plainHeaderBytes);
+  const sizeBytes = dataEnd + structureEnd - plainHeaderBytes;
+  if (sizeBytes > maxEncodedBytes) throw tooManyBytes();
+  if (mayBorrow && dataEnd >= regions.length * minPieceBytes) return piecesOf(out, structureEnd, regions);
+
+  const encoded = allocate(sizeBytes);
   copy(out, structureEnd, out.length, encoded, 0);
   let offset = tableBytes;
   for (const region of regions) {
@@ -58,6 +72,19 @@ function withTypedArrays(out: ByteWriter, views: TypedArray[]): Uint8Array<Array
   }
   copy(out, plainHeaderBytes, structureEnd, encoded, offset);
   return encoded;
+}
+
+function piecesOf(out: ByteWriter, structureEnd: number, regions: Region[]): Uint8Array[] {
+  const pieces: Uint8Array[] = [new Uint8Array(out.bytes.subarray(structureEnd, out.length))];
+  let offset = pieces[0]!.length;
+  for (const region of regions) {
+    const paddingBytes = aligned(offset) + leadBytes(region) - offset;
+    const byteLength = region.end - region.start;
+    if (paddingBytes > 0) pieces.push(new Uint8Array(paddingBytes));
+    if (byteLength > 0) pieces.push(new Uint8Array(region.buffer, region.start, byteLength));
+    offset += paddingBytes + byteLength;
+  }
+  return [...pieces, new Uint8Array(out.bytes.subarray(plainHeaderBytes, structureEnd))];
 }
 
 /** Returns the distinct regions, in order of first use. */
@@ -87,7 +114,6 @@ function storedBytes(region: Region): number {
 
 /** The caller must write every byte. */
 function allocate(byteLength: number): Uint8Array<ArrayBuffer> {
-  if (byteLength > maxEncodedBytes) throw tooManyBytes();
   if (byteLength < minUnclearedBytes) return new Uint8Array(byteLength);
   return new Uint8Array(Buffer.allocUnsafeSlow(byteLength).buffer);
 }

@@ -2,7 +2,7 @@ import type { MessagePort } from "node:worker_threads";
 import type { Arrival, Task } from "../../../proto/generated/index.js";
 import { place } from "../../common/placement.js";
 import type { Assignment } from "../assignment.js";
-import { homesOf } from "./data-plane/homes.js";
+import { homesOf, suitsFiles } from "./data-plane/homes.js";
 import { JobThread, type ThreadListener } from "./job-thread.js";
 import type { Delivery } from "./thread/protocol.js";
 
@@ -56,7 +56,8 @@ export class Crew {
       shares.flatMap((share, index) => (share.length > 0 || this.threads[index] ? [[this.thread(index), share]] : [])),
     );
     if (master === this.assignment.containerId && !tasks.has(this.master)) tasks.set(this.master, []);
-    const common = { epochId, epochNumber, reached, homes: homesOf(epoch!) };
+    const usesFiles = this.assignment.dataPlane.transport === "auto" && suitsFiles(epoch!);
+    const common = { epochId, epochNumber, reached, homes: homesOf(epoch!), usesFiles };
     return merge(
       await Promise.all(
         [...tasks].map(([thread, share]) =>

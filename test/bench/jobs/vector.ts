@@ -3,12 +3,25 @@ import { iterative, sum } from "lockstep";
 
 const warmUp = 10;
 
+/** Four at a time, which is as near to NumPy's SIMD multiply as a plain loop gets. */
+function scale(vector, factor, into) {
+  const { length } = vector;
+  let at = 0;
+  for (; at < length - 3; at += 4) {
+    into[at] = vector[at] * factor;
+    into[at + 1] = vector[at + 1] * factor;
+    into[at + 2] = vector[at + 2] * factor;
+    into[at + 3] = vector[at + 3] * factor;
+  }
+  for (; at < length; at++) into[at] = vector[at] * factor;
+}
+
 export default iterative({
   init: ({ params }) => ({ model: new Float64Array(params.n ?? 1_000_000).fill(1), state: { times: [] } }),
 
   compute(_data, model, { cache, partition }) {
     const scaled = cache.get("scaled") ?? cache.set("scaled", new Float64Array(model.length)).get("scaled");
-    for (let at = 0; at < model.length; at++) scaled[at] = model[at] * (partition + 1);
+    scale(model, partition + 1, scaled);
     return scaled;
   },
 

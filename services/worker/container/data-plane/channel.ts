@@ -2,9 +2,10 @@ import type { Socket } from "node:net";
 import { LockstepError, messageOf } from "../../../../sdk/errors.js";
 import { maxEncodedBytes } from "../../../../sdk/values/format.js";
 import { formatDuration } from "../../../common/wording.js";
+import { MemoryFile, type FileAddress } from "./memory-file.js";
 import { gone, type Item } from "./shelf.js";
-import { dial, type Endpoint } from "./sockets.js";
-import { frame, receiptFrame, Reply, replyBytes, requestFrame, type PullRequest } from "./wire.js";
+import { dial, isLocal, type Endpoint } from "./sockets.js";
+import { declineFrame, decodeReply, frame, receiptFrame, Reply, replyBytes, requestFrame, type Wish } from "./wire.js";
 
 export interface Source extends Endpoint {
   readonly pass: Buffer;
@@ -13,6 +14,7 @@ export interface Source extends Endpoint {
 }
 
 interface Pull {
+  readonly wish: Wish;
   readonly item: Item;
   readonly isShared: boolean;
   readonly settle: (error?: LockstepError) => void;
@@ -26,6 +28,7 @@ export class Channel {
   private socket!: Socket;
   private readonly reply = Buffer.alloc(replyBytes);
   private replyFilled = 0;
+  private acceptsFile = false;
   private current: Pull | undefined;
 
   /** Rejects as "unavailable". */
@@ -43,6 +46,7 @@ export class Channel {
       .on("error", (error) => channel.close(unavailable(error.message)))
       .on("close", () => channel.close(unavailable("it closed the connection")))
       .write(frame(pass));
+    channel.acceptsFile = isLocal(channel.socket);
     return channel;
   }
 
@@ -51,7 +55,7 @@ export class Channel {
   }
 
   /** Fills the rest of `item`. Rejects as "not-found" if the value is gone at either end, or else as "unavailable". */
-  pull(request: Omit<PullRequest, "offset">, item: Item, isShared: boolean): Promise<void> {
+  pull(wish: Wish, item: Item, isShared: boolean): Promise<void> {
     return new Promise((resolve, reject) => {
       if (item.signal.aborted) return reject(gone());
       const abandon = (): void => this.close(gone());
@@ -62,14 +66,22 @@ export class Channel {
         else resolve();
       };
       item.signal.addEventListener("abort", abandon);
-      this.current = { item, isShared, settle, isInBody: false };
-      this.socket.write(requestFrame({ ...request, offset: item.filled }));
+      this.ask((this.current = { wish, item, isShared, settle, isInBody: false }));
     });
   }
 
   close(error: LockstepError): void {
     this.socket.destroy();
     this.current?.settle(error);
+  }
+
+  private ask({ wish, item }: Pull): void {
+    this.socket.write(requestFrame({ ...wish, acceptsFile: this.acceptsFile && !item.bytes, offset: item.filled }));
+  }
+
+  private finish(pull: Pull): void {
+    this.socket.write(receiptFrame);
+    pull.settle();
   }
 
   /** Where the next bytes go. */
@@ -85,23 +97,33 @@ export class Channel {
     if (!current) return void this.socket.destroy();
     if (current.isInBody) {
       current.item.grow(length);
-      if (!current.item.isWhole) return;
-      this.socket.write(receiptFrame);
-      return current.settle();
+      return current.item.isWhole ? this.finish(current) : undefined;
     }
     this.replyFilled = (this.replyFilled + length) % replyBytes;
-    if (this.replyFilled === 0) this.heed(this.reply.readDoubleLE(), current);
+    if (this.replyFilled === 0) this.heed(decodeReply(this.reply), current);
   }
 
-  private heed(reply: number, pull: Pull): void {
+  private heed(reply: Reply, pull: Pull): void {
+    if (typeof reply !== "number" && this.acceptsFile) return this.openFile(reply, pull);
     if (reply === Reply.waiting) return;
     if (reply === Reply.gone) return pull.settle(gone());
     if (reply === Reply.refused) return this.close(unavailable("it refused this job's token"));
-    const isSize = Number.isInteger(reply) && reply > 0 && reply <= maxEncodedBytes;
+    const isSize = typeof reply === "number" && Number.isInteger(reply) && reply > 0 && reply <= maxEncodedBytes;
     if (!isSize || reply !== (pull.item.bytes?.length ?? reply)) {
       return this.close(unavailable("what answered there is not that container"));
     }
     pull.item.expect(reply, pull.isShared);
     pull.isInBody = true;
+  }
+
+  private openFile(address: FileAddress, pull: Pull): void {
+    const file = MemoryFile.open(address);
+    if (file) {
+      pull.item.putFile(file);
+      return this.finish(pull);
+    }
+    this.acceptsFile = false;
+    this.socket.write(declineFrame);
+    this.ask(pull);
   }
 }

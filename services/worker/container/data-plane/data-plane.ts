@@ -5,7 +5,7 @@ import { EpochPlane, type PlaneListener } from "./epoch-plane.js";
 import { servePulls } from "./server.js";
 import type { Item } from "./shelf.js";
 import { listen, type Listening } from "./sockets.js";
-import { localNameOf, passFor, type PullRequest } from "./wire.js";
+import { localNameOf, passFor, type PullRequest, type Wish } from "./wire.js";
 
 export type PlaneAssignment = Pick<Assignment, "containerId" | "leaseMs" | "dataPlane">;
 
@@ -53,12 +53,7 @@ export class DataPlane {
     this.listening.close();
   }
 
-  private async pull(
-    from: Placement,
-    request: Omit<PullRequest, "offset">,
-    item: Item,
-    isShared: boolean,
-  ): Promise<void> {
+  private async pull(from: Placement, request: Wish, item: Item, isShared: boolean): Promise<void> {
     const { containerId, dataAddress: address } = from;
     const { leaseMs, dataPlane } = this.assignment;
     const idle = this.idle.get(containerId) ?? this.idle.set(containerId, []).get(containerId)!;

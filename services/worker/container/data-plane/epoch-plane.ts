@@ -5,9 +5,9 @@ import { whileUnavailable } from "../../../../sdk/rpc/retry.js";
 import { formatDuration } from "../../../common/wording.js";
 import type { Setback } from "../thread/protocol.js";
 import { homesOf, placeInTree } from "./homes.js";
-import { copy } from "./memory.js";
+import { MemoryFile, type FileAddress } from "./memory-file.js";
 import { Shelf, type Item } from "./shelf.js";
-import type { PullRequest } from "./wire.js";
+import type { PullRequest, Wish } from "./wire.js";
 
 /** A source that is dead or frozen is replaced within one lease, which ends the epoch. */
 const patienceInLeases = 2;
@@ -23,12 +23,7 @@ export interface PlaneContext extends PlaneListener {
   readonly containerId: string;
   readonly leaseMs: number;
   readonly isShared: boolean;
-  readonly pull: (
-    from: Placement,
-    request: Omit<PullRequest, "offset">,
-    item: Item,
-    isShared: boolean,
-  ) => Promise<void>;
+  readonly pull: (from: Placement, request: Wish, item: Item, isShared: boolean) => Promise<void>;
 }
 
 /** A container's share of one epoch's data plane: what it holds, and from whom it pulls what it lacks. */
@@ -62,6 +57,12 @@ export class EpochPlane {
     this.shelf.itemOf(ticket).put(bytes);
   }
 
+  putFile(ticket: Ticket, address: FileAddress): void {
+    const [item, file] = [this.shelf.itemOf(ticket), MemoryFile.open(address)];
+    if (file) item.putFile(file);
+    else item.drop();
+  }
+
   /** The item for a pull by one of this container's threads or by another container. The first to ask sets it coming. */
   find({ ticket, how }: Pick<PullRequest, "ticket" | "how">): Item {
     const item = this.shelf.itemOf(ticket);
@@ -88,16 +89,11 @@ export class EpochPlane {
     }
   }
 
-  private async handOver(request: Pick<PullRequest, "ticket" | "how">): Promise<Uint8Array> {
+  private handOver(request: Pick<PullRequest, "ticket" | "how">): Promise<Uint8Array> {
     const item = this.find(request);
     const { isShared } = this.context;
     const { hasChildren } = placeInTree(this.epoch, this.homes.get(request.ticket.holder)!, this.home);
-    if (request.how === "take" || !(isShared || hasChildren)) return item.takeAway();
-    return item.use(async () => {
-      const bytes = await item.whole();
-      if (!isShared) return copy(bytes, false);
-      return bytes.buffer instanceof SharedArrayBuffer ? bytes : (item.shared ??= copy(bytes, true));
-    });
+    return request.how === "take" || !(isShared || hasChildren) ? item.takeAway() : item.copy(isShared);
   }
 
   private async fetch(from: Placement, request: Pick<PullRequest, "ticket" | "how">, item: Item): Promise<void> {

@@ -15,6 +15,15 @@ export function homesOf({ placements, master }: Pick<Epoch, "placements" | "mast
 }
 
 /**
+ * True if the containers seem to share a machine, so that a file spares them a copy. Under a partial barrier nothing
+ * tells when the last of them has read one.
+ */
+export function suitsFiles({ placements, quorum }: Pick<Epoch, "placements" | "quorum">): boolean {
+  const hosts = new Set(placements.map(({ dataAddress }) => dataAddress.slice(0, dataAddress.lastIndexOf(":"))));
+  return quorum === 0 && placements.length > 1 && hosts.size === 1;
+}
+
+/**
  * A container's place in the tree along which a value spreads from `origin`. A partial barrier must be able to go on
  * without any container, so under one all pull from the origin.
  */

@@ -17,9 +17,25 @@ export function weighed(bytes: Uint8Array): Uint8Array {
   return bytes;
 }
 
+/** The largest block that moves glibc's thresholds. */
+const maxHintBytes = 31 * 2 ** 20;
+let hintedBytes = 2 ** 20;
+
+/**
+ * glibc gives free memory back to the kernel once there is twice as much as the largest block it has seen freed. The
+ * garbage collector frees several values at once, and their successors would each fault in new pages, which costs more
+ * than filling them. So this shows glibc a block of several values, which is never touched.
+ */
+function keepPagesFor(length: number): void {
+  const hintBytes = Math.min(4 * length, maxHintBytes);
+  if (hintBytes > hintedBytes) free(Buffer.allocUnsafeSlow((hintedBytes = hintBytes)));
+}
+
 /** The caller must write every byte. */
-export const allocate = (length: number, isShared: boolean): Uint8Array =>
-  weighed(new Uint8Array(isShared ? new SharedArrayBuffer(length) : Buffer.allocUnsafeSlow(length).buffer));
+export function allocate(length: number, isShared: boolean): Uint8Array {
+  keepPagesFor(length);
+  return weighed(new Uint8Array(isShared ? new SharedArrayBuffer(length) : Buffer.allocUnsafeSlow(length).buffer));
+}
 
 /** What to transfer with these bytes, so that a thread gets them without a copy. */
 export const transferOf = (bytes: Uint8Array | undefined): ArrayBuffer[] =>
@@ -28,11 +44,19 @@ export const transferOf = (bytes: Uint8Array | undefined): ArrayBuffer[] =>
 /** Frees the buffer now, so that the next superstep's reuses its pages. No socket may still be writing from it. */
 export const free = (bytes: Uint8Array | undefined): void => nowhere.postMessage(undefined, transferOf(bytes));
 
-export async function copy(bytes: Uint8Array, isShared: boolean): Promise<Uint8Array> {
-  const target = allocate(bytes.length, isShared);
-  for (let offset = 0; offset < bytes.length; offset += copyBytes) {
+/** New bytes, which `write` gets slice by slice. */
+export async function fill(
+  length: number,
+  isShared: boolean,
+  write: (slice: Uint8Array, offset: number) => void,
+): Promise<Uint8Array> {
+  const target = allocate(length, isShared);
+  for (let offset = 0; offset < length; offset += copyBytes) {
     if (offset > 0) await nextTurn();
-    target.set(bytes.subarray(offset, offset + copyBytes), offset);
+    write(target.subarray(offset, offset + copyBytes), offset);
   }
   return target;
 }
+
+export const copy = (bytes: Uint8Array, isShared: boolean): Promise<Uint8Array> =>
+  fill(bytes.length, isShared, (slice, offset) => slice.set(bytes.subarray(offset, offset + slice.length)));

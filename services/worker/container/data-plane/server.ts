@@ -19,7 +19,7 @@ const write = (socket: Socket, bytes: Uint8Array): Promise<void> =>
   new Promise((resolve, reject) => socket.write(bytes, (error) => (error ? reject(error) : resolve())));
 
 /** False if the value is gone. */
-async function send(socket: Socket, item: Item | undefined, offset: number, leaseMs: number): Promise<boolean> {
+async function send(socket: Socket, item: Item | undefined, request: PullRequest, leaseMs: number): Promise<boolean> {
   const heartbeat = setInterval(() => socket.write(encodeReply(Reply.waiting)), leaseMs / 8);
   let hasBegun = false;
   try {
@@ -27,10 +27,13 @@ async function send(socket: Socket, item: Item | undefined, offset: number, leas
     await item.use(async () => {
       await item.past(0);
       clearInterval(heartbeat);
+      if (item.file && request.acceptsFile) return write(socket, encodeReply(item.file.address));
+      await item.unfile();
+      if (item.signal.aborted) throw gone();
       hasBegun = true;
       const bytes = item.bytes!;
       await write(socket, encodeReply(bytes.length));
-      for (let sent = offset; sent < bytes.length;) {
+      for (let sent = request.offset; sent < bytes.length;) {
         await item.past(sent);
         const end = Math.min(item.filled, sent + chunkBytes);
         await write(socket, bytes.subarray(sent, end));
@@ -59,9 +62,9 @@ export async function servePulls(socket: Socket, { pass, leaseMs, find }: Server
     for await (const body of frames) {
       const request = decodeValue(body) as PullRequest;
       const item = find(request);
-      if (!(await send(socket, item, request.offset, leaseMs))) continue;
-      const receipt = await frames.next();
-      if (!receipt.done && request.how === "take") item!.drop();
+      if (!(await send(socket, item, request, leaseMs))) continue;
+      const { value: receipt } = await frames.next();
+      if (receipt?.length === 0 && request.how === "take") item!.drop();
     }
   } catch {
     // Only the puller knows whether it still wants the value.

@@ -1,22 +1,30 @@
 import type { Ticket } from "../../../../sdk/engine/exchange.js";
 import { LockstepError } from "../../../../sdk/errors.js";
-import { childScope, Notifier } from "../../../common/scope.js";
-import { allocate, free } from "./memory.js";
+import { childScope } from "../../../common/scope.js";
+import type { MemoryFile } from "./memory-file.js";
+import { allocate, copy, free } from "./memory.js";
 
 export const gone = (): LockstepError => new LockstepError("not-found", "The value is no longer held.");
+
+/** Made once: every item ends by being dropped, and an error costs a stack trace. */
+const dropped = gone();
 
 /** One value's bytes. They may be asked for before they exist, and passed on while they are still arriving. */
 export class Item {
   bytes: Uint8Array | undefined;
   /** How many of `bytes` are there. */
   filled = 0;
+  /** Where the value lies, if it came as a file. `bytes` are then read only for a puller that cannot open it. */
+  file: MemoryFile | undefined;
   /** True once someone has been set to make or fetch it. */
   isOrdered = false;
   /** A copy that this container's threads share. */
-  shared: Promise<Uint8Array> | undefined;
-  private readonly changes = new Notifier();
+  private shared: Promise<Uint8Array> | undefined;
+  /** Each is woken once more than `offset` bytes are there, or all of them, or once the item is dropped. */
+  private readonly waiters: { offset: number; wake: () => void }[] = [];
   private readonly scope = childScope();
   private users = 0;
+  private reading: Promise<void> | undefined;
 
   constructor(readonly superstep: number) {}
 
@@ -35,6 +43,17 @@ export class Item {
     this.grow(bytes.length);
   }
 
+  putFile(file: MemoryFile): void {
+    if (this.signal.aborted) return file.close();
+    this.file = file;
+    this.wakeAll();
+  }
+
+  /** Sees to it that `bytes` come, also if the value lies in a file. */
+  async unfile(): Promise<void> {
+    if (this.file) await (this.reading ??= this.file.read(false).then((bytes) => this.put(bytes)));
+  }
+
   /** Makes room for bytes that are about to arrive. */
   expect(size: number, isShared: boolean): void {
     this.bytes ??= allocate(size, isShared);
@@ -42,27 +61,38 @@ export class Item {
 
   grow(byteLength: number): void {
     this.filled += byteLength;
-    this.changes.notify();
+    if (this.isWhole || this.waiters.some(({ offset }) => offset < this.filled)) this.wakeAll();
   }
 
-  /** Resolves once more than `offset` bytes are there. */
+  /** Resolves once more than `offset` bytes are there, or the whole value in either form. */
   async past(offset: number): Promise<void> {
-    while (this.filled <= offset) {
+    while (this.filled <= offset && !this.isWhole && !this.file) {
       if (this.signal.aborted) throw gone();
-      await this.changes.changed(this.signal);
+      await new Promise<void>((wake) => this.waiters.push({ offset, wake }));
     }
   }
 
-  async whole(): Promise<Uint8Array> {
-    while (!this.isWhole) await this.past(this.filled);
-    return this.bytes!;
+  /** The whole value as bytes that are the caller's own or, if `isShared`, those of all its container's threads. */
+  copy(isShared: boolean): Promise<Uint8Array> {
+    return this.use(async () => {
+      await this.past(Infinity);
+      const { file, bytes } = this;
+      if (isShared && bytes?.buffer instanceof SharedArrayBuffer) return bytes;
+      const make = (): Promise<Uint8Array> => file?.read(isShared) ?? copy(bytes!, isShared);
+      return isShared ? (this.shared ??= make()) : make();
+    });
   }
 
-  /** The bytes, which the shelf gives up. */
-  async takeAway(): Promise<Uint8Array> {
-    const bytes = await this.use(() => this.whole().then((whole) => ((this.bytes = undefined), whole)));
-    this.drop();
-    return bytes;
+  /** The whole value, which the shelf gives up. */
+  takeAway(): Promise<Uint8Array> {
+    return this.use(async () => {
+      await this.past(Infinity);
+      if (this.signal.aborted) throw gone();
+      const { file, bytes } = this;
+      this.bytes = undefined;
+      this.drop();
+      return file?.read(false) ?? bytes!;
+    });
   }
 
   /** Keeps the bytes in memory for as long as `action` runs, also if the item is dropped. */
@@ -77,11 +107,17 @@ export class Item {
   }
 
   drop(): void {
-    this.scope.abort();
+    this.scope.abort(dropped);
+    this.wakeAll();
     if (this.users > 0) return;
     // A socket may yet read into bytes that are not whole.
     if (this.isWhole) free(this.bytes);
-    this.bytes = this.shared = undefined;
+    this.file?.close();
+    this.bytes = this.shared = this.file = undefined;
+  }
+
+  private wakeAll(): void {
+    for (const { wake } of this.waiters.splice(0)) wake();
   }
 }
 

@@ -38,6 +38,9 @@ export async function listen(
   return { port: (tcp.address() as AddressInfo).port, close: () => [tcp, local].forEach((server) => server?.close()) };
 }
 
+/** True for a Unix socket. */
+export const isLocal = (socket: Socket): boolean => socket.remoteAddress === undefined;
+
 /** A connection that reads straight into the buffers that `onread` gives. */
 export async function dial({ address, localName }: Endpoint, onread: OnReadOpts, signal: AbortSignal): Promise<Socket> {
   async function connected(socket: Socket): Promise<Socket> {

@@ -16,6 +16,7 @@ export function openThreadPort(
   for (const holder of holders) plane.makers.set(holder, (ticket) => post({ kind: "make", ticket }));
   own.on("message", (message: FromExchange) => {
     if (message.kind === "put") return plane.put(message.ticket, message.bytes);
+    if (message.kind === "spooled") return plane.putFile(message.ticket, message.address);
     if (message.kind === "threw") return failed(message.setback);
     void plane.obtain(message).then((bytes) => post({ kind: "pulled", id: message.id, bytes }, bytes));
   });

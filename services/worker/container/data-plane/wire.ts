@@ -4,21 +4,41 @@ import type { Ticket } from "../../../../sdk/engine/exchange.js";
 import { LockstepError } from "../../../../sdk/errors.js";
 import { limits } from "../../../../sdk/limits.js";
 import { encodeValue } from "../../../../sdk/values/encode.js";
+import type { FileAddress } from "./memory-file.js";
 
-export interface PullRequest {
+export interface Wish {
   readonly epochId: string;
   readonly ticket: Ticket;
   /** "take" removes the bytes from the shelf. For "receive", a container that lacks them pulls them in turn. */
   readonly how: "take" | "receive";
+}
+
+export interface PullRequest extends Wish {
+  /** True if the puller is on this machine, and may be able to open a file. */
+  readonly acceptsFile: boolean;
   /** How many bytes an earlier try has brought. */
   readonly offset: number;
 }
 
-/** A reply is a little-endian double: one of these, or the value's whole size, which its bytes then follow. */
 export const Reply = { waiting: -1, gone: -2, refused: -3 } as const;
-export const replyBytes = 8;
 
-export const encodeReply = (reply: number): Uint8Array => new Uint8Array(Float64Array.of(reply).buffer);
+/** One of `Reply`; or the value's whole size, which its bytes then follow; or the file in which it lies. */
+export type Reply = number | FileAddress;
+
+/** Five little-endian doubles. */
+export const replyBytes = 40;
+
+export function encodeReply(reply: Reply): Uint8Array {
+  const fields =
+    typeof reply === "number" ? [reply, 0, 0, 0, 0] : [reply.sizeBytes, reply.pid, reply.fd, reply.device, reply.inode];
+  return new Uint8Array(new Float64Array(fields).buffer);
+}
+
+export function decodeReply(bytes: Buffer): Reply {
+  const field = (index: number): number => bytes.readDoubleLE(8 * index);
+  const [sizeBytes, pid] = [field(0), field(1)];
+  return pid === 0 ? sizeBytes : { sizeBytes, pid, fd: field(2), device: field(3), inode: field(4) };
+}
 
 const lengthBytes = 4;
 const passBytes = 32;
@@ -41,6 +61,9 @@ export const requestFrame = (request: PullRequest): Buffer => frame(encodeValue(
 
 /** Says that a value has arrived whole. */
 export const receiptFrame = frame(new Uint8Array(0));
+
+/** Says that a file could not be opened, so that its value is still wanted. */
+export const declineFrame = frame(Uint8Array.of(0));
 
 /** The frames that a puller sends. Until its pass has been read, it cannot make this container hold more than that. */
 export async function* readFrames(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer, void> {

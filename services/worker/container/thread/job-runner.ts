@@ -3,13 +3,7 @@ import { join } from "node:path";
 import type { MessagePort } from "node:worker_threads";
 import { loadBuiltin } from "../../../../sdk/builtins/registry.js";
 import { bundleFile } from "../../../../sdk/bundle-folder.js";
-import {
-  heldBack,
-  largeValueBytes,
-  masterHolder,
-  type Exchange,
-  type Ticket,
-} from "../../../../sdk/engine/exchange.js";
+import { releaseTicket } from "../../../../sdk/engine/exchange.js";
 import type { CallSite, Host, StoredBytes } from "../../../../sdk/engine/host.js";
 import { loadPartition } from "../../../../sdk/engine/load.js";
 import { checkParams } from "../../../../sdk/engine/params.js";
@@ -50,15 +44,13 @@ const toDelivery = (superstep: number, { parts, reports }: Contribution): Delive
 const reportsOf = ({ reports }: Delivery): Report[] =>
   reports.flatMap((list) => decodeValue(list) as Report[]).sort((a, b) => a.partition! - b.partition!);
 
-const releaseTicket = (superstep: number): Ticket => ({ holder: masterHolder, superstep, name: "release" });
-
 /** One thread's share of a job: its partitions and, if it is placed here, the master. */
 export class JobRunner implements ThreadCalls {
   private assignment!: Assignment;
   private currentEpoch!: Int32Array;
   private task!: ThreadTask;
   private code: Promise<{ job: Job; host: Host }> | undefined;
-  private exchange!: Exchange;
+  private exchange!: PortExchange;
   private partitions!: PartitionRole;
   private master!: MasterRole;
   private readonly loaded = new Map<number, LoadedPartition>();
@@ -75,7 +67,7 @@ export class JobRunner implements ThreadCalls {
 
   async load(task: ThreadTask, dataPlane: MessagePort): Promise<Delivery> {
     this.task = task;
-    this.exchange = new PortExchange(dataPlane, task.homes, (ticket) => this.partitions.assist?.(ticket));
+    this.exchange = new PortExchange(dataPlane, task, (ticket) => this.partitions.assist?.(ticket));
     this.checkWanted();
     const { job, host: lasting } = await (this.code ??= this.importCode());
     const host = { ...lasting, exchange: this.exchange };
@@ -93,6 +85,7 @@ export class JobRunner implements ThreadCalls {
   }
 
   async step(superstep: number, release: Uint8Array): Promise<Delivery> {
+    this.exchange.advance(superstep);
     const bytes =
       release.length > 0 ? release : await this.exchange.receive(releaseTicket(superstep)).catch(() => undefined);
     if (bytes) return toDelivery(superstep, await this.partitions.step(superstep, bytes));
@@ -102,17 +95,16 @@ export class JobRunner implements ThreadCalls {
 
   async begin(loaded: Delivery, restored: Restored | undefined): Promise<Answer> {
     this.checkWanted();
-    return this.published(
-      await (restored
-        ? this.master.resume(restored.supersteps, restored.position, restored.tally)
-        : this.master.start(reportsOf(loaded))),
-    );
+    return restored
+      ? this.master.resume(restored.supersteps, restored.position, restored.tally)
+      : this.master.start(reportsOf(loaded));
   }
 
   async update(delivery: Delivery, wantsPosition: boolean): Promise<Answer> {
     this.checkWanted();
+    this.exchange.advance(delivery.superstep);
     const contribution = { parts: delivery.parts, reports: reportsOf(delivery) };
-    return this.published(await this.master.update(delivery.superstep, contribution, wantsPosition));
+    return this.master.update(delivery.superstep, contribution, wantsPosition);
   }
 
   async stage(resultJson: string, output: StoredBytes | undefined): Promise<void> {
@@ -126,13 +118,6 @@ export class JobRunner implements ThreadCalls {
       await this.patiently(() => stageOutput(storage, output, { jobId, epochId, spec }, () => this.checkWanted()));
     }
     await this.patiently(() => storage.write(keys.stagedResult(jobId, epochId), resultJson));
-  }
-
-  /** Keeps a large release off the barrier. */
-  private published(answer: Answer): Answer {
-    if (answer.kind === "result" || answer.release.length < largeValueBytes) return answer;
-    this.exchange.publish(releaseTicket(answer.supersteps), answer.release);
-    return { ...answer, release: heldBack };
   }
 
   private isWanted(): boolean {

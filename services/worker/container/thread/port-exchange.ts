@@ -1,8 +1,10 @@
 import type { MessagePort } from "node:worker_threads";
-import type { Exchange, Ticket } from "../../../../sdk/engine/exchange.js";
+import { isPart, masterHolder, type Exchange, type Ticket } from "../../../../sdk/engine/exchange.js";
 import { Abandoned } from "../../../../sdk/engine/roles.js";
-import { transferOf, weighed } from "../data-plane/memory.js";
-import type { FromExchange, ToExchange } from "./protocol.js";
+import { joined, type Encoded } from "../../../../sdk/values/pieces.js";
+import { free, transferOf, weighed } from "../data-plane/memory.js";
+import { Spool } from "../data-plane/spool.js";
+import type { FromExchange, ThreadTask, ToExchange } from "./protocol.js";
 import { setbackOf } from "./setback.js";
 
 /**
@@ -11,34 +13,45 @@ import { setbackOf } from "./setback.js";
  */
 export class PortExchange implements Exchange {
   private readonly pulls = new Map<number, (bytes: Uint8Array | undefined) => void>();
+  readonly isNear: boolean;
+  private readonly spool: Spool | undefined;
   private pullCount = 0;
   private isClosed = false;
 
   constructor(
     private readonly port: MessagePort,
-    private readonly homes: ReadonlyMap<number, number>,
+    private readonly task: Pick<ThreadTask, "homes" | "usesFiles">,
     make: (ticket: Ticket) => Promise<void> | undefined,
   ) {
+    this.isNear = task.usesFiles;
+    this.spool = task.usesFiles ? new Spool() : undefined;
     port.on("message", (message: ToExchange) => {
       if (message.kind === "pulled") this.pulls.get(message.id)!(message.bytes);
       else make(message.ticket)?.catch((thrown: unknown) => this.post({ kind: "threw", setback: setbackOf(thrown) }));
     });
     port.on("close", () => {
       this.isClosed = true;
+      this.spool?.close();
       for (const settle of this.pulls.values()) settle(undefined);
     });
   }
 
+  /** Called once `superstep` has started. */
+  advance(superstep: number): void {
+    this.spool?.advance(superstep);
+  }
+
   homeOf(holder: number): number {
-    return this.homes.get(holder)!;
+    return this.task.homes.get(holder)!;
   }
 
-  offer(ticket: Ticket, bytes: Uint8Array): void {
-    this.post({ kind: "put", ticket, bytes }, bytes);
+  offer(ticket: Ticket, encoded: Encoded): void {
+    const staysHere = isPart(ticket) && this.homeOf(ticket.holder) === this.homeOf(masterHolder);
+    this.putUp(ticket, encoded, staysHere ? undefined : this.spool);
   }
 
-  publish(ticket: Ticket, bytes: Uint8Array): void {
-    this.offer(ticket, bytes);
+  publish(ticket: Ticket, encoded: Encoded): void {
+    this.putUp(ticket, encoded, this.spool);
   }
 
   take(ticket: Ticket): Promise<Uint8Array> {
@@ -47,6 +60,17 @@ export class PortExchange implements Exchange {
 
   receive(ticket: Ticket): Promise<Uint8Array> {
     return this.pull(ticket, "receive");
+  }
+
+  private putUp(ticket: Ticket, encoded: Encoded, spool: Spool | undefined): void {
+    const address = spool?.write(ticket.superstep, encoded);
+    if (address) {
+      this.post({ kind: "spooled", ticket, address });
+      if (encoded instanceof Uint8Array) free(encoded);
+    } else {
+      const bytes = joined(encoded);
+      this.post({ kind: "put", ticket, bytes }, bytes);
+    }
   }
 
   private async pull(ticket: Ticket, how: "take" | "receive"): Promise<Uint8Array> {

@@ -6,6 +6,7 @@ import type { Tally } from "../../../../sdk/engine/report.js";
 import type { Answer } from "../../../../sdk/engine/roles.js";
 import type { Slice } from "../../../../sdk/input/split.js";
 import type { Assignment } from "../../assignment.js";
+import type { FileAddress } from "../data-plane/memory-file.js";
 
 /** What a thread, or all of them, bring to the barrier. Each of `reports` is an encoded list. */
 export interface Delivery {
@@ -22,6 +23,8 @@ export interface ThreadTask {
   readonly inputs: { partition: number; slices: Slice[] }[];
   /** The container of each holder, as an index. */
   readonly homes: ReadonlyMap<number, number>;
+  /** True if large values are to be put up in memory-backed files. */
+  readonly usesFiles: boolean;
 }
 
 export interface Restored {
@@ -64,6 +67,7 @@ export type ThreadMessage =
 /** From a thread to its epoch's data plane, on a port of their own. */
 export type FromExchange =
   | { kind: "put"; ticket: Ticket; bytes: Uint8Array }
+  | { kind: "spooled"; ticket: Ticket; address: FileAddress }
   | { kind: "pull"; id: number; ticket: Ticket; how: "take" | "receive" }
   /** A "make" has failed. */
   | { kind: "threw"; setback: Setback };

@@ -1,0 +1,119 @@
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import fc from "fast-check";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { DataPlane } from "./data-plane.js";
+import { MemoryFile } from "./memory-file.js";
+import { Spool } from "./spool.js";
+
+const valueOf = (length) => new Uint8Array(length).map((_, at) => at % 251);
+const isValue = (bytes, length) => Buffer.compare(bytes, valueOf(length)) === 0;
+
+/** One container for each transport, holding the partition of its index. `reroute` may change where they dial. */
+async function startEpoch(transports, { isShared = false, leaseMs = 8_000, reroute = (address) => address } = {}) {
+  const dataPlane = { listenHost: "127.0.0.1", advertiseHost: "127.0.0.1", jobKey: crypto.randomUUID() };
+  const servers = await Promise.all(
+    transports.map((transport, index) =>
+      DataPlane.start({ containerId: `c${index}`, leaseMs, dataPlane: { ...dataPlane, transport } }),
+    ),
+  );
+  const spool = new Spool();
+  onTestFinished(() => [spool, ...servers].forEach((each) => each.close()));
+  const placements = await Promise.all(
+    servers.map(async ({ address }, index) => ({
+      containerId: `c${index}`,
+      partitions: [index],
+      dataAddress: await reroute(address),
+    })),
+  );
+  const [reasons, setbacks] = [[], []];
+  const listener = { waiting: (reason) => reasons.push(reason), failed: (setback) => setbacks.push(setback) };
+  const planes = servers.map((server) =>
+    server.enter({ id: "e", master: "c0", quorum: 0, placements }, isShared, listener),
+  );
+  function put(ticket, length, inFile = false) {
+    const address = inFile && spool.write(ticket.superstep, valueOf(length));
+    if (address) planes[ticket.holder].putFile(ticket, address);
+    else planes[ticket.holder].put(ticket, valueOf(length));
+  }
+  return { servers, planes, put, reasons, setbacks };
+}
+
+const ticket = { holder: 0, superstep: 0, name: "value" };
+
+test("every container gets a value whole, whatever the transports and whether it asks before or after the put", async () => {
+  const cases = fc.record({
+    transports: fc.array(fc.constantFrom("auto", "tcp"), { minLength: 1, maxLength: 14, size: "max" }),
+    origin: fc.nat(),
+    length: fc.constantFrom(1, 70_001, 1_200_003),
+    how: fc.constantFrom("take", "receive"),
+    isShared: fc.boolean(),
+    inFile: fc.boolean(),
+    isPutFirst: fc.boolean(),
+  });
+  const property = fc.asyncProperty(
+    cases,
+    async ({ transports, origin, length, how, isShared, inFile, isPutFirst }) => {
+      const { planes, put, setbacks } = await startEpoch(transports, { isShared });
+      const request = { ticket: { ...ticket, holder: origin % planes.length }, how };
+      if (isPutFirst) put(request.ticket, length, inFile);
+      const pulls = planes.slice(how === "take" ? -1 : 0).map((plane) => plane.obtain(request));
+      if (!isPutFirst) put(request.ticket, length, inFile);
+      const all = await Promise.all(pulls);
+      expect(setbacks).toEqual([]);
+      expect(all.every((bytes) => isValue(bytes, length))).toBe(true);
+      if (isShared && how === "receive") expect((await planes.at(-1).obtain(request)).buffer).toBe(all.at(-1).buffer);
+    },
+  );
+  await fc.assert(property, { seed: 1, numRuns: 40 });
+});
+
+test.runIf(process.platform === "linux")("a container that cannot open a file gets its bytes", async () => {
+  const { planes, put } = await startEpoch(["auto", "auto"]);
+  put(ticket, 300_000, true);
+  const open = vi.spyOn(MemoryFile, "open").mockReturnValue(undefined);
+  onTestFinished(() => open.mockRestore());
+  expect(isValue(await planes[1].obtain({ ticket, how: "take" }), 300_000)).toBe(true);
+  expect(open).toHaveBeenCalledOnce();
+});
+
+test("a pull whose connections keep breaking goes on from where it was", async () => {
+  async function reroute(address) {
+    const relay = createServer((near) => {
+      const far = connect(Number(address.split(":")[1]), "127.0.0.1");
+      let leftBytes = 400_001;
+      near.on("error", () => undefined).pipe(far);
+      far.on("error", () => undefined);
+      far.on("data", (chunk) => {
+        near.write(chunk.subarray(0, leftBytes));
+        if ((leftBytes -= chunk.length) > 0) return;
+        near.end();
+        far.destroy();
+      });
+    }).listen(0, "127.0.0.1");
+    onTestFinished(() => void relay.close());
+    await once(relay, "listening");
+    return `127.0.0.1:${relay.address().port}`;
+  }
+  const { planes, put, reasons } = await startEpoch(["tcp", "tcp"], { reroute });
+  put(ticket, 1_500_000);
+  expect(isValue(await planes[1].obtain({ ticket, how: "take" }), 1_500_000)).toBe(true);
+  expect(reasons.at(-1)).toBeUndefined();
+});
+
+test("a source that cannot be reached is named while the pull waits, and when it gives up", async () => {
+  const { servers, planes, reasons, setbacks } = await startEpoch(["tcp", "tcp"], { leaseMs: 200 });
+  const source = `a value of superstep 0 from container c0 at ${servers[0].address}`;
+  servers[0].close();
+  expect(await planes[1].obtain({ ticket, how: "take" })).toBeUndefined();
+  expect(reasons[0]).toContain(`Container c1 is waiting for ${source}`);
+  expect(setbacks[0]).toEqual({ kind: "retry", message: expect.stringContaining(`could not pull ${source}`) });
+});
+
+test("a value is dropped when the next superstep starts", async () => {
+  const { planes, put, setbacks } = await startEpoch(["auto", "auto"]);
+  put(ticket, 100);
+  planes[0].advance(1);
+  expect(await planes[1].obtain({ ticket, how: "take" })).toBeUndefined();
+  expect(setbacks).toMatchObject([{ kind: "broken" }]);
+});
