@@ -1,16 +1,6 @@
-// A job whose result, output and counters show any change of order or any repeat. It notes each of its calls in
-// `folder`/journal, and a call waits for as long as a file in `folder` has its name, such as "hold-compute-5".
-import { appendFileSync, existsSync } from "node:fs";
-import { setTimeout as delay } from "node:timers/promises";
-import { threadId } from "node:worker_threads";
+// A job whose result, output and counters show any change of order or any repeat.
 import { iterative } from "lockstep";
-
-async function enter(fn, { params: { folder }, partition, superstep }) {
-  if (!folder) return;
-  appendFileSync(`${folder}/journal`, `${JSON.stringify({ fn, partition, superstep, pid: process.pid, threadId })}\n`);
-  const holds = [`hold-${fn}-${superstep}`, `hold-${fn}-${superstep}-${partition}`];
-  while (holds.some((name) => existsSync(`${folder}/${name}`))) await delay(5);
-}
+import { enter } from "./journal.js";
 
 export default iterative({
   async load(partition, ctx) {
