@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Logger } from "pino";
 import { keepRunning, pause } from "../../sdk/rpc/retry.js";
-import { heartbeatMs } from "./clock.js";
+import { every, heartbeatMs, tickMs } from "./clock.js";
 import { warnSparingly } from "./logging.js";
 import { records } from "./records.js";
 import { childScope } from "./scope.js";
@@ -10,7 +10,7 @@ import type { ZnodeClient } from "./znode-client.js";
 /** The time for which a replica holds one lease. */
 export interface Tenure {
   readonly lease: string;
-  /** Aborts once the store says that the lease has ended. A store that is merely away does not end it. */
+  /** Aborts once the store says that the lease has ended, or after a freeze. A store that is away does not end it. */
   readonly signal: AbortSignal;
   /** True while renewals go unanswered. */
   isStoreAway(): boolean;
@@ -50,6 +50,20 @@ export async function holdLease(
   let renewedAt = 0;
   const isStoreAway = (): boolean => performance.now() - renewedAt > 2 * heartbeatMs(leaseMs);
 
+  function resign(why: string): void {
+    if (held) log.warn(`${why} Taking a new lease.`);
+    held?.scope.abort();
+    held = undefined;
+  }
+
+  // Another replica may have held the role meanwhile, and what is decided without knowing of its containers would end
+  // them. Asking the store is not enough: its answer comes too late, and a roll-back can bring the lease back to life.
+  let awakeAt = performance.now();
+  every(tickMs(leaseMs), signal, () => {
+    if (performance.now() - awakeAt > (3 * leaseMs) / 4) resign("This process was frozen for most of its lease.");
+    awakeAt = performance.now();
+  });
+
   const renewOrGrant = async (): Promise<void> => {
     if (held === undefined) {
       const lease = randomUUID();
@@ -57,10 +71,7 @@ export async function holdLease(
       held = { lease, scope: childScope(signal) };
       begin({ lease, signal: held.scope.signal, isStoreAway, claim: (path) => claim(options, lease, path) });
     } else if (!(await znodes.renewLease(held.lease, leaseMs / 3))) {
-      log.warn("The lease has ended. Taking a new one.");
-      held.scope.abort();
-      held = undefined;
-      return;
+      return resign("The lease has ended.");
     }
     renewedAt = performance.now();
     await pause(heartbeatMs(leaseMs), signal);

@@ -1,0 +1,21 @@
+import { EventEmitter, once } from "node:events";
+import { expect, test } from "vitest";
+import { holdLease } from "./lease.js";
+import { createLogger } from "./logging.js";
+
+test("a replica that was frozen gives up its tenure, even where the store would renew the lease", async () => {
+  const leaseMs = 400;
+  const znodes = { grantLease: async () => {}, renewLease: async () => true, revokeLease: async () => {} };
+  const tenures = new EventEmitter();
+  const stop = new AbortController();
+  const options = { znodes, address: "here", leaseMs, log: createLogger("resource-manager", "silent") };
+  const held = holdLease(options, stop.signal, (tenure) => tenures.emit("begun", tenure));
+
+  const [first] = await once(tenures, "begun");
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, leaseMs);
+  const [second] = await once(tenures, "begun");
+  expect(first.signal.aborted).toBe(true);
+  expect(second.lease).not.toBe(first.lease);
+  stop.abort();
+  await held;
+});
