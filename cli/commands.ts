@@ -20,7 +20,7 @@ import type { RunFlags } from "./commands/run.js";
 
 type Parsed<Flags> = Flags & Record<string, unknown>;
 
-const job = ["<job>", "a job file, or the name of a built-in"] as const;
+const job = ["<job>", "a job file (TypeScript, JavaScript or YAML), or the name of a built-in"] as const;
 const json = ["--json", "print one line of JSON"] as const;
 const wait = ["--wait", "follow the job to its end, and print its result"] as const;
 
@@ -142,6 +142,12 @@ export function addCommands(program: Command): void {
     .option("--external <package>", "leave a package out of the bundle (repeatable)", list)
     .option(...json)
     .action(async (name: string, flags: BundleFlags) => (await import("./commands/bundle.js")).bundle(name, flags));
+
+  program
+    .command("barrier")
+    .description("in a command of a YAML job: wait until every instance has reached this barrier")
+    .argument("<name>")
+    .action(async (name: string) => (await import("./commands/barrier.js")).barrier(name));
 
   const serve = program.command("serve").description("run one service");
   for (const service of serviceNames) {

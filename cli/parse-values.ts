@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from "commander";
 import type { JobState } from "../sdk/client/job-status.js";
-import { durationUnits } from "../services/common/wording.js";
+import { parseDuration, parseSize } from "../sdk/quantities.js";
 
 export type Parser<Value> = (text: string) => Value;
 
@@ -26,28 +26,15 @@ export function share(text: string): number {
   throw new InvalidArgumentError("It must be a number from 0 to 1, such as 0.75.");
 }
 
-/** As Kubernetes reads them: "512Mi" counts in powers of 1024, and "512M" in powers of 1000. */
 export function size(text: string): number {
-  const [, number, prefix = "", binary] = /^(\d*\.?\d+) ?(?:([kmgt])(i?))?b?$/i.exec(text.trim()) ?? [];
-  const bytes = Math.round(
-    Number(number) * (binary ? 1024 : 1000) ** (prefix ? 1 + "kmgt".indexOf(prefix.toLowerCase()) : 0),
-  );
-  if (bytes > 0 && Number.isSafeInteger(bytes)) return bytes;
+  const bytes = parseSize(text);
+  if (bytes !== undefined) return bytes;
   throw new InvalidArgumentError("It must be a size such as 512Mi or 2Gi.");
 }
 
 export function duration(text: string): number {
-  const terms = [
-    ...text
-      .trim()
-      .toLowerCase()
-      .matchAll(/(\d*\.?\d+) ?(ms|[smhd]) ?/gy),
-  ];
-  const ms = terms.reduce(
-    (sum, [, number, unit]) => sum + Number(number) * durationUnits[unit as keyof typeof durationUnits],
-    0,
-  );
-  if (terms.length > 0 && terms.map(([term]) => term).join("").length === text.trim().length) return Math.ceil(ms);
+  const ms = parseDuration(text);
+  if (ms !== undefined) return ms;
   throw new InvalidArgumentError("It must be a time with its unit, such as 500ms, 30s, 10m or 1h30m.");
 }
 

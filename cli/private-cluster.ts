@@ -2,6 +2,7 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { availableParallelism, tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Logger } from "pino";
+import type { CommandGroupInit } from "../proto/generated/index.js";
 import type { JobOptions } from "../sdk/client/job-options.js";
 import { credentialsOf, fixedTokens } from "../sdk/rpc/token-list.js";
 import { startApplicationMaster } from "../services/application-master/start.js";
@@ -12,10 +13,13 @@ import { startResourceManager } from "../services/resource-manager/start.js";
 import { startSyncBarrier } from "../services/sync-barrier/start.js";
 import { startWorker } from "../services/worker/start.js";
 import { checkRedis, newNamespace, newSecret, removeNamespace } from "./private-store.js";
+import { cliProgram } from "./program-path.js";
 import { machineMemoryBytes } from "./service-flags.js";
 
 export interface PrivateClusterOptions {
   readonly job: JobOptions;
+  /** If the job is one of command groups. */
+  readonly groups?: readonly CommandGroupInit[];
   readonly redis: string | undefined;
   readonly leaseMs: number;
   readonly packageFolders: readonly string[];
@@ -42,6 +46,13 @@ function workerSize(job: JobOptions): {
     poolSize: canUsePool ? 1 : 0,
     initialPoolSize: canUsePool ? Math.min(containers, partitions, 2 * likelyPartitions) : 0,
   };
+}
+
+function workerSizeForGroups(groups: readonly CommandGroupInit[]): ReturnType<typeof workerSize> {
+  const total = (kind: "cores" | "memoryBytes"): number =>
+    groups.reduce((sum, group) => sum + Number(group.instances) * Number(group[kind]), 0);
+  const memoryBytes = Math.min(Math.max(machineMemoryBytes(), total("memoryBytes")), Number.MAX_SAFE_INTEGER);
+  return { cores: total("cores"), memoryBytes, poolSize: 0, initialPoolSize: 0 };
 }
 
 /** The four services in this process, on loopback, for one job. Nothing of it outlasts `stop`. */
@@ -86,7 +97,8 @@ export async function startPrivateCluster(options: PrivateClusterOptions): Promi
     );
     const peers = { storage, syncBarriers, resourceManagers };
     await start("application-master", (common) => startApplicationMaster({ ...common, ...peers }));
-    const worker = { name: "local", workFolder: folder, packageFolders, ...workerSize(options.job) };
+    const size = options.groups ? workerSizeForGroups(options.groups) : workerSize(options.job);
+    const worker = { name: "local", workFolder: folder, packageFolders, cliProgram, ...size };
     await start("worker", (common) => startWorker({ ...common, ...peers, ...worker }));
     return { address: resourceManagers[0]!, token: clientToken, stop };
   } catch (error) {

@@ -1,4 +1,5 @@
-import type { JobStatus } from "../sdk/client/job-status.js";
+import { hasCommands, type JobStatus } from "../sdk/client/job-status.js";
+import { commandSummary } from "./command-report.js";
 
 /** Into a file or a pipe, a line is added this often. */
 const plainEveryMs = 2_000;
@@ -28,8 +29,8 @@ export class ProgressLine {
       ...(rate > 0 ? [`${formatNumber(Number(rate.toPrecision(3)))}/s`] : []),
     ];
     const parts = [
-      ...(state === "PENDING" ? ["pending"] : running),
-      ...(epochs > 1 ? [`epoch ${epochs}`] : []),
+      ...(state === "PENDING" ? ["pending"] : hasCommands(status) ? commandSummary(status) : running),
+      ...(epochs > 1 && !hasCommands(status) ? [`epoch ${epochs}`] : []),
       ...Object.entries(metrics)
         .slice(0, 6)
         .map(([name, value]) => `${name} ${formatNumber(value)}`),

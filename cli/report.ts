@@ -1,9 +1,10 @@
 import { loadBuiltin } from "../sdk/builtins/registry.js";
 import type { Connection } from "../sdk/client/connection.js";
-import { isFinal, type JobStatus } from "../sdk/client/job-status.js";
+import { hasCommands, isFinal, type JobStatus } from "../sdk/client/job-status.js";
 import type { LogLine } from "../sdk/client/log-line.js";
 import { toJson } from "../sdk/values/json.js";
-import { counted } from "../services/common/wording.js";
+import { counted } from "../sdk/wording.js";
+import { commandRows, commandSummary } from "./command-report.js";
 import { formatNumber, printable, ProgressLine } from "./progress-line.js";
 
 /** Above this, a result is printed as it is stored. */
@@ -48,12 +49,15 @@ export function printStatus(status: JobStatus): void {
   const { jobId, name, state, supersteps, epochs, partitions, seed, traceId, reason, error } = status;
   const containers = status.containers?.map(
     (each) =>
-      `${each.containerId} on ${each.worker}, pid ${each.pid}: ${each.partitions || "starting"}${each.isMaster ? ", master" : ""}`,
+      `${each.containerId} on ${each.worker}, pid ${each.pid}` +
+      (hasCommands(status) ? "" : `: ${each.partitions || "starting"}${each.isMaster ? ", master" : ""}`),
   );
   const labels = Object.entries(status.labels ?? {}).map((pair) => pair.join("="));
   const rows = {
-    ...{ job: jobId, name, state, reason, error, supersteps, uncommitted: status.uncommittedSupersteps },
-    ...{ epochs, partitions, seed },
+    ...{ job: jobId, name, state, reason, error },
+    ...(hasCommands(status)
+      ? commandRows(status)
+      : { supersteps, uncommitted: status.uncommittedSupersteps, epochs, partitions, seed }),
     ...{ counters: numbers(status.counters), metrics: numbers(status.metrics), warnings: status.warnings?.join("\n") },
     ...{ containers: containers?.join("\n"), labels: labels.join(", "), trace: traceId },
   };
@@ -85,7 +89,8 @@ export async function printEnd(
   const { jobId, state, supersteps, epochs, counters, warnings = [], error } = status;
   const after = counted(supersteps, "superstep") + (epochs > 1 ? ` in ${epochs} epochs` : "");
   const verdict = { SUCCEEDED: "succeeded", FAILED: "failed" }[state as string] ?? "was cancelled";
-  const lines = [`${jobId} ${verdict} after ${after}.`, ...warnings.map((warning) => `Warning: ${warning}`)];
+  const extent = hasCommands(status) ? `with ${commandSummary(status).join(", ")}` : `after ${after}`;
+  const lines = [`${jobId} ${verdict} ${extent}.`, ...warnings.map((warning) => `Warning: ${warning}`)];
   if (Object.keys(counters).length > 0) lines.push(`Counters: ${numbers(counters)}`);
   process.stderr.write(`${printable([...lines, ...(error ? [error] : [])].join("\n"))}\n`);
   if (json) printJson(status, result);

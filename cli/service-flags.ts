@@ -1,9 +1,9 @@
 import { InvalidArgumentError, Option } from "commander";
 import { availableParallelism, hostname, tmpdir, totalmem } from "node:os";
 import { resolve } from "node:path";
-import type { ServiceName } from "../services/common/service-names.js";
+import { durationUnits, formatDuration, formatSize } from "../sdk/quantities.js";
 import { namePattern } from "../services/common/paths.js";
-import { durationUnits, formatDuration, formatSize } from "../services/common/wording.js";
+import type { ServiceName } from "../services/common/service-names.js";
 import { address, addresses, boolean, duration, integer, size, type Parser } from "./parse-values.js";
 
 export const defaultLeaseMs = 8_000;

@@ -1,10 +1,9 @@
 import { fork, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
-import { fileURLToPath } from "node:url";
 import { LockstepError } from "../sdk/errors.js";
 import type { ServiceName } from "../services/common/service-names.js";
+import { cliProgram } from "./program-path.js";
 
-const program = fileURLToPath(new URL("main.js", import.meta.url));
 const stopTimeoutMs = 8_000;
 /** A service that lives this long has started well, and is next restarted at once. */
 const steadyMs = 1_000;
@@ -54,7 +53,7 @@ export class Supervised {
   private spawn(): ChildProcess {
     const startedAtMs = performance.now();
     // Standard output is kept for the line that says the cluster is ready.
-    const child = (this.child = fork(program, ["serve", this.service], {
+    const child = (this.child = fork(cliProgram, ["serve", this.service], {
       env: this.env,
       stdio: ["ignore", 2, 2, "ipc"],
     }));

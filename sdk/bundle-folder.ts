@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { LockstepError } from "./errors.js";
 import { limits } from "./limits.js";
-import { formatSize } from "./wording.js";
+import { formatSize } from "./quantities.js";
 
 export const bundleFile = "job.mjs";
 

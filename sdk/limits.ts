@@ -24,6 +24,21 @@ export const limits = {
   callAttempts: 5,
   /** Container crashes in a row with no new superstep reached. */
   consecutiveFailures: 4,
+  /** A YAML job file. */
+  jobFileBytes: 256 * KiB,
+  jobFileDepth: 32,
+  /** Keys and values in a job file, with each alias counted as all that it stands for. */
+  jobFileNodes: 100_000,
+  /** Command groups in a job. Their instances together are limited as `containers`. */
+  groups: 256,
+  /** The commands, variables and file names of all of a job's groups. */
+  commandsBytes: 1 * MiB,
+  /** What one archive or folder of a command group unpacks to. */
+  unpackedBytes: 4096 * MiB,
+  archiveEntries: 100_000,
+  /** Distinct barriers in a job of command groups. */
+  barriers: 10_000,
+  stopGraceMs: 600_000,
   activeJobs: 10_000,
   /** One gRPC message of the public API. */
   publicMessageBytes: 4 * MiB,

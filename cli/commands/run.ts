@@ -21,6 +21,7 @@ interface LogEntry {
   msg: string;
   source?: string;
   epoch?: number;
+  instance?: string;
   partition?: number;
   superstep?: number;
 }
@@ -29,9 +30,10 @@ interface LogEntry {
 function forPeople(progress: ProgressLine): DestinationStream {
   return {
     write(line) {
-      const { level, msg, source, epoch, partition, superstep } = JSON.parse(line) as LogEntry;
-      if (source === "job") progress.note(withPlace({ partition, superstep }, msg));
-      else if (level === "error" || epoch !== undefined) progress.note(msg);
+      const { level, msg, source, epoch, instance, partition, superstep } = JSON.parse(line) as LogEntry;
+      if (source === "job") progress.note(instance ? `[${instance}] ${msg}` : withPlace({ partition, superstep }, msg));
+      else if (level === "error" || epoch !== undefined || (level === "warn" && instance !== undefined))
+        progress.note(msg);
     },
   };
 }
@@ -43,6 +45,7 @@ export async function run(job: string, options: JobOptions, { json, redis, lease
   const destination = logLevel ? { write: (line: string) => progress.note(line.trimEnd()) } : forPeople(progress);
   const cluster = await startPrivateCluster({
     job: options,
+    groups: prepared.spec.commands?.groups,
     redis,
     leaseMs: lease,
     packageFolders: [dirname(resolve(job)), process.cwd()],

@@ -6,6 +6,7 @@ import type { Service, ServiceOptions } from "../../services/common/service.js";
 import { startTracer } from "../../services/common/telemetry.js";
 import type { ServiceFlags } from "../service-flags.js";
 import { containerTlsFrom, securityFrom } from "../service-security.js";
+import { cliProgram } from "../program-path.js";
 import { stopSignal } from "../stop-signals.js";
 
 async function start(service: ServiceName, flags: ServiceFlags, common: ServiceOptions): Promise<Service> {
@@ -42,6 +43,7 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
         containerTls: containerTlsFrom(flags, common.credentials.tls),
         workFolder,
         packageFolders: [process.cwd()],
+        cliProgram,
       });
     }
   }

@@ -43,7 +43,7 @@ export class Client {
     this.#connection = connect(options);
   }
 
-  /** `job` is a built-in's name, or the path of a job file. Resolves once the job is stored. */
+  /** `job` is a built-in's name, or the path of a job file: TypeScript, JavaScript or YAML. Resolves once the job is stored. */
   async submit(job: string, options: JobOptions = {}): Promise<JobStatus> {
     return this.#connection.submit(await prepareJob(job, options), options);
   }

@@ -67,9 +67,14 @@ export class Connection {
   }
 
   /** `areFilesShared` says that the cluster is known to see every path that this process does. */
-  async submit({ spec, bundle }: PreparedJob, options: ResumeOptions, areFilesShared = false): Promise<JobStatus> {
+  async submit(
+    { spec, bundle, uploads = [] }: PreparedJob,
+    options: ResumeOptions,
+    areFilesShared = false,
+  ): Promise<JobStatus> {
     const { requestId = randomUUID(), signal } = options;
     const upload = (chunks: Chunks): Promise<string> => this.upload(chunks, signal);
+    for (const bytes of uploads) await upload(() => [bytes]);
     const sent = areFilesShared
       ? spec
       : await sendFiles(spec, { upload, statPaths: (paths) => this.statPaths(paths, signal) });

@@ -3,6 +3,6 @@ export type { TlsOptions } from "../rpc/credentials.js";
 export { Client, type ClientOptions, type WaitOptions } from "./client.js";
 export type { JobFilter, LogOptions } from "./connection.js";
 export type { JobOptions, ResumeOptions } from "./job-options.js";
-export type { JobState, JobStatus } from "./job-status.js";
+export type { CommandStatus, JobState, JobStatus } from "./job-status.js";
 export type { LogLine } from "./log-line.js";
 export type { WorkerStatus } from "./worker-status.js";

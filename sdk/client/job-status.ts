@@ -1,9 +1,18 @@
-import type { Job } from "../../proto/generated/index.js";
+import type { CommandProgress, Job } from "../../proto/generated/index.js";
 
 export type JobState = "PENDING" | "RUNNING" | "SUCCEEDED" | "FAILED" | "CANCELLED";
 
+/** What every status of a job of command groups has, and no other. */
+export interface CommandStatus {
+  /** `finished` counts those that succeeded or failed, and `restarts` how often one was preempted or lost. */
+  instances: { requested: number; finished: number; restarts: number };
+  failures: number;
+  toleratedFailures: number;
+  groups: { name: string; requested: number; finished: number; failures: number }[];
+}
+
 /** What `lockstep status --json` prints, but for the result. */
-export interface JobStatus {
+export interface JobStatus extends Partial<CommandStatus> {
   jobId: string;
   name: string;
   state: JobState;
@@ -37,6 +46,13 @@ export interface JobStatus {
 const byName = <Value>(list: readonly { name: string; value: Value }[]): Record<string, Value> =>
   Object.fromEntries(list.map(({ name, value }) => [name, value]));
 
+function toCommandStatus(progress: CommandProgress): CommandStatus {
+  const { requested, finished, restarts, failures, toleratedFailures, groups } = progress;
+  return { instances: { requested, finished, restarts }, failures, toleratedFailures, groups };
+}
+
+export const hasCommands = (status: JobStatus): status is JobStatus & CommandStatus => status.groups !== undefined;
+
 export function toJobStatus(job: Job): JobStatus {
   const { jobId, name, epochs, partitions, seed, traceId, builtin, containers, error, reason } = job;
   const { supersteps = 0, counters = [], metrics = [], warnings = [], uncommittedSupersteps } = job.progress ?? {};
@@ -49,6 +65,7 @@ export function toJobStatus(job: Job): JobStatus {
     ...(uncommittedSupersteps && job.state === "JOB_STATE_RUNNING" ? { uncommittedSupersteps } : {}),
     ...{ counters: byName(counters), metrics: byName(metrics), traceId },
     ...{ submittedAtMs, ...(endedAtMs > 0 && { endedAtMs }), ...(labels.length > 0 && { labels: byName(labels) }) },
+    ...(job.progress?.commands && toCommandStatus(job.progress.commands)),
     ...Object.fromEntries(optional),
   };
 }

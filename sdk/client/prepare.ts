@@ -10,6 +10,8 @@ import { toSpec, type JobOptions } from "./job-options.js";
 export interface PreparedJob {
   readonly spec: JobSpecInit;
   readonly bundle?: Uint8Array;
+  /** The files of command groups, which the spec names by their hashes. */
+  readonly uploads?: readonly Uint8Array[];
 }
 
 /** `job` is a built-in's name or the path of a file. */
@@ -25,6 +27,7 @@ export async function prepareJob(job: string, options: JobOptions): Promise<Prep
       `${job} is neither a file nor a built-in job. The built-ins are ${builtinNames.join(", ")}.`,
     );
   }
+  if (/\.ya?ml$/i.test(path)) return (await import("./prepare-commands.js")).prepareCommands(job, options);
   if (spec.output) await checkOutputSpares(spec.output, "the job file", [path]);
   const [{ bundleJob }, { checkBundle }] = await Promise.all([import("./bundle.js"), import("./check-bundle.js")]);
   const bundle = await bundleJob(path, options.externals ?? []);

@@ -7,9 +7,9 @@ import { pinFile } from "../input/pin.js";
 import { limits } from "../limits.js";
 import { checkOutputSpares } from "../output/folder.js";
 import { checkEmpty } from "../output/publish.js";
+import { formatSize } from "../quantities.js";
 import { openOutput } from "../storage/open-storage.js";
 import { uploadUrl } from "../upload-url.js";
-import { formatSize } from "../wording.js";
 import { isUnsharedFolder, unsharedFiles, type StatPaths } from "./local-files.js";
 
 export interface Carrier {

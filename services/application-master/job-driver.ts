@@ -1,40 +1,35 @@
 import type { Logger } from "pino";
 import type * as Proto from "../../proto/generated/index.js";
-import { barrierService, resourceService } from "../../proto/schema.js";
-import { hasCode, LockstepError, messageOf } from "../../sdk/errors.js";
+import { barrierService } from "../../proto/schema.js";
+import { messageOf } from "../../sdk/errors.js";
 import { splitInput, type Slice } from "../../sdk/input/split.js";
 import { Link } from "../../sdk/rpc/link.js";
-import { keepRunning, untilDone } from "../../sdk/rpc/retry.js";
+import { untilDone } from "../../sdk/rpc/retry.js";
 import { awakeClock, tickMs } from "../common/clock.js";
-import type { Tenure } from "../common/lease.js";
-import { jobLogger, warnSparingly } from "../common/logging.js";
+import { jobLogger } from "../common/logging.js";
 import type { Submission } from "../common/records.js";
-import type { Session } from "../common/rpc-server.js";
 import { childScope, onAbort } from "../common/scope.js";
 import type { ServiceOptions } from "../common/service.js";
 import { randomHex } from "../common/traceparent.js";
+import { JobLinks, type Driver, type LinksContext, type Stream } from "./job-links.js";
 import { JobSpans } from "./job-spans.js";
 import { adoptJob, step, type Event } from "./life/job-life.js";
 import type { Effect, JobLife } from "./life/state.js";
 
-type Stream = Session<"container", Proto.AttachResponseInit>;
-
-export interface DriverContext extends Pick<ServiceOptions, "leaseMs" | "log" | "tracer" | "credentials"> {
-  readonly resourceManager: Link;
+export interface DriverContext
+  extends LinksContext, Pick<ServiceOptions, "leaseMs" | "log" | "tracer" | "credentials"> {
   readonly syncBarrier: Link;
-  readonly tenure: Tenure;
 }
 
 /** Connects one job's life to the resource-manager, the sync-barrier and its containers, until `signal` aborts. */
-export class JobDriver {
+export class JobDriver implements Driver {
   private readonly life: JobLife;
   private readonly now: () => number;
   private readonly log: Logger;
   private readonly spans: JobSpans;
   private readonly slices: Slice[][];
-  private readonly streams = new Map<string, Stream>();
+  private readonly links: JobLinks;
   private following = childScope();
-  private tellResourceManager: (request: Proto.AllocateRequestInit) => void = () => undefined;
 
   constructor(
     private readonly context: DriverContext,
@@ -45,6 +40,7 @@ export class JobDriver {
     const { leaseMs, tenure } = context;
     const { spec, submittedAtMs, inputs, traceparent } = submission;
     this.log = jobLogger(context.log, submission);
+    this.links = new JobLinks(context, submission.jobId, this.log, signal);
     this.spans = new JobSpans(context.tracer, traceparent);
     this.slices = splitInput(inputs, spec.partitions);
     this.now = awakeClock(tickMs(leaseMs), signal, () =>
@@ -59,19 +55,12 @@ export class JobDriver {
     this.life = life;
     this.log.info(stored ? `Adopted the job in epoch ${stored.number}.` : "Took on the job.");
     for (const effect of effects) this.perform(effect);
-    void keepRunning(signal, () => this.allocate(), warnSparingly(this.log));
-    onAbort(signal, () => {
-      this.spans.close();
-      for (const stream of this.streams.values()) stream.end(notOwned(submission.jobId));
-    });
+    this.links.connect((event) => this.handle(event));
+    onAbort(signal, () => this.spans.close());
   }
 
-  /** Returns the function that takes the container's reports. */
   attach(stream: Stream): (report: Proto.AttachRequest) => void {
-    const container = stream.caller.containerId;
-    this.streams.get(container)?.end(new LockstepError("unavailable", "The container has opened another stream."));
-    this.streams.set(container, stream);
-    onAbort(stream.signal, () => this.streams.delete(container));
+    const container = this.links.admit(stream);
     let reports = 0;
     return (report) => this.handle({ kind: "report", container, report, isFirst: reports++ === 0 });
   }
@@ -84,9 +73,9 @@ export class JobDriver {
   private perform(effect: Effect): void {
     switch (effect.kind) {
       case "demand":
-        return this.tellResourceManager({ demand: effect.demand });
+        return this.links.tellResourceManager({ demand: effect.demand });
       case "standing":
-        return this.tellResourceManager({ standing: effect.standing });
+        return this.links.tellResourceManager({ standing: effect.standing });
       case "open-epoch":
         this.spans.epochBegan(effect.epoch);
         return void this.followBarrier(effect.epoch, effect.follow);
@@ -94,35 +83,16 @@ export class JobDriver {
         const { container, epoch, reached, shouldPause } = effect;
         const { partitions } = epoch.placements.find(({ containerId }) => containerId === container)!;
         const inputs = partitions.map((partition) => ({ partition, slices: this.slices[partition] }));
-        return this.streams.get(container)?.send({ task: { epoch, inputs, reached, shouldPause } });
+        return this.links.tellContainer(container, { task: { epoch, inputs, reached, shouldPause } });
       }
       case "dismiss":
-        return this.streams.get(effect.container)?.send({ dismissal: effect.reason });
+        return this.links.tellContainer(effect.container, { dismissal: effect.reason });
       case "epoch-ended":
         this.spans.epochEnded(effect.cause);
         return this.log.warn({ epoch: effect.epoch.number }, `${effect.cause} The job goes on from its last commit.`);
       case "finish":
         this.spans.close();
-        return void this.finish({ ...effect.ending, standing: effect.standing });
-    }
-  }
-
-  private async allocate(): Promise<void> {
-    const { jobId } = this.submission;
-    try {
-      await this.context.resourceManager.session(resourceService.Allocate, this.signal, {
-        opened: (send) => {
-          this.tellResourceManager = send;
-          send({ registration: { jobId, lease: this.context.tenure.lease } });
-          this.handle({ kind: "resource-manager-connected" });
-        },
-        received: (allocation) => this.handle({ kind: "allocation", allocation }),
-      });
-    } catch (error) {
-      // The job has ended, and its znode is about to go.
-      if (!hasCode(error, "not-found")) throw error;
-    } finally {
-      this.handle({ kind: "resource-manager-away" });
+        return void this.links.finish({ ...effect.ending, standing: effect.standing });
     }
   }
 
@@ -156,13 +126,4 @@ export class JobDriver {
     );
     own?.close();
   }
-
-  private async finish(ending: Proto.FinishJobRequestInit): Promise<void> {
-    const request = { ...ending, jobId: this.submission.jobId, lease: this.context.tenure.lease };
-    const call = (): Promise<unknown> => this.context.resourceManager.call(resourceService.FinishJob, request);
-    await untilDone(this.signal, call, warnSparingly(this.log));
-  }
 }
-
-export const notOwned = (jobId: string): LockstepError =>
-  new LockstepError("unavailable", `This application-master does not own job ${jobId}.`);

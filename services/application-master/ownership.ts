@@ -5,7 +5,9 @@ import { keys, znodes as paths } from "../common/paths.js";
 import { readSubmission, records } from "../common/records.js";
 import { childScope, onAbort } from "../common/scope.js";
 import type { ZnodeClient } from "../common/znode-client.js";
+import { CommandDriver } from "./command-driver.js";
 import { JobDriver, type DriverContext } from "./job-driver.js";
+import type { Driver } from "./job-links.js";
 
 interface Candidate {
   readonly scope: AbortController;
@@ -18,7 +20,7 @@ export function ownJobs(
   context: DriverContext,
   znodes: ZnodeClient,
   storage: Storage,
-  drivers: Map<string, JobDriver>,
+  drivers: Map<string, Driver>,
 ): void {
   const { tenure, log } = context;
   const candidates = new Map<string, Candidate>();
@@ -35,7 +37,10 @@ export function ownJobs(
     const epoch = stored && records.epoch.decode(stored.data);
     if (candidate.scope.signal.aborted) return;
     const driving = childScope(candidate.scope.signal);
-    drivers.set(jobId, new JobDriver(context, submission, epoch, driving.signal));
+    const driver = submission.spec.commands
+      ? new CommandDriver(context, storage, submission, driving.signal)
+      : new JobDriver(context, submission, epoch, driving.signal);
+    drivers.set(jobId, driver);
     candidate.driving = driving;
     onAbort(driving.signal, () => drivers.delete(jobId));
   }

@@ -5,7 +5,7 @@ import { openStorage } from "../../sdk/storage/open-storage.js";
 import { holdLease } from "../common/lease.js";
 import { startService, type Service, type ServiceOptions } from "../common/service.js";
 import { ZnodeClient } from "../common/znode-client.js";
-import { notOwned, type JobDriver } from "./job-driver.js";
+import { notOwned, type Driver } from "./job-links.js";
 import { ownJobs } from "./ownership.js";
 
 export interface ApplicationMasterOptions extends ServiceOptions {
@@ -26,7 +26,7 @@ export function startApplicationMaster(options: ApplicationMasterOptions): Promi
       leaseMs,
     });
     const storage = openStorage(options.storage);
-    const drivers = new Map<string, JobDriver>();
+    const drivers = new Map<string, Driver>();
 
     server.session(taskService.Attach, "container", (stream) => {
       const driver = drivers.get(stream.caller.jobId);

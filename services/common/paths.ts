@@ -20,6 +20,8 @@ export const keys = {
   stagedResult: (jobId: string, epochId: string): string => `work/${jobId}/${epochId}/result.json`,
   /** Copies of commit records, written only once the sync-barrier has accepted them. */
   commits: (jobId: string): string => `work/${jobId}/commits`,
+  /** For a job of command groups. Entries are numbered from 0. */
+  ledgerEntry: (jobId: string, index: number): string => `work/${jobId}/ledger/${index}`,
 };
 
 export const znodes = {

@@ -49,6 +49,7 @@ export const records = {
   segment: codec<Proto.OutputSegmentInit, Proto.OutputSegment>("OutputSegment"),
   log: codec<Proto.LogSegmentInit, Proto.LogSegment>("LogSegment"),
   epoch: codec<Proto.EpochInit, Proto.Epoch>("Epoch"),
+  ledgerEntry: codec<Proto.LedgerEntryInit, Proto.LedgerEntry>("LedgerEntry"),
   roster: codec<Proto.RosterInit, Proto.Roster>("Roster"),
   holder: codec<Proto.HolderInit, Proto.Holder>("Holder"),
 };

@@ -1,5 +1,6 @@
 import type { Logger } from "pino";
 import type { Job, Progress, Standing } from "../../proto/generated/index.js";
+import { standingFrom } from "../common/command-ledger.js";
 import type { Submission } from "../common/records.js";
 import { Notifier } from "../common/scope.js";
 import { traceIdOf } from "../common/traceparent.js";
@@ -19,7 +20,9 @@ export class ActiveJob {
   constructor(
     readonly submission: Submission,
     readonly log: Logger,
-  ) {}
+  ) {
+    if (submission.spec.commands) this.standing = standingFrom(submission.spec.commands);
+  }
 
   status(): Job {
     const { jobId, spec, traceparent, submittedAtMs } = this.submission;

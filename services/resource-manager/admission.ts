@@ -13,6 +13,7 @@ import { parseUploadUrl } from "../../sdk/upload-url.js";
 import { entriesOf } from "../common/named.js";
 import { keys } from "../common/paths.js";
 import type { Submission } from "../common/records.js";
+import { admitCommands } from "./command-admission.js";
 
 /** A spec that can run, with the files that it will read. */
 export interface Admitted {
@@ -35,6 +36,8 @@ async function placeUploads(paths: readonly string[], jobId: string, storage: st
 
 /** Checks a new job against the files that it names, so that a mistake is refused before anything starts. */
 export async function admit(spec: JobSpec, jobId: string, storage: string): Promise<Admitted> {
+  if (spec.commands)
+    return { spec: await admitCommands(spec, spec.commands, openStorage(storage)), inputs: [], files: [] };
   const options = checkInputOptions(Object.fromEntries(entriesOf(spec.inputOptions)));
   const paths = await placeUploads([...spec.inputs, ...spec.files.map(({ value }) => value)], jobId, storage);
   const inputs = await pinInputs(paths.slice(0, spec.inputs.length));

@@ -3,10 +3,11 @@ import type { JobSpec, NamedText } from "../../proto/generated/index.js";
 import { LockstepError } from "../../sdk/errors.js";
 import { limits } from "../../sdk/limits.js";
 import { outputFormats } from "../../sdk/output/names.js";
+import { formatSize } from "../../sdk/quantities.js";
 import { parseUploadUrl } from "../../sdk/upload-url.js";
-import { formatSize } from "../common/wording.js";
+import { reservedVariablePattern, variablePattern } from "../../sdk/variables.js";
+import { checkedCommands } from "./command-admission.js";
 
-const variablePattern = /^[A-Za-z_][A-Za-z0-9_]*$/;
 const packagePattern = /^(@[a-z0-9~-][\w.~-]*\/)?[A-Za-z0-9~-][\w.~-]*$/;
 /** Below this, Node itself does not fit. */
 const minMemoryBytes = 128 * 2 ** 20;
@@ -92,10 +93,7 @@ function checkSurroundings({ env, secrets, externals }: JobSpec): void {
   checkNames(externals, "package", packagePattern);
   for (const { name, value } of env) need(!value.includes("\0"), `The variable ${name} holds a NUL character.`);
   for (const name of [...env.map((entry) => entry.name), ...secrets]) {
-    need(
-      !/^(LOCKSTEP_|NODE_CHANNEL_)/i.test(name),
-      `A job cannot use the variable ${name}: that name is Lockstep's own.`,
-    );
+    need(!reservedVariablePattern.test(name), `A job cannot use the variable ${name}: that name is Lockstep's own.`);
   }
 }
 
@@ -108,8 +106,10 @@ export function checkSpec(given: JobSpec | null): JobSpec {
     paramsJson: given.paramsJson || "{}",
     outputFormat: given.outputFormat || outputFormats[0],
     threads: given.threads || 1,
+    ...(given.commands && { commands: checkedCommands(given, given.commands) }),
   };
-  need(Boolean(spec.builtin || spec.bundle), "The spec must name a built-in job or a bundle.");
+  const kinds = [spec.builtin, spec.bundle, spec.commands].filter(Boolean);
+  need(kinds.length === 1, "The spec must name a built-in job or a bundle, or have command groups.");
   need(!spec.bundle || /^[0-9a-f]{64}$/.test(spec.bundle), "A bundle's id is the 64 hex digits that Upload returned.");
   atMost(spec.name.length, limits.nameLength, "characters in its name");
   need(!/\p{Cc}/u.test(spec.name), "A job's name cannot hold control characters.");

@@ -3,6 +3,7 @@ import type { Job } from "../../proto/generated/index.js";
 import { LockstepError, messageOf } from "../../sdk/errors.js";
 import { untilDone } from "../../sdk/rpc/retry.js";
 import type { Storage } from "../../sdk/storage/storage.js";
+import { readLedger, standingFrom } from "../common/command-ledger.js";
 import { jobLogger, warnSparingly } from "../common/logging.js";
 import { keys, namePattern, znodes as paths } from "../common/paths.js";
 import {
@@ -94,7 +95,12 @@ export class JobRegistry {
 
   /** So that a running job does not read as pending until its owner has found the new leader. */
   private async recallStanding(job: ActiveJob): Promise<void> {
-    const { jobId } = job.submission;
+    const { jobId, spec } = job.submission;
+    if (spec.commands) {
+      // The job's owner reports a ledger that cannot be read.
+      const ledger = await readLedger(this.context.storage, jobId).catch(() => undefined);
+      return job.noteStanding(standingFrom(spec.commands, ledger));
+    }
     const epoch = await this.context.znodes.get(paths.epoch(jobId)).catch(() => undefined);
     if (!epoch) return;
     const progress = (await this.lastCommit(jobId))?.progress ?? null;

@@ -55,6 +55,8 @@ export class Submitter {
         );
       }
       const old = await readSubmission(this.storage, request.jobId);
+      if (old.spec.commands)
+        throw new LockstepError("conflict", "A job of command groups has no commit to resume from. Submit it again.");
       const output = old.spec.keepOutput ? "" : old.spec.output;
       const spec = { ...old.spec, output, env: toNamed(new Map(entriesOf([...old.spec.env, ...request.env]))) };
       for (const field of [

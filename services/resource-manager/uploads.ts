@@ -3,18 +3,19 @@ import type { JobSpec, UploadRequest } from "../../proto/generated/index.js";
 import { checkBundleSize } from "../../sdk/bundle-folder.js";
 import { LockstepError } from "../../sdk/errors.js";
 import { limits } from "../../sdk/limits.js";
+import { formatSize } from "../../sdk/quantities.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import { parseUploadUrl } from "../../sdk/upload-url.js";
 import { keys } from "../common/paths.js";
-import { formatSize } from "../common/wording.js";
 
 /** How long an upload waits for a job to name it. */
 const graceMs = 3_600_000;
 
 /** The ids of the uploads that a job needs. */
-export function uploadsOf({ bundle, inputs, files }: JobSpec): string[] {
+export function uploadsOf({ bundle, inputs, files, commands }: JobSpec): string[] {
   const named = [...inputs, ...files.map(({ value }) => value)].map((path) => parseUploadUrl(path)?.id);
-  return [bundle, ...named].filter((id) => id !== undefined);
+  const shipped = commands?.groups.flatMap((group) => group.files.map(({ upload }) => upload)) ?? [];
+  return [...new Set([bundle, ...named, ...shipped])].filter((id) => id !== undefined);
 }
 
 /** Bytes that clients have sent, each stored once under its hash. */

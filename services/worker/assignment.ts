@@ -20,6 +20,18 @@ export interface Assignment {
   /** The job's scratch folder on this worker. It holds the bundle, unless the job is a built-in. */
   readonly folder: string;
   readonly dataPlane: DataPlaneSettings & { readonly jobKey: string };
+  /** In a job of command groups. */
+  readonly command?: CommandAssignment;
+}
+
+export interface CommandAssignment {
+  /** The program and its arguments. */
+  readonly words: readonly string[];
+  readonly env: NodeJS.ProcessEnv;
+  readonly workFolder: string;
+  /** Where `lockstep barrier` finds its container. No other instance has this path. */
+  readonly socket: string;
+  readonly stopGraceMs: number;
 }
 
 /** How a worker's containers reach, and are reached by, the others of their job. */
@@ -34,6 +46,9 @@ export type ContainerMessage =
   /** It has started, and can be given an assignment. */
   | { kind: "ready" }
   | { kind: "span"; span: SpanRecord }
+  /** From a command's keeper. */
+  | { kind: "command-started"; pid: number }
+  | { kind: "alive" }
   /** It is about to end itself. */
   | { kind: "ending"; cause: string; blame: Exit["blame"] };
 

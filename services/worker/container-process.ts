@@ -5,9 +5,9 @@ import type { Exit } from "../../proto/generated/index.js";
 import type { SpanRecord } from "../common/traceparent.js";
 import type { ContainerMessage, LogLine, WorkerMessage } from "./assignment.js";
 import { readLogLines } from "./log-lines.js";
-import { signalGroup } from "./process-tree.js";
+import { signalGroup, treeOf, type ProcessEntry } from "./process-tree.js";
 
-const program = fileURLToPath(new URL("container/main.js", import.meta.url));
+const containerProgram = fileURLToPath(new URL("container/main.js", import.meta.url));
 /** A child that has left the process group may hold the pipes open. */
 const lastLinesWaitMs = 200;
 
@@ -19,13 +19,14 @@ export class ContainerProcess extends EventEmitter<{ line: [LogLine]; span: [Spa
   readonly ended: Promise<Ending>;
   /** Resolves once it waits for its assignment, or has ended. */
   readonly ready: Promise<unknown>;
-  private readonly child: ChildProcess;
-  private ending: Ending | undefined;
+  protected readonly child: ChildProcess;
+  protected readonly blameForDeath: Exit["blame"] = "BLAME_JOB";
+  protected ending: Ending | undefined;
   private isReady = false;
   private hasExited = false;
 
   /** @param blameBeforeReady Who is at fault if Node does not even start. */
-  constructor(env: NodeJS.ProcessEnv, blameBeforeReady: Exit["blame"]) {
+  constructor(env: NodeJS.ProcessEnv, blameBeforeReady: Exit["blame"], program = containerProgram) {
     super();
     const child = (this.child = fork(program, [], {
       env,
@@ -44,7 +45,7 @@ export class ContainerProcess extends EventEmitter<{ line: [LogLine]; span: [Spa
         this.hasExited = true;
         const cause = signal ? `was ended by ${signal}` : `exited with status ${code}`;
         const settle = (): void =>
-          resolve(this.ending ?? { cause, blame: this.isReady ? "BLAME_JOB" : blameBeforeReady });
+          resolve(this.ending ?? { cause, blame: this.isReady ? this.blameForDeath : blameBeforeReady });
         const timer = setTimeout(settle, lastLinesWaitMs);
         child.once("close", () => (clearTimeout(timer), settle()));
       });
@@ -55,7 +56,7 @@ export class ContainerProcess extends EventEmitter<{ line: [LogLine]; span: [Spa
       child.on("message", (message: ContainerMessage) => {
         if (message.kind === "ready") resolve((this.isReady = true));
         else if (message.kind === "span") this.emit("span", message.span);
-        else this.ending ??= { cause: message.cause, blame: message.blame };
+        else if (message.kind === "ending") this.ending ??= { cause: message.cause, blame: message.blame };
       });
     });
   }
@@ -68,6 +69,16 @@ export class ContainerProcess extends EventEmitter<{ line: [LogLine]; span: [Spa
   tell(message: WorkerMessage): void {
     // If the process has gone, `ended` says how.
     void this.ready.then(() => this.child.connected && this.child.send(message, () => undefined));
+  }
+
+  /** The memory that counts against its grant. */
+  residentBytes(all: readonly ProcessEntry[]): number {
+    return treeOf(this.child.pid!, all).reduce((sum, { residentBytes }) => sum + residentBytes, 0);
+  }
+
+  /** Ends it because it has left the plan. */
+  release(ending: Ending): void {
+    this.kill(ending);
   }
 
   /** Ends it and its children at once. */

@@ -6,10 +6,12 @@ import type { Storage } from "../../sdk/storage/storage.js";
 import { readStored } from "../../sdk/storage/stored-bytes.js";
 import { keys } from "../common/paths.js";
 import { readSubmission, type Submission } from "../common/records.js";
+import { CommandFiles } from "./command/command-files.js";
 
 export interface JobFolder {
   readonly submission: Submission;
   readonly folder: string;
+  readonly commandFiles: CommandFiles;
 }
 
 /** A folder for each job that has containers here. Its code is fetched once, however many they are. */
@@ -49,7 +51,7 @@ export class JobFolders {
     await mkdir(this.root, { recursive: true });
     const folder = await mkdtemp(join(this.root, `${jobId}-`));
     if (bundle) await layOutBundle(folder, bundle, packages);
-    return { submission, folder };
+    return { submission, folder, commandFiles: new CommandFiles(folder, this.storage) };
   }
 
   private packageFolder(name: string): string {

@@ -1,11 +1,13 @@
 import type { Exit, WorkerContainer } from "../../proto/generated/index.js";
+import { instanceOf } from "../../sdk/commands/names.js";
 import { hasCode, messageOf } from "../../sdk/errors.js";
 import { openStorage } from "../../sdk/storage/open-storage.js";
 import { jobLogger, warnSparingly } from "../common/logging.js";
-import { childScope } from "../common/scope.js";
+import { childScope, onAbort } from "../common/scope.js";
 import type { ServiceOptions } from "../common/service.js";
 import { preciseNow } from "../common/traceparent.js";
 import type { DataPlaneSettings } from "./assignment.js";
+import { startCommand } from "./command/start-command.js";
 import { containerCredentials, type CredentialsContext } from "./container-credentials.js";
 import type { ContainerProcess } from "./container-process.js";
 import type { JobFolders } from "./job-folders.js";
@@ -22,6 +24,7 @@ export interface LaunchContext extends CredentialsContext, Pick<ServiceOptions, 
   readonly syncBarriers: readonly string[];
   readonly folders: JobFolders;
   readonly pool: Pool;
+  readonly cliProgram: string;
   readonly dataPlane: DataPlaneSettings;
 }
 
@@ -35,11 +38,14 @@ export async function runContainer(
   const { syncBarriers, storage, leaseMs, tracer } = context;
   const released = { cause: "was released", blame: "BLAME_NOBODY" } as const;
   const startMs = preciseNow();
-  let job, child: ContainerProcess;
+  let job, span, child: ContainerProcess | undefined;
   try {
     job = await context.folders.open(jobId);
-    if (signal.aborted) return { ...released, lastLogLines: [] };
-    child = context.pool.take(job.submission.spec);
+    const { spec, traceparent } = job.submission;
+    span = tracer.begin(traceparent);
+    if (spec.commands) child = await startCommand({ ...context, job, containerId, span }, signal);
+    else if (!signal.aborted) child = context.pool.take(spec);
+    if (!child) return { ...released, lastLogLines: [] };
   } catch (error) {
     const blame = hasCode(error, "invalid", "damaged") ? "BLAME_REQUEST" : "BLAME_WORKER";
     const cause = `could not start: ${messageOf(error).replace(/\.$/, "")}`;
@@ -47,8 +53,9 @@ export async function runContainer(
     return { cause, blame, lastLogLines: [] };
   }
 
-  const { submission } = job;
-  const log = jobLogger(context.log, submission).child({ containerId });
+  const { submission, folder } = job;
+  const instance = submission.spec.commands ? instanceOf(containerId) : undefined;
+  const log = jobLogger(context.log, submission).child({ containerId, instance });
   const redact = redactor(submission.spec.secrets, process.env);
   const lastLogLines: string[] = [];
   const logStore = new LogStore({ storage: openStorage(storage), jobId, containerId, failed: warnSparingly(log) });
@@ -64,17 +71,21 @@ export async function runContainer(
   const credentials = containerCredentials(context, { jobId, containerId }, running.signal, (renewed) =>
     child.tell({ credentials: renewed }),
   );
-  child.tell({ assignment: { ...job, containerId, syncBarriers, storage, leaseMs, dataPlane }, credentials });
-  signal.addEventListener("abort", () => child.kill(released));
+  child.tell({
+    assignment: { submission, folder, containerId, syncBarriers, storage, leaseMs, dataPlane },
+    credentials,
+  });
+  onAbort(signal, () => child.release(released));
   started(child);
   log.debug({ containerPid: child.pid }, "Launched a container.");
 
   const ending = await child.ended;
   running.abort();
-  const error = ending.blame === "BLAME_NOBODY" ? undefined : `The container ${ending.cause}.`;
+  const isBlameless = ending.blame === "BLAME_NOBODY" || ending.blame === "BLAME_COMPLETED";
+  const error = isBlameless ? undefined : `The container ${ending.cause}.`;
   log[error ? "info" : "debug"](`The container ${ending.cause}.`);
   const attributes = { "lockstep.container.id": containerId, "lockstep.worker": context.name };
-  tracer.emit({ name: "container", parent: submission.traceparent, startMs, attributes, error });
+  tracer.emit({ name: "container", parent: submission.traceparent, identity: span, startMs, attributes, error });
   if (error) logStore.add({ level: "error", message: error });
   // The report of a crash starts the recovery, so it does not wait for the log.
   const closed = logStore.close(leaseMs);

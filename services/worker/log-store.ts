@@ -1,10 +1,11 @@
 import type { LogEntryInit } from "../../proto/generated/index.js";
 import { limits } from "../../sdk/limits.js";
+import { formatSize } from "../../sdk/quantities.js";
 import { pause, untilDone } from "../../sdk/rpc/retry.js";
 import type { Storage } from "../../sdk/storage/storage.js";
+import { counted } from "../../sdk/wording.js";
 import { keys } from "../common/paths.js";
 import { records } from "../common/records.js";
-import { counted, formatSize } from "../common/wording.js";
 import type { LogLine } from "./assignment.js";
 
 const flushEveryMs = 200;

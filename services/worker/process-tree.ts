@@ -41,9 +41,9 @@ export function listProcesses(): ProcessEntry[] {
   });
 }
 
-/** The members of a leader's process group, and all that descend from them. */
-export function treeOf(leader: number, all: readonly ProcessEntry[]): ProcessEntry[] {
-  const tree = new Set(all.filter(({ pid, group }) => pid === leader || group === leader));
+/** The members of a leader's process group, any `others`, and all that descend from them. */
+export function treeOf(leader: number, all: readonly ProcessEntry[], others?: ReadonlySet<number>): ProcessEntry[] {
+  const tree = new Set(all.filter(({ pid, group }) => pid === leader || group === leader || others?.has(pid)));
   for (const { pid } of tree) for (const entry of all) if (entry.parent === pid) tree.add(entry);
   return [...tree];
 }

@@ -1,8 +1,8 @@
 import type { Exit, RegisterWorkerRequest, Resources, WorkerContainer } from "../../proto/generated/index.js";
-import { formatSize } from "../common/wording.js";
+import { formatSize } from "../../sdk/quantities.js";
 import type { ContainerProcess } from "./container-process.js";
 import { runContainer, type LaunchContext } from "./launch.js";
-import { listProcesses, treeOf } from "./process-tree.js";
+import { listProcesses } from "./process-tree.js";
 
 interface Slot {
   readonly granted: WorkerContainer;
@@ -60,7 +60,7 @@ export class Slots {
     );
     const all = limited.length > 0 ? listProcesses() : [];
     for (const { granted, process } of limited) {
-      const usedBytes = treeOf(process!.pid!, all).reduce((sum, { residentBytes }) => sum + residentBytes, 0);
+      const usedBytes = process!.residentBytes(all);
       if (usedBytes <= granted.resources!.memoryBytes) continue;
       process!.kill({
         cause: `ran out of memory at ${formatSize(usedBytes)}, and was ended by SIGKILL`,

@@ -1,6 +1,6 @@
 import type { Exit } from "../../../proto/generated/index.js";
 import { limits } from "../../../sdk/limits.js";
-import { formatDuration, formatSize } from "../../common/wording.js";
+import { formatDuration, formatSize } from "../../../sdk/quantities.js";
 import { nameOf, partitionsNamed, whoIsMissing } from "./standing.js";
 import { dropMember, fail, membersOf, placeOf, type Effect, type JobLife, type Member } from "./state.js";
 

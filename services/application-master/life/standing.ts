@@ -1,5 +1,6 @@
 import type { Standing } from "../../../proto/generated/index.js";
-import { ranges, someOf } from "../../common/wording.js";
+import { ranges } from "../../../sdk/ranges.js";
+import { someOf } from "../../../sdk/wording.js";
 import { isUsable, membersOf, placeOf, type CurrentEpoch, type JobLife, type Member } from "./state.js";
 
 /** A superstep has to take this long before its wait is worth a word. */

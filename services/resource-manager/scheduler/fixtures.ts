@@ -56,6 +56,13 @@ export class Cluster {
     this.demand(jobId, { minimum, containers });
   }
 
+  /** A job that needs all of its containers, which have these numbers of cores. */
+  submitRigid(jobId, sizes, priority = 0) {
+    this.accept(jobId, priority);
+    const containers = sizes.map((cores) => this.request({ cores, memoryBytes: 0 }));
+    this.demand(jobId, { minimum: sizes.length, isRigid: true, containers });
+  }
+
   demand(jobId, demand) {
     this.demands.set(jobId, demand);
     this.handle({ kind: "demand", jobId, demand });
@@ -63,13 +70,13 @@ export class Cluster {
 
   /** As an application-master does: asks for another in place of each that has ended or is reclaimed. */
   replace(jobId) {
-    const { minimum, containers } = this.demands.get(jobId);
+    const { containers, ...terms } = this.demands.get(jobId);
     const kept = [...this.inState(jobId, "GRANTED"), ...this.inState(jobId, "WAITING")].filter(
       (each) => !each.reclaimedFor,
     );
     const staying = containers.filter(({ containerId }) => kept.some((each) => each.containerId === containerId));
     const fresh = containers.filter((each) => !staying.includes(each)).map(({ resources }) => this.request(resources));
-    if (fresh.length > 0) this.demand(jobId, { minimum, containers: [...staying, ...fresh] });
+    if (fresh.length > 0) this.demand(jobId, { ...terms, containers: [...staying, ...fresh] });
   }
 
   end(jobId) {

@@ -24,19 +24,29 @@ export function roomOn(workers: readonly Worker[], stays: (container: Container)
   );
 }
 
+interface Packing {
+  places: Map<Container, Worker>;
+  left: Room;
+}
+
 /**
  * A worker for each container and the room that is left, or undefined unless all fit. The largest are placed first.
  * Each goes where the one before it went, since containers on one host talk fastest, or else where most is free.
+ * Containers of several sizes may not fit that way, and then each goes where least is free.
  */
-export function pack(
-  containers: readonly Container[],
-  room: Room,
-): { places: Map<Container, Worker>; left: Room } | undefined {
+export function pack(containers: readonly Container[], room: Room): Packing | undefined {
+  const sorted = containers.toSorted((a, b) => bySize(a.resources, b.resources));
+  const isMixed = sorted.length > 1 && bySize(sorted[0]!.resources, sorted.at(-1)!.resources) !== 0;
+  return packInOrder(sorted, room, "roomiest") ?? (isMixed ? packInOrder(sorted, room, "tightest") : undefined);
+}
+
+function packInOrder(containers: readonly Container[], room: Room, choice: Choice): Packing | undefined {
   const places = new Map<Container, Worker>();
   const left = new Map(room);
   let worker: Worker | undefined;
-  for (const container of containers.toSorted((a, b) => bySize(a.resources, b.resources))) {
-    if (!worker || !fits(container.resources, left.get(worker)!)) worker = roomiest(container.resources, left);
+  for (const container of containers) {
+    const staysPut = choice === "roomiest" && worker && fits(container.resources, left.get(worker)!);
+    if (!staysPut) worker = choose(container.resources, left, choice);
     if (!worker) return undefined;
     places.set(container, worker);
     left.set(worker, minus(left.get(worker)!, container.resources));
@@ -44,8 +54,11 @@ export function pack(
   return { places, left };
 }
 
-function roomiest(wanted: Resources, room: Room): Worker | undefined {
+type Choice = "roomiest" | "tightest";
+
+function choose(wanted: Resources, room: Room, choice: Choice): Worker | undefined {
+  const sign = choice === "roomiest" ? 1 : -1;
   let best: [Worker, Resources] | undefined;
-  for (const entry of room) if (fits(wanted, entry[1]) && (!best || bySize(entry[1], best[1]) < 0)) best = entry;
+  for (const entry of room) if (fits(wanted, entry[1]) && (!best || sign * bySize(entry[1], best[1]) < 0)) best = entry;
   return best?.[0];
 }

@@ -2,23 +2,29 @@ import { pack, roomOn } from "./packing.js";
 import { containersOf, isLive, type Container, type Job, type Worker } from "./state.js";
 
 /**
- * The containers that lower priorities must give back, beyond those already reclaimed, so that `gang` fits; undefined
- * if no choice is enough. Jobs shrink to their minimum before any stops, and the last in `queue` yields first.
+ * The containers that `yielding` jobs must give back, beyond those already reclaimed, so that `gang` fits; undefined
+ * if no choice is enough. Jobs shrink to their minimum before any stops, and the last one yields first. A rigid job
+ * keeps what is not needed, since its commands would have to start over, and gives from the end of its demand.
  */
 export function chooseVictims(
   gang: readonly Container[],
-  priority: number,
-  queue: readonly Job[],
+  yielding: readonly Job[],
   workers: readonly Worker[],
 ): Container[] | undefined {
-  const lower = queue.filter((job) => job.priority < priority).reverse();
+  const lower = yielding.toReversed();
   if (lower.length === 0) return undefined;
   const surplus = lower.flatMap((job) =>
     containersOf(job, isLive)
       .slice(job.minimum ?? Infinity)
       .reverse(),
   );
-  const offers = [...surplus.map((container) => [container]), ...lower.map((job) => containersOf(job, isLive))];
+  const singly = (containers: Container[]): Container[][] => containers.map((container) => [container]);
+  const offers = [
+    ...singly(surplus),
+    ...lower.flatMap((job) =>
+      job.isRigid ? singly(containersOf(job, isLive).reverse()) : [containersOf(job, isLive)],
+    ),
+  ];
   const isEnough = (chosen: readonly Container[][]): boolean => {
     const leaving = new Set(chosen.flat());
     return (

@@ -1,5 +1,6 @@
 import type { Resources } from "../../../proto/generated/index.js";
-import { counted, formatSize, someOf } from "../../common/wording.js";
+import { formatSize } from "../../../sdk/quantities.js";
+import { counted, someOf } from "../../../sdk/wording.js";
 import { bySize, fits, type Room } from "./packing.js";
 import type { Container, Worker } from "./state.js";
 

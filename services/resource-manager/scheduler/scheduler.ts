@@ -55,7 +55,13 @@ function apply(scheduler: Scheduler, event: Event, nowMs: number): Effect[] {
   switch (event.kind) {
     case "job-accepted": {
       const { jobId: id, priority, submittedAtMs } = event;
-      const fresh = { containers: new Map(), minimum: undefined, blockedSinceMs: undefined, reason: "" };
+      const fresh = {
+        containers: new Map(),
+        minimum: undefined,
+        isRigid: false,
+        blockedSinceMs: undefined,
+        reason: "",
+      };
       jobs.set(id, job ?? { id, priority, submittedAtMs, ...fresh });
       return [];
     }
@@ -93,6 +99,7 @@ function setDemand(scheduler: Scheduler, job: Job, demand: Demand): void {
   const before = job.containers;
   job.containers = new Map();
   job.minimum = Math.max(1, demand.minimum);
+  job.isRigid = demand.isRigid ?? false;
   for (const { containerId: id, resources, wasGranted } of demand.containers) {
     const container: Container = before.get(id) ?? {
       id,

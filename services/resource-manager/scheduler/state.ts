@@ -47,6 +47,8 @@ export interface Job {
   containers: Map<string, Container>;
   /** Undefined until this leader has seen a demand. */
   minimum: number | undefined;
+  /** It needs every container that it asks for, so with only some of them it may never end. */
+  isRigid: boolean;
   blockedSinceMs: number | undefined;
   reason: string;
 }

@@ -1,12 +1,10 @@
 import type { Task } from "../../../proto/generated/index.js";
-import { barrierService, taskService } from "../../../proto/schema.js";
 import { messageOf } from "../../../sdk/errors.js";
 import type { Credentials } from "../../../sdk/rpc/credentials.js";
-import { Link } from "../../../sdk/rpc/link.js";
-import { keepRunning } from "../../../sdk/rpc/retry.js";
 import { every, heartbeatMs } from "../../common/clock.js";
 import type { Assignment } from "../assignment.js";
 import { redactor } from "../redaction.js";
+import { linksOf, stayAttached } from "./attachment.js";
 import { Crew } from "./crew.js";
 import { DataPlane } from "./data-plane/data-plane.js";
 import { EpochRun } from "./epoch-run.js";
@@ -16,7 +14,7 @@ import { endSelf } from "./worker-pipe.js";
 
 /** Stays attached to whichever application-master owns the job, and runs each task that it gives. */
 export async function runContainer(assignment: Assignment, credentials: Credentials, spare: JobThread): Promise<void> {
-  const { leaseMs, syncBarriers, submission } = assignment;
+  const { leaseMs, submission } = assignment;
   process.chdir(assignment.folder);
   const forever = new AbortController().signal;
   const redact = redactor(submission.spec.secrets, process.env);
@@ -32,13 +30,7 @@ export async function runContainer(assignment: Assignment, credentials: Credenti
     uncaught: (failed) => status.noteOutcome({ failed }),
   });
 
-  const links = new Map<string, Link>();
-  function linkTo(peer: string, addresses: readonly string[]): Link {
-    const key = addresses.join();
-    if (!links.has(key)) links.set(key, new Link({ peer, addresses, credentials, leaseMs }));
-    return links.get(key)!;
-  }
-
+  const linkTo = linksOf(assignment, credentials);
   let run: EpochRun | undefined;
   function take(task: Task): void {
     const epoch = task.epoch!;
@@ -53,24 +45,12 @@ export async function runContainer(assignment: Assignment, credentials: Credenti
     if (task.shouldPause && run?.epoch.id === epoch.id) run.pause();
   }
 
-  let owner = "";
-  async function attach(): Promise<void> {
-    // While the store is away, the last known owner is the best guess.
-    const found = await linkTo("the sync-barrier", syncBarriers)
-      .call(barrierService.GetOwner, {}, { timeoutMs: leaseMs / 4 })
-      .catch(() => undefined);
-    owner = found?.address || owner;
-    if (owner === "") return;
-    await linkTo("the application-master", [owner]).session(taskService.Attach, forever, {
-      opened(send) {
-        status.send = send;
-        status.report();
-      },
-      received: ({ task }) => (task ? take(task) : endSelf("was dismissed", "BLAME_NOBODY")),
-    });
-  }
-
-  // The application-master reports a container that does not attach.
-  void keepRunning(forever, attach, () => undefined);
+  stayAttached(assignment, linkTo, {
+    opened(send) {
+      status.send = send;
+      status.report();
+    },
+    received: ({ task }) => (task ? take(task) : endSelf("was dismissed", "BLAME_NOBODY")),
+  });
   every(heartbeatMs(leaseMs), forever, () => status.report());
 }

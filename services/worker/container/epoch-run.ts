@@ -1,11 +1,11 @@
 import type { Epoch, SyncRequestInit, Task } from "../../../proto/generated/index.js";
 import { barrierService } from "../../../proto/schema.js";
 import { hasCode, messageOf } from "../../../sdk/errors.js";
+import { ranges } from "../../../sdk/ranges.js";
 import type { Link } from "../../../sdk/rpc/link.js";
 import { whileUnavailable } from "../../../sdk/rpc/retry.js";
 import { childScope } from "../../common/scope.js";
 import { preciseNow } from "../../common/traceparent.js";
-import { ranges } from "../../common/wording.js";
 import type { Assignment } from "../assignment.js";
 import type { Crew } from "./crew.js";
 import type { DataPlane } from "./data-plane/data-plane.js";

@@ -1,6 +1,6 @@
 import { hasCode, LockstepError } from "../../../sdk/errors.js";
+import { formatDuration } from "../../../sdk/quantities.js";
 import { whileUnavailable, type Patience } from "../../../sdk/rpc/retry.js";
-import { formatDuration } from "../../common/wording.js";
 
 const patienceInLeases = 8;
 

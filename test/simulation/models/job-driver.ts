@@ -1,7 +1,7 @@
 import type * as Proto from "../../../proto/generated/index.js";
+import { ranges } from "../../../sdk/ranges.js";
 import { adoptJob, step, type Event } from "../../../services/application-master/life/job-life.js";
 import type { Effect, JobLife } from "../../../services/application-master/life/state.js";
-import { ranges } from "../../../services/common/wording.js";
 import { Link } from "../engine/link.js";
 import { Scope } from "../engine/scope.js";
 import type { StreamEnd } from "../engine/stream.js";

@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import { LockstepError, messageOf } from "../../../../sdk/errors.js";
+import { formatDuration } from "../../../../sdk/quantities.js";
 import { maxEncodedBytes } from "../../../../sdk/values/format.js";
-import { formatDuration } from "../../../common/wording.js";
 import { MemoryFile, type FileAddress } from "./memory-file.js";
 import { gone, type Item } from "./shelf.js";
 import { dial, isLocal, type Endpoint } from "./sockets.js";

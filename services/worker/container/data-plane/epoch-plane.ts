@@ -1,8 +1,8 @@
 import type { Epoch, Placement } from "../../../../proto/generated/index.js";
 import type { Ticket } from "../../../../sdk/engine/exchange.js";
 import { hasCode, messageOf } from "../../../../sdk/errors.js";
+import { formatDuration } from "../../../../sdk/quantities.js";
 import { whileUnavailable } from "../../../../sdk/rpc/retry.js";
-import { formatDuration } from "../../../common/wording.js";
 import type { Setback } from "../thread/protocol.js";
 import { homesOf, placeInTree } from "./homes.js";
 import { MemoryFile, type FileAddress } from "./memory-file.js";

@@ -1,0 +1,113 @@
+import { createReadStream } from "node:fs";
+import { basename, dirname, extname, resolve } from "node:path";
+import { buffer } from "node:stream/consumers";
+import type { CommandFile } from "../../proto/generated/index.js";
+import { quoted } from "../commands/check.js";
+import { parseJobFile, type FileSource, type JobFile } from "../commands/job-file.js";
+import { pack, type Packed } from "../commands/pack.js";
+import { Mistake } from "../commands/yaml-tree.js";
+import { LockstepError, messageOf } from "../errors.js";
+import { limits } from "../limits.js";
+import { sha256 } from "../storage/stored-bytes.js";
+import { toSpec, type JobOptions } from "./job-options.js";
+import type { PreparedJob } from "./prepare.js";
+
+const inFile = (key: string): string => ` Set ${key} in the file.`;
+
+/** The options of the other kinds of job, each with its flag and what to do instead. */
+const needless = {
+  input: ["--input", inFile("files")],
+  inputOptions: ["The options for reading input"],
+  files: ["--file", inFile("files")],
+  output: ["--output", " Give the commands a path with --env."],
+  overwrite: ["--overwrite"],
+  outputFormat: ["--output-format"],
+  containers: ["--containers", inFile("instances")],
+  minContainers: ["--min-containers", inFile("instances")],
+  threads: ["--threads", inFile("cores")],
+  memoryBytes: ["--memory", inFile("memory")],
+  partitions: ["--partitions"],
+  params: ["--param", " Use --env."],
+  seed: ["--seed"],
+  maxSupersteps: ["--max-supersteps"],
+  superstepTimeoutMs: ["--superstep-timeout", " Use --timeout."],
+  quorum: ["--quorum"],
+  graceMs: ["--grace", inFile("stopGrace")],
+  chaos: ["--chaos"],
+  externals: ["--external"],
+} satisfies { [Key in keyof JobOptions]: [flag: string, advice?: string] };
+
+const isGiven = (value: unknown): boolean =>
+  typeof value === "object" && value !== null ? Object.values(value).some(isGiven) : value !== undefined;
+
+function refuseNeedless(options: JobOptions): void {
+  for (const [key, [flag, advice = ""]] of Object.entries(needless)) {
+    if (isGiven(options[key as keyof JobOptions]))
+      throw new LockstepError("invalid", `${flag} cannot be used with a job of command groups.${advice}`);
+  }
+}
+
+async function packSource({ path, shouldUnpack, line }: FileSource, folder: string): Promise<Packed> {
+  const absolute = resolve(folder, path);
+  try {
+    return await pack(absolute, shouldUnpack);
+  } catch (error) {
+    const cannot = `Cannot use ${quoted(path)}.`;
+    if (error instanceof LockstepError) throw new Mistake(line, `${cannot} ${error.message}`, error.code);
+    const isMissing = (error as NodeJS.ErrnoException).code === "ENOENT";
+    throw new Mistake(line, `${cannot} ${isMissing ? `There is no ${absolute}` : messageOf(error)}.`);
+  }
+}
+
+/** The options go before the file, and `--env` also before a group's own variables. */
+async function toPrepared(file: JobFile, path: string, options: JobOptions): Promise<PreparedJob> {
+  const given = toSpec(options);
+  const env = given.env ?? [];
+  const overridden = new Set([...env.map(({ name }) => name), ...(given.secrets ?? [])]);
+  const isKept = ({ name = "" }): boolean => !overridden.has(name);
+  const packed = new Map<string, Packed & { upload: string }>();
+
+  async function toFile(source: FileSource): Promise<CommandFile> {
+    const key = `${source.shouldUnpack}:${source.path}`;
+    if (!packed.has(key)) {
+      const content = await packSource(source, dirname(path));
+      packed.set(key, { ...content, upload: await sha256(content.bytes) });
+    }
+    const { upload, isArchive, isExecutable } = packed.get(key)!;
+    if (source.name === "." && !isArchive) throw new Mistake(source.line, 'Only a folder or an archive can be ".".');
+    return { name: source.name, upload, isArchive, isExecutable };
+  }
+
+  const groups = [];
+  for (const group of file.commands.groups) {
+    const files: CommandFile[] = [];
+    for (const source of group.files) files.push(await toFile(source));
+    groups.push({ ...group, env: group.env.filter(isKept), files });
+  }
+  const spec = {
+    ...given,
+    name: given.name ?? file.name ?? basename(path, extname(path)),
+    timeoutMs: given.timeoutMs ?? file.timeoutMs,
+    priority: given.priority ?? file.priority,
+    env: [...file.env.filter(isKept), ...env],
+    secrets: [...new Set([...file.secrets, ...(given.secrets ?? [])])],
+    commands: { ...file.commands, groups },
+  };
+  return { spec, uploads: [...packed.values()].map(({ bytes }) => bytes) };
+}
+
+/** Reads a YAML job file, and the files that it names. */
+export async function prepareCommands(path: string, options: JobOptions): Promise<PreparedJob> {
+  refuseNeedless(options);
+  // One byte more than is allowed shows that the file is too large.
+  const bytes = await buffer(createReadStream(path, { end: limits.jobFileBytes })).catch((error: unknown) => {
+    throw new LockstepError("invalid", `Cannot read ${path}: ${messageOf(error)}.`);
+  });
+  try {
+    return await toPrepared(parseJobFile(bytes), path, options);
+  } catch (error) {
+    throw error instanceof Mistake
+      ? new LockstepError(error.code, `${path} line ${error.line}: ${error.message}`)
+      : error;
+  }
+}

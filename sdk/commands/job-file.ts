@@ -1,0 +1,145 @@
+// The YAML job file. docs/command-groups.md describes it.
+import { posix } from "node:path";
+import type { CommandFile, CommandGroup, NamedText } from "../../proto/generated/index.js";
+import { limits } from "../limits.js";
+import { checkCommands, quoted, type CommandJob } from "./check.js";
+import * as yaml from "./yaml-fields.js";
+import type { Located, Reader } from "./yaml-fields.js";
+import { Mistake, readYaml } from "./yaml-tree.js";
+
+/** A file that has yet to be read, from a `path` that starts at the job file's folder. */
+export interface FileSource extends CommandFile {
+  readonly path: string;
+  readonly shouldUnpack: boolean;
+  readonly line: number;
+}
+
+export interface JobFile extends CommandJob {
+  readonly name: string | undefined;
+  readonly timeoutMs: number | undefined;
+  readonly commands: Omit<CommandJob["commands"], "groups"> & { groups: FileGroup[] };
+}
+
+export type FileGroup = Omit<CommandGroup, "files"> & { files: FileSource[] };
+
+const int32 = 2 ** 31 - 1;
+
+const label: Reader<string> = (tree, key) => {
+  const text = yaml.text(tree, key);
+  if (text.length <= limits.nameLength && !/\p{Cc}/u.test(text)) return text;
+  throw yaml.mismatch(tree, key, `one line of at most ${limits.nameLength} characters`);
+};
+
+const variables: Reader<Located<NamedText>[]> = (tree, key) =>
+  Array.from(yaml.entriesOf(tree, key, "a map such as { MODE: fast }"), ([name, { keyLine, value }]) => ({
+    value: { name, value: yaml.text(value, `The variable ${quoted(name)}`) },
+    line: keyLine,
+  }));
+
+/** A file keeps its path, unless that leads out of the job file's folder. */
+function defaultName(path: string, shouldUnpack: boolean): string {
+  const normal = posix.normalize(path).replace(/(?<=.)\/$/, "");
+  const name = /^(\/|\.\.(\/|$))/.test(normal) ? posix.basename(normal) : normal;
+  return shouldUnpack ? name.replace(/\.(zip|tgz|tar|tar\.gz)$/i, "") : name;
+}
+
+const fileFields = yaml.fields({ path: yaml.text, as: yaml.text, unpack: yaml.boolean });
+
+const file: Reader<FileSource> = (tree, key) => {
+  const { line } = tree;
+  const given = tree.kind === "text" ? { path: { value: tree.text, line } } : fileFields(tree, key);
+  const path = given.path?.value;
+  if (!path || path.includes("\0")) throw new Mistake(line, "A file needs a path.");
+  const shouldUnpack = given.unpack?.value ?? false;
+  const name = given.as?.value.replace(/^\.\/(?=.)|(?<=.)\/$/g, "") ?? defaultName(path, shouldUnpack);
+  // Only the file system can tell whether it is a folder, and so an archive.
+  return { path, shouldUnpack, line, name, upload: "", isArchive: true, isExecutable: false };
+};
+
+const shared = {
+  cores: yaml.integer(1, limits.threads),
+  memory: yaml.size,
+  priority: yaml.integer(-int32, int32),
+  env: variables,
+  files: yaml.listOf(file, "a list such as [train.py, data]"),
+};
+
+const groupFields = yaml.fields({
+  name: yaml.text,
+  command: yaml.listOf(yaml.text, "a list of words such as [python3, train.py], since no shell reads it"),
+  instances: yaml.integer(1, limits.containers),
+  ...shared,
+});
+
+const jobFields = yaml.fields({
+  name: label,
+  groups: yaml.listOf(groupFields, 'a list, in which each group begins with "- "'),
+  timeout: yaml.duration(1),
+  toleratedFailures: yaml.integer(0, int32),
+  stopGrace: yaml.duration(0),
+  secrets: yaml.listOf(yaml.text, "a list of names such as [API_KEY]"),
+  ...shared,
+});
+
+/** Throws nothing but a `Mistake`. It reads none of the files that the job names. */
+export function parseJobFile(bytes: Uint8Array): JobFile {
+  const root = readYaml(bytes);
+  const job = yaml.isAbsent(root) ? {} : jobFields(root, "A job file");
+  /** By the fields that `checkCommands` names. */
+  const lines = new Map<string, number>();
+
+  function one<Value>(field: string, given: Located<Value> | undefined): Value | undefined {
+    if (given) lines.set(field, given.line);
+    return given?.value;
+  }
+
+  function all<Item>(field: string, items: readonly Located<Item>[] = []): Item[] {
+    if (items[0]) lines.set(field, items[0].line);
+    return items.map((item, index) => one(`${field}[${index}]`, item)!);
+  }
+
+  function toGroup({ value: group, line }: Located<ReturnType<typeof groupFields>>, index: number): FileGroup {
+    const field = `groups[${index}]`;
+    for (const each of ["", ".command", ".instances"]) lines.set(field + each, line);
+    const own = group.files?.value ?? [];
+    const replaced = new Set(own.map(({ value }) => value.name));
+    const inherited = job.files?.value.filter(({ value }) => !replaced.has(value.name)) ?? [];
+    const command = yaml.required(group.command, line, "This group needs a command, such as [python3, train.py].");
+    return {
+      name: one(`${field}.name`, yaml.required(group.name, line, "This group needs a name."))!,
+      command: one(`${field}.command`, command)!.map(({ value }) => value),
+      instances: one(`${field}.instances`, group.instances) ?? 1,
+      cores: (group.cores ?? job.cores)?.value ?? 1,
+      memoryBytes: one(`${field}.memoryBytes`, group.memory ?? job.memory) ?? 0,
+      priority: one(`${field}.priority`, group.priority) ?? 0,
+      env: all(`${field}.env`, group.env?.value),
+      files: all(`${field}.files`, [...inherited, ...own]),
+    };
+  }
+
+  const groups = one("groups", yaml.required(job.groups, root.line, "A job file needs groups: a list of commands."))!;
+  // Each group gets a copy of the job's files, so these are counted first.
+  const copies = groups.length * (job.files?.value.length ?? 0);
+  if (copies > limits.jobFileNodes)
+    throw new Mistake(
+      job.files!.line,
+      `All groups together may have at most ${limits.jobFileNodes} files.`,
+      "too-large",
+    );
+  const parsed: JobFile = {
+    name: job.name?.value,
+    timeoutMs: job.timeout?.value,
+    priority: job.priority?.value ?? 0,
+    env: all("env", job.env?.value),
+    secrets: all("secrets", job.secrets?.value),
+    commands: {
+      groups: groups.map(toGroup),
+      toleratedFailures: job.toleratedFailures?.value ?? 0,
+      stopGraceMs: one("stopGraceMs", job.stopGrace),
+    },
+  };
+  checkCommands(parsed, (field, message, code) => {
+    throw new Mistake(lines.get(field) ?? root.line, message, code);
+  });
+  return parsed;
+}

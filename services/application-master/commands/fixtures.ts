@@ -1,0 +1,128 @@
+import { addEntry, emptyLedger } from "../../common/command-ledger.js";
+import { adoptCommands, step } from "./command-life.js";
+
+export const leaseMs = 1_000;
+
+/** A job's life, with a resource-manager and a storage that outlast its owners. Instances are named as "a-0". */
+export class World {
+  nowMs = 0;
+  life;
+  entries = [];
+  /** By container. */
+  grants = new Map();
+  /** By container, what its keeper reports. */
+  waits = new Map();
+  effects = [];
+  hasRoom = true;
+  isStorageAway = false;
+  private options;
+  private write;
+  private named = 0;
+
+  constructor(groups, { toleratedFailures = 0, timeoutMs = 0 } = {}) {
+    const defaults = { instances: 1, cores: 1, memoryBytes: 0, priority: 0 };
+    const commands = {
+      toleratedFailures,
+      groups: Object.entries(groups).map(([name, group]) => ({ ...defaults, name, ...group })),
+    };
+    this.options = { commands, timeoutMs, submittedAtMs: 0, leaseMs, nonce: () => `n${++this.named}` };
+    this.adopt();
+  }
+
+  /** A new owner takes over. A write that the old one had begun is lost. */
+  adopt() {
+    this.life = adoptCommands(this.options);
+    this.write = undefined;
+    const ledger = emptyLedger();
+    for (const entry of this.entries) addEntry(ledger, entry);
+    for (const container of this.waits.keys()) this.report(container);
+    this.handle({ kind: "ledger-read", ledger });
+    this.handle({ kind: "resource-manager-connected" });
+    this.allocate();
+  }
+
+  handle(event) {
+    const effects = step(this.life, event, this.nowMs);
+    this.effects.push(...effects);
+    for (const effect of effects) {
+      if (effect.kind === "store") this.write = effect;
+      if (effect.kind === "let-through") this.waits.set(effect.container, []);
+      if (effect.kind !== "demand") continue;
+      const before = this.grants;
+      this.grants = new Map(
+        effect.demand.containers.map(({ containerId }) => [
+          containerId,
+          before.get(containerId) ?? { containerId, state: "GRANT_STATE_WAITING", worker: "", reclaimedFor: "" },
+        ]),
+      );
+      for (const container of this.waits.keys()) if (!this.grants.has(container)) this.waits.delete(container);
+    }
+    if (effects.some(({ kind }) => kind === "demand")) this.allocate();
+    this.flush();
+  }
+
+  flush() {
+    if (!this.write || this.isStorageAway) return;
+    const { index, entry } = this.write;
+    this.write = undefined;
+    this.handle({ kind: "stored", entry: (this.entries[index] ??= entry) });
+  }
+
+  allocate() {
+    const started = [...this.grants.values()].filter(({ state }) => this.hasRoom && state === "GRANT_STATE_WAITING");
+    for (const grant of started) Object.assign(grant, { state: "GRANT_STATE_GRANTED", worker: "w" });
+    const containers = structuredClone([...this.grants.values()]);
+    this.handle({ kind: "allocation", allocation: { containers, reason: this.hasRoom ? "" : "No room." } });
+    for (const { containerId } of started) this.report(containerId);
+  }
+
+  containerOf(instance) {
+    return [...this.grants.keys()].find((id) => id.startsWith(`${instance}.`));
+  }
+
+  report(container, barriers = this.waits.get(container) ?? []) {
+    this.waits.set(container, barriers);
+    this.handle({ kind: "report", container, report: { pid: 7, barriers } });
+  }
+
+  arrive(instance, ...barriers) {
+    this.report(this.containerOf(instance), barriers);
+  }
+
+  isWaiting(instance) {
+    return this.waits.get(this.containerOf(instance)).length > 0;
+  }
+
+  change(instance, changes) {
+    const container = this.containerOf(instance);
+    Object.assign(this.grants.get(container), changes);
+    this.waits.delete(container);
+    this.handle({ kind: "detached", container });
+    this.allocate();
+  }
+
+  exit(instance, blame, cause = "exited with status 3", lastLogLines = []) {
+    this.change(instance, { state: "GRANT_STATE_EXITED", exit: { blame: `BLAME_${blame}`, cause, lastLogLines } });
+  }
+
+  lose(instance) {
+    this.change(instance, { state: "GRANT_STATE_LOST" });
+  }
+
+  pass(ms) {
+    this.handle({ kind: "tick", unixMs: (this.nowMs += ms) });
+  }
+
+  get standing() {
+    this.pass(0);
+    return this.effects.findLast(({ kind }) => kind === "standing" || kind === "finish").standing;
+  }
+
+  get progress() {
+    return this.standing.progress.commands;
+  }
+
+  get ending() {
+    return this.effects.findLast(({ kind }) => kind === "finish")?.ending;
+  }
+}

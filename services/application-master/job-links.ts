@@ -1,0 +1,91 @@
+import type { Logger } from "pino";
+import type * as Proto from "../../proto/generated/index.js";
+import { resourceService } from "../../proto/schema.js";
+import { hasCode, LockstepError } from "../../sdk/errors.js";
+import type { Link } from "../../sdk/rpc/link.js";
+import { keepRunning, untilDone } from "../../sdk/rpc/retry.js";
+import type { Tenure } from "../common/lease.js";
+import { warnSparingly } from "../common/logging.js";
+import type { Session } from "../common/rpc-server.js";
+import { onAbort } from "../common/scope.js";
+
+export type Stream = Session<"container", Proto.AttachResponseInit>;
+
+/** What drives one job, of whichever kind. */
+export interface Driver {
+  /** Returns the function that takes the container's reports. */
+  attach(stream: Stream): (report: Proto.AttachRequest) => void;
+}
+
+export interface LinksContext {
+  readonly resourceManager: Link;
+  readonly tenure: Tenure;
+}
+
+export type MarketEvent =
+  | { kind: "resource-manager-connected" }
+  | { kind: "resource-manager-away" }
+  | { kind: "allocation"; allocation: Proto.AllocateResponse };
+
+export const notOwned = (jobId: string): LockstepError =>
+  new LockstepError("unavailable", `This application-master does not own job ${jobId}.`);
+
+/** One job's streams to the resource-manager and to its containers, until `signal` aborts. */
+export class JobLinks {
+  /** What is said while there is no stream is dropped. */
+  tellResourceManager: (request: Proto.AllocateRequestInit) => void = () => undefined;
+  private readonly streams = new Map<string, Stream>();
+
+  constructor(
+    private readonly context: LinksContext,
+    private readonly jobId: string,
+    private readonly log: Logger,
+    private readonly signal: AbortSignal,
+  ) {
+    onAbort(signal, () => {
+      for (const stream of this.streams.values()) stream.end(notOwned(jobId));
+    });
+  }
+
+  /** Registers with whichever resource-manager leads, again and again. */
+  connect(handle: (event: MarketEvent) => void): void {
+    void keepRunning(this.signal, () => this.allocate(handle), warnSparingly(this.log));
+  }
+
+  /** Takes a container's stream in place of any earlier one, and returns the container's id. */
+  admit(stream: Stream): string {
+    const container = stream.caller.containerId;
+    this.streams.get(container)?.end(new LockstepError("unavailable", "The container has opened another stream."));
+    this.streams.set(container, stream);
+    onAbort(stream.signal, () => this.streams.delete(container));
+    return container;
+  }
+
+  tellContainer(container: string, response: Proto.AttachResponseInit): void {
+    this.streams.get(container)?.send(response);
+  }
+
+  async finish(ending: Proto.FinishJobRequestInit): Promise<void> {
+    const request = { ...ending, jobId: this.jobId, lease: this.context.tenure.lease };
+    const call = (): Promise<unknown> => this.context.resourceManager.call(resourceService.FinishJob, request);
+    await untilDone(this.signal, call, warnSparingly(this.log));
+  }
+
+  private async allocate(handle: (event: MarketEvent) => void): Promise<void> {
+    try {
+      await this.context.resourceManager.session(resourceService.Allocate, this.signal, {
+        opened: (send) => {
+          this.tellResourceManager = send;
+          send({ registration: { jobId: this.jobId, lease: this.context.tenure.lease } });
+          handle({ kind: "resource-manager-connected" });
+        },
+        received: (allocation) => handle({ kind: "allocation", allocation }),
+      });
+    } catch (error) {
+      // The job has ended, and its znode is about to go.
+      if (!hasCode(error, "not-found")) throw error;
+    } finally {
+      handle({ kind: "resource-manager-away" });
+    }
+  }
+}

@@ -1,2 +1,0 @@
-export { ranges } from "../../sdk/ranges.js";
-export * from "../../sdk/wording.js";

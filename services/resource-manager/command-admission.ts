@@ -1,0 +1,42 @@
+// The resource-manager's checks of a job of command groups, which may come from any client.
+import type { CommandGroups, JobSpec } from "../../proto/generated/index.js";
+import { checkCommands } from "../../sdk/commands/check.js";
+import { LockstepError } from "../../sdk/errors.js";
+import type { Storage } from "../../sdk/storage/storage.js";
+import { keys } from "../common/paths.js";
+
+const defaultStopGraceMs = 5_000;
+
+/** What only the other kinds of job have. */
+const needless = [
+  ...(["inputs", "inputOptions", "files", "output", "overwrite", "outputFormat", "externals"] as const),
+  ...(["partitions", "containers", "minContainers", "threads", "memoryBytes"] as const),
+  ...(["seed", "maxSupersteps", "superstepTimeoutMs", "chaos", "quorum", "graceMs"] as const),
+];
+
+/** The spec's groups, with their defaults filled in. */
+export function checkedCommands(spec: JobSpec, given: CommandGroups): CommandGroups {
+  const isSet = (value: JobSpec[(typeof needless)[number]]): boolean =>
+    Boolean(Array.isArray(value) ? value.length : value);
+  const extra = ["", "{}"].includes(spec.paramsJson) ? needless.find((field) => isSet(spec[field])) : "paramsJson";
+  if (extra) throw new LockstepError("invalid", `A job of command groups cannot have the spec's ${extra}.`);
+  const commands = {
+    ...given,
+    stopGraceMs: given.stopGraceMs ?? defaultStopGraceMs,
+    groups: given.groups.map((group) => ({ ...group, instances: group.instances || 1, cores: group.cores || 1 })),
+  };
+  checkCommands({ ...spec, commands }, (field, message, code = "invalid") => {
+    throw new LockstepError(code, `In ${field}: ${message}`);
+  });
+  return commands;
+}
+
+/** Checks that the job's files are in storage, and gives it the priority with which it takes its turn. */
+export async function admitCommands(spec: JobSpec, { groups }: CommandGroups, storage: Storage): Promise<JobSpec> {
+  const uploads = new Map(groups.flatMap(({ files }) => files.map(({ upload, name }) => [upload, name] as const)));
+  for (const [upload, name] of uploads) {
+    if (/^[0-9a-f]{64}$/.test(upload) && (await storage.has(keys.upload(upload)))) continue;
+    throw new LockstepError("invalid", `The file ${JSON.stringify(name)} needs an id that Upload has returned.`);
+  }
+  return { ...spec, priority: spec.priority + Math.max(...groups.map(({ priority }) => priority)) };
+}

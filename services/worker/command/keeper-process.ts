@@ -1,0 +1,60 @@
+import { fileURLToPath } from "node:url";
+import type { Exit } from "../../../proto/generated/index.js";
+import { every, heartbeatMs } from "../../common/clock.js";
+import type { CommandAssignment, ContainerMessage, WorkerMessage } from "../assignment.js";
+import { containerEnv } from "../container-env.js";
+import { ContainerProcess, type Ending } from "../container-process.js";
+import type { ProcessEntry } from "../process-tree.js";
+import { CommandTree, wordsOf } from "./command-tree.js";
+
+const program = fileURLToPath(new URL("main.js", import.meta.url));
+
+/** A worker's view of a command's container. If the keeper in it dies or freezes, the command is ended from here. */
+export class KeeperProcess extends ContainerProcess {
+  /** The keeper is Lockstep's own, so its death is not the command's failure. */
+  protected override readonly blameForDeath: Exit["blame"] = "BLAME_NOBODY";
+  private readonly tree: CommandTree;
+  private overdue: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly command: CommandAssignment,
+    private readonly cliProgram: string,
+    private readonly leaseMs: number,
+  ) {
+    super(containerEnv({ env: [], secrets: [] }), "BLAME_WORKER", program);
+    this.tree = new CommandTree(command.socket);
+    const running = new AbortController();
+    // Counted in this process's own beats, so that a worker that was frozen itself blames nobody.
+    let silentMs = -Infinity;
+    every(heartbeatMs(leaseMs), running.signal, () => {
+      if ((silentMs += heartbeatMs(leaseMs)) > leaseMs)
+        this.kill({ cause: "was silent for too long", blame: "BLAME_NOBODY" });
+    });
+    this.child.on("message", (message: ContainerMessage) => {
+      if (message.kind === "command-started") this.tree.leader = message.pid;
+      if (message.kind === "alive") silentMs = 0;
+    });
+    this.child.once("exit", (status) => status === 0 || this.tree.kill());
+    void this.ended.then(() => (running.abort(), clearTimeout(this.overdue)));
+  }
+
+  override tell({ assignment, credentials }: WorkerMessage): void {
+    super.tell({ assignment: assignment && { ...assignment, command: this.command }, credentials });
+  }
+
+  override release(ending: Ending): void {
+    if (this.pid === undefined) return;
+    this.ending ??= ending;
+    this.child.kill("SIGTERM");
+    this.overdue = setTimeout(() => this.kill(ending), this.command.stopGraceMs + this.leaseMs);
+  }
+
+  /** Neither the keeper nor a waiting `lockstep barrier` counts against the command. */
+  override residentBytes(all: readonly ProcessEntry[]): number {
+    const isBarrier = (pid: number): boolean =>
+      wordsOf(pid, "cmdline").slice(1, 3).join() === `${this.cliProgram},barrier`;
+    return this.tree
+      .members(all)
+      .reduce((sum, { pid, residentBytes }) => sum + (isBarrier(pid) ? 0 : residentBytes), 0);
+  }
+}

@@ -1,0 +1,68 @@
+import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
+import { delimiter, join } from "node:path";
+import { barrierSocketVariable, groupAndIndexOf, instanceOf } from "../../../sdk/commands/names.js";
+import type { Traceparent } from "../../common/traceparent.js";
+import type { CommandAssignment } from "../assignment.js";
+import { containerEnv } from "../container-env.js";
+import type { JobFolder } from "../job-folders.js";
+import { KeeperProcess } from "./keeper-process.js";
+
+export interface CommandLaunch {
+  readonly job: JobFolder;
+  readonly containerId: string;
+  /** The container's own span. */
+  readonly span: Traceparent;
+  /** The path of the `lockstep` command's program. */
+  readonly cliProgram: string;
+  readonly leaseMs: number;
+}
+
+const shellQuoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
+
+/** The worker may have been started by a path, and the job may have Node settings that are not meant for this. */
+async function installCli(folder: string, cliProgram: string): Promise<void> {
+  const script = `#!/bin/sh\nNODE_OPTIONS= exec ${shellQuoted(process.execPath)} ${shellQuoted(cliProgram)} "$@"\n`;
+  await mkdir(folder);
+  await writeFile(join(folder, "lockstep"), script, { mode: 0o755 });
+}
+
+/** Lays out one instance's folder, and starts the process that will run its command. The folder goes when that ends. */
+export async function startCommand(launch: CommandLaunch, signal: AbortSignal): Promise<KeeperProcess | undefined> {
+  const { job, containerId, span, cliProgram, leaseMs } = launch;
+  const { spec, jobId } = job.submission;
+  const { groups, stopGraceMs } = spec.commands!;
+  const { group: name, index } = groupAndIndexOf(instanceOf(containerId));
+  const group = groups.find((each) => each.name === name)!;
+  const env = containerEnv({ env: [...spec.env, ...group.env], secrets: spec.secrets });
+
+  const folder = await mkdtemp(join(job.folder, "instance-"));
+  // What a command has made impossible to remove goes no further than the worker's own folder.
+  const remove = (): Promise<void> =>
+    rm(folder, { recursive: true, force: true, maxRetries: 3 }).catch(() => undefined);
+  const [workFolder, bin, socket] = [join(folder, "work"), join(folder, "bin"), join(folder, "barrier")];
+  const command: CommandAssignment = {
+    words: group.command,
+    workFolder,
+    socket,
+    stopGraceMs: stopGraceMs!,
+    env: {
+      ...env,
+      PATH: [bin, env.PATH ?? "/usr/local/bin:/usr/bin:/bin"].join(delimiter),
+      LOCKSTEP_JOB_ID: jobId,
+      LOCKSTEP_GROUP: name,
+      LOCKSTEP_INDEX: String(index),
+      LOCKSTEP_GROUP_SIZE: String(group.instances),
+      TRACEPARENT: span,
+      [barrierSocketVariable]: socket,
+    },
+  };
+  let keeper: KeeperProcess | undefined;
+  try {
+    await installCli(bin, cliProgram);
+    await job.commandFiles.copyInto(workFolder, group, signal);
+    if (!signal.aborted) keeper = new KeeperProcess(command, cliProgram, leaseMs);
+    return keeper;
+  } finally {
+    void (keeper ? keeper.ended.then(remove) : remove());
+  }
+}
