@@ -1,9 +1,18 @@
 import { LockstepError } from "../errors.js";
 import { wasmBase64 } from "./generated/wasm.js";
 
-/** The exports of ./assembly. Every argument is an address or a count. */
+/** The exports of ./assembly. Every argument is an address, a count or a coefficient. */
 type Kernels = Record<
-  "elementwise" | "logistic" | "multiply" | "nearest" | "addOffsets" | "absorbRows" | "sumGroups" | "scatterAdd",
+  | "elementwise"
+  | "logistic"
+  | "multiply"
+  | "nearest"
+  | "addOffsets"
+  | "absorbRows"
+  | "sumGroups"
+  | "gather"
+  | "scatterAdd"
+  | "advanceRanks",
   (...words: number[]) => void
 >;
 
@@ -57,6 +66,11 @@ export class Arena {
     return this.layOut(sizes).addresses;
   }
 
+  /** Like `borrow`, but the regions hold whatever was there. */
+  borrowUncleared<Name extends string>(sizes: Record<Name, number>): Record<Name, number> {
+    return this.layOut(sizes, false).addresses;
+  }
+
   /** Views last until the next `keep` or `borrow`. */
   doubles(address: number, length: number): Float64Array {
     return new Float64Array(this.memory.buffer, address, length);
@@ -66,7 +80,10 @@ export class Arena {
     return new Uint32Array(this.memory.buffer, address, length);
   }
 
-  private layOut<Name extends string>(sizes: Record<Name, number>): { addresses: Record<Name, number>; end: number } {
+  private layOut<Name extends string>(
+    sizes: Record<Name, number>,
+    clears = true,
+  ): { addresses: Record<Name, number>; end: number } {
     const addresses = { ...sizes };
     let end = this.top;
     for (const name in sizes) {
@@ -77,7 +94,7 @@ export class Arena {
       throw new LockstepError("too-large", "The model needs over 4 GiB of working memory. Use fewer features.");
     }
     const { buffer } = this.memory;
-    new Uint8Array(buffer, this.top, Math.min(end, buffer.byteLength) - this.top).fill(0);
+    if (clears) new Uint8Array(buffer, this.top, Math.min(end, buffer.byteLength) - this.top).fill(0);
     if (end > buffer.byteLength) this.memory.grow(Math.ceil((end - buffer.byteLength) / pageBytes));
     return { addresses, end };
   }

@@ -8,22 +8,27 @@ const indicesOf = (length) => Uint32Array.from({ length }, (_, at) => (at * at +
 test("sumGroups equals a plain loop, wherever blocks end", () => {
   const run = fc.oneof(
     fc.tuple(fc.integer({ min: 1, max: 5 }), fc.nat(3000)),
-    fc.tuple(fc.constantFrom(4095, 4096, 9001), fc.nat(2)),
+    fc.tuple(fc.constantFrom(8191, 8192, 20_001), fc.nat(2)),
   );
-  const property = fc.property(fc.array(run, { maxLength: 5 }), (runs) => {
-    const sizes = Uint32Array.from(runs.flatMap(([size, count]) => Array(count).fill(size)));
-    const indices = indicesOf(sizes.reduce((a, b) => a + b, 0));
-    let end = 0;
-    const expected = Array.from(sizes, (size) =>
-      indices.subarray(end, (end += size)).reduce((sum, index) => sum + values[index], 0),
-    );
-    expect(sumGroups({ ...planGroups(sizes), indices }, values).join()).toBe(expected.join());
-  });
+  const property = fc.property(
+    fc.array(run, { maxLength: 5 }),
+    fc.constantFrom(Uint16Array, Uint32Array),
+    (runs, Indices) => {
+      const sizes = Uint32Array.from(runs.flatMap(([size, count]) => Array(count).fill(size)));
+      const indices = new Indices(indicesOf(sizes.reduce((a, b) => a + b, 0)));
+      const used = indicesOf(values.length).reverse();
+      let end = 0;
+      const expected = Array.from(sizes, (size) =>
+        indices.subarray(end, (end += size)).reduce((sum, index) => sum + values[used[index]], 0),
+      );
+      expect(sumGroups({ ...planGroups(sizes), used, indices }, values).join()).toBe(expected.join());
+    },
+  );
   fc.assert(property, { seed: 1, numRuns: 40 });
 });
 
 test("scatterAdd equals a plain loop, bit for bit", () => {
-  const property = fc.property(fc.array(fc.constantFrom(0, 1, 50, 4096, 9001), { maxLength: 4 }), (lengths) => {
+  const property = fc.property(fc.array(fc.constantFrom(0, 1, 50, 8192, 20_001), { maxLength: 4 }), (lengths) => {
     const indices = lengths.map(indicesOf);
     const amounts = lengths.map((length, part) => Float64Array.from({ length }, (_, at) => 1 / (1 + at + part)));
     const expected = new Float64Array(values.length);

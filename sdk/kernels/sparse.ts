@@ -2,7 +2,10 @@ import { Arena } from "./arena.js";
 
 /** Groups of indices, end to end. No group is empty. */
 export interface Groups {
-  readonly indices: Uint32Array;
+  /** The values that any group picks. Those picked most should come first, where they share the cache's lines. */
+  readonly used: Uint32Array;
+  /** Into `used`. */
+  readonly indices: Uint16Array | Uint32Array;
   /** Pairs of a group's size, and how many groups in a row have that size. */
   readonly runs: Uint32Array;
   /** Where each block ends: triples of a place in `runs`, a place in `indices`, and a number of groups. */
@@ -10,10 +13,10 @@ export interface Groups {
 }
 
 /** A block stays in the cache between being copied in and being read. */
-const blockIndices = 4096;
+const blockIndices = 8192;
 
 /** The `runs` and `blocks` of groups with these sizes. A block ends with the group that fills it. */
-export function planGroups(sizes: Uint32Array): Omit<Groups, "indices"> {
+export function planGroups(sizes: Uint32Array): Pick<Groups, "runs" | "blocks"> {
   const runs: number[] = [];
   const blocks: number[] = [];
   for (let group = 0, end = 0; group < sizes.length;) {
@@ -30,23 +33,36 @@ export function planGroups(sizes: Uint32Array): Omit<Groups, "indices"> {
 }
 
 /** For each group, the sum of the values that it picks. The result lasts until this thread's next call of a kernel. */
-export function sumGroups({ indices, runs, blocks }: Groups, values: Float64Array): Float64Array {
+export function sumGroups({ used, indices, runs, blocks }: Groups, values: Float64Array): Float64Array {
   const count = blocks.at(-1) ?? 0;
   let largest = 0;
   for (let run = 0; run < runs.length; run += 2) largest = Math.max(largest, runs[run]!);
   const arena = Arena.forScratch();
-  const at = arena.borrow({
+  const at = arena.borrowUncleared({
     runs: runs.byteLength,
+    used: used.byteLength,
+    picked: 8 * used.length,
     block: 4 * (blockIndices + largest),
     values: values.byteLength,
     sums: 8 * count,
   });
   arena.words(at.runs, runs.length).set(runs);
   arena.doubles(at.values, values.length).set(values);
-  const block = arena.words(at.block, blockIndices + largest);
+  arena.words(at.used, used.length).set(used);
+  arena.kernels.gather(at.used, at.values, used.length, at.picked);
+  const words = arena.words(at.block, blockIndices + largest);
+  const block = indices instanceof Uint16Array ? new Uint16Array(words.buffer, at.block, words.length) : words;
   for (let next = 0, run = 0, index = 0, group = 0; next < blocks.length;) {
     block.set(indices.subarray(index, blocks[next + 1]));
-    arena.kernels.sumGroups(at.runs + 4 * run, at.runs + 4 * blocks[next]!, at.block, at.values, at.sums + 8 * group);
+    const runsEnd = at.runs + 4 * blocks[next]!;
+    arena.kernels.sumGroups(
+      at.runs + 4 * run,
+      runsEnd,
+      at.block,
+      block.BYTES_PER_ELEMENT,
+      at.picked,
+      at.sums + 8 * group,
+    );
     run = blocks[next++]!;
     index = blocks[next++]!;
     group = blocks[next++]!;

@@ -197,6 +197,14 @@ test("ids with a decimal point, and a header that suggests other columns, get a 
   expect((await run("wcc", csv, { params: { from: "target", to: 2 } })).warnings).toEqual([]);
 });
 
+test("pagerank tells apart more than 2^16 sources in one partition", async () => {
+  const pairs = Array.from({ length: 70_000 }, (_, at) => [at, at < 2 ** 16 ? at : at + 1]);
+  const { values } = await run("pagerank", pairs, { params: { iterations: 2, damping: 1 }, partitions: 1 });
+  const share = 1 / 70_001;
+  expect(values[2 ** 16 + 1] / share).toBeCloseTo(2 * share, 8);
+  expect(values[2 ** 16 + 2] / share).toBeCloseTo(1 + 2 * share, 8);
+});
+
 test("a graph may have vertices and no edges", async () => {
   const { result } = await run("wcc", "# none\n", { vertices: ["id", 5, "# gone", 6] });
   expect(result).toEqual({ vertices: 2, edges: 0, components: 2, largest: 1 });

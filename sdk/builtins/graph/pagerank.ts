@@ -8,6 +8,7 @@ import { saveValues } from "../../graph/save-values.js";
 import { watch, type Watched } from "../../graph/slots.js";
 import { peers } from "../../index.js";
 import { asJob } from "../../job.js";
+import { advanceRanks, emptyRanking, type Ranking } from "../../kernels/ranks.js";
 import { scatterAdd, sumGroups, type Groups } from "../../kernels/sparse.js";
 import type { Builtin } from "../builtin.js";
 import { figureTable, textTable } from "../text-table.js";
@@ -44,9 +45,8 @@ interface State {
   change: number;
   /** Of all vertices, on rank 0. */
   top: Ranked[];
-  /** The ranks of the iteration after, and how far that moves this rank's vertices. */
-  next: Float64Array;
-  nextChange: number;
+  /** The iteration after. */
+  next: Ranking;
 }
 
 /** The ranks have converged once an iteration moves them by less than this in all. They sum to 1. */
@@ -61,50 +61,34 @@ async function firstState(peer: GraphPeer): Promise<State> {
   const watched = await watch(peer, slots, vertices.firsts);
   discard(slots.numbers);
   const ranks = new Float64Array(idCount(vertices.ids));
-  const next = ranks.slice().fill(1 / vertexCount(vertices));
-  const progress = { ranks, iterations: -1, change: Infinity, top: [], next, nextChange: Infinity };
+  const next = emptyRanking(ranks.length);
+  advanceRanks(ranks, next, offsets, 1 / vertexCount(vertices), 0);
+  const progress = { ranks, iterations: -1, change: Infinity, top: [], next };
   return { vertices, offsets, sources, starts: slots.starts, watched, ...progress };
-}
-
-/** Divides each rank among the vertex's edges, and returns the total of those that have none. */
-function divide({ ranks, offsets }: State, shares: Float64Array): number {
-  let dangling = 0;
-  for (let vertex = 0; vertex < ranks.length; vertex++) {
-    const degree = offsets[vertex + 1]! - offsets[vertex]!;
-    shares[vertex] = ranks[vertex]! / degree;
-    // Without a branch, which would be as good as random.
-    dangling += ranks[vertex]! * +(degree === 0);
-  }
-  return dangling;
-}
-
-/** Returns how far the ranks moved. */
-function update({ ranks, next }: State, received: Float64Array, base: number, damping: number): number {
-  let change = 0;
-  for (let vertex = 0; vertex < ranks.length; vertex++) {
-    const rank = base + damping * received[vertex]!;
-    change += Math.abs(rank - ranks[vertex]!);
-    next[vertex] = rank;
-  }
-  return change;
 }
 
 async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
   const { damping, iterations } = peer.params;
   const state = (peer.restored as State | undefined) ?? (await firstState(peer));
-  const { vertices, sources, starts, watched } = state;
+  const { vertices, offsets, sources, starts, watched } = state;
   const count = vertexCount(vertices);
   const schedule = new CheckpointSchedule(vertices);
   const isDone = (): boolean => (iterations === undefined ? state.change < tolerance : state.iterations === iterations);
 
   // Any superstep may turn out to be the last, so each exchange also carries the summary of the ranks that it spreads.
   while (!peer.isLast || state.iterations < 0) {
-    [state.ranks, state.next] = [state.next, state.ranks];
+    const { ranks, shares, change, dangling } = state.next;
+    const top = ownTop(state.next, vertices);
+    state.next = { ...state.next, ranks: state.ranks };
+    state.ranks = ranks;
     state.iterations++;
-    const own = { dangling: divide(state, state.next), change: state.nextChange };
-    const top = ownTop(state.ranks, vertices);
     const parcels = await peer.allToAll(
-      cut(sumGroups(sources, state.next), starts).map((sums, rank) => ({ sums, ...own, top: rank === 0 ? top : [] })),
+      cut(sumGroups(sources, shares), starts).map((sums, rank) => ({
+        sums,
+        change,
+        dangling,
+        top: rank === 0 ? top : [],
+      })),
     );
     state.change = sumOf(parcels, (parcel) => parcel.change);
     state.top = highest(parcels.flatMap((parcel) => parcel.top));
@@ -112,7 +96,8 @@ async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
     if (isDone()) break;
     const sums = parcels.map((parcel) => parcel.sums);
     const base = (1 - damping + damping * sumOf(parcels, (parcel) => parcel.dangling)) / count;
-    state.nextChange = update(state, scatterAdd(watched, sums, state.ranks.length), base, damping);
+    state.next.ranks.set(scatterAdd(watched, sums, ranks.length));
+    advanceRanks(ranks, state.next, offsets, base, damping);
     discard(sums);
     const workNs = costNs.edge * vertices.storedEdgeCount + costNs.vertex * count;
     if (schedule.isDue(workNs) && !peer.isLast) await peer.checkpoint(state);

@@ -15,8 +15,15 @@ export interface RankLayout {
   readonly sources: Groups;
 }
 
-/** Slots with more edges than this stay in the order of their numbers. */
+/** Slots and sources with more edges than this stay in the order of their numbers. */
 const longestSorted = 255;
+
+/** The vertices that have edges, those with the most first. */
+function busiestFirst(offsets: Uint32Array): Uint32Array {
+  const keys = offsets.subarray(1).map((end, vertex) => Math.max(0, longestSorted - (end - offsets[vertex]!)));
+  const groups = groupBy(keys, longestSorted + 1);
+  return groups.order.subarray(0, groups.offsets[longestSorted]);
+}
 
 export function layOut({ offsets, targets, slots }: Graph): RankLayout {
   const { starts } = slots;
@@ -40,11 +47,13 @@ export function layOut({ offsets, targets, slots }: Graph): RankLayout {
     discard(keys, order);
   }
 
-  const indices = new Uint32Array(targets.length);
-  for (let vertex = 0; vertex + 1 < offsets.length; vertex++) {
-    for (let edge = offsets[vertex]!; edge < offsets[vertex + 1]!; edge++) indices[next[targets[edge]!]!++] = vertex;
+  const used = busiestFirst(offsets);
+  const indices = new (used.length <= 2 ** 16 ? Uint16Array : Uint32Array)(targets.length);
+  for (let index = 0; index < used.length; index++) {
+    const vertex = used[index]!;
+    for (let edge = offsets[vertex]!; edge < offsets[vertex + 1]!; edge++) indices[next[targets[edge]!]!++] = index;
   }
-  const sources = { ...planGroups(sizes), indices };
+  const sources = { ...planGroups(sizes), used, indices };
   discard(lengths, sizes, next);
   return { slots: { numbers, starts }, sources };
 }

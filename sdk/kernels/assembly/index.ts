@@ -4,5 +4,6 @@ export { elementwise } from "./elementwise";
 export { logistic } from "./logistic";
 export { multiply } from "./multiply";
 export { addOffsets, nearest } from "./nearest";
-export { scatterAdd, sumGroups } from "./sparse";
+export { advanceRanks } from "./ranks";
+export { gather, scatterAdd, sumGroups } from "./sparse";
 export { absorbRows } from "./triangle";
