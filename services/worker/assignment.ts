@@ -40,6 +40,7 @@ export interface DataPlaneSettings {
   readonly advertiseHost: string;
   /** "auto" uses a Unix socket where the other container is on this machine. */
   readonly transport: "auto" | "tcp";
+  readonly usesTls: boolean;
 }
 
 export type ContainerMessage =

@@ -61,7 +61,8 @@ export async function startWorker(options: WorkerOptions): Promise<Service> {
     const pool = new Pool(options.poolSize, options.initialPoolSize);
     const folders = new JobFolders(root, openStorage(options.storage), options.packageFolders);
     const { listen, transport = "auto" } = options;
-    const dataPlane = { listenHost: hostOf(listen), advertiseHost: hostOf(address), transport };
+    const usesTls = options.containerTls !== undefined;
+    const dataPlane = { listenHost: hostOf(listen), advertiseHost: hostOf(address), transport, usesTls };
     slots = new Slots({ ...options, folders, pool, dataPlane, tokenChanges }, identity.capacity, report);
     const link = new Link({ peer: "the resource-manager", addresses: options.resourceManagers, credentials, leaseMs });
     const register = (): Promise<void> =>

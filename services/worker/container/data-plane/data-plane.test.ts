@@ -10,11 +10,14 @@ const valueOf = (length) => new Uint8Array(length).map((_, at) => at % 251);
 const isValue = (bytes, length) => Buffer.compare(bytes, valueOf(length)) === 0;
 
 /** One container for each transport, holding the partition of its index. `reroute` may change where they dial. */
-async function startEpoch(transports, { isShared = false, leaseMs = 8_000, reroute = (address) => address } = {}) {
+async function startEpoch(
+  transports,
+  { isShared = false, usesTls = false, leaseMs = 8_000, reroute = (address) => address } = {},
+) {
   const dataPlane = { listenHost: "127.0.0.1", advertiseHost: "127.0.0.1", jobKey: crypto.randomUUID() };
   const servers = await Promise.all(
     transports.map((transport, index) =>
-      DataPlane.start({ containerId: `c${index}`, leaseMs, dataPlane: { ...dataPlane, transport } }),
+      DataPlane.start({ containerId: `c${index}`, leaseMs, dataPlane: { ...dataPlane, transport, usesTls } }),
     ),
   );
   const spool = new Spool();
@@ -50,11 +53,12 @@ test("every container gets a value whole, whatever the transports and whether it
     isShared: fc.boolean(),
     inFile: fc.boolean(),
     isPutFirst: fc.boolean(),
+    usesTls: fc.boolean(),
   });
   const property = fc.asyncProperty(
     cases,
-    async ({ transports, origin, length, how, isShared, inFile, isPutFirst }) => {
-      const { planes, put, setbacks } = await startEpoch(transports, { isShared });
+    async ({ transports, origin, length, how, isShared, inFile, isPutFirst, usesTls }) => {
+      const { planes, put, setbacks } = await startEpoch(transports, { isShared, usesTls });
       const request = { ticket: { ...ticket, holder: origin % planes.length }, how };
       if (isPutFirst) put(request.ticket, length, inFile);
       const pulls = planes.slice(how === "take" ? -1 : 0).map((plane) => plane.obtain(request));
@@ -99,6 +103,33 @@ test("a pull whose connections keep breaking goes on from where it was", async (
   put(ticket, 1_500_000);
   expect(isValue(await planes[1].obtain({ ticket, how: "take" }), 1_500_000)).toBe(true);
   expect(reasons.at(-1)).toBeUndefined();
+});
+
+test.each([true, false])("with TLS %s, a value is readable on the wire only without it", async (usesTls) => {
+  const seen = [];
+  async function reroute(address) {
+    const tap = createServer((near) => {
+      const far = connect(Number(address.split(":")[1]), "127.0.0.1");
+      for (const socket of [near, far]) socket.on("error", () => undefined).on("data", (chunk) => seen.push(chunk));
+      near.pipe(far).pipe(near);
+    }).listen(0, "127.0.0.1");
+    onTestFinished(() => void tap.close());
+    await once(tap, "listening");
+    return `127.0.0.1:${tap.address().port}`;
+  }
+  const { planes, put } = await startEpoch(["tcp", "tcp"], { usesTls, reroute });
+  put(ticket, 100_000);
+  expect(isValue(await planes[1].obtain({ ticket, how: "take" }), 100_000)).toBe(true);
+  expect(Buffer.concat(seen).includes(valueOf(32))).toBe(!usesTls);
+});
+
+test.each([true, false])("with TLS %s, another job's container gives nothing away", async (usesTls) => {
+  const other = await startEpoch(["tcp"], { usesTls });
+  other.put(ticket, 100);
+  const reroute = () => other.servers[0].address;
+  const { planes, reasons } = await startEpoch(["tcp", "tcp"], { usesTls, reroute, leaseMs: 200 });
+  expect(await planes[1].obtain({ ticket, how: "take" })).toBeUndefined();
+  expect(reasons[0]).toMatch(usesTls ? /bad record mac/ : /refused this job's token/);
 });
 
 test("a source that cannot be reached is named while the pull waits, and when it gives up", async () => {

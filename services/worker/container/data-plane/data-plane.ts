@@ -4,8 +4,8 @@ import { Channel } from "./channel.js";
 import { EpochPlane, type PlaneListener } from "./epoch-plane.js";
 import { servePulls } from "./server.js";
 import type { Item } from "./shelf.js";
-import { listen, type Listening } from "./sockets.js";
-import { localNameOf, passFor, type PullRequest, type Wish } from "./wire.js";
+import { listen, type Endpoint, type Listening } from "./sockets.js";
+import { localNameOf, passFor, tlsKeyFor, type PullRequest, type Wish } from "./wire.js";
 
 export type PlaneAssignment = Pick<Assignment, "containerId" | "leaseMs" | "dataPlane">;
 
@@ -29,7 +29,7 @@ export class DataPlane {
     };
     plane.listening = await listen(
       dataPlane.listenHost,
-      plane.localNameOf(containerId),
+      plane.doorsOf(containerId),
       (socket) => void servePulls(socket, context),
     );
     return plane;
@@ -61,7 +61,7 @@ export class DataPlane {
     while (channel && !channel.isOpen) channel = idle.pop();
     channel ??= await Channel.open({
       address,
-      localName: this.localNameOf(containerId),
+      ...this.doorsOf(containerId),
       pass: passFor(dataPlane.jobKey, containerId),
       silenceMs: leaseMs / 2,
     });
@@ -72,8 +72,11 @@ export class DataPlane {
     }
   }
 
-  private localNameOf(containerId: string): string | undefined {
-    const { jobKey, transport } = this.assignment.dataPlane;
-    return transport === "tcp" ? undefined : localNameOf(jobKey, containerId);
+  private doorsOf(containerId: string): Omit<Endpoint, "address"> {
+    const { jobKey, transport, usesTls } = this.assignment.dataPlane;
+    return {
+      localName: transport === "tcp" ? undefined : localNameOf(jobKey, containerId),
+      tlsKey: usesTls ? tlsKeyFor(jobKey, containerId) : undefined,
+    };
   }
 }

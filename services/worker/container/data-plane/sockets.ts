@@ -1,6 +1,7 @@
 // The only place where the data plane makes a socket.
 import { once } from "node:events";
 import { connect, createServer, type AddressInfo, type OnReadOpts, type Socket } from "node:net";
+import { connect as connectTls, createServer as createTlsServer, type ConnectionOptions } from "node:tls";
 
 /** Where a container can be reached. */
 export interface Endpoint {
@@ -8,6 +9,23 @@ export interface Endpoint {
   readonly address: string;
   /** The name of its Unix socket, which answers only on its own machine. Undefined to use TCP alone. */
   readonly localName: string | undefined;
+  /** The key that both ends of a TCP connection must have. Undefined where the cluster does without TLS. */
+  readonly tlsKey: Buffer | undefined;
+}
+
+/** TLS 1.2, since only there can a client insist on a shared key, and take no certificate in its place. */
+const sharedKeyOnly = { ciphers: "ECDHE-PSK-CHACHA20-POLY1305", minVersion: "TLSv1.2", maxVersion: "TLSv1.2" } as const;
+
+function connectTcp({ address, tlsKey }: Endpoint, onread: OnReadOpts): Socket {
+  const colon = address.lastIndexOf(":");
+  const options = { host: withoutBrackets(address.slice(0, colon)), port: Number(address.slice(colon + 1)), onread };
+  const secured: ConnectionOptions | undefined = tlsKey && {
+    ...sharedKeyOnly,
+    pskCallback: () => ({ identity: "lockstep", psk: tlsKey }),
+    // There is no certificate: the key is what proves who answers.
+    checkServerIdentity: () => undefined,
+  };
+  return (secured ? connectTls({ ...options, ...secured }) : connect(options)).setNoDelay();
 }
 
 /** Linux keeps these sockets outside the file system, so none outlasts its process. Elsewhere TCP does the work. */
@@ -24,11 +42,14 @@ export interface Listening {
 /** Takes a free port on `host`. */
 export async function listen(
   host: string,
-  localName: string | undefined,
+  { localName, tlsKey }: Omit<Endpoint, "address">,
   accept: (socket: Socket) => void,
 ): Promise<Listening> {
   const path = localPath(localName);
-  const tcp = createServer({ noDelay: true }, accept).listen(0, withoutBrackets(host));
+  const tcp = tlsKey
+    ? createTlsServer({ ...sharedKeyOnly, noDelay: true, pskCallback: () => tlsKey }, accept)
+    : createServer({ noDelay: true }, accept);
+  tcp.listen(0, withoutBrackets(host));
   // Whoever finds no Unix socket uses TCP.
   const local = path === undefined ? undefined : createServer(accept).listen(path);
   local?.on("error", () => undefined);
@@ -42,7 +63,7 @@ export async function listen(
 export const isLocal = (socket: Socket): boolean => socket.remoteAddress === undefined;
 
 /** A connection that reads straight into the buffers that `onread` gives. */
-export async function dial({ address, localName }: Endpoint, onread: OnReadOpts, signal: AbortSignal): Promise<Socket> {
+export async function dial(endpoint: Endpoint, onread: OnReadOpts, signal: AbortSignal): Promise<Socket> {
   async function connected(socket: Socket): Promise<Socket> {
     try {
       await once(socket, "connect", { signal });
@@ -52,9 +73,7 @@ export async function dial({ address, localName }: Endpoint, onread: OnReadOpts,
       throw error;
     }
   }
-  const path = localPath(localName);
+  const path = localPath(endpoint.localName);
   const local = path === undefined ? undefined : await connected(connect({ path, onread })).catch(() => undefined);
-  const colon = address.lastIndexOf(":");
-  const [host, port] = [withoutBrackets(address.slice(0, colon)), Number(address.slice(colon + 1))];
-  return local ?? connected(connect({ host, port, noDelay: true, onread }));
+  return local ?? connected(connectTcp(endpoint, onread));
 }

@@ -48,6 +48,8 @@ const derive = (jobKey: string, purpose: string): Buffer => createHmac("sha256",
 /** A connection's first frame. It opens one container, so it is of no use to whoever has taken over a dead one's port. */
 export const passFor = (jobKey: string, containerId: string): Buffer => derive(jobKey, `pass:${containerId}`);
 
+export const tlsKeyFor = (jobKey: string, containerId: string): Buffer => derive(jobKey, `tls:${containerId}`);
+
 export const localNameOf = (jobKey: string, containerId: string): string =>
   `lockstep-${derive(jobKey, `socket:${containerId}`).toString("hex", 0, 16)}`;
 
