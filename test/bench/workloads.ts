@@ -3,7 +3,8 @@
 import { peakGrowth } from "../support/usage.js";
 import { withCluster } from "./cluster.js";
 import { numericCsv } from "./numeric-csv.js";
-import { runPeer } from "./peers.js";
+import { install, peersData, runPeer } from "./peers.js";
+import { rmatEdgeList } from "./rmat.js";
 
 const four = { containers: 4, partitions: 4 };
 const megabytes = (bytes) => bytes / 1e6;
@@ -49,4 +50,51 @@ async function csv() {
   ];
 }
 
-export const workloads = { empty: besideRay("empty", 0.5), logreg: besideRay("logreg", 1.25), recovery, csv };
+async function vector() {
+  const ours = (await resultOf("vector", four, { workerEnv: { LOCKSTEP_TRANSPORT: "tcp" } })).medianMs;
+  const theirs = (await runPeer("spark", "vector", "workers=4")).median_ms;
+  return [
+    ...(await besideRay("vector", 1)()),
+    { name: "vector over TCP, ms", ours, peer: "Spark, four JVMs", theirs, target: 0.5 },
+  ];
+}
+
+const edges = 10_000_000;
+
+/** The rows that both ways of writing PageRank have. `speed` gives the peer's row its name, time and target. */
+async function rankRows(job, speed) {
+  await install("numpy");
+  const [tenth, whole] = [
+    await rmatEdgeList(peersData(`rmat-${edges / 10}.bin`)),
+    await rmatEdgeList(peersData(`rmat-${edges}.bin`)),
+  ];
+  const options = (path) => ({ input: [path], containers: 2, params: { iterations: 40 } });
+  const [tenthMs, ours] = [
+    (await resultOf(job, options(tenth))).medianMs,
+    (await resultOf(job, options(whole))).medianMs,
+  ];
+  const { growthBytes } = await withCluster(({ run, pids }) => peakGrowth(pids, () => run(job, options(whole))));
+  return [
+    { name: `${job}, ms`, ours, ...(await speed()) },
+    { name: `${job}, ms`, ours, peer: "a tenth of the edges", theirs: tenthMs, target: 11 },
+    { name: `${job}, MB`, ours: megabytes(growthBytes), peer: "million edges", theirs: edges / 1e6, target: 40 },
+  ];
+}
+
+const besideRanks =
+  (job, peer, name, ...settings) =>
+  () =>
+    rankRows(job, async () => {
+      const { median_ms: theirs } = await runPeer(peer, "pagerank", `edges=${edges}`, ...settings);
+      return { peer: name, theirs, target: 1 };
+    });
+
+export const workloads = {
+  empty: besideRay("empty", 0.5),
+  logreg: besideRay("logreg", 1.25),
+  recovery,
+  vector,
+  pagerank: besideRanks("pagerank", "numpy", "SciPy, one thread"),
+  "pagerank-program": besideRanks("pagerank-program", "spark", "GraphX", "master=local[4]"),
+  csv,
+};

@@ -1,10 +1,7 @@
 /** The exchanges that build the graph, and the first iterations, in which the loops are still being compiled. */
 const skipped = 8;
 
-/**
- * A graph job whose result also has `medianMs`, the time from one iteration's exchange to the next on rank 0, and
- * `peakBytes`, the peak resident memory of that rank's container.
- */
+/** A graph job whose result also has `medianMs`, the time from one iteration's exchange to the next on rank 0. */
 export const timed = (job) => ({
   ...job,
   async run(peer) {
@@ -13,6 +10,6 @@ export const timed = (job) => ({
     const result = await job.run(Object.create(peer, { allToAll: { value: allToAll } }));
     const gaps = times.slice(1).map((time, at) => time - times[at]);
     const sorted = gaps.slice(skipped).sort((a, b) => a - b);
-    return { ...result, medianMs: sorted[sorted.length >> 1], peakBytes: 1024 * process.resourceUsage().maxRSS };
+    return { ...result, medianMs: sorted[sorted.length >> 1] };
   },
 });
