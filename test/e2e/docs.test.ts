@@ -1,0 +1,59 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { expect, test } from "vitest";
+import { inCheckout, lockstep } from "../support/command.js";
+import { scratch } from "../support/scratch.js";
+
+const pages = ["README.md", ...readdirSync(inCheckout("docs")).map((name) => `docs/${name}`)].map(inCheckout);
+const textOf = (path) => readFileSync(path, "utf8");
+
+/** A folder with each block of code whose first line is a comment that names its file. */
+function examples(files = {}) {
+  const blocks = pages.flatMap((page) => [...textOf(page).matchAll(/```ts\n\/\/ (\S+\.ts)\n(.*?)```/gs)]);
+  return scratch({ ...Object.fromEntries(blocks.map(([, name, code]) => [name, code])), ...files });
+}
+
+async function run(cwd, command) {
+  const { status, stderr, json } = await lockstep(["run", ...command.split(" "), "--json"], { cwd });
+  expect(status, stderr).toBe(0);
+  return json;
+}
+
+test("the README's job finds pi, and the same one under chaos", async () => {
+  const folder = examples();
+  const calm = await run(folder, "pi.ts --max-supersteps 20 --containers 4");
+  const chaotic = await run(folder, "pi.ts --max-supersteps 20 --containers 4 --chaos 0.05");
+  expect(calm.result).toBeCloseTo(Math.PI, 2);
+  expect(chaotic.epochs).toBeGreaterThan(1);
+  expect(chaotic.result).toBe(calm.result);
+});
+
+test("the job guide's example counts the rows above the mean", async () => {
+  const folder = examples({ "sales.csv": "item,price\na,1\nb,2\nc,9\n" });
+  const { result } = await run(folder, "above-mean.ts --input sales.csv --param column=price");
+  expect(result).toEqual({ mean: 4, above: 1 });
+});
+
+test("the graph guide's example spreads the greatest id", async () => {
+  const folder = examples({ "edges.txt": "3 1\n1 2\n2 4\n" });
+  await run(folder, "greatest.ts --input edges.txt --partitions 1 --output out");
+  expect(textOf(join(folder, "out/part-00000.tsv"))).toBe("1\t3\n2\t3\n3\t3\n4\t4\n");
+});
+
+test("every link leads to a file, and to a heading in it", () => {
+  const anchorOf = (heading) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-");
+  const anchorsIn = (path) => [...textOf(path).matchAll(/^#+ (.*)/gm)].map(([, heading]) => anchorOf(heading));
+  const broken = pages.flatMap((page) =>
+    [...textOf(page).matchAll(/\]\((?!https:)([^)#\s]*)(?:#([^)]+))?\)/g)]
+      .filter(([, file, anchor]) => {
+        const target = file === "" ? page : join(dirname(page), file);
+        return !existsSync(target) || (anchor !== undefined && !anchorsIn(target).includes(anchor));
+      })
+      .map(([link]) => `${page}: ${link}`),
+  );
+  expect(broken).toEqual([]);
+});
