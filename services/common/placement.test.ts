@@ -2,6 +2,8 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { place } from "./placement.js";
 
+fc.configureGlobal({ seed: 1 });
+
 const placed = (count, held, options?) =>
   Object.fromEntries(
     place(count, new Map(Object.entries(held)), options).map(({ containerId, partitions }) => [

@@ -70,6 +70,8 @@ export function schedule(scheduler: Scheduler, nowMs: number): void {
 
   /** Returns why the gang waits, or nothing once it is granted. */
   function admit(job: Job, gang: readonly Container[]): string {
+    // What it has just lost is no part of the gang until its owner asks anew.
+    if (gang.length < Math.min(job.minimum!, job.containers.size)) return reasons.incomplete;
     if (!pack(gang, emptied)) return reasons.neverFits(gang, workers, all);
     job.blockedSinceMs ??= nowMs;
     if (blocker) return reasons.behind(gang, blocker.id);

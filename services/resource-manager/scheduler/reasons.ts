@@ -49,3 +49,6 @@ export const preempting = (gang: readonly Container[]): string =>
 
 export const behind = (gang: readonly Container[], jobId: string): string =>
   `${needs(gang)}, behind ${jobId}, for which room is being kept.`;
+
+export const incomplete =
+  "Waiting for its application-master to ask for containers in place of those that it has lost.";

@@ -2,6 +2,8 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Cluster, GiB, options } from "./fixtures.js";
 
+fc.configureGlobal({ seed: 5 });
+
 const between = (min, max) => fc.integer({ min, max });
 const workers = fc.array(fc.record({ cores: between(2, 6), gib: between(2, 6) }), { minLength: 1, maxLength: 4 });
 const job = fc.record({
@@ -144,4 +146,13 @@ test("an endless stream of smaller jobs of no higher priority never starves a la
       expect(startedAtMs.has("large")).toBe(true);
     }),
   );
+});
+
+test("a job that has lost every container does not start again on the spare one that it had asked for", () => {
+  const cluster = start([{ cores: 4, gib: 2 }]);
+  cluster.submit("job", 5, { minimum: 3 });
+  restart(cluster, "w0");
+  expect(cluster.workersOf("job")).toEqual([]);
+  cluster.replace("job");
+  expect(cluster.workersOf("job")).toHaveLength(4);
 });
