@@ -6,9 +6,11 @@ import { fileURLToPath } from "node:url";
 export const program = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 export const inCheckout = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 
-/** A developer's own settings must not reach the tests. */
+/** A developer's own settings must not reach the tests. Extra authorities would add 0.2 s to each process's start. */
 export const cleanEnv = () =>
-  Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(LOCKSTEP_|OTEL_|TRACEPARENT)/.test(name)));
+  Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !/^(LOCKSTEP_|OTEL_|TRACEPARENT|NODE_EXTRA_CA_CERTS)/.test(name)),
+  );
 
 /** Starts the command. `printed(pattern)` waits for its output, and `ended` for `{ status, stdout, stderr, json }`. */
 export function startCommand(args, { env = {}, ...options } = {}) {
