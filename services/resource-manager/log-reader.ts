@@ -29,6 +29,12 @@ function parseCursor(cursor: string): Map<string, Place> {
   );
 }
 
+/** Lines of one millisecond go by their containers' ids, so that the order is the same from any cursor. */
+function goesBefore([id, { entries }]: [string, Unread], [otherId, other]: [string, Unread]): boolean {
+  const laterMs = entries.at(-1)!.timeMs - other.entries.at(-1)!.timeMs;
+  return laterMs < 0 || (laterMs === 0 && id < otherId);
+}
+
 /** Merges the logs of a job's containers by time. It holds one segment of each. */
 export class LogReader {
   private readonly places: Map<string, Place>;
@@ -50,9 +56,7 @@ export class LogReader {
     let entries: LogEntry[] = [];
     let length = 0;
     while (unread.size > 0) {
-      const [container, earliest] = [...unread].reduce((a, b) =>
-        b[1].entries.at(-1)!.timeMs < a[1].entries.at(-1)!.timeMs ? b : a,
-      );
+      const [container, earliest] = [...unread].reduce((a, b) => (goesBefore(b, a) ? b : a));
       const entry = earliest.entries.pop()!;
       entries.push(entry);
       earliest.place.line++;
