@@ -13,7 +13,12 @@ const schema = z.object({
   token: z.string(),
   serviceToken: z.string(),
   namespace: z.string(),
-  ports: z.object({ "sync-barrier": z.int(), "resource-manager": z.int(), "application-master": z.int() }),
+  ports: z.object({
+    "sync-barrier": z.int(),
+    "resource-manager": z.int(),
+    "application-master": z.int(),
+    page: z.int(),
+  }),
   processes: z.array(z.object({ service: z.string(), pid: z.int().optional() })),
 });
 
@@ -47,7 +52,7 @@ function listen(port: number): Promise<Server | undefined> {
 
 /** The folder's record, or a new one, with ports that are free now. */
 export async function openClusterRecord(folder: string, port: number | undefined): Promise<ClusterRecord> {
-  const ports = { "resource-manager": 0, "sync-barrier": 0, "application-master": 0 };
+  const ports = { "resource-manager": 0, "sync-barrier": 0, "application-master": 0, page: 0 };
   const fresh = {
     formatVersion,
     token: newSecret(),

@@ -10,6 +10,7 @@ import {
   redisSetting,
   retentionSetting,
   serviceSettings,
+  traceUrlSetting,
   type ServiceFlags,
 } from "./service-flags.js";
 import type { BundleFlags } from "./commands/bundle.js";
@@ -42,6 +43,7 @@ export function addCommands(program: Command): void {
       .argument(...job),
   )
     .option(...json)
+    .option("--explain", "at the end, say where the time went")
     .addOption(redisSetting())
     .addOption(leaseSetting())
     .addOption(logLevelSetting("print the services' logs as JSON, from this level up"))
@@ -59,6 +61,7 @@ export function addCommands(program: Command): void {
     .option(...json)
     .addOption(redisSetting())
     .addOption(retentionSetting())
+    .addOption(traceUrlSetting())
     .addOption(leaseSetting())
     .addOption(logLevelSetting().default("info"))
     .action(async (flags: ClusterFlags) => (await import("./commands/cluster.js")).cluster(flags));
@@ -86,6 +89,7 @@ export function addCommands(program: Command): void {
     watch: "follow a job to its end",
     result: "print a job's result",
     cancel: "end a job",
+    explain: "say where a job's time has gone, and what to change",
   };
   for (const [name, description] of Object.entries(simple)) {
     onJob(name, description).action(async (jobId: string, flags: RemoteFlags) =>

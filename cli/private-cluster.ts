@@ -6,9 +6,10 @@ import type { CommandGroupInit } from "../proto/generated/index.js";
 import type { JobOptions } from "../sdk/client/job-options.js";
 import { credentialsOf, fixedTokens } from "../sdk/rpc/token-list.js";
 import { startApplicationMaster } from "../services/application-master/start.js";
+import { Metrics } from "../services/common/metrics.js";
 import type { ServiceName } from "../services/common/service-names.js";
 import type { Service, ServiceOptions } from "../services/common/service.js";
-import { startTracer } from "../services/common/telemetry.js";
+import { startTracer } from "../services/common/tracer.js";
 import { startResourceManager } from "../services/resource-manager/start.js";
 import { startSyncBarrier } from "../services/sync-barrier/start.js";
 import { startWorker } from "../services/worker/start.js";
@@ -71,7 +72,9 @@ export async function startPrivateCluster(options: PrivateClusterOptions): Promi
     // All are flushed together at the end, so that a collector that is down is waited for once.
     flushes.push(() => tracer.close());
     const common = { listen: "127.0.0.1:0", serviceTokens, credentials, leaseMs, log: options.loggerFor(name) };
-    started.unshift(await starter({ ...common, tracer: { ...tracer, close: () => Promise.resolve() } }));
+    started.unshift(
+      await starter({ ...common, metrics: new Metrics(), tracer: { ...tracer, close: () => Promise.resolve() } }),
+    );
     return [started[0]!.address];
   }
 

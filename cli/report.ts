@@ -1,7 +1,6 @@
 import { loadBuiltin } from "../sdk/builtins/registry.js";
 import type { Connection } from "../sdk/client/connection.js";
 import { hasCommands, isFinal, type JobStatus } from "../sdk/client/job-status.js";
-import type { LogLine } from "../sdk/client/log-line.js";
 import { toJson } from "../sdk/values/json.js";
 import { counted } from "../sdk/wording.js";
 import { commandRows, commandSummary } from "./command-report.js";
@@ -32,14 +31,6 @@ export function printTable(headings: readonly string[], rows: readonly (readonly
   for (const cells of lines) print(printable(cells.map((cell, at) => cell.padEnd(widths[at]!)).join("  ")).trimEnd());
 }
 
-/** A line of a job's log, after the partition and superstep that it came from. */
-export function withPlace({ partition, superstep }: Pick<LogLine, "partition" | "superstep">, message: string): string {
-  const place = Object.entries({ partition, superstep }).flatMap(([name, value]) =>
-    value === undefined ? [] : `${name} ${value}`,
-  );
-  return place.length > 0 ? `[${place.join(", ")}] ${message}` : message;
-}
-
 const numbers = (record: Record<string, number>): string =>
   Object.entries(record)
     .map(([name, value]) => `${name} ${formatNumber(value)}`)
@@ -59,7 +50,7 @@ export function printStatus(status: JobStatus): void {
       ? commandRows(status)
       : { supersteps, uncommitted: status.uncommittedSupersteps, epochs, partitions, seed }),
     ...{ counters: numbers(status.counters), metrics: numbers(status.metrics), warnings: status.warnings?.join("\n") },
-    ...{ containers: containers?.join("\n"), labels: labels.join(", "), trace: traceId },
+    ...{ containers: containers?.join("\n"), labels: labels.join(", "), trace: traceId, page: status.pageUrl },
   };
   for (const [label, value = ""] of Object.entries(rows)) {
     if (value !== "") print(label.padEnd(12), printable(String(value)).replaceAll("\n", `\n${" ".repeat(12)}`));

@@ -13,6 +13,9 @@ const ports = { "resource-manager": 7400, "application-master": 7401, "sync-barr
 export interface ServiceFlags {
   listen: string;
   advertise?: string;
+  httpListen?: string;
+  pageUrl?: string;
+  traceUrl?: string;
   lease: number;
   logLevel: string;
   retention: number;
@@ -64,6 +67,19 @@ function retention(text: string): number {
   throw new InvalidArgumentError("It must be at least 1s.");
 }
 
+function webAddress(text: string): string {
+  if (/^https?:$/.test(URL.parse(text)?.protocol ?? "")) return text.replace(/\/$/, "");
+  throw new InvalidArgumentError("It must begin with http:// or https://.");
+}
+
+function traceUrl(text: string): string {
+  if (text.includes("{traceId}")) return webAddress(text);
+  throw new InvalidArgumentError("It must have {traceId} in it, as in http://127.0.0.1:16686/trace/{traceId}.");
+}
+
+export const traceUrlSetting = (): Option =>
+  setting("--trace-url <url>", "where the tracking page links to a trace, with {traceId} in it", traceUrl);
+
 export const path: Parser<string> = (text) => resolve(text);
 export const machineMemoryBytes = (): number => Math.min(totalmem(), process.constrainedMemory() || Infinity);
 
@@ -105,7 +121,13 @@ export function serviceSettings(service: ServiceName): Option[] {
       setting("--namespace <name>", "keeps clusters that share a Redis apart", name).default("lockstep"),
       setting("--data <dir>", "where the embedded store keeps its journal", path),
     ],
-    "resource-manager": [storage, peer("sync-barrier"), retentionSetting()],
+    "resource-manager": [
+      storage,
+      peer("sync-barrier"),
+      retentionSetting(),
+      setting("--page-url <url>", "where people reach the tracking page (default: from --http-listen)", webAddress),
+      traceUrlSetting(),
+    ],
     "application-master": [storage, peer("sync-barrier"), peer("resource-manager")],
     worker: [
       storage,
@@ -129,6 +151,13 @@ export function serviceSettings(service: ServiceName): Option[] {
   return [
     setting("--listen <address>", "where to serve", address).default(`127.0.0.1:${ports[service]}`),
     setting("--advertise <address>", "the address that others use (default: where it listens)", address),
+    setting(
+      "--http-listen <address>",
+      service === "resource-manager"
+        ? "where to serve the tracking page and /metrics (default: a free port beside --listen)"
+        : "where to serve /metrics (default: nowhere)",
+      address,
+    ),
     ...own[service],
     setting("--tls-cert <file>", "its certificate, as PEM; turns TLS on for every link"),
     setting("--tls-key <file>", "that certificate's key"),

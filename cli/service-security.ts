@@ -40,16 +40,18 @@ function isLoopback(address: string): boolean {
   return host === "localhost" || (isIP(host) !== 0 && loopback.check(host, isIP(host) === 6 ? "ipv6" : "ipv4"));
 }
 
-function tlsFrom(flags: ServiceFlags): TlsOptions | undefined {
+/** Metrics take no token, but the tracking page does. */
+function tlsFrom(flags: ServiceFlags, hasPage: boolean): TlsOptions | undefined {
   const { tlsCa: ca, tlsCert: cert, tlsKey: key, tlsServerName: serverName, mutualTls, listen } = flags;
   const files = readTlsFiles({ ca, cert, key }, (part) => `--tls-${part}`);
   // Any certificate from a public authority would otherwise let a caller in.
   if (mutualTls && !ca) refuse("--mutual-tls needs --tls-ca: the authority that signs callers' certificates.");
   if (cert) return { ...files, serverName };
   if (ca ?? serverName) refuse("TLS needs --tls-cert and --tls-key.");
-  if (isLoopback(listen) || flags.allowPlaintext) return undefined;
+  const exposed = [listen, ...(hasPage ? [flags.httpListen ?? listen] : [])].find((address) => !isLoopback(address));
+  if (exposed === undefined || flags.allowPlaintext) return undefined;
   return refuse(
-    `Other machines can reach ${listen}, and tokens would travel in plain text. Set --tls-cert and --tls-key, or --allow-plaintext on a network that you trust.`,
+    `Other machines can reach ${exposed}, and tokens would travel in plain text. Set --tls-cert and --tls-key, or --allow-plaintext on a network that you trust.`,
   );
 }
 
@@ -58,7 +60,7 @@ export function securityFrom(service: ServiceName, flags: ServiceFlags, log: Log
   return {
     serviceTokens,
     clientTokens: service === "resource-manager" ? requireTokens("LOCKSTEP_TOKEN", log, serviceTokens) : undefined,
-    credentials: credentialsOf(serviceTokens, tlsFrom(flags)),
+    credentials: credentialsOf(serviceTokens, tlsFrom(flags, service === "resource-manager")),
     isMutualTls: flags.mutualTls,
   };
 }

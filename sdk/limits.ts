@@ -48,4 +48,6 @@ export const limits = {
   /** What is stored of one container's log. */
   logBytes: 64 * MiB,
   jobsPerPage: 500,
+  /** Spans of a job's own code that one superstep shows. */
+  ownSpans: 64,
 } as const;

@@ -21,12 +21,13 @@ export interface ClusterFlags {
   json?: boolean;
   redis?: string;
   retention: number;
+  traceUrl?: string;
   lease: number;
   logLevel: string;
 }
 
 /** Settings that are meant for another cluster, or that only one of the services may know. */
-const notPassedOn = /^LOCKSTEP_(.*(TOKEN|TLS|REDIS)|ADVERTISE)/;
+const notPassedOn = /^LOCKSTEP_(.*(TOKEN|TLS|REDIS)|ADVERTISE|HTTP_LISTEN|PAGE_URL)/;
 
 /** Each service's settings. They go by variables, so that no secret is on a command line. */
 function settingsOf(
@@ -51,6 +52,7 @@ function settingsOf(
     LOCKSTEP_NAMESPACE: record.namespace,
     LOCKSTEP_DATA: join(folder, "store"),
   };
+  const page = { LOCKSTEP_HTTP_LISTEN: at("page"), LOCKSTEP_TRACE_URL: flags.traceUrl };
   const worker = {
     LOCKSTEP_LISTEN: "127.0.0.1:0",
     LOCKSTEP_CORES: String(flags.cores),
@@ -58,7 +60,7 @@ function settingsOf(
   };
   return [
     ["sync-barrier", { ...common, ...store, LOCKSTEP_LISTEN: at("sync-barrier") }],
-    ["resource-manager", { ...common, LOCKSTEP_TOKEN: token, LOCKSTEP_LISTEN: at("resource-manager") }],
+    ["resource-manager", { ...common, ...page, LOCKSTEP_TOKEN: token, LOCKSTEP_LISTEN: at("resource-manager") }],
     ["application-master", { ...common, LOCKSTEP_LISTEN: at("application-master") }],
     ...Array.from({ length: flags.workers }, (_, index): [ServiceName, NodeJS.ProcessEnv] => [
       "worker",
@@ -109,10 +111,12 @@ async function supervise(flags: ClusterFlags, folder: string, record: ClusterRec
     await untilLeading(address, token, stopping.signal);
     if (stopping.signal.aborted) return;
     const size = `${counted(flags.workers, "worker")} of ${counted(flags.cores, "core")}`;
-    if (flags.json) print(JSON.stringify({ address, token, processes: record.processes }));
+    const pageUrl = `http://127.0.0.1:${record.ports.page}/`;
+    const isOwnToken = token === record.token;
+    if (flags.json) print(JSON.stringify({ address, token, pageUrl, processes: record.processes }));
     else
       print(
-        `# Lockstep is ready, with ${size}. To submit jobs:\nexport LOCKSTEP_ADDRESS=${address} LOCKSTEP_TOKEN=${token === record.token ? token : '"$LOCKSTEP_TOKEN"'}`,
+        `# Lockstep is ready, with ${size}.\n# Its page: ${pageUrl}${isOwnToken ? `#token=${token}` : ""}\n# To submit jobs:\nexport LOCKSTEP_ADDRESS=${address} LOCKSTEP_TOKEN=${isOwnToken ? token : '"$LOCKSTEP_TOKEN"'}`,
       );
     await stopped;
   } catch (error) {

@@ -1,14 +1,14 @@
 // The commands that list what a running cluster holds.
 import type { JobFilter } from "../../sdk/client/connection.js";
 import type { JobStatus } from "../../sdk/client/job-status.js";
-import type { LogLine } from "../../sdk/client/log-line.js";
+import { withPlace, type LogLine } from "../../sdk/client/log-line.js";
 import type { WorkerStatus } from "../../sdk/client/worker-status.js";
 import { formatDuration, formatSize } from "../../sdk/quantities.js";
 import { pause } from "../../sdk/rpc/retry.js";
 import { toJson } from "../../sdk/values/json.js";
 import { counted } from "../../sdk/wording.js";
 import { printable } from "../progress-line.js";
-import { print, printTable, withPlace } from "../report.js";
+import { print, printTable } from "../report.js";
 import { withCluster, type RemoteFlags } from "./remote.js";
 
 export interface JobsFlags extends RemoteFlags {

@@ -4,6 +4,7 @@ import type { Connection } from "../../sdk/client/connection.js";
 import type { JobOptions } from "../../sdk/client/job-options.js";
 import { isFinal, type JobStatus } from "../../sdk/client/job-status.js";
 import { prepareJob } from "../../sdk/client/prepare.js";
+import { describeExplanation } from "../explanation-report.js";
 import { follow, print, printEnd, printJson, printResult, printStatus, resultOf } from "../report.js";
 
 export interface RemoteFlags {
@@ -36,8 +37,9 @@ async function started(connection: Connection, status: JobStatus, flags: RemoteF
       `The cluster cannot write to ${local.folder}, so it keeps the output. Once the job has ended, fetch it with \`lockstep download\`.\n`,
     );
   }
+  if (flags.wait) process.stderr.write(`Submitted ${status.jobId}. It goes on if this command is stopped.\n`);
+  if (status.pageUrl) process.stderr.write(`Follow it at ${status.pageUrl}\n`);
   if (!flags.wait) return flags.json ? printJson(status) : print(status.jobId);
-  process.stderr.write(`Submitted ${status.jobId}. It goes on if this command is stopped.\n`);
   await followToEnd(connection, status.jobId, flags);
 }
 
@@ -66,6 +68,12 @@ export const result = (jobId: string, { json }: RemoteFlags): Promise<void> =>
     const bytes = await connection.result(jobId);
     if (json) print(bytes);
     else await printResult(found, bytes);
+  });
+
+export const explain = (jobId: string, { json }: RemoteFlags): Promise<void> =>
+  withCluster(async (connection) => {
+    const explanation = await connection.explain(jobId);
+    print(json ? JSON.stringify(explanation) : describeExplanation(explanation));
   });
 
 export const download = (

@@ -2,15 +2,18 @@ import { dirname, resolve } from "node:path";
 import type { DestinationStream } from "pino";
 import { connect } from "../../sdk/client/client.js";
 import type { JobOptions } from "../../sdk/client/job-options.js";
+import { withPlace } from "../../sdk/client/log-line.js";
 import { prepareJob } from "../../sdk/client/prepare.js";
 import { createLogger } from "../../services/common/logging.js";
+import { describeExplanation } from "../explanation-report.js";
 import { startPrivateCluster } from "../private-cluster.js";
 import { ProgressLine } from "../progress-line.js";
-import { follow, printEnd, resultOf, withPlace } from "../report.js";
+import { follow, printEnd, resultOf } from "../report.js";
 import { stopSignal } from "../stop-signals.js";
 
 export interface RunFlags {
   json?: boolean;
+  explain?: boolean;
   redis?: string;
   lease: number;
   logLevel?: string;
@@ -38,7 +41,8 @@ function forPeople(progress: ProgressLine): DestinationStream {
   };
 }
 
-export async function run(job: string, options: JobOptions, { json, redis, lease, logLevel }: RunFlags): Promise<void> {
+export async function run(job: string, options: JobOptions, flags: RunFlags): Promise<void> {
+  const { json, explain, redis, lease, logLevel } = flags;
   const prepared = await prepareJob(job, options);
   const stopped = stopSignal();
   const progress = new ProgressLine();
@@ -52,15 +56,14 @@ export async function run(job: string, options: JobOptions, { json, redis, lease
     loggerFor: (service) => createLogger(service, logLevel ?? "info", destination),
   });
   const connection = connect({ ...cluster, tls: false });
-  let final, result;
   try {
     const { jobId } = await connection.submit(prepared, options, true);
     stopped.then(() => connection.cancel(jobId)).catch(() => undefined);
-    final = await follow(connection, jobId, progress);
-    result = await resultOf(connection, final);
+    const final = await follow(connection, jobId, progress);
+    await printEnd(final, await resultOf(connection, final), json);
+    if (explain) process.stderr.write(`\n${describeExplanation(await connection.explain(jobId))}\n`);
   } finally {
     connection.close();
     await cluster.stop();
   }
-  await printEnd(final, result, json);
 }

@@ -1,9 +1,11 @@
 import { LockstepError } from "../../sdk/errors.js";
 import { readSecret } from "../../sdk/rpc/token-list.js";
+import { hostOf } from "../../services/common/http-server.js";
 import { createLogger } from "../../services/common/logging.js";
+import { startMetrics } from "../../services/common/metrics.js";
 import type { ServiceName } from "../../services/common/service-names.js";
 import type { Service, ServiceOptions } from "../../services/common/service.js";
-import { startTracer } from "../../services/common/telemetry.js";
+import { startTracer } from "../../services/common/tracer.js";
 import type { ServiceFlags } from "../service-flags.js";
 import { containerTlsFrom, securityFrom } from "../service-security.js";
 import { cliProgram } from "../program-path.js";
@@ -14,6 +16,8 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
     ...common,
     storage: flags.storage,
     retentionMs: flags.retention,
+    pageUrl: flags.pageUrl,
+    traceUrl: flags.traceUrl,
     syncBarriers: flags.syncBarrier,
     resourceManagers: flags.resourceManager,
   };
@@ -51,6 +55,7 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
 
 export async function serve(service: ServiceName, flags: ServiceFlags): Promise<void> {
   const { listen, advertise, lease: leaseMs } = flags;
+  const httpListen = flags.httpListen ?? (service === "resource-manager" ? `${hostOf(listen)}:0` : undefined);
   const isDialled = service !== "resource-manager";
   if (isDialled && advertise === undefined && /^(0\.0\.0\.0|\[::\]):/.test(listen)) {
     throw new LockstepError("invalid", `Others cannot reach ${listen}. Set --advertise to this machine's own address.`);
@@ -66,10 +71,12 @@ export async function serve(service: ServiceName, flags: ServiceFlags): Promise<
     const running = await start(service, flags, {
       listen,
       advertise,
+      httpListen,
       leaseMs,
       ...security,
       log,
       tracer: await startTracer(service),
+      metrics: await startMetrics(service, httpListen !== undefined),
     });
     if (process.connected) process.send!({ address: running.address }, () => undefined);
     if ((await stopped) === "SIGTERM") await Promise.race([running.drain?.(), orphaned]);

@@ -4,6 +4,7 @@ import type { TlsOptions } from "../rpc/credentials.js";
 import { credentialsOf, fixedTokens } from "../rpc/token-list.js";
 import { Connection, type JobFilter, type LogOptions } from "./connection.js";
 import { checkClientTokens, tlsFromEnvironment, tokensFromEnvironment } from "./environment.js";
+import type { Explanation } from "./explanation.js";
 import type { JobOptions, ResumeOptions } from "./job-options.js";
 import type { JobStatus } from "./job-status.js";
 import type { LogLine } from "./log-line.js";
@@ -78,6 +79,11 @@ export class Client {
   /** Resolves with the final status. A job that had ended already keeps its state. */
   cancel(jobId: string, { signal }: WaitOptions = {}): Promise<JobStatus> {
     return this.#connection.cancel(jobId, signal);
+  }
+
+  /** Where the job's time has gone so far, and what would shorten it. */
+  explain(jobId: string, { signal }: WaitOptions = {}): Promise<Explanation> {
+    return this.#connection.explain(jobId, signal);
   }
 
   /** Copies the output of a job that has succeeded into a folder on this machine. */

@@ -1,16 +1,11 @@
 import { randomUUID } from "node:crypto";
-import type {
-  DownloadResponse,
-  DrainWorkerResponse,
-  GetLogsResponse,
-  PathInfo,
-  StatPathsResponse,
-} from "../../proto/generated/index.js";
+import type { DownloadResponse, GetLogsResponse, PathInfo } from "../../proto/generated/index.js";
 import { clusterService, jobService } from "../../proto/schema.js";
 import { hasCode, LockstepError } from "../errors.js";
 import type { Credentials } from "../rpc/credentials.js";
-import { Link, type CallOptions } from "../rpc/link.js";
+import { Link, type CallOptions, type Method } from "../rpc/link.js";
 import { pause, resumed, whileUnavailable } from "../rpc/retry.js";
+import { toExplanation, type Explanation } from "./explanation.js";
 import { fetchOutput, type Destination } from "./fetch-output.js";
 import { toNamedText, toResumeRequest, type ResumeOptions } from "./job-options.js";
 import { isFinal, toJobStatus, type JobState, type JobStatus } from "./job-status.js";
@@ -79,10 +74,7 @@ export class Connection {
       ? spec
       : await sendFiles(spec, { upload, statPaths: (paths) => this.statPaths(paths, signal) });
     const request = { spec: { ...sent, ...(bundle && { bundle: await upload(() => [bundle]) }) }, requestId };
-    const { job } = await this.patiently(
-      () => this.link.call(jobService.SubmitJob, request, callOptions(options)),
-      signal,
-    );
+    const { job } = await this.call(jobService.SubmitJob, request, callOptions(options));
     if (sent.keepOutput)
       this.localOutputs.set(job!.jobId, { folder: spec.output!, overwrite: spec.overwrite ?? false });
     return toJobStatus(job!);
@@ -90,24 +82,20 @@ export class Connection {
 
   async resume(jobId: string, options: ResumeOptions): Promise<JobStatus> {
     const request = { ...toResumeRequest(options), jobId, requestId: options.requestId ?? randomUUID() };
-    const { job } = await this.patiently(
-      () => this.link.call(jobService.ResumeJob, request, callOptions(options)),
-      options.signal,
-    );
+    const { job } = await this.call(jobService.ResumeJob, request, callOptions(options));
     return toJobStatus(job!);
   }
 
   async status(jobId: string, signal?: AbortSignal): Promise<JobStatus> {
-    return toJobStatus(
-      (await this.patiently(() => this.link.call(jobService.GetJob, { jobId }, { signal }), signal)).job!,
-    );
+    return toJobStatus((await this.call(jobService.GetJob, { jobId }, { signal })).job!);
+  }
+
+  async explain(jobId: string, signal?: AbortSignal): Promise<Explanation> {
+    return toExplanation((await this.call(jobService.ExplainJob, { jobId }, { signal })).explanation!);
   }
 
   async cancel(jobId: string, signal?: AbortSignal): Promise<JobStatus> {
-    const { job } = await this.patiently(
-      () => this.link.call(jobService.CancelJob, { jobId }, callOptions({ signal })),
-      signal,
-    );
+    const { job } = await this.call(jobService.CancelJob, { jobId }, callOptions({ signal }));
     return toJobStatus(job!);
   }
 
@@ -133,10 +121,7 @@ export class Connection {
     let pageToken = "";
     do {
       const request = { ...filter, pageToken };
-      const page = await this.patiently(
-        () => this.link.call(jobService.ListJobs, request, callOptions({ signal })),
-        signal,
-      );
+      const page = await this.call(jobService.ListJobs, request, callOptions({ signal }));
       yield* page.jobs.map(toJobStatus);
       pageToken = page.nextPageToken;
     } while (pageToken !== "");
@@ -175,14 +160,12 @@ export class Connection {
   }
 
   async workers(signal?: AbortSignal): Promise<WorkerStatus[]> {
-    const { workers } = await this.patiently(() => this.link.call(clusterService.ListWorkers, {}, { signal }), signal);
+    const { workers } = await this.call(clusterService.ListWorkers, {}, { signal });
     return workers.map(toWorkerStatus);
   }
 
   async drain(name: string, undo: boolean): Promise<WorkerStatus> {
-    const call = (): Promise<DrainWorkerResponse> =>
-      this.link.call(clusterService.DrainWorker, { name, undo }, callOptions({}));
-    return toWorkerStatus((await this.patiently(call, undefined)).worker!);
+    return toWorkerStatus((await this.call(clusterService.DrainWorker, { name, undo }, callOptions({}))).worker!);
   }
 
   close(): void {
@@ -205,9 +188,7 @@ export class Connection {
     const found: PathInfo[] = [];
     while (found.length < all.length) {
       const request = { paths: all.slice(found.length, found.length + pathsPerCall) };
-      const call = (): Promise<StatPathsResponse> =>
-        this.link.call(jobService.StatPaths, request, callOptions({ signal }));
-      found.push(...(await this.patiently(call, signal)).paths);
+      found.push(...(await this.call(jobService.StatPaths, request, callOptions({ signal }))).paths);
     }
     return found;
   }
@@ -220,6 +201,14 @@ export class Connection {
       offset += chunk.length;
       yield chunk;
     }
+  }
+
+  private call<Request, Response>(
+    method: Method<Request, Response>,
+    request: NoInfer<Request>,
+    options: CallOptions,
+  ): Promise<Response> {
+    return this.patiently(() => this.link.call(method, request, options), options.signal);
   }
 
   private patiently<Value>(attempt: () => Promise<Value>, signal: AbortSignal | undefined): Promise<Value> {

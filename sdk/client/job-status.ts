@@ -28,6 +28,8 @@ export interface JobStatus extends Partial<CommandStatus> {
   /** The latest value of each. */
   metrics: Record<string, number>;
   traceId: string;
+  /** Its tracking page. */
+  pageUrl?: string;
   /** Unix time. */
   submittedAtMs: number;
   endedAtMs?: number;
@@ -56,8 +58,8 @@ export const hasCommands = (status: JobStatus): status is JobStatus & CommandSta
 export function toJobStatus(job: Job): JobStatus {
   const { jobId, name, epochs, partitions, seed, traceId, builtin, containers, error, reason } = job;
   const { supersteps = 0, counters = [], metrics = [], warnings = [], uncommittedSupersteps } = job.progress ?? {};
-  const { submittedAtMs, endedAtMs, labels } = job;
-  const optional = Object.entries({ builtin, warnings, containers, error, reason }).filter(
+  const { submittedAtMs, endedAtMs, labels, pageUrl } = job;
+  const optional = Object.entries({ builtin, pageUrl, warnings, containers, error, reason }).filter(
     ([, value]) => value.length > 0,
   );
   return {

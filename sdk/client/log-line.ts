@@ -15,3 +15,11 @@ export interface LogLine {
 export function toLogLine({ timeMs, containerId, level, message, partition, superstep }: LogEntry): LogLine {
   return { timeMs, containerId, level: level as LogLine["level"], message, partition, superstep };
 }
+
+/** A line of a job's log, after the partition and superstep that it came from. */
+export function withPlace({ partition, superstep }: Pick<LogLine, "partition" | "superstep">, message: string): string {
+  const place = Object.entries({ partition, superstep }).flatMap(([name, value]) =>
+    value === undefined ? [] : `${name} ${value}`,
+  );
+  return place.length > 0 ? `[${place.join(", ")}] ${message}` : message;
+}

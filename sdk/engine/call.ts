@@ -34,6 +34,7 @@ export async function call<Value>(
       if (pauseMs(tries) > 0) await delay(pauseMs(tries));
       continue;
     }
+    host.afterCall?.(site);
     return { value, report: await CallContext.close(ctx) };
   }
 }

@@ -42,4 +42,6 @@ export interface Host {
   ): Partition & { readonly recordsRead: number | undefined };
   /** Runs before the first try of each call. To inject a fault it may throw, or end the process. */
   beforeCall?(site: CallSite): void;
+  /** Runs after the try that succeeds. */
+  afterCall?(site: CallSite): void;
 }

@@ -57,6 +57,7 @@ export class Rank {
     } catch (thrown) {
       throw new JobFailure(this.site, thrown);
     }
+    this.host.afterCall?.(this.site);
     return { request, report: await CallContext.close(this.ctx) };
   }
 

@@ -10,7 +10,7 @@ import { channelSecurity, type Credentials } from "./credentials.js";
 import { fromStatus } from "./status.js";
 
 /** A method that takes `Request` and gives `Response`, seen from the client. */
-type Method<Request, Response> = Pick<
+export type Method<Request, Response> = Pick<
   MethodDefinition<Request, never, unknown, Response>,
   "path" | "requestSerialize" | "responseDeserialize"
 >;
@@ -35,6 +35,7 @@ export interface SessionHandlers<Request, Response> {
   /** `send` is valid until the session ends, and does nothing afterwards. */
   opened(send: (request: Request) => void): void;
   received(response: Response): void;
+  closed?(): void;
 }
 
 /**
@@ -168,6 +169,7 @@ export class Link {
       });
     } finally {
       signal.removeEventListener("abort", cancel);
+      handlers.closed?.();
     }
   }
 

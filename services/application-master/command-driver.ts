@@ -12,9 +12,9 @@ import { onAbort } from "../common/scope.js";
 import { randomHex } from "../common/traceparent.js";
 import { adoptCommands, step, type Event } from "./commands/command-life.js";
 import type { CommandLife, Effect } from "./commands/state.js";
-import type { DriverContext } from "./job-driver.js";
+import type { DriverContext, Inheritance } from "./job-driver.js";
 import { JobLinks, type Driver, type Stream } from "./job-links.js";
-import { JobSpans } from "./job-spans.js";
+import { Recorder } from "./profile/recorder.js";
 
 /** Commands have no epochs, so every owner puts the result under this name. It is the same result. */
 const epochId = "commands";
@@ -25,22 +25,24 @@ export class CommandDriver implements Driver {
   private readonly now: () => number;
   private readonly log: Logger;
   private readonly links: JobLinks;
-  private readonly spans: JobSpans;
+  private readonly recorder: Recorder;
+  private readonly storage: Storage;
   private readonly jobId: string;
 
   constructor(
     context: DriverContext,
-    private readonly storage: Storage,
     submission: Submission,
+    { profile }: Inheritance,
     private readonly signal: AbortSignal,
   ) {
-    const { leaseMs } = context;
-    const { jobId, spec, submittedAtMs, traceparent } = submission;
+    const { leaseMs, storage } = context;
+    const { jobId, spec, submittedAtMs } = submission;
     const { timeoutMs } = spec;
     this.jobId = jobId;
     this.log = jobLogger(context.log, submission);
     this.links = new JobLinks(context, jobId, this.log, signal);
-    this.spans = new JobSpans(context.tracer, traceparent);
+    this.storage = storage;
+    this.recorder = new Recorder(context, submission, profile, this.log, signal);
     this.life = adoptCommands({
       commands: spec.commands!,
       timeoutMs,
@@ -49,7 +51,6 @@ export class CommandDriver implements Driver {
       nonce: () => randomHex(4),
     });
     this.now = awakeClock(tickMs(leaseMs), signal, () => this.handle({ kind: "tick", unixMs: Date.now() }));
-    onAbort(signal, () => this.spans.close());
     this.useStorage(async () => {
       const ledger = await readLedger(storage, jobId);
       this.log.info(ledger.length > 0 ? "Adopted the job." : "Took on the job.");
@@ -74,7 +75,7 @@ export class CommandDriver implements Driver {
       case "demand":
         return this.links.tellResourceManager({ demand: effect.demand });
       case "standing":
-        if (effect.standing.epochs > 0) this.spans.close();
+        if (effect.standing.epochs > 0) this.recorder.note((record, nowMs) => record.commandsStarted(nowMs));
         return this.links.tellResourceManager({ standing: effect.standing });
       case "store":
         return this.useStorage(() => this.store(effect.index, effect.entry));
@@ -85,7 +86,7 @@ export class CommandDriver implements Driver {
       case "notice":
         return this.log.warn({ instance: effect.instance }, effect.message);
       case "finish":
-        return this.finish(effect);
+        return void this.finish(effect);
     }
   }
 
@@ -98,8 +99,8 @@ export class CommandDriver implements Driver {
     this.handle({ kind: "stored", entry: stored });
   }
 
-  private finish({ ending, standing }: Extract<Effect, { kind: "finish" }>): void {
-    this.spans.close();
+  private async finish({ ending, standing }: Extract<Effect, { kind: "finish" }>): Promise<void> {
+    await this.recorder.finish(ending.state === "JOB_STATE_SUCCEEDED");
     if (ending.state === "JOB_STATE_FAILED") return void this.links.finish({ ...ending, standing });
     this.useStorage(async () => {
       await this.storage.write(keys.stagedResult(this.jobId, epochId), JSON.stringify(ending.result));

@@ -7,18 +7,26 @@ import { Link } from "../../sdk/rpc/link.js";
 import { untilDone } from "../../sdk/rpc/retry.js";
 import { awakeClock, tickMs } from "../common/clock.js";
 import { jobLogger } from "../common/logging.js";
-import type { Submission } from "../common/records.js";
-import { childScope, onAbort } from "../common/scope.js";
+import type { KeptProfile, Submission } from "../common/records.js";
+import { childScope } from "../common/scope.js";
 import type { ServiceOptions } from "../common/service.js";
 import { randomHex } from "../common/traceparent.js";
 import { JobLinks, type Driver, type LinksContext, type Stream } from "./job-links.js";
-import { JobSpans } from "./job-spans.js";
 import { adoptJob, step, type Event } from "./life/job-life.js";
 import type { Effect, JobLife } from "./life/state.js";
+import type { JobMetrics } from "./metrics.js";
+import { Recorder, type RecorderContext } from "./profile/recorder.js";
 
 export interface DriverContext
-  extends LinksContext, Pick<ServiceOptions, "leaseMs" | "log" | "tracer" | "credentials"> {
+  extends LinksContext, RecorderContext, Pick<ServiceOptions, "leaseMs" | "log" | "credentials"> {
+  readonly jobMetrics: JobMetrics;
   readonly syncBarrier: Link;
+}
+
+/** What an earlier owner has left. */
+export interface Inheritance {
+  readonly epoch: Proto.Epoch | undefined;
+  readonly profile: KeptProfile | undefined;
 }
 
 /** Connects one job's life to the resource-manager, the sync-barrier and its containers, until `signal` aborts. */
@@ -26,7 +34,7 @@ export class JobDriver implements Driver {
   private readonly life: JobLife;
   private readonly now: () => number;
   private readonly log: Logger;
-  private readonly spans: JobSpans;
+  private readonly recorder: Recorder;
   private readonly slices: Slice[][];
   private readonly links: JobLinks;
   private following = childScope();
@@ -34,14 +42,14 @@ export class JobDriver implements Driver {
   constructor(
     private readonly context: DriverContext,
     private readonly submission: Submission,
-    stored: Proto.Epoch | undefined,
+    { epoch: stored, profile }: Inheritance,
     private readonly signal: AbortSignal,
   ) {
     const { leaseMs, tenure } = context;
-    const { spec, submittedAtMs, inputs, traceparent } = submission;
+    const { spec, submittedAtMs, inputs } = submission;
     this.log = jobLogger(context.log, submission);
     this.links = new JobLinks(context, submission.jobId, this.log, signal);
-    this.spans = new JobSpans(context.tracer, traceparent);
+    this.recorder = new Recorder(context, submission, profile, this.log, signal);
     this.slices = splitInput(inputs, spec.partitions);
     this.now = awakeClock(tickMs(leaseMs), signal, () =>
       this.handle({ kind: "tick", unixMs: Date.now(), isStoreAway: tenure.isStoreAway() }),
@@ -56,13 +64,18 @@ export class JobDriver implements Driver {
     this.log.info(stored ? `Adopted the job in epoch ${stored.number}.` : "Took on the job.");
     for (const effect of effects) this.perform(effect);
     this.links.connect((event) => this.handle(event));
-    onAbort(signal, () => this.spans.close());
   }
 
   attach(stream: Stream): (report: Proto.AttachRequest) => void {
     const container = this.links.admit(stream);
     let reports = 0;
-    return (report) => this.handle({ kind: "report", container, report, isFirst: reports++ === 0 });
+    return ({ timings, ...report }) => {
+      if (timings && report.epochId === this.life.epoch?.record.id) {
+        this.context.jobMetrics.measured(timings);
+        this.recorder.note((record) => record.addTimings(timings));
+      }
+      this.handle({ kind: "report", container, report: { ...report, timings: null }, isFirst: reports++ === 0 });
+    };
   }
 
   private handle(event: Event): void {
@@ -75,9 +88,12 @@ export class JobDriver implements Driver {
       case "demand":
         return this.links.tellResourceManager({ demand: effect.demand });
       case "standing":
+        this.noteRoom();
         return this.links.tellResourceManager({ standing: effect.standing });
       case "open-epoch":
-        this.spans.epochBegan(effect.epoch);
+        this.recorder.note((record, nowMs) =>
+          record.epochBegan(effect.epoch, (id) => this.life.members.get(id)?.worker ?? "", nowMs),
+        );
         return void this.followBarrier(effect.epoch, effect.follow);
       case "task": {
         const { container, epoch, reached, shouldPause } = effect;
@@ -88,12 +104,23 @@ export class JobDriver implements Driver {
       case "dismiss":
         return this.links.tellContainer(effect.container, { dismissal: effect.reason });
       case "epoch-ended":
-        this.spans.epochEnded(effect.cause);
+        this.context.jobMetrics.epochEnded(effect.isPlanned);
+        this.recorder.note((record, nowMs) =>
+          record.epochEnded(effect.epoch.number, effect.cause, !effect.isPlanned, nowMs),
+        );
         return this.log.warn({ epoch: effect.epoch.number }, `${effect.cause} The job goes on from its last commit.`);
       case "finish":
-        this.spans.close();
-        return void this.links.finish({ ...effect.ending, standing: effect.standing });
+        return void this.recorder
+          .finish(effect.ending.state === "JOB_STATE_SUCCEEDED")
+          .then(() => this.links.finish({ ...effect.ending, standing: effect.standing }));
     }
+  }
+
+  /** A job that has just lost its containers is not queued unless the resource-manager says so. */
+  private noteRoom(): void {
+    const { members, market, epoch } = this.life;
+    const hasRoom = [...members.values()].some(({ grant }) => grant === "granted");
+    if (!epoch && (hasRoom || market?.reason)) this.recorder.note((record, nowMs) => record.noteRoom(hasRoom, nowMs));
   }
 
   private async followBarrier(epoch: Proto.Epoch, follow: boolean): Promise<void> {

@@ -1,9 +1,9 @@
-import type { Storage } from "../../sdk/storage/storage.js";
 import { coalesce } from "../common/coalesce.js";
 import { warnSparingly } from "../common/logging.js";
 import { keys, znodes as paths } from "../common/paths.js";
 import { readSubmission, records } from "../common/records.js";
 import { childScope, onAbort } from "../common/scope.js";
+import { readProfile } from "../common/stored-profile.js";
 import type { ZnodeClient } from "../common/znode-client.js";
 import { CommandDriver } from "./command-driver.js";
 import { JobDriver, type DriverContext } from "./job-driver.js";
@@ -16,13 +16,8 @@ interface Candidate {
 }
 
 /** For the length of one tenure, claims every job that has no owner, and keeps a driver in `drivers` for each. */
-export function ownJobs(
-  context: DriverContext,
-  znodes: ZnodeClient,
-  storage: Storage,
-  drivers: Map<string, Driver>,
-): void {
-  const { tenure, log } = context;
+export function ownJobs(context: DriverContext, znodes: ZnodeClient, drivers: Map<string, Driver>): void {
+  const { tenure, log, storage } = context;
   const candidates = new Map<string, Candidate>();
 
   async function reconcile(jobId: string): Promise<void> {
@@ -33,14 +28,16 @@ export function ownJobs(
       return;
     }
     if (candidate.driving) return;
-    const [submission, stored] = await Promise.all([readSubmission(storage, jobId), znodes.get(paths.epoch(jobId))]);
-    const epoch = stored && records.epoch.decode(stored.data);
+    const [submission, stored, profile] = await Promise.all([
+      readSubmission(storage, jobId),
+      znodes.get(paths.epoch(jobId)),
+      readProfile(storage, jobId),
+    ]);
+    const inheritance = { epoch: stored && records.epoch.decode(stored.data), profile };
     if (candidate.scope.signal.aborted) return;
     const driving = childScope(candidate.scope.signal);
-    const driver = submission.spec.commands
-      ? new CommandDriver(context, storage, submission, driving.signal)
-      : new JobDriver(context, submission, epoch, driving.signal);
-    drivers.set(jobId, driver);
+    const Kind = submission.spec.commands ? CommandDriver : JobDriver;
+    drivers.set(jobId, new Kind(context, submission, inheritance, driving.signal));
     candidate.driving = driving;
     onAbort(driving.signal, () => drivers.delete(jobId));
   }

@@ -6,6 +6,7 @@ import { holdLease } from "../common/lease.js";
 import { startService, type Service, type ServiceOptions } from "../common/service.js";
 import { ZnodeClient } from "../common/znode-client.js";
 import { notOwned, type Driver } from "./job-links.js";
+import { createJobMetrics } from "./metrics.js";
 import { ownJobs } from "./ownership.js";
 
 export interface ApplicationMasterOptions extends ServiceOptions {
@@ -27,6 +28,8 @@ export function startApplicationMaster(options: ApplicationMasterOptions): Promi
     });
     const storage = openStorage(options.storage);
     const drivers = new Map<string, Driver>();
+    const closing = new Set<Promise<void>>();
+    const jobMetrics = createJobMetrics(options.metrics, () => drivers.size);
 
     server.session(taskService.Attach, "container", (stream) => {
       const driver = drivers.get(stream.caller.jobId);
@@ -35,10 +38,10 @@ export function startApplicationMaster(options: ApplicationMasterOptions): Promi
     });
 
     const held = holdLease({ znodes, address, leaseMs, log }, signal, (tenure) =>
-      ownJobs({ ...options, resourceManager, syncBarrier, tenure }, znodes, storage, drivers),
+      ownJobs({ ...options, resourceManager, syncBarrier, tenure, storage, closing, jobMetrics }, znodes, drivers),
     );
     return async () => {
-      await held;
+      await Promise.all([held, ...closing]);
       for (const link of [znodes, syncBarrier, resourceManager]) link.close();
     };
   });

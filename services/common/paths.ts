@@ -7,6 +7,9 @@ export const keys = {
   submission: (jobId: string): string => `jobs/${jobId}/submission`,
   final: (jobId: string): string => `jobs/${jobId}/final`,
   result: (jobId: string): string => `jobs/${jobId}/result.json`,
+  profile: (jobId: string): string => `jobs/${jobId}/profile`,
+  /** One empty file for each job that is ending, or has ended, and whose span has not been exported. */
+  untraced: (jobId = ""): string => `untraced/${jobId}`,
   /** Uploaded inputs and side files, under their own names. */
   inputs: (jobId: string): string => `jobs/${jobId}/inputs`,
   /** Output that the cluster keeps for a download. */

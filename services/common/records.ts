@@ -42,6 +42,8 @@ function codec<Init, Message extends { formatVersion: number }>(name: string): R
 /** A submission that was accepted, and so has its spec. */
 export type Submission = Proto.Submission & { spec: Proto.JobSpec };
 
+export type KeptProfile = Proto.Profile & { phases: Proto.Phases; trace: Proto.TraceState };
+
 export const records = {
   submission: codec<Proto.SubmissionInit, Submission>("Submission"),
   final: codec<Proto.FinalRecordInit, Proto.FinalRecord & { job: Proto.Job }>("FinalRecord"),
@@ -50,6 +52,7 @@ export const records = {
   log: codec<Proto.LogSegmentInit, Proto.LogSegment>("LogSegment"),
   epoch: codec<Proto.EpochInit, Proto.Epoch>("Epoch"),
   ledgerEntry: codec<Proto.LedgerEntryInit, Proto.LedgerEntry>("LedgerEntry"),
+  profile: codec<Proto.ProfileInit, KeptProfile>("Profile"),
   roster: codec<Proto.RosterInit, Proto.Roster>("Roster"),
   holder: codec<Proto.HolderInit, Proto.Holder>("Holder"),
 };

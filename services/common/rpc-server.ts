@@ -5,7 +5,7 @@ import type { Logger } from "pino";
 import { LockstepError, messageOf } from "../../sdk/errors.js";
 import { channelOptions } from "../../sdk/rpc/channel-options.js";
 import { toStatus } from "../../sdk/rpc/status.js";
-import { identify, type Caller, type Tokens } from "./tokens.js";
+import { admitCaller, bearerOf, identify, type Caller, type Tokens } from "./tokens.js";
 
 /** A method that takes `Request` and gives `Response`, seen from the server. */
 type Method<Request, Response> = MethodDefinition<never, Response, Request, unknown>;
@@ -32,8 +32,6 @@ export interface RpcServerOptions {
 type RawCall = Pick<grpc.ServerUnaryCall<unknown, unknown>, "metadata" | "getPath"> & EventEmitter;
 
 const headerOf = (raw: RawCall, name: string): string | undefined => raw.metadata.get(name)[0]?.toString();
-const tokenOf = (raw: RawCall): string | undefined =>
-  /^Bearer +(\S+)$/i.exec(headerOf(raw, "authorization") ?? "")?.[1];
 
 /** A gRPC server on which every method checks its caller's token, and every error becomes a status. */
 export class RpcServer {
@@ -169,20 +167,12 @@ export class RpcServer {
   }
 
   private track(raw: RawCall, over: AbortController, end: (error: LockstepError) => void): void {
-    this.streams.set(end, tokenOf(raw)!);
+    this.streams.set(end, bearerOf(headerOf(raw, "authorization"))!);
     over.signal.addEventListener("abort", () => this.streams.delete(end));
   }
 
   private admit<Kind extends Caller["kind"]>(raw: RawCall, allowed: Kind, over = new AbortController()): Call<Kind> {
-    const token = tokenOf(raw);
-    if (token === undefined) {
-      throw new LockstepError("unauthenticated", 'The call has no token. Send "authorization: Bearer TOKEN".');
-    }
-    const caller = identify(token, this.options.tokens);
-    if (caller === undefined) throw new LockstepError("unauthenticated", "The token is wrong.");
-    if (caller.kind !== allowed) {
-      throw new LockstepError("forbidden", `${raw.getPath()} takes a ${allowed} token, not a ${caller.kind} token.`);
-    }
+    const caller = admitCaller(headerOf(raw, "authorization"), this.options.tokens, allowed, raw.getPath());
     raw.once("cancelled", () => over.abort());
     return { caller: caller as Call<Kind>["caller"], signal: over.signal, header: (name) => headerOf(raw, name) };
   }

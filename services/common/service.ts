@@ -1,11 +1,15 @@
 import { ServerCredentials } from "@grpc/grpc-js";
 import { HealthImplementation } from "grpc-health-check";
+import type { RequestListener } from "node:http";
+import { hostname } from "node:os";
 import type { Logger } from "pino";
 import { pemBytes, type Credentials } from "../../sdk/rpc/credentials.js";
 import { heartbeatMs } from "./clock.js";
+import { hostOf, listenForHttp, type HttpServer } from "./http-server.js";
+import type { Metrics } from "./metrics.js";
 import { RpcServer } from "./rpc-server.js";
 import { childScope } from "./scope.js";
-import type { Tracer } from "./telemetry.js";
+import type { Tracer } from "./tracer.js";
 import { watchTokens, type Tokens } from "./tokens.js";
 
 export interface Security extends Tokens {
@@ -21,13 +25,17 @@ export interface ServiceOptions extends Security {
   readonly listen: string;
   /** The address that others use. @default where it listens */
   readonly advertise?: string;
+  /** `host:port` for metrics, and on a resource-manager for the tracking page. @default none */
+  readonly httpListen?: string;
   readonly leaseMs: number;
   readonly log: Logger;
   readonly tracer: Tracer;
+  readonly metrics: Metrics;
 }
 
 export interface Service {
   readonly address: string;
+  readonly httpUrl?: string;
   /** Hands its work to others, where that takes time. */
   drain?(): Promise<void>;
   stop(): Promise<void>;
@@ -40,6 +48,8 @@ export interface ServiceContext {
   readonly signal: AbortSignal;
   /** Dispatches "change" when the tokens have been rotated. */
   readonly tokenChanges: EventTarget;
+  /** Undefined without `httpListen`. `serve` takes the requests that are not for metrics. */
+  readonly http: { readonly url: string; serve: RequestListener } | undefined;
 }
 
 function serverCredentials({ credentials: { tls }, isMutualTls = false }: Security): ServerCredentials {
@@ -48,16 +58,32 @@ function serverCredentials({ credentials: { tls }, isMutualTls = false }: Securi
   return ServerCredentials.createSsl(pemBytes(tls.ca), [identity], isMutualTls);
 }
 
+async function startHttp(options: ServiceOptions): Promise<(HttpServer & ServiceContext["http"]) | undefined> {
+  const { httpListen: listen, advertise, credentials, isMutualTls = false, metrics } = options;
+  if (listen === undefined) return undefined;
+  const routes: { serve: RequestListener } = { serve: (_request, response) => void response.writeHead(404).end() };
+  const isWildcard = /^(0\.0\.0\.0|\[::\]):/.test(listen);
+  const publicHost = isWildcard ? (advertise ? hostOf(advertise) : hostname()) : hostOf(listen);
+  const server = await listenForHttp({ listen, publicHost, tls: credentials.tls, isMutualTls }, (request, response) =>
+    ((request.url === "/metrics" && metrics.scrape) || routes.serve)(request, response),
+  );
+  return Object.assign(routes, server);
+}
+
 /** Listens, and lets `run` add its methods and start its work. What `run` returns is awaited when the service stops. */
 export async function startService(
   options: ServiceOptions,
   maxMessageBytes: number,
   run: (context: ServiceContext) => () => Promise<void>,
 ): Promise<Service> {
-  const { listen, leaseMs, log, tracer } = options;
+  const { listen, leaseMs, log, tracer, metrics } = options;
   const server = new RpcServer({ tokens: options, leaseMs, maxMessageBytes, log });
   new HealthImplementation({ "": "SERVING" }).addToServer(server.raw);
-  const port = await server.listen(listen, serverCredentials(options));
+  const http = await startHttp(options);
+  const port = await server.listen(listen, serverCredentials(options)).catch((error: unknown) => {
+    http?.close();
+    throw error;
+  });
   const address = options.advertise ?? listen.replace(/\d+$/, String(port));
   const scope = childScope();
   const tokenChanges = watchTokens(options, heartbeatMs(leaseMs), scope.signal);
@@ -66,15 +92,17 @@ export async function startService(
     // An operator takes the next step of a rotation on this line, so it comes after every listener.
     setImmediate(() => log.info("The tokens have changed."));
   });
-  const windDown = run({ server, address, signal: scope.signal, tokenChanges });
-  log.info({ address }, "Listening.");
+  const windDown = run({ server, address, signal: scope.signal, tokenChanges, http });
+  log.info({ address, httpUrl: http?.url }, "Listening.");
   return {
     address,
+    httpUrl: http?.url,
     async stop() {
       scope.abort();
       await windDown();
       server.close();
-      await tracer.close();
+      http?.close();
+      await Promise.all([tracer.close(), metrics.close()]);
     },
   };
 }

@@ -1,5 +1,6 @@
 import { createHash, createHmac, timingSafeEqual } from "node:crypto";
 import { setMaxListeners } from "node:events";
+import { LockstepError } from "../../sdk/errors.js";
 import type { TokenList } from "../../sdk/rpc/token-list.js";
 import { every } from "./clock.js";
 
@@ -50,4 +51,23 @@ export function identify(token: string, { serviceTokens, clientTokens }: Tokens)
   return serviceTokens().some((each) => matches(token, containerToken(each, jobId, containerId)))
     ? { kind: "container", jobId, containerId }
     : undefined;
+}
+
+export const bearerOf = (authorization = ""): string | undefined => /^Bearer +(\S+)$/i.exec(authorization)?.[1];
+
+/** The caller behind an `authorization` header, if it is of the kind that `what` takes. */
+export function admitCaller(
+  authorization: string | undefined,
+  tokens: Tokens,
+  allowed: Caller["kind"],
+  what: string,
+): Caller {
+  const token = bearerOf(authorization);
+  if (token === undefined) {
+    throw new LockstepError("unauthenticated", 'The call has no token. Send "authorization: Bearer TOKEN".');
+  }
+  const caller = identify(token, tokens);
+  if (caller === undefined) throw new LockstepError("unauthenticated", "The token is wrong.");
+  if (caller.kind === allowed) return caller;
+  throw new LockstepError("forbidden", `${what} takes a ${allowed} token, not a ${caller.kind} token.`);
 }

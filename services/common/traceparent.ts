@@ -1,3 +1,4 @@
+import type { Attributes } from "@opentelemetry/api";
 import { randomBytes } from "node:crypto";
 
 /** A span's identity, as W3C Trace Context writes it: `00-<trace id>-<span id>-<flags>`. */
@@ -16,7 +17,11 @@ export function traceparent(traceId: string, spanId: string, sampled: boolean): 
 
 export const randomHex = (bytes: number): string => randomBytes(bytes).toString("hex");
 
-/** A span that has ended. It is plain data, so a container can hand it to its worker. */
+/** Another span in the same trace. */
+export const childOf = (parent: Traceparent, spanId = randomHex(8)): Traceparent =>
+  traceparent(traceIdOf(parent), spanId, isSampled(parent));
+
+/** A span that has ended, as plain data. */
 export interface SpanRecord {
   readonly name: string;
   /** Empty for a trace's root. */
@@ -27,7 +32,8 @@ export interface SpanRecord {
   readonly startMs: number;
   /** @default now */
   readonly endMs?: number;
-  readonly attributes?: Record<string, string | number | boolean>;
+  readonly attributes?: Attributes;
+  readonly events?: readonly { name: string; atMs: number; attributes: Attributes }[];
   readonly error?: string;
 }
 

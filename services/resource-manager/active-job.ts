@@ -44,6 +44,7 @@ export class ActiveJob {
         containers,
         builtin: spec.builtin ?? "",
         labels: spec.labels,
+        pageUrl: "",
       }
     );
   }

@@ -1,7 +1,7 @@
 import type { Worker } from "../../proto/generated/index.js";
 import { clusterService } from "../../proto/schema.js";
 import type { RpcServer } from "../common/rpc-server.js";
-import type { Leadership } from "./leadership.js";
+import type { Leadership, Term } from "./leadership.js";
 import type { Worker as Scheduled } from "./scheduler/state.js";
 
 function stateOf({ isConnected, isDraining, rest }: Scheduled): Worker["state"] {
@@ -20,11 +20,14 @@ function describe(worker: Scheduled): Worker {
   };
 }
 
+export const describeWorkers = ({ capacity }: Term): Worker[] =>
+  capacity
+    .registered()
+    .map(describe)
+    .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
+
 export function serveCluster(server: RpcServer, leadership: Leadership): void {
-  server.unary(clusterService.ListWorkers, "client", () => {
-    const workers = leadership.current().capacity.registered().map(describe);
-    return { workers: workers.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true })) };
-  });
+  server.unary(clusterService.ListWorkers, "client", () => ({ workers: describeWorkers(leadership.current()) }));
 
   server.unary(clusterService.DrainWorker, "client", async ({ name, undo }) => ({
     worker: describe(await leadership.current().capacity.drain(name, !undo)),

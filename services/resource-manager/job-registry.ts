@@ -6,18 +6,11 @@ import type { Storage } from "../../sdk/storage/storage.js";
 import { readLedger, standingFrom } from "../common/command-ledger.js";
 import { jobLogger, warnSparingly } from "../common/logging.js";
 import { keys, namePattern, znodes as paths } from "../common/paths.js";
-import {
-  readFinal,
-  readSubmission,
-  records,
-  type Commit,
-  type FinalRecord,
-  type Submission,
-} from "../common/records.js";
-import type { Tracer } from "../common/telemetry.js";
+import { readFinal, readSubmission, records, type Commit, type FinalRecord } from "../common/records.js";
 import type { ZnodeClient } from "../common/znode-client.js";
 import { ActiveJob } from "./active-job.js";
 import { endedJob, type EndedJob } from "./job-history.js";
+import type { JobSpans } from "./job-spans.js";
 import type { Event } from "./scheduler/scheduler.js";
 import { publish, sweep } from "./wind-up.js";
 
@@ -25,7 +18,8 @@ export interface RegistryContext {
   readonly storage: Storage;
   readonly znodes: ZnodeClient;
   readonly log: Logger;
-  readonly tracer: Tracer;
+  readonly spans: JobSpans;
+  readonly countEnd: (job: Job) => void;
   /** Aborts when this replica stops leading. */
   readonly signal: AbortSignal;
   readonly tellScheduler: (event: Event) => void;
@@ -124,27 +118,16 @@ export class JobRegistry {
     const status = job.status();
     const progress = commit?.progress ?? status.progress;
     const ended = { ...status, state, error, progress, reason: "", containers: [], endedAtMs: Date.now() };
+    await this.context.spans.expect(job.submission);
     const isFirst = await storage.create(keys.final(jobId), records.final.encode({ job: ended, epochId, commit }));
-    if (isFirst) this.announce(job.submission, ended, job.log);
+    if (isFirst) this.announce(job, ended);
     return (await readFinal(storage, jobId))!;
   }
 
-  private announce({ traceparent, callerTraceparent }: Submission, job: Job, log: Logger): void {
-    const state = job.state.replace("JOB_STATE_", "");
-    log.info({ state, error: job.error || undefined }, "The job has ended.");
-    this.context.tracer.emit({
-      name: "job",
-      parent: callerTraceparent,
-      identity: traceparent,
-      startMs: job.submittedAtMs,
-      error: job.error,
-      attributes: {
-        "lockstep.job.id": job.jobId,
-        "lockstep.job.name": job.name,
-        "lockstep.job.state": state,
-        "lockstep.supersteps": job.progress?.supersteps ?? 0,
-      },
-    });
+  private announce({ submission, log }: ActiveJob, job: Job): void {
+    log.info({ state: job.state.replace("JOB_STATE_", ""), error: job.error || undefined }, "The job has ended.");
+    this.context.countEnd(job);
+    this.context.spans.export(submission, job).catch(warnSparingly(log));
   }
 
   private async windUp(job: ActiveJob, decide: () => Promise<FinalRecord>): Promise<void> {

@@ -15,7 +15,7 @@ import { Uploads } from "./uploads.js";
 
 const longestTidyPauseMs = 600_000;
 
-export type LeaderContext = Pick<RegistryContext, "storage" | "znodes" | "log" | "tracer"> & {
+export type LeaderContext = Pick<RegistryContext, "storage" | "znodes" | "log" | "spans" | "countEnd"> & {
   leaseMs: number;
   retentionMs: number;
 };
@@ -61,6 +61,8 @@ async function beginTerm(context: LeaderContext, signal: AbortSignal): Promise<T
   await loadActiveJobs(jobs, registry);
   for (const jobId of await storage.list(keys.work())) if (!jobs.active.has(jobId)) await jobs.sweep(jobId).catch(warn);
 
+  void untilDone(signal, () => context.spans.catchUp(), warn);
+
   // A leader that has not yet learnt of its own fall may still accept a job.
   every(
     leaseMs,
@@ -84,7 +86,8 @@ async function beginTerm(context: LeaderContext, signal: AbortSignal): Promise<T
 
 /** Whether this replica leads, and its state while it does. */
 export class Leadership {
-  private term: Term | undefined;
+  /** Undefined on a standby. */
+  term: Term | undefined;
 
   constructor(private readonly context: LeaderContext) {}
 

@@ -8,7 +8,7 @@ import type { Storage } from "../../sdk/storage/storage.js";
 import { entriesOf, toNamed } from "../common/named.js";
 import { keys } from "../common/paths.js";
 import { readSubmission, records } from "../common/records.js";
-import type { Tracer } from "../common/telemetry.js";
+import type { Tracer } from "../common/tracer.js";
 import { preciseNow, type Traceparent } from "../common/traceparent.js";
 import { ActiveJob } from "./active-job.js";
 import { admit, admitResumed, type Admitted } from "./admission.js";

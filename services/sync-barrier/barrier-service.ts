@@ -8,6 +8,7 @@ import { childScope, onAbort } from "../common/scope.js";
 import type { ServiceContext, ServiceOptions } from "../common/service.js";
 import { preciseNow } from "../common/traceparent.js";
 import { EpochRecords } from "./epoch-records.js";
+import { barrierMetrics } from "./metrics.js";
 import { notOpen, OpenEpoch } from "./open-epoch.js";
 import type { Store } from "./store/store.js";
 
@@ -20,6 +21,7 @@ export function serveBarriers(
   const stored = new EpochRecords(store);
   /** By job. */
   const epochs = new Map<string, OpenEpoch>();
+  const metrics = barrierMetrics(options.metrics, () => epochs.size);
   const now = awakeClock(tickMs(leaseMs), signal, () => {
     for (const open of epochs.values()) if (open.idleMs() > leaseMs) open.close();
   });
@@ -38,7 +40,7 @@ export function serveBarriers(
     const before = epochs.get(jobId);
     if (before?.epoch.id === epoch.id) return before;
     before?.close();
-    const open = new OpenEpoch(epoch, before?.reached ?? -1, now, signal);
+    const open = new OpenEpoch(epoch, before?.reached ?? -1, now, metrics, signal);
     epochs.set(jobId, open);
     jobLogger(log, { jobId, traceparent }).debug({ epoch: epoch.id }, "Opened an epoch.");
     const startMs = preciseNow();

@@ -8,7 +8,7 @@ const partsIn = (effects) => effects.map(({ delivery }) => delivery.parts.map(({
 
 function comes(barrier, container, superstep, nowMs = 0) {
   const parts = shares[container].map((first) => ({ first, count: 1, value: Buffer.alloc(0) }));
-  return arrive(barrier, container, { superstep, parts, reports: [Buffer.from(container)] }, nowMs);
+  return arrive(barrier, container, { superstep, parts, reports: [Buffer.from(container)], laps: [] }, nowMs);
 }
 
 function loading({ quorum = 0, graceMs = 0 } = {}) {

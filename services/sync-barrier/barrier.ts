@@ -123,7 +123,8 @@ function catchUp({ release, delivery, missing, epoch }: Barrier, to: string): Ef
 function deliver(barrier: Barrier): Effect[] {
   const { superstep, arrivals, epoch, connected } = barrier;
   const parts = arrivals.flatMap((arrival) => arrival.parts).sort((a, b) => a.first - b.first);
-  barrier.delivery = { superstep, parts, reports: arrivals.flatMap((arrival) => arrival.reports) };
+  const [reports, laps] = [arrivals.flatMap((arrival) => arrival.reports), arrivals.flatMap((arrival) => arrival.laps)];
+  barrier.delivery = { superstep, parts, reports, laps };
   barrier.arrivals = [];
   return connected.has(epoch.master) ? [{ kind: "deliver", to: epoch.master, delivery: barrier.delivery }] : [];
 }

@@ -13,6 +13,7 @@ import {
   type Barrier,
   type Effect,
 } from "./barrier.js";
+import type { BarrierMetrics } from "./metrics.js";
 
 type Stream = Session<"container", SyncResponseInit>;
 
@@ -36,6 +37,7 @@ export class OpenEpoch {
     readonly epoch: Epoch,
     private readonly reachedBefore: number,
     private readonly now: () => number,
+    private readonly metrics: BarrierMetrics,
     parent: AbortSignal,
   ) {
     this.usedAtMs = now();
@@ -78,9 +80,17 @@ export class OpenEpoch {
       streams.delete(container);
       leave(barrier, container);
     });
+    const placement = this.epoch.placements.findIndex(({ containerId }) => containerId === container);
     return ({ arrival, release }) => {
-      if (arrival) this.perform(arrive(barrier, container, arrival, this.now()));
-      else if (release) this.perform(answer(barrier, container, release, this.now()));
+      const nowMs = this.now();
+      const { superstep, startedAtMs } = barrier;
+      if (arrival) {
+        for (const lap of arrival.laps) [lap.placement, lap.arrivedMs] = [placement, nowMs - startedAtMs];
+        this.perform(arrive(barrier, container, arrival, nowMs));
+      } else if (release) {
+        this.perform(answer(barrier, container, release, nowMs));
+        if (superstep >= 0 && barrier.superstep > superstep) this.metrics.superstepEnded(nowMs - startedAtMs);
+      }
     };
   }
 
@@ -93,9 +103,11 @@ export class OpenEpoch {
       switch (effect.kind) {
         case "release":
           this.streams.get(effect.to)?.send({ release: effect.release });
+          this.metrics.released(effect.release);
           break;
         case "deliver":
           this.streams.get(effect.to)?.send({ delivery: effect.delivery });
+          this.metrics.delivered(effect.delivery);
           break;
         case "wake":
           clearTimeout(this.graceTimer);

@@ -2,7 +2,6 @@ import type { Exit } from "../../proto/generated/index.js";
 import type { LogLevel } from "../../sdk/engine/host.js";
 import type { Credentials } from "../../sdk/rpc/credentials.js";
 import type { Submission } from "../common/records.js";
-import type { SpanRecord } from "../common/traceparent.js";
 
 /** A worker's first message has the assignment. A later one follows a rotation of the service token. */
 export interface WorkerMessage {
@@ -17,6 +16,8 @@ export interface Assignment {
   readonly syncBarriers: readonly string[];
   readonly storage: string;
   readonly leaseMs: number;
+  /** True if the job's trace is exported. */
+  readonly isTraced: boolean;
   /** The job's scratch folder on this worker. It holds the bundle, unless the job is a built-in. */
   readonly folder: string;
   readonly dataPlane: DataPlaneSettings & { readonly jobKey: string };
@@ -46,7 +47,6 @@ export interface DataPlaneSettings {
 export type ContainerMessage =
   /** It has started, and can be given an assignment. */
   | { kind: "ready" }
-  | { kind: "span"; span: SpanRecord }
   /** From a command's keeper. */
   | { kind: "command-started"; pid: number }
   | { kind: "alive" }

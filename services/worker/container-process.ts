@@ -2,7 +2,6 @@ import { fork, type ChildProcess } from "node:child_process";
 import { EventEmitter } from "node:events";
 import { fileURLToPath } from "node:url";
 import type { Exit } from "../../proto/generated/index.js";
-import type { SpanRecord } from "../common/traceparent.js";
 import type { ContainerMessage, LogLine, WorkerMessage } from "./assignment.js";
 import { readLogLines } from "./log-lines.js";
 import { signalGroup, treeOf, type ProcessEntry } from "./process-tree.js";
@@ -14,7 +13,7 @@ const lastLinesWaitMs = 200;
 export type Ending = Pick<Exit, "cause" | "blame">;
 
 /** One container's process, which leads a process group of its own. It starts before it is told its job. */
-export class ContainerProcess extends EventEmitter<{ line: [LogLine]; span: [SpanRecord] }> {
+export class ContainerProcess extends EventEmitter<{ line: [LogLine] }> {
   /** Resolves once the process has ended and its output has been read. */
   readonly ended: Promise<Ending>;
   /** Resolves once it waits for its assignment, or has ended. */
@@ -55,7 +54,6 @@ export class ContainerProcess extends EventEmitter<{ line: [LogLine]; span: [Spa
       void this.ended.then(resolve);
       child.on("message", (message: ContainerMessage) => {
         if (message.kind === "ready") resolve((this.isReady = true));
-        else if (message.kind === "span") this.emit("span", message.span);
         else if (message.kind === "ending") this.ending ??= { cause: message.cause, blame: message.blame };
       });
     });

@@ -5,7 +5,7 @@ import { openStorage } from "../../sdk/storage/open-storage.js";
 import { jobLogger, warnSparingly } from "../common/logging.js";
 import { childScope, onAbort } from "../common/scope.js";
 import type { ServiceOptions } from "../common/service.js";
-import { preciseNow } from "../common/traceparent.js";
+import { isSampled, preciseNow } from "../common/traceparent.js";
 import type { DataPlaneSettings } from "./assignment.js";
 import { startCommand } from "./command/start-command.js";
 import { containerCredentials, type CredentialsContext } from "./container-credentials.js";
@@ -18,7 +18,8 @@ import { redactor } from "./redaction.js";
 const keptLines = 10;
 const keptLineLength = 300;
 
-export interface LaunchContext extends CredentialsContext, Pick<ServiceOptions, "leaseMs" | "log" | "tracer"> {
+export interface LaunchContext
+  extends CredentialsContext, Pick<ServiceOptions, "leaseMs" | "log" | "tracer" | "metrics"> {
   readonly name: string;
   readonly storage: string;
   readonly syncBarriers: readonly string[];
@@ -65,14 +66,16 @@ export async function runContainer(
     logStore.add({ level, message: text, partition, superstep });
     if (lastLogLines.push(text.slice(0, keptLineLength)) > keptLines) lastLogLines.shift();
   });
-  child.on("span", (span) => tracer.emit(span));
+  const attributes = { "lockstep.container.id": containerId, "lockstep.container.worker": context.name };
+  void child.ready.then(() => tracer.emit({ name: "launch", parent: submission.traceparent, startMs, attributes }));
+  const isTraced = tracer.isExporting && isSampled(submission.traceparent);
   const dataPlane = { ...context.dataPlane, jobKey: submission.dataPlaneKey };
   const running = childScope(signal);
   const credentials = containerCredentials(context, { jobId, containerId }, running.signal, (renewed) =>
     child.tell({ credentials: renewed }),
   );
   child.tell({
-    assignment: { submission, folder, containerId, syncBarriers, storage, leaseMs, dataPlane },
+    assignment: { submission, folder, containerId, syncBarriers, storage, leaseMs, isTraced, dataPlane },
     credentials,
   });
   onAbort(signal, () => child.release(released));
@@ -84,7 +87,6 @@ export async function runContainer(
   const isBlameless = ending.blame === "BLAME_NOBODY" || ending.blame === "BLAME_COMPLETED";
   const error = isBlameless ? undefined : `The container ${ending.cause}.`;
   log[error ? "info" : "debug"](`The container ${ending.cause}.`);
-  const attributes = { "lockstep.container.id": containerId, "lockstep.worker": context.name };
   tracer.emit({ name: "container", parent: submission.traceparent, identity: span, startMs, attributes, error });
   if (error) logStore.add({ level: "error", message: error });
   // The report of a crash starts the recovery, so it does not wait for the log.

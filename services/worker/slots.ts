@@ -14,19 +14,34 @@ interface Slot {
   exit?: Exit;
 }
 
+const causes: Partial<Record<Exit["blame"], "job" | "worker">> = {
+  BLAME_JOB: "job",
+  BLAME_REQUEST: "job",
+  BLAME_WORKER: "worker",
+};
+
 const keyOf = ({ jobId, containerId }: WorkerContainer): string => `${jobId}/${containerId}`;
 
 /** Keeps this machine's containers as the resource-manager's plan has them. */
 export class Slots {
   private planned = new Map<string, Slot>();
   private readonly running = new Set<Slot>();
+  private readonly exits: Record<"planned" | "job" | "worker", number>;
 
   /** @param changed Called when there is something new to report. */
   constructor(
     private readonly context: LaunchContext,
     private readonly capacity: Resources,
     private readonly changed: () => void,
-  ) {}
+  ) {
+    const { metrics } = context;
+    metrics.gauge("lockstep_containers", "Containers that run on this worker.", () => this.running.size);
+    this.exits = metrics.counters("lockstep_container_exits_total", "Containers that have ended.", "cause", [
+      "planned",
+      "job",
+      "worker",
+    ]);
+  }
 
   get isEmpty(): boolean {
     return this.planned.size + this.running.size === 0;
@@ -86,6 +101,7 @@ export class Slots {
         (process) => (slot.process = process),
       ).then((exit) => {
         slot.exit = exit;
+        this.exits[causes[exit.blame] ?? "planned"]++;
         this.running.delete(slot);
         this.advance();
       });

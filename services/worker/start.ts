@@ -7,6 +7,7 @@ import { Link } from "../../sdk/rpc/link.js";
 import { keepRunning } from "../../sdk/rpc/retry.js";
 import { openStorage } from "../../sdk/storage/open-storage.js";
 import { every, heartbeatMs } from "../common/clock.js";
+import { hostOf } from "../common/http-server.js";
 import { warnSparingly } from "../common/logging.js";
 import { Notifier } from "../common/scope.js";
 import { startService, type Service, type ServiceOptions } from "../common/service.js";
@@ -39,8 +40,6 @@ export interface WorkerOptions extends ServiceOptions, Pick<CredentialsContext, 
 }
 
 const memorySampleMs = 100;
-
-const hostOf = (address: string): string => address.replace(/:\d+$/, "");
 
 export async function startWorker(options: WorkerOptions): Promise<Service> {
   const { name, cores, memoryBytes, credentials, leaseMs, log } = options;

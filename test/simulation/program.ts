@@ -23,6 +23,7 @@ export const load = (partitions: readonly number[]): Arrival => ({
   superstep: -1,
   parts: [],
   reports: [toBytes(partitions.length)],
+  laps: [],
 });
 
 export const init = (loaded: Arrival): Position => ({ supersteps: 0, model: 1, calls: callsIn(loaded) });
@@ -36,6 +37,7 @@ export const compute = (partitions: readonly number[], { superstep, value }: Rel
   superstep,
   parts: partitions.map((first) => ({ first, count: 1, value: toBytes(partOf(fromBytes(value), superstep, first)) })),
   reports: [toBytes(partitions.length)],
+  laps: [],
 });
 
 export const update = ({ supersteps, model, calls }: Position, delivery: Arrival): Position => ({

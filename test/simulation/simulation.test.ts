@@ -32,9 +32,9 @@ const recoveries = [
   "worker rested",
 ];
 
-test.runIf(replayed)(`seed ${replayed} keeps every promise`, () => {
-  const { failure, transcript } = simulate(Number(replayed), { isTranscribed: true });
-  process.stdout.write(`${transcript}\n`);
+test(`seed ${replayed ?? 0} keeps every promise`, () => {
+  const { failure, transcript } = simulate(Number(replayed ?? 0), { isTranscribed: true });
+  if (replayed) process.stdout.write(`${transcript}\n`);
   expect(failure).toBeUndefined();
 });
 

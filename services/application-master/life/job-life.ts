@@ -147,7 +147,7 @@ function noteReport(
     case "broken":
       return endEpoch(life, report.broken!);
     case "paused":
-      return endEpoch(life, "The job is changing its size.");
+      return endEpoch(life, "The job is changing its size.", true);
   }
 }
 

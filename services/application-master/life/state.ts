@@ -86,7 +86,7 @@ export type Effect =
   | { kind: "open-epoch"; epoch: Epoch; follow: boolean }
   | { kind: "task"; container: string; epoch: Epoch; reached: number; shouldPause: boolean }
   | { kind: "dismiss"; container: string; reason: string }
-  | { kind: "epoch-ended"; epoch: Epoch; cause: string }
+  | { kind: "epoch-ended"; epoch: Epoch; cause: string; isPlanned: boolean }
   | { kind: "finish"; ending: Ending; standing: Standing };
 
 export function addMember(life: JobLife, id: string, grant: Member["grant"], dueAtMs: number): Member {
@@ -115,11 +115,11 @@ export const isUsable = (member: Member): boolean => member.grant === "granted" 
 export const placeOf = (life: JobLife, container: string): number[] | undefined =>
   life.epoch?.record.placements.find(({ containerId }) => containerId === container)?.partitions;
 
-export function endEpoch(life: JobLife, cause: string): Effect[] {
+export function endEpoch(life: JobLife, cause: string, isPlanned = false): Effect[] {
   const { epoch } = life;
   life.epoch = undefined;
   for (const member of life.members.values()) member.cutOffSinceMs = undefined;
-  return epoch ? [{ kind: "epoch-ended", epoch: epoch.record, cause }] : [];
+  return epoch ? [{ kind: "epoch-ended", epoch: epoch.record, cause, isPlanned }] : [];
 }
 
 export function dropMember(life: JobLife, member: Member, cause: string): Effect[] {

@@ -50,6 +50,7 @@ export async function runContainer(assignment: Assignment, credentials: Credenti
       status.send = send;
       status.report();
     },
+    closed: () => (status.send = undefined),
     received: ({ task }) => (task ? take(task) : endSelf("was dismissed", "BLAME_NOBODY")),
   });
   every(heartbeatMs(leaseMs), forever, () => status.report());

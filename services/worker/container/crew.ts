@@ -1,27 +1,23 @@
 import type { MessagePort } from "node:worker_threads";
-import type { Arrival, Task } from "../../../proto/generated/index.js";
+import type { Arrival, Lap, Task } from "../../../proto/generated/index.js";
 import { place } from "../../common/placement.js";
 import type { Assignment } from "../assignment.js";
 import { homesOf, suitsFiles } from "./data-plane/homes.js";
 import { JobThread, type ThreadListener } from "./job-thread.js";
-import type { Delivery } from "./thread/protocol.js";
+import type { Delivery, Timed } from "./thread/protocol.js";
 
 /** Posting a view to a thread would copy the whole buffer behind it. */
 export const compact = (bytes: Uint8Array): Uint8Array =>
   bytes.buffer.byteLength > 2 * bytes.length ? new Uint8Array(bytes) : bytes;
-
-const merge = (deliveries: Delivery[]): Arrival =>
-  ({
-    superstep: deliveries[0]!.superstep,
-    parts: deliveries.flatMap(({ parts }) => parts),
-    reports: deliveries.flatMap(({ reports }) => reports),
-  }) as Arrival;
 
 /** A container's threads. A partition stays on its thread for as long as it stays in the container. */
 export class Crew {
   private readonly threads: JobThread[] = [];
   private readonly currentEpoch = new Int32Array(new SharedArrayBuffer(4));
   private held: number[][] = [];
+  /** Each partition's place among the container's. */
+  private positions = new Map<number, number>();
+  private processorMs = 0;
 
   constructor(
     private readonly assignment: Assignment,
@@ -42,7 +38,7 @@ export class Crew {
   async load({ epoch, inputs, reached }: Task, connect: (partitions: number[]) => MessagePort): Promise<Arrival> {
     const { id: epochId, number: epochNumber, master } = epoch!;
     Atomics.store(this.currentEpoch, 0, epochNumber);
-    const positions = new Map(inputs.map(({ partition }, position) => [partition, position]));
+    const positions = (this.positions = new Map(inputs.map(({ partition }, position) => [partition, position])));
     const before = Array.from({ length: this.assignment.submission.spec.threads }, (_, thread): [string, number[]] => [
       String(thread),
       (this.held[thread] ?? []).flatMap((partition) => positions.get(partition) ?? []),
@@ -58,7 +54,8 @@ export class Crew {
     if (master === this.assignment.containerId && !tasks.has(this.master)) tasks.set(this.master, []);
     const usesFiles = this.assignment.dataPlane.transport === "auto" && suitsFiles(epoch!);
     const common = { epochId, epochNumber, reached, homes: homesOf(epoch!), usesFiles };
-    return merge(
+    return this.merge(
+      [...tasks.values()].map((share) => share.map(({ partition }) => partition)),
       await Promise.all(
         [...tasks].map(([thread, share]) =>
           thread.call("load", { ...common, inputs: share }, connect(share.map(({ partition }) => partition))),
@@ -70,7 +67,35 @@ export class Crew {
   async step(superstep: number, release: Uint8Array): Promise<Arrival> {
     const bytes = compact(release);
     const busy = this.held.flatMap((partitions, index) => (partitions.length > 0 ? [this.threads[index]!] : []));
-    return merge(await Promise.all(busy.map((thread) => thread.call("step", superstep, bytes))));
+    const shares = this.held.filter((partitions) => partitions.length > 0);
+    return this.merge(shares, await Promise.all(busy.map((thread) => thread.call("step", superstep, bytes))));
+  }
+
+  /** `shares` has the partitions behind each of `deliveries`. */
+  private merge(shares: readonly number[][], deliveries: Timed<Delivery>[]): Arrival {
+    const { user, system } = process.cpuUsage();
+    const processorMs = (user + system) / 1000 - this.processorMs;
+    this.processorMs += processorMs;
+    const lap: Lap = {
+      ...{ placement: 0, arrivedMs: 0, computeMs: 0, processorMs },
+      ...{ partitionMs: [], partitionRows: [], pulledBytes: 0, spans: "" },
+    };
+    deliveries.forEach(({ lap: { computeMs, partitionMs, partitionRows, pulledBytes, spans } }, thread) => {
+      lap.computeMs = Math.max(lap.computeMs, computeMs);
+      lap.pulledBytes += pulledBytes;
+      lap.spans += spans;
+      shares[thread]!.forEach((partition, at) => {
+        const position = this.positions.get(partition)!;
+        lap.partitionMs[position] = partitionMs[at]!;
+        if (partitionRows) lap.partitionRows[position] = partitionRows[at]!;
+      });
+    });
+    return {
+      superstep: deliveries[0]!.superstep,
+      parts: deliveries.flatMap(({ parts }) => parts),
+      reports: deliveries.flatMap(({ reports }) => reports),
+      laps: [lap],
+    } as Arrival;
   }
 
   private thread(index: number): JobThread {

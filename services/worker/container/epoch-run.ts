@@ -1,11 +1,9 @@
 import type { Epoch, SyncRequestInit, Task } from "../../../proto/generated/index.js";
 import { barrierService } from "../../../proto/schema.js";
 import { hasCode, messageOf } from "../../../sdk/errors.js";
-import { ranges } from "../../../sdk/ranges.js";
 import type { Link } from "../../../sdk/rpc/link.js";
 import { whileUnavailable } from "../../../sdk/rpc/retry.js";
 import { childScope } from "../../common/scope.js";
-import { preciseNow } from "../../common/traceparent.js";
 import type { Assignment } from "../assignment.js";
 import type { Crew } from "./crew.js";
 import type { DataPlane } from "./data-plane/data-plane.js";
@@ -16,7 +14,6 @@ import { MasterRun } from "./master-run.js";
 import { createParticipant, step, type Event } from "./participant.js";
 import type { Status } from "./status.js";
 import type { Setback } from "./thread/protocol.js";
-import { tellWorker } from "./worker-pipe.js";
 
 export interface EpochContext {
   readonly assignment: Assignment;
@@ -63,21 +60,10 @@ export class EpochRun {
   }
 
   private async load(task: Task): Promise<void> {
-    const { crew, assignment } = this.context;
-    const startMs = preciseNow();
-    const arrival = await crew.load(task, (holders) =>
+    const arrival = await this.context.crew.load(task, (holders) =>
       openThreadPort(this.plane, holders, this.scope.signal, this.suffer),
     );
     this.handle({ kind: "computed", arrival });
-    const attributes = {
-      "lockstep.container.id": assignment.containerId,
-      "lockstep.epoch": this.epoch.number,
-      "lockstep.partitions": ranges(task.inputs.map(({ partition }) => partition)),
-    };
-    tellWorker({
-      kind: "span",
-      span: { name: "load", parent: assignment.submission.traceparent, startMs, endMs: preciseNow(), attributes },
-    });
   }
 
   private sync(): Promise<void> {

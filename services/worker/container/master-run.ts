@@ -4,12 +4,14 @@ import type { Answer } from "../../../sdk/engine/roles.js";
 import { whileUnavailable } from "../../../sdk/rpc/retry.js";
 import { openStorage } from "../../../sdk/storage/open-storage.js";
 import { entriesOf, toNamed } from "../../common/named.js";
+import { preciseNow } from "../../common/traceparent.js";
 import { Committer } from "./commit/committer.js";
 import { restore, type Recovered } from "./commit/restore.js";
 import { compact } from "./crew.js";
 import type { EpochContext } from "./epoch-run.js";
 import { patiently } from "./patience.js";
-import type { Delivery, Restored } from "./thread/protocol.js";
+import type { Delivery, Restored, Timed } from "./thread/protocol.js";
+import { Timekeeper } from "./timekeeper.js";
 
 const forThread = ({ superstep, parts, reports }: Arrival): Delivery => ({
   superstep,
@@ -29,6 +31,7 @@ function restoredFrom({ commit: { progress }, position }: Recovered): Restored {
 /** The master's side of one epoch: where it starts from, what it commits, and how it ends. */
 export class MasterRun {
   private readonly committer: Committer;
+  private readonly timekeeper: Timekeeper;
   private readonly recovered: Promise<Recovered | undefined>;
   private committed: Progress = { supersteps: 0, counters: [], metrics: [], warnings: [], uncommittedSupersteps: 0 };
   /** How many supersteps were done at the last answer, if that had no position to commit. */
@@ -54,6 +57,8 @@ export class MasterRun {
         waiting: (cause) => this.noteWait("store", cause && `Commits are waiting. ${cause}`),
       });
 
+    const timekeeper = (this.timekeeper = new Timekeeper(epoch));
+    context.status.takeTimings = () => timekeeper.take();
     this.committer = new Committer({
       jobId: submission.jobId,
       epoch,
@@ -62,6 +67,7 @@ export class MasterRun {
       withStorage,
       fail,
       put: (sequence, commit) => withStore(() => barrier.call(barrierService.PutCommit, { epochId, sequence, commit })),
+      timed: (lagMs, checkpoint) => timekeeper.noteCommit(lagMs, checkpoint),
       committed: (progress) => {
         this.committed = progress;
         this.showProgress();
@@ -82,11 +88,20 @@ export class MasterRun {
   /** The release that starts the next superstep; undefined if the job has finished or paused. */
   async answer(delivery: Arrival): Promise<Release | undefined> {
     const { committer, context, signal } = this;
+    const deliveredMs = preciseNow();
     const answer = await (delivery.superstep < 0
       ? this.begin(delivery)
       : context.crew.master.call("update", forThread(delivery), this.shouldPause || committer.wantsPosition));
     signal.throwIfAborted();
-    if (answer.kind === "result") return void (await this.finish(answer));
+    const updatedMs = preciseNow();
+    const record = (endMs: number): void => {
+      this.timekeeper.record(delivery, answer.lap, { deliveredMs, updatedMs, endMs }, answer.tally.metrics);
+      context.status.reportSoon();
+    };
+    if (answer.kind === "result") {
+      record(updatedMs);
+      return void (await this.finish(answer));
+    }
 
     const { position, checkpointFiles, output } = answer;
     committer.offer(output, position && { position, checkpointFiles, progress: this.progressOf(answer) });
@@ -94,16 +109,16 @@ export class MasterRun {
       this.doneUncommitted = answer.supersteps;
       this.showProgress();
     }
-    if (this.shouldPause && position) {
-      await committer.flush();
-      signal.throwIfAborted();
-      return void context.status.noteOutcome({ paused: true });
-    }
-    if (checkpointFiles || committer.isBehind) await committer.flush();
+    const pauses = this.shouldPause && position !== undefined;
+    const waits = pauses || checkpointFiles !== undefined || committer.isBehind;
+    if (waits) await committer.flush();
+    signal.throwIfAborted();
+    record(waits ? preciseNow() : updatedMs);
+    if (pauses) return void context.status.noteOutcome({ paused: true });
     return { superstep: answer.supersteps, value: answer.release as Buffer };
   }
 
-  private async begin(loaded: Arrival): Promise<Answer> {
+  private async begin(loaded: Arrival): Promise<Timed<Answer>> {
     this.hasBegun = true;
     const recovered = await this.recovered;
     this.signal.throwIfAborted();

@@ -1,4 +1,4 @@
-import type { AttachRequestInit, Progress, Task } from "../../../proto/generated/index.js";
+import type { AttachRequestInit, Progress, Task, Timings } from "../../../proto/generated/index.js";
 
 export type Outcome = Pick<AttachRequestInit, "succeeded" | "failed" | "retry" | "broken" | "paused">;
 
@@ -7,8 +7,10 @@ const progressEveryMs = 100;
 
 /** What a container tells its application-master. */
 export class Status {
-  /** Sends a report, if there is a stream. */
-  send: (report: AttachRequestInit) => void = () => undefined;
+  /** Undefined while there is no stream. */
+  send: ((report: AttachRequestInit) => void) | undefined;
+  /** Set where the master is. */
+  takeTimings: (() => Timings | undefined) | undefined;
   private task: Task | undefined;
   private progress: Progress | undefined;
   private outcome: Outcome | undefined;
@@ -25,13 +27,14 @@ export class Status {
   report(): void {
     const { task, progress, outcome, waits } = this;
     this.isProgressUnsent = false;
-    this.send({
+    this.send?.({
       pid: process.pid,
       dataAddress: this.dataAddress,
       epochNumber: task?.epoch!.number,
       epochId: task?.epoch!.id,
       partitions: task?.inputs.map(({ partition }) => partition),
       progress,
+      timings: this.takeTimings?.(),
       reason: [...waits.values()].at(-1),
       ...outcome,
     });
@@ -39,13 +42,17 @@ export class Status {
 
   noteTask(task: Task): void {
     this.task = task;
-    this.progress = this.outcome = undefined;
+    this.progress = this.outcome = this.takeTimings = undefined;
     this.waits.clear();
     this.report();
   }
 
   noteProgress(progress: Progress): void {
     this.progress = progress;
+    this.reportSoon();
+  }
+
+  reportSoon(): void {
     this.isProgressUnsent = true;
     if (!this.progressTimer) this.sendProgress();
   }

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { Epoch, OutputPieceInit, Progress } from "../../../../proto/generated/index.js";
+import type { CheckpointTime, Epoch, OutputPieceInit, Progress } from "../../../../proto/generated/index.js";
 import type { StoredBytes } from "../../../../sdk/engine/host.js";
 import type { OutputPiece } from "../../../../sdk/engine/report.js";
 import { smallPositionBytes } from "../../../../sdk/engine/roles.js";
@@ -8,6 +8,7 @@ import type { Storage } from "../../../../sdk/storage/storage.js";
 import { storeBytes } from "../../../../sdk/storage/stored-bytes.js";
 import { keys } from "../../../common/paths.js";
 import { records, type Commit } from "../../../common/records.js";
+import { preciseNow } from "../../../common/traceparent.js";
 import { storeCopy } from "./copies.js";
 
 const commitEveryMs = 25;
@@ -29,6 +30,8 @@ export interface CommitterContext {
   /** Resolves once the sync-barrier has accepted the commit. */
   readonly put: (sequence: number, commit: Buffer) => Promise<unknown>;
   readonly committed: (progress: Progress) => void;
+  /** `lagMs` is the time from the offer until the commit was stored. */
+  readonly timed: (lagMs: number, checkpoint: CheckpointTime | undefined) => void;
   readonly fail: (error: unknown) => void;
 }
 
@@ -39,6 +42,8 @@ export interface Candidate {
   readonly checkpointFiles?: StoredBytes[];
   readonly progress: Progress;
 }
+
+type Offered = Candidate & { readonly offeredAtMs: number };
 
 const sizeOf = ({ content }: OutputPiece): number => 64 + (content instanceof Uint8Array ? content.length : 0);
 
@@ -51,7 +56,7 @@ export class Committer {
   private unstored: OutputPiece[] = [];
   private unstoredBytes = 0;
   /** `pieces` counts those of `unstored` that were written before it. */
-  private candidate: (Candidate & { pieces: number }) | undefined;
+  private candidate: (Offered & { pieces: number }) | undefined;
   /** The latest segment of output. */
   private head: StoredBytes | undefined;
   private sequence = 0;
@@ -85,7 +90,7 @@ export class Committer {
       this.unstoredBytes += sizeOf(piece);
     }
     if (candidate) {
-      this.candidate = { ...candidate, pieces: this.unstored.length };
+      this.candidate = { ...candidate, offeredAtMs: preciseNow(), pieces: this.unstored.length };
       if (candidate.position.length > smallPositionBytes) this.checkpointDueAtMs = Infinity;
     }
     if (this.working || !this.hasWork()) return;
@@ -139,8 +144,9 @@ export class Committer {
     }));
   }
 
-  private async commit({ position, checkpointFiles = [], progress }: Candidate, startMs: number): Promise<void> {
-    const { jobId, epoch, storage, withStorage, put, committed } = this.context;
+  private async commit(candidate: Offered, startMs: number): Promise<void> {
+    const { position, checkpointFiles = [], progress, offeredAtMs } = candidate;
+    const { jobId, epoch, storage, withStorage, put, committed, timed } = this.context;
     const output = this.head;
     const checkpoint = position.length > smallPositionBytes ? await this.store(position) : undefined;
     const costMs = performance.now() - startMs;
@@ -152,6 +158,11 @@ export class Committer {
     });
     await put(++this.sequence, record);
     if (this.isSealed) return;
+    const endMs = preciseNow();
+    const sizeBytes = checkpointFiles.reduce((sum, file) => sum + file.sizeBytes, position.length);
+    const isCheckpoint = checkpoint !== undefined || candidate.checkpointFiles !== undefined;
+    const time = { supersteps: progress.supersteps, startMs: offeredAtMs, endMs, sizeBytes };
+    timed(endMs - offeredAtMs, isCheckpoint ? time : undefined);
     committed(progress);
     if (!this.candidate) this.checkpointDueAtMs = checkpoint ? performance.now() + checkpointSpacing * costMs : 0;
     // Files are removed through the copy that names them.

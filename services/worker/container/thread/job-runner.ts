@@ -1,8 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { join } from "node:path";
 import type { MessagePort } from "node:worker_threads";
-import { loadBuiltin } from "../../../../sdk/builtins/registry.js";
-import { bundleFile } from "../../../../sdk/bundle-folder.js";
 import { releaseTicket } from "../../../../sdk/engine/exchange.js";
 import type { CallSite, Host, StoredBytes } from "../../../../sdk/engine/host.js";
 import { loadPartition } from "../../../../sdk/engine/load.js";
@@ -16,8 +13,7 @@ import {
   type MasterRole,
   type PartitionRole,
 } from "../../../../sdk/engine/roles.js";
-import { LockstepError, RetryableError } from "../../../../sdk/errors.js";
-import { importJob } from "../../../../sdk/import-job.js";
+import { RetryableError } from "../../../../sdk/errors.js";
 import { openPartition } from "../../../../sdk/input/open-partition.js";
 import { checkInputOptions } from "../../../../sdk/input/options.js";
 import { checkUnchanged } from "../../../../sdk/input/pin.js";
@@ -31,15 +27,11 @@ import { keys } from "../../../common/paths.js";
 import type { Assignment } from "../../assignment.js";
 import { patiently } from "../patience.js";
 import { chaosAt } from "./chaos.js";
+import { importCode } from "./import-code.js";
 import { capturePrinting, writeLog } from "./job-output.js";
 import { PortExchange } from "./port-exchange.js";
-import type { Delivery, Restored, ThreadCalls, ThreadMessage, ThreadTask } from "./protocol.js";
-
-const toDelivery = (superstep: number, { parts, reports }: Contribution): Delivery => ({
-  superstep,
-  parts,
-  reports: reports.length > 0 ? [encodeValue(reports, "reports")] : [],
-});
+import type { Delivery, Restored, ThreadCalls, ThreadMessage, ThreadTask, Timed } from "./protocol.js";
+import { Stopwatch } from "./stopwatch.js";
 
 const reportsOf = ({ reports }: Delivery): Report[] =>
   reports.flatMap((list) => decodeValue(list) as Report[]).sort((a, b) => a.partition! - b.partition!);
@@ -54,6 +46,7 @@ export class JobRunner implements ThreadCalls {
   private partitions!: PartitionRole;
   private master!: MasterRole;
   private readonly loaded = new Map<number, LoadedPartition>();
+  private readonly stopwatch = new Stopwatch();
   private site: CallSite | undefined;
 
   constructor(private readonly post: (message: ThreadMessage) => void) {}
@@ -65,11 +58,12 @@ export class JobRunner implements ThreadCalls {
     return Promise.resolve();
   }
 
-  async load(task: ThreadTask, dataPlane: MessagePort): Promise<Delivery> {
+  async load(task: ThreadTask, dataPlane: MessagePort): Promise<Timed<Delivery>> {
+    this.stopwatch.start();
     this.task = task;
-    this.exchange = new PortExchange(dataPlane, task, (ticket) => this.partitions.assist?.(ticket));
+    this.exchange = new PortExchange(dataPlane, task, this.stopwatch, (ticket) => this.partitions.assist?.(ticket));
     this.checkWanted();
-    const { job, host: lasting } = await (this.code ??= this.importCode());
+    const { job, host: lasting } = await (this.code ??= this.openJob());
     const host = { ...lasting, exchange: this.exchange };
     const wanted = new Set(task.inputs.map(({ partition }) => partition));
     for (const index of this.loaded.keys()) if (!wanted.has(index)) this.loaded.delete(index);
@@ -81,30 +75,37 @@ export class JobRunner implements ThreadCalls {
     const held = [...wanted].map((index) => this.loaded.get(index)!);
     this.partitions = createPartitionRole(job, host, held, () => this.isWanted());
     this.master = createMasterRole(job, host);
-    return toDelivery(-1, { parts: [], reports: held.flatMap(({ loadReport }) => loadReport ?? []) });
+    const delivery = this.deliver(-1, { parts: [], reports: held.flatMap(({ loadReport }) => loadReport ?? []) });
+    const partitionRows = held.map(({ loadReport }) => loadReport?.recordsRead ?? 0);
+    return { ...delivery, lap: { ...delivery.lap, partitionRows } };
   }
 
-  async step(superstep: number, release: Uint8Array): Promise<Delivery> {
+  async step(superstep: number, release: Uint8Array): Promise<Timed<Delivery>> {
+    this.stopwatch.start();
     this.exchange.advance(superstep);
     const bytes =
       release.length > 0 ? release : await this.exchange.receive(releaseTicket(superstep)).catch(() => undefined);
-    if (bytes) return toDelivery(superstep, await this.partitions.step(superstep, bytes));
+    if (bytes) return this.deliver(superstep, await this.partitions.step(superstep, bytes));
     // Either a partial barrier has gone on without this container, or the main thread has ended the epoch here.
-    return toDelivery(superstep, { parts: [], reports: [] });
+    return this.deliver(superstep, { parts: [], reports: [] });
   }
 
-  async begin(loaded: Delivery, restored: Restored | undefined): Promise<Answer> {
+  async begin(loaded: Delivery, restored: Restored | undefined): Promise<Timed<Answer>> {
     this.checkWanted();
-    return restored
+    this.stopwatch.start();
+    const answer = await (restored
       ? this.master.resume(restored.supersteps, restored.position, restored.tally)
-      : this.master.start(reportsOf(loaded));
+      : this.master.start(reportsOf(loaded)));
+    return { ...answer, lap: this.stopwatch.stop() };
   }
 
-  async update(delivery: Delivery, wantsPosition: boolean): Promise<Answer> {
+  async update(delivery: Delivery, wantsPosition: boolean): Promise<Timed<Answer>> {
     this.checkWanted();
+    this.stopwatch.start();
     this.exchange.advance(delivery.superstep);
     const contribution = { parts: delivery.parts, reports: reportsOf(delivery) };
-    return this.master.update(delivery.superstep, contribution, wantsPosition);
+    const answer = await this.master.update(delivery.superstep, contribution, wantsPosition);
+    return { ...answer, lap: this.stopwatch.stop() };
   }
 
   async stage(resultJson: string, output: StoredBytes | undefined): Promise<void> {
@@ -120,6 +121,11 @@ export class JobRunner implements ThreadCalls {
     await this.patiently(() => storage.write(keys.stagedResult(jobId, epochId), resultJson));
   }
 
+  private deliver(superstep: number, { parts, reports }: Contribution): Timed<Delivery> {
+    const encoded = reports.length > 0 ? [encodeValue(reports, "reports")] : [];
+    return { superstep, parts, reports: encoded, lap: this.stopwatch.stop(this.task.inputs) };
+  }
+
   private isWanted(): boolean {
     return Atomics.load(this.currentEpoch, 0) === this.task.epochNumber;
   }
@@ -133,16 +139,11 @@ export class JobRunner implements ThreadCalls {
     return patiently(() => (this.checkWanted(), attempt()), this.assignment.leaseMs, { waiting });
   }
 
-  private async importCode(): Promise<{ job: Job; host: Host }> {
-    const { submission, folder } = this.assignment;
+  private async openJob(): Promise<{ job: Job; host: Host }> {
+    const { submission } = this.assignment;
     const { jobId, spec, inputs: files } = submission;
-    const job = spec.builtin ? (await loadBuiltin(spec.builtin)).job : await importJob(join(folder, bundleFile));
-    if (job.kind === "peers" && spec.quorum > 0) {
-      throw new LockstepError(
-        "invalid",
-        "--quorum is for iterative jobs. Every rank takes part in each superstep of this one.",
-      );
-    }
+    const { job, ownSpans } = await importCode(this.assignment, () => this.site);
+    this.stopwatch.ownSpans = ownSpans;
     const options = checkInputOptions(Object.fromEntries(entriesOf(spec.inputOptions)));
     const storage = openStorage(this.assignment.storage);
     const host: Host = {
@@ -163,12 +164,14 @@ export class JobRunner implements ThreadCalls {
         return openPartition({ index, count: spec.partitions, files, slices, options, countRows });
       },
       beforeCall: (site) => this.beforeCall(site),
+      afterCall: (site) => this.stopwatch.afterCall(site),
     };
     return { job, host };
   }
 
   private beforeCall(site: CallSite): void {
     this.site = site;
+    this.stopwatch.beforeCall();
     const victim = chaosAt(site, this.assignment.submission.spec, this.task);
     if (victim === "task") throw new RetryableError("--chaos crashed this call.");
     if (victim !== "container") return;

@@ -6,6 +6,7 @@ import { free, transferOf, weighed } from "../data-plane/memory.js";
 import { Spool } from "../data-plane/spool.js";
 import type { FromExchange, ThreadTask, ToExchange } from "./protocol.js";
 import { setbackOf } from "./setback.js";
+import type { Stopwatch } from "./stopwatch.js";
 
 /**
  * One epoch's data plane, which the container's main thread runs so that a busy thread holds up nobody's pull. A pull
@@ -21,6 +22,7 @@ export class PortExchange implements Exchange {
   constructor(
     private readonly port: MessagePort,
     private readonly task: Pick<ThreadTask, "homes" | "usesFiles">,
+    private readonly stopwatch: Pick<Stopwatch, "beforeTransfer" | "afterTransfer">,
     make: (ticket: Ticket) => Promise<void> | undefined,
   ) {
     this.isNear = task.usesFiles;
@@ -63,6 +65,7 @@ export class PortExchange implements Exchange {
   }
 
   private putUp(ticket: Ticket, encoded: Encoded, spool: Spool | undefined): void {
+    this.stopwatch.beforeTransfer();
     const address = spool?.write(ticket.superstep, encoded);
     if (address) {
       this.post({ kind: "spooled", ticket, address });
@@ -71,14 +74,17 @@ export class PortExchange implements Exchange {
       const bytes = joined(encoded);
       this.post({ kind: "put", ticket, bytes }, bytes);
     }
+    this.stopwatch.afterTransfer();
   }
 
   private async pull(ticket: Ticket, how: "take" | "receive"): Promise<Uint8Array> {
     if (this.isClosed) throw new Abandoned();
     const id = this.pullCount++;
+    this.stopwatch.beforeTransfer();
     this.post({ kind: "pull", id, ticket, how });
     const bytes = await new Promise<Uint8Array | undefined>((settle) => this.pulls.set(id, settle));
     this.pulls.delete(id);
+    this.stopwatch.afterTransfer(bytes?.length);
     if (!bytes) throw new Abandoned();
     return weighed(bytes);
   }

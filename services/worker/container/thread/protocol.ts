@@ -15,6 +15,17 @@ export interface Delivery {
   readonly reports: Uint8Array[];
 }
 
+/** How long a thread took over one call. The fields are those of a `Lap`. */
+export interface ThreadLap {
+  readonly computeMs: number;
+  readonly partitionMs: number[];
+  readonly partitionRows?: number[];
+  readonly pulledBytes: number;
+  readonly spans: string;
+}
+
+export type Timed<Value> = Value & { readonly lap: ThreadLap };
+
 export interface ThreadTask {
   readonly epochId: string;
   readonly epochNumber: number;
@@ -38,11 +49,11 @@ export interface ThreadCalls {
   /** `currentEpoch` is shared, and holds the number of the only epoch whose work is wanted. */
   start(assignment: Assignment, currentEpoch: Int32Array): Promise<void>;
   /** Begins an epoch: drops the partitions that have moved, and loads those that are new. */
-  load(task: ThreadTask, dataPlane: MessagePort): Promise<Delivery>;
-  step(superstep: number, release: Uint8Array): Promise<Delivery>;
+  load(task: ThreadTask, dataPlane: MessagePort): Promise<Timed<Delivery>>;
+  step(superstep: number, release: Uint8Array): Promise<Timed<Delivery>>;
   /** Starts the master, from a commit or else from nothing. */
-  begin(loaded: Delivery, restored: Restored | undefined): Promise<Answer>;
-  update(delivery: Delivery, wantsPosition: boolean): Promise<Answer>;
+  begin(loaded: Delivery, restored: Restored | undefined): Promise<Timed<Answer>>;
+  update(delivery: Delivery, wantsPosition: boolean): Promise<Timed<Answer>>;
   /** Puts the result and the output where the resource-manager will publish them from. */
   stage(resultJson: string, output: StoredBytes | undefined): Promise<void>;
 }

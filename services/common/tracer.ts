@@ -1,5 +1,5 @@
-import type { Context, HrTime } from "@opentelemetry/api";
-import { pause } from "../../sdk/rpc/retry.js";
+import type { Context, HrTime, ProxyTracerProvider } from "@opentelemetry/api";
+import { flushed, isExported, startSdk } from "./otel-sdk.js";
 import type { ServiceName } from "./service-names.js";
 import {
   isSampled,
@@ -13,52 +13,43 @@ import {
 } from "./traceparent.js";
 
 export interface Tracer {
+  readonly isExporting: boolean;
   /** The identity of a new job's span, with the sampler's decision for its whole trace. */
   begin(caller: Traceparent): Traceparent;
+  /** Spans are exported in order, so one that is emitted after its parent is never exported without it. */
   emit(span: SpanRecord): void;
-  /** Exports what is left, but does not wait long for a collector that is down. */
+  /** These two export what is left, but do not wait long for a collector that is down. */
+  flush(): Promise<void>;
   close(): Promise<void>;
 }
-
-const flushTimeoutMs = 3_000;
 
 const hrTime = (ms: number): HrTime => [Math.floor(ms / 1000), Math.floor((ms % 1000) * 1e6)];
 
 const silentTracer: Tracer = {
+  isExporting: false,
   begin: (caller) =>
     traceparent(caller ? traceIdOf(caller) : randomHex(16), randomHex(8), !caller || isSampled(caller)),
   emit: () => undefined,
+  flush: () => Promise.resolve(),
   close: () => Promise.resolve(),
 };
 
-/** Left alone, the SDK would export to localhost, so it is loaded only where an exporter is named. */
-function isConfigured({ env } = process): boolean {
-  if (env.OTEL_SDK_DISABLED?.toLowerCase() === "true" || env.OTEL_TRACES_EXPORTER === "none") return false;
-  return Boolean(env.OTEL_TRACES_EXPORTER || env.OTEL_EXPORTER_OTLP_ENDPOINT || env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT);
-}
-
 /** A tracer that exports as the standard `OTEL_*` variables say. */
 export async function startTracer(service: ServiceName): Promise<Tracer> {
-  if (!isConfigured()) return silentTracer;
-  const { NodeSDK, api, resources } = await import("@opentelemetry/sdk-node");
+  if (!isExported("TRACES")) return silentTracer;
+  // The SDK's own 5 s would die with a process, and its 2,048 spans are fewer than one job can bring at once.
+  process.env.OTEL_BSP_SCHEDULE_DELAY ||= "250";
+  process.env.OTEL_BSP_MAX_QUEUE_SIZE ||= "32768";
   let chosen: Traceparent | undefined;
-  const sdk = new NodeSDK({
-    serviceName: service,
-    // The process detector would export the command line.
-    resourceDetectors: [resources.envDetector, resources.hostDetector],
-    metricReaders: [],
-    logRecordProcessors: [],
-    textMapPropagator: null,
-    idGenerator: {
-      generateTraceId: () => (chosen ? traceIdOf(chosen) : randomHex(16)),
-      generateSpanId: () => (chosen ? spanIdOf(chosen) : randomHex(8)),
-    },
+  const idGenerator = {
+    generateTraceId: () => (chosen ? traceIdOf(chosen) : randomHex(16)),
+    generateSpanId: () => (chosen ? spanIdOf(chosen) : randomHex(8)),
+  };
+  const { api, provider, close } = await startSdk(service, { metricReaders: [], idGenerator }, (api) => {
+    const provider = (api.trace.getTracerProvider() as ProxyTracerProvider).getDelegate();
+    return { api, provider: provider as typeof provider & { forceFlush?(): Promise<void> } };
   });
-  sdk.start();
-  const tracer = api.trace.getTracer("lockstep");
-  // The tracer stays bound to this SDK. Freeing the global lets `lockstep run` start one for each service.
-  api.trace.disable();
-  api.context.disable();
+  const tracer = provider.getTracer("lockstep");
 
   const under = (parent: Traceparent): Context =>
     parent === ""
@@ -71,23 +62,22 @@ export async function startTracer(service: ServiceName): Promise<Tracer> {
         });
 
   return {
+    isExporting: true,
     begin(caller) {
       chosen = undefined;
       // Never ended, and so never exported: the job's span is emitted when the job ends.
       const { traceId, spanId, traceFlags } = tracer.startSpan("job", {}, under(caller)).spanContext();
       return traceparent(traceId, spanId, traceFlags === 1);
     },
-    emit({ name, parent, identity, startMs, endMs = preciseNow(), attributes, error }) {
+    emit({ name, parent, identity, startMs, endMs = preciseNow(), attributes, events = [], error }) {
       if (!isSampled(identity ?? parent)) return;
       chosen = identity;
       const span = tracer.startSpan(name, { startTime: hrTime(startMs), attributes }, under(parent));
+      for (const event of events) span.addEvent(event.name, event.attributes, hrTime(event.atMs));
       if (error) span.setStatus({ code: api.SpanStatusCode.ERROR, message: error });
       span.end(hrTime(endMs));
     },
-    async close() {
-      const flushed = new AbortController();
-      await Promise.race([sdk.shutdown().catch(() => undefined), pause(flushTimeoutMs, flushed.signal)]);
-      flushed.abort();
-    },
+    flush: () => flushed(Promise.resolve(provider.forceFlush?.())),
+    close,
   };
 }

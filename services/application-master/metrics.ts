@@ -1,0 +1,36 @@
+import type { Timings } from "../../proto/generated/index.js";
+import type { Metrics } from "../common/metrics.js";
+import { isLoading, phasesOf } from "../common/stretch.js";
+
+export interface JobMetrics {
+  measured(timings: Timings): void;
+  epochEnded(isPlanned: boolean): void;
+}
+
+export function createJobMetrics(metrics: Metrics, countJobs: () => number): JobMetrics {
+  metrics.gauge("lockstep_owned_jobs", "Jobs that this replica drives.", countJobs);
+  const lagged = metrics.durations("lockstep_commit_lag_seconds", "From a superstep's end until its commit is stored.");
+  const epochs = metrics.counters("lockstep_ended_epochs_total", "Epochs that ended before their job.", "cause", [
+    "recovery",
+    "resize",
+  ]);
+  const bytes = metrics.counters("lockstep_moved_bytes_total", "Large values and checkpoints.", "kind", [
+    "data-plane",
+    "checkpoint",
+  ]);
+  const phases = ["compute", "waiting", "transfer", "update", "checkpoint"] as const;
+  const seconds = metrics.counters("lockstep_phase_seconds_total", "Where supersteps' time went.", "phase", [
+    ...phases,
+  ]);
+  return {
+    measured({ stretches, commitLagsMs, checkpoints, pulledBytes }) {
+      commitLagsMs.forEach((ms) => lagged(ms));
+      bytes["data-plane"] += pulledBytes;
+      for (const { sizeBytes } of checkpoints) bytes.checkpoint += sizeBytes;
+      for (const spent of stretches.filter((stretch) => !isLoading(stretch)).map(phasesOf)) {
+        for (const phase of phases) seconds[phase] += spent[phase] / 1000;
+      }
+    },
+    epochEnded: (isPlanned) => void epochs[isPlanned ? "resize" : "recovery"]++,
+  };
+}

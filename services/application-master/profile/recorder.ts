@@ -1,0 +1,103 @@
+import type { Logger } from "pino";
+import { pause } from "../../../sdk/rpc/retry.js";
+import type { Storage } from "../../../sdk/storage/storage.js";
+import { warnSparingly } from "../../common/logging.js";
+import { keys } from "../../common/paths.js";
+import { readFinal, records, type KeptProfile, type Submission } from "../../common/records.js";
+import { onAbort } from "../../common/scope.js";
+import { newProfile, readProfile } from "../../common/stored-profile.js";
+import type { Tracer } from "../../common/tracer.js";
+import { isSampled, preciseNow } from "../../common/traceparent.js";
+import { JobRecord } from "./job-record.js";
+
+/** A profile is stored after a twentieth of the job's age, within these bounds. */
+const storeEveryMs = { least: 1_000, most: 5_000 };
+/** A job's end waits no longer than this for its profile. */
+const patienceMs = 1_000;
+
+export interface RecorderContext {
+  readonly storage: Storage;
+  readonly tracer: Tracer;
+  /** The service waits for these before it stops. */
+  readonly closing: Set<Promise<void>>;
+}
+
+/**
+ * Stores one job's record now and then, until `signal` aborts. Spans go out after the profile that counts them, so
+ * that the next owner repeats none.
+ */
+export class Recorder {
+  private readonly record: JobRecord;
+  private readonly warn: (error: unknown) => void;
+  private storing = Promise.resolve();
+  private timer: NodeJS.Timeout | undefined;
+  private isOver = false;
+
+  constructor(
+    private readonly context: RecorderContext,
+    private readonly submission: Submission,
+    stored: KeptProfile | undefined,
+    log: Logger,
+    signal: AbortSignal,
+  ) {
+    const { traceparent, submittedAtMs } = submission;
+    const isTraced = context.tracer.isExporting && isSampled(traceparent);
+    this.record = new JobRecord(stored ?? newProfile(submittedAtMs), isTraced ? traceparent : undefined);
+    this.warn = warnSparingly(log);
+    onAbort(signal, () => {
+      if (this.isOver) return;
+      const closed = this.end(() => this.leave()).finally(() => context.closing.delete(closed));
+      context.closing.add(closed);
+    });
+  }
+
+  note(change: (record: JobRecord, nowMs: number) => void): void {
+    if (this.isOver) return;
+    const nowMs = preciseNow();
+    change(this.record, nowMs);
+    const { least, most } = storeEveryMs;
+    this.timer ??= setTimeout(
+      () => void this.queue(() => this.store()).then(() => (this.timer = undefined)),
+      Math.min(most, Math.max(least, (nowMs - this.submission.submittedAtMs) / 20)),
+    );
+  }
+
+  /** For an end that this owner has decided. */
+  finish(hasSucceeded: boolean): Promise<void> {
+    this.record.jobEnded(hasSucceeded, preciseNow());
+    return this.end(() => this.store());
+  }
+
+  private async end(last: () => Promise<void>): Promise<void> {
+    this.isOver = true;
+    clearTimeout(this.timer);
+    const done = new AbortController();
+    await Promise.race([this.queue(last), pause(patienceMs, done.signal)]);
+    done.abort();
+  }
+
+  /** Either the job was cancelled, or it goes to another owner. */
+  private async leave(): Promise<void> {
+    const { storage } = this.context;
+    const { jobId } = this.submission;
+    const [final, stored] = await Promise.all([readFinal(storage, jobId), readProfile(storage, jobId)]);
+    if ((stored?.owners ?? 0) > this.record.profile.owners) return;
+    if (final) this.record.jobEnded(false, final.job.endedAtMs);
+    else this.record.handOver();
+    await this.store();
+  }
+
+  private queue(write: () => Promise<void>): Promise<void> {
+    return (this.storing = this.storing.then(write).catch(this.warn));
+  }
+
+  private async store(): Promise<void> {
+    const { storage, tracer } = this.context;
+    const spans = this.record.spans.splice(0);
+    try {
+      await storage.write(keys.profile(this.submission.jobId), records.profile.encode(this.record.profile));
+    } finally {
+      for (const span of spans) tracer.emit(span);
+    }
+  }
+}

@@ -1,0 +1,79 @@
+// What the master and the application-master both do with the times of supersteps.
+import type { Series, Stretch } from "../../proto/generated/index.js";
+
+const firstShown = 10;
+
+/** The largest power of two that leaves at least `perDoubling` of its multiples between `superstep` and its half. */
+const strideAt = (superstep: number, perDoubling: number): number =>
+  2 ** Math.max(0, Math.floor(Math.log2((superstep + 1) / perDoubling)));
+
+/** The supersteps that a trace shows however fast they were: the first ten, then 11, 15, 23, 31, 47 and so on. */
+export const isInSample = (superstep: number): boolean =>
+  superstep < firstShown || (superstep + 1) % strideAt(superstep, 2) === 0;
+
+/** A plot of a job that has reached `latest` has the supersteps that pass this, of which there are at most 512. */
+export const isPlotted = (superstep: number, latest: number): boolean => superstep % strideAt(latest, 256) === 0;
+
+/** Further metrics have only their latest value. */
+const plottedMetrics = 32;
+
+/** Undefined once there are too many. */
+export function seriesNamed(all: Series[], name: string): Series | undefined {
+  const found = all.find((series) => series.name === name);
+  if (found || all.length === plottedMetrics) return found;
+  all.push({ name, supersteps: [], values: [] });
+  return all.at(-1);
+}
+
+export const durationOf = ({ startMs, endMs }: Stretch): number => endMs - startMs;
+
+export const isLoading = ({ firstSuperstep }: Stretch): boolean => firstSuperstep < 0;
+
+/** True if `later` goes on where `earlier` ends. */
+export const follows = (later: Stretch, earlier: Stretch): boolean =>
+  later.epoch === earlier.epoch &&
+  !isLoading(earlier) &&
+  later.firstSuperstep === earlier.firstSuperstep + earlier.supersteps;
+
+export const withoutSpans = (stretch: Stretch): Stretch => ({
+  ...stretch,
+  spans: "",
+  containers: stretch.containers.map((time) => ({ ...time, spans: "" })),
+});
+
+/** Adds to `earlier` a stretch that follows it. */
+export function extend(earlier: Stretch, later: Stretch): void {
+  earlier.supersteps += later.supersteps;
+  earlier.endMs = later.endMs;
+  earlier.gatherMs += later.gatherMs;
+  earlier.updateMs += later.updateMs;
+  earlier.commitMs += later.commitMs;
+  earlier.isSlow = false;
+  earlier.spans = "";
+  earlier.containers.forEach((time, index) => {
+    const more = later.containers[index]!;
+    time.computeMs += more.computeMs;
+    time.transferMs += more.transferMs;
+    time.waitMs += more.waitMs;
+    time.processorMs += more.processorMs;
+    time.timesLast += more.timesLast;
+    time.lateMs += more.lateMs;
+    time.spans = "";
+  });
+}
+
+/** A stretch's time by phase, in milliseconds that add up to its duration. */
+export function phasesOf(
+  stretch: Stretch,
+): Record<"compute" | "waiting" | "transfer" | "update" | "checkpoint", number> {
+  const { containers, gatherMs, updateMs, commitMs } = stretch;
+  const mean = (field: "computeMs" | "waitMs" | "transferMs"): number =>
+    containers.reduce((sum, time) => sum + time[field], 0) / containers.length;
+  return {
+    compute: mean("computeMs"),
+    waiting: mean("waitMs"),
+    transfer: mean("transferMs") + gatherMs,
+    update: updateMs,
+    checkpoint: commitMs,
+  };
+}

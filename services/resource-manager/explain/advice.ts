@@ -1,0 +1,96 @@
+// What to change, for each cause of a slow job.
+import type { Job, Phases, Straggler } from "../../../proto/generated/index.js";
+import { formatDuration } from "../../../sdk/quantities.js";
+import { counted } from "../../../sdk/wording.js";
+import type { KeptProfile } from "../../common/records.js";
+import { isLoading } from "../../common/stretch.js";
+
+export const subjects: Record<keyof Phases, string> = {
+  queue: "Waiting for room in the cluster",
+  launch: "Starting containers",
+  load: "Loading",
+  compute: "Computing",
+  waiting: "Waiting for whichever container came last",
+  transfer: "Moving values and passing the barrier",
+  update: "The master's update",
+  checkpoint: "Waiting for checkpoints and output to be stored",
+  recovery: "Recovering from failures",
+  resize: "Changing size",
+  finish: "Writing the output",
+  other: "A superstep that has not ended, or that left no record,",
+};
+
+/** Below this much transfer in a superstep, the cost is the barrier's own and not that of the values. */
+const barrierMs = 10;
+/** Containers with less than this share of a processor while they compute are kept from it. */
+const starvedShare = 0.7;
+
+/** Says so where the containers were mostly without a processor while they computed. */
+function starvation({ timeline }: KeptProfile): string | undefined {
+  const times = timeline.filter((stretch) => !isLoading(stretch)).flatMap(({ containers }) => containers);
+  const total = (field: "processorMs" | "computeMs"): number => times.reduce((sum, time) => sum + time[field], 0);
+  const share = total("processorMs") / total("computeMs");
+  return share < starvedShare
+    ? `The containers had a processor for only ${Math.round(100 * share)}% of their compute time. Either the job's code waits for something, or the workers run more threads than they have cores.`
+    : undefined;
+}
+
+function forCompute(job: Job, profile: KeptProfile): string {
+  if (job.progress?.commands) return "That is the commands' own running time. Their logs may say more.";
+  const containers = profile.epochs.at(-1)?.containers.length ?? 0;
+  const more = containers < job.partitions ? "--containers or --threads" : "--partitions and --containers";
+  return starvation(profile) ?? `The cluster is not in the way. Make compute faster, or raise ${more}.`;
+}
+
+function forTransfer({ phases, supersteps }: KeptProfile): string {
+  const eachMs = phases.transfer / Math.max(1, supersteps);
+  return eachMs < barrierMs
+    ? `That is ${formatDuration(eachMs)} in each of ${counted(supersteps, "superstep")}, which are too short to pay for it. Do more work in each, or use fewer containers.`
+    : `That is ${formatDuration(eachMs)} in each superstep. Make the model and the parts smaller, keep them in typed arrays, or use fewer containers with more --threads.`;
+}
+
+export function adviceFor(phase: keyof Phases, job: Job, profile: KeptProfile): string {
+  const now = job.reason && `${job.reason} `;
+  switch (phase) {
+    case "queue":
+      return `${now}Add workers, raise --priority, or let it start smaller with --min-containers.`;
+    case "launch":
+      return "The job is short beside the start of its processes. Raise the workers' --pool, which serves jobs without --env and --secret, or use fewer containers.";
+    case "load":
+      return `${now}Raise --containers or --threads, or read less. columns() is far faster than rows(), and a gzip file cannot be split.`;
+    case "compute":
+      return forCompute(job, profile);
+    case "waiting":
+      return (
+        starvation(profile) ??
+        "No one container is steadily last. Raise --partitions so that uneven work evens out, or use --quorum if the job can do without the slowest."
+      );
+    case "transfer":
+      return forTransfer(profile);
+    case "update":
+      return "Every container is idle meanwhile. Move work from update to compute and combine, and keep the model and state small.";
+    case "checkpoint":
+      return "Checkpoint less often, write less, or use faster storage.";
+    case "recovery":
+      return `The last cause: ${profile.epochs.findLast(({ isFailure }) => isFailure)?.cause ?? "unknown."} Its log may say more. A faster load, and in a peers job more checkpoints, make each recovery cheaper.`;
+    case "resize":
+      return "Partitions that move are loaded again. Give --containers alone for a fixed size, or raise --priority.";
+    case "finish":
+      return "Write less, or use faster storage for --output.";
+    case "other":
+      return job.reason || job.error || "An application-master was lost, or the job was cancelled in that superstep.";
+  }
+}
+
+export function adviceForStraggler({ follows, worker }: Straggler): string {
+  switch (follows) {
+    case "data":
+      return "More containers will not help. Spread that work over the partitions: shuffle the input, split a large gzip file, or raise --partitions.";
+    case "machine":
+      return `Look for other load on that machine, or take it out with \`lockstep drain ${worker}\`.`;
+    case "placement":
+      return "Make --partitions a multiple of the containers times their threads.";
+    default:
+      return "Run it again with more --partitions, which tells the data from the machine.";
+  }
+}

@@ -1,0 +1,150 @@
+// Finds who has held a job's other containers up, and whether that goes with its data or its machine.
+import type {
+  ContainerTime,
+  EpochProfile,
+  Profile,
+  ProfiledContainer,
+  Straggler,
+} from "../../../proto/generated/index.js";
+import { formatDuration } from "../../../sdk/quantities.js";
+import { counted } from "../../../sdk/wording.js";
+import { extend, isLoading, withoutSpans } from "../../common/stretch.js";
+
+/** How many times the usual a partition or a whole worker must take, and in what share of supersteps a container must come last. */
+const thresholds = { partition: 2, worker: 1.5, lastShare: 0.6 };
+
+/** One epoch's supersteps, added up. */
+interface Totals {
+  readonly supersteps: number;
+  readonly containers: (ProfiledContainer & ContainerTime)[];
+  /** Each one's time is that of a mean superstep. */
+  readonly partitions: { index: number; ms: number; rows: number; containerId: string; worker: string }[];
+}
+
+const median = (numbers: readonly number[]): number =>
+  numbers.toSorted((a, b) => a - b)[(numbers.length - 1) >> 1] ?? 0;
+
+const medianOf = <Field extends string>(all: readonly Record<Field, number>[], field: Field): number =>
+  median(all.map((each) => each[field]));
+
+const mostBy = <Item>(all: readonly Item[], amount: (item: Item) => number): Item =>
+  all.reduce((most, item) => (amount(item) > amount(most) ? item : most));
+
+const times = (ratio: number): string => `${Number(ratio.toPrecision(2))} times`;
+
+function totalsOf(profile: Profile, epoch: EpochProfile): Totals[] {
+  const stretches = profile.timeline.filter((stretch) => stretch.epoch === epoch.number && !isLoading(stretch));
+  if (stretches.length === 0) return [];
+  const sum = withoutSpans(stretches[0]!);
+  for (const stretch of stretches.slice(1)) extend(sum, stretch);
+  const partitions = epoch.containers.flatMap(({ containerId, worker, partitions: held }) =>
+    held.map((index) => ({
+      ...{ index, containerId, worker },
+      ...{ ms: (epoch.partitionMs[index] ?? 0) / sum.supersteps, rows: profile.partitionRows[index] ?? 0 },
+    })),
+  );
+  const containers = epoch.containers.map((container, index) => ({ ...container, ...sum.containers[index]! }));
+  return [{ supersteps: sum.supersteps, containers, partitions }];
+}
+
+/** Where more rows account for being `slowness` times as slow, says so. */
+function byRows(rows: number, usualRows: number, slowness: number): string | undefined {
+  const explains = rows > 0 && rows >= Math.sqrt(slowness) * usualRows;
+  return explains ? `${counted(rows, "row")}, where the others have about ${usualRows}` : undefined;
+}
+
+function slowWorker({ containers, partitions }: Totals): Straggler | undefined {
+  const { worker } = mostBy(containers, ({ lateMs }) => lateMs);
+  const own = partitions.filter((partition) => partition.worker === worker);
+  const rest = partitions.filter((partition) => partition.worker !== worker);
+  const [ms, usualMs] = [medianOf(own, "ms"), medianOf(rest, "ms")];
+  if (own.length < 2 || rest.length === 0 || ms <= thresholds.worker * usualMs) return undefined;
+  const waits = (isOwn: boolean): number =>
+    medianOf(
+      containers.filter((container) => (container.worker === worker) === isOwn),
+      "waitMs",
+    );
+  const rows = byRows(medianOf(own, "rows"), medianOf(rest, "rows"), ms / usualMs);
+  const evidence = rows ? `They have ${rows}, so it follows the data.` : "That follows the machine.";
+  return {
+    containerId: "",
+    worker,
+    follows: rows ? "data" : "machine",
+    costMs: waits(false) - waits(true),
+    description: `The partitions on ${worker} take ${formatDuration(ms)} each in a superstep, and those elsewhere ${formatDuration(usualMs)}. ${evidence}`,
+  };
+}
+
+/** How many times the usual a partition took, with that usual time. */
+function slownessOf({ partitions }: Totals, index: number): { slowness: number; usualMs: number } {
+  const usualMs = medianOf(
+    partitions.filter((partition) => partition.index !== index),
+    "ms",
+  );
+  return { slowness: partitions.find((partition) => partition.index === index)!.ms / usualMs, usualMs };
+}
+
+function whatItFollows(slow: Totals["partitions"][number], epoch: Totals, all: readonly Totals[]): [string, string] {
+  const { index, worker } = slow;
+  const others = epoch.partitions.filter((partition) => partition !== slow);
+  const rows = byRows(slow.rows, medianOf(others, "rows"), slownessOf(epoch, index).slowness);
+  if (rows) return ["data", `It has ${rows}, so it follows the data.`];
+  if (others.some((partition) => partition.worker === worker))
+    return ["data", `The other partitions on ${worker} are not as slow, so it follows the data.`];
+  for (const other of all) {
+    const there = other.partitions.find((partition) => partition.index === index)!.worker;
+    if (there === worker) continue;
+    return slownessOf(other, index).slowness > thresholds.partition
+      ? ["data", `It was slow on ${there} too, so it follows the data.`]
+      : ["machine", `It was not slow on ${there}, so it follows the machine.`];
+  }
+  return ["unknown", `It is the only partition on ${worker}, so it may follow either the data or the machine.`];
+}
+
+function slowPartition(epoch: Totals, all: readonly Totals[]): Straggler | undefined {
+  const slow = mostBy(epoch.partitions, ({ ms }) => ms);
+  const { slowness, usualMs } = slownessOf(epoch, slow.index);
+  if (epoch.partitions.length < 2 || !(slowness > thresholds.partition)) return undefined;
+  const [follows, evidence] = whatItFollows(slow, epoch, all);
+  const { index: partition, containerId, worker } = slow;
+  return {
+    ...{ partition, containerId, worker, follows },
+    costMs: (slow.ms - usualMs) * epoch.supersteps,
+    description: `Partition ${partition}, on ${worker}, takes ${formatDuration(slow.ms)} in a superstep, and the others ${formatDuration(usualMs)}. ${evidence}`,
+  };
+}
+
+/** For a container that is late although none of its partitions stands out. */
+function lateContainer({ containers, supersteps }: Totals): Straggler | undefined {
+  const late = mostBy(containers, ({ lateMs }) => lateMs);
+  const others = containers.filter((container) => container !== late);
+  if (others.length === 0 || late.timesLast < thresholds.lastShare * supersteps) return undefined;
+  const usualCount = median(others.map(({ partitions }) => partitions.length));
+  const [follows, evidence] =
+    late.transferMs - medianOf(others, "transferMs") > late.lateMs / 2
+      ? ["machine", "It loses that time in transfer, so it follows the machine or its link."]
+      : late.partitions.length > usualCount
+        ? ["placement", `It has ${times(late.partitions.length / usualCount)} the partitions of the others.`]
+        : ["unknown", "None of its partitions stands out."];
+  const { containerId, worker } = late;
+  return {
+    ...{ containerId, worker, follows, costMs: late.lateMs },
+    description: `Container ${containerId}, on ${worker}, came last in ${late.timesLast} of ${counted(supersteps, "superstep")}, by ${formatDuration(late.lateMs / late.timesLast)} on average. ${evidence}`,
+  };
+}
+
+const isSame = (a: Straggler, b: Straggler): boolean =>
+  a.partition === b.partition && (a.partition !== undefined || a.worker === b.worker);
+
+export function findStraggler(profile: Profile): Straggler | undefined {
+  const epochs = profile.epochs.flatMap((epoch) => totalsOf(profile, epoch));
+  const found = epochs.flatMap((epoch) => {
+    const suspects = [slowWorker(epoch), slowPartition(epoch, epochs), lateContainer(epoch)].filter((each) => !!each);
+    // The first of them says most, and stands unless another accounts for far more.
+    const mostMs = Math.max(...suspects.map(({ costMs }) => costMs));
+    return suspects.find(({ costMs }) => costMs >= mostMs / 2) ?? [];
+  });
+  if (found.length === 0) return undefined;
+  const worst = mostBy(found, ({ costMs }) => costMs);
+  return { ...worst, costMs: found.reduce((sum, each) => sum + (isSame(each, worst) ? each.costMs : 0), 0) };
+}

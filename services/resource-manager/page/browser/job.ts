@@ -1,0 +1,107 @@
+import type { Explanation } from "../../../../sdk/client/explanation.js";
+import { isFinal, type JobStatus } from "../../../../sdk/client/job-status.js";
+import { formatDuration } from "../../../../sdk/quantities.js";
+import type { JobView } from "../views.js";
+import { call, keepFresh, showTrouble } from "./api.js";
+import { badge, card, element, fill, formatNumber, formatTime, keyed, note, table, type Child } from "./dom.js";
+import { followLog } from "./log.js";
+import { Plots } from "./plots.js";
+import { timeline } from "./timeline.js";
+
+/** A job's last log lines and a cancelled one's profile are stored just after its end. */
+const settleMs = 5_000;
+
+function facts({ job, nowMs, traceUrl }: JobView): Child[] {
+  const { instances, submittedAtMs, endedAtMs = nowMs, traceId } = job;
+  const shown: Record<string, Child> = {
+    ...(instances
+      ? { Finished: `${instances.finished} of ${instances.requested}`, Failures: job.failures }
+      : { Supersteps: formatNumber(job.supersteps), Partitions: job.partitions, Epochs: job.epochs }),
+    Time: formatDuration(Math.max(0, endedAtMs - submittedAtMs)),
+    Submitted: formatTime(submittedAtMs),
+    Id: element("code", {}, job.jobId),
+    Trace: element(traceUrl ? "a" : "span", traceUrl ? { href: traceUrl } : {}, element("code", {}, traceId)),
+  };
+  return Object.entries(shown).map(([name, value]) =>
+    element("div", {}, element("dt", {}, name), element("dd", {}, value)),
+  );
+}
+
+function messages({ error, reason, warnings = [] }: JobStatus): Child[] {
+  const message = (className: string, text?: string): Child => !!text && element("p", { className }, text);
+  return [message("failure", error), ...[reason, ...warnings].map((text) => message("notice", text))];
+}
+
+function verdict({ totalMs, phasesMs, cause, verdict, advice, straggler }: Explanation): Child[] {
+  const phases = Object.entries(phasesMs).filter(([, ms]) => ms > 0 && ms >= totalMs / 200);
+  const parts = phases.map(([name, ms]) => {
+    const part = element("span", { className: name });
+    part.style.flexGrow = String(ms);
+    return part;
+  });
+  const share = (ms: number): Child =>
+    element("span", { className: "note" }, `${formatDuration(ms)}, ${Math.round((100 * ms) / totalMs)}%`);
+  return [
+    element("p", { className: "verdict" }, verdict),
+    straggler && cause !== "straggler" && element("p", {}, straggler.description),
+    element("p", {}, advice),
+    element("div", { className: "phases", ariaHidden: "true" }, ...parts),
+    element("ul", { className: "legend" }, ...phases.map(([name, ms]) => keyed(name, name, share(ms)))),
+  ];
+}
+
+function counters(job: JobStatus): Child {
+  const rows = [...Object.entries(job.counters), ...Object.entries(job.metrics)];
+  const cells = rows.map(([name, value]) => [name, formatNumber(value)]);
+  return rows.length > 0 ? table(["Name", "#Value"], cells) : note("The job has counted and measured nothing.");
+}
+
+export function showJob(main: HTMLElement, jobId: string, signal: AbortSignal): void {
+  const [title, state, figures] = [
+    element("h1"),
+    element("span", { role: "status" }),
+    element("dl", { className: "facts" }),
+  ];
+  const [notices, explained, lanes, counts] = [element("div"), element("div"), element("div"), element("div")];
+  const cancel = element("button", { className: "danger", hidden: true }, "Cancel job");
+  const plots = new Plots(signal);
+  const plotted = card("Metrics", plots.element);
+  let isSettled = false;
+  const log = followLog(jobId, signal, () => isSettled);
+  const content = element(
+    "div",
+    { className: "job", hidden: true },
+    element("div", { className: "title" }, title, state, cancel),
+    figures,
+    notices,
+    card("Where the time went", explained),
+    card("Containers", lanes),
+    plotted,
+    element("div", { className: "pair" }, card("Counters and latest metrics", counts), card("Log", log)),
+  );
+  main.append(element("a", { href: "#/", className: "back" }, "All jobs"), content);
+
+  cancel.addEventListener("click", () => {
+    if (confirm(`Cancel ${title.textContent}?`)) call(`jobs/${jobId}/cancel`, signal, "POST").catch(showTrouble);
+  });
+
+  void keepFresh(signal, async () => {
+    const view = await call<JobView>(`jobs/${jobId}`, signal);
+    const { job } = view;
+    document.title = `${job.name} - Lockstep`;
+    content.hidden = false;
+    if (isFinal(job) && document.activeElement === cancel) main.focus({ preventScroll: true });
+    cancel.hidden = isFinal(job);
+    fill(title, job.name);
+    fill(state, badge(job.state));
+    fill(figures, ...facts(view));
+    fill(notices, ...messages(job));
+    fill(explained, ...verdict(view.explanation));
+    fill(lanes, ...timeline(view));
+    fill(counts, counters(job));
+    plotted.hidden = view.series.length === 0;
+    plots.show(view.series);
+    isSettled = view.nowMs > (job.endedAtMs ?? Infinity) + settleMs;
+    return isSettled ? "done" : "later";
+  });
+}

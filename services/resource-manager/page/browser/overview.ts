@@ -1,0 +1,99 @@
+import type { JobStatus } from "../../../../sdk/client/job-status.js";
+import type { WorkerStatus } from "../../../../sdk/client/worker-status.js";
+import { formatDuration, formatSize } from "../../../../sdk/quantities.js";
+import { counted } from "../../../../sdk/wording.js";
+import type { Overview } from "../views.js";
+import { call, keepFresh } from "./api.js";
+import { badge, card, element, fill, formatNumber, formatTime, note, table, type Child } from "./dom.js";
+
+const states = ["PENDING", "RUNNING", "SUCCEEDED", "FAILED", "CANCELLED"];
+
+/** Outlasts a visit to a job. `pages` are the tokens of the pages up to the one that is shown. */
+const choice = { search: "", state: "", pages: [""] };
+
+function jobRow(job: JobStatus, nowMs: number): Child[] {
+  const { jobId, name, state, supersteps, submittedAtMs, endedAtMs = nowMs, labels = {}, error, reason } = job;
+  const tags = Object.entries(labels).map((pair) => element("span", { className: "tag" }, pair.join("=")));
+  return [
+    element("span", {}, element("a", { href: `#/jobs/${jobId}` }, name || jobId), ...tags),
+    badge(state),
+    formatNumber(supersteps),
+    formatDuration(Math.max(0, endedAtMs - submittedAtMs)),
+    element("time", {}, formatTime(submittedAtMs)),
+    element("span", { className: "note" }, (error ?? reason ?? "").split("\n")[0]),
+  ];
+}
+
+const usage = (free: number, max: number, format: (amount: number) => string): Child =>
+  element(
+    "label",
+    { className: "usage" },
+    element("progress", { max, value: max - free }),
+    `${format(max - free)} of ${format(max)}`,
+  );
+
+const workerRow = (worker: WorkerStatus): Child[] => [
+  worker.name,
+  badge(worker.state),
+  worker.containers,
+  usage(worker.freeCores, worker.cores, String),
+  usage(worker.freeMemoryBytes, worker.memoryBytes, formatSize),
+  element("span", { className: "note" }, worker.reason),
+];
+
+export function showOverview(main: HTMLElement, signal: AbortSignal): void {
+  const search = element("input", {
+    type: "search",
+    value: choice.search,
+    placeholder: "Name, id or label",
+    ariaLabel: "Search jobs",
+  });
+  const state = element(
+    "select",
+    { ariaLabel: "State" },
+    element("option", { value: "" }, "All states"),
+    ...states.map((value) => element("option", { value, selected: value === choice.state }, value.toLowerCase())),
+  );
+  const [newer, older] = [element("button", {}, "Newer"), element("button", {}, "Older")];
+  const [count, jobs, workers] = [element("span", { className: "note count" }), element("div"), element("div")];
+  main.append(
+    element("h1", {}, "Cluster"),
+    card("Workers", workers),
+    card("Jobs", element("div", { className: "controls" }, search, state, count, newer, older), jobs),
+  );
+
+  let nextPageToken = "";
+  function show(view: Overview): void {
+    nextPageToken = view.nextPageToken;
+    newer.ariaDisabled = String(choice.pages.length === 1);
+    older.ariaDisabled = String(nextPageToken === "");
+    fill(count, counted(view.matching, "job"), choice.pages.length > 1 && `, page ${choice.pages.length}`);
+    const rows = view.jobs.map((job) => jobRow(job, view.nowMs));
+    const none = choice.search || choice.state ? "No job matches." : "No jobs yet. Start one with lockstep submit.";
+    fill(
+      jobs,
+      rows.length > 0 ? table(["Job", "State", "#Supersteps", "#Time", "Submitted", "Note"], rows) : note(none),
+    );
+    const headings = ["Worker", "State", "#Containers", "Cores granted", "Memory granted", "Note"];
+    fill(
+      workers,
+      view.workers.length > 0 ? table(headings, view.workers.map(workerRow)) : note("No worker has registered."),
+    );
+  }
+
+  let asking = new AbortController();
+  signal.addEventListener("abort", () => asking.abort());
+  function choose(pages: string[]): void {
+    Object.assign(choice, { search: search.value, state: state.value, pages });
+    asking.abort();
+    const { signal: wanted } = (asking = new AbortController());
+    nextPageToken = "";
+    const query = new URLSearchParams({ search: choice.search, state: choice.state, page: pages.at(-1)! });
+    void keepFresh(wanted, async () => (show(await call<Overview>(`overview?${query}`, wanted)), "later"));
+  }
+
+  for (const control of [search, state]) control.addEventListener("input", () => choose([""]));
+  newer.addEventListener("click", () => choice.pages.length > 1 && choose(choice.pages.slice(0, -1)));
+  older.addEventListener("click", () => nextPageToken && choose([...choice.pages, nextPageToken]));
+  choose(choice.pages);
+}

@@ -1,0 +1,163 @@
+import type { Arrival, ContainerTime, Epoch, Lap, Stretch, Timings } from "../../../proto/generated/index.js";
+import { durationOf, extend, isInSample, isPlotted, seriesNamed } from "../../common/stretch.js";
+import type { ThreadLap } from "./thread/protocol.js";
+
+/** A superstep is slow at this many times the usual, if that is also more than a pause for garbage collection. */
+const slow = { factor: 3, marginMs: 5 };
+/** The weight of one superstep in the usual time. */
+const smoothing = 0.1;
+/** While nobody takes the timings, they get no finer than this. */
+const maxEntries = 256;
+/** An epoch's first supersteps are kept apart, since they follow a failure. */
+const firstOfEpoch = 2;
+
+/** The master's clock, as Unix time, at three points of one superstep. */
+export interface Marks {
+  readonly deliveredMs: number;
+  readonly updatedMs: number;
+  readonly endMs: number;
+}
+
+function timeOf(lap: Lap | undefined, partitions: readonly number[], phaseMs: number, hopsMs: number): ContainerTime {
+  // A partial barrier has gone on without a container that has no lap.
+  const { arrivedMs = phaseMs, computeMs = phaseMs, processorMs = 0, partitionMs = [], spans = "" } = lap ?? {};
+  const busyMs = Math.min(arrivedMs + hopsMs, phaseMs);
+  const slowest = partitionMs.reduce((best, ms, at) => (ms > partitionMs[best]! ? at : best), 0);
+  return {
+    computeMs: Math.min(computeMs, busyMs),
+    transferMs: Math.max(0, busyMs - computeMs),
+    waitMs: phaseMs - busyMs,
+    processorMs,
+    timesLast: 0,
+    lateMs: 0,
+    slowestPartition: partitions[slowest]!,
+    spans,
+  };
+}
+
+function markLast(containers: ContainerTime[]): void {
+  const [last, ...others] = containers.toSorted((a, b) => a.waitMs - b.waitMs);
+  last!.timesLast = 1;
+  last!.lateMs = (others[others.length >> 1] ?? last!).waitMs - last!.waitMs;
+}
+
+/**
+ * The master's record of one epoch's supersteps. It adds up the ordinary ones, and keeps apart those that a trace may
+ * want in full, so that what it hands on does not grow with their rate.
+ */
+export class Timekeeper {
+  private timings: Timings;
+  private lastEndMs: number | undefined;
+  private usualMs = Infinity;
+  private recorded = 0;
+  /** It stays apart until another follows, since it may be the last before a failure. */
+  private latest: { stretch: Stretch; isNotable: boolean } | undefined;
+  /** The stretch to which ordinary supersteps are being added. */
+  private ordinary: Stretch | undefined;
+
+  constructor(private readonly epoch: Epoch) {
+    this.timings = this.blank();
+  }
+
+  /** `own` is the master's part, and `metrics` are the job's after this superstep. */
+  record(delivery: Arrival, own: ThreadLap, marks: Marks, metrics: ReadonlyMap<string, number>): void {
+    const stretch = this.stretchOf(delivery, own, marks);
+    this.lastEndMs = marks.endMs;
+    this.addLaps(delivery, own);
+    const { superstep } = delivery;
+    if (superstep >= 0) {
+      const ms = durationOf(stretch);
+      stretch.isSlow = ms > slow.factor * this.usualMs + slow.marginMs;
+      this.usualMs = this.usualMs === Infinity ? ms : this.usualMs + smoothing * (ms - this.usualMs);
+      if (isPlotted(superstep, superstep)) this.plot(superstep, metrics);
+    }
+    this.settleLatest();
+    this.latest = { stretch, isNotable: this.recorded++ <= firstOfEpoch || stretch.isSlow || isInSample(superstep) };
+  }
+
+  noteCommit(lagMs: number, checkpoint?: Timings["checkpoints"][number]): void {
+    const { commitLagsMs, checkpoints } = this.timings;
+    if (commitLagsMs.length < maxEntries) commitLagsMs.push(lagMs);
+    if (checkpoint && checkpoints.length < maxEntries) checkpoints.push(checkpoint);
+  }
+
+  /** All since the last call. */
+  take(): Timings | undefined {
+    const { timings, latest } = this;
+    if (!latest && timings.commitLagsMs.length === 0) return undefined;
+    if (latest) timings.stretches.push(latest.stretch);
+    this.timings = this.blank();
+    this.latest = this.ordinary = undefined;
+    return timings;
+  }
+
+  private stretchOf({ superstep, laps }: Arrival, own: ThreadLap, { deliveredMs, updatedMs, endMs }: Marks): Stretch {
+    const { number, placements } = this.epoch;
+    const lastArrivalMs = laps.reduce((last, { arrivedMs }) => Math.max(last, arrivedMs), 0);
+    const startMs = this.lastEndMs ?? deliveredMs - lastArrivalMs;
+    const phaseMs = deliveredMs - startMs;
+    // The barrier's clock does not see the way from the master to the barrier and back.
+    const hopsMs = laps.length === placements.length ? Math.max(0, phaseMs - lastArrivalMs) : 0;
+    const placed: Lap[] = [];
+    for (const lap of laps) placed[lap.placement] = lap;
+    const containers = placements.map(({ partitions }, index) => timeOf(placed[index], partitions, phaseMs, hopsMs));
+    markLast(containers);
+    const updateMs = Math.min(own.computeMs, updatedMs - deliveredMs);
+    return {
+      epoch: number,
+      firstSuperstep: superstep,
+      supersteps: 1,
+      startMs,
+      endMs,
+      containers,
+      gatherMs: updatedMs - deliveredMs - updateMs,
+      updateMs,
+      commitMs: endMs - updatedMs,
+      isSlow: false,
+      spans: own.spans,
+    };
+  }
+
+  private addLaps({ superstep, laps }: Arrival, own: ThreadLap): void {
+    const { timings, epoch } = this;
+    const sums = superstep < 0 ? timings.partitionRows : timings.partitionMs;
+    if (sums.length === 0) for (const { partitions } of epoch.placements) sums.push(...partitions.map(() => 0));
+    timings.pulledBytes += own.pulledBytes;
+    for (const { placement, partitionMs, partitionRows, pulledBytes } of laps) {
+      const { partitions } = epoch.placements[placement]!;
+      (superstep < 0 ? partitionRows : partitionMs).forEach((amount, at) => (sums[partitions[at]!]! += amount));
+      timings.pulledBytes += pulledBytes;
+    }
+  }
+
+  private plot(superstep: number, metrics: ReadonlyMap<string, number>): void {
+    for (const [name, value] of metrics) {
+      const series = seriesNamed(this.timings.series, name);
+      series?.supersteps.push(superstep);
+      series?.values.push(value);
+    }
+  }
+
+  private settleLatest(): void {
+    if (!this.latest) return;
+    const { stretch, isNotable } = this.latest;
+    const { stretches } = this.timings;
+    const staysApart = isNotable && stretches.length < maxEntries;
+    if (this.ordinary && !staysApart) return extend(this.ordinary, stretch);
+    stretches.push(stretch);
+    this.ordinary = staysApart ? undefined : stretch;
+  }
+
+  private blank(): Timings {
+    return {
+      epoch: this.epoch.number,
+      stretches: [],
+      partitionMs: [],
+      partitionRows: [],
+      series: [],
+      checkpoints: [],
+      commitLagsMs: [],
+      pulledBytes: 0,
+    };
+  }
+}
