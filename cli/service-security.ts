@@ -4,6 +4,7 @@ import { LockstepError, messageOf } from "../sdk/errors.js";
 import type { TlsOptions } from "../sdk/rpc/credentials.js";
 import { readTlsFiles } from "../sdk/rpc/tls-files.js";
 import { credentialsOf, tokensFrom, type TokenList } from "../sdk/rpc/token-list.js";
+import { endpointOf } from "../services/common/addresses.js";
 import { warnSparingly } from "../services/common/logging.js";
 import type { ServiceName } from "../services/common/service-names.js";
 import type { Security } from "../services/common/service.js";
@@ -33,7 +34,7 @@ export function requireTokens(variable: string, log?: Logger, others?: TokenList
 }
 
 function isLoopback(address: string): boolean {
-  const host = address.replace(/:\d+$/, "").replace(/^\[|\]$/g, "");
+  const { host } = endpointOf(address);
   const loopback = new BlockList();
   loopback.addSubnet("127.0.0.0", 8);
   loopback.addAddress("::1", "ipv6");

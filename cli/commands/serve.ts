@@ -1,6 +1,6 @@
 import { LockstepError } from "../../sdk/errors.js";
 import { readSecret } from "../../sdk/rpc/token-list.js";
-import { hostOf } from "../../services/common/http-server.js";
+import { hostOf, isWildcard } from "../../services/common/addresses.js";
 import { createLogger } from "../../services/common/logging.js";
 import { startMetrics } from "../../services/common/metrics.js";
 import type { ServiceName } from "../../services/common/service-names.js";
@@ -57,7 +57,7 @@ export async function serve(service: ServiceName, flags: ServiceFlags): Promise<
   const { listen, advertise, lease: leaseMs } = flags;
   const httpListen = flags.httpListen ?? (service === "resource-manager" ? `${hostOf(listen)}:0` : undefined);
   const isDialled = service !== "resource-manager";
-  if (isDialled && advertise === undefined && /^(0\.0\.0\.0|\[::\]):/.test(listen)) {
+  if (isDialled && advertise === undefined && isWildcard(listen)) {
     throw new LockstepError("invalid", `Others cannot reach ${listen}. Set --advertise to this machine's own address.`);
   }
   const log = createLogger(service, flags.logLevel);

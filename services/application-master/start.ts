@@ -17,7 +17,7 @@ export interface ApplicationMasterOptions extends ServiceOptions {
 
 export function startApplicationMaster(options: ApplicationMasterOptions): Promise<Service> {
   const { credentials, leaseMs, log } = options;
-  return startService(options, limits.internalMessageBytes, ({ server, address, signal }) => {
+  return startService(options, { maxMessageBytes: limits.internalMessageBytes }, ({ server, address, signal }) => {
     const znodes = new ZnodeClient({ addresses: options.syncBarriers, credentials, leaseMs });
     const syncBarrier = new Link({ peer: "the sync-barrier", addresses: options.syncBarriers, credentials, leaseMs });
     const resourceManager = new Link({

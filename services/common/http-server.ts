@@ -1,9 +1,7 @@
-import { once } from "node:events";
 import { createServer, type RequestListener } from "node:http";
 import { createServer as createTlsServer } from "node:https";
-import type { AddressInfo } from "node:net";
-import { LockstepError, messageOf } from "../../sdk/errors.js";
 import type { TlsOptions } from "../../sdk/rpc/credentials.js";
+import { listenOn } from "./shared-port.js";
 
 export interface HttpServer {
   /** Without a final slash. */
@@ -21,20 +19,15 @@ export interface HttpOptions {
   readonly isMutualTls: boolean;
 }
 
-export const hostOf = (address: string): string => address.replace(/:\d+$/, "");
-
 export async function listenForHttp(options: HttpOptions, handle: RequestListener): Promise<HttpServer> {
   const { listen, publicHost, tls, isMutualTls } = options;
   const identity = tls && { cert: tls.cert, key: tls.key, ca: tls.ca };
   const server = identity
     ? createTlsServer({ ...identity, requestCert: isMutualTls, rejectUnauthorized: false }, handle)
     : createServer(handle);
-  server.listen(Number(listen.slice(hostOf(listen).length + 1)), hostOf(listen).replace(/^\[|\]$/g, ""));
-  await once(server, "listening").catch((error: unknown) => {
-    throw new LockstepError("invalid", `Cannot listen on ${listen}: ${messageOf(error)}`);
-  });
+  const port = await listenOn(server, listen);
   return {
-    url: `${tls ? "https" : "http"}://${publicHost}:${(server.address() as AddressInfo).port}`,
+    url: `${tls ? "https" : "http"}://${publicHost}:${port}`,
     close: () => server.close().closeAllConnections(),
   };
 }

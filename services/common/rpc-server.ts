@@ -5,7 +5,8 @@ import type { Logger } from "pino";
 import { LockstepError, messageOf } from "../../sdk/errors.js";
 import { channelOptions } from "../../sdk/rpc/channel-options.js";
 import { toStatus } from "../../sdk/rpc/status.js";
-import { admitCaller, bearerOf, identify, type Caller, type Tokens } from "./tokens.js";
+import type { OpenStreams } from "./open-streams.js";
+import { admitCaller, bearerOf, type Caller, type Tokens } from "./tokens.js";
 
 /** A method that takes `Request` and gives `Response`, seen from the server. */
 type Method<Request, Response> = MethodDefinition<never, Response, Request, unknown>;
@@ -24,6 +25,7 @@ export interface Session<Kind extends Caller["kind"], Response> extends Call<Kin
 
 export interface RpcServerOptions {
   readonly tokens: Tokens;
+  readonly streams: OpenStreams;
   readonly leaseMs: number;
   readonly maxMessageBytes: number;
   readonly log: Logger;
@@ -36,8 +38,6 @@ const headerOf = (raw: RawCall, name: string): string | undefined => raw.metadat
 /** A gRPC server on which every method checks its caller's token, and every error becomes a status. */
 export class RpcServer {
   readonly raw: grpc.Server;
-  /** The token with which each stream was opened, by the function that ends it. */
-  private readonly streams = new Map<(error: LockstepError) => void, string>();
 
   constructor(private readonly options: RpcServerOptions) {
     this.raw = new grpc.Server(channelOptions(options.leaseMs, options.maxMessageBytes));
@@ -54,14 +54,6 @@ export class RpcServer {
 
   close(): void {
     this.raw.forceShutdown();
-  }
-
-  /** A token that has been withdrawn keeps nothing open. Whoever has a newer one opens the stream again. */
-  endWithdrawnStreams(): void {
-    const { tokens } = this.options;
-    for (const [end, token] of this.streams) {
-      if (!identify(token, tokens)) end(new LockstepError("unavailable", "The stream's token has been withdrawn."));
-    }
   }
 
   /** Puts the methods of a library's service, such as reflection, behind a token. They must be two-way streams. */
@@ -167,8 +159,7 @@ export class RpcServer {
   }
 
   private track(raw: RawCall, over: AbortController, end: (error: LockstepError) => void): void {
-    this.streams.set(end, bearerOf(headerOf(raw, "authorization"))!);
-    over.signal.addEventListener("abort", () => this.streams.delete(end));
+    this.options.streams.add(bearerOf(headerOf(raw, "authorization"))!, over.signal, end);
   }
 
   private admit<Kind extends Caller["kind"]>(raw: RawCall, allowed: Kind, over = new AbortController()): Call<Kind> {

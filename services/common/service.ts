@@ -1,14 +1,18 @@
 import { ServerCredentials } from "@grpc/grpc-js";
 import { HealthImplementation } from "grpc-health-check";
 import type { RequestListener } from "node:http";
+import type { Socket } from "node:net";
 import { hostname } from "node:os";
 import type { Logger } from "pino";
 import { pemBytes, type Credentials } from "../../sdk/rpc/credentials.js";
+import { hostOf, isWildcard } from "./addresses.js";
 import { heartbeatMs } from "./clock.js";
-import { hostOf, listenForHttp, type HttpServer } from "./http-server.js";
+import { listenForHttp, type HttpServer } from "./http-server.js";
 import type { Metrics } from "./metrics.js";
+import { OpenStreams } from "./open-streams.js";
 import { RpcServer } from "./rpc-server.js";
-import { childScope } from "./scope.js";
+import { childScope, onAbort } from "./scope.js";
+import { createSharedPort, listenOn } from "./shared-port.js";
 import type { Tracer } from "./tracer.js";
 import { watchTokens, type Tokens } from "./tokens.js";
 
@@ -43,6 +47,7 @@ export interface Service {
 
 export interface ServiceContext {
   readonly server: RpcServer;
+  readonly streams: OpenStreams;
   readonly address: string;
   /** Aborts when the service is told to stop. */
   readonly signal: AbortSignal;
@@ -62,37 +67,60 @@ async function startHttp(options: ServiceOptions): Promise<(HttpServer & Service
   const { httpListen: listen, advertise, credentials, isMutualTls = false, metrics } = options;
   if (listen === undefined) return undefined;
   const routes: { serve: RequestListener } = { serve: (_request, response) => void response.writeHead(404).end() };
-  const isWildcard = /^(0\.0\.0\.0|\[::\]):/.test(listen);
-  const publicHost = isWildcard ? (advertise ? hostOf(advertise) : hostname()) : hostOf(listen);
+  const publicHost = isWildcard(listen) ? (advertise ? hostOf(advertise) : hostname()) : hostOf(listen);
   const server = await listenForHttp({ listen, publicHost, tls: credentials.tls, isMutualTls }, (request, response) =>
     ((request.url === "/metrics" && metrics.scrape) || routes.serve)(request, response),
   );
   return Object.assign(routes, server);
 }
 
+/** Takes sync lines beside gRPC. */
+async function listenShared(
+  options: ServiceOptions,
+  server: RpcServer,
+  sync: (socket: Socket) => void,
+  signal: AbortSignal,
+): Promise<number> {
+  const { listen, leaseMs: patienceMs, credentials, isMutualTls = false } = options;
+  const injector = server.raw.createConnectionInjector(ServerCredentials.createInsecure());
+  const grpc = (socket: Socket): void => injector.injectConnection(socket.setNoDelay());
+  const shared = createSharedPort({ tls: credentials.tls, isMutualTls, patienceMs, grpc, sync });
+  const port = await listenOn(shared, listen);
+  onAbort(signal, () => shared.close());
+  return port;
+}
+
+export interface ServiceKind {
+  readonly maxMessageBytes: number;
+  readonly takeSyncLine?: (socket: Socket) => void;
+}
+
 /** Listens, and lets `run` add its methods and start its work. What `run` returns is awaited when the service stops. */
 export async function startService(
   options: ServiceOptions,
-  maxMessageBytes: number,
+  { maxMessageBytes, takeSyncLine }: ServiceKind,
   run: (context: ServiceContext) => () => Promise<void>,
 ): Promise<Service> {
   const { listen, leaseMs, log, tracer, metrics } = options;
-  const server = new RpcServer({ tokens: options, leaseMs, maxMessageBytes, log });
+  const [streams, scope] = [new OpenStreams(), childScope()];
+  const server = new RpcServer({ tokens: options, streams, leaseMs, maxMessageBytes, log });
   new HealthImplementation({ "": "SERVING" }).addToServer(server.raw);
   const http = await startHttp(options);
-  const port = await server.listen(listen, serverCredentials(options)).catch((error: unknown) => {
+  const listening = takeSyncLine
+    ? listenShared(options, server, takeSyncLine, scope.signal)
+    : server.listen(listen, serverCredentials(options));
+  const port = await listening.catch((error: unknown) => {
     http?.close();
     throw error;
   });
   const address = options.advertise ?? listen.replace(/\d+$/, String(port));
-  const scope = childScope();
   const tokenChanges = watchTokens(options, heartbeatMs(leaseMs), scope.signal);
   tokenChanges.addEventListener("change", () => {
-    server.endWithdrawnStreams();
+    streams.endWithdrawn(options);
     // An operator takes the next step of a rotation on this line, so it comes after every listener.
     setImmediate(() => log.info("The tokens have changed."));
   });
-  const windDown = run({ server, address, signal: scope.signal, tokenChanges, http });
+  const windDown = run({ server, streams, address, signal: scope.signal, tokenChanges, http });
   log.info({ address, httpUrl: http?.url }, "Listening.");
   return {
     address,

@@ -32,7 +32,7 @@ export async function startResourceManager(options: ResourceManagerOptions): Pro
   const { credentials, leaseMs, retentionMs, log, tracer, metrics } = options;
   const storage = await prepareStorage(options.storage);
   const [spans, countEnd] = [new JobSpans(storage, tracer), countEnds(metrics)];
-  return startService(options, limits.publicMessageBytes, ({ server, address, signal, http }) => {
+  return startService(options, { maxMessageBytes: limits.publicMessageBytes }, ({ server, address, signal, http }) => {
     const znodes = new ZnodeClient({ addresses: options.syncBarriers, credentials, leaseMs });
     const leadership = new Leadership({ storage, znodes, log, spans, countEnd, leaseMs, retentionMs });
     const desk = new JobDesk(leadership, storage, http && (options.pageUrl ?? http.url));

@@ -1,4 +1,5 @@
-import type { OpenEpochRequest, SyncRequest } from "../../proto/generated/index.js";
+import type { Socket } from "node:net";
+import type { OpenEpochRequest } from "../../proto/generated/index.js";
 import { barrierService } from "../../proto/schema.js";
 import { LockstepError } from "../../sdk/errors.js";
 import { pause } from "../../sdk/rpc/retry.js";
@@ -6,17 +7,21 @@ import { awakeClock, tickMs } from "../common/clock.js";
 import { jobLogger } from "../common/logging.js";
 import { childScope, onAbort } from "../common/scope.js";
 import type { ServiceContext, ServiceOptions } from "../common/service.js";
+import { SyncLine } from "../common/sync/line.js";
+import type { SyncMessage } from "../common/sync/messages.js";
+import { admitCaller, type ContainerCaller } from "../common/tokens.js";
 import { preciseNow } from "../common/traceparent.js";
 import { EpochRecords } from "./epoch-records.js";
 import { barrierMetrics } from "./metrics.js";
 import { notOpen, OpenEpoch } from "./open-epoch.js";
 import type { Store } from "./store/store.js";
 
+/** Returns the function that takes a container's sync line. */
 export function serveBarriers(
-  { server, address, signal }: ServiceContext,
+  { server, streams, address, signal }: ServiceContext,
   store: Store,
   options: ServiceOptions,
-): void {
+): (socket: Socket) => void {
   const { leaseMs, log, tracer } = options;
   const stored = new EpochRecords(store);
   /** By job. */
@@ -68,14 +73,6 @@ export function serveBarriers(
     throw notOpen(open.epoch.id);
   });
 
-  server.session(barrierService.Sync, "container", (stream) => {
-    let receive = ({ join }: SyncRequest): void => {
-      if (!join) throw new LockstepError("invalid", "A stream must begin by joining an epoch.");
-      receive = current(stream.caller.jobId, join.epochId).attach(stream);
-    };
-    return (request) => receive(request);
-  });
-
   server.unary(barrierService.GetCommit, "container", async ({ epochId }, { caller }) => ({
     commit: await stored.readCommit(caller.jobId, epochId),
   }));
@@ -94,4 +91,17 @@ export function serveBarriers(
   server.unary(barrierService.GetOwner, "container", async (_request, { caller }) => ({
     address: await stored.ownerAddress(caller.jobId),
   }));
+
+  return (socket) => {
+    let receive: (message: SyncMessage) => void;
+    const line = new SyncLine(socket, "a container", leaseMs, {
+      joined({ token, epochId }) {
+        const caller = admitCaller(`Bearer ${token}`, options, "container", "A sync line") as ContainerCaller;
+        receive = current(caller.jobId, epochId).attach(caller.containerId, line);
+        streams.add(token, line.signal, (error) => line.refuse(error));
+      },
+      received: (message) => receive(message),
+      closed: () => undefined,
+    });
+  };
 }

@@ -1,4 +1,5 @@
-import type { Arrival, Epoch, Release } from "../../proto/generated/index.js";
+import type { Epoch } from "../../proto/generated/index.js";
+import type { Arrival, Release } from "../common/sync/messages.js";
 
 /** One epoch's superstep barrier. It is a pure state machine: time comes in as an argument, and effects go out. */
 export interface Barrier {
@@ -104,7 +105,10 @@ export function answer(barrier: Barrier, container: string, release: Release, no
   barrier.arrivedPartitions = 0;
   barrier.graceEndsAtMs = Infinity;
   barrier.delivery = undefined;
-  return [...barrier.connected].flatMap((each) => (late.has(each) ? [] : catchUp(barrier, each)));
+  const effects: Effect[] = [];
+  for (const to of barrier.connected)
+    if (to !== container && !late.has(to)) effects.push({ kind: "release", to, release });
+  return effects;
 }
 
 export function statusOf(barrier: Barrier, nowMs: number): BarrierStatus {
@@ -122,9 +126,13 @@ function catchUp({ release, delivery, missing, epoch }: Barrier, to: string): Ef
 
 function deliver(barrier: Barrier): Effect[] {
   const { superstep, arrivals, epoch, connected } = barrier;
-  const parts = arrivals.flatMap((arrival) => arrival.parts).sort((a, b) => a.first - b.first);
-  const [reports, laps] = [arrivals.flatMap((arrival) => arrival.reports), arrivals.flatMap((arrival) => arrival.laps)];
-  barrier.delivery = { superstep, parts, reports, laps };
+  const delivery: Arrival = (barrier.delivery = { superstep, parts: [], reports: [], laps: [] });
+  for (const { parts, reports, laps } of arrivals) {
+    delivery.parts.push(...parts);
+    delivery.reports.push(...reports);
+    delivery.laps.push(...laps);
+  }
+  delivery.parts.sort((a, b) => a.first - b.first);
   barrier.arrivals = [];
-  return connected.has(epoch.master) ? [{ kind: "deliver", to: epoch.master, delivery: barrier.delivery }] : [];
+  return connected.has(epoch.master) ? [{ kind: "deliver", to: epoch.master, delivery }] : [];
 }

@@ -1,5 +1,5 @@
-import type { Arrival, Release } from "../../proto/generated/index.js";
 import type { Metrics } from "../common/metrics.js";
+import type { Arrival, Release } from "../common/sync/messages.js";
 
 export interface BarrierMetrics {
   released(release: Release): void;

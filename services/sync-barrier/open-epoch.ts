@@ -1,7 +1,8 @@
-import type { Epoch, OpenEpochResponse, SyncRequest, SyncResponseInit } from "../../proto/generated/index.js";
+import type { Epoch, OpenEpochResponse } from "../../proto/generated/index.js";
 import { LockstepError } from "../../sdk/errors.js";
-import type { Session } from "../common/rpc-server.js";
 import { childScope, onAbort } from "../common/scope.js";
+import type { SyncLine } from "../common/sync/line.js";
+import type { SyncMessage } from "../common/sync/messages.js";
 import {
   answer,
   arrive,
@@ -15,8 +16,6 @@ import {
 } from "./barrier.js";
 import type { BarrierMetrics } from "./metrics.js";
 
-type Stream = Session<"container", SyncResponseInit>;
-
 export const notOpen = (epochId: string): LockstepError =>
   new LockstepError("not-found", `Epoch ${epochId} is not open on this sync-barrier.`);
 
@@ -28,7 +27,7 @@ export class OpenEpoch {
   commitSequence = 0;
   private readonly scope: AbortController;
   private readonly barrier: Barrier;
-  private readonly streams = new Map<string, Stream>();
+  private readonly streams = new Map<string, SyncLine>();
   private graceTimer: NodeJS.Timeout | undefined;
   private usedAtMs: number;
 
@@ -45,7 +44,7 @@ export class OpenEpoch {
     this.scope = childScope(parent);
     onAbort(this.signal, () => {
       clearTimeout(this.graceTimer);
-      for (const stream of this.streams.values()) stream.end(notOpen(epoch.id));
+      for (const stream of this.streams.values()) stream.refuse(notOpen(epoch.id));
     });
   }
 
@@ -69,11 +68,10 @@ export class OpenEpoch {
   }
 
   /** Returns the function that takes the stream's further messages. */
-  attach(stream: Stream): (request: SyncRequest) => void {
+  attach(container: string, stream: SyncLine): (request: SyncMessage) => void {
     const { barrier, streams } = this;
-    const container = stream.caller.containerId;
     if (!barrier.shares.has(container)) throw notOpen(this.epoch.id);
-    streams.get(container)?.end(new LockstepError("unavailable", "The container has opened another stream."));
+    streams.get(container)?.refuse(new LockstepError("unavailable", "The container has opened another stream."));
     streams.set(container, stream);
     this.perform(join(barrier, container));
     onAbort(stream.signal, () => {
@@ -85,9 +83,12 @@ export class OpenEpoch {
       const nowMs = this.now();
       const { superstep, startedAtMs } = barrier;
       if (arrival) {
-        for (const lap of arrival.laps) [lap.placement, lap.arrivedMs] = [placement, nowMs - startedAtMs];
+        for (const lap of arrival.laps) {
+          lap.placement = placement;
+          lap.arrivedMs = nowMs - startedAtMs;
+        }
         this.perform(arrive(barrier, container, arrival, nowMs));
-      } else if (release) {
+      } else {
         this.perform(answer(barrier, container, release, nowMs));
         if (superstep >= 0 && barrier.superstep > superstep) this.metrics.superstepEnded(nowMs - startedAtMs);
       }
@@ -106,7 +107,7 @@ export class OpenEpoch {
           this.metrics.released(effect.release);
           break;
         case "deliver":
-          this.streams.get(effect.to)?.send({ delivery: effect.delivery });
+          this.streams.get(effect.to)?.send({ arrival: effect.delivery });
           this.metrics.delivered(effect.delivery);
           break;
         case "wake":

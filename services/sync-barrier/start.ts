@@ -1,3 +1,4 @@
+import type { Socket } from "node:net";
 import { limits } from "../../sdk/limits.js";
 import { startService, type Service, type ServiceOptions } from "../common/service.js";
 import { serveBarriers } from "./barrier-service.js";
@@ -17,9 +18,14 @@ export async function startSyncBarrier(options: SyncBarrierOptions): Promise<Ser
   const { redis, namespace, journalFolder, log, leaseMs } = options;
   const store = await openStore({ redis, namespace, journalFolder, log, commandTimeoutMs: Math.ceil(leaseMs / 2) });
   try {
-    return await startService(options, limits.internalMessageBytes, (context) => {
+    let takeSyncLine: (socket: Socket) => void;
+    const kind = {
+      maxMessageBytes: limits.internalMessageBytes,
+      takeSyncLine: (socket: Socket) => takeSyncLine(socket),
+    };
+    return await startService(options, kind, (context) => {
       serveZnodes(context.server, store);
-      serveBarriers(context, store, options);
+      takeSyncLine = serveBarriers(context, store, options);
       return () => store.close();
     });
   } catch (error) {

@@ -6,8 +6,8 @@ import { limits } from "../../sdk/limits.js";
 import { Link } from "../../sdk/rpc/link.js";
 import { keepRunning } from "../../sdk/rpc/retry.js";
 import { openStorage } from "../../sdk/storage/open-storage.js";
+import { hostOf } from "../common/addresses.js";
 import { every, heartbeatMs } from "../common/clock.js";
-import { hostOf } from "../common/http-server.js";
 import { warnSparingly } from "../common/logging.js";
 import { Notifier } from "../common/scope.js";
 import { startService, type Service, type ServiceOptions } from "../common/service.js";
@@ -56,33 +56,42 @@ export async function startWorker(options: WorkerOptions): Promise<Service> {
     changes.notify();
   };
 
-  const service = await startService(options, limits.publicMessageBytes, ({ signal, address, tokenChanges }) => {
-    const pool = new Pool(options.poolSize, options.initialPoolSize);
-    const folders = new JobFolders(root, openStorage(options.storage), options.packageFolders);
-    const { listen, transport = "auto" } = options;
-    const usesTls = options.containerTls !== undefined;
-    const dataPlane = { listenHost: hostOf(listen), advertiseHost: hostOf(address), transport, usesTls };
-    slots = new Slots({ ...options, folders, pool, dataPlane, tokenChanges }, identity.capacity, report);
-    const link = new Link({ peer: "the resource-manager", addresses: options.resourceManagers, credentials, leaseMs });
-    const register = (): Promise<void> =>
-      link.session(resourceService.RegisterWorker, signal, {
-        opened: (write) => ((send = write), report()),
-        received({ containers, shouldDrain }) {
-          if (shouldDrain === undefined) return slots.follow(containers);
-          drains.isOrdered = shouldDrain;
-          report();
-        },
+  const service = await startService(
+    options,
+    { maxMessageBytes: limits.publicMessageBytes },
+    ({ signal, address, tokenChanges }) => {
+      const pool = new Pool(options.poolSize, options.initialPoolSize);
+      const folders = new JobFolders(root, openStorage(options.storage), options.packageFolders);
+      const { listen, transport = "auto" } = options;
+      const usesTls = options.containerTls !== undefined;
+      const dataPlane = { listenHost: hostOf(listen), advertiseHost: hostOf(address), transport, usesTls };
+      slots = new Slots({ ...options, folders, pool, dataPlane, tokenChanges }, identity.capacity, report);
+      const link = new Link({
+        peer: "the resource-manager",
+        addresses: options.resourceManagers,
+        credentials,
+        leaseMs,
       });
-    void keepRunning(signal, register, warnSparingly(log));
-    every(heartbeatMs(leaseMs), signal, report);
-    every(memorySampleMs, signal, () => slots.enforceMemory());
-    return async () => {
-      send = undefined;
-      link.close();
-      await Promise.all([slots.close(), pool.close()]);
-      await removeRoot();
-    };
-  });
+      const register = (): Promise<void> =>
+        link.session(resourceService.RegisterWorker, signal, {
+          opened: (write) => ((send = write), report()),
+          received({ containers, shouldDrain }) {
+            if (shouldDrain === undefined) return slots.follow(containers);
+            drains.isOrdered = shouldDrain;
+            report();
+          },
+        });
+      void keepRunning(signal, register, warnSparingly(log));
+      every(heartbeatMs(leaseMs), signal, report);
+      every(memorySampleMs, signal, () => slots.enforceMemory());
+      return async () => {
+        send = undefined;
+        link.close();
+        await Promise.all([slots.close(), pool.close()]);
+        await removeRoot();
+      };
+    },
+  );
 
   return {
     ...service,

@@ -1,4 +1,4 @@
-import type { Arrival, Release } from "../../proto/generated/index.js";
+import type { Arrival, Release } from "../../services/common/sync/messages.js";
 
 /** The job that is simulated: a hash to which every part, and the order of the parts, makes a difference. */
 export interface Position {

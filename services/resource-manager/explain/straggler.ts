@@ -13,6 +13,9 @@ import { extend, isLoading, withoutSpans } from "../../common/stretch.js";
 /** How many times the usual a partition or a whole worker must take, and in what share of supersteps a container must come last. */
 const thresholds = { partition: 2, worker: 1.5, lastShare: 0.6 };
 
+/** A container can be this late in every superstep only because it is the last to be released. */
+const noiseMs = 5;
+
 /** One epoch's supersteps, added up. */
 interface Totals {
   readonly supersteps: number;
@@ -119,6 +122,7 @@ function lateContainer({ containers, supersteps }: Totals): Straggler | undefine
   const late = mostBy(containers, ({ lateMs }) => lateMs);
   const others = containers.filter((container) => container !== late);
   if (others.length === 0 || late.timesLast < thresholds.lastShare * supersteps) return undefined;
+  if (late.lateMs < noiseMs * late.timesLast) return undefined;
   const usualCount = median(others.map(({ partitions }) => partitions.length));
   const [follows, evidence] =
     late.transferMs - medianOf(others, "transferMs") > late.lateMs / 2

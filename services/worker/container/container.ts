@@ -38,7 +38,15 @@ export async function runContainer(assignment: Assignment, credentials: Credenti
       run?.abandon();
       status.noteTask(task);
       run = new EpochRun(
-        { assignment, crew, status, redact, dataPlane, barrier: linkTo("the sync-barrier", [epoch.barrierAddress]) },
+        {
+          assignment,
+          credentials,
+          crew,
+          status,
+          redact,
+          dataPlane,
+          barrier: linkTo("the sync-barrier", [epoch.barrierAddress]),
+        },
         task,
       );
     }

@@ -1,6 +1,7 @@
 import type { MessagePort } from "node:worker_threads";
-import type { Arrival, Lap, Task } from "../../../proto/generated/index.js";
+import type { Task } from "../../../proto/generated/index.js";
 import { place } from "../../common/placement.js";
+import type { Arrival, Lap } from "../../common/sync/messages.js";
 import type { Assignment } from "../assignment.js";
 import { homesOf, suitsFiles } from "./data-plane/homes.js";
 import { JobThread, type ThreadListener } from "./job-thread.js";
@@ -17,6 +18,8 @@ export class Crew {
   private held: number[][] = [];
   /** Each partition's place among the container's. */
   private positions = new Map<number, number>();
+  /** The threads that hold partitions, and what they hold. */
+  private busy = { threads: [] as JobThread[], shares: [] as number[][] };
   private processorMs = 0;
 
   constructor(
@@ -51,6 +54,10 @@ export class Crew {
     const tasks = new Map(
       shares.flatMap((share, index) => (share.length > 0 || this.threads[index] ? [[this.thread(index), share]] : [])),
     );
+    this.busy = {
+      threads: this.held.flatMap((share, index) => (share.length > 0 ? this.threads[index]! : [])),
+      shares: this.held.filter((share) => share.length > 0),
+    };
     if (master === this.assignment.containerId && !tasks.has(this.master)) tasks.set(this.master, []);
     const usesFiles = this.assignment.dataPlane.transport === "auto" && suitsFiles(epoch!);
     const common = { epochId, epochNumber, reached, homes: homesOf(epoch!), usesFiles };
@@ -66,9 +73,10 @@ export class Crew {
 
   async step(superstep: number, release: Uint8Array): Promise<Arrival> {
     const bytes = compact(release);
-    const busy = this.held.flatMap((partitions, index) => (partitions.length > 0 ? [this.threads[index]!] : []));
-    const shares = this.held.filter((partitions) => partitions.length > 0);
-    return this.merge(shares, await Promise.all(busy.map((thread) => thread.call("step", superstep, bytes))));
+    return this.merge(
+      this.busy.shares,
+      await Promise.all(this.busy.threads.map((thread) => thread.call("step", superstep, bytes))),
+    );
   }
 
   /** `shares` has the partitions behind each of `deliveries`. */
@@ -77,25 +85,29 @@ export class Crew {
     const processorMs = (user + system) / 1000 - this.processorMs;
     this.processorMs += processorMs;
     const lap: Lap = {
-      ...{ placement: 0, arrivedMs: 0, computeMs: 0, processorMs },
-      ...{ partitionMs: [], partitionRows: [], pulledBytes: 0, spans: "" },
+      placement: 0,
+      arrivedMs: 0,
+      computeMs: 0,
+      processorMs,
+      pulledBytes: 0,
+      partitionMs: [],
+      partitionRows: [],
+      spans: "",
     };
-    deliveries.forEach(({ lap: { computeMs, partitionMs, partitionRows, pulledBytes, spans } }, thread) => {
-      lap.computeMs = Math.max(lap.computeMs, computeMs);
-      lap.pulledBytes += pulledBytes;
-      lap.spans += spans;
+    const arrival: Arrival = { superstep: deliveries[0]!.superstep, parts: [], reports: [], laps: [lap] };
+    deliveries.forEach(({ parts, reports, lap: own }, thread) => {
+      arrival.parts.push(...parts);
+      arrival.reports.push(...reports);
+      lap.computeMs = Math.max(lap.computeMs, own.computeMs);
+      lap.pulledBytes += own.pulledBytes;
+      lap.spans += own.spans;
       shares[thread]!.forEach((partition, at) => {
         const position = this.positions.get(partition)!;
-        lap.partitionMs[position] = partitionMs[at]!;
-        if (partitionRows) lap.partitionRows[position] = partitionRows[at]!;
+        lap.partitionMs[position] = own.partitionMs[at]!;
+        if (own.partitionRows) lap.partitionRows[position] = own.partitionRows[at]!;
       });
     });
-    return {
-      superstep: deliveries[0]!.superstep,
-      parts: deliveries.flatMap(({ parts }) => parts),
-      reports: deliveries.flatMap(({ reports }) => reports),
-      laps: [lap],
-    } as Arrival;
+    return arrival;
   }
 
   private thread(index: number): JobThread {

@@ -1,9 +1,11 @@
-import type { Epoch, SyncRequestInit, Task } from "../../../proto/generated/index.js";
-import { barrierService } from "../../../proto/schema.js";
+import type { Epoch, Task } from "../../../proto/generated/index.js";
 import { hasCode, messageOf } from "../../../sdk/errors.js";
+import type { Credentials } from "../../../sdk/rpc/credentials.js";
 import type { Link } from "../../../sdk/rpc/link.js";
 import { whileUnavailable } from "../../../sdk/rpc/retry.js";
 import { childScope } from "../../common/scope.js";
+import { dialBarrier } from "../../common/sync/dial.js";
+import type { SyncMessage } from "../../common/sync/messages.js";
 import type { Assignment } from "../assignment.js";
 import type { Crew } from "./crew.js";
 import type { DataPlane } from "./data-plane/data-plane.js";
@@ -17,6 +19,7 @@ import type { Setback } from "./thread/protocol.js";
 
 export interface EpochContext {
   readonly assignment: Assignment;
+  readonly credentials: Credentials;
   readonly crew: Crew;
   readonly status: Status;
   readonly dataPlane: DataPlane;
@@ -33,7 +36,7 @@ export class EpochRun {
   private readonly plane: EpochPlane;
   private readonly master: MasterRun | undefined;
   private hasSuffered = false;
-  private send: (request: SyncRequestInit) => void = () => undefined;
+  private send: (request: SyncMessage) => void = () => undefined;
 
   constructor(
     private readonly context: EpochContext,
@@ -67,14 +70,20 @@ export class EpochRun {
   }
 
   private sync(): Promise<void> {
-    return this.context.barrier.session(barrierService.Sync, this.scope.signal, {
+    const { assignment, credentials } = this.context;
+    const target = {
+      address: this.epoch.barrierAddress,
+      epochId: this.epoch.id,
+      credentials,
+      leaseMs: assignment.leaseMs,
+    };
+    return dialBarrier(target, this.scope.signal, {
       opened: (send) => {
         this.send = send;
-        send({ join: { epochId: this.epoch.id } });
         this.handle({ kind: "connected" });
       },
-      received: ({ release, delivery }) =>
-        this.handle(release ? { kind: "released", release } : { kind: "delivered", delivery: delivery! }),
+      received: ({ release, arrival }) =>
+        this.handle(release ? { kind: "released", release } : { kind: "delivered", delivery: arrival }),
     });
   }
 

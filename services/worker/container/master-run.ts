@@ -1,9 +1,10 @@
-import type { Arrival, Epoch, Progress, Release } from "../../../proto/generated/index.js";
+import type { Epoch, Progress } from "../../../proto/generated/index.js";
 import { barrierService } from "../../../proto/schema.js";
 import type { Answer } from "../../../sdk/engine/roles.js";
 import { whileUnavailable } from "../../../sdk/rpc/retry.js";
 import { openStorage } from "../../../sdk/storage/open-storage.js";
 import { entriesOf, toNamed } from "../../common/named.js";
+import type { Arrival, Release } from "../../common/sync/messages.js";
 import { preciseNow } from "../../common/traceparent.js";
 import { Committer } from "./commit/committer.js";
 import { restore, type Recovered } from "./commit/restore.js";
@@ -115,7 +116,7 @@ export class MasterRun {
     signal.throwIfAborted();
     record(waits ? preciseNow() : updatedMs);
     if (pauses) return void context.status.noteOutcome({ paused: true });
-    return { superstep: answer.supersteps, value: answer.release as Buffer };
+    return { superstep: answer.supersteps, value: answer.release };
   }
 
   private async begin(loaded: Arrival): Promise<Timed<Answer>> {

@@ -1,4 +1,4 @@
-import type { Arrival, Release, SyncRequestInit } from "../../../proto/generated/index.js";
+import type { Arrival, Release, SyncMessage } from "../../common/sync/messages.js";
 
 /** A container's side of one epoch's barrier. It is a pure state machine, and it begins in the middle of loading. */
 export interface Participant {
@@ -22,7 +22,7 @@ export type Event =
   | { kind: "answered"; release: Release };
 
 export type Effect =
-  | { kind: "send"; request: SyncRequestInit }
+  | { kind: "send"; request: SyncMessage }
   | { kind: "compute"; release: Release }
   | { kind: "update"; delivery: Arrival };
 
@@ -41,7 +41,7 @@ export function step(participant: Participant, event: Event): Effect[] {
   switch (event.kind) {
     case "connected": {
       const { lastAnswer: release, lastArrival: arrival } = participant;
-      const requests = [...(release ? [{ release }] : []), ...(arrival ? [{ arrival }] : [])];
+      const requests: SyncMessage[] = [...(release ? [{ release }] : []), ...(arrival ? [{ arrival }] : [])];
       return requests.map((request) => ({ kind: "send", request }));
     }
     case "released":

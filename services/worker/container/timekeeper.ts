@@ -1,5 +1,6 @@
-import type { Arrival, ContainerTime, Epoch, Lap, Stretch, Timings } from "../../../proto/generated/index.js";
+import type { ContainerTime, Epoch, Stretch, Timings } from "../../../proto/generated/index.js";
 import { durationOf, extend, isInSample, isPlotted, seriesNamed } from "../../common/stretch.js";
+import type { Arrival, Lap } from "../../common/sync/messages.js";
 import type { ThreadLap } from "./thread/protocol.js";
 
 /** A superstep is slow at this many times the usual, if that is also more than a pause for garbage collection. */

@@ -1,6 +1,7 @@
-import type { Arrival, Epoch } from "../../../proto/generated/index.js";
+import type { Epoch } from "../../../proto/generated/index.js";
 import type { Effect } from "../../../services/application-master/life/state.js";
 import { limits } from "../../../sdk/limits.js";
+import type { Arrival } from "../../../services/common/sync/messages.js";
 import { leaseMs } from "../engine/timers.js";
 import type { Final, Job } from "../job.js";
 import type { Container } from "../models/container.js";

@@ -1,4 +1,5 @@
-import type { Arrival, Epoch, OpenEpochResponse, Release } from "../../../proto/generated/index.js";
+import type { Epoch, OpenEpochResponse } from "../../../proto/generated/index.js";
+import type { Arrival, Release } from "../../../services/common/sync/messages.js";
 import type { Reply } from "../engine/link.js";
 import { Process } from "../engine/process.js";
 import type { StreamEnd } from "../engine/stream.js";

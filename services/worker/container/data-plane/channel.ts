@@ -2,10 +2,11 @@ import type { Socket } from "node:net";
 import { LockstepError, messageOf } from "../../../../sdk/errors.js";
 import { formatDuration } from "../../../../sdk/quantities.js";
 import { maxEncodedBytes } from "../../../../sdk/values/format.js";
+import { frame } from "../../../common/frames.js";
 import { MemoryFile, type FileAddress } from "./memory-file.js";
 import { gone, type Item } from "./shelf.js";
 import { dial, isLocal, type Endpoint } from "./sockets.js";
-import { declineFrame, decodeReply, frame, receiptFrame, Reply, replyBytes, requestFrame, type Wish } from "./wire.js";
+import { declineFrame, decodeReply, receiptFrame, Reply, replyBytes, requestFrame, type Wish } from "./wire.js";
 
 export interface Source extends Endpoint {
   readonly pass: Buffer;

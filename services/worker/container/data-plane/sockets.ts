@@ -2,6 +2,7 @@
 import { once } from "node:events";
 import { connect, createServer, type AddressInfo, type OnReadOpts, type Socket } from "node:net";
 import { connect as connectTls, createServer as createTlsServer, type ConnectionOptions } from "node:tls";
+import { endpointOf } from "../../../common/addresses.js";
 
 /** Where a container can be reached. */
 export interface Endpoint {
@@ -17,8 +18,7 @@ export interface Endpoint {
 const sharedKeyOnly = { ciphers: "ECDHE-PSK-CHACHA20-POLY1305", minVersion: "TLSv1.2", maxVersion: "TLSv1.2" } as const;
 
 function connectTcp({ address, tlsKey }: Endpoint, onread: OnReadOpts): Socket {
-  const colon = address.lastIndexOf(":");
-  const options = { host: withoutBrackets(address.slice(0, colon)), port: Number(address.slice(colon + 1)), onread };
+  const options = { ...endpointOf(address), onread };
   const secured: ConnectionOptions | undefined = tlsKey && {
     ...sharedKeyOnly,
     pskCallback: () => ({ identity: "lockstep", psk: tlsKey }),
@@ -31,8 +31,6 @@ function connectTcp({ address, tlsKey }: Endpoint, onread: OnReadOpts): Socket {
 /** Linux keeps these sockets outside the file system, so none outlasts its process. Elsewhere TCP does the work. */
 const localPath = (name: string | undefined): string | undefined =>
   name !== undefined && process.platform === "linux" ? `\0${name}` : undefined;
-
-const withoutBrackets = (host: string): string => host.replace(/^\[|\]$/g, "");
 
 export interface Listening {
   readonly port: number;
@@ -49,7 +47,7 @@ export async function listen(
   const tcp = tlsKey
     ? createTlsServer({ ...sharedKeyOnly, noDelay: true, pskCallback: () => tlsKey }, accept)
     : createServer({ noDelay: true }, accept);
-  tcp.listen(0, withoutBrackets(host));
+  tcp.listen(endpointOf(`${host}:0`));
   // Whoever finds no Unix socket uses TCP.
   const local = path === undefined ? undefined : createServer(accept).listen(path);
   local?.on("error", () => undefined);

@@ -1,9 +1,9 @@
 // What containers say to each other. docs/data-plane.md describes it.
 import { createHmac } from "node:crypto";
 import type { Ticket } from "../../../../sdk/engine/exchange.js";
-import { LockstepError } from "../../../../sdk/errors.js";
 import { limits } from "../../../../sdk/limits.js";
 import { encodeValue } from "../../../../sdk/values/encode.js";
+import { frame, FrameReader } from "../../../common/frames.js";
 import type { FileAddress } from "./memory-file.js";
 
 export interface Wish {
@@ -40,7 +40,6 @@ export function decodeReply(bytes: Buffer): Reply {
   return pid === 0 ? sizeBytes : { sizeBytes, pid, fd: field(2), device: field(3), inode: field(4) };
 }
 
-const lengthBytes = 4;
 const passBytes = 32;
 
 const derive = (jobKey: string, purpose: string): Buffer => createHmac("sha256", jobKey).update(purpose).digest();
@@ -53,12 +52,6 @@ export const tlsKeyFor = (jobKey: string, containerId: string): Buffer => derive
 export const localNameOf = (jobKey: string, containerId: string): string =>
   `lockstep-${derive(jobKey, `socket:${containerId}`).toString("hex", 0, 16)}`;
 
-export function frame(body: Uint8Array): Buffer {
-  const framed = Buffer.concat([Buffer.alloc(lengthBytes), body]);
-  framed.writeUInt32LE(body.length);
-  return framed;
-}
-
 export const requestFrame = (request: PullRequest): Buffer => frame(encodeValue(request, "request"));
 
 /** Says that a value has arrived whole. */
@@ -69,23 +62,6 @@ export const declineFrame = frame(Uint8Array.of(0));
 
 /** The frames that a puller sends. Until its pass has been read, it cannot make this container hold more than that. */
 export async function* readFrames(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer, void> {
-  let maxBytes: number = passBytes;
-  let pending: Buffer[] = [];
-  let pendingBytes = 0;
-  let neededBytes = lengthBytes;
-  for await (const chunk of chunks) {
-    pending.push(chunk);
-    for (pendingBytes += chunk.length; pendingBytes >= neededBytes;) {
-      const joined = pending.length === 1 ? pending[0]! : Buffer.concat(pending);
-      pending = [joined];
-      const length = joined.readUInt32LE();
-      if (length > maxBytes) throw new LockstepError("too-large", `A frame of ${length} bytes is too long.`);
-      neededBytes = lengthBytes + length;
-      if (pendingBytes < neededBytes) break;
-      yield joined.subarray(lengthBytes, neededBytes);
-      pending = [joined.subarray(neededBytes)];
-      pendingBytes -= neededBytes;
-      [neededBytes, maxBytes] = [lengthBytes, limits.internalMessageBytes];
-    }
-  }
+  const frames = new FrameReader(passBytes, limits.internalMessageBytes);
+  for await (const chunk of chunks) yield* frames.read(chunk);
 }

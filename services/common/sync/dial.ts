@@ -1,0 +1,46 @@
+import { connect, isIP } from "node:net";
+import { connect as connectTls } from "node:tls";
+import type { Credentials } from "../../../sdk/rpc/credentials.js";
+import { endpointOf } from "../addresses.js";
+import { onAbort } from "../scope.js";
+import { SyncLine, syncProtocol } from "./line.js";
+import type { SyncMessage } from "./messages.js";
+
+export interface SyncTarget {
+  readonly address: string;
+  readonly epochId: string;
+  readonly credentials: Credentials;
+  readonly leaseMs: number;
+}
+
+export interface SyncHandlers {
+  /** `send` does nothing once the line has ended. */
+  opened(send: (message: SyncMessage) => void): void;
+  received(message: SyncMessage): void;
+}
+
+/** A container's line to an epoch's barrier. It resolves when `signal` aborts, and rejects when it ends in any other way. */
+export function dialBarrier(target: SyncTarget, signal: AbortSignal, handlers: SyncHandlers): Promise<void> {
+  const { address, epochId, credentials, leaseMs } = target;
+  const { tls } = credentials;
+  const endpoint = endpointOf(address);
+  const servername = tls?.serverName ?? (isIP(endpoint.host) ? undefined : endpoint.host);
+  const socket = tls
+    ? connectTls({ ...endpoint, ca: tls.ca, cert: tls.cert, key: tls.key, servername, ALPNProtocols: [syncProtocol] })
+    : connect(endpoint);
+  return new Promise((resolve, reject) => {
+    const line = new SyncLine(socket, "the sync-barrier", leaseMs, {
+      received: (message) => handlers.received(message),
+      closed: (error) => (signal.aborted ? resolve() : reject(error)),
+    });
+    const leave = (): void => line.lose("the epoch is over");
+    onAbort(line.signal, () => signal.removeEventListener("abort", leave));
+    signal.addEventListener("abort", leave);
+    if (signal.aborted) leave();
+    // The token waits until the certificate has been checked.
+    socket.once(tls ? "secureConnect" : "connect", () => {
+      line.join({ token: credentials.token, epochId });
+      handlers.opened((message) => line.send(message));
+    });
+  });
+}
