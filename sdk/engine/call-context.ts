@@ -12,6 +12,9 @@ import { addWarning, checkMeasureCount, type Report } from "./report.js";
 /** Part of the seed of `ctx.random()`, so these numbers are fixed. */
 const randomStreams = { load: 0, init: 1, compute: 2, update: 3, combine: 4, run: 5 } as const;
 
+const randomAt = (seed: number, { fn, partition = -1, superstep }: CallSite): (() => number) =>
+  seededRandom(seed, randomStreams[fn], partition, superstep);
+
 export interface CallExtras {
   readonly cache?: Map<unknown, unknown>;
   readonly arrived?: readonly number[];
@@ -63,11 +66,7 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
     return ctx.#report;
   }
 
-  readonly random = (): number => {
-    const { fn, partition = -1, superstep } = this.#site;
-    this.#random ??= seededRandom(this.#host.seed, randomStreams[fn], partition, superstep);
-    return this.#random();
-  };
+  readonly random = (): number => (this.#random ??= randomAt(this.#host.seed, this.#site))();
 
   readonly file = (name: string): string => {
     const path = this.#host.files.get(name);

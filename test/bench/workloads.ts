@@ -1,5 +1,6 @@
 // Each workload measures Lockstep and then its peer, once, and returns a row for each figure. `target` is the most that
 // `ours / theirs` may be.
+import { startReceiver } from "../support/otlp.js";
 import { peakGrowth } from "../support/usage.js";
 import { withCluster } from "./cluster.js";
 import { numericCsv } from "./numeric-csv.js";
@@ -19,6 +20,18 @@ const besideRay = (name, target) => async () => [
     target,
   },
 ];
+
+/** Off, on, on, off, so that a drift in the machine's speed cancels. */
+async function traced() {
+  const collector = await startReceiver("http/protobuf");
+  const env = { ...collector.env, LOCKSTEP_HTTP_LISTEN: "127.0.0.1:0", OTEL_METRIC_EXPORT_INTERVAL: "5000" };
+  const times = [];
+  for (const options of [{}, { env }, { env }, {}]) times.push((await resultOf("empty", four, options)).medianMs);
+  collector.close();
+  if (!collector.spans.some(({ name }) => name === "superstep")) throw new Error("Nothing was traced.");
+  const [ours, theirs] = [(times[1] + times[2]) / 2, (times[0] + times[3]) / 2];
+  return [{ name: "empty with traces and metrics, ms", ours, peer: "without", theirs, target: 1.1 }];
+}
 
 async function recovery() {
   const { result, epochs } = await withCluster(({ run }) => run("recovery", four));
@@ -91,6 +104,7 @@ const besideRanks =
 
 export const workloads = {
   empty: besideRay("empty", 0.5),
+  traced,
   logreg: besideRay("logreg", 1.25),
   recovery,
   vector,
