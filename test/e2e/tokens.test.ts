@@ -2,6 +2,7 @@ import { Client, credentials, Metadata, status } from "@grpc/grpc-js";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { barrierService, packageDefinition } from "../../proto/schema.js";
 import { Link } from "../../sdk/rpc/link.js";
+import { dialBarrier } from "../../services/common/sync/dial.js";
 import { containerToken } from "../../services/common/tokens.js";
 import { ZnodeClient } from "../../services/common/znode-client.js";
 import { serviceToken } from "../support/cluster.js";
@@ -44,6 +45,12 @@ function codeOf(client, path, token) {
   return new Promise((resolve) => call.on("status", ({ code }) => resolve(status[code])));
 }
 
+async function epochIdOf(jobId) {
+  const addresses = [cluster.syncBarriers[0].address];
+  const znodes = new ZnodeClient({ addresses, credentials: { token: serviceToken }, leaseMs: 8_000 });
+  return String((await znodes.get(`/jobs/${jobId}/barrier`).finally(() => znodes.close())).data);
+}
+
 const services = Object.entries(packageDefinition).filter(([, definition]) => !("format" in definition));
 
 test.for(services.map(([name, definition]) => [name.split(".").at(-1), definition]))(
@@ -78,17 +85,23 @@ test.for(services.map(([name, definition]) => [name.split(".").at(-1), definitio
   },
 );
 
+test("a sync line refuses no token, a wrong one, one of the wrong kind, and another job's", async () => {
+  const probe = await probeInMidJob(cluster);
+  const { address } = cluster.syncBarriers[0];
+  const epochId = await epochIdOf(probe.jobId);
+  const codeWith = (token) =>
+    dialBarrier({ address, epochId, credentials: { token }, leaseMs: 8_000 }, new AbortController().signal, {
+      opened: () => undefined,
+    }).catch(({ code }) => code);
+  const stranger = containerToken(serviceToken, "job-other", probe.status.containers[0].containerId);
+  const codes = await Promise.all([undefined, "wrong", serviceToken, stranger].map(codeWith));
+  expect(codes).toEqual(["unauthenticated", "unauthenticated", "forbidden", "not-found"]);
+  await cluster.client.cancel(probe.jobId);
+});
+
 describe("a container's token", () => {
   test("commits only for its own job, as its master, in its current epoch", async () => {
     const probe = await probeInMidJob(cluster);
-    const epochId = async () => {
-      const znodes = new ZnodeClient({
-        addresses: [cluster.syncBarriers[0].address],
-        credentials: { token: serviceToken },
-        leaseMs: 8_000,
-      });
-      return String((await znodes.get(`/jobs/${probe.jobId}/barrier`).finally(() => znodes.close())).data);
-    };
     const callAs = (jobId, { containerId }, method, request) => {
       const token = containerToken(serviceToken, jobId, containerId);
       const link = new Link({
@@ -108,7 +121,7 @@ describe("a container's token", () => {
     const [master, other] = [true, false].map((wanted) =>
       probe.status.containers.find(({ isMaster }) => isMaster === wanted),
     );
-    const first = { epochId: await epochId(), sequence: 1e9, commit: Buffer.from("rubbish") };
+    const first = { epochId: await epochIdOf(probe.jobId), sequence: 1e9, commit: Buffer.from("rubbish") };
     expect(await callAs(probe.jobId, master, "GetCommit", first)).toBe("accepted");
     expect(await callAs("job-other", master, "GetCommit", first)).toBe("conflict");
     expect(await callAs(probe.jobId, other, "PutCommit", first)).toBe("conflict");

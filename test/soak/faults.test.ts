@@ -90,7 +90,7 @@ test.skipIf(lacksRedis())(`${faults} kills and freezes lose no job, change no bi
   const settles = (find) => expect.poll(find, { timeout: 10 * leaseMs });
   await settles(() => [...seen, ...containerPids()].filter(isAlive)).toEqual([]);
   const isKept = (name) =>
-    /^(jobs\/[^/]+\/(submission|final|result\.json)|jobs\/[^/]+\/logs\/.+|uploads\/\w+|[^/]+)$/.test(name);
+    /^(jobs\/[^/]+\/(submission|final|profile|result\.json)|jobs\/[^/]+\/logs\/.+|uploads\/\w+|[^/]+)$/.test(name);
   await settles(() => Object.keys(filesIn(cluster.storage)).filter((name) => !isKept(name))).toEqual([]);
   expect(readdirSync(join(cluster.storage, "jobs"))).toHaveLength(jobs);
   await settles(() => Object.keys(filesIn(join(cluster.folder, "workers")))).toEqual([]);

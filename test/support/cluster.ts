@@ -28,8 +28,13 @@ function serviceProcess(service, env, cwd, heard) {
       return child.exitCode === null && child.signalCode === null;
     },
     /** Resolves once it listens. Through its pipe it also ends with this process. */
-    async start() {
-      child = fork(program, ["serve", service], { env, cwd, execArgv: [], stdio: ["ignore", "pipe", "pipe", "ipc"] });
+    async start(changes = {}) {
+      child = fork(program, ["serve", service], {
+        env: { ...env, ...changes },
+        cwd,
+        execArgv: [],
+        stdio: ["ignore", "pipe", "pipe", "ipc"],
+      });
       exited = once(child, "exit");
       let stderr = "";
       child.stderr.on("data", (text) => heard({ service, level: "fatal", msg: (stderr += text) }));
@@ -42,9 +47,9 @@ function serviceProcess(service, env, cwd, heard) {
       child.kill(name);
       await exited;
     },
-    async restart() {
+    async restart(changes) {
       await handle.kill();
-      await handle.start();
+      await handle.start(changes);
     },
     freeze: () => void child.kill("SIGSTOP"),
     thaw: () => void child.kill("SIGCONT"),

@@ -51,6 +51,7 @@ function fromDebian(packages, folder) {
     run("dpkg-deb", ["--extract", archive, "."], folder);
     rmSync(join(folder, archive));
   }
+  // Chromium's sound library has a folder of its own.
   const libraries = ["usr/lib", "lib"]
     .map((path) => join(folder, path))
     .filter(existsSync)
@@ -58,7 +59,7 @@ function fromDebian(packages, folder) {
       path,
       ...readdirSync(path)
         .filter((name) => name.includes("-linux-"))
-        .map((name) => join(path, name)),
+        .flatMap((name) => [join(path, name), join(path, name, "pulseaudio")]),
     ]);
   return { folders: ["usr/bin", "usr/sbin", "bin", "sbin"].map((path) => join(folder, path)), libraries };
 }
@@ -80,11 +81,11 @@ function fromConda(packages, folder) {
 }
 
 /** The launcher appears last and at once, so an install that was cut short is never taken for a whole one. */
-function install(name, fetch, packages, folder, launcher) {
+function install({ program: name, within }, fetch, packages, folder, launcher) {
   rmSync(folder, { recursive: true, force: true });
   mkdirSync(folder);
   const { folders, libraries } = fetch(packages, folder);
-  const program = findIn(folders, name);
+  const program = findIn(within ? [join(folder, within)] : folders, name);
   if (!program) throw new Error(`${packages.join(" ")} has no program of that name.`);
   const setting = libraries.length > 0 ? `export LD_LIBRARY_PATH=${quote(libraries.join(":"))}\n` : "";
   writeFileSync(`${launcher}.new`, `#!/bin/sh\n${setting}exec ${quote(program)} "$@"\n`, { mode: 0o755 });
@@ -123,9 +124,9 @@ function withLock(lock, action) {
 /**
  * The path of a program: from PATH, or else installed into `cache` from the `debian` packages or, failing that, the
  * `conda` ones. Undefined if it cannot be had. It blocks, so that `describe.skipIf` can use it. `program` is its name in
- * the packages, where one of that name on PATH would not do.
+ * the packages, where one of that name on PATH would not do, and `within` its folder there, where that is not a usual one.
  */
-export function findProgram(name, { debian = [], conda = [], program = name, cache = defaultCache } = {}) {
+export function findProgram(name, { debian = [], conda = [], program = name, within, cache = defaultCache } = {}) {
   const launcher = join(cache, "bin", name);
   const found = () => onPath(name) ?? (isProgram(launcher) ? launcher : undefined);
   if (found()) return found();
@@ -141,7 +142,7 @@ export function findProgram(name, { debian = [], conda = [], program = name, cac
       if (found()) break;
       process.stderr.write(`Installing ${name} with ${tool} into ${folder}.\n`);
       try {
-        install(program, fetch, packages, folder, launcher);
+        install({ program, within }, fetch, packages, folder, launcher);
       } catch (error) {
         process.stderr.write(`Could not install ${name} with ${tool}: ${error.message.trim()}\n`);
         rmSync(folder, { recursive: true, force: true });

@@ -56,10 +56,8 @@ export class Recorder {
     const nowMs = preciseNow();
     change(this.record, nowMs);
     const { least, most } = storeEveryMs;
-    this.timer ??= setTimeout(
-      () => void this.queue(() => this.store()).then(() => (this.timer = undefined)),
-      Math.min(most, Math.max(least, (nowMs - this.submission.submittedAtMs) / 20)),
-    );
+    const afterMs = Math.min(most, Math.max(least, (nowMs - this.submission.submittedAtMs) / 20));
+    this.timer ??= setTimeout(() => void this.queue(() => this.store()), afterMs);
   }
 
   /** For an end that this owner has decided. */
@@ -94,6 +92,7 @@ export class Recorder {
   private async store(): Promise<void> {
     const { storage, tracer } = this.context;
     const spans = this.record.spans.splice(0);
+    this.timer = undefined;
     try {
       await storage.write(keys.profile(this.submission.jobId), records.profile.encode(this.record.profile));
     } finally {

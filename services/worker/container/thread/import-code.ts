@@ -12,7 +12,7 @@ import { redactor } from "../../redaction.js";
 import type { OwnSpans } from "./own-spans.js";
 
 /** Every copy of @opentelemetry/api finds the thread's tracers under a global of this name. */
-const apiMark = "opentracer.js.api.";
+const apiMark = "opentelemetry.js.api.";
 
 /** Tracing slows a thread's start and all its promises, so only a job that can start spans gets it. */
 async function canStartSpans({ submission: { spec }, folder, isTraced }: Assignment): Promise<boolean> {
