@@ -18,7 +18,7 @@ export interface Credentials {
   readonly tls?: TlsOptions;
 }
 
-export const pemBytes = (text: string | undefined): Buffer | null => (text === undefined ? null : Buffer.from(text));
+const pemBytes = (text: string | undefined): Buffer | null => (text === undefined ? null : Buffer.from(text));
 
 export function channelSecurity(tls: TlsOptions | undefined): [ChannelCredentials, ChannelOptions] {
   if (!tls) return [credentials.createInsecure(), {}];

@@ -1,7 +1,7 @@
 import { createServer, type RequestListener } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import type { TlsOptions } from "../../sdk/rpc/credentials.js";
-import { listenOn } from "./shared-port.js";
+import { listenOn } from "./port.js";
 
 export interface HttpServer {
   /** Without a final slash. */

@@ -1,6 +1,7 @@
 import * as grpc from "@grpc/grpc-js";
 import type { MethodDefinition } from "@grpc/proto-loader";
 import { once, type EventEmitter } from "node:events";
+import type { Socket } from "node:net";
 import type { Logger } from "pino";
 import { LockstepError, messageOf } from "../../sdk/errors.js";
 import { channelOptions } from "../../sdk/rpc/channel-options.js";
@@ -38,22 +39,16 @@ const headerOf = (raw: RawCall, name: string): string | undefined => raw.metadat
 /** A gRPC server on which every method checks its caller's token, and every error becomes a status. */
 export class RpcServer {
   readonly raw: grpc.Server;
+  private readonly injector: grpc.ConnectionInjector;
 
   constructor(private readonly options: RpcServerOptions) {
     this.raw = new grpc.Server(channelOptions(options.leaseMs, options.maxMessageBytes));
+    this.injector = this.raw.createConnectionInjector(grpc.ServerCredentials.createInsecure());
   }
 
-  /** Returns the port, which the system picks if the address ends in 0. */
-  listen(address: string, credentials: grpc.ServerCredentials): Promise<number> {
-    return new Promise((resolve, reject) =>
-      this.raw.bindAsync(address, credentials, (error, port) =>
-        error ? reject(new LockstepError("invalid", `Cannot listen on ${address}: ${error.message}`)) : resolve(port),
-      ),
-    );
-  }
-
-  close(): void {
-    this.raw.forceShutdown();
+  /** Serves a connection whose TLS, if any, has been settled. */
+  take(socket: Socket): void {
+    this.injector.injectConnection(socket);
   }
 
   /** Puts the methods of a library's service, such as reflection, behind a token. They must be two-way streams. */

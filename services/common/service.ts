@@ -1,18 +1,17 @@
-import { ServerCredentials } from "@grpc/grpc-js";
 import { HealthImplementation } from "grpc-health-check";
 import type { RequestListener } from "node:http";
 import type { Socket } from "node:net";
 import { hostname } from "node:os";
 import type { Logger } from "pino";
-import { pemBytes, type Credentials } from "../../sdk/rpc/credentials.js";
+import type { Credentials } from "../../sdk/rpc/credentials.js";
 import { hostOf, isWildcard } from "./addresses.js";
 import { heartbeatMs } from "./clock.js";
 import { listenForHttp, type HttpServer } from "./http-server.js";
 import type { Metrics } from "./metrics.js";
 import { OpenStreams } from "./open-streams.js";
+import { openPort } from "./port.js";
 import { RpcServer } from "./rpc-server.js";
-import { childScope, onAbort } from "./scope.js";
-import { createSharedPort, listenOn } from "./shared-port.js";
+import { childScope } from "./scope.js";
 import type { Tracer } from "./tracer.js";
 import { watchTokens, type Tokens } from "./tokens.js";
 
@@ -57,12 +56,6 @@ export interface ServiceContext {
   readonly http: { readonly url: string; serve: RequestListener } | undefined;
 }
 
-function serverCredentials({ credentials: { tls }, isMutualTls = false }: Security): ServerCredentials {
-  if (!tls) return ServerCredentials.createInsecure();
-  const identity = { cert_chain: pemBytes(tls.cert)!, private_key: pemBytes(tls.key)! };
-  return ServerCredentials.createSsl(pemBytes(tls.ca), [identity], isMutualTls);
-}
-
 async function startHttp(options: ServiceOptions): Promise<(HttpServer & ServiceContext["http"]) | undefined> {
   const { httpListen: listen, advertise, credentials, isMutualTls = false, metrics } = options;
   if (listen === undefined) return undefined;
@@ -72,22 +65,6 @@ async function startHttp(options: ServiceOptions): Promise<(HttpServer & Service
     ((request.url === "/metrics" && metrics.scrape) || routes.serve)(request, response),
   );
   return Object.assign(routes, server);
-}
-
-/** Takes sync lines beside gRPC. */
-async function listenShared(
-  options: ServiceOptions,
-  server: RpcServer,
-  sync: (socket: Socket) => void,
-  signal: AbortSignal,
-): Promise<number> {
-  const { listen, leaseMs: patienceMs, credentials, isMutualTls = false } = options;
-  const injector = server.raw.createConnectionInjector(ServerCredentials.createInsecure());
-  const grpc = (socket: Socket): void => injector.injectConnection(socket.setNoDelay());
-  const shared = createSharedPort({ tls: credentials.tls, isMutualTls, patienceMs, grpc, sync });
-  const port = await listenOn(shared, listen);
-  onAbort(signal, () => shared.close());
-  return port;
 }
 
 export interface ServiceKind {
@@ -101,19 +78,18 @@ export async function startService(
   { maxMessageBytes, takeSyncLine }: ServiceKind,
   run: (context: ServiceContext) => () => Promise<void>,
 ): Promise<Service> {
-  const { listen, leaseMs, log, tracer, metrics } = options;
+  const { listen, credentials, isMutualTls = false, leaseMs, log, tracer, metrics } = options;
   const [streams, scope] = [new OpenStreams(), childScope()];
   const server = new RpcServer({ tokens: options, streams, leaseMs, maxMessageBytes, log });
   new HealthImplementation({ "": "SERVING" }).addToServer(server.raw);
   const http = await startHttp(options);
-  const listening = takeSyncLine
-    ? listenShared(options, server, takeSyncLine, scope.signal)
-    : server.listen(listen, serverCredentials(options));
-  const port = await listening.catch((error: unknown) => {
+  const grpc = (socket: Socket): void => server.take(socket);
+  const terms = { tls: credentials.tls, isMutualTls, patienceMs: leaseMs, grpc, sync: takeSyncLine };
+  const opened = await openPort(listen, terms).catch((error: unknown) => {
     http?.close();
     throw error;
   });
-  const address = options.advertise ?? listen.replace(/\d+$/, String(port));
+  const address = options.advertise ?? listen.replace(/\d+$/, String(opened.port));
   const tokenChanges = watchTokens(options, heartbeatMs(leaseMs), scope.signal);
   tokenChanges.addEventListener("change", () => {
     streams.endWithdrawn(options);
@@ -128,7 +104,7 @@ export async function startService(
     async stop() {
       scope.abort();
       await windDown();
-      server.close();
+      opened.close();
       http?.close();
       await Promise.all([tracer.close(), metrics.close()]);
     },

@@ -23,7 +23,9 @@ export interface Tracer {
   close(): Promise<void>;
 }
 
-const hrTime = (ms: number): HrTime => [Math.floor(ms / 1000), Math.floor((ms % 1000) * 1e6)];
+/** Jaeger's Zipkin port refuses a whole batch over one time that is finer than a microsecond, or one empty span. */
+const hrTime = (ms: number): HrTime => [Math.floor(ms / 1000), 1000 * Math.floor((ms % 1000) * 1000)];
+const shortestMs = 0.002;
 
 const silentTracer: Tracer = {
   isExporting: false,
@@ -75,7 +77,7 @@ export async function startTracer(service: ServiceName): Promise<Tracer> {
       const span = tracer.startSpan(name, { startTime: hrTime(startMs), attributes }, under(parent));
       for (const event of events) span.addEvent(event.name, event.attributes, hrTime(event.atMs));
       if (error) span.setStatus({ code: api.SpanStatusCode.ERROR, message: error });
-      span.end(hrTime(endMs));
+      span.end(hrTime(Math.max(endMs, startMs + shortestMs)));
     },
     flush: () => flushed(Promise.resolve(provider.forceFlush?.())),
     close,

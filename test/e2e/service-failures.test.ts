@@ -174,3 +174,12 @@ describe("the whole cluster stops, and is started again on the same data", () =>
     expect(descendantsOf(command.pid)).toEqual(expect.arrayContaining(now.map(({ pid }) => pid)));
   });
 });
+
+test("a service that is told to stop exits, though others stay connected to it", async () => {
+  const cluster = await clusterForTest({ lease: "1h" });
+  await cluster.client.workers();
+  for (const service of [...cluster.resourceManagers, ...cluster.syncBarriers]) {
+    await service.kill("SIGTERM");
+    expect(service.exitCode).toBe(0);
+  }
+});

@@ -24,6 +24,9 @@ function serviceProcess(service, env, cwd, heard) {
     get pid() {
       return child.pid;
     },
+    get exitCode() {
+      return child.exitCode;
+    },
     get isRunning() {
       return child.exitCode === null && child.signalCode === null;
     },

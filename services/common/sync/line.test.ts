@@ -5,7 +5,7 @@ import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { endpointOf } from "../addresses.js";
 import { frame, FrameReader } from "../frames.js";
-import { createSharedPort, listenOn } from "../shared-port.js";
+import { openPort } from "../port.js";
 import { decodeSync, encodeSync } from "./codec.js";
 import { dialBarrier } from "./dial.js";
 import { SyncLine } from "./line.js";
@@ -47,9 +47,9 @@ test("a message that is cut short is refused, and never read beyond its end", ()
 });
 
 async function serve(sync) {
-  const server = createSharedPort({ isMutualTls: false, patienceMs: 200, grpc: (socket) => socket.destroy(), sync });
-  onTestFinished(() => void server.close());
-  return `127.0.0.1:${await listenOn(server, "127.0.0.1:0")}`;
+  const { port, close } = await openPort("127.0.0.1:0", { patienceMs: 200, grpc: (socket) => socket.destroy(), sync });
+  onTestFinished(close);
+  return `127.0.0.1:${port}`;
 }
 
 test.for([

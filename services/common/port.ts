@@ -9,13 +9,14 @@ import { syncProtocol } from "./sync/line.js";
 /** How HTTP/2 begins. As a frame's length, those bytes would be far too long for a join. */
 const grpcPreface = "PRI ";
 
-export interface SharedPortOptions {
+export interface PortOptions {
   readonly tls: TlsOptions | undefined;
   readonly isMutualTls: boolean;
   /** A connection that has not shown what it is by then is closed. */
   readonly patienceMs: number;
   readonly grpc: (socket: Socket) => void;
-  readonly sync: (socket: Socket) => void;
+  /** Absent on all but a sync-barrier. */
+  readonly sync: ((socket: Socket) => void) | undefined;
 }
 
 /** Returns the port. */
@@ -28,8 +29,7 @@ export async function listenOn(server: Server, address: string): Promise<number>
   return (server.address() as AddressInfo).port;
 }
 
-/** A server that takes both gRPC and sync lines, so that a sync-barrier has one address and one certificate. */
-export function createSharedPort({ tls, isMutualTls, patienceMs, grpc, sync }: SharedPortOptions): Server {
+function createRouter({ tls, isMutualTls, patienceMs, grpc, sync = grpc }: PortOptions): Server {
   if (tls) {
     const { cert, key, ca } = tls;
     const terms = { requestCert: isMutualTls, handshakeTimeout: patienceMs, ALPNProtocols: ["h2", syncProtocol] };
@@ -51,4 +51,22 @@ export function createSharedPort({ tls, isMutualTls, patienceMs, grpc, sync }: S
         (start.toString("latin1") === grpcPreface ? grpc : sync)(socket);
       });
   });
+}
+
+/**
+ * A service's port. It takes both gRPC and sync lines, so that a sync-barrier has one address and one certificate.
+ * `close` ends every connection, which grpc-js's own shutdown does only with channelz on.
+ */
+export async function openPort(address: string, options: PortOptions): Promise<{ port: number; close(): void }> {
+  const sockets = new Set<Socket>();
+  const server = createRouter(options).on("connection", (socket: Socket) => {
+    sockets.add(socket.setNoDelay().once("close", () => sockets.delete(socket)));
+  });
+  return {
+    port: await listenOn(server, address),
+    close() {
+      server.close();
+      for (const socket of sockets) socket.destroy();
+    },
+  };
 }
