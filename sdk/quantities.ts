@@ -10,7 +10,7 @@ export function formatSize(bytes: number): string {
 /** As flags take it: "10m". */
 export function formatDuration(ms: number): string {
   const [unit, size] = Object.entries(durationUnits).find(([, unitMs]) => ms >= unitMs) ?? ["ms", 1];
-  return `${Number(ms < 1 ? ms.toPrecision(2) : (ms / size).toFixed(1))}${unit}`;
+  return `${Number(ms < 1 ? ms.toPrecision(2) : (ms / size).toFixed(ms < 100 * size ? 1 : 0))}${unit}`;
 }
 
 /** As Kubernetes reads them: "512Mi" counts in powers of 1024, and "512M" in powers of 1000. */

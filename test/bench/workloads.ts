@@ -81,7 +81,7 @@ async function rankRows(job, speed) {
     await rmatEdgeList(peersData(`rmat-${edges / 10}.bin`)),
     await rmatEdgeList(peersData(`rmat-${edges}.bin`)),
   ];
-  const options = (path) => ({ input: [path], containers: 2, params: { iterations: 40 } });
+  const options = (path) => ({ input: [path], containers: 2, partitions: 2, params: { iterations: 40 } });
   const [tenthMs, ours] = [
     (await resultOf(job, options(tenth))).medianMs,
     (await resultOf(job, options(whole))).medianMs,

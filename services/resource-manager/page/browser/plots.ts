@@ -18,6 +18,8 @@ function optionsFor(name: string, isLog: boolean, width: number): uPlot.Options 
   const axis = { stroke: colour("faint"), grid: line, ticks: line };
   const wholeSteps = Array.from({ length: 36 }, (_, at) => [1, 2, 5][at % 3]! * 10 ** Math.floor(at / 3));
   const orBlank = (value: number | null): string => (value === null ? "" : formatNumber(value));
+  const pointedAt = (plot: uPlot, value: number | null, series: number, index: number | null): string =>
+    orBlank(index === null ? (plot.data[series]?.at(-1) ?? null) : value);
   return {
     width,
     height,
@@ -36,8 +38,8 @@ function optionsFor(name: string, isLog: boolean, width: number): uPlot.Options 
       },
     ],
     series: [
-      { label: "superstep", value: (_plot, value) => orBlank(value) },
-      { label: name, stroke: colour("compute"), width: 2, value: (_plot, value) => orBlank(value) },
+      { label: "superstep", value: pointedAt },
+      { label: name, stroke: colour("compute"), width: 2, value: pointedAt },
     ],
     legend: { markers: { show: false } },
   };
