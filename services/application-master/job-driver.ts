@@ -89,11 +89,11 @@ export class JobDriver implements Driver {
         return this.links.tellResourceManager({ demand: effect.demand });
       case "standing":
         this.noteRoom();
+        this.nameWorkers();
         return this.links.tellResourceManager({ standing: effect.standing });
       case "open-epoch":
-        this.recorder.note((record, nowMs) =>
-          record.epochBegan(effect.epoch, (id) => this.life.members.get(id)?.worker ?? "", nowMs),
-        );
+        this.recorder.note((record, nowMs) => record.epochBegan(effect.epoch, effect.follow, nowMs));
+        this.nameWorkers();
         return void this.followBarrier(effect.epoch, effect.follow);
       case "task": {
         const { container, epoch, reached, shouldPause } = effect;
@@ -114,6 +114,10 @@ export class JobDriver implements Driver {
           .finish(effect.ending.state === "JOB_STATE_SUCCEEDED")
           .then(() => this.links.finish({ ...effect.ending, standing: effect.standing }));
     }
+  }
+
+  private nameWorkers(): void {
+    this.recorder.note((record) => record.nameWorkers((id) => this.life.members.get(id)?.worker));
   }
 
   /** A job that has just lost its containers is not queued unless the resource-manager says so. */

@@ -1,4 +1,4 @@
-import type { Context, HrTime, ProxyTracerProvider } from "@opentelemetry/api";
+import type { Context, HrTime, ProxyTracerProvider, TracerProvider } from "@opentelemetry/api";
 import { flushed, isExported, startSdk } from "./otel-sdk.js";
 import type { ServiceName } from "./service-names.js";
 import {
@@ -22,6 +22,9 @@ export interface Tracer {
   flush(): Promise<void>;
   close(): Promise<void>;
 }
+
+/** Where no exporter could be made, it is the one that does nothing. */
+type Provider = TracerProvider & { forceFlush?(): Promise<void> };
 
 /** Jaeger's Zipkin port refuses a whole batch over one time that is finer than a microsecond, or one empty span. */
 const hrTime = (ms: number): HrTime => [Math.floor(ms / 1000), 1000 * Math.floor((ms % 1000) * 1000)];
@@ -48,8 +51,8 @@ export async function startTracer(service: ServiceName): Promise<Tracer> {
     generateSpanId: () => (chosen ? spanIdOf(chosen) : randomHex(8)),
   };
   const { api, provider, close } = await startSdk(service, { metricReaders: [], idGenerator }, (api) => {
-    const provider = (api.trace.getTracerProvider() as ProxyTracerProvider).getDelegate();
-    return { api, provider: provider as typeof provider & { forceFlush?(): Promise<void> } };
+    const provider: Provider = (api.trace.getTracerProvider() as ProxyTracerProvider).getDelegate();
+    return { api, provider };
   });
   const tracer = provider.getTracer("lockstep");
 

@@ -40,6 +40,7 @@ describe("--json", () => {
       counters: { calls: 24, halves: 12 },
       metrics: { loss: "NaN" },
       traceId: expect.stringMatching(/^[0-9a-f]{32}$/),
+      pageUrl: expect.stringMatching(new RegExp(`^http://127.0.0.1:\\d+/#/jobs/${json.jobId}$`)),
       result: 24,
     });
     expect((await cluster.lockstep(["status", json.jobId, "--json"])).stdout).toBe(stdout);

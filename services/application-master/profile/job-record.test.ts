@@ -25,7 +25,8 @@ class Story {
     const placements = Object.entries(shares).map(([containerId, partitions]) => ({ containerId, partitions }));
     this.epoch = { number: this.epoch.number + 1, master: placements[0].containerId, placements };
     this.record.noteRoom(true, (this.nowMs += 10));
-    this.record.epochBegan(this.epoch, (id) => `on-${id}`, (this.nowMs += 20));
+    this.record.epochBegan(this.epoch, false, (this.nowMs += 20));
+    this.record.nameWorkers((id) => `on-${id}`);
     this.keeper = new Timekeeper(this.epoch);
     this.step(-1, { partitionMs: () => 5, rows });
     return this;
@@ -73,7 +74,7 @@ class Story {
     this.record.handOver();
     this.spans.push(...this.record.spans);
     this.record = new JobRecord(records.profile.decode(records.profile.encode(this.record.profile)), job);
-    this.record.epochBegan(this.epoch, () => "", this.nowMs);
+    this.record.epochBegan(this.epoch, true, this.nowMs);
     return this;
   }
 
@@ -131,6 +132,14 @@ test("a failure shows the supersteps around it, and what is repeated counts as r
   const [loadingMs, repeatedMs] = [5.75, 51 * 1.75];
   expect(phasesMs).toContainEqual({ name: "recovery", value: expect.closeTo(5_030 + loadingMs + repeatedMs) });
   expect(story.record.profile.series[0].values).toEqual([...Array(150).fill(1), ...Array(100).fill(2)]);
+});
+
+test("time of which a lost owner stored nothing is not taken for queueing", () => {
+  const story = new Story().begin(evenly(2, 1)).run(0, 1_000);
+  story.record = new JobRecord(newProfile(0), job);
+  const { cause, phasesMs } = story.changeOwner().run(1_000, 1_010).end();
+  expect(cause).toBe("other");
+  expect(phasesMs).toContainEqual({ name: "queue", value: 0 });
 });
 
 const slowIf = (test) => ({ partitionMs: (...call) => (test(...call) ? 100 : 10) });

@@ -38,21 +38,27 @@ export class JobRecord {
     else if (this.profile.currentPhase === "queue") this.enter(this.interruption() ?? "launch", nowMs);
   }
 
-  epochBegan({ number, master, placements }: Epoch, workerOf: (containerId: string) => string, nowMs: number): void {
+  /** `isAdopted` if it began under an earlier owner, which may have died before it stored that. */
+  epochBegan({ number, master, placements }: Epoch, isAdopted: boolean, nowMs: number): void {
+    const { profile } = this;
+    if (isAdopted && epochNumbered(profile, number)?.endedAtMs === 0) return;
     const containers = placements.map(({ containerId, partitions }) => ({
-      ...{ containerId, partitions },
-      ...{ worker: workerOf(containerId), isMaster: containerId === master },
+      containerId,
+      partitions,
+      worker: "",
+      isMaster: containerId === master,
     }));
-    const known = epochNumbered(this.profile, number);
-    if (
-      known?.endedAtMs === 0 &&
-      known.containers.every(({ containerId }, at) => containerId === containers[at]?.containerId)
-    )
-      return;
     this.sampler?.cut();
     const phase = this.interruption() ?? "load";
-    addEpoch(this.profile, { number, containers, partitionMs: [], endedAtMs: 0, cause: "", isFailure: false });
-    this.enter(phase, nowMs);
+    addEpoch(profile, { number, containers, partitionMs: [], endedAtMs: 0, cause: "", isFailure: false });
+    if (isAdopted) profile.currentPhase = "other";
+    else this.enter(phase, nowMs);
+  }
+
+  /** An owner that has adopted a job learns its workers only later. */
+  nameWorkers(workerOf: (containerId: string) => string | undefined): void {
+    for (const container of this.profile.epochs.at(-1)?.containers ?? [])
+      container.worker ||= workerOf(container.containerId) ?? "";
   }
 
   /** The time since the last superstep that was heard of is lost, and so belongs to what follows. */
