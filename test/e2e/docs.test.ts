@@ -4,7 +4,8 @@ import { expect, test } from "vitest";
 import { inCheckout, lockstep } from "../support/command.js";
 import { scratch } from "../support/scratch.js";
 
-const pages = ["README.md", ...readdirSync(inCheckout("docs")).map((name) => `docs/${name}`)].map(inCheckout);
+const manual = readdirSync(inCheckout("docs")).filter((name) => name.endsWith(".md"));
+const pages = ["README.md", ...manual.map((name) => `docs/${name}`)].map(inCheckout);
 const textOf = (path) => readFileSync(path, "utf8");
 
 /** A folder with each block of code whose first line is a comment that names its file. */
