@@ -74,33 +74,24 @@ async function vector() {
 
 const edges = 10_000_000;
 
-/** The rows that both ways of writing PageRank have. `speed` gives the peer's row its name, time and target. */
-async function rankRows(job, speed) {
-  await install("numpy");
-  const [tenth, whole] = [
-    await rmatEdgeList(peersData(`rmat-${edges / 10}.bin`)),
-    await rmatEdgeList(peersData(`rmat-${edges}.bin`)),
-  ];
-  const options = (path) => ({ input: [path], containers: 2, partitions: 2, params: { iterations: 40 } });
-  const [tenthMs, ours] = [
-    (await resultOf(job, options(tenth))).medianMs,
-    (await resultOf(job, options(whole))).medianMs,
-  ];
-  const { growthBytes } = await withCluster(({ run, pids }) => peakGrowth(pids, () => run(job, options(whole))));
-  return [
-    { name: `${job}, ms`, ours, ...(await speed()) },
-    { name: `${job}, ms`, ours, peer: "a tenth of the edges", theirs: tenthMs, target: 11 },
-    { name: `${job}, MB`, ours: megabytes(growthBytes), peer: "million edges", theirs: edges / 1e6, target: 40 },
-  ];
-}
-
-const besideRanks =
-  (job, peer, name, ...settings) =>
-  () =>
-    rankRows(job, async () => {
-      const { median_ms: theirs } = await runPeer(peer, "pagerank", `edges=${edges}`, ...settings);
-      return { peer: name, theirs, target: 1 };
-    });
+/** `peer` is the other system's name in the table, and then what `runPeer` takes for it. */
+const ranking =
+  (job, partitions, [name, peer, ...settings]) =>
+  async () => {
+    await install("numpy");
+    const tenth = await rmatEdgeList(peersData(`rmat-${edges / 10}.bin`));
+    const whole = await rmatEdgeList(peersData(`rmat-${edges}.bin`));
+    const options = (path) => ({ input: [path], containers: 2, partitions, params: { iterations: 40 } });
+    const tenthMs = (await resultOf(job, options(tenth))).medianMs;
+    const ours = (await resultOf(job, options(whole))).medianMs;
+    const { growthBytes } = await withCluster(({ run, pids }) => peakGrowth(pids, () => run(job, options(whole))));
+    const theirs = (await runPeer(peer, "pagerank", `edges=${edges}`, ...settings)).median_ms;
+    return [
+      { name: `${job}, ms`, ours, peer: name, theirs, target: 1 },
+      { name: `${job}, ms`, ours, peer: "a tenth of the edges", theirs: tenthMs, target: 11 },
+      { name: `${job}, MB`, ours: megabytes(growthBytes), peer: "million edges", theirs: edges / 1e6, target: 40 },
+    ];
+  };
 
 export const workloads = {
   empty: besideRay("empty", 0.5),
@@ -108,7 +99,7 @@ export const workloads = {
   logreg: besideRay("logreg", 1.25),
   recovery,
   vector,
-  pagerank: besideRanks("pagerank", "numpy", "SciPy, one thread"),
-  "pagerank-program": besideRanks("pagerank-program", "spark", "GraphX", "master=local[4]"),
+  pagerank: ranking("pagerank", 2, ["SciPy, one thread", "numpy"]),
+  "pagerank-program": ranking("pagerank-program", 8, ["GraphX", "spark", "master=local[4]"]),
   csv,
 };
