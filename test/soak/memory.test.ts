@@ -7,17 +7,19 @@ import { memoryBytes } from "../support/usage.js";
 const supersteps = 100_000;
 /** A leak of 200 bytes a superstep would pass this between the two stretches that are compared. */
 const allowedGrowthBytes = { process: 10e6, redis: 0.2e6 };
+/** Left alone, V8 widens each thread's young generation to 48 MB at times of its own choosing, which would read as a leak. */
+const env = { NODE_OPTIONS: "--max-semi-space-size=4" };
 
 test.skipIf(lacksRedis())(`memory stays flat over ${supersteps} supersteps`, async () => {
   const redis = await startRedis({ persist: true });
   onTestFinished(() => redis.stop());
-  const cluster = await clusterForTest({ redis: redis.url });
+  const cluster = await clusterForTest({ redis: redis.url, env });
   const job = jobWith(`compute: (_data, _model, ctx) => (ctx.count("computed"), 1),
     update(total, { model }, ctx) {
       ctx.metric("model", model);
       return ctx.isLast ? { result: model + total } : { model: model + total };
     },`);
-  const { jobId } = await cluster.client.submit(job, { containers: 4, partitions: 4, maxSupersteps: supersteps });
+  const { jobId } = await cluster.client.submit(job, { containers: 4, partitions: 4, maxSupersteps: supersteps, env });
 
   const samples = [];
   for await (const { supersteps: at, containers = [] } of cluster.client.watch(jobId)) {

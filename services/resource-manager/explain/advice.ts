@@ -53,7 +53,7 @@ export function adviceFor(phase: keyof Phases, job: Job, profile: KeptProfile): 
   const now = job.reason && `${job.reason} `;
   switch (phase) {
     case "queue":
-      return `${now}Add workers, raise --priority, or let it start smaller with --min-containers.`;
+      return `${now}Add workers, raise --priority, or ${job.progress?.commands ? "ask for fewer instances" : "let it start smaller with --min-containers"}.`;
     case "launch":
       return "The job is short beside the start of its processes. Raise the workers' --pool, which serves jobs without --env and --secret, or use fewer containers.";
     case "load":
