@@ -86,10 +86,10 @@ export class JobReferee {
     }
   }
 
-  /** `isBlank` if the replica does not know how far the job had come. */
-  checkOpening(epoch: Epoch, isBlank: boolean): void {
+  /** `reached` is how far the replica knows the job to have come. One that the job comes back to may be behind. */
+  checkOpening(epoch: Epoch, reached: number | undefined): void {
     const { job, world, latest } = this;
-    if (isBlank) this.blankBarriers++;
+    if (reached === undefined || reached < this.highest.superstep) this.blankBarriers++;
     const namesake = this.opened.get(epoch.id);
     if (namesake && namesake.placements !== epoch.placements) {
       throw new Violation("one owner", `${job.id} has two epochs called ${epoch.id}.`);

@@ -33,7 +33,7 @@ export class SyncBarrier extends Process {
       const before = this.epochs.get(job);
       if (before?.epoch.id !== epoch.id) {
         before?.scope.close();
-        job.referee.checkOpening(epoch, before === undefined);
+        job.referee.checkOpening(epoch, before?.reached);
         const open = new OpenEpoch(this, job, epoch, before?.reached ?? -1);
         this.epochs.set(job, open);
         open.scope.onClose(() => this.epochs.delete(job));
