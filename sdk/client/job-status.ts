@@ -55,6 +55,8 @@ function toCommandStatus(progress: CommandProgress): CommandStatus {
 
 export const hasCommands = (status: JobStatus): status is JobStatus & CommandStatus => status.groups !== undefined;
 
+export const stateName = (state: Job["state"]): JobState => state.replace("JOB_STATE_", "") as JobState;
+
 export function toJobStatus(job: Job): JobStatus {
   const { jobId, name, epochs, partitions, seed, traceId, builtin, containers, error, reason } = job;
   const { supersteps = 0, counters = [], metrics = [], warnings = [], uncommittedSupersteps } = job.progress ?? {};
@@ -63,7 +65,7 @@ export function toJobStatus(job: Job): JobStatus {
     ([, value]) => value.length > 0,
   );
   return {
-    ...{ jobId, name, state: job.state.replace("JOB_STATE_", "") as JobState, supersteps, epochs, partitions, seed },
+    ...{ jobId, name, state: stateName(job.state), supersteps, epochs, partitions, seed },
     ...(uncommittedSupersteps && job.state === "JOB_STATE_RUNNING" ? { uncommittedSupersteps } : {}),
     ...{ counters: byName(counters), metrics: byName(metrics), traceId },
     ...{ submittedAtMs, ...(endedAtMs > 0 && { endedAtMs }), ...(labels.length > 0 && { labels: byName(labels) }) },

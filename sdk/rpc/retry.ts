@@ -8,6 +8,12 @@ const longestPauseMs = 250;
 export const pause = (ms: number, signal?: AbortSignal): Promise<void> =>
   delay(ms, undefined, { signal }).catch(() => undefined);
 
+/** Waits for `work`, but no longer than `ms`. It leaves no timer behind, and the work goes on. */
+export async function waitAtMost(ms: number, work: Promise<unknown>): Promise<void> {
+  const done = new AbortController();
+  await Promise.race([work, pause(ms, done.signal)]).finally(() => done.abort());
+}
+
 function backoff(): (signal?: AbortSignal) => Promise<void> {
   let pauseMs = firstPauseMs;
   let resumedAt = performance.now();

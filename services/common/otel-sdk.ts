@@ -1,6 +1,6 @@
 // What traces and metrics share of OpenTelemetry's SDK.
 import type * as Sdk from "@opentelemetry/sdk-node";
-import { pause } from "../../sdk/rpc/retry.js";
+import { waitAtMost } from "../../sdk/rpc/retry.js";
 import type { ServiceName } from "./service-names.js";
 
 const flushTimeoutMs = 3_000;
@@ -39,8 +39,8 @@ export async function startSdk<Taken>(
 }
 
 /** Does not wait long for a collector that is down. */
-export async function flushed(flush: Promise<unknown>): Promise<void> {
-  const done = new AbortController();
-  await Promise.race([flush.catch(() => undefined), pause(flushTimeoutMs, done.signal)]);
-  done.abort();
-}
+export const flushed = (flush: Promise<unknown>): Promise<void> =>
+  waitAtMost(
+    flushTimeoutMs,
+    flush.catch(() => undefined),
+  );

@@ -38,7 +38,6 @@ export interface ServiceOptions extends Security {
 
 export interface Service {
   readonly address: string;
-  readonly httpUrl?: string;
   /** Hands its work to others, where that takes time. */
   drain?(): Promise<void>;
   stop(): Promise<void>;
@@ -100,7 +99,6 @@ export async function startService(
   log.info({ address, httpUrl: http?.url }, "Listening.");
   return {
     address,
-    httpUrl: http?.url,
     async stop() {
       scope.abort();
       await windDown();

@@ -36,8 +36,7 @@ async function placeUploads(paths: readonly string[], jobId: string, storage: st
 
 /** Checks a new job against the files that it names, so that a mistake is refused before anything starts. */
 export async function admit(spec: JobSpec, jobId: string, storage: string): Promise<Admitted> {
-  if (spec.commands)
-    return { spec: await admitCommands(spec, spec.commands, openStorage(storage)), inputs: [], files: [] };
+  if (spec.commands) return { spec: admitCommands(spec, spec.commands), inputs: [], files: [] };
   const options = checkInputOptions(Object.fromEntries(entriesOf(spec.inputOptions)));
   const paths = await placeUploads([...spec.inputs, ...spec.files.map(({ value }) => value)], jobId, storage);
   const inputs = await pinInputs(paths.slice(0, spec.inputs.length));

@@ -2,8 +2,6 @@
 import type { CommandGroups, JobSpec } from "../../proto/generated/index.js";
 import { checkCommands } from "../../sdk/commands/check.js";
 import { LockstepError } from "../../sdk/errors.js";
-import type { Storage } from "../../sdk/storage/storage.js";
-import { keys } from "../common/paths.js";
 
 const defaultStopGraceMs = 5_000;
 
@@ -31,11 +29,10 @@ export function checkedCommands(spec: JobSpec, given: CommandGroups): CommandGro
   return commands;
 }
 
-/** Checks that the job's files are in storage, and gives it the priority with which it takes its turn. */
-export async function admitCommands(spec: JobSpec, { groups }: CommandGroups, storage: Storage): Promise<JobSpec> {
-  const uploads = new Map(groups.flatMap(({ files }) => files.map(({ upload, name }) => [upload, name] as const)));
-  for (const [upload, name] of uploads) {
-    if (/^[0-9a-f]{64}$/.test(upload) && (await storage.has(keys.upload(upload)))) continue;
+/** Gives the job the priority with which it takes its turn. `Uploads.claim` has found its files in storage. */
+export function admitCommands(spec: JobSpec, { groups }: CommandGroups): JobSpec {
+  for (const { upload, name } of groups.flatMap(({ files }) => files)) {
+    if (/^[0-9a-f]{64}$/.test(upload)) continue;
     throw new LockstepError("invalid", `The file ${JSON.stringify(name)} needs an id that Upload has returned.`);
   }
   return { ...spec, priority: spec.priority + Math.max(...groups.map(({ priority }) => priority)) };

@@ -1,5 +1,6 @@
 import type { Logger } from "pino";
 import type { Job } from "../../proto/generated/index.js";
+import { stateName } from "../../sdk/client/job-status.js";
 import { LockstepError, messageOf } from "../../sdk/errors.js";
 import { untilDone } from "../../sdk/rpc/retry.js";
 import type { Storage } from "../../sdk/storage/storage.js";
@@ -125,7 +126,7 @@ export class JobRegistry {
   }
 
   private announce({ submission, log }: ActiveJob, job: Job): void {
-    log.info({ state: job.state.replace("JOB_STATE_", ""), error: job.error || undefined }, "The job has ended.");
+    log.info({ state: stateName(job.state), error: job.error || undefined }, "The job has ended.");
     this.context.countEnd(job);
     this.context.spans.export(submission, job).catch(warnSparingly(log));
   }

@@ -1,4 +1,5 @@
 import type { Job } from "../../proto/generated/index.js";
+import { stateName } from "../../sdk/client/job-status.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import { keys } from "../common/paths.js";
 import { readFinal, readSubmission, type Submission } from "../common/records.js";
@@ -32,7 +33,7 @@ export class JobSpans {
       attributes: {
         "lockstep.job.id": job.jobId,
         "lockstep.job.name": job.name,
-        "lockstep.job.state": job.state.replace("JOB_STATE_", ""),
+        "lockstep.job.state": stateName(job.state),
         "lockstep.supersteps": job.progress?.supersteps ?? 0,
         "lockstep.epochs": job.epochs,
       },

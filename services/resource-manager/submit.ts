@@ -1,5 +1,6 @@
 import { createHash, randomBytes, randomUUID } from "node:crypto";
 import type { Job, JobSpec, ResumeJobRequest } from "../../proto/generated/index.js";
+import { stateName } from "../../sdk/client/job-status.js";
 import { LockstepError } from "../../sdk/errors.js";
 import { limits } from "../../sdk/limits.js";
 import { holds } from "../../sdk/output/folder.js";
@@ -48,7 +49,7 @@ export class Submitter {
     return this.accept(jobs, request, caller, async (jobId) => {
       const { state } = statusOf(await jobs.find(request.jobId));
       if (state !== "JOB_STATE_FAILED" && state !== "JOB_STATE_CANCELLED") {
-        const now = state.replace("JOB_STATE_", "");
+        const now = stateName(state);
         throw new LockstepError(
           "conflict",
           `Only a failed or cancelled job can be resumed, and ${request.jobId} is ${now}.`,

@@ -2,6 +2,7 @@
 import { isAbsolute } from "node:path";
 import type { PathInfo } from "../../proto/generated/index.js";
 import { jobService } from "../../proto/schema.js";
+import { stateName } from "../../sdk/client/job-status.js";
 import { LockstepError } from "../../sdk/errors.js";
 import { lookUp } from "../../sdk/input/byte-source.js";
 import { limits } from "../../sdk/limits.js";
@@ -32,7 +33,7 @@ export function serveTransfers(server: RpcServer, leadership: Leadership, storag
   async function checkSucceeded(jobId: string, wanted: string): Promise<void> {
     const { state, error } = statusOf(await leadership.current().jobs.find(jobId));
     if (state === "JOB_STATE_SUCCEEDED") return;
-    const now = state.replace("JOB_STATE_", "");
+    const now = stateName(state);
     throw new LockstepError("conflict", `Job ${jobId} has no ${wanted}: it is ${now}. ${error}`.trim());
   }
 

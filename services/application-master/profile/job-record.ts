@@ -94,7 +94,7 @@ export class JobRecord {
   }
 
   handOver(): void {
-    this.sampler?.handOver();
+    this.sampler?.foldLatest();
   }
 
   /** What the job is in the middle of, if its last epoch has ended. */

@@ -1,5 +1,5 @@
 import type { Logger } from "pino";
-import { pause } from "../../../sdk/rpc/retry.js";
+import { waitAtMost } from "../../../sdk/rpc/retry.js";
 import type { Storage } from "../../../sdk/storage/storage.js";
 import { warnSparingly } from "../../common/logging.js";
 import { keys } from "../../common/paths.js";
@@ -69,9 +69,7 @@ export class Recorder {
   private async end(last: () => Promise<void>): Promise<void> {
     this.isOver = true;
     clearTimeout(this.timer);
-    const done = new AbortController();
-    await Promise.race([this.queue(last), pause(patienceMs, done.signal)]);
-    done.abort();
+    await waitAtMost(patienceMs, this.queue(last));
   }
 
   /** Either the job was cancelled, or it goes to another owner. */

@@ -32,8 +32,7 @@ export class TraceSampler {
   add(stretch: Stretch): void {
     const { trace } = this.profile;
     const { firstSuperstep, supersteps, isSlow } = stretch;
-    if (this.latest) this.fold(this.latest);
-    this.latest = undefined;
+    this.foldLatest();
     this.sinceLoading = firstSuperstep < 0 ? 0 : this.sinceLoading + supersteps;
     if (supersteps > 1) return this.fold(stretch);
 
@@ -57,7 +56,7 @@ export class TraceSampler {
   }
 
   /** Leaves nothing here that the profile lacks. */
-  handOver(): void {
+  foldLatest(): void {
     if (this.latest) this.fold(this.latest);
     this.latest = undefined;
   }

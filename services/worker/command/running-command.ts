@@ -2,7 +2,7 @@ import { execFileSync, spawn, type ChildProcess } from "node:child_process";
 import { closeSync, constants, openSync } from "node:fs";
 import { Socket } from "node:net";
 import { dirname, join } from "node:path";
-import { pause } from "../../../sdk/rpc/retry.js";
+import { waitAtMost } from "../../../sdk/rpc/retry.js";
 import type { CommandAssignment } from "../assignment.js";
 import type { Ending } from "../container-process.js";
 import { tellWorker } from "../container/worker-pipe.js";
@@ -60,7 +60,7 @@ export class RunningCommand {
     this.isStopping = true;
     const told = new Promise<void>((resolve) => tellWorker({ kind: "ending", ...ending }, resolve));
     void Promise.all([told, this.tree.stop(this.command.stopGraceMs)])
-      .then(() => Promise.race([this.outputClosed, pause(lastOutputWaitMs)]))
+      .then(() => waitAtMost(lastOutputWaitMs, this.outputClosed))
       .then(() => process.stdout.write("", () => process.exit(0)));
   }
 

@@ -1,5 +1,6 @@
 import type { Epoch } from "../../../../proto/generated/index.js";
 import { masterHolder } from "../../../../sdk/engine/exchange.js";
+import { hostOf } from "../../../common/addresses.js";
 
 /** How many containers pull a broadcast value from one. */
 const fanOut = 3;
@@ -19,7 +20,7 @@ export function homesOf({ placements, master }: Pick<Epoch, "placements" | "mast
  * tells when the last of them has read one.
  */
 export function suitsFiles({ placements, quorum }: Pick<Epoch, "placements" | "quorum">): boolean {
-  const hosts = new Set(placements.map(({ dataAddress }) => dataAddress.slice(0, dataAddress.lastIndexOf(":"))));
+  const hosts = new Set(placements.map(({ dataAddress }) => hostOf(dataAddress)));
   return quorum === 0 && placements.length > 1 && hosts.size === 1;
 }
 
