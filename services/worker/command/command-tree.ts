@@ -7,12 +7,23 @@ const pollMs = 50;
 const killRounds = 20;
 
 /** A process's environment or arguments. It is empty without /proc, and for another user's process. */
-export function wordsOf(pid: number, file: "environ" | "cmdline"): string[] {
+function wordsOf(pid: number, file: "environ" | "cmdline"): string[] {
   try {
     return readFileSync(`/proc/${pid}/${file}`, "utf8").split("\0");
   } catch {
     return [];
   }
+}
+
+/** The memory of `members`, without any `lockstep barrier` among them. */
+export function commandBytes(members: readonly ProcessEntry[], cliProgram: string): number {
+  function counts(pid: number): boolean {
+    const words = wordsOf(pid, "cmdline");
+    // One that has ended since the listing has no words left to show that it was a barrier.
+    const hasEnded = process.platform === "linux" && words.join("") === "";
+    return !hasEnded && words.slice(1, 3).join() !== `${cliProgram},barrier`;
+  }
+  return members.reduce((sum, { pid, residentBytes }) => sum + (counts(pid) ? residentBytes : 0), 0);
 }
 
 /** The processes that take in this one's orphans: its ancestors, one of which is the system's first. */

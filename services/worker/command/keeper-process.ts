@@ -5,7 +5,7 @@ import type { CommandAssignment, ContainerMessage, WorkerMessage } from "../assi
 import { containerEnv } from "../container-env.js";
 import { ContainerProcess, type Ending } from "../container-process.js";
 import type { ProcessEntry } from "../process-tree.js";
-import { CommandTree, wordsOf } from "./command-tree.js";
+import { commandBytes, CommandTree } from "./command-tree.js";
 
 const program = fileURLToPath(new URL("main.js", import.meta.url));
 
@@ -51,10 +51,6 @@ export class KeeperProcess extends ContainerProcess {
 
   /** Neither the keeper nor a waiting `lockstep barrier` counts against the command. */
   override residentBytes(all: readonly ProcessEntry[]): number {
-    const isBarrier = (pid: number): boolean =>
-      wordsOf(pid, "cmdline").slice(1, 3).join() === `${this.cliProgram},barrier`;
-    return this.tree
-      .members(all)
-      .reduce((sum, { pid, residentBytes }) => sum + (isBarrier(pid) ? 0 : residentBytes), 0);
+    return commandBytes(this.tree.members(all), this.cliProgram);
   }
 }
