@@ -1,13 +1,12 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from "commander";
-import { createRequire } from "node:module";
 import { LockstepError } from "../sdk/errors.js";
+import { readVersion } from "../sdk/package-files.js";
 import { addCommands } from "./commands.js";
 
-const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
 const program = new Command("lockstep")
   .description("Runs bulk synchronous parallel jobs. Any process may die, and the job gives the same bits.")
-  .version(version)
+  .version(readVersion())
   .exitOverride();
 addCommands(program);
 

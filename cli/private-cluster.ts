@@ -14,7 +14,6 @@ import { startResourceManager } from "../services/resource-manager/start.js";
 import { startSyncBarrier } from "../services/sync-barrier/start.js";
 import { startWorker } from "../services/worker/start.js";
 import { checkRedis, newNamespace, newSecret, removeNamespace } from "./private-store.js";
-import { cliProgram } from "./program-path.js";
 import { machineMemoryBytes } from "./service-flags.js";
 
 export interface PrivateClusterOptions {
@@ -71,7 +70,14 @@ export async function startPrivateCluster(options: PrivateClusterOptions): Promi
     const tracer = await startTracer(name);
     // All are flushed together at the end, so that a collector that is down is waited for once.
     flushes.push(() => tracer.close());
-    const common = { listen: "127.0.0.1:0", serviceTokens, credentials, leaseMs, log: options.loggerFor(name) };
+    const common = {
+      listen: "127.0.0.1:0",
+      isPrivate: true,
+      serviceTokens,
+      credentials,
+      leaseMs,
+      log: options.loggerFor(name),
+    };
     started.unshift(
       await starter({ ...common, metrics: new Metrics(), tracer: { ...tracer, close: () => Promise.resolve() } }),
     );
@@ -101,7 +107,7 @@ export async function startPrivateCluster(options: PrivateClusterOptions): Promi
     const peers = { storage, syncBarriers, resourceManagers };
     await start("application-master", (common) => startApplicationMaster({ ...common, ...peers }));
     const size = options.groups ? workerSizeForGroups(options.groups) : workerSize(options.job);
-    const worker = { name: "local", workFolder: folder, packageFolders, cliProgram, ...size };
+    const worker = { name: "local", workFolder: folder, packageFolders, ...size };
     await start("worker", (common) => startWorker({ ...common, ...peers, ...worker }));
     return { address: resourceManagers[0]!, token: clientToken, stop };
   } catch (error) {

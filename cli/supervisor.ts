@@ -1,8 +1,8 @@
 import { fork, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { LockstepError } from "../sdk/errors.js";
+import { programPath } from "../sdk/package-files.js";
 import type { ServiceName } from "../services/common/service-names.js";
-import { cliProgram } from "./program-path.js";
 
 const stopTimeoutMs = 8_000;
 /** A service that lives this long has started well, and is next restarted at once. */
@@ -53,7 +53,7 @@ export class Supervised {
   private spawn(): ChildProcess {
     const startedAtMs = performance.now();
     // Standard output is kept for the line that says the cluster is ready.
-    const child = (this.child = fork(cliProgram, ["serve", this.service], {
+    const child = (this.child = fork(programPath("cli"), ["serve", this.service], {
       env: this.env,
       stdio: ["ignore", 2, 2, "ipc"],
     }));

@@ -1,17 +1,53 @@
-import { loadSync, type MessageTypeDefinition } from "@grpc/proto-loader";
-import { readdirSync } from "node:fs";
-import { fileURLToPath } from "node:url";
+import { lockstep } from "./generated/codecs.js";
 import type * as Proto from "./generated/index.js";
+import { methods } from "./generated/methods.js";
 
-const root = fileURLToPath(new URL(".", import.meta.url));
+/** These must match the type generator's, in scripts/build-protos.js. */
+const options = { longs: Number, enums: String, defaults: true, oneofs: true };
 
-/** These options must match those in scripts/build-protos.js. */
-export const packageDefinition = loadSync(
-  readdirSync(`${root}/lockstep/v1`).map((name) => `lockstep/v1/${name}`),
-  { includeDirs: [root], keepCase: false, longs: Number, enums: String, defaults: true, oneofs: true },
-);
+interface Codec {
+  fromObject(init: unknown): unknown;
+  encode(message: unknown): { finish(): Buffer };
+  decode(bytes: Buffer): unknown;
+  toObject(message: unknown, as: typeof options): unknown;
+}
 
-const definitionOf = (name: string): unknown => packageDefinition[`lockstep.v1.${name}`];
+interface Signature {
+  requestType: string;
+  responseType: string;
+  requestStream?: boolean;
+  responseStream?: boolean;
+}
+
+export interface MessageType<Init, Message> {
+  readonly serialize: (init: Init) => Buffer;
+  readonly deserialize: (bytes: Buffer) => Message;
+}
+
+export function messageType<Init, Message>(name: string): MessageType<Init, Message> {
+  const codec = lockstep.v1[name] as Codec;
+  return {
+    serialize: (init) => codec.encode(codec.fromObject(init)).finish(),
+    deserialize: (bytes) => codec.toObject(codec.decode(bytes), options) as Message,
+  };
+}
+
+function definitionOf(service: keyof typeof methods): unknown {
+  const entries = Object.entries<Signature>(methods[service]).map(([name, signature]) => {
+    const [request, response] = [messageType(signature.requestType), messageType(signature.responseType)];
+    const method = {
+      path: `/lockstep.v1.${service}/${name}`,
+      requestStream: signature.requestStream ?? false,
+      responseStream: signature.responseStream ?? false,
+      requestSerialize: request.serialize,
+      requestDeserialize: request.deserialize,
+      responseSerialize: response.serialize,
+      responseDeserialize: response.deserialize,
+    };
+    return [name, method] as const;
+  });
+  return Object.fromEntries(entries);
+}
 
 export const jobService = definitionOf("JobService") as Proto.JobServiceDefinition;
 export const clusterService = definitionOf("ClusterService") as Proto.ClusterServiceDefinition;
@@ -19,7 +55,3 @@ export const resourceService = definitionOf("ResourceService") as Proto.Resource
 export const taskService = definitionOf("TaskService") as Proto.TaskServiceDefinition;
 export const barrierService = definitionOf("BarrierService") as Proto.BarrierServiceDefinition;
 export const znodeService = definitionOf("ZnodeService") as Proto.ZnodeServiceDefinition;
-
-export function messageType<Init, Message>(name: string): MessageTypeDefinition<Init, Message> {
-  return definitionOf(name) as MessageTypeDefinition<Init, Message>;
-}

@@ -2,15 +2,12 @@ import { existsSync } from "node:fs";
 import { mkdir, symlink, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { LockstepError } from "./errors.js";
 import { limits } from "./limits.js";
+import { packageRoot } from "./package-files.js";
 import { formatSize } from "./quantities.js";
 
 export const bundleFile = "job.mjs";
-
-/** The running version of Lockstep. This module lies in its dist/sdk. */
-export const packageRoot = fileURLToPath(new URL("../..", import.meta.url));
 
 /** A package's folder, as Node would find it from any of `folders` or from beside Lockstep. */
 export function findPackage(name: string, folders: readonly string[]): string | undefined {

@@ -3,5 +3,7 @@ export const counted = (count: number, noun: string): string => `${count} ${noun
 /** The first few of a list that may be long. */
 export function someOf(items: readonly string[], shown = 4): string {
   const rest = items.length > shown ? [`${items.length - shown} more`] : [];
-  return new Intl.ListFormat("en-GB").format([...items.slice(0, shown), ...rest]);
+  const all = [...items.slice(0, shown), ...rest];
+  // Intl.ListFormat would add 40 ms to the start of each job.
+  return all.length > 1 ? `${all.slice(0, -1).join(", ")} and ${all.at(-1)}` : all.join();
 }

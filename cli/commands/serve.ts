@@ -8,7 +8,6 @@ import type { Service, ServiceOptions } from "../../services/common/service.js";
 import { startTracer } from "../../services/common/tracer.js";
 import type { ServiceFlags } from "../service-flags.js";
 import { containerTlsFrom, securityFrom } from "../service-security.js";
-import { cliProgram } from "../program-path.js";
 import { stopSignal } from "../stop-signals.js";
 
 async function start(service: ServiceName, flags: ServiceFlags, common: ServiceOptions): Promise<Service> {
@@ -47,7 +46,6 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
         containerTls: containerTlsFrom(flags, common.credentials.tls),
         workFolder,
         packageFolders: [process.cwd()],
-        cliProgram,
       });
     }
   }

@@ -1,8 +1,9 @@
 import { build, type BuildFailure, type Message, type Plugin } from "esbuild";
 import { dirname } from "node:path";
 import { pathToFileURL } from "node:url";
-import { bundleFile, checkBundleSize, packageRoot } from "../bundle-folder.js";
+import { bundleFile, checkBundleSize } from "../bundle-folder.js";
 import { LockstepError } from "../errors.js";
+import { packageRoot } from "../package-files.js";
 
 /** CommonJS dependencies expect these. As globals, they cannot clash with a name that the job declares. */
 const prelude =

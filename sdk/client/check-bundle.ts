@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { Worker } from "node:worker_threads";
 import { bundleFile, findPackage, layOutBundle } from "../bundle-folder.js";
 import { LockstepError } from "../errors.js";
+import { programPath } from "../package-files.js";
 import type { JobOptions } from "./job-options.js";
 
 const patienceMs = 30_000;
@@ -25,7 +26,7 @@ export async function checkBundle(
   const folder = await mkdtemp(join(tmpdir(), "lockstep-check-"));
   try {
     await layOutBundle(folder, bundle, packages);
-    const thread = new Worker(new URL("check-bundle-thread.js", import.meta.url), {
+    const thread = new Worker(programPath("check-bundle"), {
       workerData: { path: join(folder, bundleFile), paramsJson },
       env: { ...process.env, ...env },
       execArgv: [],

@@ -1,15 +1,13 @@
-import { fileURLToPath } from "node:url";
 import { inspect } from "node:util";
 import { LockstepError, RetryableError } from "../errors.js";
+import { builtFolder } from "../package-files.js";
 import type { CallSite } from "./host.js";
 import type { Combine } from "./reduction.js";
 
-const ownFolder = fileURLToPath(new URL("../..", import.meta.url));
 const shownFrames = 8;
 
 const isOwnFrame = (frame: string): boolean =>
-  ["sdk/", "services/", "cli/"].some((folder) => frame.includes(ownFolder + folder)) ||
-  /\bnode:|<anonymous>\)?$/.test(frame);
+  frame.includes(`${builtFolder}/`) || /\bnode:|<anonymous>\)?$/.test(frame);
 
 /** What was thrown, with the frames of its stack that are the user's. */
 export function describeThrown(thrown: unknown): string {

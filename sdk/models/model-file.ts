@@ -1,6 +1,6 @@
 import { readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { LockstepError, messageOf } from "../errors.js";
 import { featureCount, type Inputs } from "./inputs.js";
 

@@ -1,4 +1,3 @@
-import { HealthImplementation } from "grpc-health-check";
 import type { RequestListener } from "node:http";
 import type { Socket } from "node:net";
 import { hostname } from "node:os";
@@ -30,6 +29,8 @@ export interface ServiceOptions extends Security {
   readonly advertise?: string;
   /** `host:port` for metrics, and on a resource-manager for the tracking page. @default none */
   readonly httpListen?: string;
+  /** No tool will ask it for health or reflection, so it starts without them. @default false */
+  readonly isPrivate?: boolean;
   readonly leaseMs: number;
   readonly log: Logger;
   readonly tracer: Tracer;
@@ -80,7 +81,10 @@ export async function startService(
   const { listen, credentials, isMutualTls = false, leaseMs, log, tracer, metrics } = options;
   const [streams, scope] = [new OpenStreams(), childScope()];
   const server = new RpcServer({ tokens: options, streams, leaseMs, maxMessageBytes, log });
-  new HealthImplementation({ "": "SERVING" }).addToServer(server.raw);
+  if (!options.isPrivate) {
+    const { HealthImplementation } = await import("grpc-health-check");
+    new HealthImplementation({ "": "SERVING" }).addToServer(server.raw);
+  }
   const http = await startHttp(options);
   const grpc = (socket: Socket): void => server.take(socket);
   const terms = { tls: credentials.tls, isMutualTls, patienceMs: leaseMs, grpc, sync: takeSyncLine };

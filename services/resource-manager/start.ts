@@ -1,5 +1,3 @@
-import { ReflectionService } from "@grpc/reflection";
-import { packageDefinition } from "../../proto/schema.js";
 import { limits } from "../../sdk/limits.js";
 import { prepareStorage } from "../../sdk/storage/open-storage.js";
 import { holdLease } from "../common/lease.js";
@@ -15,8 +13,6 @@ import { servePage } from "./page/server.js";
 import { serveResources } from "./resource-service.js";
 import { serveTransfers } from "./transfer-service.js";
 
-const publicServices = ["lockstep.v1.JobService", "lockstep.v1.ClusterService"];
-
 export interface ResourceManagerOptions extends ServiceOptions {
   readonly storage: string;
   /** For how long a job and its files are kept after its end. */
@@ -31,6 +27,7 @@ export interface ResourceManagerOptions extends ServiceOptions {
 export async function startResourceManager(options: ResourceManagerOptions): Promise<Service> {
   const { credentials, leaseMs, retentionMs, log, tracer, metrics } = options;
   const storage = await prepareStorage(options.storage);
+  const reflection = options.isPrivate ? undefined : await import("./reflection.js");
   const [spans, countEnd] = [new JobSpans(storage, tracer), countEnds(metrics)];
   return startService(options, { maxMessageBytes: limits.publicMessageBytes }, ({ server, address, signal, http }) => {
     const znodes = new ZnodeClient({ addresses: options.syncBarriers, credentials, leaseMs });
@@ -41,7 +38,7 @@ export async function startResourceManager(options: ResourceManagerOptions): Pro
     serveJobs(server, desk, options.storage, tracer);
     serveTransfers(server, leadership, storage);
     serveCluster(server, leadership);
-    new ReflectionService(packageDefinition, { services: publicServices }).addToServer(server.guarded("client"));
+    reflection?.serveReflection(server);
     serveResources(server, leadership, znodes);
     const held = holdLease({ znodes, address, leaseMs, log }, signal, (tenure) => leadership.contend(tenure));
     return () => held.then(() => znodes.close());

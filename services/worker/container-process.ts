@@ -1,12 +1,11 @@
 import { fork, type ChildProcess } from "node:child_process";
 import { EventEmitter } from "node:events";
-import { fileURLToPath } from "node:url";
 import type { Exit } from "../../proto/generated/index.js";
+import { programPath } from "../../sdk/package-files.js";
 import type { ContainerMessage, LogLine, WorkerMessage } from "./assignment.js";
 import { readLogLines } from "./log-lines.js";
 import { signalGroup, treeOf, type ProcessEntry } from "./process-tree.js";
 
-const containerProgram = fileURLToPath(new URL("container/main.js", import.meta.url));
 /** A child that has left the process group may hold the pipes open. */
 const lastLinesWaitMs = 200;
 
@@ -25,7 +24,7 @@ export class ContainerProcess extends EventEmitter<{ line: [LogLine] }> {
   private hasExited = false;
 
   /** @param blameBeforeReady Who is at fault if Node does not even start. */
-  constructor(env: NodeJS.ProcessEnv, blameBeforeReady: Exit["blame"], program = containerProgram) {
+  constructor(env: NodeJS.ProcessEnv, blameBeforeReady: Exit["blame"], program = programPath("container")) {
     super();
     const child = (this.child = fork(program, [], {
       env,

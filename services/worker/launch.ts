@@ -25,7 +25,6 @@ export interface LaunchContext
   readonly syncBarriers: readonly string[];
   readonly folders: JobFolders;
   readonly pool: Pool;
-  readonly cliProgram: string;
   readonly dataPlane: DataPlaneSettings;
 }
 

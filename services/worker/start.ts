@@ -33,8 +33,6 @@ export interface WorkerOptions extends ServiceOptions, Pick<CredentialsContext, 
   readonly workFolder: string;
   /** Where jobs' external packages are looked for. */
   readonly packageFolders: readonly string[];
-  /** The program of the `lockstep` command, which commands find on their PATH. */
-  readonly cliProgram: string;
   /** @default "auto" */
   readonly transport?: DataPlaneSettings["transport"];
 }

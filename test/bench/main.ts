@@ -1,7 +1,7 @@
 // npm run bench -- [WORKLOAD...] [--runs N]: Lockstep and its peers in turn, on the same work.
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
-import { textTable } from "../../dist/sdk/builtins/text-table.js";
+import { textTable } from "../../sdk/builtins/text-table.js";
 import { workloads } from "./workloads.js";
 
 const { values, positionals } = parseArgs({

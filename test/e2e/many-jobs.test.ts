@@ -1,9 +1,9 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { connect } from "../../dist/sdk/client/client.js";
-import { toSpec } from "../../dist/sdk/client/job-options.js";
-import { prepareJob } from "../../dist/sdk/client/prepare.js";
+import { connect } from "../../sdk/client/client.js";
+import { toSpec } from "../../sdk/client/job-options.js";
+import { prepareJob } from "../../sdk/client/prepare.js";
 import { seededRandom } from "../../sdk/engine/random.js";
 import { textFile } from "../support/datasets.js";
 import { jobWith } from "../support/job-files.js";

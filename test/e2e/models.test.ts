@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { loadModel } from "../../dist/sdk/index.js";
+import { loadModel } from "../../dist/index.js";
 import { lacksSharedData } from "../support/availability.js";
 import { inCheckout, lockstep } from "../support/command.js";
 import { breastCancer, digits, heartScale, iris, nist } from "../support/datasets.js";

@@ -1,7 +1,7 @@
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { Client } from "../../dist/sdk/client/index.js";
+import { Client } from "../../dist/client.js";
 import { znodeService } from "../../proto/schema.js";
 import { Link } from "../../sdk/rpc/link.js";
 import { contentsOf, createAuthority, lacksOpenssl } from "../support/certificates.js";

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { Client } from "../../dist/sdk/client/index.js";
+import { Client } from "../../dist/client.js";
 import { startCommand } from "../support/command.js";
 import { createProbe, pidsOf, probeInMidJob, probeJob, submitProbe } from "../support/probe.js";
 import { descendantsOf, signal, untilGone } from "../support/processes.js";

@@ -1,6 +1,7 @@
 import { Client, credentials, Metadata, status } from "@grpc/grpc-js";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { barrierService, packageDefinition } from "../../proto/schema.js";
+import { methods } from "../../proto/generated/methods.js";
+import { barrierService } from "../../proto/schema.js";
 import { Link } from "../../sdk/rpc/link.js";
 import { dialBarrier } from "../../services/common/sync/dial.js";
 import { containerToken } from "../../services/common/tokens.js";
@@ -51,9 +52,7 @@ async function epochIdOf(jobId) {
   return String((await znodes.get(`/jobs/${jobId}/barrier`).finally(() => znodes.close())).data);
 }
 
-const services = Object.entries(packageDefinition).filter(([, definition]) => !("format" in definition));
-
-test.for(services.map(([name, definition]) => [name.split(".").at(-1), definition]))(
+test.for(Object.entries(methods))(
   "every method of %s refuses no token, a wrong one, and one of the wrong kind",
   async ([service, definition]) => {
     const client = new Client(cluster[servers[service]][0].address, credentials.createInsecure(), {
@@ -65,7 +64,8 @@ test.for(services.map(([name, definition]) => [name.split(".").at(-1), definitio
       service: serviceToken,
       container: containerToken(serviceToken, "job-1", "1"),
     };
-    for (const [method, { path }] of Object.entries(definition)) {
+    for (const method of Object.keys(definition)) {
+      const path = `/lockstep.v1.${service}/${method}`;
       for (const token of [
         undefined,
         "wrong",

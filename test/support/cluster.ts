@@ -5,7 +5,7 @@ import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { Client } from "../../dist/sdk/client/index.js";
+import { Client } from "../../dist/client.js";
 import { cleanEnv, lockstep, program, startCommand } from "./command.js";
 import { freePorts } from "./ports.js";
 import { descendantsOf, signal } from "./processes.js";

@@ -3,7 +3,7 @@ import { spawn } from "node:child_process";
 import { EventEmitter, once } from "node:events";
 import { fileURLToPath } from "node:url";
 
-export const program = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+export const program = fileURLToPath(new URL("../../dist/cli.js", import.meta.url));
 export const inCheckout = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 
 /** A developer's own settings must not reach the tests. Extra authorities would add 0.2 s to each process's start. */

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { join, pick } from "../../graph/arrays.js";
 import { CheckpointSchedule } from "../../graph/checkpoint-schedule.js";
 import { discard, handOver } from "../../graph/discard.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { LockstepError } from "../../errors.js";
 import { sumOf } from "../../graph/arrays.js";
 import { sizeOf, type Graph, type GraphPeer } from "../../graph/graph.js";

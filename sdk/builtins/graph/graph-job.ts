@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { PartitionContext } from "../../context.js";
 import { LockstepError } from "../../errors.js";
 import type { Ways } from "../../graph/adjacency.js";

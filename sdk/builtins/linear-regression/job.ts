@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { LockstepError } from "../../errors.js";
 import { matrixRows, type RowSource } from "../../kernels/row-source.js";
 import { triangleOf } from "../../kernels/triangle.js";

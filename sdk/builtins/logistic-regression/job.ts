@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { Context } from "../../index.js";
 import type { LogisticSums } from "../../kernels/logistic.js";
 import { featureNames, type Label } from "../../models/inputs.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { LockstepError } from "../../errors.js";
 import type { Context } from "../../index.js";
 import { featureNames, type Label } from "../../models/inputs.js";

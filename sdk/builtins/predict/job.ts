@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { iterative, type TextColumn } from "../../index.js";
 import type { Entries } from "../../models/inputs.js";
 import { readModel, type SavedModel } from "../../models/model-file.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { LockstepError } from "../../errors.js";
 import { resolveColumns, type InputDescription } from "../../input/describe.js";
 

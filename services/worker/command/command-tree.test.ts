@@ -7,5 +7,5 @@ test.runIf(process.platform === "linux")("a process that has ended since the lis
     { pid: process.pid, residentBytes: 7 },
     { pid: spawnSync("true").pid, residentBytes: 50e6 },
   ];
-  expect(commandBytes(members, "lockstep")).toBe(7);
+  expect(commandBytes(members)).toBe(7);
 });

@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs";
+import { programPath } from "../../../sdk/package-files.js";
 import { barrierSocketVariable } from "../../../sdk/commands/names.js";
 import { pause } from "../../../sdk/rpc/retry.js";
 import { listProcesses, signalGroup, treeOf, type ProcessEntry } from "../process-tree.js";
@@ -16,12 +17,12 @@ function wordsOf(pid: number, file: "environ" | "cmdline"): string[] {
 }
 
 /** The memory of `members`, without any `lockstep barrier` among them. */
-export function commandBytes(members: readonly ProcessEntry[], cliProgram: string): number {
+export function commandBytes(members: readonly ProcessEntry[]): number {
   function counts(pid: number): boolean {
     const words = wordsOf(pid, "cmdline");
     // One that has ended since the listing has no words left to show that it was a barrier.
     const hasEnded = process.platform === "linux" && words.join("") === "";
-    return !hasEnded && words.slice(1, 3).join() !== `${cliProgram},barrier`;
+    return !hasEnded && words.slice(1, 3).join() !== `${programPath("cli")},barrier`;
   }
   return members.reduce((sum, { pid, residentBytes }) => sum + (counts(pid) ? residentBytes : 0), 0);
 }

@@ -1,4 +1,4 @@
-import { fileURLToPath } from "node:url";
+import { programPath } from "../../../sdk/package-files.js";
 import type { Exit } from "../../../proto/generated/index.js";
 import { every, heartbeatMs } from "../../common/clock.js";
 import type { CommandAssignment, ContainerMessage, WorkerMessage } from "../assignment.js";
@@ -7,7 +7,7 @@ import { ContainerProcess, type Ending } from "../container-process.js";
 import type { ProcessEntry } from "../process-tree.js";
 import { commandBytes, CommandTree } from "./command-tree.js";
 
-const program = fileURLToPath(new URL("main.js", import.meta.url));
+const program = programPath("keeper");
 
 /** A worker's view of a command's container. If the keeper in it dies or freezes, the command is ended from here. */
 export class KeeperProcess extends ContainerProcess {
@@ -18,7 +18,6 @@ export class KeeperProcess extends ContainerProcess {
 
   constructor(
     private readonly command: CommandAssignment,
-    private readonly cliProgram: string,
     private readonly leaseMs: number,
   ) {
     super(containerEnv({ env: [], secrets: [] }), "BLAME_WORKER", program);
@@ -51,6 +50,6 @@ export class KeeperProcess extends ContainerProcess {
 
   /** Neither the keeper nor a waiting `lockstep barrier` counts against the command. */
   override residentBytes(all: readonly ProcessEntry[]): number {
-    return commandBytes(this.tree.members(all), this.cliProgram);
+    return commandBytes(this.tree.members(all));
   }
 }

@@ -3,6 +3,7 @@ import { delimiter, join } from "node:path";
 import { barrierSocketVariable, groupAndIndexOf, instanceOf } from "../../../sdk/commands/names.js";
 import type { Traceparent } from "../../common/traceparent.js";
 import type { CommandAssignment } from "../assignment.js";
+import { programPath } from "../../../sdk/package-files.js";
 import { containerEnv } from "../container-env.js";
 import type { JobFolder } from "../job-folders.js";
 import { KeeperProcess } from "./keeper-process.js";
@@ -13,22 +14,21 @@ export interface CommandLaunch {
   /** The container's own span. */
   readonly span: Traceparent;
   /** The path of the `lockstep` command's program. */
-  readonly cliProgram: string;
   readonly leaseMs: number;
 }
 
 const shellQuoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
 
 /** The worker may have been started by a path, and the job may have Node settings that are not meant for this. */
-async function installCli(folder: string, cliProgram: string): Promise<void> {
-  const script = `#!/bin/sh\nNODE_OPTIONS= exec ${shellQuoted(process.execPath)} ${shellQuoted(cliProgram)} "$@"\n`;
+async function installCli(folder: string): Promise<void> {
+  const script = `#!/bin/sh\nNODE_OPTIONS= exec ${shellQuoted(process.execPath)} ${shellQuoted(programPath("cli"))} "$@"\n`;
   await mkdir(folder);
   await writeFile(join(folder, "lockstep"), script, { mode: 0o755 });
 }
 
 /** Lays out one instance's folder, and starts the process that will run its command. The folder goes when that ends. */
 export async function startCommand(launch: CommandLaunch, signal: AbortSignal): Promise<KeeperProcess | undefined> {
-  const { job, containerId, span, cliProgram, leaseMs } = launch;
+  const { job, containerId, span, leaseMs } = launch;
   const { spec, jobId } = job.submission;
   const { groups, stopGraceMs } = spec.commands!;
   const { group: name, index } = groupAndIndexOf(instanceOf(containerId));
@@ -58,9 +58,9 @@ export async function startCommand(launch: CommandLaunch, signal: AbortSignal): 
   };
   let keeper: KeeperProcess | undefined;
   try {
-    await installCli(bin, cliProgram);
+    await installCli(bin);
     await job.commandFiles.copyInto(workFolder, group, signal);
-    if (!signal.aborted) keeper = new KeeperProcess(command, cliProgram, leaseMs);
+    if (!signal.aborted) keeper = new KeeperProcess(command, leaseMs);
     return keeper;
   } finally {
     void (keeper ? keeper.ended.then(remove) : remove());

@@ -1,4 +1,5 @@
 import { MessagePort, Worker, type ResourceLimits } from "node:worker_threads";
+import { programPath } from "../../../sdk/package-files.js";
 import type { Setback, ThreadCalls, ThreadMessage, ThreadRequest } from "./thread/protocol.js";
 import { endSelf } from "./worker-pipe.js";
 
@@ -25,7 +26,7 @@ export class JobThread {
   private readonly waiting: { resolve(value: unknown): void; reject(error: ThreadError): void }[] = [];
 
   constructor(resourceLimits?: ResourceLimits) {
-    this.worker = new Worker(new URL("thread/main.js", import.meta.url), { resourceLimits });
+    this.worker = new Worker(programPath("job-thread"), { resourceLimits });
     this.worker.on("message", (message: ThreadMessage) => this.receive(message));
     this.worker.on("error", (error: NodeJS.ErrnoException) => {
       const isOutOfMemory = error.code === "ERR_WORKER_OUT_OF_MEMORY";

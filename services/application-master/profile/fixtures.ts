@@ -1,0 +1,122 @@
+import { expect } from "vitest";
+import { encodeOwnSpans } from "../../common/own-spans.js";
+import { records } from "../../common/records.js";
+import { newProfile } from "../../common/stored-profile.js";
+import { explain } from "../../resource-manager/explain/explain.js";
+import { Timekeeper } from "../../worker/container/timekeeper.js";
+import { JobRecord } from "./job-record.js";
+
+export const job = `00-${"1".repeat(32)}-${"2".repeat(16)}-01`;
+export const rootOf = (spans) => spans.filter(({ parent }) => parent === job);
+export const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
+
+/** A job on simulated time, from its master's clock to its explanation. Each container has its own worker. */
+export class Story {
+  nowMs = 0;
+  spans = [];
+  record = new JobRecord(newProfile(0), job);
+  private ids = 0;
+  private epoch = { number: 0 };
+  private keeper;
+  private toldAtMs = 0;
+
+  /** `shares` gives the partitions of each worker's container. */
+  begin(shares, { rows = () => 0 } = {}) {
+    const placements = Object.entries(shares).map(([containerId, partitions]) => ({ containerId, partitions }));
+    this.epoch = { number: this.epoch.number + 1, master: placements[0].containerId, placements };
+    this.record.noteRoom(true, (this.nowMs += 10));
+    this.record.epochBegan(this.epoch, false, (this.nowMs += 20));
+    this.record.nameWorkers((id) => `on-${id}`);
+    this.keeper = new Timekeeper(this.epoch);
+    this.step(-1, { partitionMs: () => 5, rows });
+    return this;
+  }
+
+  step(
+    superstep,
+    { partitionMs = () => 1, transferMs = () => 0.5, updateMs = 0.25, rows = () => 0, hasSpans = false },
+  ) {
+    const ownSpan = () => ({ name: "own", id: String(++this.ids).padStart(16, "0"), startMs: -1, endMs: 0 });
+    const laps = this.epoch.placements.map(({ containerId, partitions }, placement) => {
+      const times = partitions.map((partition) => partitionMs(partition, containerId, superstep));
+      return {
+        ...{ placement, arrivedMs: sum(times) + transferMs(containerId), computeMs: sum(times) },
+        ...{ processorMs: sum(times), pulledBytes: 0, partitionMs: times, partitionRows: partitions.map(rows) },
+        spans: hasSpans ? encodeOwnSpans(partitions.map(ownSpan)) : "",
+      };
+    });
+    const deliveredMs = this.nowMs + Math.max(...laps.map(({ arrivedMs }) => arrivedMs));
+    const endMs = (this.nowMs = deliveredMs + updateMs);
+    const [own, metrics] = [{ computeMs: updateMs, pulledBytes: 0, spans: "" }, new Map([["loss", this.epoch.number]])];
+    this.keeper.record({ superstep, laps }, own, { deliveredMs, updatedMs: endMs, endMs }, metrics);
+    if (this.nowMs > this.toldAtMs + 100) this.tell();
+  }
+
+  run(from, to, options = {}) {
+    for (let superstep = from; superstep < to; superstep++) this.step(superstep, options);
+    return this.tell();
+  }
+
+  tell() {
+    const timings = this.keeper.take();
+    if (timings) this.record.addTimings(timings);
+    this.spans.push(...this.record.spans.splice(0));
+    this.toldAtMs = this.nowMs;
+    return this;
+  }
+
+  fail(afterMs) {
+    this.record.epochEnded(this.epoch.number, "A container died.", true, (this.nowMs += afterMs));
+    return this;
+  }
+
+  changeOwner() {
+    this.record.handOver();
+    this.spans.push(...this.record.spans);
+    this.record = new JobRecord(records.profile.decode(records.profile.encode(this.record.profile)), job);
+    this.record.epochBegan(this.epoch, true, this.nowMs);
+    return this;
+  }
+
+  end() {
+    this.record.jobEnded(true, (this.nowMs += 3));
+    this.spans.push(...this.record.spans);
+    return explain({ state: "JOB_STATE_SUCCEEDED", endedAtMs: this.nowMs, reason: "" }, this.record.profile, 0);
+  }
+
+  shown() {
+    return this.spans
+      .filter(({ name }) => name === "superstep")
+      .map(({ attributes }) => attributes["lockstep.superstep"]);
+  }
+}
+
+export const evenly = (containers, each) =>
+  Object.fromEntries(
+    Array.from({ length: containers }, (_, at) => [
+      `c${at}`,
+      Array.from({ length: each }, (_, offset) => at * each + offset),
+    ]),
+  );
+
+/** A long job, whose owner changes on the way, must give a short and whole trace. */
+export function checkLongTrace({ supersteps, containers, each }) {
+  const slowest = Math.floor(0.77777 * supersteps);
+  // Every fiftieth is slow, and one far slower than those.
+  const partitionMs = (partition, _container, superstep) =>
+    partition > 0 ? 1 : superstep === slowest ? 5_000 : superstep % 50 === 0 ? 40 : 1;
+  const story = new Story().begin(evenly(containers, each));
+  story.run(0, 0.6 * supersteps, { partitionMs, hasSpans: true }).changeOwner();
+  story.run(0.6 * supersteps, supersteps, { partitionMs, hasSpans: true }).end();
+
+  const { spans, record } = story;
+  expect(spans.length + 2 * containers + 3).toBeLessThanOrEqual(5_000);
+  const known = new Set([job]);
+  expect(spans.filter(({ parent, identity }) => (known.add(identity), !known.has(parent)))).toEqual([]);
+  const top = rootOf(spans);
+  expect(top.map(({ startMs }) => startMs)).toEqual([0, ...top.slice(0, -1).map(({ endMs }) => endMs)]);
+  expect(top.at(-1).endMs).toBe(story.nowMs);
+  expect(story.shown()).toEqual(expect.arrayContaining([0, 9, slowest, supersteps - 1]));
+  expect(record.profile.series[0].values.length).toBeLessThanOrEqual(512);
+  expect(records.profile.encode(record.profile).length).toBeLessThan(500_000);
+}
