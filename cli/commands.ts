@@ -4,17 +4,20 @@ import { addJobFlags, addResumeFlags, jobOptionsFrom } from "./job-flags.js";
 import { integer, jobStates, list, pairs } from "./parse-values.js";
 import {
   coresSetting,
+  httpListenSetting,
   leaseSetting,
   logLevelSetting,
   path,
   redisSetting,
   retentionSetting,
   serviceSettings,
+  setting,
   traceUrlSetting,
   type ServiceFlags,
 } from "./service-flags.js";
 import type { BundleFlags } from "./commands/bundle.js";
 import type { ClusterFlags } from "./commands/cluster.js";
+import type { HealthFlags } from "./commands/health.js";
 import type { JobsFlags } from "./commands/inspect.js";
 import type { RemoteFlags } from "./commands/remote.js";
 import type { RunFlags } from "./commands/run.js";
@@ -152,6 +155,13 @@ export function addCommands(program: Command): void {
     .description("in a command of a YAML job: wait until every instance has reached this barrier")
     .argument("<name>")
     .action(async (name: string) => (await import("./commands/barrier.js")).barrier(name));
+
+  program
+    .command("health")
+    .description("ask the service on this machine whether it is ready")
+    .addOption(httpListenSetting("where it serves its probes").makeOptionMandatory())
+    .addOption(setting("--tls-cert <file>", "its certificate, if it has one"))
+    .action(async (flags: HealthFlags) => (await import("./commands/health.js")).health(flags));
 
   const serve = program.command("serve").description("run one service");
   for (const service of serviceNames) {

@@ -77,6 +77,7 @@ const groups = (): Record<string, JobFlag[]> => ({
   "Surroundings:": [
     flag("env", "--env <key=value>", "an environment variable for the job's code (repeatable)", pairs(String)),
     flag("secrets", "--secret <name>", "a variable that the workers hold (repeatable)", list),
+    flag("podTemplate", "--pod-template <name>", "run each container in a Kubernetes Pod, made from this template"),
     flag("externals", "--external <package>", "leave a package out of the bundle (repeatable)", list),
   ],
 });

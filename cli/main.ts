@@ -1,12 +1,12 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from "commander";
 import { LockstepError } from "../sdk/errors.js";
-import { readVersion } from "../sdk/package-files.js";
+import { version } from "../sdk/package-files.js";
 import { addCommands } from "./commands.js";
 
 const program = new Command("lockstep")
   .description("Runs bulk synchronous parallel jobs. Any process may die, and the job gives the same bits.")
-  .version(readVersion())
+  .version(version)
   .exitOverride();
 addCommands(program);
 

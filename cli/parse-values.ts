@@ -1,6 +1,10 @@
 import { InvalidArgumentError } from "commander";
+import { isIPv6 } from "node:net";
 import type { JobState } from "../sdk/client/job-status.js";
+import { messageOf } from "../sdk/errors.js";
+import { toLocation } from "../sdk/location.js";
 import { parseDuration, parseSize } from "../sdk/quantities.js";
+import { endpointOf, hostOf, isWildcard, type Advertised } from "../services/common/addresses.js";
 
 export type Parser<Value> = (text: string) => Value;
 
@@ -47,6 +51,26 @@ export function address(text: string): string {
   const port = /^(?:\[[0-9a-f:.]+\]|[\w.-]+):(\d+)$/i.exec(text.trim())?.[1];
   if (Number(port) < 2 ** 16) return text.trim();
   throw new InvalidArgumentError("It must be HOST:PORT, with an IPv6 host in brackets.");
+}
+
+/** Without a host, it is every address of the machine. */
+export const listenAddress: Parser<string> = (text) =>
+  /^:\d+$/.test(text.trim()) ? address(`any${text.trim()}`).slice("any".length) : address(text);
+
+export function advertised(text: string): Advertised {
+  const given = isIPv6(text.trim()) ? `[${text.trim()}]` : text.trim();
+  const hasPort = /:\d+$/.test(given);
+  const whole = address(hasPort ? given : `${given}:0`);
+  if (isWildcard(whole)) throw new InvalidArgumentError("It must be an address that others can reach.");
+  return { host: hostOf(whole), ...(hasPort && { port: endpointOf(whole).port }) };
+}
+
+export function location(text: string): string {
+  try {
+    return toLocation(text);
+  } catch (error) {
+    throw new InvalidArgumentError(messageOf(error));
+  }
 }
 
 export const addresses: Parser<string[]> = (text) => text.split(",").map(address);

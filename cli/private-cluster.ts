@@ -1,5 +1,5 @@
 import { mkdtemp, rm } from "node:fs/promises";
-import { availableParallelism, tmpdir } from "node:os";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Logger } from "pino";
 import type { CommandGroupInit } from "../proto/generated/index.js";
@@ -13,8 +13,8 @@ import { startTracer } from "../services/common/tracer.js";
 import { startResourceManager } from "../services/resource-manager/start.js";
 import { startSyncBarrier } from "../services/sync-barrier/start.js";
 import { startWorker } from "../services/worker/start.js";
+import { machineCores, machineMemoryBytes } from "./machine-size.js";
 import { checkRedis, newNamespace, newSecret, removeNamespace } from "./private-store.js";
-import { machineMemoryBytes } from "./service-flags.js";
 
 export interface PrivateClusterOptions {
   readonly job: JobOptions;
@@ -38,7 +38,7 @@ function workerSize(job: JobOptions): {
 } {
   const { threads = 1, memoryBytes = 0, minContainers = 1, partitions = likelyPartitions } = job;
   const asked = job.containers ?? minContainers;
-  const containers = job.containers ?? Math.max(asked, Math.floor(availableParallelism() / threads));
+  const containers = job.containers ?? Math.max(asked, Math.floor(machineCores() / threads));
   const canUsePool = Object.keys(job.env ?? {}).length + (job.secrets?.length ?? 0) === 0;
   return {
     cores: Math.min(containers * threads, 2 ** 31),

@@ -1,21 +1,39 @@
 import { InvalidArgumentError, Option } from "commander";
-import { availableParallelism, hostname, tmpdir, totalmem } from "node:os";
+import { hostname, tmpdir } from "node:os";
 import { resolve } from "node:path";
 import { durationUnits, formatDuration, formatSize } from "../sdk/quantities.js";
+import type { Advertised } from "../services/common/addresses.js";
 import { namePattern } from "../services/common/paths.js";
 import type { ServiceName } from "../services/common/service-names.js";
-import { address, addresses, boolean, duration, integer, size, type Parser } from "./parse-values.js";
+import { machineCores, machineMemoryBytes } from "./machine-size.js";
+import {
+  addresses,
+  advertised,
+  boolean,
+  duration,
+  integer,
+  listenAddress,
+  location,
+  positiveDuration,
+  size,
+  type Parser,
+} from "./parse-values.js";
 
-export const defaultLeaseMs = 8_000;
+const defaultLeaseMs = 8_000;
+const defaultPodTimeoutMs = 300_000;
 const ports = { "resource-manager": 7400, "application-master": 7401, "sync-barrier": 7402, worker: 0 };
 
 /** What `serve` parses. Each service has only its own. */
 export interface ServiceFlags {
   listen: string;
-  advertise?: string;
+  advertise?: Advertised;
   httpListen?: string;
   pageUrl?: string;
   traceUrl?: string;
+  podNamespace?: string;
+  defaultPodTemplate?: string;
+  podTimeout: number;
+  podOfJob?: string;
   lease: number;
   logLevel: string;
   retention: number;
@@ -81,7 +99,6 @@ export const traceUrlSetting = (): Option =>
   setting("--trace-url <url>", "where the tracking page links to a trace, with {traceId} in it", traceUrl);
 
 export const path: Parser<string> = (text) => resolve(text);
-export const machineMemoryBytes = (): number => Math.min(totalmem(), process.constrainedMemory() || Infinity);
 
 export const leaseSetting = (): Option =>
   setting("--lease <time>", "how long a process may be silent before it is replaced", lease).default(
@@ -101,8 +118,11 @@ export const logLevelSetting = (description = "the least that is logged"): Optio
 export const redisSetting = (): Option =>
   setting("--redis <url>", "keep the cluster's state in Redis (default: an embedded store)");
 
+export const httpListenSetting = (description: string): Option =>
+  setting("--http-listen <address>", description, listenAddress);
+
 export const coresSetting = (): Option =>
-  setting("--cores <n>", "what a worker offers", integer(1, 2 ** 16)).default(availableParallelism());
+  setting("--cores <n>", "what a worker offers", integer(1, 2 ** 16)).default(machineCores());
 
 export function serviceSettings(service: ServiceName): Option[] {
   const peer = (other: ServiceName): Option =>
@@ -111,9 +131,9 @@ export function serviceSettings(service: ServiceName): Option[] {
       `127.0.0.1:${ports[other]}`,
     );
   const storage = setting(
-    "--storage <dir>",
-    "the folder that all services and containers share",
-    path,
+    "--storage <location>",
+    "the folder or the s3:// URL that all services and containers share",
+    location,
   ).makeOptionMandatory();
   const own = {
     "sync-barrier": [
@@ -127,6 +147,13 @@ export function serviceSettings(service: ServiceName): Option[] {
       retentionSetting(),
       setting("--page-url <url>", "where people reach the tracking page (default: from --http-listen)", webAddress),
       traceUrlSetting(),
+      setting("--pod-namespace <name>", "lets jobs have a Pod for each container, in this namespace", name),
+      setting("--default-pod-template <name>", "for jobs that name none (default: they use the workers)", name),
+      setting(
+        "--pod-timeout <time>",
+        "how long Pods may take to start before they are given back",
+        positiveDuration,
+      ).default(defaultPodTimeoutMs, formatDuration(defaultPodTimeoutMs)),
     ],
     "application-master": [storage, peer("sync-barrier"), peer("resource-manager")],
     worker: [
@@ -140,6 +167,7 @@ export function serviceSettings(service: ServiceName): Option[] {
         formatSize(machineMemoryBytes()),
       ),
       setting("--pool <n>", "started containers that wait for a job", integer(0, 1024)).default(2),
+      setting("--pod-of-job <job-id>", "set by the resource-manager in the Pods that it makes", name).hideHelp(),
       setting("--work-dir <dir>", "for jobs' code and scratch files", path).default(tmpdir()),
       setting("--container-tls-cert <file>", "the certificate that its containers show under --mutual-tls"),
       setting("--container-tls-key <file>", "that certificate's key, which jobs can read"),
@@ -149,14 +177,14 @@ export function serviceSettings(service: ServiceName): Option[] {
     ],
   };
   return [
-    setting("--listen <address>", "where to serve", address).default(`127.0.0.1:${ports[service]}`),
-    setting("--advertise <address>", "the address that others use (default: where it listens)", address),
-    setting(
-      "--http-listen <address>",
+    setting("--listen <address>", "where to serve; :PORT is every address", listenAddress).default(
+      `127.0.0.1:${ports[service]}`,
+    ),
+    setting("--advertise <host[:port]>", "the address that others use (default: where it listens)", advertised),
+    httpListenSetting(
       service === "resource-manager"
-        ? "where to serve the tracking page and /metrics (default: a free port beside --listen)"
-        : "where to serve /metrics (default: nowhere)",
-      address,
+        ? "where to serve the tracking page, probes and metrics (default: a free port beside --listen)"
+        : "where to serve probes and metrics (default: nowhere)",
     ),
     ...own[service],
     setting("--tls-cert <file>", "its certificate, as PEM; turns TLS on for every link"),

@@ -11,5 +11,4 @@ export const builtFolder = join(packageRoot, "dist");
 export const programPath = (name: "cli" | "container" | "job-thread" | "keeper" | "check-bundle"): string =>
   join(builtFolder, `${name}.js`);
 
-export const readVersion = (): string =>
-  (JSON.parse(readFileSync(join(packageRoot, "package.json"), "utf8")) as { version: string }).version;
+export const { version } = JSON.parse(readFileSync(join(packageRoot, "package.json"), "utf8")) as { version: string };

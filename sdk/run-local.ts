@@ -9,6 +9,7 @@ import { checkInputOptions, type InputOptions } from "./input/options.js";
 import { pinInputs } from "./input/pin.js";
 import { defaultPartitionCount, splitInput } from "./input/split.js";
 import { asJob, createMasterRole, createPartitionRole } from "./job.js";
+import { toLocation } from "./location.js";
 import { toJson } from "./values/json.js";
 
 export interface LocalOptions {
@@ -42,7 +43,7 @@ export interface LocalOutcome {
 /** Runs a job in this process, on one thread, with exactly the result that a cluster gives. */
 export async function runLocal(exported: { readonly kind: string }, options: LocalOptions = {}): Promise<LocalOutcome> {
   const job = asJob(exported);
-  const files = options.input?.length ? await pinInputs(options.input.map((path) => resolve(path))) : [];
+  const files = options.input?.length ? await pinInputs(options.input.map(toLocation)) : [];
   const count = options.partitions ?? defaultPartitionCount(files);
   const slices = splitInput(files, count);
   const inputOptions = checkInputOptions(options.inputOptions ?? {});

@@ -27,7 +27,7 @@ export interface ClusterFlags {
 }
 
 /** Settings that are meant for another cluster, or that only one of the services may know. */
-const notPassedOn = /^LOCKSTEP_(.*(TOKEN|TLS|REDIS)|ADVERTISE|HTTP_LISTEN|PAGE_URL)/;
+const notPassedOn = /^LOCKSTEP_(.*(TOKEN|TLS|REDIS)|ADVERTISE|HTTP_LISTEN|PAGE_URL|.*POD_)/;
 
 /** Each service's settings. They go by variables, so that no secret is on a command line. */
 function settingsOf(

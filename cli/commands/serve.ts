@@ -1,11 +1,14 @@
 import { LockstepError } from "../../sdk/errors.js";
 import { readSecret } from "../../sdk/rpc/token-list.js";
-import { hostOf, isWildcard } from "../../services/common/addresses.js";
+import { s3Settings } from "../../sdk/s3/settings.js";
+import { checkStorageAccess } from "../../sdk/storage/open-storage.js";
+import { hostOf } from "../../services/common/addresses.js";
 import { createLogger } from "../../services/common/logging.js";
 import { startMetrics } from "../../services/common/metrics.js";
 import type { ServiceName } from "../../services/common/service-names.js";
 import type { Service, ServiceOptions } from "../../services/common/service.js";
 import { startTracer } from "../../services/common/tracer.js";
+import { advertisedHost } from "../advertised-host.js";
 import type { ServiceFlags } from "../service-flags.js";
 import { containerTlsFrom, securityFrom } from "../service-security.js";
 import { stopSignal } from "../stop-signals.js";
@@ -29,12 +32,20 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
       const { startSyncBarrier } = await import("../../services/sync-barrier/start.js");
       return startSyncBarrier({ ...common, redis, namespace, journalFolder });
     }
-    case "resource-manager":
-      return (await import("../../services/resource-manager/start.js")).startResourceManager(options);
+    case "resource-manager": {
+      const { podNamespace: namespace, defaultPodTemplate: defaultTemplate, podTimeout: timeoutMs } = flags;
+      if (defaultTemplate !== undefined && namespace === undefined) {
+        throw new LockstepError("invalid", "--default-pod-template needs --pod-namespace.");
+      }
+      const pods = namespace === undefined ? undefined : { namespace, defaultTemplate, timeoutMs };
+      return (await import("../../services/resource-manager/start.js")).startResourceManager({ ...options, pods });
+    }
     case "application-master":
+      await checkStorageAccess(flags.storage);
       return (await import("../../services/application-master/start.js")).startApplicationMaster(options);
     case "worker": {
       const { name, cores, memory: memoryBytes, pool: poolSize, workDir: workFolder } = flags;
+      await checkStorageAccess(flags.storage);
       const { startWorker } = await import("../../services/worker/start.js");
       return startWorker({
         ...options,
@@ -42,6 +53,7 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
         cores,
         memoryBytes,
         poolSize,
+        podOfJob: flags.podOfJob,
         transport: flags.transport,
         containerTls: containerTlsFrom(flags, common.credentials.tls),
         workFolder,
@@ -52,12 +64,10 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
 }
 
 export async function serve(service: ServiceName, flags: ServiceFlags): Promise<void> {
-  const { listen, advertise, lease: leaseMs } = flags;
+  const { listen, lease: leaseMs } = flags;
   const httpListen = flags.httpListen ?? (service === "resource-manager" ? `${hostOf(listen)}:0` : undefined);
-  const isDialled = service !== "resource-manager";
-  if (isDialled && advertise === undefined && isWildcard(listen)) {
-    throw new LockstepError("invalid", `Others cannot reach ${listen}. Set --advertise to this machine's own address.`);
-  }
+  const advertise = flags.advertise ?? { host: advertisedHost(service, listen) };
+  if (service !== "sync-barrier") s3Settings();
   const log = createLogger(service, flags.logLevel);
   const security = securityFrom(service, flags, log);
   // A service that `lockstep cluster` started ends with it.
@@ -77,7 +87,8 @@ export async function serve(service: ServiceName, flags: ServiceFlags): Promise<
       metrics: await startMetrics(service, httpListen !== undefined),
     });
     if (process.connected) process.send!({ address: running.address }, () => undefined);
-    if ((await stopped) === "SIGTERM") await Promise.race([running.drain?.(), orphaned]);
+    if ((await Promise.race([stopped, running.finished ?? stopped])) === "SIGTERM")
+      await Promise.race([running.drain?.(), orphaned]);
     await running.stop();
   } finally {
     if (process.connected) process.disconnect();

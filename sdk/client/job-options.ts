@@ -1,7 +1,7 @@
-import { resolve } from "node:path";
 import type { JobSpecInit, NamedText, ResumeJobRequestInit } from "../../proto/generated/index.js";
 import { LockstepError } from "../errors.js";
 import type { InputOptions } from "../input/options.js";
+import { toLocation } from "../location.js";
 import type { OutputFormat } from "../output/names.js";
 import { toJson } from "../values/json.js";
 
@@ -34,7 +34,7 @@ export interface JobOptions extends ResumeOptions {
   /** For finding the job again. */
   labels?: Record<string, string>;
   params?: Record<string, unknown>;
-  /** Files, folders or globs. Those that the cluster cannot see are uploaded, as side files are. */
+  /** Files, folders or globs, as paths or `s3://` URLs. Those that the cluster cannot see are uploaded, as side files are. */
   input?: readonly string[];
   inputOptions?: Partial<InputOptions>;
   /** Side files, by name. */
@@ -53,6 +53,8 @@ export interface JobOptions extends ResumeOptions {
   seed?: number;
   /** @default 0 */
   priority?: number;
+  /** Runs each container in a Kubernetes Pod of its own, made from this template. @default the cluster's choice */
+  podTemplate?: string;
   /** Variables that each worker copies from its own environment. */
   secrets?: readonly string[];
   /** Packages that are left out of the bundle. */
@@ -95,11 +97,6 @@ export const toNamedText = (record: object = {}, convert: (value: string) => str
     value === undefined ? [] : { name, value: convert(value as string) },
   );
 
-function absolute(path: string): string {
-  if (path === "") throw new LockstepError("invalid", "A path is empty.");
-  return resolve(path);
-}
-
 export function toResumeRequest(options: ResumeOptions): ResumeJobRequestInit {
   checkIntegers(options);
   const { containers, threads, memoryBytes, maxSupersteps, timeoutMs, superstepTimeoutMs } = options;
@@ -120,12 +117,13 @@ export function toSpec(options: JobOptions): JobSpecInit & { paramsJson: string 
   return {
     ...(toResumeRequest(options) as JobSpecInit),
     ...{ name, overwrite, outputFormat, minContainers, partitions, seed, priority, chaos, quorum, graceMs },
+    podTemplate: options.podTemplate,
     paramsJson: toJson(options.params ?? {}, "params"),
     labels: toNamedText(options.labels),
-    inputs: options.input?.map(absolute),
+    inputs: options.input?.map(toLocation),
     inputOptions: toNamedText(options.inputOptions),
-    files: toNamedText(options.files, absolute),
-    output: options.output === undefined ? "" : absolute(options.output),
+    files: toNamedText(options.files, toLocation),
+    output: options.output === undefined ? "" : toLocation(options.output),
     secrets: [...new Set(options.secrets)],
     externals: [...new Set(options.externals)],
   };

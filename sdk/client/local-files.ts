@@ -5,6 +5,7 @@ import { dirname, join } from "node:path";
 import type { PathInfo } from "../../proto/generated/index.js";
 import { lookUp, type PinnedFile } from "../input/byte-source.js";
 import { pinInputs } from "../input/pin.js";
+import { isS3Url } from "../s3/url.js";
 
 /** What the cluster finds at each path. */
 export type StatPaths = (paths: readonly string[]) => Promise<PathInfo[]>;
@@ -14,6 +15,7 @@ export type StatPaths = (paths: readonly string[]) => Promise<PathInfo[]>;
  * cluster to find, or to refuse.
  */
 export async function unsharedFiles(input: string, statPaths: StatPaths): Promise<PinnedFile[] | undefined> {
+  if (isS3Url(input)) return undefined;
   const files = await pinInputs([input]).catch(() => []);
   const theirs = await statPaths(files.map(({ path }) => path));
   const isShared = files.every(
@@ -24,6 +26,7 @@ export async function unsharedFiles(input: string, statPaths: StatPaths): Promis
 
 /** True if an output folder would lie on a disk that only this machine has. */
 export async function isUnsharedFolder(output: string, statPaths: StatPaths): Promise<boolean> {
+  if (isS3Url(output)) return false;
   const absent: string[] = [];
   let nearest = output;
   for (; !(await lookUp(nearest).catch(() => undefined)); nearest = dirname(nearest)) absent.push(nearest);

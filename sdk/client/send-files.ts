@@ -1,8 +1,7 @@
-import { createReadStream } from "node:fs";
 import { basename } from "node:path";
 import type { JobSpecInit } from "../../proto/generated/index.js";
 import { LockstepError } from "../errors.js";
-import { checkPin, type PinnedFile } from "../input/byte-source.js";
+import { chunksOf, type PinnedFile } from "../input/byte-source.js";
 import { pinFile } from "../input/pin.js";
 import { limits } from "../limits.js";
 import { checkOutputSpares } from "../output/folder.js";
@@ -25,8 +24,7 @@ async function send(file: PinnedFile, carrier: Carrier): Promise<string> {
       `The cluster cannot see ${file.path}, and an upload may be at most ${formatSize(limits.uploadBytes)}.`,
     );
   }
-  const id = await carrier.upload(() => createReadStream(file.path, { highWaterMark: 1024 * 1024 }));
-  await checkPin(file);
+  const id = await carrier.upload(() => chunksOf(file));
   return uploadUrl(id, basename(file.path));
 }
 

@@ -1,5 +1,7 @@
 import { LockstepError } from "../errors.js";
-import { checkPin, listFolder, lookUp, matchGlob, type PinnedFile } from "./byte-source.js";
+import { isS3Url } from "../s3/url.js";
+import { checkPin, fileSystemOf, lookUp, type PinnedFile } from "./byte-source.js";
+import type { Listing } from "./file-system.js";
 
 export type { PinnedFile };
 
@@ -7,8 +9,26 @@ export type { PinnedFile };
 const notData =
   /^(\.|~\$|_(started|committed)_|(_SUCCESS|_temporary|_(common_)?metadata|__MACOSX|Thumbs\.db|desktop\.ini)$)/;
 
-const dataInOrder = (paths: readonly string[]): string[] =>
-  paths.filter((path) => !notData.test(path.slice(path.lastIndexOf("/") + 1))).sort();
+const dataInOrder = (listing: Listing): Listing =>
+  new Map(
+    [...listing.keys()]
+      .filter((path) => !notData.test(path.slice(path.lastIndexOf("/") + 1)))
+      .sort()
+      .map((path) => [path, listing.get(path)]),
+  );
+
+/** The files that a glob matches, or undefined if `pattern` is a plain path. */
+async function matchGlob(pattern: string): Promise<Listing | undefined> {
+  const { isDynamicPattern } = await import("tinyglobby");
+  const parts = pattern.split("/");
+  const rootParts = isS3Url(pattern) ? 3 : 1;
+  // A folder that exists is meant literally, even with a name such as "data (1)".
+  let literal = Math.max(rootParts, parts.length - 1);
+  const prefix = (): string => parts.slice(0, literal).join("/") || "/";
+  while (literal > rootParts && (await lookUp(prefix()))?.kind !== "folder") literal--;
+  const rest = parts.slice(literal).join("/");
+  return rest !== "" && isDynamicPattern(rest) ? fileSystemOf(pattern).match(prefix(), rest) : undefined;
+}
 
 export async function pinFile(path: string): Promise<PinnedFile> {
   const entry = await lookUp(path);
@@ -18,19 +38,20 @@ export async function pinFile(path: string): Promise<PinnedFile> {
   throw new LockstepError("invalid", `${path} is ${what}, where a file is needed.`);
 }
 
-async function pinAll(paths: readonly string[]): Promise<PinnedFile[]> {
+async function pinAll(listing: Listing): Promise<PinnedFile[]> {
   const found: PinnedFile[][] = [];
-  for (const path of paths) {
-    const entry = await lookUp(path);
-    if (entry?.kind === "folder") found.push(await pinAll(dataInOrder(await listFolder(path))));
+  for (const [path, listed] of listing) {
+    const entry = listed ?? (await lookUp(path));
+    if (entry?.kind === "folder") found.push(await pinAll(dataInOrder(await fileSystemOf(path).list(path))));
     else found.push([entry?.kind === "file" ? entry.file : await pinFile(path)]);
   }
   return found.flat();
 }
 
 async function pinInput(input: string): Promise<PinnedFile[]> {
-  const matches = (await lookUp(input)) === undefined ? await matchGlob(input) : undefined;
-  const files = await pinAll(matches === undefined ? [input] : dataInOrder(matches));
+  const entry = await lookUp(input);
+  const matches = entry === undefined ? await matchGlob(input) : undefined;
+  const files = await pinAll(matches === undefined ? new Map([[input, entry]]) : dataInOrder(matches));
   if (files.length > 0) return files;
   throw new LockstepError("invalid", `${input} ${matches === undefined ? "holds" : "matches"} no files.`);
 }

@@ -24,7 +24,7 @@ export interface LoadModelOptions {
 
 /**
  * Loads a model that a built-in job saved, to score rows in this process.
- * @param source A `model.json`, the output folder that holds it, or its parsed content.
+ * @param source A `model.json`, the output folder that holds it, or its parsed content. A path may be an `s3://` URL.
  */
 export async function loadModel(source: string | URL | object, options: LoadModelOptions = {}): Promise<Model> {
   // Every job imports this module, and few need the schema library.

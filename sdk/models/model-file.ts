@@ -1,7 +1,9 @@
-import { readFile, stat } from "node:fs/promises";
-import { join } from "node:path";
+import { json as readJson } from "node:stream/consumers";
 import * as z from "zod";
 import { LockstepError, messageOf } from "../errors.js";
+import { chunksOf, lookUp } from "../input/byte-source.js";
+import { pinFile } from "../input/pin.js";
+import { locate } from "../location.js";
 import { featureCount, type Inputs } from "./inputs.js";
 
 export const modelFileName = "model.json";
@@ -91,7 +93,8 @@ export function checkModel(json: unknown, source: string): SavedModel {
 export async function readModel(path: string): Promise<SavedModel> {
   let json: unknown;
   try {
-    json = JSON.parse(await readFile((await stat(path)).isDirectory() ? join(path, modelFileName) : path, "utf8"));
+    const isFolder = (await lookUp(path))?.kind === "folder";
+    json = await readJson(chunksOf(await pinFile(isFolder ? locate(path, modelFileName) : path)));
   } catch (cause) {
     throw new LockstepError("invalid", `Cannot read a model from ${path}: ${messageOf(cause)}`, { cause });
   }

@@ -4,7 +4,8 @@ import { Readable, type Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { hasCode, LockstepError } from "../errors.js";
 import { limits } from "../limits.js";
-import { channelOptions, clientOptions } from "./channel-options.js";
+import { version } from "../package-files.js";
+import { channelOptions, clientOptions, versionHeader } from "./channel-options.js";
 import { connect } from "./connect.js";
 import { channelSecurity, type Credentials } from "./credentials.js";
 import { fromStatus } from "./status.js";
@@ -40,7 +41,8 @@ export interface SessionHandlers<Request, Response> {
 
 /**
  * The client end of a connection to whichever replica of a service answers. Every failure is a LockstepError.
- * A channel that failed is dropped, so the next attempt waits out neither gRPC's backoff nor its DNS cache.
+ * A channel that failed is dropped, so the next attempt waits out neither gRPC's backoff nor its DNS cache, and
+ * may reach another replica behind the same address.
  */
 export class Link {
   private readonly clients = new Map<string, Client>();
@@ -202,9 +204,7 @@ export class Link {
       const failure = await connect(client, Date.now() + leaseMs / 2);
       if (failure === undefined) return (this.turn = turn);
       cause ||= failure;
-      const address = addresses[turn % addresses.length]!;
-      if (this.clients.get(address) === client) this.clients.delete(address);
-      client.close();
+      this.drop(client);
     }
     throw new LockstepError(
       "unavailable",
@@ -226,8 +226,16 @@ export class Link {
   }
 
   private failed(turn: number, error: LockstepError): LockstepError {
-    if (error.code === "unavailable" && this.turn === turn) this.turn++;
+    if (error.code !== "unavailable" || this.turn !== turn) return error;
+    const { addresses } = this.options;
+    this.drop(this.clients.get(addresses[this.turn++ % addresses.length]!));
     return error;
+  }
+
+  /** Calls that are under way on it go on. */
+  private drop(client: Client | undefined): void {
+    for (const [address, kept] of this.clients) if (kept === client) this.clients.delete(address);
+    client?.close();
   }
 
   /** Lockstep's own messages are sentences. Those of the transport need to be told whom they are about. */
@@ -240,6 +248,7 @@ export class Link {
   private metadata({ headers = {} }: CallOptions = {}): Metadata {
     const metadata = new Metadata();
     metadata.set("authorization", `Bearer ${this.options.credentials.token}`);
+    metadata.set(versionHeader, version);
     for (const [name, value] of Object.entries(headers)) metadata.set(name, value);
     return metadata;
   }

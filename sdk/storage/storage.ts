@@ -16,7 +16,7 @@ export interface Storage {
   write(key: string, content: Content): Promise<void>;
   /** As `write`, but it changes nothing and returns false if the key exists. */
   create(key: string, content: Content): Promise<boolean>;
-  /** Returns false if there is no `from`. */
+  /** Moves a key and all that lies below it. Returns false if there is no `from`. */
   move(from: string, to: string): Promise<boolean>;
   /** Does nothing if `to` exists. Returns false if there is no `from`. */
   copy(from: string, to: string): Promise<boolean>;

@@ -40,9 +40,12 @@ export function startApplicationMaster(options: ApplicationMasterOptions): Promi
     const held = holdLease({ znodes, address, leaseMs, log }, signal, (tenure) =>
       ownJobs({ ...options, resourceManager, syncBarrier, tenure, storage, closing, jobMetrics }, znodes, drivers),
     );
-    return async () => {
-      await Promise.all([held, ...closing]);
-      for (const link of [znodes, syncBarrier, resourceManager]) link.close();
+    return {
+      obstacle: held.obstacle,
+      async windDown() {
+        await Promise.all([held.givenUp, ...closing]);
+        for (const link of [znodes, syncBarrier, resourceManager]) link.close();
+      },
     };
   });
 }

@@ -7,4 +7,12 @@ export const endpointOf = (address: string): { host: string; port: number } => (
   port: Number(address.slice(hostOf(address).length + 1)),
 });
 
-export const isWildcard = (address: string): boolean => ["0.0.0.0", "[::]"].includes(hostOf(address));
+/** Without a host, Node listens on IPv4 and, where the machine has it, on IPv6. */
+export const isWildcard = (address: string): boolean => ["", "0.0.0.0", "[::]"].includes(hostOf(address));
+
+export interface Advertised {
+  /** An IPv6 host has its brackets. */
+  readonly host: string;
+  /** @default the port on which it listens */
+  readonly port?: number;
+}

@@ -17,5 +17,5 @@ test("a replica that was frozen gives up its tenure, even where the store would 
   expect(first.signal.aborted).toBe(true);
   expect(second.lease).not.toBe(first.lease);
   stop.abort();
-  await held;
+  await held.givenUp;
 });

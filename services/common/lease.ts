@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Logger } from "pino";
+import { messageOf } from "../../sdk/errors.js";
 import { keepRunning, pause } from "../../sdk/rpc/retry.js";
 import { every, heartbeatMs, tickMs } from "./clock.js";
 import { warnSparingly } from "./logging.js";
@@ -38,16 +39,19 @@ async function claim({ znodes, address }: LeaseOptions, lease: string, path: str
   return false;
 }
 
-/** Holds a lease, and takes a new one whenever it is lost, until `signal` aborts. Resolves once it is given up. */
-export async function holdLease(
-  options: LeaseOptions,
-  signal: AbortSignal,
-  begin: (tenure: Tenure) => void,
-): Promise<void> {
+export interface HeldLease {
+  /** Why there is no lease, or its renewals fail. */
+  readonly obstacle: () => string | undefined;
+  readonly givenUp: Promise<void>;
+}
+
+/** Holds a lease, and takes a new one whenever it is lost, until `signal` aborts. */
+export function holdLease(options: LeaseOptions, signal: AbortSignal, begin: (tenure: Tenure) => void): HeldLease {
   const { znodes, leaseMs, log } = options;
   const warn = warnSparingly(log);
   let held: { lease: string; scope: AbortController } | undefined;
   let renewedAt = 0;
+  let lastFailure = "";
   const isStoreAway = (): boolean => performance.now() - renewedAt > 2 * heartbeatMs(leaseMs);
 
   function resign(why: string): void {
@@ -74,10 +78,16 @@ export async function holdLease(
       return resign("The lease has ended.");
     }
     renewedAt = performance.now();
+    lastFailure = "";
     await pause(heartbeatMs(leaseMs), signal);
   };
 
-  await keepRunning(signal, renewOrGrant, warn);
-  // Another replica can take over at once. If the store is away, it waits for the lease to run out instead.
-  if (held) await znodes.revokeLease(held.lease).catch(() => undefined);
+  const failed = (error: unknown): void => ((lastFailure = messageOf(error)), warn(error));
+  return {
+    obstacle: () => (held && !isStoreAway() ? undefined : `It has no lease in the store. ${lastFailure}`.trim()),
+    givenUp: keepRunning(signal, renewOrGrant, failed).then(async () => {
+      // Another replica can take over at once. If the store is away, it waits for the lease to run out instead.
+      if (held) await znodes.revokeLease(held.lease).catch(() => undefined);
+    }),
+  };
 }

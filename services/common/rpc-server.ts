@@ -4,7 +4,8 @@ import { once, type EventEmitter } from "node:events";
 import type { Socket } from "node:net";
 import type { Logger } from "pino";
 import { LockstepError, messageOf } from "../../sdk/errors.js";
-import { channelOptions } from "../../sdk/rpc/channel-options.js";
+import { version } from "../../sdk/package-files.js";
+import { channelOptions, versionHeader } from "../../sdk/rpc/channel-options.js";
 import { toStatus } from "../../sdk/rpc/status.js";
 import type { OpenStreams } from "./open-streams.js";
 import { admitCaller, bearerOf, type Caller, type Tokens } from "./tokens.js";
@@ -35,6 +36,15 @@ export interface RpcServerOptions {
 type RawCall = Pick<grpc.ServerUnaryCall<unknown, unknown>, "metadata" | "getPath"> & EventEmitter;
 
 const headerOf = (raw: RawCall, name: string): string | undefined => raw.metadata.get(name)[0]?.toString();
+
+/** Only the public API holds across versions. The refusal is one to wait out, since it ends when an upgrade does. */
+function checkVersion(theirs: string, kind: Caller["kind"]): void {
+  if (theirs === version) return;
+  throw new LockstepError(
+    "unavailable",
+    `This ${kind} is Lockstep ${theirs}, and the service that it calls is ${version}. A cluster must have one version.`,
+  );
+}
 
 /** A gRPC server on which every method checks its caller's token, and every error becomes a status. */
 export class RpcServer {
@@ -159,6 +169,7 @@ export class RpcServer {
 
   private admit<Kind extends Caller["kind"]>(raw: RawCall, allowed: Kind, over = new AbortController()): Call<Kind> {
     const caller = admitCaller(headerOf(raw, "authorization"), this.options.tokens, allowed, raw.getPath());
+    if (caller.kind !== "client") checkVersion(headerOf(raw, versionHeader) ?? version, caller.kind);
     raw.once("cancelled", () => over.abort());
     return { caller: caller as Call<Kind>["caller"], signal: over.signal, header: (name) => headerOf(raw, name) };
   }

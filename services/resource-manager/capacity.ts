@@ -8,6 +8,7 @@ import { LockstepError } from "../../sdk/errors.js";
 import { awakeClock, tickMs } from "../common/clock.js";
 import type { Session } from "../common/rpc-server.js";
 import { Notifier, onAbort } from "../common/scope.js";
+import type { PodProvider, PodTerm } from "./kubernetes/pod-provider.js";
 import { createScheduler, step, type Event } from "./scheduler/scheduler.js";
 import type { Effect, Scheduler, Worker } from "./scheduler/state.js";
 
@@ -21,13 +22,16 @@ export interface CapacityContext {
   readonly signal: AbortSignal;
   readonly storeRoster: (workers: string[]) => void;
   readonly sweep: (jobId: string) => void;
+  readonly pods: PodProvider | undefined;
+  readonly isLeading: PodTerm["isLeading"];
 }
 
 const replaced = (): LockstepError => new LockstepError("unavailable", "A newer stream has taken this one's place.");
 
-/** Connects the scheduler to the streams of workers and application-masters. */
+/** Connects the scheduler to the streams of workers and application-masters, and to Kubernetes. */
 export class Capacity {
   private readonly scheduler: Scheduler;
+  private readonly podTerm: PodTerm;
   private readonly now: () => number;
   private readonly workers = new Map<string, WorkerStream>();
   private readonly reports = new Notifier();
@@ -37,13 +41,21 @@ export class Capacity {
     private readonly context: CapacityContext,
     roster: readonly string[],
   ) {
-    const { leaseMs, signal } = context;
+    const { leaseMs, signal, isLeading } = context;
+    const pods = context.pods && { timeoutMs: context.pods.settings.timeoutMs, random: Math.random };
     this.now = awakeClock(tickMs(leaseMs), signal, () => this.handle({ kind: "tick" }));
     this.scheduler = createScheduler(
-      { leaseMs, overtakeMs: 4 * leaseMs, reclaimMs: 3 * leaseMs, restMs: 4 * leaseMs },
+      { leaseMs, overtakeMs: 4 * leaseMs, reclaimMs: 3 * leaseMs, restMs: 4 * leaseMs, pods },
       roster,
       this.now(),
     );
+    const isWanted = (name: string): boolean => this.scheduler.pods.has(name);
+    this.podTerm = { signal, isLeading, isWanted, handle: (event) => this.handle(event) };
+  }
+
+  /** Call it once every active job is known, since the Pods of any other are deleted. */
+  followPods(): void {
+    this.context.pods?.follow(this.podTerm);
   }
 
   handle(event: Event): void {
@@ -80,7 +92,7 @@ export class Capacity {
       const { name, startedAtMs } = report;
       const isFirst = !isRegistered;
       if (isFirst) {
-        if (this.workers.has(name) && this.scheduler.workers.get(name)!.startedAtMs > startedAtMs) {
+        if (this.workers.has(name) && (this.scheduler.workers.get(name)?.startedAtMs ?? 0) > startedAtMs) {
           throw new LockstepError("already-exists", `A worker that started later has taken the name ${name}.`);
         }
         const old = this.workers.get(name);
@@ -122,6 +134,10 @@ export class Capacity {
         return this.context.storeRoster(effect.workers);
       case "sweep":
         return this.context.sweep(effect.jobId);
+      case "create-pod":
+        return this.context.pods!.create(effect.pod, this.podTerm);
+      case "delete-pod":
+        return this.context.pods!.delete(effect.name, this.podTerm);
       case "worker-lost": {
         this.context.log.warn(
           { worker: effect.worker },

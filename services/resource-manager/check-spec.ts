@@ -1,7 +1,7 @@
-import { isAbsolute } from "node:path";
 import type { JobSpec, NamedText } from "../../proto/generated/index.js";
 import { LockstepError } from "../../sdk/errors.js";
 import { limits } from "../../sdk/limits.js";
+import { checkLocation } from "../../sdk/location.js";
 import { outputFormats } from "../../sdk/output/names.js";
 import { formatSize } from "../../sdk/quantities.js";
 import { parseUploadUrl } from "../../sdk/upload-url.js";
@@ -68,9 +68,7 @@ function checkPaths({ inputs, files, output, overwrite, keepOutput, outputFormat
   atMost(inputs.length, limits.listEntries, "inputs");
   checkNames(files, "side file", /^[\w.-]+$/);
   const read = [...inputs, ...files.map(({ value }) => value)].filter((path) => !parseUploadUrl(path));
-  for (const path of [...read, ...(output ? [output] : [])]) {
-    need(isAbsolute(path) && !path.includes("\0"), `${JSON.stringify(path)} is not an absolute path.`);
-  }
+  for (const path of [...read, ...(output ? [output] : [])]) checkLocation(path);
   need(output === "" || !keepOutput, "A job cannot have both an output folder and keep_output.");
   need(output !== "" || !overwrite, "--overwrite needs --output.");
   need(

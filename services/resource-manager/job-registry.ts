@@ -83,6 +83,7 @@ export class JobRegistry {
         jobId,
         priority: submission.spec.priority,
         submittedAtMs: submission.submittedAtMs,
+        podTemplate: submission.spec.podTemplate,
       });
     mirror();
     return job;

@@ -1,12 +1,11 @@
 import { jobService } from "../../proto/schema.js";
 import type { Call, RpcServer } from "../common/rpc-server.js";
 import { childScope, onAbort } from "../common/scope.js";
-import type { Tracer } from "../common/tracer.js";
 import { isTraceparent, type Traceparent } from "../common/traceparent.js";
 import { ActiveJob, hasEnded } from "./active-job.js";
 import type { JobDesk } from "./job-desk.js";
 import { notLeading } from "./leadership.js";
-import { Submitter } from "./submit.js";
+import type { Submitter } from "./submit.js";
 
 /** W3C Trace Context says to start a new trace where the header is malformed. */
 function callerSpan(call: Call<"client">): Traceparent {
@@ -14,9 +13,8 @@ function callerSpan(call: Call<"client">): Traceparent {
   return isTraceparent(header) ? header : "";
 }
 
-export function serveJobs(server: RpcServer, desk: JobDesk, location: string, tracer: Tracer): void {
+export function serveJobs(server: RpcServer, desk: JobDesk, submitter: Submitter): void {
   const { leadership, withPage } = desk;
-  const submitter = new Submitter(location, tracer);
 
   server.unary(jobService.SubmitJob, "client", async (request, call) => ({
     job: withPage(await submitter.submit(leadership.current(), request, callerSpan(call))),

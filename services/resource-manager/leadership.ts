@@ -10,6 +10,7 @@ import { childScope, onAbort } from "../common/scope.js";
 import { Capacity } from "./capacity.js";
 import { loadActiveJobs, mirrorJobs } from "./job-mirror.js";
 import { JobRegistry, type RegistryContext } from "./job-registry.js";
+import type { PodProvider } from "./kubernetes/pod-provider.js";
 import { Retention } from "./retention.js";
 import { Uploads } from "./uploads.js";
 
@@ -18,6 +19,7 @@ const longestTidyPauseMs = 600_000;
 export type LeaderContext = Pick<RegistryContext, "storage" | "znodes" | "log" | "spans" | "countEnd"> & {
   leaseMs: number;
   retentionMs: number;
+  pods: PodProvider | undefined;
 };
 
 /** The time for which this replica leads. */
@@ -36,8 +38,8 @@ export const notLeading = (): LockstepError =>
     "This resource-manager is not leading: it is a standby, or it is waiting for the store.",
   );
 
-async function beginTerm(context: LeaderContext, signal: AbortSignal): Promise<Term> {
-  const { storage, znodes, log, leaseMs, retentionMs } = context;
+async function beginTerm(context: LeaderContext, tenure: Tenure, signal: AbortSignal): Promise<Term> {
+  const { storage, znodes, log, leaseMs, retentionMs, pods } = context;
   const warn = warnSparingly(log);
   const stored = await znodes.get(paths.workers);
   let roster = stored?.data.length ? records.roster.decode(stored.data).workers : [];
@@ -53,12 +55,14 @@ async function beginTerm(context: LeaderContext, signal: AbortSignal): Promise<T
   );
   const storeRoster = (workers: string[]): void => ((roster = workers), writeRoster());
   const sweep = (jobId: string): void => void jobs.sweep(jobId).catch(warn);
-  const capacity = new Capacity({ leaseMs, log, signal, storeRoster, sweep }, roster);
+  const isLeading = (): Promise<boolean> => tenure.claim(paths.leader);
+  const capacity = new Capacity({ leaseMs, log, signal, storeRoster, sweep, pods, isLeading }, roster);
 
   const mirror = coalesce(signal, () => mirrorJobs(jobs, registry), warn);
   const registry: RegistryContext = { ...context, signal, mirror, tellScheduler: (event) => capacity.handle(event) };
   const jobs = new JobRegistry(registry);
   await loadActiveJobs(jobs, registry);
+  capacity.followPods();
   for (const jobId of await storage.list(keys.work())) if (!jobs.active.has(jobId)) await jobs.sweep(jobId).catch(warn);
 
   void untilDone(signal, () => context.spans.catchUp(), warn);
@@ -110,7 +114,7 @@ export class Leadership {
         if (this.term?.signal === scope.signal) this.term = undefined;
       });
       try {
-        const term = await beginTerm(this.context, scope.signal);
+        const term = await beginTerm(this.context, tenure, scope.signal);
         if (scope.signal.aborted) return;
         this.term = term;
         log.info("Leading.");

@@ -1,16 +1,21 @@
+import { hasCode, messageOf } from "../../sdk/errors.js";
 import { limits } from "../../sdk/limits.js";
-import { prepareStorage } from "../../sdk/storage/open-storage.js";
-import { holdLease } from "../common/lease.js";
+import { untilDone } from "../../sdk/rpc/retry.js";
+import { openStorage, prepareStorage } from "../../sdk/storage/open-storage.js";
+import { holdLease, type HeldLease } from "../common/lease.js";
+import { warnSparingly } from "../common/logging.js";
 import { startService, type Service, type ServiceOptions } from "../common/service.js";
 import { ZnodeClient } from "../common/znode-client.js";
 import { serveCluster } from "./cluster-service.js";
 import { JobDesk } from "./job-desk.js";
 import { serveJobs } from "./job-service.js";
 import { JobSpans } from "./job-spans.js";
+import type { PodSettings } from "./kubernetes/pod-provider.js";
 import { Leadership } from "./leadership.js";
 import { countEnds, observeCluster } from "./metrics.js";
 import { servePage } from "./page/server.js";
 import { serveResources } from "./resource-service.js";
+import { Submitter } from "./submit.js";
 import { serveTransfers } from "./transfer-service.js";
 
 export interface ResourceManagerOptions extends ServiceOptions {
@@ -22,25 +27,47 @@ export interface ResourceManagerOptions extends ServiceOptions {
   readonly pageUrl?: string;
   /** A trace's address in the tracing back end, with `{traceId}` in it. */
   readonly traceUrl?: string;
+  /** Lets jobs have a Pod for each container. */
+  readonly pods?: PodSettings;
 }
 
 export async function startResourceManager(options: ResourceManagerOptions): Promise<Service> {
   const { credentials, leaseMs, retentionMs, log, tracer, metrics } = options;
-  const storage = await prepareStorage(options.storage);
+  const storage = openStorage(options.storage);
+  // Storage that is set wrongly ends the start. A server that has not started yet is waited for.
+  let storageObstacle = await prepareStorage(options.storage).then(
+    () => undefined,
+    (error: Error) => (hasCode(error, "unavailable") ? error.message : Promise.reject(error)),
+  );
+  const pods = options.pods && new (await import("./kubernetes/pod-provider.js")).PodProvider(options.pods, log);
   const reflection = options.isPrivate ? undefined : await import("./reflection.js");
   const [spans, countEnd] = [new JobSpans(storage, tracer), countEnds(metrics)];
   return startService(options, { maxMessageBytes: limits.publicMessageBytes }, ({ server, address, signal, http }) => {
     const znodes = new ZnodeClient({ addresses: options.syncBarriers, credentials, leaseMs });
-    const leadership = new Leadership({ storage, znodes, log, spans, countEnd, leaseMs, retentionMs });
+    const leadership = new Leadership({ storage, znodes, log, spans, countEnd, leaseMs, retentionMs, pods });
     const desk = new JobDesk(leadership, storage, http && (options.pageUrl ?? http.url));
     if (http) http.serve = servePage(desk, options);
     observeCluster(metrics, leadership);
-    serveJobs(server, desk, options.storage, tracer);
+    serveJobs(server, desk, new Submitter(options.storage, tracer, pods));
     serveTransfers(server, leadership, storage);
     serveCluster(server, leadership);
     reflection?.serveReflection(server);
     serveResources(server, leadership, znodes);
-    const held = holdLease({ znodes, address, leaseMs, log }, signal, (tenure) => leadership.contend(tenure));
-    return () => held.then(() => znodes.close());
+
+    let held: HeldLease | undefined;
+    async function contend(): Promise<void> {
+      if (storageObstacle) await prepareStorage(options.storage);
+      storageObstacle = undefined;
+      held = holdLease({ znodes, address, leaseMs, log }, signal, (tenure) => leadership.contend(tenure));
+    }
+    const warn = warnSparingly(log);
+    void untilDone(signal, contend, (error) => ((storageObstacle = messageOf(error)), warn(error)));
+    return {
+      obstacle: () => storageObstacle ?? held!.obstacle(),
+      async windDown() {
+        await held?.givenUp;
+        znodes.close();
+      },
+    };
   });
 }

@@ -15,6 +15,7 @@ import { ActiveJob } from "./active-job.js";
 import { admit, admitResumed, type Admitted } from "./admission.js";
 import { checkSpec } from "./check-spec.js";
 import type { JobRegistry } from "./job-registry.js";
+import type { PodProvider } from "./kubernetes/pod-provider.js";
 import type { Term } from "./leadership.js";
 
 type Intake = Pick<Term, "jobs" | "uploads">;
@@ -33,6 +34,7 @@ export class Submitter {
   constructor(
     private readonly location: string,
     private readonly tracer: Tracer,
+    private readonly pods: PodProvider | undefined,
   ) {
     this.storage = openStorage(location);
   }
@@ -41,7 +43,7 @@ export class Submitter {
     const spec = checkSpec(request.spec);
     return this.accept(term.jobs, request, caller, async (jobId) => {
       await term.uploads.claim(spec);
-      return admit(spec, jobId, this.location);
+      return admit({ ...spec, podTemplate: await this.podTemplateFor(spec) }, jobId, this.location);
     });
   }
 
@@ -124,6 +126,14 @@ export class Submitter {
     } finally {
       this.reserved.delete(jobId);
     }
+  }
+
+  private async podTemplateFor({ podTemplate }: JobSpec): Promise<string> {
+    const name = podTemplate || this.pods?.settings.defaultTemplate;
+    if (!name) return "";
+    if (!this.pods) throw new LockstepError("invalid", "--pod-template needs a resource-manager with --pod-namespace.");
+    await this.pods.template(name);
+    return name;
   }
 
   private reserveOutput(jobs: JobRegistry, jobId: string, output: string): void {

@@ -1,11 +1,11 @@
 // The calls of JobService that move bytes.
-import { isAbsolute } from "node:path";
 import type { PathInfo } from "../../proto/generated/index.js";
 import { jobService } from "../../proto/schema.js";
 import { stateName } from "../../sdk/client/job-status.js";
 import { LockstepError } from "../../sdk/errors.js";
 import { lookUp } from "../../sdk/input/byte-source.js";
 import { limits } from "../../sdk/limits.js";
+import { checkLocation } from "../../sdk/location.js";
 import { isInsideFolder } from "../../sdk/output/names.js";
 import { pause } from "../../sdk/rpc/retry.js";
 import { openOutput } from "../../sdk/storage/open-storage.js";
@@ -21,9 +21,7 @@ import { statusOf } from "./submit.js";
 const followEveryMs = 200;
 
 async function describePath(path: string): Promise<PathInfo> {
-  if (!isAbsolute(path) || path.includes("\0")) {
-    throw new LockstepError("invalid", `${JSON.stringify(path)} is not an absolute path.`);
-  }
+  checkLocation(path);
   // What the cluster may not read is as good as absent.
   const entry = await lookUp(path).catch(() => undefined);
   return { exists: entry !== undefined, sizeBytes: 0, version: "", ...(entry?.kind === "file" && entry.file) };

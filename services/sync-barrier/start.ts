@@ -26,7 +26,7 @@ export async function startSyncBarrier(options: SyncBarrierOptions): Promise<Ser
     return await startService(options, kind, (context) => {
       serveZnodes(context.server, store);
       takeSyncLine = serveBarriers(context, store, options);
-      return () => store.close();
+      return { obstacle: () => store.get("/").then(() => undefined), windDown: () => store.close() };
     });
   } catch (error) {
     await store.close();

@@ -15,6 +15,8 @@ export interface Assignment {
   readonly submission: Submission;
   readonly syncBarriers: readonly string[];
   readonly storage: string;
+  /** Empty unless the job needs S3. */
+  readonly s3Variables: NodeJS.ProcessEnv;
   readonly leaseMs: number;
   /** True if the job's trace is exported. */
   readonly isTraced: boolean;

@@ -9,6 +9,7 @@ import { isSampled, preciseNow } from "../common/traceparent.js";
 import type { DataPlaneSettings } from "./assignment.js";
 import { startCommand } from "./command/start-command.js";
 import { containerCredentials, type CredentialsContext } from "./container-credentials.js";
+import { s3VariablesFor } from "./container-env.js";
 import type { ContainerProcess } from "./container-process.js";
 import type { JobFolders } from "./job-folders.js";
 import { LogStore } from "./log-store.js";
@@ -69,12 +70,13 @@ export async function runContainer(
   void child.ready.then(() => tracer.emit({ name: "launch", parent: submission.traceparent, startMs, attributes }));
   const isTraced = tracer.isExporting && isSampled(submission.traceparent);
   const dataPlane = { ...context.dataPlane, jobKey: submission.dataPlaneKey };
+  const s3Variables = s3VariablesFor(submission, storage);
   const running = childScope(signal);
   const credentials = containerCredentials(context, { jobId, containerId }, running.signal, (renewed) =>
     child.tell({ credentials: renewed }),
   );
   child.tell({
-    assignment: { submission, folder, containerId, syncBarriers, storage, leaseMs, isTraced, dataPlane },
+    assignment: { submission, folder, containerId, syncBarriers, storage, s3Variables, leaseMs, isTraced, dataPlane },
     credentials,
   });
   onAbort(signal, () => child.release(released));

@@ -2,13 +2,16 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { RegisterWorkerRequestInit } from "../../proto/generated/index.js";
 import { resourceService } from "../../proto/schema.js";
+import { messageOf } from "../../sdk/errors.js";
 import { limits } from "../../sdk/limits.js";
 import { Link } from "../../sdk/rpc/link.js";
 import { keepRunning } from "../../sdk/rpc/retry.js";
 import { openStorage } from "../../sdk/storage/open-storage.js";
 import { hostOf } from "../common/addresses.js";
 import { every, heartbeatMs } from "../common/clock.js";
+import { coalesce } from "../common/coalesce.js";
 import { warnSparingly } from "../common/logging.js";
+import { keys } from "../common/paths.js";
 import { Notifier } from "../common/scope.js";
 import { startService, type Service, type ServiceOptions } from "../common/service.js";
 import type { DataPlaneSettings } from "./assignment.js";
@@ -33,6 +36,8 @@ export interface WorkerOptions extends ServiceOptions, Pick<CredentialsContext, 
   readonly workFolder: string;
   /** Where jobs' external packages are looked for. */
   readonly packageFolders: readonly string[];
+  /** In a Pod that the resource-manager has made: the job for whose one container it is. */
+  readonly podOfJob?: string;
   /** @default "auto" */
   readonly transport?: DataPlaneSettings["transport"];
 }
@@ -40,11 +45,16 @@ export interface WorkerOptions extends ServiceOptions, Pick<CredentialsContext, 
 const memorySampleMs = 100;
 
 export async function startWorker(options: WorkerOptions): Promise<Service> {
-  const { name, cores, memoryBytes, credentials, leaseMs, log } = options;
+  const { name, cores, memoryBytes, credentials, leaseMs, log, podOfJob } = options;
   const root = join(options.workFolder, `lockstep-${name}`);
   const removeRoot = (): Promise<void> => rm(root, { recursive: true, force: true, maxRetries: 3 });
   await removeRoot();
-  const identity = { name, startedAtMs: Date.now(), capacity: { cores, memoryBytes } };
+  const identity = { name, startedAtMs: Date.now(), capacity: { cores, memoryBytes }, isPod: podOfJob !== undefined };
+  const storage = openStorage(options.storage);
+  /** Why it is not registered. */
+  let outage: string | undefined = "It has not registered yet.";
+  let finish: () => void;
+  const finished = new Promise<void>((resolve) => (finish = resolve));
   const changes = new Notifier();
   let send: ((report: RegisterWorkerRequestInit) => void) | undefined;
   const drains = { isOrdered: false, isStopping: false };
@@ -58,8 +68,8 @@ export async function startWorker(options: WorkerOptions): Promise<Service> {
     options,
     { maxMessageBytes: limits.publicMessageBytes },
     ({ signal, address, tokenChanges }) => {
-      const pool = new Pool(options.poolSize, options.initialPoolSize);
-      const folders = new JobFolders(root, openStorage(options.storage), options.packageFolders);
+      const pool = podOfJob ? new Pool(0, options.poolSize) : new Pool(options.poolSize, options.initialPoolSize);
+      const folders = new JobFolders(root, storage, options.packageFolders);
       const { listen, transport = "auto" } = options;
       const usesTls = options.containerTls !== undefined;
       const dataPlane = { listenHost: hostOf(listen), advertiseHost: hostOf(address), transport, usesTls };
@@ -74,25 +84,37 @@ export async function startWorker(options: WorkerOptions): Promise<Service> {
         link.session(resourceService.RegisterWorker, signal, {
           opened: (write) => ((send = write), report()),
           received({ containers, shouldDrain }) {
+            outage = undefined;
             if (shouldDrain === undefined) return slots.follow(containers);
             drains.isOrdered = shouldDrain;
             report();
           },
         });
-      void keepRunning(signal, register, warnSparingly(log));
+      const warn = warnSparingly(log);
+      void keepRunning(signal, register, (error) => ((outage = messageOf(error)), warn(error)));
+      if (podOfJob) {
+        // The resource-manager that ended the job may have died before it deleted this Pod.
+        const finishIfEnded = async (): Promise<void> =>
+          void (outage !== undefined && (await storage.has(keys.final(podOfJob))) && finish());
+        every(leaseMs, signal, coalesce(signal, finishIfEnded, warn));
+      }
       every(heartbeatMs(leaseMs), signal, report);
       every(memorySampleMs, signal, () => slots.enforceMemory());
-      return async () => {
-        send = undefined;
-        link.close();
-        await Promise.all([slots.close(), pool.close()]);
-        await removeRoot();
+      return {
+        obstacle: () => (drains.isStopping ? "It is draining." : outage),
+        async windDown() {
+          send = undefined;
+          link.close();
+          await Promise.all([slots.close(), pool.close()]);
+          await removeRoot();
+        },
       };
     },
   );
 
   return {
     ...service,
+    finished,
     async drain() {
       log.info("Draining.");
       drains.isStopping = true;

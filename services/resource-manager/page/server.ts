@@ -54,6 +54,8 @@ export function servePage(desk: JobDesk, options: ServiceOptions & { traceUrl?: 
     void respond(request, response).catch((error: unknown) => {
       const status = error instanceof LockstepError ? statusOfCode[error.code] : undefined;
       if (status === undefined) options.log.error({ err: error }, `The page failed: ${messageOf(error)}`);
+      // Behind a load balancer, the next connection may reach the leader.
+      if (status === 503) response.setHeader("connection", "close");
       send(response, status ?? 500, "application/json", JSON.stringify({ error: messageOf(error) }));
     });
 }

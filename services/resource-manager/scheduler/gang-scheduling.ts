@@ -31,11 +31,11 @@ export const takesContainers = (worker: Worker, nowMs: number, leaseMs: number):
  */
 export function schedule(scheduler: Scheduler, nowMs: number): void {
   const { options, changed } = scheduler;
-  const queue = [...scheduler.jobs.values()].sort(inTurn);
+  const queue = [...scheduler.jobs.values()].filter(({ quest }) => !quest).sort(inTurn);
   const wanting = queue.filter((job) => waitingOf(job).length > 0);
   for (const job of queue) if (job.isRigid && waitingOf(job).length === 0) job.blockedSinceMs = undefined;
   if (wanting.length === 0) return;
-  const all = [...scheduler.workers.values()];
+  const all = [...scheduler.workers.values()].filter(({ isPod }) => !isPod);
   const workers = all.filter((worker) => takesContainers(worker, nowMs, options.leaseMs));
   const emptied = roomOn(workers, () => false);
   let room = roomOn(workers, () => true);

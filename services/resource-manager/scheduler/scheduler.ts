@@ -7,6 +7,7 @@ import type {
 } from "../../../proto/generated/index.js";
 import { schedule } from "./gang-scheduling.js";
 import { bySize } from "./packing.js";
+import { newQuest, notePods, provision, type PodEvent } from "./pods.js";
 import {
   containersOf,
   vacate,
@@ -19,7 +20,7 @@ import {
 import { hearWorker, removeWorker } from "./worker-reports.js";
 
 export type Event =
-  | { kind: "job-accepted"; jobId: string; priority: number; submittedAtMs: number }
+  | { kind: "job-accepted"; jobId: string; priority: number; submittedAtMs: number; podTemplate?: string }
   | { kind: "job-ended"; jobId: string }
   /** An application-master has a new stream, and needs the job's allocation. */
   | { kind: "registered"; jobId: string }
@@ -27,7 +28,8 @@ export type Event =
   /** `isFirst` on a new stream. */
   | { kind: "worker-report"; report: RegisterWorkerRequest; isFirst: boolean }
   | { kind: "worker-disconnected"; worker: string }
-  | { kind: "tick" };
+  | { kind: "tick" }
+  | PodEvent;
 
 /** `roster` names the workers that the last leader knew. */
 export function createScheduler(options: SchedulerOptions, roster: readonly string[], nowMs: number): Scheduler {
@@ -35,6 +37,8 @@ export function createScheduler(options: SchedulerOptions, roster: readonly stri
     options,
     workers: new Map(),
     jobs: new Map(),
+    pods: new Map(),
+    podsObstacle: options.pods ? "Its Pods have not been listed yet." : "The resource-manager has no --pod-namespace.",
     settling: { awaited: new Set(roster), untilMs: nowMs + options.leaseMs },
     changed: { workers: new Set(), jobs: new Set(), roster: false },
   };
@@ -45,7 +49,10 @@ export function step(scheduler: Scheduler, event: Event, nowMs: number): Effect[
   const { settling, changed } = scheduler;
   if (settling && (settling.awaited.size === 0 || nowMs >= settling.untilMs)) settle(scheduler);
   const isMereHeartbeat = event.kind === "worker-report" && changed.workers.size + changed.jobs.size === 0;
-  if (!scheduler.settling && !isMereHeartbeat) schedule(scheduler, nowMs);
+  if (!scheduler.settling && !isMereHeartbeat) {
+    schedule(scheduler, nowMs);
+    effects.push(...provision(scheduler, nowMs));
+  }
   return [...effects, ...takeChanges(scheduler)];
 }
 
@@ -61,6 +68,7 @@ function apply(scheduler: Scheduler, event: Event, nowMs: number): Effect[] {
         isRigid: false,
         blockedSinceMs: undefined,
         reason: "",
+        quest: event.podTemplate ? newQuest(event.podTemplate) : undefined,
       };
       jobs.set(id, job ?? { id, priority, submittedAtMs, ...fresh });
       return [];
@@ -92,6 +100,8 @@ function apply(scheduler: Scheduler, event: Event, nowMs: number): Effect[] {
     }
     case "tick":
       return expire(scheduler, nowMs);
+    default:
+      return notePods(scheduler, event, nowMs);
   }
 }
 
@@ -157,9 +167,9 @@ function takeChanges({ changed, settling, workers, jobs }: Scheduler): Effect[] 
   changed.roster = false;
   if (settling || changed.jobs.size === 0) return effects;
 
-  const [largest = null] = [...workers.values()].map(({ capacity }) => capacity).sort(bySize);
+  const [largest = null] = [...workers.values()].flatMap(({ isPod, capacity }) => (isPod ? [] : capacity)).sort(bySize);
   for (const job of changed.jobs)
-    effects.push({ kind: "allocation", jobId: job.id, allocation: allocationOf(job, largest) });
+    effects.push({ kind: "allocation", jobId: job.id, allocation: allocationOf(job, job.quest ? null : largest) });
   changed.jobs.clear();
   return effects;
 }

@@ -8,6 +8,8 @@ export interface SchedulerOptions {
   readonly reclaimMs: number;
   /** How long a worker rests after `launchFailuresToRest` failed launches in a row. */
   readonly restMs: number;
+  /** Absent where the resource-manager makes no Pods. `timeoutMs` is how long a job's Pods may take to start. */
+  readonly pods?: { readonly timeoutMs: number; readonly random: () => number };
 }
 
 export const launchFailuresToRest = 3;
@@ -16,6 +18,8 @@ export interface Worker {
   readonly name: string;
   readonly startedAtMs: number;
   readonly capacity: Resources;
+  /** It is there for one container, and is no part of the room that jobs share. */
+  readonly isPod: boolean;
   /** Granted here, whether they run or have exited. */
   readonly containers: Set<Container>;
   heardAtMs: number;
@@ -51,6 +55,50 @@ export interface Job {
   isRigid: boolean;
   blockedSinceMs: number | undefined;
   reason: string;
+  /** Present if its containers run in Pods of their own. */
+  quest: PodQuest | undefined;
+}
+
+/** How a job's search for Pods stands since it was last granted any. */
+export interface PodQuest {
+  readonly template: string;
+  /** When the current try began. */
+  sinceMs: number | undefined;
+  /** No Pod is asked for until then. */
+  retryAtMs: number;
+  /** It has given its Pods back. */
+  isResting: boolean;
+  setbacks: number;
+  timeouts: number;
+  /** The last thing that went wrong, as a sentence. */
+  trouble: string;
+}
+
+interface PodIdentity {
+  /** Also the name of its worker. */
+  readonly name: string;
+  readonly jobId: string;
+  readonly containerId: string;
+}
+
+export interface PodOrder extends PodIdentity {
+  readonly template: string;
+  readonly resources: Resources;
+}
+
+/** A Pod as Kubernetes tells of it. Each text goes on from "Pod NAME", and is empty if it does not apply. */
+export interface PodSight extends PodIdentity {
+  /** Why it does not start. */
+  readonly obstacle: string;
+  /** Why it is being deleted. */
+  readonly leaving: string;
+  readonly end: Exit | undefined;
+}
+
+export interface Pod extends PodSight {
+  /** False while it has only been asked for. */
+  readonly isSeen: boolean;
+  isGivenUp: boolean;
 }
 
 /** Who holds which capacity. It is a pure state machine: time comes in as an argument, and effects go out. */
@@ -58,6 +106,9 @@ export interface Scheduler {
   readonly options: SchedulerOptions;
   readonly workers: Map<string, Worker>;
   readonly jobs: Map<string, Job>;
+  readonly pods: Map<string, Pod>;
+  /** Why `pods` may lack some. No Pod is asked for meanwhile. */
+  podsObstacle: string;
   /** A new leader grants nothing until the last one's workers have reported, or a lease has passed. */
   settling: { awaited: Set<string>; untilMs: number } | undefined;
   /** What has changed since effects were last taken. */
@@ -68,6 +119,8 @@ export type Effect =
   | { kind: "plan"; worker: string; containers: WorkerContainer[] }
   | { kind: "allocation"; jobId: string; allocation: AllocateResponse }
   | { kind: "roster"; workers: string[] }
+  | { kind: "create-pod"; pod: PodOrder }
+  | { kind: "delete-pod"; name: string }
   | { kind: "worker-lost"; worker: string }
   /** A process of a job that has ended is gone, and may have left files. */
   | { kind: "sweep"; jobId: string };

@@ -74,6 +74,7 @@ function register(scheduler: Scheduler, report: RegisterWorkerRequest): Worker {
     name: report.name,
     startedAtMs: report.startedAtMs,
     capacity: report.capacity ?? noResources,
+    isPod: report.isPod,
     containers: new Set(),
     heardAtMs: 0,
     isConnected: true,

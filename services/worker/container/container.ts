@@ -3,6 +3,7 @@ import { messageOf } from "../../../sdk/errors.js";
 import type { Credentials } from "../../../sdk/rpc/credentials.js";
 import { every, heartbeatMs } from "../../common/clock.js";
 import type { Assignment } from "../assignment.js";
+import { adoptS3Variables } from "../container-env.js";
 import { redactor } from "../redaction.js";
 import { linksOf, stayAttached } from "./attachment.js";
 import { Crew } from "./crew.js";
@@ -16,6 +17,7 @@ import { endSelf } from "./worker-pipe.js";
 export async function runContainer(assignment: Assignment, credentials: Credentials, spare: JobThread): Promise<void> {
   const { leaseMs, submission } = assignment;
   process.chdir(assignment.folder);
+  adoptS3Variables(assignment);
   const forever = new AbortController().signal;
   const redact = redactor(submission.spec.secrets, process.env);
   let dataPlane: DataPlane;

@@ -25,12 +25,14 @@ import { encodeValue } from "../../../../sdk/values/encode.js";
 import { entriesOf } from "../../../common/named.js";
 import { keys } from "../../../common/paths.js";
 import type { Assignment } from "../../assignment.js";
+import { adoptS3Variables } from "../../container-env.js";
 import { patiently } from "../patience.js";
 import { chaosAt } from "./chaos.js";
 import { importCode } from "./import-code.js";
 import { capturePrinting, writeLog } from "./job-output.js";
 import { PortExchange } from "./port-exchange.js";
 import type { Delivery, Restored, ThreadCalls, ThreadMessage, ThreadTask, Timed } from "./protocol.js";
+import { localSideFiles } from "./side-files.js";
 import { Stopwatch } from "./stopwatch.js";
 
 const reportsOf = ({ reports }: Delivery): Report[] =>
@@ -54,6 +56,7 @@ export class JobRunner implements ThreadCalls {
   start(assignment: Assignment, currentEpoch: Int32Array): Promise<void> {
     this.assignment = assignment;
     this.currentEpoch = currentEpoch;
+    adoptS3Variables(assignment);
     capturePrinting(() => this.site);
     return Promise.resolve();
   }
@@ -67,7 +70,7 @@ export class JobRunner implements ThreadCalls {
     const host = { ...lasting, exchange: this.exchange };
     const wanted = new Set(task.inputs.map(({ partition }) => partition));
     for (const index of this.loaded.keys()) if (!wanted.has(index)) this.loaded.delete(index);
-    await checkUnchanged(this.assignment.submission.files);
+    await this.patiently(() => checkUnchanged(this.assignment.submission.files));
     for (const index of wanted) {
       this.checkWanted();
       if (!this.loaded.has(index)) this.loaded.set(index, await loadPartition(job, host, index));
@@ -113,7 +116,7 @@ export class JobRunner implements ThreadCalls {
     const { epochId } = this.task;
     const storage = openStorage(this.assignment.storage);
     // The job's code reads side files when it likes, so only now is it known that they held still.
-    await checkUnchanged(files);
+    await this.patiently(() => checkUnchanged(files));
     if (spec.output !== "") {
       const { stageOutput } = await import("../output/stage-output.js");
       await this.patiently(() => stageOutput(storage, output, { jobId, epochId, spec }, () => this.checkWanted()));
@@ -152,7 +155,7 @@ export class JobRunner implements ThreadCalls {
       params: await checkParams(job.params, spec.paramsJson),
       partitions: spec.partitions,
       maxSupersteps: spec.maxSupersteps || Infinity,
-      files: new Map(spec.files.map(({ name }, at) => [name, submission.files[at]!.path])),
+      files: await this.patiently(() => localSideFiles(this.assignment)),
       hasOutput: spec.output !== "",
       isOutputOptional: Boolean(spec.builtin),
       log: writeLog,

@@ -1,0 +1,29 @@
+import type { S3ClientConfig } from "@aws-sdk/client-s3";
+import { LockstepError } from "../errors.js";
+import { readSecret } from "../rpc/token-list.js";
+
+const [keyId, secretKey] = ["LOCKSTEP_S3_ACCESS_KEY_ID", "LOCKSTEP_S3_SECRET_ACCESS_KEY"];
+
+/** What tells a process where S3 is and who it is there: Lockstep's variables, and those that the AWS SDK reads. */
+export const s3Variables = (): NodeJS.ProcessEnv =>
+  Object.fromEntries(Object.entries(process.env).filter(([name]) => /^(LOCKSTEP_S3_|AWS_)/.test(name)));
+
+export const credentialsAdvice = `Check ${keyId} and ${secretKey}, and what they are allowed.`;
+
+/** What is left out here, the AWS SDK finds in its usual places. */
+export function s3Settings({ env } = process): S3ClientConfig {
+  const endpoint = env.LOCKSTEP_S3_ENDPOINT || env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || undefined;
+  if (endpoint && !/^https?:$/.test(URL.parse(endpoint)?.protocol ?? "")) {
+    throw new LockstepError("invalid", "LOCKSTEP_S3_ENDPOINT must begin with http:// or https://.");
+  }
+  const [accessKeyId, secretAccessKey] = [readSecret(keyId), readSecret(secretKey)];
+  if (!accessKeyId !== !secretAccessKey) throw new LockstepError("invalid", `${keyId} and ${secretKey} go together.`);
+  return {
+    endpoint,
+    // Few servers but Amazon's have a DNS name for each bucket.
+    forcePathStyle: endpoint !== undefined,
+    region: env.LOCKSTEP_S3_REGION || env.AWS_REGION || env.AWS_DEFAULT_REGION || "us-east-1",
+    followRegionRedirects: true,
+    credentials: accessKeyId && secretAccessKey ? { accessKeyId, secretAccessKey } : undefined,
+  };
+}
