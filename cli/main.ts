@@ -4,6 +4,9 @@ import { LockstepError } from "../sdk/errors.js";
 import { version } from "../sdk/package-files.js";
 import { addCommands } from "./commands.js";
 
+/** What a command has left running, such as the storing of a last log line, gets this long. */
+const lingerMs = 1_000;
+
 const program = new Command("lockstep")
   .description("Runs bulk synchronous parallel jobs. Any process may die, and the job gives the same bits.")
   .version(version)
@@ -21,3 +24,6 @@ try {
   else if (!(error instanceof CommanderError)) throw error;
   process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : 2;
 }
+
+// gRPC cannot abandon a socket that is still connecting to a host that has gone, which would keep Node for minutes.
+process.stdout.write("", () => setTimeout(() => process.exit(), lingerMs).unref());

@@ -10,8 +10,7 @@ const openssl = () => findProgram("openssl", { debian: ["openssl"], conda: ["ope
 export const lacksOpenssl = () => lacks("openssl", openssl());
 
 /** A new certificate authority. `ca`, and the `cert` and `key` that `issue` gives, are paths. */
-export function createAuthority() {
-  const folder = scratch();
+export function createAuthority(folder = scratch()) {
   function create(name, ...more) {
     const [cert, key] = [join(folder, `${name}.crt`), join(folder, `${name}.key`)];
     const newKey = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key];

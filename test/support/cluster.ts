@@ -75,11 +75,10 @@ export async function startCluster({
   env = {},
   workerEnv = {},
   tls = false,
+  host = "127.0.0.1",
 } = {}) {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), "lockstep-test-")));
-  const free = (await freePorts(resourceManagers + applicationMasters + syncBarriers)).map(
-    (port) => `127.0.0.1:${port}`,
-  );
+  const free = (await freePorts(resourceManagers + applicationMasters + syncBarriers)).map((port) => `${host}:${port}`);
   const [managers, masters, barriers] = [resourceManagers, applicationMasters, syncBarriers].map((count) =>
     free.splice(0, count),
   );

@@ -9,7 +9,9 @@ export const inCheckout = (path) => fileURLToPath(new URL(`../../${path}`, impor
 /** A developer's own settings must not reach the tests. Extra authorities would add 0.2 s to each process's start. */
 export const cleanEnv = () =>
   Object.fromEntries(
-    Object.entries(process.env).filter(([name]) => !/^(LOCKSTEP_|OTEL_|TRACEPARENT|NODE_EXTRA_CA_CERTS)/.test(name)),
+    Object.entries(process.env).filter(
+      ([name]) => !/^(LOCKSTEP_|OTEL_|AWS_|KUBE|TRACEPARENT|NODE_EXTRA_CA_CERTS)/.test(name),
+    ),
   );
 
 /** Starts the command. `printed(pattern)` waits for its output, and `ended` for `{ status, stdout, stderr, json }`. */

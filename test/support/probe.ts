@@ -50,8 +50,8 @@ function faultFreeBits(params) {
 }
 
 /** `holds` names calls that wait until they are released: "load-0", "compute-5", "compute-5-2" or "update-9". */
-export function createProbe({ holds = [], params = {}, ...options } = {}) {
-  const folder = scratch({ journal: "" });
+export function createProbe({ holds = [], params = {}, parent = undefined, ...options } = {}) {
+  const folder = scratch({ journal: "" }, parent);
   const output = join(folder, "out");
   const probe = {
     folder,

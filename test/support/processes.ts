@@ -3,13 +3,13 @@ import { readFileSync } from "node:fs";
 import { listProcesses } from "../../services/worker/process-tree.js";
 
 /** For what no event announces, such as the death of another process's child. Returns what `probe` found. */
-export async function eventually(what, probe, patienceMs = 60_000) {
+export async function eventually(what, probe, { patienceMs = 60_000, everyMs = 10 } = {}) {
   const giveUpAt = Date.now() + patienceMs;
   for (;;) {
     const found = await probe();
     if (found) return found;
     if (Date.now() > giveUpAt) throw new Error(`Gave up waiting for ${what}.`);
-    await delay(10);
+    await delay(everyMs);
   }
 }
 

@@ -14,7 +14,7 @@ import {
 import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
-const defaultCache = fileURLToPath(new URL("../../.cache/programs", import.meta.url));
+export const programCache = fileURLToPath(new URL("../../.cache/programs", import.meta.url));
 const installTimeoutMs = 600_000;
 
 function isProgram(path) {
@@ -82,9 +82,13 @@ function fromConda(packages, folder) {
 
 /** The launcher appears last and at once, so an install that was cut short is never taken for a whole one. */
 function install({ program: name, within }, fetch, packages, folder, launcher) {
-  rmSync(folder, { recursive: true, force: true });
-  mkdirSync(folder);
-  const { folders, libraries } = fetch(packages, folder);
+  const record = join(folder, "installed.json");
+  if (!existsSync(record)) {
+    rmSync(folder, { recursive: true, force: true });
+    mkdirSync(folder);
+    writeFileSync(record, JSON.stringify(fetch(packages, folder)));
+  }
+  const { folders, libraries } = JSON.parse(readFileSync(record, "utf8"));
   const program = findIn(within ? [join(folder, within)] : folders, name);
   if (!program) throw new Error(`${packages.join(" ")} has no program of that name.`);
   const setting = libraries.length > 0 ? `export LD_LIBRARY_PATH=${quote(libraries.join(":"))}\n` : "";
@@ -126,7 +130,7 @@ function withLock(lock, action) {
  * `conda` ones. Undefined if it cannot be had. It blocks, so that `describe.skipIf` can use it. `program` is its name in
  * the packages, where one of that name on PATH would not do, and `within` its folder there, where that is not a usual one.
  */
-export function findProgram(name, { debian = [], conda = [], program = name, within, cache = defaultCache } = {}) {
+export function findProgram(name, { debian = [], conda = [], program = name, within, cache = programCache } = {}) {
   const launcher = join(cache, "bin", name);
   const found = () => onPath(name) ?? (isProgram(launcher) ? launcher : undefined);
   if (found()) return found();
@@ -135,11 +139,12 @@ export function findProgram(name, { debian = [], conda = [], program = name, wit
     { tool: "apt-get", fetch: fromDebian, packages: debian },
     { tool: "micromamba", fetch: fromConda, packages: conda },
   ].filter(({ tool, packages }) => packages.length > 0 && onPath(tool));
-  const folder = join(cache, name);
   mkdirSync(join(cache, "bin"), { recursive: true });
   return withLock(join(cache, "lock"), () => {
     for (const { tool, fetch, packages } of sources) {
       if (found()) break;
+      // Programs of the same packages share one install.
+      const folder = join(cache, `${tool}-${packages.join("+")}`);
       process.stderr.write(`Installing ${name} with ${tool} into ${folder}.\n`);
       try {
         install({ program, within }, fetch, packages, folder, launcher);

@@ -13,10 +13,10 @@ const host = "127.0.0.1";
 const patienceMs = 45_000;
 
 let program;
-const redisServer = () =>
+export const findRedis = () =>
   (program ??= findProgram("redis-server", { debian: ["redis-server", "redis-tools"], conda: ["redis-server"] }));
 
-export const lacksRedis = () => lacks("redis-server", redisServer());
+export const lacksRedis = () => lacks("redis-server", findRedis());
 
 /** Redis announces neither a replica's progress nor a Sentinel's view of it, so these are asked for. */
 async function until(what, holds) {
@@ -47,7 +47,7 @@ function untilReady(child) {
 }
 
 async function startServer({ port, config, flags = [], password }) {
-  const path = redisServer();
+  const path = findRedis();
   if (!path) throw new Error("redis-server is not on PATH, and could not be installed.");
   const folder = mkdtempSync(join(tmpdir(), "lockstep-redis-"));
   const janitor = startJanitor(folder);

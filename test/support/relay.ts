@@ -3,12 +3,12 @@ import { connect, createServer } from "node:net";
 import { onTestFinished } from "vitest";
 
 /** A TCP relay to `target`. While it is cut, bytes vanish and nothing is closed, as on a real network. */
-export async function startRelay(target) {
-  const [host, port] = target.split(":");
+export async function openRelay(target, { host = "127.0.0.1", port = 0 } = {}) {
+  const [targetHost, targetPort] = target.split(":");
   const sockets = new Set();
   let isCut = false;
   const server = createServer((near) => {
-    const far = connect(Number(port), host);
+    const far = connect(Number(targetPort), targetHost);
     for (const [from, to] of [
       [near, far],
       [far, near],
@@ -17,13 +17,20 @@ export async function startRelay(target) {
       from.on("data", (bytes) => isCut || to.write(bytes));
       from.on("error", () => undefined).on("close", () => (sockets.delete(from), isCut || to.destroy()));
     }
-  }).listen(0, "127.0.0.1");
+  }).listen(port, host);
   await once(server, "listening");
   const dropAll = () => sockets.forEach((socket) => socket.destroy());
-  onTestFinished(() => (dropAll(), void server.close()));
   return {
-    address: `127.0.0.1:${server.address().port}`,
+    address: `${host}:${server.address().port}`,
     cut: () => void (isCut = true),
     restore: () => ((isCut = false), dropAll()),
+    close: () => (dropAll(), void server.close()),
   };
+}
+
+/** A relay for the current test. */
+export async function startRelay(target, options) {
+  const relay = await openRelay(target, options);
+  onTestFinished(relay.close);
+  return relay;
 }

@@ -4,8 +4,8 @@ import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
 
 /** A folder outside the checkout that holds `files` (name to content), and goes when the test ends. */
-export function scratch(files = {}) {
-  const folder = realpathSync(mkdtempSync(join(tmpdir(), "lockstep-test-")));
+export function scratch(files = {}, parent = tmpdir()) {
+  const folder = realpathSync(mkdtempSync(join(parent, "lockstep-test-")));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true, maxRetries: 3 }));
   for (const [name, content] of Object.entries(files)) {
     mkdirSync(dirname(join(folder, name)), { recursive: true });

@@ -52,8 +52,8 @@ export class PodProvider {
   }
 
   /** Rejects as "invalid" if there is none of that name. */
-  async template(name: string): Promise<V1PodTemplateSpec> {
-    if (!this.templates || performance.now() - this.templates.atMs > templatesKeptMs) {
+  async template(name: string, maxAgeMs = 0): Promise<V1PodTemplateSpec> {
+    if (!this.templates || performance.now() - this.templates.atMs >= maxAgeMs) {
       this.templates = { read: this.api.templates(), atMs: performance.now() };
     }
     const all = await this.templates.read;
@@ -84,7 +84,7 @@ export class PodProvider {
     const { name, jobId, containerId } = order;
     void this.limit(async () => {
       try {
-        const template = await this.template(order.template);
+        const template = await this.template(order.template, templatesKeptMs);
         if (signal.aborted || !isWanted(name)) return;
         await this.api.create(podFrom(template, order));
         this.log.info({ pod: name, jobId, containerId }, "Created a Pod.");

@@ -1,0 +1,36 @@
+# For --pod-template default. The resource-manager sets each Pod's name, cores and memory. Add a PodTemplate for each
+# other kind of Pod that jobs may ask for: another image, a GPU, a node pool.
+apiVersion: v1
+kind: PodTemplate
+metadata: { name: default, namespace: lockstep-jobs }
+template:
+  metadata:
+    labels: { app.kubernetes.io/name: worker, app.kubernetes.io/part-of: lockstep }
+  spec:
+    automountServiceAccountToken: false
+    enableServiceLinks: false
+    terminationGracePeriodSeconds: 45
+    securityContext: { runAsNonRoot: true, seccompProfile: { type: RuntimeDefault } }
+    containers:
+      - name: worker
+        image: lockstep:0.1.0
+        args: [serve, worker, "--listen=:0"]
+        envFrom:
+          - configMapRef: { name: lockstep-settings }
+          - secretRef: { name: lockstep-s3, optional: true }
+        env:
+          - { name: LOCKSTEP_ADVERTISE, valueFrom: { fieldRef: { fieldPath: status.podIP } } }
+        # For a job without --memory.
+        resources: { requests: { memory: 1Gi }, limits: { memory: 2Gi } }
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: { drop: [ALL] }
+        volumeMounts:
+          - { name: service-token, mountPath: /secrets/service, readOnly: true }
+          - { name: tls, mountPath: /secrets/tls, readOnly: true }
+          - { name: scratch, mountPath: /tmp }
+    volumes:
+      - { name: service-token, secret: { secretName: lockstep-service } }
+      - { name: tls, secret: { secretName: lockstep-tls, optional: true } }
+      - { name: scratch, emptyDir: {} }

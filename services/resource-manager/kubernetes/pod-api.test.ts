@@ -1,0 +1,40 @@
+// What a real API server cannot be made to do at will. test/deploy has the rest.
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { join } from "node:path";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { scratch } from "../../../test/support/scratch.js";
+import { PodApi } from "./pod-api.js";
+
+async function apiServing(handle) {
+  const server = createServer(handle).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const cluster = { server: `http://127.0.0.1:${server.address().port}`, "insecure-skip-tls-verify": true };
+  const config = {
+    ...{ clusters: [{ name: "a", cluster }], users: [{ name: "a", user: {} }], "current-context": "a" },
+    contexts: [{ name: "a", context: { cluster: "a", user: "a" } }],
+  };
+  vi.stubEnv("KUBECONFIG", join(scratch({ config: JSON.stringify(config) }), "config"));
+  onTestFinished(() => (vi.unstubAllEnvs(), server.close().closeAllConnections()));
+  return new PodApi("jobs");
+}
+
+test("throttling gives its words and its Retry-After", async () => {
+  const api = await apiServing((_request, response) =>
+    response.writeHead(429, { "retry-after": "3", "content-type": "text/plain" }).end("Too many requests.\n"),
+  );
+  await expect(api.create({})).rejects.toMatchObject({
+    message: "Kubernetes refuses to create a Pod (429): Too many requests.",
+    retryAfterMs: 3_000,
+  });
+});
+
+test("a listing follows its pages", async () => {
+  const api = await apiServing((request, response) => {
+    const isFirst = !request.url.includes("continue=next");
+    const metadata = { resourceVersion: "7", continue: isFirst ? "next" : "" };
+    const items = [{ metadata: { name: isFirst ? "a" : "b" } }];
+    response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify({ metadata, items }));
+  });
+  expect(await api.list()).toMatchObject({ version: "7", pods: ["a", "b"].map((name) => ({ metadata: { name } })) });
+});
