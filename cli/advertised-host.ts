@@ -1,6 +1,6 @@
 import { hostname, networkInterfaces, type NetworkInterfaceInfo } from "node:os";
 import { LockstepError } from "../sdk/errors.js";
-import { hostOf, isWildcard } from "../services/common/addresses.js";
+import { hostOf, isWildcard } from "../sdk/rpc/addresses.js";
 import type { ServiceName } from "../services/common/service-names.js";
 
 type Interface = Pick<NetworkInterfaceInfo, "address" | "family" | "internal">;

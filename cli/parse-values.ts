@@ -4,7 +4,7 @@ import type { JobState } from "../sdk/client/job-status.js";
 import { messageOf } from "../sdk/errors.js";
 import { toLocation } from "../sdk/location.js";
 import { parseDuration, parseSize } from "../sdk/quantities.js";
-import { endpointOf, hostOf, isWildcard, type Advertised } from "../services/common/addresses.js";
+import { endpointOf, hostOf, isWildcard, type Advertised } from "../sdk/rpc/addresses.js";
 
 export type Parser<Value> = (text: string) => Value;
 

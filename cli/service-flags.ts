@@ -2,7 +2,7 @@ import { InvalidArgumentError, Option } from "commander";
 import { hostname, tmpdir } from "node:os";
 import { resolve } from "node:path";
 import { durationUnits, formatDuration, formatSize } from "../sdk/quantities.js";
-import type { Advertised } from "../services/common/addresses.js";
+import type { Advertised } from "../sdk/rpc/addresses.js";
 import { namePattern } from "../services/common/paths.js";
 import type { ServiceName } from "../services/common/service-names.js";
 import { machineCores, machineMemoryBytes } from "./machine-size.js";

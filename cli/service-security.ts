@@ -4,7 +4,7 @@ import { LockstepError, messageOf } from "../sdk/errors.js";
 import type { TlsOptions } from "../sdk/rpc/credentials.js";
 import { readTlsFiles } from "../sdk/rpc/tls-files.js";
 import { credentialsOf, tokensFrom, type TokenList } from "../sdk/rpc/token-list.js";
-import { endpointOf } from "../services/common/addresses.js";
+import { endpointOf } from "../sdk/rpc/addresses.js";
 import { warnSparingly } from "../services/common/logging.js";
 import type { ServiceName } from "../services/common/service-names.js";
 import type { Security } from "../services/common/service.js";

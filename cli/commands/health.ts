@@ -2,7 +2,7 @@ import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
 import { text } from "node:stream/consumers";
 import { messageOf } from "../../sdk/errors.js";
-import { endpointOf, isWildcard } from "../../services/common/addresses.js";
+import { endpointOf, isWildcard } from "../../sdk/rpc/addresses.js";
 
 export interface HealthFlags {
   httpListen: string;

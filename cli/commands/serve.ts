@@ -2,7 +2,7 @@ import { LockstepError } from "../../sdk/errors.js";
 import { readSecret } from "../../sdk/rpc/token-list.js";
 import { s3Settings } from "../../sdk/s3/settings.js";
 import { checkStorageAccess } from "../../sdk/storage/open-storage.js";
-import { hostOf } from "../../services/common/addresses.js";
+import { hostOf } from "../../sdk/rpc/addresses.js";
 import { createLogger } from "../../services/common/logging.js";
 import { startMetrics } from "../../services/common/metrics.js";
 import type { ServiceName } from "../../services/common/service-names.js";

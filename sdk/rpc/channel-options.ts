@@ -14,8 +14,6 @@ export function channelOptions(leaseMs: number, maxMessageBytes: number): Channe
 export const versionHeader = "lockstep-version";
 
 export const clientOptions: ChannelOptions = {
-  // One name may stand for several replicas, and the first of them may be a standby.
-  "grpc.service_config": JSON.stringify({ loadBalancingConfig: [{ pick_first: { shuffleAddressList: true } }] }),
   "grpc.enable_http_proxy": 0,
   "grpc.service_config_disable_resolution": 1,
   // Retries would keep a copy of every message sent on a stream. Callers know better what is safe to repeat.

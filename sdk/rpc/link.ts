@@ -1,13 +1,11 @@
-import { Client, Metadata, status, type StatusObject } from "@grpc/grpc-js";
+import { Metadata, status, type Client, type StatusObject } from "@grpc/grpc-js";
 import type { MethodDefinition } from "@grpc/proto-loader";
 import { Readable, type Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { hasCode, LockstepError } from "../errors.js";
-import { limits } from "../limits.js";
 import { version } from "../package-files.js";
-import { channelOptions, clientOptions, versionHeader } from "./channel-options.js";
-import { connect } from "./connect.js";
-import { channelSecurity, type Credentials } from "./credentials.js";
+import { versionHeader } from "./channel-options.js";
+import { Replicas, type Replica, type ReplicaOptions } from "./replicas.js";
 import { fromStatus } from "./status.js";
 
 /** A method that takes `Request` and gives `Response`, seen from the client. */
@@ -16,14 +14,7 @@ export type Method<Request, Response> = Pick<
   "path" | "requestSerialize" | "responseDeserialize"
 >;
 
-export interface LinkOptions {
-  /** Who is at the other end, for messages: "the sync-barrier". */
-  readonly peer: string;
-  /** Replicas, tried in turn. */
-  readonly addresses: readonly string[];
-  readonly credentials: Credentials;
-  readonly leaseMs: number;
-}
+export type LinkOptions = ReplicaOptions;
 
 export interface CallOptions {
   /** @default one lease */
@@ -39,17 +30,22 @@ export interface SessionHandlers<Request, Response> {
   closed?(): void;
 }
 
-/**
- * The client end of a connection to whichever replica of a service answers. Every failure is a LockstepError.
- * A channel that failed is dropped, so the next attempt waits out neither gRPC's backoff nor its DNS cache, and
- * may reach another replica behind the same address.
- */
-export class Link {
-  private readonly clients = new Map<string, Client>();
-  private turn = 0;
-  private isClosed = false;
+async function useReplica<Response>(replica: Replica, use: (client: Client) => Promise<Response>): Promise<Response> {
+  const response = await use(replica.client).catch((error: unknown) => {
+    replica.release(hasCode(error, "unavailable"));
+    throw error;
+  });
+  replica.release(false);
+  return response;
+}
 
-  constructor(private readonly options: LinkOptions) {}
+/** Calls to whichever replica of a service answers. Every failure is a LockstepError. */
+export class Link {
+  private readonly replicas: Replicas;
+
+  constructor(private readonly options: LinkOptions) {
+    this.replicas = new Replicas(options);
+  }
 
   /** Tries each replica once, so the request must be safe to repeat. */
   call<Request, Response>(
@@ -116,10 +112,10 @@ export class Link {
     request: NoInfer<Request>,
     signal?: AbortSignal,
   ): AsyncGenerator<Response> {
-    const turn = await this.reachable();
-    if (signal?.aborted) return;
+    const replica = await this.replicas.reach();
+    if (signal?.aborted) return replica.release(false);
     const { path, requestSerialize, responseDeserialize } = method;
-    const call = this.clientAt(turn).makeServerStreamRequest(
+    const call = replica.client.makeServerStreamRequest(
       path,
       requestSerialize,
       responseDeserialize,
@@ -129,113 +125,67 @@ export class Link {
     const cancel = (): void => call.cancel();
     signal?.addEventListener("abort", cancel);
     call.on("error", () => undefined);
+    let failure: LockstepError | undefined;
     try {
       yield* call as AsyncIterable<Response>;
     } catch (error) {
-      if (!signal?.aborted) throw this.failed(turn, this.explain(error as StatusObject));
+      if (!signal?.aborted) throw (failure = this.explain(error as StatusObject));
     } finally {
       signal?.removeEventListener("abort", cancel);
       cancel();
+      replica.release(hasCode(failure, "unavailable"));
     }
   }
 
   /** A long-lived two-way stream. It resolves when `signal` aborts, and rejects when it ends in any other way. */
-  async session<Request, Response>(
+  session<Request, Response>(
     method: Method<Request, Response>,
     signal: AbortSignal,
     handlers: NoInfer<SessionHandlers<Request, Response>>,
   ): Promise<void> {
-    const turn = await this.reachable();
-    if (signal.aborted) return;
     const { path, requestSerialize, responseDeserialize } = method;
-    const call = this.clientAt(turn).makeBidiStreamRequest(
-      path,
-      requestSerialize,
-      responseDeserialize,
-      this.metadata(),
-    );
-    let isOpen = true;
-    const cancel = (): void => call.cancel();
-    signal.addEventListener("abort", cancel);
-    try {
-      await new Promise<void>((resolve, reject) => {
-        call.on("error", () => undefined);
-        call.on("status", (ending: StatusObject) => {
-          isOpen = false;
-          if (signal.aborted) return resolve();
-          const closed = { code: status.UNAVAILABLE, details: "it closed the stream" };
-          reject(this.failed(turn, this.explain(ending.code === status.OK ? closed : ending)));
+    return this.onOneReplica(async (client) => {
+      if (signal.aborted) return;
+      const call = client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize, this.metadata());
+      let isOpen = true;
+      const cancel = (): void => call.cancel();
+      signal.addEventListener("abort", cancel);
+      try {
+        await new Promise<void>((resolve, reject) => {
+          call.on("error", () => undefined);
+          call.on("status", (ending: StatusObject) => {
+            isOpen = false;
+            if (signal.aborted) return resolve();
+            const closed = { code: status.UNAVAILABLE, details: "it closed the stream" };
+            reject(this.explain(ending.code === status.OK ? closed : ending));
+          });
+          call.on("data", (response: Response) => isOpen && !signal.aborted && handlers.received(response));
+          handlers.opened((request) => isOpen && call.write(request));
         });
-        call.on("data", (response: Response) => isOpen && !signal.aborted && handlers.received(response));
-        handlers.opened((request) => isOpen && call.write(request));
-      });
-    } finally {
-      signal.removeEventListener("abort", cancel);
-      handlers.closed?.();
-    }
+      } finally {
+        signal.removeEventListener("abort", cancel);
+        handlers.closed?.();
+      }
+    });
   }
 
   close(): void {
-    this.isClosed = true;
-    for (const client of this.clients.values()) client.close();
-    this.clients.clear();
+    this.replicas.close();
+  }
+
+  private async onOneReplica<Response>(attempt: (client: Client) => Promise<Response>): Promise<Response> {
+    return useReplica(await this.replicas.reach(), attempt);
   }
 
   private async onAnyReplica<Response>(attempt: (client: Client) => Promise<Response>): Promise<Response> {
     for (let left = this.options.addresses.length; ; left--) {
-      const turn = await this.reachable();
+      const replica = await this.replicas.reach();
       try {
-        return await attempt(this.clientAt(turn));
+        return await useReplica(replica, attempt);
       } catch (error) {
-        if (!hasCode(error, "unavailable")) throw error;
-        this.failed(turn, error);
-        if (left === 1) throw error;
+        if (left === 1 || !hasCode(error, "unavailable")) throw error;
       }
     }
-  }
-
-  /** The turn of the first replica, from the current one on, that takes a connection. */
-  private async reachable(): Promise<number> {
-    const { addresses, peer, leaseMs } = this.options;
-    const first = this.turn;
-    let cause = "";
-    for (let turn = first; turn < first + addresses.length; turn++) {
-      const client = this.clientAt(turn);
-      const failure = await connect(client, Date.now() + leaseMs / 2);
-      if (failure === undefined) return (this.turn = turn);
-      cause ||= failure;
-      this.drop(client);
-    }
-    throw new LockstepError(
-      "unavailable",
-      `Cannot reach ${peer} at ${addresses.join(" or ")}${cause && `: ${cause}`}.`,
-    );
-  }
-
-  private clientAt(turn: number): Client {
-    const { addresses, leaseMs, peer, credentials } = this.options;
-    if (this.isClosed) throw new LockstepError("unavailable", `The link to ${peer} is closed.`);
-    const address = addresses[turn % addresses.length]!;
-    let client = this.clients.get(address);
-    if (client === undefined) {
-      const [security, naming] = channelSecurity(credentials.tls);
-      const options = { ...channelOptions(leaseMs, limits.internalMessageBytes), ...clientOptions, ...naming };
-      this.clients.set(address, (client = new Client(address, security, options)));
-    }
-    return client;
-  }
-
-  private failed(turn: number, error: LockstepError): LockstepError {
-    if (error.code !== "unavailable" || this.turn !== turn) return error;
-    const { addresses } = this.options;
-    this.drop(this.clients.get(addresses[this.turn++ % addresses.length]!));
-    return error;
-  }
-
-  /** Calls that are under way on it go on. */
-  private drop(client: Client | undefined): void {
-    for (const [address, kept] of this.clients) if (kept === client) this.clients.delete(address);
-    client?.close();
   }
 
   /** Lockstep's own messages are sentences. Those of the transport need to be told whom they are about. */

@@ -3,7 +3,7 @@ import { createServer, type AddressInfo, type Server, type Socket } from "node:n
 import { createServer as createTlsServer } from "node:tls";
 import { LockstepError, messageOf } from "../../sdk/errors.js";
 import type { TlsOptions } from "../../sdk/rpc/credentials.js";
-import { endpointOf } from "./addresses.js";
+import { endpointOf } from "../../sdk/rpc/addresses.js";
 import { syncProtocol } from "./sync/line.js";
 
 /** How HTTP/2 begins. As a frame's length, those bytes would be far too long for a join. */

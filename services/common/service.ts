@@ -2,7 +2,7 @@ import type { RequestListener } from "node:http";
 import type { Socket } from "node:net";
 import type { Logger } from "pino";
 import type { Credentials } from "../../sdk/rpc/credentials.js";
-import { hostOf, isWildcard, type Advertised } from "./addresses.js";
+import { hostOf, isWildcard, type Advertised } from "../../sdk/rpc/addresses.js";
 import { heartbeatMs } from "./clock.js";
 import { listenForHttp, type HttpServer } from "./http-server.js";
 import type { Metrics } from "./metrics.js";

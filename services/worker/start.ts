@@ -7,7 +7,7 @@ import { limits } from "../../sdk/limits.js";
 import { Link } from "../../sdk/rpc/link.js";
 import { keepRunning } from "../../sdk/rpc/retry.js";
 import { openStorage } from "../../sdk/storage/open-storage.js";
-import { hostOf } from "../common/addresses.js";
+import { hostOf } from "../../sdk/rpc/addresses.js";
 import { every, heartbeatMs } from "../common/clock.js";
 import { coalesce } from "../common/coalesce.js";
 import { warnSparingly } from "../common/logging.js";

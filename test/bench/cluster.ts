@@ -4,13 +4,13 @@ import { descendantsOf, eventually } from "../support/processes.js";
 import { startRedis } from "../support/redis.js";
 import { cpuTicks } from "../support/usage.js";
 
-/** Processes that have only just started would be measured with the job. */
+/** Processes that have only just started would be measured with the job. A pool is refilled a second after it is used. */
 async function untilIdle(pids) {
   let since = { ticks: -1, at: 0 };
   await eventually("the cluster to be idle", () => {
     const ticks = cpuTicks(pids());
     if (Math.abs(ticks - since.ticks) > 2) since = { ticks, at: Date.now() };
-    return Date.now() - since.at > 300;
+    return Date.now() - since.at > 1_200;
   });
 }
 
@@ -20,7 +20,7 @@ async function untilIdle(pids) {
  */
 export async function withCluster(measure, options = {}) {
   const redis = await startRedis({ persist: true });
-  const cluster = await startCluster({ redis: redis.url, workers: [16], pool: 2, ...options });
+  const cluster = await startCluster({ redis: redis.url, workers: [16], pool: "default", ...options });
   const pids = () => [redis.pid, ...cluster.all.flatMap(({ pid }) => [pid, ...descendantsOf(pid)])];
   async function run(job, jobOptions) {
     const final = await cluster.run(inCheckout(`test/bench/jobs/${job}.ts`), jobOptions);
@@ -29,9 +29,14 @@ export async function withCluster(measure, options = {}) {
   }
   try {
     await untilIdle(pids);
-    return await measure({ run, pids });
+    return await measure({ run, pids, cluster, untilIdle: () => untilIdle(pids) });
   } finally {
     await cluster.stop();
     await redis.stop();
   }
 }
+
+export const containers = (count) => ({ containers: count, partitions: count });
+
+export const resultOf = (job, options, cluster) =>
+  withCluster(async ({ run }) => (await run(job, options)).result, cluster);

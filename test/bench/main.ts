@@ -2,7 +2,12 @@
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { textTable } from "../../sdk/builtins/text-table.js";
-import { workloads } from "./workloads.js";
+import { crowd } from "./crowd.js";
+import { delayed } from "./delayed.js";
+import { growth } from "./growth.js";
+import { races } from "./races.js";
+
+const workloads = { ...races, growth, delayed, crowd };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -24,7 +29,8 @@ function summary(rows) {
   const [{ name, peer, target }] = rows;
   const ratios = rows.map(({ ours, theirs }) => ours / theirs);
   const [ours, theirs] = ["ours", "theirs"].map((side) => spread(rows.map((row) => row[side])));
-  return [name, ours, peer, theirs, spread(ratios), `${target} ${median(ratios) <= target ? "met" : "MISSED"}`];
+  const verdict = target ? `${short(target)} ${median(ratios) <= target ? "met" : "MISSED"}` : "";
+  return [name, ours, peer, theirs, spread(ratios), verdict];
 }
 
 const table = [["figure", "Lockstep", "beside", "theirs", "ratio", "target"]];

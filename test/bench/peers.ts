@@ -16,9 +16,9 @@ export async function install(peer) {
   installed.add(peer);
 }
 
-/** The figures of one workload. */
+/** The figures of one workload, or of several with commas between them. */
 export async function runPeer(peer, workload, ...settings) {
   await install(peer);
   const { stdout } = await script("run", [peer, workload, ...settings]);
-  return JSON.parse(stdout.split("\n").findLast((line) => line.startsWith("{")));
+  return Object.assign(...stdout.match(/^\{.*/gm).map((line) => JSON.parse(line)));
 }

@@ -61,7 +61,7 @@ function serviceProcess(service, env, cwd, heard) {
 }
 
 /**
- * `workers` lists each worker's cores. `env` goes to every service, and `workerEnv` to the workers alone.
+ * `workers` lists each worker's cores. `env` goes to every service, and `workerEnv` and `barrierEnv` to those alone.
  * `tls` is the client's. Without `redis`, the store is embedded and there can be only one sync-barrier.
  */
 export async function startCluster({
@@ -75,6 +75,7 @@ export async function startCluster({
   env = {},
   workerEnv = {},
   tls = false,
+  barrierEnv = {},
   host = "127.0.0.1",
 } = {}) {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), "lockstep-test-")));
@@ -106,7 +107,7 @@ export async function startCluster({
     make("worker", {
       LOCKSTEP_NAME: `worker-${all.filter(({ service }) => service === "worker").length + 1}`,
       LOCKSTEP_CORES: String(cores),
-      LOCKSTEP_POOL: String(pool),
+      LOCKSTEP_POOL: pool === "default" ? undefined : String(pool),
       LOCKSTEP_WORK_DIR: join(folder, "workers"),
       ...workerEnv,
       ...own,
@@ -126,7 +127,9 @@ export async function startCluster({
     /** Every service's log entries, parsed. SHOW_LOGS=1 prints them. */
     logs,
     all,
-    syncBarriers: barriers.map((address) => make("sync-barrier", { ...store, LOCKSTEP_LISTEN: address })),
+    syncBarriers: barriers.map((address) =>
+      make("sync-barrier", { ...store, ...barrierEnv, LOCKSTEP_LISTEN: address }),
+    ),
     resourceManagers: managers.map((address) =>
       make("resource-manager", { LOCKSTEP_TOKEN: token, LOCKSTEP_LISTEN: address }),
     ),

@@ -1,7 +1,7 @@
 import { connect, isIP } from "node:net";
 import { connect as connectTls } from "node:tls";
 import type { Credentials } from "../../../sdk/rpc/credentials.js";
-import { endpointOf } from "../addresses.js";
+import { endpointOf } from "../../../sdk/rpc/addresses.js";
 import { onAbort } from "../scope.js";
 import { SyncLine, syncProtocol } from "./line.js";
 import type { SyncMessage } from "./messages.js";

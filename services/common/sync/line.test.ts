@@ -3,7 +3,7 @@ import { connect } from "node:net";
 import { buffer } from "node:stream/consumers";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { endpointOf } from "../addresses.js";
+import { endpointOf } from "../../../sdk/rpc/addresses.js";
 import { frame, FrameReader } from "../frames.js";
 import { openPort } from "../port.js";
 import { decodeSync, encodeSync } from "./codec.js";

@@ -2,7 +2,7 @@
 import { iterative } from "lockstep";
 import { stopwatch } from "./stopwatch.js";
 
-const lap = stopwatch({ warmUp: 200, rounds: 2_000 });
+let lap;
 
 export default iterative({
   init: () => ({ model: 1 }),
@@ -10,7 +10,7 @@ export default iterative({
   combine: (a, b) => a + b,
   update(total, { model }, ctx) {
     if (total !== 2 * ctx.partitions) throw new Error("The sum is wrong.");
-    const medianMs = lap();
+    const medianMs = (lap ??= stopwatch({ warmUp: 200, rounds: ctx.params.rounds ?? 2_000 }))();
     return medianMs === undefined ? { model } : { result: { medianMs } };
   },
 });

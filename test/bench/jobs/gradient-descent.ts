@@ -2,8 +2,9 @@
 import { LogisticRows } from "../../../sdk/kernels/logistic.js";
 import { fillWithNormals } from "./normals.js";
 
-const [rows, width] = [400_000, 50];
-const blockRows = 4_000;
+const width = 50;
+const blockRows = 2_000;
+const rowsOf = ({ params }) => params.rows ?? 400_000;
 
 function addScaled(sums, column, factor) {
   for (let row = 0; row < sums.length; row++) sums[row] += factor * column[row];
@@ -12,7 +13,7 @@ function addScaled(sums, column, factor) {
 export const gradientDescent = {
   load(partition, ctx) {
     const columns = Array.from({ length: width }, () => new Float64Array(blockRows));
-    return Array.from({ length: rows / partition.count / blockRows }, () => {
+    return Array.from({ length: rowsOf(ctx) / partition.count / blockRows }, () => {
       const scores = new Float64Array(blockRows);
       columns.forEach((column, at) => {
         fillWithNormals(column, ctx.random);
@@ -33,4 +34,6 @@ export const gradientDescent = {
   },
 };
 
-export const step = (model, { gradient }) => ({ model: model.map((value, at) => value - gradient[at] / rows) });
+export const step = (model, { gradient }, ctx) => ({
+  model: model.map((value, at) => value - gradient[at] / rowsOf(ctx)),
+});

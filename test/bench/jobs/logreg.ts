@@ -7,8 +7,8 @@ const lap = stopwatch({ warmUp: 3, rounds: 50 });
 
 export default iterative({
   ...gradientDescent,
-  update(total, { model }) {
+  update(total, { model }, ctx) {
     const medianMs = lap();
-    return medianMs === undefined ? step(model, total) : { result: { medianMs } };
+    return medianMs === undefined ? step(model, total, ctx) : { result: { medianMs } };
   },
 });

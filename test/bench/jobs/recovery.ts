@@ -10,7 +10,8 @@ let kill;
 
 export default iterative({
   ...gradientDescent,
-  update(total, { model }, { superstep }) {
+  update(total, { model }, ctx) {
+    const { superstep } = ctx;
     const now = performance.now();
     startedAt ??= now;
     if (kill && superstep > kill.superstep) return { result: { recoveryMs: now - kill.at } };
@@ -19,6 +20,6 @@ export default iterative({
       kill = { superstep, at: now };
       process.kill(total.lastPid, "SIGKILL");
     }
-    return step(model, total);
+    return step(model, total, ctx);
   },
 });

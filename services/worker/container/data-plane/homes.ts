@@ -1,6 +1,6 @@
 import type { Epoch } from "../../../../proto/generated/index.js";
 import { masterHolder } from "../../../../sdk/engine/exchange.js";
-import { hostOf } from "../../../common/addresses.js";
+import { hostOf } from "../../../../sdk/rpc/addresses.js";
 
 /** How many containers pull a broadcast value from one. */
 const fanOut = 3;

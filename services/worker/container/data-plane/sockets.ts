@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { connect, createServer, type AddressInfo, type OnReadOpts, type Socket } from "node:net";
 import { connect as connectTls, createServer as createTlsServer, type ConnectionOptions } from "node:tls";
-import { endpointOf } from "../../../common/addresses.js";
+import { endpointOf } from "../../../../sdk/rpc/addresses.js";
 
 /** Where a container can be reached. */
 export interface Endpoint {
