@@ -24,7 +24,7 @@ function mayNotImport(folder, forbidden) {
 }
 
 export default defineConfig(
-  globalIgnores(["dist", "**/generated", ".cache"]),
+  globalIgnores(["dist", "**/generated", ".cache", "test/formats/[0-9]*"]),
   js.configs.recommended,
   tseslint.configs.strict,
   {

@@ -1,5 +1,5 @@
 import { Option, type Command } from "commander";
-import type { JobOptions } from "../sdk/client/job-options.js";
+import { resumableFields, type JobOptions } from "../sdk/client/job-options.js";
 import { outputFormats } from "../sdk/output/names.js";
 import { addInputOptions, inputOptionsFrom } from "./input-options.js";
 import { duration, integer, jsonOrText, list, pairs, positiveDuration, share, size } from "./parse-values.js";
@@ -22,7 +22,7 @@ function flag<Value>(
 
 const groups = (): Record<string, JobFlag[]> => ({
   "Data:": [
-    flag("input", "--input <path>", "a file, folder or glob (repeatable)", list),
+    flag("inputs", "--input <path>", "a file, folder or glob (repeatable)", list),
     flag("files", "--file <name=path>", "a side file, for ctx.file (repeatable)", pairs(String)),
     flag("output", "--output <dir>", "the folder for what the job writes and saves"),
     flag("overwrite", "--overwrite", "replace what is in --output, once the new files are whole"),
@@ -82,16 +82,7 @@ const groups = (): Record<string, JobFlag[]> => ({
   ],
 });
 
-const resumeKeys = [
-  "containers",
-  "threads",
-  "memoryBytes",
-  "maxSupersteps",
-  "timeoutMs",
-  "superstepTimeoutMs",
-  "env",
-  "requestId",
-];
+const resumeKeys = [...resumableFields, "env", "requestId"];
 
 export function addJobFlags(command: Command): Command {
   for (const [heading, flags] of Object.entries(groups()))

@@ -1,13 +1,12 @@
 // Writes the JavaScript in dist/. Node takes longer to find hundreds of small modules than to run them, and every
 // container would pay for that twice, so each program is a few files.
 import { build } from "esbuild";
-import { chmodSync, cpSync, mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { chmodSync, cpSync, readFileSync, rmSync } from "node:fs";
 
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
 const page = "services/resource-manager/page/browser";
 
-mkdirSync("dist", { recursive: true });
-for (const name of readdirSync("dist")) if (name !== "types") rmSync(`dist/${name}`, { recursive: true });
+rmSync("dist", { recursive: true, force: true });
 
 // Programs in one group share their modules: a job's `lockstep` must be the one that runs it.
 const groups = [

@@ -5,5 +5,7 @@ import { statSync } from "node:fs";
 const modified = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
 
 if (modified("node_modules/.package-lock.json") < modified("package-lock.json")) {
-  execFileSync("npm", ["ci", "--include=dev", "--no-audit", "--no-fund"], { stdio: ["ignore", 2, 2] });
+  execFileSync("npm", ["ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"], {
+    stdio: ["ignore", 2, 2],
+  });
 }

@@ -1,9 +1,19 @@
 export type { Context, Log, PartitionContext, UpdateContext } from "./context.js";
 export { RetryableError } from "./errors.js";
 export type { VertexId } from "./graph/ids.js";
-export { vertexProgram, type VertexProgramDefinition } from "./graph/vertex-program.js";
-export type { Vertex, VertexContext } from "./graph/vertex.js";
-export type { EdgeTable, Partition, Row, SparseTable, Table, TextColumn } from "./input/partition.js";
+export { vertexProgram, type EdgeOptions, type VertexProgramDefinition } from "./graph/vertex-program.js";
+export type { Aggregator, Edge, Edges, Vertex, VertexContext } from "./graph/vertex.js";
+export type {
+  EdgeColumns,
+  EdgeTable,
+  IdList,
+  Partition,
+  Row,
+  SparseTable,
+  Table,
+  TextColumn,
+} from "./input/partition.js";
+export type { InputOptions } from "./input/options.js";
 export { iterative, type IterativeDefinition, type IterativeJob } from "./iterative.js";
 export { loadModel, type LoadModelOptions, type Model } from "./models/load-model.js";
 export type { Prediction } from "./models/scorer.js";

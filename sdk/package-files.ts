@@ -1,4 +1,3 @@
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -10,5 +9,3 @@ export const builtFolder = join(packageRoot, "dist");
 /** The path of one of the programs that scripts/build-programs.js makes. */
 export const programPath = (name: "cli" | "container" | "job-thread" | "keeper" | "check-bundle"): string =>
   join(builtFolder, `${name}.js`);
-
-export const { version } = JSON.parse(readFileSync(join(packageRoot, "package.json"), "utf8")) as { version: string };

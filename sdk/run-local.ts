@@ -14,7 +14,7 @@ import { toJson } from "./values/json.js";
 
 export interface LocalOptions {
   /** Files, folders or globs. */
-  input?: readonly string[];
+  inputs?: readonly string[];
   inputOptions?: Partial<InputOptions>;
   /** Side files, by name. */
   files?: Record<string, string>;
@@ -43,7 +43,7 @@ export interface LocalOutcome {
 /** Runs a job in this process, on one thread, with exactly the result that a cluster gives. */
 export async function runLocal(exported: { readonly kind: string }, options: LocalOptions = {}): Promise<LocalOutcome> {
   const job = asJob(exported);
-  const files = options.input?.length ? await pinInputs(options.input.map(toLocation)) : [];
+  const files = await pinInputs((options.inputs ?? []).map(toLocation));
   const count = options.partitions ?? defaultPartitionCount(files);
   const slices = splitInput(files, count);
   const inputOptions = checkInputOptions(options.inputOptions ?? {});

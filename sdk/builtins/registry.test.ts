@@ -46,7 +46,7 @@ test.each([
 });
 
 test("predict's check holds the model against the input", async () => {
-  const outcome = await runLocal((await loadBuiltin("k-means")).job, { input: [table()], params: { k: 2 } });
+  const outcome = await runLocal((await loadBuiltin("k-means")).job, { inputs: [table()], params: { k: 2 } });
   const model = textFile("model.json", JSON.stringify(savedModel(outcome)));
   await expect(check("predict", { id: "a" }, table(), { model })).resolves.toBeUndefined();
   for (const [params, path, files, message] of [
@@ -77,5 +77,5 @@ test.each([
   ],
 ])("%s %j prints a table", async (name, params, pattern) => {
   const builtin = await loadBuiltin(name);
-  expect(builtin.summarize((await runLocal(builtin.job, { input: [table()], params })).result)).toMatch(pattern);
+  expect(builtin.summarize((await runLocal(builtin.job, { inputs: [table()], params })).result)).toMatch(pattern);
 });

@@ -2,7 +2,7 @@ import { createHash, randomUUID } from "node:crypto";
 import { buffer } from "node:stream/consumers";
 import { LockstepError } from "../errors.js";
 import { checkOutputSpares } from "../output/folder.js";
-import { isInsideFolder, stagingFolder, successFile } from "../output/names.js";
+import { isInsideFolder, stagingFolder, successFile, successFormat } from "../output/names.js";
 import { checkEmpty, publishOutput } from "../output/publish.js";
 import { openOutput } from "../storage/open-storage.js";
 
@@ -31,10 +31,17 @@ export async function fetchOutput(
   await checkOutputSpares(folder, "the current folder", [process.cwd()]);
   if (!overwrite) await checkEmpty(output, folder);
   const list = await buffer(read(successFile));
+  const { formatVersion, files } = JSON.parse(list.toString()) as { formatVersion: number; files: Listed[] };
+  if (formatVersion > successFormat) {
+    throw new LockstepError(
+      "conflict",
+      `The output's ${successFile} has format ${formatVersion}, and this Lockstep reads up to ${successFormat}. Upgrade it.`,
+    );
+  }
   const id = randomUUID();
   const staged = `${stagingFolder(id)}/files`;
   try {
-    for (const file of (JSON.parse(list.toString()) as { files: Listed[] }).files) {
+    for (const file of files) {
       if (!isInsideFolder(file.name))
         throw new LockstepError("damaged", `${successFile} names ${file.name}, outside it.`);
       await output.write(`${staged}/${file.name}`, checked(read(file.name), file));

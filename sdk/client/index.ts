@@ -1,4 +1,5 @@
 export { LockstepError, type ErrorCode } from "../errors.js";
+export type { InputOptions } from "../input/options.js";
 export type { TlsOptions } from "../rpc/credentials.js";
 export { Client, type ClientOptions, type WaitOptions } from "./client.js";
 export type { JobFilter, LogOptions } from "./connection.js";

@@ -35,7 +35,7 @@ export interface JobOptions extends ResumeOptions {
   labels?: Record<string, string>;
   params?: Record<string, unknown>;
   /** Files, folders or globs, as paths or `s3://` URLs. Those that the cluster cannot see are uploaded, as side files are. */
-  input?: readonly string[];
+  inputs?: readonly string[];
   inputOptions?: Partial<InputOptions>;
   /** Side files, by name. */
   files?: Record<string, string>;
@@ -97,16 +97,20 @@ export const toNamedText = (record: object = {}, convert: (value: string) => str
     value === undefined ? [] : { name, value: convert(value as string) },
   );
 
+/** What a resumed job may have otherwise than the old one, beside its variables. */
+export const resumableFields = [
+  "containers",
+  "threads",
+  "memoryBytes",
+  "maxSupersteps",
+  "timeoutMs",
+  "superstepTimeoutMs",
+] as const;
+
 export function toResumeRequest(options: ResumeOptions): ResumeJobRequestInit {
   checkIntegers(options);
-  const { containers, threads, memoryBytes, maxSupersteps, timeoutMs, superstepTimeoutMs } = options;
   return {
-    containers,
-    threads,
-    memoryBytes,
-    maxSupersteps,
-    timeoutMs,
-    superstepTimeoutMs,
+    ...Object.fromEntries(resumableFields.map((field) => [field, options[field]])),
     env: toNamedText(options.env),
   };
 }
@@ -120,7 +124,7 @@ export function toSpec(options: JobOptions): JobSpecInit & { paramsJson: string 
     podTemplate: options.podTemplate,
     paramsJson: toJson(options.params ?? {}, "params"),
     labels: toNamedText(options.labels),
-    inputs: options.input?.map(toLocation),
+    inputs: options.inputs?.map(toLocation),
     inputOptions: toNamedText(options.inputOptions),
     files: toNamedText(options.files, toLocation),
     output: options.output === undefined ? "" : toLocation(options.output),

@@ -16,7 +16,7 @@ const inFile = (key: string): string => ` Set ${key} in the file.`;
 
 /** The options of the other kinds of job, each with its flag and what to do instead. */
 const needless = {
-  input: ["--input", inFile("files")],
+  inputs: ["--input", inFile("files")],
   inputOptions: ["The options for reading input"],
   files: ["--file", inFile("files")],
   output: ["--output", " Give the commands a path with --env."],

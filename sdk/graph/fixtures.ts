@@ -20,7 +20,7 @@ export async function runGraph(job, edges, { vertices, ...options } = {}) {
     "vertices.txt": vertices?.join("\n") ?? "",
   });
   const files = vertices ? { vertices: join(folder, "vertices.txt") } : {};
-  const outcome = await runLocal(job, { input: [join(folder, "edges.txt")], files, partitions: 3, ...options });
+  const outcome = await runLocal(job, { inputs: [join(folder, "edges.txt")], files, partitions: 3, ...options });
   const pairs = pairsIn(outcome.saved);
   return { ...outcome, pairs, values: Object.fromEntries(pairs) };
 }

@@ -3,6 +3,7 @@ import { checkDefinition } from "../engine/check-definition.js";
 import { LockstepError } from "../errors.js";
 import type { EdgeColumns } from "../input/partition.js";
 import { peers, type PeersJob } from "../peers/definition.js";
+import type { Peer } from "../peers/peer.js";
 import type { Program } from "./pregel/rounds.js";
 import { runProgram } from "./pregel/run-program.js";
 import { loadShare, type Share } from "./share.js";
@@ -62,17 +63,18 @@ export function vertexProgram<
   Value = unknown,
   Message = Value,
   Aggregates = Record<never, never>,
->(definition: VertexProgramDefinition<Params, Value, Message, Aggregates>): PeersJob<Params, Share> {
+>(definition: VertexProgramDefinition<Params, Value, Message, Aggregates>): PeersJob<Params> {
   const program = definition as unknown as Program;
   checkProgram(program);
   const { params, edges = {} } = definition;
-  return peers({
+  // How a partition holds its share of the graph is no part of the public types.
+  return peers<Params, unknown>({
     params,
     load(partition, ctx) {
       const options = typeof edges === "function" ? edges(ctx.params) : edges;
       checkKeys(`vertexProgram()'s "edges"`, options, edgeOptions);
       return loadShare(partition, ctx, options, options.directed === false ? "both" : "one");
     },
-    run: (peer) => runProgram(peer, program),
+    run: (peer) => runProgram(peer as Peer<Params, Share>, program),
   });
 }

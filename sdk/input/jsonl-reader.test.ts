@@ -1,6 +1,6 @@
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
-import { input } from "./test-support.js";
+import { input } from "./fixtures.js";
 
 const text = '\ufeff{"x":1.5,"label":true,"tags":[1]}\r\n\r\n{"label":"né","x":"2"}\n{"X":3,"label":7}';
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { input } from "./test-support.js";
+import { input } from "./fixtures.js";
 
 const holes = "a,b,label,unused\n1,2,yes,\n,NA,maybe,\n5,6,,\n7,8,no,\n";
 

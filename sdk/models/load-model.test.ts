@@ -6,7 +6,7 @@ import { loadModel } from "../index.js";
 
 const saved = {
   format: "lockstep-model",
-  version: 1,
+  formatVersion: 1,
   kind: "logistic-regression",
   inputs: { numeric: ["age"], categorical: [{ name: "plan", levels: ["free", "paid"] }] },
   classes: [false, true],
@@ -56,7 +56,7 @@ test("a LIBSVM model refuses named columns", async () => {
 });
 
 test.each([
-  [{ version: 2, kind: "forest" }, "has format version 2, and this Lockstep reads up to 1. Upgrade Lockstep."],
+  [{ formatVersion: 2, kind: "forest" }, "has format version 2, and this Lockstep reads up to 1. Upgrade Lockstep."],
   [{ format: undefined }, "is not a Lockstep model"],
   [{ kind: "forest" }, 'is damaged at "kind"'],
   [{ intercepts: [null] }, 'is damaged at "intercepts.0"'],

@@ -8,7 +8,7 @@ import { featureCount, type Inputs } from "./inputs.js";
 
 export const modelFileName = "model.json";
 const format = "lockstep-model";
-const version = 1;
+const formatVersion = 1;
 
 const isAscending = (keys: (string | number)[]): boolean => keys.every((key, at) => at === 0 || keys[at - 1]! < key);
 const ascending = <Key extends string | number>(key: z.ZodType<Key>): z.ZodType<Key[]> =>
@@ -69,18 +69,18 @@ function sizesAgree(model: SavedModel): boolean {
 export function formatModel(model: SavedModel): string {
   const { sparse } = model.inputs;
   const plainInputs = { ...model.inputs, sparse: sparse && Array.from(sparse) };
-  return `${JSON.stringify({ format, version, ...model, inputs: plainInputs })}\n`;
+  return `${JSON.stringify({ format, formatVersion, ...model, inputs: plainInputs })}\n`;
 }
 
 /** Checks a model file's parsed JSON. `source` names it in errors. */
 export function checkModel(json: unknown, source: string): SavedModel {
   const refusal = (why: string): LockstepError => new LockstepError("invalid", `${source} ${why}`);
-  const header = z.object({ format: z.literal(format), version: z.int().min(1) }).safeParse(json);
+  const header = z.object({ format: z.literal(format), formatVersion: z.int().min(1) }).safeParse(json);
   if (!header.success)
     throw refusal(`is not a Lockstep model. Use the ${modelFileName} from a training job's --output.`);
-  if (header.data.version > version) {
+  if (header.data.formatVersion > formatVersion) {
     throw refusal(
-      `has format version ${header.data.version}, and this Lockstep reads up to ${version}. Upgrade Lockstep.`,
+      `has format version ${header.data.formatVersion}, and this Lockstep reads up to ${formatVersion}. Upgrade Lockstep.`,
     );
   }
   const { data, error } = modelSchema.safeParse(json);

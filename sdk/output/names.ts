@@ -5,6 +5,7 @@ export const outputFormats = ["jsonl", "csv"] as const;
 export type OutputFormat = (typeof outputFormats)[number];
 
 export const successFile = "_SUCCESS";
+export const successFormat = 1;
 
 /** Where a partition's records go; without a partition, the master's. */
 export function recordsFile(partition: number | undefined, format: OutputFormat): string {

@@ -3,7 +3,7 @@ import type { MethodDefinition } from "@grpc/proto-loader";
 import { Readable, type Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { hasCode, LockstepError } from "../errors.js";
-import { version } from "../package-files.js";
+import { version } from "../version.js";
 import { versionHeader } from "./channel-options.js";
 import { Replicas, type Replica, type ReplicaOptions } from "./replicas.js";
 import { fromStatus } from "./status.js";

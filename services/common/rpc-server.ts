@@ -4,7 +4,7 @@ import { once, type EventEmitter } from "node:events";
 import type { Socket } from "node:net";
 import type { Logger } from "pino";
 import { LockstepError, messageOf } from "../../sdk/errors.js";
-import { version } from "../../sdk/package-files.js";
+import { version } from "../../sdk/version.js";
 import { channelOptions, versionHeader } from "../../sdk/rpc/channel-options.js";
 import { toStatus } from "../../sdk/rpc/status.js";
 import type { OpenStreams } from "./open-streams.js";

@@ -14,6 +14,8 @@ import {
 
 export interface Tracer {
   readonly isExporting: boolean;
+  /** True if this trace's spans are exported. */
+  exports(trace: Traceparent): boolean;
   /** The identity of a new job's span, with the sampler's decision for its whole trace. */
   begin(caller: Traceparent): Traceparent;
   /** Spans are exported in order, so one that is emitted after its parent is never exported without it. */
@@ -32,6 +34,7 @@ const shortestMs = 0.002;
 
 const silentTracer: Tracer = {
   isExporting: false,
+  exports: () => false,
   begin: (caller) =>
     traceparent(caller ? traceIdOf(caller) : randomHex(16), randomHex(8), !caller || isSampled(caller)),
   emit: () => undefined,
@@ -68,6 +71,7 @@ export async function startTracer(service: ServiceName): Promise<Tracer> {
 
   return {
     isExporting: true,
+    exports: isSampled,
     begin(caller) {
       chosen = undefined;
       // Never ended, and so never exported: the job's span is emitted when the job ends.

@@ -3,7 +3,6 @@ import { stateName } from "../../sdk/client/job-status.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import { keys } from "../common/paths.js";
 import { readFinal, readSubmission, type Submission } from "../common/records.js";
-import { isSampled } from "../common/traceparent.js";
 import type { Tracer } from "../common/tracer.js";
 
 /**
@@ -18,7 +17,7 @@ export class JobSpans {
 
   /** Call it before the job's end is stored. */
   async expect({ jobId, traceparent }: Submission): Promise<void> {
-    if (this.tracer.isExporting && isSampled(traceparent)) await this.storage.write(keys.untraced(jobId), "");
+    if (this.tracer.exports(traceparent)) await this.storage.write(keys.untraced(jobId), "");
   }
 
   async export({ traceparent, callerTraceparent }: Submission, job: Job): Promise<void> {

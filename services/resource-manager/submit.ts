@@ -1,5 +1,6 @@
 import { createHash, randomBytes, randomUUID } from "node:crypto";
 import type { Job, JobSpec, ResumeJobRequest } from "../../proto/generated/index.js";
+import { resumableFields } from "../../sdk/client/job-options.js";
 import { stateName } from "../../sdk/client/job-status.js";
 import { LockstepError } from "../../sdk/errors.js";
 import { limits } from "../../sdk/limits.js";
@@ -62,16 +63,7 @@ export class Submitter {
         throw new LockstepError("conflict", "A job of command groups has no commit to resume from. Submit it again.");
       const output = old.spec.keepOutput ? "" : old.spec.output;
       const spec = { ...old.spec, output, env: toNamed(new Map(entriesOf([...old.spec.env, ...request.env]))) };
-      for (const field of [
-        "containers",
-        "threads",
-        "memoryBytes",
-        "maxSupersteps",
-        "timeoutMs",
-        "superstepTimeoutMs",
-      ] as const) {
-        spec[field] = request[field] ?? spec[field];
-      }
+      for (const field of resumableFields) spec[field] = request[field] ?? spec[field];
       if (spec.containers > 0) spec.minContainers = Math.min(spec.minContainers, spec.containers);
       return {
         ...(await admitResumed(checkSpec(spec), old, jobId, this.location)),

@@ -5,7 +5,7 @@ import { openStorage } from "../../sdk/storage/open-storage.js";
 import { jobLogger, warnSparingly } from "../common/logging.js";
 import { childScope, onAbort } from "../common/scope.js";
 import type { ServiceOptions } from "../common/service.js";
-import { isSampled, preciseNow } from "../common/traceparent.js";
+import { preciseNow } from "../common/traceparent.js";
 import type { DataPlaneSettings } from "./assignment.js";
 import { startCommand } from "./command/start-command.js";
 import { containerCredentials, type CredentialsContext } from "./container-credentials.js";
@@ -68,7 +68,7 @@ export async function runContainer(
   });
   const attributes = { "lockstep.container.id": containerId, "lockstep.container.worker": context.name };
   void child.ready.then(() => tracer.emit({ name: "launch", parent: submission.traceparent, startMs, attributes }));
-  const isTraced = tracer.isExporting && isSampled(submission.traceparent);
+  const isTraced = tracer.exports(submission.traceparent);
   const dataPlane = { ...context.dataPlane, jobKey: submission.dataPlaneKey };
   const s3Variables = s3VariablesFor(submission, storage);
   const running = childScope(signal);

@@ -84,7 +84,7 @@ async function recovery() {
 async function csv() {
   const rows = 850_000;
   const [tenth, whole] = [await numericCsv(rows / 10), await numericCsv(rows)];
-  const load = (run, path) => run("load-csv", { input: [path], containers: 2 });
+  const load = (run, path) => run("load-csv", { inputs: [path], containers: 2 });
   const secondsFor = (path) =>
     withCluster(async ({ run }) => {
       const startedAt = performance.now();
@@ -110,7 +110,7 @@ const ranking = (job, partitions, targets) => async () => {
   await install("numpy");
   const tenth = await rmatEdgeList(peersData(`rmat-${edges / 10}.bin`));
   const whole = await rmatEdgeList(peersData(`rmat-${edges}.bin`));
-  const options = (path) => ({ input: [path], containers: 2, partitions, params: { iterations: 40 } });
+  const options = (path) => ({ inputs: [path], containers: 2, partitions, params: { iterations: 40 } });
   const tenthMs = (await resultOf(job, options(tenth))).medianMs;
   const ours = (await resultOf(job, options(whole))).medianMs;
   const { growthBytes } = await withCluster(({ run, pids }) => peakGrowth(pids, () => run(job, options(whole))));

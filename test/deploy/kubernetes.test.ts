@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFailed, onTestFinished, test } from "vitest";
 import { Client } from "../../dist/client.js";
-import { version } from "../../sdk/package-files.js";
+import { version } from "../../sdk/version.js";
 import { PodApi } from "../../services/resource-manager/kubernetes/pod-api.js";
 import { contentsOf, createAuthority } from "../support/certificates.js";
 import { inCheckout } from "../support/command.js";

@@ -16,7 +16,7 @@ const tangle = lines(20_000, (at) => `${(at * at) % 4001} ${(at * 7919 + (at >> 
 
 async function run(job, input, options) {
   const output = join(scratch(), "out");
-  const status = await cluster.run(job, { input: [input], output, ...options });
+  const status = await cluster.run(job, { inputs: [input], output, ...options });
   const { state, error, epochs, result, supersteps, counters } = status;
   expect({ state, error }).toEqual({ state: "SUCCEEDED" });
   return { epochs, bits: { result, supersteps, counters, files: filesIn(output) } };

@@ -24,8 +24,8 @@ test(
     );
     const own = (options) => ({ bundle, spec: toSpec({ containers: 1, partitions: 4, ...options }) });
     const summed = (n, options) => ({ job: own({ params: { n }, ...options }), state: "SUCCEEDED", result: 12 * n });
-    const input = [textFile("line.csv", "x,y\n1,3\n2,5\n4,9\n")];
-    const regression = await prepareJob("linear-regression", { input, params: { label: "y" }, containers: 1 });
+    const inputs = [textFile("line.csv", "x,y\n1,3\n2,5\n4,9\n")];
+    const regression = await prepareJob("linear-regression", { inputs, params: { label: "y" }, containers: 1 });
     const kinds = [
       (n) => summed(n),
       (n) => summed(n, { threads: 2, memoryBytes: 2 ** 29 }),

@@ -47,7 +47,7 @@ describe.skipIf(lacksSharedData())("on a cluster", () => {
   }
 
   test("13 partitions give the same bytes on any containers and threads, and all of them compute", async () => {
-    const job = { input: [breastCancer().path], params: { label: "target", l2: 0.001 }, partitions: 13 };
+    const job = { inputs: [breastCancer().path], params: { label: "target", l2: 0.001 }, partitions: 13 };
     const expected = await run("logistic-regression", { ...job, containers: 1 });
     for (const containers of [1, 2, 5]) {
       for (const threads of [1, 2]) {
@@ -71,12 +71,12 @@ describe.skipIf(lacksSharedData())("on a cluster", () => {
     "%s: the same bytes on 1 and 4 containers, and `predict` agrees with loadModel (%#)",
     async ([name, data, params]) => {
       const { path, records } = data();
-      const job = { input: [path], params, partitions: 4 };
+      const job = { inputs: [path], params, partitions: 4 };
       const [one, four] = [await run(name, { ...job, containers: 1 }), await run(name, { ...job, containers: 4 })];
       expect(four.bytes).toEqual(one.bytes);
 
       const files = { model: join(four.output, "model.json") };
-      const predicted = await run("predict", { input: [path], files, containers: 2 });
+      const predicted = await run("predict", { inputs: [path], files, containers: 2 });
       const written = Object.entries(predicted.bytes.files).flatMap(([file, text]) =>
         file.endsWith(".jsonl") ? text.trimEnd().split("\n").map(JSON.parse) : [],
       );

@@ -4,7 +4,7 @@ import { cpSync, readFileSync, symlinkSync } from "node:fs";
 import { networkInterfaces } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { version } from "../../sdk/package-files.js";
+import { version } from "../../sdk/version.js";
 import { lacks } from "../support/availability.js";
 import { serviceToken } from "../support/cluster.js";
 import { cleanEnv, inCheckout, lockstep } from "../support/command.js";
@@ -30,7 +30,7 @@ test("a worker of another version is refused, says so, and stays live", async ()
   const other = scratch({
     "package.json": readFileSync(inCheckout("package.json"), "utf8").replace(version, "99.0.0"),
   });
-  cpSync(inCheckout("dist"), join(other, "dist"), { recursive: true, filter: (path) => !path.endsWith("types") });
+  cpSync(inCheckout("dist"), join(other, "dist"), { recursive: true });
   symlinkSync(inCheckout("node_modules"), join(other, "node_modules"));
   const httpListen = `127.0.0.1:${await freePort()}`;
   const flags = ["--resource-manager", cluster.resourceManagers[0].address, "--http-listen", httpListen];

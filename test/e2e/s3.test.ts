@@ -47,7 +47,7 @@ describe.skipIf(lacksS3())("with S3", () => {
     const options = { params: { label: "label" }, containers: 2 };
     const trained = await cluster.run("logistic-regression", {
       ...options,
-      input: ["S3A://lockstep/data/"],
+      inputs: ["S3A://lockstep/data/"],
       output: "s3://lockstep/model",
     });
     const expected = await lockstep([
@@ -78,12 +78,12 @@ describe.skipIf(lacksS3())("with S3", () => {
       [{}, "is not empty: it holds old"],
       [{ output: "s3://lockstep/cluster/x" }, "lies in the cluster's storage"],
       [{ output: "s3://lockstep", overwrite: true }, "holds the cluster's storage"],
-      [{ output: "s3://lockstep/data", overwrite: true, input: ["s3://lockstep/data"] }, "holds the input"],
+      [{ output: "s3://lockstep/data", overwrite: true, inputs: ["s3://lockstep/data"] }, "holds the input"],
       [{ output: "s3://absent/out" }, "bucket does not exist"],
-      [{ input: ["s3://lockstep/dat"] }, "s3://lockstep/dat does not exist."],
-      [{ input: ["s3://lockstep/data/*.tsv"] }, "matches no files"],
-      [{ input: ["s3://lockstep/a/../b"] }, "is not of the form s3://BUCKET/PATH"],
-      [{ input: ["gs://lockstep/a"] }, "is neither a path nor an s3:// URL"],
+      [{ inputs: ["s3://lockstep/dat"] }, "s3://lockstep/dat does not exist."],
+      [{ inputs: ["s3://lockstep/data/*.tsv"] }, "matches no files"],
+      [{ inputs: ["s3://lockstep/a/../b"] }, "is not of the form s3://BUCKET/PATH"],
+      [{ inputs: ["gs://lockstep/a"] }, "is neither a path nor an s3:// URL"],
     ];
     for (const [options, message] of refusals) {
       await expect(cluster.client.submit(probeJob, { ...probe.options, ...options })).rejects.toThrow(message);
@@ -98,8 +98,8 @@ describe.skipIf(lacksS3())("with S3", () => {
 
   test("an object that changes after the submission fails the job by name", async () => {
     await put("changing.csv", table(0, 100));
-    const input = ["s3://lockstep/changing.csv"];
-    const probe = createProbe({ holds: ["load-0"], input, containers: 1, params: { column: "x" } });
+    const inputs = ["s3://lockstep/changing.csv"];
+    const probe = createProbe({ holds: ["load-0"], inputs, containers: 1, params: { column: "x" } });
     const { jobId } = await cluster.client.submit(probeJob, probe.options);
     await probe.entered("load");
     await put("changing.csv", table(0, 100).replace("x,y", "y,x"));

@@ -121,7 +121,7 @@ describe("stored data is damaged or changed", () => {
 
   test("an input that must be loaded again: the job fails and names it", async () => {
     const input = join(scratch({ "in.csv": `x\n${"1.5\n".repeat(600)}` }), "in.csv");
-    const probe = await probeInMidJob(cluster, { input: [input], params: { column: "x" } });
+    const probe = await probeInMidJob(cluster, { inputs: [input], params: { column: "x" } });
     appendFileSync(input, "2.5\n");
     killMaster(probe.status);
     const { state, error } = await cluster.client.wait(probe.jobId);

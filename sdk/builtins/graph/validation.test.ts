@@ -29,7 +29,7 @@ async function runCase(name, graph, partitions) {
   const stem = isExample ? `example/${graph}` : `${folders[name]}/${graph}-input`;
   if (isExample || name === "sssp") {
     const [edges, vertices] = ["e", "v"].map((extension) => sharedData(`ldbc/${stem}.${extension}`));
-    return pairsIn((await runLocal(job, { input: [edges], files: { vertices }, params, partitions })).saved);
+    return pairsIn((await runLocal(job, { inputs: [edges], files: { vertices }, params, partitions })).saved);
   }
   // An undirected adjacency list has each edge at both of its ends.
   const lists = linesOf(stem);
@@ -57,14 +57,14 @@ describe.skipIf(lacksSharedData())("public graphs", () => {
 
   test("wcc finds the components of wiki-Vote", async () => {
     const { job } = await loadBuiltin("wcc");
-    const { result, saved } = await runLocal(job, { input: [sharedData("snap/wiki-vote.txt")] });
+    const { result, saved } = await runLocal(job, { inputs: [sharedData("snap/wiki-vote.txt")] });
     expect(result).toEqual({ vertices: 7115, edges: 103_689, components: 24, largest: 7066 });
     expect(new Set(pairsIn(saved).map(([, label]) => label)).size).toBe(24);
   });
 
   test("lcc gives the published mean clustering of wiki-Vote", async () => {
     const { job } = await loadBuiltin("lcc");
-    const { result } = await runLocal(job, { input: [sharedData("snap/wiki-vote.txt")], params: { directed: false } });
+    const { result } = await runLocal(job, { inputs: [sharedData("snap/wiki-vote.txt")], params: { directed: false } });
     expect(result.mean).toBeCloseTo(0.1409, 4);
   });
 });

@@ -6,7 +6,7 @@ import { runLocal } from "../../run-local.js";
 import job from "./job.js";
 
 const cluster = (points, params, options = {}) =>
-  runLocal(job, { input: [csvFile(points.map(([a, b]) => ({ a, b })))], params, ...options });
+  runLocal(job, { inputs: [csvFile(points.map(([a, b]) => ({ a, b })))], params, ...options });
 
 function expectTrueOf(points, { centers, sizes, inertia, rows }) {
   const counts = centers.map(() => 0);
@@ -26,7 +26,7 @@ const cloud = Array.from({ length: 400 }, () => [random(), random()]);
 describe.skipIf(lacksSharedData())("on iris", () => {
   test.each([0, 1, 2, 3, 4])("seed %i reaches an inertia of 78.95", async (seed) => {
     const { path, x, features } = iris();
-    const { result, metrics } = await runLocal(job, { input: [path], params: { k: 3, columns: features }, seed });
+    const { result, metrics } = await runLocal(job, { inputs: [path], params: { k: 3, columns: features }, seed });
     expect(result.inertia).toBeLessThanOrEqual(78.95);
     expect(result).toMatchObject({ converged: true, features, inertia: metrics.inertia });
     expectTrueOf(x, result);

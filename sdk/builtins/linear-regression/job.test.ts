@@ -7,7 +7,7 @@ import { runLocal } from "../../run-local.js";
 import job from "./job.js";
 
 const fit = async (path, params = {}, partitions = undefined) =>
-  (await runLocal(job, { input: [path], params: { label: "target", ...params }, partitions })).result;
+  (await runLocal(job, { inputs: [path], params: { label: "target", ...params }, partitions })).result;
 
 /** The intercept and then the coefficients, from the normal equations. */
 function normalEquations({ x, y, l2 = 0, weights = y.map(() => 1) }) {

@@ -7,7 +7,7 @@ import { runLocal } from "../../run-local.js";
 import job from "./job.js";
 
 const train = (path, params = {}, options = {}) =>
-  runLocal(job, { input: [path], params: { label: "target", ...params }, ...options });
+  runLocal(job, { inputs: [path], params: { label: "target", ...params }, ...options });
 
 function expectToMatch(result, expected) {
   expect(result.converged).toBe(true);

@@ -7,7 +7,7 @@ import { runLocal } from "../../run-local.js";
 import job from "./job.js";
 
 async function train(path, params = {}, options = {}) {
-  const outcome = await runLocal(job, { input: [path], params: { label: "target", ...params }, ...options });
+  const outcome = await runLocal(job, { inputs: [path], params: { label: "target", ...params }, ...options });
   return { ...outcome, model: await loadModel(savedModel(outcome)) };
 }
 

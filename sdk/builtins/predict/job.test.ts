@@ -8,11 +8,12 @@ import { loadBuiltin } from "../registry.js";
 import job from "./job.js";
 
 async function train(name, path, params) {
-  const outcome = await runLocal((await loadBuiltin(name)).job, { input: [path], params });
+  const outcome = await runLocal((await loadBuiltin(name)).job, { inputs: [path], params });
   return { result: outcome.result, model: textFile("model.json", JSON.stringify(savedModel(outcome))) };
 }
 
-const predict = (model, path, params = {}) => runLocal(job, { input: [path], files: { model }, params, partitions: 5 });
+const predict = (model, path, params = {}) =>
+  runLocal(job, { inputs: [path], files: { model }, params, partitions: 5 });
 
 const random = seededRandom(6);
 const records = Array.from({ length: 120 }, (_, row) => {

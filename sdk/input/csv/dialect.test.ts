@@ -1,6 +1,6 @@
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
-import { input } from "../test-support.js";
+import { input } from "../fixtures.js";
 
 const clean = "x,y,city\n1.5,-2,Zürich\n0.125,1234.5,Oslo\n3,4,Bern\n";
 const expected = [

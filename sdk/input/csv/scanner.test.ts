@@ -1,7 +1,7 @@
 import { parse } from "csv-parse/sync";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { input } from "../test-support.js";
+import { input } from "../fixtures.js";
 
 const double = fc.double({ noNaN: true, min: -1e300, max: 1e300 });
 const number = fc.oneof(

@@ -2,7 +2,7 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { expect, test } from "vitest";
-import { input } from "../test-support.js";
+import { input } from "../fixtures.js";
 import { IdDictionary } from "./id-dictionary.js";
 
 /** Each edge as `from>to`, with `:weight` where there is one. */

@@ -1,7 +1,7 @@
 import { appendFileSync, truncateSync, writeFileSync } from "node:fs";
 import { constants, gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
-import { collect, input } from "../test-support.js";
+import { collect, input } from "../fixtures.js";
 
 const good = (rows) => "1,2\n".repeat(rows);
 

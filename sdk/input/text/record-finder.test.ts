@@ -1,7 +1,7 @@
 import { parse } from "csv-parse/sync";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { collect, input } from "../test-support.js";
+import { collect, input } from "../fixtures.js";
 import { csvGrammar } from "./grammar.js";
 import { RecordFinder } from "./record-finder.js";
 

@@ -7,7 +7,7 @@ import { readFinal, records, type KeptProfile, type Submission } from "../../com
 import { onAbort } from "../../common/scope.js";
 import { newProfile, readProfile } from "../../common/stored-profile.js";
 import type { Tracer } from "../../common/tracer.js";
-import { isSampled, preciseNow } from "../../common/traceparent.js";
+import { preciseNow } from "../../common/traceparent.js";
 import { JobRecord } from "./job-record.js";
 
 /** A profile is stored after a twentieth of the job's age, within these bounds. */
@@ -41,7 +41,7 @@ export class Recorder {
     signal: AbortSignal,
   ) {
     const { traceparent, submittedAtMs } = submission;
-    const isTraced = context.tracer.isExporting && isSampled(traceparent);
+    const isTraced = context.tracer.exports(traceparent);
     this.record = new JobRecord(stored ?? newProfile(submittedAtMs), isTraced ? traceparent : undefined);
     this.warn = warnSparingly(log);
     onAbort(signal, () => {

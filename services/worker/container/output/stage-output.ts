@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { JobSpec } from "../../../../proto/generated/index.js";
 import type { StoredBytes } from "../../../../sdk/engine/host.js";
-import { stagingFolder, successFile, type OutputFormat } from "../../../../sdk/output/names.js";
+import { stagingFolder, successFile, successFormat, type OutputFormat } from "../../../../sdk/output/names.js";
 import { openOutput } from "../../../../sdk/storage/open-storage.js";
 import type { Storage } from "../../../../sdk/storage/storage.js";
 import { gatherColumns, toCsv } from "./csv.js";
@@ -47,5 +47,8 @@ export async function stageOutput(
     await output.write(`${staged}/${name}`, measured());
     files.push({ name, sizeBytes, sha256: hash.digest("hex") });
   }
-  await output.write(`${staged}/${successFile}`, `${JSON.stringify({ formatVersion: 1, files }, null, 2)}\n`);
+  await output.write(
+    `${staged}/${successFile}`,
+    `${JSON.stringify({ formatVersion: successFormat, files }, null, 2)}\n`,
+  );
 }

@@ -1,0 +1,95 @@
+// What each release has stored must open, whole, in this one. record.ts made the folders.
+import { cpSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { pino } from "pino";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { loadModel } from "../../dist/index.js";
+import { messageType } from "../../proto/schema.js";
+import { sha256 } from "../../sdk/storage/stored-bytes.js";
+import { records } from "../../services/common/records.js";
+import { openStore } from "../../services/sync-barrier/store/open-store.js";
+import { inCheckout } from "../support/command.js";
+import { lacksRedis, startRedis } from "../support/redis.js";
+import { scratch } from "../support/scratch.js";
+import { startLocalCluster } from "./local-cluster.js";
+
+const releases = readdirSync(inCheckout("test/formats")).filter((name) => /^\d/.test(name));
+
+/** A job names its files by where they were. This points it at their copies in `folder`. */
+function movePaths(folder, jobId) {
+  const path = join(folder, "data/storage/jobs", jobId, "submission");
+  const submission = records.submission.decode(readFileSync(path));
+  for (const input of submission.inputs) {
+    input.path = join(folder, "edges.txt");
+    input.version = String(statSync(input.path, { bigint: true }).mtimeNs);
+  }
+  submission.spec.paramsJson = submission.spec.paramsJson.replace(
+    /"folder":"[^"]*"/,
+    `"folder":${JSON.stringify(folder)}`,
+  );
+  writeFileSync(path, records.submission.encode(submission));
+}
+
+describe.for(releases)("the formats of %s", (release) => {
+  const stored = (name) => inCheckout(`test/formats/${release}/${name}`);
+  const expected = JSON.parse(readFileSync(stored("expected.json"), "utf8"));
+
+  test("a cluster's jobs are there, and those that were running or stopped go on from their commits", async () => {
+    const folder = scratch();
+    cpSync(stored(""), folder, { recursive: true });
+    for (const { jobId } of [...expected.stopped, ...expected.running]) movePaths(folder, jobId);
+    const { client, kill } = await startLocalCluster(join(folder, "data"));
+    onTestFinished(kill);
+
+    for (const final of expected.ended) {
+      expect(await client.wait(final.jobId)).toMatchObject({ ...final, pageUrl: expect.any(String) });
+      expect((await client.explain(final.jobId)).totalMs).toBeGreaterThan(0);
+    }
+    const lines = [];
+    for await (const { message } of client.logs(expected.ended.at(-1).jobId)) lines.push(message);
+    expect(lines).toContain("Hello.");
+
+    const resumed = [];
+    for (const { jobId, like } of expected.stopped) {
+      resumed.push({ like, jobId: (await client.resume(jobId, { maxSupersteps: 10_000 })).jobId });
+    }
+    for (const { jobId, like } of [...expected.running, ...resumed]) {
+      const { state, supersteps, result, counters } = expected.ended.find((final) => final.jobId === like);
+      // Another Node or processor may round otherwise.
+      const roughly = (value) =>
+        JSON.stringify(value, (_, each) => (typeof each === "number" ? each.toPrecision(9) : each));
+      const final = await client.wait(jobId);
+      expect(final).toMatchObject({ state, supersteps });
+      expect(roughly([final.result, final.counters])).toBe(roughly([result, counters]));
+      const profile = records.profile.decode(readFileSync(join(folder, "data/storage/jobs", jobId, "profile")));
+      expect(profile.timeline.at(-1).firstSuperstep).toBeGreaterThan(0);
+    }
+    expect(readFileSync(join(folder, "journal"), "utf8")).not.toContain('"superstep":4');
+  });
+
+  test.for(Object.entries(expected.models))("a model of %s predicts as it did", async ([kind, prediction]) => {
+    const model = await loadModel(stored(`models/${kind}`));
+    expect(model.predict({ x: 3.5, kind: "b" })).toEqual(
+      JSON.parse(JSON.stringify(prediction), (_, each) => (typeof each === "number" ? expect.closeTo(each, 9) : each)),
+    );
+  });
+
+  test.skipIf(lacksRedis())("a namespace in Redis has its nodes and leases", async () => {
+    const redis = await startRedis();
+    onTestFinished(redis.stop);
+    for (const [name, ...words] of JSON.parse(readFileSync(stored("redis.json"), "utf8"))) {
+      await redis.command(name, ...words.map((word) => Buffer.from(word, "latin1")));
+    }
+    const store = await openStore({ redis: redis.url, namespace: "fixture", log: pino({ enabled: false }) });
+    onTestFinished(() => store.close());
+    expect([await store.children("/"), String((await store.get("/a/b")).data)]).toEqual([["a", "held"], "in /a/b"]);
+    await store.revokeLease("lease");
+    expect(await store.children("/")).toEqual(["a"]);
+  });
+});
+
+test("a record of a newer format is refused by name", async () => {
+  const body = messageType("Submission").serialize({ formatVersion: 2 });
+  const record = Buffer.concat([body, Buffer.from(await sha256(body), "hex").subarray(0, 8)]);
+  expect(() => records.submission.decode(record)).toThrow("has format 2, and this Lockstep reads up to 1. Upgrade it.");
+});

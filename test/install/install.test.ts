@@ -1,0 +1,83 @@
+// Installs the last commit as users do. It needs the npm registry.
+import { execFile } from "node:child_process";
+import { readdirSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { expect, test } from "vitest";
+import { cleanEnv, inCheckout } from "../support/command.js";
+import { scratch } from "../support/scratch.js";
+
+const job = `
+import { iterative, peers, sum, vertexProgram } from "lockstep";
+import { Client, type JobStatus } from "lockstep/client";
+import * as z from "zod";
+
+export default iterative({
+  params: z.object({ rate: z.number().default(0.5) }),
+  load: (partition) => ({ rows: partition.index }),
+  init: () => ({ model: { total: 0 } }),
+  compute(data, model, ctx) {
+    // @ts-expect-error The parameters are the schema's.
+    void ctx.params.absent;
+    // @ts-expect-error The data is what load returned.
+    void data.absent;
+    return data.rows * ctx.params.rate + model.total;
+  },
+  combine: (a, b) => a + b,
+  update: (total) => ({ result: total.toFixed(1) }),
+});
+
+export const ranks = peers({ run: async (peer) => (await peer.allReduce(peer.rank, sum)).toFixed() });
+export const graph = vertexProgram({ initial: () => 0, compute: (vertex) => void vertex.value.toFixed() });
+export const submit = (): Promise<JobStatus> => new Client().submit("job.ts", { inputs: ["a.csv"] });
+`;
+const compilerOptions = { strict: true, module: "NodeNext", target: "ES2023", noEmit: true, types: [] };
+const quietly = ["--prefer-offline", "--no-audit", "--no-fund"];
+
+async function run(cwd, program, ...args) {
+  // What `npm run` tells its scripts would point a second npm at this checkout.
+  const env = Object.entries(cleanEnv()).filter(([name]) => !/^npm_(package|lifecycle|config_local)/.test(name));
+  const options = { cwd, env: { ...Object.fromEntries(env), NODE_EXTRA_CA_CERTS: process.env.NODE_EXTRA_CA_CERTS } };
+  const { stdout } = await promisify(execFile)(program, args, options).catch((error) => {
+    throw new Error(`${error.message}${error.stdout}`);
+  });
+  return stdout;
+}
+
+async function packed() {
+  const folder = scratch();
+  await run(folder, "git", "clone", "--quiet", inCheckout(""), ".");
+  symlinkSync(inCheckout("node_modules"), join(folder, "node_modules"));
+  await run(folder, "npm", "pack");
+  return join(
+    folder,
+    readdirSync(folder).find((name) => name.endsWith(".tgz")),
+  );
+}
+
+async function gitUrl() {
+  return `git+file://${inCheckout("")}#${(await run(inCheckout(""), "git", "rev-parse", "HEAD")).trim()}`;
+}
+
+test.for([
+  ["the tarball", packed],
+  ["a git URL", gitUrl],
+])("%s installs into an empty folder, trains a model and types a job", async ([, source]) => {
+  const files = { "package.json": '{ "type": "module" }', "job.ts": job, "line.csv": "x,y\n1,3\n2,5\n4,9\n" };
+  const folder = scratch({ ...files, "tsconfig.json": JSON.stringify({ compilerOptions }) });
+  await run(folder, "npm", "install", ...quietly, await source());
+
+  const shipped = readdirSync(join(folder, "node_modules/lockstep"), { recursive: true });
+  expect(
+    shipped.filter((path) => /\.test\.|fixtures|(?<!\.d)\.ts$/.test(path) && !path.includes("node_modules")),
+  ).toEqual([]);
+  expect(readdirSync(join(folder, "node_modules"))).not.toContain("typescript");
+  expect(readdirSync(join(folder, "node_modules"))).not.toContain("assemblyscript");
+
+  const lockstep = async (words) =>
+    JSON.parse(await run(folder, "npx", "--no", "lockstep", "run", ...words.split(" "), "--json"));
+  const { result } = await lockstep("linear-regression --input line.csv --param label=y");
+  expect(result).toMatchObject({ coefficients: [expect.closeTo(2)], intercept: expect.closeTo(1) });
+  expect((await lockstep("job.ts --partitions 4")).result).toBe("3.0");
+  expect(await run(folder, process.execPath, inCheckout("node_modules/typescript/bin/tsc"))).toBe("");
+});
