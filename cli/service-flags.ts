@@ -46,7 +46,7 @@ export interface ServiceFlags {
   name: string;
   cores: number;
   memory: number;
-  pool: number;
+  pool?: number;
   workDir: string;
   tlsCert?: string;
   tlsKey?: string;
@@ -166,7 +166,7 @@ export function serviceSettings(service: ServiceName): Option[] {
         machineMemoryBytes(),
         formatSize(machineMemoryBytes()),
       ),
-      setting("--pool <n>", "started containers that wait for a job", integer(0, 1024)).default(2),
+      setting("--pool <n>", "started containers that wait for a job (default: one for each core, up to 4)", integer(0, 1024)),
       setting("--pod-of-job <job-id>", "set by the resource-manager in the Pods that it makes", name).hideHelp(),
       setting("--work-dir <dir>", "for jobs' code and scratch files", path).default(tmpdir()),
       setting("--container-tls-cert <file>", "the certificate that its containers show under --mutual-tls"),

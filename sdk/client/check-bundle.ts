@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -8,6 +9,10 @@ import { programPath } from "../package-files.js";
 import type { JobOptions } from "./job-options.js";
 
 const patienceMs = 30_000;
+const remembered = 256;
+
+/** A thread takes a tenth of a second to start, and a service submits the same job again and again. */
+const passed = new Set<string>();
 
 /**
  * Imports a bundle on a thread of its own, and refuses a job that has the wrong shape or parameters. One that needs
@@ -22,6 +27,9 @@ export async function checkBundle(
   const { secrets = [], externals = [], env } = options;
   const packages = new Map(externals.map((name) => [name, findPackage(name, [jobFolder, process.cwd()]) ?? ""]));
   if (secrets.length > 0 || [...packages.values()].includes("")) return;
+
+  const key = createHash("sha256").update(bundle).update(JSON.stringify([paramsJson, env, [...packages]])).digest("hex");
+  if (passed.has(key)) return;
 
   const folder = await mkdtemp(join(tmpdir(), "lockstep-check-"));
   try {
@@ -42,6 +50,7 @@ export async function checkBundle(
     });
     await thread.terminate();
     if (refusal !== "") throw new LockstepError("invalid", refusal);
+    if (passed.add(key).size > remembered) passed.delete(passed.values().next().value!);
   } finally {
     await rm(folder, { recursive: true, force: true });
   }

@@ -95,9 +95,9 @@ export function serveBarriers(
   return (socket) => {
     let receive: (message: SyncMessage) => void;
     const line = new SyncLine(socket, "a container", leaseMs, {
-      joined({ token, epochId }) {
+      joined({ token, epochId, isDirect }) {
         const caller = admitCaller(`Bearer ${token}`, options, "container", "A sync line") as ContainerCaller;
-        receive = current(caller.jobId, epochId).attach(caller.containerId, line);
+        receive = current(caller.jobId, epochId).attach(caller.containerId, line, isDirect);
         streams.add(token, line.signal, (error) => line.refuse(error));
       },
       received: (message) => receive(message),

@@ -58,6 +58,10 @@ export function createBarrier(epoch: Epoch, nowMs: number): Barrier {
 /** A container has a stream again, and gets whatever it may have missed. */
 export function join(barrier: Barrier, container: string): Effect[] {
   barrier.connected.add(container);
+  return missedBy(barrier, container);
+}
+
+export function missedBy(barrier: Barrier, container: string): Effect[] {
   if (container !== barrier.epoch.master) return catchUp(barrier, container);
   return barrier.delivery ? [{ kind: "deliver", to: container, delivery: barrier.delivery }] : [];
 }

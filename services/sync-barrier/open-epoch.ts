@@ -10,6 +10,7 @@ import {
   expireGrace,
   join,
   leave,
+  missedBy,
   statusOf,
   type Barrier,
   type Effect,
@@ -28,6 +29,8 @@ export class OpenEpoch {
   private readonly scope: AbortController;
   private readonly barrier: Barrier;
   private readonly streams = new Map<string, SyncLine>();
+  /** A container that has one of these gets its releases there. Only its other line says whether it is connected. */
+  private readonly directLines = new Map<string, SyncLine>();
   private graceTimer: NodeJS.Timeout | undefined;
   private usedAtMs: number;
 
@@ -44,7 +47,7 @@ export class OpenEpoch {
     this.scope = childScope(parent);
     onAbort(this.signal, () => {
       clearTimeout(this.graceTimer);
-      for (const stream of this.streams.values()) stream.refuse(notOpen(epoch.id));
+      for (const stream of [...this.streams.values(), ...this.directLines.values()]) stream.refuse(notOpen(epoch.id));
     });
   }
 
@@ -68,15 +71,16 @@ export class OpenEpoch {
   }
 
   /** Returns the function that takes the stream's further messages. */
-  attach(container: string, stream: SyncLine): (request: SyncMessage) => void {
-    const { barrier, streams } = this;
+  attach(container: string, stream: SyncLine, isDirect = false): (request: SyncMessage) => void {
+    const { barrier } = this;
+    const streams = isDirect ? this.directLines : this.streams;
     if (!barrier.shares.has(container)) throw notOpen(this.epoch.id);
     streams.get(container)?.refuse(new LockstepError("unavailable", "The container has opened another stream."));
     streams.set(container, stream);
-    this.perform(join(barrier, container));
+    this.perform(isDirect ? missedBy(barrier, container) : join(barrier, container));
     onAbort(stream.signal, () => {
       streams.delete(container);
-      leave(barrier, container);
+      if (!isDirect) leave(barrier, container);
     });
     const placement = this.epoch.placements.findIndex(({ containerId }) => containerId === container);
     return ({ arrival, release }) => {
@@ -99,15 +103,19 @@ export class OpenEpoch {
     this.scope.abort();
   }
 
+  private lineTo(container: string): SyncLine | undefined {
+    return this.directLines.get(container) ?? this.streams.get(container);
+  }
+
   private perform(effects: Effect[]): void {
     for (const effect of effects) {
       switch (effect.kind) {
         case "release":
-          this.streams.get(effect.to)?.send({ release: effect.release });
+          this.lineTo(effect.to)?.send({ release: effect.release });
           this.metrics.released(effect.release);
           break;
         case "deliver":
-          this.streams.get(effect.to)?.send({ arrival: effect.delivery });
+          this.lineTo(effect.to)?.send({ arrival: effect.delivery });
           this.metrics.delivered(effect.delivery);
           break;
         case "wake":

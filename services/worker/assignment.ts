@@ -3,8 +3,11 @@ import type { LogLevel } from "../../sdk/engine/host.js";
 import type { Credentials } from "../../sdk/rpc/credentials.js";
 import type { Submission } from "../common/records.js";
 
-/** A worker's first message has the assignment. A later one follows a rotation of the service token. */
+export type Rehearsal = Pick<Assignment, "syncBarriers" | "leaseMs">;
+
+/** A container in the pool gets a rehearsal, and then its assignment. A later message follows a rotation of tokens. */
 export interface WorkerMessage {
+  readonly rehearsal?: Rehearsal;
   readonly assignment?: Assignment;
   readonly credentials: Credentials;
 }

@@ -1,4 +1,5 @@
 import type { JobSpec } from "../../proto/generated/index.js";
+import type { WorkerMessage } from "./assignment.js";
 import { containerEnv } from "./container-env.js";
 import { ContainerProcess } from "./container-process.js";
 
@@ -13,6 +14,7 @@ export class Pool {
 
   /** It starts with `initial` processes, and is refilled to `size`. */
   constructor(
+    private readonly rehearsal: WorkerMessage,
     private readonly size: number,
     initial = size,
   ) {
@@ -50,6 +52,7 @@ export class Pool {
     while (this.idle.length < size) {
       const started = this.start();
       this.idle.push(started);
+      void started.ready.then(() => this.idle.includes(started) && started.tell(this.rehearsal));
       void started.ended.then(() => {
         if (!this.idle.includes(started)) return;
         this.idle.splice(this.idle.indexOf(started), 1);

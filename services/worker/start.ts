@@ -68,7 +68,9 @@ export async function startWorker(options: WorkerOptions): Promise<Service> {
     options,
     { maxMessageBytes: limits.publicMessageBytes },
     ({ signal, address, tokenChanges }) => {
-      const pool = podOfJob ? new Pool(0, options.poolSize) : new Pool(options.poolSize, options.initialPoolSize);
+      const { syncBarriers, containerTls: tls, poolSize, initialPoolSize } = options;
+      const rehearsal = { rehearsal: { syncBarriers, leaseMs }, credentials: { token: "", tls } };
+      const pool = podOfJob ? new Pool(rehearsal, 0, poolSize) : new Pool(rehearsal, poolSize, initialPoolSize);
       const folders = new JobFolders(root, storage, options.packageFolders);
       const { listen, transport = "auto" } = options;
       const usesTls = options.containerTls !== undefined;

@@ -4,9 +4,9 @@ import type { Credentials } from "../../../sdk/rpc/credentials.js";
 import { endpointOf } from "../../../sdk/rpc/addresses.js";
 import { onAbort } from "../scope.js";
 import { SyncLine, syncProtocol } from "./line.js";
-import type { SyncMessage } from "./messages.js";
+import type { Join, SyncMessage } from "./messages.js";
 
-export interface SyncTarget {
+export interface SyncTarget extends Pick<Join, "isDirect"> {
   readonly address: string;
   readonly epochId: string;
   readonly credentials: Credentials;
@@ -21,7 +21,7 @@ export interface SyncHandlers {
 
 /** A container's line to an epoch's barrier. It resolves when `signal` aborts, and rejects when it ends in any other way. */
 export function dialBarrier(target: SyncTarget, signal: AbortSignal, handlers: SyncHandlers): Promise<void> {
-  const { address, epochId, credentials, leaseMs } = target;
+  const { address, epochId, credentials, leaseMs, isDirect } = target;
   const { tls } = credentials;
   const endpoint = endpointOf(address);
   const servername = tls?.serverName ?? (isIP(endpoint.host) ? undefined : endpoint.host);
@@ -39,7 +39,7 @@ export function dialBarrier(target: SyncTarget, signal: AbortSignal, handlers: S
     if (signal.aborted) leave();
     // The token waits until the certificate has been checked.
     socket.once(tls ? "secureConnect" : "connect", () => {
-      line.join({ token: credentials.token, epochId });
+      line.join({ token: credentials.token, epochId, isDirect });
       handlers.opened((message) => line.send(message));
     });
   });

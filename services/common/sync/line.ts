@@ -31,6 +31,7 @@ export class SyncLine {
   private beats = 0;
   /** Until a caller has joined, it may send nothing else. */
   private awaitsJoin: boolean;
+  private mayBeSilent = false;
 
   /** @param peer Who is at the other end, for messages. */
   constructor(
@@ -46,7 +47,7 @@ export class SyncLine {
     socket.on("data", (chunk: Buffer) => this.read(chunk)).resume();
     socket.on("error", (error) => this.lose(error.message)).on("close", () => this.lose("it closed the connection"));
     every(leaseMs / 4, this.signal, () =>
-      ++this.beats > silentBeats ? this.lose("it is silent") : socket.write(heartbeat),
+      ++this.beats > silentBeats && !this.mayBeSilent ? this.lose("it is silent") : socket.write(heartbeat),
     );
   }
 
@@ -106,8 +107,9 @@ export class SyncLine {
   private admit(body: Buffer): void {
     if (body[0] !== Kind.join)
       throw new LockstepError("unauthenticated", "A sync line must begin by joining an epoch.");
-    const { token, epochId } = JSON.parse(body.toString("utf8", 1)) as Record<keyof Join, unknown>;
-    this.listener.joined!({ token: typeof token === "string" ? token : "", epochId: String(epochId) });
+    const { token, epochId, isDirect } = JSON.parse(body.toString("utf8", 1)) as Record<keyof Join, unknown>;
+    this.listener.joined!({ token: typeof token === "string" ? token : "", epochId: String(epochId), isDirect: isDirect === true });
+    this.mayBeSilent = isDirect === true;
     this.awaitsJoin = false;
   }
 

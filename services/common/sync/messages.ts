@@ -45,6 +45,8 @@ export type SyncMessage = { arrival: Arrival; release?: undefined } | { release:
 export interface Join {
   readonly token: string;
   readonly epochId: string;
+  /** It comes from the thread that runs the job, which may be silent for as long as it computes. */
+  readonly isDirect?: boolean;
 }
 
 /** The sync-barrier's last message. */

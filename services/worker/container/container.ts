@@ -13,6 +13,8 @@ import type { JobThread } from "./job-thread.js";
 import { Status } from "./status.js";
 import { endSelf } from "./worker-pipe.js";
 
+export { rehearse } from "./rehearsal.js";
+
 /** Stays attached to whichever application-master owns the job, and runs each task that it gives. */
 export async function runContainer(assignment: Assignment, credentials: Credentials, spare: JobThread): Promise<void> {
   const { leaseMs, submission } = assignment;

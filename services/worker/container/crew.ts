@@ -3,13 +3,11 @@ import type { Task } from "../../../proto/generated/index.js";
 import { place } from "../../common/placement.js";
 import type { Arrival, Lap } from "../../common/sync/messages.js";
 import type { Assignment } from "../assignment.js";
+import { arrivalOf, compact, processorClock } from "./arrival.js";
 import { homesOf, suitsFiles } from "./data-plane/homes.js";
 import { JobThread, type ThreadListener } from "./job-thread.js";
+import type { MasterTerms } from "./master-terms.js";
 import type { Delivery, Timed } from "./thread/protocol.js";
-
-/** Posting a view to a thread would copy the whole buffer behind it. */
-export const compact = (bytes: Uint8Array): Uint8Array =>
-  bytes.buffer.byteLength > 2 * bytes.length ? new Uint8Array(bytes) : bytes;
 
 /** A container's threads. A partition stays on its thread for as long as it stays in the container. */
 export class Crew {
@@ -20,7 +18,7 @@ export class Crew {
   private positions = new Map<number, number>();
   /** The threads that hold partitions, and what they hold. */
   private busy = { threads: [] as JobThread[], shares: [] as number[][] };
-  private processorMs = 0;
+  private readonly processorMs = processorClock();
 
   constructor(
     private readonly assignment: Assignment,
@@ -79,11 +77,15 @@ export class Crew {
     );
   }
 
+  /** Leaves the supersteps of the epoch that has just loaded to the only thread. */
+  goDirect(line: MessagePort, terms: MasterTerms | undefined): Promise<void> {
+    return this.threads[0]!.call("goDirect", line, terms?.cells);
+  }
+
   /** `shares` has the partitions behind each of `deliveries`. */
   private merge(shares: readonly number[][], deliveries: Timed<Delivery>[]): Arrival {
-    const { user, system } = process.cpuUsage();
-    const processorMs = (user + system) / 1000 - this.processorMs;
-    this.processorMs += processorMs;
+    const processorMs = this.processorMs();
+    if (deliveries.length === 1) return arrivalOf(deliveries[0]!, processorMs);
     const lap: Lap = {
       placement: 0,
       arrivedMs: 0,

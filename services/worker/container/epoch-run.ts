@@ -4,13 +4,14 @@ import type { Credentials } from "../../../sdk/rpc/credentials.js";
 import type { Link } from "../../../sdk/rpc/link.js";
 import { whileUnavailable } from "../../../sdk/rpc/retry.js";
 import { childScope } from "../../common/scope.js";
-import { dialBarrier } from "../../common/sync/dial.js";
+import { dialBarrier, type SyncTarget } from "../../common/sync/dial.js";
 import type { SyncMessage } from "../../common/sync/messages.js";
 import type { Assignment } from "../assignment.js";
 import type { Crew } from "./crew.js";
 import type { DataPlane } from "./data-plane/data-plane.js";
 import type { EpochPlane } from "./data-plane/epoch-plane.js";
 import { openThreadPort } from "./data-plane/thread-port.js";
+import { keepDirectLine } from "./direct-dialler.js";
 import { ThreadError } from "./job-thread.js";
 import { MasterRun } from "./master-run.js";
 import { createParticipant, step, type Event } from "./participant.js";
@@ -35,6 +36,9 @@ export class EpochRun {
   private readonly participant = createParticipant();
   private readonly plane: EpochPlane;
   private readonly master: MasterRun | undefined;
+  private readonly target: SyncTarget;
+  /** True if the job's thread has a line of its own. This one then brings the loading's arrival, and shows life. */
+  private readonly isDirect: boolean;
   private hasSuffered = false;
   private send: (request: SyncMessage) => void = () => undefined;
 
@@ -44,12 +48,15 @@ export class EpochRun {
   ) {
     const { signal } = this.scope;
     this.epoch = task.epoch!;
-    this.plane = context.dataPlane.enter(this.epoch, context.assignment.submission.spec.threads > 1, {
+    const { assignment: { containerId, submission, leaseMs }, credentials } = context;
+    this.target = { address: this.epoch.barrierAddress, epochId: this.epoch.id, credentials, leaseMs };
+    this.isDirect = submission.spec.threads === 1 && submission.spec.quorum === 0;
+    this.plane = context.dataPlane.enter(this.epoch, submission.spec.threads > 1, {
       waiting: (reason) => signal.aborted || context.status.noteWait("pull", reason),
       failed: this.suffer,
     });
     this.load(task).catch(this.fail);
-    if (this.epoch.master === context.assignment.containerId)
+    if (this.epoch.master === containerId)
       this.master = new MasterRun(context, this.epoch, signal, this.fail);
     whileUnavailable(() => this.sync(), { signal }).catch(this.fail);
   }
@@ -67,17 +74,13 @@ export class EpochRun {
       openThreadPort(this.plane, holders, this.scope.signal, this.suffer),
     );
     this.handle({ kind: "computed", arrival });
+    const { signal } = this.scope;
+    if (!this.isDirect || signal.aborted) return;
+    await this.context.crew.goDirect(keepDirectLine(this.target, this.master, signal, this.fail), this.master?.terms);
   }
 
   private sync(): Promise<void> {
-    const { assignment, credentials } = this.context;
-    const target = {
-      address: this.epoch.barrierAddress,
-      epochId: this.epoch.id,
-      credentials,
-      leaseMs: assignment.leaseMs,
-    };
-    return dialBarrier(target, this.scope.signal, {
+    return dialBarrier(this.target, this.scope.signal, {
       opened: (send) => {
         this.send = send;
         this.handle({ kind: "connected" });
@@ -89,6 +92,7 @@ export class EpochRun {
 
   private handle(event: Event): void {
     if (this.scope.signal.aborted || this.hasSuffered) return;
+    if (this.isDirect && (event.kind === "released" || event.kind === "delivered")) return;
     if ("release" in event) this.plane.advance(event.release.superstep);
     for (const effect of step(this.participant, event)) {
       if (effect.kind === "send") this.send(effect.request);

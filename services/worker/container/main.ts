@@ -9,10 +9,11 @@ if (!process.connected) endGroup();
 
 // The thread starts up while this one loads gRPC.
 const spare = new JobThread();
-const { runContainer } = await import("./container.js");
+const { rehearse, runContainer } = await import("./container.js");
 const credentials = { token: "" };
 process.on("message", (message: WorkerMessage) => {
   Object.assign(credentials, message.credentials);
+  if (message.rehearsal) void Promise.all([rehearse(message.rehearsal, credentials), spare.call("rehearse")]);
   if (message.assignment) void runContainer(message.assignment, credentials, spare);
 });
 tellWorker({ kind: "ready" });

@@ -6,19 +6,14 @@ import { openStorage } from "../../../sdk/storage/open-storage.js";
 import { entriesOf, toNamed } from "../../common/named.js";
 import type { Arrival, Release } from "../../common/sync/messages.js";
 import { preciseNow } from "../../common/traceparent.js";
+import { deliveryOf } from "./arrival.js";
 import { Committer } from "./commit/committer.js";
 import { restore, type Recovered } from "./commit/restore.js";
-import { compact } from "./crew.js";
 import type { EpochContext } from "./epoch-run.js";
+import { MasterTerms } from "./master-terms.js";
 import { patiently } from "./patience.js";
-import type { Delivery, Restored, Timed } from "./thread/protocol.js";
+import type { Restored, Timed, Updated } from "./thread/protocol.js";
 import { Timekeeper } from "./timekeeper.js";
-
-const forThread = ({ superstep, parts, reports }: Arrival): Delivery => ({
-  superstep,
-  parts: parts.map(({ first, count, value }) => ({ first, count, value: compact(value) })),
-  reports: reports.map(compact),
-});
 
 function restoredFrom({ commit: { progress }, position }: Recovered): Restored {
   const { supersteps, counters, metrics, warnings } = progress;
@@ -31,6 +26,7 @@ function restoredFrom({ commit: { progress }, position }: Recovered): Restored {
 
 /** The master's side of one epoch: where it starts from, what it commits, and how it ends. */
 export class MasterRun {
+  readonly terms = new MasterTerms();
   private readonly committer: Committer;
   private readonly timekeeper: Timekeeper;
   private readonly recovered: Promise<Recovered | undefined>;
@@ -83,20 +79,28 @@ export class MasterRun {
   /** Before its first answer an epoch has nothing to commit. */
   pause(): void {
     this.shouldPause = true;
+    this.setTerms();
     if (!this.hasBegun) this.context.status.noteOutcome({ paused: true });
   }
 
   /** The release that starts the next superstep; undefined if the job has finished or paused. */
   async answer(delivery: Arrival): Promise<Release | undefined> {
-    const { committer, context, signal } = this;
+    const { committer, context } = this;
     const deliveredMs = preciseNow();
     const answer = await (delivery.superstep < 0
       ? this.begin(delivery)
-      : context.crew.master.call("update", forThread(delivery), this.shouldPause || committer.wantsPosition));
+      : context.crew.master.call("update", deliveryOf(delivery), this.shouldPause || committer.wantsPosition));
+    const { superstep, laps } = delivery;
+    return this.accept({ superstep, laps, answer, deliveredMs, updatedMs: preciseNow(), hasGoneOn: false });
+  }
+
+  /** As `answer`, for one that the master has given. There is no release either if it has gone on by itself. */
+  async accept(updated: Updated): Promise<Release | undefined> {
+    const { committer, context, signal } = this;
+    const { answer, deliveredMs, updatedMs, hasGoneOn } = updated;
     signal.throwIfAborted();
-    const updatedMs = preciseNow();
     const record = (endMs: number): void => {
-      this.timekeeper.record(delivery, answer.lap, { deliveredMs, updatedMs, endMs }, answer.tally.metrics);
+      this.timekeeper.record(updated, answer.lap, { deliveredMs, updatedMs, endMs }, answer.tally.metrics);
       context.status.reportSoon();
     };
     if (answer.kind === "result") {
@@ -110,10 +114,13 @@ export class MasterRun {
       this.doneUncommitted = answer.supersteps;
       this.showProgress();
     }
+    this.setTerms();
+    if (hasGoneOn) return void record(updatedMs);
     const pauses = this.shouldPause && position !== undefined;
     const waits = pauses || checkpointFiles !== undefined || committer.isBehind;
     if (waits) await committer.flush();
     signal.throwIfAborted();
+    this.setTerms();
     record(waits ? preciseNow() : updatedMs);
     if (pauses) return void context.status.noteOutcome({ paused: true });
     return { superstep: answer.supersteps, value: answer.release };
@@ -124,7 +131,7 @@ export class MasterRun {
     const recovered = await this.recovered;
     this.signal.throwIfAborted();
     if (recovered) this.committer.continueFrom(recovered.commit);
-    return this.context.crew.master.call("begin", forThread(loaded), recovered && restoredFrom(recovered));
+    return this.context.crew.master.call("begin", deliveryOf(loaded), recovered && restoredFrom(recovered));
   }
 
   private async finish(answer: Answer & { kind: "result" }): Promise<void> {
@@ -136,6 +143,11 @@ export class MasterRun {
     this.signal.throwIfAborted();
     status.noteProgress(this.progressOf(answer));
     status.noteOutcome({ succeeded: true });
+  }
+
+  private setTerms(): void {
+    const { shouldPause, committer } = this;
+    this.terms.set({ wantsPosition: shouldPause || committer.wantsPosition, mustWait: shouldPause || committer.isBehind });
   }
 
   private showProgress(): void {

@@ -12,6 +12,8 @@ const maxEntries = 256;
 /** An epoch's first supersteps are kept apart, since they follow a failure. */
 const firstOfEpoch = 2;
 
+type Laps = Pick<Arrival, "superstep" | "laps">;
+
 /** The master's clock, as Unix time, at three points of one superstep. */
 export interface Marks {
   readonly deliveredMs: number;
@@ -61,7 +63,7 @@ export class Timekeeper {
   }
 
   /** `own` is the master's part, and `metrics` are the job's after this superstep. */
-  record(delivery: Arrival, own: ThreadLap, marks: Marks, metrics: ReadonlyMap<string, number>): void {
+  record(delivery: Laps, own: ThreadLap, marks: Marks, metrics: ReadonlyMap<string, number>): void {
     const stretch = this.stretchOf(delivery, own, marks);
     this.lastEndMs = marks.endMs;
     this.addLaps(delivery, own);
@@ -92,7 +94,7 @@ export class Timekeeper {
     return timings;
   }
 
-  private stretchOf({ superstep, laps }: Arrival, own: ThreadLap, { deliveredMs, updatedMs, endMs }: Marks): Stretch {
+  private stretchOf({ superstep, laps }: Laps, own: ThreadLap, { deliveredMs, updatedMs, endMs }: Marks): Stretch {
     const { number, placements } = this.epoch;
     const lastArrivalMs = laps.reduce((last, { arrivedMs }) => Math.max(last, arrivedMs), 0);
     const startMs = this.lastEndMs ?? deliveredMs - lastArrivalMs;
@@ -119,7 +121,7 @@ export class Timekeeper {
     };
   }
 
-  private addLaps({ superstep, laps }: Arrival, own: ThreadLap): void {
+  private addLaps({ superstep, laps }: Laps, own: ThreadLap): void {
     const { timings, epoch } = this;
     const sums = superstep < 0 ? timings.partitionRows : timings.partitionMs;
     if (sums.length === 0) for (const { partitions } of epoch.placements) sums.push(...partitions.map(() => 0));

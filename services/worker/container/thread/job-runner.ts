@@ -26,8 +26,11 @@ import { entriesOf } from "../../../common/named.js";
 import { keys } from "../../../common/paths.js";
 import type { Assignment } from "../../assignment.js";
 import { adoptS3Variables } from "../../container-env.js";
+import { arrivalOf, compact, deliveryOf, processorClock } from "../arrival.js";
+import { MasterTerms } from "../master-terms.js";
 import { patiently } from "../patience.js";
 import { chaosAt } from "./chaos.js";
+import { followDirectly } from "./direct-line.js";
 import { importCode } from "./import-code.js";
 import { capturePrinting, writeLog } from "./job-output.js";
 import { PortExchange } from "./port-exchange.js";
@@ -51,7 +54,15 @@ export class JobRunner implements ThreadCalls {
   private readonly stopwatch = new Stopwatch();
   private site: CallSite | undefined;
 
-  constructor(private readonly post: (message: ThreadMessage) => void) {}
+  /** @param inTurn Runs work after all that the thread has been asked for so far. */
+  constructor(
+    private readonly post: (message: ThreadMessage) => void,
+    private readonly inTurn: <Value>(work: () => Promise<Value>) => Promise<Value>,
+  ) {}
+
+  async rehearse(): Promise<void> {
+    await import("../../../../sdk/index.js");
+  }
 
   start(assignment: Assignment, currentEpoch: Int32Array): Promise<void> {
     this.assignment = assignment;
@@ -89,8 +100,24 @@ export class JobRunner implements ThreadCalls {
     const bytes =
       release.length > 0 ? release : await this.exchange.receive(releaseTicket(superstep)).catch(() => undefined);
     if (bytes) return this.deliver(superstep, await this.partitions.step(superstep, bytes));
-    // Either a partial barrier has gone on without this container, or the main thread has ended the epoch here.
+    // Unless a partial barrier has gone on without this container, the main thread has ended the epoch here.
+    if (this.assignment.submission.spec.quorum === 0) throw new Abandoned();
     return this.deliver(superstep, { parts: [], reports: [] });
+  }
+
+  goDirect(line: MessagePort, terms: MasterTerms["cells"] | undefined): Promise<void> {
+    const { task } = this;
+    const inEpoch = <Value>(work: () => Promise<Value>): Promise<Value> =>
+      this.inTurn(() => (this.task === task ? work() : Promise.reject(new Abandoned())));
+    const processorMs = processorClock();
+    processorMs();
+    followDirectly(line, {
+      terms: new MasterTerms(terms),
+      compute: ({ superstep, value }) =>
+        inEpoch(async () => arrivalOf(await this.step(superstep, compact(value)), processorMs())),
+      update: (delivery, wantsPosition) => inEpoch(() => this.update(deliveryOf(delivery), wantsPosition)),
+    });
+    return Promise.resolve();
   }
 
   async begin(loaded: Delivery, restored: Restored | undefined): Promise<Timed<Answer>> {

@@ -8,7 +8,15 @@ import type { ThreadMessage, ThreadRequest } from "./protocol.js";
 import { setbackOf } from "./setback.js";
 
 const post = (message: ThreadMessage, transfer?: ArrayBuffer[]): void => parentPort!.postMessage(message, transfer);
-const runner = new JobRunner(post);
+let queue: Promise<unknown> = Promise.resolve();
+
+function inTurn<Value>(work: () => Promise<Value>): Promise<Value> {
+  const done = queue.then(work);
+  queue = done.catch(() => undefined);
+  return done;
+}
+
+const runner = new JobRunner(post, inTurn);
 
 async function serve({ call, args }: ThreadRequest): Promise<void> {
   try {
@@ -23,8 +31,7 @@ async function serve({ call, args }: ThreadRequest): Promise<void> {
   }
 }
 
-let queue = Promise.resolve();
-parentPort!.on("message", (request: ThreadRequest) => void (queue = queue.then(() => serve(request))));
+parentPort!.on("message", (request: ThreadRequest) => void inTurn(() => serve(request)));
 process.on("uncaughtException", (thrown) =>
   post({ kind: "uncaught", message: `The job's code threw outside any call: ${describeThrown(thrown)}` }),
 );

@@ -17,6 +17,8 @@ export class PortExchange implements Exchange {
   readonly isNear: boolean;
   private readonly spool: Spool | undefined;
   private pullCount = 0;
+  /** The latest superstep of which the main thread may hold a value. */
+  private usedUntil = -Infinity;
   private isClosed = false;
 
   constructor(
@@ -41,6 +43,8 @@ export class PortExchange implements Exchange {
   /** Called once `superstep` has started. */
   advance(superstep: number): void {
     this.spool?.advance(superstep);
+    // Behind a direct line the main thread sees no releases. A job with only small values need not wake it.
+    if (superstep <= this.usedUntil + 1) this.post({ kind: "advance", superstep });
   }
 
   homeOf(holder: number): number {
@@ -90,6 +94,7 @@ export class PortExchange implements Exchange {
   }
 
   private post(message: FromExchange, bytes?: Uint8Array): void {
+    if ("ticket" in message) this.usedUntil = Math.max(this.usedUntil, message.ticket.superstep);
     this.port.postMessage(message, transferOf(bytes));
   }
 }

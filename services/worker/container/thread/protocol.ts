@@ -4,9 +4,13 @@ import type { Ticket } from "../../../../sdk/engine/exchange.js";
 import type { StoredBytes } from "../../../../sdk/engine/host.js";
 import type { Tally } from "../../../../sdk/engine/report.js";
 import type { Answer } from "../../../../sdk/engine/roles.js";
+import type { ErrorCode } from "../../../../sdk/errors.js";
 import type { Slice } from "../../../../sdk/input/split.js";
+import type { SyncTarget } from "../../../common/sync/dial.js";
+import type { Arrival, Release } from "../../../common/sync/messages.js";
 import type { Assignment } from "../../assignment.js";
 import type { FileAddress } from "../data-plane/memory-file.js";
+import type { MasterTerms } from "../master-terms.js";
 
 /** What a thread, or all of them, bring to the barrier. Each of `reports` is an encoded list. */
 export interface Delivery {
@@ -46,11 +50,15 @@ export interface Restored {
 
 /** What a job's thread does for the container's main thread, one call at a time. */
 export interface ThreadCalls {
+  /** Loads what most jobs import, while the container waits for one. */
+  rehearse(): Promise<void>;
   /** `currentEpoch` is shared, and holds the number of the only epoch whose work is wanted. */
   start(assignment: Assignment, currentEpoch: Int32Array): Promise<void>;
   /** Begins an epoch: drops the partitions that have moved, and loads those that are new. */
   load(task: ThreadTask, dataPlane: MessagePort): Promise<Timed<Delivery>>;
   step(superstep: number, release: Uint8Array): Promise<Timed<Delivery>>;
+  /** From now until the epoch ends, the thread gets its releases from the barrier itself. */
+  goDirect(line: MessagePort, terms: MasterTerms["cells"] | undefined): Promise<void>;
   /** Starts the master, from a commit or else from nothing. */
   begin(loaded: Delivery, restored: Restored | undefined): Promise<Timed<Answer>>;
   update(delivery: Delivery, wantsPosition: boolean): Promise<Timed<Answer>>;
@@ -77,6 +85,7 @@ export type ThreadMessage =
 
 /** From a thread to its epoch's data plane, on a port of their own. */
 export type FromExchange =
+  | { kind: "advance"; superstep: number }
   | { kind: "put"; ticket: Ticket; bytes: Uint8Array }
   | { kind: "spooled"; ticket: Ticket; address: FileAddress }
   | { kind: "pull"; id: number; ticket: Ticket; how: "take" | "receive" }
@@ -86,3 +95,22 @@ export type FromExchange =
 export type ToExchange =
   /** Without bytes if they will never come. */
   { kind: "pulled"; id: number; bytes: Uint8Array | undefined } | { kind: "make"; ticket: Ticket };
+
+/** The master's answer to one superstep, with its times. */
+export interface Updated extends Pick<Arrival, "superstep" | "laps"> {
+  readonly answer: Timed<Answer>;
+  /** Unix time. */
+  readonly deliveredMs: number;
+  readonly updatedMs: number;
+  /** The next superstep has been started already. */
+  readonly hasGoneOn: boolean;
+}
+
+export type ToDirectLine = { kind: "dial"; target: SyncTarget } | { kind: "answered"; release: Release };
+
+export type FromDirectLine =
+  | { kind: "lost"; code: ErrorCode; message: string }
+  | { kind: "threw"; setback: Setback }
+  /** All have loaded, and only the main thread knows where the master is to start. */
+  | { kind: "loaded"; delivery: Arrival }
+  | { kind: "updated"; updated: Updated };
