@@ -10,6 +10,8 @@ const refillDelayMs = 1_000;
 export class Pool {
   private readonly idle: ContainerProcess[] = [];
   private refillTimer: NodeJS.Timeout | undefined;
+  /** The size to which the next refill brings it. */
+  private owed = 0;
   private isClosed = false;
 
   /** It starts with `initial` processes, and is refilled to `size`. */
@@ -24,8 +26,11 @@ export class Pool {
   /** Many variables take effect only when a process starts, so a job that sets any gets a new one. */
   take(spec: JobSpec): ContainerProcess {
     if (spec.env.length + spec.secrets.length > 0) return new ContainerProcess(containerEnv(spec), "BLAME_JOB");
-    this.refillSoon();
-    return this.idle.shift() ?? this.start();
+    const taken = this.idle.shift() ?? this.start();
+    // One spare is enough for a recovery. The others can wait until the job no longer needs the processor.
+    this.refillSoon(1);
+    void taken.ended.then(() => this.refillSoon(this.size));
+    return taken;
   }
 
   async close(): Promise<void> {
@@ -40,11 +45,13 @@ export class Pool {
     return new ContainerProcess(containerEnv({ env: [], secrets: [] }), "BLAME_WORKER");
   }
 
-  private refillSoon(): void {
+  private refillSoon(size: number): void {
     if (this.isClosed) return;
+    this.owed = Math.min(this.size, Math.max(this.owed, size));
     this.refillTimer ??= setTimeout(() => {
       this.refillTimer = undefined;
-      this.fill(this.size);
+      this.fill(this.owed);
+      this.owed = 0;
     }, refillDelayMs);
   }
 
@@ -56,7 +63,7 @@ export class Pool {
       void started.ended.then(() => {
         if (!this.idle.includes(started)) return;
         this.idle.splice(this.idle.indexOf(started), 1);
-        this.refillSoon();
+        this.refillSoon(this.idle.length + 1);
       });
     }
   }

@@ -7,11 +7,15 @@ import { cpuTicks } from "../support/usage.js";
 /** Processes that have only just started would be measured with the job. A pool is refilled a second after it is used. */
 async function untilIdle(pids) {
   let since = { ticks: -1, at: 0 };
-  await eventually("the cluster to be idle", () => {
-    const ticks = cpuTicks(pids());
-    if (Math.abs(ticks - since.ticks) > 2) since = { ticks, at: Date.now() };
-    return Date.now() - since.at > 1_200;
-  });
+  await eventually(
+    "the cluster to be idle",
+    () => {
+      const ticks = cpuTicks(pids());
+      if (Math.abs(ticks - since.ticks) > 5) since = { ticks, at: Date.now() };
+      return Date.now() - since.at > 1_200;
+    },
+    { everyMs: 100 },
+  );
 }
 
 /**

@@ -40,6 +40,7 @@ async function recordCluster() {
   writeFileSync(join(folder, "data/cluster.json"), JSON.stringify(record));
 
   const { client, kill } = await startLocalCluster(join(folder, "data"));
+  process.once("exit", kill);
   const submit = async (job, options) => (await client.submit(/\./.test(job) ? join(folder, job) : job, options)).jobId;
   const run = async (job, options) => client.wait(await submit(job, { containers: 1, partitions: 2, ...options }));
   const expected = { ended: [], stopped: [], running: [], models: {} };
@@ -57,7 +58,7 @@ async function recordCluster() {
   }
 
   // A built-in ends in good order at a limit, so this one is cancelled after its first checkpoint.
-  const ranking = { inputs: [join(folder, "edges.txt")], params: { iterations: 1_100 }, containers: 1, partitions: 2 };
+  const ranking = { inputs: [join(folder, "edges.txt")], params: { iterations: 3_000 }, containers: 1, partitions: 2 };
   const [whole, jobId] = [await run("pagerank", ranking), await submit("pagerank", ranking)];
   for await (const { supersteps } of client.watch(jobId)) if (supersteps > 0) break;
   if ((await client.cancel(jobId)).state !== "CANCELLED") throw new Error("pagerank ended too soon.");
@@ -85,6 +86,7 @@ async function recordCluster() {
   expected.running.push({ jobId: await submit("probe.ts", held), like: expected.ended[0].jobId });
   for await (const { supersteps } of client.watch(expected.running[0].jobId)) if (supersteps === 5) break;
   await kill();
+  process.off("exit", kill);
 
   for (const name of ["cluster.json", "store/znodes.journal", "storage"]) {
     cpSync(join(folder, "data", name), join(target, "data", name), { recursive: true });

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { AllocateResponse, AttachRequest, Epoch, OpenEpochResponse } from "../../../proto/generated/index.js";
 import { giveBack, noteBarrierStatus, openEpoch, pauseToResize, taskFor } from "./epochs.js";
 import { countFailure, expireMembers, failByTimeout, lose, noteExit } from "./failures.js";
@@ -44,7 +45,10 @@ export function step(life: JobLife, event: Event, nowMs: number): Effect[] {
     // Storing the end takes the store, which may be away for long.
     return event.kind === "tick" ? [{ kind: "standing", standing: standingOf(life, nowMs) }] : [];
   }
+  const isHeartbeat = event.kind === "report" && !event.isFirst && isRepeated(life, event.container, event.report);
   const effects = apply(life, event, nowMs);
+  // What follows takes time in proportion to the job's containers, each of which sends these. A tick will do it.
+  if (isHeartbeat && effects.length === 0 && !life.ending) return [];
   if (life.ending) {
     return [...effects, { kind: "finish", ending: life.ending, standing: { ...standingOf(life, nowMs), reason: "" } }];
   }
@@ -53,6 +57,9 @@ export function step(life: JobLife, event: Event, nowMs: number): Effect[] {
   effects.push(...(life.epoch ? pauseToResize(life) : openEpoch(life, nowMs)));
   return [...effects, ...tell(life, nowMs)];
 }
+
+const isRepeated = ({ members }: JobLife, container: string, report: AttachRequest): boolean =>
+  isDeepStrictEqual(members.get(container)?.report, report);
 
 function apply(life: JobLife, event: Event, nowMs: number): Effect[] {
   if ("epochId" in event && event.epochId !== life.epoch?.record.id) return [];

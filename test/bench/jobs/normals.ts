@@ -17,16 +17,23 @@ function fromTail(random) {
   }
 }
 
+/** For the one draw in a hundred that lies outside its layer's box. NaN if it is rejected. */
+function fromEdge(layer, x, random) {
+  if (layer === 0) return Math.sign(x) * fromTail(random);
+  const low = density(widths[layer]);
+  return low + random() * (density(widths[layer + 1]) - low) < density(x) ? x : NaN;
+}
+
+/** As in NumPy, one draw of an integer generator gives both the layer and the place in it. */
 export function fillWithNormals(values, random) {
+  let word = (random() * 2 ** 32) | 1;
   for (let at = 0; at < values.length;) {
-    const scaled = layers * random();
-    const layer = scaled | 0;
-    const x = (2 * (scaled - layer) - 1) * widths[layer];
-    if (Math.abs(x) < widths[layer + 1]) values[at++] = x;
-    else if (layer === 0) values[at++] = Math.sign(x) * fromTail(random);
-    else {
-      const [low, high] = [density(widths[layer]), density(widths[layer + 1])];
-      if (low + random() * (high - low) < density(x)) values[at++] = x;
-    }
+    word ^= word << 13;
+    word ^= word >>> 17;
+    word ^= word << 5;
+    const layer = word & (layers - 1);
+    let x = (word >> 8) * 2 ** -23 * widths[layer];
+    if (Math.abs(x) >= widths[layer + 1]) x = fromEdge(layer, x, random);
+    if (!Number.isNaN(x)) values[at++] = x;
   }
 }
