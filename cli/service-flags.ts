@@ -166,7 +166,11 @@ export function serviceSettings(service: ServiceName): Option[] {
         machineMemoryBytes(),
         formatSize(machineMemoryBytes()),
       ),
-      setting("--pool <n>", "started containers that wait for a job (default: one for each core, up to 4)", integer(0, 1024)),
+      setting(
+        "--pool <n>",
+        "started containers that wait for a job (default: one for each core, up to 4)",
+        integer(0, 1024),
+      ),
       setting("--pod-of-job <job-id>", "set by the resource-manager in the Pods that it makes", name).hideHelp(),
       setting("--work-dir <dir>", "for jobs' code and scratch files", path).default(tmpdir()),
       setting("--container-tls-cert <file>", "the certificate that its containers show under --mutual-tls"),

@@ -47,7 +47,13 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
       await checkStorageAccess(flags.storage);
       return (await import("../../services/application-master/start.js")).startApplicationMaster(options);
     case "worker": {
-      const { name, cores, memory: memoryBytes, pool: poolSize = Math.min(cores, largestDefaultPool), workDir: workFolder } = flags;
+      const {
+        name,
+        cores,
+        memory: memoryBytes,
+        pool: poolSize = Math.min(cores, largestDefaultPool),
+        workDir: workFolder,
+      } = flags;
       await checkStorageAccess(flags.storage);
       const { startWorker } = await import("../../services/worker/start.js");
       return startWorker({

@@ -28,7 +28,10 @@ export async function checkBundle(
   const packages = new Map(externals.map((name) => [name, findPackage(name, [jobFolder, process.cwd()]) ?? ""]));
   if (secrets.length > 0 || [...packages.values()].includes("")) return;
 
-  const key = createHash("sha256").update(bundle).update(JSON.stringify([paramsJson, env, [...packages]])).digest("hex");
+  const key = createHash("sha256")
+    .update(bundle)
+    .update(JSON.stringify([paramsJson, env, [...packages]]))
+    .digest("hex");
   if (passed.has(key)) return;
 
   const folder = await mkdtemp(join(tmpdir(), "lockstep-check-"));

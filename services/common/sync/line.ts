@@ -108,7 +108,11 @@ export class SyncLine {
     if (body[0] !== Kind.join)
       throw new LockstepError("unauthenticated", "A sync line must begin by joining an epoch.");
     const { token, epochId, isDirect } = JSON.parse(body.toString("utf8", 1)) as Record<keyof Join, unknown>;
-    this.listener.joined!({ token: typeof token === "string" ? token : "", epochId: String(epochId), isDirect: isDirect === true });
+    this.listener.joined!({
+      token: typeof token === "string" ? token : "",
+      epochId: String(epochId),
+      isDirect: isDirect === true,
+    });
     this.mayBeSilent = isDirect === true;
     this.awaitsJoin = false;
   }

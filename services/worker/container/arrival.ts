@@ -13,7 +13,16 @@ export function processorClock(): () => number {
 /** The arrival of a container that has one thread. */
 export function arrivalOf({ superstep, parts, reports, lap }: Timed<Delivery>, processorMs: number): Arrival {
   const { computeMs, pulledBytes, partitionMs, partitionRows = [], spans } = lap;
-  const own: Lap = { placement: 0, arrivedMs: 0, computeMs, processorMs, pulledBytes, partitionMs, partitionRows, spans };
+  const own: Lap = {
+    placement: 0,
+    arrivedMs: 0,
+    computeMs,
+    processorMs,
+    pulledBytes,
+    partitionMs,
+    partitionRows,
+    spans,
+  };
   return { superstep, parts, reports, laps: [own] };
 }
 

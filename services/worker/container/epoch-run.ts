@@ -48,7 +48,10 @@ export class EpochRun {
   ) {
     const { signal } = this.scope;
     this.epoch = task.epoch!;
-    const { assignment: { containerId, submission, leaseMs }, credentials } = context;
+    const {
+      assignment: { containerId, submission, leaseMs },
+      credentials,
+    } = context;
     this.target = { address: this.epoch.barrierAddress, epochId: this.epoch.id, credentials, leaseMs };
     this.isDirect = submission.spec.threads === 1 && submission.spec.quorum === 0;
     this.plane = context.dataPlane.enter(this.epoch, submission.spec.threads > 1, {
@@ -56,8 +59,7 @@ export class EpochRun {
       failed: this.suffer,
     });
     this.load(task).catch(this.fail);
-    if (this.epoch.master === containerId)
-      this.master = new MasterRun(context, this.epoch, signal, this.fail);
+    if (this.epoch.master === containerId) this.master = new MasterRun(context, this.epoch, signal, this.fail);
     whileUnavailable(() => this.sync(), { signal }).catch(this.fail);
   }
 

@@ -147,7 +147,10 @@ export class MasterRun {
 
   private setTerms(): void {
     const { shouldPause, committer } = this;
-    this.terms.set({ wantsPosition: shouldPause || committer.wantsPosition, mustWait: shouldPause || committer.isBehind });
+    this.terms.set({
+      wantsPosition: shouldPause || committer.wantsPosition,
+      mustWait: shouldPause || committer.isBehind,
+    });
   }
 
   private showProgress(): void {

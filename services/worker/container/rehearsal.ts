@@ -9,7 +9,10 @@ const ignore = (): void => undefined;
  * A first gRPC call takes ten times as long as the next, since V8 compiles its path. A pooled container makes one of
  * each kind while nobody waits for it. It has no token yet, so both are refused.
  */
-export async function rehearse({ syncBarriers: addresses, leaseMs }: Rehearsal, credentials: Credentials): Promise<void> {
+export async function rehearse(
+  { syncBarriers: addresses, leaseMs }: Rehearsal,
+  credentials: Credentials,
+): Promise<void> {
   const link = new Link({ peer: "the sync-barrier", addresses, credentials, leaseMs });
   await link.call(barrierService.GetOwner, {}).catch(ignore);
   const handlers = { opened: (send: (report: object) => void) => send({}), received: ignore };

@@ -39,7 +39,8 @@ export function followDirectly(port: MessagePort, work: DirectWork): void {
     if (answer.kind === "result") return post({ kind: "updated", updated });
     const isLarge = (answer.position?.length ?? 0) > smallPositionBytes;
     updated.hasGoneOn = !isLarge && !answer.checkpointFiles && !work.terms.mustWait;
-    if (updated.hasGoneOn) handle({ kind: "answered", release: { superstep: answer.supersteps, value: answer.release } });
+    if (updated.hasGoneOn)
+      handle({ kind: "answered", release: { superstep: answer.supersteps, value: answer.release } });
     post({ kind: "updated", updated }, isLarge ? transferOf(answer.position) : undefined);
   }
 
