@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { serviceNames } from "../services/common/service-names.js";
 import { addJobFlags, addResumeFlags, jobOptionsFrom } from "./job-flags.js";
-import { integer, jobStates, list, pairs } from "./parse-values.js";
+import { integer, jobStates, list, location, pairs } from "./parse-values.js";
 import {
   coresSetting,
   httpListenSetting,
@@ -104,7 +104,7 @@ export function addCommands(program: Command): void {
     .command("download")
     .description("copy a job's output to this machine")
     .argument("<job-id>")
-    .requiredOption("--output <dir>", "the folder for the files", path)
+    .requiredOption("--output <dir>", "the folder for the files", location)
     .option("--overwrite", "replace what is in --output, once the new files are whole")
     .action(async (jobId: string, flags: { output: string }) => (await remote()).download(jobId, flags));
 

@@ -1,5 +1,5 @@
-import { resolve } from "node:path";
 import { LockstepError } from "../errors.js";
+import { toLocation } from "../location.js";
 import type { TlsOptions } from "../rpc/credentials.js";
 import { credentialsOf, fixedTokens } from "../rpc/token-list.js";
 import { Connection, type JobFilter, type LogOptions } from "./connection.js";
@@ -86,10 +86,10 @@ export class Client {
     return this.#connection.explain(jobId, signal);
   }
 
-  /** Copies the output of a job that has succeeded into a folder on this machine. */
-  download(jobId: string, folder: string, options: WaitOptions & { overwrite?: boolean } = {}): Promise<void> {
+  /** Copies the output of a job that has succeeded into a folder on this machine, or in S3. */
+  async download(jobId: string, folder: string, options: WaitOptions & { overwrite?: boolean } = {}): Promise<void> {
     const { overwrite = false, signal } = options;
-    return this.#connection.download(jobId, { folder: resolve(folder), overwrite }, signal);
+    return this.#connection.download(jobId, { folder: toLocation(folder), overwrite }, signal);
   }
 
   /** What the job has logged and printed, in order of time. */

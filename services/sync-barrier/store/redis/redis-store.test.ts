@@ -208,15 +208,16 @@ describe.skipIf(lacksRedis())("the Redis store", () => {
 
     for (const how of ["kill", "freeze"]) {
       await group.cutReplication();
-      await apply(store, set("/commit", "lost"));
-      const watcher = await Watcher.from(store, "/commit");
+      // Sentinel may still be closing connections after the last failover.
+      await patiently(() => apply(store, set("/commit", "lost")));
+      const watcher = await patiently(() => Watcher.from(store, "/commit"));
       const lostCursor = watcher.cursor;
       await group.failOver(how);
       expect(await watcher.take(1)).toEqual(["reset"]);
       expect(await patiently(() => textAt(store, "/commit"))).toBe("kept");
 
       // The new history passes the position that the lost one had reached.
-      await apply(store, set("/commit", "kept"), set("/commit", "kept"));
+      await patiently(() => apply(store, set("/commit", "kept"), set("/commit", "kept")));
       expect(await watcher.take(1)).toEqual(["changed /commit"]);
       expect(await new Watcher(store, "/commit", 0, lostCursor).take(1)).toEqual(["reset"]);
       if (how === "kill") await group.heal();
