@@ -96,8 +96,7 @@ export class JobDriver implements Driver {
         this.nameWorkers();
         return void this.followBarrier(effect.epoch, effect.follow);
       case "task": {
-        const { container, epoch, reached, shouldPause } = effect;
-        const { partitions } = epoch.placements.find(({ containerId }) => containerId === container)!;
+        const { container, epoch, partitions, reached, shouldPause } = effect;
         const inputs = partitions.map((partition) => ({ partition, slices: this.slices[partition] }));
         return this.links.tellContainer(container, { task: { epoch, inputs, reached, shouldPause } });
       }
@@ -109,6 +108,8 @@ export class JobDriver implements Driver {
           record.epochEnded(effect.epoch.number, effect.cause, !effect.isPlanned, nowMs),
         );
         return this.log.warn({ epoch: effect.epoch.number }, `${effect.cause} The job goes on from its last commit.`);
+      case "review":
+        return void setImmediate(() => this.handle(effect));
       case "finish":
         return void this.recorder
           .finish(effect.ending.state === "JOB_STATE_SUCCEEDED")

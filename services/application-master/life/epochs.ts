@@ -2,7 +2,7 @@ import type { OpenEpochResponse } from "../../../proto/generated/index.js";
 import { place } from "../../common/placement.js";
 import { checkSuperstepTimeout, lose } from "./failures.js";
 import { mostContainers, spareOf } from "./sizing.js";
-import { isUsable, membersOf, placeOf, type Effect, type JobLife, type Member } from "./state.js";
+import { isUsable, membersOf, placeOf, unopened, type Effect, type JobLife, type Member } from "./state.js";
 
 /** A container's task, if the current epoch is open and has a place for it. */
 export function taskFor(life: JobLife, member: Member): Effect[] {
@@ -10,7 +10,9 @@ export function taskFor(life: JobLife, member: Member): Effect[] {
   const partitions = placeOf(life, member.id);
   if (!epoch?.status || !member.report || !partitions) return [];
   member.partitions = partitions;
-  return [{ kind: "task", container: member.id, epoch: epoch.record, reached, shouldPause: epoch.isPausing }];
+  return [
+    { kind: "task", container: member.id, epoch: epoch.record, partitions, reached, shouldPause: epoch.isPausing },
+  ];
 }
 
 export function noteBarrierStatus(life: JobLife, status: OpenEpochResponse, nowMs: number): Effect[] {
@@ -85,6 +87,6 @@ export function openEpoch(life: JobLife, nowMs: number): Effect[] {
     quorum,
     graceMs,
   };
-  life.epoch = { record, status: undefined, obstacle: "", isPausing: false, attempt: life.failures.attempt };
+  life.epoch = unopened(record, life.failures.attempt);
   return [{ kind: "open-epoch", epoch: record, follow: false }];
 }

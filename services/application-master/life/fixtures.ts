@@ -36,7 +36,7 @@ export class Story {
   hear(event) {
     const effects = step(this.life, event, this.nowMs);
     this.effects.push(...effects);
-    return effects;
+    return effects.flatMap((effect) => (effect.kind === "review" ? this.hear(effect) : effect));
   }
 
   all(kind) {

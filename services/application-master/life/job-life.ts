@@ -4,7 +4,7 @@ import { giveBack, noteBarrierStatus, openEpoch, pauseToResize, taskFor } from "
 import { countFailure, expireMembers, failByTimeout, lose, noteExit } from "./failures.js";
 import { askAnew, demandOf, resize } from "./sizing.js";
 import { standingOf } from "./standing.js";
-import { addMember, endEpoch, fail, type Effect, type JobLife, type LifeOptions } from "./state.js";
+import { addMember, endEpoch, fail, unopened, type Effect, type JobLife, type LifeOptions } from "./state.js";
 
 export type Event =
   | { kind: "resource-manager-connected" }
@@ -16,6 +16,7 @@ export type Event =
   /** The epoch has not opened yet, and is being tried again. */
   | { kind: "barrier-obstacle"; epochId: string; cause: string }
   | { kind: "barrier-lost"; epochId: string; cause: string }
+  | { kind: "review" }
   | { kind: "tick"; unixMs: number; isStoreAway: boolean };
 
 /** `stored` is the epoch that an earlier owner left. Its containers go on in it, if its barrier is still there. */
@@ -24,7 +25,7 @@ export function adoptJob(options: LifeOptions, stored: Epoch | undefined, nowMs:
     options,
     members: new Map(),
     named: 0,
-    epoch: stored && { record: stored, status: undefined, obstacle: "", isPausing: false, attempt: 0 },
+    epoch: stored && unopened(stored, 0),
     epochs: stored?.number ?? 0,
     reached: -1,
     progress: null,
@@ -33,6 +34,7 @@ export function adoptJob(options: LifeOptions, stored: Epoch | undefined, nowMs:
     market: undefined,
     resourceManagerAwaySinceMs: nowMs,
     ending: undefined,
+    awaitsReview: false,
     told: { demand: "", standing: "" },
   };
   for (const { containerId } of stored?.placements ?? [])
@@ -47,15 +49,24 @@ export function step(life: JobLife, event: Event, nowMs: number): Effect[] {
   }
   const isHeartbeat = event.kind === "report" && !event.isFirst && isRepeated(life, event.container, event.report);
   const effects = apply(life, event, nowMs);
-  // What follows takes time in proportion to the job's containers, each of which sends these. A tick will do it.
-  if (isHeartbeat && effects.length === 0 && !life.ending) return [];
   if (life.ending) {
     return [...effects, { kind: "finish", ending: life.ending, standing: { ...standingOf(life, nowMs), reason: "" } }];
   }
-  effects.push(...giveBack(life));
-  if (life.market) effects.push(...resize(life));
-  effects.push(...(life.epoch ? pauseToResize(life) : openEpoch(life, nowMs)));
-  return [...effects, ...tell(life, nowMs)];
+  if (event.kind !== "report") return [...effects, ...review(life, nowMs)];
+  // A review takes time in proportion to the job's containers, all of which report at once. So many reports share one.
+  if (life.awaitsReview || (isHeartbeat && effects.length === 0)) return effects;
+  life.awaitsReview = true;
+  return [...effects, { kind: "review" }];
+}
+
+/** Does what the job's state calls for, whichever events have led to it. */
+function review(life: JobLife, nowMs: number): Effect[] {
+  return [
+    ...giveBack(life),
+    ...(life.market ? resize(life) : []),
+    ...(life.epoch ? pauseToResize(life) : openEpoch(life, nowMs)),
+    ...tell(life, nowMs),
+  ];
 }
 
 const isRepeated = ({ members }: JobLife, container: string, report: AttachRequest): boolean =>
@@ -82,6 +93,9 @@ function apply(life: JobLife, event: Event, nowMs: number): Effect[] {
       return [];
     case "barrier-lost":
       return endEpoch(life, event.cause);
+    case "review":
+      life.awaitsReview = false;
+      return [];
     case "tick": {
       const { spec, submittedAtMs } = life.options;
       const isOverdue = spec.timeoutMs > 0 && event.unixMs > submittedAtMs + spec.timeoutMs;

@@ -41,6 +41,8 @@ export interface Member {
 
 export interface CurrentEpoch {
   record: Epoch;
+  /** The partitions of each container in it. */
+  readonly places: ReadonlyMap<string, number[]>;
   /** Undefined until the sync-barrier has opened it. */
   status: OpenEpochResponse | undefined;
   /** Why it has not opened yet. */
@@ -73,6 +75,8 @@ export interface JobLife {
   market: { largest: Resources | null; reason: string } | undefined;
   resourceManagerAwaySinceMs: number | undefined;
   ending: Ending | undefined;
+  /** A "review" has been asked for, and has not come yet. */
+  awaitsReview: boolean;
   /** What the resource-manager was last told, as JSON. */
   readonly told: { demand: string; standing: string };
 }
@@ -84,9 +88,11 @@ export type Effect =
   | { kind: "standing"; standing: Standing }
   /** Any earlier epoch is no longer followed. */
   | { kind: "open-epoch"; epoch: Epoch; follow: boolean }
-  | { kind: "task"; container: string; epoch: Epoch; reached: number; shouldPause: boolean }
+  | { kind: "task"; container: string; epoch: Epoch; partitions: number[]; reached: number; shouldPause: boolean }
   | { kind: "dismiss"; container: string; reason: string }
   | { kind: "epoch-ended"; epoch: Epoch; cause: string; isPlanned: boolean }
+  /** Send the event of this name, after those that have arrived meanwhile. */
+  | { kind: "review" }
   | { kind: "finish"; ending: Ending; standing: Standing };
 
 export function addMember(life: JobLife, id: string, grant: Member["grant"], dueAtMs: number): Member {
@@ -106,14 +112,22 @@ export function addMember(life: JobLife, id: string, grant: Member["grant"], due
   return member;
 }
 
+export const unopened = (record: Epoch, attempt: number): CurrentEpoch => ({
+  record,
+  places: new Map(record.placements.map(({ containerId, partitions }) => [containerId, partitions])),
+  status: undefined,
+  obstacle: "",
+  isPausing: false,
+  attempt,
+});
+
 export const membersOf = (life: JobLife, test: (member: Member) => boolean): Member[] =>
   [...life.members.values()].filter(test);
 
 export const isUsable = (member: Member): boolean => member.grant === "granted" && member.reclaimedFor === "";
 
 /** A container's partitions in the current epoch; undefined if it has no place there. */
-export const placeOf = (life: JobLife, container: string): number[] | undefined =>
-  life.epoch?.record.placements.find(({ containerId }) => containerId === container)?.partitions;
+export const placeOf = (life: JobLife, container: string): number[] | undefined => life.epoch?.places.get(container);
 
 export function endEpoch(life: JobLife, cause: string, isPlanned = false): Effect[] {
   const { epoch } = life;

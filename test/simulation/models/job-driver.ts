@@ -91,6 +91,8 @@ export class JobDriver {
         return this.streams.get(effect.container)?.send(effect);
       case "epoch-ended":
         return owner.say?.(`${job.id}: epoch ${effect.epoch.id} ends. ${effect.cause}`);
+      case "review":
+        return owner.after(owner.world.random.between(0, 2), () => this.handle(effect));
       case "finish":
         this.hasFinished = true;
         return this.finish(effect.ending);
