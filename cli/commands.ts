@@ -145,7 +145,7 @@ export function addCommands(program: Command): void {
     .command("bundle")
     .description("make one file of a job and its imports, which any language can upload")
     .argument("<job>", "a job file")
-    .option("--out <file>", "where to write it (default: NAME.bundle.mjs)")
+    .option("--output <file>", "where to write it (default: NAME.bundle.mjs)")
     .option("--external <package>", "leave a package out of the bundle (repeatable)", list)
     .option(...json)
     .action(async (name: string, flags: BundleFlags) => (await import("./commands/bundle.js")).bundle(name, flags));

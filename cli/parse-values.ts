@@ -55,7 +55,7 @@ export function address(text: string): string {
 
 /** Without a host, it is every address of the machine. */
 export const listenAddress: Parser<string> = (text) =>
-  /^:\d+$/.test(text.trim()) ? address(`any${text.trim()}`).slice("any".length) : address(text);
+  Number(/^:(\d+)$/.exec(text.trim())?.[1]) < 2 ** 16 ? text.trim() : address(text);
 
 export function advertised(text: string): Advertised {
   const given = isIPv6(text.trim()) ? `[${text.trim()}]` : text.trim();

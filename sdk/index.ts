@@ -1,4 +1,5 @@
 export type { Context, Log, PartitionContext, UpdateContext } from "./context.js";
+export type { LogLevel } from "./engine/host.js";
 export { RetryableError } from "./errors.js";
 export type { VertexId } from "./graph/ids.js";
 export { vertexProgram, type EdgeOptions, type VertexProgramDefinition } from "./graph/vertex-program.js";
@@ -15,10 +16,12 @@ export type {
 } from "./input/partition.js";
 export type { InputOptions } from "./input/options.js";
 export { iterative, type IterativeDefinition, type IterativeJob } from "./iterative.js";
+export type { Label } from "./models/inputs.js";
 export { loadModel, type LoadModelOptions, type Model } from "./models/load-model.js";
+export type { UnseenLevels } from "./models/row-reader.js";
 export type { Prediction } from "./models/scorer.js";
 export { max, min, sum } from "./peers/combiners.js";
 export { peers, type PeersDefinition, type PeersJob } from "./peers/definition.js";
 export type { Combiner, Group, Message, Peer } from "./peers/peer.js";
 export { runLocal, type LocalOptions, type LocalOutcome } from "./run-local.js";
-export { testContext, type TestContext, type TestContextOptions } from "./test-context.js";
+export { testContext, type Reported, type TestContext, type TestContextOptions } from "./test-context.js";

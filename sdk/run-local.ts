@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { checkKeys } from "./check-keys.js";
 import type { Host, StoredBytes } from "./engine/host.js";
 import { loadPartition } from "./engine/load.js";
 import { checkParams } from "./engine/params.js";
@@ -15,7 +16,7 @@ import { toJson } from "./values/json.js";
 export interface LocalOptions {
   /** Files, folders or globs. */
   inputs?: readonly string[];
-  inputOptions?: Partial<InputOptions>;
+  inputOptions?: InputOptions;
   /** Side files, by name. */
   files?: Record<string, string>;
   params?: Record<string, unknown>;
@@ -41,8 +42,17 @@ export interface LocalOutcome {
 }
 
 /** Runs a job in this process, on one thread, with exactly the result that a cluster gives. */
-export async function runLocal(exported: { readonly kind: string }, options: LocalOptions = {}): Promise<LocalOutcome> {
-  const job = asJob(exported);
+export async function runLocal(job: { readonly kind: string }, options: LocalOptions = {}): Promise<LocalOutcome> {
+  checkKeys("runLocal()", options, [
+    "inputs",
+    "inputOptions",
+    "files",
+    "params",
+    "partitions",
+    "seed",
+    "maxSupersteps",
+  ]);
+  const checked = asJob(job);
   const files = await pinInputs((options.inputs ?? []).map(toLocation));
   const count = options.partitions ?? defaultPartitionCount(files);
   const slices = splitInput(files, count);
@@ -51,7 +61,7 @@ export async function runLocal(exported: { readonly kind: string }, options: Loc
   const host: Host = {
     jobId: "local",
     seed: options.seed ?? 0,
-    params: await checkParams(job.params, toJson(options.params ?? {}, "params")),
+    params: await checkParams(checked.params, toJson(options.params ?? {}, "params")),
     partitions: count,
     maxSupersteps: options.maxSupersteps ?? Infinity,
     files: new Map(Object.entries(options.files ?? {}).map(([name, path]) => [name, resolve(path)])),
@@ -64,10 +74,13 @@ export async function runLocal(exported: { readonly kind: string }, options: Loc
   };
 
   const loaded: LoadedPartition[] = [];
-  for (let index = 0; index < count; index++) loaded.push(await loadPartition(job, host, index));
+  for (let index = 0; index < count; index++) loaded.push(await loadPartition(checked, host, index));
   const { answer, output: pieces } = await runEpochs(loaded, () => {
-    const partitions = createPartitionRole(job, host, loaded, () => true);
-    return { master: createMasterRole(job, host), step: (superstep, release) => partitions.step(superstep, release) };
+    const partitions = createPartitionRole(checked, host, loaded, () => true);
+    return {
+      master: createMasterRole(checked, host),
+      step: (superstep, release) => partitions.step(superstep, release),
+    };
   });
 
   const bytesOf = (content: Uint8Array | StoredBytes): Uint8Array =>

@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { checkKeys } from "./check-keys.js";
 import type { PartitionContext, UpdateContext } from "./context.js";
 import { CallContext } from "./engine/call-context.js";
 import type { Host, LogLevel } from "./engine/host.js";
@@ -39,6 +40,16 @@ export type TestContext<Params> = PartitionContext<Params> & UpdateContext<Param
 export function testContext<Params = Record<string, unknown>>(
   options: TestContextOptions<Params> = {},
 ): TestContext<Params> {
+  checkKeys("testContext()", options, [
+    "params",
+    "fn",
+    "partition",
+    "partitions",
+    "superstep",
+    "isLast",
+    "seed",
+    "files",
+  ]);
   const { params = {}, fn = "compute", partition = 0, partitions = 8, superstep = 0, seed = 0 } = options;
   const reported: Reported = { counters: {}, metrics: {}, records: [], saved: {}, logs: [] };
   const files = new Map(Object.entries(options.files ?? {}).map(([name, path]) => [name, resolve(path)]));

@@ -8,16 +8,16 @@ import { sha256 } from "../../sdk/storage/stored-bytes.js";
 import { print } from "../report.js";
 
 export interface BundleFlags {
-  out?: string;
+  output?: string;
   external?: string[];
   json?: boolean;
 }
 
-export async function bundle(job: string, { out, external = [], json }: BundleFlags): Promise<void> {
+export async function bundle(job: string, { output, external = [], json }: BundleFlags): Promise<void> {
   const { path: source } = await pinFile(resolve(job));
-  const path = resolve(out ?? `${basename(source, extname(source))}.bundle.mjs`);
+  const path = resolve(output ?? `${basename(source, extname(source))}.bundle.mjs`);
   if ((await canonical(path)) === (await canonical(source))) {
-    throw new LockstepError("invalid", "--out is the job's own file. Choose another.");
+    throw new LockstepError("invalid", "--output is the job's own file. Choose another.");
   }
   const bytes = await bundleJob(source, external);
   await writeFile(path, bytes).catch((error: unknown) =>

@@ -1,10 +1,10 @@
-import type { InputOptions } from "../input/options.js";
+import type { CheckedOptions } from "../input/options.js";
 import type { PinnedFile } from "../input/byte-source.js";
 import type { Job } from "../job.js";
 
 /** What a job is about to be submitted with. */
 export interface Submission {
-  readonly input: { readonly files: readonly PinnedFile[]; readonly options: InputOptions };
+  readonly input: { readonly files: readonly PinnedFile[]; readonly options: CheckedOptions };
   /** The local paths of the side files, by name. */
   readonly files: ReadonlyMap<string, string>;
 }

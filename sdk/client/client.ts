@@ -1,3 +1,4 @@
+import { checkKeys } from "../check-keys.js";
 import { LockstepError } from "../errors.js";
 import { toLocation } from "../location.js";
 import type { TlsOptions } from "../rpc/credentials.js";
@@ -5,7 +6,7 @@ import { credentialsOf, fixedTokens } from "../rpc/token-list.js";
 import { Connection, type JobFilter, type LogOptions } from "./connection.js";
 import { checkClientTokens, tlsFromEnvironment, tokensFromEnvironment } from "./environment.js";
 import type { Explanation } from "./explanation.js";
-import type { JobOptions, ResumeOptions } from "./job-options.js";
+import { jobOptionNames, resumeOptionNames, type JobOptions, type ResumeOptions } from "./job-options.js";
 import type { JobStatus } from "./job-status.js";
 import type { LogLine } from "./log-line.js";
 import { prepareJob } from "./prepare.js";
@@ -22,7 +23,7 @@ export interface ClientOptions {
   patienceMs?: number;
 }
 
-export interface WaitOptions {
+export interface CallOptions {
   /** Stops the call, and leaves the job as it is. */
   signal?: AbortSignal;
 }
@@ -36,74 +37,93 @@ export function connect(options: ClientOptions): Connection {
   return new Connection({ address, credentials: credentialsOf(tokens, tls || undefined), patienceMs });
 }
 
+function signalOf(method: string, options: CallOptions): AbortSignal | undefined {
+  checkKeys(`${method}()`, options, ["signal"]);
+  return options.signal;
+}
+
 /** Calls a cluster. Every failure is a `LockstepError`; a job that fails is a status, not an error. */
 export class Client {
   readonly #connection: Connection;
 
   constructor(options: ClientOptions = {}) {
+    checkKeys("Client", options, ["address", "token", "tls", "patienceMs"]);
+    if (options.tls) checkKeys(`Client's "tls"`, options.tls, ["ca", "cert", "key", "serverName"]);
     this.#connection = connect(options);
   }
 
   /** `job` is a built-in's name, or the path of a job file: TypeScript, JavaScript or YAML. Resolves once the job is stored. */
   async submit(job: string, options: JobOptions = {}): Promise<JobStatus> {
+    checkKeys("submit()", options, jobOptionNames);
     return this.#connection.submit(await prepareJob(job, options), options);
   }
 
   /** Starts a new job from the last commit of a failed or cancelled one. */
-  resume(jobId: string, options: ResumeOptions = {}): Promise<JobStatus> {
+  async resume(jobId: string, options: ResumeOptions = {}): Promise<JobStatus> {
+    checkKeys("resume()", options, resumeOptionNames);
     return this.#connection.resume(jobId, options);
   }
 
-  status(jobId: string, { signal }: WaitOptions = {}): Promise<JobStatus> {
-    return this.#connection.status(jobId, signal);
+  async status(jobId: string, options: CallOptions = {}): Promise<JobStatus> {
+    return this.#connection.status(jobId, signalOf("status", options));
   }
 
   /** The job's status now and after each change, ending with its final one. It outlasts a resource-manager's death. */
-  watch(jobId: string, { signal }: WaitOptions = {}): AsyncIterable<JobStatus> {
-    return this.#connection.watch(jobId, signal);
+  watch(jobId: string, options: CallOptions = {}): AsyncIterable<JobStatus> {
+    return this.#connection.watch(jobId, signalOf("watch", options));
   }
 
   /** The job's final status, with its result if it succeeded. By then its `output` holds its files. */
-  async wait(jobId: string, options: WaitOptions = {}): Promise<JobStatus & { result?: unknown }> {
+  async wait(jobId: string, options: CallOptions = {}): Promise<JobStatus & { result?: unknown }> {
+    const signal = signalOf("wait", options);
     let final!: JobStatus;
     for await (const status of this.watch(jobId, options)) final = status;
-    await this.#connection.deliver(final, options.signal);
+    await this.#connection.deliver(final, signal);
     return final.state === "SUCCEEDED" ? { ...final, result: await this.result(jobId, options) } : final;
   }
 
   /** The result of a job that has succeeded, parsed from its JSON. */
-  async result(jobId: string, { signal }: WaitOptions = {}): Promise<unknown> {
-    return JSON.parse((await this.#connection.result(jobId, signal)).toString());
+  async result(jobId: string, options: CallOptions = {}): Promise<unknown> {
+    return JSON.parse((await this.#connection.result(jobId, signalOf("result", options))).toString());
   }
 
   /** Resolves with the final status. A job that had ended already keeps its state. */
-  cancel(jobId: string, { signal }: WaitOptions = {}): Promise<JobStatus> {
-    return this.#connection.cancel(jobId, signal);
+  async cancel(jobId: string, options: CallOptions = {}): Promise<JobStatus> {
+    return this.#connection.cancel(jobId, signalOf("cancel", options));
   }
 
   /** Where the job's time has gone so far, and what would shorten it. */
-  explain(jobId: string, { signal }: WaitOptions = {}): Promise<Explanation> {
-    return this.#connection.explain(jobId, signal);
+  async explain(jobId: string, options: CallOptions = {}): Promise<Explanation> {
+    return this.#connection.explain(jobId, signalOf("explain", options));
   }
 
   /** Copies the output of a job that has succeeded into a folder on this machine, or in S3. */
-  async download(jobId: string, folder: string, options: WaitOptions & { overwrite?: boolean } = {}): Promise<void> {
+  async download(jobId: string, folder: string, options: CallOptions & { overwrite?: boolean } = {}): Promise<void> {
+    checkKeys("download()", options, ["overwrite", "signal"]);
     const { overwrite = false, signal } = options;
     return this.#connection.download(jobId, { folder: toLocation(folder), overwrite }, signal);
   }
 
   /** What the job has logged and printed, in order of time. */
   logs(jobId: string, options: LogOptions = {}): AsyncIterable<LogLine> {
+    checkKeys("logs()", options, ["follow", "containerId", "signal"]);
     return this.#connection.logs(jobId, options);
   }
 
   /** The jobs that the cluster still keeps, the newest first, without their counters and metrics. */
   jobs(filter: JobFilter = {}): AsyncIterable<JobStatus> {
+    checkKeys("jobs()", filter, ["states", "labels", "signal"]);
     return this.#connection.jobs(filter);
   }
 
-  workers({ signal }: WaitOptions = {}): Promise<WorkerStatus[]> {
-    return this.#connection.workers(signal);
+  async workers(options: CallOptions = {}): Promise<WorkerStatus[]> {
+    return this.#connection.workers(signalOf("workers", options));
+  }
+
+  /** Has a worker's containers moved elsewhere, and grants it no more until this is undone or it restarts. */
+  async drain(worker: string, options: CallOptions & { undo?: boolean } = {}): Promise<WorkerStatus> {
+    checkKeys("drain()", options, ["undo", "signal"]);
+    return this.#connection.drain(worker, options.undo ?? false, options.signal);
   }
 
   close(): void {

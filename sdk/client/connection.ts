@@ -164,8 +164,10 @@ export class Connection {
     return workers.map(toWorkerStatus);
   }
 
-  async drain(name: string, undo: boolean): Promise<WorkerStatus> {
-    return toWorkerStatus((await this.call(clusterService.DrainWorker, { name, undo }, callOptions({}))).worker!);
+  async drain(name: string, undo: boolean, signal?: AbortSignal): Promise<WorkerStatus> {
+    return toWorkerStatus(
+      (await this.call(clusterService.DrainWorker, { name, undo }, callOptions({ signal }))).worker!,
+    );
   }
 
   close(): void {

@@ -1,7 +1,8 @@
 export { LockstepError, type ErrorCode } from "../errors.js";
 export type { InputOptions } from "../input/options.js";
+export type { OutputFormat } from "../output/names.js";
 export type { TlsOptions } from "../rpc/credentials.js";
-export { Client, type ClientOptions, type WaitOptions } from "./client.js";
+export { Client, type ClientOptions, type CallOptions } from "./client.js";
 export type { JobFilter, LogOptions } from "./connection.js";
 export type { Explanation, Phase, Straggler } from "./explanation.js";
 export type { JobOptions, ResumeOptions } from "./job-options.js";

@@ -36,7 +36,7 @@ export interface JobOptions extends ResumeOptions {
   params?: Record<string, unknown>;
   /** Files, folders or globs, as paths or `s3://` URLs. Those that the cluster cannot see are uploaded, as side files are. */
   inputs?: readonly string[];
-  inputOptions?: Partial<InputOptions>;
+  inputOptions?: InputOptions;
   /** Side files, by name. */
   files?: Record<string, string>;
   /** If the cluster cannot write there, `wait` fetches the files. */
@@ -106,6 +106,15 @@ export const resumableFields = [
   "timeoutMs",
   "superstepTimeoutMs",
 ] as const;
+
+export const resumeOptionNames = [...resumableFields, "env", "requestId", "traceparent", "signal"] as const;
+
+export const jobOptionNames: readonly (keyof JobOptions)[] = [
+  ...(["name", "labels", "params", "inputs", "inputOptions", "files", "output", "overwrite", "outputFormat"] as const),
+  ...(["minContainers", "partitions", "seed", "priority", "podTemplate", "secrets", "externals"] as const),
+  ...(["chaos", "quorum", "graceMs"] as const),
+  ...resumeOptionNames,
+];
 
 export function toResumeRequest(options: ResumeOptions): ResumeJobRequestInit {
   checkIntegers(options);

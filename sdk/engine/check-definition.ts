@@ -1,3 +1,4 @@
+import { checkKeys } from "../check-keys.js";
 import { LockstepError } from "../errors.js";
 
 /**
@@ -6,11 +7,7 @@ import { LockstepError } from "../errors.js";
  */
 export function checkDefinition(kind: string, definition: object, requiredFunctions: readonly string[]): void {
   const given = definition as Record<string, unknown>;
-  const members = ["params", "load", ...requiredFunctions];
-  const unknown = Object.keys(given).find((key) => !members.includes(key));
-  if (unknown !== undefined) {
-    throw new LockstepError("invalid", `${kind}() does not take "${unknown}". It takes ${members.join(", ")}.`);
-  }
+  checkKeys(`${kind}()`, given, ["params", "load", ...requiredFunctions]);
   for (const name of given.load === undefined ? requiredFunctions : ["load", ...requiredFunctions]) {
     if (typeof given[name] !== "function") {
       throw new LockstepError("invalid", `${kind}() needs "${name}" to be a function.`);

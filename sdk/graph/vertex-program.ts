@@ -1,4 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { checkKeys } from "../check-keys.js";
 import { checkDefinition } from "../engine/check-definition.js";
 import { LockstepError } from "../errors.js";
 import type { EdgeColumns } from "../input/partition.js";
@@ -38,16 +39,10 @@ export interface VertexProgramDefinition<Params, Value, Message, Aggregates> {
   aggregators?: { [Name in keyof Aggregates]: Aggregator<Aggregates[Name]> };
 }
 
-const members: readonly string[] = ["params", "edges", "initial", "compute", "combine", "aggregators"];
-const edgeOptions: readonly string[] = ["directed", "from", "to", "weight", "allowNegative"];
+const members = ["params", "edges", "initial", "compute", "combine", "aggregators"] as const;
+const edgeOptions = ["directed", "from", "to", "weight", "allowNegative"] as const;
 
-function checkKeys(what: string, given: object, known: readonly string[]): void {
-  const unknown = Object.keys(given).find((key) => !known.includes(key));
-  if (unknown === undefined) return;
-  throw new LockstepError("invalid", `${what} does not take "${unknown}". It takes ${known.join(", ")}.`);
-}
-
-function checkProgram(program: Program & { params?: unknown }): void {
+function checkProgram(program: Program & { params?: unknown; edges?: unknown }): void {
   checkKeys("vertexProgram()", program, members);
   const { initial, compute, combine, aggregators = {} } = program;
   const functions: Record<string, unknown> = { initial, compute, ...(combine === undefined ? {} : { combine }) };

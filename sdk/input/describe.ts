@@ -3,7 +3,7 @@ import type { PinnedFile } from "./byte-source.js";
 import { resolveColumns } from "./column-names.js";
 import type { FileReader, Format } from "./file-reader.js";
 import { openFile } from "./open-file.js";
-import type { InputOptions } from "./options.js";
+import type { CheckedOptions } from "./options.js";
 
 export { resolveColumns };
 
@@ -18,7 +18,7 @@ export function checkHasInput(files: readonly PinnedFile[]): void {
 }
 
 /** The first file with anything in it, which names the input's format and columns. */
-export async function leadingFile(files: readonly PinnedFile[], options: InputOptions): Promise<FileReader> {
+export async function leadingFile(files: readonly PinnedFile[], options: CheckedOptions): Promise<FileReader> {
   checkHasInput(files);
   for (const file of files) {
     const reader = await openFile(file, options);
@@ -29,7 +29,7 @@ export async function leadingFile(files: readonly PinnedFile[], options: InputOp
 }
 
 /** Reads only the head of the first file, and refuses one that is empty or ambiguous. */
-export async function describeInput(files: readonly PinnedFile[], options: InputOptions): Promise<InputDescription> {
+export async function describeInput(files: readonly PinnedFile[], options: CheckedOptions): Promise<InputDescription> {
   const { format, columns } = await leadingFile(files, options);
   return { format, columns };
 }

@@ -4,7 +4,7 @@ import { foldName } from "./column-names.js";
 import { Fault, placed } from "./fault.js";
 import type { FileReader } from "./file-reader.js";
 import { pointDecimal, settleDecimal } from "./numbers/decimal.js";
-import { listOf, type InputOptions } from "./options.js";
+import { listOf, type CheckedOptions } from "./options.js";
 import type { Row } from "./partition.js";
 import { lineGrammar } from "./text/grammar.js";
 import type { Head } from "./text/head.js";
@@ -58,7 +58,7 @@ function valueIn(record: Row, name: string, columns: ReadonlySet<string>): unkno
   return key === undefined ? undefined : record[key];
 }
 
-export function openJsonLines(file: PinnedFile, options: InputOptions, head: Head): FileReader {
+export function openJsonLines(file: PinnedFile, options: CheckedOptions, head: Head): FileReader {
   const layout = { file, options, finder: new RecordFinder(lineGrammar, head.start) };
   const columns = options.columnNames === "" ? keysIn(head) : listOf(options.columnNames);
   const known = new Set(columns);

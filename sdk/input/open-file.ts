@@ -3,7 +3,7 @@ import { readRange, withSource, type ByteSource, type PinnedFile } from "./byte-
 import type { FileReader, Format } from "./file-reader.js";
 import { openJsonLines } from "./jsonl-reader.js";
 import { openLibsvm } from "./libsvm/libsvm-reader.js";
-import { linesAboveHeader, type InputOptions } from "./options.js";
+import { linesAboveHeader, type CheckedOptions } from "./options.js";
 import { settledFiles } from "./settled-files.js";
 import { lineGrammar } from "./text/grammar.js";
 import { readHead, type Head } from "./text/head.js";
@@ -11,14 +11,14 @@ import type { TextLayout } from "./text/read-slice.js";
 import { RecordFinder } from "./text/record-finder.js";
 import { openText, textStart, type TextFile } from "./text/text-file.js";
 
-async function isParquet(source: ByteSource, file: PinnedFile, { format }: InputOptions): Promise<boolean> {
+async function isParquet(source: ByteSource, file: PinnedFile, { format }: CheckedOptions): Promise<boolean> {
   if (format !== "auto") return format === "parquet";
   // The byte after the magic tells it from a header whose first name is PAR1.
   const first = await readRange(source, 0, 5);
   return /\.parquet$/i.test(file.path) || (first.toString("latin1", 0, 4) === "PAR1" && first[4] === 0x15);
 }
 
-function textFormat({ path, bytes }: Head, { format }: InputOptions): Format {
+function textFormat({ path, bytes }: Head, { format }: CheckedOptions): Format {
   if (format !== "auto") return format === "tsv" ? "csv" : (format as Format);
   const extension = /\.(\w+)(\.gz)?$/.exec(path.toLowerCase())?.[1] ?? "";
   if (["csv", "tsv"].includes(extension)) return "csv";
@@ -35,7 +35,7 @@ function textFormat({ path, bytes }: Head, { format }: InputOptions): Format {
 export async function openByFormat<Reader>(
   source: ByteSource,
   file: PinnedFile,
-  options: InputOptions,
+  options: CheckedOptions,
   openDelimited: (head: Head, text: TextFile) => Promise<Reader | undefined>,
 ): Promise<FileReader | Reader | undefined> {
   if (file.sizeBytes === 0) return undefined;
@@ -52,7 +52,7 @@ export async function openByFormat<Reader>(
   return openDelimited(head, text);
 }
 
-const settle = (source: ByteSource, file: PinnedFile, options: InputOptions): Promise<FileReader | undefined> =>
+const settle = (source: ByteSource, file: PinnedFile, options: CheckedOptions): Promise<FileReader | undefined> =>
   openByFormat(source, file, options, async (head) =>
     (await import("./csv/csv-reader.js")).openCsv(file, options, head),
   );
@@ -63,11 +63,11 @@ const remembered = settledFiles<FileReader | undefined>();
  * Settles how a file is written, from its head and the options alone, so that every partition on every thread comes
  * to the same answer. Undefined for a file with nothing in it.
  */
-export const openFile = (file: PinnedFile, options: InputOptions): Promise<FileReader | undefined> =>
+export const openFile = (file: PinnedFile, options: CheckedOptions): Promise<FileReader | undefined> =>
   remembered(file, options, (source) => settle(source, file, options));
 
 /** A file as plain lines, whatever they hold. */
-export function openLines(file: PinnedFile, options: InputOptions): Promise<TextLayout> {
+export function openLines(file: PinnedFile, options: CheckedOptions): Promise<TextLayout> {
   return withSource(file, async (source) => {
     if (await isParquet(source, file, options)) {
       throw new LockstepError("invalid", `${file.path} is Parquet, which has no lines. Read it with rows().`);

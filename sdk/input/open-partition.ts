@@ -6,7 +6,7 @@ import type { FileReader } from "./file-reader.js";
 import { fillFromSlices } from "./fill-from-slices.js";
 import { SparseBuilder } from "./libsvm/sparse-builder.js";
 import { openFile, openLines } from "./open-file.js";
-import type { InputOptions } from "./options.js";
+import type { CheckedOptions } from "./options.js";
 import type { Partition, Row, SparseTable, Table } from "./partition.js";
 import type { Slice } from "./split.js";
 import { TableBuilder } from "./table-builder.js";
@@ -20,7 +20,7 @@ export interface PartitionSpec {
   readonly files: readonly PinnedFile[];
   /** This partition's share of them. */
   readonly slices: readonly Slice[];
-  readonly options: InputOptions;
+  readonly options: CheckedOptions;
   /** Takes the counts of skipped rows and filled values, where there are any. */
   readonly countRows: (name: string, n: number) => void;
 }

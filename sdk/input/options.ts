@@ -1,5 +1,32 @@
 import { LockstepError } from "../errors.js";
 
+/** How to read a job's input. Each option takes what the flag of its name does. */
+export interface InputOptions {
+  /** csv, tsv, jsonl, libsvm or parquet. @default from each file */
+  format?: string;
+  /** comma, semicolon, tab, pipe or space, or that character. @default from each file */
+  delimiter?: string;
+  /** point or comma. The other then groups thousands. @default from each file */
+  decimal?: string;
+  /** The line that holds the header, from 1. Those above it are skipped. @default from each file */
+  headerLine?: number | string;
+  /** Names for a file without a header, with commas between them. */
+  columnNames?: string;
+  /** @default "utf-8" */
+  encoding?: string;
+  /** What a missing value does: error, skip (the row) or fill=NUMBER. @default "error" */
+  missing?: string;
+  /** Words that mean a missing value, with commas between them. @default "NA,N/A,#N/A,NaN,NULL,?" */
+  missingValues?: string;
+  /** The longest record or line, in bytes or with a unit. @default "4Mi" */
+  maxRecordSize?: number | string;
+}
+
+export type InputOptionName = keyof InputOptions;
+
+/** Each option in its one spelling, with the defaults filled in. */
+export type CheckedOptions = Readonly<Record<InputOptionName, string>>;
+
 interface OptionRule {
   readonly flag: string;
   readonly fallback: string;
@@ -40,7 +67,7 @@ function normalizeNames(given: string): string | undefined {
 
 export const listOf = (value: string): string[] => (value === "" ? [] : value.split(",").map((item) => item.trim()));
 
-export const inputOptionRules = {
+export const inputOptionRules: Record<InputOptionName, OptionRule> = {
   format: {
     flag: "--input-format",
     fallback: "auto",
@@ -100,30 +127,25 @@ export const inputOptionRules = {
     takes: "a size up to 256Mi",
     normalize: normalizeSize,
   },
-} as const satisfies Record<string, OptionRule>;
-
-export type InputOptionName = keyof typeof inputOptionRules;
-
-/** How to read a job's input. Every value is text, so that it crosses the wire as name and value. */
-export type InputOptions = Readonly<Record<InputOptionName, string>>;
+};
 
 export const inputOptionNames = Object.keys(inputOptionRules) as readonly InputOptionName[];
 
 /** Checks what was given and fills in the defaults. Its result passes through it again unchanged. */
-export function checkInputOptions(given: Readonly<Record<string, string | undefined>>): InputOptions {
+export function checkInputOptions(given: InputOptions): CheckedOptions {
   const unknown = Object.keys(given).find((name) => !Object.hasOwn(inputOptionRules, name));
   if (unknown !== undefined) {
     const known = inputOptionNames.join(", ");
     throw new LockstepError("invalid", `There is no input option "${unknown}". The options are: ${known}.`);
   }
   const entries = inputOptionNames.map((name) => {
-    const { flag, fallback, takes, normalize }: OptionRule = inputOptionRules[name];
-    const value = normalize(given[name] ?? fallback);
+    const { flag, fallback, takes, normalize } = inputOptionRules[name];
+    const value = normalize(String(given[name] ?? fallback));
     if (value !== undefined) return [name, value];
     throw new LockstepError("invalid", `${flag} cannot be ${JSON.stringify(given[name])}. It takes ${takes}.`);
   });
-  return Object.fromEntries(entries) as InputOptions;
+  return Object.fromEntries(entries) as CheckedOptions;
 }
 
-export const linesAboveHeader = ({ headerLine }: InputOptions): number =>
+export const linesAboveHeader = ({ headerLine }: CheckedOptions): number =>
   headerLine === "auto" ? 0 : Number(headerLine) - 1;

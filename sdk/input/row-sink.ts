@@ -1,6 +1,6 @@
 import { Fault, quote } from "./fault.js";
 import { parseNumber, type Decimal } from "./numbers/decimal.js";
-import { listOf, type InputOptions } from "./options.js";
+import { listOf, type CheckedOptions } from "./options.js";
 
 /**
  * Takes rows from a reader, and applies `--missing`. A reader sets every slot of a row and then ends it. Slots are the
@@ -22,7 +22,7 @@ export abstract class RowSink {
     /** By slot. */
     public names: readonly string[],
     readonly numberCount: number,
-    private readonly options: InputOptions,
+    private readonly options: CheckedOptions,
   ) {
     this.row = new Float64Array(numberCount);
     this.rowTexts = names.slice(numberCount).map(() => "");

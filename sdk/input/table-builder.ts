@@ -1,4 +1,4 @@
-import type { InputOptions } from "./options.js";
+import type { CheckedOptions } from "./options.js";
 import type { Table } from "./partition.js";
 import { resized } from "./resized.js";
 import { RowSink } from "./row-sink.js";
@@ -16,7 +16,7 @@ export class TableBuilder extends RowSink {
   private readonly codes: Uint32Array[];
   private readonly dictionaries: Map<string, number>[];
 
-  constructor(names: readonly string[], numberCount: number, options: InputOptions) {
+  constructor(names: readonly string[], numberCount: number, options: CheckedOptions) {
     super(names, numberCount, options);
     this.numbers = Array.from(this.row, () => new Float64Array(firstCapacity));
     this.codes = this.rowTexts.map(() => new Uint32Array(firstCapacity));

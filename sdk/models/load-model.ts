@@ -1,4 +1,5 @@
 import { fileURLToPath } from "node:url";
+import { checkKeys } from "../check-keys.js";
 import type { Row } from "../input/partition.js";
 import { featureNames, type Label } from "./inputs.js";
 import { rowReader, type UnseenLevels } from "./row-reader.js";
@@ -27,6 +28,7 @@ export interface LoadModelOptions {
  * @param source A `model.json`, the output folder that holds it, or its parsed content. A path may be an `s3://` URL.
  */
 export async function loadModel(source: string | URL | object, options: LoadModelOptions = {}): Promise<Model> {
+  checkKeys("loadModel()", options, ["unseenLevels"]);
   // Every job imports this module, and few need the schema library.
   const { checkModel, readModel } = await import("./model-file.js");
   const path = source instanceof URL ? fileURLToPath(source) : source;

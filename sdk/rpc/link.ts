@@ -14,8 +14,6 @@ export type Method<Request, Response> = Pick<
   "path" | "requestSerialize" | "responseDeserialize"
 >;
 
-export type LinkOptions = ReplicaOptions;
-
 export interface CallOptions {
   /** @default one lease */
   readonly timeoutMs?: number;
@@ -43,7 +41,7 @@ async function useReplica<Response>(replica: Replica, use: (client: Client) => P
 export class Link {
   private readonly replicas: Replicas;
 
-  constructor(private readonly options: LinkOptions) {
+  constructor(private readonly options: ReplicaOptions) {
     this.replicas = new Replicas(options);
   }
 
@@ -138,13 +136,13 @@ export class Link {
   }
 
   /** A long-lived two-way stream. It resolves when `signal` aborts, and rejects when it ends in any other way. */
-  session<Request, Response>(
+  async session<Request, Response>(
     method: Method<Request, Response>,
     signal: AbortSignal,
     handlers: NoInfer<SessionHandlers<Request, Response>>,
   ): Promise<void> {
     const { path, requestSerialize, responseDeserialize } = method;
-    return this.onOneReplica(async (client) => {
+    return useReplica(await this.replicas.reach(), async (client) => {
       if (signal.aborted) return;
       const call = client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize, this.metadata());
       let isOpen = true;
@@ -171,10 +169,6 @@ export class Link {
 
   close(): void {
     this.replicas.close();
-  }
-
-  private async onOneReplica<Response>(attempt: (client: Client) => Promise<Response>): Promise<Response> {
-    return useReplica(await this.replicas.reach(), attempt);
   }
 
   private async onAnyReplica<Response>(attempt: (client: Client) => Promise<Response>): Promise<Response> {

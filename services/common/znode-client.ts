@@ -1,14 +1,15 @@
 import { randomUUID } from "node:crypto";
 import type { OperationInit, TransactResponse, WatchZnodesResponse, Znode } from "../../proto/generated/index.js";
 import { znodeService } from "../../proto/schema.js";
-import { Link, type LinkOptions } from "../../sdk/rpc/link.js";
+import { Link } from "../../sdk/rpc/link.js";
+import type { ReplicaOptions } from "../../sdk/rpc/replicas.js";
 import { keepRunning } from "../../sdk/rpc/retry.js";
 
 /** The znode tree, through any sync-barrier. A call rejects as "unavailable" while none can serve it. */
 export class ZnodeClient {
   private readonly link: Link;
 
-  constructor(options: Omit<LinkOptions, "peer">) {
+  constructor(options: Omit<ReplicaOptions, "peer">) {
     this.link = new Link({ ...options, peer: "the sync-barrier" });
   }
 

@@ -46,7 +46,7 @@ describe("a star with a million leaves fits in 512Mi", () => {
   const leaves = 1_000_000;
   const onStar = async (job, params) => {
     const input = edgeList(lines(leaves, (at) => `0 ${at + 1}`));
-    const { epochs, bits } = await run(job, input, { containers: 1, memory: "512Mi", params });
+    const { epochs, bits } = await run(job, input, { containers: 1, memoryBytes: 512 * 2 ** 20, params });
     expect(epochs).toBe(1);
     return bits.result;
   };

@@ -71,6 +71,9 @@ describe("a worker is drained", () => {
     expect((await cluster.lockstep(["workers"])).stdout).toMatch(new RegExp(`${worker.name} +DRAINING +0 +2 of 2`));
     await cluster.lockstep(["drain", worker.name, "--undo"]);
     expect((await cluster.client.wait(jobId)).state).toBe("SUCCEEDED");
+
+    expect(await cluster.client.drain(worker.name)).toMatchObject({ name: worker.name, state: "DRAINING" });
+    expect((await cluster.client.drain(worker.name, { undo: true })).state).toBe("READY");
   });
 });
 

@@ -2,7 +2,7 @@ import type { PinnedFile } from "../byte-source.js";
 import { resolveColumns } from "../column-names.js";
 import { placed } from "../fault.js";
 import { rowMaker, type FileReader } from "../file-reader.js";
-import type { InputOptions } from "../options.js";
+import type { CheckedOptions } from "../options.js";
 import type { Row } from "../partition.js";
 import { brokenQuotes, nextRecord } from "../text/grammar.js";
 import type { Head } from "../text/head.js";
@@ -42,7 +42,7 @@ function rowParser(dialect: Dialect, keys: readonly string[]): (block: Buffer) =
   };
 }
 
-export function openCsv(file: PinnedFile, options: InputOptions, head: Head): FileReader | undefined {
+export function openCsv(file: PinnedFile, options: CheckedOptions, head: Head): FileReader | undefined {
   const dialect = settleDialect(head, options);
   if (dialect === undefined) return undefined;
   const layout = { file, options, finder: new RecordFinder(dialect.syntax.grammar, dialect.dataStart) };

@@ -1,6 +1,6 @@
 import { Fault, quote } from "../fault.js";
 import { settleDecimal, type Decimal } from "../numbers/decimal.js";
-import { delimiters, linesAboveHeader, listOf, type InputOptions } from "../options.js";
+import { delimiters, linesAboveHeader, listOf, type CheckedOptions } from "../options.js";
 import type { Head } from "../text/head.js";
 import { skipLines } from "../text/line-breaks.js";
 import type { Syntax } from "./cells.js";
@@ -26,25 +26,25 @@ function leadingComments(head: Head): number {
 }
 
 /** Undefined where the options leave it to the file. */
-export function givenDelimiter({ delimiter, format }: InputOptions): string | undefined {
+export function givenDelimiter({ delimiter, format }: CheckedOptions): string | undefined {
   const named = delimiter === "auto" && format === "tsv" ? "tab" : delimiter;
   return named === "auto" ? undefined : delimiters[named as keyof typeof delimiters];
 }
 
-export function sampleOf(head: Head, options: InputOptions, skippedLines: number): Sample {
+export function sampleOf(head: Head, options: CheckedOptions, skippedLines: number): Sample {
   const delimiter = givenDelimiter(options);
   if (delimiter !== undefined) return takeSample(head.bytes, delimiter, skippedLines);
   const isTabbed = /\.tsv(\.gz)?$/i.test(head.path) || options.decimal === "comma";
   return sampleWithBestDelimiter(head.bytes, skippedLines, isTabbed ? "\t" : ",");
 }
 
-export function checkHeaderLine({ path }: Head, { headerLine }: InputOptions, { records }: Sample): void {
+export function checkHeaderLine({ path }: Head, { headerLine }: CheckedOptions, { records }: Sample): void {
   if (headerLine === "auto" || records[0]?.line === Number(headerLine)) return;
   throw new Fault("--header-line names a line that is empty.").in(`${path} line ${headerLine}`);
 }
 
 /** Undefined for a file that holds nothing but blank records. */
-export function settleDialect(head: Head, options: InputOptions): Dialect | undefined {
+export function settleDialect(head: Head, options: CheckedOptions): Dialect | undefined {
   const givenNames = listOf(options.columnNames);
   const hasHeader = options.headerLine !== "auto" || givenNames.length === 0;
   const skippedLines = hasHeader ? linesAboveHeader(options) : leadingComments(head);
@@ -61,7 +61,7 @@ export function settleDialect(head: Head, options: InputOptions): Dialect | unde
 /** The dialect of a file whose records start below line `lastLine`. */
 export function dialectBelow(
   head: Head,
-  options: InputOptions,
+  options: CheckedOptions,
   sample: Sample,
   lastLine: number,
   names: Dialect["names"],

@@ -1,5 +1,5 @@
 import { Fault, quote } from "../fault.js";
-import type { InputOptions } from "../options.js";
+import type { CheckedOptions } from "../options.js";
 import type { EdgeTable } from "../partition.js";
 import { resized } from "../resized.js";
 import { RowSink } from "../row-sink.js";
@@ -18,7 +18,7 @@ export class EdgeBuilder extends RowSink {
   constructor(
     names: readonly string[],
     private readonly allowNegative: boolean,
-    options: InputOptions,
+    options: CheckedOptions,
   ) {
     super(names, names.length - 2, options);
     if (this.numberCount > 0) this.weights = new Float64Array(0);

@@ -3,7 +3,7 @@ import { checkHeaderLine, dialectBelow, givenDelimiter, sampleOf, type Dialect }
 import { firstBelowTitles, hasNumber, headsNumbers, namesIn, recordsBelow } from "../csv/header.js";
 import { takeSample, type Sample, type SampleRecord } from "../csv/sample.js";
 import { looksNumeric } from "../numbers/decimal.js";
-import { linesAboveHeader, listOf, type InputOptions } from "../options.js";
+import { linesAboveHeader, listOf, type CheckedOptions } from "../options.js";
 import type { Head } from "../text/head.js";
 
 export interface EdgeDialect extends Dialect {
@@ -18,7 +18,7 @@ const usualNames = new Set(
 );
 
 /** Empties the comment lines, which keeps the numbers of the others. A header that the user points to is spared. */
-function withoutComments(head: Head, options: InputOptions): Head {
+function withoutComments(head: Head, options: CheckedOptions): Head {
   let isAtTop = true;
   const lines = head.bytes
     .toString()
@@ -38,7 +38,7 @@ const isMostly = <T>(items: readonly T[], test: (item: T) => boolean): boolean =
   2 * items.filter(test).length > items.length;
 
 /** Unlike a table, an edge list may have spaces between words, and may mix tabs and spaces. */
-function edgeSample(head: Head, options: InputOptions): Sample {
+function edgeSample(head: Head, options: CheckedOptions): Sample {
   const skippedLines = linesAboveHeader(options);
   const delimited = sampleOf(head, options, skippedLines);
   if (givenDelimiter(options) !== undefined) return delimited;
@@ -62,7 +62,7 @@ function isHeader(sample: Sample, record: SampleRecord, wanted: readonly string[
   return isCsv || ends.every((cell) => usualNames.has(foldName(cell).replace(/[ _]/g, "")));
 }
 
-function findHeader(sample: Sample, options: InputOptions, wanted: readonly string[]): SampleRecord | undefined {
+function findHeader(sample: Sample, options: CheckedOptions, wanted: readonly string[]): SampleRecord | undefined {
   if (options.headerLine !== "auto") return sample.records[0];
   if (options.columnNames !== "") return undefined;
   const candidate = firstBelowTitles(sample);
@@ -73,7 +73,7 @@ function findHeader(sample: Sample, options: InputOptions, wanted: readonly stri
 /** `wanted` are the column names that the job asks for. Undefined if the head is all comments and blank lines. */
 export function settleEdgeDialect(
   wholeHead: Head,
-  options: InputOptions,
+  options: CheckedOptions,
   wanted: readonly string[],
 ): EdgeDialect | undefined {
   const head = withoutComments(wholeHead, options);

@@ -1,7 +1,7 @@
 import type { PinnedFile } from "../byte-source.js";
 import type { Progress } from "../file-reader.js";
 import { openByFormat } from "../open-file.js";
-import type { InputOptions } from "../options.js";
+import type { CheckedOptions } from "../options.js";
 import { settledFiles } from "../settled-files.js";
 import type { Slice } from "../split.js";
 import { lineGrammar } from "../text/grammar.js";
@@ -28,7 +28,7 @@ const remembered = settledFiles<EdgeFile | undefined>();
 async function findDialect(
   text: TextFile,
   firstHead: Head,
-  options: InputOptions,
+  options: CheckedOptions,
   wanted: readonly string[],
 ): Promise<EdgeDialect | undefined> {
   for (let head = firstHead; ;) {
@@ -43,7 +43,7 @@ async function findDialect(
 /** `wanted` are the column names that the job asks for. Undefined for a file with nothing in it but comments. */
 export function openEdgeFile(
   file: PinnedFile,
-  options: InputOptions,
+  options: CheckedOptions,
   wanted: readonly string[],
 ): Promise<EdgeFile | undefined> {
   async function openDelimited(head: Head, text: TextFile): Promise<EdgeFile | undefined> {

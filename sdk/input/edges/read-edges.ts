@@ -2,7 +2,7 @@ import type { PinnedFile } from "../byte-source.js";
 import { checkHasInput } from "../describe.js";
 import { fillFromSlices } from "../fill-from-slices.js";
 import type { PartitionSpec } from "../open-partition.js";
-import type { InputOptions } from "../options.js";
+import type { CheckedOptions } from "../options.js";
 import type { EdgeColumns, EdgeTable } from "../partition.js";
 import { EdgeBuilder } from "./edge-builder.js";
 import { chooseColumns, doubtsAbout, followColumns, namesAskedFor } from "./edge-columns.js";
@@ -11,7 +11,7 @@ import { openEdgeFile } from "./edge-file.js";
 /** The columns to read in the first file that has any. It reads only heads, and refuses a choice that cannot work. */
 export async function leadingChoice(
   files: readonly PinnedFile[],
-  options: InputOptions,
+  options: CheckedOptions,
   asked: EdgeColumns,
 ): Promise<{ columns: string[]; warnings: string[] }> {
   checkHasInput(files);

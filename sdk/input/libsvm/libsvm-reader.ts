@@ -4,7 +4,7 @@ import { foldName } from "../column-names.js";
 import { quote } from "../fault.js";
 import type { FileReader } from "../file-reader.js";
 import { pointDecimal } from "../numbers/decimal.js";
-import type { InputOptions } from "../options.js";
+import type { CheckedOptions } from "../options.js";
 import type { Row, SparseTable } from "../partition.js";
 import { lineGrammar } from "../text/grammar.js";
 import type { Head } from "../text/head.js";
@@ -26,7 +26,7 @@ function keyFor(path: string, name: string): string {
   throw new LockstepError("invalid", `${path} has no column ${quote(name)}. ${known}`);
 }
 
-export function openLibsvm(file: PinnedFile, options: InputOptions, head: Head): FileReader {
+export function openLibsvm(file: PinnedFile, options: CheckedOptions, head: Head): FileReader {
   const layout = { file, options, finder: new RecordFinder(lineGrammar, head.start) };
   const parse = (block: Buffer): Row[] => rowsOf(new SparseBuilder().add(block).finish());
   return {

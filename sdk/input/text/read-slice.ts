@@ -1,6 +1,6 @@
 import { openSource, type PinnedFile } from "../byte-source.js";
 import { Fault } from "../fault.js";
-import type { InputOptions } from "../options.js";
+import type { CheckedOptions } from "../options.js";
 import type { Slice } from "../split.js";
 import { blockBytes, readBlocks } from "./blocks.js";
 import { toUtf8 } from "./decode.js";
@@ -10,7 +10,7 @@ import { openText, piecesOf, type TextFile } from "./text-file.js";
 
 export interface TextLayout {
   readonly file: PinnedFile;
-  readonly options: InputOptions;
+  readonly options: CheckedOptions;
   readonly finder: RecordFinder;
 }
 

@@ -1,6 +1,6 @@
 import { readRange, type ByteSource, type PinnedFile } from "../byte-source.js";
 import { Fault } from "../fault.js";
-import type { InputOptions } from "../options.js";
+import type { CheckedOptions } from "../options.js";
 import { keepsAscii, transcode } from "./decode.js";
 import { gunzip } from "./gunzip.js";
 import { countBreaks } from "./line-breaks.js";
@@ -74,7 +74,7 @@ function streamCursor(path: string, chunks: AsyncGenerator<Buffer>, offset: numb
   };
 }
 
-export async function openText(source: ByteSource, { path }: PinnedFile, options: InputOptions): Promise<TextFile> {
+export async function openText(source: ByteSource, { path }: PinnedFile, options: CheckedOptions): Promise<TextFile> {
   const isGzip = (await readRange(source, 0, 2)).toString("hex") === "1f8b";
   const isTranscoded = !keepsAscii(options.encoding);
   const isSeekable = !isGzip && !isTranscoded;
