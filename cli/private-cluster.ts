@@ -72,7 +72,6 @@ export async function startPrivateCluster(options: PrivateClusterOptions): Promi
     flushes.push(() => tracer.close());
     const common = {
       listen: "127.0.0.1:0",
-      isPrivate: true,
       serviceTokens,
       credentials,
       leaseMs,

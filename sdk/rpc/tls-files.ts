@@ -26,6 +26,7 @@ export function readTlsFiles(paths: Partial<Record<Part, string>>, settingOf: (p
   if ((cert === undefined) !== (key === undefined)) {
     throw new LockstepError("invalid", `${settingOf("cert")} and ${settingOf("key")} go together.`);
   }
-  attempt(`${settingOf("key")} is not the key of ${settingOf("cert")}`, () => createSecureContext({ cert, key }));
+  const mismatch = `${settingOf("key")} is not the key of ${settingOf("cert")}`;
+  if (cert !== undefined) attempt(mismatch, () => createSecureContext({ cert, key }));
   return { ca, cert, key };
 }

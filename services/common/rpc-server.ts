@@ -7,6 +7,7 @@ import { LockstepError, messageOf } from "../../sdk/errors.js";
 import { version } from "../../sdk/version.js";
 import { channelOptions, versionHeader } from "../../sdk/rpc/channel-options.js";
 import { toStatus } from "../../sdk/rpc/status.js";
+import type { ServiceHost } from "./deferred-service.js";
 import type { OpenStreams } from "./open-streams.js";
 import { admitCaller, bearerOf, type Caller, type Tokens } from "./tokens.js";
 
@@ -62,7 +63,7 @@ export class RpcServer {
   }
 
   /** Puts the methods of a library's service, such as reflection, behind a token. They must be two-way streams. */
-  guarded(allowed: Caller["kind"]): Pick<grpc.Server, "addService"> {
+  guarded(allowed: Caller["kind"]): ServiceHost {
     const guard =
       (handle: grpc.UntypedHandleCall) =>
       (raw: grpc.ServerDuplexStream<unknown, unknown>): void => {

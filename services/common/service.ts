@@ -4,6 +4,8 @@ import type { Logger } from "pino";
 import type { Credentials } from "../../sdk/rpc/credentials.js";
 import { hostOf, isWildcard, type Advertised } from "../../sdk/rpc/addresses.js";
 import { heartbeatMs } from "./clock.js";
+import { addDeferred } from "./deferred-service.js";
+import { health } from "./health.js";
 import { listenForHttp, type HttpServer } from "./http-server.js";
 import type { Metrics } from "./metrics.js";
 import { OpenStreams } from "./open-streams.js";
@@ -29,8 +31,6 @@ export interface ServiceOptions extends Security {
   readonly advertise?: Advertised;
   /** `host:port` for probes and metrics, and on a resource-manager for the tracking page. @default none */
   readonly httpListen?: string;
-  /** No tool will ask it for health or reflection, so it starts without them. @default false */
-  readonly isPrivate?: boolean;
   readonly leaseMs: number;
   readonly log: Logger;
   readonly tracer: Tracer;
@@ -93,10 +93,7 @@ export async function startService(
   const { listen, credentials, isMutualTls = false, leaseMs, log, tracer, metrics } = options;
   const [streams, scope] = [new OpenStreams(), childScope()];
   const server = new RpcServer({ tokens: options, streams, leaseMs, maxMessageBytes, log });
-  if (!options.isPrivate) {
-    const { HealthImplementation } = await import("grpc-health-check");
-    new HealthImplementation({ "": "SERVING" }).addToServer(server.raw);
-  }
+  addDeferred(server.raw, health);
   let running: Running | undefined = undefined;
   const http = await startHttp(options, () =>
     running && !scope.signal.aborted ? running.obstacle() : "It is not running.",

@@ -2,6 +2,7 @@ import { hasCode, messageOf } from "../../sdk/errors.js";
 import { limits } from "../../sdk/limits.js";
 import { untilDone } from "../../sdk/rpc/retry.js";
 import { openStorage, prepareStorage } from "../../sdk/storage/open-storage.js";
+import { addDeferred } from "../common/deferred-service.js";
 import { holdLease, type HeldLease } from "../common/lease.js";
 import { warnSparingly } from "../common/logging.js";
 import { startService, type Service, type ServiceOptions } from "../common/service.js";
@@ -14,6 +15,7 @@ import type { PodSettings } from "./kubernetes/pod-provider.js";
 import { Leadership } from "./leadership.js";
 import { countEnds, observeCluster } from "./metrics.js";
 import { servePage } from "./page/server.js";
+import { reflection } from "./reflection.js";
 import { serveResources } from "./resource-service.js";
 import { Submitter } from "./submit.js";
 import { serveTransfers } from "./transfer-service.js";
@@ -40,7 +42,6 @@ export async function startResourceManager(options: ResourceManagerOptions): Pro
     (error: Error) => (hasCode(error, "unavailable") ? error.message : Promise.reject(error)),
   );
   const pods = options.pods && new (await import("./kubernetes/pod-provider.js")).PodProvider(options.pods, log);
-  const reflection = options.isPrivate ? undefined : await import("./reflection.js");
   const [spans, countEnd] = [new JobSpans(storage, tracer), countEnds(metrics)];
   return startService(options, { maxMessageBytes: limits.publicMessageBytes }, ({ server, address, signal, http }) => {
     const znodes = new ZnodeClient({ addresses: options.syncBarriers, credentials, leaseMs });
@@ -51,7 +52,7 @@ export async function startResourceManager(options: ResourceManagerOptions): Pro
     serveJobs(server, desk, new Submitter(options.storage, tracer, pods));
     serveTransfers(server, leadership, storage);
     serveCluster(server, leadership);
-    reflection?.serveReflection(server);
+    addDeferred(server.guarded("client"), reflection);
     serveResources(server, leadership, znodes);
 
     let held: HeldLease | undefined;
