@@ -34,6 +34,8 @@ export class Arena {
   readonly kernels: Kernels;
   private readonly memory = new WebAssembly.Memory({ initial: 1 });
   private top = pageBytes;
+  /** Nothing beyond this has been handed out, so it is still zero and takes no memory. */
+  private reached = pageBytes;
 
   constructor() {
     compiled ??= new WebAssembly.Module(Buffer.from(wasmBase64, "base64"));
@@ -93,9 +95,17 @@ export class Arena {
     if (end > addressableBytes) {
       throw new LockstepError("too-large", "The model needs over 4 GiB of working memory. Use fewer features.");
     }
-    const { buffer } = this.memory;
-    if (clears) new Uint8Array(buffer, this.top, Math.min(end, buffer.byteLength) - this.top).fill(0);
-    if (end > buffer.byteLength) this.memory.grow(Math.ceil((end - buffer.byteLength) / pageBytes));
+    if (clears) new Uint8Array(this.memory.buffer, this.top, Math.min(end, this.reached) - this.top).fill(0);
+    this.reached = Math.max(this.reached, end);
+    this.growTo(end);
     return { addresses, end };
+  }
+
+  /** V8 counts each growth as a new buffer of the whole size, and soon collects garbage for it. So it grows seldom. */
+  private growTo(end: number): void {
+    const { byteLength } = this.memory.buffer;
+    if (end <= byteLength) return;
+    const wanted = Math.min(end + Math.min(3 * end, residentBytes), addressableBytes);
+    this.memory.grow(Math.ceil((wanted - byteLength) / pageBytes));
   }
 }
