@@ -8,7 +8,12 @@ function client() {
   return made;
 }
 
-const job = iterative({ init: () => 0, compute: () => 0, update: () => ({ done: true }) });
+const job = iterative({
+  init: () => ({ model: 0 }),
+  compute: () => 0,
+  combine: (a) => a,
+  update: () => ({ result: 0 }),
+});
 
 test.each([
   ["Client", "adress", "address", (options) => new Client(options)],

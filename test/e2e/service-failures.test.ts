@@ -126,7 +126,7 @@ describe("the whole cluster stops, and is started again on the same data", () =>
     const command = startCommand(["cluster", "--cores", 3, "--data", data, "--lease", lease, "--json", ...flags]);
     onTestFinished(async () => void (signal(command.pid, "SIGINT"), await command.ended));
     const ready = JSON.parse((await command.printed(/^\{"address.*\n/))[0]);
-    const client = new Client(ready);
+    const client = new Client({ address: ready.address, token: ready.token });
     onTestFinished(() => client.close());
     return { command, client, ...ready };
   }
