@@ -6,6 +6,8 @@ import { onAbort } from "../scope.js";
 import { SyncLine, syncProtocol } from "./line.js";
 import type { Join, SyncMessage } from "./messages.js";
 
+const readBytes = 64 * 1024;
+
 export interface SyncTarget extends Pick<Join, "isDirect"> {
   readonly address: string;
   readonly epochId: string;
@@ -25,10 +27,14 @@ export function dialBarrier(target: SyncTarget, signal: AbortSignal, handlers: S
   const { tls } = credentials;
   const endpoint = endpointOf(address);
   const servername = tls?.serverName ?? (isIP(endpoint.host) ? undefined : endpoint.host);
-  const socket = tls
-    ? connectTls({ ...endpoint, ca: tls.ca, cert: tls.cert, key: tls.key, servername, ALPNProtocols: [syncProtocol] })
-    : connect(endpoint);
   return new Promise((resolve, reject) => {
+    // A stream's own reading would cost a tenth of an empty superstep.
+    const buffer = Buffer.allocUnsafeSlow(readBytes);
+    const callback = (length: number): boolean => (line.read(Buffer.from(buffer.subarray(0, length))), true);
+    const options = { ...endpoint, onread: { buffer, callback } };
+    const socket = tls
+      ? connectTls({ ...options, ca: tls.ca, cert: tls.cert, key: tls.key, servername, ALPNProtocols: [syncProtocol] })
+      : connect(options);
     const line = new SyncLine(socket, "the sync-barrier", leaseMs, {
       received: (message) => handlers.received(message),
       closed: (error) => (signal.aborted ? resolve() : reject(error)),

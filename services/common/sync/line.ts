@@ -77,11 +77,8 @@ export class SyncLine {
     this.end(new LockstepError("unavailable", `Lost touch with ${this.peer}: ${cause}.`));
   }
 
-  private sendJson(kind: number, body: object): void {
-    this.socket.write(frame(Buffer.concat([Buffer.of(kind), Buffer.from(JSON.stringify(body))])));
-  }
-
-  private read(chunk: Buffer): void {
+  /** For a socket that gives no "data" events. The line keeps `chunk`. */
+  read(chunk: Buffer): void {
     if (!this.awaitsJoin) this.beats = 0;
     try {
       for (const body of this.frames.read(chunk)) if (!this.scope.signal.aborted) this.heed(body);
@@ -92,6 +89,10 @@ export class SyncLine {
           : new LockstepError("invalid", `A sync message is malformed: ${messageOf(error)}.`),
       );
     }
+  }
+
+  private sendJson(kind: number, body: object): void {
+    this.socket.write(frame(Buffer.concat([Buffer.of(kind), Buffer.from(JSON.stringify(body))])));
   }
 
   private heed(body: Buffer): void {
