@@ -45,14 +45,15 @@ export function logistic(
       let coefficient = coefficients + ((output * width) << 3);
       let sum = gradient + ((output * width) << 4);
       for (let x = ahead, y = behind, end = ahead + tileBytes; x < end; x += 64, y += 64, coefficient += 8, sum += 16) {
+        // In the other order V8 runs out of registers.
+        const first = plusProduct(f64x2.mul(v128.load(y), residual0), v128.load(y, 16), residual1);
+        const second = plusProduct(f64x2.mul(v128.load(y, 32), residual2), v128.load(y, 48), residual3);
+        addTo(sum, f64x2.add(first, second));
         const factor = v128.load64_splat(coefficient);
         score0 = plusProduct(score0, v128.load(x), factor);
         score1 = plusProduct(score1, v128.load(x, 16), factor);
         score2 = plusProduct(score2, v128.load(x, 32), factor);
         score3 = plusProduct(score3, v128.load(x, 48), factor);
-        const first = plusProduct(f64x2.mul(v128.load(y), residual0), v128.load(y, 16), residual1);
-        const second = plusProduct(f64x2.mul(v128.load(y, 32), residual2), v128.load(y, 48), residual3);
-        addTo(sum, f64x2.add(first, second));
       }
       v128.store(at, score0);
       v128.store(at, score1, 16);
