@@ -11,7 +11,8 @@ import { records, type Commit } from "../../../common/records.js";
 import { preciseNow } from "../../../common/traceparent.js";
 import { storeCopy } from "./copies.js";
 
-const commitEveryMs = 50;
+/** A commit takes a few milliseconds of processor time, over the container, the sync-barrier and Redis. */
+const commitEveryMs = 80;
 /** How much progress a store that loses all its data can cost. */
 const copyEveryMs = 10_000;
 /** A checkpoint is followed by this many times its cost without one. That leaves room for encoding it within 5%. */
