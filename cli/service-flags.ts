@@ -168,7 +168,7 @@ export function serviceSettings(service: ServiceName): Option[] {
       ),
       setting(
         "--pool <n>",
-        "started containers that wait for a job (default: one for each core, up to 4)",
+        "started containers that wait for a job (default: one more than the cores, up to 5)",
         integer(0, 1024),
       ),
       setting("--pod-of-job <job-id>", "set by the resource-manager in the Pods that it makes", name).hideHelp(),

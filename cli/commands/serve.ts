@@ -13,8 +13,8 @@ import type { ServiceFlags } from "../service-flags.js";
 import { containerTlsFrom, securityFrom } from "../service-security.js";
 import { stopSignal } from "../stop-signals.js";
 
-/** Each takes about 50 MB. */
-const largestDefaultPool = 4;
+/** Each takes about 50 MB. The last is for a recovery: to start it beside a job would slow the job. */
+const defaultPoolSize = (cores: number): number => Math.min(cores, 4) + 1;
 
 async function start(service: ServiceName, flags: ServiceFlags, common: ServiceOptions): Promise<Service> {
   const options = {
@@ -47,13 +47,7 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
       await checkStorageAccess(flags.storage);
       return (await import("../../services/application-master/start.js")).startApplicationMaster(options);
     case "worker": {
-      const {
-        name,
-        cores,
-        memory: memoryBytes,
-        pool: poolSize = Math.min(cores, largestDefaultPool),
-        workDir: workFolder,
-      } = flags;
+      const { name, cores, memory: memoryBytes, pool: poolSize = defaultPoolSize(cores), workDir: workFolder } = flags;
       await checkStorageAccess(flags.storage);
       const { startWorker } = await import("../../services/worker/start.js");
       return startWorker({
