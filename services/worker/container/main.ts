@@ -11,9 +11,9 @@ if (!process.connected) endGroup();
 const spare = new JobThread();
 const { rehearse, runContainer } = await import("./container.js");
 const credentials = { token: "" };
-process.on("message", (message: WorkerMessage) => {
-  Object.assign(credentials, message.credentials);
-  if (message.rehearsal) void Promise.all([rehearse(message.rehearsal, credentials), spare.call("rehearse")]);
-  if (message.assignment) void runContainer(message.assignment, credentials, spare);
+process.on("message", ({ rehearsal, assignment, credentials: given }: WorkerMessage) => {
+  Object.assign(credentials, given);
+  if (rehearsal) void Promise.all([rehearse(rehearsal, given), spare.call("rehearse", rehearsal, given)]);
+  if (assignment) void runContainer(assignment, credentials, spare);
 });
 tellWorker({ kind: "ready" });

@@ -35,6 +35,7 @@ import { importCode } from "./import-code.js";
 import { capturePrinting, writeLog } from "./job-output.js";
 import { PortExchange } from "./port-exchange.js";
 import type { Delivery, Restored, ThreadCalls, ThreadMessage, ThreadTask, Timed } from "./protocol.js";
+import { rehearseThread } from "./rehearsal.js";
 import { localSideFiles } from "./side-files.js";
 import { Stopwatch } from "./stopwatch.js";
 
@@ -60,9 +61,7 @@ export class JobRunner implements ThreadCalls {
     private readonly inTurn: <Value>(work: () => Promise<Value>) => Promise<Value>,
   ) {}
 
-  async rehearse(): Promise<void> {
-    await import("../../../../sdk/index.js");
-  }
+  readonly rehearse = rehearseThread;
 
   start(assignment: Assignment, currentEpoch: Int32Array): Promise<void> {
     this.assignment = assignment;

@@ -6,9 +6,10 @@ import type { Tally } from "../../../../sdk/engine/report.js";
 import type { Answer } from "../../../../sdk/engine/roles.js";
 import type { ErrorCode } from "../../../../sdk/errors.js";
 import type { Slice } from "../../../../sdk/input/split.js";
+import type { Credentials } from "../../../../sdk/rpc/credentials.js";
 import type { SyncTarget } from "../../../common/sync/dial.js";
 import type { Arrival, Release } from "../../../common/sync/messages.js";
-import type { Assignment } from "../../assignment.js";
+import type { Assignment, Rehearsal } from "../../assignment.js";
 import type { FileAddress } from "../data-plane/memory-file.js";
 import type { MasterTerms } from "../master-terms.js";
 
@@ -50,8 +51,8 @@ export interface Restored {
 
 /** What a job's thread does for the container's main thread, one call at a time. */
 export interface ThreadCalls {
-  /** Loads what most jobs import, while the container waits for one. */
-  rehearse(): Promise<void>;
+  /** While the container waits for a job. */
+  rehearse(rehearsal: Rehearsal, credentials: Credentials): Promise<void>;
   /** `currentEpoch` is shared, and holds the number of the only epoch whose work is wanted. */
   start(assignment: Assignment, currentEpoch: Int32Array): Promise<void>;
   /** Begins an epoch: drops the partitions that have moved, and loads those that are new. */
