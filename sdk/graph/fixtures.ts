@@ -4,7 +4,7 @@ import { scratch } from "../../test/support/scratch.js";
 import { RetryableError } from "../errors.js";
 import { runLocal } from "../run-local.js";
 
-export const edgeText = (edges) => edges.map((edge) => `${edge.join(" ")}\n`).join("");
+const edgeText = (edges) => edges.map((edge) => `${edge.join(" ")}\n`).join("");
 
 /** The `[id, value]` pairs of saved files, in the order of their names. */
 export const pairsIn = (saved) =>

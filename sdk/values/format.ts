@@ -24,7 +24,7 @@ export const Tag = {
 } as const;
 
 /** Typed-array data starts at a multiple of this, so that it can be used where it lies. */
-export const alignmentBytes = 8;
+const alignmentBytes = 8;
 
 export const maxVarint = 2 ** 32 - 1;
 export const maxEncodedBytes = 2 ** 31 - 1;

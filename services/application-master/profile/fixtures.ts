@@ -7,8 +7,8 @@ import { Timekeeper } from "../../worker/container/timekeeper.js";
 import { JobRecord } from "./job-record.js";
 
 export const job = `00-${"1".repeat(32)}-${"2".repeat(16)}-01`;
-export const rootOf = (spans) => spans.filter(({ parent }) => parent === job);
-export const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
+const rootOf = (spans) => spans.filter(({ parent }) => parent === job);
+const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 
 /** A job on simulated time, from its master's clock to its explanation. Each container has its own worker. */
 export class Story {

@@ -52,7 +52,7 @@ export function hearWorker(
   return effects;
 }
 
-export function drain(scheduler: Scheduler, worker: Worker, nowMs: number): void {
+function drain(scheduler: Scheduler, worker: Worker, nowMs: number): void {
   worker.isDraining = true;
   for (const container of worker.containers) reclaim(scheduler, container, `the draining of ${worker.name}`, nowMs);
 }
