@@ -1,7 +1,6 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { checkKeys } from "../check-keys.js";
 import { checkDefinition } from "../engine/check-definition.js";
-import { LockstepError } from "../errors.js";
 import type { EdgeColumns } from "../input/partition.js";
 import { peers, type PeersJob } from "../peers/definition.js";
 import type { Peer } from "../peers/peer.js";
