@@ -13,7 +13,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { lacks } from "../support/availability.js";
 import { inCheckout } from "../support/command.js";
 import { signal } from "../support/processes.js";
@@ -41,6 +41,17 @@ const bind = ({ source, target = source, isReadOnly }) => [
   ...[isReadOnly ? "--ro-bind" : "--bind", source, target],
 ];
 
+/** At its own path the cache could lie under a container's mount, as it does in a checkout under /tmp. */
+const cacheInside = "/opt/programs";
+
+/** A launcher names the cache, so a container gets a copy in `folder` that names `cacheInside`. */
+function runnableInside(program, folder) {
+  if (!program.startsWith(programCache)) return program;
+  const copy = join(folder, basename(program));
+  writeFileSync(copy, readFileSync(program, "utf8").replaceAll(programCache, cacheInside), { mode: 0o755 });
+  return copy;
+}
+
 export async function startEngine() {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), "lockstep-engine-")));
   chmodSync(folder, 0o755);
@@ -57,11 +68,12 @@ export async function startEngine() {
   writeFileSync(join(etc, "nsswitch.conf"), "hosts: files\n");
   writeFileSync(join(etc, "host.conf"), "multi on\n");
   const system = [
-    ...["/usr", realpathSync(programCache), programCache].flatMap((source) => bind({ source, isReadOnly: true })),
+    ...bind({ source: "/usr", isReadOnly: true }),
+    ...bind({ source: programCache, target: cacheInside, isReadOnly: true }),
     ...["bin", "lib", "lib64"].flatMap((name) => ["--symlink", `usr/${name}`, `/${name}`]),
     ...bind({ source: etc, target: "/etc", isReadOnly: true }),
-    ...Object.entries(programs()).flatMap(([name, source]) =>
-      bind({ source, target: `/opt/bin/${name}`, isReadOnly: true }),
+    ...Object.entries(programs()).flatMap(([name, path]) =>
+      bind({ source: runnableInside(path, volume("launchers")), target: `/opt/bin/${name}`, isReadOnly: true }),
     ),
     ...["--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/dev/shm"],
   ];
