@@ -1,8 +1,9 @@
 /**
  * Calls `tick` at an interval, and returns a clock of the time for which this process has been awake. After a freeze
  * or a long stall it has hardly moved, so the process reads its peers' heartbeats before it judges their silence.
+ * `gapMs` is the real time since the tick before.
  */
-export function awakeClock(intervalMs: number, signal: AbortSignal, tick: () => void): () => number {
+export function awakeClock(intervalMs: number, signal: AbortSignal, tick: (gapMs: number) => void): () => number {
   let awakeMs = 0;
   let lastAt = performance.now();
   const now = (): number => {
@@ -11,7 +12,13 @@ export function awakeClock(intervalMs: number, signal: AbortSignal, tick: () => 
     lastAt = at;
     return awakeMs;
   };
-  every(intervalMs, signal, () => (now(), tick()));
+  let tickedAt = lastAt;
+  every(intervalMs, signal, () => {
+    now();
+    const gapMs = lastAt - tickedAt;
+    tickedAt = lastAt;
+    tick(gapMs);
+  });
   return now;
 }
 

@@ -43,7 +43,7 @@ export class Capacity {
   ) {
     const { leaseMs, signal, isLeading } = context;
     const pods = context.pods && { timeoutMs: context.pods.settings.timeoutMs, random: Math.random };
-    this.now = awakeClock(tickMs(leaseMs), signal, () => this.handle({ kind: "tick" }));
+    this.now = awakeClock(tickMs(leaseMs), signal, (gapMs) => this.handle({ kind: "tick", gapMs }));
     this.scheduler = createScheduler(
       { leaseMs, overtakeMs: 4 * leaseMs, reclaimMs: 3 * leaseMs, restMs: 4 * leaseMs, pods },
       roster,

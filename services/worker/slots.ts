@@ -20,11 +20,19 @@ const causes: Partial<Record<Exit["blame"], "job" | "worker">> = {
   BLAME_WORKER: "worker",
 };
 
+/** Far more than a worker ends while two resource-managers both believe that they lead. */
+const rememberedSlots = 1_000;
+
 const keyOf = ({ jobId, containerId }: WorkerContainer): string => `${jobId}/${containerId}`;
 
 /** Keeps this machine's containers as the resource-manager's plan has them. */
 export class Slots {
   private planned = new Map<string, Slot>();
+  /**
+   * The latest launched containers to leave the plan. A fallen leader may end one that the new leader still plans, and
+   * its exit is then reported, since an id is never launched twice.
+   */
+  private readonly dropped = new Map<string, Slot>();
   private readonly running = new Set<Slot>();
   private readonly exits: Record<"planned" | "job" | "worker", number>;
 
@@ -61,10 +69,10 @@ export class Slots {
     this.planned = new Map(
       plan.map((granted) => [
         keyOf(granted),
-        before.get(keyOf(granted)) ?? { granted, planned: new AbortController() },
+        before.get(keyOf(granted)) ?? this.dropped.get(keyOf(granted)) ?? { granted, planned: new AbortController() },
       ]),
     );
-    for (const [key, slot] of before) if (!this.planned.has(key)) slot.planned.abort();
+    for (const [key, slot] of before) if (!this.planned.has(key)) this.drop(key, slot);
     this.advance();
   }
 
@@ -89,6 +97,12 @@ export class Slots {
     await Promise.all([...this.running].flatMap((slot) => slot.running ?? []));
   }
 
+  private drop(key: string, slot: Slot): void {
+    slot.planned.abort();
+    if (slot.running) this.dropped.set(key, slot);
+    if (this.dropped.size > rememberedSlots) this.dropped.delete(this.dropped.keys().next().value!);
+  }
+
   /** A container that has left the plan keeps its room until it has ended, so the next one may have to wait. */
   private advance(): void {
     for (const slot of this.planned.values()) {
@@ -101,6 +115,7 @@ export class Slots {
         (process) => (slot.process = process),
       ).then((exit) => {
         slot.exit = exit;
+        slot.process = undefined;
         this.exits[causes[exit.blame] ?? "planned"]++;
         this.running.delete(slot);
         this.advance();

@@ -46,6 +46,11 @@ describe.skipIf(replayed)("the simulator", () => {
     expect(Object.keys(faults).filter((kind) => !tally.has(kind))).toEqual([]);
   });
 
+  test.each([
+    [9338, "a fallen leader ends a container that the new one still plans"],
+    [40425, "a new leader freezes while its workers look for it"],
+  ])("keeps every promise in seed %i, where %s", (seed) => expect(simulate(seed).failure).toBeUndefined());
+
   test("comes to each kind of recovery", () => {
     expect(recoveries.filter((kind) => !tally.has(kind))).toEqual([]);
   });

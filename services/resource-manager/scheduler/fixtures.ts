@@ -42,7 +42,7 @@ export class Cluster {
     for (const untilMs = this.nowMs + ms; this.nowMs < untilMs;) {
       this.nowMs += 250;
       for (const name of this.workers.keys()) this.report(name);
-      this.handle({ kind: "tick" });
+      this.handle({ kind: "tick", gapMs: 250 });
     }
   }
 

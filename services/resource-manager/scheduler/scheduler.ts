@@ -28,7 +28,8 @@ export type Event =
   /** `isFirst` on a new stream. */
   | { kind: "worker-report"; report: RegisterWorkerRequest; isFirst: boolean }
   | { kind: "worker-disconnected"; worker: string }
-  | { kind: "tick" }
+  /** `gapMs` is the real time since the tick before, with any freeze. */
+  | { kind: "tick"; gapMs: number }
   | PodEvent;
 
 /** `roster` names the workers that the last leader knew. */
@@ -99,6 +100,7 @@ function apply(scheduler: Scheduler, event: Event, nowMs: number): Effect[] {
       return worker.isDraining && worker.containers.size === 0 ? removeWorker(scheduler, worker) : [];
     }
     case "tick":
+      if (event.gapMs > scheduler.options.leaseMs / 2) restartLeases(scheduler, nowMs);
       return expire(scheduler, nowMs);
     default:
       return notePods(scheduler, event, nowMs);
@@ -125,6 +127,12 @@ function setDemand(scheduler: Scheduler, job: Job, demand: Demand): void {
   }
   for (const [id, container] of before) if (!job.containers.has(id)) vacate(scheduler, container);
   scheduler.changed.jobs.add(job);
+}
+
+/** A worker waits half a lease for a replica. After a longer freeze it is trying another, and needs time to come back. */
+function restartLeases({ settling, workers, options }: Scheduler, nowMs: number): void {
+  if (settling) settling.untilMs = nowMs + options.leaseMs;
+  for (const worker of workers.values()) worker.heardAtMs = nowMs;
 }
 
 function expire(scheduler: Scheduler, nowMs: number): Effect[] {

@@ -16,6 +16,18 @@ describe("a worker", () => {
     expect(cluster.plans.get("a")).toEqual([]);
   });
 
+  test("has a whole lease again after the leader was frozen for half of one", () => {
+    const cluster = clusterOf({ a: 2 });
+    cluster.submit("job", 2);
+    cluster.workers.delete("a");
+    cluster.pass(options.leaseMs / 2);
+    cluster.handle({ kind: "tick", gapMs: options.leaseMs / 2 + 1 });
+    cluster.pass(options.leaseMs);
+    expect(cluster.workersOf("job")).toEqual(["a", "a"]);
+    cluster.pass(250);
+    expect(cluster.inState("job", "LOST")).toHaveLength(2);
+  });
+
   test("loses its containers at once when it restarts", () => {
     const cluster = clusterOf({ a: 2 });
     cluster.submit("job", 2);

@@ -48,7 +48,7 @@ export class Process {
   }
 
   /** As in services/common/clock.ts. */
-  awakeClock(scope: Scope, tick: () => void): () => number {
+  awakeClock(scope: Scope, tick: (gapMs: number) => void): () => number {
     const { timeline } = this.world;
     let awakeMs = 0;
     let lastAtMs = timeline.nowMs;
@@ -57,7 +57,13 @@ export class Process {
       lastAtMs = timeline.nowMs;
       return awakeMs;
     };
-    this.every(tickMs, scope, () => (now(), tick()));
+    let tickedAtMs = lastAtMs;
+    this.every(tickMs, scope, () => {
+      now();
+      const gapMs = lastAtMs - tickedAtMs;
+      tickedAtMs = lastAtMs;
+      tick(gapMs);
+    });
     return now;
   }
 

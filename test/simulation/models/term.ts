@@ -28,7 +28,7 @@ export class Term {
     public roster: readonly string[],
     private readonly mirror: () => void,
   ) {
-    this.now = leader.awakeClock(scope, () => this.handle({ kind: "tick" }));
+    this.now = leader.awakeClock(scope, (gapMs) => this.handle({ kind: "tick", gapMs }));
     const options = { leaseMs, overtakeMs: 4 * leaseMs, reclaimMs: 3 * leaseMs, restMs: 4 * leaseMs };
     this.scheduler = createScheduler(options, roster, this.now());
     // A leader that has not yet learnt of its own fall may still accept a job, or end one.

@@ -8,7 +8,6 @@ import { Container } from "./container.js";
 
 interface Slot {
   readonly granted: WorkerContainer;
-  isLaunched: boolean;
   container?: Container;
   exit?: Exit;
 }
@@ -23,6 +22,7 @@ export class Worker extends Process {
   /** Until then, its launches fail, are slow or never finish. */
   trouble: { kind: Trouble; untilMs: number } | undefined;
   isDraining = false;
+  private readonly launched = new Map<string, Slot>();
   private readonly startedAtMs = this.world.timeline.nowMs;
   private stream: StreamEnd<RegisterWorkerRequest, WorkerContainer[]> | undefined;
 
@@ -75,10 +75,14 @@ export class Worker extends Process {
   private follow(plan: readonly WorkerContainer[]): void {
     const before = this.planned;
     this.planned = new Map(
-      plan.map((granted) => [granted.containerId, before.get(granted.containerId) ?? { granted, isLaunched: false }]),
+      plan.map((granted) => [granted.containerId, this.launched.get(granted.containerId) ?? { granted }]),
     );
-    for (const [id, { container }] of before) if (!this.planned.has(id)) container?.dismiss("It has left the plan.");
-    for (const slot of this.planned.values()) if (!slot.isLaunched) this.launch(slot);
+    for (const [id, slot] of before) {
+      if (this.planned.has(id)) continue;
+      slot.container?.dismiss("It has left the plan.");
+      slot.exit ??= exitOf("was released", "BLAME_NOBODY");
+    }
+    for (const [id, slot] of this.planned) if (!this.launched.has(id)) this.launch(slot);
     this.report();
   }
 
@@ -88,11 +92,11 @@ export class Worker extends Process {
     const job = world.jobs.find(({ id }) => id === jobId)!;
     const trouble = world.timeline.nowMs < (this.trouble?.untilMs ?? 0) ? this.trouble!.kind : undefined;
     const exited = (exit: Exit): void => ((slot.exit = exit), this.report());
-    slot.isLaunched = true;
+    this.launched.set(containerId, slot);
     if (trouble) world.reach(`${trouble} launch`);
     if (trouble === "stuck") return;
     this.after(world.random.between(5, trouble === "slow" ? 3.5 * leaseMs : 200), () => {
-      if (this.planned.get(containerId) !== slot) return;
+      if (slot.exit) return;
       if (trouble === "failing") return exited(exitOf("could not start: the disk is full", "BLAME_WORKER"));
       if (job.temper === "misconfigured")
         return exited(exitOf("could not start: a secret is missing", "BLAME_REQUEST"));
