@@ -34,13 +34,23 @@ async function openClient(): Promise<Sdk.S3> {
   // Its version is pinned, so its warning that later ones will need a later Node is no concern of the user's.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
   const { S3 } = await import("@aws-sdk/client-s3");
-  return new S3({
+  const s3 = new S3({
     ...s3Settings(),
     requestHandler: timeouts,
     // Many servers refuse the newer checksums. Requests are signed with their SHA-256 anyway.
     requestChecksumCalculation: "WHEN_REQUIRED",
     responseChecksumValidation: "WHEN_REQUIRED",
   });
+  // MinIO drops the connection after it refuses a conditional write, which would fail the next request that is sent on it.
+  s3.middlewareStack.add(
+    (next) => (args) => {
+      const { headers } = args.request as { headers: Record<string, string> };
+      if ("if-none-match" in headers) headers.connection = "close";
+      return next(args);
+    },
+    { step: "build" },
+  );
+  return s3;
 }
 
 function explain(place: S3Place, error: unknown): LockstepError {
