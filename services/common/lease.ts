@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Logger } from "pino";
 import { messageOf } from "../../sdk/errors.js";
 import { keepRunning, pause } from "../../sdk/rpc/retry.js";
-import { every, heartbeatMs, tickMs } from "./clock.js";
+import { awakeClock, heartbeatMs, tickMs } from "./clock.js";
 import { warnSparingly } from "./logging.js";
 import { records } from "./records.js";
 import { childScope } from "./scope.js";
@@ -62,10 +62,8 @@ export function holdLease(options: LeaseOptions, signal: AbortSignal, begin: (te
 
   // Another replica may have held the role meanwhile, and what is decided without knowing of its containers would end
   // them. Asking the store is not enough: its answer comes too late, and a roll-back can bring the lease back to life.
-  let awakeAt = performance.now();
-  every(tickMs(leaseMs), signal, () => {
-    if (performance.now() - awakeAt > (3 * leaseMs) / 4) resign("This process was frozen for most of its lease.");
-    awakeAt = performance.now();
+  awakeClock(tickMs(leaseMs), signal, (gapMs) => {
+    if (gapMs > (3 * leaseMs) / 4) resign("This process was frozen for most of its lease.");
   });
 
   const renewOrGrant = async (): Promise<void> => {

@@ -1,7 +1,7 @@
 import { Link, type Reply } from "../engine/link.js";
 import { Process } from "../engine/process.js";
 import type { Scope } from "../engine/scope.js";
-import { heartbeatMs, leaseMs, tickMs } from "../engine/timers.js";
+import { heartbeatMs, leaseMs } from "../engine/timers.js";
 import type { World } from "../world.js";
 import type { Holder, Store } from "./store.js";
 
@@ -77,11 +77,8 @@ export abstract class LeaseHolder<View> extends Process {
    * Asking the store is not enough: its answer comes too late, and a roll-back can bring the lease back to life.
    */
   private resignAfterFreezes(): void {
-    const { timeline } = this.world;
-    let awakeAtMs = timeline.nowMs;
-    this.every(tickMs, this.scope, () => {
-      if (timeline.nowMs - awakeAtMs > (3 * leaseMs) / 4) this.resign();
-      awakeAtMs = timeline.nowMs;
+    this.awakeClock(this.scope, (gapMs) => {
+      if (gapMs > (3 * leaseMs) / 4) this.resign();
     });
   }
 
