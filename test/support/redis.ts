@@ -99,17 +99,12 @@ async function startServer({ port, config, flags = [], password }) {
     },
   };
 
-  for (let attempt = 1; ; attempt++) {
-    try {
-      await launch();
-      return server;
-    } catch (error) {
-      if (port === undefined && attempt < 3 && /already in use/.test(error.message)) server.port = await freePort();
-      else {
-        await server.stop();
-        throw error;
-      }
-    }
+  try {
+    await launch();
+    return server;
+  } catch (error) {
+    await server.stop();
+    throw error;
   }
 }
 
