@@ -1,6 +1,7 @@
 import { spawnSync } from "node:child_process";
-import { appendFileSync, existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { records } from "../../services/common/records.js";
 import { lacks } from "../support/availability.js";
@@ -71,28 +72,27 @@ describe("stored data is damaged or changed", () => {
     writeFileSync(join(cluster.storage, key), bytes);
   }
 
-  function copiesOf({ jobId }) {
+  /** The job's two commits in storage, once the newer one is that of `supersteps` and the third has been removed. */
+  async function copiesUpTo({ jobId }, supersteps) {
     const folder = join(cluster.storage, "work", jobId, "commits");
-    const names = existsSync(folder) ? readdirSync(folder).filter((name) => !name.startsWith(".")) : [];
-    return names.sort().map((name) => records.commit.decode(readFileSync(join(folder, name))));
+    const read = (name) => records.commit.decode(readFileSync(join(folder, name)));
+    return eventually(`the copy of commit ${supersteps}`, () => {
+      const names = readdirSync(folder).filter((name) => !name.startsWith("."));
+      return names.length === 2 && read(names.sort()[1]).progress.supersteps === supersteps && names.map(read);
+    });
   }
 
   /** Lets one superstep pass at a time until the job has checkpoints of two, and holds it in the next. */
   async function probeWithTwoCheckpoints() {
     const probe = await submitProbe(cluster, { holds: ["compute-0"], params: { ballast: 20_000, supersteps: 200 } });
-    for (let superstep = 0; ; superstep++) {
-      await probe.entered("compute", (call) => call.superstep === superstep);
-      const status = await cluster.client.status(probe.jobId);
-      const copies = copiesOf(probe);
-      if (
-        copies.length === 2 &&
-        copies[0].progress.supersteps > 0 &&
-        copies[1].progress.supersteps === status.supersteps
-      ) {
-        return { probe, status, copies, hold: `compute-${superstep}` };
-      }
-      probe.hold(`compute-${superstep + 1}`);
-      probe.release(`compute-${superstep}`);
+    for (let done = 1, checkpoints = 0; ; done++) {
+      probe.hold(`compute-${done}`);
+      probe.release(`compute-${done - 1}`);
+      const status = await probe.until((now) => now.supersteps + (now.uncommittedSupersteps ?? 0) === done);
+      // Checkpoints are spaced by how long the disk took over the last one, and no event says when the next is due.
+      if (status.supersteps < done) await delay(5 * done);
+      else if (++checkpoints === 2)
+        return { probe, status, copies: await copiesUpTo(probe, done), hold: `compute-${done}` };
     }
   }
 
