@@ -69,8 +69,8 @@ export async function runLocal(job: { readonly kind: string }, options: LocalOpt
     log: () => undefined,
     store: (bytes) => Promise.resolve({ key: String(stored.push(bytes) - 1), sizeBytes: bytes.length, sha256: "" }),
     read: ({ key }) => Promise.resolve(stored[Number(key)]!.slice()),
-    openPartition: (index, countRows) =>
-      openPartition({ index, count, files, slices: slices[index]!, options: inputOptions, countRows }),
+    openPartition: (index, reporter) =>
+      openPartition({ index, count, files, slices: slices[index]!, options: inputOptions, ...reporter }),
   };
 
   const loaded: LoadedPartition[] = [];

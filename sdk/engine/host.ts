@@ -1,4 +1,4 @@
-import type { Partition } from "../input/partition.js";
+import type { InputReporter, OpenPartition } from "../input/open-partition.js";
 import type { Exchange } from "./exchange.js";
 
 export type LogLevel = "debug" | "info" | "warn" | "error";
@@ -36,10 +36,7 @@ export interface Host {
   store(bytes: Uint8Array): Promise<StoredBytes>;
   /** The bytes are the caller's own. */
   read(stored: StoredBytes): Promise<Uint8Array>;
-  openPartition(
-    index: number,
-    countRows: (name: string, n: number) => void,
-  ): Partition & { readonly recordsRead: number | undefined };
+  openPartition(index: number, reporter: InputReporter): OpenPartition;
   /** Runs before the first try of each call. To inject a fault it may throw, or end the process. */
   beforeCall?(site: CallSite): void;
   /** Runs after the try that succeeds. */

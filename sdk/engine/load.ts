@@ -10,7 +10,7 @@ export async function loadPartition(job: Job, host: Host, index: number): Promis
   const { load } = job;
   if (load === undefined) return { index, data: undefined, cache, loadReport: undefined };
   const { value, report } = await call(host, { fn: "load", partition: index, superstep: 0 }, { cache }, async (ctx) => {
-    const partition = host.openPartition(index, ctx.count);
+    const partition = host.openPartition(index, { countRows: ctx.count, warn: (text) => ctx.log.warn(text) });
     return { data: await load(partition, ctx), recordsRead: partition.recordsRead };
   });
   const { data, recordsRead } = value;

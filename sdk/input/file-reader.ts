@@ -8,15 +8,18 @@ export type Format = "csv" | "jsonl" | "libsvm" | "parquet";
 /** Told how many of a slice's bytes have been read. */
 export type Progress = (bytesDone: number | undefined) => void;
 
+/** Takes a doubt about the input that is no reason to stop. */
+export type Warn = (warning: string) => void;
+
 /** One file whose format and dialect are settled. Each method reads the records that start in a slice. */
 export interface FileReader {
   readonly path: string;
   readonly format: Format;
   readonly columns: readonly string[];
   /** Batches of rows. `keys` gives the key for each of `columns`. */
-  rows(slice: Slice, keys: readonly string[]): AsyncIterable<readonly Row[]>;
+  rows(slice: Slice, keys: readonly string[], warn: Warn): AsyncIterable<readonly Row[]>;
   /** Adds to a table the columns that it names. */
-  fill(slice: Slice, table: RowSink, progress: Progress): Promise<void>;
+  fill(slice: Slice, table: RowSink, progress: Progress, warn: Warn): Promise<void>;
   /** Only where the format is sparse. */
   fillSparse?(slice: Slice, sparse: SparseBuilder): Promise<void>;
 }

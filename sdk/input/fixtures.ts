@@ -19,8 +19,12 @@ export async function input(content, given = {}) {
   const options = checkInputOptions(given);
   const counters = {};
   const countRows = (name, n) => (counters[name] = (counters[name] ?? 0) + n);
+  const warnings = [];
+  const warn = (warning) => warnings.push(warning);
   const open = (shares) =>
-    shares.map((slices, index) => openPartition({ index, count: shares.length, files, slices, options, countRows }));
+    shares.map((slices, index) =>
+      openPartition({ index, count: shares.length, files, slices, options, countRows, warn }),
+    );
   /** `split` is a number of partitions, or the offsets at which to cut a single file. */
   const partitions = (split = 3) => {
     if (typeof split === "number") return open(splitInput(files, split));
@@ -35,6 +39,7 @@ export async function input(content, given = {}) {
   return {
     files,
     counters,
+    warnings,
     partitions,
     path: (name = "data.csv") => join(folder, name),
     columns: async () => (await partitions(1)[0].describe()).columns,

@@ -2,7 +2,7 @@ import { LockstepError } from "../errors.js";
 import type { PinnedFile } from "./byte-source.js";
 import { nameMatcher, resolveColumns } from "./column-names.js";
 import { checkHasInput, describeInput, leadingFile } from "./describe.js";
-import type { FileReader } from "./file-reader.js";
+import type { FileReader, Warn } from "./file-reader.js";
 import { fillFromSlices } from "./fill-from-slices.js";
 import { SparseBuilder } from "./libsvm/sparse-builder.js";
 import { openFile, openLines } from "./open-file.js";
@@ -13,7 +13,14 @@ import { TableBuilder } from "./table-builder.js";
 import { splitLines } from "./text/line-breaks.js";
 import { readSlice } from "./text/read-slice.js";
 
-export interface PartitionSpec {
+/** Where a partition says what it met in its input. */
+export interface InputReporter {
+  /** Takes the counts of skipped rows and filled values, where there are any. */
+  readonly countRows: (name: string, n: number) => void;
+  readonly warn: Warn;
+}
+
+export interface PartitionSpec extends InputReporter {
   readonly index: number;
   readonly count: number;
   /** All of the job's files. */
@@ -21,8 +28,6 @@ export interface PartitionSpec {
   /** This partition's share of them. */
   readonly slices: readonly Slice[];
   readonly options: CheckedOptions;
-  /** Takes the counts of skipped rows and filled values, where there are any. */
-  readonly countRows: (name: string, n: number) => void;
 }
 
 export type OpenPartition = Partition & {
@@ -53,7 +58,7 @@ function keysFor(reader: FileReader, leader: FileReader): string[] {
 
 async function* rowBatches(spec: PartitionSpec): AsyncGenerator<readonly Row[]> {
   const leader = await leadingFile(spec.files, spec.options);
-  for await (const [reader, slice] of readersOf(spec)) yield* reader.rows(slice, keysFor(reader, leader));
+  for await (const [reader, slice] of readersOf(spec)) yield* reader.rows(slice, keysFor(reader, leader), spec.warn);
 }
 
 async function readTable(spec: PartitionSpec, numbers: readonly string[], texts: readonly string[]): Promise<Table> {
@@ -62,7 +67,7 @@ async function readTable(spec: PartitionSpec, numbers: readonly string[], texts:
   const names = leader.format === "libsvm" ? wanted : resolveColumns(leader.columns, wanted, leader.path);
   const table = new TableBuilder(names, numbers.length, spec.options);
   await fillFromSlices(spec, table, async (slice, progress) => {
-    await (await openFile(spec.files[slice.file]!, spec.options))?.fill(slice, table, progress);
+    await (await openFile(spec.files[slice.file]!, spec.options))?.fill(slice, table, progress, spec.warn);
   });
   return table.finish();
 }

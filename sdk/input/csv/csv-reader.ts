@@ -12,6 +12,7 @@ import { RecordFinder } from "../text/record-finder.js";
 import { isBlankRecord, parseRecords } from "./cells.js";
 import { checkShape, settleDialect, textRespeller, type Dialect } from "./dialect.js";
 import { Scanner } from "./scanner.js";
+import { TotalsWatch } from "./totals-watch.js";
 
 function rowParser(dialect: Dialect, keys: readonly string[]): (block: Buffer) => Row[] {
   const { syntax, names } = dialect;
@@ -52,14 +53,25 @@ export function openCsv(file: PinnedFile, options: CheckedOptions, head: Head): 
     path: file.path,
     format: "csv",
     columns,
-    rows: (slice, keys) => readSlice(layout, slice, rowParser(dialect, keys)),
-    async fill(slice, table, progress) {
+    async *rows(slice, keys, warn) {
+      const parse = rowParser(dialect, keys);
+      const totals = new TotalsWatch(layout, dialect.syntax, slice);
+      yield* readSlice(layout, slice, (records) => {
+        totals.see(records);
+        return parse(records);
+      });
+      await totals.finish(warn);
+    },
+    async fill(slice, table, progress, warn) {
       const cells = resolveColumns(columns, table.names, file.path).map((name) => cellByName.get(name)!);
       const scanner = new Scanner(dialect, table, cells);
+      const totals = new TotalsWatch(layout, dialect.syntax, slice);
       await scanSlice(layout, slice, (records, bytesDone) => {
+        totals.see(records);
         scanner.scan(records);
         progress(bytesDone);
       });
+      await totals.finish(warn);
     },
   };
 }

@@ -1,5 +1,5 @@
 import type { PinnedFile } from "../byte-source.js";
-import type { Progress } from "../file-reader.js";
+import type { Progress, Warn } from "../file-reader.js";
 import { openByFormat } from "../open-file.js";
 import type { CheckedOptions } from "../options.js";
 import { settledFiles } from "../settled-files.js";
@@ -19,7 +19,7 @@ export interface EdgeFile {
   readonly path: string;
   readonly columns: readonly string[];
   /** Adds the edges that start in a slice, from the columns that the builder names. */
-  fill(slice: Slice, builder: EdgeBuilder, progress: Progress): Promise<void>;
+  fill(slice: Slice, builder: EdgeBuilder, progress: Progress, warn: Warn): Promise<void>;
 }
 
 const remembered = settledFiles<EdgeFile | undefined>();

@@ -32,7 +32,7 @@ export async function readEdges(spec: PartitionSpec, asked: EdgeColumns): Promis
     const file = await openEdgeFile(files[slice.file]!, options, namesAskedFor(asked));
     if (file === undefined) return;
     builder.names = followColumns(file, asked, leading);
-    await file.fill(slice, builder, progress);
+    await file.fill(slice, builder, progress, spec.warn);
   });
   return { ...builder.finish(), warnings };
 }

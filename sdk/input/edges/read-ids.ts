@@ -13,6 +13,7 @@ export async function readIds(path: string, index: number, count: number): Promi
   const column = file?.columns[0] ?? "id";
   // Each line is read as an edge from its vertex to itself.
   const builder = new EdgeBuilder([column, column], true, options);
-  for (const slice of splitInput([pinned], count)[index]!) await file?.fill(slice, builder, () => undefined);
+  const ignore = (): void => undefined;
+  for (const slice of splitInput([pinned], count)[index]!) await file?.fill(slice, builder, ignore, ignore);
   return builder.ids.list();
 }

@@ -188,9 +188,9 @@ export class JobRunner implements ThreadCalls {
       store: (bytes) =>
         this.patiently(() => storeBytes(storage, `${keys.epoch(jobId, this.task.epochId)}/${randomUUID()}`, bytes)),
       read: (stored) => this.patiently(() => readStored(storage, stored)),
-      openPartition: (index, countRows) => {
+      openPartition: (index, reporter) => {
         const { slices } = this.task.inputs.find(({ partition }) => partition === index)!;
-        return openPartition({ index, count: spec.partitions, files, slices, options, countRows });
+        return openPartition({ index, count: spec.partitions, files, slices, options, ...reporter });
       },
       beforeCall: (site) => this.beforeCall(site),
       afterCall: (site) => this.stopwatch.afterCall(site),
