@@ -6,6 +6,7 @@ export default defineConfig({
   test: {
     testTimeout: 90_000,
     hookTimeout: 180_000,
+    expect: { poll: { timeout: 30_000 } },
     maxWorkers: 2,
     // The built package is loaded by Node itself, as users load it.
     server: { deps: { external: [/\/dist\//] } },

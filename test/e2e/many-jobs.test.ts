@@ -75,7 +75,7 @@ test(
         freeMemoryBytes: worker.memoryBytes,
       });
     }
-    await expect.poll(() => cluster.workers.flatMap(({ pid }) => descendantsOf(pid)), { timeout: 10_000 }).toEqual([]);
+    await expect.poll(() => cluster.workers.flatMap(({ pid }) => descendantsOf(pid))).toEqual([]);
     const listed = new Set();
     for await (const { jobId } of cluster.client.jobs()) listed.add(jobId);
     expect(listed.size).toBe(clients * jobsEach);

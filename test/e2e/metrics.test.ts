@@ -42,7 +42,7 @@ describe.skipIf(lacks("Prometheus", promtool && findPrometheus("prometheus")))("
       "lockstep_superstep_seconds_sum / lockstep_superstep_seconds_count > bool 0.02": 1,
     };
     for (const [expression, value] of Object.entries(expected)) {
-      await expect.poll(() => valueOf(expression), { timeout: 30_000, message: expression }).toBe(value);
+      await expect.poll(() => valueOf(expression), { message: expression }).toBe(value);
     }
     const panels = JSON.parse(monitoring("dashboard.json")).panels.flatMap(({ targets }) => targets);
     const expressions = panels.map(({ expr }) => expr.replaceAll("$__rate_interval", "1m"));

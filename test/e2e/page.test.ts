@@ -70,7 +70,7 @@ describe.skipIf(lacks("Chromium", executablePath))("in Chromium", () => {
     const plot = page.getByRole("region", { name: "Metrics", exact: true }).getByRole("img");
     const first = await plot.getAttribute("aria-label");
     expect(first).toContain(`${markup}: 1 at first`);
-    await expect.poll(() => plot.getAttribute("aria-label"), { timeout: 30_000 }).not.toBe(first);
+    await expect.poll(() => plot.getAttribute("aria-label")).not.toBe(first);
     expect(await plot.locator("canvas").count()).toBe(1);
     await page.getByRole("cell", { name: "rounds" }).waitFor();
     await page.getByText("The master's update took").waitFor({ timeout: 60_000 });
@@ -80,7 +80,7 @@ describe.skipIf(lacks("Chromium", executablePath))("in Chromium", () => {
     signal((await cluster.client.status(submitted.jobId)).containers[0].pid, "SIGKILL");
     const timeline = page.getByRole("region", { name: "Containers" });
     await timeline.getByText("was ended by SIGKILL").waitFor();
-    await expect.poll(() => timeline.getByRole("img").count(), { timeout: 30_000 }).toBe(3);
+    await expect.poll(() => timeline.getByRole("img").count()).toBe(3);
     expect(await page.locator("main script, main img").count()).toBe(0);
     expect(await page.title()).toBe(`${markup} - Lockstep`);
 

@@ -106,7 +106,7 @@ test("the journal does not grow with commits, and keeps those made during a comp
   for (let round = 0; round < 3; round++) {
     const { ino } = statSync(journalIn(folder));
     while (size() < 1.25 * slackBytes) commits += (await commit()).results.length;
-    await expect.poll(() => statSync(journalIn(folder)).ino, { timeout: 30_000 }).not.toBe(ino);
+    await expect.poll(() => statSync(journalIn(folder)).ino).not.toBe(ino);
     expect(size()).toBeLessThan(slackBytes / 2);
   }
   await store.close();

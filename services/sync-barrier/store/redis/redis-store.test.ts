@@ -77,9 +77,7 @@ describe.skipIf(lacksRedis())("the Redis store", () => {
       await redis.command("HSET", keyOf("test", "meta"), "format", 2);
       const refusal = "holds this namespace in format 2, and this Lockstep reads format 1.";
       await expect(open(redis.url)).rejects.toThrow(refusal);
-      await expect
-        .poll(() => apply(running, create("/a")).catch((error) => error), { timeout: 30_000 })
-        .toMatchObject(unavailable(refusal));
+      await expect.poll(() => apply(running, create("/a")).catch((error) => error)).toMatchObject(unavailable(refusal));
     });
   });
 
