@@ -16,6 +16,7 @@ export class Status {
   private outcome: Outcome | undefined;
   /** By who waits. */
   private readonly waits = new Map<string, string>();
+  private activity: string | undefined;
   private progressTimer: NodeJS.Timeout | undefined;
   private isProgressUnsent = false;
 
@@ -35,14 +36,14 @@ export class Status {
       partitions: task?.inputs.map(({ partition }) => partition),
       progress,
       timings: this.takeTimings?.(),
-      reason: [...waits.values()].at(-1),
+      reason: [...waits.values()].at(-1) ?? this.activity,
       ...outcome,
     });
   }
 
   noteTask(task: Task): void {
     this.task = task;
-    this.progress = this.outcome = this.takeTimings = undefined;
+    this.progress = this.outcome = this.activity = this.takeTimings = undefined;
     this.waits.clear();
     this.report();
   }
@@ -62,6 +63,12 @@ export class Status {
     if (reason === this.waits.get(who)) return;
     if (reason === undefined) this.waits.delete(who);
     else this.waits.set(who, reason);
+    this.report();
+  }
+
+  /** What the container does for the rest of the epoch. Any wait is shown in its place, since that names a cause. */
+  noteActivity(activity: string): void {
+    this.activity = activity;
     this.report();
   }
 
