@@ -1,5 +1,5 @@
 import { Option, type Command } from "commander";
-import { resumableFields, type JobOptions } from "../sdk/client/job-options.js";
+import { resumableFields, TypedParam, type JobOptions } from "../sdk/client/job-options.js";
 import { outputFormats } from "../sdk/output/names.js";
 import { addInputOptions, inputOptionsFrom } from "./input-options.js";
 import { duration, integer, jsonOrText, list, pairs, positiveDuration, share, size } from "./parse-values.js";
@@ -53,8 +53,8 @@ const groups = (): Record<string, JobFlag[]> => ({
     flag(
       "params",
       "--param <key=value>",
-      "JSON where it parses without loss, else text (repeatable)",
-      pairs(jsonOrText),
+      "text where the job's schema takes text, else JSON (repeatable)",
+      pairs((text) => new TypedParam(text, jsonOrText(text))),
     ),
     flag("seed", "--seed <n>", "seeds ctx.random (default: 0)", integer(0)),
     flag("maxSupersteps", "--max-supersteps <n>", "ctx.isLast is true in the last one (default: no limit)", integer(1)),

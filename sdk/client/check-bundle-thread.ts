@@ -3,10 +3,11 @@ import { parentPort, workerData } from "node:worker_threads";
 import { checkParams } from "../engine/params.js";
 import { messageOf } from "../errors.js";
 import { importJob } from "../import-job.js";
+import type { SpecParams } from "./job-options.js";
 
-const { path, paramsJson } = workerData as { path: string; paramsJson: string };
+const { path, paramsJson, paramTexts } = workerData as SpecParams & { path: string };
 try {
-  await checkParams((await importJob(path)).params, paramsJson);
+  await checkParams((await importJob(path)).params, paramsJson, paramTexts);
   parentPort!.postMessage("");
 } catch (error) {
   // A file or a server that this machine lacks may be there on the workers.

@@ -6,7 +6,7 @@ import { Worker } from "node:worker_threads";
 import { bundleFile, findPackage, layOutBundle } from "../bundle-folder.js";
 import { LockstepError } from "../errors.js";
 import { programPath } from "../package-files.js";
-import type { JobOptions } from "./job-options.js";
+import type { JobOptions, SpecParams } from "./job-options.js";
 
 const patienceMs = 30_000;
 const remembered = 256;
@@ -20,7 +20,7 @@ const passed = new Set<string>();
  */
 export async function checkBundle(
   bundle: Uint8Array,
-  paramsJson: string,
+  { paramsJson, paramTexts }: SpecParams,
   options: JobOptions,
   jobFolder: string,
 ): Promise<void> {
@@ -30,7 +30,7 @@ export async function checkBundle(
 
   const key = createHash("sha256")
     .update(bundle)
-    .update(JSON.stringify([paramsJson, env, [...packages]]))
+    .update(JSON.stringify([paramsJson, paramTexts, env, [...packages]]))
     .digest("hex");
   if (passed.has(key)) return;
 
@@ -38,7 +38,7 @@ export async function checkBundle(
   try {
     await layOutBundle(folder, bundle, packages);
     const thread = new Worker(programPath("check-bundle"), {
-      workerData: { path: join(folder, bundleFile), paramsJson },
+      workerData: { path: join(folder, bundleFile), paramsJson, paramTexts },
       env: { ...process.env, ...env },
       execArgv: [],
       stdout: true,

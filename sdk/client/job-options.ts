@@ -1,8 +1,9 @@
-import type { JobSpecInit, NamedText, ResumeJobRequestInit } from "../../proto/generated/index.js";
+import type { JobSpec, JobSpecInit, NamedText, ResumeJobRequestInit } from "../../proto/generated/index.js";
 import { LockstepError } from "../errors.js";
 import type { InputOptions } from "../input/options.js";
 import { toLocation } from "../location.js";
 import type { OutputFormat } from "../output/names.js";
+import { ownRegionalSettings } from "../regional-settings.js";
 import { toJson } from "../values/json.js";
 
 /** What can change when a job is resumed. Whatever is left out keeps the old job's value. */
@@ -124,14 +125,34 @@ export function toResumeRequest(options: ResumeOptions): ResumeJobRequestInit {
   };
 }
 
+/** A parameter from the command line, where only the job's schema can tell whether `text` or its JSON `value` is meant. */
+export class TypedParam {
+  constructor(
+    readonly text: string,
+    readonly value: unknown,
+  ) {}
+}
+
+export type SpecParams = Pick<JobSpec, "paramsJson" | "paramTexts">;
+
+function toSpecParams(params: Record<string, unknown>): SpecParams {
+  const typed = Object.entries(params).filter((entry): entry is [string, TypedParam] => entry[1] instanceof TypedParam);
+  const values = Object.fromEntries(typed.map(([name, { value }]) => [name, value]));
+  return {
+    paramsJson: toJson(typed.length > 0 ? { ...params, ...values } : params, "params"),
+    paramTexts: typed.flatMap(([name, { text, value }]) => (typeof value === "string" ? [] : { name, value: text })),
+  };
+}
+
 /** All of a spec but its code. */
-export function toSpec(options: JobOptions): JobSpecInit & { paramsJson: string } {
+export function toSpec(options: JobOptions): JobSpecInit & SpecParams {
   const { name, overwrite, outputFormat, minContainers, partitions, seed, priority, chaos, quorum, graceMs } = options;
   return {
     ...(toResumeRequest(options) as JobSpecInit),
     ...{ name, overwrite, outputFormat, minContainers, partitions, seed, priority, chaos, quorum, graceMs },
     podTemplate: options.podTemplate,
-    paramsJson: toJson(options.params ?? {}, "params"),
+    ...toSpecParams(options.params ?? {}),
+    ...ownRegionalSettings(),
     labels: toNamedText(options.labels),
     inputs: options.inputs?.map(toLocation),
     inputOptions: toNamedText(options.inputOptions),

@@ -31,6 +31,6 @@ export async function prepareJob(job: string, options: JobOptions): Promise<Prep
   if (spec.output) await checkOutputSpares(spec.output, "the job file", [path]);
   const [{ bundleJob }, { checkBundle }] = await Promise.all([import("./bundle.js"), import("./check-bundle.js")]);
   const bundle = await bundleJob(path, options.externals ?? []);
-  await checkBundle(bundle, spec.paramsJson, options, dirname(path));
+  await checkBundle(bundle, spec, options, dirname(path));
   return { spec: { ...spec, name: spec.name ?? basename(path, extname(path)) }, bundle };
 }

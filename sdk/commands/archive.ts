@@ -6,14 +6,19 @@ import { formatSize } from "../quantities.js";
 import { piecesOf, type ArchiveEntry, type Piece } from "./archive-formats.js";
 import { quoted } from "./check.js";
 
-const maxPathLength = 1_024;
+const maxPathBytes = 1_024;
+/** The longest name of a file or folder that common file systems take. */
+const maxStepBytes = 255;
 
 const refusal = (what: string): LockstepError => new LockstepError("invalid", `It ${what}.`);
 
 const stepsOf = (path: string): string[] => path.split("/").filter((step) => step !== "" && step !== ".");
 
 function inside(path: string): string {
-  if (path.length > maxPathLength) throw refusal(`holds ${quoted(path)}, which is over ${maxPathLength} characters`);
+  if (Buffer.byteLength(path) > maxPathBytes)
+    throw refusal(`holds ${quoted(path)}, which is over ${maxPathBytes} bytes`);
+  if (stepsOf(path).some((step) => Buffer.byteLength(step) > maxStepBytes))
+    throw refusal(`holds ${quoted(path)}, in which a name is over ${maxStepBytes} bytes`);
   if (path.startsWith("/") || path.includes("\0") || stepsOf(path).includes(".."))
     throw refusal(`holds ${quoted(path)}, which leads out of its folder`);
   return stepsOf(path).join("/");
@@ -24,6 +29,8 @@ function inside(path: string): string {
  * and the way down meets only links that have passed this same check.
  */
 function checkLink(path: string, target: string): void {
+  if (Buffer.byteLength(target) > maxPathBytes)
+    throw refusal(`holds the link ${quoted(path)}, whose target is over ${maxPathBytes} bytes`);
   const steps = stepsOf(target);
   const ups = steps.lastIndexOf("..") + 1;
   const staysInside = ups < stepsOf(path).length && steps.slice(0, ups).every((step) => step === "..");

@@ -3,7 +3,7 @@ import type { CommandFile, CommandGroup, CommandGroups, JobSpec, NamedText } fro
 import type { ErrorCode } from "../errors.js";
 import { limits } from "../limits.js";
 import { formatDuration, formatSize } from "../quantities.js";
-import { reservedVariablePattern, variablePattern } from "../variables.js";
+import { reservedVariablePattern, variablePattern, whyTooLargeToStart } from "../variables.js";
 import { groupPattern } from "./names.js";
 
 /** Throws for a mistake in a field such as "groups[0].env[2]". */
@@ -17,6 +17,8 @@ const maxPriority = 2 ** 31 - 1;
 const maxStepBytes = 255;
 
 export const quoted = (text: string): string => JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}…` : text);
+
+const cannotStart = (why: string): string => `The command cannot start: ${why}. Pass large data in a file.`;
 
 function checkCount(field: string, count: number, limit: number, what: string, refuse: Refuse): void {
   if (count > limit) refuse(field, `A job may have at most ${limit} ${what}, and this one has ${count}.`, "too-large");
@@ -34,6 +36,8 @@ function checkVariables(field: string, list: readonly NamedText[], secrets: Read
     if (seen.has(name)) wrong(`The variable ${name} is given twice.`);
     if (secrets.has(name)) wrong(`The variable ${name} is a secret, and cannot also be given a value.`);
     if (value.includes("\0")) wrong(`The variable ${name} holds a NUL character.`);
+    const tooLarge = whyTooLargeToStart([{ name, value }]);
+    if (tooLarge) refuse(`${field}[${index}]`, cannotStart(tooLarge), "too-large");
     seen.add(name);
   });
 }
@@ -82,6 +86,9 @@ function checkGroup(field: string, group: CommandGroup, job: CommandJob, refuse:
   if (Math.abs(priority + job.priority) > maxPriority)
     refuse(`${field}.priority`, `Added to the job's, the priority must be from -${maxPriority} to ${maxPriority}.`);
   checkVariables(`${field}.env`, group.env, new Set(job.secrets), refuse);
+  const variables = new Map([...job.env, ...group.env].map((variable) => [variable.name, variable]));
+  const tooLarge = whyTooLargeToStart([...variables.values()], command);
+  if (tooLarge) refuse(`${field}.command`, cannotStart(tooLarge), "too-large");
   checkFiles(`${field}.files`, group.files, refuse);
 }
 

@@ -4,8 +4,9 @@ import { limits } from "../../sdk/limits.js";
 import { checkLocation } from "../../sdk/location.js";
 import { outputFormats } from "../../sdk/output/names.js";
 import { formatSize } from "../../sdk/quantities.js";
+import { isTimeZone, localeCategories } from "../../sdk/regional-settings.js";
 import { parseUploadUrl } from "../../sdk/upload-url.js";
-import { reservedVariablePattern, variablePattern } from "../../sdk/variables.js";
+import { reservedVariablePattern, variablePattern, whyTooLargeToStart } from "../../sdk/variables.js";
 import { checkedCommands } from "./command-admission.js";
 
 const packagePattern = /^(@[a-z0-9~-][\w.~-]*\/)?[A-Za-z0-9~-][\w.~-]*$/;
@@ -39,7 +40,7 @@ function depthOf(value: unknown, left: number): number {
   return 1 + Object.values(value).reduce((deepest: number, child) => Math.max(deepest, depthOf(child, left - 1)), 0);
 }
 
-function checkParamsJson(json: string): void {
+function checkParams({ paramsJson: json, paramTexts }: JobSpec): void {
   atMost(Buffer.byteLength(json), limits.paramsBytes, "bytes of parameters");
   let params: unknown;
   try {
@@ -53,6 +54,11 @@ function checkParamsJson(json: string): void {
   );
   if (depthOf(params, limits.paramsDepth + 1) > limits.paramsDepth) {
     throw new LockstepError("too-large", `The parameters may nest at most ${limits.paramsDepth} levels deep.`);
+  }
+  atMost(paramTexts.length, limits.listEntries, "parameters from a command line");
+  const names = new Set(Object.keys(params));
+  for (const { name } of paramTexts) {
+    need(names.delete(name), `param_texts names ${JSON.stringify(name)} twice, or params_json lacks it.`);
   }
 }
 
@@ -93,6 +99,21 @@ function checkSurroundings({ env, secrets, externals }: JobSpec): void {
   for (const name of [...env.map((entry) => entry.name), ...secrets]) {
     need(!reservedVariablePattern.test(name), `A job cannot use the variable ${name}: that name is Lockstep's own.`);
   }
+  const tooLarge = whyTooLargeToStart(env);
+  if (tooLarge) throw new LockstepError("too-large", `The job cannot start: ${tooLarge}. Pass large data with --file.`);
+}
+
+function checkRegionalSettings(spec: JobSpec): void {
+  const { timeZone, locale } = spec;
+  checkNames(spec.localeCategories, "locale category", new RegExp(`^(${localeCategories.join("|")})$`));
+  for (const text of [timeZone, locale, ...spec.localeCategories.map(({ value }) => value)]) {
+    atMost(text.length, limits.nameLength, "characters in its time zone or locale");
+    need(!/\p{Cc}/u.test(text), "A job's time zone and locale cannot hold control characters.");
+  }
+  need(
+    timeZone === "" || isTimeZone(timeZone),
+    `The cluster knows no time zone ${JSON.stringify(timeZone)}. Name one such as Asia/Tokyo, in TZ or in time_zone.`,
+  );
 }
 
 /** The spec with its defaults filled in, except those that depend on the input or the cluster. */
@@ -118,10 +139,11 @@ export function checkSpec(given: JobSpec | null): JobSpec {
   need(spec.quorum >= 0 && spec.quorum <= 1, "--quorum must be a share from 0 to 1.");
   need(spec.graceMs === 0 || spec.quorum > 0, "--grace needs --quorum.");
   need(spec.graceMs < 2 ** 31, "--grace must be under 24 days.");
-  checkParamsJson(spec.paramsJson);
+  checkParams(spec);
   checkSize(spec);
   checkPaths(spec);
   checkLabels(spec);
   checkSurroundings(spec);
+  checkRegionalSettings(spec);
   return spec;
 }

@@ -5,11 +5,12 @@ import { stateName } from "../../sdk/client/job-status.js";
 import { LockstepError } from "../../sdk/errors.js";
 import { limits } from "../../sdk/limits.js";
 import { holds } from "../../sdk/output/folder.js";
+import { defaultLocale, defaultTimeZone } from "../../sdk/regional-settings.js";
 import { openStorage } from "../../sdk/storage/open-storage.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import { entriesOf, toNamed } from "../common/named.js";
 import { keys } from "../common/paths.js";
-import { readSubmission, records } from "../common/records.js";
+import { readSubmission, records, type Submission } from "../common/records.js";
 import type { Tracer } from "../common/tracer.js";
 import { preciseNow, type Traceparent } from "../common/traceparent.js";
 import { ActiveJob } from "./active-job.js";
@@ -18,6 +19,7 @@ import { checkSpec } from "./check-spec.js";
 import type { JobRegistry } from "./job-registry.js";
 import type { PodProvider } from "./kubernetes/pod-provider.js";
 import type { Term } from "./leadership.js";
+import { differenceFrom, hashRequest } from "./repeated-request.js";
 
 type Intake = Pick<Term, "jobs" | "uploads">;
 
@@ -41,11 +43,15 @@ export class Submitter {
   }
 
   submit(term: Intake, request: { spec: JobSpec | null; requestId: string }, caller: Traceparent): Promise<Job> {
-    const spec = checkSpec(request.spec);
-    return this.accept(term.jobs, request, caller, async (jobId) => {
+    const checked = checkSpec(request.spec);
+    const spec = { ...checked, timeZone: checked.timeZone || defaultTimeZone, locale: checked.locale || defaultLocale };
+    const prepare = async (jobId: string): Promise<Admitted> => {
       await term.uploads.claim(spec);
       return admit({ ...spec, podTemplate: await this.podTemplateFor(spec) }, jobId, this.location);
-    });
+    };
+    return this.accept(term.jobs, request, caller, prepare, (stored) =>
+      differenceFrom(stored, spec, request.requestId, this.location),
+    );
   }
 
   resume({ jobs }: Intake, request: ResumeJobRequest, caller: Traceparent): Promise<Job> {
@@ -77,6 +83,7 @@ export class Submitter {
     request: { requestId: string },
     callerTraceparent: Traceparent,
     prepare: (jobId: string) => Promise<Admitted & { resumes?: string[] }>,
+    findDifference?: (stored: Submission) => Promise<string | undefined>,
   ): Promise<Job> {
     const { storage, tracer } = this;
     const startMs = preciseNow();
@@ -84,7 +91,7 @@ export class Submitter {
       throw new LockstepError("too-large", `A request id may have at most ${limits.nameLength} characters.`);
     }
     const jobId = `job-${sha256(request.requestId || randomUUID()).slice(0, 16)}`;
-    const requestSha256 = sha256(JSON.stringify(request));
+    const requestSha256 = hashRequest(request);
     try {
       if (!(await storage.has(keys.submission(jobId)))) {
         if (jobs.active.size >= limits.activeJobs) {
@@ -112,9 +119,14 @@ export class Submitter {
           return statusOf(job);
         }
       }
-      if ((await readSubmission(storage, jobId)).requestSha256 === requestSha256)
-        return statusOf(await jobs.find(jobId));
-      throw new LockstepError("already-exists", `Job ${jobId} has this request id, and was asked for differently.`);
+      const stored = await readSubmission(storage, jobId);
+      const difference =
+        stored.requestSha256 === requestSha256 ? await findDifference?.(stored) : "its code or options differ";
+      if (difference === undefined) return statusOf(await jobs.find(jobId));
+      throw new LockstepError(
+        "already-exists",
+        `Job ${jobId} has this request id, and was asked for differently: ${difference}. Use a new request id for a new job.`,
+      );
     } finally {
       this.reserved.delete(jobId);
     }

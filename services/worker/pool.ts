@@ -1,4 +1,6 @@
+import { isDeepStrictEqual } from "node:util";
 import type { JobSpec } from "../../proto/generated/index.js";
+import { LockstepError } from "../../sdk/errors.js";
 import type { WorkerMessage } from "./assignment.js";
 import { containerEnv } from "./container-env.js";
 import { ContainerProcess } from "./container-process.js";
@@ -6,9 +8,33 @@ import { ContainerProcess } from "./container-process.js";
 /** A process takes about 0.3 s of processor time to start, which the job that has just taken one needs more. */
 const refillDelayMs = 1_000;
 
-/** Containers that have started and wait for a job, so that neither a new job nor a recovery waits for Node. */
+interface Spare {
+  readonly container: ContainerProcess;
+  readonly env: NodeJS.ProcessEnv;
+}
+
+const discard = ({ container }: Spare): void => container.kill({ cause: "was not needed", blame: "BLAME_NOBODY" });
+
+/** A worker with a small stack limit takes less than the limits that were checked at submission. */
+function startWithVariables(env: NodeJS.ProcessEnv): ContainerProcess {
+  try {
+    return new ContainerProcess(env, "BLAME_JOB");
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "E2BIG") throw error;
+    throw new LockstepError("invalid", "its variables are too large for this worker. Pass large data with --file");
+  }
+}
+
+/**
+ * Containers that have started and wait for a job, so that neither a new job nor a recovery waits for Node.
+ *
+ * Node fixes its time zone and locale as it starts, so a spare serves only jobs with the same ones. The pool starts with
+ * the worker's own. A job that finds no spare pushes out the oldest, and refills have the latest job's settings, so the
+ * pool comes to hold what the cluster's users ask for.
+ */
 export class Pool {
-  private readonly idle: ContainerProcess[] = [];
+  private readonly idle: Spare[] = [];
+  private refillEnv = containerEnv({ env: [], secrets: [] });
   private refillTimer: NodeJS.Timeout | undefined;
   /** The size to which the next refill brings it. */
   private owed = 0;
@@ -25,8 +51,13 @@ export class Pool {
 
   /** Many variables take effect only when a process starts, so a job that sets any gets a new one. */
   take(spec: JobSpec): ContainerProcess {
-    if (spec.env.length + spec.secrets.length > 0) return new ContainerProcess(containerEnv(spec), "BLAME_JOB");
-    const taken = this.idle.shift() ?? this.start();
+    const env = containerEnv(spec);
+    if (spec.env.length + spec.secrets.length > 0) return startWithVariables(env);
+    this.refillEnv = env;
+    const index = this.idle.findIndex((spare) => isDeepStrictEqual(spare.env, env));
+    const [removed] = this.idle.splice(Math.max(index, 0), 1);
+    if (removed && index < 0) discard(removed);
+    const taken = removed && index >= 0 ? removed.container : new ContainerProcess(env, "BLAME_WORKER");
     // One spare is enough for a recovery. The others can wait until the job no longer needs the processor.
     this.refillSoon(1);
     void taken.ended.then(() => this.refillSoon(this.size));
@@ -36,13 +67,9 @@ export class Pool {
   async close(): Promise<void> {
     this.isClosed = true;
     clearTimeout(this.refillTimer);
-    await Promise.all(
-      this.idle.splice(0).map((idle) => (idle.kill({ cause: "was not needed", blame: "BLAME_NOBODY" }), idle.ended)),
-    );
-  }
-
-  private start(): ContainerProcess {
-    return new ContainerProcess(containerEnv({ env: [], secrets: [] }), "BLAME_WORKER");
+    const spares = this.idle.splice(0);
+    spares.forEach(discard);
+    await Promise.all(spares.map(({ container }) => container.ended));
   }
 
   private refillSoon(size: number): void {
@@ -56,15 +83,20 @@ export class Pool {
   }
 
   private fill(size: number): void {
-    while (this.idle.length < size) {
-      const started = this.start();
-      this.idle.push(started);
-      void started.ready.then(() => this.idle.includes(started) && started.tell(this.rehearsal));
-      void started.ended.then(() => {
-        if (!this.idle.includes(started)) return;
-        this.idle.splice(this.idle.indexOf(started), 1);
-        this.refillSoon(this.idle.length + 1);
-      });
-    }
+    const hasSpare = this.idle.some(({ env }) => isDeepStrictEqual(env, this.refillEnv));
+    if (size > 0 && !hasSpare && this.idle.length < this.size) this.addSpare();
+    while (this.idle.length < size) this.addSpare();
+  }
+
+  private addSpare(): void {
+    const container = new ContainerProcess(this.refillEnv, "BLAME_WORKER");
+    const spare = { container, env: this.refillEnv };
+    this.idle.push(spare);
+    void container.ready.then(() => this.idle.includes(spare) && container.tell(this.rehearsal));
+    void container.ended.then(() => {
+      if (!this.idle.includes(spare)) return;
+      this.idle.splice(this.idle.indexOf(spare), 1);
+      this.refillSoon(this.idle.length + 1);
+    });
   }
 }

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { LockstepError } from "../../errors.js";
 import { resolveColumns, type InputDescription } from "../../input/describe.js";
 
-// The command line reads a name such as 2024 as a number.
+// A client may give a name such as 2024 as a number.
 export const columnName = z.preprocess((name) => (typeof name === "number" ? String(name) : name), z.string());
 
 const columnList = z.preprocess(

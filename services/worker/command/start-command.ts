@@ -4,7 +4,7 @@ import { barrierSocketVariable, groupAndIndexOf, instanceOf } from "../../../sdk
 import type { Traceparent } from "../../common/traceparent.js";
 import type { CommandAssignment } from "../assignment.js";
 import { programPath } from "../../../sdk/package-files.js";
-import { containerEnv } from "../container-env.js";
+import { commandEnv } from "../container-env.js";
 import type { JobFolder } from "../job-folders.js";
 import { KeeperProcess } from "./keeper-process.js";
 
@@ -33,7 +33,7 @@ export async function startCommand(launch: CommandLaunch, signal: AbortSignal): 
   const { groups, stopGraceMs } = spec.commands!;
   const { group: name, index } = groupAndIndexOf(instanceOf(containerId));
   const group = groups.find((each) => each.name === name)!;
-  const env = containerEnv({ env: [...spec.env, ...group.env], secrets: spec.secrets });
+  const env = commandEnv(spec, group);
 
   const folder = await mkdtemp(join(job.folder, "instance-"));
   // What a command has made impossible to remove goes no further than the worker's own folder.

@@ -1,0 +1,80 @@
+// A job's time zone and locale: how a client finds its own, and which variables give them to a process.
+import { readlinkSync } from "node:fs";
+import type { JobSpec } from "../proto/generated/index.js";
+import { LockstepError } from "./errors.js";
+
+export type RegionalSettings = Pick<JobSpec, "timeZone" | "locale" | "localeCategories">;
+
+export const defaultTimeZone = "UTC";
+export const defaultLocale = "C.UTF-8";
+
+/** Node takes its whole locale from LC_MESSAGES. Other programs also read these. */
+export const localeCategories = [
+  ...["LC_COLLATE", "LC_CTYPE", "LC_MONETARY", "LC_NUMERIC", "LC_TIME"],
+  ...["LC_ADDRESS", "LC_IDENTIFICATION", "LC_MEASUREMENT", "LC_NAME", "LC_PAPER", "LC_TELEPHONE"],
+];
+
+/** A zone such as "JST-9", which needs no database. Node ignores POSIX's longer rules, and uses the machine's zone. */
+export const isOffsetRule = (zone: string): boolean => /^[A-Za-z]{3,}[+-]?\d\d?$/.test(zone);
+
+/** True if `TZ=zone` means something to Node. It takes any other value for UTC, in silence. */
+export function isTimeZone(zone: string): boolean {
+  // The first use of Intl takes 15 ms.
+  if (zone === defaultTimeZone || isOffsetRule(zone)) return true;
+  try {
+    const known = new Intl.DateTimeFormat("en", { timeZone: zone }).resolvedOptions().timeZone;
+    // Intl also takes "+09:00" and ignores case, and TZ does neither.
+    return /^[A-Z]/.test(zone) && (known === zone || known.toLowerCase() !== zone.toLowerCase());
+  } catch {
+    return false;
+  }
+}
+
+function linkTarget(path: string): string {
+  try {
+    return readlinkSync(path);
+  } catch {
+    return path;
+  }
+}
+
+/** The name of the zone that TZ gives, or that the file behind it or behind `systemZoneFile` has. */
+export function ownTimeZone({ env } = process, systemZoneFile = "/etc/localtime"): string {
+  const setting = env.TZ?.replace(/^:/, "") ?? systemZoneFile;
+  const path = setting.startsWith("/") && !setting.includes("/zoneinfo/") ? linkTarget(setting) : setting;
+  const name = path.replace(/^(.*\/zoneinfo\/)?(posix\/|right\/)?/, "");
+  if (/^((Etc\/)?(UTC|UCT|Universal|Zulu))?$/.test(name)) return defaultTimeZone;
+  if (isTimeZone(name)) return name;
+
+  // The file is a copy. Intl comes second because it gives old names, such as Asia/Calcutta, that some systems lack.
+  const detected = new Intl.DateTimeFormat().resolvedOptions().timeZone as string | undefined;
+  if (detected && isTimeZone(detected)) return detected;
+  // Node has found no name either, and goes by a fixed offset.
+  const hoursWest = new Date().getTimezoneOffset() / 60;
+  if (hoursWest === 0) return defaultTimeZone;
+  if (Number.isInteger(hoursWest)) return `LOC${hoursWest}`;
+  throw new LockstepError("invalid", "This machine's time zone has no name. Set TZ to one, such as Asia/Kolkata.");
+}
+
+/** The settings of this process, in a form that means the same on another machine. */
+export function ownRegionalSettings(): RegionalSettings {
+  const { env } = process;
+  const localeFor = (category: string): string => env.LC_ALL || env[category] || env.LANG || defaultLocale;
+  const locale = localeFor("LC_MESSAGES");
+  const categories = localeCategories.map((name) => ({ name, value: localeFor(name) }));
+  return {
+    timeZone: ownTimeZone(),
+    locale,
+    // Terminals on macOS set LC_CTYPE=UTF-8, which names no locale elsewhere.
+    localeCategories: categories.filter(({ value }) => value !== locale && value !== "UTF-8"),
+  };
+}
+
+/** The locale goes into LANG, which yields to any LC_ variable that the job sets itself. */
+export function regionalVariables({ timeZone, locale, localeCategories }: RegionalSettings): Record<string, string> {
+  return {
+    TZ: timeZone,
+    LANG: locale,
+    ...Object.fromEntries(localeCategories.map(({ name, value }) => [name, value])),
+  };
+}
