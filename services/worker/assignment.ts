@@ -1,7 +1,9 @@
 import type { Exit } from "../../proto/generated/index.js";
 import type { LogLevel } from "../../sdk/engine/host.js";
+import { limits } from "../../sdk/limits.js";
 import type { Credentials } from "../../sdk/rpc/credentials.js";
 import type { Submission } from "../common/records.js";
+import { secretLookahead } from "./redaction.js";
 
 export type Rehearsal = Pick<Assignment, "syncBarriers" | "leaseMs">;
 
@@ -66,5 +68,16 @@ export interface LogLine {
   readonly superstep?: number;
 }
 
-/** Starts a line of a container's output that holds a LogLine as JSON. Any other line came from a child process. */
+/** A line, or a part of one, on its way to the worker, which hides its secrets. */
+export interface LogPiece extends LogLine {
+  /** Names the standard output or error of one thread, for what was printed there. */
+  readonly stream?: string;
+  /** True if the stream's next piece goes on with the same line. */
+  readonly isUnfinished?: boolean;
+}
+
+/** More than is shown, so that the worker can recognise a secret that lies across the limit. */
+export const maxPieceLength = limits.logLineBytes + secretLookahead;
+
+/** Starts a line of a container's output that holds a LogPiece as JSON. Any other line came from a child process. */
 export const logLineMark = "\x1e";

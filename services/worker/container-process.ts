@@ -1,45 +1,58 @@
 import { fork, type ChildProcess } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
 import type { Exit } from "../../proto/generated/index.js";
 import { programPath } from "../../sdk/package-files.js";
 import type { ContainerMessage, LogLine, WorkerMessage } from "./assignment.js";
 import { readLogLines } from "./log-lines.js";
-import { signalGroup, treeOf, type ProcessEntry } from "./process-tree.js";
+import type { ProcessEntry } from "./process-list.js";
+import { ProcessTree, treeVariable } from "./process-tree.js";
+import { noSecrets, redactor } from "./redaction.js";
 
-/** A child that has left the process group may hold the pipes open. */
+/** A child that has escaped the process tree may hold the pipes open. */
 const lastLinesWaitMs = 200;
 
 export type Ending = Pick<Exit, "cause" | "blame">;
 
-/** One container's process, which leads a process group of its own. It starts before it is told its job. */
+/**
+ * One container's process, which leads a process tree of its own. It starts before it is told its job. Its lines and
+ * its ending come with the job's secrets hidden.
+ */
 export class ContainerProcess extends EventEmitter<{ line: [LogLine] }> {
   /** Resolves once the process has ended and its output has been read. */
   readonly ended: Promise<Ending>;
   /** Resolves once it waits for its assignment, or has ended. */
   readonly ready: Promise<unknown>;
   protected readonly child: ChildProcess;
+  protected readonly tree: ProcessTree;
   protected readonly blameForDeath: Exit["blame"] = "BLAME_JOB";
   protected ending: Ending | undefined;
+  private redact = noSecrets;
   private isReady = false;
   private hasExited = false;
 
   /** @param blameBeforeReady Who is at fault if Node does not even start. */
   constructor(env: NodeJS.ProcessEnv, blameBeforeReady: Exit["blame"], program = programPath("container")) {
     super();
-    const child = (this.child = fork(program, [], {
-      env,
+    const mark = randomUUID();
+    const child = fork(program, [], {
+      env: { ...env, [treeVariable]: mark },
       execArgv: [],
       detached: true,
       stdio: ["ignore", "pipe", "pipe", "ipc"],
-    }));
-    for (const pipe of [child.stdout, child.stderr]) if (pipe) readLogLines(pipe, (line) => this.emit("line", line));
+    });
+    this.child = child;
+    this.tree = new ProcessTree(mark);
+    if (child.pid !== undefined) this.tree.addGroup(child.pid);
+    const heard = (line: LogLine): void => void this.emit("line", line);
+    for (const pipe of [child.stdout, child.stderr]) if (pipe) readLogLines(pipe, () => this.redact, heard);
 
     this.ended = new Promise((resolve) => {
       child.on("error", (error) => {
         if (child.pid === undefined) resolve({ cause: `could not start: ${error.message}`, blame: "BLAME_WORKER" });
       });
       child.once("exit", (code, signal) => {
-        signalGroup(child.pid!, "SIGKILL");
+        this.tree.kill();
         this.hasExited = true;
         const cause = signal ? `was ended by ${signal}` : `exited with status ${code}`;
         const settle = (): void =>
@@ -53,7 +66,7 @@ export class ContainerProcess extends EventEmitter<{ line: [LogLine] }> {
       void this.ended.then(resolve);
       child.on("message", (message: ContainerMessage) => {
         if (message.kind === "ready") resolve((this.isReady = true));
-        else if (message.kind === "ending") this.ending ??= { cause: message.cause, blame: message.blame };
+        else if (message.kind === "ending") this.ending ??= { cause: this.redact(message.cause), blame: message.blame };
       });
     });
   }
@@ -64,13 +77,15 @@ export class ContainerProcess extends EventEmitter<{ line: [LogLine] }> {
   }
 
   tell(message: WorkerMessage): void {
+    const { assignment } = message;
+    if (assignment) this.redact = redactor(assignment.submission.spec.secrets, process.env);
     // If the process has gone, `ended` says how.
     void this.ready.then(() => this.child.connected && this.child.send(message, () => undefined));
   }
 
-  /** The memory that counts against its grant. */
+  /** The memory that counts against its grant. The look also keeps its tree up to date. */
   residentBytes(all: readonly ProcessEntry[]): number {
-    return treeOf(this.child.pid!, all).reduce((sum, { residentBytes }) => sum + residentBytes, 0);
+    return this.tree.members(all).reduce((sum, member) => sum + member.residentBytes(), 0);
   }
 
   /** Ends it because it has left the plan. */
@@ -82,6 +97,6 @@ export class ContainerProcess extends EventEmitter<{ line: [LogLine] }> {
   kill(ending: Ending): void {
     if (this.pid === undefined) return;
     this.ending ??= ending;
-    signalGroup(this.pid, "SIGKILL");
+    this.tree.kill();
   }
 }

@@ -1,7 +1,7 @@
 import type { LogEntryInit } from "../../proto/generated/index.js";
 import { limits } from "../../sdk/limits.js";
 import { formatSize } from "../../sdk/quantities.js";
-import { pause, untilDone } from "../../sdk/rpc/retry.js";
+import { pause, untilDone, waitAtMost } from "../../sdk/rpc/retry.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import { counted } from "../../sdk/wording.js";
 import { keys } from "../common/paths.js";
@@ -54,9 +54,9 @@ export class LogStore {
   async close(patienceMs: number): Promise<void> {
     this.noteDropped();
     this.closing.abort();
-    const overdue = setTimeout(() => this.givenUp.abort(), patienceMs);
-    await this.flushing;
-    clearTimeout(overdue);
+    // A write that hangs, as on a lost mount, heeds no signal.
+    if (this.flushing) await waitAtMost(patienceMs, this.flushing);
+    this.givenUp.abort();
   }
 
   private noteDropped(): void {

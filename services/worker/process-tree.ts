@@ -1,49 +1,133 @@
-import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync } from "node:fs";
+import { setTimeout as delay } from "node:timers/promises";
+import { listProcesses, wordsOf, type ProcessEntry } from "./process-list.js";
 
-export interface ProcessEntry {
-  readonly pid: number;
-  readonly parent: number;
-  readonly group: number;
-  readonly residentBytes: number;
+/** Each container has its own value of this variable, and all that it starts inherit it. */
+export const treeVariable = "LOCKSTEP_PROCESS_TREE";
+
+const pollMs = 50;
+const killRounds = 20;
+
+/** The system gives the id of a process that has ended to a later one. */
+const identityOf = ({ pid, startTime }: ProcessEntry): string => `${pid}@${startTime}`;
+
+/** The processes that take in this one's orphans: its ancestors, one of which is the system's first. */
+function adoptersIn(all: readonly ProcessEntry[]): Set<number> {
+  const parents = new Map(all.map(({ pid, parent }) => [pid, parent]));
+  const adopters = new Set([1, process.ppid]);
+  for (const pid of adopters) adopters.add(parents.get(pid) ?? 1);
+  // A worker that is the first process itself adopts them.
+  return adopters.add(process.pid);
 }
 
-/** Signals a process group, if anything is left of it. */
-export function signalGroup(leader: number, signal: NodeJS.Signals): void {
+/** A negative id names a process group. */
+function send(id: number, signal: NodeJS.Signals): void {
   try {
-    process.kill(-leader, signal);
+    process.kill(id, signal);
   } catch {
-    // The group is empty.
+    // It has ended since the listing.
   }
 }
 
-function fromProc(name: string): ProcessEntry[] {
-  try {
-    const status = readFileSync(`/proc/${name}/status`, "latin1");
-    const field = (key: string): number => Number(new RegExp(`^${key}:\\s*(\\d+)`, "m").exec(status)?.[1] ?? 0);
-    return [{ pid: Number(name), parent: field("PPid"), group: field("NSpgid"), residentBytes: 1024 * field("VmRSS") }];
-  } catch {
-    // The process has ended since the listing.
-    return [];
+/**
+ * All that a container has started: its process groups, their descendants, and daemons that have left both. A daemon is
+ * known by the variable that it has inherited, or from an earlier look at the tree. The calling process is never a
+ * member.
+ */
+export class ProcessTree {
+  /** The id of each group's leader, with its start time once that has been seen. */
+  private readonly groups = new Map<number, number | undefined>();
+  private known = new Set<string>();
+  /** Orphans whose environment has been read, and lacks the mark. */
+  private strangers = new Set<string>();
+
+  /**
+   * @param mark The container's value of `treeVariable`.
+   * @param isInside True in the container's own process, all of whose children belong to its job.
+   */
+  constructor(
+    private readonly mark: string,
+    private readonly isInside = false,
+  ) {}
+
+  static ofThisContainer(): ProcessTree {
+    return new ProcessTree(process.env[treeVariable]!, true);
   }
-}
 
-/** Slim Linux images have no `ps`, and macOS has no /proc. */
-export function listProcesses(): ProcessEntry[] {
-  if (process.platform === "linux")
-    return readdirSync("/proc")
-      .filter((name) => /^\d+$/.test(name))
-      .flatMap(fromProc);
-  const rows = execFileSync("ps", ["-A", "-o", "pid=,ppid=,pgid=,rss="], { encoding: "latin1" }).trim().split("\n");
-  return rows.map((row) => {
-    const [pid = 0, parent = 0, group = 0, residentKiB = 0] = row.trim().split(/\s+/).map(Number);
-    return { pid, parent, group, residentBytes: 1024 * residentKiB };
-  });
-}
+  /** Adds the process group of a process that has just been started in a session of its own. */
+  addGroup(leader: number): void {
+    this.groups.set(leader, undefined);
+  }
 
-/** The members of a leader's process group, any `others`, and all that descend from them. */
-export function treeOf(leader: number, all: readonly ProcessEntry[], others?: ReadonlySet<number>): ProcessEntry[] {
-  const tree = new Set(all.filter(({ pid, group }) => pid === leader || group === leader || others?.has(pid)));
-  for (const { pid } of tree) for (const entry of all) if (entry.parent === pid) tree.add(entry);
-  return [...tree];
+  members(all: readonly ProcessEntry[] = listProcesses()): ProcessEntry[] {
+    const self = all.find(({ pid }) => pid === process.pid);
+    // A listing without this process has failed, and says nothing of who has ended.
+    if (!self) return [];
+    this.forgetEndedGroups(all);
+    // What is older than this process cannot have been started below it.
+    const candidates = all.filter((entry) => entry !== self && entry.startTime >= self.startTime);
+    this.recogniseOrphans(candidates, adoptersIn(all));
+    const isRoot = (entry: ProcessEntry): boolean =>
+      this.groups.has(entry.group) ||
+      this.known.has(identityOf(entry)) ||
+      (this.isInside && (entry.parent === self.pid || entry.group === self.pid));
+    const members = new Set(candidates.filter(isRoot));
+    for (const { pid } of members) for (const entry of candidates) if (entry.parent === pid) members.add(entry);
+    this.known = new Set(Array.from(members, identityOf));
+    return [...members].filter(({ isZombie }) => !isZombie);
+  }
+
+  /** Sends SIGTERM and then, to whatever is left after `graceMs`, SIGKILL. */
+  async stop(graceMs: number): Promise<void> {
+    const giveUpAt = performance.now() + graceMs;
+    let left = this.members();
+    this.signal(left, "SIGTERM");
+    while (left.length > 0 && performance.now() < giveUpAt) {
+      await delay(pollMs);
+      left = this.members();
+    }
+    this.kill();
+  }
+
+  /** It looks again after each round, since a process may have forked between the listing and its signal. */
+  kill(): void {
+    // A job that still runs could take a child's death for the end of its output, and send on a wrong value. So from
+    // inside the container the children are frozen first, and all killed at the last moment.
+    const firstSignal = this.isInside ? "SIGSTOP" : "SIGKILL";
+    const found = new Map<string, ProcessEntry>();
+    for (let round = 0; round < killRounds; round++) {
+      const fresh = this.members().filter((member) => !found.has(identityOf(member)));
+      this.signal(fresh, firstSignal);
+      if (fresh.length === 0) break;
+      for (const member of fresh) found.set(identityOf(member), member);
+    }
+    if (this.isInside) this.signal([...found.values()], "SIGKILL");
+  }
+
+  private signal(members: readonly ProcessEntry[], signal: NodeJS.Signals): void {
+    for (const leader of this.groups.keys()) send(-leader, signal);
+    for (const { pid, group } of members) if (!this.groups.has(group)) send(pid, signal);
+  }
+
+  /** Once a group is empty, its id may be given to a stranger. */
+  private forgetEndedGroups(all: readonly ProcessEntry[]): void {
+    for (const [id, startTime] of this.groups) {
+      const leader = all.find(({ pid }) => pid === id);
+      const isReused = leader !== undefined && startTime !== undefined && leader.startTime !== startTime;
+      if (isReused || !all.some(({ group }) => group === id)) this.groups.delete(id);
+      else if (leader) this.groups.set(id, leader.startTime);
+    }
+  }
+
+  private recogniseOrphans(candidates: readonly ProcessEntry[], adopters: ReadonlySet<number>): void {
+    const earlier = this.strangers;
+    this.strangers = new Set();
+    for (const entry of candidates) {
+      const identity = identityOf(entry);
+      if (!adopters.has(entry.parent) || this.known.has(identity)) continue;
+      const variables = earlier.has(identity) ? undefined : wordsOf(entry.pid, "environ");
+      if (variables?.includes(`${treeVariable}=${this.mark}`)) this.known.add(identity);
+      // An environment reads as empty in the middle of an exec, so such a process is asked again.
+      else if (variables?.length !== 0) this.strangers.add(identity);
+    }
+  }
 }

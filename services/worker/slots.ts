@@ -2,7 +2,7 @@ import type { Exit, RegisterWorkerRequest, Resources, WorkerContainer } from "..
 import { formatSize } from "../../sdk/quantities.js";
 import type { ContainerProcess } from "./container-process.js";
 import { runContainer, type LaunchContext } from "./launch.js";
-import { listProcesses } from "./process-tree.js";
+import { listProcesses } from "./process-list.js";
 
 interface Slot {
   readonly granted: WorkerContainer;
@@ -23,6 +23,9 @@ const causes: Partial<Record<Exit["blame"], "job" | "worker">> = {
 /** Far more than a worker ends while two resource-managers both believe that they lead. */
 const rememberedSlots = 1_000;
 
+/** How often the process trees are looked at when no container has a memory limit. */
+const unlimitedSampleMs = 1_000;
+
 const keyOf = ({ jobId, containerId }: WorkerContainer): string => `${jobId}/${containerId}`;
 
 /** Keeps this machine's containers as the resource-manager's plan has them. */
@@ -35,6 +38,7 @@ export class Slots {
   private readonly dropped = new Map<string, Slot>();
   private readonly running = new Set<Slot>();
   private readonly exits: Record<"planned" | "job" | "worker", number>;
+  private sampledAtMs = 0;
 
   /** @param changed Called when there is something new to report. */
   constructor(
@@ -76,15 +80,19 @@ export class Slots {
     this.advance();
   }
 
-  /** Ends each container whose process tree holds more than its grant. */
-  enforceMemory(): void {
-    const limited = [...this.running].filter(
-      ({ granted, process }) => granted.resources!.memoryBytes > 0 && process?.pid,
-    );
-    const all = limited.length > 0 ? listProcesses() : [];
-    for (const { granted, process } of limited) {
+  /**
+   * Ends each container whose process tree holds more than its grant. Those without a limit are looked at too, since a
+   * child that has cleared its environment can be recognised only while its parent lives.
+   */
+  sampleProcesses(): void {
+    const alive = [...this.running].filter(({ process }) => process?.pid);
+    const hasLimit = alive.some(({ granted }) => granted.resources!.memoryBytes > 0);
+    if (alive.length === 0 || (!hasLimit && performance.now() - this.sampledAtMs < unlimitedSampleMs)) return;
+    this.sampledAtMs = performance.now();
+    const all = listProcesses();
+    for (const { granted, process } of alive) {
       const usedBytes = process!.residentBytes(all);
-      if (usedBytes <= granted.resources!.memoryBytes) continue;
+      if (usedBytes <= (granted.resources!.memoryBytes || Infinity)) continue;
       process!.kill({
         cause: `ran out of memory at ${formatSize(usedBytes)}, and was ended by SIGKILL`,
         blame: "BLAME_JOB",

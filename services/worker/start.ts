@@ -101,7 +101,7 @@ export async function startWorker(options: WorkerOptions): Promise<Service> {
         every(leaseMs, signal, coalesce(signal, finishIfEnded, warn));
       }
       every(heartbeatMs(leaseMs), signal, report);
-      every(memorySampleMs, signal, () => slots.enforceMemory());
+      every(memorySampleMs, signal, () => slots.sampleProcesses());
       return {
         obstacle: () => (drains.isStopping ? "It is draining." : outage),
         async windDown() {

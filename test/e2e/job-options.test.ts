@@ -283,7 +283,7 @@ describe("surroundings", () => {
       "[Object.keys(process.env).filter((name) => /LOCKSTEP|UNASKED/.test(name)), process.env.MODE, process.env.DB_PASSWORD?.length]",
     );
     const { json } = await submit(job, ...small, "--env", "MODE=a=b", "--secret", "DB_PASSWORD");
-    expect(json.result).toEqual([[], "a=b", password.length]);
+    expect(json.result).toEqual([["LOCKSTEP_PROCESS_TREE"], "a=b", password.length]);
   });
 
   test("a secret reaches no log, error or stored record", async () => {

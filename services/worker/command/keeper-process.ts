@@ -4,16 +4,17 @@ import { every, heartbeatMs } from "../../common/clock.js";
 import type { CommandAssignment, ContainerMessage, WorkerMessage } from "../assignment.js";
 import { containerEnv } from "../container-env.js";
 import { ContainerProcess, type Ending } from "../container-process.js";
-import type { ProcessEntry } from "../process-tree.js";
-import { commandBytes, CommandTree } from "./command-tree.js";
+import { wordsOf, type ProcessEntry } from "../process-list.js";
 
 const program = programPath("keeper");
+
+const isBarrier = (pid: number): boolean =>
+  wordsOf(pid, "cmdline").slice(1, 3).join() === `${programPath("cli")},barrier`;
 
 /** A worker's view of a command's container. If the keeper in it dies or freezes, the command is ended from here. */
 export class KeeperProcess extends ContainerProcess {
   /** The keeper is Lockstep's own, so its death is not the command's failure. */
   protected override readonly blameForDeath: Exit["blame"] = "BLAME_NOBODY";
-  private readonly tree: CommandTree;
   private overdue: NodeJS.Timeout | undefined;
 
   constructor(
@@ -21,20 +22,21 @@ export class KeeperProcess extends ContainerProcess {
     private readonly leaseMs: number,
   ) {
     super(containerEnv({ env: [], secrets: [] }), "BLAME_WORKER", program);
-    this.tree = new CommandTree(command.socket);
     const running = new AbortController();
     // Counted in this process's own beats, so that a worker that was frozen itself blames nobody.
     let silentMs = -Infinity;
     every(heartbeatMs(leaseMs), running.signal, () => {
-      if ((silentMs += heartbeatMs(leaseMs)) > leaseMs)
-        this.kill({ cause: "was silent for too long", blame: "BLAME_NOBODY" });
+      silentMs += heartbeatMs(leaseMs);
+      if (silentMs > leaseMs) this.kill({ cause: "was silent for too long", blame: "BLAME_NOBODY" });
     });
     this.child.on("message", (message: ContainerMessage) => {
-      if (message.kind === "command-started") this.tree.leader = message.pid;
+      if (message.kind === "command-started") this.tree.addGroup(message.pid);
       if (message.kind === "alive") silentMs = 0;
     });
-    this.child.once("exit", (status) => status === 0 || this.tree.kill());
-    void this.ended.then(() => (running.abort(), clearTimeout(this.overdue)));
+    void this.ended.then(() => {
+      running.abort();
+      clearTimeout(this.overdue);
+    });
   }
 
   override tell({ assignment, credentials }: WorkerMessage): void {
@@ -50,6 +52,7 @@ export class KeeperProcess extends ContainerProcess {
 
   /** Neither the keeper nor a waiting `lockstep barrier` counts against the command. */
   override residentBytes(all: readonly ProcessEntry[]): number {
-    return commandBytes(this.tree.members(all));
+    const counted = this.tree.members(all).filter(({ pid }) => pid !== this.pid && !isBarrier(pid));
+    return counted.reduce((sum, member) => sum + member.residentBytes(), 0);
   }
 }

@@ -6,7 +6,7 @@ import { waitAtMost } from "../../../sdk/rpc/retry.js";
 import type { CommandAssignment } from "../assignment.js";
 import type { Ending } from "../container-process.js";
 import { tellWorker } from "../container/worker-pipe.js";
-import { CommandTree } from "./command-tree.js";
+import { ProcessTree, treeVariable } from "../process-tree.js";
 
 /** A process that has escaped the tree may hold the pipe open. */
 const lastOutputWaitMs = 500;
@@ -41,17 +41,18 @@ function whyNotStarted(program: string, { code, message }: NodeJS.ErrnoException
 
 /** A command, in a session of its own so that its `kill 0` spares the keeper. This process ends when it has. */
 export class RunningCommand {
-  private readonly tree: CommandTree;
+  private readonly tree = ProcessTree.ofThisContainer();
   private readonly outputClosed: Promise<unknown>;
   private isStopping = false;
 
   constructor(private readonly command: CommandAssignment) {
     const { descriptor, closed } = openOutput(join(dirname(command.socket), "output"));
     this.outputClosed = closed;
-    this.tree = new CommandTree(command.socket);
-    const pid = (this.tree.leader = this.start(descriptor)?.pid);
+    const pid = this.start(descriptor)?.pid;
     closeSync(descriptor);
-    if (pid !== undefined) tellWorker({ kind: "command-started", pid });
+    if (pid === undefined) return;
+    this.tree.addGroup(pid);
+    tellWorker({ kind: "command-started", pid });
   }
 
   /** The first ending stands. Whatever the command has left running is stopped too. */
@@ -69,7 +70,8 @@ export class RunningCommand {
   }
 
   private start(output: number): ChildProcess | undefined {
-    const { words, env, workFolder: cwd } = this.command;
+    const { words, workFolder: cwd } = this.command;
+    const env = { ...this.command.env, [treeVariable]: process.env[treeVariable] };
     const [program = "", ...args] = words;
     try {
       return spawn(program, args, { cwd, env, shell: false, detached: true, stdio: ["ignore", output, output] })

@@ -100,7 +100,7 @@ export class MasterRun {
     const { answer, deliveredMs, updatedMs, hasGoneOn } = updated;
     signal.throwIfAborted();
     const record = (endMs: number): void => {
-      this.timekeeper.record(updated, answer.lap, { deliveredMs, updatedMs, endMs }, answer.tally.metrics);
+      this.timekeeper.record(updated, answer.lap, { deliveredMs, updatedMs, endMs }, this.shownMetrics(answer));
       context.status.reportSoon();
     };
     if (answer.kind === "result") {
@@ -162,12 +162,21 @@ export class MasterRun {
     if (!this.signal.aborted) this.context.status.noteWait(who, reason);
   }
 
-  private progressOf({ supersteps, tally }: Answer): Progress {
+  private shownMetrics({ tally }: Answer): Map<string, number> {
+    return new Map(Array.from(tally.metrics, ([name, value]) => [this.context.redact(name), value]));
+  }
+
+  private progressOf(answer: Answer): Progress {
+    const { supersteps, tally } = answer;
+    const { redact } = this.context;
+    // After a recovery, a name that holds a secret is in the tally both hidden and as the job gives it.
+    const counters = new Map<string, number>();
+    for (const [name, count] of tally.counters) counters.set(redact(name), (counters.get(redact(name)) ?? 0) + count);
     return {
       supersteps,
-      counters: toNamed(tally.counters),
-      metrics: toNamed(tally.metrics),
-      warnings: tally.warnings.map(this.context.redact),
+      counters: toNamed(counters),
+      metrics: toNamed(this.shownMetrics(answer)),
+      warnings: [...new Set(tally.warnings.map((warning) => redact(warning)))],
       uncommittedSupersteps: 0,
     };
   }

@@ -27,6 +27,7 @@ export class Status {
 
   report(): void {
     const { task, progress, outcome, waits } = this;
+    const reason = [...waits.values()].at(-1) ?? this.activity;
     this.isProgressUnsent = false;
     this.send?.({
       pid: process.pid,
@@ -36,7 +37,7 @@ export class Status {
       partitions: task?.inputs.map(({ partition }) => partition),
       progress,
       timings: this.takeTimings?.(),
-      reason: [...waits.values()].at(-1) ?? this.activity,
+      reason: reason && this.redact(reason),
       ...outcome,
     });
   }

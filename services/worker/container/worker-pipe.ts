@@ -1,8 +1,10 @@
 import type { Exit } from "../../../proto/generated/index.js";
 import type { ContainerMessage } from "../assignment.js";
+import { ProcessTree } from "../process-tree.js";
 
 /** Ends this container and its children. Unlike `process.exit`, it does not wait for a busy thread. */
 export function endGroup(): void {
+  ProcessTree.ofThisContainer().kill();
   process.kill(-process.pid, "SIGKILL");
 }
 

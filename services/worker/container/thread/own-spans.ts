@@ -6,15 +6,19 @@ import type { CallSite } from "../../../../sdk/engine/host.js";
 import { limits } from "../../../../sdk/limits.js";
 import { encodeOwnSpans } from "../../../common/own-spans.js";
 import { preciseNow, randomHex } from "../../../common/traceparent.js";
+import { secretLookahead, type Redactor } from "../../redaction.js";
 
 export interface OwnSpans {
   /** Those that have ended since the last call, encoded. */
   take(): string;
 }
 
+const maxTextLength = 1024;
+
 const spanLimits = {
   attributeCountLimit: 32,
-  attributeValueLengthLimit: 1024,
+  // The SDK cuts before secrets are hidden, so the real cut is made later.
+  attributeValueLengthLimit: maxTextLength + secretLookahead,
   eventCountLimit: 8,
   attributePerEventCountLimit: 8,
   linkCountLimit: 0,
@@ -23,11 +27,7 @@ const spanLimits = {
 const millisecondsOf = ([seconds, nanoseconds]: HrTime): number => seconds * 1e3 + nanoseconds / 1e6;
 
 /** Call it before the job is imported: a tracer that the job gets earlier would stay a silent one. */
-export function collectOwnSpans(
-  traceId: string,
-  currentSite: () => CallSite | undefined,
-  redact: (text: string) => string,
-): OwnSpans {
+export function collectOwnSpans(traceId: string, currentSite: () => CallSite | undefined, redact: Redactor): OwnSpans {
   let ended: ReadableSpan[] = [];
   /** On the clock of the supersteps. The SDK's own starts are cut to whole milliseconds. */
   const starts = new WeakMap<object, { atMs: number; partition: number | undefined }>();
@@ -43,11 +43,11 @@ export function collectOwnSpans(
     new TracerProvider({ sampler: new AlwaysOnSampler(), spanLimits, idGenerator, spanProcessors: [processor] }),
   );
 
+  const text = (given = ""): string => redact(String(given), maxTextLength);
   const hide = (value: unknown): unknown =>
-    typeof value === "string" ? redact(value) : Array.isArray(value) ? value.map(hide) : value;
+    typeof value === "string" ? text(value) : Array.isArray(value) ? value.map(hide) : value;
   const redacted = (attributes: Attributes = {}): Attributes =>
-    Object.fromEntries(Object.entries(attributes).map(([name, value]) => [name, hide(value)])) as Attributes;
-  const text = (given = ""): string => redact(String(given)).slice(0, spanLimits.attributeValueLengthLimit);
+    Object.fromEntries(Object.entries(attributes).map(([name, value]) => [text(name), hide(value)])) as Attributes;
 
   return {
     take() {

@@ -1,0 +1,28 @@
+import { spawnSync } from "node:child_process";
+import { expect, test } from "vitest";
+import { listProcesses } from "./process-list.js";
+import { ProcessTree } from "./process-tree.js";
+
+// No system gives out these ids.
+const [leader, child, stranger] = [5_000_001, 5_000_002, 5_000_003];
+const self = { pid: process.pid, parent: 1, group: process.pid, startTime: 10 };
+const membersOf = (tree, ...entries) => tree.members([self, ...entries]).map(({ pid }) => pid);
+
+test("a child that was seen stays a member, and a stranger who is given a member's id does not become one", () => {
+  const tree = new ProcessTree("mark");
+  tree.addGroup(leader);
+  const container = { pid: leader, parent: process.pid, group: leader, startTime: 20 };
+  const daemon = { pid: child, parent: leader, group: child, startTime: 30 };
+  const other = { pid: stranger, parent: 1, group: stranger, startTime: 30 };
+  expect(membersOf(tree, container, daemon, other)).toEqual([leader, child]);
+  expect(membersOf(tree, { ...container, startTime: 40 }, { ...daemon, parent: 1 }, other)).toEqual([child]);
+  expect(membersOf(tree, { ...daemon, parent: 1, startTime: 50 }, { ...other, group: leader })).toEqual([]);
+});
+
+test("the listing describes this process, and not one that has ended", () => {
+  const ended = spawnSync("true").pid;
+  const found = listProcesses().filter(({ pid }) => pid === process.pid || pid === ended);
+  expect(found).toMatchObject([{ pid: process.pid, parent: process.ppid, isZombie: false }]);
+  expect(found[0].startTime).toBeGreaterThan(0);
+  expect(found[0].residentBytes() / process.memoryUsage.rss()).toBeCloseTo(1, 0);
+});

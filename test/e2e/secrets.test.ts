@@ -1,0 +1,47 @@
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { limits } from "../../sdk/limits.js";
+import { jobWith } from "../support/job-files.js";
+import { filesIn } from "../support/probe.js";
+import { scratch } from "../support/scratch.js";
+import { clusterForSuite } from "../support/test-cluster.js";
+
+const cluster = clusterForSuite({ workers: [2], workerEnv: { PASSWORD: 'p@ss"word/12345', PEM: "first-line\nab1\n" } });
+const secrets = ["PASSWORD", "PEM"];
+
+async function logOf(jobId) {
+  const lines = [];
+  for await (const { message } of cluster.client.logs(jobId, { follow: true })) lines.push(message);
+  return lines;
+}
+
+test("a secret is hidden in a job's log, counters, metrics and profile, in whatever form", async () => {
+  const job = jobWith(`compute(_data, _model, ctx) {
+    const password = process.env.PASSWORD;
+    ctx.count("as " + password);
+    ctx.metric("of " + password, 1);
+    if (ctx.superstep > 0) return 1;
+    ctx.log(JSON.stringify({ password }), "postgres://app:" + encodeURIComponent(password) + "@db/shop");
+    console.log("Basic " + btoa("app:" + password), { pem: process.env.PEM });
+    for (const character of password + "\\n") process.stdout.write(character);
+    console.log(".".repeat(${limits.logLineBytes - 12}) + password);
+    return 1;
+  }`);
+  const final = await cluster.run(job, { containers: 1, partitions: 1, secrets });
+  expect([final.counters, final.metrics]).toEqual([{ "as [PASSWORD]": 3 }, { "of [PASSWORD]": 1 }]);
+  expect(await logOf(final.jobId)).toEqual([
+    '{"password":"[PASSWORD]"} postgres://app:[PASSWORD]@db/shop',
+    "Basic [PASSWORD] { pem: '[PEM]' }",
+    "[PASSWORD]",
+    `${".".repeat(limits.logLineBytes - 12)}[PASSWORD]`,
+  ]);
+  expect(JSON.stringify([cluster.logs, filesIn(cluster.storage)])).not.toContain("p@ss");
+});
+
+test("a secret is hidden in a command's output and in its error", async () => {
+  const script = 'printf "%s" "$PEM"; printf "app:%s" "$PASSWORD" | base64; exit 1';
+  const file = JSON.stringify({ secrets, groups: [{ name: "a", command: ["sh", "-c", script] }] });
+  const { jobId, error } = await cluster.run(join(scratch({ "job.yaml": file }), "job.yaml"));
+  expect((await logOf(jobId)).slice(0, 3)).toEqual(["[PEM]", "[PEM]", "[PASSWORD]"]);
+  expect(error).toMatch(/\[PEM\]\s+\[PEM\]\s+\[PASSWORD\]/);
+});
