@@ -9,6 +9,25 @@ import { formatSize } from "./quantities.js";
 
 export const bundleFile = "job.mjs";
 
+/** Where the copies of packages that look for files beside themselves lie, from the bundle's folder. */
+export const copiesFolder = "node_modules/.copies";
+
+/** The copies travel as a bundle's last line: this comment, and then an archive in base64. */
+const copiesComment = "\n//# lockstepPackages=";
+
+export const withCopies = (code: string, archive: Buffer): Buffer =>
+  Buffer.from(`${code}${copiesComment}${archive.toString("base64")}`);
+
+async function unpackCopies(base64: string, folder: string): Promise<void> {
+  const { unpack } = await import("./commands/archive.js");
+  try {
+    await unpack(Buffer.from(base64, "base64"), join(folder, copiesFolder));
+  } catch (error) {
+    if (!(error instanceof LockstepError)) throw error;
+    throw new LockstepError("invalid", `the archive of packages in its bundle cannot be used. ${error.message}`);
+  }
+}
+
 /** A package's folder, as Node would find it from any of `folders` or from beside Lockstep. */
 export function findPackage(name: string, folders: readonly string[]): string | undefined {
   return [...folders, packageRoot]
@@ -28,7 +47,12 @@ export async function layOutBundle(
     await mkdir(dirname(link), { recursive: true });
     await symlink(target, link);
   }
-  await writeFile(join(folder, bundleFile), bundle);
+  const bytes = Buffer.from(bundle.buffer, bundle.byteOffset, bundle.length);
+  const lastLineAt = Math.max(0, bytes.lastIndexOf("\n"));
+  const archiveAt = lastLineAt + copiesComment.length;
+  const hasCopies = bytes.toString("latin1", lastLineAt, archiveAt) === copiesComment;
+  if (hasCopies) await unpackCopies(bytes.toString("latin1", archiveAt), folder);
+  await writeFile(join(folder, bundleFile), hasCopies ? bytes.subarray(0, lastLineAt) : bytes);
 }
 
 export function checkBundleSize(sizeBytes: number): void {

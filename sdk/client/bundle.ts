@@ -1,14 +1,37 @@
 import { build, type BuildFailure, type Message, type Plugin } from "esbuild";
-import { dirname } from "node:path";
+import { createReadStream } from "node:fs";
+import { readFile, realpath, stat } from "node:fs/promises";
+import { dirname, join, relative } from "node:path";
+import { text as readText } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
-import { bundleFile, checkBundleSize } from "../bundle-folder.js";
+import { bundleFile, checkBundleSize, copiesFolder, withCopies } from "../bundle-folder.js";
 import { LockstepError } from "../errors.js";
 import { packageRoot } from "../package-files.js";
+import {
+  bindLocations,
+  locationDefines,
+  locationMarker,
+  refuseFileAccess,
+  splitModules,
+  type BundledModule,
+} from "./module-locations.js";
 
-/** CommonJS dependencies expect these. As globals, they cannot clash with a name that the job declares. */
+/**
+ * CommonJS dependencies expect these. As globals, they cannot clash with a name that the job declares. Every version's
+ * bundles begin with this text, by which `isBundle` knows them.
+ */
 const prelude =
   'globalThis.require ??= process.getBuiltinModule("node:module").createRequire(import.meta.url); ' +
   "globalThis.__filename ??= import.meta.filename; globalThis.__dirname ??= import.meta.dirname;";
+
+const longestHashbangBytes = 1_024;
+
+/** True for a file that `bundleJob` has made. */
+export async function isBundle(path: string): Promise<boolean> {
+  if (!(await stat(path)).isFile()) return false;
+  const head = await readText(createReadStream(path, { end: longestHashbangBytes + prelude.length }));
+  return head.replace(/^#!.*\n/, "").startsWith(prelude);
+}
 
 /** A job may import these two without installing them. Its own copy goes first. */
 const lentPackages: Plugin = {
@@ -28,16 +51,44 @@ const lentPackages: Plugin = {
 };
 
 function describe({ text, location }: Message, folder: string): string {
-  const isPackage = /^Could not resolve "[^./]|"\.node" files/.test(text);
+  const isPackage = /^Could not resolve "[^./]|"\.(node|wasm)" files/.test(text);
   const hint = isPackage ? ". Install the package, or pass --external PACKAGE if the workers have it." : "";
   return location ? `${folder}/${location.file}:${location.line}:${location.column + 1}: ${text}${hint}` : text + hint;
 }
 
+/** Makes the modules that ask for their own location behave as under plain Node, or refuses them. */
+async function withLocations(modules: readonly BundledModule[], externals: readonly string[]): Promise<Uint8Array> {
+  const { cannotCopy, copyPackages, packageFolderOf } = await import("./copy-packages.js");
+  const outsidePackages = modules.filter(({ path }) => path && !packageFolderOf(path));
+  refuseFileAccess(outsidePackages, externals);
+
+  const asking = modules.filter(({ code }) => code.includes(locationMarker));
+  const folders = [...new Set(asking.flatMap(({ path }) => (path && packageFolderOf(path)) ?? []))];
+  const copied = folders.length > 0 ? await copyPackages(folders, externals) : undefined;
+  const { code, declarations } = bindLocations(modules, (path) => {
+    const folder = packageFolderOf(path);
+    return folder && join(copiesFolder, copied!.places.get(folder)!, relative(folder, path));
+  });
+  const bound = code.replace(prelude, () => `${prelude} ${declarations}`);
+  if (!copied) return Buffer.from(bound);
+  const bundle = withCopies(bound, copied.archive);
+  try {
+    checkBundleSize(bundle.length);
+  } catch (error) {
+    throw cannotCopy(folders, error);
+  }
+  return bundle;
+}
+
 /** One ES module that holds a job and all that it imports, except `lockstep` and `externals`. `path` is absolute. */
 export async function bundleJob(path: string, externals: readonly string[]): Promise<Uint8Array> {
+  if (await isBundle(path)) {
+    checkBundleSize((await stat(path)).size);
+    return readFile(path);
+  }
   const folder = dirname(path);
   try {
-    const { outputFiles } = await build({
+    const { outputFiles, metafile } = await build({
       entryPoints: [path],
       absWorkingDir: folder,
       outfile: bundleFile,
@@ -48,14 +99,19 @@ export async function bundleJob(path: string, externals: readonly string[]): Pro
       target: "node20",
       external: ["lockstep", ...externals],
       banner: { js: prelude },
+      define: locationDefines,
+      metafile: true,
       sourcemap: "inline",
       sourcesContent: false,
       sourceRoot: pathToFileURL(`${folder}/`).href,
       plugins: [lentPackages],
       logLevel: "silent",
     });
-    checkBundleSize(outputFiles[0]!.contents.length);
-    return outputFiles[0]!.contents;
+    const output = outputFiles[0]!;
+    checkBundleSize(output.contents.length);
+    if (!output.text.includes(locationMarker)) return output.contents;
+    const inputs = new Set(Object.keys(metafile.inputs));
+    return await withLocations(splitModules(output.text, inputs, await realpath(folder)), externals);
   } catch (error) {
     const { errors } = error as Partial<BuildFailure>;
     if (!errors) throw error;
