@@ -2,14 +2,16 @@ import { resolve } from "node:path";
 import { checkKeys } from "./check-keys.js";
 import type { Host, StoredBytes } from "./engine/host.js";
 import { loadPartition } from "./engine/load.js";
+import { withOwnRejections } from "./engine/own-rejections.js";
 import { checkParams } from "./engine/params.js";
 import type { LoadedPartition } from "./engine/roles.js";
 import { runEpochs } from "./engine/run-epochs.js";
+import { StrayWork, UncaughtError } from "./engine/stray-work.js";
 import { openPartition } from "./input/open-partition.js";
 import { checkInputOptions, type InputOptions } from "./input/options.js";
 import { pinInputs } from "./input/pin.js";
 import { defaultPartitionCount, splitInput } from "./input/split.js";
-import { asJob, createMasterRole, createPartitionRole } from "./job.js";
+import { asJob, createMasterRole, createPartitionRole, type Job } from "./job.js";
 import { toLocation } from "./location.js";
 import { toJson } from "./values/json.js";
 
@@ -41,6 +43,21 @@ export interface LocalOutcome {
   saved: Record<string, Uint8Array>;
 }
 
+async function loadAndRun(job: Job, host: Host, strayWork: StrayWork): ReturnType<typeof runEpochs> {
+  const loaded: LoadedPartition[] = [];
+  for (let index = 0; index < host.partitions; index++) loaded.push(await loadPartition(job, host, index));
+  return runEpochs(loaded, () => {
+    const partitions = createPartitionRole(job, host, loaded, () => true);
+    return {
+      master: createMasterRole(job, host),
+      step(superstep, release) {
+        strayWork.check();
+        return partitions.step(superstep, release);
+      },
+    };
+  });
+}
+
 /** Runs a job in this process, on one thread, with exactly the result that a cluster gives. */
 export async function runLocal(job: { readonly kind: string }, options: LocalOptions = {}): Promise<LocalOutcome> {
   checkKeys("runLocal()", options, [
@@ -58,6 +75,8 @@ export async function runLocal(job: { readonly kind: string }, options: LocalOpt
   const slices = splitInput(files, count);
   const inputOptions = checkInputOptions(options.inputOptions ?? {});
   const stored: Uint8Array[] = [];
+  const strayWork = new StrayWork();
+  let hasSucceeded = false;
   const host: Host = {
     jobId: "local",
     seed: options.seed ?? 0,
@@ -67,21 +86,22 @@ export async function runLocal(job: { readonly kind: string }, options: LocalOpt
     files: new Map(Object.entries(options.files ?? {}).map(([name, path]) => [name, resolve(path)])),
     hasOutput: true,
     log: () => undefined,
+    fail(failure) {
+      // Once the outcome has been handed over, only the late caller is left to tell.
+      if (hasSucceeded) throw failure;
+      strayWork.fail(failure);
+    },
     store: (bytes) => Promise.resolve({ key: String(stored.push(bytes) - 1), sizeBytes: bytes.length, sha256: "" }),
     read: ({ key }) => Promise.resolve(stored[Number(key)]!.slice()),
     openPartition: (index, reporter) =>
       openPartition({ index, count, files, slices: slices[index]!, options: inputOptions, ...reporter }),
   };
 
-  const loaded: LoadedPartition[] = [];
-  for (let index = 0; index < count; index++) loaded.push(await loadPartition(checked, host, index));
-  const { answer, output: pieces } = await runEpochs(loaded, () => {
-    const partitions = createPartitionRole(checked, host, loaded, () => true);
-    return {
-      master: createMasterRole(checked, host),
-      step: (superstep, release) => partitions.step(superstep, release),
-    };
-  });
+  const { answer, output: pieces } = await withOwnRejections(
+    (reason) => strayWork.fail(new UncaughtError(reason)),
+    () => strayWork.after(() => loadAndRun(checked, host, strayWork)),
+  );
+  hasSucceeded = true;
 
   const bytesOf = (content: Uint8Array | StoredBytes): Uint8Array =>
     content instanceof Uint8Array ? content : stored[Number(content.key)]!;

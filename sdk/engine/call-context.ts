@@ -4,7 +4,9 @@ import { LockstepError } from "../errors.js";
 import { limits } from "../limits.js";
 import { checkSaveName } from "../output/names.js";
 import { toJson } from "../values/json.js";
+import { cutShort } from "./describe-thrown.js";
 import type { CallSite, Host, LogLevel } from "./host.js";
+import { JobFailure, usedLate } from "./job-failure.js";
 import { OutputBuffer } from "./output-buffer.js";
 import { seededRandom } from "./random.js";
 import { addWarning, checkMeasureCount, type Report } from "./report.js";
@@ -45,6 +47,7 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
   #output: OutputBuffer | undefined;
   #random: (() => number) | undefined;
   #log: Log | undefined;
+  #isClosed = false;
 
   constructor(host: Host, site: CallSite, extras: CallExtras) {
     this.#host = host;
@@ -60,37 +63,55 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
     this.arrived = extras.arrived!;
   }
 
-  /** What the call reported, once all of its output is stored; undefined if it reported nothing. */
+  /** Fails the job if the call has returned. It does not throw, since nothing awaits the code that came late. */
+  static checkOpen(ctx: CallContext, deed: string): void {
+    if (ctx.#isClosed) ctx.#host.fail(new JobFailure(ctx.#site, usedLate(deed, ctx.#site.fn)));
+  }
+
+  /**
+   * What the call reported, once all of its output is stored; undefined if it reported nothing. A try that threw is
+   * never closed: what it left running may go on using its `ctx`, to no effect.
+   */
   static async close(ctx: CallContext): Promise<Report | undefined> {
+    ctx.#isClosed = true;
     if (ctx.#output) ctx.#reported().output = await ctx.#output.close();
     return ctx.#report;
   }
 
-  readonly random = (): number => (this.#random ??= randomAt(this.#host.seed, this.#site))();
+  readonly random = (): number => {
+    CallContext.checkOpen(this, "ctx.random() was called");
+    this.#random ??= randomAt(this.#host.seed, this.#site);
+    return this.#random();
+  };
 
   readonly file = (name: string): string => {
+    CallContext.checkOpen(this, "ctx.file() was called");
     const path = this.#host.files.get(name);
     if (path !== undefined) return path;
     throw new LockstepError("invalid", `The job has no side file "${name}". Pass --file ${name}=PATH.`);
   };
 
   readonly count = (name: string, n = 1): void => {
+    CallContext.checkOpen(this, "ctx.count() was called");
     checkMeasure("count", name, n);
     const counters = (this.#reported().counters ??= new Map<string, number>());
     checkMeasureCount(counters.set(name, (counters.get(name) ?? 0) + n), "counter");
   };
 
   readonly metric = (name: string, value: number): void => {
+    CallContext.checkOpen(this, "ctx.metric() was called");
     checkMeasure("metric", name, value);
     checkMeasureCount((this.#reported().metrics ??= new Map<string, number>()).set(name, value), "metric");
   };
 
   readonly write = (record: unknown): void => {
+    CallContext.checkOpen(this, "ctx.write() was called");
     const json = toJson(record, "record");
     this.#outputBuffer()?.write(json);
   };
 
   readonly save = (name: string, bytes: Uint8Array | string): void => {
+    CallContext.checkOpen(this, "ctx.save() was called");
     checkSaveName(name);
     if (typeof bytes !== "string" && !ArrayBuffer.isView(bytes)) {
       throw new LockstepError("invalid", `ctx.save("${name}") needs text or a Uint8Array.`);
@@ -107,9 +128,10 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
     const at =
       (level: LogLevel) =>
       (...parts: unknown[]): void => {
+        CallContext.checkOpen(this, "ctx.log() was called");
         const message = format(...parts);
         this.#host.log(level, message, this.#site);
-        if (level === "warn") this.#warn(message.slice(0, limits.warningLength));
+        if (level === "warn") this.#warn(cutShort(message, limits.warningLength));
       };
     return (this.#log ??= Object.assign(at("info"), {
       debug: at("debug"),

@@ -30,6 +30,8 @@ export interface Host {
   /** True if output that is not kept needs no warning, as when it only repeats the result. */
   readonly isOutputOptional?: boolean;
   log(level: LogLevel, message: string, site: CallSite): void;
+  /** Fails the job from outside the path of any call, as when a `ctx` is used after its function has returned. */
+  fail(failure: Error): void;
   /** Absent where one thread runs the whole job, so that no value is too large for the barrier. */
   readonly exchange?: Exchange;
   /** Stores output, or a rank's checkpoint, that is too large to ride the barrier. */

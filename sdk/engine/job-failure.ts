@@ -1,21 +1,9 @@
-import { inspect } from "node:util";
 import { LockstepError, RetryableError } from "../errors.js";
-import { builtFolder } from "../package-files.js";
+import { describeThrown } from "./describe-thrown.js";
 import type { CallSite } from "./host.js";
 import type { Combine } from "./reduction.js";
 
-const shownFrames = 8;
-
-const isOwnFrame = (frame: string): boolean =>
-  frame.includes(`${builtFolder}/`) || /\bnode:|<anonymous>\)?$/.test(frame);
-
-/** What was thrown, with the frames of its stack that are the user's. */
-export function describeThrown(thrown: unknown): string {
-  if (!(thrown instanceof Error)) return `it threw ${inspect(thrown)}`;
-  const frames = (thrown.stack ?? "").split("\n").filter((line) => /^\s+at /.test(line) && !isOwnFrame(line));
-  const headline = thrown instanceof LockstepError ? thrown.message : `${thrown.name}: ${thrown.message}`;
-  return [headline, ...frames.slice(0, shownFrames)].join("\n");
-}
+export { describeThrown };
 
 function describeSite({ fn, partition, superstep }: CallSite): string {
   const place = partition === undefined ? [] : [`partition ${partition}`];
@@ -34,6 +22,13 @@ export class JobFailure extends Error {
     this.isRetryable = tries === undefined && thrown instanceof RetryableError;
   }
 }
+
+/** The error for `deed`, such as "ctx.write() was called", after `fn` has returned. Its stack has the user's line. */
+export const usedLate = (deed: string, fn: string): LockstepError =>
+  new LockstepError(
+    "invalid",
+    `${deed} after ${fn} had returned. Await all that ${fn} starts: forEach(async ...), for one, does not wait.`,
+  );
 
 /** A job's `combine`, with its errors placed. */
 export function placedCombine(combine: Combine, superstep: number): Combine {

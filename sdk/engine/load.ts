@@ -1,5 +1,6 @@
 import { LockstepError } from "../errors.js";
 import type { Job } from "../job.js";
+import { CallContext } from "./call-context.js";
 import { call } from "./call.js";
 import type { Host } from "./host.js";
 import type { Report } from "./report.js";
@@ -10,8 +11,14 @@ export async function loadPartition(job: Job, host: Host, index: number): Promis
   const { load } = job;
   if (load === undefined) return { index, data: undefined, cache, loadReport: undefined };
   const { value, report } = await call(host, { fn: "load", partition: index, superstep: 0 }, { cache }, async (ctx) => {
-    const partition = host.openPartition(index, { countRows: ctx.count, warn: (text) => ctx.log.warn(text) });
-    return { data: await load(partition, ctx), recordsRead: partition.recordsRead };
+    const partition = host.openPartition(index, {
+      countRows: ctx.count,
+      warn: (text) => ctx.log.warn(text),
+      onRead: () => CallContext.checkOpen(ctx, "The partition was read"),
+    });
+    const data = await load(partition, ctx);
+    partition.checkIdle();
+    return { data, recordsRead: partition.recordsRead };
   });
   const { data, recordsRead } = value;
   return { index, data, cache, loadReport: { ...report, partition: index, recordsRead } };

@@ -18,6 +18,8 @@ export interface InputReporter {
   /** Takes the counts of skipped rows and filled values, where there are any. */
   readonly countRows: (name: string, n: number) => void;
   readonly warn: Warn;
+  /** Runs when the job asks for data, and again for each batch of it that arrives. */
+  readonly onRead?: () => void;
 }
 
 export interface PartitionSpec extends InputReporter {
@@ -33,6 +35,8 @@ export interface PartitionSpec extends InputReporter {
 export type OpenPartition = Partition & {
   /** How many records the last complete read gave. Undefined until one has reached the end. */
   readonly recordsRead: number | undefined;
+  /** Throws if a read of a whole table is under way. The error's stack has the line that started it. */
+  checkIdle(): void;
 };
 
 async function* readersOf({ files, slices, options }: PartitionSpec): AsyncGenerator<[FileReader, Slice]> {
@@ -88,17 +92,31 @@ async function readSparse(spec: PartitionSpec): Promise<SparseTable> {
 /** Nothing is read until a method is called, and each call reads the partition anew. */
 export function openPartition(spec: PartitionSpec): OpenPartition {
   let recordsRead: number | undefined;
+  const unfinished = new Set<LockstepError>();
 
   async function* each<T>(batches: AsyncIterable<readonly T[]>): AsyncGenerator<T> {
     let records = 0;
+    spec.onRead?.();
     for await (const batch of batches) {
+      spec.onRead?.();
       for (const record of batch) yield record;
       records += batch.length;
     }
     recordsRead = records;
   }
 
-  function counted<T extends { readonly rows: number }>(table: T): T {
+  async function whole<T>(read: () => Promise<T>): Promise<T> {
+    spec.onRead?.();
+    const error = new LockstepError(
+      "invalid",
+      "It returned while the partition was still being read. Await each read.",
+    );
+    unfinished.add(error);
+    return read().finally(() => unfinished.delete(error));
+  }
+
+  async function counted<T extends { readonly rows: number }>(read: () => Promise<T>): Promise<T> {
+    const table = await whole(read);
     recordsRead = table.rows;
     return table;
   }
@@ -109,16 +127,19 @@ export function openPartition(spec: PartitionSpec): OpenPartition {
     get recordsRead() {
       return recordsRead;
     },
+    checkIdle() {
+      for (const error of unfinished) throw error;
+    },
     lines: () => each(lineBatches(spec)),
     rows: () => each(rowBatches(spec)),
     async columns<Name extends string>(names: readonly Name[]) {
-      const { numbers } = counted(await readTable(spec, names, []));
+      const { numbers } = await counted(() => readTable(spec, names, []));
       return Object.fromEntries(names.map((name, slot) => [name, numbers[slot]!])) as Record<Name, Float64Array>;
     },
-    describe: () => describeInput(spec.files, spec.options),
-    table: async ({ numbers = [], texts = [] }) => counted(await readTable(spec, numbers, texts)),
-    sparse: async () => counted(await readSparse(spec)),
+    describe: () => whole(() => describeInput(spec.files, spec.options)),
+    table: async ({ numbers = [], texts = [] }) => counted(() => readTable(spec, numbers, texts)),
+    sparse: () => counted(() => readSparse(spec)),
     // These leave `recordsRead` alone: a graph may have vertices and no edges.
-    edges: async (columns = {}) => (await import("./edges/read-edges.js")).readEdges(spec, columns),
+    edges: (columns = {}) => whole(async () => (await import("./edges/read-edges.js")).readEdges(spec, columns)),
   };
 }

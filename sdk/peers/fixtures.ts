@@ -2,6 +2,7 @@ import { releaseTicket, type Exchange, type Ticket } from "../engine/exchange.js
 import type { Host } from "../engine/host.js";
 import type { PartitionRole } from "../engine/roles.js";
 import { runEpochs } from "../engine/run-epochs.js";
+import { StrayWork } from "../engine/stray-work.js";
 import { asJob, createMasterRole, createPartitionRole } from "../job.js";
 import { joined, type Encoded } from "../values/pieces.js";
 
@@ -54,6 +55,7 @@ export async function runPlaced(exported: { kind: string }, placements: readonly
   }));
   const stored: Uint8Array[] = [];
   const pulls: Pull[] = [];
+  const strayWork = new StrayWork();
   let epochs = 0;
   let barrierBytes = 0;
   const { answer } = await runEpochs(loaded, () => {
@@ -70,6 +72,7 @@ export async function runPlaced(exported: { kind: string }, placements: readonly
       hasOutput: false,
       exchange: exchangeAt(home),
       log: () => undefined,
+      fail: (failure) => strayWork.fail(failure),
       store: async (bytes) => ({ key: String(stored.push(bytes) - 1), sizeBytes: bytes.length, sha256: "" }),
       read: async ({ key }) => stored[Number(key)]!.slice(),
       openPartition: () => {
@@ -88,6 +91,7 @@ export async function runPlaced(exported: { kind: string }, placements: readonly
       async step(superstep, given) {
         const release = given.length > 0 ? given : await exchangeAt(0).receive(releaseTicket(superstep));
         const all = await Promise.all([...roles.values()].map((role) => role.step(superstep, release.slice())));
+        strayWork.check();
         const parts = all.flatMap((each) => each.parts).sort((a, b) => a.first - b.first);
         for (const { value } of parts) barrierBytes += value.length;
         return { parts, reports: all.flatMap((each) => each.reports).sort((a, b) => a.partition! - b.partition!) };

@@ -100,7 +100,10 @@ describe("mistakes end the job at once", () => {
       'ranks 0-2 called allGather() in group "g" (ranks 0-1); rank 3 called allGather() in group "g" (rank 3).',
       (peer) => peer.group("g", peer.rank < 3 ? [0, 1] : [3]).allGather(1),
     ],
-    ["Rank 3 called send() to rank 4, but the job has ranks 0-3.", (peer) => peer.send(peer.rank + 1, 1)],
+    [
+      "Rank 3 called send() to rank 4, but the job has ranks 0-3.",
+      (peer) => [peer.send(peer.rank + 1, 1), peer.sync()][1],
+    ],
     ["called send() to rank '1', but", (peer) => peer.send("1" as never, 1)],
     ["called gather with root -1, which is not among ranks 0-3.", (peer) => peer.gather(-1, 1)],
     ["with root 0, which is not among ranks 1-2.", (peer) => peer.group("g", [1, 2]).broadcast(0, 1)],
@@ -135,7 +138,7 @@ it("returns rank 0's result in the last superstep that is allowed, and fails pas
   await expect(runLocal(job, { maxSupersteps: 3, params: { overrun: true } })).rejects.toThrow("--max-supersteps 3");
 });
 
-it("warns of messages that were never synced", async () => {
-  const { warnings } = await runLocal(peers({ run: ({ send }) => send(0, 1) }));
-  expect(warnings).toEqual(["A rank returned with messages that no sync() delivered."]);
+it("fails a rank that returns with messages that were never synced", async () => {
+  const job = peers({ run: ({ rank, send }) => rank === 3 && [0, 1].forEach((to) => send(to, 1)) });
+  await expect(runLocal(job)).rejects.toThrow("Rank 3 returned with messages to ranks 0-1 undelivered.");
 });

@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
 import { CallContext } from "../engine/call-context.js";
 import type { CallSite, Host } from "../engine/host.js";
-import { JobFailure, placedCombine } from "../engine/job-failure.js";
+import { JobFailure, placedCombine, usedLate } from "../engine/job-failure.js";
 import type { Report } from "../engine/report.js";
 import type { LoadedPartition } from "../engine/roles.js";
 import { LockstepError } from "../errors.js";
@@ -14,7 +14,10 @@ import { Outbox } from "./outbox.js";
 import type { Peer } from "./peer.js";
 import type { Request } from "./requests.js";
 
-const unsentWarning = "A rank returned with messages that no sync() delivered.";
+const failures = new WeakMap<object, (thrown: unknown) => void>();
+
+/** Fails the job that a peer belongs to, at the peer's place, from code that nothing awaits. */
+export const failThrough = (peer: object, thrown: unknown): void => failures.get(peer)!(thrown);
 
 /** One call of a job's `run`, which goes on for one superstep at a time. */
 export class Rank {
@@ -29,6 +32,7 @@ export class Rank {
   private awaited = "";
   /** What went wrong between two turns. */
   private fault: { thrown: unknown } | undefined;
+  private hasReturned = false;
 
   constructor(
     job: PeersJob,
@@ -63,26 +67,61 @@ export class Rank {
 
   private async run(job: PeersJob, peer: Peer<unknown>): Promise<void> {
     try {
+      failures.set(peer, (thrown) => this.failJob(thrown));
       const result = await job.run(peer);
-      const { log } = this.inTurn("returned");
-      if (!this.outbox.isEmpty) log.warn(unsentWarning);
+      if (!this.turn) throw this.outOfTurn("returned");
+      if (!this.outbox.isEmpty) throw this.undelivered();
       const json = this.rank === 0 ? toJson(result, "result") : undefined;
       void this.submit({ kind: "return", rank: this.rank, description: "returned", json });
+      this.hasReturned = true;
     } catch (thrown) {
       if (this.turn) this.turn.fail(thrown);
       else this.fault = { thrown };
     }
   }
 
-  private inTurn(deed: string): CallContext {
-    if (this.turn) return this.ctx;
-    const advice = "Await each call that ends a superstep, and do not use the peer inside combine.";
-    throw new LockstepError("invalid", `Rank ${this.rank} ${deed} right after it ${this.awaited}. ${advice}`);
+  private failJob(thrown: unknown): void {
+    this.host.fail(new JobFailure(this.site, thrown));
   }
 
+  private undelivered(): LockstepError {
+    const receivers = new Set<number>();
+    this.outbox.forEach((to) => receivers.add(to));
+    const to = ranksNamed([...receivers].sort((a, b) => a - b));
+    const advice = "Every rank must await peer.sync() after the last send().";
+    return new LockstepError("invalid", `Rank ${this.rank} returned with messages to ${to} undelivered. ${advice}`);
+  }
+
+  private outOfTurn(deed: string): LockstepError {
+    if (this.hasReturned) return usedLate(`Rank ${this.rank} ${deed}`, "run");
+    const advice = "Await each call that ends a superstep, and do not use the peer inside combine.";
+    return new LockstepError("invalid", `Rank ${this.rank} ${deed} right after it ${this.awaited}. ${advice}`);
+  }
+
+  /** The context for a call that belongs to a superstep. Out of turn it fails the job, and the call has no effect. */
+  private inTurn(deed: string): CallContext {
+    if (this.turn) return this.ctx;
+    this.failJob(this.outOfTurn(deed));
+    return this.spareContext();
+  }
+
+  /** The context for a call that is also sound while the rank waits for others, such as a line of the log. */
+  private anyTime(deed: string): CallContext {
+    return this.turn || this.hasReturned ? this.inTurn(deed) : this.spareContext();
+  }
+
+  /** A context whose report nobody collects. */
+  private spareContext(): CallContext {
+    return new CallContext(this.host, this.site, {});
+  }
+
+  /** A request out of turn fails the job, and never settles. */
   private submit<Result>(request: Request): Promise<Result> {
-    this.inTurn(request.description);
-    this.turn!.end(request);
+    if (!this.turn) {
+      this.failJob(this.outOfTurn(request.description));
+      return new Promise(() => undefined);
+    }
+    this.turn.end(request);
     this.turn = undefined;
     this.awaited = request.description;
     return new Promise((resolve) => (this.wake = resolve as (result: unknown) => void));
@@ -100,7 +139,7 @@ export class Rank {
     const logAt =
       (level: "debug" | "info" | "warn" | "error") =>
       (...message: unknown[]): void =>
-        this.ctx.log[level](...message);
+        this.anyTime("called log()").log[level](...message);
     return {
       // Every rank is a member of the whole job, so none of these gives the `undefined` of a rank outside a group.
       ...(collectives(caller, all) as Pick<Peer, keyof ReturnType<typeof collectives>>),
@@ -125,7 +164,7 @@ export class Rank {
         warn: logAt("warn"),
         error: logAt("error"),
       }),
-      file: (name) => this.ctx.file(name),
+      file: (name) => this.anyTime("called file()").file(name),
       random: () => this.inTurn("called random()").random(),
       count: (name, n) => this.inTurn("called count()").count(name, n),
       metric: (name, value) => this.inTurn("called metric()").metric(name, value),

@@ -36,12 +36,17 @@ class EdgeCursor implements Edges {
   }
 }
 
-/** The one object that stands for each of a rank's vertices in turn. Its methods are bound, so a job may destructure it. */
+/**
+ * The one object that stands for each of a rank's vertices in turn, until it is closed. Its methods are bound, so a job
+ * may destructure it.
+ */
 export class VertexCursor implements Vertex {
-  value: unknown;
   readonly edges: EdgeCursor;
   isHalted = false;
+  #value: unknown;
   #vertex = 0;
+  /** Set once the cursor is closed. */
+  #onLateUse: ((deed: string) => void) | undefined;
   readonly #graph: Graph;
   readonly #outbox: Outbox;
 
@@ -52,31 +57,50 @@ export class VertexCursor implements Vertex {
   }
 
   get id(): VertexId {
+    this.#onLateUse?.("vertex.id was read");
     const { ids, isNumeric } = this.#graph.vertices;
     return idValue(ids, this.#vertex, isNumeric);
+  }
+
+  get value(): unknown {
+    this.#onLateUse?.("vertex.value was read");
+    return this.#value;
+  }
+
+  set value(value: unknown) {
+    this.#onLateUse?.("vertex.value was set");
+    this.#value = value;
   }
 
   moveTo(vertex: number, value: unknown): void {
     const { offsets } = this.#graph;
     this.#vertex = vertex;
-    this.value = value;
+    this.#value = value;
     this.isHalted = false;
     this.edges.first = offsets[vertex]!;
     this.edges.length = offsets[vertex + 1]! - offsets[vertex]!;
   }
 
+  /** From now on, each use of the vertex is told to `onLateUse`. */
+  close(onLateUse: (deed: string) => void): void {
+    this.#onLateUse = onLateUse;
+  }
+
   readonly send = (to: VertexId | undefined, message: unknown): void => {
+    if (this.#onLateUse) return this.#onLateUse("vertex.send() was called");
     const { lastEdge, lastTarget } = this.edges;
     if (to === lastTarget && to !== undefined) this.#outbox.sendAlong(lastEdge, lastEdge + 1, message);
     else this.#outbox.sendTo(to, message);
   };
 
   readonly sendToNeighbors = (message: unknown): void => {
+    if (this.#onLateUse) return this.#onLateUse("vertex.sendToNeighbors() was called");
     const { first, length } = this.edges;
     this.#outbox.sendAlong(first, first + length, message);
   };
 
   readonly halt = (): void => {
+    this.#onLateUse?.("vertex.halt() was called");
     this.isHalted = true;
   };
 }

@@ -1,5 +1,6 @@
 import { LockstepError } from "../../errors.js";
 import type { IdList } from "../../input/partition.js";
+import { failThrough } from "../../peers/rank.js";
 import { toJson } from "../../values/json.js";
 import { sumOf } from "../arrays.js";
 import { CheckpointSchedule } from "../checkpoint-schedule.js";
@@ -11,7 +12,7 @@ import { fetchIds, watch } from "../slots.js";
 import { Aggregation, type Aggregates } from "./aggregation.js";
 import { Column, type Cells } from "./column.js";
 import type { Mail } from "./outbox.js";
-import { Rounds, type Program, type ProgramContext } from "./rounds.js";
+import { Rounds, type ContextMaker, type Program } from "./rounds.js";
 
 /** Where a rank stands before a round. */
 interface State {
@@ -71,25 +72,47 @@ async function firstState(peer: GraphPeer, aggregation: Aggregation): Promise<St
   return { graph, slotIds, round: 0, values: undefined, awake, mail: [], aggregated: aggregation.total([]) };
 }
 
-function contextOf(peer: GraphPeer, { graph, round, aggregated }: State, aggregation: Aggregation): ProgramContext {
+function contextOf(peer: GraphPeer, { graph, round, aggregated }: State, aggregation: Aggregation): ContextMaker {
   const { jobId, isLast, params, partitions, log } = peer;
-  return {
+  const vertices = vertexCount(graph.vertices);
+  return (onUse) => ({
     jobId,
     superstep: round,
     isLast,
     params,
     partitions,
     log,
-    vertices: vertexCount(graph.vertices),
+    vertices,
     aggregated,
-    aggregate: (name, value) => aggregation.add(name, value),
-    random: () => peer.random(),
-    file: (name) => peer.file(name),
-    count: (name, n) => peer.count(name, n),
-    metric: (name, value) => peer.metric(name, value),
-    write: (record) => peer.write(record),
-    save: (name, bytes) => peer.save(name, bytes),
-  };
+    aggregate(name, value) {
+      onUse("ctx.aggregate() was called");
+      aggregation.add(name, value);
+    },
+    random() {
+      onUse("ctx.random() was called");
+      return peer.random();
+    },
+    file(name) {
+      onUse("ctx.file() was called");
+      return peer.file(name);
+    },
+    count(name, n) {
+      onUse("ctx.count() was called");
+      peer.count(name, n);
+    },
+    metric(name, value) {
+      onUse("ctx.metric() was called");
+      peer.metric(name, value);
+    },
+    write(record) {
+      onUse("ctx.write() was called");
+      peer.write(record);
+    },
+    save(name, bytes) {
+      onUse("ctx.save() was called");
+      peer.save(name, bytes);
+    },
+  });
 }
 
 export async function runProgram(peer: GraphPeer, program: Program): Promise<VertexProgramResult> {
@@ -97,7 +120,7 @@ export async function runProgram(peer: GraphPeer, program: Program): Promise<Ver
   let state = (peer.restored as State | undefined) ?? (await firstState(peer, aggregation));
   const { graph, slotIds } = state;
   const values = new Column(state.values);
-  const rounds = new Rounds(program, graph, slotIds, values);
+  const rounds = new Rounds(program, graph, slotIds, values, (thrown) => failThrough(peer, thrown));
   const schedule = new CheckpointSchedule(graph.vertices);
   if (state.values === undefined) await rounds.initialize(contextOf(peer, state, aggregation));
 

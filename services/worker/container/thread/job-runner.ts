@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { MessagePort } from "node:worker_threads";
+import { hideBeforeCutting } from "../../../../sdk/engine/describe-thrown.js";
 import { releaseTicket } from "../../../../sdk/engine/exchange.js";
 import type { CallSite, Host, StoredBytes } from "../../../../sdk/engine/host.js";
 import { loadPartition } from "../../../../sdk/engine/load.js";
@@ -13,6 +14,7 @@ import {
   type MasterRole,
   type PartitionRole,
 } from "../../../../sdk/engine/roles.js";
+import { StrayWork } from "../../../../sdk/engine/stray-work.js";
 import { RetryableError } from "../../../../sdk/errors.js";
 import { openPartition } from "../../../../sdk/input/open-partition.js";
 import { checkInputOptions } from "../../../../sdk/input/options.js";
@@ -26,6 +28,7 @@ import { entriesOf } from "../../../common/named.js";
 import { keys } from "../../../common/paths.js";
 import type { Assignment } from "../../assignment.js";
 import { adoptS3Variables } from "../../container-env.js";
+import { redactor } from "../../redaction.js";
 import { arrivalOf, compact, deliveryOf, processorClock } from "../arrival.js";
 import { MasterTerms } from "../master-terms.js";
 import { patiently } from "../patience.js";
@@ -53,6 +56,7 @@ export class JobRunner implements ThreadCalls {
   private master!: MasterRole;
   private readonly loaded = new Map<number, LoadedPartition>();
   private readonly stopwatch = new Stopwatch();
+  private readonly strayWork = new StrayWork();
   private site: CallSite | undefined;
 
   /** @param inTurn Runs work after all that the thread has been asked for so far. */
@@ -68,7 +72,15 @@ export class JobRunner implements ThreadCalls {
     this.currentEpoch = currentEpoch;
     adoptS3Variables(assignment);
     capturePrinting(() => this.site);
+    hideBeforeCutting(redactor(assignment.submission.spec.secrets, process.env));
     return Promise.resolve();
+  }
+
+  /** Fails the job from outside any call. The failure is also kept, in case its report falls between two epochs. */
+  fail(failure: Error): void {
+    if (this.strayWork.hasFailed) return;
+    this.strayWork.fail(failure);
+    this.post({ kind: "uncaught", message: failure.message });
   }
 
   async load(task: ThreadTask, dataPlane: MessagePort): Promise<Timed<Delivery>> {
@@ -81,10 +93,12 @@ export class JobRunner implements ThreadCalls {
     const wanted = new Set(task.inputs.map(({ partition }) => partition));
     for (const index of this.loaded.keys()) if (!wanted.has(index)) this.loaded.delete(index);
     await this.patiently(() => checkUnchanged(this.assignment.submission.files));
-    for (const index of wanted) {
-      this.checkWanted();
-      if (!this.loaded.has(index)) this.loaded.set(index, await loadPartition(job, host, index));
-    }
+    await this.strayWork.after(async () => {
+      for (const index of wanted) {
+        this.checkWanted();
+        if (!this.loaded.has(index)) this.loaded.set(index, await loadPartition(job, host, index));
+      }
+    });
     const held = [...wanted].map((index) => this.loaded.get(index)!);
     this.partitions = createPartitionRole(job, host, held, () => this.isWanted());
     this.master = createMasterRole(job, host);
@@ -98,7 +112,7 @@ export class JobRunner implements ThreadCalls {
     this.exchange.advance(superstep);
     const bytes =
       release.length > 0 ? release : await this.exchange.receive(releaseTicket(superstep)).catch(() => undefined);
-    if (bytes) return this.deliver(superstep, await this.partitions.step(superstep, bytes));
+    if (bytes) return this.deliver(superstep, await this.strayWork.after(() => this.partitions.step(superstep, bytes)));
     // Unless a partial barrier has gone on without this container, the main thread has ended the epoch here.
     if (this.assignment.submission.spec.quorum === 0) throw new Abandoned();
     return this.deliver(superstep, { parts: [], reports: [] });
@@ -122,9 +136,11 @@ export class JobRunner implements ThreadCalls {
   async begin(loaded: Delivery, restored: Restored | undefined): Promise<Timed<Answer>> {
     this.checkWanted();
     this.stopwatch.start();
-    const answer = await (restored
-      ? this.master.resume(restored.supersteps, restored.position, restored.tally)
-      : this.master.start(reportsOf(loaded)));
+    const answer = await this.strayWork.after(() =>
+      restored
+        ? this.master.resume(restored.supersteps, restored.position, restored.tally)
+        : this.master.start(reportsOf(loaded)),
+    );
     return { ...answer, lap: this.stopwatch.stop() };
   }
 
@@ -133,7 +149,9 @@ export class JobRunner implements ThreadCalls {
     this.stopwatch.start();
     this.exchange.advance(delivery.superstep);
     const contribution = { parts: delivery.parts, reports: reportsOf(delivery) };
-    const answer = await this.master.update(delivery.superstep, contribution, wantsPosition);
+    const answer = await this.strayWork.after(() =>
+      this.master.update(delivery.superstep, contribution, wantsPosition),
+    );
     return { ...answer, lap: this.stopwatch.stop() };
   }
 
@@ -185,6 +203,7 @@ export class JobRunner implements ThreadCalls {
       hasOutput: spec.output !== "",
       isOutputOptional: Boolean(spec.builtin),
       log: writeLog,
+      fail: (failure) => this.fail(failure),
       store: (bytes) =>
         this.patiently(() => storeBytes(storage, `${keys.epoch(jobId, this.task.epochId)}/${randomUUID()}`, bytes)),
       read: (stored) => this.patiently(() => readStored(storage, stored)),

@@ -1,7 +1,7 @@
 // A thread that runs the job's code.
 import { parentPort } from "node:worker_threads";
-import { describeThrown } from "../../../../sdk/engine/job-failure.js";
 import { smallPositionBytes, type Answer } from "../../../../sdk/engine/roles.js";
+import { UncaughtError } from "../../../../sdk/engine/stray-work.js";
 import { transferOf } from "../data-plane/memory.js";
 import { JobRunner } from "./job-runner.js";
 import type { ThreadMessage, ThreadRequest } from "./protocol.js";
@@ -32,6 +32,5 @@ async function serve({ call, args }: ThreadRequest): Promise<void> {
 }
 
 parentPort!.on("message", (request: ThreadRequest) => void inTurn(() => serve(request)));
-process.on("uncaughtException", (thrown) =>
-  post({ kind: "uncaught", message: `The job's code threw outside any call: ${describeThrown(thrown)}` }),
-);
+process.on("uncaughtException", (thrown) => runner.fail(new UncaughtError(thrown)));
+process.on("unhandledRejection", (reason) => runner.fail(new UncaughtError(reason)));
