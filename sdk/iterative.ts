@@ -17,7 +17,7 @@ export interface IterativeDefinition<Params, Data, Model, State, Part, Result> {
   load?: (partition: Partition, ctx: PartitionContext<Params>) => Awaitable<Data>;
   /** Runs once, on the master, before superstep 0. */
   init: (ctx: Context<Params>) => Awaitable<{ model: Model; state?: State }>;
-  /** Runs for each partition in each superstep. It must not change `data` or `model`. */
+  /** Runs for each partition in each superstep. It must not change `data`. A change to `model` ends with the call. */
   compute: (data: Data, model: Model, ctx: PartitionContext<Params>) => Awaitable<Part>;
   /** Joins the parts of neighbouring partitions, `a` being the lower. It must be associative, and may reuse `a`. */
   combine: (a: Part, b: Part) => Awaitable<Part>;

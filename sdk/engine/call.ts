@@ -5,6 +5,7 @@ import { CallContext, type CallExtras } from "./call-context.js";
 import type { CallSite, Host } from "./host.js";
 import { JobFailure } from "./job-failure.js";
 import type { Report } from "./report.js";
+import { checkParamsUnchanged } from "./watch-params.js";
 
 /** 0, then 100, 400 and 1,600 ms. */
 const pauseMs = (failedTries: number): number => (failedTries === 1 ? 0 : 100 * 4 ** (failedTries - 2));
@@ -24,7 +25,9 @@ export async function call<Value>(
     let value: Value;
     try {
       if (tries === 1) host.beforeCall?.(site);
+      checkParamsUnchanged(host.params);
       value = await attempt(ctx, tries > 1);
+      checkParamsUnchanged(host.params);
     } catch (thrown) {
       if (thrown instanceof JobFailure) throw thrown;
       if (extras.inPlace === false) throw new JobFailure(site, thrown);

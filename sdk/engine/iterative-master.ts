@@ -1,17 +1,18 @@
 import { LockstepError } from "../errors.js";
 import type { IterativeJob } from "../iterative.js";
 import { decodeValue } from "../values/decode.js";
-import { encodeInPlace, encodeValue } from "../values/encode.js";
+import { encodeExactly, encodeInPlace, encodeValue } from "../values/encode.js";
 import { toJson } from "../values/json.js";
 import type { Encoded } from "../values/pieces.js";
+import { rebuildValue } from "../values/rebuild.js";
 import { call } from "./call.js";
 import { combineAll, type Subtree } from "./combine-tree.js";
-import { decodeOwned } from "./decode-owned.js";
+import { decodeCopy, decodeOwned } from "./decode-owned.js";
 import { handOutRelease, masterHolder, parcelOfPart } from "./exchange.js";
 import type { Host } from "./host.js";
 import { placedCombine } from "./job-failure.js";
 import { checkHasRows } from "./load.js";
-import { follow, planReduction } from "./reduction.js";
+import { combineEncoded, follow, planReduction } from "./reduction.js";
 import { addReports, emptyTally, type OutputPiece, type Report, type Tally } from "./report.js";
 import { smallPositionBytes, type Answer, type Contribution, type MasterRole } from "./roles.js";
 import { checkSuperstepLimit } from "./superstep-limit.js";
@@ -31,6 +32,8 @@ export class IterativeMaster implements MasterRole {
   private live: Position = { model: undefined, state: undefined };
   /** `live`, encoded, for as long as it is small. */
   private position: Uint8Array | undefined;
+  /** Set once the position has too many objects to be rebuilt in every superstep. */
+  private isKeptAsReturned = false;
 
   constructor(
     private readonly job: IterativeJob,
@@ -57,14 +60,14 @@ export class IterativeMaster implements MasterRole {
     const { job, host, position: before } = this;
     const arrived = parts.flatMap(({ first, count }) => Array.from({ length: count }, (_, offset) => first + offset));
     const inPlace = before !== undefined;
-    const total = await this.gather(superstep, parts, inPlace);
+    const total = await this.gather(superstep, parts);
     const { value, report } = await call(
       host,
       { fn: "update", superstep },
       { arrived, inPlace },
       async (ctx, isRepeat) => {
         if (isRepeat) this.live = decodeValue(before!) as Position;
-        const next = await job.update(await total(), this.live, ctx);
+        const next = await job.update(inPlace ? decodeCopy(total) : decodeOwned(total), this.live, ctx);
         return has(next, "result")
           ? toJson(next.result, "result")
           : this.adopt(next, wantsPosition, "{ model }, { model, state } or { result }");
@@ -75,12 +78,21 @@ export class IterativeMaster implements MasterRole {
     return { kind: "result", json: value, supersteps: superstep + 1, tally: this.tally, output };
   }
 
+  /** The next `update` gets the position in the form in which a recovery would give it, so that none can be noticed. */
   private adopt(returned: unknown, wantsPosition: boolean, expected: string): Adopted {
     if (!has(returned, "model")) throw new LockstepError("invalid", `It must return ${expected}.`);
-    this.live = { model: returned.model, state: has(returned, "state") ? returned.state : undefined };
-    const release = encodeInPlace(this.live.model, "model");
-    const position = this.position || wantsPosition ? encodeValue(this.live, "position") : undefined;
+    const next = { model: returned.model, state: has(returned, "state") ? returned.state : undefined };
+    const release = encodeInPlace(next.model, "model");
+    const encode = this.isKeptAsReturned ? encodeExactly : encodeValue;
+    const position = this.position || wantsPosition ? encode(next, "position") : undefined;
     this.keep(position);
+    if (this.isKeptAsReturned) this.live = next;
+    else if (this.position) this.live = decodeValue(this.position) as Position;
+    else {
+      const { value, structureBytes } = rebuildValue(next, "position");
+      this.live = value as Position;
+      this.isKeptAsReturned = structureBytes > smallPositionBytes;
+    }
     return { release, position };
   }
 
@@ -88,26 +100,16 @@ export class IterativeMaster implements MasterRole {
     this.position = position && position.length <= smallPositionBytes ? position : undefined;
   }
 
-  /** Returns what gives the total. It may be called again only if `isRepeatable`. */
-  private async gather(superstep: number, parts: Subtree<Uint8Array>[], isRepeatable: boolean): Promise<() => unknown> {
+  /** The encoded total. */
+  private async gather(superstep: number, parts: Subtree<Uint8Array>[]): Promise<Uint8Array> {
     const { exchange, partitions } = this.host;
     const combine = placedCombine(this.job.combine, superstep);
     if (parts.every(({ value }) => value.length > 0)) {
-      const decode = isRepeatable ? decodeValue : decodeOwned;
-      return () =>
-        combineAll(
-          parts.map((part) => ({ ...part, value: decode(part.value) })),
-          partitions,
-          combine,
-        );
+      return combineAll(parts, partitions, (a, b) => combineEncoded(combine, a, b));
     }
     const leaves = parts.map((part) => ({ ...part, value: parcelOfPart(superstep, part.first, part.value) }));
     const recipe = await planReduction(exchange, superstep, leaves, partitions, masterHolder, exchange!.isNear);
-    const total = await follow(exchange, recipe, combine);
-    // Parts can be pulled only once.
-    const spare = isRepeatable ? encodeValue(total, "the result of combine") : undefined;
-    let calls = 0;
-    return () => (calls++ === 0 ? total : decodeValue(spare!));
+    return follow(exchange, recipe, combine);
   }
 
   private release(supersteps: number, adopted: Adopted, output: OutputPiece[]): Answer {

@@ -2,12 +2,12 @@ import type { IterativeJob } from "../iterative.js";
 import { encodeInPlace, encodeValue } from "../values/encode.js";
 import type { Encoded } from "../values/pieces.js";
 import { call } from "./call.js";
-import { decodeOwned } from "./decode-owned.js";
 import { CombineTree, type Subtree } from "./combine-tree.js";
 import { handInPart, type Ticket } from "./exchange.js";
 import type { Host } from "./host.js";
 import { placedCombine } from "./job-failure.js";
-import { fulfil } from "./reduction.js";
+import { ModelCopies } from "./model-copies.js";
+import { combineEncoded, fulfil } from "./reduction.js";
 import type { Report } from "./report.js";
 import { Abandoned, type Contribution, type LoadedPartition, type PartitionRole } from "./roles.js";
 
@@ -22,10 +22,10 @@ export class IterativePartitions implements PartitionRole {
 
   async step(superstep: number, release: Uint8Array): Promise<Contribution> {
     const { job, host } = this;
-    const model = decodeOwned(release);
-    const tree = new CombineTree(host.partitions, placedCombine(job.combine, superstep));
+    const models = new ModelCopies(release);
+    const combine = placedCombine(job.combine, superstep);
+    const tree = new CombineTree<Uint8Array>(host.partitions, (a, b) => combineEncoded(combine, a, b));
     const reports: Report[] = [];
-    const encodedLeaves = new Map<number, Uint8Array>();
     const parts: Subtree<Uint8Array>[] = [];
     const handIn = (first: number, bytes: Encoded): Uint8Array => handInPart(host.exchange, superstep, first, bytes);
 
@@ -39,24 +39,16 @@ export class IterativePartitions implements PartitionRole {
         { fn: "compute", partition: index, superstep },
         { cache },
         async (ctx) => {
-          const part = await job.compute(data, model, ctx);
+          const part = await job.compute(data, models.next(at === this.partitions.length - 1), ctx);
           return isAlone ? handIn(index, encodeInPlace(part, "part")) : encodeValue(part, "part");
         },
       );
       if (report) reports.push(report);
-      if (isAlone) {
-        parts.push({ first: index, count: 1, value: bytes });
-        continue;
-      }
-      await tree.add({ first: index, count: 1, value: decodeOwned(bytes) });
-      if (tree.subtrees.at(-1)!.count === 1) encodedLeaves.set(index, bytes);
-      else for (const leaf of encodedLeaves.keys()) if (leaf >= tree.subtrees.at(-1)!.first) encodedLeaves.delete(leaf);
+      if (isAlone) parts.push({ first: index, count: 1, value: bytes });
+      else await tree.add({ first: index, count: 1, value: bytes });
     }
 
-    for (const { first, count, value } of tree.subtrees) {
-      const bytes = encodedLeaves.get(first) ?? encodeInPlace(value, "the result of combine");
-      parts.push({ first, count, value: handIn(first, bytes) });
-    }
+    for (const { first, count, value } of tree.subtrees) parts.push({ first, count, value: handIn(first, value) });
     return { parts: parts.sort((a, b) => a.first - b.first), reports };
   }
 

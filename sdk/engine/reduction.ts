@@ -1,10 +1,18 @@
-import { decodeValue } from "../values/decode.js";
 import { encodeInPlace } from "../values/encode.js";
+import { joined } from "../values/pieces.js";
 import { combineAll, type Subtree } from "./combine-tree.js";
 import { decodeOwned } from "./decode-owned.js";
-import type { Exchange, Parcel, Recipe, Ticket } from "./exchange.js";
+import { takeParcel, type Exchange, type Parcel, type Recipe, type Ticket } from "./exchange.js";
 
 export type Combine = (a: unknown, b: unknown) => unknown;
+
+/**
+ * Combines two encoded values, which the caller gives up. Every node of the tree is encoded, also where the next is
+ * combined on the same thread, so that `combine` gets the same values under every placement.
+ */
+export async function combineEncoded(combine: Combine, a: Uint8Array, b: Uint8Array): Promise<Uint8Array> {
+  return joined(encodeInPlace(await combine(decodeOwned(a), decodeOwned(b)), "the result of combine"), a);
+}
 
 interface Branch {
   readonly recipe: Recipe;
@@ -50,17 +58,16 @@ export async function planReduction(
   return top.recipe;
 }
 
-/** The value of a recipe. It shares no memory with the bytes in the recipe. */
-export async function follow(exchange: Exchange | undefined, recipe: Recipe, combine: Combine): Promise<unknown> {
-  if (recipe instanceof Uint8Array) return decodeValue(recipe);
-  if (!Array.isArray(recipe)) return decodeOwned(await exchange!.take(recipe));
-  const [a, b] = await Promise.all(recipe.map((half) => follow(exchange, half, combine)));
-  return combine(a, b);
+/** The encoded value of a recipe. It uses up any large value in the recipe. */
+export async function follow(exchange: Exchange | undefined, recipe: Recipe, combine: Combine): Promise<Uint8Array> {
+  if (!Array.isArray(recipe)) return takeParcel(exchange, recipe);
+  const [a, b] = await Promise.all([follow(exchange, recipe[0], combine), follow(exchange, recipe[1], combine)]);
+  return combineEncoded(combine, a, b);
 }
 
 /** Does a holder's share of a reduction: makes what the ticket names, and offers it. */
 export async function fulfil(exchange: Exchange, ticket: Ticket, combine: Combine): Promise<void> {
-  exchange.offer(ticket, encodeInPlace(await follow(exchange, ticket.recipe!, combine), "the result of combine"));
+  exchange.offer(ticket, await follow(exchange, ticket.recipe!, combine));
 }
 
 /** The tickets in a recipe that their holders have to fulfil. */

@@ -1,8 +1,7 @@
-import { decodeOwned } from "../engine/decode-owned.js";
 import type { Host } from "../engine/host.js";
 import { smallPositionBytes } from "../engine/roles.js";
 import { decodeValue } from "../values/decode.js";
-import { encodeValue } from "../values/encode.js";
+import { encodeExactly } from "../values/encode.js";
 import { Outbox } from "./outbox.js";
 import type { CheckpointRequest, Departure, SavedRank } from "./requests.js";
 
@@ -19,17 +18,13 @@ interface StoredSnapshot {
 }
 
 export const encodeSnapshot = ({ state, outbox: { records, attachments } }: Snapshot): Uint8Array =>
-  encodeValue({ state, records, attachments } satisfies StoredSnapshot, "checkpoint");
+  encodeExactly({ state, records, attachments } satisfies StoredSnapshot, "checkpoint");
 
 export async function readSnapshot(host: Host, { content }: SavedRank): Promise<Snapshot> {
-  const stored = content instanceof Uint8Array ? decodeValue(content) : decodeOwned(await host.read(content));
+  // Each typed array gets a buffer of its own, as one that the job had made itself would have.
+  const stored = decodeValue(content instanceof Uint8Array ? content : await host.read(content));
   const { state, records, attachments } = stored as StoredSnapshot;
-  // Sending an attachment gives up its buffer, which the state may share.
-  const outbox = new Outbox(
-    records.slice(),
-    attachments.map((bytes) => bytes.slice()),
-  );
-  return { state, outbox };
+  return { state, outbox: new Outbox(records, attachments) };
 }
 
 /** Puts each rank's snapshot into storage, unless it is small enough for those of all ranks to fit the commit itself. */

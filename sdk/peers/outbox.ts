@@ -2,7 +2,6 @@ import { decodeOwned } from "../engine/decode-owned.js";
 import { largeValueBytes } from "../engine/exchange.js";
 import { LockstepError } from "../errors.js";
 import { ByteReader } from "../values/byte-reader.js";
-import { decodeValue } from "../values/decode.js";
 import { maxEncodedBytes } from "../values/format.js";
 import type { Message } from "./peer.js";
 
@@ -53,9 +52,7 @@ export class Outbox {
 
   /** Decodes the messages onto the end of `inbox`. They take over the memory of the attachments. */
   openInto(inbox: Message[]): void {
-    this.forEach((from, message) =>
-      inbox.push({ from, value: message.length < largeValueBytes ? decodeValue(message) : decodeOwned(message) }),
-    );
+    this.forEach((from, message) => inbox.push({ from, value: decodeOwned(message) }));
   }
 
   private varint(value: number): void {

@@ -4,6 +4,7 @@ import type { CallSite, Host } from "../engine/host.js";
 import { JobFailure, placedCombine, usedLate } from "../engine/job-failure.js";
 import type { Report } from "../engine/report.js";
 import type { LoadedPartition } from "../engine/roles.js";
+import { checkParamsUnchanged } from "../engine/watch-params.js";
 import { LockstepError } from "../errors.js";
 import { encodeValue } from "../values/encode.js";
 import { toJson } from "../values/json.js";
@@ -54,10 +55,12 @@ export class Rank {
       this.site = { fn: "run", partition: this.rank, superstep };
       this.ctx = new CallContext(this.host, this.site, { cache: this.partition.cache });
       this.host.beforeCall?.(this.site);
+      checkParamsUnchanged(this.host.params);
       request = await new Promise((end, fail) => {
         this.turn = { end, fail };
         this.wake(result);
       });
+      checkParamsUnchanged(this.host.params);
     } catch (thrown) {
       throw new JobFailure(this.site, thrown);
     }

@@ -1,25 +1,16 @@
 import { CombineTree } from "../engine/combine-tree.js";
-import { decodeOwned } from "../engine/decode-owned.js";
 import type { Recipe } from "../engine/exchange.js";
-import { delegatedIn, follow, fulfil, planReduction, type Combine } from "../engine/reduction.js";
-import { encodeValue } from "../values/encode.js";
+import { combineEncoded, delegatedIn, follow, fulfil, planReduction, type Combine } from "../engine/reduction.js";
 import type { Departure, Postings, ReduceRequest, Results } from "./requests.js";
 import type { Shipping } from "./shipping.js";
 import { copyOf } from "./spread.js";
-
-const encodeCombined = (value: unknown): Uint8Array => encodeValue(value, "the result of combine");
-
-/** A rank's value stays encoded until it is combined. */
-type Operand = Uint8Array | [unknown];
-
-const valueOf = (operand: Operand): unknown => (operand instanceof Uint8Array ? decodeOwned(operand) : operand[0]);
 
 /** Combines what a thread's ranks bring as far as the tree allows, and the rest once the barrier has shown where it lies. */
 export async function departReduce(requests: readonly ReduceRequest[], shipping: Shipping): Promise<Departure> {
   const shares = requests.flatMap(({ share }) => share ?? []).sort((a, b) => a.position - b.position);
   if (shares.length === 0) return { postings: {}, arrive: () => Promise.resolve(() => undefined) };
   const { combine } = shares[0]!;
-  const tree = new CombineTree<Operand>(requests[0]!.size, async (a, b) => [await combine(valueOf(a), valueOf(b))]);
+  const tree = new CombineTree<Uint8Array>(requests[0]!.size, (a, b) => combineEncoded(combine, a, b));
   for (const share of shares) {
     await tree.add({ first: share.position, count: 1, value: share.bytes! });
     share.bytes = undefined;
@@ -27,7 +18,7 @@ export async function departReduce(requests: readonly ReduceRequest[], shipping:
   const leaves = tree.subtrees.splice(0).map(({ first, count, value }) => ({
     first,
     count,
-    value: shipping.ship(value instanceof Uint8Array ? value : encodeCombined(value[0]), "offer"),
+    value: shipping.ship(value, "offer"),
   }));
   return { postings: { leaves }, arrive: (all) => arrive(requests, shipping, combine, all) };
 }
@@ -54,7 +45,7 @@ async function arrive(
   return (index) => (receives[index] ? copyOf(total!, index === last) : undefined);
 
   async function totalOf(top: Recipe, canAnyoneFollow: boolean): Promise<Uint8Array | undefined> {
-    const make = async (): Promise<Uint8Array> => encodeCombined(await follow(exchange, top, combine));
+    const make = (): Promise<Uint8Array> => follow(exchange, top, combine);
     if (!isForAll) return ranks.has(root) ? make() : undefined;
     if (canAnyoneFollow) return make();
     const ticket = { holder: root, superstep, name: "total" };

@@ -1,11 +1,10 @@
-import { decodeOwned } from "../engine/decode-owned.js";
-import { decodeValue } from "../values/decode.js";
+import { decodeCopy, decodeOwned } from "../engine/decode-owned.js";
 import type { Departure, SpreadRequest } from "./requests.js";
 import type { Shipping } from "./shipping.js";
 
 /** A rank's own copy of a value that several get. The last to ask may have the bytes themselves. */
 export const copyOf = (bytes: Uint8Array, isLast: boolean): unknown =>
-  isLast && bytes.buffer instanceof ArrayBuffer ? decodeOwned(bytes) : decodeValue(bytes);
+  isLast ? decodeOwned(bytes) : decodeCopy(bytes);
 
 /** Sends values to many ranks. A thread pulls each once, however many of its ranks want it. */
 export function departSpread(requests: readonly SpreadRequest[], shipping: Shipping): Departure {

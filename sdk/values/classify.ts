@@ -1,12 +1,12 @@
 import { types } from "node:util";
-import { maxArrayLength, Tag, typedArrayClasses } from "./format.js";
+import { bufferKind, maxArrayLength, Tag, typedArrayClasses } from "./format.js";
 import { notAValue, ValueFault } from "./value-fault.js";
 
 export type ObjectTag = (typeof Tag)["array" | "object" | "bareObject" | "map" | "set" | "date" | "typedArray"];
 
 const typedArrayKinds = new Map<unknown, number>(
   typedArrayClasses.flatMap((type, kind) => (type ? [[type.prototype, kind] as const] : [])),
-).set(Buffer.prototype, typedArrayClasses.indexOf(Uint8Array));
+).set(Buffer.prototype, bufferKind);
 
 /** Says which kind of value an object is, or throws a fault. A subclass is refused: its methods would be lost. */
 export function classify(value: object): ObjectTag {

@@ -24,7 +24,8 @@ export function decodeValue(bytes: Uint8Array, options?: { share?: boolean }): u
   return new ValueReader(input, readTypedArrays(input, options?.share ?? false)).readAll();
 }
 
-class ValueReader {
+/** Reads the structure of one value, given its typed arrays in order of use. */
+export class ValueReader {
   /** By number. An object that is still being read is undefined here, which rules out cycles. */
   private readonly objects: (object | undefined)[] = [];
   private viewsUsed = 0;

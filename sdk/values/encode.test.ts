@@ -46,12 +46,12 @@ describe("a round trip", () => {
     expect(roundTrip(sparse)).toStrictEqual(sparse);
   });
 
-  test("keeps each kind of typed array, and makes a Buffer a Uint8Array", () => {
+  test("keeps each kind of typed array, and a Buffer", () => {
     const { buffer } = Uint8Array.from({ length: 32 }, (_, index) => index);
     for (const type of typedArrayClasses.filter(Boolean)) {
       expect(roundTrip(new type(buffer, 8, 2))).toStrictEqual(new type(buffer, 8, 2));
     }
-    expect(roundTrip(Buffer.from("ab"))).toStrictEqual(Uint8Array.of(97, 98));
+    expect(roundTrip(Buffer.from("ab"))).toStrictEqual(Buffer.from("ab"));
   });
 
   test("keeps an object that is reached twice as one object", () => {
@@ -144,4 +144,15 @@ describe.each([encodeValue, toJson])("what is not a value is refused with its pa
       /^model(\[0\]){12}…(\[0\]){12} is nested more than 500/,
     );
   });
+});
+
+test.each([
+  [Object.assign([1], { best: 0 }), "model.best is a named property"],
+  [Object.assign(new Array(100).fill(1), { "-1": 0 }), 'model["-1"] is a named property'],
+  [Object.assign(new Float64Array(2), { shape: [2] }), "model.shape is a named property"],
+  [Object.assign(new Float64Array(1e5), { shape: [1e5] }), "model.shape is a named property"],
+  [Object.assign(Buffer.alloc(100), { [Symbol("tag")]: 1 }), 'model["Symbol(tag)"] is a named property'],
+  [Object.assign(new Map(), { 0: 1 }), 'model["0"] is a named property'],
+])("a named property on anything but a plain object is refused (%#)", (value, message) => {
+  expect(() => encodeValue(value, "model")).toThrow(message);
 });

@@ -24,10 +24,17 @@ export function encodeValue(value: unknown, name: string): Uint8Array<ArrayBuffe
   return encode(value, name, false) as Uint8Array<ArrayBuffer>;
 }
 
+/**
+ * As `encodeValue`, for a value that the job goes on using, and that only a recovery replaces by its decoded copy. It
+ * also refuses getters and properties that are not enumerable, in which the two would differ.
+ */
+export const encodeExactly = (value: unknown, name: string): Uint8Array =>
+  encode(value, name, false, true) as Uint8Array;
+
 /** The same bytes as `encodeValue` gives, but large typed arrays are not copied. */
 export const encodeInPlace = (value: unknown, name: string): Encoded => encode(value, name, true);
 
-function encode(value: unknown, name: string, mayBorrow: boolean): Encoded {
+function encode(value: unknown, name: string, mayBorrow: boolean, isExact = false): Encoded {
   // Taken while in use, as a getter in `value` may itself encode something.
   const out = idleWriter ?? new ByteWriter();
   idleWriter = undefined;
@@ -35,7 +42,7 @@ function encode(value: unknown, name: string, mayBorrow: boolean): Encoded {
     out.length = 0;
     out.byte(formatVersion);
     out.varint(0);
-    const writer = new ValueWriter(out);
+    const writer = new ValueWriter(out, isExact);
     writer.write(value, 0);
     if (writer.views.length > 0) return withTypedArrays(out, writer.views, mayBorrow);
     const encoded = allocate(out.length);

@@ -1,4 +1,4 @@
-/** The constants of the encoding that docs/values.md describes. A change to any of them needs a new version. */
+/** The constants of the encoding that docs/values.md describes. One may be added, and none may change. */
 export const formatVersion = 1;
 
 export const Tag = {
@@ -56,6 +56,17 @@ export const typedArrayClasses: readonly (TypedArrayClass | undefined)[] = [
   BigUint64Array,
   (globalThis as { Float16Array?: TypedArrayClass }).Float16Array,
 ];
+
+/** The kind of a Buffer, whose elements are those of a Uint8Array. */
+export const bufferKind = 12;
+
+export const classOfKind = (kind: number): TypedArrayClass | undefined =>
+  kind === bufferKind ? Uint8Array : typedArrayClasses[kind];
+
+export function viewOfKind(kind: number, buffer: ArrayBufferLike, byteOffset: number, length: number): TypedArray {
+  if (kind === bufferKind) return Buffer.from(buffer, byteOffset, length);
+  return new typedArrayClasses[kind]!(buffer, byteOffset, length);
+}
 
 export function aligned(offset: number): number {
   return Math.ceil(offset / alignmentBytes) * alignmentBytes;

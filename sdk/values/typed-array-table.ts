@@ -1,5 +1,5 @@
 import type { ByteReader } from "./byte-reader.js";
-import { aligned, maxObjects, type TypedArray, type TypedArrayClass, typedArrayClasses } from "./format.js";
+import { aligned, classOfKind, maxObjects, viewOfKind, type TypedArray } from "./format.js";
 
 interface StoredRegion {
   readonly byteLength: number;
@@ -8,7 +8,7 @@ interface StoredRegion {
 }
 
 interface StoredView {
-  readonly type: TypedArrayClass;
+  readonly kind: number;
   readonly region: StoredRegion;
   readonly byteOffset: number;
   readonly length: number;
@@ -23,14 +23,14 @@ export function readTypedArrays(input: ByteReader, share: boolean): TypedArray[]
   const views: StoredView[] = [];
   for (let left = input.count(maxObjects); left > 0; left--) views.push(readView(input, regions));
   for (const region of regions) region.memory = readData(input, region, share);
-  return views.map(({ type, region: { memory }, byteOffset, length }) => {
-    return new type(memory!.buffer, memory!.start + byteOffset, length);
+  return views.map(({ kind, region: { memory }, byteOffset, length }) => {
+    return viewOfKind(kind, memory!.buffer, memory!.start + byteOffset, length);
   });
 }
 
 function readView(input: ByteReader, regions: StoredRegion[]): StoredView {
   const kind = input.byte();
-  const type = typedArrayClasses[kind];
+  const type = classOfKind(kind);
   if (!type) throw input.damaged(`this version of Node has no typed array of kind ${kind}`);
   const region = regions[input.varint()];
   const byteOffset = input.varint();
@@ -40,7 +40,7 @@ function readView(input: ByteReader, regions: StoredRegion[]): StoredView {
     throw input.damaged("a typed array does not fit its data");
   }
   region.elementBytes = Math.max(region.elementBytes, elementBytes);
-  return { type, region, byteOffset, length };
+  return { kind, region, byteOffset, length };
 }
 
 function readData(input: ByteReader, region: StoredRegion, share: boolean): StoredRegion["memory"] {

@@ -1,6 +1,7 @@
 import type { ByteWriter } from "./byte-writer.js";
 import { classify } from "./classify.js";
 import { maxDepth, maxObjects, maxVarint, Tag, type TypedArray } from "./format.js";
+import { namedPropertyOf } from "./named-properties.js";
 import {
   cycle,
   mapKeyStep,
@@ -10,8 +11,29 @@ import {
   propertyStep,
   tooDeep,
   tooManyObjects,
+  ValueFault,
   within,
 } from "./value-fault.js";
+
+function refuseNamedProperty(value: object): void {
+  const name = namedPropertyOf(value);
+  if (name === undefined) return;
+  const advice = "Put both in a plain object, or pass a copy such as [...array].";
+  throw within(
+    new ValueFault(`is a named property, which only a plain object can keep. ${advice}`),
+    propertyStep(name),
+  );
+}
+
+function refuseInexactProperties(object: object): void {
+  for (const key of Object.getOwnPropertyNames(object)) {
+    const descriptor = Object.getOwnPropertyDescriptor(object, key)!;
+    if (descriptor.enumerable && "value" in descriptor) continue;
+    const what = descriptor.enumerable ? "is a getter" : "is not enumerable";
+    const fault = new ValueFault(`${what}, so a recovery could not bring it back. Make it an ordinary property.`);
+    throw within(fault, propertyStep(key));
+  }
+}
 
 /** Writes the structure of one value. Typed arrays are only listed, so that their data is copied once, later. */
 export class ValueWriter {
@@ -19,7 +41,11 @@ export class ValueWriter {
   private numbers: Map<object, number> | undefined;
   private readonly finished: boolean[] = [];
 
-  constructor(private readonly out: ByteWriter) {}
+  /** `isExact` refuses the properties that would otherwise become plain data or be left out. */
+  constructor(
+    private readonly out: ByteWriter,
+    private readonly isExact = false,
+  ) {}
 
   write(value: unknown, depth: number): void {
     const { out } = this;
@@ -72,6 +98,8 @@ export class ValueWriter {
 
   private writeContents(value: object, depth: number): void {
     const tag = classify(value);
+    if (tag !== Tag.object && tag !== Tag.bareObject) refuseNamedProperty(value);
+    else if (this.isExact) refuseInexactProperties(value);
     this.out.byte(tag);
     switch (tag) {
       case Tag.object:

@@ -1,0 +1,31 @@
+import { watchValue, type IsUnchanged } from "../values/watch.js";
+import { decodeCopy, minSharedBytes } from "./decode-owned.js";
+
+/** A smaller model costs less to decode again than to watch. */
+const minWatchedBytes = 1024;
+
+/**
+ * Gives each call of `compute` on a thread the model as the master sent it, whatever an earlier call did to its own.
+ * One copy serves for as long as nothing changes it.
+ */
+export class ModelCopies {
+  private model: unknown;
+  private isUnchanged: IsUnchanged | undefined;
+
+  /** `encoded` is never changed, so threads may share it. */
+  constructor(private readonly encoded: Uint8Array) {}
+
+  /** `isLast` if no further call is expected. */
+  next(isLast: boolean): unknown {
+    if (this.isUnchanged?.()) return this.model;
+    const { encoded } = this;
+    this.model = decodeCopy(encoded);
+    const originalOf = ({ byteOffset, byteLength }: ArrayBufferView): Uint8Array =>
+      encoded.subarray(byteOffset, byteOffset + byteLength);
+    this.isUnchanged =
+      isLast || encoded.length < minWatchedBytes
+        ? undefined
+        : watchValue(this.model, encoded.length >= minSharedBytes ? originalOf : undefined);
+    return this.model;
+  }
+}
