@@ -24,6 +24,8 @@ export const limits = {
   callAttempts: 5,
   /** Container crashes in a row with no new superstep reached. */
   consecutiveFailures: 4,
+  /** A longer error, or reason for a wait, is cut short. */
+  errorLength: 16_000,
   /** A YAML job file. */
   jobFileBytes: 256 * KiB,
   jobFileDepth: 32,

@@ -7,3 +7,10 @@ export function someOf(items: readonly string[], shown = 4): string {
   // Intl.ListFormat would add 40 ms to the start of each job.
   return all.length > 1 ? `${all.slice(0, -1).join(", ")} and ${all.at(-1)}` : all.join();
 }
+
+/** `text`, or its start and its end with a note of how much is left out. The end of an error has its stack. */
+export function shortened(text: string, maxLength: number): string {
+  if (text.length <= maxLength) return text;
+  const kept = Math.floor((maxLength - 48) / 2);
+  return `${text.slice(0, kept)} [${text.length - 2 * kept} characters left out] ${text.slice(-kept)}`.toWellFormed();
+}

@@ -1,7 +1,7 @@
 import type { Logger } from "pino";
 import type * as Proto from "../../proto/generated/index.js";
 import { barrierService } from "../../proto/schema.js";
-import { messageOf } from "../../sdk/errors.js";
+import { hasCode, messageOf } from "../../sdk/errors.js";
 import { splitInput, type Slice } from "../../sdk/input/split.js";
 import { Link } from "../../sdk/rpc/link.js";
 import { untilDone } from "../../sdk/rpc/retry.js";
@@ -45,7 +45,7 @@ export class JobDriver implements Driver {
     { epoch: stored, profile }: Inheritance,
     private readonly signal: AbortSignal,
   ) {
-    const { leaseMs, tenure } = context;
+    const { leaseMs, tenure, adoption } = context;
     const { spec, submittedAtMs, inputs } = submission;
     this.log = jobLogger(context.log, submission);
     this.links = new JobLinks(context, submission.jobId, this.log, signal);
@@ -54,9 +54,18 @@ export class JobDriver implements Driver {
     this.now = awakeClock(tickMs(leaseMs), signal, () =>
       this.handle({ kind: "tick", unixMs: Date.now(), isStoreAway: tenure.isStoreAway() }),
     );
+    const recordedEpochs = profile?.epochs.at(-1)?.number ?? 0;
     const launchTimeoutMs = Math.max(3 * leaseMs, 15_000);
     const [life, effects] = adoptJob(
-      { spec, submittedAtMs, leaseMs, launchTimeoutMs, nonce: () => randomHex(3) },
+      {
+        spec,
+        submittedAtMs,
+        adoption: adoption.number,
+        recordedEpochs,
+        leaseMs,
+        launchTimeoutMs,
+        nonce: () => randomHex(3),
+      },
       stored,
       this.now(),
     );
@@ -110,6 +119,8 @@ export class JobDriver implements Driver {
         return this.log.warn({ epoch: effect.epoch.number }, `${effect.cause} The job goes on from its last commit.`);
       case "review":
         return void setImmediate(() => this.handle(effect));
+      case "outranked":
+        return this.context.adoption.outranked();
       case "finish":
         return void this.recorder
           .finish(effect.ending.state === "JOB_STATE_SUCCEEDED")
@@ -148,6 +159,7 @@ export class JobDriver implements Driver {
           this.handle({ kind: "barrier-status", epochId, status });
         }
       } catch (error) {
+        if (hasCode(error, "already-exists")) return this.context.adoption.outranked();
         // A stream ends when its token is withdrawn, which says nothing about the epoch.
         if (canRetry || token !== credentials.token) throw error;
         this.handle({ kind: "barrier-lost", epochId, cause: messageOf(error) });

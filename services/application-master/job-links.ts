@@ -20,6 +20,14 @@ export interface Driver {
 export interface LinksContext {
   readonly resourceManager: Link;
   readonly tenure: Tenure;
+  readonly adoption: Adoption;
+}
+
+/** One application-master's time as a job's owner. */
+export interface Adoption {
+  readonly number: number;
+  /** To be called on hearing of a later adoption. It ends this one. */
+  readonly outranked: () => void;
 }
 
 export type MarketEvent =
@@ -34,14 +42,19 @@ export const notOwned = (jobId: string): LockstepError =>
 export class JobLinks {
   /** What is said while there is no stream is dropped. */
   tellResourceManager: (request: Proto.AllocateRequestInit) => void = () => undefined;
+  /** The highest term of a resource-manager that has answered. */
+  private term = 0;
+  private readonly failed: (error: unknown) => void;
   private readonly streams = new Map<string, Stream>();
 
   constructor(
     private readonly context: LinksContext,
     private readonly jobId: string,
-    private readonly log: Logger,
+    log: Logger,
     private readonly signal: AbortSignal,
   ) {
+    const warn = warnSparingly(log);
+    this.failed = (error) => (hasCode(error, "already-exists") ? context.adoption.outranked() : warn(error));
     onAbort(signal, () => {
       for (const stream of this.streams.values()) stream.end(notOwned(jobId));
     });
@@ -49,7 +62,7 @@ export class JobLinks {
 
   /** Registers with whichever resource-manager leads, again and again. */
   connect(handle: (event: MarketEvent) => void): void {
-    void keepRunning(this.signal, () => this.allocate(handle), warnSparingly(this.log));
+    void keepRunning(this.signal, () => this.allocate(handle), this.failed);
   }
 
   /** Takes a container's stream in place of any earlier one, and returns the container's id. */
@@ -66,9 +79,13 @@ export class JobLinks {
   }
 
   async finish(ending: Proto.FinishJobRequestInit): Promise<void> {
-    const request = { ...ending, jobId: this.jobId, lease: this.context.tenure.lease };
+    const request = { ...ending, ...this.identity() };
     const call = (): Promise<unknown> => this.context.resourceManager.call(resourceService.FinishJob, request);
-    await untilDone(this.signal, call, warnSparingly(this.log));
+    await untilDone(this.signal, call, this.failed);
+  }
+
+  private identity(): { jobId: string; lease: string; adoption: number } {
+    return { jobId: this.jobId, lease: this.context.tenure.lease, adoption: this.context.adoption.number };
   }
 
   private async allocate(handle: (event: MarketEvent) => void): Promise<void> {
@@ -76,10 +93,13 @@ export class JobLinks {
       await this.context.resourceManager.session(resourceService.Allocate, this.signal, {
         opened: (send) => {
           this.tellResourceManager = send;
-          send({ registration: { jobId: this.jobId, lease: this.context.tenure.lease } });
+          send({ registration: { ...this.identity(), term: this.term } });
           handle({ kind: "resource-manager-connected" });
         },
-        received: (allocation) => handle({ kind: "allocation", allocation }),
+        received: (allocation) => {
+          this.term = allocation.term!;
+          handle({ kind: "allocation", allocation });
+        },
       });
     } catch (error) {
       // The job has ended, and its znode is about to go.

@@ -1,7 +1,8 @@
+import { takeNumber } from "../common/authority.js";
 import { coalesce } from "../common/coalesce.js";
 import { warnSparingly } from "../common/logging.js";
 import { keys, znodes as paths } from "../common/paths.js";
-import { readSubmission, records } from "../common/records.js";
+import { readSubmission, records, unlessDamaged, type Submission } from "../common/records.js";
 import { childScope, onAbort } from "../common/scope.js";
 import { readProfile } from "../common/stored-profile.js";
 import type { ZnodeClient } from "../common/znode-client.js";
@@ -12,32 +13,50 @@ import type { Driver } from "./job-links.js";
 interface Candidate {
   readonly scope: AbortController;
   readonly reconcile: () => void;
+  submission?: Submission;
   driving?: AbortController;
 }
 
 /** For the length of one tenure, claims every job that has no owner, and keeps a driver in `drivers` for each. */
-export function ownJobs(context: DriverContext, znodes: ZnodeClient, drivers: Map<string, Driver>): void {
+export function ownJobs(
+  context: Omit<DriverContext, "adoption">,
+  znodes: ZnodeClient,
+  drivers: Map<string, Driver>,
+): void {
   const { tenure, log, storage } = context;
   const candidates = new Map<string, Candidate>();
 
   async function reconcile(jobId: string): Promise<void> {
     const candidate = candidates.get(jobId)!;
+    // Read before the claim, so that a replica that cannot use storage leaves the job to one that can.
+    candidate.submission ??= await readSubmission(storage, jobId);
+    const { submission } = candidate;
     if (!(await tenure.claim(paths.owner(jobId)))) {
       candidate.driving?.abort();
       candidate.driving = undefined;
       return;
     }
     if (candidate.driving) return;
-    const [submission, stored, profile] = await Promise.all([
-      readSubmission(storage, jobId),
+    const [number, stored, profile] = await Promise.all([
+      takeNumber(storage, keys.adoptions(jobId)),
       znodes.get(paths.epoch(jobId)),
       readProfile(storage, jobId),
     ]);
-    const inheritance = { epoch: stored && records.epoch.decode(stored.data), profile };
+    const inheritance = { epoch: unlessDamaged(records.epoch, stored?.data), profile };
     if (candidate.scope.signal.aborted) return;
     const driving = childScope(candidate.scope.signal);
     const Kind = submission.spec.commands ? CommandDriver : JobDriver;
-    drivers.set(jobId, new Kind(context, submission, inheritance, driving.signal));
+    const outranked = (): void => {
+      if (driving.signal.aborted) return;
+      log.warn({ jobId }, "The job has had a later owner. Claiming it anew.");
+      driving.abort();
+      candidate.driving = undefined;
+      candidate.reconcile();
+    };
+    drivers.set(
+      jobId,
+      new Kind({ ...context, adoption: { number, outranked } }, submission, inheritance, driving.signal),
+    );
     candidate.driving = driving;
     onAbort(driving.signal, () => drivers.delete(jobId));
   }

@@ -1,12 +1,16 @@
 /** Where things lie in storage. docs/architecture.md describes the layout. */
 export const keys = {
   upload: (id = ""): string => `uploads/${id}`,
+  /** One record for each leader's term, by its number. */
+  terms: "terms",
   /** One empty file for each job that has not been wound up, so that a restart need not read every job. */
   active: (jobId = ""): string => `active/${jobId}`,
   job: (jobId = ""): string => `jobs/${jobId}`,
   submission: (jobId: string): string => `jobs/${jobId}/submission`,
   final: (jobId: string): string => `jobs/${jobId}/final`,
   result: (jobId: string): string => `jobs/${jobId}/result.json`,
+  /** One empty file for each time that an application-master has adopted the job, by its number. */
+  adoptions: (jobId: string): string => `jobs/${jobId}/adoptions`,
   profile: (jobId: string): string => `jobs/${jobId}/profile`,
   /** One empty file for each job that is ending, or has ended, and whose span has not been exported. */
   untraced: (jobId = ""): string => `untraced/${jobId}`,
@@ -28,6 +32,8 @@ export const keys = {
 };
 
 export const znodes = {
+  /** A random name, by which storage tells this store from any other. */
+  storeId: "/id",
   /** The resource-manager that leads. */
   leader: "/leader",
   /** The workers that a new leader waits for. */
@@ -35,7 +41,7 @@ export const znodes = {
   jobs: "/jobs",
   job: (jobId: string): string => `/jobs/${jobId}`,
   owner: (jobId: string): string => `/jobs/${jobId}/owner`,
-  /** Holds the current epoch's id, which every commit checks. Its children lie below the depth that owners watch. */
+  /** Names the current epoch and its last commit. Its children lie below the depth that owners watch. */
   fence: (jobId: string): string => `/jobs/${jobId}/barrier`,
   epoch: (jobId: string): string => `/jobs/${jobId}/barrier/epoch`,
   commit: (jobId: string): string => `/jobs/${jobId}/barrier/commit`,

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type * as Proto from "../../proto/generated/index.js";
 import { messageType } from "../../proto/schema.js";
-import { LockstepError } from "../../sdk/errors.js";
+import { hasCode, LockstepError } from "../../sdk/errors.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import { keys } from "./paths.js";
 
@@ -54,11 +54,25 @@ export const records = {
   ledgerEntry: codec<Proto.LedgerEntryInit, Proto.LedgerEntry>("LedgerEntry"),
   profile: codec<Proto.ProfileInit, KeptProfile>("Profile"),
   roster: codec<Proto.RosterInit, Proto.Roster>("Roster"),
+  term: codec<Proto.TermRecordInit, Proto.TermRecord>("TermRecord"),
   holder: codec<Proto.HolderInit, Proto.Holder>("Holder"),
 };
 
 export type FinalRecord = ReturnType<typeof records.final.decode>;
 export type Commit = ReturnType<typeof records.commit.decode>;
+
+/** For a record that can be done without. It is undefined if the bytes are missing, empty or damaged. */
+export function unlessDamaged<Message>(
+  type: Pick<RecordCodec<never, Message>, "decode">,
+  bytes: Buffer | undefined,
+): Message | undefined {
+  try {
+    return bytes?.length ? type.decode(bytes) : undefined;
+  } catch (error) {
+    if (hasCode(error, "damaged")) return undefined;
+    throw error;
+  }
+}
 
 export async function readSubmission(storage: Storage, jobId: string): Promise<Submission> {
   const bytes = await storage.read(keys.submission(jobId));

@@ -41,7 +41,7 @@ export interface Service {
   readonly address: string;
   /** Hands its work to others, where that takes time. */
   drain?(): Promise<void>;
-  /** Resolves if it comes to have nothing more to do. */
+  /** Resolves if it comes to have nothing more to do, and rejects if it finds that it must not run. */
   readonly finished?: Promise<void>;
   stop(): Promise<void>;
 }

@@ -1,7 +1,6 @@
-import { hasCode } from "../../sdk/errors.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import { keys } from "./paths.js";
-import { records, type KeptProfile } from "./records.js";
+import { records, unlessDamaged, type KeptProfile } from "./records.js";
 
 export function newProfile(submittedAtMs: number): KeptProfile {
   return {
@@ -24,11 +23,5 @@ export function newProfile(submittedAtMs: number): KeptProfile {
 
 /** A profile is only an aid, so one that is damaged counts as none. */
 export async function readProfile(storage: Storage, jobId: string): Promise<KeptProfile | undefined> {
-  const bytes = await storage.read(keys.profile(jobId));
-  try {
-    return bytes && records.profile.decode(bytes);
-  } catch (error) {
-    if (hasCode(error, "damaged")) return undefined;
-    throw error;
-  }
+  return unlessDamaged(records.profile, await storage.read(keys.profile(jobId)));
 }

@@ -12,6 +12,8 @@ export class ActiveJob {
   readonly changes = new Notifier();
   /** Set once the job begins to end. It resolves when clients may be told. */
   ending: Promise<void> | undefined;
+  /** The latest adoption whose owner has called. An earlier owner is refused. */
+  adoption = 0;
   private standing: Standing = { progress: null, epochs: 0, reason: "", containers: [] };
   /** A wait of the resource-manager's own, which goes before the application-master's reason. */
   private obstacle = "Waiting for an application-master to take the job.";

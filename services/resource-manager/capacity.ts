@@ -16,6 +16,8 @@ type WorkerStream = Session<"service", RegisterWorkerResponseInit>;
 type OwnerStream = Session<"service", AllocateResponseInit>;
 
 export interface CapacityContext {
+  /** This leader's. Every message to a worker or an application-master carries it. */
+  readonly term: number;
   readonly leaseMs: number;
   readonly log: Logger;
   /** Aborts when this replica stops leading. */
@@ -23,6 +25,7 @@ export interface CapacityContext {
   readonly storeRoster: (workers: string[]) => void;
   readonly sweep: (jobId: string) => void;
   readonly pods: PodProvider | undefined;
+  readonly isStoreAway: () => boolean;
   readonly isLeading: PodTerm["isLeading"];
 }
 
@@ -43,7 +46,9 @@ export class Capacity {
   ) {
     const { leaseMs, signal, isLeading } = context;
     const pods = context.pods && { timeoutMs: context.pods.settings.timeoutMs, random: Math.random };
-    this.now = awakeClock(tickMs(leaseMs), signal, (gapMs) => this.handle({ kind: "tick", gapMs }));
+    this.now = awakeClock(tickMs(leaseMs), signal, (gapMs) =>
+      this.handle({ kind: "tick", gapMs, isStoreAway: context.isStoreAway() }),
+    );
     this.scheduler = createScheduler(
       { leaseMs, overtakeMs: 4 * leaseMs, reclaimMs: 3 * leaseMs, restMs: 4 * leaseMs, pods },
       roster,
@@ -75,7 +80,7 @@ export class Capacity {
   /** Resolves once the worker's own report says so, which is how the order outlasts this leader. */
   async drain(name: string, shouldDrain: boolean): Promise<Worker> {
     const overdue = AbortSignal.timeout(this.context.leaseMs);
-    this.workers.get(name)?.send({ shouldDrain });
+    this.workers.get(name)?.send({ shouldDrain, term: this.context.term });
     for (;;) {
       const worker = this.scheduler.workers.get(name);
       if (!worker) throw new LockstepError("not-found", `There is no worker ${JSON.stringify(name)}.`);
@@ -125,11 +130,12 @@ export class Capacity {
   }
 
   private perform(effect: Effect): void {
+    const { term } = this.context;
     switch (effect.kind) {
       case "plan":
-        return this.workers.get(effect.worker)?.send({ containers: effect.containers });
+        return this.workers.get(effect.worker)?.send({ containers: effect.containers, term });
       case "allocation":
-        return this.owners.get(effect.jobId)?.send(effect.allocation);
+        return this.owners.get(effect.jobId)?.send({ ...effect.allocation, term });
       case "roster":
         return this.context.storeRoster(effect.workers);
       case "sweep":

@@ -5,18 +5,21 @@ import { coalesce } from "../common/coalesce.js";
 import type { Tenure } from "../common/lease.js";
 import { warnSparingly } from "../common/logging.js";
 import { keys, znodes as paths } from "../common/paths.js";
-import { records } from "../common/records.js";
+import { records, unlessDamaged } from "../common/records.js";
 import { childScope, onAbort } from "../common/scope.js";
 import { Capacity } from "./capacity.js";
 import { loadActiveJobs, mirrorJobs } from "./job-mirror.js";
 import { JobRegistry, type RegistryContext } from "./job-registry.js";
 import type { PodProvider } from "./kubernetes/pod-provider.js";
 import { Retention } from "./retention.js";
+import { StorageTaken, takeTerm, watchTerm } from "./terms.js";
 import { Uploads } from "./uploads.js";
 
 const longestTidyPauseMs = 600_000;
 
 export type LeaderContext = Pick<RegistryContext, "storage" | "znodes" | "log" | "spans" | "countEnd"> & {
+  /** This replica's advertised address. */
+  address: string;
   leaseMs: number;
   retentionMs: number;
   pods: PodProvider | undefined;
@@ -24,6 +27,9 @@ export type LeaderContext = Pick<RegistryContext, "storage" | "znodes" | "log" |
 
 /** The time for which this replica leads. */
 export interface Term {
+  readonly number: number;
+  /** Ends the term, if a caller has heard of a later one. It then throws as "unavailable". */
+  readonly checkLatest: (heardOf: number) => void;
   readonly jobs: JobRegistry;
   readonly capacity: Capacity;
   readonly uploads: Uploads;
@@ -38,11 +44,25 @@ export const notLeading = (): LockstepError =>
     "This resource-manager is not leading: it is a standby, or it is waiting for the store.",
   );
 
-async function beginTerm(context: LeaderContext, tenure: Tenure, signal: AbortSignal): Promise<Term> {
+async function beginTerm(
+  context: LeaderContext,
+  tenure: Tenure,
+  signal: AbortSignal,
+  stepDown: (why: string) => void,
+): Promise<Term> {
   const { storage, znodes, log, leaseMs, retentionMs, pods } = context;
   const warn = warnSparingly(log);
-  const stored = await znodes.get(paths.workers);
-  let roster = stored?.data.length ? records.roster.decode(stored.data).workers : [];
+  const held = await takeTerm(context, signal);
+  // A replica that was replaced while it took its number must not use it.
+  if (!(await tenure.claim(paths.leader))) throw notLeading();
+  watchTerm(context, held, tenure, signal, stepDown);
+  const checkLatest = (heardOf: number): void => {
+    if (heardOf <= held.number) return;
+    stepDown(`A caller knows of term ${heardOf}.`);
+    throw notLeading();
+  };
+
+  let roster = unlessDamaged(records.roster, (await znodes.get(paths.workers))?.data)?.workers ?? [];
   const writeRoster = coalesce(
     signal,
     async () => {
@@ -56,7 +76,11 @@ async function beginTerm(context: LeaderContext, tenure: Tenure, signal: AbortSi
   const storeRoster = (workers: string[]): void => ((roster = workers), writeRoster());
   const sweep = (jobId: string): void => void jobs.sweep(jobId).catch(warn);
   const isLeading = (): Promise<boolean> => tenure.claim(paths.leader);
-  const capacity = new Capacity({ leaseMs, log, signal, storeRoster, sweep, pods, isLeading }, roster);
+  const isStoreAway = (): boolean => tenure.isStoreAway();
+  const capacity = new Capacity(
+    { term: held.number, leaseMs, log, signal, storeRoster, sweep, pods, isLeading, isStoreAway },
+    roster,
+  );
 
   const mirror = coalesce(signal, () => mirrorJobs(jobs, registry), warn);
   const registry: RegistryContext = { ...context, signal, mirror, tellScheduler: (event) => capacity.handle(event) };
@@ -85,7 +109,7 @@ async function beginTerm(context: LeaderContext, tenure: Tenure, signal: AbortSi
   const surveyed = untilDone(signal, () => retention.survey(), warn);
   const tidy = coalesce(signal, () => retention.survey().then(() => retention.removeExpired()), warn);
   void surveyed.then(() => every(Math.min(retentionMs / 10, longestTidyPauseMs), signal, tidy));
-  return { jobs, capacity, uploads, surveyed, signal };
+  return { number: held.number, checkLatest, jobs, capacity, uploads, surveyed, signal };
 }
 
 /** Whether this replica leads, and its state while it does. */
@@ -93,7 +117,11 @@ export class Leadership {
   /** Undefined on a standby. */
   term: Term | undefined;
 
-  constructor(private readonly context: LeaderContext) {}
+  /** @param refused Hears that this replica must not lead, since its storage is another cluster's. */
+  constructor(
+    private readonly context: LeaderContext,
+    private readonly refused: (error: LockstepError) => void,
+  ) {}
 
   /** The current term. It throws as "unavailable" on a standby. */
   current(): Term {
@@ -113,17 +141,25 @@ export class Leadership {
         leading = undefined;
         if (this.term?.signal === scope.signal) this.term = undefined;
       });
+      const stepDown = (why: string): void => {
+        if (scope.signal.aborted) return;
+        log.warn(`${why} Stepping down.`);
+        scope.abort();
+        contendAgain();
+      };
       try {
-        const term = await beginTerm(this.context, tenure, scope.signal);
+        const term = await beginTerm(this.context, tenure, scope.signal, stepDown);
         if (scope.signal.aborted) return;
         this.term = term;
-        log.info("Leading.");
+        log.info({ term: term.number }, "Leading.");
       } catch (error) {
         scope.abort();
-        throw error;
+        if (!(error instanceof StorageTaken)) throw error;
+        this.refused(error);
       }
     };
     const warn = warnSparingly(log);
-    znodes.watch({ path: paths.leader, depth: 0 }, tenure.signal, coalesce(tenure.signal, reconcile, warn), warn);
+    const contendAgain = coalesce(tenure.signal, reconcile, warn);
+    znodes.watch({ path: paths.leader, depth: 0 }, tenure.signal, contendAgain, warn);
   }
 }

@@ -16,17 +16,27 @@ function endWithTerm(stream: Pick<Session<"service", never>, "signal" | "end">, 
 
 export function serveResources(server: RpcServer, leadership: Leadership, znodes: ZnodeClient): void {
   /** The job, if `lease` owns it; undefined if it has begun to end. */
-  async function owned({ jobs }: Term, { jobId, lease }: Registration): Promise<ActiveJob | undefined> {
+  async function owned(
+    { jobs }: Term,
+    { jobId, lease, adoption }: Omit<Registration, "term">,
+  ): Promise<ActiveJob | undefined> {
     const job = await jobs.find(jobId);
     if (!(job instanceof ActiveJob) || job.ending) return undefined;
-    if ((await znodes.get(paths.owner(jobId)))?.lease === lease) return job;
-    throw new LockstepError("conflict", `The caller does not own job ${jobId}.`);
+    const isOwner = (await znodes.get(paths.owner(jobId)))?.lease === lease;
+    if (adoption < job.adoption) throw new LockstepError("already-exists", `Job ${jobId} has had a later owner.`);
+    if (!isOwner) throw new LockstepError("conflict", `The caller does not own job ${jobId}.`);
+    job.adoption = adoption;
+    return job;
   }
 
   server.session(resourceService.RegisterWorker, "service", (stream) => {
     const term = leadership.current();
     endWithTerm(stream, term);
-    return term.capacity.attachWorker(stream);
+    const hear = term.capacity.attachWorker(stream);
+    return (report) => {
+      term.checkLatest(report.term);
+      hear(report);
+    };
   });
 
   server.session(resourceService.Allocate, "service", (stream) => {
@@ -36,6 +46,7 @@ export function serveResources(server: RpcServer, leadership: Leadership, znodes
 
     async function register({ registration }: AllocateRequest): Promise<ActiveJob> {
       if (!registration) throw new LockstepError("invalid", "A stream must begin with a registration.");
+      term.checkLatest(registration.term);
       const job = await owned(term, registration);
       if (!job) throw new LockstepError("not-found", `Job ${registration.jobId} has ended.`);
       if (stream.signal.aborted) return job;

@@ -43,32 +43,43 @@ export async function startResourceManager(options: ResourceManagerOptions): Pro
   );
   const pods = options.pods && new (await import("./kubernetes/pod-provider.js")).PodProvider(options.pods, log);
   const [spans, countEnd] = [new JobSpans(storage, tracer), countEnds(metrics)];
-  return startService(options, { maxMessageBytes: limits.publicMessageBytes }, ({ server, address, signal, http }) => {
-    const znodes = new ZnodeClient({ addresses: options.syncBarriers, credentials, leaseMs });
-    const leadership = new Leadership({ storage, znodes, log, spans, countEnd, leaseMs, retentionMs, pods });
-    const desk = new JobDesk(leadership, storage, http && (options.pageUrl ?? http.url));
-    if (http) http.serve = servePage(desk, options);
-    observeCluster(metrics, leadership);
-    serveJobs(server, desk, new Submitter(options.storage, tracer, pods));
-    serveTransfers(server, leadership, storage);
-    serveCluster(server, leadership);
-    addDeferred(server.guarded("client"), reflection);
-    serveResources(server, leadership, znodes);
+  let refuse: (error: Error) => void;
+  const finished = new Promise<void>((_resolve, reject) => (refuse = reject));
 
-    let held: HeldLease | undefined;
-    async function contend(): Promise<void> {
-      if (storageObstacle) await prepareStorage(options.storage);
-      storageObstacle = undefined;
-      held = holdLease({ znodes, address, leaseMs, log }, signal, (tenure) => leadership.contend(tenure));
-    }
-    const warn = warnSparingly(log);
-    void untilDone(signal, contend, (error) => ((storageObstacle = messageOf(error)), warn(error)));
-    return {
-      obstacle: () => storageObstacle ?? held!.obstacle(),
-      async windDown() {
-        await held?.givenUp;
-        znodes.close();
-      },
-    };
-  });
+  const service = await startService(
+    options,
+    { maxMessageBytes: limits.publicMessageBytes },
+    ({ server, address, signal, http }) => {
+      const znodes = new ZnodeClient({ addresses: options.syncBarriers, credentials, leaseMs });
+      const leadership = new Leadership(
+        { storage, znodes, log, spans, countEnd, address, leaseMs, retentionMs, pods },
+        refuse,
+      );
+      const desk = new JobDesk(leadership, storage, http && (options.pageUrl ?? http.url));
+      if (http) http.serve = servePage(desk, options);
+      observeCluster(metrics, leadership);
+      serveJobs(server, desk, new Submitter(options.storage, tracer, pods));
+      serveTransfers(server, leadership, storage);
+      serveCluster(server, leadership);
+      addDeferred(server.guarded("client"), reflection);
+      serveResources(server, leadership, znodes);
+
+      let held: HeldLease | undefined;
+      async function contend(): Promise<void> {
+        if (storageObstacle) await prepareStorage(options.storage);
+        storageObstacle = undefined;
+        held = holdLease({ znodes, address, leaseMs, log }, signal, (tenure) => leadership.contend(tenure));
+      }
+      const warn = warnSparingly(log);
+      void untilDone(signal, contend, (error) => ((storageObstacle = messageOf(error)), warn(error)));
+      return {
+        obstacle: () => storageObstacle ?? held!.obstacle(),
+        async windDown() {
+          await held?.givenUp;
+          znodes.close();
+        },
+      };
+    },
+  );
+  return { ...service, finished };
 }

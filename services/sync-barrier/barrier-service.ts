@@ -3,6 +3,7 @@ import type { OpenEpochRequest } from "../../proto/generated/index.js";
 import { barrierService } from "../../proto/schema.js";
 import { LockstepError } from "../../sdk/errors.js";
 import { pause } from "../../sdk/rpc/retry.js";
+import { isLaterEpoch } from "../common/authority.js";
 import { awakeClock, tickMs } from "../common/clock.js";
 import { jobLogger } from "../common/logging.js";
 import { childScope, onAbort } from "../common/scope.js";
@@ -11,7 +12,7 @@ import { SyncLine } from "../common/sync/line.js";
 import type { SyncMessage } from "../common/sync/messages.js";
 import { admitCaller, type ContainerCaller } from "../common/tokens.js";
 import { preciseNow } from "../common/traceparent.js";
-import { EpochRecords } from "./epoch-records.js";
+import { EpochRecords, outranked } from "./epoch-records.js";
 import { barrierMetrics } from "./metrics.js";
 import { notOpen, OpenEpoch } from "./open-epoch.js";
 import type { Store } from "./store/store.js";
@@ -44,6 +45,8 @@ export function serveBarriers(
     await stored.fence(jobId, lease, epoch);
     const before = epochs.get(jobId);
     if (before?.epoch.id === epoch.id) return before;
+    // The store's answers to two openings may come in either order.
+    if (before && !isLaterEpoch(epoch, before.epoch)) throw outranked(epoch, before.epoch);
     before?.close();
     const open = new OpenEpoch(epoch, before?.reached ?? -1, now, metrics, signal);
     epochs.set(jobId, open);
@@ -82,9 +85,7 @@ export function serveBarriers(
     if (open?.epoch.id !== epochId || open.epoch.master !== caller.containerId) {
       throw new LockstepError("conflict", `The caller is not the master of an open epoch ${epochId}.`);
     }
-    if (sequence < open.commitSequence) return {};
-    open.commitSequence = sequence;
-    await stored.writeCommit(caller.jobId, epochId, commit);
+    await stored.writeCommit(caller.jobId, epochId, sequence, commit);
     return {};
   });
 

@@ -24,8 +24,6 @@ export const notOpen = (epochId: string): LockstepError =>
 export class OpenEpoch {
   /** Application-masters that are told its status. */
   followers = 0;
-  /** The sequence number of the latest commit that was let through. */
-  commitSequence = 0;
   private readonly scope: AbortController;
   private readonly barrier: Barrier;
   private readonly streams = new Map<string, SyncLine>();

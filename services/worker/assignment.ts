@@ -58,7 +58,7 @@ export type ContainerMessage =
   | { kind: "command-started"; pid: number }
   | { kind: "alive" }
   /** It is about to end itself. */
-  | { kind: "ending"; cause: string; blame: Exit["blame"] };
+  | { kind: "ending"; cause: string; code: Exit["code"] };
 
 /** What a job logged or printed. */
 export interface LogLine {

@@ -12,7 +12,7 @@ import { noSecrets, redactor } from "./redaction.js";
 /** A child that has escaped the process tree may hold the pipes open. */
 const lastLinesWaitMs = 200;
 
-export type Ending = Pick<Exit, "cause" | "blame">;
+export type Ending = Pick<Exit, "cause" | "code">;
 
 /**
  * One container's process, which leads a process tree of its own. It starts before it is told its job. Its lines and
@@ -25,14 +25,14 @@ export class ContainerProcess extends EventEmitter<{ line: [LogLine] }> {
   readonly ready: Promise<unknown>;
   protected readonly child: ChildProcess;
   protected readonly tree: ProcessTree;
-  protected readonly blameForDeath: Exit["blame"] = "BLAME_JOB";
+  protected readonly codeOfDeath: Exit["code"] = "FAILURE_CODE_CRASH";
   protected ending: Ending | undefined;
   private redact = noSecrets;
   private isReady = false;
   private hasExited = false;
 
-  /** @param blameBeforeReady Who is at fault if Node does not even start. */
-  constructor(env: NodeJS.ProcessEnv, blameBeforeReady: Exit["blame"], program = programPath("container")) {
+  /** @param codeBeforeReady How it counts if Node does not even start. */
+  constructor(env: NodeJS.ProcessEnv, codeBeforeReady: Exit["code"], program = programPath("container")) {
     super();
     const mark = randomUUID();
     const child = fork(program, [], {
@@ -49,14 +49,15 @@ export class ContainerProcess extends EventEmitter<{ line: [LogLine] }> {
 
     this.ended = new Promise((resolve) => {
       child.on("error", (error) => {
-        if (child.pid === undefined) resolve({ cause: `could not start: ${error.message}`, blame: "BLAME_WORKER" });
+        if (child.pid === undefined)
+          resolve({ cause: `could not start: ${error.message}`, code: "FAILURE_CODE_LAUNCH_FAILED" });
       });
       child.once("exit", (code, signal) => {
         this.tree.kill();
         this.hasExited = true;
         const cause = signal ? `was ended by ${signal}` : `exited with status ${code}`;
         const settle = (): void =>
-          resolve(this.ending ?? { cause, blame: this.isReady ? this.blameForDeath : blameBeforeReady });
+          resolve(this.ending ?? { cause, code: this.isReady ? this.codeOfDeath : codeBeforeReady });
         const timer = setTimeout(settle, lastLinesWaitMs);
         child.once("close", () => (clearTimeout(timer), settle()));
       });
@@ -66,7 +67,7 @@ export class ContainerProcess extends EventEmitter<{ line: [LogLine] }> {
       void this.ended.then(resolve);
       child.on("message", (message: ContainerMessage) => {
         if (message.kind === "ready") resolve((this.isReady = true));
-        else if (message.kind === "ending") this.ending ??= { cause: this.redact(message.cause), blame: message.blame };
+        else if (message.kind === "ending") this.ending ??= { cause: this.redact(message.cause), code: message.code };
       });
     });
   }

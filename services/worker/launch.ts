@@ -37,7 +37,7 @@ export async function runContainer(
   started: (process: ContainerProcess) => void,
 ): Promise<Exit> {
   const { syncBarriers, storage, leaseMs, tracer } = context;
-  const released = { cause: "was released", blame: "BLAME_NOBODY" } as const;
+  const released = { cause: "was released", code: "FAILURE_CODE_STOPPED" } as const;
   const startMs = preciseNow();
   let job, span, child: ContainerProcess | undefined;
   try {
@@ -48,10 +48,10 @@ export async function runContainer(
     else if (!signal.aborted) child = context.pool.take(spec);
     if (!child) return { ...released, lastLogLines: [] };
   } catch (error) {
-    const blame = hasCode(error, "invalid", "damaged") ? "BLAME_REQUEST" : "BLAME_WORKER";
+    const code = hasCode(error, "invalid", "damaged") ? "FAILURE_CODE_BAD_REQUEST" : "FAILURE_CODE_LAUNCH_FAILED";
     const cause = `could not start: ${messageOf(error).replace(/\.$/, "")}`;
     context.log.warn({ jobId, containerId }, `A container ${cause}.`);
-    return { cause, blame, lastLogLines: [] };
+    return { cause, code, lastLogLines: [] };
   }
 
   const { submission, folder } = job;
@@ -85,7 +85,7 @@ export async function runContainer(
 
   const ending = await child.ended;
   running.abort();
-  const isBlameless = ending.blame === "BLAME_NOBODY" || ending.blame === "BLAME_COMPLETED";
+  const isBlameless = ending.code === "FAILURE_CODE_STOPPED" || ending.code === "FAILURE_CODE_UNSPECIFIED";
   const error = isBlameless ? undefined : `The container ${ending.cause}.`;
   log[error ? "info" : "debug"](`The container ${ending.cause}.`);
   tracer.emit({ name: "container", parent: submission.traceparent, identity: span, startMs, attributes, error });

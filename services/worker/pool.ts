@@ -13,12 +13,13 @@ interface Spare {
   readonly env: NodeJS.ProcessEnv;
 }
 
-const discard = ({ container }: Spare): void => container.kill({ cause: "was not needed", blame: "BLAME_NOBODY" });
+const discard = ({ container }: Spare): void =>
+  container.kill({ cause: "was not needed", code: "FAILURE_CODE_STOPPED" });
 
 /** A worker with a small stack limit takes less than the limits that were checked at submission. */
 function startWithVariables(env: NodeJS.ProcessEnv): ContainerProcess {
   try {
-    return new ContainerProcess(env, "BLAME_JOB");
+    return new ContainerProcess(env, "FAILURE_CODE_CRASH");
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== "E2BIG") throw error;
     throw new LockstepError("invalid", "its variables are too large for this worker. Pass large data with --file");
@@ -57,7 +58,7 @@ export class Pool {
     const index = this.idle.findIndex((spare) => isDeepStrictEqual(spare.env, env));
     const [removed] = this.idle.splice(Math.max(index, 0), 1);
     if (removed && index < 0) discard(removed);
-    const taken = removed && index >= 0 ? removed.container : new ContainerProcess(env, "BLAME_WORKER");
+    const taken = removed && index >= 0 ? removed.container : new ContainerProcess(env, "FAILURE_CODE_LAUNCH_FAILED");
     // One spare is enough for a recovery. The others can wait until the job no longer needs the processor.
     this.refillSoon(1);
     void taken.ended.then(() => this.refillSoon(this.size));
@@ -89,7 +90,7 @@ export class Pool {
   }
 
   private addSpare(): void {
-    const container = new ContainerProcess(this.refillEnv, "BLAME_WORKER");
+    const container = new ContainerProcess(this.refillEnv, "FAILURE_CODE_LAUNCH_FAILED");
     const spare = { container, env: this.refillEnv };
     this.idle.push(spare);
     void container.ready.then(() => this.idle.includes(spare) && container.tell(this.rehearsal));

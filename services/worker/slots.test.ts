@@ -2,7 +2,7 @@ import { expect, test, vi } from "vitest";
 import { runContainer } from "./launch.js";
 import { Slots } from "./slots.js";
 
-const released = { cause: "was released", blame: "BLAME_NOBODY", lastLogLines: [] };
+const released = { cause: "was released", code: "FAILURE_CODE_STOPPED", lastLogLines: [] };
 
 vi.mock("./launch.js", () => ({
   runContainer: vi.fn(

@@ -1,5 +1,6 @@
 import type { Exit, RegisterWorkerRequest, Resources, WorkerContainer } from "../../proto/generated/index.js";
 import { formatSize } from "../../sdk/quantities.js";
+import { failureTable } from "../common/failure-table.js";
 import type { ContainerProcess } from "./container-process.js";
 import { runContainer, type LaunchContext } from "./launch.js";
 import { listProcesses } from "./process-list.js";
@@ -13,12 +14,6 @@ interface Slot {
   process?: ContainerProcess;
   exit?: Exit;
 }
-
-const causes: Partial<Record<Exit["blame"], "job" | "worker">> = {
-  BLAME_JOB: "job",
-  BLAME_REQUEST: "job",
-  BLAME_WORKER: "worker",
-};
 
 /** Far more than a worker ends while two resource-managers both believe that they lead. */
 const rememberedSlots = 1_000;
@@ -95,7 +90,7 @@ export class Slots {
       if (usedBytes <= (granted.resources!.memoryBytes || Infinity)) continue;
       process!.kill({
         cause: `ran out of memory at ${formatSize(usedBytes)}, and was ended by SIGKILL`,
-        blame: "BLAME_JOB",
+        code: "FAILURE_CODE_OUT_OF_MEMORY",
       });
     }
   }
@@ -124,7 +119,8 @@ export class Slots {
       ).then((exit) => {
         slot.exit = exit;
         slot.process = undefined;
-        this.exits[causes[exit.blame] ?? "planned"]++;
+        const { owner } = failureTable[exit.code];
+        this.exits[owner === "cluster" ? "planned" : owner]++;
         this.running.delete(slot);
         this.advance();
       });

@@ -58,9 +58,11 @@ export async function startWorker(options: WorkerOptions): Promise<Service> {
   const changes = new Notifier();
   let send: ((report: RegisterWorkerRequestInit) => void) | undefined;
   const drains = { isOrdered: false, isStopping: false };
+  /** The highest term of a resource-manager that has answered. */
+  let term = 0;
   let slots: Slots;
   const report = (): void => {
-    send?.({ ...identity, ...slots.report(), isDraining: drains.isOrdered || drains.isStopping });
+    send?.({ ...identity, ...slots.report(), term, isDraining: drains.isOrdered || drains.isStopping });
     changes.notify();
   };
 
@@ -85,7 +87,10 @@ export async function startWorker(options: WorkerOptions): Promise<Service> {
       const register = (): Promise<void> =>
         link.session(resourceService.RegisterWorker, signal, {
           opened: (write) => ((send = write), report()),
-          received({ containers, shouldDrain }) {
+          received({ containers, shouldDrain, term: leaderTerm }) {
+            // A leader that has been replaced unawares would end the containers that its successor has granted.
+            if (leaderTerm < term) return;
+            term = leaderTerm;
             outage = undefined;
             if (shouldDrain === undefined) return slots.follow(containers);
             drains.isOrdered = shouldDrain;

@@ -22,6 +22,7 @@ function strike(world: World, kind: string): void {
   if (kind !== "drain" && kind !== "cancel") referee.isCalm = false;
   const forMs = random.between(50, random.pick([1, 2, 4])! * leaseMs);
   referee.noteFault(forMs);
+  referee.faults++;
   const victim = faults[kind]!(world, forMs);
   if (victim) transcript.voiceOf("FAULT")?.(`${kind}: ${victim}`);
   if (victim && isMidJob) world.reach(kind);

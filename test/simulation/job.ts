@@ -4,12 +4,13 @@ import { leaseMs } from "./engine/timers.js";
 import type { Position } from "./program.js";
 import type { World } from "./world.js";
 
-/** How a job's code behaves. The first three must succeed, and the others must fail. */
+/** How a job's code behaves. The first three must succeed, and the others must fail. A ruinous one ends its worker. */
 export const tempers = [
   "sound",
   "partial",
   "flaky",
   "crashing",
+  "ruinous",
   "stillborn",
   "retrying",
   "throwing",
@@ -62,6 +63,8 @@ export class Job {
   readonly referee: JobReferee;
 
   isSubmitted = false;
+  /** The number of its latest adoption. */
+  adoptions = 0;
   /** Results, by the epoch that made them. */
   readonly staged = new Map<string, Position>();
   final: Final | undefined;

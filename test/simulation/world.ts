@@ -26,6 +26,8 @@ export class World {
   readonly applicationMasters: Address<ApplicationMaster>[] = [];
   readonly workers: Address<Worker>[] = [];
   readonly jobs: Job[] = [];
+  /** The number of the latest term in storage. */
+  terms = 0;
   /** Called when a decision is on its way to those whom it concerns. */
   noteDelicateMoment: () => void = () => undefined;
 

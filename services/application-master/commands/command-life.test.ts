@@ -1,6 +1,5 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { limits } from "../../../sdk/limits.js";
 import { leaseMs, World } from "./fixtures.js";
 
 const groups = { a: { instances: 2 }, b: {} };
@@ -19,34 +18,34 @@ test("all instances are asked for as one rigid gang, with the highest priority f
 
 test("a finished instance gives up its container, and the job succeeds with the last", () => {
   const world = new World(groups);
-  world.exit("a-1", "COMPLETED");
+  world.exit("a-1", "UNSPECIFIED");
   expect(world.containerOf("a-1")).toBeUndefined();
   expect(world.standing).toMatchObject({ epochs: 1, reason: "" });
   expect(world.progress).toMatchObject({ requested: 3, finished: 1, failures: 0 });
-  world.exit("a-0", "COMPLETED");
-  world.exit("b-0", "COMPLETED");
+  world.exit("a-0", "UNSPECIFIED");
+  world.exit("b-0", "UNSPECIFIED");
   expect(world.ending).toEqual({ state: "JOB_STATE_SUCCEEDED", result: { instances: 3, succeeded: 3, failed: [] } });
 });
 
 test("the job fails once failures pass those tolerated, whoever owned it when they came", () => {
   const world = new World(groups, { toleratedFailures: 1 });
-  world.exit("a-0", "JOB");
+  world.exit("a-0", "CRASH");
   world.adopt();
   expect(world.ending).toBeUndefined();
   expect(world.progress).toMatchObject({ finished: 1, failures: 1 });
-  world.exit("b-0", "JOB", "was ended by SIGSEGV", ["oops"]);
+  world.exit("b-0", "CRASH", "was ended by SIGSEGV", ["oops"]);
   expect(world.ending.error).toBe(
     "2 instances failed, and toleratedFailures is 1. Instance b-0 on w was ended by SIGSEGV. Its last log lines:\n    oops",
   );
   expect(world.progress.failures).toBe(2);
 });
 
-test("an instance that is lost, preempted or not launched runs again, and does not count", () => {
+test("an instance that is lost, preempted or not launched runs again, and is no failure", () => {
   const world = new World(groups);
   const before = all.map((instance) => world.containerOf(instance));
   world.lose("a-0");
   world.change("a-1", { reclaimedFor: "job-2, which has a higher priority" });
-  world.exit("b-0", "WORKER");
+  world.exit("b-0", "LAUNCH_FAILED");
   expect(world.grants.size).toBe(3);
   expect(before.filter((container) => world.grants.has(container))).toEqual([]);
   expect(world.progress).toMatchObject({ finished: 0, failures: 0, restarts: 3 });
@@ -54,11 +53,22 @@ test("an instance that is lost, preempted or not launched runs again, and does n
   expect(world.effects.at(-1)).toEqual({ kind: "dismiss", container: before[0] });
 });
 
-test("an instance whose keeper keeps dying has failed, and one that no worker can start fails the job", () => {
+test("an instance that keeps losing its worker or its keeper has failed, unless a barrier opens in between", () => {
   const world = new World(groups, { toleratedFailures: 5 });
-  for (let deaths = 0; deaths < limits.consecutiveFailures; deaths++) world.exit("a-0", "NOBODY");
-  expect(world.progress).toMatchObject({ failures: 1, restarts: limits.consecutiveFailures - 1 });
-  world.exit("b-0", "REQUEST", "could not start: the worker lacks the secret KEY");
+  for (let losses = 0; losses < 4; losses++) world.lose("a-0");
+  for (const instance of all) world.arrive(instance, "saved");
+  for (let losses = 0; losses < 4; losses++) world.exit("a-0", "LOST");
+  expect(world.progress).toMatchObject({ failures: 0, restarts: 8 });
+  expect(world.effects.findLast(({ kind }) => kind === "demand").demand.isSuspect).toBe(true);
+  world.lose("a-0");
+  expect(world.standing.progress.warnings).toEqual([
+    expect.stringMatching(/^Instance a-0 on w lost its container 5 times in a row\..* Set the group's memory/),
+  ]);
+});
+
+test("an instance that no worker can start fails the job", () => {
+  const world = new World(groups, { toleratedFailures: 5 });
+  world.exit("b-0", "BAD_REQUEST", "could not start: the worker lacks the secret KEY");
   expect(world.ending.error).toBe("Instance b-0 on w could not start: the worker lacks the secret KEY.");
 });
 
@@ -88,7 +98,7 @@ test("nobody passes a barrier before that is stored, and it then stays open unde
   expect(all.every((instance) => world.isWaiting(instance))).toBe(true);
   world.isStorageAway = false;
   world.flush();
-  world.exit("a-0", "COMPLETED");
+  world.exit("a-0", "UNSPECIFIED");
   world.lose("b-0");
   world.adopt();
   world.arrive("b-0", "ready");
@@ -99,7 +109,7 @@ test("nobody passes a barrier before that is stored, and it then stays open unde
 test("a barrier that a finished instance never reached fails the job", () => {
   const world = new World(groups, { toleratedFailures: 1 });
   world.arrive("a-0", "ready");
-  world.exit("b-0", "JOB");
+  world.exit("b-0", "CRASH");
   expect(world.ending.error).toBe(
     'The barrier "ready" can never open: b 0 ended without waiting for it. Instance b-0 on w exited with status 3.',
   );
@@ -132,7 +142,7 @@ test("a timeout names who had not finished, and what for", () => {
 test("an entry that an earlier owner got in first is taken in, and the own one follows it", () => {
   const world = new World(groups);
   world.entries.push({ ends: [{ instance: "a-0", failure: "" }], openedBarriers: [], interrupted: [] });
-  world.exit("a-1", "COMPLETED");
+  world.exit("a-1", "UNSPECIFIED");
   expect(world.entries).toHaveLength(3);
   expect([...world.grants.keys()]).toEqual([world.containerOf("b-0")]);
 });
@@ -158,7 +168,7 @@ test("under any losses, adoptions and outages, nobody passes a barrier early and
         furthest.set(instance, Math.max(furthest.get(instance) ?? 0, passed + 1));
         if (passed < barriers.length) return world.arrive(instance, barriers[passed]);
         exits.push(instance);
-        world.exit(instance, instance === "b-0" ? "JOB" : "COMPLETED");
+        world.exit(instance, instance === "b-0" ? "CRASH" : "UNSPECIFIED");
       }
       for (const [action, instance] of list) {
         if (action === "advance") advance(instance);

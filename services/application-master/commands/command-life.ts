@@ -25,7 +25,7 @@ export function adoptCommands(options: CommandOptions): CommandLife {
   for (const group of options.commands.groups.toSorted((a, b) => b.priority - a.priority)) {
     for (let index = 0; index < group.instances; index++) {
       const name = instanceName(group.name, index);
-      instances.set(name, { name, group, container: undefined, end: undefined, keeperDeaths: 0 });
+      instances.set(name, { name, group, container: undefined, end: undefined, streaks: new Map() });
     }
   }
   return {
@@ -49,7 +49,7 @@ export function step(life: CommandLife, event: Event, nowMs: number): Effect[] {
   // Storing the end may take long.
   if (life.ending) return event.kind === "tick" ? [{ kind: "standing", standing: standingOf(life) }] : [];
 
-  const effects = apply(life, event);
+  const effects = apply(life, event, nowMs);
   if (life.ledger) judge(life);
   if (life.isOriented) settleBarriers(life, nowMs);
   if (life.ending)
@@ -62,13 +62,13 @@ export function step(life: CommandLife, event: Event, nowMs: number): Effect[] {
   return event.kind === "report" || event.kind === "detached" ? effects : [...effects, ...tell(life)];
 }
 
-function apply(life: CommandLife, event: Event): Effect[] {
+function apply(life: CommandLife, event: Event, nowMs: number): Effect[] {
   switch (event.kind) {
     case "ledger-read":
       life.ledger = event.ledger;
       life.storageObstacle = "";
       for (const instance of event.ledger.ends.keys()) life.instances.delete(instance);
-      return [...noteAllocation(life), ...(life.isOriented ? [] : answerAll(life))];
+      return [...noteAllocation(life, nowMs), ...(life.isOriented ? [] : answerAll(life))];
     case "ledger-unreadable":
       fail(life, `The record of which instances have finished cannot be read. ${event.cause}`);
       return [];
@@ -80,7 +80,7 @@ function apply(life: CommandLife, event: Event): Effect[] {
       return [];
     case "allocation":
       life.allocation = event.allocation;
-      return noteAllocation(life);
+      return noteAllocation(life, nowMs);
     case "report":
       life.reports.set(event.container, event.report);
       return answer(life, event.container);
@@ -110,13 +110,16 @@ function answer(life: CommandLife, container: string): Effect[] {
 
 const answerAll = (life: CommandLife): Effect[] => [...life.reports.keys()].flatMap((each) => answer(life, each));
 
-function noteAllocation(life: CommandLife): Effect[] {
+function noteAllocation(life: CommandLife, nowMs: number): Effect[] {
   const { allocation, ledger, isOriented } = life;
   if (!allocation || !ledger) return [];
   // The first answer comes before any demand, and lists what an earlier owner had.
   if (!isOriented) inherit(life, allocation.containers);
   life.isOriented = true;
-  return [...allocation.containers.flatMap((grant) => noteGrant(life, grant)), ...(isOriented ? [] : answerAll(life))];
+  return [
+    ...allocation.containers.flatMap((grant) => noteGrant(life, grant, nowMs)),
+    ...(isOriented ? [] : answerAll(life)),
+  ];
 }
 
 function noteStored(life: CommandLife, entry: LedgerEntry): Effect[] {
@@ -128,6 +131,7 @@ function noteStored(life: CommandLife, entry: LedgerEntry): Effect[] {
   for (const barrier of entry.openedBarriers) unstored.openedBarriers.delete(barrier);
   for (const container of entry.interrupted) unstored.interrupted.delete(container);
   const opened = new Set(entry.openedBarriers);
+  if (opened.size > 0) for (const { streaks } of instances.values()) streaks.clear();
   return [...reports.keys()].flatMap((container) => letThrough(life, container, opened));
 }
 

@@ -1,8 +1,15 @@
 // Gives each instance a container, and tells an instance's own end from the loss of its container.
 import type { Demand, Exit, Grant } from "../../../proto/generated/index.js";
 import { containerIdFor, instanceOf } from "../../../sdk/commands/names.js";
-import { limits } from "../../../sdk/limits.js";
 import { formatSize } from "../../../sdk/quantities.js";
+import {
+  extendStreak,
+  failureTable,
+  isExhausted,
+  lossAdvice,
+  retryLimits,
+  suspectAfterLosses,
+} from "../../common/failure-table.js";
 import { fail, instancesOf, type CommandLife, type Effect, type Instance } from "./state.js";
 
 const described = ({ name, container }: Instance): string =>
@@ -34,31 +41,42 @@ function interrupt(life: CommandLife, instance: Instance, what: string): Effect[
   ];
 }
 
-function noteExit(life: CommandLife, instance: Instance, { cause, blame, lastLogLines }: Exit): Effect[] {
-  const { name, group } = instance;
-  if (blame === "BLAME_COMPLETED") instance.end = { instance: name, failure: "", lastLogLines: [] };
-  else if (blame === "BLAME_REQUEST") fail(life, `${described(instance)} ${cause}.`);
-  else if (blame === "BLAME_JOB") {
-    const isMemory = cause.startsWith("ran out of memory");
-    const limit = isMemory ? ` Its memory limit was ${formatSize(group.memoryBytes)}.` : "";
-    instance.end = { instance: name, failure: `${described(instance)} ${cause}.${limit}`, lastLogLines };
-  } else if (blame === "BLAME_NOBODY" && ++instance.keeperDeaths >= limits.consecutiveFailures) {
-    // A command that kills its own parent would otherwise run for ever.
-    const failure = `${described(instance)} lost its container ${instance.keeperDeaths} times. The last one ${cause}.`;
-    instance.end = { instance: name, failure, lastLogLines };
-  } else return interrupt(life, instance, `lost its container, which ${cause}`);
+/** A command's own failure ends its instance. After any other, the instance runs again for as long as the table allows. */
+function noteExit(life: CommandLife, instance: Instance, { cause, code, lastLogLines }: Exit, nowMs: number): Effect[] {
+  const { name, group, streaks } = instance;
+  const { owner, limit } = failureTable[code];
+  if (code === "FAILURE_CODE_UNSPECIFIED") instance.end = { instance: name, failure: "", lastLogLines: [] };
+  else if (limit === retryLimits.none) fail(life, `${described(instance)} ${cause}.`);
+  else if (owner === "job") {
+    const isOverLimit = code === "FAILURE_CODE_OUT_OF_MEMORY" && group.memoryBytes > 0;
+    const memory = isOverLimit ? ` Its memory limit was ${formatSize(group.memoryBytes)}.` : "";
+    instance.end = { instance: name, failure: `${described(instance)} ${cause}.${memory}`, lastLogLines };
+  } else {
+    if (limit) streaks.set(limit, extendStreak(streaks.get(limit), nowMs));
+    if (!limit || !isExhausted(streaks.get(limit)!, limit, life.options.leaseMs, nowMs))
+      return interrupt(life, instance, `lost its container, which ${cause}`);
+    const advice = code === "FAILURE_CODE_LOST" ? ` ${lossAdvice("the group's memory")}` : "";
+    const lost = `${described(instance)} lost its container ${streaks.get(limit)!.count} times in a row.`;
+    instance.end = { instance: name, failure: `${lost} The last one ${cause}.${advice}`, lastLogLines };
+  }
   return [];
 }
 
-export function noteGrant(life: CommandLife, { containerId, state, worker, exit, reclaimedFor }: Grant): Effect[] {
+const lostWithWorker: Exit = { code: "FAILURE_CODE_LOST", cause: "was lost with its worker", lastLogLines: [] };
+
+export function noteGrant(
+  life: CommandLife,
+  { containerId, state, worker, exit, reclaimedFor }: Grant,
+  nowMs: number,
+): Effect[] {
   const instance = holderOf(life, containerId);
   if (!instance || instance.end) return [];
   const container = instance.container!;
   container.worker = worker || container.worker;
   container.isGranted ||= state !== "GRANT_STATE_WAITING";
-  if (state === "GRANT_STATE_EXITED") return noteExit(life, instance, exit!);
+  if (state === "GRANT_STATE_EXITED") return noteExit(life, instance, exit!, nowMs);
   if (reclaimedFor !== "") return interrupt(life, instance, `was stopped for ${reclaimedFor}`);
-  return state === "GRANT_STATE_LOST" ? interrupt(life, instance, "was lost with its worker") : [];
+  return state === "GRANT_STATE_LOST" ? noteExit(life, instance, lostWithWorker, nowMs) : [];
 }
 
 /** The last leader may have granted a container unheard, so the next one is asked under a new name. */
@@ -71,10 +89,14 @@ export function askForContainers(life: CommandLife): void {
     instance.container = { id: containerIdFor(instance.name, life.options.nonce()), isGranted: false, worker: "" };
 }
 
+const isSuspect = ({ streaks }: Instance): boolean =>
+  (streaks.get(retryLimits.losses)?.count ?? 0) >= suspectAfterLosses;
+
 export function demandOf({ instances }: CommandLife): Demand {
   return {
     minimum: instances.size,
     isRigid: true,
+    isSuspect: [...instances.values()].some(isSuspect),
     containers: Array.from(instances.values(), ({ container, group: { cores, memoryBytes } }) => ({
       containerId: container!.id,
       resources: { cores, memoryBytes },

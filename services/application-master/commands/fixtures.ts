@@ -101,8 +101,8 @@ export class World {
     this.allocate();
   }
 
-  exit(instance, blame, cause = "exited with status 3", lastLogLines = []) {
-    this.change(instance, { state: "GRANT_STATE_EXITED", exit: { blame: `BLAME_${blame}`, cause, lastLogLines } });
+  exit(instance, code, cause = "exited with status 3", lastLogLines = []) {
+    this.change(instance, { state: "GRANT_STATE_EXITED", exit: { code: `FAILURE_CODE_${code}`, cause, lastLogLines } });
   }
 
   lose(instance) {

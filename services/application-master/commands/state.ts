@@ -9,6 +9,7 @@ import type {
   Standing,
 } from "../../../proto/generated/index.js";
 import type { Ledger } from "../../common/command-ledger.js";
+import type { RetryLimit, Streak } from "../../common/failure-table.js";
 
 export interface CommandOptions {
   readonly commands: CommandGroups;
@@ -30,8 +31,8 @@ export interface Instance {
   container: { readonly id: string; isGranted: boolean; worker: string } | undefined;
   /** Its end, while that waits to be stored. Until then it keeps its container, whose exit a new owner would hear. */
   end: InstanceEnd | undefined;
-  /** How often its keeper has died, on a worker that lived. */
-  keeperDeaths: number;
+  /** How often it has lost its container since a barrier last opened. */
+  readonly streaks: Map<RetryLimit, Streak>;
 }
 
 /** A job of command groups from its adoption to its end. It is a pure state machine, as `JobLife` is. */

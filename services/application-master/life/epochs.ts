@@ -1,6 +1,6 @@
 import type { OpenEpochResponse } from "../../../proto/generated/index.js";
 import { place } from "../../common/placement.js";
-import { checkSuperstepTimeout, lose } from "./failures.js";
+import { checkSuperstepTimeout, forgetFailures, release } from "./failures.js";
 import { mostContainers, spareOf } from "./sizing.js";
 import { isUsable, membersOf, placeOf, unopened, type Effect, type JobLife, type Member } from "./state.js";
 
@@ -22,8 +22,7 @@ export function noteBarrierStatus(life: JobLife, status: OpenEpochResponse, nowM
   if (status.reached > life.reached) {
     life.reached = status.reached;
     // What an opening epoch reports was reached before the failure that began it.
-    const count = isOpening ? Math.min(life.failures.count, 1) : 0;
-    life.failures = { ...life.failures, count, retryAtMs: 0 };
+    forgetFailures(life, isOpening ? 1 : 0);
   }
   const disconnected = new Set(status.disconnected);
   for (const member of life.members.values()) {
@@ -42,7 +41,7 @@ export function giveBack(life: JobLife): Effect[] {
   if (membersOf(life, isUsable).length > 0) life.isPreempted = false;
   else if (reclaimed.length > 0) life.isPreempted = true;
   return reclaimed.flatMap((member) =>
-    placeOf(life, member.id) ? [] : lose(life, member, `was given back for ${member.reclaimedFor}`),
+    placeOf(life, member.id) ? [] : release(life, member, `was given back for ${member.reclaimedFor}`),
   );
 }
 
@@ -60,14 +59,15 @@ export function pauseToResize(life: JobLife): Effect[] {
 
 /** Opens an epoch once every container that can be had has reported what it holds. */
 export function openEpoch(life: JobLife, nowMs: number): Effect[] {
-  const { spec, leaseMs, nonce } = life.options;
+  const { spec, adoption, leaseMs, nonce } = life.options;
   const usable = membersOf(life, isUsable);
   const isAnswerDue = nowMs - (life.resourceManagerAwaySinceMs ?? nowMs) < leaseMs;
   const awaitsAnswer = !life.market || membersOf(life, ({ grant }) => grant === "asked").length > 0;
   if (usable.length === 0 || usable.some(({ report }) => !report)) return [];
   if ((awaitsAnswer && isAnswerDue) || nowMs < life.failures.retryAtMs) return [];
 
-  const number = life.epochs + 1;
+  const number = Math.max(life.epochs, life.lastEpochNumber) + 1;
+  life.lastEpochNumber = number;
   const spare = new Set(spareOf(life, usable));
   const chosen = usable.filter((member) => !spare.has(member));
   const placements = place(spec.partitions, new Map(chosen.map(({ id, partitions }) => [id, partitions]))).map(
@@ -79,6 +79,7 @@ export function openEpoch(life: JobLife, nowMs: number): Effect[] {
   const id = `${number}-${nonce()}${nonce()}`;
   const record = {
     formatVersion: 0,
+    adoption,
     number,
     id,
     barrierAddress: "",

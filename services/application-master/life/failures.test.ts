@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { killed, leaseMs, storedEpoch, Story } from "./fixtures.js";
+import { failure, killed, leaseMs, storedEpoch, Story } from "./fixtures.js";
 
 /** The job's only container ends, and its replacement waits out any pause and reaches `superstep`. */
 function replace(story, grant, superstep) {
@@ -27,19 +27,91 @@ describe("the limit on failures", () => {
     expect([story.ending, story.epoch.number]).toEqual([undefined, 10]);
   });
 
-  test.each([
-    ["a lost worker", { state: "LOST" }],
-    ["a failed launch", { exit: { ...killed, blame: "BLAME_WORKER" } }],
-  ])("never counts %s", (_, grant) => {
+  test("never counts a container that was stopped on purpose", () => {
     const story = new Story({ containers: 1 }).run();
-    for (let losses = 0; losses < 9; losses++) replace(story, grant, 0);
-    expect([story.ending, story.epoch.number]).toEqual([undefined, 10]);
+    for (let stops = 0; stops < 90; stops++) replace(story, { exit: { ...killed, code: "FAILURE_CODE_STOPPED" } }, 0);
+    expect([story.ending, story.epoch.number]).toEqual([undefined, 91]);
+  });
+
+  test("ends a job that keeps losing its worker, keeps it from other such jobs before, and suggests --memory", () => {
+    const story = new Story({ containers: 1 }).run(3);
+    const wasSuspect = [];
+    while (!story.ending && wasSuspect.push(story.demand.isSuspect) < 10) replace(story, { state: "LOST" }, 3);
+    expect(wasSuspect).toEqual([false, false, true, true, true]);
+    expect(story.ending.error).toMatch(
+      /^The job failed 5 times in a row in superstep 3\. Container 5-. on worker-a was lost with its worker\. It had no memory limit\. .* Set --memory/,
+    );
+  });
+
+  test("lets a job that moves lose any number of workers", () => {
+    const story = new Story({ containers: 1 }).run();
+    for (let superstep = 1; superstep < 20; superstep++) replace(story, { state: "LOST" }, superstep);
+    expect([story.ending, story.demand.isSuspect]).toEqual([undefined, false]);
+  });
+
+  test("gives up on launches only once they have failed for 40 leases", () => {
+    const story = new Story({ containers: 1 });
+    story.allocate();
+    const exit = { cause: "could not start: the disk is full", code: "FAILURE_CODE_LAUNCH_FAILED", lastLogLines: [] };
+    while (!story.ending && story.nowMs < 100 * leaseMs) {
+      story.pass(leaseMs);
+      story.allocate({ [parseInt(story.wanted[0])]: { exit } });
+    }
+    expect(story.nowMs).toBe(41 * leaseMs);
+    expect(story.ending.error).toMatch(/^The job failed 41 times in a row before its first .* the disk is full\.$/);
+  });
+
+  test("does not count the workers on which a running job cannot grow", () => {
+    const story = new Story({ minContainers: 1 });
+    story.allocate({ 2: { state: "WAITING" } });
+    story.run();
+    for (let launches = 0; launches < 100; launches++) {
+      story.allocate({ [parseInt(story.wanted[1])]: { exit: { ...killed, code: "FAILURE_CODE_LAUNCH_FAILED" } } });
+      story.pass(leaseMs, { alive: [1] });
+    }
+    expect([story.ending, story.epoch.number]).toEqual([undefined, 1]);
+  });
+
+  test.each([
+    ["a container", (story) => story.report(1, failure("EPOCH_BROKEN", "It is broken."))],
+    ["the barrier", (story) => story.hear({ kind: "barrier-lost", epochId: story.epoch.id, cause: "It is broken." })],
+  ])("delays the epoch after one that %s has broken, and ends a job that gets no other", (_, breakEpoch) => {
+    const story = new Story({ containers: 1 }).run();
+    const reasons = new Set();
+    while (!story.ending && story.nowMs < 100 * leaseMs) {
+      breakEpoch(story);
+      if (story.ending) break;
+      reasons.add(story.reason);
+      story.pass(leaseMs, { alive: [1] });
+      story.run();
+    }
+    expect(reasons).toContain("Pausing before another try. It is broken.");
+    expect(story.ending.error).toBe("The job failed 41 times in a row in superstep 0. It is broken.");
+  });
+
+  test("counts a crash that is heard of only after it has broken its epoch", () => {
+    const story = new Story({ containers: 2 }).run();
+    for (let crashes = 0; crashes < 4; crashes++) {
+      const victim = parseInt(story.wanted[1]);
+      story.report(1, failure("EPOCH_BROKEN", "Its source no longer had it."));
+      story.allocate({ [victim]: { exit: killed } });
+      if (story.ending) break;
+      story.pass(leaseMs, { alive: [1] });
+      story.run();
+    }
+    expect(story.ending.error).toMatch(/^The job failed 4 times in a row .* was ended by SIGKILL/);
+  });
+
+  test("cuts an error short, so that it fits in the call that ends the job", () => {
+    const story = new Story().run();
+    story.allocate({ 1: { exit: { ...killed, code: "FAILURE_CODE_BAD_REQUEST", cause: "x".repeat(5e6) } } });
+    expect(story.ending.error).toMatch(/^Container 1-a .{0,16000} \[\d+ characters left out\] x{1,16000}\.$/);
   });
 
   test("backs off, and says so", () => {
     const story = new Story().run();
-    story.report(1, { outcome: "retry", retry: "It asked to." });
-    story.run().report(1, { outcome: "retry", retry: "It asked to." });
+    story.report(1, failure("RETRY_REQUESTED", "It asked to."));
+    story.run().report(1, failure("RETRY_REQUESTED", "It asked to."));
     expect([story.epoch.number, story.reason]).toEqual([2, "Pausing before another try. It asked to."]);
     story.pass(200);
     expect(story.epoch.number).toBe(3);

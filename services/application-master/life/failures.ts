@@ -1,44 +1,92 @@
-import type { Exit } from "../../../proto/generated/index.js";
-import { limits } from "../../../sdk/limits.js";
+import type { Exit, Failure } from "../../../proto/generated/index.js";
 import { formatDuration, formatSize } from "../../../sdk/quantities.js";
+import {
+  extendStreak,
+  failureTable,
+  isExhausted,
+  lossAdvice,
+  retryLimits,
+  type FailureCode,
+} from "../../common/failure-table.js";
 import { nameOf, partitionsNamed, whoIsMissing } from "./standing.js";
-import { dropMember, fail, membersOf, placeOf, type Effect, type JobLife, type Member } from "./state.js";
+import { dropMember, endEpoch, fail, membersOf, placeOf, type Effect, type JobLife, type Member } from "./state.js";
 
 const capitalised = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
 
-/** Counts a failure of the job's own making. Containers that go down together, in one attempt, count once. */
-export function countFailure(life: JobLife, attempt: number, cause: string, details: string, nowMs: number): void {
-  const { failures } = life;
-  if (attempt < failures.attempt) return;
-  const count = failures.count + 1;
-  life.failures = {
-    count,
-    attempt: attempt + 1,
-    cause,
-    retryAtMs: count === 1 ? nowMs : nowMs + 100 * 2 ** (count - 1),
-  };
-  if (count < limits.consecutiveFailures) return;
+/**
+ * Counts a failure as the table says, and fails the job once its limit is used up. Containers that go down together,
+ * in one attempt, count once. `details` are shown only then.
+ */
+export function countFailure(life: JobLife, attempt: number, failure: Failure, nowMs: number, details = ""): void {
+  const { failures, options } = life;
+  const { limit } = failureTable[failure.code];
+  if (!limit) return;
+  if (limit === retryLimits.none) return fail(life, failure.message);
+  const before = failures.streaks.get(limit);
+  if (before && attempt < before.nextAttempt) return;
+
+  const streak = extendStreak(before, nowMs);
+  failures.attempt++;
+  failures.streaks.set(limit, { ...streak, nextAttempt: failures.attempt });
+  failures.cause = failure.message;
+  failures.retryAtMs = nowMs + (streak.count === 1 ? 0 : Math.min(100 * 2 ** (streak.count - 1), options.leaseMs));
+  if (!isExhausted(streak, limit, options.leaseMs, nowMs)) return;
   const where = life.reached < 0 ? "before its first superstep" : `in superstep ${life.reached}`;
-  fail(life, `The job failed ${count} times in a row ${where}. ${cause}${details}`);
+  fail(life, `The job failed ${streak.count} times in a row ${where}. ${failure.message}${details}`);
 }
 
-export function lose(life: JobLife, member: Member, what: string): Effect[] {
+/** The job has reached a new superstep, since when it has had at most `kept` failures of each kind. */
+export function forgetFailures({ failures }: JobLife, kept: number): void {
+  for (const [limit, streak] of failures.streaks)
+    failures.streaks.set(limit, { ...streak, count: Math.min(streak.count, kept) });
+  failures.retryAtMs = 0;
+}
+
+/** Ends the current epoch, for a failure that leaves its containers alive. */
+export function failEpoch(life: JobLife, failure: Failure, nowMs: number): Effect[] {
+  countFailure(life, life.epoch!.attempt, failure, nowMs);
+  return life.ending ? [] : endEpoch(life, failure.message);
+}
+
+/** Drops a container for which the job has no more use. */
+export function release(life: JobLife, member: Member, what: string): Effect[] {
   return dropMember(life, member, `${capitalised(nameOf(member))} ${what}.`);
 }
 
 export function noteExit(life: JobLife, member: Member, exit: Exit, nowMs: number): Effect[] {
-  const { memoryBytes } = life.options.spec;
-  const who = capitalised(nameOf(member));
   const partitions = placeOf(life, member.id) ?? member.partitions;
   const held = partitions.length > 0 ? `, which held ${partitionsNamed(partitions)},` : "";
-  const cause = `${who}${held} ${exit.cause}.`;
-  if (exit.blame === "BLAME_REQUEST") fail(life, `${who} ${exit.cause}.`);
-  if (exit.blame === "BLAME_JOB") {
-    const limit = memoryBytes > 0 ? ` Its memory limit was ${formatSize(memoryBytes)}.` : " It had no memory limit.";
-    const lines = exit.lastLogLines.map((line) => `\n    ${line}`).join("");
-    countFailure(life, member.attempt, cause, limit + (lines && ` Its last log lines:${lines}`), nowMs);
-  }
-  return dropMember(life, member, cause);
+  return lose(life, member, { ...exit, cause: `${held} ${exit.cause}` }, nowMs);
+}
+
+/** For a container that has left no exit status. */
+export function noteLoss(life: JobLife, member: Member, code: FailureCode, what: string, nowMs: number): Effect[] {
+  return lose(life, member, { code, cause: ` ${what}`, lastLogLines: [] }, nowMs);
+}
+
+function lose(life: JobLife, member: Member, exit: Exit, nowMs: number): Effect[] {
+  const isPlaced = placeOf(life, member.id) !== undefined;
+  // A container that never had a task has run none of the job's code.
+  const isUnused = !isPlaced && member.partitions.length === 0;
+  const code = exit.code === "FAILURE_CODE_LOST" && isUnused ? "FAILURE_CODE_LAUNCH_FAILED" : exit.code;
+  const message = `${capitalised(nameOf(member))}${exit.cause}.`;
+  // A job that runs on without the container has lost nothing, so a bad worker must not fail it.
+  const isHarmless = life.epoch !== undefined && !isPlaced && failureTable[code].owner !== "job";
+  if (!isHarmless) countFailure(life, member.attempt, { code, message }, nowMs, detailsOf(life, { ...exit, code }));
+  return dropMember(life, member, message);
+}
+
+function detailsOf({ options }: JobLife, { code, lastLogLines }: Exit): string {
+  const { memoryBytes } = options.spec;
+  const limit = memoryBytes > 0 ? ` Its memory limit was ${formatSize(memoryBytes)}.` : " It had no memory limit.";
+  const memory =
+    code === "FAILURE_CODE_LOST"
+      ? `${limit} ${lossAdvice("--memory")}`
+      : failureTable[code].owner === "job"
+        ? limit
+        : "";
+  const lines = lastLogLines.map((line) => `\n    ${line}`).join("");
+  return memory + (lines && ` Its last log lines:${lines}`);
 }
 
 /** Replaces containers that are silent, or that cannot reach the barrier. */
@@ -50,9 +98,9 @@ export function expireMembers(life: JobLife, isStoreAway: boolean, nowMs: number
       member.dueAtMs = Math.max(member.dueAtMs, nowMs + leaseMs);
       member.cutOffSinceMs = undefined;
     }
-    if (nowMs > member.dueAtMs) return lose(life, member, "was silent for too long");
+    if (nowMs > member.dueAtMs) return noteLoss(life, member, "FAILURE_CODE_LOST", "was silent for too long", nowMs);
     return nowMs - (member.cutOffSinceMs ?? nowMs) > leaseMs
-      ? lose(life, member, "could not reach the sync-barrier")
+      ? noteLoss(life, member, "FAILURE_CODE_EPOCH_BROKEN", "could not reach the sync-barrier", nowMs)
       : [];
   });
 }

@@ -1,7 +1,8 @@
 import { adoptJob, step } from "./job-life.js";
 
 export const leaseMs = 2_000;
-export const killed = { cause: "was ended by SIGKILL", blame: "BLAME_JOB", lastLogLines: [] };
+export const failure = (code, message) => ({ outcome: "failure", failure: { code: `FAILURE_CODE_${code}`, message } });
+export const killed = { cause: "was ended by SIGKILL", code: "FAILURE_CODE_CRASH", lastLogLines: [] };
 
 /** One job's life among stand-ins that do as they are told. Containers go by their numbers: "1-x" is 1. */
 export class Story {
@@ -24,7 +25,14 @@ export class Story {
       superstepTimeoutMs: 0,
     };
     let nonces = 0;
-    const options = { spec: { ...defaults, ...spec }, submittedAtMs: 0, leaseMs, launchTimeoutMs: 15_000 };
+    const options = {
+      spec: { ...defaults, ...spec },
+      submittedAtMs: 0,
+      adoption: 2,
+      recordedEpochs: 0,
+      leaseMs,
+      launchTimeoutMs: 15_000,
+    };
     [this.life, this.effects] = adoptJob(
       { ...options, nonce: () => String.fromCharCode(97 + (nonces++ % 26)) },
       stored,
@@ -99,7 +107,7 @@ export class Story {
 
   report(number, changes = {}) {
     const isFirst = !this.reports[number];
-    const blank = { pid: 1, epochNumber: 0, epochId: "", partitions: [], progress: null, reason: "" };
+    const blank = { pid: 1, epochAdoption: 0, epochNumber: 0, epochId: "", partitions: [], progress: null, reason: "" };
     const report = (this.reports[number] = { ...blank, ...this.reports[number], ...changes });
     return this.hear({ kind: "report", container: this.idOf(number), report, isFirst });
   }
@@ -116,8 +124,9 @@ export class Story {
 
   /** The container takes up the latest epoch. */
   join(number, changes = {}) {
-    const { number: epochNumber, id: epochId } = this.epoch;
+    const { adoption: epochAdoption, number: epochNumber, id: epochId } = this.epoch;
     return this.report(number, {
+      epochAdoption,
       epochNumber,
       epochId,
       partitions: this.placements[number],
@@ -149,6 +158,7 @@ export class Story {
 
 /** What an earlier owner left in the store: one partition for each container, and the master in the first. */
 export const storedEpoch = (number, containers) => ({
+  adoption: 1,
   number,
   id: `${number}-stored`,
   master: `${containers[0]}-x`,

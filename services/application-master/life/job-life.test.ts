@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { killed, leaseMs, storedEpoch, Story } from "./fixtures.js";
+import { failure, killed, leaseMs, storedEpoch, Story } from "./fixtures.js";
 
 const succeeded = { outcome: "succeeded", succeeded: true };
 
@@ -30,7 +30,7 @@ describe("a job", () => {
   test("ends once, whatever it hears afterwards", () => {
     const story = new Story().run();
     story.report(1, succeeded);
-    story.report(2, { outcome: "failed", failed: "It threw." });
+    story.report(2, failure("JOB_ERROR", "It threw."));
     expect(story.all("finish").map(({ ending }) => ending)).toEqual([
       { state: "JOB_STATE_SUCCEEDED", epochId: story.epoch.id },
     ]);
@@ -41,6 +41,16 @@ describe("a job", () => {
     story.report(1, succeeded);
     story.pass(200, { isStoreAway: true });
     expect(story.reason).toBe("Waiting for the resource-manager to store the job's end.");
+  });
+
+  test("never gives two epochs one number, though the first did not open", () => {
+    const story = new Story();
+    story.allocate();
+    story.allocate();
+    for (const number of [1, 2]) story.report(number);
+    story.allocate({ 1: { exit: killed } });
+    story.run();
+    expect(story.all("open-epoch").map(({ epoch }) => epoch.number)).toEqual([1, 2]);
   });
 
   test("takes no outcome from an epoch that has ended", () => {
@@ -96,11 +106,18 @@ describe("a new owner", () => {
     ]);
   });
 
+  test("gives the job up, and dismisses nobody, when a container is in a later owner's epoch", () => {
+    const story = new Story({ partitions: 2 }, storedEpoch(3, [1, 2]));
+    story.allocate({}, { ids: ["1-x", "2-x"] });
+    const report = { epochAdoption: 3, epochNumber: 1, epochId: "1-later", partitions: [0] };
+    expect(story.hear({ kind: "report", container: "7-z", report, isFirst: true })).toEqual([{ kind: "outranked" }]);
+  });
+
   test("numbers its epoch above the containers' when the store has rolled back", () => {
     const story = new Story({ partitions: 2 }, storedEpoch(3, [1, 2]));
     story.allocate({}, { ids: ["1-x", "2-x"] });
-    story.report(1, { epochNumber: 5, epochId: "5-forgotten", partitions: [1] });
-    story.report(2, { epochNumber: 5, epochId: "5-forgotten", partitions: [0] });
+    story.report(1, { epochAdoption: 1, epochNumber: 5, epochId: "5-forgotten", partitions: [1] });
+    story.report(2, { epochAdoption: 1, epochNumber: 5, epochId: "5-forgotten", partitions: [0] });
     expect([story.epoch.number, story.placements]).toEqual([6, { 1: [1], 2: [0] }]);
   });
 });

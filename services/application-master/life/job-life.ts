@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import type { AllocateResponse, AttachRequest, Epoch, OpenEpochResponse } from "../../../proto/generated/index.js";
+import { isLaterEpoch } from "../../common/authority.js";
 import { giveBack, noteBarrierStatus, openEpoch, pauseToResize, taskFor } from "./epochs.js";
-import { countFailure, expireMembers, failByTimeout, lose, noteExit } from "./failures.js";
+import { expireMembers, failByTimeout, failEpoch, noteExit, noteLoss, release } from "./failures.js";
 import { askAnew, demandOf, resize } from "./sizing.js";
 import { standingOf } from "./standing.js";
 import { addMember, endEpoch, fail, unopened, type Effect, type JobLife, type LifeOptions } from "./state.js";
@@ -26,10 +27,11 @@ export function adoptJob(options: LifeOptions, stored: Epoch | undefined, nowMs:
     members: new Map(),
     named: 0,
     epoch: stored && unopened(stored, 0),
-    epochs: stored?.number ?? 0,
+    epochs: Math.max(stored?.number ?? 0, options.recordedEpochs),
+    lastEpochNumber: 0,
     reached: -1,
     progress: null,
-    failures: { count: 0, attempt: 0, cause: "", retryAtMs: 0 },
+    failures: { attempt: 0, streaks: new Map(), cause: "", retryAtMs: 0 },
     isPreempted: false,
     market: undefined,
     resourceManagerAwaySinceMs: nowMs,
@@ -47,6 +49,8 @@ export function step(life: JobLife, event: Event, nowMs: number): Effect[] {
     // Storing the end takes the store, which may be away for long.
     return event.kind === "tick" ? [{ kind: "standing", standing: standingOf(life, nowMs) }] : [];
   }
+  // A store that has rolled back can give the job to an earlier owner again. It knows nothing of the later one's work.
+  if (event.kind === "report" && event.report.epochAdoption > life.options.adoption) return [{ kind: "outranked" }];
   const isHeartbeat = event.kind === "report" && !event.isFirst && isRepeated(life, event.container, event.report);
   const effects = apply(life, event, nowMs);
   if (life.ending) {
@@ -92,7 +96,7 @@ function apply(life: JobLife, event: Event, nowMs: number): Effect[] {
       life.epoch!.obstacle = event.cause;
       return [];
     case "barrier-lost":
-      return endEpoch(life, event.cause);
+      return failEpoch(life, { code: "FAILURE_CODE_EPOCH_BROKEN", message: event.cause }, nowMs);
     case "review":
       life.awaitsReview = false;
       return [];
@@ -119,7 +123,9 @@ function noteAllocation(life: JobLife, { containers, largest, reason }: Allocate
     member.worker = worker || member.worker;
     if (state === "GRANT_STATE_EXITED") return noteExit(life, member, exit!, nowMs);
     if (state === "GRANT_STATE_LOST") {
-      return lose(life, member, reclaimedFor ? `was taken back for ${reclaimedFor}` : "was lost with its worker");
+      return reclaimedFor
+        ? release(life, member, `was taken back for ${reclaimedFor}`)
+        : noteLoss(life, member, "FAILURE_CODE_LOST", "was lost with its worker", nowMs);
     }
     member.reclaimedFor = reclaimedFor;
     if (member.grant === "granted") return [];
@@ -145,10 +151,10 @@ function noteReport(
   member.dueAtMs = nowMs + life.options.leaseMs;
 
   const current = life.epoch?.record;
-  const isAhead = report.epochNumber >= (current?.number ?? 0) && report.epochId !== current?.id;
+  const joined = { adoption: report.epochAdoption, number: report.epochNumber };
   life.epochs = Math.max(life.epochs, report.epochNumber);
-  // A container takes no epoch that is not numbered above its own.
-  if (current && isAhead) return endEpoch(life, "The store has rolled back to an earlier epoch.");
+  // A container takes only an epoch that is later than its own.
+  if (current && isLaterEpoch(joined, current)) return endEpoch(life, "The store has rolled back to an earlier epoch.");
   if (!current || report.epochId !== current.id) return isFirst ? taskFor(life, member) : [];
 
   member.attempt = life.epoch!.attempt;
@@ -159,14 +165,8 @@ function noteReport(
     case "succeeded":
       life.ending = { state: "JOB_STATE_SUCCEEDED", epochId: current.id };
       return [];
-    case "failed":
-      fail(life, report.failed!);
-      return [];
-    case "retry":
-      countFailure(life, member.attempt, report.retry!, "", nowMs);
-      return endEpoch(life, report.retry!);
-    case "broken":
-      return endEpoch(life, report.broken!);
+    case "failure":
+      return failEpoch(life, report.failure!, nowMs);
     case "paused":
       return endEpoch(life, "The job is changing its size.", true);
   }

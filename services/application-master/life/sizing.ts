@@ -1,5 +1,6 @@
 import type { Demand } from "../../../proto/generated/index.js";
-import { lose } from "./failures.js";
+import { retryLimits, suspectAfterLosses } from "../../common/failure-table.js";
+import { release } from "./failures.js";
 import { addMember, isUsable, membersOf, placeOf, type Effect, type JobLife, type Member } from "./state.js";
 
 export const mostContainers = ({ options: { spec } }: JobLife): number =>
@@ -34,7 +35,7 @@ export function resize(life: JobLife): Effect[] {
   for (const { id } of needless) life.members.delete(id);
   if (lacking >= 0) return [];
   const running = membersOf(life, (member) => isUsable(member) && member.worker !== "" && member.report !== undefined);
-  return spareOf(life, running).flatMap((member) => lose(life, member, "was more than the job may have"));
+  return spareOf(life, running).flatMap((member) => release(life, member, "was more than the job may have"));
 }
 
 /**
@@ -54,6 +55,7 @@ export function demandOf(life: JobLife): Demand {
   const hasLostAll = life.epochs > 0 && !life.isPreempted && membersOf(life, isUsable).length === 0;
   return {
     minimum: Math.min(minContainers || (hasLostAll ? 1 : containers) || 1, partitions),
+    isSuspect: (life.failures.streaks.get(retryLimits.losses)?.count ?? 0) >= suspectAfterLosses,
     containers: [...life.members.values()].map(({ id, grant }) => ({
       containerId: id,
       resources: { cores: threads, memoryBytes },

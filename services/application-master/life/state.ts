@@ -8,11 +8,18 @@ import type {
   Resources,
   Standing,
 } from "../../../proto/generated/index.js";
+import { limits } from "../../../sdk/limits.js";
+import { shortened } from "../../../sdk/wording.js";
+import type { RetryLimit, Streak } from "../../common/failure-table.js";
 
 export interface LifeOptions {
   readonly spec: JobSpec;
   /** Unix time. */
   readonly submittedAtMs: number;
+  /** The number of this adoption of the job. */
+  readonly adoption: number;
+  /** How many epochs the job's profile shows. The store may have forgotten them. */
+  readonly recordedEpochs: number;
   readonly leaseMs: number;
   /** How long a granted container may take to attach. */
   readonly launchTimeoutMs: number;
@@ -54,6 +61,17 @@ export interface CurrentEpoch {
   readonly attempt: number;
 }
 
+/** What has gone wrong since the job last reached a new superstep. */
+export interface Failures {
+  /** Each failure that counts begins a new attempt. */
+  attempt: number;
+  /** Failures of an attempt before `nextAttempt` have been counted already. */
+  readonly streaks: Map<RetryLimit, Streak & { readonly nextAttempt: number }>;
+  /** The latest failure, and the end of the pause that follows it. */
+  cause: string;
+  retryAtMs: number;
+}
+
 /** A job from its adoption to its end. It is a pure state machine: time comes in as an argument, and effects go out. */
 export interface JobLife {
   readonly options: LifeOptions;
@@ -64,11 +82,12 @@ export interface JobLife {
   epoch: CurrentEpoch | undefined;
   /** The highest number of an epoch that is known to have opened. */
   epochs: number;
+  /** The highest number that this owner has given to an epoch. One that seemed not to open may yet reach the store. */
+  lastEpochNumber: number;
   /** The highest superstep that is known to have started, or -1. */
   reached: number;
   progress: Progress | null;
-  /** Crashes in a row with no new superstep reached. Each that counts begins a new attempt. */
-  failures: { count: number; attempt: number; cause: string; retryAtMs: number };
+  readonly failures: Failures;
   /** True from giving back all containers until it has some again. */
   isPreempted: boolean;
   /** What the resource-manager last said. Undefined until it has said which containers the job has. */
@@ -93,6 +112,8 @@ export type Effect =
   | { kind: "epoch-ended"; epoch: Epoch; cause: string; isPlanned: boolean }
   /** Send the event of this name, after those that have arrived meanwhile. */
   | { kind: "review" }
+  /** The job has been adopted since, so this owner must give it up. */
+  | { kind: "outranked" }
   | { kind: "finish"; ending: Ending; standing: Standing };
 
 export function addMember(life: JobLife, id: string, grant: Member["grant"], dueAtMs: number): Member {
@@ -143,5 +164,5 @@ export function dropMember(life: JobLife, member: Member, cause: string): Effect
 }
 
 export function fail(life: JobLife, error: string): void {
-  life.ending ??= { state: "JOB_STATE_FAILED", error };
+  life.ending ??= { state: "JOB_STATE_FAILED", error: shortened(error, 2 * limits.errorLength) };
 }

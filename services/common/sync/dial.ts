@@ -18,6 +18,8 @@ export interface SyncTarget extends Pick<Join, "isDirect"> {
 export interface SyncHandlers {
   /** `send` does nothing once the line has ended. */
   opened(send: (message: SyncMessage) => void): void;
+  /** Called when the sync-barrier first answers, which shows that the line works. */
+  established?(): void;
   received(message: SyncMessage): void;
 }
 
@@ -36,6 +38,7 @@ export function dialBarrier(target: SyncTarget, signal: AbortSignal, handlers: S
       ? connectTls({ ...options, ca: tls.ca, cert: tls.cert, key: tls.key, servername, ALPNProtocols: [syncProtocol] })
       : connect(options);
     const line = new SyncLine(socket, "the sync-barrier", leaseMs, {
+      established: () => handlers.established?.(),
       received: (message) => handlers.received(message),
       closed: (error) => (signal.aborted ? resolve() : reject(error)),
     });

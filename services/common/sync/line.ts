@@ -19,6 +19,8 @@ export interface LineListener {
   /** These two may throw to end the line. */
   joined?(join: Join): void;
   received(message: SyncMessage): void;
+  /** Called at the other end's first frame that is no refusal. */
+  established?(): void;
   /** Called once, however it ends. */
   closed(error: LockstepError): void;
 }
@@ -32,6 +34,7 @@ export class SyncLine {
   /** Until a caller has joined, it may send nothing else. */
   private awaitsJoin: boolean;
   private mayBeSilent = false;
+  private isEstablished = false;
 
   /** @param peer Who is at the other end, for messages. */
   constructor(
@@ -98,6 +101,10 @@ export class SyncLine {
   private heed(body: Buffer): void {
     const kind = body[0];
     if (this.awaitsJoin) return this.admit(body);
+    if (!this.isEstablished && kind !== Kind.refusal) {
+      this.isEstablished = true;
+      this.listener.established?.();
+    }
     if (kind === Kind.release || kind === Kind.arrival) return this.listener.received(decodeSync(body));
     if (kind !== Kind.refusal) return;
     const { code, message } = JSON.parse(body.toString("utf8", 1)) as Refusal;

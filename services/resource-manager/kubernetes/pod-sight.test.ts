@@ -11,14 +11,18 @@ const worker = (state) => ({ containerStatuses: [{ name: "worker", state }] });
 const evicted = (message) => ({ phase: "Failed", reason: "Evicted", message });
 
 test.for([
-  [evicted("The node was low on resource: memory. "), "was evicted (The node was low on resource: memory)", "WORKER"],
-  [evicted('Usage of EmptyDir volume "scratch" exceeds the limit "1Gi". '), "exceeds the limit", "JOB"],
-  [evicted("Pod ephemeral local storage usage exceeds the total limit of containers 1Gi. "), "was evicted", "JOB"],
-  [{ phase: "Running", ...worker({ terminated: { exitCode: 137, reason: "OOMKilled" } }) }, "(OOMKilled)", "JOB"],
-  [{ phase: "Failed", ...worker({ terminated: { exitCode: 2, reason: "Error" } }) }, "exited with status 2", "WORKER"],
-  [{ phase: "Failed", reason: "OutOfcpu", message: "Node didn't have enough" }, "failed (OutOfcpu: Node", "WORKER"],
-])("a Pod's end: %j", ([status, cause, blame]) => {
-  expect(see(status).end).toMatchObject({ cause: expect.stringContaining(cause), blame: `BLAME_${blame}` });
+  [evicted("The node was low on resource: memory. "), "was evicted (The node was low on resource: memory)", "LOST"],
+  [evicted('Usage of EmptyDir volume "scratch" exceeds the limit "1Gi". '), "exceeds the limit", "LOST"],
+  [evicted("Pod ephemeral local storage usage exceeds the total limit of containers 1Gi. "), "was evicted", "LOST"],
+  [
+    { phase: "Running", ...worker({ terminated: { exitCode: 137, reason: "OOMKilled" } }) },
+    "(OOMKilled)",
+    "OUT_OF_MEMORY",
+  ],
+  [{ phase: "Failed", ...worker({ terminated: { exitCode: 2, reason: "Error" } }) }, "exited with status 2", "LOST"],
+  [{ phase: "Failed", reason: "OutOfcpu", message: "Node didn't have enough" }, "failed (OutOfcpu: Node", "LOST"],
+])("a Pod's end: %j", ([status, cause, code]) => {
+  expect(see(status).end).toMatchObject({ cause: expect.stringContaining(cause), code: `FAILURE_CODE_${code}` });
 });
 
 test("a Pod that is only starting has no obstacle and no end", () => {

@@ -6,9 +6,6 @@ import { containerAnnotation, jobLabel, workerIn } from "./pod-manifest.js";
 const longestMessage = 600;
 const keptLines = 10;
 
-/** The kubelet's words for a Pod that has passed a limit of its own, which it would do again anywhere. */
-const ownFault = /exceeds the (total )?limit|exceeded its local ephemeral storage limit/i;
-
 const quoted = (reason: string | undefined, message: string | undefined): string =>
   [reason, message?.trim().replace(/\.$/, "").slice(0, longestMessage)].filter(Boolean).join(": ");
 
@@ -35,14 +32,15 @@ function endOf(pod: V1Pod, containers: readonly V1ContainerStatus[]): Exit | und
   if (!own && phase !== "Failed" && phase !== "Succeeded") return undefined;
   const ended = own ?? containers.map(({ state }) => state?.terminated).find((each) => each?.exitCode);
   const lastLogLines = ended?.message?.trim().split("\n").slice(-keptLines) ?? [];
-  const exit = (cause: string, isOwnFault = false): Exit => ({
+  const exit = (cause: string, code: Exit["code"] = "FAILURE_CODE_LOST"): Exit => ({
     cause,
-    blame: isOwnFault ? "BLAME_JOB" : "BLAME_WORKER",
+    code,
     lastLogLines: lastLogLines.map((line) => line.slice(0, longestMessage)),
   });
-  if (reason === "Evicted") return exit(`was evicted (${quoted(undefined, message)})`, ownFault.test(message ?? ""));
-  if (ended?.reason === "OOMKilled") return exit("ran out of memory (OOMKilled)", true);
-  if (leavingOf(pod)) return exit(leavingOf(pod));
+  // The kubelet evicts a Pod that passes a limit of its own or starves its node, so the job may be the cause.
+  if (reason === "Evicted") return exit(`was evicted (${quoted(undefined, message)})`);
+  if (ended?.reason === "OOMKilled") return exit("ran out of memory (OOMKilled)", "FAILURE_CODE_OUT_OF_MEMORY");
+  if (leavingOf(pod)) return exit(leavingOf(pod), "FAILURE_CODE_STOPPED");
   return exit(
     reason || !ended ? `failed (${quoted(reason ?? phase, message)})` : `exited with status ${ended.exitCode}`,
   );

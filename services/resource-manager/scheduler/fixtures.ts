@@ -86,8 +86,8 @@ export class Cluster {
   }
 
   /** Ends every container in the worker's plan. */
-  exitAll(name, blame) {
-    const exit = { cause: "could not start: the disk is full", blame, lastLogLines: [] };
+  exitAll(name, code) {
+    const exit = { cause: "could not start: the disk is full", code, lastLogLines: [] };
     this.report(name, { containers: this.plans.get(name).map((each) => ({ ...each, exit })) });
   }
 

@@ -55,7 +55,7 @@ describe("gangs", () => {
     const cluster = clusterOf({ a: 1 });
     cluster.submit("crashing", 1);
     cluster.submit("next", 1);
-    cluster.exitAll("a", "BLAME_JOB");
+    cluster.exitAll("a", "FAILURE_CODE_CRASH");
     cluster.replace("crashing");
     expect([cluster.workersOf("crashing"), cluster.workersOf("next")]).toEqual([["a"], []]);
   });
@@ -117,4 +117,29 @@ test.each([
   const cluster = clusterOf(workers);
   cluster.submit("job", count, size);
   expect(cluster.reason("job")).toBe(reason);
+});
+
+test("two jobs that keep losing their workers get none in common, and hold up no other job", () => {
+  const cluster = clusterOf({ a: 4 });
+  for (const jobId of ["first", "second"]) {
+    cluster.accept(jobId);
+    const containers = [{ containerId: jobId, resources: { cores: 1, memoryBytes: 0 }, wasGranted: false }];
+    cluster.demand(jobId, { minimum: 1, isSuspect: true, containers });
+  }
+  cluster.pass(10_000);
+  cluster.submit("sound", 1);
+  expect(["first", "second", "sound"].map((jobId) => cluster.workersOf(jobId))).toEqual([["a"], [], ["a"]]);
+  expect(cluster.reason("second")).toBe(
+    "Waiting for 1 container (1 core), apart from other jobs that keep losing their workers.",
+  );
+  cluster.demand("first", { ...cluster.demands.get("first"), isSuspect: false });
+  expect(cluster.workersOf("second")).toEqual(["a"]);
+});
+
+test("a leader without its store takes no worker for lost, since it may itself be cut off", () => {
+  const cluster = clusterOf({ a: 1 });
+  cluster.submit("job", 1);
+  for (; cluster.nowMs < 10_000; cluster.nowMs += 250) cluster.handle({ kind: "tick", gapMs: 250, isStoreAway: true });
+  cluster.pass(250);
+  expect(cluster.workersOf("job")).toEqual(["a"]);
 });

@@ -22,6 +22,13 @@ const isHeld = ({ state }: Container): boolean => state === "granted";
 export const takesContainers = (worker: Worker, nowMs: number, leaseMs: number): boolean =>
   worker.isConnected && !worker.isDraining && !worker.rest && nowMs - worker.heardAtMs <= leaseMs / 2;
 
+/** Two jobs that may each be ending their workers get no worker in common, or the sound one would fail with the other. */
+export const isOpenTo = (job: Job, { containers }: Worker): boolean =>
+  !job.isSuspect || [...containers].every((container) => container.job === job || !container.job.isSuspect);
+
+const openTo = (job: Job, room: Room): Room =>
+  job.isSuspect ? new Map([...room].filter(([worker]) => isOpenTo(job, worker))) : room;
+
 /**
  * Grants what can be granted. Running jobs first get back to their minimum; then jobs that hold nothing get their
  * gangs, whole or not at all; and what is left goes to jobs that can grow.
@@ -38,7 +45,7 @@ export function schedule(scheduler: Scheduler, nowMs: number): void {
   const all = [...scheduler.workers.values()].filter(({ isPod }) => !isPod);
   const workers = all.filter((worker) => takesContainers(worker, nowMs, options.leaseMs));
   const emptied = roomOn(workers, () => false);
-  let room = roomOn(workers, () => true);
+  const room = roomOn(workers, () => true);
   /** The job for which free room is kept. */
   let blocker: Job | undefined;
   /** Whether others are giving containers back for it. */
@@ -53,11 +60,11 @@ export function schedule(scheduler: Scheduler, nowMs: number): void {
     return isStuck && (stranded.has(other) || inTurn(job, other) < 0);
   }
 
-  function tryGrant(containers: readonly Container[]): boolean {
-    const packed = pack(containers, room);
+  function tryGrant(job: Job, containers: readonly Container[]): boolean {
+    const packed = pack(containers, openTo(job, room));
     if (!packed) return false;
     packed.places.forEach((worker, container) => grant(scheduler, container, worker));
-    room = packed.left;
+    packed.left.forEach((left, worker) => room.set(worker, left));
     return true;
   }
 
@@ -65,7 +72,7 @@ export function schedule(scheduler: Scheduler, nowMs: number): void {
     const live = containersOf(job, isLive).length;
     if (live === 0) return;
     const wanted = waitingOf(job).slice(0, Math.max(0, size - live));
-    if (!tryGrant(wanted)) for (const container of wanted) if (!tryGrant([container])) break;
+    if (!tryGrant(job, wanted)) for (const container of wanted) if (!tryGrant(job, [container])) break;
   }
 
   /** Returns why the gang waits, or nothing once it is granted. */
@@ -73,9 +80,10 @@ export function schedule(scheduler: Scheduler, nowMs: number): void {
     // What it has just lost is no part of the gang until its owner asks anew.
     if (gang.length < Math.min(job.minimum!, job.containers.size)) return reasons.incomplete;
     if (!pack(gang, emptied)) return reasons.neverFits(gang, workers, all);
+    if (!pack(gang, openTo(job, emptied))) return reasons.keptApart(gang);
     job.blockedSinceMs ??= nowMs;
     if (blocker) return reasons.behind(gang, blocker.id);
-    if (tryGrant(gang)) {
+    if (tryGrant(job, gang)) {
       job.blockedSinceMs = undefined;
       return "";
     }
@@ -85,13 +93,13 @@ export function schedule(scheduler: Scheduler, nowMs: number): void {
   /** Takes room from those who yield, or in the end keeps what comes free. Returns why `wanted` waits. */
   function makeRoom(job: Job, wanted: readonly Container[]): string {
     const yielding = queue.filter((other) => yieldsTo(job, other));
-    const victims = chooseVictims(wanted, yielding, workers);
+    const victims = chooseVictims(wanted, yielding, [...openTo(job, room).keys()]);
     for (const victim of victims ?? []) {
       const why = victim.job.priority < job.priority ? "has a higher priority" : "can run whole";
       reclaim(scheduler, victim, `${job.id}, which ${why}`, nowMs);
     }
     if (victims || hasWaitedLong(job)) [blocker, isBlockerTaking] = [job, victims !== undefined];
-    return victims ? reasons.preempting(wanted) : reasons.lacksRoom(wanted, room);
+    return victims ? reasons.preempting(wanted) : reasons.lacksRoom(wanted, openTo(job, room));
   }
 
   /** For a rigid job that holds part of its gang. Returns why the rest waits, or nothing once it is granted. */
@@ -111,6 +119,7 @@ export function schedule(scheduler: Scheduler, nowMs: number): void {
       job.blockedSinceMs = undefined;
       return "";
     }
+    if (!pack(rest, openTo(job, emptied))) return reasons.keptApart(rest);
     if (hasWaitedLong(job) && !pack(rest, besideLive())) {
       // Its own containers are in the way of the rest.
       for (const own of containersOf(job, isLive))

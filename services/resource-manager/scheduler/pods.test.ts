@@ -3,7 +3,7 @@ import { Cluster, options } from "./fixtures.js";
 import { createScheduler } from "./scheduler.js";
 
 const timeoutMs = 8_000;
-const ended = (cause, blame = "BLAME_WORKER") => ({ end: { cause, blame, lastLogLines: [] } });
+const ended = (cause, code = "FAILURE_CODE_LAUNCH_FAILED") => ({ end: { cause, code, lastLogLines: [] } });
 
 /** A cluster whose Pods come and go only when the test says so. */
 class PodCluster extends Cluster {
@@ -122,14 +122,14 @@ test("a Pod that keeps failing before it registers is tried ever more slowly", (
 });
 
 test.for([
-  ["ran out of memory (OOMKilled)", "BLAME_JOB"],
-  ["was evicted (The node was low on resource: memory)", "BLAME_WORKER"],
-])("a Pod that %s ends its container at once, and the reason names it", ([cause, blame]) => {
+  ["ran out of memory (OOMKilled)", "FAILURE_CODE_CRASH"],
+  ["was evicted (The node was low on resource: memory)", "FAILURE_CODE_LAUNCH_FAILED"],
+])("a Pod that %s ends its container at once, and the reason names it", ([cause, code]) => {
   const [cluster, [pod]] = withPods(1);
   cluster.start(pod);
-  cluster.show(pod, ended(cause, blame));
+  cluster.show(pod, ended(cause, code));
   expect(cluster.inState("job", "EXITED")[0].exit).toMatchObject({
-    blame,
+    code,
     cause: `ended with its Pod, which ${cause}`,
   });
   expect(cluster.take("delete-pod")).toEqual([pod.name]);

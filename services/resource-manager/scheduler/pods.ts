@@ -26,7 +26,7 @@ export type PodEvent =
   | { kind: "pod-refused"; name: string; cause: string; retryAfterMs: number }
   | { kind: "pods-unseen"; cause: string };
 
-const deleted: Exit = { cause: "was deleted", blame: "BLAME_WORKER", lastLogLines: [] };
+const deleted: Exit = { cause: "was deleted", code: "FAILURE_CODE_STOPPED", lastLogLines: [] };
 
 export const newQuest = (template: string): PodQuest => ({
   template,

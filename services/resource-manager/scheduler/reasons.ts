@@ -50,5 +50,8 @@ export const preempting = (gang: readonly Container[]): string =>
 export const behind = (gang: readonly Container[], jobId: string): string =>
   `${needs(gang)}, behind ${jobId}, for which room is being kept.`;
 
+export const keptApart = (gang: readonly Container[]): string =>
+  `${needs(gang)}, apart from other jobs that keep losing their workers.`;
+
 export const incomplete =
   "Waiting for its application-master to ask for containers in place of those that it has lost.";

@@ -53,8 +53,8 @@ function act(cluster, { kind, job, which }, index) {
   if (kind === "submit") submit(cluster, `job-${index}`, job);
   if (kind === "end" && jobId) cluster.end(jobId);
   if (kind === "replace" && jobId) cluster.replace(jobId);
-  if (kind === "crash") cluster.exitAll(name, "BLAME_JOB");
-  if (kind === "refuse") cluster.exitAll(name, "BLAME_WORKER");
+  if (kind === "crash") cluster.exitAll(name, "FAILURE_CODE_CRASH");
+  if (kind === "refuse") cluster.exitAll(name, "FAILURE_CODE_LAUNCH_FAILED");
   if (kind === "restart") restart(cluster, name);
   if (kind === "drain") cluster.report(name, { isDraining: true });
   if (kind === "pass") cluster.pass(250 * which);

@@ -29,7 +29,7 @@ export type Event =
   | { kind: "worker-report"; report: RegisterWorkerRequest; isFirst: boolean }
   | { kind: "worker-disconnected"; worker: string }
   /** `gapMs` is the real time since the tick before, with any freeze. */
-  | { kind: "tick"; gapMs: number }
+  | { kind: "tick"; gapMs: number; isStoreAway?: boolean }
   | PodEvent;
 
 /** `roster` names the workers that the last leader knew. */
@@ -67,6 +67,7 @@ function apply(scheduler: Scheduler, event: Event, nowMs: number): Effect[] {
         containers: new Map(),
         minimum: undefined,
         isRigid: false,
+        isSuspect: false,
         blockedSinceMs: undefined,
         reason: "",
         quest: event.podTemplate ? newQuest(event.podTemplate) : undefined,
@@ -100,7 +101,8 @@ function apply(scheduler: Scheduler, event: Event, nowMs: number): Effect[] {
       return worker.isDraining && worker.containers.size === 0 ? removeWorker(scheduler, worker) : [];
     }
     case "tick":
-      if (event.gapMs > scheduler.options.leaseMs / 2) restartLeases(scheduler, nowMs);
+      // Without the store, this replica may be the one that is cut off, and a worker's silence proves nothing.
+      if (event.isStoreAway || event.gapMs > scheduler.options.leaseMs / 2) restartLeases(scheduler, nowMs);
       return expire(scheduler, nowMs);
     default:
       return notePods(scheduler, event, nowMs);
@@ -112,6 +114,7 @@ function setDemand(scheduler: Scheduler, job: Job, demand: Demand): void {
   job.containers = new Map();
   job.minimum = Math.max(1, demand.minimum);
   job.isRigid = demand.isRigid ?? false;
+  job.isSuspect = demand.isSuspect ?? false;
   for (const { containerId: id, resources, wasGranted } of demand.containers) {
     const container: Container = before.get(id) ?? {
       id,

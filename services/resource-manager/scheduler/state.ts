@@ -53,6 +53,8 @@ export interface Job {
   minimum: number | undefined;
   /** It needs every container that it asks for, so with only some of them it may never end. */
   isRigid: boolean;
+  /** As in Demand. */
+  isSuspect: boolean;
   blockedSinceMs: number | undefined;
   reason: string;
   /** Present if its containers run in Pods of their own. */

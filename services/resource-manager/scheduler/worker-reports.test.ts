@@ -49,7 +49,7 @@ describe("a worker", () => {
     const cluster = clusterOf({ a: 1 });
     cluster.submit("job", 1);
     for (let failures = 0; failures < launchFailuresToRest; failures++) {
-      cluster.exitAll("a", "BLAME_WORKER");
+      cluster.exitAll("a", "FAILURE_CODE_LAUNCH_FAILED");
       cluster.replace("job");
     }
     expect(cluster.reason("job")).toBe(
@@ -63,7 +63,7 @@ describe("a worker", () => {
     const cluster = clusterOf({ a: 1 });
     for (let jobs = 0; jobs < 2 * launchFailuresToRest; jobs++) {
       cluster.submit(`job-${jobs}`, 1);
-      cluster.exitAll("a", "BLAME_WORKER");
+      cluster.exitAll("a", "FAILURE_CODE_LAUNCH_FAILED");
       cluster.replace(`job-${jobs}`);
       expect(cluster.workersOf(`job-${jobs}`)).toEqual(["a"]);
       cluster.end(`job-${jobs}`);

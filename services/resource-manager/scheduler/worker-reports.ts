@@ -35,7 +35,7 @@ export function hearWorker(
     container.state = "exited";
     container.exit = exit;
     scheduler.changed.jobs.add(container.job);
-    worker.launchFailures = exit.blame === "BLAME_WORKER" ? worker.launchFailures + 1 : 0;
+    worker.launchFailures = exit.code === "FAILURE_CODE_LAUNCH_FAILED" ? worker.launchFailures + 1 : 0;
     if (worker.launchFailures >= launchFailuresToRest) {
       worker.rest = { untilMs: nowMs + scheduler.options.restMs, cause: exit.cause };
     }

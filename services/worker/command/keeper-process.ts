@@ -14,20 +14,20 @@ const isBarrier = (pid: number): boolean =>
 /** A worker's view of a command's container. If the keeper in it dies or freezes, the command is ended from here. */
 export class KeeperProcess extends ContainerProcess {
   /** The keeper is Lockstep's own, so its death is not the command's failure. */
-  protected override readonly blameForDeath: Exit["blame"] = "BLAME_NOBODY";
+  protected override readonly codeOfDeath: Exit["code"] = "FAILURE_CODE_LOST";
   private overdue: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly command: CommandAssignment,
     private readonly leaseMs: number,
   ) {
-    super(containerEnv({ env: [], secrets: [] }), "BLAME_WORKER", program);
+    super(containerEnv({ env: [], secrets: [] }), "FAILURE_CODE_LAUNCH_FAILED", program);
     const running = new AbortController();
     // Counted in this process's own beats, so that a worker that was frozen itself blames nobody.
     let silentMs = -Infinity;
     every(heartbeatMs(leaseMs), running.signal, () => {
       silentMs += heartbeatMs(leaseMs);
-      if (silentMs > leaseMs) this.kill({ cause: "was silent for too long", blame: "BLAME_NOBODY" });
+      if (silentMs > leaseMs) this.kill({ cause: "was silent for too long", code: "FAILURE_CODE_LOST" });
     });
     this.child.on("message", (message: ContainerMessage) => {
       if (message.kind === "command-started") this.tree.addGroup(message.pid);

@@ -18,7 +18,9 @@ async function keep(assignment: Assignment, credentials: Credentials): Promise<v
   stayAttached(assignment, linksOf(assignment, credentials), {
     opened: (send) => desk.reportTo((barriers) => send({ pid: process.pid, barriers })),
     received: ({ openedBarrier }) =>
-      openedBarrier ? desk.letThrough(openedBarrier) : running!.stop({ cause: "was dismissed", blame: "BLAME_NOBODY" }),
+      openedBarrier
+        ? desk.letThrough(openedBarrier)
+        : running!.stop({ cause: "was dismissed", code: "FAILURE_CODE_STOPPED" }),
   });
   const beat = (): void => tellWorker({ kind: "alive" });
   beat();
@@ -34,7 +36,7 @@ process.title = "lockstep-keeper";
 process.on("disconnect", abandon);
 if (!process.connected) abandon();
 process.on("SIGTERM", () =>
-  running ? running.stop({ cause: "was stopped by SIGTERM", blame: "BLAME_NOBODY" }) : abandon(),
+  running ? running.stop({ cause: "was stopped by SIGTERM", code: "FAILURE_CODE_LOST" }) : abandon(),
 );
 
 const credentials = { token: "" };
@@ -42,7 +44,7 @@ process.on("message", (message: WorkerMessage) => {
   Object.assign(credentials, message.credentials);
   if (!message.assignment) return;
   keep(message.assignment, credentials).catch((error: unknown) =>
-    endSelf(`could not start: ${messageOf(error)}`, "BLAME_WORKER"),
+    endSelf(`could not start: ${messageOf(error)}`, "FAILURE_CODE_LAUNCH_FAILED"),
   );
 });
 tellWorker({ kind: "ready" });

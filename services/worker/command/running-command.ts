@@ -36,7 +36,7 @@ function whyNotStarted(program: string, { code, message }: NodeJS.ErrnoException
     EACCES: `${name} is not executable`,
     E2BIG: "its words and variables are too long",
   };
-  return { cause: `could not start: ${why[code as keyof typeof why] ?? message}`, blame: "BLAME_JOB" };
+  return { cause: `could not start: ${why[code as keyof typeof why] ?? message}`, code: "FAILURE_CODE_CRASH" };
 }
 
 /** A command, in a session of its own so that its `kill 0` spares the keeper. This process ends when it has. */
@@ -79,7 +79,7 @@ export class RunningCommand {
         .once("exit", (status, signal) =>
           this.stop({
             cause: signal ? `was ended by ${signal}` : `exited with status ${status}`,
-            blame: status === 0 ? "BLAME_COMPLETED" : "BLAME_JOB",
+            code: status === 0 ? "FAILURE_CODE_UNSPECIFIED" : "FAILURE_CODE_CRASH",
           }),
         );
     } catch (error) {

@@ -1,6 +1,7 @@
 import type { Task } from "../../../proto/generated/index.js";
 import { messageOf } from "../../../sdk/errors.js";
 import type { Credentials } from "../../../sdk/rpc/credentials.js";
+import { isLaterEpoch } from "../../common/authority.js";
 import { every, heartbeatMs } from "../../common/clock.js";
 import type { Assignment } from "../assignment.js";
 import { adoptS3Variables } from "../container-env.js";
@@ -26,19 +27,22 @@ export async function runContainer(assignment: Assignment, credentials: Credenti
   try {
     dataPlane = await DataPlane.start(assignment);
   } catch (error) {
-    return endSelf(`could not listen for the job's other containers: ${messageOf(error)}`, "BLAME_WORKER");
+    return endSelf(
+      `could not listen for the job's other containers: ${messageOf(error)}`,
+      "FAILURE_CODE_LAUNCH_FAILED",
+    );
   }
   const status = new Status(redact, dataPlane.address);
   const crew = new Crew(assignment, spare, {
     waiting: (reason) => status.noteWait("thread", reason),
-    uncaught: (failed) => status.noteOutcome({ failed }),
+    uncaught: (message) => status.noteOutcome({ failure: { code: "FAILURE_CODE_JOB_ERROR", message } }),
   });
 
   const linkTo = linksOf(assignment, credentials);
   let run: EpochRun | undefined;
   function take(task: Task): void {
     const epoch = task.epoch!;
-    if (epoch.number > (run?.epoch.number ?? 0)) {
+    if (!run || isLaterEpoch(epoch, run.epoch)) {
       run?.abandon();
       status.noteTask(task);
       run = new EpochRun(
@@ -63,7 +67,7 @@ export async function runContainer(assignment: Assignment, credentials: Credenti
       status.report();
     },
     closed: () => (status.send = undefined),
-    received: ({ task }) => (task ? take(task) : endSelf("was dismissed", "BLAME_NOBODY")),
+    received: ({ task }) => (task ? take(task) : endSelf("was dismissed", "FAILURE_CODE_STOPPED")),
   });
   every(heartbeatMs(leaseMs), forever, () => status.report());
 }

@@ -12,7 +12,7 @@ import type { Delivery, Timed } from "./thread/protocol.js";
 /** A container's threads. A partition stays on its thread for as long as it stays in the container. */
 export class Crew {
   private readonly threads: JobThread[] = [];
-  private readonly currentEpoch = new Int32Array(new SharedArrayBuffer(4));
+  private readonly currentTask = new Int32Array(new SharedArrayBuffer(4));
   private held: number[][] = [];
   /** Each partition's place among the container's. */
   private positions = new Map<number, number>();
@@ -38,7 +38,7 @@ export class Crew {
   /** Abandons the work of any earlier epoch, and loads what the task adds. `connect` gives a thread's line to the data plane. */
   async load({ epoch, inputs, reached }: Task, connect: (partitions: number[]) => MessagePort): Promise<Arrival> {
     const { id: epochId, number: epochNumber, master } = epoch!;
-    Atomics.store(this.currentEpoch, 0, epochNumber);
+    const taskNumber = Atomics.add(this.currentTask, 0, 1) + 1;
     const positions = (this.positions = new Map(inputs.map(({ partition }, position) => [partition, position])));
     const before = Array.from({ length: this.assignment.submission.spec.threads }, (_, thread): [string, number[]] => [
       String(thread),
@@ -58,7 +58,7 @@ export class Crew {
     };
     if (master === this.assignment.containerId && !tasks.has(this.master)) tasks.set(this.master, []);
     const usesFiles = this.assignment.dataPlane.transport === "auto" && suitsFiles(epoch!);
-    const common = { epochId, epochNumber, reached, homes: homesOf(epoch!), usesFiles };
+    const common = { epochId, epochNumber, taskNumber, reached, homes: homesOf(epoch!), usesFiles };
     return this.merge(
       [...tasks.values()].map((share) => share.map(({ partition }) => partition)),
       await Promise.all(
@@ -119,7 +119,7 @@ export class Crew {
       this.spare ?? new JobThread(memoryBytes > 0 ? { maxOldGenerationSizeMb: memoryBytes / 2 ** 20 } : undefined);
     this.spare = undefined;
     thread.listener = this.listener;
-    void thread.call("start", this.assignment, this.currentEpoch);
+    void thread.call("start", this.assignment, this.currentTask);
     return (this.threads[index] = thread);
   }
 }

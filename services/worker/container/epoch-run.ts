@@ -1,8 +1,8 @@
-import type { Epoch, Task } from "../../../proto/generated/index.js";
+import type { Epoch, Failure, Task } from "../../../proto/generated/index.js";
 import { hasCode, messageOf } from "../../../sdk/errors.js";
 import type { Credentials } from "../../../sdk/rpc/credentials.js";
 import type { Link } from "../../../sdk/rpc/link.js";
-import { whileUnavailable } from "../../../sdk/rpc/retry.js";
+import { pause, whileUnavailable } from "../../../sdk/rpc/retry.js";
 import { childScope } from "../../common/scope.js";
 import { dialBarrier, type SyncTarget } from "../../common/sync/dial.js";
 import type { SyncMessage } from "../../common/sync/messages.js";
@@ -16,7 +16,6 @@ import { ThreadError } from "./job-thread.js";
 import { MasterRun } from "./master-run.js";
 import { createParticipant, step, type Event } from "./participant.js";
 import type { Status } from "./status.js";
-import type { Setback } from "./thread/protocol.js";
 
 export interface EpochContext {
   readonly assignment: Assignment;
@@ -29,6 +28,12 @@ export interface EpochContext {
   readonly barrier: Link;
 }
 
+function failureOfCall(error: unknown): Failure {
+  // These are how the sync-barrier refuses an epoch that is no longer the job's, and a token that was withdrawn.
+  const isRefused = hasCode(error, "not-found", "conflict", "unauthenticated");
+  return { code: isRefused ? "FAILURE_CODE_EPOCH_BROKEN" : "FAILURE_CODE_JOB_ERROR", message: messageOf(error) };
+}
+
 /** Connects a container's threads to one epoch's barrier. */
 export class EpochRun {
   readonly epoch: Epoch;
@@ -39,7 +44,7 @@ export class EpochRun {
   private readonly target: SyncTarget;
   /** True if the job's thread has a line of its own. This one then brings the loading's arrival, and shows life. */
   private readonly isDirect: boolean;
-  private hasSuffered = false;
+  private hasFailedTransfer = false;
   private send: (request: SyncMessage) => void = () => undefined;
 
   constructor(
@@ -56,7 +61,7 @@ export class EpochRun {
     this.isDirect = submission.spec.threads === 1 && submission.spec.quorum === 0;
     this.plane = context.dataPlane.enter(this.epoch, submission.spec.threads > 1, {
       waiting: (reason) => signal.aborted || context.status.noteWait("pull", reason),
-      failed: this.suffer,
+      failed: this.failTransfer,
     });
     this.load(task).catch(this.fail);
     if (this.epoch.master === containerId) this.master = new MasterRun(context, this.epoch, signal, this.fail);
@@ -73,12 +78,16 @@ export class EpochRun {
 
   private async load(task: Task): Promise<void> {
     const arrival = await this.context.crew.load(task, (holders) =>
-      openThreadPort(this.plane, holders, this.scope.signal, this.suffer),
+      openThreadPort(this.plane, holders, this.scope.signal, this.failTransfer),
     );
     this.handle({ kind: "computed", arrival });
     const { signal } = this.scope;
     if (!this.isDirect || signal.aborted) return;
-    await this.context.crew.goDirect(keepDirectLine(this.target, this.master, signal, this.fail), this.master?.terms);
+    const line = keepDirectLine(this.target, this.master, signal, {
+      waiting: (reason) => signal.aborted || this.context.status.noteWait("direct line", reason),
+      failed: this.fail,
+    });
+    await this.context.crew.goDirect(line, this.master?.terms);
   }
 
   private sync(): Promise<void> {
@@ -93,7 +102,7 @@ export class EpochRun {
   }
 
   private handle(event: Event): void {
-    if (this.scope.signal.aborted || this.hasSuffered) return;
+    if (this.scope.signal.aborted || this.hasFailedTransfer) return;
     if (this.isDirect && (event.kind === "released" || event.kind === "delivered")) return;
     if ("release" in event) this.plane.advance(event.release.superstep);
     for (const effect of step(this.participant, event)) {
@@ -112,25 +121,23 @@ export class EpochRun {
     }
   }
 
-  /** After a setback of the data plane nothing more goes to the barrier, since it might lack a part. */
-  private readonly suffer = (setback: Setback): void => {
-    if (setback.kind === "abandoned") return;
-    this.fail(new ThreadError(setback));
-    this.hasSuffered = true;
+  /** After a failure of the data plane nothing more goes to the barrier, since it might lack a part. */
+  private readonly failTransfer = (failure: Failure): void => {
+    this.fail(new ThreadError(failure));
+    if (failure.code !== "FAILURE_CODE_STOPPED") this.hasFailedTransfer = true;
   };
 
   private readonly fail = (error: unknown): void => {
-    if (this.scope.signal.aborted) return;
-    const { status } = this.context;
-    if (error instanceof ThreadError) {
-      if (error.setback.kind !== "abandoned") status.noteOutcome({ [error.setback.kind]: error.message });
-    } else {
-      // These are how the sync-barrier refuses an epoch that is no longer the job's, and a token that was withdrawn.
-      status.noteOutcome(
-        hasCode(error, "not-found", "conflict", "unauthenticated")
-          ? { broken: error.message }
-          : { failed: messageOf(error) },
-      );
-    }
+    const { code, message } = error instanceof ThreadError ? error.failure : failureOfCall(error);
+    if (code === "FAILURE_CODE_STOPPED") void this.expectEnd();
+    else if (!this.scope.signal.aborted) this.context.status.noteOutcome({ failure: { code, message } });
   };
+
+  /** A thread drops its work only when the epoch is ending. If no end comes, the barrier would wait for ever. */
+  private async expectEnd(): Promise<void> {
+    const { containerId, leaseMs } = this.context.assignment;
+    await pause(2 * leaseMs, this.scope.signal);
+    const message = `Container ${containerId} dropped its work in epoch ${this.epoch.number}.`;
+    this.fail(new ThreadError({ code: "FAILURE_CODE_EPOCH_BROKEN", message }));
+  }
 }

@@ -1,6 +1,7 @@
 import { MessagePort, Worker, type ResourceLimits } from "node:worker_threads";
+import type { Failure } from "../../../proto/generated/index.js";
 import { programPath } from "../../../sdk/package-files.js";
-import type { Setback, ThreadCalls, ThreadMessage, ThreadRequest } from "./thread/protocol.js";
+import type { ThreadCalls, ThreadMessage, ThreadRequest } from "./thread/protocol.js";
 import { endSelf } from "./worker-pipe.js";
 
 /** Lets the release that began the superstep leave the process, so that the barrier knows the attempt was made. */
@@ -8,8 +9,8 @@ const chaosDelayMs = 5;
 
 /** A thread's call that ended its epoch. */
 export class ThreadError extends Error {
-  constructor(readonly setback: Setback) {
-    super("message" in setback ? setback.message : setback.kind);
+  constructor(readonly failure: Failure) {
+    super(failure.message);
   }
 }
 
@@ -29,10 +30,11 @@ export class JobThread {
     this.worker = new Worker(programPath("job-thread"), { resourceLimits });
     this.worker.on("message", (message: ThreadMessage) => this.receive(message));
     this.worker.on("error", (error: NodeJS.ErrnoException) => {
-      const isOutOfMemory = error.code === "ERR_WORKER_OUT_OF_MEMORY";
-      endSelf(isOutOfMemory ? "ran out of memory for JavaScript objects" : `crashed: ${error.message}`, "BLAME_JOB");
+      if (error.code === "ERR_WORKER_OUT_OF_MEMORY")
+        endSelf("ran out of memory for JavaScript objects", "FAILURE_CODE_OUT_OF_MEMORY");
+      else endSelf(`crashed: ${error.message}`, "FAILURE_CODE_CRASH");
     });
-    this.worker.on("exit", (status) => endSelf(`exited with status ${status}`, "BLAME_JOB"));
+    this.worker.on("exit", (status) => endSelf(`exited with status ${status}`, "FAILURE_CODE_CRASH"));
   }
 
   call<Name extends keyof ThreadCalls>(
@@ -56,13 +58,13 @@ export class JobThread {
       case "returned":
         return this.waiting.shift()!.resolve(message.value);
       case "threw":
-        return this.waiting.shift()!.reject(new ThreadError(message.setback));
+        return this.waiting.shift()!.reject(new ThreadError(message.failure));
       case "waiting":
         return this.listener?.waiting(message.reason);
       case "uncaught":
         return this.listener?.uncaught(message.message);
       case "chaos":
-        setTimeout(() => endSelf("was crashed by --chaos", "BLAME_NOBODY"), chaosDelayMs);
+        setTimeout(() => endSelf("was crashed by --chaos", "FAILURE_CODE_STOPPED"), chaosDelayMs);
     }
   }
 }

@@ -1,6 +1,8 @@
-import type { AttachRequestInit, Progress, Task, Timings } from "../../../proto/generated/index.js";
+import type { AttachRequestInit, Failure, Progress, Task, Timings } from "../../../proto/generated/index.js";
+import { limits } from "../../../sdk/limits.js";
+import { shortened } from "../../../sdk/wording.js";
 
-export type Outcome = Pick<AttachRequestInit, "succeeded" | "failed" | "retry" | "broken" | "paused">;
+export type Outcome = { succeeded: true } | { paused: true } | { failure: Failure };
 
 /** Progress changes with every commit, and nobody reads it that often. */
 const progressEveryMs = 100;
@@ -34,10 +36,11 @@ export class Status {
       dataAddress: this.dataAddress,
       epochNumber: task?.epoch!.number,
       epochId: task?.epoch!.id,
+      epochAdoption: task?.epoch!.adoption,
       partitions: task?.inputs.map(({ partition }) => partition),
       progress,
       timings: this.takeTimings?.(),
-      reason: reason && this.redact(reason),
+      reason: reason && this.shown(reason),
       ...outcome,
     });
   }
@@ -75,14 +78,16 @@ export class Status {
 
   /** An epoch's first outcome stands. */
   noteOutcome(outcome: Outcome): void {
-    const { failed, retry } = outcome;
     this.outcome ??=
-      failed !== undefined
-        ? { failed: this.redact(failed) }
-        : retry !== undefined
-          ? { retry: this.redact(retry) }
-          : outcome;
+      "failure" in outcome
+        ? { failure: { ...outcome.failure, message: this.shown(outcome.failure.message) } }
+        : outcome;
     this.report();
+  }
+
+  /** Secrets are hidden first, since a part of one would not be found. */
+  private shown(text: string): string {
+    return shortened(this.redact(text), limits.errorLength);
   }
 
   private sendProgress(): void {

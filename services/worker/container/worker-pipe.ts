@@ -12,6 +12,6 @@ export function tellWorker(message: ContainerMessage, sent: () => void = () => u
   process.send!(message, sent);
 }
 
-export function endSelf(cause: string, blame: Exit["blame"]): void {
-  tellWorker({ kind: "ending", cause, blame }, endGroup);
+export function endSelf(cause: string, code: Exit["code"]): void {
+  tellWorker({ kind: "ending", cause, code }, endGroup);
 }

@@ -1,5 +1,5 @@
 import type { AllocateResponse, Resources, WorkerContainer } from "../../../proto/generated/index.js";
-import { takesContainers } from "../../../services/resource-manager/scheduler/gang-scheduling.js";
+import { isOpenTo, takesContainers } from "../../../services/resource-manager/scheduler/gang-scheduling.js";
 import { isLive, type Scheduler, type Worker } from "../../../services/resource-manager/scheduler/state.js";
 import { leaseMs } from "../engine/timers.js";
 import { howManyFit, type Job } from "../job.js";
@@ -27,7 +27,7 @@ export function checkWait(scheduler: Scheduler, { id, spec }: Job, allocation: A
   if (allocation.containers.some(({ state }) => state !== "GRANT_STATE_WAITING")) return;
   let room = 0;
   for (const worker of scheduler.workers.values()) {
-    if (!takesContainers(worker, nowMs, leaseMs)) continue;
+    if (!takesContainers(worker, nowMs, leaseMs) || !isOpenTo(scheduler.jobs.get(id)!, worker)) continue;
     const staying = [...worker.containers].filter((each) => !isLive(each) || each.job.priority >= spec.priority);
     const free = (kind: keyof Resources): number => worker.capacity[kind] - sumOf(staying, kind);
     room += howManyFit(spec, { cores: free("cores"), memoryBytes: free("memoryBytes") });

@@ -1,6 +1,7 @@
 import type { Epoch } from "../../../proto/generated/index.js";
 import type { Effect } from "../../../services/application-master/life/state.js";
 import { limits } from "../../../sdk/limits.js";
+import { retryLimits } from "../../../services/common/failure-table.js";
 import type { Arrival } from "../../../services/common/sync/messages.js";
 import { leaseMs } from "../engine/timers.js";
 import type { Final, Job } from "../job.js";
@@ -8,7 +9,15 @@ import type { Container } from "../models/container.js";
 import { faultFreeRun, type Position } from "../program.js";
 import type { World } from "../world.js";
 import { checkGang, checkPlacement, checkSurvivors } from "./placements.js";
-import { checkLoaded, checkParts, checkPosition, diagnoses, failedInARow, superstepOverdue } from "./results.js";
+import {
+  checkLoaded,
+  checkParts,
+  checkPosition,
+  diagnoses,
+  failedInARow,
+  lostInARow,
+  superstepOverdue,
+} from "./results.js";
 import { Violation } from "./violation.js";
 
 /** A second until a wait is worth a word, and then the time that it takes to notice a silent peer or two. */
@@ -144,6 +153,7 @@ export class JobReferee {
     }
     if (diagnosis?.test(error)) return world.reach(`${job.temper} job ended`);
     if (failedInARow.test(error) && this.mayRunOutOfAttempts()) return;
+    if (lostInARow.test(error) && world.referee.faults >= retryLimits.losses.times) return;
     if (superstepOverdue.test(error) && world.referee.hadExcuse) return;
     throw new Violation("true final state", `${job.id}, which is ${job.temper}, failed: ${error}`);
   }

@@ -10,6 +10,8 @@ import { Violation, type Check } from "./violation.js";
 export class Referee {
   /** No fault so far but drains and cancels. */
   isCalm = true;
+  /** How many have struck so far. */
+  faults = 0;
   private excusedUntilMs = 0;
   private disturbedUntilMs = 0;
   /** By container, the worker on which any leader has granted it. */

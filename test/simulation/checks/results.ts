@@ -4,11 +4,13 @@ import { callsIn, fromBytes, partOf, type Position } from "../program.js";
 import { Violation } from "./violation.js";
 
 export const failedInARow = /^The job failed 4 times in a row/;
+export const lostInARow = /^The job failed 5 times in a row .* Set --memory/;
 export const superstepOverdue = /^Superstep \d+ passed its 2s deadline waiting for (partitions? \d|the master)/;
 
 /** The error with which each kind of job that cannot succeed must end. */
 export const diagnoses: Partial<Record<Temper, RegExp>> = {
   crashing: /^The job failed 4 times in a row .* was ended by SIGKILL\. It.* memory limit/,
+  ruinous: /^The job failed 5 times in a row .* Set --memory to what it needs\.$/,
   stillborn: /^The job failed 4 times in a row before its first superstep\. Container .* was ended by SIGKILL/,
   retrying: /^The job failed 4 times in a row .*It asked to\./,
   throwing: /^It threw\.$/,

@@ -1,7 +1,7 @@
 import type { Network } from "./network.js";
 import type { Process } from "./process.js";
 
-export type Refusal = "unavailable" | "not-found" | "conflict";
+export type Refusal = "unavailable" | "not-found" | "conflict" | "already-exists";
 
 /** One end of a gRPC stream. Messages keep their order, and are lost only where the stream breaks. */
 export class StreamEnd<Sent, Received> {

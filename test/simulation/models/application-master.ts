@@ -23,7 +23,7 @@ export class ApplicationMaster extends LeaseHolder<View> {
     for (const [job, driver] of this.drivers) if (!owned.has(job)) driver.scope.close();
     for (const [job, stored] of owned) {
       if (this.drivers.has(job)) continue;
-      const driver = new JobDriver(this, job, tenure, stored);
+      const driver = new JobDriver(this, job, tenure, stored, () => this.reconcile());
       this.drivers.set(job, driver);
       driver.scope.onClose(() => this.drivers.delete(job));
     }

@@ -1,4 +1,5 @@
 import type { AttachRequest, Exit } from "../../../proto/generated/index.js";
+import { isLaterEpoch } from "../../../services/common/authority.js";
 import { Link } from "../engine/link.js";
 import { Process } from "../engine/process.js";
 import type { StreamEnd } from "../engine/stream.js";
@@ -8,7 +9,7 @@ import { EpochRun } from "./epoch-run.js";
 import type { AttachDown, Task } from "./job-driver.js";
 import type { Worker } from "./worker.js";
 
-export type Outcome = Pick<AttachRequest, "outcome" | "succeeded" | "failed" | "retry" | "broken" | "paused">;
+export type Outcome = Pick<AttachRequest, "outcome" | "succeeded" | "failure" | "paused">;
 
 /** As services/worker/container/container.ts and status.ts. */
 export class Container extends Process {
@@ -16,6 +17,7 @@ export class Container extends Process {
   private epochRun: EpochRun | undefined;
   private status = {
     pid: 1,
+    epochAdoption: 0,
     epochNumber: 0,
     epochId: "",
     partitions: [] as number[],
@@ -27,10 +29,10 @@ export class Container extends Process {
   private owner = "";
 
   constructor(
-    worker: Worker,
+    readonly worker: Worker,
     readonly job: Job,
     readonly id: string,
-    private readonly exited: (cause: string, blame: Exit["blame"]) => void,
+    private readonly exited: (cause: string, code: Exit["code"]) => void,
   ) {
     super(worker.world, `${job.id}/${id}`, worker.host);
     this.say?.(`starts on ${worker.name}`);
@@ -42,7 +44,7 @@ export class Container extends Process {
 
   crash(): void {
     this.say?.("crashes");
-    this.exited("was ended by SIGKILL", "BLAME_JOB");
+    this.exited("was ended by SIGKILL", "FAILURE_CODE_CRASH");
     this.die();
   }
 
@@ -50,7 +52,7 @@ export class Container extends Process {
     if (!this.isAlive) return;
     this.say?.(`is ended. ${why}`);
     this.job.referee.checkKill(this, why);
-    this.exited("was dismissed", "BLAME_NOBODY");
+    this.exited("was dismissed", "FAILURE_CODE_STOPPED");
     this.die();
   }
 
@@ -65,6 +67,10 @@ export class Container extends Process {
     this.say?.(`${outcome.outcome} in epoch ${this.status.epochId}`);
     this.world.noteDelicateMoment();
     this.report(outcome);
+  }
+
+  fail(code: Exit["code"], message: string): void {
+    this.noteOutcome({ outcome: "failure", failure: { code, message } });
   }
 
   private attach(again: () => void): void {
@@ -91,11 +97,19 @@ export class Container extends Process {
   }
 
   private take(task: Task): void {
-    const { number: epochNumber, id: epochId, placements } = task.epoch;
-    if (epochNumber > this.status.epochNumber) {
+    const { adoption: epochAdoption, number: epochNumber, id: epochId, placements } = task.epoch;
+    if (isLaterEpoch(task.epoch, { adoption: this.status.epochAdoption, number: this.status.epochNumber })) {
       const { partitions } = placements.find(({ containerId }) => containerId === this.id)!;
       this.epochRun?.scope.close();
-      this.status = { pid: 1, epochNumber, epochId, partitions, progress: null, reason: "" } as AttachRequest;
+      this.status = {
+        pid: 1,
+        epochAdoption,
+        epochNumber,
+        epochId,
+        partitions,
+        progress: null,
+        reason: "",
+      } as AttachRequest;
       this.stream?.send(this.status);
       this.epochRun = new EpochRun(this, task, partitions);
     }

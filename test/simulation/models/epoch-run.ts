@@ -38,9 +38,7 @@ export class EpochRun {
         received: ({ release, delivery }) =>
           this.handle(release ? { kind: "released", release } : { kind: "delivered", delivery: delivery! }),
         ended: (refusal) =>
-          refusal === "unavailable"
-            ? again()
-            : container.noteOutcome({ outcome: "broken", broken: "The epoch is not open." }),
+          refusal === "unavailable" ? again() : container.fail("FAILURE_CODE_EPOCH_BROKEN", "The epoch is not open."),
       }),
     );
   }
@@ -92,10 +90,12 @@ export class EpochRun {
       const isChaos =
         job.temper === "flaky" && superstep > task.reached && partitions.some((each) => (each + superstep) % 5 === 0);
       if (isChaos || (isFateful && job.temper === "crashing")) container.crash();
-      else if (isFateful && job.temper === "throwing")
-        container.noteOutcome({ outcome: "failed", failed: "It threw." });
-      else if (isFateful && job.temper === "retrying")
-        container.noteOutcome({ outcome: "retry", retry: "It asked to." });
+      else if (isFateful && job.temper === "ruinous") {
+        container.world.referee.isCalm = false;
+        container.world.referee.noteFault(0);
+        container.worker.die();
+      } else if (isFateful && job.temper === "throwing") container.fail("FAILURE_CODE_JOB_ERROR", "It threw.");
+      else if (isFateful && job.temper === "retrying") container.fail("FAILURE_CODE_RETRY_REQUESTED", "It asked to.");
       else if (!isFateful || job.temper !== "hanging") done();
     });
   }

@@ -9,7 +9,7 @@ import { leaseMs } from "../engine/timers.js";
 import type { Final, Job } from "../job.js";
 import type { ApplicationMaster } from "./application-master.js";
 import type { Tenure } from "./lease-holder.js";
-import type { AllocateUp } from "./term.js";
+import type { AllocateUp, Owner } from "./term.js";
 
 export type Task = Extract<Effect, { kind: "task" }>;
 export type AttachDown = Task | Extract<Effect, { kind: "dismiss" }>;
@@ -27,6 +27,8 @@ export class JobDriver {
   private readonly streams = new Map<string, StreamEnd<AttachDown, Proto.AttachRequest>>();
   private following = new Scope();
   private allocating: StreamEnd<AllocateUp, Proto.AllocateResponse> | undefined;
+  private readonly adoption: number;
+  private term = 0;
   private hasFinished = false;
   private reason = "";
 
@@ -35,7 +37,9 @@ export class JobDriver {
     private readonly job: Job,
     private readonly tenure: Tenure,
     stored: Proto.Epoch | undefined,
+    private readonly claimAnew: () => void,
   ) {
+    this.adoption = ++job.adoptions;
     const { timeline, random } = owner.world;
     owner.say?.(stored ? `adopts ${job.id} in epoch ${stored.id}` : `takes on ${job.id}`);
     this.scope = tenure.scope.child();
@@ -43,7 +47,11 @@ export class JobDriver {
       this.handle({ kind: "tick", unixMs: timeline.nowMs, isStoreAway: owner.isStoreAway }),
     );
     const options = { spec: job.spec, submittedAtMs: job.submitAtMs, leaseMs, launchTimeoutMs: 3 * leaseMs };
-    const [life, effects] = adoptJob({ ...options, nonce: () => random.hex() }, stored, this.now());
+    const [life, effects] = adoptJob(
+      { ...options, adoption: this.adoption, recordedEpochs: 0, nonce: () => random.hex() },
+      stored,
+      this.now(),
+    );
     this.life = life;
     for (const effect of effects) this.perform(effect);
     owner.keepTrying(this.scope, (again) => this.allocate(again));
@@ -93,21 +101,41 @@ export class JobDriver {
         return owner.say?.(`${job.id}: epoch ${effect.epoch.id} ends. ${effect.cause}`);
       case "review":
         return owner.after(owner.world.random.between(0, 2), () => this.handle(effect));
+      case "outranked":
+        return this.giveUp();
       case "finish":
         this.hasFinished = true;
         return this.finish(effect.ending);
     }
   }
 
+  private giveUp(): void {
+    this.owner.say?.(`finds that ${this.job.id} has had a later owner`);
+    this.owner.world.reach("owner outranked");
+    this.scope.close();
+    this.claimAnew();
+  }
+
+  private get identity(): Owner {
+    return { lease: this.tenure.lease, adoption: this.adoption };
+  }
+
   private allocate(again: () => void): void {
     this.owner.resourceManager.session<AllocateUp, Proto.AllocateResponse>(this.scope, {
-      accept: ({ term }, stream) => (term ? term.allocate(this.job, this.tenure.lease, stream) : stream.end()),
+      accept: ({ term }, stream) => (term ? term.allocate(this.job, this.identity, this.term, stream) : stream.end()),
       opened: (stream) => {
         this.allocating = stream;
         this.handle({ kind: "resource-manager-connected" });
       },
-      received: (allocation) => this.handle({ kind: "allocation", allocation }),
-      ended: () => (this.handle({ kind: "resource-manager-away" }), again()),
+      received: (allocation) => {
+        this.term = allocation.term!;
+        this.handle({ kind: "allocation", allocation });
+      },
+      ended: (refusal) => {
+        if (refusal === "already-exists") return this.giveUp();
+        this.handle({ kind: "resource-manager-away" });
+        again();
+      },
     });
   }
 
@@ -133,6 +161,7 @@ export class JobDriver {
           this.handle({ kind: "barrier-status", epochId, status });
         },
         ended: (refusal) => {
+          if (refusal === "already-exists") return this.giveUp();
           if (!canRetry && !job.final) owner.world.reach("barrier lost");
           this.handle({
             kind: canRetry ? "barrier-obstacle" : "barrier-lost",
@@ -146,11 +175,11 @@ export class JobDriver {
   }
 
   private finish(final: Final): void {
-    const { owner, job, tenure } = this;
+    const { owner, job } = this;
     owner.keepTrying(this.scope, (again) =>
       owner.resourceManager.call(
-        ({ term }, reply) => (term ? term.finishJob(job, tenure.lease, final, reply) : reply("unavailable")),
-        (outcome) => typeof outcome === "string" && again(),
+        ({ term }, reply) => (term ? term.finishJob(job, this.identity, final, reply) : reply("unavailable")),
+        (outcome) => (outcome === "already-exists" ? this.giveUp() : typeof outcome === "string" && again()),
       ),
     );
   }

@@ -98,8 +98,7 @@ export class MasterRun {
         isWaiting = outcome === "unavailable";
         if (isWaiting !== wasWaiting) container.report({ reason: isWaiting ? "Commits are waiting." : "" });
         if (isWaiting) again();
-        else if (typeof outcome === "string")
-          container.noteOutcome({ outcome: "broken", broken: "The epoch is stale." });
+        else if (typeof outcome === "string") container.fail("FAILURE_CODE_EPOCH_BROKEN", "The epoch is stale.");
         else done(outcome.value);
       }),
     );

@@ -1,4 +1,5 @@
 import type { Epoch, OpenEpochResponse } from "../../../proto/generated/index.js";
+import { isLaterEpoch } from "../../../services/common/authority.js";
 import type { Arrival, Release } from "../../../services/common/sync/messages.js";
 import type { Reply } from "../engine/link.js";
 import { Process } from "../engine/process.js";
@@ -22,15 +23,19 @@ export class SyncBarrier extends Process {
   openEpoch(job: Job, lease: string, asked: Epoch, stream: StatusStream): void {
     const { store } = this.world;
     const epoch = { ...asked, barrierAddress: this.name };
-    const fence = (): boolean => {
-      if (store.holders.get(job.id)?.lease !== lease) return false;
+    const isOutranked = (current: Epoch | undefined): boolean =>
+      current !== undefined && current.id !== epoch.id && !isLaterEpoch(epoch, current);
+    const fence = (): "conflict" | "already-exists" | undefined => {
+      if (store.holders.get(job.id)?.lease !== lease) return "conflict";
+      if (isOutranked(store.epochs.get(job.id))) return "already-exists";
       store.epochs.set(job.id, epoch);
-      return true;
+      return undefined;
     };
     store.transact(this, fence, (outcome) => {
-      if (typeof outcome === "string" || !outcome.value)
-        return stream.end(outcome === "unavailable" ? outcome : "conflict");
+      const refusal = typeof outcome === "string" ? outcome : outcome.value;
+      if (refusal) return stream.end(refusal);
       const before = this.epochs.get(job);
+      if (isOutranked(before?.epoch)) return stream.end("already-exists");
       if (before?.epoch.id !== epoch.id) {
         before?.scope.close();
         job.referee.checkOpening(epoch, before?.reached);
@@ -61,10 +66,10 @@ export class SyncBarrier extends Process {
   putCommit(job: Job, epochId: string, sequence: number, position: Position, reply: Reply<void>): void {
     const open = this.current(job, epochId);
     if (!open) return reply("conflict");
-    if (sequence < open.commitSequence) return reply({ value: undefined });
-    open.commitSequence = sequence;
     const { commits } = this.world.store;
     const write = (): void => {
+      if (sequence < open.commitSequence) return;
+      open.commitSequence = sequence;
       job.referee.checkCommit(epochId, commits.get(job.id), position);
       commits.set(job.id, position);
     };

@@ -9,8 +9,10 @@ import type { Final, Job } from "../job.js";
 import type { ResourceManager } from "./resource-manager.js";
 
 export type AllocateUp = { demand?: Proto.Demand; standing?: Proto.Standing };
+export type Owner = { lease: string; adoption: number };
+export type Plan = { term: number; containers: Proto.WorkerContainer[] };
 type OwnerStream = StreamEnd<Proto.AllocateResponse, AllocateUp>;
-type WorkerStream = StreamEnd<Proto.WorkerContainer[], Proto.RegisterWorkerRequest>;
+type WorkerStream = StreamEnd<Plan, Proto.RegisterWorkerRequest>;
 
 /** One leader's time: capacity.ts, resource-service.ts and job-registry.ts, around the real scheduler. */
 export class Term {
@@ -19,6 +21,8 @@ export class Term {
   readonly active = new Map<Job, string>();
   readonly owners = new Map<string, OwnerStream>();
   private readonly workers = new Map<string, WorkerStream>();
+  private readonly adoptions = new Map<Job, number>();
+  private readonly number: number;
   private readonly now: () => number;
 
   /** @param mirror Asks for the store to be brought in line with `roster` and `active`. */
@@ -28,7 +32,11 @@ export class Term {
     public roster: readonly string[],
     private readonly mirror: () => void,
   ) {
-    this.now = leader.awakeClock(scope, (gapMs) => this.handle({ kind: "tick", gapMs }));
+    this.number = ++leader.world.terms;
+    this.now = leader.awakeClock(scope, (gapMs) =>
+      this.handle({ kind: "tick", gapMs, isStoreAway: leader.isStoreAway }),
+    );
+    leader.every(leaseMs / 2, scope, () => this.isLatest(leader.world.terms));
     const options = { leaseMs, overtakeMs: 4 * leaseMs, reclaimMs: 3 * leaseMs, restMs: 4 * leaseMs };
     this.scheduler = createScheduler(options, roster, this.now());
     // A leader that has not yet learnt of its own fall may still accept a job, or end one.
@@ -37,6 +45,15 @@ export class Term {
     };
     loadActiveJobs();
     leader.every(leaseMs, scope, loadActiveJobs);
+  }
+
+  /** Ends this term if `heardOf` is a later one. */
+  private isLatest(heardOf: number): boolean {
+    if (heardOf <= this.number) return true;
+    this.leader.say?.(`hears of term ${heardOf}, and steps down`);
+    this.leader.world.reach("leader outranked");
+    this.scope.close();
+    return false;
   }
 
   /** Takes the job on from storage if need be, and says whether it is active. */
@@ -64,6 +81,7 @@ export class Term {
     let isFirst = true;
     stream.received = (report) => {
       const { name } = report;
+      if (!this.isLatest(report.term)) return;
       if (isFirst) {
         const old = this.workers.get(name);
         if (old && this.scheduler.workers.get(name)!.startedAtMs > report.startedAtMs) return stream.end("conflict");
@@ -80,11 +98,12 @@ export class Term {
     };
   }
 
-  allocate(job: Job, lease: string, stream: OwnerStream): void {
+  allocate(job: Job, owner: Owner, heardOf: number, stream: OwnerStream): void {
     this.scope.onClose(() => stream.end());
+    if (!this.isLatest(heardOf)) return;
     const early: AllocateUp[] = [];
     stream.received = (request) => void early.push(request);
-    this.checkOwner(job, lease, (outcome) => {
+    this.checkOwner(job, owner, (outcome) => {
       if (typeof outcome === "string") return stream.end(outcome);
       if (!stream.isOpen) return;
       const old = this.owners.get(job.id);
@@ -101,19 +120,25 @@ export class Term {
     });
   }
 
-  finishJob(job: Job, lease: string, final: Final, reply: Reply<void>): void {
-    this.checkOwner(job, lease, (outcome) => {
+  finishJob(job: Job, owner: Owner, final: Final, reply: Reply<void>): void {
+    this.checkOwner(job, owner, (outcome) => {
       if (!this.scope.isOpen) return reply("unavailable");
       if (typeof outcome !== "string") this.end(job, final);
       reply(outcome === "not-found" ? { value: undefined } : outcome);
     });
   }
 
-  private checkOwner(job: Job, lease: string, reply: Reply<void>): void {
+  private checkOwner(job: Job, { lease, adoption }: Owner, reply: Reply<void>): void {
     if (!this.find(job)) return reply("not-found");
     this.leader.useStore(
       (store) => store.holders.get(job.id)?.lease === lease,
-      (outcome) => reply(typeof outcome === "string" ? outcome : outcome.value ? { value: undefined } : "conflict"),
+      (outcome) => {
+        if (typeof outcome === "string") return reply(outcome);
+        if (adoption < (this.adoptions.get(job) ?? 0)) return reply("already-exists");
+        if (!outcome.value) return reply("conflict");
+        this.adoptions.set(job, adoption);
+        reply({ value: undefined });
+      },
     );
   }
 
@@ -128,10 +153,10 @@ export class Term {
       case "plan":
         if (effect.containers.length > 0) this.leader.world.noteDelicateMoment();
         referee.checkPlan(this.scheduler, effect.worker, effect.containers);
-        return this.workers.get(effect.worker)?.send(effect.containers);
+        return this.workers.get(effect.worker)?.send({ term: this.number, containers: effect.containers });
       case "allocation":
         referee.checkAllocation(this.scheduler, effect.jobId, effect.allocation, this.now());
-        return this.owners.get(effect.jobId)?.send(effect.allocation);
+        return this.owners.get(effect.jobId)?.send({ ...effect.allocation, term: this.number });
       case "roster":
         this.roster = effect.workers;
         return this.mirror();

@@ -5,6 +5,7 @@ import type { StreamEnd } from "../engine/stream.js";
 import { heartbeatMs, leaseMs } from "../engine/timers.js";
 import type { World } from "../world.js";
 import { Container } from "./container.js";
+import type { Plan } from "./term.js";
 
 interface Slot {
   readonly granted: WorkerContainer;
@@ -14,7 +15,7 @@ interface Slot {
 
 export type Trouble = "failing" | "slow" | "stuck";
 
-const exitOf = (cause: string, blame: Exit["blame"]): Exit => ({ cause, blame, lastLogLines: [] });
+const exitOf = (cause: string, code: Exit["code"]): Exit => ({ cause, code, lastLogLines: [] });
 
 /** As services/worker/start.ts and slots.ts. */
 export class Worker extends Process {
@@ -24,7 +25,8 @@ export class Worker extends Process {
   isDraining = false;
   private readonly launched = new Map<string, Slot>();
   private readonly startedAtMs = this.world.timeline.nowMs;
-  private stream: StreamEnd<RegisterWorkerRequest, WorkerContainer[]> | undefined;
+  private term = 0;
+  private stream: StreamEnd<RegisterWorkerRequest, Plan> | undefined;
 
   constructor(
     world: World,
@@ -34,10 +36,14 @@ export class Worker extends Process {
     super(world, name);
     const link = new Link(this, world.resourceManagers);
     const register = (again: () => void): void =>
-      link.session<RegisterWorkerRequest, WorkerContainer[]>(this.scope, {
+      link.session<RegisterWorkerRequest, Plan>(this.scope, {
         accept: ({ term }, stream) => (term ? term.registerWorker(stream) : stream.end()),
         opened: (stream) => ((this.stream = stream), this.report()),
-        received: (plan) => this.follow(plan),
+        received: ({ term, containers }) => {
+          if (term < this.term) return;
+          this.term = term;
+          this.follow(containers);
+        },
         ended: again,
       });
     this.after(1, () => this.keepTrying(this.scope, register));
@@ -67,7 +73,7 @@ export class Worker extends Process {
     const { name, startedAtMs, capacity, isDraining } = this;
     if (this.stream?.isOpen) {
       const containers = [...this.planned.values()].map(({ granted, exit }) => (exit ? { ...granted, exit } : granted));
-      this.stream.send({ name, startedAtMs, capacity, containers, stoppingJobs: [], isDraining });
+      this.stream.send({ name, startedAtMs, capacity, containers, stoppingJobs: [], isDraining, term: this.term });
     }
     if (isDraining && this.planned.size === 0) this.die();
   }
@@ -80,7 +86,7 @@ export class Worker extends Process {
     for (const [id, slot] of before) {
       if (this.planned.has(id)) continue;
       slot.container?.dismiss("It has left the plan.");
-      slot.exit ??= exitOf("was released", "BLAME_NOBODY");
+      slot.exit ??= exitOf("was released", "FAILURE_CODE_STOPPED");
     }
     for (const [id, slot] of this.planned) if (!this.launched.has(id)) this.launch(slot);
     this.report();
@@ -97,11 +103,12 @@ export class Worker extends Process {
     if (trouble === "stuck") return;
     this.after(world.random.between(5, trouble === "slow" ? 3.5 * leaseMs : 200), () => {
       if (slot.exit) return;
-      if (trouble === "failing") return exited(exitOf("could not start: the disk is full", "BLAME_WORKER"));
+      if (trouble === "failing")
+        return exited(exitOf("could not start: the disk is full", "FAILURE_CODE_LAUNCH_FAILED"));
       if (job.temper === "misconfigured")
-        return exited(exitOf("could not start: a secret is missing", "BLAME_REQUEST"));
-      slot.container = new Container(this, job, containerId, (cause, blame) =>
-        this.after(world.random.between(1, 200), () => exited(exitOf(cause, blame))),
+        return exited(exitOf("could not start: a secret is missing", "FAILURE_CODE_BAD_REQUEST"));
+      slot.container = new Container(this, job, containerId, (cause, code) =>
+        this.after(world.random.between(1, 200), () => exited(exitOf(cause, code))),
       );
     });
   }

@@ -24,7 +24,7 @@ const maxUnstoredBytes = 32 * 2 ** 20;
 
 export interface CommitterContext {
   readonly jobId: string;
-  readonly epoch: Pick<Epoch, "id" | "number">;
+  readonly epoch: Pick<Epoch, "id" | "adoption" | "number">;
   readonly storage: Storage;
   readonly signal: AbortSignal;
   readonly withStorage: <Value>(attempt: () => Promise<Value>) => Promise<Value>;
@@ -151,13 +151,15 @@ export class Committer {
     const output = this.head;
     const checkpoint = position.length > smallPositionBytes ? await this.store(position) : undefined;
     const costMs = performance.now() - startMs;
+    const rank = [epoch.adoption, epoch.number, ++this.sequence];
     const record = records.commit.encode({
+      rank,
       progress,
       output,
       checkpointFiles,
       ...(checkpoint ? { checkpoint } : { position }),
     });
-    await put(++this.sequence, record);
+    await put(this.sequence, record);
     if (this.isSealed) return;
     const endMs = preciseNow();
     const sizeBytes = checkpointFiles.reduce((sum, file) => sum + file.sizeBytes, position.length);
@@ -169,7 +171,7 @@ export class Committer {
     // Files are removed through the copy that names them.
     if (!checkpoint && checkpointFiles.length === 0 && performance.now() - this.copiedAtMs < copyEveryMs) return;
     this.copiedAtMs = performance.now();
-    await withStorage(() => storeCopy(storage, jobId, epoch.number, this.sequence, record));
+    await withStorage(() => storeCopy(storage, jobId, rank, record));
   }
 
   private store(bytes: Uint8Array): Promise<StoredBytes> {

@@ -1,12 +1,28 @@
 import { hasCode } from "../../../../sdk/errors.js";
 import type { Storage } from "../../../../sdk/storage/storage.js";
 import { readStored } from "../../../../sdk/storage/stored-bytes.js";
-import { readFinal, type Commit, type Submission } from "../../../common/records.js";
-import { decodeCommit, listCopies } from "./copies.js";
+import { compareRanks } from "../../../common/authority.js";
+import { readFinal, records, unlessDamaged, type Commit, type Submission } from "../../../common/records.js";
+import { listCopies } from "./copies.js";
 
 export interface Recovered {
   readonly commit: Commit;
   readonly position: Uint8Array;
+}
+
+/** One job's commits. `fromStore` is mostly the newest, but a store that has rolled back is behind the copies. */
+async function* commitsOf(
+  storage: Storage,
+  jobId: string,
+  fromStore: Commit | undefined,
+): AsyncGenerator<Commit | undefined> {
+  const copies = await listCopies(storage, jobId);
+  // A commit of 0.1.0 has no rank, and was never older than that release's copies.
+  const rank = fromStore?.rank.length ? fromStore.rank : [0, Infinity];
+  const newer = copies.filter((copy) => compareRanks(copy.rank, rank) > 0);
+  for (const { key } of newer) yield unlessDamaged(records.commit, await storage.read(key));
+  yield fromStore;
+  for (const { key } of copies.slice(newer.length)) yield unlessDamaged(records.commit, await storage.read(key));
 }
 
 async function* newestFirst(
@@ -14,10 +30,10 @@ async function* newestFirst(
   { jobId, resumes }: Submission,
   znode: Buffer,
 ): AsyncGenerator<Commit | undefined> {
-  yield decodeCommit(znode);
-  for (const id of [jobId, ...resumes]) {
-    if (id !== jobId) yield ((await readFinal(storage, id))?.commit ?? undefined) as Commit | undefined;
-    for (const key of await listCopies(storage, id)) yield decodeCommit(await storage.read(key));
+  yield* commitsOf(storage, jobId, unlessDamaged(records.commit, znode));
+  for (const id of resumes) {
+    const final = await readFinal(storage, id);
+    yield* commitsOf(storage, id, (final?.commit ?? undefined) as Commit | undefined);
   }
 }
 

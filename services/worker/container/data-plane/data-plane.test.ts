@@ -29,8 +29,8 @@ async function startEpoch(
       dataAddress: await reroute(address),
     })),
   );
-  const [reasons, setbacks] = [[], []];
-  const listener = { waiting: (reason) => reasons.push(reason), failed: (setback) => setbacks.push(setback) };
+  const [reasons, failures] = [[], []];
+  const listener = { waiting: (reason) => reasons.push(reason), failed: (failure) => failures.push(failure) };
   const planes = servers.map((server) =>
     server.enter({ id: "e", master: "c0", quorum: 0, placements }, isShared, listener),
   );
@@ -39,7 +39,7 @@ async function startEpoch(
     if (address) planes[ticket.holder].putFile(ticket, address);
     else planes[ticket.holder].put(ticket, valueOf(length));
   }
-  return { servers, planes, put, reasons, setbacks };
+  return { servers, planes, put, reasons, failures };
 }
 
 const ticket = { holder: 0, superstep: 0, name: "value" };
@@ -58,13 +58,13 @@ test("every container gets a value whole, whatever the transports and whether it
   const property = fc.asyncProperty(
     cases,
     async ({ transports, origin, length, how, isShared, inFile, isPutFirst, usesTls }) => {
-      const { planes, put, setbacks } = await startEpoch(transports, { isShared, usesTls });
+      const { planes, put, failures } = await startEpoch(transports, { isShared, usesTls });
       const request = { ticket: { ...ticket, holder: origin % planes.length }, how };
       if (isPutFirst) put(request.ticket, length, inFile);
       const pulls = planes.slice(how === "take" ? -1 : 0).map((plane) => plane.obtain(request));
       if (!isPutFirst) put(request.ticket, length, inFile);
       const all = await Promise.all(pulls);
-      expect(setbacks).toEqual([]);
+      expect(failures).toEqual([]);
       expect(all.every((bytes) => isValue(bytes, length))).toBe(true);
       if (isShared && how === "receive") expect((await planes.at(-1).obtain(request)).buffer).toBe(all.at(-1).buffer);
     },
@@ -133,18 +133,21 @@ test.each([true, false])("with TLS %s, another job's container gives nothing awa
 });
 
 test("a source that cannot be reached is named while the pull waits, and when it gives up", async () => {
-  const { servers, planes, reasons, setbacks } = await startEpoch(["tcp", "tcp"], { leaseMs: 200 });
+  const { servers, planes, reasons, failures } = await startEpoch(["tcp", "tcp"], { leaseMs: 200 });
   const source = `a value of superstep 0 from container c0 at ${servers[0].address}`;
   servers[0].close();
   expect(await planes[1].obtain({ ticket, how: "take" })).toBeUndefined();
   expect(reasons[0]).toContain(`Container c1 is waiting for ${source}`);
-  expect(setbacks[0]).toEqual({ kind: "retry", message: expect.stringContaining(`could not pull ${source}`) });
+  expect(failures[0]).toEqual({
+    code: "FAILURE_CODE_PEER_UNREACHABLE",
+    message: expect.stringContaining(`could not pull ${source}`),
+  });
 });
 
 test("a value is dropped when the next superstep starts", async () => {
-  const { planes, put, setbacks } = await startEpoch(["auto", "auto"]);
+  const { planes, put, failures } = await startEpoch(["auto", "auto"]);
   put(ticket, 100);
   planes[0].advance(1);
   expect(await planes[1].obtain({ ticket, how: "take" })).toBeUndefined();
-  expect(setbacks).toMatchObject([{ kind: "broken" }]);
+  expect(failures).toMatchObject([{ code: "FAILURE_CODE_EPOCH_BROKEN" }]);
 });

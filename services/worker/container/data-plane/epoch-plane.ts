@@ -1,9 +1,8 @@
-import type { Epoch, Placement } from "../../../../proto/generated/index.js";
+import type { Epoch, Failure, Placement } from "../../../../proto/generated/index.js";
 import type { Ticket } from "../../../../sdk/engine/exchange.js";
 import { hasCode, messageOf } from "../../../../sdk/errors.js";
 import { formatDuration } from "../../../../sdk/quantities.js";
 import { whileUnavailable } from "../../../../sdk/rpc/retry.js";
-import type { Setback } from "../thread/protocol.js";
 import { homesOf, placeInTree } from "./homes.js";
 import { MemoryFile, type FileAddress } from "./memory-file.js";
 import { Shelf, type Item } from "./shelf.js";
@@ -16,7 +15,7 @@ export interface PlaneListener {
   /** Why a pull waits, or nothing once none does. */
   readonly waiting: (reason: string | undefined) => void;
   /** The epoch cannot go on. */
-  readonly failed: (setback: Setback) => void;
+  readonly failed: (failure: Failure) => void;
 }
 
 export interface PlaneContext extends PlaneListener {
@@ -83,8 +82,10 @@ export class EpochPlane {
       const what = `Container ${this.context.containerId} lost a value of superstep ${request.ticket.superstep}.`;
       // A partial barrier drops a model when it goes on, whoever has yet to pull it.
       const isLate = this.epoch.quorum > 0 && request.how === "receive";
-      if (!hasCode(error, "not-found")) this.context.failed({ kind: "retry", message: `${what} ${messageOf(error)}` });
-      else if (!isLate) this.context.failed({ kind: "broken", message: `${what} Its source no longer had it.` });
+      if (!hasCode(error, "not-found"))
+        this.context.failed({ code: "FAILURE_CODE_PEER_UNREACHABLE", message: `${what} ${messageOf(error)}` });
+      else if (!isLate)
+        this.context.failed({ code: "FAILURE_CODE_EPOCH_BROKEN", message: `${what} Its source no longer had it.` });
       return undefined;
     }
   }
@@ -112,7 +113,7 @@ export class EpochPlane {
         const message =
           `Container ${containerId} could not pull ${what} for ${formatDuration(forMs)}: ${messageOf(error)}. ` +
           "Containers must be able to reach each other's ports: check each worker's --listen and --advertise.";
-        failed({ kind: "retry", message });
+        failed({ code: "FAILURE_CODE_PEER_UNREACHABLE", message });
       }
       item.drop();
     }

@@ -1,6 +1,7 @@
 import { MessageChannel, type MessagePort } from "node:worker_threads";
+import type { Failure } from "../../../../proto/generated/index.js";
 import { onAbort } from "../../../common/scope.js";
-import type { FromExchange, Setback, ToExchange } from "../thread/protocol.js";
+import type { FromExchange, ToExchange } from "../thread/protocol.js";
 import type { EpochPlane } from "./epoch-plane.js";
 import { transferOf } from "./memory.js";
 
@@ -9,7 +10,7 @@ export function openThreadPort(
   plane: EpochPlane,
   holders: readonly number[],
   signal: AbortSignal,
-  failed: (setback: Setback) => void,
+  failed: (failure: Failure) => void,
 ): MessagePort {
   const { port1: own, port2: theirs } = new MessageChannel();
   const post = (message: ToExchange, bytes?: Uint8Array): void => own.postMessage(message, transferOf(bytes));
@@ -18,7 +19,7 @@ export function openThreadPort(
     if (message.kind === "advance") return plane.advance(message.superstep);
     if (message.kind === "put") return plane.put(message.ticket, message.bytes);
     if (message.kind === "spooled") return plane.putFile(message.ticket, message.address);
-    if (message.kind === "threw") return failed(message.setback);
+    if (message.kind === "threw") return failed(message.failure);
     void plane.obtain(message).then((bytes) => post({ kind: "pulled", id: message.id, bytes }, bytes));
   });
   onAbort(signal, () => own.close());

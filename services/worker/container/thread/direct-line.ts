@@ -9,7 +9,7 @@ import { transferOf } from "../data-plane/memory.js";
 import type { MasterTerms } from "../master-terms.js";
 import { createParticipant, step, type Event } from "../participant.js";
 import type { FromDirectLine, Timed, ToDirectLine } from "./protocol.js";
-import { setbackOf } from "./setback.js";
+import { failureOf } from "./failure-of.js";
 
 export interface DirectWork {
   readonly terms: MasterTerms;
@@ -27,7 +27,7 @@ export function followDirectly(port: MessagePort, work: DirectWork): void {
   const participant = { ...createParticipant(), isComputing: false };
   const post = (message: FromDirectLine, transfer?: ArrayBuffer[]): void => port.postMessage(message, transfer);
   const computed = (arrival: Arrival): void => handle({ kind: "computed", arrival });
-  const threw = (thrown: unknown): void => post({ kind: "threw", setback: setbackOf(thrown) });
+  const threw = (thrown: unknown): void => post({ kind: "threw", failure: failureOf(thrown) });
   let send: (message: SyncMessage) => void;
 
   async function update(delivery: Arrival): Promise<void> {
@@ -58,6 +58,7 @@ export function followDirectly(port: MessagePort, work: DirectWork): void {
     if (message.kind === "answered") return handle(message);
     dialBarrier(message.target, scope.signal, {
       opened: (write) => ((send = write), handle({ kind: "connected" })),
+      established: () => post({ kind: "established" }),
       received: ({ release, arrival }) =>
         handle(release ? { kind: "released", release } : { kind: "delivered", delivery: arrival }),
     }).catch(({ code, message }: LockstepError) => post({ kind: "lost", code, message }));

@@ -48,7 +48,7 @@ const reportsOf = ({ reports }: Delivery): Report[] =>
 /** One thread's share of a job: its partitions and, if it is placed here, the master. */
 export class JobRunner implements ThreadCalls {
   private assignment!: Assignment;
-  private currentEpoch!: Int32Array;
+  private currentTask!: Int32Array;
   private task!: ThreadTask;
   private code: Promise<{ job: Job; host: Host }> | undefined;
   private exchange!: PortExchange;
@@ -67,9 +67,9 @@ export class JobRunner implements ThreadCalls {
 
   readonly rehearse = rehearseThread;
 
-  start(assignment: Assignment, currentEpoch: Int32Array): Promise<void> {
+  start(assignment: Assignment, currentTask: Int32Array): Promise<void> {
     this.assignment = assignment;
-    this.currentEpoch = currentEpoch;
+    this.currentTask = currentTask;
     adoptS3Variables(assignment);
     capturePrinting(() => this.site);
     hideBeforeCutting(redactor(assignment.submission.spec.secrets, process.env));
@@ -174,18 +174,27 @@ export class JobRunner implements ThreadCalls {
   }
 
   private isWanted(): boolean {
-    return Atomics.load(this.currentEpoch, 0) === this.task.epochNumber;
+    return Atomics.load(this.currentTask, 0) === this.task.taskNumber;
   }
 
   private checkWanted(): void {
     if (!this.isWanted()) throw new Abandoned();
   }
 
+  /** Waits for storage, but not past the epoch. */
   private patiently<Value>(attempt: () => Promise<Value>): Promise<Value> {
-    const waiting = (reason: string | undefined): void => this.post({ kind: "waiting", reason });
-    return patiently(() => (this.checkWanted(), attempt()), this.assignment.leaseMs, { waiting });
+    return this.withStorage(() => {
+      this.checkWanted();
+      return attempt();
+    });
   }
 
+  private withStorage<Value>(attempt: () => Promise<Value>): Promise<Value> {
+    const waiting = (reason: string | undefined): void => this.post({ kind: "waiting", reason });
+    return patiently(attempt, this.assignment.leaseMs, { waiting });
+  }
+
+  /** Every later epoch gets this same promise, so nothing in here may give up when an epoch ends. */
   private async openJob(): Promise<{ job: Job; host: Host }> {
     const { submission } = this.assignment;
     const { jobId, spec, inputs: files } = submission;
@@ -199,7 +208,7 @@ export class JobRunner implements ThreadCalls {
       params: await checkParams(job.params, spec.paramsJson),
       partitions: spec.partitions,
       maxSupersteps: spec.maxSupersteps || Infinity,
-      files: await this.patiently(() => localSideFiles(this.assignment)),
+      files: await this.withStorage(() => localSideFiles(this.assignment)),
       hasOutput: spec.output !== "",
       isOutputOptional: Boolean(spec.builtin),
       log: writeLog,

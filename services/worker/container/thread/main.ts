@@ -5,7 +5,7 @@ import { UncaughtError } from "../../../../sdk/engine/stray-work.js";
 import { transferOf } from "../data-plane/memory.js";
 import { JobRunner } from "./job-runner.js";
 import type { ThreadMessage, ThreadRequest } from "./protocol.js";
-import { setbackOf } from "./setback.js";
+import { failureOf } from "./failure-of.js";
 
 const post = (message: ThreadMessage, transfer?: ArrayBuffer[]): void => parentPort!.postMessage(message, transfer);
 let queue: Promise<unknown> = Promise.resolve();
@@ -27,7 +27,7 @@ async function serve({ call, args }: ThreadRequest): Promise<void> {
       position && position.length > smallPositionBytes ? transferOf(position) : undefined,
     );
   } catch (thrown) {
-    post({ kind: "threw", setback: setbackOf(thrown) });
+    post({ kind: "threw", failure: failureOf(thrown) });
   }
 }
 

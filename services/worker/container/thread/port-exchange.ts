@@ -5,7 +5,7 @@ import { joined, type Encoded } from "../../../../sdk/values/pieces.js";
 import { free, transferOf, weighed } from "../data-plane/memory.js";
 import { Spool } from "../data-plane/spool.js";
 import type { FromExchange, ThreadTask, ToExchange } from "./protocol.js";
-import { setbackOf } from "./setback.js";
+import { failureOf } from "./failure-of.js";
 import type { Stopwatch } from "./stopwatch.js";
 
 /**
@@ -31,7 +31,7 @@ export class PortExchange implements Exchange {
     this.spool = task.usesFiles ? new Spool() : undefined;
     port.on("message", (message: ToExchange) => {
       if (message.kind === "pulled") this.pulls.get(message.id)!(message.bytes);
-      else make(message.ticket)?.catch((thrown: unknown) => this.post({ kind: "threw", setback: setbackOf(thrown) }));
+      else make(message.ticket)?.catch((thrown: unknown) => this.post({ kind: "threw", failure: failureOf(thrown) }));
     });
     port.on("close", () => {
       this.isClosed = true;

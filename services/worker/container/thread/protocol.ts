@@ -1,4 +1,5 @@
 import type { MessagePort } from "node:worker_threads";
+import type { Failure } from "../../../../proto/generated/index.js";
 import type { Subtree } from "../../../../sdk/engine/combine-tree.js";
 import type { Ticket } from "../../../../sdk/engine/exchange.js";
 import type { StoredBytes } from "../../../../sdk/engine/host.js";
@@ -34,6 +35,8 @@ export type Timed<Value> = Value & { readonly lap: ThreadLap };
 export interface ThreadTask {
   readonly epochId: string;
   readonly epochNumber: number;
+  /** Counts the tasks of this container. Epochs of two adoptions may share a number. */
+  readonly taskNumber: number;
   /** The highest superstep of an earlier epoch. */
   readonly reached: number;
   readonly inputs: { partition: number; slices: Slice[] }[];
@@ -53,8 +56,8 @@ export interface Restored {
 export interface ThreadCalls {
   /** While the container waits for a job. */
   rehearse(rehearsal: Rehearsal, credentials: Credentials): Promise<void>;
-  /** `currentEpoch` is shared, and holds the number of the only epoch whose work is wanted. */
-  start(assignment: Assignment, currentEpoch: Int32Array): Promise<void>;
+  /** `currentTask` is shared, and holds the number of the only task whose work is wanted. */
+  start(assignment: Assignment, currentTask: Int32Array): Promise<void>;
   /** Begins an epoch: drops the partitions that have moved, and loads those that are new. */
   load(task: ThreadTask, dataPlane: MessagePort): Promise<Timed<Delivery>>;
   step(superstep: number, release: Uint8Array): Promise<Timed<Delivery>>;
@@ -72,12 +75,9 @@ export interface ThreadRequest {
   readonly args: unknown[];
 }
 
-/** How an epoch ends in a container, other than by succeeding or pausing. */
-export type Setback = { kind: "failed" | "retry" | "broken"; message: string } | { kind: "abandoned" };
-
 export type ThreadMessage =
   | { kind: "returned"; value: unknown }
-  | { kind: "threw"; setback: Setback }
+  | { kind: "threw"; failure: Failure }
   /** Why the thread waits, or nothing once it no longer does. */
   | { kind: "waiting"; reason: string | undefined }
   /** An error of the job's code, outside any call. */
@@ -91,7 +91,7 @@ export type FromExchange =
   | { kind: "spooled"; ticket: Ticket; address: FileAddress }
   | { kind: "pull"; id: number; ticket: Ticket; how: "take" | "receive" }
   /** A "make" has failed. */
-  | { kind: "threw"; setback: Setback };
+  | { kind: "threw"; failure: Failure };
 
 export type ToExchange =
   /** Without bytes if they will never come. */
@@ -110,8 +110,10 @@ export interface Updated extends Pick<Arrival, "superstep" | "laps"> {
 export type ToDirectLine = { kind: "dial"; target: SyncTarget } | { kind: "answered"; release: Release };
 
 export type FromDirectLine =
+  /** The sync-barrier has answered on the line. */
+  | { kind: "established" }
   | { kind: "lost"; code: ErrorCode; message: string }
-  | { kind: "threw"; setback: Setback }
+  | { kind: "threw"; failure: Failure }
   /** All have loaded, and only the main thread knows where the master is to start. */
   | { kind: "loaded"; delivery: Arrival }
   | { kind: "updated"; updated: Updated };
