@@ -1,7 +1,7 @@
-import { randomUUID } from "node:crypto";
 import type { DownloadResponse, GetLogsResponse, PathInfo } from "../../proto/generated/index.js";
 import { clusterService, jobService } from "../../proto/schema.js";
 import { hasCode, LockstepError } from "../errors.js";
+import { singleUseRequestId } from "../request-id.js";
 import type { Credentials } from "../rpc/credentials.js";
 import { Link, type CallOptions, type Method } from "../rpc/link.js";
 import { pause, resumed, whileUnavailable } from "../rpc/retry.js";
@@ -67,7 +67,7 @@ export class Connection {
     options: ResumeOptions,
     areFilesShared = false,
   ): Promise<JobStatus> {
-    const { requestId = randomUUID(), signal } = options;
+    const { requestId = singleUseRequestId(), signal } = options;
     const upload = (chunks: Chunks): Promise<string> => this.upload(chunks, signal);
     for (const bytes of uploads) await upload(() => [bytes]);
     const sent = areFilesShared
@@ -81,7 +81,7 @@ export class Connection {
   }
 
   async resume(jobId: string, options: ResumeOptions): Promise<JobStatus> {
-    const request = { ...toResumeRequest(options), jobId, requestId: options.requestId ?? randomUUID() };
+    const request = { ...toResumeRequest(options), jobId, requestId: options.requestId ?? singleUseRequestId() };
     const { job } = await this.call(jobService.ResumeJob, request, callOptions(options));
     return toJobStatus(job!);
   }

@@ -44,7 +44,7 @@ export async function admit(spec: JobSpec, jobId: string, storage: string): Prom
   const files = await Promise.all(paths.slice(spec.inputs.length).map(pinFile));
   if (spec.builtin) {
     const builtin = await loadBuiltin(spec.builtin);
-    const params = await checkParams(builtin.job.params, spec.paramsJson);
+    const params = await checkParams(builtin.job.params, spec.paramsJson, spec.paramTexts);
     if (builtin.needsOutput && !spec.output && !spec.keepOutput)
       throw new LockstepError("invalid", `${spec.builtin} needs --output DIR.`);
     const named = new Map(spec.files.map(({ name }, at) => [name, files[at]!.path]));

@@ -14,7 +14,6 @@ import type { ContainerProcess } from "./container-process.js";
 import type { JobFolders } from "./job-folders.js";
 import { LogStore } from "./log-store.js";
 import type { Pool } from "./pool.js";
-import { redactor } from "./redaction.js";
 
 const keptLines = 10;
 const keptLineLength = 300;
@@ -57,14 +56,12 @@ export async function runContainer(
   const { submission, folder } = job;
   const instance = submission.spec.commands ? instanceOf(containerId) : undefined;
   const log = jobLogger(context.log, submission).child({ containerId, instance });
-  const redact = redactor(submission.spec.secrets, process.env);
   const lastLogLines: string[] = [];
   const logStore = new LogStore({ storage: openStorage(storage), jobId, containerId, failed: warnSparingly(log) });
   child.on("line", ({ level, message, partition, superstep }) => {
-    const text = redact(message);
-    log[level]({ source: "job", partition, superstep }, "%s", text);
-    logStore.add({ level, message: text, partition, superstep });
-    if (lastLogLines.push(text.slice(0, keptLineLength)) > keptLines) lastLogLines.shift();
+    log[level]({ source: "job", partition, superstep }, "%s", message);
+    logStore.add({ level, message, partition, superstep });
+    if (lastLogLines.push(message.slice(0, keptLineLength)) > keptLines) lastLogLines.shift();
   });
   const attributes = { "lockstep.container.id": containerId, "lockstep.container.worker": context.name };
   void child.ready.then(() => tracer.emit({ name: "launch", parent: submission.traceparent, startMs, attributes }));

@@ -205,7 +205,7 @@ export class JobRunner implements ThreadCalls {
     const host: Host = {
       jobId,
       seed: spec.seed,
-      params: await checkParams(job.params, spec.paramsJson),
+      params: await checkParams(job.params, spec.paramsJson, spec.paramTexts),
       partitions: spec.partitions,
       maxSupersteps: spec.maxSupersteps || Infinity,
       files: await this.withStorage(() => localSideFiles(this.assignment)),
