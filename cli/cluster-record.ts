@@ -50,8 +50,16 @@ function listen(port: number): Promise<Server | undefined> {
   );
 }
 
-/** The folder's record, or a new one, with ports that are free now. */
-export async function openClusterRecord(folder: string, port: number | undefined): Promise<ClusterRecord> {
+/**
+ * The folder's record, or a new one, with ports that are free now. The caller has locked the folder.
+ *
+ * @param mayMove True if the resource-manager may take another port when the one that it had before is in use.
+ */
+export async function openClusterRecord(
+  folder: string,
+  port: number | undefined,
+  mayMove: boolean,
+): Promise<ClusterRecord> {
   const ports = { "resource-manager": 0, "sync-barrier": 0, "application-master": 0, page: 0 };
   const fresh = {
     formatVersion,
@@ -67,9 +75,10 @@ export async function openClusterRecord(folder: string, port: number | undefined
   try {
     for (const service of Object.keys(ports) as (keyof typeof ports)[]) {
       const wanted = record.ports[service];
-      const server = (await listen(wanted)) ?? (service === "resource-manager" ? undefined : await listen(0));
+      const isFixed = service === "resource-manager" && (port !== undefined || !mayMove);
+      const server = (await listen(wanted)) ?? (isFixed ? undefined : await listen(0));
       if (!server) {
-        const hint = port === undefined ? ` A cluster may be running on ${folder} already. If not, pass --port.` : "";
+        const hint = port === undefined ? ` The cluster in ${folder} had it before. Free it, or pass --port.` : "";
         throw new LockstepError("conflict", `Port ${wanted} is in use.${hint}`);
       }
       held.push(server);

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { hideUrlPasswords } from "../sdk/url-passwords.js";
 import { serviceNames } from "../services/common/service-names.js";
 import { addJobFlags, addResumeFlags, jobOptionsFrom } from "./job-flags.js";
 import { integer, jobStates, list, location, pairs } from "./parse-values.js";
@@ -39,6 +40,14 @@ export function addCommands(program: Command): void {
       .argument("<job-id>")
       .option(...json);
 
+  program.configureOutput({ outputError: (message, write) => write(hideUrlPasswords(message)) });
+  // Every user of the machine can read a command line, so one that may hold a password is replaced.
+  program.hook("preAction", (_program, command) => {
+    if (["env", "redis"].some((name) => command.getOptionValueSource(name) === "cli")) {
+      process.title = `lockstep ${command.name()}`;
+    }
+  });
+
   addJobFlags(
     program
       .command("run")
@@ -60,7 +69,11 @@ export function addCommands(program: Command): void {
     .option("--workers <n>", "how many workers", integer(1, 256), 1)
     .addOption(coresSetting())
     .option("--port <n>", "the resource-manager's port (default: a free one)", integer(1, 2 ** 16 - 1))
-    .option("--data <dir>", "keep jobs here, and resume them at the next start (default: keep nothing)", path)
+    .option(
+      "--data <dir>",
+      "keep jobs here, and resume them at the next start (default: in ~/.local/state/lockstep)",
+      path,
+    )
     .option(...json)
     .addOption(redisSetting())
     .addOption(retentionSetting())

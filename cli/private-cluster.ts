@@ -1,4 +1,3 @@
-import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Logger } from "pino";
@@ -7,6 +6,7 @@ import type { JobOptions } from "../sdk/client/job-options.js";
 import { credentialsOf, fixedTokens } from "../sdk/rpc/token-list.js";
 import { startApplicationMaster } from "../services/application-master/start.js";
 import { Metrics } from "../services/common/metrics.js";
+import { makeScratchFolder } from "../services/common/private-folder.js";
 import type { ServiceName } from "../services/common/service-names.js";
 import type { Service, ServiceOptions } from "../services/common/service.js";
 import { startTracer } from "../services/common/tracer.js";
@@ -15,6 +15,7 @@ import { startSyncBarrier } from "../services/sync-barrier/start.js";
 import { startWorker } from "../services/worker/start.js";
 import { machineCores, machineMemoryBytes } from "./machine-size.js";
 import { checkRedis, newNamespace, newSecret, removeNamespace } from "./private-store.js";
+import { startReaper } from "./reaper.js";
 
 export interface PrivateClusterOptions {
   readonly job: JobOptions;
@@ -25,6 +26,12 @@ export interface PrivateClusterOptions {
   readonly packageFolders: readonly string[];
   readonly loggerFor: (service: ServiceName) => Logger;
 }
+
+/**
+ * For a run that dies with its reaper, as when its machine goes. One that sleeps for longer finds Redis empty, and goes
+ * on from what is in its storage.
+ */
+const keyExpiryMs = 10 * 60_000;
 
 /** The partitions of a job without a large input. */
 const likelyPartitions = 8;
@@ -55,13 +62,15 @@ function workerSizeForGroups(groups: readonly CommandGroupInit[]): ReturnType<ty
   return { cores: total("cores"), memoryBytes, poolSize: 0, initialPoolSize: 0 };
 }
 
-/** The four services in this process, on loopback, for one job. Nothing of it outlasts `stop`. */
+/** The four services in this process, on loopback, for one job. Nothing of it outlasts `stop`, or this process. */
 export async function startPrivateCluster(options: PrivateClusterOptions): Promise<Service & { token: string }> {
   const { redis, leaseMs, packageFolders } = options;
   const [namespace, serviceTokens, clientToken] = [newNamespace(), fixedTokens(newSecret()), newSecret()];
   const credentials = credentialsOf(serviceTokens, undefined);
-  if (redis !== undefined) await checkRedis(redis, namespace);
-  const folder = await mkdtemp(join(tmpdir(), "lockstep-run-"));
+  if (redis !== undefined) await checkRedis(redis, namespace, keyExpiryMs);
+  const scratch = await makeScratchFolder(tmpdir(), "run");
+  const folder = scratch.path;
+  const dismissReaper = startReaper({ folder, redis, namespace });
   const storage = join(folder, "storage");
   const started: Service[] = [];
   const flushes: (() => Promise<void>)[] = [];
@@ -85,15 +94,17 @@ export async function startPrivateCluster(options: PrivateClusterOptions): Promi
 
   async function stop(): Promise<void> {
     for (const service of started) await service.stop();
-    await Promise.all([
-      ...flushes.map((flush) => flush()),
-      rm(folder, { recursive: true, force: true, maxRetries: 3 }),
-      redis !== undefined && removeNamespace(redis, namespace),
-    ]);
+    const removals = [scratch.remove()];
+    if (redis !== undefined) removals.push(removeNamespace(redis, namespace));
+    // What cannot be removed now, as while Redis is away, is left to the reaper.
+    const cleaned = Promise.all(removals).then(dismissReaper, () => undefined);
+    await Promise.all([...flushes.map((flush) => flush()), cleaned]);
   }
 
   try {
-    const syncBarriers = await start("sync-barrier", (common) => startSyncBarrier({ ...common, redis, namespace }));
+    const syncBarriers = await start("sync-barrier", (common) =>
+      startSyncBarrier({ ...common, redis, namespace, keyExpiryMs }),
+    );
     const resourceManagers = await start("resource-manager", (common) =>
       startResourceManager({
         ...common,

@@ -17,6 +17,7 @@ const groups = [
     "check-bundle": "sdk/client/check-bundle-thread.ts",
   },
   { cli: "cli/main.ts" },
+  { reaper: "cli/reaper-main.ts" },
   { container: "services/worker/container/main.ts" },
   { keeper: "services/worker/command/main.ts" },
 ];

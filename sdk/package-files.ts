@@ -7,5 +7,5 @@ export const packageRoot = fileURLToPath(new URL("..", import.meta.url));
 export const builtFolder = join(packageRoot, "dist");
 
 /** The path of one of the programs that scripts/build-programs.js makes. */
-export const programPath = (name: "cli" | "container" | "job-thread" | "keeper" | "check-bundle"): string =>
+export const programPath = (name: "cli" | "container" | "job-thread" | "keeper" | "check-bundle" | "reaper"): string =>
   join(builtFolder, `${name}.js`);

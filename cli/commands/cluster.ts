@@ -1,13 +1,13 @@
-import { mkdir, mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { connect } from "../../sdk/client/client.js";
 import { hasCode, LockstepError, messageOf } from "../../sdk/errors.js";
+import { formatDuration } from "../../sdk/quantities.js";
 import { readSecret } from "../../sdk/rpc/token-list.js";
 import { counted } from "../../sdk/wording.js";
 import type { ServiceName } from "../../services/common/service-names.js";
 import { openClusterRecord, saveClusterRecord, type ClusterRecord } from "../cluster-record.js";
-import { checkRedis, removeNamespace } from "../private-store.js";
+import { takeDataFolder } from "../data-folder.js";
+import { checkRedis } from "../private-store.js";
 import { print } from "../report.js";
 import { requireTokens } from "../service-security.js";
 import { stopSignal } from "../stop-signals.js";
@@ -25,6 +25,10 @@ export interface ClusterFlags {
   lease: number;
   logLevel: string;
 }
+
+/** A resource-manager that has not come to lead by then, beyond the lease of an earlier one, ends the start. */
+const leadingPatienceMs = 60_000;
+const quietWaitMs = 3_000;
 
 /** Settings that are meant for another cluster, or that only one of the services may know. */
 const notPassedOn = /^LOCKSTEP_(.*(TOKEN|TLS|REDIS)|ADVERTISE|HTTP_LISTEN|PAGE_URL|.*POD_)/;
@@ -70,12 +74,20 @@ function settingsOf(
 }
 
 /** Only a resource-manager that leads can say that a job does not exist. */
-async function untilLeading(address: string, token: string, signal: AbortSignal): Promise<void> {
-  const connection = connect({ address, token, tls: false, patienceMs: Infinity });
-  await connection
-    .status("none", signal)
-    .catch((error: Error) => signal.aborted || hasCode(error, "not-found") || Promise.reject(error))
-    .finally(() => connection.close());
+async function untilLeading(address: string, token: string, leaseMs: number, signal: AbortSignal): Promise<void> {
+  const patienceMs = leaseMs + leadingPatienceMs;
+  const connection = connect({ address, token, tls: false, patienceMs });
+  const note = `Waiting for the resource-manager to lead. After a kill, that takes a lease (${formatDuration(leaseMs)}).\n`;
+  const slow = setTimeout(() => process.stderr.write(note), quietWaitMs);
+  try {
+    await connection.status("none", signal);
+  } catch (error) {
+    if (signal.aborted || hasCode(error, "not-found")) return;
+    throw new LockstepError("unavailable", `The cluster did not become ready. ${messageOf(error)}`, { cause: error });
+  } finally {
+    clearTimeout(slow);
+    connection.close();
+  }
 }
 
 async function supervise(flags: ClusterFlags, folder: string, record: ClusterRecord): Promise<void> {
@@ -108,15 +120,15 @@ async function supervise(flags: ClusterFlags, folder: string, record: ClusterRec
   try {
     await Promise.all(services.map((service) => service.start()));
     save();
-    await untilLeading(address, token, stopping.signal);
+    await untilLeading(address, token, flags.lease, stopping.signal);
     if (stopping.signal.aborted) return;
     const size = `${counted(flags.workers, "worker")} of ${counted(flags.cores, "core")}`;
     const pageUrl = `http://127.0.0.1:${record.ports.page}/`;
     const isOwnToken = token === record.token;
-    if (flags.json) print(JSON.stringify({ address, token, pageUrl, processes: record.processes }));
+    if (flags.json) print(JSON.stringify({ address, token, pageUrl, data: folder, processes: record.processes }));
     else
       print(
-        `# Lockstep is ready, with ${size}.\n# Its page: ${pageUrl}${isOwnToken ? `#token=${token}` : ""}\n# To submit jobs:\nexport LOCKSTEP_ADDRESS=${address} LOCKSTEP_TOKEN=${isOwnToken ? token : '"$LOCKSTEP_TOKEN"'}`,
+        `# Lockstep is ready, with ${size}.\n# It keeps its jobs in ${folder}\n# Its page: ${pageUrl}${isOwnToken ? `#token=${token}` : ""}\n# To submit jobs:\nexport LOCKSTEP_ADDRESS=${address} LOCKSTEP_TOKEN=${isOwnToken ? token : '"$LOCKSTEP_TOKEN"'}`,
       );
     await stopped;
   } catch (error) {
@@ -131,17 +143,12 @@ async function supervise(flags: ClusterFlags, folder: string, record: ClusterRec
 
 export async function cluster(flags: ClusterFlags): Promise<void> {
   const { data, redis } = flags;
-  const folder = data ?? (await mkdtemp(join(tmpdir(), "lockstep-cluster-")));
-  await mkdir(folder, { recursive: true }).catch((error: unknown) =>
-    Promise.reject(new LockstepError("invalid", `--data cannot be used: ${messageOf(error)}`)),
-  );
+  const folder = await takeDataFolder(data);
   try {
-    const record = await openClusterRecord(folder, flags.port);
+    const record = await openClusterRecord(folder.path, flags.port, data === undefined);
     if (redis !== undefined) await checkRedis(redis, record.namespace);
-    await supervise(flags, folder, record).finally(
-      () => data === undefined && redis !== undefined && removeNamespace(redis, record.namespace),
-    );
+    await supervise(flags, folder.path, record);
   } finally {
-    if (data === undefined) await rm(folder, { recursive: true, force: true, maxRetries: 3 });
+    await folder.unlock();
   }
 }

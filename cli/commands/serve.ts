@@ -1,10 +1,12 @@
-import { LockstepError } from "../../sdk/errors.js";
+import { LockstepError, messageOf } from "../../sdk/errors.js";
 import { readSecret } from "../../sdk/rpc/token-list.js";
 import { s3Settings } from "../../sdk/s3/settings.js";
+import { isS3Url } from "../../sdk/s3/url.js";
 import { checkStorageAccess } from "../../sdk/storage/open-storage.js";
 import { hostOf } from "../../sdk/rpc/addresses.js";
 import { createLogger } from "../../services/common/logging.js";
 import { startMetrics } from "../../services/common/metrics.js";
+import { openStorageFolder } from "../../services/common/private-folder.js";
 import type { ServiceName } from "../../services/common/service-names.js";
 import type { Service, ServiceOptions } from "../../services/common/service.js";
 import { startTracer } from "../../services/common/tracer.js";
@@ -39,6 +41,11 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
       const { podNamespace: namespace, defaultPodTemplate: defaultTemplate, podTimeout: timeoutMs } = flags;
       if (defaultTemplate !== undefined && namespace === undefined) {
         throw new LockstepError("invalid", "--default-pod-template needs --pod-namespace.");
+      }
+      if (!isS3Url(flags.storage)) {
+        await openStorageFolder(flags.storage).catch((error: unknown) => {
+          throw new LockstepError("invalid", `--storage cannot be used: ${messageOf(error)}`, { cause: error });
+        });
       }
       const pods = namespace === undefined ? undefined : { namespace, defaultTemplate, timeoutMs };
       return (await import("../../services/resource-manager/start.js")).startResourceManager({ ...options, pods });

@@ -1,4 +1,5 @@
 import { LockstepError } from "../errors.js";
+import { hideUrlPasswords } from "../url-passwords.js";
 
 /** An object, or with its children a folder. The key has no slash at either end, and is empty for a whole bucket. */
 export interface S3Place {
@@ -15,7 +16,7 @@ export function parseS3Url(url: string): S3Place {
   const steps = key.replace(/\/$/, "").split("/");
   const isClean = key === "" || steps.every((step) => !/^\.{0,2}$|\p{Cc}/u.test(step));
   if (bucket && isClean) return { bucket, key: steps.join("/") };
-  throw new LockstepError("invalid", `${JSON.stringify(url)} is not of the form s3://BUCKET/PATH.`);
+  throw new LockstepError("invalid", `${JSON.stringify(hideUrlPasswords(url))} is not of the form s3://BUCKET/PATH.`);
 }
 
 export const formatS3Url = ({ bucket, key }: S3Place): string => `s3://${bucket}${key && `/${key}`}`;

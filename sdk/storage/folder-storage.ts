@@ -24,7 +24,8 @@ const linkIfAbsent = (source: string, target: string): Promise<boolean> =>
 export class FolderStorage implements Storage {
   /**
    * @param marker A file that is always in the folder. Without it the folder counts as away, not as empty: that is
-   * how a mount point looks once its file system has gone.
+   * how a mount point looks once its file system has gone. A folder with a marker is a cluster's, so what is
+   * written there is closed to other users. Any other follows the umask.
    */
   constructor(
     private readonly root: string,
@@ -89,7 +90,7 @@ export class FolderStorage implements Storage {
     const [source, target] = [join(this.root, from), join(this.root, to)];
     const isDone = await this.unlessMissing(async () => {
       await access(source);
-      await mkdir(dirname(target), { recursive: true });
+      await mkdir(dirname(target), { recursive: true, mode: await this.folderMode() });
       await act(source, target);
       await syncFolder(dirname(target));
       return true;
@@ -106,9 +107,10 @@ export class FolderStorage implements Storage {
     const partial = join(dirname(path), partialPrefix + randomUUID());
     return this.guarded(async () => {
       await this.checkPresent();
-      const firstNewFolder = await mkdir(dirname(path), { recursive: true });
+      const mode = await this.folderMode();
+      const firstNewFolder = await mkdir(dirname(path), { recursive: true, mode });
       try {
-        const file = await open(partial, "wx");
+        const file = await open(partial, "wx", mode & 0o666);
         await writeFile(file, content)
           .then(() => file.sync())
           .finally(() => file.close());
@@ -120,6 +122,17 @@ export class FolderStorage implements Storage {
         await rm(partial, { force: true });
       }
     });
+  }
+
+  /**
+   * The root's group gets the rights that it has to the root, where somebody has chosen to give it any: the root is
+   * closed to others, or is setgid and open to the group's writes, as a volume under Kubernetes' `fsGroup` is.
+   */
+  private async folderMode(): Promise<number> {
+    if (this.marker === undefined) return 0o777;
+    const { mode } = await stat(this.root);
+    const isShared = (mode & 0o007) === 0 || (mode & 0o2020) === 0o2020;
+    return 0o700 | (isShared ? mode & 0o070 : 0);
   }
 
   private async checkPresent(): Promise<void> {

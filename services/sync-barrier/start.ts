@@ -12,11 +12,20 @@ export interface SyncBarrierOptions extends ServiceOptions {
   readonly namespace: string;
   /** Where the embedded store keeps its journal. Without it, the store lives in memory alone. */
   readonly journalFolder?: string;
+  /** How long Redis keeps the keys of a sync-barrier that has gone. @default for ever */
+  readonly keyExpiryMs?: number;
 }
 
 export async function startSyncBarrier(options: SyncBarrierOptions): Promise<Service> {
-  const { redis, namespace, journalFolder, log, leaseMs } = options;
-  const store = await openStore({ redis, namespace, journalFolder, log, commandTimeoutMs: Math.ceil(leaseMs / 2) });
+  const { redis, namespace, journalFolder, keyExpiryMs, log, leaseMs } = options;
+  const store = await openStore({
+    redis,
+    namespace,
+    journalFolder,
+    keyExpiryMs,
+    log,
+    commandTimeoutMs: Math.ceil(leaseMs / 2),
+  });
   try {
     let takeSyncLine: (socket: Socket) => void;
     const kind = {

@@ -1,8 +1,6 @@
-import { rm } from "node:fs/promises";
-import { join } from "node:path";
 import type { RegisterWorkerRequestInit } from "../../proto/generated/index.js";
 import { resourceService } from "../../proto/schema.js";
-import { messageOf } from "../../sdk/errors.js";
+import { LockstepError, messageOf } from "../../sdk/errors.js";
 import { limits } from "../../sdk/limits.js";
 import { Link } from "../../sdk/rpc/link.js";
 import { keepRunning } from "../../sdk/rpc/retry.js";
@@ -12,6 +10,7 @@ import { every, heartbeatMs } from "../common/clock.js";
 import { coalesce } from "../common/coalesce.js";
 import { warnSparingly } from "../common/logging.js";
 import { keys } from "../common/paths.js";
+import { makeScratchFolder } from "../common/private-folder.js";
 import { Notifier } from "../common/scope.js";
 import { startService, type Service, type ServiceOptions } from "../common/service.js";
 import type { DataPlaneSettings } from "./assignment.js";
@@ -46,9 +45,9 @@ const memorySampleMs = 100;
 
 export async function startWorker(options: WorkerOptions): Promise<Service> {
   const { name, cores, memoryBytes, credentials, leaseMs, log, podOfJob } = options;
-  const root = join(options.workFolder, `lockstep-${name}`);
-  const removeRoot = (): Promise<void> => rm(root, { recursive: true, force: true, maxRetries: 3 });
-  await removeRoot();
+  const root = await makeScratchFolder(options.workFolder, "worker").catch((error: unknown) => {
+    throw new LockstepError("invalid", `--work-dir cannot be used: ${messageOf(error)}`, { cause: error });
+  });
   const identity = { name, startedAtMs: Date.now(), capacity: { cores, memoryBytes }, isPod: podOfJob !== undefined };
   const storage = openStorage(options.storage);
   /** Why it is not registered. */
@@ -73,7 +72,7 @@ export async function startWorker(options: WorkerOptions): Promise<Service> {
       const { syncBarriers, containerTls: tls, poolSize, initialPoolSize } = options;
       const rehearsal = { rehearsal: { syncBarriers, leaseMs }, credentials: { token: "", tls } };
       const pool = podOfJob ? new Pool(rehearsal, 0, poolSize) : new Pool(rehearsal, poolSize, initialPoolSize);
-      const folders = new JobFolders(root, storage, options.packageFolders);
+      const folders = new JobFolders(root.path, storage, options.packageFolders);
       const { listen, transport = "auto" } = options;
       const usesTls = options.containerTls !== undefined;
       const dataPlane = { listenHost: hostOf(listen), advertiseHost: hostOf(address), transport, usesTls };
@@ -113,11 +112,14 @@ export async function startWorker(options: WorkerOptions): Promise<Service> {
           send = undefined;
           link.close();
           await Promise.all([slots.close(), pool.close()]);
-          await removeRoot();
+          await root.remove();
         },
       };
     },
-  );
+  ).catch(async (error: unknown) => {
+    await root.remove();
+    throw error;
+  });
 
   return {
     ...service,

@@ -24,7 +24,9 @@ export default iterative({
 test("a job outside the checkout runs through `cluster` and `submit`, with each service in its own process", async () => {
   const cwd = scratch({ "pi.ts": dozenLines });
   const temporary = scratch();
-  const cluster = startCommand(["cluster", "--workers", 2, "--cores", 1, "--json"], { env: { TMPDIR: temporary } });
+  const cluster = startCommand(["cluster", "--workers", 2, "--cores", 1, "--json"], {
+    env: { TMPDIR: temporary, XDG_STATE_HOME: scratch() },
+  });
   onTestFinished(() => void signal(cluster.pid, "SIGKILL"));
   const { address, token, processes } = JSON.parse((await cluster.printed(/^\{"address.*\n/))[0]);
   expect(processes.map(({ service }) => service)).toEqual([

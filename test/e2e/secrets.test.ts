@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { limits } from "../../sdk/limits.js";
+import { lockstep } from "../support/command.js";
 import { jobWith } from "../support/job-files.js";
 import { filesIn } from "../support/probe.js";
 import { scratch } from "../support/scratch.js";
@@ -44,4 +45,12 @@ test("a secret is hidden in a command's output and in its error", async () => {
   const { jobId, error } = await cluster.run(join(scratch({ "job.yaml": file }), "job.yaml"));
   expect((await logOf(jobId)).slice(0, 3)).toEqual(["[PEM]", "[PEM]", "[PASSWORD]"]);
   expect(error).toMatch(/\[PEM\]\s+\[PEM\]\s+\[PASSWORD\]/);
+});
+
+test.for([
+  ["serve", "worker", "--storage", "s3a://key:hunter/2@bucket/path"],
+  ["submit", "k-means", "--redis=redis://:hunter2@127.0.0.1"],
+])("a refusal does not repeat the password in a URL (%#)", async (args) => {
+  const { status, stderr } = await lockstep(args);
+  expect([status, stderr.includes(":***@"), stderr.includes("hunter")]).toEqual([2, true, false]);
 });

@@ -14,6 +14,8 @@ export interface StoreOptions {
   readonly namespace: string;
   /** Where the embedded store keeps its journal. Without one, it forgets everything when it closes. */
   readonly journalFolder?: string;
+  /** For a store that must not outlast its process: Redis drops the keys once no call has come for this long. */
+  readonly keyExpiryMs?: number;
   readonly log: Logger;
   /**
    * How long Redis may stay silent before it counts as away.
@@ -24,11 +26,11 @@ export interface StoreOptions {
 
 /** Resolves even while Redis is away. Rejects if Redis answers and is unfit, or if the journal cannot be used. */
 export async function openStore(options: StoreOptions): Promise<Store> {
-  const { redis, namespace, journalFolder, log, commandTimeoutMs = 2_000 } = options;
+  const { redis, namespace, journalFolder, keyExpiryMs, log, commandTimeoutMs = 2_000 } = options;
   if (redis !== undefined) {
     const target = parseRedisUrl(redis);
     const { RedisStore } = await import("./redis/redis-store.js");
-    return RedisStore.open({ target, namespace, timeoutMs: commandTimeoutMs }, log);
+    return RedisStore.open({ target, namespace, keyExpiryMs, timeoutMs: commandTimeoutMs }, log);
   }
   const tree = new Tree();
   return new EmbeddedStore(

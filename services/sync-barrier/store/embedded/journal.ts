@@ -1,9 +1,10 @@
 import { existsSync, renameSync } from "node:fs";
-import { mkdir, open, readFile, rm } from "node:fs/promises";
+import { open, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { Logger } from "pino";
 import { LockstepError, messageOf } from "../../../../sdk/errors.js";
-import { lockFolder } from "./folder-lock.js";
+import { lockFolder } from "../../../common/folder-lock.js";
+import { openPrivateFolder } from "../../../common/private-folder.js";
 import { JournalFile } from "./journal-file.js";
 import { encodeRecord, replay } from "./journal-format.js";
 import type { Edit, Tree } from "./tree.js";
@@ -52,8 +53,16 @@ export class Journal {
   static async open(folder: string, tree: Tree, log: Logger): Promise<Journal> {
     let unlock: (() => Promise<void>) | undefined;
     try {
-      await mkdir(folder, { recursive: true });
-      unlock = await lockFolder(folder, log);
+      await openPrivateFolder(folder, /^znodes\.journal/);
+      unlock = await lockFolder(folder, (reason) =>
+        log.warn(`Cannot lock ${folder} (${reason}). Make sure that no other sync-barrier uses it.`),
+      );
+      if (!unlock) {
+        throw new LockstepError(
+          "conflict",
+          `Another sync-barrier keeps its journal in ${folder}. Stop it, use another folder, or let both share a Redis.`,
+        );
+      }
       const path = livePath(folder);
       const tornBytes = existsSync(path) ? replay(await readFile(path), path, (edit) => tree.apply(edit)) : 0;
       if (tornBytes > 0) log.warn(`Dropped an unfinished write of ${tornBytes} bytes from the end of ${path}.`);

@@ -4,13 +4,14 @@ import { keepRunning } from "../../../../sdk/rpc/retry.js";
 import { closedError } from "../requests.js";
 import { clientOptions } from "./client-options.js";
 import { explain, spoilsConnection } from "./failures.js";
-import { handshake } from "./handshake.js";
+import { checkServer, openNamespace } from "./handshake.js";
 import type { RedisTarget } from "./redis-url.js";
 import { scriptRunner, type Argument, type Replies, type RunScript } from "./scripts.js";
 
 export interface ConnectionOptions {
   readonly target: RedisTarget;
   readonly namespace: string;
+  readonly keyExpiryMs?: number;
   readonly timeoutMs: number;
 }
 
@@ -62,16 +63,18 @@ export class Connection {
 
   /** Connects, and rejects when the connection is lost. */
   private async attempt(opened: () => void): Promise<void> {
-    const { target, namespace, timeoutMs } = this.options;
+    const { target, namespace, keyExpiryMs, timeoutMs } = this.options;
     const client = new Redis(clientOptions(target, timeoutMs, this.attempts++));
-    const run = scriptRunner(client, namespace);
     const lost = new Promise<never>((_, reject) => (this.drop = reject));
     // A refused SELECT shows only as this event, after which ioredis would carry on in database 0.
     client.on("error", this.drop);
     client.once("end", this.drop.bind(undefined, new Error("Connection is closed")));
     try {
       await Promise.race([lost, client.connect()]);
-      await Promise.race([lost, handshake(client, run, target.label)]);
+      const { history, evictsExpiringKeys } = await Promise.race([lost, checkServer(client, target.label)]);
+      // The store survives the loss of all its keys, but not of a few.
+      const run = scriptRunner(client, namespace, evictsExpiringKeys ? undefined : keyExpiryMs);
+      await Promise.race([lost, openNamespace(run, history, target.label)]);
       this.scope.signal.throwIfAborted();
       this.state = { client, run };
       opened();

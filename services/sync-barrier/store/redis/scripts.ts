@@ -31,18 +31,32 @@ function expand(file: string, included: Set<string>): string {
   );
 }
 
-function sourceOf(name: keyof Replies): string {
+/**
+ * Makes a script give every key the same end, in the same atomic step in which it may have made some. The keys thus
+ * expire all together or not at all.
+ */
+const withExpiry = (script: string, expiryMs: number): string => `local reply = (function()
+${script}
+end)()
+local end_seconds = redis.call("TIME")[1] + ${Math.ceil(expiryMs / 1_000)}
+for _, key in ipairs(KEYS) do
+  redis.call("EXPIREAT", key, end_seconds)
+end
+return reply`;
+
+function sourceOf(name: keyof Replies, expiryMs: number | undefined): string {
   const fields = Object.entries(settings).map(([field, value]) => `${field} = ${value}`);
-  return `local settings = { ${fields.join(", ")} }\n${expand(name, new Set())}`;
+  const script = `local settings = { ${fields.join(", ")} }\n${expand(name, new Set())}`;
+  return expiryMs === undefined ? script : withExpiry(script, expiryMs);
 }
 
 /** ioredis sends a script's text once on each connection, and its hash from then on. */
-export function scriptRunner(client: Redis, namespace: string): RunScript {
+export function scriptRunner(client: Redis, namespace: string, expiryMs?: number): RunScript {
   const keys = allKeys(namespace);
   const commands = client as unknown as Record<string, ((...args: Argument[]) => Promise<never>) | undefined>;
   return (name, ...args) => {
     const command = `lockstep-${name}`;
-    if (!commands[command]) client.defineCommand(command, { lua: sourceOf(name), numberOfKeys: keys.length });
+    if (!commands[command]) client.defineCommand(command, { lua: sourceOf(name, expiryMs), numberOfKeys: keys.length });
     return commands[`${command}Buffer`]!(...keys, ...args);
   };
 }
