@@ -1,6 +1,7 @@
 import { loadBuiltin } from "../sdk/builtins/registry.js";
 import type { Connection } from "../sdk/client/connection.js";
 import { hasCommands, isFinal, type JobStatus } from "../sdk/client/job-status.js";
+import { formatSize } from "../sdk/quantities.js";
 import { toJson } from "../sdk/values/json.js";
 import { counted } from "../sdk/wording.js";
 import { commandRows, commandSummary } from "./command-report.js";
@@ -36,6 +37,18 @@ const numbers = (record: Record<string, number>): string =>
     .map(([name, value]) => `${name} ${formatNumber(value)}`)
     .join(", ");
 
+/** Where a job's files are, or how to fetch them. */
+export function describeOutput(status: JobStatus): string | undefined {
+  const { jobId, state, output } = status;
+  const fetch = `lockstep download ${jobId} --output DIR`;
+  if (output) {
+    const files = `${counted(output.files, "file")} (${formatSize(output.sizeBytes)})`;
+    return output.folder ? `${files} in ${output.folder}` : `${files}, kept with the job. To fetch: ${fetch}`;
+  }
+  const mayHaveLeftFiles = hasCommands(status) && isFinal(status) && state !== "SUCCEEDED";
+  return mayHaveLeftFiles ? `Any files that its instances made are kept with the job. To fetch: ${fetch}` : undefined;
+}
+
 export function printStatus(status: JobStatus): void {
   const { jobId, name, state, supersteps, epochs, partitions, seed, traceId, reason, error } = status;
   const containers = status.containers?.map(
@@ -45,7 +58,7 @@ export function printStatus(status: JobStatus): void {
   );
   const labels = Object.entries(status.labels ?? {}).map((pair) => pair.join("="));
   const rows = {
-    ...{ job: jobId, name, state, reason, error },
+    ...{ job: jobId, name, state, reason, error, output: describeOutput(status) },
     ...(hasCommands(status)
       ? commandRows(status)
       : { supersteps, uncommitted: status.uncommittedSupersteps, epochs, partitions, seed }),
@@ -76,6 +89,7 @@ export async function printEnd(
   status: JobStatus,
   result: Buffer | undefined,
   json: boolean | undefined,
+  output?: string,
 ): Promise<void> {
   const { jobId, state, supersteps, epochs, counters, warnings = [], error } = status;
   const after = counted(supersteps, "superstep") + (epochs > 1 ? ` in ${epochs} epochs` : "");
@@ -83,7 +97,9 @@ export async function printEnd(
   const extent = hasCommands(status) ? `with ${commandSummary(status).join(", ")}` : `after ${after}`;
   const lines = [`${jobId} ${verdict} ${extent}.`, ...warnings.map((warning) => `Warning: ${warning}`)];
   if (Object.keys(counters).length > 0) lines.push(`Counters: ${numbers(counters)}`);
-  process.stderr.write(`${printable([...lines, ...(error ? [error] : [])].join("\n"))}\n`);
+  if (error) lines.push(error);
+  if (output) lines.push(`Output: ${output}`);
+  process.stderr.write(`${printable(lines.join("\n"))}\n`);
   if (json) printJson(status, result);
   else if (result) await printResult(status, result);
   process.exitCode = state === "SUCCEEDED" ? 0 : 1;

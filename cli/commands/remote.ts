@@ -4,8 +4,9 @@ import type { Connection } from "../../sdk/client/connection.js";
 import type { JobOptions } from "../../sdk/client/job-options.js";
 import { isFinal, type JobStatus } from "../../sdk/client/job-status.js";
 import { prepareJob } from "../../sdk/client/prepare.js";
+import { counted } from "../../sdk/wording.js";
 import { describeExplanation } from "../explanation-report.js";
-import { follow, print, printEnd, printJson, printResult, printStatus, resultOf } from "../report.js";
+import { describeOutput, follow, print, printEnd, printJson, printResult, printStatus, resultOf } from "../report.js";
 
 export interface RemoteFlags {
   json?: boolean;
@@ -25,9 +26,8 @@ export async function withCluster(use: (connection: Connection) => Promise<void>
 }
 
 async function followToEnd(connection: Connection, jobId: string, { json }: RemoteFlags): Promise<void> {
-  const final = await follow(connection, jobId);
-  await connection.deliver(final);
-  await printEnd(final, await resultOf(connection, final), json);
+  const final = await connection.deliver(await follow(connection, jobId));
+  await printEnd(final, await resultOf(connection, final), json, describeOutput(final));
 }
 
 async function started(connection: Connection, status: JobStatus, flags: RemoteFlags): Promise<void> {
@@ -79,7 +79,11 @@ export const explain = (jobId: string, { json }: RemoteFlags): Promise<void> =>
 export const download = (
   jobId: string,
   { output, overwrite = false }: { output: string; overwrite?: boolean },
-): Promise<void> => withCluster((connection) => connection.download(jobId, { folder: output, overwrite }));
+): Promise<void> =>
+  withCluster(async (connection) => {
+    const copied = await connection.download(jobId, { folder: output, overwrite });
+    process.stderr.write(`Copied ${counted(copied.files, "file")} to ${output}.\n`);
+  });
 
 export const cancel = (jobId: string, { json }: RemoteFlags): Promise<void> =>
   withCluster(async (connection) => {

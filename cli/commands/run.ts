@@ -8,7 +8,8 @@ import { createLogger } from "../../services/common/logging.js";
 import { describeExplanation } from "../explanation-report.js";
 import { startPrivateCluster } from "../private-cluster.js";
 import { ProgressLine } from "../progress-line.js";
-import { follow, printEnd, resultOf } from "../report.js";
+import { describeOutput, follow, printEnd, resultOf } from "../report.js";
+import { saveKeptOutput } from "../run-output.js";
 import { stopSignal } from "../stop-signals.js";
 
 export interface RunFlags {
@@ -59,8 +60,12 @@ export async function run(job: string, options: JobOptions, flags: RunFlags): Pr
   try {
     const { jobId } = await connection.submit(prepared, options, true);
     stopped.then(() => connection.cancel(jobId)).catch(() => undefined);
-    const final = await follow(connection, jobId, progress);
-    await printEnd(final, await resultOf(connection, final), json);
+    const final = await saveKeptOutput(
+      connection,
+      await follow(connection, jobId, progress),
+      prepared.spec.inputs ?? [],
+    );
+    await printEnd(final, await resultOf(connection, final), json, final.output && describeOutput(final));
     if (explain) process.stderr.write(`\n${describeExplanation(await connection.explain(jobId))}\n`);
   } finally {
     connection.close();

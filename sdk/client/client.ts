@@ -73,12 +73,12 @@ export class Client {
     return this.#connection.watch(jobId, signalOf("watch", options));
   }
 
-  /** The job's final status, with its result if it succeeded. By then its `output` holds its files. */
+  /** The job's final status, with its result if it succeeded. By then its `output` folder holds its files. */
   async wait(jobId: string, options: CallOptions = {}): Promise<JobStatus & { result?: unknown }> {
     const signal = signalOf("wait", options);
     let final!: JobStatus;
     for await (const status of this.watch(jobId, options)) final = status;
-    await this.#connection.deliver(final, signal);
+    final = await this.#connection.deliver(final, signal);
     return final.state === "SUCCEEDED" ? { ...final, result: await this.result(jobId, options) } : final;
   }
 
@@ -97,11 +97,14 @@ export class Client {
     return this.#connection.explain(jobId, signalOf("explain", options));
   }
 
-  /** Copies the output of a job that has succeeded into a folder on this machine, or in S3. */
+  /**
+   * Copies the output of a job that has succeeded into a folder on this machine, or in S3. A job of command groups has
+   * an output however it has ended.
+   */
   async download(jobId: string, folder: string, options: CallOptions & { overwrite?: boolean } = {}): Promise<void> {
     checkKeys("download()", options, ["overwrite", "signal"]);
     const { overwrite = false, signal } = options;
-    return this.#connection.download(jobId, { folder: toLocation(folder), overwrite }, signal);
+    await this.#connection.download(jobId, { folder: toLocation(folder), overwrite }, signal);
   }
 
   /** What the job has logged and printed, in order of time. */

@@ -1,6 +1,9 @@
+import { buffer } from "node:stream/consumers";
 import type { DownloadResponse, GetLogsResponse, PathInfo } from "../../proto/generated/index.js";
 import { clusterService, jobService } from "../../proto/schema.js";
 import { hasCode, LockstepError } from "../errors.js";
+import { parseListing, type Listing } from "../output/listing.js";
+import { successFile } from "../output/names.js";
 import { singleUseRequestId } from "../request-id.js";
 import type { Credentials } from "../rpc/credentials.js";
 import { Link, type CallOptions, type Method } from "../rpc/link.js";
@@ -8,7 +11,7 @@ import { pause, resumed, whileUnavailable } from "../rpc/retry.js";
 import { toExplanation, type Explanation } from "./explanation.js";
 import { fetchOutput, type Destination } from "./fetch-output.js";
 import { toNamedText, toResumeRequest, type ResumeOptions } from "./job-options.js";
-import { isFinal, toJobStatus, type JobState, type JobStatus } from "./job-status.js";
+import { isFinal, toJobStatus, type JobOutput, type JobState, type JobStatus } from "./job-status.js";
 import { toLogLine, type LogLine } from "./log-line.js";
 import type { PreparedJob } from "./prepare.js";
 import { sendFiles } from "./send-files.js";
@@ -19,6 +22,8 @@ const uploadChunkBytes = 1024 * 1024;
 const callTimeoutMs = 120_000;
 const keepaliveLeaseMs = 8_000;
 const rewatchMs = 100;
+/** A log has no status in which to show an outage, so following it gives up after one this long. */
+const followPatienceMs = 600_000;
 const pathsPerCall = 1_000;
 
 type Chunks = () => Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
@@ -132,7 +137,8 @@ export class Connection {
     const open = (): AsyncIterable<GetLogsResponse> =>
       this.link.stream(jobService.GetLogs, { jobId, follow, containerId, cursor }, signal);
     if (follow) await this.status(jobId, signal);
-    for await (const batch of resumed(open, { signal, forMs: follow ? Infinity : this.options.patienceMs })) {
+    const forMs = Math.max(this.options.patienceMs, follow ? followPatienceMs : 0);
+    for await (const batch of resumed(open, { signal, forMs })) {
       cursor = batch.cursor;
       yield* batch.entries.map(toLogLine);
     }
@@ -148,15 +154,24 @@ export class Connection {
     }, signal);
   }
 
-  download(jobId: string, destination: Destination, signal?: AbortSignal): Promise<void> {
+  async listOutput(jobId: string, signal?: AbortSignal): Promise<Listing> {
+    return parseListing(await buffer(this.outputFile(jobId, successFile, signal)));
+  }
+
+  download(jobId: string, destination: Destination, signal?: AbortSignal): Promise<JobOutput> {
     return fetchOutput((name) => this.outputFile(jobId, name, signal), destination);
   }
 
-  /** Fetches the output of a job that has ended, if it succeeded and its `--output` is on this machine alone. */
-  async deliver({ jobId, state }: JobStatus, signal?: AbortSignal): Promise<void> {
+  /**
+   * Fetches the output of a job that has ended, if it succeeded and its `--output` is on this machine alone. Returns
+   * the status, with the folder in which the files are now.
+   */
+  async deliver(final: JobStatus, signal?: AbortSignal): Promise<JobStatus> {
+    const { jobId, state } = final;
     const destination = this.localOutputs.get(jobId);
-    if (destination && state === "SUCCEEDED") await this.download(jobId, destination, signal);
+    const output = destination && state === "SUCCEEDED" && (await this.download(jobId, destination, signal));
     this.localOutputs.delete(jobId);
+    return output ? { ...final, output } : final;
   }
 
   async workers(signal?: AbortSignal): Promise<WorkerStatus[]> {

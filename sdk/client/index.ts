@@ -6,6 +6,6 @@ export { Client, type ClientOptions, type CallOptions } from "./client.js";
 export type { JobFilter, LogOptions } from "./connection.js";
 export type { Explanation, Phase, Straggler } from "./explanation.js";
 export type { JobOptions, ResumeOptions } from "./job-options.js";
-export type { CommandStatus, JobState, JobStatus } from "./job-status.js";
+export type { CommandStatus, JobOutput, JobState, JobStatus } from "./job-status.js";
 export type { LogLine } from "./log-line.js";
 export type { WorkerStatus } from "./worker-status.js";

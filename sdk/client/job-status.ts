@@ -11,6 +11,14 @@ export interface CommandStatus {
   groups: { name: string; requested: number; finished: number; failures: number }[];
 }
 
+/** The files that a job has written, not counting `_SUCCESS`. */
+export interface JobOutput {
+  files: number;
+  sizeBytes: number;
+  /** Where they are. Without it the cluster keeps them with the job, for `download`. */
+  folder?: string;
+}
+
 /** What `lockstep status --json` prints, but for the result. */
 export interface JobStatus extends Partial<CommandStatus> {
   jobId: string;
@@ -39,6 +47,8 @@ export interface JobStatus extends Partial<CommandStatus> {
   warnings?: string[];
   /** Where it runs now. */
   containers?: { containerId: string; worker: string; pid: number; partitions: string; isMaster: boolean }[];
+  /** Once it has succeeded, if it wrote anything or had an `output` folder. */
+  output?: JobOutput;
   /** Why it failed. */
   error?: string;
   /** Why it waits. */
@@ -52,6 +62,12 @@ function toCommandStatus(progress: CommandProgress): CommandStatus {
   const { requested, finished, restarts, failures, toleratedFailures, groups } = progress;
   return { instances: { requested, finished, restarts }, failures, toleratedFailures, groups };
 }
+
+const toJobOutput = ({ files, sizeBytes, folder }: NonNullable<Job["output"]>): JobOutput => ({
+  files,
+  sizeBytes,
+  ...(folder && { folder }),
+});
 
 export const hasCommands = (status: JobStatus): status is JobStatus & CommandStatus => status.groups !== undefined;
 
@@ -70,6 +86,7 @@ export function toJobStatus(job: Job): JobStatus {
     ...{ counters: byName(counters), metrics: byName(metrics), traceId },
     ...{ submittedAtMs, ...(endedAtMs > 0 && { endedAtMs }), ...(labels.length > 0 && { labels: byName(labels) }) },
     ...(job.progress?.commands && toCommandStatus(job.progress.commands)),
+    ...(job.output && { output: toJobOutput(job.output) }),
     ...Object.fromEntries(optional),
   };
 }

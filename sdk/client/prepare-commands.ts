@@ -8,6 +8,8 @@ import { pack, type Packed } from "../commands/pack.js";
 import { Mistake } from "../commands/yaml-tree.js";
 import { LockstepError, messageOf } from "../errors.js";
 import { limits } from "../limits.js";
+import { checkOutputSpares } from "../output/folder.js";
+import { checkOutsideInputs } from "../output/outside-inputs.js";
 import { sha256 } from "../storage/stored-bytes.js";
 import { toSpec, type JobOptions } from "./job-options.js";
 import type { PreparedJob } from "./prepare.js";
@@ -19,8 +21,6 @@ const needless = {
   inputs: ["--input", inFile("files")],
   inputOptions: ["The options for reading input"],
   files: ["--file", inFile("files")],
-  output: ["--output", " Give the commands a path with --env."],
-  overwrite: ["--overwrite"],
   outputFormat: ["--output-format"],
   containers: ["--containers", inFile("instances")],
   minContainers: ["--min-containers", inFile("instances")],
@@ -65,6 +65,14 @@ async function toPrepared(file: JobFile, path: string, options: JobOptions): Pro
   const env = given.env ?? [];
   const overridden = new Set([...env.map(({ name }) => name), ...(given.secrets ?? [])]);
   const isKept = ({ name = "" }): boolean => !overridden.has(name);
+  const sources = file.commands.groups.flatMap(({ files }) =>
+    files.map((source) => resolve(dirname(path), source.path)),
+  );
+  if (given.output) {
+    await checkOutputSpares(given.output, "the job file", [resolve(path)]);
+    await checkOutputSpares(given.output, "the input", [...new Set(sources)]);
+    await checkOutsideInputs(given.output, [...new Set(sources)]);
+  }
   const packed = new Map<string, Packed & { upload: string }>();
 
   async function toFile(source: FileSource): Promise<CommandFile> {

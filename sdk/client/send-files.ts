@@ -5,8 +5,10 @@ import { chunksOf, type PinnedFile } from "../input/byte-source.js";
 import { pinFile } from "../input/pin.js";
 import { limits } from "../limits.js";
 import { checkOutputSpares } from "../output/folder.js";
+import { checkOutsideInputs } from "../output/outside-inputs.js";
 import { checkEmpty } from "../output/publish.js";
 import { formatSize } from "../quantities.js";
+import { isS3Url } from "../s3/url.js";
 import { openOutput } from "../storage/open-storage.js";
 import { uploadUrl } from "../upload-url.js";
 import { isUnsharedFolder, unsharedFiles, type StatPaths } from "./local-files.js";
@@ -43,9 +45,14 @@ export async function sendFiles(spec: JobSpecInit, carrier: Carrier): Promise<Jo
     );
   }
   const keepOutput = Boolean(output && (await isUnsharedFolder(output, carrier.statPaths)));
-  if (keepOutput) {
-    await checkOutputSpares(output!, "the input", [...local.keys()]);
-    if (!overwrite) await checkEmpty(openOutput(output!), output!);
+  if (output) {
+    // The cluster can check only the paths that it sees.
+    await checkOutputSpares(output, "the input", [...local.keys()]);
+    await checkOutsideInputs(
+      output,
+      given.filter((input) => !isS3Url(input) && (keepOutput || unshared.get(input))),
+    );
+    if (keepOutput && !overwrite) await checkEmpty(openOutput(output), output);
   }
 
   const inputs = [];

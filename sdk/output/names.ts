@@ -15,6 +15,9 @@ export function recordsFile(partition: number | undefined, format: OutputFormat)
 /** The folder inside the output in which a job's files wait until it has succeeded. */
 export const stagingFolder = (jobId: string): string => `.lockstep-${jobId}`;
 
+/** Each attempt stages its files apart, so that a stale container cannot mix its own in. */
+export const stagedFolder = (jobId: string, attempt: string): string => `${stagingFolder(jobId)}/${attempt}`;
+
 /** True for a relative path that stays inside whichever folder it is joined to. */
 export const isInsideFolder = (name: string): boolean =>
   name.split("/").every((step) => step !== "" && step !== "." && step !== "..") && !/[\\\p{Cc}]/u.test(name);

@@ -1,7 +1,23 @@
+// An output's files are first staged in a hidden folder inside it, with their listing last, and then moved into place.
+// A process that dies leaves the rest to the next, so every step here is safe to repeat.
 import { LockstepError } from "../errors.js";
+import { FolderStorage } from "../storage/folder-storage.js";
 import type { Storage } from "../storage/storage.js";
 import { someOf } from "../wording.js";
-import { stagingFolder, successFile } from "./names.js";
+import { checkPresent, mapFiles, parseListing, writeListed, type Listing } from "./listing.js";
+import { stagedFolder, stagingFolder, successFile } from "./names.js";
+
+export interface Publication {
+  readonly output: Storage;
+  readonly jobId: string;
+  /** Which of the job's staged folders to publish. */
+  readonly attempt: string;
+  readonly overwrite: boolean;
+}
+
+/** Written once the folder has room for the new files. It holds their top-level names, one on each line. */
+export const clearedMark = (jobId: string): string => `${stagingFolder(jobId)}/cleared`;
+const replacedFolder = (jobId: string): string => `${stagingFolder(jobId)}/replaced`;
 
 /** Refuses an output folder that holds files. `shown` is its path, for the message. */
 export async function checkEmpty(output: Storage, shown: string): Promise<void> {
@@ -13,29 +29,96 @@ export async function checkEmpty(output: Storage, shown: string): Promise<void> 
   );
 }
 
+/** Stages a copy of an output that lies elsewhere. `listed` is its `_SUCCESS`, and `read` gives its other files. */
+export async function stageCopy(
+  { output, jobId, attempt }: Publication,
+  listed: Buffer,
+  read: (name: string) => AsyncIterable<Buffer>,
+): Promise<void> {
+  const staged = stagedFolder(jobId, attempt);
+  if (await output.has(`${staged}/${successFile}`)) return;
+  await mapFiles(parseListing(listed).files, async ({ name, sha256 }) => {
+    const copy = await writeListed(output, staged, name, read(name));
+    if (copy.sha256 !== sha256) throw new LockstepError("damaged", `${name} has changed since the job wrote it.`);
+  });
+  await output.write(`${staged}/${successFile}`, listed);
+}
+
+/** In a folder the old files are only moved aside, so that they can come back. In S3 that would copy all their bytes. */
+async function setAside({ output, jobId }: Publication, name: string): Promise<void> {
+  if (!(output instanceof FolderStorage)) return output.remove(name);
+  if (await output.move(name, `${replacedFolder(jobId)}/${name}`)) return;
+  // A link that leads nowhere is listed, and yet cannot be moved.
+  if ((await output.list("")).includes(name) && !(await output.has(name))) await output.remove(name);
+}
+
+/** A new file that is neither staged nor in place can only be the one that was just set aside. */
+async function putBackIfNew({ output, jobId, attempt }: Publication, name: string): Promise<void> {
+  if ((await output.has(`${stagedFolder(jobId, attempt)}/${name}`)) || (await output.has(name))) return;
+  await output.move(`${replacedFolder(jobId)}/${name}`, name);
+}
+
+async function makeRoom(publication: Publication, names: string[], isOver: () => Promise<boolean>): Promise<void> {
+  const { output, jobId, overwrite } = publication;
+  const present = (await output.list("")).filter((name) => name !== stagingFolder(jobId));
+  if (overwrite) {
+    // A leader that was frozen here must not take its successor's new files for old ones.
+    const isOvertaken = async (): Promise<boolean> => (await output.has(clearedMark(jobId))) || isOver();
+    if (await isOvertaken()) return;
+    for (const name of new Set([successFile, ...present])) {
+      await setAside(publication, name);
+      if (!(await isOvertaken())) continue;
+      if (name === successFile ? await isOver() : names.includes(name)) await putBackIfNew(publication, name);
+      return;
+    }
+  } else {
+    const wanted = new Set([successFile, ...names]);
+    const taken = present.filter((name) => wanted.has(name));
+    if (taken.length > 0) {
+      throw new LockstepError(
+        "conflict",
+        `The output folder now holds ${someOf(taken, 3)}, which the job would replace. Move that away.`,
+      );
+    }
+  }
+  await output.write(clearedMark(jobId), names.join("\n"));
+}
+
 /**
- * Moves the files in `attempt`, below the job's staging folder, into place, with `_SUCCESS` last. Whoever dies on the
- * way leaves the rest to the next, so every step is safe to repeat.
+ * Moves the staged files into place, and writes `_SUCCESS` once all are there. No old file is touched unless all new
+ * ones are whole. `isOver` tells whether another process has ended the job meanwhile.
  */
 export async function publishOutput(
-  output: Storage,
-  jobId: string,
-  attempt: string,
-  overwrite: boolean,
-): Promise<void> {
-  const staged = `${stagingFolder(jobId)}/${attempt}`;
-  const clearedMark = `${stagingFolder(jobId)}/cleared`;
-  const isUnpublished = (): Promise<boolean> => output.has(`${staged}/${successFile}`);
-  if (!(await isUnpublished())) return;
-  if (overwrite && !(await output.has(clearedMark))) {
-    const old = (await output.list("")).filter((name) => name !== stagingFolder(jobId));
-    for (const name of [successFile, ...old]) {
-      // A leader that was frozen here must not take its successor's new files for old ones.
-      if ((await output.has(clearedMark)) || !(await isUnpublished())) break;
-      await output.remove(name);
-    }
-    await output.write(clearedMark, "");
+  publication: Publication,
+  isOver: () => Promise<boolean> = () => Promise.resolve(false),
+): Promise<Listing> {
+  const { output, jobId, attempt } = publication;
+  const staged = stagedFolder(jobId, attempt);
+  const listed = await output.read(`${staged}/${successFile}`);
+  if (!listed) throw new LockstepError("damaged", `The staged file ${successFile} is missing from ${staged}.`);
+  const listing = parseListing(listed);
+  const names = [...new Set(listing.files.map(({ name }) => name.split("/")[0]!))];
+  if (!(await output.has(clearedMark(jobId)))) {
+    await checkPresent(output, `${staged}/`, listing);
+    await makeRoom(publication, names, isOver);
   }
-  const names = (await output.list(staged)).filter((name) => name !== successFile);
-  for (const name of [...names, successFile]) await output.move(`${staged}/${name}`, name);
+  if (await isOver()) return listing;
+  await mapFiles(names, (name) => output.move(`${staged}/${name}`, name));
+  await checkPresent(output, "", listing);
+  if (!listing.isPartial) await output.write(successFile, listed);
+  return listing;
+}
+
+/** Undoes a publication that stopped halfway: the new files go back to their staged folder, and the old ones return. */
+export async function withdrawOutput({ output, jobId, attempt }: Omit<Publication, "overwrite">): Promise<void> {
+  // The folder then holds a whole output, which may be that of a later job.
+  if (await output.has(successFile)) return;
+  const names = (await output.read(clearedMark(jobId)))?.toString().split("\n").filter(Boolean) ?? [];
+  const staged = stagedFolder(jobId, attempt);
+  for (const name of names) {
+    if (!(await output.has(`${staged}/${name}`))) await output.move(name, `${staged}/${name}`);
+  }
+  if (names.length > 0) await output.remove(clearedMark(jobId));
+  const old = (await output.list(replacedFolder(jobId))).filter((name) => name !== successFile);
+  for (const name of [...old, successFile]) await output.move(`${replacedFolder(jobId)}/${name}`, name);
 }

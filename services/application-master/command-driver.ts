@@ -102,7 +102,9 @@ export class CommandDriver implements Driver {
   private async finish({ ending, standing }: Extract<Effect, { kind: "finish" }>): Promise<void> {
     await this.recorder.finish(ending.state === "JOB_STATE_SUCCEEDED");
     if (ending.state === "JOB_STATE_FAILED") return void this.links.finish({ ...ending, standing });
+    const hasFiles = [...this.life.ledger!.ends.values()].some(({ filesContainer }) => filesContainer);
     this.useStorage(async () => {
+      if (hasFiles) await this.storage.write(keys.outputMark(this.jobId, epochId), "");
       await this.storage.write(keys.stagedResult(this.jobId, epochId), JSON.stringify(ending.result));
       await this.links.finish({ state: ending.state, epochId, standing });
     });

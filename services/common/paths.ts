@@ -7,6 +7,8 @@ export const keys = {
   active: (jobId = ""): string => `active/${jobId}`,
   job: (jobId = ""): string => `jobs/${jobId}`,
   submission: (jobId: string): string => `jobs/${jobId}/submission`,
+  /** How the job's work has ended. It comes before `final`, which waits for the output to be in place. */
+  verdict: (jobId: string): string => `jobs/${jobId}/verdict`,
   final: (jobId: string): string => `jobs/${jobId}/final`,
   result: (jobId: string): string => `jobs/${jobId}/result.json`,
   /** One empty file for each time that an application-master has adopted the job, by its number. */
@@ -25,6 +27,12 @@ export const keys = {
   work: (jobId = ""): string => `work/${jobId}`,
   epoch: (jobId: string, epochId: string): string => `work/${jobId}/${epochId}`,
   stagedResult: (jobId: string, epochId: string): string => `work/${jobId}/${epochId}/result.json`,
+  /** An empty file that says that there are files to keep, so that their loss is not taken for a job that wrote none. */
+  outputMark: (jobId: string, epochId: string): string => `work/${jobId}/${epochId}/has-output`,
+  /** For a job of command groups: a folder for each container that has stored what its command made. */
+  instances: (jobId: string): string => `work/${jobId}/instances`,
+  instanceFiles: (jobId: string, containerId: string): string => `work/${jobId}/instances/${containerId}/files`,
+  instanceListing: (jobId: string, containerId: string): string => `work/${jobId}/instances/${containerId}/listing`,
   /** Copies of commit records, written only once the sync-barrier has accepted them. */
   commits: (jobId: string): string => `work/${jobId}/commits`,
   /** For a job of command groups. Entries are numbered from 0. */

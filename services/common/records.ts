@@ -80,7 +80,11 @@ export async function readSubmission(storage: Storage, jobId: string): Promise<S
   return records.submission.decode(bytes);
 }
 
-export async function readFinal(storage: Storage, jobId: string): Promise<FinalRecord | undefined> {
-  const bytes = await storage.read(keys.final(jobId));
+/** A job's verdict or its final record. */
+export async function readEnd(storage: Storage, key: string): Promise<FinalRecord | undefined> {
+  const bytes = await storage.read(key);
   return bytes && records.final.decode(bytes);
 }
+
+export const readFinal = (storage: Storage, jobId: string): Promise<FinalRecord | undefined> =>
+  readEnd(storage, keys.final(jobId));

@@ -14,6 +14,8 @@ export class ActiveJob {
   ending: Promise<void> | undefined;
   /** The latest adoption whose owner has called. An earlier owner is refused. */
   adoption = 0;
+  /** A client has asked to cancel it, perhaps after it had begun to end. */
+  isCancelled = false;
   private standing: Standing = { progress: null, epochs: 0, reason: "", containers: [] };
   /** A wait of the resource-manager's own, which goes before the application-master's reason. */
   private obstacle = "Waiting for an application-master to take the job.";

@@ -8,9 +8,11 @@ import { defaultPartitionCount } from "../../sdk/input/split.js";
 import { locate } from "../../sdk/location.js";
 import { canonical, checkOutputSpares, holds } from "../../sdk/output/folder.js";
 import { stagingFolder } from "../../sdk/output/names.js";
+import { checkOutsideInputs } from "../../sdk/output/outside-inputs.js";
 import { checkEmpty } from "../../sdk/output/publish.js";
 import { openOutput, openStorage } from "../../sdk/storage/open-storage.js";
 import { parseUploadUrl } from "../../sdk/upload-url.js";
+import { isKept } from "../common/job-output.js";
 import { entriesOf } from "../common/named.js";
 import { keys } from "../common/paths.js";
 import type { Submission } from "../common/records.js";
@@ -37,7 +39,8 @@ async function placeUploads(paths: readonly string[], jobId: string, storage: st
 
 /** Checks a new job against the files that it names, so that a mistake is refused before anything starts. */
 export async function admit(spec: JobSpec, jobId: string, storage: string): Promise<Admitted> {
-  if (spec.commands) return { spec: admitCommands(spec, spec.commands), inputs: [], files: [] };
+  if (spec.commands)
+    return withOutput({ spec: admitCommands(spec, spec.commands), inputs: [], files: [] }, jobId, storage);
   const options = checkInputOptions(Object.fromEntries(entriesOf(spec.inputOptions)));
   const paths = await placeUploads([...spec.inputs, ...spec.files.map(({ value }) => value)], jobId, storage);
   const inputs = await pinInputs(paths.slice(0, spec.inputs.length));
@@ -45,8 +48,6 @@ export async function admit(spec: JobSpec, jobId: string, storage: string): Prom
   if (spec.builtin) {
     const builtin = await loadBuiltin(spec.builtin);
     const params = await checkParams(builtin.job.params, spec.paramsJson, spec.paramTexts);
-    if (builtin.needsOutput && !spec.output && !spec.keepOutput)
-      throw new LockstepError("invalid", `${spec.builtin} needs --output DIR.`);
     const named = new Map(spec.files.map(({ name }, at) => [name, files[at]!.path]));
     await builtin.check(params, { input: { files: inputs, options }, files: named });
   }
@@ -54,6 +55,7 @@ export async function admit(spec: JobSpec, jobId: string, storage: string): Prom
     { spec: { ...spec, partitions: spec.partitions || defaultPartitionCount(inputs) }, inputs, files },
     jobId,
     storage,
+    spec.inputs.filter((input) => !parseUploadUrl(input)),
   );
 }
 
@@ -63,15 +65,22 @@ export async function admitResumed(spec: JobSpec, old: Submission, jobId: string
   return withOutput({ spec, inputs: old.inputs, files: old.files }, jobId, storage);
 }
 
-async function withOutput(admitted: Admitted, jobId: string, storage: string): Promise<Admitted> {
+/** Gives every job an output. `searched` are the inputs that a next run would look through again. */
+async function withOutput(
+  admitted: Admitted,
+  jobId: string,
+  storage: string,
+  searched: readonly string[] = [],
+): Promise<Admitted> {
   const { spec, inputs, files } = admitted;
-  if (spec.keepOutput) return { ...admitted, spec: { ...spec, output: locate(storage, keys.output(jobId)) } };
-  if (spec.output === "") return admitted;
+  if (isKept(spec))
+    return { ...admitted, spec: { ...spec, keepOutput: true, output: locate(storage, keys.output(jobId)) } };
   await checkOutputSpares(
     spec.output,
     "the input",
     [...inputs, ...files].map(({ path }) => path),
   );
+  await checkOutsideInputs(spec.output, searched);
   await checkOutputSpares(spec.output, "the cluster's storage", [storage]);
   const output = await canonical(spec.output);
   if (holds(await canonical(storage), output)) {

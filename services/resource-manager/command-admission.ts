@@ -7,7 +7,7 @@ const defaultStopGraceMs = 5_000;
 
 /** What only the other kinds of job have. */
 const needless = [
-  ...(["inputs", "inputOptions", "files", "output", "overwrite", "outputFormat", "externals"] as const),
+  ...(["inputs", "inputOptions", "files", "outputFormat", "externals"] as const),
   ...(["partitions", "containers", "minContainers", "threads", "memoryBytes"] as const),
   ...(["seed", "maxSupersteps", "superstepTimeoutMs", "chaos", "quorum", "graceMs"] as const),
 ];

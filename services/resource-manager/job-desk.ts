@@ -1,12 +1,17 @@
 import type { Explanation, Job, ListJobsRequest, ListJobsResponse } from "../../proto/generated/index.js";
+import { LockstepError } from "../../sdk/errors.js";
+import { waitAtMost } from "../../sdk/rpc/retry.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import type { KeptProfile } from "../common/records.js";
 import { newProfile, readProfile } from "../common/stored-profile.js";
-import { ActiveJob } from "./active-job.js";
+import { ActiveJob, hasEnded } from "./active-job.js";
 import { explain } from "./explain/explain.js";
 import { notLeading, type Leadership } from "./leadership.js";
 import { listJobs } from "./list-jobs.js";
 import { statusOf } from "./submit.js";
+
+/** For how long a call waits for storage before it answers with the reason. */
+const answerWithinMs = 10_000;
 
 /** What both the gRPC API and the tracking page ask about jobs. */
 export class JobDesk {
@@ -30,8 +35,16 @@ export class JobDesk {
   /** All that the cluster keeps, in no order. */
   async all(): Promise<Job[]> {
     const { jobs, surveyed, signal } = this.leadership.current();
-    await surveyed;
+    let isSurveyed = false;
+    await waitAtMost(
+      answerWithinMs,
+      surveyed.then(() => {
+        isSurveyed = true;
+      }),
+    );
     if (signal.aborted) throw notLeading();
+    if (!isSurveyed)
+      throw new LockstepError("unavailable", "The resource-manager is still reading its jobs from storage.");
     const active = [...jobs.active.values()].map((job) => job.status());
     return [...active, ...[...jobs.ended.values()].map(({ summary }) => summary)];
   }
@@ -44,9 +57,14 @@ export class JobDesk {
   async cancel(jobId: string): Promise<Job> {
     const term = this.leadership.current();
     const found = await term.jobs.find(jobId);
-    if (found instanceof ActiveJob) await term.jobs.end(found, { state: "JOB_STATE_CANCELLED", error: "" });
+    if (found instanceof ActiveJob) {
+      found.isCancelled = true;
+      await waitAtMost(answerWithinMs, term.jobs.end(found, { state: "JOB_STATE_CANCELLED", error: "" }));
+    }
     if (term.signal.aborted) throw notLeading();
-    return this.withPage(statusOf(found));
+    const job = statusOf(found);
+    if (hasEnded(job)) return this.withPage(job);
+    throw new LockstepError("conflict", `Job ${jobId} is ending, but has not ended yet. ${job.reason}`);
   }
 
   async explain(jobId: string): Promise<{ job: Job; profile: KeptProfile; explanation: Explanation }> {

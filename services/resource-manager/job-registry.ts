@@ -2,23 +2,24 @@ import type { Logger } from "pino";
 import type { Job } from "../../proto/generated/index.js";
 import { stateName } from "../../sdk/client/job-status.js";
 import { LockstepError, messageOf } from "../../sdk/errors.js";
-import { untilDone } from "../../sdk/rpc/retry.js";
+import { untilDone, waitAtMost } from "../../sdk/rpc/retry.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import { readLedger, standingFrom } from "../common/command-ledger.js";
 import { jobLogger, warnSparingly } from "../common/logging.js";
 import { keys, namePattern, znodes as paths } from "../common/paths.js";
-import { readFinal, readSubmission, records, type Commit, type FinalRecord } from "../common/records.js";
+import { readEnd, readFinal, readSubmission, records, type Commit, type FinalRecord } from "../common/records.js";
 import type { ZnodeClient } from "../common/znode-client.js";
 import { ActiveJob } from "./active-job.js";
 import { endedJob, type EndedJob } from "./job-history.js";
 import type { JobSpans } from "./job-spans.js";
 import type { Event } from "./scheduler/scheduler.js";
-import { publish, sweep } from "./wind-up.js";
+import { awaitsPublishing, replaceFinal, storeFinal, storeVerdict, sweep, type WindUp } from "./wind-up.js";
 
 export interface RegistryContext {
   readonly storage: Storage;
   readonly znodes: ZnodeClient;
   readonly log: Logger;
+  readonly leaseMs: number;
   readonly spans: JobSpans;
   readonly countEnd: (job: Job) => void;
   /** Aborts when this replica stops leading. */
@@ -27,6 +28,9 @@ export interface RegistryContext {
   /** Asks for the jobs' znodes to be brought in line with `active`. */
   readonly mirror: () => void;
 }
+
+/** An end that takes longer than this gets a reason in the job's status. */
+const slowEndMs = 500;
 
 export type Verdict = Pick<Job, "state" | "error"> & { epochId?: string };
 
@@ -51,7 +55,10 @@ export class JobRegistry {
 
   /** Ends a job, unless it has begun to end already. Resolves once its true final state can be told. */
   end(job: ActiveJob, verdict: Verdict): Promise<void> {
-    return (job.ending ??= this.windUp(job, () => this.writeFinal(job, verdict)));
+    job.ending ??= this.windUp(job, async (windUp) =>
+      this.conclude(job, windUp, await storeVerdict(windUp, await this.recordOf(job, verdict))),
+    );
+    return job.ending;
   }
 
   /** Removes what a process of an ended job may have written after its end. */
@@ -70,13 +77,16 @@ export class JobRegistry {
     const final = await readFinal(storage, jobId);
     if (final && !isMarked) return final;
     const submission = await readSubmission(storage, jobId);
+    const verdict = isMarked && !final ? await readEnd(storage, keys.verdict(jobId)) : undefined;
     if (!isMarked) await storage.write(keys.active(jobId), "");
 
     const job = new ActiveJob(submission, jobLogger(log, submission));
     if (isMarked) await this.recallStanding(job);
     this.ended.delete(jobId);
     this.active.set(jobId, job);
-    if (final) job.ending = this.windUp(job, () => Promise.resolve(final));
+    if (final && awaitsPublishing(final)) job.ending = this.windUp(job, (windUp) => replaceFinal(windUp, final));
+    else if (final) job.ending = this.windUp(job, () => Promise.resolve(final));
+    else if (verdict) job.ending = this.windUp(job, (windUp) => this.conclude(job, windUp, verdict));
     else
       tellScheduler({
         kind: "job-accepted",
@@ -113,17 +123,19 @@ export class JobRegistry {
     }
   }
 
-  private async writeFinal(job: ActiveJob, { state, error, epochId }: Verdict): Promise<FinalRecord> {
-    const { storage } = this.context;
-    const { jobId } = job.submission;
-    const commit = state === "JOB_STATE_SUCCEEDED" ? undefined : await this.lastCommit(jobId);
+  private async recordOf(job: ActiveJob, { state, error, epochId = "" }: Verdict): Promise<FinalRecord> {
+    const hasSucceeded = state === "JOB_STATE_SUCCEEDED";
+    const commit = hasSucceeded ? undefined : await this.lastCommit(job.submission.jobId);
     const status = job.status();
     const progress = commit?.progress ?? status.progress;
-    const ended = { ...status, state, error, progress, reason: "", containers: [], endedAtMs: Date.now() };
+    const ended = { ...status, state, error, progress, reason: "", containers: [] };
+    return { formatVersion: 0, job: ended, epochId: hasSucceeded ? epochId : "", commit: commit ?? null };
+  }
+
+  private async conclude(job: ActiveJob, windUp: WindUp, verdict: FinalRecord): Promise<FinalRecord> {
+    this.context.tellScheduler({ kind: "job-ended", jobId: job.submission.jobId });
     await this.context.spans.expect(job.submission);
-    const isFirst = await storage.create(keys.final(jobId), records.final.encode({ job: ended, epochId, commit }));
-    if (isFirst) this.announce(job, ended);
-    return (await readFinal(storage, jobId))!;
+    return storeFinal(windUp, verdict, (ended) => this.announce(job, ended));
   }
 
   private announce({ submission, log }: ActiveJob, job: Job): void {
@@ -132,18 +144,29 @@ export class JobRegistry {
     this.context.spans.export(submission, job).catch(warnSparingly(log));
   }
 
-  private async windUp(job: ActiveJob, decide: () => Promise<FinalRecord>): Promise<void> {
-    const { storage, signal, tellScheduler, mirror } = this.context;
+  /** No end can be told before it is stored, so this waits for as long as the cluster's storage is away, and says so. */
+  private async windUp(job: ActiveJob, reachFinal: (windUp: WindUp) => Promise<FinalRecord>): Promise<void> {
+    const { storage, leaseMs, signal, mirror } = this.context;
     const { submission } = job;
     const { jobId } = submission;
     const warn = warnSparingly(job.log);
+    const windUp: WindUp = {
+      storage,
+      submission,
+      leaseMs,
+      signal,
+      isCancelled: () => job.isCancelled,
+      waiting: (reason) => job.noteObstacle(reason),
+      lastCommit: () => this.lastCommit(jobId),
+    };
     job.noteObstacle("");
+    const slow = setTimeout(() => {
+      if (job.status().reason === "") job.noteObstacle("Storing the job's end and its output.");
+    }, slowEndMs);
     const attempt = async (): Promise<void> => {
-      const final = await decide();
-      tellScheduler({ kind: "job-ended", jobId });
-      await publish(storage, submission, final);
+      const final = await reachFinal(windUp);
       // The end is true without this, and it is tried again when the job's last process has gone.
-      await sweep(storage, submission, final).catch(warn);
+      await waitAtMost(leaseMs, sweep(storage, submission, final).catch(warn));
       await storage.remove(keys.active(jobId));
       this.active.delete(jobId);
       this.ended.set(jobId, endedJob(final.job, submission));
@@ -154,5 +177,6 @@ export class JobRegistry {
       warn(error);
       job.noteObstacle(`The job's end is waiting to be stored. ${messageOf(error)}`);
     });
+    clearTimeout(slow);
   }
 }

@@ -1,24 +1,29 @@
 // The calls of JobService that move bytes.
-import type { PathInfo } from "../../proto/generated/index.js";
+import type { Job, PathInfo } from "../../proto/generated/index.js";
 import { jobService } from "../../proto/schema.js";
 import { stateName } from "../../sdk/client/job-status.js";
 import { LockstepError } from "../../sdk/errors.js";
 import { lookUp } from "../../sdk/input/byte-source.js";
 import { limits } from "../../sdk/limits.js";
 import { checkLocation } from "../../sdk/location.js";
-import { isInsideFolder } from "../../sdk/output/names.js";
+import { formatListing } from "../../sdk/output/listing.js";
+import { isInsideFolder, successFile } from "../../sdk/output/names.js";
 import { pause } from "../../sdk/rpc/retry.js";
-import { openOutput } from "../../sdk/storage/open-storage.js";
 import type { Storage } from "../../sdk/storage/storage.js";
+import { isKept, keptOutput, outputOf } from "../common/job-output.js";
 import { keys } from "../common/paths.js";
 import { readSubmission } from "../common/records.js";
 import type { RpcServer } from "../common/rpc-server.js";
+import { hasEnded } from "./active-job.js";
+import { gatherInstanceFiles } from "./instance-files.js";
 import { notLeading, type Leadership } from "./leadership.js";
 import { LogReader } from "./log-reader.js";
 import { statusOf } from "./submit.js";
 
 /** Storage announces no changes, so a log that is followed is read this often. */
 const followEveryMs = 200;
+/** How often a download looks whether the job's instances have stopped. */
+const stoppedEveryMs = 20;
 
 async function describePath(path: string): Promise<PathInfo> {
   checkLocation(path);
@@ -27,12 +32,26 @@ async function describePath(path: string): Promise<PathInfo> {
   return { exists: entry !== undefined, sizeBytes: 0, version: "", ...(entry?.kind === "file" && entry.file) };
 }
 
+function checkSucceeded({ jobId, state, error }: Job, wanted: string): void {
+  if (state === "JOB_STATE_SUCCEEDED") return;
+  throw new LockstepError("conflict", `Job ${jobId} has no ${wanted}: it is ${stateName(state)}. ${error}`.trim());
+}
+
 export function serveTransfers(server: RpcServer, leadership: Leadership, storage: Storage): void {
-  async function checkSucceeded(jobId: string, wanted: string): Promise<void> {
-    const { state, error } = statusOf(await leadership.current().jobs.find(jobId));
-    if (state === "JOB_STATE_SUCCEEDED") return;
-    const now = stateName(state);
-    throw new LockstepError("conflict", `Job ${jobId} has no ${wanted}: it is ${now}. ${error}`.trim());
+  const statusById = async (jobId: string): Promise<Job> => statusOf(await leadership.current().jobs.find(jobId));
+
+  /**
+   * A job of command groups fails or is cancelled before its instances have stopped and stored their files. Their
+   * workers bound this wait, by the job's stop grace and their patience with storage.
+   */
+  async function gatherFilesLeft(jobId: string, caller: AbortSignal): Promise<void> {
+    if (await keptOutput(storage, jobId).has(successFile)) return;
+    const { capacity, signal } = leadership.current();
+    while (capacity.hosts(jobId)) {
+      await pause(stoppedEveryMs, caller);
+      if (signal.aborted || caller.aborted) throw notLeading();
+    }
+    await gatherInstanceFiles(storage, jobId, { hasSucceeded: false });
   }
 
   server.upload(jobService.Upload, "client", async (requests) => ({
@@ -45,18 +64,25 @@ export function serveTransfers(server: RpcServer, leadership: Leadership, storag
   });
 
   server.stream(jobService.GetResult, "client", async function* ({ jobId }) {
-    await checkSucceeded(jobId, "result");
+    checkSucceeded(await statusById(jobId), "result");
     for await (const chunk of storage.stream(keys.result(jobId))) yield { chunk };
   });
 
-  server.stream(jobService.Download, "client", async function* ({ jobId, name, offset }) {
+  server.stream(jobService.Download, "client", async function* ({ jobId, name, offset }, call) {
     if (!isInsideFolder(name))
       throw new LockstepError("invalid", `${JSON.stringify(name)} is not a name in an output.`);
     if (!Number.isSafeInteger(offset)) throw new LockstepError("invalid", "The offset must be below 2^53.");
-    await checkSucceeded(jobId, "output");
-    const { output } = (await readSubmission(storage, jobId)).spec;
-    if (output === "") throw new LockstepError("conflict", `Job ${jobId} has no output: it ran without --output.`);
-    for await (const chunk of openOutput(output).stream(name, offset)) yield { chunk };
+    const job = await statusById(jobId);
+    const submission = await readSubmission(storage, jobId);
+    let output = outputOf(storage, submission);
+    if (submission.spec.commands && hasEnded(job) && job.state !== "JOB_STATE_SUCCEEDED") {
+      await gatherFilesLeft(jobId, call.signal);
+      output = keptOutput(storage, jobId);
+    } else checkSucceeded(job, "output");
+    // Nothing is stored for a job that wrote nothing, not even an empty listing.
+    if (name === successFile && isKept(submission.spec) && !job.output && !(await output.has(name)))
+      yield { chunk: Buffer.from(formatListing({ files: [] })).subarray(offset) };
+    else for await (const chunk of output.stream(name, offset)) yield { chunk };
   });
 
   server.stream(jobService.GetLogs, "client", async function* (request, call) {

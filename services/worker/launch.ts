@@ -6,8 +6,9 @@ import { jobLogger, warnSparingly } from "../common/logging.js";
 import { childScope, onAbort } from "../common/scope.js";
 import type { ServiceOptions } from "../common/service.js";
 import { preciseNow } from "../common/traceparent.js";
-import type { DataPlaneSettings } from "./assignment.js";
-import { startCommand } from "./command/start-command.js";
+import type { DataPlaneSettings, LogLine } from "./assignment.js";
+import { keepFiles } from "./command/keep-files.js";
+import { startCommand, type StartedCommand } from "./command/start-command.js";
 import { containerCredentials, type CredentialsContext } from "./container-credentials.js";
 import { s3VariablesFor } from "./container-env.js";
 import type { ContainerProcess } from "./container-process.js";
@@ -38,13 +39,16 @@ export async function runContainer(
   const { syncBarriers, storage, leaseMs, tracer } = context;
   const released = { cause: "was released", code: "FAILURE_CODE_STOPPED" } as const;
   const startMs = preciseNow();
+  let command: StartedCommand | undefined;
   let job, span, child: ContainerProcess | undefined;
   try {
     job = await context.folders.open(jobId);
     const { spec, traceparent } = job.submission;
     span = tracer.begin(traceparent);
-    if (spec.commands) child = await startCommand({ ...context, job, containerId, span }, signal);
-    else if (!signal.aborted) child = context.pool.take(spec);
+    if (spec.commands) {
+      command = await startCommand({ ...context, job, containerId, span }, signal);
+      child = command?.keeper;
+    } else if (!signal.aborted) child = context.pool.take(spec);
     if (!child) return { ...released, lastLogLines: [] };
   } catch (error) {
     const code = hasCode(error, "invalid", "damaged") ? "FAILURE_CODE_BAD_REQUEST" : "FAILURE_CODE_LAUNCH_FAILED";
@@ -80,8 +84,15 @@ export async function runContainer(
   started(child);
   log.debug({ containerPid: child.pid }, "Launched a container.");
 
-  const ending = await child.ended;
+  let ending = await child.ended;
   running.abort();
+  if (command) {
+    const { findFiles, removeFolder } = command;
+    const addLine = (line: LogLine): void => void child.emit("line", line);
+    const keeping = { storage: openStorage(storage), jobId, containerId, leaseMs, findFiles, log: addLine };
+    ending = await keepFiles(keeping, ending);
+    void removeFolder();
+  }
   const isBlameless = ending.code === "FAILURE_CODE_STOPPED" || ending.code === "FAILURE_CODE_UNSPECIFIED";
   const error = isBlameless ? undefined : `The container ${ending.cause}.`;
   log[error ? "info" : "debug"](`The container ${ending.cause}.`);

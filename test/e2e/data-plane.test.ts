@@ -16,6 +16,7 @@ import { serviceToken } from "../support/cluster.js";
 import { cleanEnv, inCheckout, program } from "../support/command.js";
 import { createProbe } from "../support/probe.js";
 import { eventually, signal } from "../support/processes.js";
+import { scratch } from "../support/scratch.js";
 import { clusterForSuite } from "../support/test-cluster.js";
 
 const MiB = 2 ** 20;
@@ -152,7 +153,7 @@ describe.skipIf(lacks("mount namespaces", withShm("4k", "true").status === 0))("
     { shm: "64m", holds: "all" },
   ])("a /dev/shm of $shm, which holds $holds of the values, changes no bit", async ({ shm }) => {
     const params = Object.entries(sizes).flatMap(([name, bytes]) => ["--param", `${name}=${bytes}`]);
-    const size = ["--containers", "3", "--threads", "2"];
+    const size = ["--containers", "3", "--threads", "2", "--output", scratch()];
     const { stdout } = withShm(shm, process.execPath, program, "run", jobFile, ...size, ...params, "--json");
     expect(JSON.parse(stdout)).toMatchObject({ epochs: 1, result: await expectedResult(), counters: { shared: 24 } });
   });

@@ -240,12 +240,6 @@ describe("data", () => {
     );
   });
 
-  test("output without --output gives a warning", async () => {
-    expect((await submit(returning("ctx.write(1)"), ...small)).json.warnings).toEqual([
-      expect.stringContaining("Pass --output DIR"),
-    ]);
-  });
-
   test("a full --output needs --overwrite, which keeps the old files until the new ones are whole", async () => {
     const old = { "old.txt": "precious", "part-00000.jsonl": "old" };
     const output = scratch(old);

@@ -193,7 +193,7 @@ test("a wrong request gets the status code that fits, and a message that names t
     ["GetResult", { jobId: waiting }, "conflict", /no result: it is PENDING/],
     ["ResumeJob", { jobId: ended }, "conflict", /failed or cancelled/],
     ["Download", { jobId: ended, name: "../final" }, "invalid", /not a name in an output/],
-    ["Download", { jobId: ended, name: "_SUCCESS" }, "conflict", /without --output/],
+    ["Download", { jobId: ended, name: "part-00000.jsonl" }, "not-found", /is missing/],
     ["StatPaths", { paths: ["relative"] }, "invalid", /not an absolute path/],
     ["DrainWorker", { name: "nobody" }, "not-found", /no worker "nobody"/],
   ];

@@ -79,6 +79,8 @@ describe.skipIf(lacksS3())("with S3", () => {
       [{ output: "s3://lockstep/cluster/x" }, "lies in the cluster's storage"],
       [{ output: "s3://lockstep", overwrite: true }, "holds the cluster's storage"],
       [{ output: "s3://lockstep/data", overwrite: true, inputs: ["s3://lockstep/data"] }, "holds the input"],
+      [{ output: "s3://lockstep/data/out", inputs: ["s3://lockstep/data"] }, "would read it as data"],
+      [{ output: "s3://lockstep/data/out", inputs: ["s3://lockstep/data/**/*.csv"] }, "would read it as data"],
       [{ output: "s3://absent/out" }, "bucket does not exist"],
       [{ inputs: ["s3://lockstep/dat"] }, "s3://lockstep/dat does not exist."],
       [{ inputs: ["s3://lockstep/data/*.tsv"] }, "matches no files"],

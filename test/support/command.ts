@@ -1,6 +1,9 @@
 // Runs the built `lockstep` command.
 import { spawn } from "node:child_process";
 import { EventEmitter, once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const program = fileURLToPath(new URL("../../dist/cli.js", import.meta.url));
@@ -16,7 +19,13 @@ export const cleanEnv = () =>
 
 /** Starts the command. `printed(pattern)` waits for its output, and `ended` for `{ status, stdout, stderr, json }`. */
 export function startCommand(args, { env = {}, ...options } = {}) {
-  const child = spawn(process.execPath, [program, ...args.map(String)], { env: { ...cleanEnv(), ...env }, ...options });
+  // `run` leaves its output in the current folder, which must not be the checkout.
+  const ownFolder = args[0] === "run" && !options.cwd ? mkdtempSync(join(tmpdir(), "lockstep-test-")) : undefined;
+  const child = spawn(process.execPath, [program, ...args.map(String)], {
+    env: { ...cleanEnv(), ...env },
+    ...options,
+    cwd: options.cwd ?? ownFolder,
+  });
   const output = { stdout: "", stderr: "" };
   const events = new EventEmitter().setMaxListeners(0);
   let isOver = false;
@@ -28,6 +37,7 @@ export function startCommand(args, { env = {}, ...options } = {}) {
   }
   const ended = once(child, "close").then(([status, signal]) => {
     isOver = true;
+    if (ownFolder) rmSync(ownFolder, { recursive: true, force: true });
     events.emit("change");
     return {
       status,

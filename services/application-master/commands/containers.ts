@@ -42,7 +42,8 @@ function interrupt(life: CommandLife, instance: Instance, what: string): Effect[
 }
 
 /** A command's own failure ends its instance. After any other, the instance runs again for as long as the table allows. */
-function noteExit(life: CommandLife, instance: Instance, { cause, code, lastLogLines }: Exit, nowMs: number): Effect[] {
+function noteExit(life: CommandLife, instance: Instance, exit: Exit, nowMs: number): Effect[] {
+  const { cause, code, lastLogLines, hasFiles } = exit;
   const { name, group, streaks } = instance;
   const { owner, limit } = failureTable[code];
   if (code === "FAILURE_CODE_UNSPECIFIED") instance.end = { instance: name, failure: "", lastLogLines: [] };
@@ -59,6 +60,7 @@ function noteExit(life: CommandLife, instance: Instance, { cause, code, lastLogL
     const lost = `${described(instance)} lost its container ${streaks.get(limit)!.count} times in a row.`;
     instance.end = { instance: name, failure: `${lost} The last one ${cause}.${advice}`, lastLogLines };
   }
+  if (instance.end && hasFiles) instance.end.filesContainer = instance.container!.id;
   return [];
 }
 

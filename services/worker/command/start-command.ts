@@ -1,4 +1,4 @@
-import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
+import { mkdir, mkdtemp, realpath, rm, writeFile } from "node:fs/promises";
 import { delimiter, join } from "node:path";
 import { barrierSocketVariable, groupAndIndexOf, instanceOf } from "../../../sdk/commands/names.js";
 import type { Traceparent } from "../../common/traceparent.js";
@@ -7,14 +7,21 @@ import { programPath } from "../../../sdk/package-files.js";
 import { commandEnv } from "../container-env.js";
 import type { JobFolder } from "../job-folders.js";
 import { KeeperProcess } from "./keeper-process.js";
+import { findMadeFiles, takeSnapshot, type MadeFiles } from "./made-files.js";
 
 export interface CommandLaunch {
   readonly job: JobFolder;
   readonly containerId: string;
   /** The container's own span. */
   readonly span: Traceparent;
-  /** The path of the `lockstep` command's program. */
   readonly leaseMs: number;
+}
+
+export interface StartedCommand {
+  readonly keeper: KeeperProcess;
+  /** Call it once the keeper has ended. */
+  readonly findFiles: () => Promise<MadeFiles>;
+  readonly removeFolder: () => Promise<void>;
 }
 
 const shellQuoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
@@ -26,8 +33,8 @@ async function installCli(folder: string): Promise<void> {
   await writeFile(join(folder, "lockstep"), script, { mode: 0o755 });
 }
 
-/** Lays out one instance's folder, and starts the process that will run its command. The folder goes when that ends. */
-export async function startCommand(launch: CommandLaunch, signal: AbortSignal): Promise<KeeperProcess | undefined> {
+/** Lays out one instance's folder, and starts the process that will run its command. */
+export async function startCommand(launch: CommandLaunch, signal: AbortSignal): Promise<StartedCommand | undefined> {
   const { job, containerId, span, leaseMs } = launch;
   const { spec, jobId } = job.submission;
   const { groups, stopGraceMs } = spec.commands!;
@@ -35,9 +42,9 @@ export async function startCommand(launch: CommandLaunch, signal: AbortSignal): 
   const group = groups.find((each) => each.name === name)!;
   const env = commandEnv(spec, group);
 
-  const folder = await mkdtemp(join(job.folder, "instance-"));
+  const folder = await realpath(await mkdtemp(join(job.folder, "instance-")));
   // What a command has made impossible to remove goes no further than the worker's own folder.
-  const remove = (): Promise<void> =>
+  const removeFolder = (): Promise<void> =>
     rm(folder, { recursive: true, force: true, maxRetries: 3 }).catch(() => undefined);
   const [workFolder, bin, socket] = [join(folder, "work"), join(folder, "bin"), join(folder, "barrier")];
   const command: CommandAssignment = {
@@ -60,9 +67,12 @@ export async function startCommand(launch: CommandLaunch, signal: AbortSignal): 
   try {
     await installCli(bin);
     await job.commandFiles.copyInto(workFolder, group, signal);
-    if (!signal.aborted) keeper = new KeeperProcess(command, leaseMs);
-    return keeper;
+    const given = await takeSnapshot(workFolder);
+    if (signal.aborted) return undefined;
+    keeper = new KeeperProcess(command, leaseMs);
+    const instances = groups.reduce((sum, each) => sum + each.instances, 0);
+    return { keeper, findFiles: () => findMadeFiles(workFolder, given, instances), removeFolder };
   } finally {
-    void (keeper ? keeper.ended.then(remove) : remove());
+    if (!keeper) void removeFolder();
   }
 }

@@ -1,54 +1,60 @@
-import { createHash } from "node:crypto";
 import type { JobSpec } from "../../../../proto/generated/index.js";
 import type { StoredBytes } from "../../../../sdk/engine/host.js";
-import { stagingFolder, successFile, successFormat, type OutputFormat } from "../../../../sdk/output/names.js";
-import { openOutput } from "../../../../sdk/storage/open-storage.js";
+import { formatListing, writeListed, type ListedFile } from "../../../../sdk/output/listing.js";
+import { stagedFolder, successFile, type OutputFormat } from "../../../../sdk/output/names.js";
 import type { Storage } from "../../../../sdk/storage/storage.js";
-import { gatherColumns, toCsv } from "./csv.js";
+import { isKept, outputOf } from "../../../common/job-output.js";
+import { keys } from "../../../common/paths.js";
 import { OutputList } from "./output-list.js";
 
 const writeBytes = 256 * 1024;
 
+interface Staging {
+  readonly jobId: string;
+  readonly epochId: string;
+  readonly spec: Pick<JobSpec, "output" | "keepOutput" | "outputFormat">;
+}
+
+/** Joins small chunks, so that each write is worth its system call. */
+async function* inLargeChunks(chunks: AsyncIterable<Buffer>, checkWanted: () => void): AsyncGenerator<Buffer> {
+  let gathered: Buffer[] = [];
+  let gatheredBytes = 0;
+  for await (const chunk of chunks) {
+    checkWanted();
+    gathered.push(chunk);
+    gatheredBytes += chunk.length;
+    if (gatheredBytes < writeBytes) continue;
+    yield Buffer.concat(gathered);
+    gathered = [];
+    gatheredBytes = 0;
+  }
+  yield Buffer.concat(gathered);
+}
+
 /**
- * Writes a job's output files under its epoch's name, inside the output folder, and then the list of them.
- * `checkWanted` throws once the epoch is over.
+ * Writes a job's output files under its epoch's name, inside the output folder, and then the list of them. A job that
+ * wrote nothing and has no folder of the user's stages nothing. `checkWanted` throws once the epoch is over.
  */
 export async function stageOutput(
   storage: Storage,
   head: StoredBytes | undefined,
-  { jobId, epochId, spec }: { jobId: string; epochId: string; spec: Pick<JobSpec, "output" | "outputFormat"> },
+  { jobId, epochId, spec }: Staging,
   checkWanted: () => void,
 ): Promise<void> {
+  if (!head && isKept(spec)) return;
   const format = spec.outputFormat as OutputFormat;
   const list = await OutputList.read(storage, head, format);
+  const csv = format === "csv" ? await import("./csv.js") : undefined;
   const columns = new Set<string>();
-  if (format === "csv")
-    for await (const file of list.files()) if (file.holdsRecords) await gatherColumns(file.chunks, columns);
+  if (csv) for await (const file of list.files()) if (file.holdsRecords) await csv.gatherColumns(file.chunks, columns);
 
-  const output = openOutput(spec.output);
-  const staged = `${stagingFolder(jobId)}/${epochId}`;
-  const files: { name: string; sizeBytes: number; sha256: string }[] = [];
+  const output = outputOf(storage, { jobId, spec });
+  const staged = stagedFolder(jobId, epochId);
+  const files: ListedFile[] = [];
   for await (const { name, holdsRecords, chunks } of list.files()) {
-    const hash = createHash("sha256");
-    let sizeBytes = 0;
-    const measured = async function* (): AsyncGenerator<Buffer> {
-      let gathered: Buffer[] = [];
-      let writtenBytes = 0;
-      for await (const chunk of holdsRecords && format === "csv" ? toCsv(chunks, [...columns]) : chunks) {
-        checkWanted();
-        hash.update(chunk);
-        gathered.push(chunk);
-        if ((sizeBytes += chunk.length) - writtenBytes < writeBytes) continue;
-        yield Buffer.concat(gathered);
-        [gathered, writtenBytes] = [[], sizeBytes];
-      }
-      yield Buffer.concat(gathered);
-    };
-    await output.write(`${staged}/${name}`, measured());
-    files.push({ name, sizeBytes, sha256: hash.digest("hex") });
+    const content = csv && holdsRecords ? csv.toCsv(chunks, [...columns]) : chunks;
+    files.push(await writeListed(output, staged, name, inLargeChunks(content, checkWanted)));
   }
-  await output.write(
-    `${staged}/${successFile}`,
-    `${JSON.stringify({ formatVersion: successFormat, files }, null, 2)}\n`,
-  );
+  await output.write(`${staged}/${successFile}`, formatListing({ files }));
+  if (isKept(spec)) await storage.write(keys.outputMark(jobId, epochId), "");
 }

@@ -1,0 +1,77 @@
+// Whether a job's next run would read the output of this one as its data.
+import { readdir, realpath } from "node:fs/promises";
+import { join } from "node:path";
+import { LockstepError } from "../errors.js";
+import { lookUp } from "../input/byte-source.js";
+import { isS3Url } from "../s3/url.js";
+import { canonical, holds } from "./folder.js";
+import { outputFormats, recordsFile } from "./names.js";
+
+/** An input as the deepest folder on its path that exists, and the glob's steps below it. A file has neither. */
+async function splitInput(input: string): Promise<{ root: string; glob: string[] } | undefined> {
+  const steps = input.split("/");
+  for (let count = steps.length; count >= (isS3Url(input) ? 3 : 1); count--) {
+    const root = steps.slice(0, count).join("/") || "/";
+    const entry = await lookUp(root);
+    if (entry) return entry.kind === "folder" ? { root, glob: steps.slice(count) } : undefined;
+  }
+  return undefined;
+}
+
+/** Each relative path by which `output` is reached from `root`, also through links up to `depth` levels down. */
+async function routesTo(output: string, root: string, depth: number): Promise<string[]> {
+  const routes: string[] = [];
+  const top = await canonical(root);
+  const folders = [{ path: top, route: "", level: 0 }];
+  const seen = new Set([top]);
+  const noteRoute = (path: string, route: string): void => {
+    if (holds(path, output)) routes.push(join(route, output.slice(path.length).replace(/^\//, "")));
+  };
+  noteRoute(top, "");
+  if (isS3Url(root) || isS3Url(output)) return routes;
+  for (const folder of folders) {
+    if (folder.level >= depth) break;
+    for (const entry of await readdir(folder.path, { withFileTypes: true }).catch(() => [])) {
+      if (entry.name.startsWith(".") || !(entry.isDirectory() || entry.isSymbolicLink())) continue;
+      const path = await realpath(join(folder.path, entry.name)).catch(() => undefined);
+      if (path === undefined) continue;
+      const route = join(folder.route, entry.name);
+      if (entry.isSymbolicLink()) noteRoute(path, route);
+      if (!seen.has(path)) folders.push({ path, route, level: folder.level + 1 });
+      seen.add(path);
+    }
+  }
+  return routes;
+}
+
+/** A job may save a file of any name, so it is enough that the glob's first steps match the folder. */
+async function matchesFolder(glob: readonly string[], route: string): Promise<boolean> {
+  const { default: picomatch } = await import("picomatch");
+  const firstSteps = glob.map((_, last) => glob.slice(0, last + 1).join("/")).filter(Boolean);
+  const paths = [route, ...outputFormats.map((format) => join(route, recordsFile(0, format)))];
+  return paths.some((path) => picomatch.isMatch(path, firstSteps));
+}
+
+/** The first of `inputs` that is a folder which holds `output`, or a glob which reaches it. */
+export async function inputReaching(output: string, inputs: readonly string[]): Promise<string | undefined> {
+  const target = await canonical(output);
+  for (const input of inputs) {
+    const split = await splitInput(input);
+    if (!split) continue;
+    const { root, glob } = split;
+    const depth = glob.length === 0 || glob.some((step) => step.includes("**")) ? Infinity : glob.length;
+    for (const route of await routesTo(target, root, depth)) {
+      if (glob.length === 0 || (await matchesFolder(glob, route))) return input;
+    }
+  }
+  return undefined;
+}
+
+export async function checkOutsideInputs(output: string, inputs: readonly string[]): Promise<void> {
+  const input = await inputReaching(output, inputs);
+  if (input === undefined) return;
+  throw new LockstepError(
+    "invalid",
+    `--output ${output} lies within the input ${input}, so the next run would read it as data. Choose a folder outside the input.`,
+  );
+}
