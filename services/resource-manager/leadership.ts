@@ -1,4 +1,4 @@
-import { LockstepError } from "../../sdk/errors.js";
+import { LockstepError, messageOf } from "../../sdk/errors.js";
 import { untilDone } from "../../sdk/rpc/retry.js";
 import { every } from "../common/clock.js";
 import { coalesce } from "../common/coalesce.js";
@@ -116,6 +116,8 @@ async function beginTerm(
 export class Leadership {
   /** Undefined on a standby. */
   term: Term | undefined;
+  /** Why a replica that has been elected does not lead yet. */
+  notReadyReason: string | undefined;
 
   /** @param refused Hears that this replica must not lead, since its storage is another cluster's. */
   constructor(
@@ -125,8 +127,9 @@ export class Leadership {
 
   /** The current term. It throws as "unavailable" on a standby. */
   current(): Term {
-    if (!this.term) throw notLeading();
-    return this.term;
+    if (this.term) return this.term;
+    if (!this.notReadyReason) throw notLeading();
+    throw new LockstepError("unavailable", `This resource-manager cannot begin to lead. ${this.notReadyReason}`);
   }
 
   /** Leads whenever the leader's znode can be had, for the length of one tenure. */
@@ -134,7 +137,10 @@ export class Leadership {
     const { znodes, log } = this.context;
     let leading: AbortController | undefined;
     const reconcile = async (): Promise<void> => {
-      if (!(await tenure.claim(paths.leader))) return leading?.abort();
+      if (!(await tenure.claim(paths.leader))) {
+        this.notReadyReason = undefined;
+        return leading?.abort();
+      }
       if (leading) return;
       const scope = (leading = childScope(tenure.signal));
       onAbort(scope.signal, () => {
@@ -151,9 +157,11 @@ export class Leadership {
         const term = await beginTerm(this.context, tenure, scope.signal, stepDown);
         if (scope.signal.aborted) return;
         this.term = term;
+        this.notReadyReason = undefined;
         log.info({ term: term.number }, "Leading.");
       } catch (error) {
         scope.abort();
+        this.notReadyReason = messageOf(error);
         if (!(error instanceof StorageTaken)) throw error;
         this.refused(error);
       }

@@ -73,7 +73,7 @@ export async function startResourceManager(options: ResourceManagerOptions): Pro
       const warn = warnSparingly(log);
       void untilDone(signal, contend, (error) => ((storageObstacle = messageOf(error)), warn(error)));
       return {
-        obstacle: () => storageObstacle ?? held!.obstacle(),
+        obstacle: () => storageObstacle ?? held!.obstacle() ?? leadership.notReadyReason,
         async windDown() {
           await held?.givenUp;
           znodes.close();

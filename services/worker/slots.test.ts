@@ -1,8 +1,10 @@
 import { expect, test, vi } from "vitest";
+import { limits } from "../../sdk/limits.js";
 import { runContainer } from "./launch.js";
 import { Slots } from "./slots.js";
 
 const released = { cause: "was released", code: "FAILURE_CODE_STOPPED", lastLogLines: [] };
+const context = { metrics: { gauge() {}, counters: () => ({}) }, folders: { keepOnly() {} } };
 
 vi.mock("./launch.js", () => ({
   runContainer: vi.fn(
@@ -13,7 +15,6 @@ vi.mock("./launch.js", () => ({
 test("a container that comes back into the plan is reported as ended, and launched only if it never was", async () => {
   const resources = { cores: 1, memoryBytes: 0 };
   const [first, second] = ["first", "second"].map((containerId) => ({ jobId: "job", containerId, resources }));
-  const context = { metrics: { gauge() {}, counters: () => ({}) }, folders: { keepOnly() {} } };
   const slots = new Slots(context, resources, () => undefined);
   const launched = () => runContainer.mock.calls.map(([, granted]) => granted.containerId);
 
@@ -23,4 +24,15 @@ test("a container that comes back into the plan is reported as ended, and launch
   slots.follow([first, second]);
   await expect.poll(launched).toEqual(["first", "second"]);
   expect(slots.report().containers.map(({ exit }) => exit)).toEqual([released, null]);
+});
+
+test("a report fits in a message, however many containers have crashed and whatever they said", async () => {
+  const crashed = { cause: "x".repeat(5e6), code: "FAILURE_CODE_CRASH", lastLogLines: Array(10).fill("€".repeat(300)) };
+  runContainer.mockResolvedValue(crashed);
+  const resources = { cores: 1, memoryBytes: 0 };
+  const slots = new Slots(context, { cores: 500, memoryBytes: 0 }, () => undefined);
+  slots.follow(Array.from({ length: 500 }, (_, index) => ({ jobId: "job", containerId: `${index}`, resources })));
+  await expect.poll(() => slots.report().containers.every(({ exit }) => exit)).toBe(true);
+  expect(Buffer.byteLength(JSON.stringify(slots.report()))).toBeLessThan(limits.publicMessageBytes / 2);
+  expect(slots.report().containers[0].exit.lastLogLines).toEqual(crashed.lastLogLines);
 });

@@ -1,5 +1,6 @@
 import type { Exit, RegisterWorkerRequest, Resources, WorkerContainer } from "../../proto/generated/index.js";
 import { formatSize } from "../../sdk/quantities.js";
+import { shortened } from "../../sdk/wording.js";
 import { failureTable } from "../common/failure-table.js";
 import type { ContainerProcess } from "./container-process.js";
 import { runContainer, type LaunchContext } from "./launch.js";
@@ -20,6 +21,14 @@ const rememberedSlots = 1_000;
 
 /** How often the process trees are looked at when no container has a memory limit. */
 const unlimitedSampleMs = 1_000;
+
+/** A report that did not fit in a message would cut the worker off for good. */
+const exitsInFull = 64;
+
+const fitted = (exit: Exit, isInFull: boolean): Exit =>
+  isInFull
+    ? { ...exit, cause: shortened(exit.cause, 4_000) }
+    : { ...exit, cause: shortened(exit.cause, 200), lastLogLines: [] };
 
 const keyOf = ({ jobId, containerId }: WorkerContainer): string => `${jobId}/${containerId}`;
 
@@ -55,8 +64,13 @@ export class Slots {
   }
 
   report(): Pick<RegisterWorkerRequest, "containers" | "stoppingJobs"> {
+    const slots = [...this.planned.values()];
+    const inFull = new Set(slots.filter(({ exit }) => exit).slice(0, exitsInFull));
     return {
-      containers: [...this.planned.values()].map(({ granted, exit }) => ({ ...granted, exit: exit ?? null })),
+      containers: slots.map((slot) => ({
+        ...slot.granted,
+        exit: slot.exit ? fitted(slot.exit, inFull.has(slot)) : null,
+      })),
       stoppingJobs: [...this.running]
         .filter(({ planned }) => planned.signal.aborted)
         .map(({ granted }) => granted.jobId),

@@ -3,6 +3,7 @@ import { appendFileSync, readdirSync, readFileSync, renameSync, rmSync, writeFil
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { Client } from "../../dist/client.js";
 import { records } from "../../services/common/records.js";
 import { lacks } from "../support/availability.js";
 import { jobWith } from "../support/job-files.js";
@@ -24,6 +25,20 @@ describe("storage is away", () => {
     );
     renameSync(`${cluster.storage}-away`, cluster.storage);
     expect(await probe.finished()).toMatchObject({ epochs: 1 });
+  });
+
+  test("when a leader is elected: its callers hear why it does not lead", async () => {
+    const cluster = await clusterForTest({ resourceManagers: 2 });
+    const leader = cluster.authorOf(await cluster.logged(({ msg }) => msg === "Leading."));
+    const standby = cluster.resourceManagers.find((each) => each !== leader);
+    const client = new Client({ address: standby.address, token: cluster.clientEnv.LOCKSTEP_TOKEN, patienceMs: 0 });
+    onTestFinished(() => client.close());
+    renameSync(cluster.storage, `${cluster.storage}-away`);
+    await leader.kill("SIGTERM");
+    const refusal = () => client.workers().catch(({ message }) => message);
+    await expect.poll(refusal).toContain(`cannot begin to lead. The folder ${cluster.storage} cannot be used`);
+    renameSync(`${cluster.storage}-away`, cluster.storage);
+    await expect.poll(refusal).toMatchObject([{ name: "worker-1" }]);
   });
 });
 

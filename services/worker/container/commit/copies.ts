@@ -25,7 +25,8 @@ export async function listCopies(storage: Storage, jobId: string): Promise<Copy[
 
 /** Stores a commit that the sync-barrier has accepted, and removes all but the last two with their checkpoints. */
 export async function storeCopy(storage: Storage, jobId: string, rank: Rank, commit: Buffer): Promise<void> {
-  await storage.write(`${keys.commits(jobId)}/${rank.join("-")}`, commit);
+  const name = rank.map((number) => String(number).padStart(12, "0")).join("-");
+  await storage.write(`${keys.commits(jobId)}/${name}`, commit);
   for (const { key } of (await listCopies(storage, jobId)).slice(keptCopies)) {
     const { checkpoint, checkpointFiles = [] } = unlessDamaged(records.commit, await storage.read(key)) ?? {};
     const files = [...(checkpoint ? [checkpoint] : []), ...checkpointFiles];

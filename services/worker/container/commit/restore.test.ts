@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { openOutput } from "../../../../sdk/storage/open-storage.js";
 import { scratch } from "../../../../test/support/scratch.js";
 import { records } from "../../../common/records.js";
-import { storeCopy } from "./copies.js";
+import { listCopies, storeCopy } from "./copies.js";
 import { restore } from "./restore.js";
 
 const commitAt = (supersteps, rank?) => records.commit.encode({ progress: { supersteps }, rank });
@@ -15,7 +15,7 @@ test("the copies of a later adoption are kept and restored, though its epochs co
   const storage = openOutput(scratch({ "work/a/commits/000000000009-000000000050": commitAt(50) }));
   await storeCopy(storage, "a", [1, 4, 98], commitAt(98));
   for (const sequence of [9, 10]) await storeCopy(storage, "a", [2, 1, sequence], commitAt(180 + sequence));
-  expect(await storage.list("work/a/commits")).toEqual(["2-1-10", "2-1-9"]);
+  expect((await listCopies(storage, "a")).map(({ rank }) => rank.join())).toEqual(["2,1,10", "2,1,9"]);
   expect(await restoredFrom(storage, Buffer.alloc(0))).toBe(190);
 });
 
