@@ -6,7 +6,7 @@ import { hasCode, LockstepError } from "../errors.js";
 import { version } from "../version.js";
 import { versionHeader } from "./channel-options.js";
 import { Replicas, type Replica, type ReplicaOptions } from "./replicas.js";
-import { fromStatus } from "./status.js";
+import { fromStatus, isFromService, type CallStatus } from "./status.js";
 
 /** A method that takes `Request` and gives `Response`, seen from the client. */
 export type Method<Request, Response> = Pick<
@@ -183,10 +183,13 @@ export class Link {
   }
 
   /** Lockstep's own messages are sentences. Those of the transport need to be told whom they are about. */
-  private explain(ending: Pick<StatusObject, "code" | "details">): LockstepError {
+  private explain(ending: CallStatus): LockstepError {
     const error = fromStatus(ending);
-    if (error.code !== "unavailable" || error.message.endsWith(".")) return error;
-    return new LockstepError("unavailable", `Lost touch with ${this.options.peer}: ${error.message}.`);
+    if (error.code !== "unavailable" || isFromService(ending)) return error;
+    return new LockstepError(
+      "unavailable",
+      `Lost touch with ${this.options.peer}: ${error.message.replace(/\.$/, "")}.`,
+    );
   }
 
   private metadata({ headers = {} }: CallOptions = {}): Metadata {

@@ -1,4 +1,4 @@
-import { status, type StatusObject } from "@grpc/grpc-js";
+import { Metadata, status, type StatusObject } from "@grpc/grpc-js";
 import { LockstepError, messageOf, type ErrorCode } from "../errors.js";
 
 const statusOfCode: Record<ErrorCode, status> = {
@@ -20,18 +20,36 @@ const codeOfStatus = new Map<status, ErrorCode>([
   [status.DEADLINE_EXCEEDED, "unavailable"],
 ]);
 
-/** Details travel percent-encoded in a trailer, which most clients cap at 8 KiB. */
-const maxDetailsLength = 2_000;
+/** Details travel percent-encoded in a trailer. Some clients refuse more than 8 KiB of trailers, and most 16 KiB. */
+const maxEncodedDetailsBytes = 6 * 1024;
 
-export function toStatus(error: unknown): Pick<StatusObject, "code" | "details"> {
-  return {
-    code: error instanceof LockstepError ? statusOfCode[error.code] : status.INTERNAL,
-    details: messageOf(error).slice(0, maxDetailsLength).toWellFormed(),
-  };
+/** Tells a status that a service has sent from one that gRPC has made up for a broken connection. */
+const serviceTrailer = "lockstep-error";
+
+export type CallStatus = Pick<StatusObject, "code" | "details"> & Partial<Pick<StatusObject, "metadata">>;
+
+function toDetails(message: string): string {
+  let details = "";
+  let encodedBytes = 0;
+  for (const character of message.slice(0, maxEncodedDetailsBytes + 1).toWellFormed()) {
+    encodedBytes += encodeURI(character).length;
+    if (encodedBytes > maxEncodedDetailsBytes) return `${details}...`;
+    details += character;
+  }
+  return details;
 }
 
-export function fromStatus({ code, details }: Pick<StatusObject, "code" | "details">): LockstepError {
+export function toStatus(error: unknown): StatusObject {
+  const code = error instanceof LockstepError ? error.code : "internal";
+  const metadata = new Metadata();
+  metadata.set(serviceTrailer, code);
+  return { code: statusOfCode[code], details: toDetails(messageOf(error)), metadata };
+}
+
+export const isFromService = ({ metadata }: CallStatus): boolean => Boolean(metadata?.get(serviceTrailer).length);
+
+export function fromStatus(ending: CallStatus): LockstepError {
   // grpc-js reports a connection that was reset in mid-call as INTERNAL.
-  const wasReset = code === status.INTERNAL && details.startsWith("Received RST_STREAM");
-  return new LockstepError(wasReset ? "unavailable" : (codeOfStatus.get(code) ?? "internal"), details);
+  const wasReset = ending.code === status.INTERNAL && !isFromService(ending);
+  return new LockstepError(wasReset ? "unavailable" : (codeOfStatus.get(ending.code) ?? "internal"), ending.details);
 }

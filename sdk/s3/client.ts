@@ -2,14 +2,20 @@
 import type * as Sdk from "@aws-sdk/client-s3";
 import { Readable } from "node:stream";
 import { LockstepError, messageOf } from "../errors.js";
+import { formatDuration } from "../quantities.js";
+import { waitAtMost } from "../rpc/retry.js";
 import type { Content } from "../storage/storage.js";
-import { credentialsAdvice, s3Settings } from "./settings.js";
+import { canFetchCredentials, credentialsAdvice, regionAdvice, s3Settings } from "./settings.js";
 import { formatS3Url, type S3Place } from "./url.js";
 
 /** With S3's limit of 10,000 parts, an object may have 156 GiB. */
 const partBytes = 16 * 2 ** 20;
 /** The SDK's own default is to wait for ever. */
 const timeouts = { connectionTimeout: 3_000, socketTimeout: 15_000 };
+/** The SDK waits for ever for a program that is to supply credentials. */
+const credentialsTimeoutMs = 30_000;
+/** Amazon's answers to a request that is signed for another region than the bucket's. */
+const wrongRegionErrors = ["IllegalLocationConstraintException", "AuthorizationHeaderMalformed", "PermanentRedirect"];
 
 export interface S3Object extends S3Place {
   readonly sizeBytes: number;
@@ -28,6 +34,7 @@ export class S3Refusal extends LockstepError {
 }
 
 let opened: Promise<Sdk.S3> | undefined;
+let hasHadCredentials = false;
 
 /** The SDK takes a third of a second to load, so only those who use S3 wait for it. */
 async function openClient(): Promise<Sdk.S3> {
@@ -53,41 +60,109 @@ async function openClient(): Promise<Sdk.S3> {
   return s3;
 }
 
+function adviceFor(status: number, { name, $response }: Partial<Sdk.S3ServiceException>): string {
+  if (status === 401 || status === 403) return credentialsAdvice;
+  // A region that must be opted into does not redirect. It answers 400, which for a HEAD comes without a name.
+  const isWrongRegion = wrongRegionErrors.includes(name ?? "") || (name === "Unknown" && [301, 400].includes(status));
+  return isWrongRegion ? regionAdvice($response?.headers["x-amz-bucket-region"]) : "";
+}
+
+const wordsOf = (error: unknown): string | undefined =>
+  messageOf(error).replace(/\.$/, "") || (error as NodeJS.ErrnoException).code;
+
 function explain(place: S3Place, error: unknown): LockstepError {
   if (error instanceof LockstepError) return error;
-  const { name, $metadata } = error as Partial<Sdk.S3ServiceException>;
-  const status = name === "CredentialsProviderError" ? 401 : ($metadata?.httpStatusCode ?? 0);
-  const said = messageOf(error).replace(/\.$/, "") || (error as NodeJS.ErrnoException).code;
+  const answer = error as Partial<Sdk.S3ServiceException>;
+  const { name, $metadata } = answer;
+  const status = $metadata?.httpStatusCode ?? 0;
+  const said = wordsOf(error);
   const isPassing = status < 300 || status >= 500 || [408, 409, 429].includes(status) || name === "RequestTimeout";
   const url = formatS3Url(place);
   if (isPassing) return new LockstepError("unavailable", `S3 is away for ${url} (${said}).`, { cause: error });
-  // The answer to a HEAD has no body, and so no words.
-  const cause = said?.startsWith("Unknown") ? `status ${status}` : said;
-  const advice = status === 401 || status === 403 ? ` ${credentialsAdvice}` : "";
-  return new S3Refusal(status, `S3 refuses ${url} (${cause}).${advice}`, { cause: error });
+  // The answer to a HEAD has no body, and so no name or words.
+  const cause = name === "Unknown" ? `status ${status}` : said;
+  return new S3Refusal(status, `S3 refuses ${url} (${cause}). ${adviceFor(status, answer)}`.trim(), { cause: error });
+}
+
+/**
+ * The SDK keeps credentials until they expire. Its error is the same whether their source is away or does not exist, so
+ * a failure is final only where there is no source to ask.
+ */
+async function ensureCredentials(s3: Sdk.S3, place: S3Place): Promise<void> {
+  try {
+    let hasAnswered = false;
+    const fetching = s3.config.credentials().then(() => {
+      hasAnswered = true;
+    });
+    await waitAtMost(credentialsTimeoutMs, fetching);
+    if (!hasAnswered) throw new Error(`no answer in ${formatDuration(credentialsTimeoutMs)}`);
+    hasHadCredentials = true;
+  } catch (cause) {
+    const message = `Cannot get credentials for ${formatS3Url(place)} (${wordsOf(cause)}). ${credentialsAdvice}`;
+    const mayPass = hasHadCredentials || canFetchCredentials();
+    throw mayPass ? new LockstepError("unavailable", message, { cause }) : new S3Refusal(401, message, { cause });
+  }
 }
 
 async function call<Value>(
   place: S3Place,
   request: (s3: Sdk.S3, named: { Bucket: string; Key: string }) => Promise<Value>,
 ): Promise<Value> {
-  const s3 = await (opened ??= openClient());
+  // A key file that could not be read is read again by the next call.
+  opened ??= openClient().catch((error: unknown) => {
+    opened = undefined;
+    throw error;
+  });
+  const s3 = await opened;
+  await ensureCredentials(s3, place);
   return request(s3, { Bucket: place.bucket, Key: place.key }).catch((error: unknown) => {
     throw explain(place, error);
   });
 }
 
+const hasStatus = (error: unknown, ...statuses: number[]): error is S3Refusal =>
+  error instanceof S3Refusal && statuses.includes(error.status);
+
 /** A bucket that is missing is not an empty one. */
 function absent(error: unknown): undefined {
-  if (error instanceof S3Refusal && error.status === 404 && (error.cause as Error).name !== "NoSuchBucket") return;
+  if (hasStatus(error, 404) && (error.cause as Error).name !== "NoSuchBucket") return;
   throw error;
 }
 
+/** A key sorts before all that begin with it. The folder that a policy allows may be listed only with its slash. */
+async function isListedAsAbsent(place: S3Place): Promise<boolean> {
+  for (const Prefix of [place.key, `${place.key}/`]) {
+    try {
+      const { Contents } = await call(place, (s3, { Bucket }) => s3.listObjectsV2({ Bucket, Prefix, MaxKeys: 1 }));
+      return Contents?.[0]?.Key !== place.key;
+    } catch (error) {
+      if (!hasStatus(error, 403)) throw error;
+    }
+  }
+  return false;
+}
+
+/**
+ * Undefined if there is no object at `place`. Under a policy that allows only a prefix, S3 answers 403 for a missing
+ * object as for a forbidden one, and a listing tells them apart.
+ */
+async function unlessAbsent<Value>(place: S3Place, read: () => Promise<Value>): Promise<Value | undefined> {
+  try {
+    return await read();
+  } catch (error) {
+    if (!hasStatus(error, 403)) return absent(error);
+    // The object may have been created since the first answer.
+    return (await isListedAsAbsent(place)) ? undefined : read().catch(absent);
+  }
+}
+
 export const headObject = (place: S3Place): Promise<S3Object | undefined> =>
-  call(place, async (s3, named) => {
-    const { ContentLength: sizeBytes = 0, ETag: etag = "" } = await s3.headObject(named);
-    return { ...place, sizeBytes, etag };
-  }).catch(absent);
+  unlessAbsent(place, () =>
+    call(place, async (s3, named) => {
+      const { ContentLength: sizeBytes = 0, ETag: etag = "" } = await s3.headObject(named);
+      return { ...place, sizeBytes, etag };
+    }),
+  );
 
 async function bodyOf({ Body }: Sdk.GetObjectCommandOutput): Promise<Buffer> {
   const bytes = await Body!.transformToByteArray();
@@ -95,15 +170,15 @@ async function bodyOf({ Body }: Sdk.GetObjectCommandOutput): Promise<Buffer> {
 }
 
 export const getObject = (place: S3Place): Promise<Buffer | undefined> =>
-  call(place, (s3, named) => s3.getObject(named).then(bodyOf)).catch(absent);
+  unlessAbsent(place, () => call(place, (s3, named) => s3.getObject(named).then(bodyOf)));
 
 /** The bytes from `start` up to `end`, or undefined if the object has changed or gone. */
 export const getRange = (object: S3Object, start: number, end: number): Promise<Buffer | undefined> =>
-  call(object, (s3, named) =>
-    s3.getObject({ ...named, Range: `bytes=${start}-${end - 1}`, IfMatch: object.etag }).then(bodyOf),
-  ).catch((error: unknown) =>
-    error instanceof S3Refusal && [412, 416].includes(error.status) ? undefined : absent(error),
-  );
+  unlessAbsent(object, () =>
+    call(object, (s3, named) =>
+      s3.getObject({ ...named, Range: `bytes=${start}-${end - 1}`, IfMatch: object.etag }).then(bodyOf),
+    ),
+  ).catch((error: unknown) => (hasStatus(error, 412, 416) ? undefined : absent(error)));
 
 /** A large object goes in parts, and appears whole or not at all. With `ifAbsent`, it returns false if the key exists. */
 export async function putObject(place: S3Place, content: Content, { ifAbsent = false } = {}): Promise<boolean> {
@@ -120,19 +195,18 @@ export async function putObject(place: S3Place, content: Content, { ifAbsent = f
     });
     return true;
   } catch (error) {
-    if (error instanceof S3Refusal && error.status === 412) return false;
+    if (hasStatus(error, 412)) return false;
     // A stream that the upload has given up ends with an AbortError.
     throw contentFailure && contentFailure.name !== "AbortError" ? contentFailure : error;
   }
 }
 
 /** For an object of at most 5 GiB. It returns false if there is no `from`. */
-export const copyObject = (from: S3Place, to: S3Place): Promise<boolean> =>
-  call(to, async (s3, named) => {
-    const CopySource = [from.bucket, ...from.key.split("/")].map(encodeURIComponent).join("/");
-    await s3.copyObject({ ...named, CopySource });
-    return true;
-  }).catch((error: unknown) => absent(error) ?? false);
+export async function copyObject(from: S3Place, to: S3Place): Promise<boolean> {
+  const CopySource = [from.bucket, ...from.key.split("/")].map(encodeURIComponent).join("/");
+  const copied = await unlessAbsent(from, () => call(to, (s3, named) => s3.copyObject({ ...named, CopySource })));
+  return copied !== undefined;
+}
 
 export const deleteObject = (place: S3Place): Promise<unknown> =>
   call(place, (s3, named) => s3.deleteObject(named)).catch(absent);
@@ -155,6 +229,13 @@ export async function* listPages(folder: S3Place, { isDeep = false } = {}): Asyn
       objects: Contents.map(({ Key, Size, ETag }) => ({ bucket, key: Key!, sizeBytes: Size!, etag: ETag! })),
       folders: CommonPrefixes.map(({ Prefix }) => Prefix!.slice(0, -1)),
     };
+    if (page.IsTruncated && (!page.NextContinuationToken || page.NextContinuationToken === ContinuationToken)) {
+      throw new S3Refusal(
+        200,
+        `S3 has cut short the listing of ${formatS3Url(folder)}, and the listing does not go on.`,
+        {},
+      );
+    }
     ContinuationToken = page.IsTruncated ? page.NextContinuationToken : undefined;
   } while (ContinuationToken);
 }

@@ -10,6 +10,19 @@ export const s3Variables = (): NodeJS.ProcessEnv =>
 
 export const credentialsAdvice = `Check ${keyId} and ${secretKey}, and what they are allowed.`;
 
+export const regionAdvice = (bucketRegion: string | undefined): string =>
+  bucketRegion
+    ? `The bucket is in ${bucketRegion}. Set LOCKSTEP_S3_REGION=${bucketRegion}.`
+    : "If the bucket is in another region, set LOCKSTEP_S3_REGION to the bucket's region.";
+
+/** True if the AWS SDK has a server or a profile to ask for credentials. Unless told not to, it asks the machine's cloud. */
+export function canFetchCredentials({ env } = process): boolean {
+  const asksCloud = !env.AWS_EC2_METADATA_DISABLED || env.AWS_EC2_METADATA_DISABLED === "false";
+  return (
+    asksCloud || Object.keys(env).some((name) => /^AWS_(CONTAINER_CREDENTIALS_|WEB_IDENTITY_|PROFILE$)/.test(name))
+  );
+}
+
 /** What is left out here, the AWS SDK finds in its usual places. */
 export function s3Settings({ env } = process): S3ClientConfig {
   const endpoint = env.LOCKSTEP_S3_ENDPOINT || env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || undefined;

@@ -38,3 +38,35 @@ test("a listing follows its pages", async () => {
   });
   expect(await api.list()).toMatchObject({ version: "7", pods: ["a", "b"].map((name) => ({ metadata: { name } })) });
 });
+
+const answering = (code, reason, message) => (_request, response) =>
+  response
+    .writeHead(code, { "content-type": "application/json" })
+    .end(JSON.stringify({ kind: "Status", reason, message }));
+
+test("a Pod that exists already has been created, and one that met a quota's conflict has not", async () => {
+  await (await apiServing(answering(409, "AlreadyExists", 'pods "a" already exists'))).create({});
+  const api = await apiServing(answering(409, "Conflict", "Operation cannot be fulfilled on resourcequotas"));
+  await expect(api.create({})).rejects.toThrow("(409): Operation cannot be fulfilled on resourcequotas.");
+});
+
+test("a 401 says whose credentials to check, for a call and for a watch", async () => {
+  const api = await apiServing(answering(401, "Unauthorized", "Unauthorized"));
+  const advice = /\(401\): it does not accept the resource-manager's credentials.*KUBECONFIG/;
+  await expect(api.list()).rejects.toThrow(advice);
+  await expect(api.watch("1", new AbortController().signal, () => undefined)).rejects.toThrow(advice);
+});
+
+test("a proxy's answer that only claims to be JSON keeps its status", async () => {
+  const api = await apiServing((_request, response) =>
+    response.writeHead(502, { "content-type": "application/json" }).end("Bad gateway"),
+  );
+  await expect(api.delete("a")).rejects.toThrow("Kubernetes refuses to delete a Pod (502): Bad gateway.");
+});
+
+test("a listing whose pages do not advance is an error", async () => {
+  const api = await apiServing((_request, response) =>
+    response.writeHead(200, { "content-type": "application/json" }).end('{"metadata":{"continue":"same"},"items":[]}'),
+  );
+  await expect(api.list()).rejects.toThrow("the same page");
+});

@@ -8,25 +8,52 @@ import { jobLabel } from "./pod-manifest.js";
 const callTimeoutMs = 15_000;
 const watchSeconds = 60;
 const podsPerPage = 500;
+const longestMessage = 1_000;
+const longestRetryAfterMs = 60_000;
 
-/** A call that has failed. Without a `status`, nobody answered. */
+const unauthorized =
+  "it does not accept the resource-manager's credentials. Check the token of its service account, or the user in KUBECONFIG";
+
+/** A call that has failed. Without a `status`, nobody answered. `reason` is Kubernetes' code, such as "AlreadyExists". */
 export class ApiFailure extends LockstepError {
   constructor(
     message: string,
     readonly status?: number,
+    readonly reason?: string,
     readonly retryAfterMs = 0,
   ) {
     super("unavailable", message);
   }
 }
 
+/** The API server answers with a Status in JSON. A proxy before it may answer with any text. */
+function statusIn(body: unknown): Pick<k8s.V1Status, "message" | "reason"> {
+  const text = typeof body === "string" ? body.trim() : "";
+  try {
+    const { message, reason } = JSON.parse(text) as k8s.V1Status;
+    return { message: typeof message === "string" ? message : text, reason };
+  } catch {
+    return { message: text };
+  }
+}
+
+function refusal(deed: string, status: number, body: unknown, retryAfterMs = 0): ApiFailure {
+  const { message, reason } = statusIn(body);
+  const said =
+    status === 401 ? unauthorized : message?.slice(0, longestMessage).replace(/\.$/, "") || "no reason given";
+  return new ApiFailure(`Kubernetes refuses to ${deed} (${status}): ${said}.`, status, reason, retryAfterMs);
+}
+
 function failure(deed: string, error: unknown): ApiFailure {
-  if (!(error instanceof k8s.ApiException)) return new ApiFailure(`Cannot ${deed}: ${messageOf(error)}.`);
-  const { code, body, headers } = error as k8s.ApiException<unknown>;
-  const isStatus = headers["content-type"]?.startsWith("application/json");
-  const said = isStatus ? (JSON.parse(String(body)) as k8s.V1Status).message : String(body).trim();
-  const message = `Kubernetes refuses to ${deed} (${code}): ${said?.replace(/\.$/, "")}.`;
-  return new ApiFailure(message, code, 1000 * (Number(headers["retry-after"]) || 0));
+  if (error instanceof k8s.ApiException) {
+    const { code, body, headers } = error as k8s.ApiException<unknown>;
+    return refusal(deed, code, body, Math.min(1000 * (Number(headers["retry-after"]) || 0), longestRetryAfterMs));
+  }
+  // A watch that is refused gives a plain error with the status.
+  const { statusCode } = error as { statusCode?: number };
+  return statusCode
+    ? refusal(deed, statusCode, messageOf(error))
+    : new ApiFailure(`Cannot ${deed}: ${messageOf(error)}.`);
 }
 
 const withDeadline: k8s.ConfigurationOptions = {
@@ -46,9 +73,9 @@ const doing = <Value>(deed: string, call: Promise<Value>): Promise<Value> =>
   call.catch((error: unknown) => Promise.reject(failure(deed, error)));
 
 const unless =
-  (status: number) =>
+  (status: number, reason?: string) =>
   (error: ApiFailure): undefined | Promise<never> =>
-    error.status === status ? undefined : Promise.reject(error);
+    error.status === status && (reason === undefined || error.reason === reason) ? undefined : Promise.reject(error);
 
 export class PodApi {
   private readonly config = new k8s.KubeConfig();
@@ -73,9 +100,12 @@ export class PodApi {
     return new Map(items.map(({ metadata, template }) => [metadata!.name!, template!]));
   }
 
+  /** A Pod's name is random, so one that exists is from an earlier try. Any other 409, as under a quota, has made none. */
   async create(body: k8s.V1Pod): Promise<void> {
     const request = { namespace: this.namespace, body };
-    await doing("create a Pod", this.core.createNamespacedPod(request, withDeadline)).catch(unless(409));
+    await doing("create a Pod", this.core.createNamespacedPod(request, withDeadline)).catch(
+      unless(409, "AlreadyExists"),
+    );
   }
 
   async delete(name: string): Promise<void> {
@@ -90,7 +120,10 @@ export class PodApi {
       const request = { namespace: this.namespace, labelSelector: jobLabel, limit: podsPerPage, _continue };
       const { items, metadata } = await doing("list Pods", this.core.listNamespacedPod(request, withDeadline));
       pods.push(...items);
-      if (!(_continue = metadata?._continue)) return { pods, version: metadata!.resourceVersion! };
+      if (!metadata?._continue) return { pods, version: metadata!.resourceVersion! };
+      if (metadata._continue === _continue)
+        throw new ApiFailure("Cannot list Pods: Kubernetes gives the same page again.");
+      _continue = metadata._continue;
     }
   }
 
@@ -113,6 +146,9 @@ export class PodApi {
       new k8s.Watch(this.config)
         .watch(`/api/v1/namespaces/${this.namespace}/pods`, query, heard, ended)
         .then((request) => onAbort(over.signal, () => request.abort()), reject);
-    }).finally(() => (clearTimeout(overdue), over.abort()));
+    }).finally(() => {
+      clearTimeout(overdue);
+      over.abort();
+    });
   }
 }
