@@ -14,8 +14,12 @@ export const localeCategories = [
   ...["LC_ADDRESS", "LC_IDENTIFICATION", "LC_MEASUREMENT", "LC_NAME", "LC_PAPER", "LC_TELEPHONE"],
 ];
 
+/** As in "de_DE.UTF-8@euro". Node crashes as it starts if LANG holds certain other names, such as a long word. */
+export const isLocale = (locale: string): boolean =>
+  /^[a-z]{1,8}([_-][a-z\d]{1,8}){0,3}(\.[\w-]{1,20})?(@[a-z\d]{1,12})?$/i.test(locale);
+
 /** A zone such as "JST-9", which needs no database. Node ignores POSIX's longer rules, and uses the machine's zone. */
-export const isOffsetRule = (zone: string): boolean => /^[A-Za-z]{3,}[+-]?\d\d?$/.test(zone);
+export const isOffsetRule = (zone: string): boolean => /^[A-Za-z]{3,16}[+-]?\d\d?$/.test(zone);
 
 /** True if `TZ=zone` means something to Node. It takes any other value for UTC, in silence. */
 export function isTimeZone(zone: string): boolean {

@@ -16,7 +16,7 @@ const passed = new Set<string>();
 
 /**
  * Imports a bundle on a thread of its own, and refuses a job that has the wrong shape or parameters. One that needs
- * what only the workers have is left for its master to check.
+ * what only the workers have, or a Node with options of its own, is left for its master to check.
  */
 export async function checkBundle(
   bundle: Uint8Array,
@@ -26,7 +26,7 @@ export async function checkBundle(
 ): Promise<void> {
   const { secrets = [], externals = [], env } = options;
   const packages = new Map(externals.map((name) => [name, findPackage(name, [jobFolder, process.cwd()]) ?? ""]));
-  if (secrets.length > 0 || [...packages.values()].includes("")) return;
+  if (secrets.length > 0 || env?.NODE_OPTIONS || [...packages.values()].includes("")) return;
 
   const key = createHash("sha256")
     .update(bundle)
@@ -39,7 +39,8 @@ export async function checkBundle(
     await layOutBundle(folder, bundle, packages);
     const thread = new Worker(programPath("check-bundle"), {
       workerData: { path: join(folder, bundleFile), paramsJson, paramTexts },
-      env: { ...process.env, ...env },
+      // A thread refuses some options that a process takes. Containers have none of the client's anyway.
+      env: { ...process.env, ...env, NODE_OPTIONS: "" },
       execArgv: [],
       stdout: true,
       stderr: true,

@@ -1,10 +1,11 @@
 import type { JobSpec, NamedText } from "../../proto/generated/index.js";
+import { quoted } from "../../sdk/commands/check.js";
 import { LockstepError } from "../../sdk/errors.js";
 import { limits } from "../../sdk/limits.js";
 import { checkLocation } from "../../sdk/location.js";
 import { outputFormats } from "../../sdk/output/names.js";
 import { formatSize } from "../../sdk/quantities.js";
-import { isTimeZone, localeCategories } from "../../sdk/regional-settings.js";
+import { isLocale, isTimeZone, localeCategories } from "../../sdk/regional-settings.js";
 import { parseUploadUrl } from "../../sdk/upload-url.js";
 import { reservedVariablePattern, variablePattern, whyTooLargeToStart } from "../../sdk/variables.js";
 import { checkedCommands } from "./command-admission.js";
@@ -106,13 +107,15 @@ function checkSurroundings({ env, secrets, externals }: JobSpec): void {
 function checkRegionalSettings(spec: JobSpec): void {
   const { timeZone, locale } = spec;
   checkNames(spec.localeCategories, "locale category", new RegExp(`^(${localeCategories.join("|")})$`));
-  for (const text of [timeZone, locale, ...spec.localeCategories.map(({ value }) => value)]) {
-    atMost(text.length, limits.nameLength, "characters in its time zone or locale");
-    need(!/\p{Cc}/u.test(text), "A job's time zone and locale cannot hold control characters.");
+  for (const text of [locale, ...spec.localeCategories.map(({ value }) => value)]) {
+    need(
+      text === "" || isLocale(text),
+      `${quoted(text)} is not a locale. Name one such as de_DE.UTF-8, in LANG and LC_*, or in locale.`,
+    );
   }
   need(
     timeZone === "" || isTimeZone(timeZone),
-    `The cluster knows no time zone ${JSON.stringify(timeZone)}. Name one such as Asia/Tokyo, in TZ or in time_zone.`,
+    `The cluster knows no time zone ${quoted(timeZone)}. Name one such as Asia/Tokyo, in TZ or in time_zone.`,
   );
 }
 
