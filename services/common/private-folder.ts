@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { isAbandoned, lockFolder, lockPattern } from "./folder-lock.js";
 
 const [sticky, groupWrite, groupBits, otherBits] = [0o1000, 0o020, 0o070, 0o007];
-const storageNames = /^(lockstep-storage|uploads|active|jobs|untraced|work|\.partial-.*)$/;
+const storageNames = /^(lockstep-storage|uploads|active|jobs|terms|untraced|work|\.partial-.*)$/;
 
 /** A group keeps its rights if it may write, or if others were shut out already, since somebody has then chosen so. */
 async function closeToOthers(path: string, mode: number): Promise<void> {

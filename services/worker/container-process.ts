@@ -3,6 +3,7 @@ import { randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
 import type { Exit } from "../../proto/generated/index.js";
 import { programPath } from "../../sdk/package-files.js";
+import { waitAtMost } from "../../sdk/rpc/retry.js";
 import type { ContainerMessage, LogLine, WorkerMessage } from "./assignment.js";
 import { readLogLines } from "./log-lines.js";
 import type { ProcessEntry } from "./process-list.js";
@@ -53,13 +54,13 @@ export class ContainerProcess extends EventEmitter<{ line: [LogLine] }> {
           resolve({ cause: `could not start: ${error.message}`, code: "FAILURE_CODE_LAUNCH_FAILED" });
       });
       child.once("exit", (code, signal) => {
-        this.tree.kill();
         this.hasExited = true;
         const cause = signal ? `was ended by ${signal}` : `exited with status ${code}`;
-        const settle = (): void =>
-          resolve(this.ending ?? { cause, code: this.isReady ? this.codeOfDeath : codeBeforeReady });
-        const timer = setTimeout(settle, lastLinesWaitMs);
-        child.once("close", () => (clearTimeout(timer), settle()));
+        const closed = new Promise((done) => child.once("close", done));
+        void this.tree
+          .kill()
+          .then(() => waitAtMost(lastLinesWaitMs, closed))
+          .then(() => resolve(this.ending ?? { cause, code: this.isReady ? this.codeOfDeath : codeBeforeReady }));
       });
     });
 
@@ -98,6 +99,6 @@ export class ContainerProcess extends EventEmitter<{ line: [LogLine] }> {
   kill(ending: Ending): void {
     if (this.pid === undefined) return;
     this.ending ??= ending;
-    this.tree.kill();
+    void this.tree.kill();
   }
 }

@@ -1,6 +1,7 @@
 // What the operating system says of its processes. Slim Linux images have no `ps`, and macOS has no /proc.
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
+import { setImmediate as nextTurn } from "node:timers/promises";
 
 export interface ProcessEntry {
   readonly pid: number;
@@ -65,4 +66,15 @@ export function listProcesses(): ProcessEntry[] {
   } catch {
     return [];
   }
+}
+
+let comingListing: Promise<ProcessEntry[]> | undefined;
+
+/** A listing that is made after this call. It takes milliseconds, so containers that end together share one. */
+export function nextListing(): Promise<ProcessEntry[]> {
+  comingListing ??= nextTurn().then(() => {
+    comingListing = undefined;
+    return listProcesses();
+  });
+  return comingListing;
 }

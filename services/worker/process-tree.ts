@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { listProcesses, wordsOf, type ProcessEntry } from "./process-list.js";
+import { listProcesses, nextListing, wordsOf, type ProcessEntry } from "./process-list.js";
 
 /** Each container has its own value of this variable, and all that it starts inherit it. */
 export const treeVariable = "LOCKSTEP_PROCESS_TREE";
@@ -15,8 +15,7 @@ function adoptersIn(all: readonly ProcessEntry[]): Set<number> {
   const parents = new Map(all.map(({ pid, parent }) => [pid, parent]));
   const adopters = new Set([1, process.ppid]);
   for (const pid of adopters) adopters.add(parents.get(pid) ?? 1);
-  // A worker that is the first process itself adopts them.
-  return adopters.add(process.pid);
+  return adopters;
 }
 
 /** A negative id names a process group. */
@@ -85,22 +84,35 @@ export class ProcessTree {
       await delay(pollMs);
       left = this.members();
     }
-    this.kill();
+    await this.kill();
   }
 
   /** It looks again after each round, since a process may have forked between the listing and its signal. */
-  kill(): void {
-    // A job that still runs could take a child's death for the end of its output, and send on a wrong value. So from
-    // inside the container the children are frozen first, and all killed at the last moment.
-    const firstSignal = this.isInside ? "SIGSTOP" : "SIGKILL";
+  async kill(): Promise<void> {
     const found = new Map<string, ProcessEntry>();
     for (let round = 0; round < killRounds; round++) {
-      const fresh = this.members().filter((member) => !found.has(identityOf(member)));
-      this.signal(fresh, firstSignal);
-      if (fresh.length === 0) break;
-      for (const member of fresh) found.set(identityOf(member), member);
+      if (!this.signalNew(await nextListing(), found, "SIGKILL")) return;
     }
-    if (this.isInside) this.signal([...found.values()], "SIGKILL");
+  }
+
+  /**
+   * For a container that is about to end itself. A job that still runs could take a child's death for the end of its
+   * output, and send on a wrong value, so the children are frozen first and all killed at the last moment.
+   */
+  killBeforeExit(): void {
+    const found = new Map<string, ProcessEntry>();
+    for (let round = 0; round < killRounds; round++) {
+      if (!this.signalNew(listProcesses(), found, "SIGSTOP")) break;
+    }
+    this.signal([...found.values()], "SIGKILL");
+  }
+
+  /** Signals the members that are not in `found` yet, and adds them. It returns false if there were none. */
+  private signalNew(all: readonly ProcessEntry[], found: Map<string, ProcessEntry>, signal: NodeJS.Signals): boolean {
+    const fresh = this.members(all).filter((member) => !found.has(identityOf(member)));
+    this.signal(fresh, signal);
+    for (const member of fresh) found.set(identityOf(member), member);
+    return fresh.length > 0;
   }
 
   private signal(members: readonly ProcessEntry[], signal: NodeJS.Signals): void {

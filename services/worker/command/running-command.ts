@@ -66,7 +66,7 @@ export class RunningCommand {
   }
 
   kill(): void {
-    this.tree.kill();
+    this.tree.killBeforeExit();
   }
 
   private start(output: number): ChildProcess | undefined {

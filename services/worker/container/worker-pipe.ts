@@ -4,7 +4,7 @@ import { ProcessTree } from "../process-tree.js";
 
 /** Ends this container and its children. Unlike `process.exit`, it does not wait for a busy thread. */
 export function endGroup(): void {
-  ProcessTree.ofThisContainer().kill();
+  ProcessTree.ofThisContainer().killBeforeExit();
   process.kill(-process.pid, "SIGKILL");
 }
 
