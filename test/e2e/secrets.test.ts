@@ -39,6 +39,21 @@ test("a secret is hidden in a job's log, counters, metrics and profile, in whate
   expect(JSON.stringify([cluster.logs, filesIn(cluster.storage)])).not.toContain("p@ss");
 });
 
+test("no half of a secret shows where a warning or an error is cut", async () => {
+  // Wherever the cut falls, it falls in a secret for one of the shifts.
+  const job = jobWith(`compute(_data, _model, ctx) {
+    const long = (shift) => ".".repeat(shift) + (process.env.PASSWORD + " ").repeat(5_000);
+    for (const shift of [0, 8]) ctx.log.warn(long(shift));
+    if (ctx.superstep === 1) throw new Error(long(ctx.params.shift));
+    return 1;
+  }`);
+  for (const shift of [0, 8]) {
+    const { error, warnings } = await cluster.run(job, { containers: 1, partitions: 1, secrets, params: { shift } });
+    expect([error, ...warnings]).toEqual(Array(3).fill(expect.stringContaining("[PASSWORD] [PASSWORD]")));
+    expect([error, ...warnings].join()).not.toMatch(/p@|2345/);
+  }
+});
+
 test("a secret is hidden in a command's output and in its error", async () => {
   const script = 'printf "%s" "$PEM"; printf "app:%s" "$PASSWORD" | base64; exit 1';
   const file = JSON.stringify({ secrets, groups: [{ name: "a", command: ["sh", "-c", script] }] });
