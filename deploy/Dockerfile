@@ -10,7 +10,8 @@ RUN npm run build && npm prune --omit=dev --ignore-scripts
 
 FROM node:24.11.1-bookworm-slim
 # As process 1, tini passes signals on and reaps the children that a killed container leaves.
-RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates tini && rm -rf /var/lib/apt/lists/*
+# Commands need tzdata to run in their submitter's time zone.
+RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates tini tzdata && rm -rf /var/lib/apt/lists/*
 COPY --from=build /build/node_modules /opt/lockstep/node_modules
 COPY --from=build /build/package.json /opt/lockstep/package.json
 COPY --from=build /build/proto/lockstep /opt/lockstep/proto/lockstep

@@ -38,6 +38,7 @@ describe("a package finds the files beside it", () => {
     cjs("fs.readFileSync(`${__dirname}/../data/${fs.readdirSync(`${__dirname}/../data`)[0]}`)"),
     cjs('fs.readFileSync(__filename.replace("index.cjs", "n.json"))'),
     cjs('fs.readFileSync(require.resolve("./n.json"))'),
+    cjs('["./n.json"].map((name) => require(name))'),
     esm('fs.readFileSync(import.meta.dirname + "/n.json")'),
     esm('fs.readFileSync(new URL(import.meta.resolve("./n.json")))'),
     esm('createRequire(import.meta.filename)("./n.json")'),
@@ -50,6 +51,16 @@ describe("a package finds the files beside it", () => {
       "main.mjs": 'import { get } from "@a/reader"; console.log(String(get()));',
     });
     expect(await printedBy(source)).toBe("42");
+  });
+
+  test("and one that only loads Node's own modules is not copied", async () => {
+    const code = 'import { createRequire } from "module"; export const { EOL } = createRequire(import.meta.url)("os");';
+    const source = scratch({
+      ...inPackage("plain", { "index.mjs": code }, { main: "index.mjs" }),
+      "main.mjs": 'import { EOL } from "plain"; console.log(EOL.length);',
+    });
+    expect(String(await bundleJob(join(source, "main.mjs"), []))).not.toContain("lockstepPackages");
+    expect(await printedBy(source)).toBe("1");
   });
 
   test("and those of the very version that it depends on", async () => {

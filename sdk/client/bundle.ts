@@ -7,10 +7,13 @@ import { pathToFileURL } from "node:url";
 import { bundleFile, checkBundleSize, copiesFolder, withCopies } from "../bundle-folder.js";
 import { LockstepError } from "../errors.js";
 import { packageRoot } from "../package-files.js";
+import { cannotCopy, copyPackages, packageFolderOf } from "./copy-packages.js";
 import {
   bindLocations,
+  findFileAccess,
   locationDefines,
   locationMarker,
+  markComputedRequires,
   refuseFileAccess,
   splitModules,
   type BundledModule,
@@ -57,18 +60,32 @@ function describe({ text, location }: Message, folder: string): string {
 }
 
 /** Makes the modules that ask for their own location behave as under plain Node, or refuses them. */
-async function withLocations(modules: readonly BundledModule[], externals: readonly string[]): Promise<Uint8Array> {
-  const { cannotCopy, copyPackages, packageFolderOf } = await import("./copy-packages.js");
-  const outsidePackages = modules.filter(({ path }) => path && !packageFolderOf(path));
-  refuseFileAccess(outsidePackages, externals);
-
-  const asking = modules.filter(({ code }) => code.includes(locationMarker));
-  const folders = [...new Set(asking.flatMap(({ path }) => (path && packageFolderOf(path)) ?? []))];
-  const copied = folders.length > 0 ? await copyPackages(folders, externals) : undefined;
-  const { code, declarations } = bindLocations(modules, (path) => {
-    const folder = packageFolderOf(path);
-    return folder && join(copiesFolder, copied!.places.get(folder)!, relative(folder, path));
+async function withLocations(split: readonly BundledModule[], externals: readonly string[]): Promise<Uint8Array> {
+  // Where esbuild has defined this name, it has renamed any other that a package declares.
+  const hasRequire = split[0]!.code.includes("var __require =");
+  const owned = split.map((module) => {
+    const folder = module.path && packageFolderOf(module.path);
+    return { ...(folder && hasRequire ? markComputedRequires(module) : module), folder };
   });
+  refuseFileAccess(
+    owned.filter(({ path, folder }) => path && !folder),
+    externals,
+  );
+
+  const asking = new Set(owned.flatMap(({ code, folder }) => (folder && code.includes(locationMarker) ? folder : [])));
+  const folders = [...asking].filter((each) =>
+    findFileAccess(
+      owned.filter(({ folder }) => folder === each),
+      externals,
+    ),
+  );
+  const copied = folders.length > 0 ? await copyPackages(folders, externals) : undefined;
+  const { code, declarations } = bindLocations(owned, (path) => {
+    const folder = packageFolderOf(path) ?? "";
+    const place = copied?.places.get(folder);
+    return place && join(copiesFolder, place, relative(folder, path));
+  });
+  if (declarations === "") return Buffer.from(code);
   const bound = code.replace(prelude, () => `${prelude} ${declarations}`);
   if (!copied) return Buffer.from(bound);
   const bundle = withCopies(bound, copied.archive);
@@ -109,7 +126,7 @@ export async function bundleJob(path: string, externals: readonly string[]): Pro
     });
     const output = outputFiles[0]!;
     checkBundleSize(output.contents.length);
-    if (!output.text.includes(locationMarker)) return output.contents;
+    if (![locationMarker, "__require("].some((mark) => output.text.includes(mark))) return output.contents;
     const inputs = new Set(Object.keys(metafile.inputs));
     return await withLocations(splitModules(output.text, inputs, await realpath(folder)), externals);
   } catch (error) {

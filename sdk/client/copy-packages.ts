@@ -4,7 +4,6 @@ import { cp, mkdir, mkdtemp, readFile, realpath, rm, symlink } from "node:fs/pro
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { dirname, join, relative } from "node:path";
-import { pack } from "../commands/pack.js";
 import { LockstepError, messageOf } from "../errors.js";
 
 /** The folder of the installed package that holds `path`. Undefined outside node_modules. */
@@ -50,6 +49,7 @@ export async function copyPackages(folders: readonly string[], externals: readon
   }
   folders.forEach(placeOf);
 
+  const { pack } = await import("../commands/pack.js");
   const staging = await mkdtemp(join(tmpdir(), "lockstep-packages-"));
   try {
     // The map grows as dependencies are found.

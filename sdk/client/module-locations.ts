@@ -33,22 +33,28 @@ export function splitModules(bundle: string, inputs: ReadonlySet<string>, folder
   ];
 }
 
+/** esbuild leaves `require(name)` for run time, when it would start from the bundle's folder and not the module's. */
+export function markComputedRequires({ path, code }: BundledModule): BundledModule {
+  return { path, code: code.replace(/(?<![\w$.])__require\((?!"[^"]*"\))/g, `${locationMarker}.require(`) };
+}
+
 /** The source of a function that runs in the bundle, and gives what Node would give the module at `url`. */
 const locateSource = `(url) => {
   const { fileURLToPath, pathToFileURL } = process.getBuiltinModule("node:url");
   const { createRequire, isBuiltin } = process.getBuiltinModule("node:module");
   const filename = fileURLToPath(url);
   const dirname = process.getBuiltinModule("node:path").dirname(filename);
-  const { resolve } = createRequire(url);
+  const require = createRequire(url);
+  const { resolve } = require;
   const resolveUrl = (name) => {
     if (isBuiltin(name)) return name.replace(/^(node:)?/, "node:");
     return /^([./]|\\w+:)/.test(name) ? new URL(name, url).href : pathToFileURL(resolve(name)).href;
   };
-  return { filename, dirname, resolve, meta: { url: url.href, filename, dirname, resolve: resolveUrl } };
+  return { filename, dirname, require, resolve, meta: { url: url.href, filename, dirname, resolve: resolveUrl } };
 }`.replace(/\n */g, " ");
 
 /**
- * Gives each module a marker of its own, and returns one line of code that defines them all. `copyOf` gives the path
+ * Gives each module a marker of its own, and returns one line of code that defines them all, if there are any. `copyOf` gives the path
  * from the bundle to a file's copy. A module without one is told the bundle's location.
  */
 export function bindLocations(
@@ -63,7 +69,7 @@ export function bindLocations(
     declarations.push(`var ${name} = __lockstep_locate(new URL(${JSON.stringify(relativeUrl)}, import.meta.url));`);
     return code.replaceAll(locationMarker, name);
   });
-  return { code: pieces.join(""), declarations: declarations.join(" ") };
+  return { code: pieces.join(""), declarations: declarations.length > 1 ? declarations.join(" ") : "" };
 }
 
 /** Uses of a location that reach no file. They match esbuild's output, which has one statement on a line. */
@@ -78,10 +84,10 @@ const harmless = {
   packageCall: /(?:createRequire\d*\)?\(@\)|@)(?:\.resolve)?\("([^"]*)"\)/g,
 };
 
-const markerUse = `${locationMarker}\\.(?:meta\\??\\.(?:url|dirname|filename|resolve)\\b|meta\\b(?!\\??\\.)|dirname|filename|resolve)`;
+const markerUse = `${locationMarker}\\.(?:meta\\??\\.(?:url|dirname|filename|resolve)\\b|meta\\b(?!\\??\\.)|dirname|filename|require|resolve)`;
 
 /** The first line of `modules` that may use a module's location to reach a file, and the file that it comes from. */
-function findFileAccess(
+export function findFileAccess(
   modules: readonly BundledModule[],
   externals: readonly string[],
 ): { path: string; line: string } | undefined {
