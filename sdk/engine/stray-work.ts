@@ -1,4 +1,5 @@
-import { setTimeout as delay, setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate } from "node:timers";
+import { setTimeout as delay } from "node:timers/promises";
 import { describeThrown } from "./describe-thrown.js";
 
 const pollMs = 5;
@@ -7,15 +8,19 @@ const maxWaitMs = 1_000;
 /** An open pool or an interval never ends, so all the waits of one thread in one job share this much. */
 const totalWaitMs = 2_000;
 
-/** How many timers, sockets, file operations and child processes keep this thread alive, by kind. */
-function countResources(): Map<string, number> {
-  const counts = new Map<string, number>();
-  for (const kind of process.getActiveResourcesInfo()) counts.set(kind, (counts.get(kind) ?? 0) + 1);
-  return counts;
+/** The kind of each timer, socket, file operation and child process that keeps this thread alive. */
+const listResources = (): string[] => process.getActiveResourcesInfo();
+
+const countOf = (kind: string, resources: readonly string[]): number =>
+  resources.filter((each) => each === kind).length;
+
+function hasMoreThan(before: readonly string[]): boolean {
+  const now = listResources();
+  if (now.every((kind, at) => kind === before[at])) return false;
+  return [...new Set(now)].some((kind) => countOf(kind, now) > countOf(kind, before));
 }
 
-const hasMoreThan = (before: ReadonlyMap<string, number>): boolean =>
-  [...countResources()].some(([kind, count]) => count > (before.get(kind) ?? 0));
+const nextTurn = (): Promise<void> => new Promise((resolve) => setImmediate(resolve));
 
 /** The failure for an exception or a rejection that no call of a job's function was there to catch. */
 export class UncaughtError extends Error {
@@ -51,9 +56,9 @@ export class StrayWork {
    */
   async after<Value>(work: () => Promise<Value>): Promise<Value> {
     this.check();
-    let before = countResources();
+    let before = listResources();
     // A file operation that has just finished is listed until its turn ends, and would hide a new one.
-    if (before.has("FSReqPromise") || before.has("CloseReq")) before = await nextTurn().then(countResources);
+    if (before.includes("FSReqPromise") || before.includes("CloseReq")) before = await nextTurn().then(listResources);
     const value = await work();
     // Node reports an unhandled rejection only once no promise callback is left to run.
     await nextTurn();
