@@ -5,6 +5,7 @@ import { CallContext, type CallExtras } from "./call-context.js";
 import type { CallSite, Host } from "./host.js";
 import { JobFailure } from "./job-failure.js";
 import type { Report } from "./report.js";
+import { Abandoned } from "./roles.js";
 import { checkParamsUnchanged } from "./watch-params.js";
 
 /** 0, then 100, 400 and 1,600 ms. */
@@ -29,7 +30,7 @@ export async function call<Value>(
       value = await attempt(ctx, tries > 1);
       checkParamsUnchanged(host.params);
     } catch (thrown) {
-      if (thrown instanceof JobFailure) throw thrown;
+      if (thrown instanceof JobFailure || thrown instanceof Abandoned) throw thrown;
       if (extras.inPlace === false) throw new JobFailure(site, thrown);
       if (!(thrown instanceof RetryableError) || tries === limits.callAttempts)
         throw new JobFailure(site, thrown, tries);

@@ -25,7 +25,10 @@ export type Recipe = Parcel | [Recipe, Recipe];
 
 /** A thread's way to the data plane of one epoch. A pull waits until its bytes have been put up. */
 export interface Exchange {
-  /** True if a pull is only a copy within one machine. A job's containers may differ on this. */
+  /**
+   * True if a pull is only a copy within one machine, where the same release can also be received more than once. A
+   * job's containers may differ on this.
+   */
   readonly isNear?: boolean;
   /** Equal for holders in one container. */
   homeOf(holder: number): number;
@@ -43,6 +46,7 @@ export interface Exchange {
 const heldBack = new Uint8Array(0);
 
 const partName = "part";
+const releaseName = "release";
 
 /** Only the master takes a part that lies in its own container. */
 export const isPart = ({ name }: Ticket): boolean => name === partName;
@@ -65,7 +69,9 @@ export function handInPart(
 export const parcelOfPart = (superstep: number, first: number, value: Uint8Array): Parcel =>
   value.length > 0 ? value : partTicket(superstep, first);
 
-export const releaseTicket = (superstep: number): Ticket => ({ holder: masterHolder, superstep, name: "release" });
+export const releaseTicket = (superstep: number): Ticket => ({ holder: masterHolder, superstep, name: releaseName });
+
+export const isRelease = ({ holder, name }: Ticket): boolean => holder === masterHolder && name === releaseName;
 
 /** What the master gives the barrier to start `superstep` with. */
 export function handOutRelease(exchange: Exchange | undefined, superstep: number, bytes: Encoded): Uint8Array {

@@ -3,7 +3,7 @@ import { encodeInPlace, encodeValue } from "../values/encode.js";
 import type { Encoded } from "../values/pieces.js";
 import { call } from "./call.js";
 import { CombineTree, type Subtree } from "./combine-tree.js";
-import { handInPart, type Ticket } from "./exchange.js";
+import { handInPart, largeValueBytes, releaseTicket, type Ticket } from "./exchange.js";
 import type { Host } from "./host.js";
 import { placedCombine } from "./job-failure.js";
 import { ModelCopies } from "./model-copies.js";
@@ -22,7 +22,9 @@ export class IterativePartitions implements PartitionRole {
 
   async step(superstep: number, release: Uint8Array): Promise<Contribution> {
     const { job, host } = this;
-    const models = new ModelCopies(release);
+    const { exchange } = host;
+    const isKept = exchange?.isNear && release.length >= largeValueBytes;
+    const models = new ModelCopies(release, isKept ? () => exchange.receive(releaseTicket(superstep)) : undefined);
     const combine = placedCombine(job.combine, superstep);
     const tree = new CombineTree<Uint8Array>(host.partitions, (a, b) => combineEncoded(combine, a, b));
     const reports: Report[] = [];
@@ -38,7 +40,8 @@ export class IterativePartitions implements PartitionRole {
         host,
         { fn: "compute", partition: index, superstep },
         { cache },
-        async (ctx) => {
+        async (ctx, isRepeat) => {
+          if (isRepeat) await models.beforeRepeat();
           const part = await job.compute(data, models.next(at === this.partitions.length - 1), ctx);
           return isAlone ? handIn(index, encodeInPlace(part, "part")) : encodeValue(part, "part");
         },

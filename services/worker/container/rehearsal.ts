@@ -13,7 +13,7 @@ const ignore = (): void => undefined;
  */
 export async function rehearse(rehearsal: Rehearsal, credentials: Credentials): Promise<void> {
   const { syncBarriers: addresses, leaseMs } = rehearsal;
-  await listen("127.0.0.1", { localName: undefined, tlsKey: undefined }, (socket) => socket.destroy()).then(
+  await listen("127.0.0.1", { usesUnixSocket: false, tlsKey: undefined }, (socket) => socket.destroy()).then(
     (listening) => listening.close(),
     ignore,
   );

@@ -1,11 +1,11 @@
-import type { Socket } from "node:net";
+import type { OnReadOpts, Socket } from "node:net";
 import { LockstepError, messageOf } from "../../../../sdk/errors.js";
 import { formatDuration } from "../../../../sdk/quantities.js";
 import { maxEncodedBytes } from "../../../../sdk/values/format.js";
 import { frame } from "../../../common/frames.js";
-import { MemoryFile, type FileAddress } from "./memory-file.js";
+import { MemoryFile, pathTo, type FileAddress } from "./memory-file.js";
 import { gone, type Item } from "./shelf.js";
-import { dial, isLocal, type Endpoint } from "./sockets.js";
+import { connectTcp, connectUnix, type Endpoint } from "./sockets.js";
 import { declineFrame, decodeReply, receiptFrame, Reply, replyBytes, requestFrame, type Wish } from "./wire.js";
 
 export interface Source extends Endpoint {
@@ -24,6 +24,8 @@ interface Pull {
 
 const unavailable = (cause: string): LockstepError => new LockstepError("unavailable", cause);
 
+const stranger = "what answered there is not that container";
+
 /** One connection to another container. It carries one pull at a time, and reads each value into its final place. */
 export class Channel {
   private socket!: Socket;
@@ -31,24 +33,43 @@ export class Channel {
   private replyFilled = 0;
   private acceptsFile = false;
   private current: Pull | undefined;
+  /** Set until the pass has been answered. */
+  private greeting:
+    { resolve(unixSocket: FileAddress | undefined): void; reject(error: LockstepError): void } | undefined;
 
-  /** Rejects as "unavailable". */
+  /** Dials over TCP, and moves to the source's Unix socket if that can be reached from here. Rejects as "unavailable". */
   static async open(source: Source): Promise<Channel> {
-    const { pass, silenceMs } = source;
-    const silent = `it was silent for ${formatDuration(silenceMs)}`;
-    const channel = new Channel();
-    const onread = { buffer: () => channel.room(), callback: (length: number) => (channel.read(length), true) };
-    const deadline = AbortSignal.timeout(Math.ceil(silenceMs));
-    channel.socket = await dial(source, onread, deadline).catch((error: unknown) => {
-      throw unavailable(deadline.aborted ? silent : messageOf(error));
+    const remote = new Channel();
+    const unixSocket = await remote.connect(source, (onread) => connectTcp(source, onread));
+    const path = source.usesUnixSocket && unixSocket ? pathTo(unixSocket) : undefined;
+    if (path === undefined) return remote;
+    const local = new Channel();
+    try {
+      await local.connect(source, (onread) => connectUnix(path, onread));
+    } catch {
+      // On another machine the same numbers may lead to another container's socket, which refuses the pass.
+      return remote;
+    }
+    local.acceptsFile = true;
+    remote.close(gone());
+    return local;
+  }
+
+  /** Resolves once the pass has been accepted, to the source's Unix socket if it has one. */
+  private connect({ pass, silenceMs }: Source, dial: (onread: OnReadOpts) => Socket): Promise<FileAddress | undefined> {
+    const callback = (length: number): boolean => {
+      this.read(length);
+      return true;
+    };
+    return new Promise((resolve, reject) => {
+      this.greeting = { resolve, reject };
+      this.socket = dial({ buffer: () => this.room(), callback });
+      this.socket
+        .setTimeout(silenceMs, () => this.close(unavailable(`it was silent for ${formatDuration(silenceMs)}`)))
+        .on("error", (error) => this.close(unavailable(messageOf(error))))
+        .on("close", () => this.close(unavailable("it closed the connection")))
+        .write(frame(pass));
     });
-    channel.socket
-      .setTimeout(silenceMs, () => channel.close(unavailable(silent)))
-      .on("error", (error) => channel.close(unavailable(error.message)))
-      .on("close", () => channel.close(unavailable("it closed the connection")))
-      .write(frame(pass));
-    channel.acceptsFile = isLocal(channel.socket);
-    return channel;
   }
 
   get isOpen(): boolean {
@@ -59,6 +80,7 @@ export class Channel {
   pull(wish: Wish, item: Item, isShared: boolean): Promise<void> {
     return new Promise((resolve, reject) => {
       if (item.signal.aborted) return reject(gone());
+      if (!this.isOpen) return reject(unavailable("it closed the connection"));
       const abandon = (): void => this.close(gone());
       const settle = (error?: LockstepError): void => {
         this.current = undefined;
@@ -73,6 +95,7 @@ export class Channel {
 
   close(error: LockstepError): void {
     this.socket.destroy();
+    this.greeting?.reject(error);
     this.current?.settle(error);
   }
 
@@ -95,23 +118,31 @@ export class Channel {
 
   private read(length: number): void {
     const { current } = this;
-    if (!current) return void this.socket.destroy();
-    if (current.isInBody) {
+    if (!current && !this.greeting) return void this.socket.destroy();
+    if (current?.isInBody) {
       current.item.grow(length);
       return current.item.isWhole ? this.finish(current) : undefined;
     }
     this.replyFilled = (this.replyFilled + length) % replyBytes;
-    if (this.replyFilled === 0) this.heed(decodeReply(this.reply), current);
+    if (this.replyFilled > 0) return;
+    if (current) this.heed(decodeReply(this.reply), current);
+    else this.greet(decodeReply(this.reply));
+  }
+
+  private greet(reply: Reply): void {
+    if (reply === Reply.refused) return this.close(unavailable("it refused this job's token"));
+    if (typeof reply === "number" && reply !== Reply.welcome) return this.close(unavailable(stranger));
+    this.greeting!.resolve(typeof reply === "number" ? undefined : reply);
+    this.greeting = undefined;
   }
 
   private heed(reply: Reply, pull: Pull): void {
     if (typeof reply !== "number" && this.acceptsFile) return this.openFile(reply, pull);
     if (reply === Reply.waiting) return;
     if (reply === Reply.gone) return pull.settle(gone());
-    if (reply === Reply.refused) return this.close(unavailable("it refused this job's token"));
     const isSize = typeof reply === "number" && Number.isInteger(reply) && reply > 0 && reply <= maxEncodedBytes;
     if (!isSize || reply !== (pull.item.bytes?.length ?? reply)) {
-      return this.close(unavailable("what answered there is not that container"));
+      return this.close(unavailable(stranger));
     }
     pull.item.expect(reply, pull.isShared);
     pull.isInBody = true;

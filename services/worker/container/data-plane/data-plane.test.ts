@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { existsSync, readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
@@ -80,6 +81,18 @@ test.runIf(process.platform === "linux")("a container that cannot open a file ge
   expect(isValue(await planes[1].obtain({ ticket, how: "take" }), 300_000)).toBe(true);
   expect(open).toHaveBeenCalledOnce();
 });
+
+test.runIf(process.platform === "linux")(
+  "a container's Unix socket has no name by which another user could dial it",
+  async () => {
+    const sockets = () => readFileSync("/proc/net/unix", "utf8").match(/\S*lockstep-\S*/g) ?? [];
+    const before = new Set(sockets());
+    await startEpoch(["auto"]);
+    const own = sockets().filter((name) => !before.has(name));
+    expect(own).toContainEqual(expect.stringMatching(/^\/dev\/shm\//));
+    expect(own.filter((name) => name.startsWith("/dev/shm") && existsSync(name))).toEqual([]);
+  },
+);
 
 test("a pull whose connections keep breaking goes on from where it was", async () => {
   async function reroute(address) {

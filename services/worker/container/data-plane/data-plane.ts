@@ -3,9 +3,9 @@ import type { Assignment } from "../../assignment.js";
 import { Channel } from "./channel.js";
 import { EpochPlane, type PlaneListener } from "./epoch-plane.js";
 import { servePulls } from "./server.js";
-import type { Item } from "./shelf.js";
+import { gone, type Item } from "./shelf.js";
 import { listen, type Endpoint, type Listening } from "./sockets.js";
-import { localNameOf, passFor, tlsKeyFor, type PullRequest, type Wish } from "./wire.js";
+import { passFor, tlsKeyFor, type PullRequest, type Wish } from "./wire.js";
 
 export type PlaneAssignment = Pick<Assignment, "containerId" | "leaseMs" | "dataPlane">;
 
@@ -24,8 +24,9 @@ export class DataPlane {
     const context = {
       pass: passFor(dataPlane.jobKey, containerId),
       leaseMs,
+      unixSocket: () => plane.listening.unixSocket,
       find: (request: PullRequest) =>
-        request.epochId === plane.current?.epoch.id ? plane.current.find(request) : undefined,
+        request.epochId === plane.current?.epoch.id ? plane.current.serve(request) : undefined,
     };
     plane.listening = await listen(
       dataPlane.listenHost,
@@ -44,6 +45,11 @@ export class DataPlane {
   enter(epoch: Epoch, isShared: boolean, listener: PlaneListener): EpochPlane {
     const { containerId, leaseMs } = this.assignment;
     this.current?.close();
+    for (const [id, channels] of this.idle) {
+      if (epoch.placements.some((placement) => placement.containerId === id)) continue;
+      for (const channel of channels) channel.close(gone());
+      this.idle.delete(id);
+    }
     const pull = this.pull.bind(this);
     return (this.current = new EpochPlane(epoch, { containerId, leaseMs, isShared, pull, ...listener }));
   }
@@ -75,7 +81,7 @@ export class DataPlane {
   private doorsOf(containerId: string): Omit<Endpoint, "address"> {
     const { jobKey, transport, usesTls } = this.assignment.dataPlane;
     return {
-      localName: transport === "tcp" ? undefined : localNameOf(jobKey, containerId),
+      usesUnixSocket: transport !== "tcp",
       tlsKey: usesTls ? tlsKeyFor(jobKey, containerId) : undefined,
     };
   }

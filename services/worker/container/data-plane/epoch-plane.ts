@@ -1,9 +1,9 @@
 import type { Epoch, Failure, Placement } from "../../../../proto/generated/index.js";
-import type { Ticket } from "../../../../sdk/engine/exchange.js";
+import { isRelease, type Ticket } from "../../../../sdk/engine/exchange.js";
 import { hasCode, messageOf } from "../../../../sdk/errors.js";
 import { formatDuration } from "../../../../sdk/quantities.js";
 import { whileUnavailable } from "../../../../sdk/rpc/retry.js";
-import { homesOf, placeInTree } from "./homes.js";
+import { homesOf, placeInTree, suitsFiles } from "./homes.js";
 import { MemoryFile, type FileAddress } from "./memory-file.js";
 import { Shelf, type Item } from "./shelf.js";
 import type { PullRequest, Wish } from "./wire.js";
@@ -30,7 +30,10 @@ export class EpochPlane {
   readonly homes: ReadonlyMap<number, number>;
   /** For each holder here, how to have its thread make what a ticket's recipe describes. */
   readonly makers = new Map<number, (ticket: Ticket) => void>();
+  /** Tells a thread here that a value of this superstep is held for others, so that it says when the next starts. */
+  onRelay: ((superstep: number) => void) | undefined;
   private readonly home: number;
+  private readonly isOnOneMachine: boolean;
   private readonly shelf = new Shelf();
   private readonly waits = new Map<Item, string>();
 
@@ -39,6 +42,7 @@ export class EpochPlane {
     private readonly context: PlaneContext,
   ) {
     this.homes = homesOf(epoch);
+    this.isOnOneMachine = suitsFiles(epoch);
     this.home = epoch.placements.findIndex(({ containerId }) => containerId === context.containerId);
   }
 
@@ -62,8 +66,15 @@ export class EpochPlane {
     else item.drop();
   }
 
-  /** The item for a pull by one of this container's threads or by another container. The first to ask sets it coming. */
-  find({ ticket, how }: Pick<PullRequest, "ticket" | "how">): Item {
+  /** The item for another container's pull. No thread here may know of it, as when this container only passes it on. */
+  serve(request: Pick<PullRequest, "ticket" | "how">): Item {
+    const { holder, superstep } = request.ticket;
+    if (this.homes.get(holder) !== this.home) this.onRelay?.(superstep);
+    return this.find(request);
+  }
+
+  /** The item for a pull. The first to ask sets it coming. */
+  private find({ ticket, how }: Pick<PullRequest, "ticket" | "how">): Item {
     const item = this.shelf.itemOf(ticket);
     if (item.isOrdered || item.signal.aborted) return item;
     item.isOrdered = true;
@@ -94,7 +105,9 @@ export class EpochPlane {
     const item = this.find(request);
     const { isShared } = this.context;
     const { hasChildren } = placeInTree(this.epoch, this.homes.get(request.ticket.holder)!, this.home);
-    return request.how === "take" || !(isShared || hasChildren) ? item.takeAway() : item.copy(isShared);
+    // A `compute` that is tried again fetches the model anew, if it is near.
+    const isNeededAgain = isShared || hasChildren || (this.isOnOneMachine && isRelease(request.ticket));
+    return request.how === "receive" && isNeededAgain ? item.copy(isShared) : item.takeAway();
   }
 
   private async fetch(from: Placement, request: Pick<PullRequest, "ticket" | "how">, item: Item): Promise<void> {

@@ -10,19 +10,32 @@ export interface FileAddress {
   readonly inode: number;
 }
 
+const isMeant = ({ dev, ino }: Stats, { device, inode }: FileAddress): boolean => dev === device && ino === inode;
+
+/** The path that leads to a file without a name. Linux lets only the user of the process that holds it follow it. */
+export function pathTo(address: FileAddress): string | undefined {
+  const path = `/proc/${address.pid}/fd/${address.fd}`;
+  try {
+    return isMeant(statSync(path), address) ? path : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 /** A reader's hold on such a file, which lasts even if its writer dies. */
 export class MemoryFile {
   private constructor(readonly address: FileAddress) {}
 
   /** Undefined if it is closed by now, or belongs to another user or another namespace of processes. */
   static open(address: FileAddress): MemoryFile | undefined {
-    const path = `/proc/${address.pid}/fd/${address.fd}`;
-    const isMeant = ({ dev, ino }: Stats): boolean => dev === address.device && ino === address.inode;
+    // An unchecked path may lead to anything, and to open a pipe would block.
+    const path = pathTo(address);
+    if (path === undefined) return undefined;
     try {
-      // The path may lead to anything, and to open a pipe would block.
-      if (!isMeant(statSync(path))) return undefined;
       const fd = openSync(path, "r");
-      return isMeant(fstatSync(fd)) ? new MemoryFile({ ...address, pid: process.pid, fd }) : void closeSync(fd);
+      if (isMeant(fstatSync(fd), address)) return new MemoryFile({ ...address, pid: process.pid, fd });
+      closeSync(fd);
+      return undefined;
     } catch {
       return undefined;
     }

@@ -2,6 +2,7 @@ import { timingSafeEqual } from "node:crypto";
 import type { Socket } from "node:net";
 import { hasCode } from "../../../../sdk/errors.js";
 import { decodeValue } from "../../../../sdk/values/decode.js";
+import type { FileAddress } from "./memory-file.js";
 import { gone, type Item } from "./shelf.js";
 import { encodeReply, readFrames, Reply, type PullRequest } from "./wire.js";
 
@@ -11,6 +12,7 @@ const chunkBytes = 2 ** 20;
 export interface ServerContext {
   readonly pass: Buffer;
   readonly leaseMs: number;
+  readonly unixSocket: () => FileAddress | undefined;
   /** Undefined in any epoch but the container's current one. */
   readonly find: (request: PullRequest) => Item | undefined;
 }
@@ -21,12 +23,14 @@ const write = (socket: Socket, bytes: Uint8Array): Promise<void> =>
 /** False if the value is gone. */
 async function send(socket: Socket, item: Item | undefined, request: PullRequest, leaseMs: number): Promise<boolean> {
   const heartbeat = setInterval(() => socket.write(encodeReply(Reply.waiting)), leaseMs / 8);
+  const stopHeartbeat = (): void => clearInterval(heartbeat);
+  socket.once("close", stopHeartbeat);
   let hasBegun = false;
   try {
     if (!item) throw gone();
     await item.use(async () => {
       await item.past(0);
-      clearInterval(heartbeat);
+      stopHeartbeat();
       if (item.file && request.acceptsFile) return write(socket, encodeReply(item.file.address));
       await item.unfile();
       if (item.signal.aborted) throw gone();
@@ -46,12 +50,13 @@ async function send(socket: Socket, item: Item | undefined, request: PullRequest
     await write(socket, encodeReply(Reply.gone));
     return false;
   } finally {
-    clearInterval(heartbeat);
+    stopHeartbeat();
+    socket.off("close", stopHeartbeat);
   }
 }
 
 /** Answers one connection's pulls, one after the other. Whatever goes wrong closes it, and the puller tries again. */
-export async function servePulls(socket: Socket, { pass, leaseMs, find }: ServerContext): Promise<void> {
+export async function servePulls(socket: Socket, { pass, leaseMs, unixSocket, find }: ServerContext): Promise<void> {
   socket.on("error", () => undefined).setTimeout(leaseMs, () => socket.destroy());
   const frames = readFrames(socket);
   try {
@@ -59,6 +64,7 @@ export async function servePulls(socket: Socket, { pass, leaseMs, find }: Server
     if (given?.length !== pass.length || !timingSafeEqual(given, pass)) {
       return await write(socket, encodeReply(Reply.refused));
     }
+    await write(socket, encodeReply(unixSocket() ?? Reply.welcome));
     for await (const body of frames) {
       const request = decodeValue(body) as PullRequest;
       const item = find(request);

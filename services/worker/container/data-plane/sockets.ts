@@ -1,15 +1,17 @@
 // The only place where the data plane makes a socket.
 import { once } from "node:events";
-import { connect, createServer, type AddressInfo, type OnReadOpts, type Socket } from "node:net";
+import { closeSync, fstatSync, mkdtempSync, openSync, rmSync } from "node:fs";
+import { connect, createServer, type AddressInfo, type OnReadOpts, type Server, type Socket } from "node:net";
 import { connect as connectTls, createServer as createTlsServer, type ConnectionOptions } from "node:tls";
 import { endpointOf } from "../../../../sdk/rpc/addresses.js";
+import type { FileAddress } from "./memory-file.js";
 
 /** Where a container can be reached. */
 export interface Endpoint {
   /** `host:port`. */
   readonly address: string;
-  /** The name of its Unix socket, which answers only on its own machine. Undefined to use TCP alone. */
-  readonly localName: string | undefined;
+  /** False to use TCP alone, also on one machine. */
+  readonly usesUnixSocket: boolean;
   /** The key that both ends of a TCP connection must have. Undefined where the cluster does without TLS. */
   readonly tlsKey: Buffer | undefined;
 }
@@ -17,7 +19,7 @@ export interface Endpoint {
 /** TLS 1.2, since only there can a client insist on a shared key, and take no certificate in its place. */
 const sharedKeyOnly = { ciphers: "ECDHE-PSK-CHACHA20-POLY1305", minVersion: "TLSv1.2", maxVersion: "TLSv1.2" } as const;
 
-function connectTcp({ address, tlsKey }: Endpoint, onread: OnReadOpts): Socket {
+export function connectTcp({ address, tlsKey }: Endpoint, onread: OnReadOpts): Socket {
   const options = { ...endpointOf(address), onread };
   const secured: ConnectionOptions | undefined = tlsKey && {
     ...sharedKeyOnly,
@@ -28,50 +30,56 @@ function connectTcp({ address, tlsKey }: Endpoint, onread: OnReadOpts): Socket {
   return (secured ? connectTls({ ...options, ...secured }) : connect(options)).setNoDelay();
 }
 
-/** Linux keeps these sockets outside the file system, so none outlasts its process. Elsewhere TCP does the work. */
-const localPath = (name: string | undefined): string | undefined =>
-  name !== undefined && process.platform === "linux" ? `\0${name}` : undefined;
+/** Linux's O_PATH, which Node does not name. It is the only way to open a socket's file. */
+const openPathOnly = 0o10000000;
+
+/**
+ * Listens on a Unix socket that is made in a private folder and then loses its name. Like a memory-backed file, it can
+ * be reached only through this process and by its user, and cannot outlast it. Undefined where that cannot be done.
+ */
+function listenUnnamed(server: Server): FileAddress | undefined {
+  let folder: string | undefined;
+  try {
+    folder = mkdtempSync("/dev/shm/lockstep-");
+    server.listen(`${folder}/socket`);
+    const fd = openSync(`${folder}/socket`, openPathOnly);
+    server.once("close", () => closeSync(fd));
+    const { dev: device, ino: inode } = fstatSync(fd);
+    return { sizeBytes: 0, pid: process.pid, fd, device, inode };
+  } catch {
+    return undefined;
+  } finally {
+    if (folder !== undefined) rmSync(folder, { recursive: true, force: true });
+  }
+}
 
 export interface Listening {
   readonly port: number;
+  /** Where a container on this machine finds the Unix socket, if there is one. */
+  readonly unixSocket: FileAddress | undefined;
   close(): void;
 }
 
 /** Takes a free port on `host`. */
 export async function listen(
   host: string,
-  { localName, tlsKey }: Omit<Endpoint, "address">,
+  { usesUnixSocket, tlsKey }: Omit<Endpoint, "address">,
   accept: (socket: Socket) => void,
 ): Promise<Listening> {
-  const path = localPath(localName);
   const tcp = tlsKey
     ? createTlsServer({ ...sharedKeyOnly, noDelay: true, pskCallback: () => tlsKey }, accept)
     : createServer({ noDelay: true }, accept);
-  tcp.listen(endpointOf(`${host}:0`));
-  // Whoever finds no Unix socket uses TCP.
-  const local = path === undefined ? undefined : createServer(accept).listen(path);
-  local?.on("error", () => undefined);
-  await once(tcp, "listening");
+  // Node reports a handshake that has timed out, and leaves its socket open.
+  tcp.on("tlsClientError", (_error, socket: Socket) => socket.destroy());
+  await once(tcp.listen(endpointOf(`${host}:0`)), "listening");
+  const local = createServer(accept);
   // A connection that cannot be accepted is its puller's to report.
-  tcp.on("error", () => undefined);
-  return { port: (tcp.address() as AddressInfo).port, close: () => [tcp, local].forEach((server) => server?.close()) };
+  for (const server of [tcp, local]) server.on("error", () => undefined);
+  return {
+    port: (tcp.address() as AddressInfo).port,
+    unixSocket: usesUnixSocket && process.platform === "linux" ? listenUnnamed(local) : undefined,
+    close: () => [tcp, local].forEach((server) => server.close()),
+  };
 }
 
-/** True for a Unix socket. */
-export const isLocal = (socket: Socket): boolean => socket.remoteAddress === undefined;
-
-/** A connection that reads straight into the buffers that `onread` gives. */
-export async function dial(endpoint: Endpoint, onread: OnReadOpts, signal: AbortSignal): Promise<Socket> {
-  async function connected(socket: Socket): Promise<Socket> {
-    try {
-      await once(socket, "connect", { signal });
-      return socket;
-    } catch (error) {
-      socket.destroy();
-      throw error;
-    }
-  }
-  const path = localPath(endpoint.localName);
-  const local = path === undefined ? undefined : await connected(connect({ path, onread })).catch(() => undefined);
-  return local ?? connected(connectTcp(endpoint, onread));
-}
+export const connectUnix = (path: string, onread: OnReadOpts): Socket => connect({ path, onread });

@@ -15,6 +15,7 @@ export function openThreadPort(
   const { port1: own, port2: theirs } = new MessageChannel();
   const post = (message: ToExchange, bytes?: Uint8Array): void => own.postMessage(message, transferOf(bytes));
   for (const holder of holders) plane.makers.set(holder, (ticket) => post({ kind: "make", ticket }));
+  plane.onRelay = (superstep) => post({ kind: "relaying", superstep });
   own.on("message", (message: FromExchange) => {
     if (message.kind === "advance") return plane.advance(message.superstep);
     if (message.kind === "put") return plane.put(message.ticket, message.bytes);

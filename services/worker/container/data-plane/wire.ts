@@ -20,9 +20,12 @@ export interface PullRequest extends Wish {
   readonly offset: number;
 }
 
-export const Reply = { waiting: -1, gone: -2, refused: -3 } as const;
+export const Reply = { waiting: -1, gone: -2, refused: -3, welcome: -4 } as const;
 
-/** One of `Reply`; or the value's whole size, which its bytes then follow; or the file in which it lies. */
+/**
+ * One of `Reply`; or the value's whole size, which its bytes then follow; or the file in which it lies. A pass is
+ * answered by `refused`, by `welcome`, or by the file that is the container's Unix socket.
+ */
 export type Reply = number | FileAddress;
 
 /** Five little-endian doubles. */
@@ -48,9 +51,6 @@ const derive = (jobKey: string, purpose: string): Buffer => createHmac("sha256",
 export const passFor = (jobKey: string, containerId: string): Buffer => derive(jobKey, `pass:${containerId}`);
 
 export const tlsKeyFor = (jobKey: string, containerId: string): Buffer => derive(jobKey, `tls:${containerId}`);
-
-export const localNameOf = (jobKey: string, containerId: string): string =>
-  `lockstep-${derive(jobKey, `socket:${containerId}`).toString("hex", 0, 16)}`;
 
 export const requestFrame = (request: PullRequest): Buffer => frame(encodeValue(request, "request"));
 

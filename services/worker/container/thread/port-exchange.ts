@@ -19,6 +19,7 @@ export class PortExchange implements Exchange {
   private pullCount = 0;
   /** The latest superstep of which the main thread may hold a value. */
   private usedUntil = -Infinity;
+  private superstep = -1;
   private isClosed = false;
 
   constructor(
@@ -31,6 +32,7 @@ export class PortExchange implements Exchange {
     this.spool = task.usesFiles ? new Spool() : undefined;
     port.on("message", (message: ToExchange) => {
       if (message.kind === "pulled") this.pulls.get(message.id)!(message.bytes);
+      else if (message.kind === "relaying") this.noteRelay(message.superstep);
       else make(message.ticket)?.catch((thrown: unknown) => this.post({ kind: "threw", failure: failureOf(thrown) }));
     });
     port.on("close", () => {
@@ -42,6 +44,7 @@ export class PortExchange implements Exchange {
 
   /** Called once `superstep` has started. */
   advance(superstep: number): void {
+    this.superstep = superstep;
     this.spool?.advance(superstep);
     // Behind a direct line the main thread sees no releases. A job with only small values need not wake it.
     if (superstep <= this.usedUntil + 1) this.post({ kind: "advance", superstep });
@@ -66,6 +69,11 @@ export class PortExchange implements Exchange {
 
   receive(ticket: Ticket): Promise<Uint8Array> {
     return this.pull(ticket, "receive");
+  }
+
+  private noteRelay(superstep: number): void {
+    this.usedUntil = Math.max(this.usedUntil, superstep);
+    if (this.superstep > superstep) this.post({ kind: "advance", superstep: this.superstep });
   }
 
   private putUp(ticket: Ticket, encoded: Encoded, spool: Spool | undefined): void {

@@ -95,7 +95,10 @@ export type FromExchange =
 
 export type ToExchange =
   /** Without bytes if they will never come. */
-  { kind: "pulled"; id: number; bytes: Uint8Array | undefined } | { kind: "make"; ticket: Ticket };
+  | { kind: "pulled"; id: number; bytes: Uint8Array | undefined }
+  | { kind: "make"; ticket: Ticket }
+  /** The main thread holds a value of this superstep that it passes on to other containers. */
+  | { kind: "relaying"; superstep: number };
 
 /** The master's answer to one superstep, with its times. */
 export interface Updated extends Pick<Arrival, "superstep" | "laps"> {
