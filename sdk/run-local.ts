@@ -9,7 +9,8 @@ import { runEpochs } from "./engine/run-epochs.js";
 import { StrayWork, UncaughtError } from "./engine/stray-work.js";
 import { openPartition } from "./input/open-partition.js";
 import { checkInputOptions, type InputOptions } from "./input/options.js";
-import { pinInputs } from "./input/pin.js";
+import { pinInputs, type PinnedFile } from "./input/pin.js";
+import { readingsOf, reconcile, watchFiles } from "./input/readings.js";
 import { defaultPartitionCount, splitInput } from "./input/split.js";
 import { asJob, createMasterRole, createPartitionRole, type Job } from "./job.js";
 import { toLocation } from "./location.js";
@@ -43,9 +44,15 @@ export interface LocalOutcome {
   saved: Record<string, Uint8Array>;
 }
 
-async function loadAndRun(job: Job, host: Host, strayWork: StrayWork): ReturnType<typeof runEpochs> {
+async function loadAndRun(
+  job: Job,
+  host: Host,
+  files: readonly PinnedFile[],
+  strayWork: StrayWork,
+): ReturnType<typeof runEpochs> {
   const loaded: LoadedPartition[] = [];
   for (let index = 0; index < host.partitions; index++) loaded.push(await loadPartition(job, host, index));
+  await reconcile(files, readingsOf(files));
   return runEpochs(loaded, () => {
     const partitions = createPartitionRole(job, host, loaded, () => true);
     return {
@@ -70,7 +77,7 @@ export async function runLocal(job: { readonly kind: string }, options: LocalOpt
     "maxSupersteps",
   ]);
   const checked = asJob(job);
-  const files = await pinInputs((options.inputs ?? []).map(toLocation));
+  const files = watchFiles(await pinInputs((options.inputs ?? []).map(toLocation)));
   const count = options.partitions ?? defaultPartitionCount(files);
   const slices = splitInput(files, count);
   const inputOptions = checkInputOptions(options.inputOptions ?? {});
@@ -99,7 +106,7 @@ export async function runLocal(job: { readonly kind: string }, options: LocalOpt
 
   const { answer, output: pieces } = await withOwnRejections(
     (reason) => strayWork.fail(new UncaughtError(reason)),
-    () => strayWork.after(() => loadAndRun(checked, host, strayWork)),
+    () => strayWork.after(() => loadAndRun(checked, host, files, strayWork)),
   );
   hasSucceeded = true;
 

@@ -1,11 +1,22 @@
 import { LockstepError } from "../errors.js";
 
+/** A run of bytes that was read from a local file. */
+export interface Reading {
+  readonly start: number;
+  end: number;
+  crc32: number;
+  /** The file's inode and change time, which any write or replacement alters. Empty if they changed while it was open. */
+  stamp: string;
+}
+
 /** A file as it was at submission. */
 export interface PinnedFile {
   readonly path: string;
   readonly sizeBytes: number;
-  /** Changes whenever the content does: the modification time in nanoseconds, or the ETag. */
+  /** The modification time in nanoseconds, or the ETag. */
   readonly version: string;
+  /** Where each read of a local file is noted, if anywhere. */
+  readonly readings?: Reading[];
 }
 
 export type Entry = { readonly kind: "file"; readonly file: PinnedFile } | { readonly kind: "folder" | "other" };

@@ -16,6 +16,8 @@ export const keys = {
   profile: (jobId: string): string => `jobs/${jobId}/profile`,
   /** One empty file for each job that is ending, or has ended, and whose span has not been exported. */
   untraced: (jobId = ""): string => `untraced/${jobId}`,
+  /** Checksums of what the job has read from local files. */
+  readings: (jobId: string): string => `jobs/${jobId}/readings`,
   /** Uploaded inputs and side files, under their own names. */
   inputs: (jobId: string): string => `jobs/${jobId}/inputs`,
   /** Output that the cluster keeps for a download. */

@@ -48,6 +48,7 @@ export const records = {
   submission: codec<Proto.SubmissionInit, Submission>("Submission"),
   final: codec<Proto.FinalRecordInit, Proto.FinalRecord & { job: Proto.Job }>("FinalRecord"),
   commit: codec<Proto.CommitInit, Proto.Commit & { progress: Proto.Progress }>("Commit"),
+  readings: codec<Proto.ReadingsInit, Proto.Readings>("Readings"),
   segment: codec<Proto.OutputSegmentInit, Proto.OutputSegment>("OutputSegment"),
   log: codec<Proto.LogSegmentInit, Proto.LogSegment>("LogSegment"),
   epoch: codec<Proto.EpochInit, Proto.Epoch>("Epoch"),

@@ -10,7 +10,7 @@ import { readSubmission, records } from "../../services/common/records.js";
 import { ZnodeClient } from "../../services/common/znode-client.js";
 import { Channel } from "../../services/worker/container/data-plane/channel.js";
 import { Item } from "../../services/worker/container/data-plane/shelf.js";
-import { localNameOf, passFor } from "../../services/worker/container/data-plane/wire.js";
+import { passFor } from "../../services/worker/container/data-plane/wire.js";
 import { lacks } from "../support/availability.js";
 import { serviceToken } from "../support/cluster.js";
 import { cleanEnv, inCheckout, program } from "../support/command.js";
@@ -55,9 +55,10 @@ test.skipIf(lacks("/proc/PID/task/TID/io", existsSync(trafficFile(process.pid)))
       const { containers } = await cluster.until(job.jobId, (status) => status.containers?.length === 8);
       const pids = containers.sort((a, b) => b.isMaster - a.isMaster).map(({ pid }) => pid);
       const traffic = [cluster.syncBarriers[0].pid, ...pids].map(trafficOf);
-      const sockets = readFileSync("/proc/net/unix", "latin1");
-      for (const { containerId } of containers) {
-        expect(sockets).not.toContain(localNameOf(job.key, containerId));
+      for (const pid of pids) {
+        const { stdout: openFiles } = spawnSync("ls", ["-l", `/proc/${pid}/fd`], { encoding: "utf8" });
+        expect(openFiles).toContain("socket:");
+        expect(openFiles).not.toContain("/dev/shm/");
       }
       job.release(`compute-${superstep}`);
       return traffic;
@@ -78,9 +79,9 @@ test.skipIf(lacks("/proc/PID/task/TID/io", existsSync(trafficFile(process.pid)))
   },
 );
 
-test("a container's threads share one copy of the model", async () => {
+test("a container's threads each get a model of their own", async () => {
   const job = await submit({ containers: 2, threads: 2 });
-  expect(await job.finished()).toMatchObject({ epochs: 1, result: await expectedResult(), counters: { shared: 24 } });
+  expect(await job.finished()).toMatchObject({ epochs: 1, result: await expectedResult(), counters: { shared: 0 } });
 });
 
 test("a container that dies while others wait for its share of a reduction changes no bit", async () => {
@@ -110,7 +111,7 @@ test("a container serves only those who hold its own job's key", async () => {
   const other = placements.find(({ containerId }) => containerId !== master).containerId;
 
   async function pullModel(pass, epoch = epochId) {
-    const channel = await Channel.open({ address, localName: undefined, pass, silenceMs: 30_000 });
+    const channel = await Channel.open({ address, usesUnixSocket: false, pass, silenceMs: 30_000 });
     onTestFinished(() => channel.close());
     const item = new Item(1);
     const ticket = { holder: masterHolder, superstep: 1, name: "release" };
@@ -155,6 +156,6 @@ describe.skipIf(lacks("mount namespaces", withShm("4k", "true").status === 0))("
     const params = Object.entries(sizes).flatMap(([name, bytes]) => ["--param", `${name}=${bytes}`]);
     const size = ["--containers", "3", "--threads", "2", "--output", scratch()];
     const { stdout } = withShm(shm, process.execPath, program, "run", jobFile, ...size, ...params, "--json");
-    expect(JSON.parse(stdout)).toMatchObject({ epochs: 1, result: await expectedResult(), counters: { shared: 24 } });
+    expect(JSON.parse(stdout)).toMatchObject({ epochs: 1, result: await expectedResult(), counters: { shared: 0 } });
   });
 });

@@ -18,7 +18,7 @@ import { StrayWork } from "../../../../sdk/engine/stray-work.js";
 import { RetryableError } from "../../../../sdk/errors.js";
 import { openPartition } from "../../../../sdk/input/open-partition.js";
 import { checkInputOptions } from "../../../../sdk/input/options.js";
-import { checkUnchanged } from "../../../../sdk/input/pin.js";
+import type { JobReading } from "../../../../sdk/input/readings.js";
 import { createMasterRole, createPartitionRole, type Job } from "../../../../sdk/job.js";
 import { openStorage } from "../../../../sdk/storage/open-storage.js";
 import { readStored, storeBytes } from "../../../../sdk/storage/stored-bytes.js";
@@ -35,6 +35,7 @@ import { patiently } from "../patience.js";
 import { chaosAt } from "./chaos.js";
 import { followDirectly } from "./direct-line.js";
 import { importCode } from "./import-code.js";
+import { JobFiles } from "./job-files.js";
 import { capturePrinting, writeLog } from "./job-output.js";
 import { PortExchange } from "./port-exchange.js";
 import type { Delivery, Restored, ThreadCalls, ThreadMessage, ThreadTask, Timed } from "./protocol.js";
@@ -42,13 +43,21 @@ import { rehearseThread } from "./rehearsal.js";
 import { localSideFiles } from "./side-files.js";
 import { Stopwatch } from "./stopwatch.js";
 
-const reportsOf = ({ reports }: Delivery): Report[] =>
-  reports.flatMap((list) => decodeValue(list) as Report[]).sort((a, b) => a.partition! - b.partition!);
+/** When a thread has loaded, it sends what it has read along with its partitions' reports. */
+type Reported = Report | { readonly readings: JobReading[] };
+
+const reportedIn = ({ reports }: Delivery): Reported[] => reports.flatMap((list) => decodeValue(list) as Reported[]);
+
+const reportsOf = (delivery: Delivery): Report[] =>
+  reportedIn(delivery)
+    .flatMap((each) => ("readings" in each ? [] : [each]))
+    .sort((a, b) => a.partition! - b.partition!);
 
 /** One thread's share of a job: its partitions and, if it is placed here, the master. */
 export class JobRunner implements ThreadCalls {
   private assignment!: Assignment;
   private currentTask!: Int32Array;
+  private files!: JobFiles;
   private task!: ThreadTask;
   private code: Promise<{ job: Job; host: Host }> | undefined;
   private exchange!: PortExchange;
@@ -69,6 +78,7 @@ export class JobRunner implements ThreadCalls {
 
   start(assignment: Assignment, currentTask: Int32Array): Promise<void> {
     this.assignment = assignment;
+    this.files = new JobFiles(assignment.submission);
     this.currentTask = currentTask;
     adoptS3Variables(assignment);
     capturePrinting(() => this.site);
@@ -92,7 +102,7 @@ export class JobRunner implements ThreadCalls {
     const host = { ...lasting, exchange: this.exchange };
     const wanted = new Set(task.inputs.map(({ partition }) => partition));
     for (const index of this.loaded.keys()) if (!wanted.has(index)) this.loaded.delete(index);
-    await this.patiently(() => checkUnchanged(this.assignment.submission.files));
+    await this.patiently(() => this.files.checkSideFiles());
     await this.strayWork.after(async () => {
       for (const index of wanted) {
         this.checkWanted();
@@ -102,7 +112,8 @@ export class JobRunner implements ThreadCalls {
     const held = [...wanted].map((index) => this.loaded.get(index)!);
     this.partitions = createPartitionRole(job, host, held, () => this.isWanted());
     this.master = createMasterRole(job, host);
-    const delivery = this.deliver(-1, { parts: [], reports: held.flatMap(({ loadReport }) => loadReport ?? []) });
+    const reports = [...held.flatMap(({ loadReport }) => loadReport ?? []), { readings: this.files.readings }];
+    const delivery = this.deliver(-1, { parts: [], reports });
     const partitionRows = held.map(({ loadReport }) => loadReport?.recordsRead ?? 0);
     return { ...delivery, lap: { ...delivery.lap, partitionRows } };
   }
@@ -135,6 +146,7 @@ export class JobRunner implements ThreadCalls {
 
   async begin(loaded: Delivery, restored: Restored | undefined): Promise<Timed<Answer>> {
     this.checkWanted();
+    await this.checkReadings(loaded);
     this.stopwatch.start();
     const answer = await this.strayWork.after(() =>
       restored
@@ -156,11 +168,11 @@ export class JobRunner implements ThreadCalls {
   }
 
   async stage(resultJson: string, output: StoredBytes | undefined): Promise<void> {
-    const { jobId, spec, files } = this.assignment.submission;
+    const { jobId, spec } = this.assignment.submission;
     const { epochId } = this.task;
     const storage = openStorage(this.assignment.storage);
     // The job's code reads side files when it likes, so only now is it known that they held still.
-    await this.patiently(() => checkUnchanged(files));
+    await this.patiently(() => this.files.checkSideFiles());
     if (spec.output !== "") {
       const { stageOutput } = await import("../output/stage-output.js");
       await this.patiently(() => stageOutput(storage, output, { jobId, epochId, spec }, () => this.checkWanted()));
@@ -168,7 +180,25 @@ export class JobRunner implements ThreadCalls {
     await this.patiently(() => storage.write(keys.stagedResult(jobId, epochId), resultJson));
   }
 
-  private deliver(superstep: number, { parts, reports }: Contribution): Timed<Delivery> {
+  private async checkReadings(loaded: Delivery): Promise<void> {
+    const readings = reportedIn(loaded).flatMap((each) => ("readings" in each ? each.readings : []));
+    let shown: string | undefined;
+    const onChunk = ({ path }: { path: string }): void => {
+      this.checkWanted();
+      if (path !== shown) this.post({ kind: "waiting", reason: `Checking that ${path} still holds what was read.` });
+      shown = path;
+    };
+    try {
+      await this.patiently(() => this.files.checkEpoch(openStorage(this.assignment.storage), readings, onChunk));
+    } finally {
+      if (shown !== undefined) this.post({ kind: "waiting", reason: undefined });
+    }
+  }
+
+  private deliver(
+    superstep: number,
+    { parts, reports }: Pick<Contribution, "parts"> & { reports: Reported[] },
+  ): Timed<Delivery> {
     const encoded = reports.length > 0 ? [encodeValue(reports, "reports")] : [];
     return { superstep, parts, reports: encoded, lap: this.stopwatch.stop(this.task.inputs) };
   }
@@ -197,7 +227,9 @@ export class JobRunner implements ThreadCalls {
   /** Every later epoch gets this same promise, so nothing in here may give up when an epoch ends. */
   private async openJob(): Promise<{ job: Job; host: Host }> {
     const { submission } = this.assignment;
-    const { jobId, spec, inputs: files } = submission;
+    const { jobId, spec } = submission;
+    const files = this.files.inputs;
+    await this.files.noteSideFiles();
     const { job, ownSpans } = await importCode(this.assignment, () => this.site);
     this.stopwatch.ownSpans = ownSpans;
     const options = checkInputOptions(Object.fromEntries(entriesOf(spec.inputOptions)));
