@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { probeInMidJob } from "../support/probe.js";
@@ -42,4 +42,13 @@ test("a job whose staged _SUCCESS has gone fails with the cause, and spares the 
   const { state, error } = await cluster.client.wait(probe.jobId);
   expect([state, error]).toEqual(["FAILED", expect.stringMatching(/for 12s\. The staged file _SUCCESS is missing/)]);
   expect(readdirSync(probe.output)).toEqual([`.lockstep-${probe.jobId}`, "old.txt"]);
+});
+
+test("while storage is away, a cancel answers with the reason, and takes effect once it is back", async () => {
+  const probe = await probeInMidJob(cluster, { containers: 1 });
+  renameSync(cluster.storage, `${cluster.storage}-away`);
+  const refusal = await cluster.client.cancel(probe.jobId).catch((error) => error);
+  renameSync(`${cluster.storage}-away`, cluster.storage);
+  expect(refusal).toMatchObject({ code: "conflict", message: expect.stringContaining(cluster.storage) });
+  expect((await cluster.client.wait(probe.jobId)).state).toBe("CANCELLED");
 });

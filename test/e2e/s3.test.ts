@@ -70,6 +70,17 @@ describe.skipIf(lacksS3())("with S3", () => {
     expect(json).toMatchObject({ state: "SUCCEEDED", result: { rows: 500 } });
   });
 
+  test("a command's files are kept in S3, and reach an --output there", async () => {
+    const yaml = 'groups: [{ name: a, command: [sh, -c, "mkdir deep; echo weights > deep/model.pt"] }]';
+    const job = join(scratch({ "job.yaml": yaml }), "job.yaml");
+    for (const output of [undefined, "s3://lockstep/made"]) {
+      const folder = scratch();
+      await cluster.client.download((await cluster.run(job, { output })).jobId, folder);
+      expect(filesIn(folder)["a-0/deep/model.pt"]).toBe("weights\n");
+    }
+    expect(await keysBelow("made/")).toEqual(["made/_SUCCESS", "made/a-0/deep/model.pt"]);
+  });
+
   test("--output in S3 follows the rules of a folder", async () => {
     await put("out/old", "old");
     await put("out-2/other", "other");
