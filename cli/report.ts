@@ -1,7 +1,6 @@
 import { loadBuiltin } from "../sdk/builtins/registry.js";
 import type { Connection } from "../sdk/client/connection.js";
 import { hasCommands, isFinal, type JobStatus } from "../sdk/client/job-status.js";
-import { formatSize } from "../sdk/quantities.js";
 import { toJson } from "../sdk/values/json.js";
 import { counted } from "../sdk/wording.js";
 import { commandRows, commandSummary } from "./command-report.js";
@@ -42,7 +41,7 @@ export function describeOutput(status: JobStatus): string | undefined {
   const { jobId, state, output } = status;
   const fetch = `lockstep download ${jobId} --output DIR`;
   if (output) {
-    const files = `${counted(output.files, "file")} (${formatSize(output.sizeBytes)})`;
+    const files = counted(output.files, "file");
     return output.folder ? `${files} in ${output.folder}` : `${files}, kept with the job. To fetch: ${fetch}`;
   }
   const mayHaveLeftFiles = hasCommands(status) && isFinal(status) && state !== "SUCCEEDED";

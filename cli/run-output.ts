@@ -5,6 +5,7 @@ import { join } from "node:path";
 import type { Connection } from "../sdk/client/connection.js";
 import { hasCommands, type JobStatus } from "../sdk/client/job-status.js";
 import { LockstepError, messageOf } from "../sdk/errors.js";
+import { hiddenPrefix } from "../sdk/output/names.js";
 import { inputReaching } from "../sdk/output/outside-inputs.js";
 
 /** Makes NAME-output, or NAME-output-2 and so on. Where an input would reach it, it is hidden, which inputs skip. */
@@ -18,7 +19,7 @@ async function makeNewFolder(parent: string, name: string, inputs: readonly stri
   for (let number = 1; ; number++) {
     const visible = number === 1 ? stem : `${stem}-${number}`;
     const isReached = (await inputReaching(join(parent, visible), inputs)) !== undefined;
-    const folder = join(parent, isReached ? `.${visible}` : visible);
+    const folder = join(parent, isReached ? hiddenPrefix + visible : visible);
     try {
       await mkdir(folder, { mode });
       return folder;

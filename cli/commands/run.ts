@@ -3,7 +3,7 @@ import type { DestinationStream } from "pino";
 import { connect } from "../../sdk/client/client.js";
 import type { JobOptions } from "../../sdk/client/job-options.js";
 import { withPlace } from "../../sdk/client/log-line.js";
-import { prepareJob } from "../../sdk/client/prepare.js";
+import { prepareJob, type PreparedJob } from "../../sdk/client/prepare.js";
 import { createLogger } from "../../services/common/logging.js";
 import { describeExplanation } from "../explanation-report.js";
 import { startPrivateCluster } from "../private-cluster.js";
@@ -42,6 +42,12 @@ function forPeople(progress: ProgressLine): DestinationStream {
   };
 }
 
+/** What the same command would read again. A job file with `files: [.]` sends its whole folder. */
+function inputsOf(job: string, { spec }: PreparedJob): string[] {
+  const sendsFolder = spec.commands?.groups?.some(({ files }) => files?.some(({ name }) => name === "."));
+  return sendsFolder ? [dirname(resolve(job))] : (spec.inputs ?? []);
+}
+
 export async function run(job: string, options: JobOptions, flags: RunFlags): Promise<void> {
   const { json, explain, redis, lease, logLevel } = flags;
   const prepared = await prepareJob(job, options);
@@ -60,11 +66,7 @@ export async function run(job: string, options: JobOptions, flags: RunFlags): Pr
   try {
     const { jobId } = await connection.submit(prepared, options, true);
     stopped.then(() => connection.cancel(jobId)).catch(() => undefined);
-    const final = await saveKeptOutput(
-      connection,
-      await follow(connection, jobId, progress),
-      prepared.spec.inputs ?? [],
-    );
+    const final = await saveKeptOutput(connection, await follow(connection, jobId, progress), inputsOf(job, prepared));
     await printEnd(final, await resultOf(connection, final), json, final.output && describeOutput(final));
     if (explain) process.stderr.write(`\n${describeExplanation(await connection.explain(jobId))}\n`);
   } finally {

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { create } from "tar";
 import { LockstepError } from "../errors.js";
 import { limits } from "../limits.js";
+import { hiddenPrefix } from "../output/names.js";
 import { formatSize } from "../quantities.js";
 import { checkArchive } from "./archive.js";
 
@@ -25,6 +26,7 @@ async function pathsIn(folder: string): Promise<string[]> {
   const folders = ["."];
   for (const parent of folders) {
     for (const entry of await readdir(join(folder, parent), { withFileTypes: true })) {
+      if (entry.name.startsWith(hiddenPrefix)) continue;
       const path = `${parent}/${entry.name}`;
       if (entry.isDirectory()) folders.push(path);
       if (entry.isDirectory() || entry.isFile() || entry.isSymbolicLink()) paths.push(path);

@@ -12,8 +12,11 @@ export function recordsFile(partition: number | undefined, format: OutputFormat)
   return `${partition === undefined ? "master" : `part-${String(partition).padStart(5, "0")}`}.${format}`;
 }
 
+/** Begins the names of the hidden folders that Lockstep makes among a user's files. No job is given them. */
+export const hiddenPrefix = ".lockstep-";
+
 /** The folder inside the output in which a job's files wait until it has succeeded. */
-export const stagingFolder = (jobId: string): string => `.lockstep-${jobId}`;
+export const stagingFolder = (jobId: string): string => hiddenPrefix + jobId;
 
 /** Each attempt stages its files apart, so that a stale container cannot mix its own in. */
 export const stagedFolder = (jobId: string, attempt: string): string => `${stagingFolder(jobId)}/${attempt}`;
@@ -30,5 +33,5 @@ export function checkSaveName(name: unknown): asserts name is string {
   if (typeof name !== "string") return refuse("it is not a string");
   if (Buffer.byteLength(name) >= limits.nameLength) refuse(`it is ${limits.nameLength} bytes or longer`);
   if (!isInsideFolder(name)) refuse('it must be a path inside the output folder, such as "models/best.json"');
-  if (name.split("/")[0] === successFile || name.startsWith(stagingFolder(""))) refuse("Lockstep uses that name");
+  if (name.split("/")[0] === successFile || name.startsWith(hiddenPrefix)) refuse("Lockstep uses that name");
 }

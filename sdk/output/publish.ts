@@ -5,7 +5,7 @@ import { FolderStorage } from "../storage/folder-storage.js";
 import type { Storage } from "../storage/storage.js";
 import { someOf } from "../wording.js";
 import { checkPresent, mapFiles, parseListing, writeListed, type Listing } from "./listing.js";
-import { stagedFolder, stagingFolder, successFile } from "./names.js";
+import { hiddenPrefix, stagedFolder, stagingFolder, successFile } from "./names.js";
 
 export interface Publication {
   readonly output: Storage;
@@ -21,7 +21,7 @@ const replacedFolder = (jobId: string): string => `${stagingFolder(jobId)}/repla
 
 /** Refuses an output folder that holds files. `shown` is its path, for the message. */
 export async function checkEmpty(output: Storage, shown: string): Promise<void> {
-  const names = (await output.list("")).filter((name) => !name.startsWith(stagingFolder("")));
+  const names = (await output.list("")).filter((name) => !name.startsWith(hiddenPrefix));
   if (names.length === 0) return;
   throw new LockstepError(
     "invalid",

@@ -25,7 +25,7 @@ describe("lockstep run", () => {
   test("leaves the output in a new folder, which a next run does not read", async () => {
     const cwd = scratch({ "a.csv": "x\n1\n" });
     const run = (...flags) => lockstep(["run", copyRows(), ...small, "--json", ...flags], { cwd });
-    for (const name of [".job-output", ".job-output-2"]) {
+    for (const name of [".lockstep-job-output", ".lockstep-job-output-2"]) {
       const { json, stderr } = await run("--input", ".");
       expect(json.output).toMatchObject({ files: 1, folder: join(cwd, name) });
       expect(stderr).toContain(`in ${join(cwd, name)}\n`);
@@ -36,6 +36,14 @@ describe("lockstep run", () => {
       status: 2,
       stderr: expect.stringContaining("the next run would read it as data"),
     });
+  });
+
+  test("does not send a command the output of its last run", async () => {
+    const { here } = commandsOf({ a: "found=$(ls -A); echo $found > found" }, { files: ["."] });
+    for (let round = 0; round < 2; round++) {
+      const { json } = await lockstep(["run", "job.yaml", "--json"], { cwd: here });
+      expect(filesIn(json.output.folder)["a-0/found"]).toBe("given job.yaml\n");
+    }
   });
 
   test("makes no folder for a job that wrote nothing", async () => {
