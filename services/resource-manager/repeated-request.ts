@@ -33,15 +33,21 @@ export function hashRequest(request: object): string {
 async function changeInFiles(stored: Submission, { inputs }: JobSpec, storage: string): Promise<string | undefined> {
   const uploads = locate(storage, keys.inputs(stored.jobId));
   const isShared = ({ path }: { path: string }): boolean => !holds(uploads, path);
+  // The file that is being checked, should the check fail.
+  let subject = "";
   try {
-    await checkUnchanged([...stored.inputs, ...stored.files].filter(isShared));
+    for (const file of [...stored.inputs, ...stored.files].filter(isShared)) {
+      subject = file.path;
+      await checkUnchanged([file]);
+    }
+    subject = "its input";
     const known = new Set(stored.inputs.map(({ path }) => path));
     const now = await pinInputs(inputs.filter((input) => !parseUploadUrl(input)));
     const added = now.find(({ path }) => !known.has(path));
     return added && `its input did not hold ${added.path}`;
   } catch (error) {
     if (!hasCode(error, "conflict", "invalid")) throw error;
-    return `its files are not as they were (${error.message.replace(/\.$/, "")})`;
+    return `${subject} has changed since`;
   }
 }
 
