@@ -244,7 +244,7 @@ test("a job and its files go once its retention has passed, unless a resumed job
 
   probe.release("compute-5");
   await probe.expectFaultFreeBits(await own.client.wait(resumed.jobId));
-  await expect.poll(() => Object.keys(filesIn(own.storage))).toEqual(["lockstep-storage"]);
+  await expect.poll(() => Object.keys(filesIn(own.storage))).toEqual(["lockstep-storage", "terms/1"]);
   expect(await gathered(own.client.jobs())).toEqual([]);
   expect(Object.keys(filesIn(probe.output))).toContain("_SUCCESS");
 });

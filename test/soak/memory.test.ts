@@ -1,4 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
+import { textFile } from "../support/datasets.js";
 import { jobWith } from "../support/job-files.js";
 import { lacksRedis, startRedis } from "../support/redis.js";
 import { clusterForTest } from "../support/test-cluster.js";
@@ -41,4 +42,24 @@ test.skipIf(lacksRedis())(`memory stays flat over ${supersteps} supersteps`, asy
     console.log(`${name}: ${(early / 1e6).toFixed(1)} MB, then ${(late / 1e6).toFixed(1)} MB`);
     expect.soft(late - early, name).toBeLessThan(allowedGrowthBytes[name] ?? allowedGrowthBytes.process);
   }
+});
+
+test("no container's descriptors grow over 10,000 large values that it relays", async () => {
+  const cluster = await clusterForTest();
+  const job = `import { readdirSync } from "node:fs";
+    import { peers } from "lockstep";
+    export default peers({
+      async run(peer) {
+        const ends = peer.group("ends", [0, 4]);
+        const counts = [];
+        for (const rounds of [100, 10_000]) {
+          for (let round = 0; round < rounds; round++)
+            await ends.broadcast(0, peer.rank === 0 ? new Float64Array(32_768) : undefined);
+          counts.push(readdirSync("/proc/self/fd").length);
+        }
+        return peer.allGather(counts[1] - counts[0]);
+      },
+    });`;
+  const { result } = await cluster.run(textFile("relay.ts", job), { containers: 5, partitions: 5 });
+  expect(Math.max(...result)).toBeLessThan(10);
 });
