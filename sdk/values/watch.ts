@@ -3,6 +3,12 @@ import { namedPropertyOf } from "./named-properties.js";
 /** True for as long as something is as it was when it was first watched. */
 export type IsUnchanged = () => boolean;
 
+/** A check of one object, and the values that the object holds. */
+interface Watch {
+  readonly isUnchanged: IsUnchanged;
+  readonly contents: readonly unknown[];
+}
+
 const bytesOf = (view: ArrayBufferView): Uint8Array => new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
 
 function isSameList(now: readonly unknown[], before: readonly unknown[]): boolean {
@@ -11,25 +17,51 @@ function isSameList(now: readonly unknown[], before: readonly unknown[]): boolea
   return true;
 }
 
-function isPlain(object: object): boolean {
+/** For an array, Map, Set or Date, whose contents `list` gives. */
+function watchList(object: object, list: () => readonly unknown[]): Watch {
+  const contents = list().slice();
+  const name = namedPropertyOf(object);
+  return { contents, isUnchanged: () => isSameList(list(), contents) && namedPropertyOf(object) === name };
+}
+
+function watchProperties(object: Record<string, unknown>): Watch {
+  const names = Object.getOwnPropertyNames(object);
+  const symbols = Object.getOwnPropertySymbols(object).length;
+  const contents = Object.values(object);
+  const isUnchanged = (): boolean =>
+    isSameList(Object.values(object), contents) &&
+    isSameList(Object.getOwnPropertyNames(object), names) &&
+    Object.getOwnPropertySymbols(object).length === symbols;
+  return { contents, isUnchanged };
+}
+
+function watchBytes(view: ArrayBufferView, original: Uint8Array): Watch {
+  const name = namedPropertyOf(view);
+  // A buffer that has been transferred has no length left, and cannot be viewed.
+  const isUnchanged = (): boolean =>
+    view.byteLength === original.length &&
+    (original.length === 0 || Buffer.compare(bytesOf(view), original) === 0) &&
+    namedPropertyOf(view) === name;
+  return { contents: [], isUnchanged };
+}
+
+/** Undefined for an instance of a class, which may keep state of its own. */
+function watchObject(object: object): Watch | undefined {
+  if (Array.isArray(object)) return watchList(object, () => object as unknown[]);
+  if (object instanceof Set) return watchList(object, () => [...(object as Set<unknown>)]);
+  if (object instanceof Date) return watchList(object, () => [object.getTime()]);
+  if (object instanceof Map) {
+    const map = object as Map<unknown, unknown>;
+    return watchList(map, () => [...map.keys()].concat([...map.values()]));
+  }
   const prototype: unknown = Object.getPrototypeOf(object);
-  return prototype === Object.prototype || prototype === null;
+  const isPlain = prototype === Object.prototype || prototype === null;
+  return isPlain ? watchProperties(object as Record<string, unknown>) : undefined;
 }
 
-/** All that an object holds directly, as one list. Undefined for an instance of a class, which may keep its own state. */
-function contentsOf(object: object): readonly unknown[] | undefined {
-  if (Array.isArray(object)) return object as unknown[];
-  if (object instanceof Map) return [...object.keys(), ...object.values()];
-  if (object instanceof Set) return [...object];
-  if (object instanceof Date) return [object.getTime()];
-  if (!isPlain(object)) return undefined;
-  const contents: unknown[] = Reflect.ownKeys(object);
-  const count = contents.length;
-  for (let at = 0; at < count; at++) contents.push((object as Record<string, unknown>)[contents[at] as string]);
-  return contents;
-}
-
-const hasGainedName = (object: object): boolean => !isPlain(object) && namedPropertyOf(object) !== undefined;
+/** Freezing does not protect the contents of a typed array, Map, Set or Date. */
+const isImmutable = (object: object): boolean =>
+  !ArrayBuffer.isView(object) && ![Map, Set, Date].some((type) => object instanceof type) && Object.isFrozen(object);
 
 /**
  * Notes what each object in a value holds, so that a change can be found for less than decoding the value anew costs.
@@ -42,22 +74,11 @@ export function watchValue(
   const checks: IsUnchanged[] = [];
   const objects = new Set<object>(typeof value === "object" && value !== null ? [value] : []);
   for (const object of objects) {
-    if (ArrayBuffer.isView(object)) {
-      const original = originalOf(object);
-      const isSame = (): boolean => original.length === 0 || Buffer.compare(bytesOf(object), original) === 0;
-      checks.push(() => object.byteLength === original.length && isSame() && !hasGainedName(object));
-      continue;
-    }
-    const before = contentsOf(object)?.slice();
-    if (before === undefined) continue;
-    for (const item of before) if (typeof item === "object" && item !== null) objects.add(item);
-    const isExtensible = Object.isExtensible(object);
-    if (!isExtensible && Object.isFrozen(object) && (Array.isArray(object) || isPlain(object))) continue;
-    checks.push(() => {
-      const now = contentsOf(object);
-      if (now === undefined || Object.isExtensible(object) !== isExtensible) return false;
-      return isSameList(now, before) && !hasGainedName(object);
-    });
+    const watch = ArrayBuffer.isView(object) ? watchBytes(object, originalOf(object)) : watchObject(object);
+    if (watch === undefined) continue;
+    for (const item of watch.contents) if (typeof item === "object" && item !== null) objects.add(item);
+    if (Object.isExtensible(object)) checks.push(() => Object.isExtensible(object) && watch.isUnchanged());
+    else if (!isImmutable(object)) checks.push(watch.isUnchanged);
   }
   return () => checks.every((check) => check());
 }
