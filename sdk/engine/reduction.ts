@@ -1,5 +1,6 @@
+import { discard } from "../graph/discard.js";
 import { encodeInPlace } from "../values/encode.js";
-import { joined } from "../values/pieces.js";
+import { joined, ownsBuffer } from "../values/pieces.js";
 import { combineAll, type Subtree } from "./combine-tree.js";
 import { decodeOwned } from "./decode-owned.js";
 import { takeParcel, type Exchange, type Parcel, type Recipe, type Ticket } from "./exchange.js";
@@ -11,7 +12,10 @@ export type Combine = (a: unknown, b: unknown) => unknown;
  * combined on the same thread, so that `combine` gets the same values under every placement.
  */
 export async function combineEncoded(combine: Combine, a: Uint8Array, b: Uint8Array): Promise<Uint8Array> {
-  return joined(encodeInPlace(await combine(decodeOwned(a), decodeOwned(b)), "the result of combine"), a);
+  const combined = joined(encodeInPlace(await combine(decodeOwned(a), decodeOwned(b)), "the result of combine"), a);
+  // Left to the garbage collector, large operands would pile up and bring on full collections.
+  discard([a, b].filter((operand) => operand !== combined && ownsBuffer(operand)));
+  return combined;
 }
 
 interface Branch {
