@@ -11,14 +11,10 @@ import { toJson } from "../values/json.js";
 import { encodeSnapshot, type Snapshot } from "./checkpoint.js";
 import { collectives, ranksNamed, subgroup, type Caller, type Members } from "./collectives.js";
 import type { PeersJob } from "./definition.js";
+import { failJobKey } from "./fail-job.js";
 import { Outbox } from "./outbox.js";
 import type { Peer } from "./peer.js";
 import type { Request } from "./requests.js";
-
-const failures = new WeakMap<object, (thrown: unknown) => void>();
-
-/** Fails the job that a peer belongs to, at the peer's place, from code that nothing awaits. */
-export const failThrough = (peer: object, thrown: unknown): void => failures.get(peer)!(thrown);
 
 /** One call of a job's `run`, which goes on for one superstep at a time. */
 export class Rank {
@@ -70,7 +66,6 @@ export class Rank {
 
   private async run(job: PeersJob, peer: Peer<unknown>): Promise<void> {
     try {
-      failures.set(peer, (thrown) => this.failJob(thrown));
       const result = await job.run(peer);
       if (!this.turn) throw this.outOfTurn("returned");
       if (!this.outbox.isEmpty) throw this.undelivered();
@@ -146,6 +141,7 @@ export class Rank {
     return {
       // Every rank is a member of the whole job, so none of these gives the `undefined` of a rank outside a group.
       ...(collectives(caller, all) as Pick<Peer, keyof ReturnType<typeof collectives>>),
+      ...{ [failJobKey]: (thrown: unknown) => this.failJob(thrown) },
       rank,
       size: host.partitions,
       partition: rank,

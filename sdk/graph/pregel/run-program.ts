@@ -1,6 +1,6 @@
 import { LockstepError } from "../../errors.js";
 import type { IdList } from "../../input/partition.js";
-import { failThrough } from "../../peers/rank.js";
+import { failThrough } from "../../peers/fail-job.js";
 import { toJson } from "../../values/json.js";
 import { sumOf } from "../arrays.js";
 import { CheckpointSchedule } from "../checkpoint-schedule.js";
