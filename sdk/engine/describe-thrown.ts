@@ -1,6 +1,5 @@
 import { inspect } from "node:util";
 import { LockstepError } from "../errors.js";
-import { builtFolder } from "../package-files.js";
 
 /** How much of an error is shown: characters of its message, and frames of its stack. */
 interface Room {
@@ -36,8 +35,11 @@ export function cutShort(text: string, maxLength: number): string {
   return head.slice(0, kept) + note(kept);
 }
 
+/** The folder of Lockstep's built code, spelled as stack traces spell it: a file URL escapes spaces, for one. */
+const builtFolder = /file:\/\/\S*\/dist\/(?=[^/\s]+$)/m.exec(new Error().stack?.split("\n")[1] ?? "")?.[0];
+
 const isOwnFrame = (frame: string): boolean =>
-  frame.includes(`${builtFolder}/`) || /\bnode:|<anonymous>\)?$/.test(frame);
+  (builtFolder !== undefined && frame.includes(builtFolder)) || /\bnode:|<anonymous>\)?$/.test(frame);
 
 function usersFrames({ stack, message }: Error, count: number): string[] {
   const text = typeof stack === "string" ? stack : "";
