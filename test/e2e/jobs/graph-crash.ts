@@ -41,7 +41,8 @@ export default {
     if (peer.rank === 0) appendFileSync(`${folder}/starts`, `${peer.superstep}\n`);
     async function allToAll(values) {
       const isDue = peer.superstep === Number(crashAt) && !existsSync(crashed);
-      if (isDue && peer.rank === peer.size - 1) setImmediate(blockUntil, crashed);
+      // The thread must block only once it has arrived, and it arrives only after the timers that keep it alive.
+      if (isDue && peer.rank === peer.size - 1) setImmediate(() => setTimeout(blockUntil, 0, crashed).unref());
       const arrived = await peer.allToAll(values);
       if (isDue && peer.rank === 0) {
         writeFileSync(crashed, "");
