@@ -91,7 +91,6 @@ export async function runLocal(job: { readonly kind: string }, options: LocalOpt
     partitions: count,
     maxSupersteps: options.maxSupersteps ?? Infinity,
     files: new Map(Object.entries(options.files ?? {}).map(([name, path]) => [name, resolve(path)])),
-    hasOutput: true,
     log: () => undefined,
     fail(failure) {
       // Once the outcome has been handed over, only the late caller is left to tell.

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { checkKeys } from "./check-keys.js";
 import type { PartitionContext, UpdateContext } from "./context.js";
-import { CallContext } from "./engine/call-context.js";
+import { CallContext, checkSave } from "./engine/call-context.js";
 import type { Host, LogLevel } from "./engine/host.js";
 import { toJson } from "./values/json.js";
 
@@ -54,7 +54,7 @@ export function testContext<Params = Record<string, unknown>>(
   const reported: Reported = { counters: {}, metrics: {}, records: [], saved: {}, logs: [] };
   const files = new Map(Object.entries(options.files ?? {}).map(([name, path]) => [name, resolve(path)]));
   const host: Partial<Host> = {
-    ...{ jobId: "test", seed, params, partitions, files, hasOutput: false, isOutputOptional: true },
+    ...{ jobId: "test", seed, params, partitions, files },
     maxSupersteps: options.isLast ? superstep + 1 : Infinity,
     log: (level, message) => reported.logs.push({ level, message }),
   };
@@ -76,7 +76,7 @@ export function testContext<Params = Record<string, unknown>>(
     },
     write: (record) => void reported.records.push(JSON.parse(toJson(record, "record"))),
     save(name, bytes) {
-      real.save(name, bytes);
+      checkSave(name, bytes);
       reported.saved[name] = bytes;
     },
   };

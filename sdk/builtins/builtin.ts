@@ -11,8 +11,6 @@ export interface Submission {
 
 export interface Builtin {
   readonly job: Job;
-  /** True if the job is of no use without `--output`. */
-  readonly needsOutput?: boolean;
   /** Throws an "invalid" `LockstepError` for what is sure to fail. `params` are as the job's schema returned them. */
   check(params: unknown, submission: Submission): Promise<void>;
   /** A short table for a person, without a final line break. `result` is parsed from the result's JSON. */

@@ -22,6 +22,12 @@ export interface CallExtras {
   readonly arrived?: readonly number[];
 }
 
+export function checkSave(name: string, bytes: unknown): void {
+  checkSaveName(name);
+  if (typeof bytes === "string" || ArrayBuffer.isView(bytes)) return;
+  throw new LockstepError("invalid", `ctx.save("${name}") needs text or a Uint8Array.`);
+}
+
 function checkMeasure(method: string, name: unknown, value: unknown): void {
   if (typeof name !== "string" || name === "" || name.length > limits.nameLength) {
     throw new LockstepError("invalid", `ctx.${method} needs a name of 1 to ${limits.nameLength} characters.`);
@@ -107,16 +113,13 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
   readonly write = (record: unknown): void => {
     CallContext.checkOpen(this, "ctx.write() was called");
     const json = toJson(record, "record");
-    this.#outputBuffer()?.write(json);
+    this.#outputBuffer().write(json);
   };
 
   readonly save = (name: string, bytes: Uint8Array | string): void => {
     CallContext.checkOpen(this, "ctx.save() was called");
-    checkSaveName(name);
-    if (typeof bytes !== "string" && !ArrayBuffer.isView(bytes)) {
-      throw new LockstepError("invalid", `ctx.save("${name}") needs text or a Uint8Array.`);
-    }
-    this.#outputBuffer()?.save(
+    checkSave(name, bytes);
+    this.#outputBuffer().save(
       name,
       typeof bytes === "string"
         ? new TextEncoder().encode(bytes)
@@ -149,11 +152,7 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
     addWarning((this.#reported().warnings ??= []), warning);
   }
 
-  #outputBuffer(): OutputBuffer | undefined {
-    if (this.#host.hasOutput) return (this.#output ??= new OutputBuffer(this.#host, this.#site.partition));
-    if (!this.#host.isOutputOptional) this.#warn(droppedOutputWarning);
-    return undefined;
+  #outputBuffer(): OutputBuffer {
+    return (this.#output ??= new OutputBuffer(this.#host, this.#site.partition));
   }
 }
-
-const droppedOutputWarning = "The job wrote output, which was not kept. Pass --output DIR to keep it.";

@@ -26,9 +26,6 @@ export interface Host {
   /** Infinity where there is no limit. */
   readonly maxSupersteps: number;
   readonly files: ReadonlyMap<string, string>;
-  readonly hasOutput: boolean;
-  /** True if output that is not kept needs no warning, as when it only repeats the result. */
-  readonly isOutputOptional?: boolean;
   log(level: LogLevel, message: string, site: CallSite): void;
   /** Fails the job from outside the path of any call, as when a `ctx` is used after its function has returned. */
   fail(failure: Error): void;

@@ -69,7 +69,6 @@ export async function runPlaced(exported: { kind: string }, placements: readonly
       partitions: threads.length,
       maxSupersteps: Infinity,
       files: new Map(),
-      hasOutput: false,
       exchange: exchangeAt(home),
       log: () => undefined,
       fail: (failure) => strayWork.fail(failure),

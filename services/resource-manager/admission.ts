@@ -73,8 +73,7 @@ async function withOutput(
   searched: readonly string[] = [],
 ): Promise<Admitted> {
   const { spec, inputs, files } = admitted;
-  if (isKept(spec))
-    return { ...admitted, spec: { ...spec, keepOutput: true, output: locate(storage, keys.output(jobId)) } };
+  if (isKept(spec)) return { ...admitted, spec: { ...spec, keepOutput: true, output: "" } };
   await checkOutputSpares(
     spec.output,
     "the input",

@@ -9,7 +9,6 @@ import job, { type Params, type Result } from "./job.js";
 
 export const builtin: Builtin = {
   job: job as Job,
-  needsOutput: true,
   async check({ id }: Params, { input, files }) {
     const path = files.get("model");
     if (path === undefined) throw new LockstepError("invalid", "predict needs a model. Pass --file model=PATH.");

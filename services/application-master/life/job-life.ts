@@ -5,7 +5,7 @@ import { giveBack, noteBarrierStatus, openEpoch, pauseToResize, taskFor } from "
 import { expireMembers, failByTimeout, failEpoch, noteExit, noteLoss, release } from "./failures.js";
 import { askAnew, demandOf, resize } from "./sizing.js";
 import { standingOf } from "./standing.js";
-import { addMember, endEpoch, fail, unopened, type Effect, type JobLife, type LifeOptions } from "./state.js";
+import { addMember, endEpoch, unopened, type Effect, type JobLife, type LifeOptions } from "./state.js";
 
 export type Event =
   | { kind: "resource-manager-connected" }

@@ -17,6 +17,11 @@ test("new and changed files count, and given ones do not", async () => {
   expect(made).toEqual({ kept: ["new", "in/changed"], lost: {}, links: [] });
 });
 
+test("installed packages are left out", async () => {
+  const script = "mkdir -p node_modules/a env/lib; touch node_modules/a/b.js env/lib/c.py env/pyvenv.cfg model.pt";
+  expect(await madeBy(script)).toEqual({ kept: ["model.pt"], lost: {}, links: [] });
+});
+
 test("a link is followed only to a file inside the folder", async () => {
   const made = await madeBy("touch 3.pt; ln -s 3.pt last.pt; ln -s ../outside up; ln -s up/secret sly; ln -s no gone");
   expect(made).toEqual({ kept: ["3.pt", "last.pt"], lost: {}, links: ["gone", "sly", "up"] });

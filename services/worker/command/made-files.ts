@@ -1,7 +1,7 @@
 // Finds and stores the files that a command has made or changed in its working folder.
 import { constants, type BigIntStats } from "node:fs";
 import { access, lstat, open, readdir, realpath } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { holds } from "../../../sdk/output/folder.js";
 import { formatListing, mapFiles, writeListed } from "../../../sdk/output/listing.js";
 import { isInsideFolder } from "../../../sdk/output/names.js";
@@ -33,12 +33,18 @@ export type Snapshot = ReadonlyMap<string, string>;
 
 const versionOf = ({ ino, size, mtimeNs }: BigIntStats): string => `${ino} ${size} ${mtimeNs}`;
 
+/** Installed packages can be had again, and are so many files that they alone would pass the limit. */
+const isInstalled = (folder: string, entries: readonly string[]): boolean =>
+  ["node_modules", "__pycache__"].includes(basename(folder)) ||
+  (folder !== "" && (entries.includes("pyvenv.cfg") || entries.includes("conda-meta")));
+
 /** The files and links below `root`, the shallowest first. What cannot be read comes without its stats. */
 async function* entriesBelow(root: string): AsyncGenerator<[name: string, stats?: BigIntStats]> {
   const folders = [""];
   for (const folder of folders) {
     const steps = await readdir(join(root, folder)).catch(() => undefined);
     if (!steps) yield [folder || "."];
+    else if (isInstalled(folder, steps)) continue;
     for (const step of steps?.sort() ?? []) {
       const name = join(folder, step);
       const stats = await lstat(join(root, name), { bigint: true }).catch(() => undefined);

@@ -135,8 +135,8 @@ export class MasterRun {
   }
 
   private async finish(answer: Answer & { kind: "result" }): Promise<void> {
-    const { crew, status, assignment } = this.context;
-    if (assignment.submission.spec.output !== "") status.noteActivity("Writing the output.");
+    const { crew, status } = this.context;
+    status.noteActivity("Writing the output.");
     const output = await this.committer.seal(answer.output);
     this.signal.throwIfAborted();
     await crew.master.call("stage", answer.json, output);

@@ -32,8 +32,8 @@ async function* inLargeChunks(chunks: AsyncIterable<Buffer>, checkWanted: () => 
 }
 
 /**
- * Writes a job's output files under its epoch's name, inside the output folder, and then the list of them. A job that
- * wrote nothing and has no folder of the user's stages nothing. `checkWanted` throws once the epoch is over.
+ * Writes a job's output files under its epoch's name, inside the output folder, and then the list of them.
+ * `checkWanted` throws once the epoch is over.
  */
 export async function stageOutput(
   storage: Storage,
@@ -41,7 +41,6 @@ export async function stageOutput(
   { jobId, epochId, spec }: Staging,
   checkWanted: () => void,
 ): Promise<void> {
-  if (!head && isKept(spec)) return;
   const format = spec.outputFormat as OutputFormat;
   const list = await OutputList.read(storage, head, format);
   const csv = format === "csv" ? await import("./csv.js") : undefined;

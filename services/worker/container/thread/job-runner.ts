@@ -24,6 +24,7 @@ import { openStorage } from "../../../../sdk/storage/open-storage.js";
 import { readStored, storeBytes } from "../../../../sdk/storage/stored-bytes.js";
 import { decodeValue } from "../../../../sdk/values/decode.js";
 import { encodeValue } from "../../../../sdk/values/encode.js";
+import { isKept } from "../../../common/job-output.js";
 import { entriesOf } from "../../../common/named.js";
 import { keys } from "../../../common/paths.js";
 import type { Assignment } from "../../assignment.js";
@@ -173,7 +174,7 @@ export class JobRunner implements ThreadCalls {
     const storage = openStorage(this.assignment.storage);
     // The job's code reads side files when it likes, so only now is it known that they held still.
     await this.patiently(() => this.files.checkSideFiles());
-    if (spec.output !== "") {
+    if (output || !isKept(spec)) {
       const { stageOutput } = await import("../output/stage-output.js");
       await this.patiently(() => stageOutput(storage, output, { jobId, epochId, spec }, () => this.checkWanted()));
     }
@@ -241,8 +242,6 @@ export class JobRunner implements ThreadCalls {
       partitions: spec.partitions,
       maxSupersteps: spec.maxSupersteps || Infinity,
       files: await this.withStorage(() => localSideFiles(this.assignment)),
-      hasOutput: spec.output !== "",
-      isOutputOptional: Boolean(spec.builtin),
       log: writeLog,
       fail: (failure) => this.fail(failure),
       store: (bytes) =>
