@@ -1,5 +1,5 @@
 # One image for all four services. From the repository's root:
-#   docker build --file deploy/Dockerfile --tag lockstep:0.1.0 .
+#   docker build --file deploy/Dockerfile --tag lockstep:0.2.0 .
 
 FROM node:24.11.1-bookworm-slim AS build
 WORKDIR /build

@@ -1,5 +1,5 @@
 import { pathToFileURL } from "node:url";
-import { describeThrown } from "./engine/job-failure.js";
+import { describeThrown } from "./engine/describe-thrown.js";
 import { LockstepError } from "./errors.js";
 import { asJob, type Job } from "./job.js";
 

@@ -38,6 +38,8 @@ export const limits = {
   /** What one archive or folder of a command group unpacks to. */
   unpackedBytes: 4096 * MiB,
   archiveEntries: 100_000,
+  /** One step of a path among a command's files: the most that common file systems take. */
+  fileNameBytes: 255,
   /** Distinct barriers in a job of command groups. */
   barriers: 10_000,
   stopGraceMs: 600_000,

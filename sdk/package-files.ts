@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 /** The running version of Lockstep. Both this file and all that is built from it lie one folder below. */
 export const packageRoot = fileURLToPath(new URL("..", import.meta.url));
 
-export const builtFolder = join(packageRoot, "dist");
+const builtFolder = join(packageRoot, "dist");
 
 /** The path of one of the programs that scripts/build-programs.js makes. */
 export const programPath = (name: "cli" | "container" | "job-thread" | "keeper" | "check-bundle" | "reaper"): string =>

@@ -66,8 +66,14 @@ export async function run(job: string, options: JobOptions, flags: RunFlags): Pr
   try {
     const { jobId } = await connection.submit(prepared, options, true);
     stopped.then(() => connection.cancel(jobId)).catch(() => undefined);
-    const final = await saveKeptOutput(connection, await follow(connection, jobId, progress), inputsOf(job, prepared));
-    await printEnd(final, await resultOf(connection, final), json, final.output && describeOutput(final));
+    const ended = await follow(connection, jobId, progress);
+    const result = await resultOf(connection, ended);
+    const final = await saveKeptOutput(connection, ended, inputsOf(job, prepared)).catch(async (error: unknown) => {
+      // The result at least is not lost with files that fit nowhere.
+      await printEnd(ended, result, json);
+      throw error;
+    });
+    await printEnd(final, result, json, final.output && describeOutput(final));
     if (explain) process.stderr.write(`\n${describeExplanation(await connection.explain(jobId))}\n`);
   } finally {
     connection.close();

@@ -3,7 +3,7 @@
 name: lockstep
 
 x-lockstep: &lockstep
-  image: lockstep:0.1.0
+  image: lockstep:0.2.0
   pull_policy: never
   restart: unless-stopped
   read_only: true
@@ -30,7 +30,7 @@ x-settings: &settings
 services:
   # It also builds the image that the four services use.
   secrets:
-    image: lockstep:0.1.0
+    image: lockstep:0.2.0
     build: { context: ../.., dockerfile: deploy/Dockerfile }
     pull_policy: build
     entrypoint: [sh, /make-secrets.sh]

@@ -7,8 +7,6 @@ import { piecesOf, type ArchiveEntry, type Piece } from "./archive-formats.js";
 import { quoted } from "./check.js";
 
 const maxPathBytes = 1_024;
-/** The longest name of a file or folder that common file systems take. */
-const maxStepBytes = 255;
 
 const refusal = (what: string): LockstepError => new LockstepError("invalid", `It ${what}.`);
 
@@ -17,8 +15,8 @@ const stepsOf = (path: string): string[] => path.split("/").filter((step) => ste
 function inside(path: string): string {
   if (Buffer.byteLength(path) > maxPathBytes)
     throw refusal(`holds ${quoted(path)}, which is over ${maxPathBytes} bytes`);
-  if (stepsOf(path).some((step) => Buffer.byteLength(step) > maxStepBytes))
-    throw refusal(`holds ${quoted(path)}, in which a name is over ${maxStepBytes} bytes`);
+  if (stepsOf(path).some((step) => Buffer.byteLength(step) > limits.fileNameBytes))
+    throw refusal(`holds ${quoted(path)}, in which a name is over ${limits.fileNameBytes} bytes`);
   if (path.startsWith("/") || path.includes("\0") || stepsOf(path).includes(".."))
     throw refusal(`holds ${quoted(path)}, which leads out of its folder`);
   return stepsOf(path).join("/");

@@ -14,7 +14,6 @@ export type CommandJob = Pick<JobSpec, "env" | "secrets" | "priority"> & { comma
 /** Below this, the size was surely meant in another unit. */
 const minMemoryBytes = 4 * 2 ** 20;
 const maxPriority = 2 ** 31 - 1;
-const maxStepBytes = 255;
 
 export const quoted = (text: string): string => JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}…` : text);
 
@@ -45,7 +44,7 @@ function checkVariables(field: string, list: readonly NamedText[], secrets: Read
 const isInside = (name: string): boolean =>
   name.length <= limits.nameLength &&
   !/\p{Cc}/u.test(name) &&
-  name.split("/").every((step) => !["", ".", ".."].includes(step) && Buffer.byteLength(step) <= maxStepBytes);
+  name.split("/").every((step) => !["", ".", ".."].includes(step) && Buffer.byteLength(step) <= limits.fileNameBytes);
 
 /** The folders that a name lies in, from "." down. */
 const foldersAbove = (name: string): string[] =>

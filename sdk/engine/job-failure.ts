@@ -3,8 +3,6 @@ import { describeThrown } from "./describe-thrown.js";
 import type { CallSite } from "./host.js";
 import type { Combine } from "./reduction.js";
 
-export { describeThrown };
-
 function describeSite({ fn, partition, superstep }: CallSite): string {
   const place = partition === undefined ? [] : [`partition ${partition}`];
   if (fn !== "load" && fn !== "init") place.push(`superstep ${superstep}`);

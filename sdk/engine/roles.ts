@@ -20,6 +20,8 @@ export interface Contribution {
 
 /** Runs one thread's partitions through the supersteps of one epoch. */
 export interface PartitionRole {
+  /** True between two steps if calls of the job's code are waiting for the next. */
+  readonly isSuspended?: boolean;
   step(superstep: number, release: Uint8Array): Promise<Contribution>;
   /** Makes and offers the value that the master's reduction asks of this thread, between two steps. */
   assist?(ticket: Ticket): Promise<void>;

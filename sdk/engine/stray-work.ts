@@ -1,6 +1,7 @@
 import { setImmediate } from "node:timers";
 import { setTimeout as delay } from "node:timers/promises";
 import { describeThrown } from "./describe-thrown.js";
+import { PendingPromises } from "./pending-promises.js";
 
 const pollMs = 5;
 /** The longest wait for what one piece of work has left running. */
@@ -52,22 +53,33 @@ export class StrayWork {
 
   /**
    * Runs `work`, and then waits a bounded time for whatever it has left running, so that the job cannot succeed just
-   * before a late call comes. Work that leaves nothing running costs one turn of the event loop.
+   * before a late call comes. Work that leaves nothing running costs one turn of the event loop. With `isAllDone`, which
+   * says afterwards whether every call has returned, a pending promise counts too: a query on a socket that was open
+   * before shows in no other way.
    */
-  async after<Value>(work: () => Promise<Value>): Promise<Value> {
+  async after<Value>(work: () => Promise<Value>, isAllDone?: () => boolean): Promise<Value> {
     this.check();
     let before = listResources();
     // A file operation that has just finished is listed until its turn ends, and would hide a new one.
     if (before.includes("FSReqPromise") || before.includes("CloseReq")) before = await nextTurn().then(listResources);
-    const value = await work();
-    // Node reports an unhandled rejection only once no promise callback is left to run.
-    await nextTurn();
+    const promises = isAllDone && new PendingPromises();
+    try {
+      const value = await (promises ? promises.follow(work) : work());
+      // Node reports an unhandled rejection only once no promise callback is left to run.
+      await nextTurn();
+      await this.waitWhile(() => (promises?.hasAny === true && isAllDone!()) || hasMoreThan(before));
+      this.check();
+      return value;
+    } finally {
+      promises?.stop();
+    }
+  }
+
+  private async waitWhile(isRunning: () => boolean): Promise<void> {
     for (let leftMs = Math.min(maxWaitMs, this.waitLeftMs); leftMs > 0; leftMs -= pollMs) {
-      if (this.failure || !hasMoreThan(before)) break;
+      if (this.failure || !isRunning()) return;
       this.waitLeftMs -= pollMs;
       await delay(pollMs);
     }
-    this.check();
-    return value;
   }
 }

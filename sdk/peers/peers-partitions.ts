@@ -16,6 +16,7 @@ import { departSpread } from "./spread.js";
 
 /** Runs one thread's ranks, one after the other in each superstep. */
 export class PeersPartitions implements PartitionRole {
+  isSuspended = false;
   private readonly ranks: Rank[] = [];
   private readonly held: ReadonlySet<number>;
   private arrive: Departure["arrive"] = (postings) => this.begin(postings);
@@ -40,6 +41,7 @@ export class PeersPartitions implements PartitionRole {
       requests.push(request);
       if (report) reports.push(report);
     }
+    this.isSuspended = requests.some(({ kind }) => kind !== "return");
     const first = this.partitions[0]!.index;
     const note = encodeValue(await this.noteOf(superstep, requests), "note");
     return { parts: [{ first, count: 1, value: handInPart(this.host.exchange, superstep, first, note) }], reports };

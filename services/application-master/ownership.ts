@@ -28,7 +28,7 @@ export function ownJobs(
 
   async function reconcile(jobId: string): Promise<void> {
     const candidate = candidates.get(jobId)!;
-    // Read before the claim, so that a replica that cannot use storage leaves the job to one that can.
+    // Read before the claim, so that a replica with the wrong storage never takes a job.
     candidate.submission ??= await readSubmission(storage, jobId);
     const { submission } = candidate;
     if (!(await tenure.claim(paths.owner(jobId)))) {
@@ -41,7 +41,11 @@ export function ownJobs(
       takeNumber(storage, keys.adoptions(jobId)),
       znodes.get(paths.epoch(jobId)),
       readProfile(storage, jobId),
-    ]);
+    ]).catch(async (error: unknown) => {
+      // Another replica may have the use of storage that this one lacks.
+      await tenure.release(paths.owner(jobId));
+      throw error;
+    });
     const inheritance = { epoch: unlessDamaged(records.epoch, stored?.data), profile };
     if (candidate.scope.signal.aborted) return;
     const driving = childScope(candidate.scope.signal);

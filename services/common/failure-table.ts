@@ -38,6 +38,14 @@ export const failureTable: Record<FailureCode, FailureRule> = {
   FAILURE_CODE_STOPPED: { owner: "cluster", limit: undefined },
 };
 
+/** For how long a wait goes on before it is a failure. */
+export const patienceInLeases = {
+  /** For storage, or an output folder, that is full or away. */
+  storage: 8,
+  /** For another container or a sync-barrier. One that is dead or frozen is replaced within a lease, which ends the epoch. */
+  peer: 2,
+};
+
 /** After this many losses in a row, a job is kept apart from other such jobs. */
 export const suspectAfterLosses = 2;
 

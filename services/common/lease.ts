@@ -17,6 +17,8 @@ export interface Tenure {
   isStoreAway(): boolean;
   /** Takes the ephemeral node at `path` if it is free, and says whether this tenure holds it. */
   claim(path: string): Promise<boolean>;
+  /** Frees the node at `path` for another replica, if this tenure holds it. */
+  release(path: string): Promise<void>;
 }
 
 export interface LeaseOptions {
@@ -37,6 +39,13 @@ async function claim({ znodes, address }: LeaseOptions, lease: string, path: str
   if (held && records.holder.decode(held.data).address === address) await znodes.revokeLease(held.lease);
   // The node's deletion reaches the caller's watch, which then claims again.
   return false;
+}
+
+async function release({ znodes, address }: LeaseOptions, lease: string, path: string): Promise<void> {
+  await znodes.transact([
+    { kind: "OPERATION_KIND_CHECK", path, data: records.holder.encode({ address, lease }) },
+    { kind: "OPERATION_KIND_DELETE", path },
+  ]);
 }
 
 export interface HeldLease {
@@ -71,7 +80,13 @@ export function holdLease(options: LeaseOptions, signal: AbortSignal, begin: (te
       const lease = randomUUID();
       await znodes.grantLease(lease, leaseMs);
       held = { lease, scope: childScope(signal) };
-      begin({ lease, signal: held.scope.signal, isStoreAway, claim: (path) => claim(options, lease, path) });
+      begin({
+        lease,
+        signal: held.scope.signal,
+        isStoreAway,
+        claim: (path) => claim(options, lease, path),
+        release: (path) => release(options, lease, path),
+      });
     } else if (!(await znodes.renewLease(held.lease, leaseMs / 3))) {
       return resign("The lease has ended.");
     }

@@ -110,12 +110,8 @@ export function watchTerm(
   });
 
   async function answer(probes: readonly string[]): Promise<void> {
-    // A probe may come from a replica of this very cluster, whose store has been emptied a moment ago.
-    const isSameStore = await znodes.get(paths.storeId).then(
-      (stored) => stored?.data.toString() === storeId,
-      () => true,
-    );
-    if (!isSameStore) return stepDown("The store has lost its data.");
+    // A probe may come from a replica of this very cluster, whose store has been emptied. Only the store can tell.
+    if ((await znodes.get(paths.storeId))?.data.toString() !== storeId) return stepDown("The store has lost its data.");
     for (const probe of probes) await storage.remove(`${keys.terms}/${probe}`);
   }
 

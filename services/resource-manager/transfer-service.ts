@@ -79,6 +79,8 @@ export function serveTransfers(server: RpcServer, leadership: Leadership, storag
       await gatherFilesLeft(jobId, call.signal);
       output = keptOutput(storage, jobId);
     } else checkSucceeded(job, "output");
+    if (!job.output && submission.spec.output === "" && !submission.spec.keepOutput)
+      throw new LockstepError("conflict", `Job ${jobId} has no output: it ran on Lockstep 0.1.0 without --output.`);
     // Nothing is stored for a job that wrote nothing, not even an empty listing.
     if (name === successFile && isKept(submission.spec) && !job.output && !(await output.has(name)))
       yield { chunk: Buffer.from(formatListing({ files: [] })).subarray(offset) };

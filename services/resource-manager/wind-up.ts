@@ -10,13 +10,11 @@ import { clearedMark, publishOutput, stageCopy, withdrawOutput, type Publication
 import { formatDuration } from "../../sdk/quantities.js";
 import { whileUnavailable } from "../../sdk/rpc/retry.js";
 import type { Storage } from "../../sdk/storage/storage.js";
+import { patienceInLeases } from "../common/failure-table.js";
 import { isKept, keptOutput, outputOf } from "../common/job-output.js";
 import { keys } from "../common/paths.js";
 import { readEnd, readFinal, records, type Commit, type FinalRecord, type Submission } from "../common/records.js";
 import { gatherInstanceFiles } from "./instance-files.js";
-
-/** As long as a container waits for storage. */
-const patienceInLeases = 8;
 
 export interface WindUp {
   readonly storage: Storage;
@@ -103,7 +101,7 @@ async function giveUp(windUp: WindUp, { job, epochId }: FinalRecord, cause: stri
   const commit = (await windUp.lastCommit()) ?? null;
   const progress = commit?.progress ?? job.progress;
   if (windUp.isCancelled()) return { job: { ...job, state: "JOB_STATE_CANCELLED", progress }, commit, epochId };
-  const waited = formatDuration(patienceInLeases * windUp.leaseMs);
+  const waited = formatDuration(patienceInLeases.storage * windUp.leaseMs);
   const lines = [`The job has done its work, but its output could not be put in place for ${waited}. ${cause}`];
   if (!isKept(spec) && !spec.commands)
     lines.push(`The files that it staged stay in ${locate(spec.output, stagedFolder(jobId, epochId))}.`);
@@ -123,7 +121,7 @@ async function carryOut(windUp: WindUp, verdict: FinalRecord, files: typeof publ
   try {
     const output = await whileUnavailable(attempt, {
       signal,
-      forMs: patienceInLeases * leaseMs,
+      forMs: patienceInLeases.storage * leaseMs,
       waiting: (cause) => cause && waiting(`Waiting to put the output in place. ${cause}`),
     });
     return { ...verdict, job: { ...verdict.job, output }, epochId: "" };

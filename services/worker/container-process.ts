@@ -1,5 +1,5 @@
 import { fork, type ChildProcess } from "node:child_process";
-import { randomUUID } from "node:crypto";
+import { randomInt } from "node:crypto";
 import { EventEmitter } from "node:events";
 import type { Exit } from "../../proto/generated/index.js";
 import { programPath } from "../../sdk/package-files.js";
@@ -7,7 +7,7 @@ import { waitAtMost } from "../../sdk/rpc/retry.js";
 import type { ContainerMessage, LogLine, WorkerMessage } from "./assignment.js";
 import { readLogLines } from "./log-lines.js";
 import type { ProcessEntry } from "./process-list.js";
-import { ProcessTree, treeVariable } from "./process-tree.js";
+import { markByLimit, ProcessTree, treeVariable } from "./process-tree.js";
 import { noSecrets, redactor } from "./redaction.js";
 
 /** A child that has escaped the process tree may hold the pipes open. */
@@ -35,7 +35,7 @@ export class ContainerProcess extends EventEmitter<{ line: [LogLine] }> {
   /** @param codeBeforeReady How it counts if Node does not even start. */
   constructor(env: NodeJS.ProcessEnv, codeBeforeReady: Exit["code"], program = programPath("container")) {
     super();
-    const mark = randomUUID();
+    const mark = String(randomInt(2 ** 32, 2 ** 48));
     const child = fork(program, [], {
       env: { ...env, [treeVariable]: mark },
       execArgv: [],
@@ -64,13 +64,14 @@ export class ContainerProcess extends EventEmitter<{ line: [LogLine] }> {
       });
     });
 
-    this.ready = new Promise((resolve) => {
+    const started = new Promise((resolve) => {
       void this.ended.then(resolve);
       child.on("message", (message: ContainerMessage) => {
         if (message.kind === "ready") resolve((this.isReady = true));
         else if (message.kind === "ending") this.ending ??= { cause: this.redact(message.cause), code: message.code };
       });
     });
+    this.ready = Promise.all([started, child.pid !== undefined && markByLimit(child.pid, mark)]);
   }
 
   /** Undefined unless it is running. */

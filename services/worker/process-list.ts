@@ -78,3 +78,12 @@ export function nextListing(): Promise<ProcessEntry[]> {
   });
   return comingListing;
 }
+
+/** Undefined without /proc, and for a process that has ended. */
+export function fileLockLimitOf(pid: number): string | undefined {
+  try {
+    return /^Max file locks +(\w+)/m.exec(readFileSync(`/proc/${pid}/limits`, "latin1"))?.[1];
+  } catch {
+    return undefined;
+  }
+}

@@ -1,8 +1,17 @@
+import { execFile } from "node:child_process";
 import { setTimeout as delay } from "node:timers/promises";
-import { listProcesses, nextListing, wordsOf, type ProcessEntry } from "./process-list.js";
+import { fileLockLimitOf, listProcesses, nextListing, wordsOf, type ProcessEntry } from "./process-list.js";
 
 /** Each container has its own value of this variable, and all that it starts inherit it. */
 export const treeVariable = "LOCKSTEP_PROCESS_TREE";
+
+/**
+ * Gives a container that has just started its mark as its limit on file locks too, which Linux passes on to children
+ * and never enforces. A daemon that sets its title, as Redis and nginx do, overwrites its environment, and keeps this.
+ */
+export function markByLimit(pid: number, mark: string): Promise<void> {
+  return new Promise((resolve) => execFile("prlimit", [`--pid=${pid}`, `--locks=${mark}:`], () => resolve()));
+}
 
 const pollMs = 50;
 const killRounds = 20;
@@ -29,7 +38,7 @@ function send(id: number, signal: NodeJS.Signals): void {
 
 /**
  * All that a container has started: its process groups, their descendants, and daemons that have left both. A daemon is
- * known by the variable that it has inherited, or from an earlier look at the tree. The calling process is never a
+ * known by the mark that it has inherited, or from an earlier look at the tree. The calling process is never a
  * member.
  */
 export class ProcessTree {
@@ -137,7 +146,9 @@ export class ProcessTree {
       const identity = identityOf(entry);
       if (!adopters.has(entry.parent) || this.known.has(identity)) continue;
       const variables = earlier.has(identity) ? undefined : wordsOf(entry.pid, "environ");
-      if (variables?.includes(`${treeVariable}=${this.mark}`)) this.known.add(identity);
+      const isMarked =
+        variables && (variables.includes(`${treeVariable}=${this.mark}`) || fileLockLimitOf(entry.pid) === this.mark);
+      if (isMarked) this.known.add(identity);
       // An environment reads as empty in the middle of an exec, so such a process is asked again.
       else if (variables?.length !== 0) this.strangers.add(identity);
     }

@@ -78,6 +78,24 @@ test("a leader that is cut off from the store hands its workers to the next, and
   expect(probe.reloaded()).toEqual([]);
 });
 
+test("an application-master that cannot write to storage leaves the job to one that can", async () => {
+  const cluster = await clusterForTest({ lease, applicationMasters: 2 });
+  const [first, second] = cluster.applicationMasters;
+  const probe = await probeInMidJob(cluster);
+  await Promise.all([first.kill("SIGTERM"), second.kill("SIGTERM")]);
+  // In this copy of storage the job can be read, and a file is where its adoptions belong.
+  const submission = `jobs/${probe.jobId}/submission`;
+  const files = {
+    [submission]: readFileSync(join(cluster.storage, submission)),
+    [`jobs/${probe.jobId}/adoptions`]: "",
+  };
+  await first.start({ LOCKSTEP_STORAGE: scratch({ "lockstep-storage": "", ...files }) });
+  await cluster.logged((entry) => entry.pid === first.pid && said("cannot be used")(entry));
+  await second.start();
+  probe.release("compute-5");
+  await probe.finished();
+});
+
 test("a cluster with another store is refused the storage of one that runs, and may have it afterwards", async () => {
   const cluster = await clusterForTest({ lease });
   const probe = await probeInMidJob(cluster);

@@ -36,6 +36,15 @@ describe.runIf(process.platform === "linux")("a TypeScript job's daemons", () =>
   const cluster = clusterForSuite({ workers: [4] });
   const small = { containers: 1, partitions: 1 };
 
+  test("end though they have neither their parent nor their environment", async () => {
+    const { job, started } = daemonJob({ program: "env -i TITLE=changed sleep 600" });
+    const { jobId } = await cluster.client.submit(job, small);
+    const { daemons } = await started();
+    await cluster.client.cancel(jobId);
+    await untilGone(daemons);
+    expect(daemons.filter(isAlive)).toEqual([]);
+  });
+
   test("end when the job is cancelled, and those of others go on", async () => {
     const [first, second] = [daemonJob(), daemonJob()];
     const { jobId } = await cluster.client.submit(first.job, small);

@@ -1,6 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { expect, test } from "vitest";
 import { inCheckout } from "../support/command.js";
+import { textFile } from "../support/datasets.js";
 import { jobWith } from "../support/job-files.js";
 import { clusterForSuite } from "../support/test-cluster.js";
 
@@ -21,6 +22,26 @@ test.for([
   expect(state).toBe("FAILED");
   expect(error).toContain(message);
   expect(error).toContain("job.ts:8");
+});
+
+test.for([
+  [
+    "iterative",
+    "iterative({ init: () => ({ model: 0 }), compute: (_d, _m, ctx) => stray(ctx), combine: sum, update: (result) => ({ result }) })",
+  ],
+  ["peers", "peers({ async run(peer) { await peer.sync(); return stray(peer); } })"],
+])("a late write of %s that waits on no new timer or socket fails the job", async ([, definition]) => {
+  const job = `import { iterative, peers, sum } from "lockstep";
+    function stray(ctx) {
+      [1].forEach(async () => {
+        await new Promise((resolve) => setTimeout(resolve, 500).unref());
+        ctx.write({});
+      });
+      return 1;
+    }
+    export default ${definition};`;
+  const { state, error } = await cluster.run(textFile("job.ts", job), { partitions: 1 });
+  expect([state, error]).toEqual(["FAILED", expect.stringMatching(/write\(\).* after [^]*job\.ts:5/)]);
 });
 
 test("a job that leaves an interval running, and a timer in each call, succeeds", async () => {

@@ -3,6 +3,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { methods } from "../../proto/generated/methods.js";
 import { barrierService } from "../../proto/schema.js";
 import { Link } from "../../sdk/rpc/link.js";
+import { records } from "../../services/common/records.js";
 import { dialBarrier } from "../../services/common/sync/dial.js";
 import { containerToken } from "../../services/common/tokens.js";
 import { ZnodeClient } from "../../services/common/znode-client.js";
@@ -49,7 +50,7 @@ function codeOf(client, path, token) {
 async function epochIdOf(jobId) {
   const addresses = [cluster.syncBarriers[0].address];
   const znodes = new ZnodeClient({ addresses, credentials: { token: serviceToken }, leaseMs: 8_000 });
-  return String((await znodes.get(`/jobs/${jobId}/barrier`).finally(() => znodes.close())).data);
+  return records.epoch.decode((await znodes.get(`/jobs/${jobId}/barrier/epoch`).finally(() => znodes.close())).data).id;
 }
 
 test.for(Object.entries(methods))(

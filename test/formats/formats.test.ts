@@ -45,6 +45,8 @@ describe.for(releases)("the formats of %s", (release) => {
       expect(await client.wait(final.jobId)).toMatchObject({ ...final, pageUrl: expect.any(String) });
       expect((await client.explain(final.jobId)).totalMs).toBeGreaterThan(0);
     }
+    const withoutOutput = client.download(expected.ended[0].jobId, join(folder, "out"), { overwrite: true });
+    await expect(withoutOutput).rejects.toMatchObject({ code: "conflict" });
     const lines = [];
     for await (const { message } of client.logs(expected.ended.at(-1).jobId)) lines.push(message);
     expect(lines).toContain("Hello.");

@@ -15,7 +15,7 @@ spec:
       securityContext: { runAsNonRoot: true, seccompProfile: { type: RuntimeDefault } }
       containers:
         - name: lockstep
-          image: lockstep:0.1.0
+          image: lockstep:0.2.0
           env:
             - { name: LOCKSTEP_ADVERTISE, valueFrom: { fieldRef: { fieldPath: status.podIP } } }
           ports:

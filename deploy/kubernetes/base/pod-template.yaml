@@ -9,11 +9,12 @@ template:
   spec:
     automountServiceAccountToken: false
     enableServiceLinks: false
-    terminationGracePeriodSeconds: 45
+    # A stopped command has up to ten minutes to end, and its files are stored after that. Most Pods go in seconds.
+    terminationGracePeriodSeconds: 1200
     securityContext: { runAsNonRoot: true, seccompProfile: { type: RuntimeDefault } }
     containers:
       - name: worker
-        image: lockstep:0.1.0
+        image: lockstep:0.2.0
         args: [serve, worker, "--listen=:0"]
         envFrom:
           - configMapRef: { name: lockstep-settings }

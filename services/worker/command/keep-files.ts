@@ -23,9 +23,9 @@ export interface Keeping {
 const quoted = (names: readonly string[]): string => someOf(names.map((name) => JSON.stringify(name.slice(0, 200))));
 
 /** An instance that was stopped runs again in a new folder, unless it is the job's end that has stopped it. */
-async function isLastRun({ storage, jobId }: Keeping, { code }: Ending): Promise<boolean> {
+async function isLastRun({ storage, jobId, leaseMs }: Keeping, { code }: Ending): Promise<boolean> {
   if (code === "FAILURE_CODE_UNSPECIFIED" || failureTable[code].owner === "job") return true;
-  return storage.has(keys.verdict(jobId)).catch(() => false);
+  return patiently(() => storage.has(keys.verdict(jobId)), leaseMs, {}).catch(() => false);
 }
 
 /** Returns whether any files are stored, and a clause for each reason for which others are not. */

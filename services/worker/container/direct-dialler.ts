@@ -2,15 +2,13 @@ import { MessageChannel, type MessagePort } from "node:worker_threads";
 import { hasCode, LockstepError } from "../../../sdk/errors.js";
 import { formatDuration } from "../../../sdk/quantities.js";
 import { whileUnavailable } from "../../../sdk/rpc/retry.js";
+import { patienceInLeases } from "../../common/failure-table.js";
 import { onAbort } from "../../common/scope.js";
 import type { SyncTarget } from "../../common/sync/dial.js";
 import type { Release } from "../../common/sync/messages.js";
 import { ThreadError } from "./job-thread.js";
 import type { MasterRun } from "./master-run.js";
 import type { FromDirectLine, ToDirectLine } from "./thread/protocol.js";
-
-/** A sync-barrier that is dead or frozen is replaced within one lease, which ends the epoch. */
-const patienceInLeases = 2;
 
 export interface DirectLineListener {
   /** Why the line cannot be had, or nothing once it can. */
@@ -41,7 +39,7 @@ export function keepDirectLine(
   }
 
   function connect(): void {
-    const forMs = patienceInLeases * target.leaseMs;
+    const forMs = patienceInLeases.peer * target.leaseMs;
     const what = `direct line to the sync-barrier at ${target.address}`;
     const patience = {
       signal,

@@ -3,6 +3,7 @@ import { hasCode, messageOf } from "../../../sdk/errors.js";
 import type { Credentials } from "../../../sdk/rpc/credentials.js";
 import type { Link } from "../../../sdk/rpc/link.js";
 import { pause, whileUnavailable } from "../../../sdk/rpc/retry.js";
+import { patienceInLeases } from "../../common/failure-table.js";
 import { childScope } from "../../common/scope.js";
 import { dialBarrier, type SyncTarget } from "../../common/sync/dial.js";
 import type { SyncMessage } from "../../common/sync/messages.js";
@@ -136,7 +137,7 @@ export class EpochRun {
   /** A thread drops its work only when the epoch is ending. If no end comes, the barrier would wait for ever. */
   private async expectEnd(): Promise<void> {
     const { containerId, leaseMs } = this.context.assignment;
-    await pause(2 * leaseMs, this.scope.signal);
+    await pause(patienceInLeases.peer * leaseMs, this.scope.signal);
     const message = `Container ${containerId} dropped its work in epoch ${this.epoch.number}.`;
     this.fail(new ThreadError({ code: "FAILURE_CODE_EPOCH_BROKEN", message }));
   }

@@ -1,8 +1,7 @@
 import { hasCode, LockstepError } from "../../../sdk/errors.js";
 import { formatDuration } from "../../../sdk/quantities.js";
 import { whileUnavailable, type Patience } from "../../../sdk/rpc/retry.js";
-
-const patienceInLeases = 8;
+import { patienceInLeases } from "../../common/failure-table.js";
 
 /** Repeats a use of storage while storage is full or away, and in the end fails with the cause. */
 export async function patiently<Value>(
@@ -10,7 +9,7 @@ export async function patiently<Value>(
   leaseMs: number,
   { signal, waiting }: Omit<Patience, "forMs">,
 ): Promise<Value> {
-  const forMs = patienceInLeases * leaseMs;
+  const forMs = patienceInLeases.storage * leaseMs;
   try {
     return await whileUnavailable(attempt, {
       signal,

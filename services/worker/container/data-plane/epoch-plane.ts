@@ -3,13 +3,11 @@ import { isRelease, type Ticket } from "../../../../sdk/engine/exchange.js";
 import { hasCode, messageOf } from "../../../../sdk/errors.js";
 import { formatDuration } from "../../../../sdk/quantities.js";
 import { whileUnavailable } from "../../../../sdk/rpc/retry.js";
+import { patienceInLeases } from "../../../common/failure-table.js";
 import { homesOf, placeInTree, suitsFiles } from "./homes.js";
 import { MemoryFile, type FileAddress } from "./memory-file.js";
 import { Shelf, type Item } from "./shelf.js";
 import type { PullRequest, Wish } from "./wire.js";
-
-/** A source that is dead or frozen is replaced within one lease, which ends the epoch. */
-const patienceInLeases = 2;
 
 export interface PlaneListener {
   /** Why a pull waits, or nothing once none does. */
@@ -112,7 +110,7 @@ export class EpochPlane {
 
   private async fetch(from: Placement, request: Pick<PullRequest, "ticket" | "how">, item: Item): Promise<void> {
     const { containerId, leaseMs, isShared, pull, failed } = this.context;
-    const forMs = patienceInLeases * leaseMs;
+    const forMs = patienceInLeases.peer * leaseMs;
     const what = `a value of superstep ${request.ticket.superstep} from container ${from.containerId} at ${from.dataAddress}`;
     const waiting = (cause: string | undefined): void =>
       this.noteWait(item, cause && `Container ${containerId} is waiting for ${what}: ${cause}.`);

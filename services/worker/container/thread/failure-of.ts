@@ -1,5 +1,6 @@
 import type { Failure } from "../../../../proto/generated/index.js";
-import { describeThrown, JobFailure } from "../../../../sdk/engine/job-failure.js";
+import { describeThrown } from "../../../../sdk/engine/describe-thrown.js";
+import { JobFailure } from "../../../../sdk/engine/job-failure.js";
 import { Abandoned } from "../../../../sdk/engine/roles.js";
 
 /** Classes what a job's thread has thrown. Work that was dropped because its epoch is over counts as stopped. */

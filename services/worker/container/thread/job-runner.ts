@@ -104,7 +104,7 @@ export class JobRunner implements ThreadCalls {
     const wanted = new Set(task.inputs.map(({ partition }) => partition));
     for (const index of this.loaded.keys()) if (!wanted.has(index)) this.loaded.delete(index);
     await this.patiently(() => this.files.checkSideFiles());
-    await this.strayWork.after(async () => {
+    await this.watched(async () => {
       for (const index of wanted) {
         this.checkWanted();
         if (!this.loaded.has(index)) this.loaded.set(index, await loadPartition(job, host, index));
@@ -124,7 +124,8 @@ export class JobRunner implements ThreadCalls {
     this.exchange.advance(superstep);
     const bytes =
       release.length > 0 ? release : await this.exchange.receive(releaseTicket(superstep)).catch(() => undefined);
-    if (bytes) return this.deliver(superstep, await this.strayWork.after(() => this.partitions.step(superstep, bytes)));
+    if (bytes)
+      return this.deliver(superstep, await this.watched(() => this.partitions.step(superstep, bytes), this.partitions));
     // Unless a partial barrier has gone on without this container, the main thread has ended the epoch here.
     if (this.assignment.submission.spec.quorum === 0) throw new Abandoned();
     return this.deliver(superstep, { parts: [], reports: [] });
@@ -149,7 +150,7 @@ export class JobRunner implements ThreadCalls {
     this.checkWanted();
     await this.checkReadings(loaded);
     this.stopwatch.start();
-    const answer = await this.strayWork.after(() =>
+    const answer = await this.watched(() =>
       restored
         ? this.master.resume(restored.supersteps, restored.position, restored.tally)
         : this.master.start(reportsOf(loaded)),
@@ -162,9 +163,7 @@ export class JobRunner implements ThreadCalls {
     this.stopwatch.start();
     this.exchange.advance(delivery.superstep);
     const contribution = { parts: delivery.parts, reports: reportsOf(delivery) };
-    const answer = await this.strayWork.after(() =>
-      this.master.update(delivery.superstep, contribution, wantsPosition),
-    );
+    const answer = await this.watched(() => this.master.update(delivery.superstep, contribution, wantsPosition));
     return { ...answer, lap: this.stopwatch.stop() };
   }
 
@@ -202,6 +201,12 @@ export class JobRunner implements ThreadCalls {
   ): Timed<Delivery> {
     const encoded = reports.length > 0 ? [encodeValue(reports, "reports")] : [];
     return { superstep, parts, reports: encoded, lap: this.stopwatch.stop(this.task.inputs) };
+  }
+
+  /** Runs calls of the job's code, and waits for what they leave running. The built-ins await all that they start. */
+  private watched<Value>(work: () => Promise<Value>, role?: PartitionRole): Promise<Value> {
+    const isBuiltin = Boolean(this.assignment.submission.spec.builtin);
+    return isBuiltin ? work() : this.strayWork.after(work, () => !role?.isSuspended);
   }
 
   private isWanted(): boolean {
