@@ -9,6 +9,12 @@ const maxWaitMs = 1_000;
 /** An open pool or an interval never ends, so all the waits of one thread in one job share this much. */
 const totalWaitMs = 2_000;
 
+/**
+ * Watching promises adds a fifth to an empty superstep. So a thread does it for its first pieces of work, and then as
+ * often as this allows: always, unless the job makes over a hundred supersteps a second.
+ */
+const promiseWatches = { burst: 32, everyMs: 5 };
+
 /** The kind of each timer, socket, file operation and child process that keeps this thread alive. */
 const listResources = (): string[] => process.getActiveResourcesInfo();
 
@@ -37,6 +43,8 @@ export class UncaughtError extends Error {
 export class StrayWork {
   private failure: Error | undefined;
   private waitLeftMs = totalWaitMs;
+  /** The time up to which watches of promises have been paid for. */
+  private watchedUntilMs = -Infinity;
 
   get hasFailed(): boolean {
     return this.failure !== undefined;
@@ -62,17 +70,26 @@ export class StrayWork {
     let before = listResources();
     // A file operation that has just finished is listed until its turn ends, and would hide a new one.
     if (before.includes("FSReqPromise") || before.includes("CloseReq")) before = await nextTurn().then(listResources);
-    const promises = isAllDone && new PendingPromises();
+    const promises = isAllDone && this.mayWatchPromises() ? new PendingPromises() : undefined;
     try {
       const value = await (promises ? promises.follow(work) : work());
       // Node reports an unhandled rejection only once no promise callback is left to run.
       await nextTurn();
-      await this.waitWhile(() => (promises?.hasAny === true && isAllDone!()) || hasMoreThan(before));
+      const isRunning = (): boolean => (promises?.hasAny === true && isAllDone!()) || hasMoreThan(before);
+      if (isRunning()) await this.waitWhile(isRunning);
       this.check();
       return value;
     } finally {
       promises?.stop();
     }
+  }
+
+  private mayWatchPromises(): boolean {
+    const { burst, everyMs } = promiseWatches;
+    const nowMs = performance.now();
+    if (this.watchedUntilMs > nowMs) return false;
+    this.watchedUntilMs = Math.max(this.watchedUntilMs, nowMs - burst * everyMs) + everyMs;
+    return true;
   }
 
   private async waitWhile(isRunning: () => boolean): Promise<void> {
