@@ -12,7 +12,7 @@ import { handOutRelease, masterHolder, parcelOfPart } from "./exchange.js";
 import type { Host } from "./host.js";
 import { placedCombine } from "./job-failure.js";
 import { checkHasRows } from "./load.js";
-import { combineEncoded, follow, planReduction } from "./reduction.js";
+import { bytesOf, combineOperands, follow, planReduction, type Operand } from "./reduction.js";
 import { addReports, emptyTally, type OutputPiece, type Report, type Tally } from "./report.js";
 import { smallPositionBytes, type Answer, type Contribution, type MasterRole } from "./roles.js";
 import { checkSuperstepLimit } from "./superstep-limit.js";
@@ -105,7 +105,7 @@ export class IterativeMaster implements MasterRole {
     const { exchange, partitions } = this.host;
     const combine = placedCombine(this.job.combine, superstep);
     if (parts.every(({ value }) => value.length > 0)) {
-      return combineAll(parts, partitions, (a, b) => combineEncoded(combine, a, b));
+      return bytesOf(await combineAll<Operand>(parts, partitions, (a, b) => combineOperands(combine, a, b)));
     }
     const leaves = parts.map((part) => ({ ...part, value: parcelOfPart(superstep, part.first, part.value) }));
     const recipe = await planReduction(exchange, superstep, leaves, partitions, masterHolder, exchange!.isNear);

@@ -7,7 +7,7 @@ import { handInPart, largeValueBytes, releaseTicket, type Ticket } from "./excha
 import type { Host } from "./host.js";
 import { placedCombine } from "./job-failure.js";
 import { ModelCopies } from "./model-copies.js";
-import { combineEncoded, fulfil } from "./reduction.js";
+import { bytesOf, combineOperands, fulfil, type Operand } from "./reduction.js";
 import type { Report } from "./report.js";
 import { Abandoned, type Contribution, type LoadedPartition, type PartitionRole } from "./roles.js";
 
@@ -26,7 +26,7 @@ export class IterativePartitions implements PartitionRole {
     const isKept = exchange?.isNear && release.length >= largeValueBytes;
     const models = new ModelCopies(release, isKept ? () => exchange.receive(releaseTicket(superstep)) : undefined);
     const combine = placedCombine(job.combine, superstep);
-    const tree = new CombineTree<Uint8Array>(host.partitions, (a, b) => combineEncoded(combine, a, b));
+    const tree = new CombineTree<Operand>(host.partitions, (a, b) => combineOperands(combine, a, b));
     const reports: Report[] = [];
     const parts: Subtree<Uint8Array>[] = [];
     const handIn = (first: number, bytes: Encoded): Uint8Array => handInPart(host.exchange, superstep, first, bytes);
@@ -51,7 +51,8 @@ export class IterativePartitions implements PartitionRole {
       else await tree.add({ first: index, count: 1, value: bytes });
     }
 
-    for (const { first, count, value } of tree.subtrees) parts.push({ first, count, value: handIn(first, value) });
+    for (const { first, count, value } of tree.subtrees)
+      parts.push({ first, count, value: handIn(first, bytesOf(value)) });
     return { parts: parts.sort((a, b) => a.first - b.first), reports };
   }
 

@@ -1,4 +1,5 @@
 import { LockstepError, RetryableError } from "../errors.js";
+import { max, min, sum } from "../peers/combiners.js";
 import { describeThrown } from "./describe-thrown.js";
 import type { CallSite } from "./host.js";
 import type { Combine } from "./reduction.js";
@@ -30,11 +31,12 @@ export const usedLate = (deed: string, fn: string): LockstepError =>
 
 /** A job's `combine`, with its errors placed. */
 export function placedCombine(combine: Combine, superstep: number): Combine {
-  return async (a, b) => {
+  const placed = async (a: unknown, b: unknown): Promise<unknown> => {
     try {
       return await combine(a, b);
     } catch (thrown) {
       throw new JobFailure({ fn: "combine", superstep }, thrown);
     }
   };
+  return Object.assign(placed, { isReady: combine === sum || combine === min || combine === max });
 }

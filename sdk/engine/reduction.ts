@@ -1,20 +1,37 @@
 import { discard } from "../graph/discard.js";
-import { encodeInPlace } from "../values/encode.js";
+import { encodeInPlace, encodeValue } from "../values/encode.js";
 import { joined, ownsBuffer } from "../values/pieces.js";
 import { combineAll, type Subtree } from "./combine-tree.js";
-import { decodeOwned } from "./decode-owned.js";
+import { decodeOwned, minSharedBytes } from "./decode-owned.js";
 import { takeParcel, type Exchange, type Parcel, type Recipe, type Ticket } from "./exchange.js";
 
-export type Combine = (a: unknown, b: unknown) => unknown;
+export interface Combine {
+  (a: unknown, b: unknown): unknown;
+  /** True for `sum`, `min` and `max`, which make only values and cannot tell one from its decoded copy. */
+  readonly isReady?: boolean;
+}
+
+/** A node of the combining tree: an encoded value, or one that need not pass through encoding. */
+export type Operand = Uint8Array | { readonly value: unknown };
+
+const valueOf = (operand: Operand): unknown => (operand instanceof Uint8Array ? decodeOwned(operand) : operand.value);
+
+const isLarge = (operand: Operand): operand is Uint8Array =>
+  operand instanceof Uint8Array && operand.length >= minSharedBytes;
+
+export const bytesOf = (operand: Operand): Uint8Array =>
+  operand instanceof Uint8Array ? operand : encodeValue(operand.value, "the result of combine");
 
 /**
- * Combines two encoded values, which the caller gives up. Every node of the tree is encoded, also where the next is
- * combined on the same thread, so that `combine` gets the same values under every placement.
+ * Combines two operands, which the caller gives up. The result is encoded also where it is next combined on the same
+ * thread, so that `combine` gets the same values under every placement. That is spared only where nothing could show it.
  */
-export async function combineEncoded(combine: Combine, a: Uint8Array, b: Uint8Array): Promise<Uint8Array> {
-  const combined = joined(encodeInPlace(await combine(decodeOwned(a), decodeOwned(b)), "the result of combine"), a);
+export async function combineOperands(combine: Combine, a: Operand, b: Operand): Promise<Operand> {
+  const value = await combine(valueOf(a), valueOf(b));
+  if (typeof value === "number" || (combine.isReady && !isLarge(a) && !isLarge(b))) return { value };
+  const combined = joined(encodeInPlace(value, "the result of combine"), isLarge(a) ? a : undefined);
   // Left to the garbage collector, large operands would pile up and bring on full collections.
-  discard([a, b].filter((operand) => operand !== combined && ownsBuffer(operand)));
+  discard([a, b].filter((operand) => isLarge(operand) && operand !== combined && ownsBuffer(operand)));
   return combined;
 }
 
@@ -64,9 +81,12 @@ export async function planReduction(
 
 /** The encoded value of a recipe. It uses up any large value in the recipe. */
 export async function follow(exchange: Exchange | undefined, recipe: Recipe, combine: Combine): Promise<Uint8Array> {
-  if (!Array.isArray(recipe)) return takeParcel(exchange, recipe);
-  const [a, b] = await Promise.all([follow(exchange, recipe[0], combine), follow(exchange, recipe[1], combine)]);
-  return combineEncoded(combine, a, b);
+  async function operandOf(node: Recipe): Promise<Operand> {
+    if (!Array.isArray(node)) return takeParcel(exchange, node);
+    const [a, b] = await Promise.all([operandOf(node[0]), operandOf(node[1])]);
+    return combineOperands(combine, a, b);
+  }
+  return bytesOf(await operandOf(recipe));
 }
 
 /** Does a holder's share of a reduction: makes what the ticket names, and offers it. */

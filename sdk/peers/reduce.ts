@@ -1,6 +1,15 @@
 import { CombineTree } from "../engine/combine-tree.js";
 import type { Recipe } from "../engine/exchange.js";
-import { combineEncoded, delegatedIn, follow, fulfil, planReduction, type Combine } from "../engine/reduction.js";
+import {
+  bytesOf,
+  combineOperands,
+  delegatedIn,
+  follow,
+  fulfil,
+  planReduction,
+  type Combine,
+  type Operand,
+} from "../engine/reduction.js";
 import type { Departure, Postings, ReduceRequest, Results } from "./requests.js";
 import type { Shipping } from "./shipping.js";
 import { copyOf } from "./spread.js";
@@ -10,7 +19,7 @@ export async function departReduce(requests: readonly ReduceRequest[], shipping:
   const shares = requests.flatMap(({ share }) => share ?? []).sort((a, b) => a.position - b.position);
   if (shares.length === 0) return { postings: {}, arrive: () => Promise.resolve(() => undefined) };
   const { combine } = shares[0]!;
-  const tree = new CombineTree<Uint8Array>(requests[0]!.size, (a, b) => combineEncoded(combine, a, b));
+  const tree = new CombineTree<Operand>(requests[0]!.size, (a, b) => combineOperands(combine, a, b));
   for (const share of shares) {
     await tree.add({ first: share.position, count: 1, value: share.bytes! });
     share.bytes = undefined;
@@ -18,7 +27,7 @@ export async function departReduce(requests: readonly ReduceRequest[], shipping:
   const leaves = tree.subtrees.splice(0).map(({ first, count, value }) => ({
     first,
     count,
-    value: shipping.ship(value, "offer"),
+    value: shipping.ship(bytesOf(value), "offer"),
   }));
   return { postings: { leaves }, arrive: (all) => arrive(requests, shipping, combine, all) };
 }
