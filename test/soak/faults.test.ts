@@ -30,7 +30,7 @@ const faultyJobs = () => [
     jobWith(`compute(_data, _model, ctx) { setTimeout(() => ctx.write(1), 5); return 1; }`),
     /after compute had returned/,
   ],
-  [jobWith(`init: () => ({ model: { steps: 0 } }), compute: (_data, model) => ++model.steps`), /model/],
+  [jobWith(`compute() { Promise.reject(new Error("Too late.")); return 1; }`), /Too late/],
 ];
 
 /** Stands in for an out-of-memory kill of a whole Pod. Once the worker has died, the parent is some other process. */
