@@ -7,6 +7,8 @@ import { ContainerProcess } from "./container-process.js";
 
 /** A process takes about 0.3 s of processor time to start, which the job that has just taken one needs more. */
 const refillDelayMs = 1_000;
+/** Spares that keep dying are not replaced until the next job, whose own launch then shows the cause. */
+const maxLostSpares = 10;
 
 interface Spare {
   readonly container: ContainerProcess;
@@ -39,6 +41,8 @@ export class Pool {
   private refillTimer: NodeJS.Timeout | undefined;
   /** The size to which the next refill brings it. */
   private owed = 0;
+  /** How many have ended by themselves since the last job. */
+  private lostSpares = 0;
   private isClosed = false;
 
   /** It starts with `initial` processes, and is refilled to `size`. */
@@ -55,6 +59,7 @@ export class Pool {
     const env = containerEnv(spec);
     if (spec.env.length + spec.secrets.length > 0) return startWithVariables(env);
     this.refillEnv = env;
+    this.lostSpares = 0;
     const index = this.idle.findIndex((spare) => isDeepStrictEqual(spare.env, env));
     const [removed] = this.idle.splice(Math.max(index, 0), 1);
     if (removed && index < 0) discard(removed);
@@ -97,7 +102,8 @@ export class Pool {
     void container.ended.then(() => {
       if (!this.idle.includes(spare)) return;
       this.idle.splice(this.idle.indexOf(spare), 1);
-      this.refillSoon(this.idle.length + 1);
+      this.lostSpares++;
+      if (this.lostSpares <= maxLostSpares) this.refillSoon(this.idle.length + 1);
     });
   }
 }
