@@ -82,6 +82,11 @@ export class FolderStorage implements Storage {
     });
   }
 
+  async removeUnfinished(prefix: string): Promise<void> {
+    const names = (await this.unlessMissing(() => readdir(join(this.root, prefix)))) ?? [];
+    for (const name of names) if (name.startsWith(partialPrefix)) await this.remove(join(prefix, name));
+  }
+
   private async transfer(
     from: string,
     to: string,

@@ -24,4 +24,9 @@ export interface Storage {
   list(prefix: string): Promise<string[]>;
   /** Removes a key and all that lies below it. */
   remove(prefix: string): Promise<void>;
+  /**
+   * Removes what killed processes have left of their writes one level below a prefix. A write there that is still under
+   * way rejects as "unavailable". Only a folder has such files.
+   */
+  removeUnfinished?(prefix: string): Promise<void>;
 }

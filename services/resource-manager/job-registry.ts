@@ -167,6 +167,7 @@ export class JobRegistry {
       const final = await reachFinal(windUp);
       // The end is true without this, and it is tried again when the job's last process has gone.
       await waitAtMost(leaseMs, sweep(storage, submission, final).catch(warn));
+      await storage.removeUnfinished?.(keys.job(jobId)).catch(warn);
       await storage.remove(keys.active(jobId));
       this.active.delete(jobId);
       this.ended.set(jobId, endedJob(final.job, submission));

@@ -85,6 +85,8 @@ async function beginTerm(
   const mirror = coalesce(signal, () => mirrorJobs(jobs, registry), warn);
   const registry: RegistryContext = { ...context, signal, mirror, tellScheduler: (event) => capacity.handle(event) };
   const jobs = new JobRegistry(registry);
+  for (const folder of [keys.terms, keys.active(), keys.untraced()])
+    await storage.removeUnfinished?.(folder).catch(warn);
   await loadActiveJobs(jobs, registry);
   capacity.followPods();
   for (const jobId of await storage.list(keys.work())) if (!jobs.active.has(jobId)) await jobs.sweep(jobId).catch(warn);

@@ -124,6 +124,15 @@ describe("stored data is damaged or changed", () => {
     );
   });
 
+  test("a write that a killed process left unfinished goes when its job ends", async () => {
+    const probe = await probeInMidJob(cluster);
+    const folder = join(cluster.storage, "jobs", probe.jobId);
+    writeFileSync(join(folder, ".partial-left"), "");
+    probe.release("compute-5");
+    await probe.finished();
+    expect(readdirSync(folder)).not.toContain(".partial-left");
+  });
+
   test("committed output: the job fails with the cause, and leaves no file", async () => {
     const probe = await probeInMidJob(cluster);
     const [segment] = Object.keys(filesIn(join(cluster.storage, "work", probe.jobId)));
