@@ -2,15 +2,32 @@ import { checkKeys } from "../check-keys.js";
 import { LockstepError } from "../errors.js";
 import { toLocation } from "../location.js";
 import type { TlsOptions } from "../rpc/credentials.js";
-import { credentialsOf, fixedTokens } from "../rpc/token-list.js";
+import { readTlsFiles } from "../rpc/tls-files.js";
+import { credentialsOf, fixedTokens, tokensFrom, type TokenList } from "../rpc/token-list.js";
 import { Connection, type JobFilter, type LogOptions } from "./connection.js";
-import { checkClientTokens, tlsFromEnvironment, tokensFromEnvironment } from "./environment.js";
 import type { Explanation } from "./explanation.js";
 import { jobOptionNames, resumeOptionNames, type JobOptions, type ResumeOptions } from "./job-options.js";
 import type { JobStatus } from "./job-status.js";
 import type { LogLine } from "./log-line.js";
 import { prepareJob } from "./prepare.js";
 import type { WorkerStatus } from "./worker-status.js";
+
+export function checkClientTokens(tokens: readonly string[]): void {
+  if (!tokens[0]) {
+    throw new LockstepError("invalid", "Set LOCKSTEP_TOKEN to the cluster's token. `lockstep cluster` prints it.");
+  }
+  if (!/^[!-~]+$/.test(tokens[0])) throw new LockstepError("invalid", "A token is made of visible ASCII characters.");
+}
+
+export const tokensFromEnvironment = (): TokenList => tokensFrom("LOCKSTEP_TOKEN", checkClientTokens);
+
+/** TLS is on once any of its variables is set. */
+export function tlsFromEnvironment({ env } = process): TlsOptions | undefined {
+  const paths = { ca: env.LOCKSTEP_TLS_CA, cert: env.LOCKSTEP_TLS_CERT, key: env.LOCKSTEP_TLS_KEY };
+  const serverName = env.LOCKSTEP_TLS_SERVER_NAME || undefined;
+  if (![...Object.values(paths), serverName].some(Boolean)) return undefined;
+  return { ...readTlsFiles(paths, (part) => `LOCKSTEP_TLS_${part.toUpperCase()}`), serverName };
+}
 
 export interface ClientOptions {
   /** The resource-manager's `host:port`, or several with commas between them. @default LOCKSTEP_ADDRESS */

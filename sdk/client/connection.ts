@@ -9,12 +9,11 @@ import type { Credentials } from "../rpc/credentials.js";
 import { Link, type CallOptions, type Method } from "../rpc/link.js";
 import { pause, resumed, whileUnavailable } from "../rpc/retry.js";
 import { toExplanation, type Explanation } from "./explanation.js";
-import { fetchOutput, type Destination } from "./fetch-output.js";
 import { toNamedText, toResumeRequest, type ResumeOptions } from "./job-options.js";
 import { isFinal, toJobStatus, type JobOutput, type JobState, type JobStatus } from "./job-status.js";
 import { toLogLine, type LogLine } from "./log-line.js";
 import type { PreparedJob } from "./prepare.js";
-import { sendFiles } from "./send-files.js";
+import { fetchOutput, sendFiles, type Destination } from "./transfer-files.js";
 import { toWorkerStatus, type WorkerStatus } from "./worker-status.js";
 
 const uploadChunkBytes = 1024 * 1024;

@@ -49,7 +49,7 @@ export async function copyPackages(folders: readonly string[], externals: readon
   }
   folders.forEach(placeOf);
 
-  const { pack } = await import("../commands/pack.js");
+  const { pack } = await import("../commands/archive.js");
   const staging = await mkdtemp(join(tmpdir(), "lockstep-packages-"));
   try {
     // The map grows as dependencies are found.

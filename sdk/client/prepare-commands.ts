@@ -1,18 +1,22 @@
 import { createReadStream } from "node:fs";
 import { basename, dirname, extname, resolve } from "node:path";
 import { buffer } from "node:stream/consumers";
-import type { CommandFile } from "../../proto/generated/index.js";
-import { quoted } from "../commands/check.js";
+import type { CommandFile, JobSpecInit } from "../../proto/generated/index.js";
+import { pack, type Packed } from "../commands/archive.js";
 import { parseJobFile, type FileSource, type JobFile } from "../commands/job-file.js";
-import { pack, type Packed } from "../commands/pack.js";
-import { Mistake } from "../commands/yaml-tree.js";
+import { Mistake } from "../commands/yaml.js";
 import { LockstepError, messageOf } from "../errors.js";
+import { quote } from "../input/fault.js";
 import { limits } from "../limits.js";
 import { checkOutputSpares } from "../output/folder.js";
 import { checkOutsideInputs } from "../output/outside-inputs.js";
 import { sha256 } from "../storage/stored-bytes.js";
 import { toSpec, type JobOptions } from "./job-options.js";
-import type { PreparedJob } from "./prepare.js";
+
+interface PreparedCommands {
+  readonly spec: JobSpecInit;
+  readonly uploads: readonly Uint8Array[];
+}
 
 const inFile = (key: string): string => ` Set ${key} in the file.`;
 
@@ -52,7 +56,7 @@ async function packSource({ path, shouldUnpack, line }: FileSource, folder: stri
   try {
     return await pack(absolute, shouldUnpack);
   } catch (error) {
-    const cannot = `Cannot use ${quoted(path)}.`;
+    const cannot = `Cannot use ${quote(path)}.`;
     if (error instanceof LockstepError) throw new Mistake(line, `${cannot} ${error.message}`, error.code);
     const isMissing = (error as NodeJS.ErrnoException).code === "ENOENT";
     throw new Mistake(line, `${cannot} ${isMissing ? `There is no ${absolute}` : messageOf(error)}.`);
@@ -60,7 +64,7 @@ async function packSource({ path, shouldUnpack, line }: FileSource, folder: stri
 }
 
 /** The options go before the file, and `--env` also before a group's own variables. */
-async function toPrepared(file: JobFile, path: string, options: JobOptions): Promise<PreparedJob> {
+async function toPrepared(file: JobFile, path: string, options: JobOptions): Promise<PreparedCommands> {
   const given = toSpec(options);
   const env = given.env ?? [];
   const overridden = new Set([...env.map(({ name }) => name), ...(given.secrets ?? [])]);
@@ -105,7 +109,7 @@ async function toPrepared(file: JobFile, path: string, options: JobOptions): Pro
 }
 
 /** Reads a YAML job file, and the files that it names. */
-export async function prepareCommands(path: string, options: JobOptions): Promise<PreparedJob> {
+export async function prepareCommands(path: string, options: JobOptions): Promise<PreparedCommands> {
   refuseNeedless(options);
   // One byte more than is allowed shows that the file is too large.
   const bytes = await buffer(createReadStream(path, { end: limits.jobFileBytes })).catch((error: unknown) => {

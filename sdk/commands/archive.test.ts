@@ -1,14 +1,13 @@
-import fc from "fast-check";
 import { chmodSync, linkSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
+import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { scratch } from "../../test/support/scratch.js";
 import { LockstepError } from "../errors.js";
 import { limits } from "../limits.js";
-import { checkArchive, unpack } from "./archive.js";
+import { checkArchive, pack, unpack } from "./archive.js";
 import { tarOf, zipOf } from "./fixtures.js";
-import { pack } from "./pack.js";
 
 const link = (path, linkpath) => ({ path, linkpath, type: "SymbolicLink" });
 const sound = [

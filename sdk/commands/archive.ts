@@ -1,10 +1,83 @@
-import { copyFile, mkdir, open, rm, symlink, type FileHandle } from "node:fs/promises";
+// Reads tar and zip archives into one form. Nothing that comes out of here has been checked.
+import { copyFile, mkdir, open, readdir, readFile, rm, stat, symlink, type FileHandle } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { createGunzip } from "node:zlib";
+import { create, Parser, type ReadEntry } from "tar";
+import { fromBufferPromise } from "yauzl";
 import { LockstepError, messageOf } from "../errors.js";
+import { quote } from "../input/fault.js";
 import { limits } from "../limits.js";
+import { hiddenPrefix } from "../output/names.js";
 import { formatSize } from "../quantities.js";
-import { piecesOf, type ArchiveEntry, type Piece } from "./archive-formats.js";
-import { quoted } from "./check.js";
+
+export type ArchiveEntry = { readonly path: string } & (
+  | { readonly kind: "folder" | "other" }
+  | { readonly kind: "file"; readonly isExecutable: boolean }
+  /** A link's target starts at the link's folder, and a copy's at the archive's root. */
+  | { readonly kind: "link" | "copy"; readonly target: string }
+);
+
+/** An entry, or more of the content of the file before. */
+export type Piece = ArchiveEntry | Buffer;
+
+const maxLinkBytes = 4096;
+/** A tar header, its padding and a long name. */
+const tarEntryBytes = 2048;
+
+const isExecutable = (mode: number): boolean => (mode & 0o100) !== 0;
+
+function fromTar({ path, type, mode = 0, linkpath: target = "" }: ReadEntry): ArchiveEntry {
+  if (type === "Directory") return { path, kind: "folder" };
+  if (type === "SymbolicLink") return { path, kind: "link", target };
+  if (type === "Link") return { path, kind: "copy", target };
+  return type.endsWith("File") ? { path, kind: "file", isExecutable: isExecutable(mode) } : { path, kind: "other" };
+}
+
+async function* tarPieces(bytes: Buffer): AsyncGenerator<Piece> {
+  const found: Piece[] = [];
+  let failure: Error | undefined;
+  const parser = new Parser({ strict: true, brotli: false, zstd: false })
+    .on("entry", (entry: ReadEntry) => {
+      found.push(fromTar(entry));
+      entry.on("data", (chunk) => found.push(chunk));
+    })
+    .on("ignoredEntry", ({ path }: ReadEntry) => found.push({ path, kind: "other" }))
+    .on("error", (error: Error) => (failure ??= error));
+  // The parser could inflate too, but on this thread, which may have heartbeats to send.
+  const isGzip = bytes[0] === 0x1f && bytes[1] === 0x8b;
+  const chunks: AsyncIterable<Buffer> | Buffer[] = isGzip ? createGunzip({ chunkSize: 2 ** 18 }).end(bytes) : [bytes];
+  let leftBytes = limits.unpackedBytes + limits.archiveEntries * tarEntryBytes;
+  for await (const chunk of chunks) {
+    if ((leftBytes -= chunk.length) < 0) throw new Error("it inflates to far more than its files hold");
+    parser.write(chunk);
+    if (failure) throw failure;
+    yield* found.splice(0);
+  }
+  parser.end();
+  if (failure) throw failure;
+  yield* found;
+}
+
+async function* zipPieces(bytes: Buffer): AsyncGenerator<Piece> {
+  const zip = await fromBufferPromise(bytes, { validateEntrySizes: true, strictFileNames: false });
+  for await (const entry of zip.eachEntry()) {
+    const { fileName: path, uncompressedSize } = entry;
+    const mode = entry.externalFileAttributes >>> 16;
+    if (path.endsWith("/")) yield { path, kind: "folder" };
+    else if ((mode & 0o170000) !== 0o120000) {
+      yield { path, kind: "file", isExecutable: isExecutable(mode) };
+      yield* (await zip.openReadStreamPromise(entry)) as AsyncIterable<Buffer>;
+    } else if (uncompressedSize > maxLinkBytes) yield { path, kind: "other" };
+    else yield { path, kind: "link", target: (await buffer(await zip.openReadStreamPromise(entry))).toString() };
+  }
+}
+
+/** How a zip archive begins: with an entry or, if it has none, with its end. */
+const zipMarks = ["504b0304", "504b0506"];
+
+export const piecesOf = (bytes: Buffer): AsyncGenerator<Piece> =>
+  zipMarks.includes(bytes.toString("hex", 0, 4)) ? zipPieces(bytes) : tarPieces(bytes);
 
 const maxPathBytes = 1_024;
 
@@ -14,11 +87,11 @@ const stepsOf = (path: string): string[] => path.split("/").filter((step) => ste
 
 function inside(path: string): string {
   if (Buffer.byteLength(path) > maxPathBytes)
-    throw refusal(`holds ${quoted(path)}, which is over ${maxPathBytes} bytes`);
+    throw refusal(`holds ${quote(path)}, which is over ${maxPathBytes} bytes`);
   if (stepsOf(path).some((step) => Buffer.byteLength(step) > limits.fileNameBytes))
-    throw refusal(`holds ${quoted(path)}, in which a name is over ${limits.fileNameBytes} bytes`);
+    throw refusal(`holds ${quote(path)}, in which a name is over ${limits.fileNameBytes} bytes`);
   if (path.startsWith("/") || path.includes("\0") || stepsOf(path).includes(".."))
-    throw refusal(`holds ${quoted(path)}, which leads out of its folder`);
+    throw refusal(`holds ${quote(path)}, which leads out of its folder`);
   return stepsOf(path).join("/");
 }
 
@@ -28,12 +101,12 @@ function inside(path: string): string {
  */
 function checkLink(path: string, target: string): void {
   if (Buffer.byteLength(target) > maxPathBytes)
-    throw refusal(`holds the link ${quoted(path)}, whose target is over ${maxPathBytes} bytes`);
+    throw refusal(`holds the link ${quote(path)}, whose target is over ${maxPathBytes} bytes`);
   const steps = stepsOf(target);
   const ups = steps.lastIndexOf("..") + 1;
   const staysInside = ups < stepsOf(path).length && steps.slice(0, ups).every((step) => step === "..");
   if (staysInside && /^[^/]/.test(target) && !target.includes("\0")) return;
-  throw refusal(`holds the link ${quoted(path)}, whose target ${quoted(target)} leads out of its folder`);
+  throw refusal(`holds the link ${quote(path)}, whose target ${quote(target)} leads out of its folder`);
 }
 
 /** Returns a function that checks an archive's entries in turn, and gives each with its path in plain form. */
@@ -43,17 +116,16 @@ function entryChecker(): (entry: ArchiveEntry) => ArchiveEntry {
   function note(path: string, kind: ArchiveEntry["kind"]): void {
     const known = kinds.get(path);
     // A later file replaces an earlier one, as it does in tar.
-    if (known && (known !== kind || kind === "link"))
-      throw refusal(`holds ${quoted(path)} as a ${known} and a ${kind}`);
+    if (known && (known !== kind || kind === "link")) throw refusal(`holds ${quote(path)} as a ${known} and a ${kind}`);
     if (!known) note(path.slice(0, Math.max(0, path.lastIndexOf("/"))), "folder");
     kinds.set(path, kind);
   }
   return (entry) => {
     const path = inside(entry.path);
-    if (entry.kind === "other") throw refusal(`holds ${quoted(path)}, which is not a file, a folder or a link`);
+    if (entry.kind === "other") throw refusal(`holds ${quote(path)}, which is not a file, a folder or a link`);
     if (entry.kind === "link") checkLink(path, entry.target);
     if (entry.kind === "copy" && kinds.get(inside(entry.target)) !== "file")
-      throw refusal(`holds ${quoted(path)}, a hard link to none of its files`);
+      throw refusal(`holds ${quote(path)}, a hard link to none of its files`);
     note(path, entry.kind === "copy" ? "file" : entry.kind);
     if (Math.max(++entries, kinds.size - 1) > limits.archiveEntries)
       throw new LockstepError("too-large", `It holds more than the ${limits.archiveEntries} entries that are allowed.`);
@@ -119,4 +191,57 @@ export async function unpack(bytes: Buffer, folder: string): Promise<void> {
   }
   // Last, so that nothing is written through one where the file system takes two names for the same.
   for (const { path, target } of links) await symlink(target, path);
+}
+
+/** A file or a folder, as it is uploaded. */
+export interface Packed {
+  readonly bytes: Buffer;
+  readonly isArchive: boolean;
+  readonly isExecutable: boolean;
+}
+
+function checkSize(sizeBytes: number): void {
+  if (sizeBytes <= limits.bundleBytes) return;
+  const limit = formatSize(limits.bundleBytes);
+  throw new LockstepError("too-large", `It is over the ${limit} of an upload. Put it where the workers can read it.`);
+}
+
+/** Each path begins with "./", since tar takes one that begins with "@" for an archive to copy from. */
+async function pathsIn(folder: string): Promise<string[]> {
+  const paths = ["."];
+  const folders = ["."];
+  for (const parent of folders) {
+    for (const entry of await readdir(join(folder, parent), { withFileTypes: true })) {
+      if (entry.name.startsWith(hiddenPrefix)) continue;
+      const path = `${parent}/${entry.name}`;
+      if (entry.isDirectory()) folders.push(path);
+      if (entry.isDirectory() || entry.isFile() || entry.isSymbolicLink()) paths.push(path);
+    }
+    if (paths.length > limits.archiveEntries)
+      throw new LockstepError("too-large", `It holds more than the ${limits.archiveEntries} entries that are allowed.`);
+  }
+  return paths.sort();
+}
+
+/** The same names, contents and modes give the same bytes, so that a repeated request is known for one. */
+async function packFolder(cwd: string): Promise<Buffer> {
+  const options = { cwd, gzip: true, portable: true, noMtime: true, noDirRecurse: true, strict: true, jobs: 1 };
+  const chunks: Buffer[] = [];
+  let sizeBytes = 0;
+  for await (const chunk of create(options, await pathsIn(cwd))) {
+    checkSize((sizeBytes += chunk.length));
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+/** Rejects with a message that begins with "It", or with the file system's own error. */
+export async function pack(path: string, shouldUnpack: boolean): Promise<Packed> {
+  const found = await stat(path);
+  if (!found.isFile() && !found.isDirectory()) throw new LockstepError("invalid", "It is not a file or a folder.");
+  if (found.isFile()) checkSize(found.size);
+  const bytes = await (found.isFile() ? readFile(path) : packFolder(path));
+  const isArchive = shouldUnpack || found.isDirectory();
+  if (isArchive) await checkArchive(bytes);
+  return { bytes, isArchive, isExecutable: !isArchive && (found.mode & 0o100) !== 0 };
 }

@@ -1,6 +1,7 @@
 // The rules for a job of command groups. The job-file reader and the resource-manager both apply them.
 import type { CommandFile, CommandGroup, CommandGroups, JobSpec, NamedText } from "../../proto/generated/index.js";
 import type { ErrorCode } from "../errors.js";
+import { quote } from "../input/fault.js";
 import { limits } from "../limits.js";
 import { formatDuration, formatSize } from "../quantities.js";
 import { reservedVariablePattern, variablePattern, whyTooLargeToStart } from "../variables.js";
@@ -15,7 +16,7 @@ export type CommandJob = Pick<JobSpec, "env" | "secrets" | "priority"> & { comma
 const minMemoryBytes = 4 * 2 ** 20;
 const maxPriority = 2 ** 31 - 1;
 
-export const quoted = (text: string): string => JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}…` : text);
+export { quote as quoted };
 
 const cannotStart = (why: string): string => `The command cannot start: ${why}. Pass large data in a file.`;
 
@@ -29,7 +30,7 @@ function checkVariables(field: string, list: readonly NamedText[], secrets: Read
   list.forEach(({ name, value }, index) => {
     const wrong = (message: string): never => refuse(`${field}[${index}]`, message);
     if (name.length > limits.nameLength || !variablePattern.test(name))
-      wrong(`${quoted(name)} is not a valid name for a variable.`);
+      wrong(`${quote(name)} is not a valid name for a variable.`);
     if (reservedVariablePattern.test(name))
       wrong(`A job cannot use the variable ${name}: that name is Lockstep's own.`);
     if (seen.has(name)) wrong(`The variable ${name} is given twice.`);
@@ -58,12 +59,11 @@ function checkFiles(field: string, files: readonly CommandFile[], refuse: Refuse
   files.forEach(({ name, isArchive }, index) => {
     const wrong = (message: string): never => refuse(`${field}[${index}]`, message);
     if (!isInside(name) && !(name === "." && isArchive))
-      wrong(`${quoted(name)} is not a name inside the working folder. Give a relative path without "..".`);
-    if (names.has(name)) wrong(`Two files have the name ${quoted(name)}.`);
+      wrong(`${quote(name)} is not a name inside the working folder. Give a relative path without "..".`);
+    if (names.has(name)) wrong(`Two files have the name ${quote(name)}.`);
     const above = foldersAbove(name);
     const other = holders.get(name) ?? above.find((folder) => names.has(folder));
-    if (other !== undefined)
-      wrong(`The files ${quoted(name)} and ${quoted(other)} overlap: one lies within the other.`);
+    if (other !== undefined) wrong(`The files ${quote(name)} and ${quote(other)} overlap: one lies within the other.`);
     names.add(name);
     for (const folder of above) holders.set(folder, name);
   });
@@ -72,7 +72,7 @@ function checkFiles(field: string, files: readonly CommandFile[], refuse: Refuse
 function checkGroup(field: string, group: CommandGroup, job: CommandJob, refuse: Refuse): void {
   const { name, command, cores, memoryBytes, priority } = group;
   if (!groupPattern.test(name))
-    refuse(`${field}.name`, `${quoted(name)} is not a valid name for a group. Use up to 63 letters, digits, - and _.`);
+    refuse(`${field}.name`, `${quote(name)} is not a valid name for a group. Use up to 63 letters, digits, - and _.`);
   if (!command[0]) refuse(`${field}.command`, "A command must begin with the program to run.");
   checkCount(`${field}.command`, command.length, limits.listEntries, "words in a command", refuse);
   if (command.some((word) => word.includes("\0"))) refuse(`${field}.command`, "The command holds a NUL character.");

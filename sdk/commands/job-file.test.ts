@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { limits } from "../limits.js";
 import { parseJobFile } from "./job-file.js";
-import { Mistake } from "./yaml-tree.js";
+import { Mistake } from "./yaml.js";
 
 const sample = `name: sweep
 timeout: 10m

@@ -1,11 +1,11 @@
 // The YAML job file. docs/command-groups.md describes it.
 import { posix } from "node:path";
 import type { CommandFile, CommandGroup, NamedText } from "../../proto/generated/index.js";
+import { quote } from "../input/fault.js";
 import { limits } from "../limits.js";
-import { checkCommands, quoted, type CommandJob } from "./check.js";
-import * as yaml from "./yaml-fields.js";
-import type { Located, Reader } from "./yaml-fields.js";
-import { Mistake, readYaml } from "./yaml-tree.js";
+import { checkCommands, type CommandJob } from "./check.js";
+import * as yaml from "./yaml.js";
+import { Mistake, readYaml, type Located, type Reader } from "./yaml.js";
 
 /** A file that has yet to be read, from a `path` that starts at the job file's folder. */
 export interface FileSource extends CommandFile {
@@ -32,7 +32,7 @@ const label: Reader<string> = (tree, key) => {
 
 const variables: Reader<Located<NamedText>[]> = (tree, key) =>
   Array.from(yaml.entriesOf(tree, key, "a map such as { MODE: fast }"), ([name, { keyLine, value }]) => ({
-    value: { name, value: yaml.text(value, `The variable ${quoted(name)}`) },
+    value: { name, value: yaml.text(value, `The variable ${quote(name)}`) },
     line: keyLine,
   }));
 

@@ -1,7 +1,8 @@
-import type { SparseBuilder } from "./libsvm/sparse-builder.js";
+import type { PinnedFile } from "./byte-source.js";
+import type { CheckedOptions } from "./options.js";
 import type { Row } from "./partition.js";
-import type { Slice } from "./split.js";
 import type { RowSink } from "./row-sink.js";
+import type { Slice } from "./split.js";
 
 export type Format = "csv" | "jsonl" | "libsvm" | "parquet";
 
@@ -10,6 +11,23 @@ export type Progress = (bytesDone: number | undefined) => void;
 
 /** Takes a doubt about the input that is no reason to stop. */
 export type Warn = (warning: string) => void;
+
+/** Takes blocks of whole LIBSVM lines. */
+export interface SparseSink {
+  add(lines: Buffer): void;
+}
+
+/** What one partition reads, and where it reports what it finds. */
+export interface PartitionInput {
+  /** All of the job's files. */
+  readonly files: readonly PinnedFile[];
+  /** This partition's share of them. */
+  readonly slices: readonly Slice[];
+  readonly options: CheckedOptions;
+  /** Takes the counts of skipped rows and filled values, where there are any. */
+  readonly countRows: (name: string, n: number) => void;
+  readonly warn: Warn;
+}
 
 /** One file whose format and dialect are settled. Each method reads the records that start in a slice. */
 export interface FileReader {
@@ -21,7 +39,7 @@ export interface FileReader {
   /** Adds to a table the columns that it names. */
   fill(slice: Slice, table: RowSink, progress: Progress, warn: Warn): Promise<void>;
   /** Only where the format is sparse. */
-  fillSparse?(slice: Slice, sparse: SparseBuilder): Promise<void>;
+  fillSparse?(slice: Slice, sparse: SparseSink): Promise<void>;
 }
 
 /** Gives a function from values to a row. A column may be called `__proto__`. */
@@ -32,4 +50,22 @@ export function rowMaker(keys: readonly string[]): (valueAt: (column: number) =>
     for (let column = 0; column < keys.length; column++) row[keys[column]!] = valueAt(column);
     return row;
   };
+}
+
+/** Calls `fill` for each slice, tells the sink how many rows to expect, and counts what `--missing` did. */
+export async function fillFromSlices(
+  { slices, countRows }: PartitionInput,
+  sink: RowSink,
+  fill: (slice: Slice, progress: Progress) => Promise<void>,
+): Promise<void> {
+  let bytesLeft = slices.reduce((sum, { start, end }) => sum + end - start, 0);
+  for (const slice of slices) {
+    const rowsBefore = sink.rows;
+    await fill(slice, (bytesDone) => {
+      if (bytesDone !== undefined) sink.expect(((sink.rows - rowsBefore) / bytesDone) * (bytesLeft - bytesDone));
+    });
+    bytesLeft -= slice.end - slice.start;
+  }
+  if (sink.rowsSkipped > 0) countRows("input.rowsSkipped", sink.rowsSkipped);
+  if (sink.valuesFilled > 0) countRows("input.valuesFilled", sink.valuesFilled);
 }

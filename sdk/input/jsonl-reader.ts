@@ -1,16 +1,15 @@
 import { messageOf } from "../errors.js";
 import type { PinnedFile } from "./byte-source.js";
 import { foldName } from "./column-names.js";
-import { Fault, placed } from "./fault.js";
 import type { FileReader } from "./file-reader.js";
 import { pointDecimal, settleDecimal } from "./numbers/decimal.js";
 import { listOf, type CheckedOptions } from "./options.js";
 import type { Row } from "./partition.js";
-import { lineGrammar } from "./text/grammar.js";
-import type { Head } from "./text/head.js";
-import { countBreaks, skipLines, splitLines } from "./text/line-breaks.js";
+import { Fault, placed } from "./record-error.js";
+import { countBreaks, lineGrammar, skipLines, splitLines } from "./text/grammar.js";
 import { readSlice, scanSlice } from "./text/read-slice.js";
 import { RecordFinder } from "./text/record-finder.js";
+import type { Head } from "./text/text-file.js";
 
 function parseLine(line: string): Row {
   const rule = "JSON Lines has one whole object on each line.";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
+import { collect, input } from "./fixtures.js";
 import { openPartition } from "./open-partition.js";
 import { checkInputOptions } from "./options.js";
-import { collect, input } from "./fixtures.js";
 
 test("records are counted only once a read has reached the end", async () => {
   const [partition] = (await input("a\n1\n2\n")).partitions(1);

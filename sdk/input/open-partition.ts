@@ -1,35 +1,23 @@
 import { LockstepError } from "../errors.js";
-import type { PinnedFile } from "./byte-source.js";
 import { nameMatcher, resolveColumns } from "./column-names.js";
-import { checkHasInput, describeInput, leadingFile } from "./describe.js";
-import type { FileReader, Warn } from "./file-reader.js";
-import { fillFromSlices } from "./fill-from-slices.js";
-import { SparseBuilder } from "./libsvm/sparse-builder.js";
-import { openFile, openLines } from "./open-file.js";
-import type { CheckedOptions } from "./options.js";
+import { checkHasInput, describeInput, leadingFile, openFile, openLines } from "./describe.js";
+import { fillFromSlices, type FileReader, type PartitionInput } from "./file-reader.js";
+import { SparseBuilder } from "./libsvm-reader.js";
 import type { Partition, Row, SparseTable, Table } from "./partition.js";
+import { TableBuilder } from "./row-sink.js";
 import type { Slice } from "./split.js";
-import { TableBuilder } from "./table-builder.js";
-import { splitLines } from "./text/line-breaks.js";
+import { splitLines } from "./text/grammar.js";
 import { readSlice } from "./text/read-slice.js";
 
-/** Where a partition says what it met in its input. */
-export interface InputReporter {
-  /** Takes the counts of skipped rows and filled values, where there are any. */
-  readonly countRows: (name: string, n: number) => void;
-  readonly warn: Warn;
+/** Where a partition reports what it finds in its input. */
+export interface InputReporter extends Pick<PartitionInput, "countRows" | "warn"> {
   /** Runs when the job asks for data, and again for each batch of it that arrives. */
   readonly onRead?: () => void;
 }
 
-export interface PartitionSpec extends InputReporter {
+export interface PartitionSpec extends PartitionInput, InputReporter {
   readonly index: number;
   readonly count: number;
-  /** All of the job's files. */
-  readonly files: readonly PinnedFile[];
-  /** This partition's share of them. */
-  readonly slices: readonly Slice[];
-  readonly options: CheckedOptions;
 }
 
 export type OpenPartition = Partition & {

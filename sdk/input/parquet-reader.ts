@@ -3,9 +3,9 @@ import { compressors } from "hyparquet-compressors";
 import { LockstepError, messageOf } from "../errors.js";
 import { openSource, readRange, type ByteSource, type PinnedFile } from "./byte-source.js";
 import { resolveColumns } from "./column-names.js";
-import { Fault } from "./fault.js";
 import { rowMaker, type FileReader } from "./file-reader.js";
 import { pointDecimal } from "./numbers/decimal.js";
+import { Fault } from "./record-error.js";
 import type { Slice } from "./split.js";
 
 interface RowGroup {

@@ -1,7 +1,6 @@
 import { LockstepError } from "../errors.js";
 import { isS3Url } from "../s3/url.js";
-import { checkPin, fileSystemOf, lookUp, type PinnedFile } from "./byte-source.js";
-import type { Listing } from "./file-system.js";
+import { checkPin, fileSystemOf, lookUp, type FolderEntries, type PinnedFile } from "./byte-source.js";
 
 export type { PinnedFile };
 
@@ -9,7 +8,7 @@ export type { PinnedFile };
 const notData =
   /^(\.|~\$|_(started|committed)_|(_SUCCESS|_temporary|_(common_)?metadata|__MACOSX|Thumbs\.db|desktop\.ini)$)/;
 
-const dataInOrder = (listing: Listing): Listing =>
+const dataInOrder = (listing: FolderEntries): FolderEntries =>
   new Map(
     [...listing.keys()]
       .filter((path) => !notData.test(path.slice(path.lastIndexOf("/") + 1)))
@@ -18,7 +17,7 @@ const dataInOrder = (listing: Listing): Listing =>
   );
 
 /** The files that a glob matches, or undefined if `pattern` is a plain path. */
-async function matchGlob(pattern: string): Promise<Listing | undefined> {
+async function matchGlob(pattern: string): Promise<FolderEntries | undefined> {
   const { isDynamicPattern } = await import("tinyglobby");
   const parts = pattern.split("/");
   const rootParts = isS3Url(pattern) ? 3 : 1;
@@ -38,7 +37,7 @@ export async function pinFile(path: string): Promise<PinnedFile> {
   throw new LockstepError("invalid", `${path} is ${what}, where a file is needed.`);
 }
 
-async function pinAll(listing: Listing): Promise<PinnedFile[]> {
+async function pinAll(listing: FolderEntries): Promise<PinnedFile[]> {
   const found: PinnedFile[][] = [];
   for (const [path, listed] of listing) {
     const entry = listed ?? (await lookUp(path));

@@ -2,9 +2,7 @@
 // from local files. S3 needs none of this: each of its reads names the pinned ETag.
 import { crc32 } from "node:zlib";
 import { isS3Url } from "../s3/url.js";
-import { withSource } from "./byte-source.js";
-import { changed, type PinnedFile, type Reading } from "./file-system.js";
-import { stampAt } from "./local-files.js";
+import { changed, stampAt, withSource, type PinnedFile, type Reading } from "./byte-source.js";
 
 const chunkBytes = 2 ** 20;
 

@@ -1,6 +1,12 @@
-import type { StoredBytes } from "../engine/host.js";
 import { LockstepError } from "../errors.js";
 import type { Storage } from "./storage.js";
+
+/** A reference to bytes in storage, with the size and hash that show whether they are intact. */
+export interface StoredBytes {
+  readonly key: string;
+  readonly sizeBytes: number;
+  readonly sha256: string;
+}
 
 /** Hashes off the calling thread, which may have heartbeats to send. */
 export async function sha256(bytes: Uint8Array): Promise<string> {

@@ -1,8 +1,7 @@
-import { placed } from "../fault.js";
 import { COMMA, NO_MARK, POINT, scanNumber } from "../numbers/scan-number.js";
+import { placed } from "../record-error.js";
 import type { RowSink } from "../row-sink.js";
-import { isBlank, QUOTE } from "../text/grammar.js";
-import { CR, LF, withFinalBreak } from "../text/line-breaks.js";
+import { CR, isBlank, LF, QUOTE, withFinalBreak } from "../text/grammar.js";
 import { checkShape, textRespeller, type Dialect } from "./dialect.js";
 
 /** Kinds of byte. The last two end a cell. */

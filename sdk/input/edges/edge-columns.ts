@@ -2,15 +2,17 @@ import { LockstepError } from "../../errors.js";
 import { foldName, listNames, nameMatcher, resolveColumns } from "../column-names.js";
 import { quote } from "../fault.js";
 import type { EdgeColumns } from "../partition.js";
-import type { EdgeFile } from "./edge-file.js";
 
-type Named = Pick<EdgeFile, "path" | "columns">;
+export interface FileColumns {
+  readonly path: string;
+  readonly columns: readonly string[];
+}
 
 /** The names that the job asks for. */
 export const namesAskedFor = ({ from, to, weight }: EdgeColumns): string[] =>
   [from, to, weight].filter((column) => typeof column === "string");
 
-function columnOf({ path, columns }: Named, asked: string | number): string {
+function columnOf({ path, columns }: FileColumns, asked: string | number): string {
   if (typeof asked === "string") return resolveColumns(columns, [asked], path)[0]!;
   // `--param from=2024` arrives as a number.
   const name = columns.includes(String(asked)) ? String(asked) : columns[asked - 1];
@@ -19,7 +21,7 @@ function columnOf({ path, columns }: Named, asked: string | number): string {
 }
 
 /** A file's columns in the order of `EdgeBuilder`'s slots. Those not asked for are the first that are left. */
-export function chooseColumns(file: Named, asked: EdgeColumns): string[] {
+export function chooseColumns(file: FileColumns, asked: EdgeColumns): string[] {
   const { path, columns } = file;
   const given = [asked.from, asked.to, asked.weight].map((column) =>
     column === undefined || column === false ? undefined : columnOf(file, column),
@@ -46,7 +48,7 @@ const usualNames = {
 };
 
 /** A warning for each of the `chosen` columns that was taken by position, while another is named for the part. */
-export function doubtsAbout({ path, columns }: Named, asked: EdgeColumns, chosen: readonly string[]): string[] {
+export function doubtsAbout({ path, columns }: FileColumns, asked: EdgeColumns, chosen: readonly string[]): string[] {
   return (["weight", "from", "to"] as const).slice(-chosen.length).flatMap((part, slot) => {
     const named = columns.filter((name) => usualNames[part].includes(foldName(name)));
     if (asked[part] !== undefined || named.length === 0 || named.includes(chosen[slot]!)) return [];
@@ -55,7 +57,7 @@ export function doubtsAbout({ path, columns }: Named, asked: EdgeColumns, chosen
 }
 
 /** The columns of a later file: those that the first file's `leading` names pick, or else its own choice. */
-export function followColumns(file: Named, asked: EdgeColumns, leading: readonly string[]): string[] {
+export function followColumns(file: FileColumns, asked: EdgeColumns, leading: readonly string[]): string[] {
   const match = nameMatcher(file.columns);
   if (leading.every((name) => match(name).length === 1)) return leading.map((name) => match(name)[0]!);
   const own = chooseColumns(file, leading.length === 2 ? { ...asked, weight: false } : asked);

@@ -1,10 +1,20 @@
 import { foldName } from "../column-names.js";
-import { checkHeaderLine, dialectBelow, givenDelimiter, sampleOf, type Dialect } from "../csv/dialect.js";
-import { firstBelowTitles, hasNumber, headsNumbers, namesIn, recordsBelow } from "../csv/header.js";
+import {
+  checkHeaderLine,
+  dialectBelow,
+  firstBelowTitles,
+  givenDelimiter,
+  hasNumber,
+  headsNumbers,
+  namesIn,
+  recordsBelow,
+  sampleOf,
+  type Dialect,
+} from "../csv/dialect.js";
 import { takeSample, type Sample, type SampleRecord } from "../csv/sample.js";
 import { looksNumeric } from "../numbers/decimal.js";
 import { linesAboveHeader, listOf, type CheckedOptions } from "../options.js";
-import type { Head } from "../text/head.js";
+import type { Head } from "../text/text-file.js";
 
 export interface EdgeDialect extends Dialect {
   /** True if, below the top, `#tag` and `%20` start ids, so that a comment's mark must stand alone. */

@@ -1,12 +1,68 @@
 import type { PinnedFile } from "../byte-source.js";
-import { checkHasInput } from "../describe.js";
-import { fillFromSlices } from "../fill-from-slices.js";
-import type { PartitionSpec } from "../open-partition.js";
+import { checkHasInput, openByFormat, settledFiles } from "../describe.js";
+import { fillFromSlices, type PartitionInput, type Progress, type Warn } from "../file-reader.js";
 import type { CheckedOptions } from "../options.js";
 import type { EdgeColumns, EdgeTable } from "../partition.js";
-import { EdgeBuilder } from "./edge-builder.js";
-import { chooseColumns, doubtsAbout, followColumns, namesAskedFor } from "./edge-columns.js";
-import { openEdgeFile } from "./edge-file.js";
+import type { Slice } from "../split.js";
+import { countBreaks, lineGrammar } from "../text/grammar.js";
+import { scanSlice } from "../text/read-slice.js";
+import { RecordFinder } from "../text/record-finder.js";
+import { readHead, type Head, type TextFile } from "../text/text-file.js";
+import { chooseColumns, doubtsAbout, followColumns, namesAskedFor, type FileColumns } from "./edge-columns.js";
+import { settleEdgeDialect, type EdgeDialect } from "./edge-dialect.js";
+import { EdgeBuilder, EdgeScanner } from "./edge-scanner.js";
+
+/** One file of edges whose format and dialect are settled. */
+export interface EdgeFile extends FileColumns {
+  /** Adds the edges that start in a slice, from the columns that the builder names. */
+  fill(slice: Slice, builder: EdgeBuilder, progress: Progress, warn: Warn): Promise<void>;
+}
+
+const remembered = settledFiles<EdgeFile | undefined>();
+
+/** Reads on past opening comments, however many there are. */
+async function findDialect(
+  text: TextFile,
+  firstHead: Head,
+  options: CheckedOptions,
+  wanted: readonly string[],
+): Promise<EdgeDialect | undefined> {
+  for (let head = firstHead; ;) {
+    const dialect = settleEdgeDialect(head, options, wanted);
+    if (dialect !== undefined) return dialect;
+    const longer = await readHead(text, countBreaks(head.raw));
+    if (longer.raw.length === head.raw.length) return undefined;
+    head = longer;
+  }
+}
+
+/** `wanted` are the column names that the job asks for. Undefined for a file with nothing in it but comments. */
+export function openEdgeFile(
+  file: PinnedFile,
+  options: CheckedOptions,
+  wanted: readonly string[],
+): Promise<EdgeFile | undefined> {
+  async function openDelimited(head: Head, text: TextFile): Promise<EdgeFile | undefined> {
+    const dialect = await findDialect(text, head, options, wanted);
+    if (dialect === undefined) return undefined;
+    const { syntax, names, dataStart } = dialect;
+    // Comments may hold any quotes, so between spaces no quote reaches past its line.
+    const finder = new RecordFinder(syntax.dropsEmptyCells ? lineGrammar : syntax.grammar, dataStart);
+    return {
+      path: file.path,
+      columns: names.filter((name) => name !== undefined),
+      fill(slice, builder, progress) {
+        const cells = builder.names.map((name) => names.indexOf(name));
+        const scanner = new EdgeScanner(dialect, builder, cells);
+        return scanSlice({ file, options, finder }, slice, (records, bytesDone) => {
+          scanner.scan(records);
+          progress(bytesDone);
+        });
+      },
+    };
+  }
+  return remembered(file, [options, wanted], (source) => openByFormat(source, file, options, openDelimited));
+}
 
 /** The columns to read in the first file that has any. It reads only heads, and refuses a choice that cannot work. */
 export async function leadingChoice(
@@ -24,7 +80,7 @@ export async function leadingChoice(
   return { columns: ["from", "to"], warnings: [] };
 }
 
-export async function readEdges(spec: PartitionSpec, asked: EdgeColumns): Promise<EdgeTable> {
+export async function readEdges(spec: PartitionInput, asked: EdgeColumns): Promise<EdgeTable> {
   const { files, options } = spec;
   const { columns: leading, warnings } = await leadingChoice(files, options, asked);
   const builder = new EdgeBuilder(leading, asked.allowNegative ?? true, options);

@@ -2,8 +2,8 @@ import { checkInputOptions } from "../options.js";
 import type { IdList } from "../partition.js";
 import { pinFile } from "../pin.js";
 import { splitInput } from "../split.js";
-import { EdgeBuilder } from "./edge-builder.js";
-import { openEdgeFile } from "./edge-file.js";
+import { EdgeBuilder } from "./edge-scanner.js";
+import { openEdgeFile } from "./read-edges.js";
 
 /** The distinct ids in the first column of share `index` of a list of vertices. */
 export async function readIds(path: string, index: number, count: number): Promise<IdList> {

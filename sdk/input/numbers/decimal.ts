@@ -1,4 +1,5 @@
-import { Fault, quote } from "../fault.js";
+import { quote } from "../fault.js";
+import { Fault } from "../record-error.js";
 
 export type Mark = "point" | "comma";
 

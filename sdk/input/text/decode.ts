@@ -1,6 +1,8 @@
 import { isAscii } from "node:buffer";
-import { Fault } from "../fault.js";
-import { afterBreak, nextBreak } from "./line-breaks.js";
+import { createGunzip } from "node:zlib";
+import { messageOf } from "../../errors.js";
+import { Fault } from "../record-error.js";
+import { afterBreak, nextBreak } from "./grammar.js";
 
 /** In these a byte below 128 is always that ASCII character, so records can be found before decoding. */
 export const keepsAscii = (encoding: string): boolean => /^(utf-8|windows-|iso-8859-|koi8-|macintosh)/.test(encoding);
@@ -65,4 +67,33 @@ function validStart(chunk: Buffer, decode: (chunk: Buffer) => string | undefined
     text += more;
   }
   return text;
+}
+
+/** Unlike a piped stream, it hands over all that came before a fault, so that the fault's line is the true one. */
+export async function* gunzip(compressed: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  const stream = createGunzip({ chunkSize: 256 * 1024 });
+  const output: Buffer[] = [];
+  stream.on("data", (chunk: Buffer) => output.push(chunk));
+  let failure: unknown;
+  let wake = (): void => undefined;
+  stream.on("error", (error) => (failure = error)).on("close", () => wake());
+  const settle = (start: () => void): Promise<void> =>
+    new Promise((resolve) => {
+      wake = resolve;
+      if (stream.destroyed) resolve();
+      else start();
+    });
+
+  try {
+    for await (const chunk of compressed) {
+      await settle(() => stream.write(chunk, () => wake()));
+      yield* output.splice(0);
+      if (failure !== undefined) break;
+    }
+    await settle(() => stream.end());
+    yield* output.splice(0);
+    if (failure !== undefined) throw new Fault(`the gzip stream is cut off or damaged (${messageOf(failure)}).`);
+  } finally {
+    stream.destroy();
+  }
 }

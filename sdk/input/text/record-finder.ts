@@ -1,7 +1,5 @@
-import { blockBytes, longestRecord } from "./blocks.js";
-import { brokenQuotes, State, walk, type Grammar } from "./grammar.js";
-import { afterBreak } from "./line-breaks.js";
-import { peek, piecesOf, type TextFile } from "./text-file.js";
+import { afterBreak, brokenQuotes, State, walk, type Grammar } from "./grammar.js";
+import { blockBytes, longestRecord, peek, piecesOf, type TextFile } from "./text-file.js";
 
 const firstLookBytes = 4096;
 const anyState = [State.cellStart, State.plain, State.quoted, State.quote, State.closed];

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
-import { lacksSharedData, sharedData } from "../../../test/support/availability.js";
-import { input } from "../fixtures.js";
+import { lacksSharedData, sharedData } from "../../test/support/availability.js";
+import { input } from "./fixtures.js";
 
 const text = "# three rows\n0\n+1 1:0.5 4000000000:-2e3 \r\n\n-1\t0:1e-320  2:3 # note";
 

@@ -1,0 +1,138 @@
+// Works out which of a job's paths exist only on the client's machine.
+import { randomUUID } from "node:crypto";
+import { rm, writeFile } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import type { JobSpecInit, PathInfo } from "../../proto/generated/index.js";
+import { LockstepError } from "../errors.js";
+import { chunksOf, lookUp, type PinnedFile } from "../input/byte-source.js";
+import { pinFile, pinInputs } from "../input/pin.js";
+import { limits } from "../limits.js";
+import { checkOutputSpares } from "../output/folder.js";
+import { totalsOf } from "../output/listing.js";
+import { stagingFolder, successFile } from "../output/names.js";
+import { checkOutsideInputs } from "../output/outside-inputs.js";
+import { checkEmpty, publishOutput, stageCopy, withdrawOutput } from "../output/publish.js";
+import { formatSize } from "../quantities.js";
+import { isS3Url } from "../s3/url.js";
+import { openOutput } from "../storage/open-storage.js";
+import { uploadUrl } from "../upload-url.js";
+import type { JobOutput } from "./job-status.js";
+
+/** What the cluster finds at each path. */
+export type StatPaths = (paths: readonly string[]) => Promise<PathInfo[]>;
+
+/**
+ * The files of an input, if it is here and the cluster sees anything else at its path. What is not here is left for the
+ * cluster to find, or to refuse.
+ */
+export async function unsharedFiles(input: string, statPaths: StatPaths): Promise<PinnedFile[] | undefined> {
+  if (isS3Url(input)) return undefined;
+  const files = await pinInputs([input]).catch(() => []);
+  const theirs = await statPaths(files.map(({ path }) => path));
+  const isShared = files.every(
+    ({ sizeBytes, version }, at) => theirs[at]!.sizeBytes === sizeBytes && theirs[at]!.version === version,
+  );
+  return isShared ? undefined : files;
+}
+
+/** True if an output folder would lie on a disk that only this machine has. */
+export async function isUnsharedFolder(output: string, statPaths: StatPaths): Promise<boolean> {
+  if (isS3Url(output)) return false;
+  const absent: string[] = [];
+  let nearest = output;
+  for (; !(await lookUp(nearest).catch(() => undefined)); nearest = dirname(nearest)) absent.push(nearest);
+  const probe = join(nearest, `.lockstep-probe-${randomUUID()}`);
+  try {
+    await writeFile(probe, "");
+  } catch {
+    return false;
+  }
+  // The folder is the cluster's if the cluster sees the probe, or has more of the path than this machine has.
+  const found = await statPaths([probe, ...absent]).finally(() => rm(probe));
+  return !found.some(({ exists }) => exists);
+}
+
+export interface Carrier {
+  readonly statPaths: StatPaths;
+  /** Returns the upload's id. `chunks` is asked again for each try. */
+  upload(chunks: () => AsyncIterable<Uint8Array>): Promise<string>;
+}
+
+async function send(file: PinnedFile, carrier: Carrier): Promise<string> {
+  if (file.sizeBytes > limits.uploadBytes) {
+    throw new LockstepError(
+      "too-large",
+      `The cluster cannot see ${file.path}, and an upload may be at most ${formatSize(limits.uploadBytes)}.`,
+    );
+  }
+  const id = await carrier.upload(() => chunksOf(file));
+  return uploadUrl(id, basename(file.path));
+}
+
+/** The spec with uploads in place of the files that the cluster cannot see, and its output kept for a download. */
+export async function sendFiles(spec: JobSpecInit, carrier: Carrier): Promise<JobSpecInit> {
+  const { inputs: given = [], files: named = [], output, overwrite } = spec;
+  const unshared = new Map<string, PinnedFile[] | undefined>();
+  for (const path of [...given, ...named.map(({ value }) => value!)]) {
+    unshared.set(path, await unsharedFiles(path, carrier.statPaths));
+  }
+  const local = new Map([...unshared.values()].flatMap((files = []) => files.map((file) => [file.path, file])));
+  if (local.size > limits.listEntries) {
+    throw new LockstepError(
+      "too-large",
+      `The cluster cannot see ${local.size} of the job's files, and at most ${limits.listEntries} are uploaded.`,
+    );
+  }
+  const keepOutput = Boolean(output && (await isUnsharedFolder(output, carrier.statPaths)));
+  if (output) {
+    // The cluster can check only the paths that it sees.
+    await checkOutputSpares(output, "the input", [...local.keys()]);
+    await checkOutsideInputs(
+      output,
+      given.filter((input) => !isS3Url(input) && (keepOutput || unshared.get(input))),
+    );
+    if (keepOutput && !overwrite) await checkEmpty(openOutput(output), output);
+  }
+
+  const inputs = [];
+  // A file that two inputs name is read once, as on the cluster.
+  for (const path of new Set(given.flatMap((input) => unshared.get(input)?.map(({ path }) => path) ?? input))) {
+    inputs.push(local.has(path) ? await send(local.get(path)!, carrier) : path);
+  }
+  const files = [];
+  for (const { name, value } of named) {
+    files.push({ name, value: unshared.get(value!) ? await send(await pinFile(value!), carrier) : value });
+  }
+  return { ...spec, inputs, files, ...(keepOutput && { keepOutput, output: "", overwrite: false }) };
+}
+
+export interface Destination {
+  readonly folder: string;
+  readonly overwrite: boolean;
+}
+
+/** Copies a job's output into `folder`, by the rules of `--output`: old files go only once the new ones are whole. */
+export async function fetchOutput(
+  read: (name: string) => AsyncIterable<Buffer>,
+  { folder, overwrite }: Destination,
+): Promise<JobOutput> {
+  const output = openOutput(folder);
+  await checkOutputSpares(folder, "the current folder", [process.cwd()]);
+  if (!overwrite) await checkEmpty(output, folder);
+  const listed = await buffer(read(successFile));
+  const publication = { output, jobId: randomUUID(), attempt: "files", overwrite };
+  const removeStaging = (): Promise<void> => output.remove(stagingFolder(publication.jobId));
+  let listing;
+  try {
+    await stageCopy(publication, listed, read);
+    listing = await publishOutput(publication);
+  } catch (error) {
+    // If the old files cannot be put back, they stay in the staging folder.
+    await withdrawOutput(publication);
+    await removeStaging();
+    throw error;
+  }
+  await removeStaging();
+  return { ...totalsOf(listing), folder };
+}
