@@ -19,7 +19,9 @@ async function compile() {
   // Relaxed SIMD stays off: its results differ between processors.
   const options = "--enable simd --runtime stub --importMemory --noAssert --optimizeLevel 3 --shrinkLevel 0".split(" ");
   const { error, stderr } = await asc.main(["index.ts", "--baseDir", sources, "--outFile", "out.wasm", ...options], {
-    writeFile: (_name, contents) => void (binary = contents),
+    writeFile(_name, contents) {
+      binary = contents;
+    },
   });
   if (error) {
     console.error(stderr.toString() || error.message);

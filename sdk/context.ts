@@ -1,3 +1,5 @@
+// The public types of the `ctx` that each function of a job receives.
+
 /** Writes to the job's log. Arguments are formatted as by `console.log`; calling it directly is `info`. */
 export interface Log {
   (...message: unknown[]): void;

@@ -1,3 +1,5 @@
+// The `lockstep` package: everything that a job's author imports.
+
 export type { Context, Log, PartitionContext, UpdateContext } from "./context.js";
 export type { LogLevel } from "./engine/host.js";
 export { RetryableError } from "./errors.js";
@@ -18,10 +20,10 @@ export type { InputOptions } from "./input/options.js";
 export { iterative, type IterativeDefinition, type IterativeJob } from "./iterative.js";
 export type { Label } from "./models/inputs.js";
 export { loadModel, type LoadModelOptions, type Model } from "./models/load-model.js";
-export type { UnseenLevels } from "./models/row-reader.js";
+export type { UnseenLevels } from "./models/inputs.js";
 export type { Prediction } from "./models/scorer.js";
-export { max, min, sum } from "./peers/combiners.js";
+export { max, min, sum } from "./engine/combiners.js";
 export { peers, type PeersDefinition, type PeersJob } from "./peers/definition.js";
-export type { Combiner, Group, Message, Peer } from "./peers/peer.js";
+export type { Combiner, Group, Message, Peer } from "./peers/definition.js";
 export { runLocal, type LocalOptions, type LocalOutcome } from "./run-local.js";
 export { testContext, type Reported, type TestContext, type TestContextOptions } from "./test-context.js";

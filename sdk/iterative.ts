@@ -1,11 +1,12 @@
+// The public definition of an iterative job.
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { checkDefinition } from "./check-keys.js";
 import type { Context, PartitionContext, UpdateContext } from "./context.js";
-import { checkDefinition } from "./engine/check-definition.js";
 import type { Partition } from "./input/partition.js";
 
 type Awaitable<T> = T | Promise<T>;
 
-/** Where a job stands between two supersteps. `model` goes to every partition; `state` stays on the master. */
+/** The state of a job between two supersteps. `model` goes to every partition; `state` stays on the master. */
 export type Position<Model, State> = { model: Model } & (undefined extends State
   ? { state?: State }
   : { state: State });

@@ -1,16 +1,16 @@
+// A job of any kind: how it is recognised, imported and loaded, and which roles run it.
 import type { Host } from "./engine/host.js";
-import { IterativeMaster } from "./engine/iterative-master.js";
-import { IterativePartitions } from "./engine/iterative-partitions.js";
+import { IterativeMaster, IterativePartitions } from "./engine/iterative-roles.js";
 import type { LoadedPartition, MasterRole, PartitionRole } from "./engine/roles.js";
 import { LockstepError } from "./errors.js";
 import type { IterativeJob } from "./iterative.js";
 import type { PeersJob } from "./peers/definition.js";
-import { PeersMaster } from "./peers/peers-master.js";
-import { PeersPartitions } from "./peers/peers-partitions.js";
+import { PeersMaster, PeersPartitions } from "./peers/roles.js";
 
 /** A job of any kind, with its own types erased. */
 export type Job = IterativeJob | PeersJob;
 
+/** Checks that the default export of a job file is a job. */
 export function asJob(exported: unknown): Job {
   const kind = (exported as Partial<Job> | undefined)?.kind;
   if (kind === "iterative" || kind === "peers") return exported as Job;
@@ -20,6 +20,7 @@ export function asJob(exported: unknown): Job {
   );
 }
 
+/** `partitions` must be ascending. The role abandons a superstep as soon as `isWanted` returns false for it. */
 export function createPartitionRole(
   job: Job,
   host: Host,

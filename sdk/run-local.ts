@@ -1,11 +1,13 @@
+// `runLocal` runs a whole job on the calling thread, through the same roles that a cluster's containers run.
+import { AsyncLocalStorage } from "node:async_hooks";
 import { resolve } from "node:path";
 import { checkKeys } from "./check-keys.js";
 import type { Host, StoredBytes } from "./engine/host.js";
+import { JobFailure } from "./engine/job-failure.js";
 import { loadPartition } from "./engine/load.js";
-import { withOwnRejections } from "./engine/own-rejections.js";
 import { checkParams } from "./engine/params.js";
-import type { LoadedPartition } from "./engine/roles.js";
-import { runEpochs } from "./engine/run-epochs.js";
+import type { OutputPiece, Tally } from "./engine/report.js";
+import type { Answer, LoadedPartition, MasterRole, PartitionRole } from "./engine/roles.js";
 import { StrayWork, UncaughtError } from "./engine/stray-work.js";
 import { openPartition } from "./input/open-partition.js";
 import { checkInputOptions, type InputOptions } from "./input/options.js";
@@ -13,8 +15,87 @@ import { pinInputs, type PinnedFile } from "./input/pin.js";
 import { readingsOf, reconcile, watchFiles } from "./input/readings.js";
 import { defaultPartitionCount, splitInput } from "./input/split.js";
 import { asJob, createMasterRole, createPartitionRole, type Job } from "./job.js";
+import { limits } from "./limits.js";
 import { toLocation } from "./location.js";
 import { toJson } from "./values/json.js";
+
+/** The roles of one epoch. `step` runs all of the job's partitions. */
+interface LocalEpoch extends Pick<PartitionRole, "step"> {
+  readonly master: MasterRole;
+}
+
+interface LocalCommit {
+  readonly supersteps: number;
+  readonly position: Uint8Array;
+  readonly tally: Tally;
+  /** How many pieces of output had been written. */
+  readonly pieces: number;
+}
+
+/**
+ * Runs a job to its end in this process. As on a cluster, a retryable failure starts a new epoch from the last commit.
+ */
+export async function runEpochs(
+  loaded: readonly LoadedPartition[],
+  openEpoch: () => LocalEpoch,
+): Promise<{ answer: Answer & { kind: "result" }; output: OutputPiece[] }> {
+  const output: OutputPiece[] = [];
+  let commit: LocalCommit | undefined;
+  let reached = -1;
+  for (let failures = 1; ; failures++) {
+    const epoch = openEpoch();
+    output.length = commit?.pieces ?? 0;
+    try {
+      let answer = await (commit
+        ? epoch.master.resume(commit.supersteps, commit.position, structuredClone(commit.tally))
+        : epoch.master.start(loaded.flatMap(({ loadReport }) => loadReport ?? [])));
+      for (;;) {
+        for (const piece of answer.output) output.push(piece);
+        if (answer.kind === "result") return { answer, output };
+        const { supersteps, position, tally, release } = answer;
+        if (position) commit = { supersteps, position, tally: structuredClone(tally), pieces: output.length };
+        if (supersteps > reached) {
+          reached = supersteps;
+          failures = 1;
+        }
+        answer = await epoch.master.update(supersteps, await epoch.step(supersteps, release), false);
+      }
+    } catch (error) {
+      if (!(error instanceof JobFailure && error.isRetryable) || failures === limits.consecutiveFailures) throw error;
+    }
+  }
+}
+
+const rejectionHandlers = new AsyncLocalStorage<{ rejected: ((reason: unknown) => void) | undefined }>();
+let activeRuns = 0;
+
+/** Node calls this in the asynchronous context of the promise that was rejected. */
+function onUnhandledRejection(reason: unknown): void {
+  const rejected = rejectionHandlers.getStore()?.rejected;
+  if (rejected) return rejected(reason);
+  // Adding a listener turns off Node's default of crashing, so it is restored here for the rest of the process.
+  if (process.listenerCount("unhandledRejection") === 1) throw reason;
+}
+
+/** Runs `work`, and gives `rejected` the unhandled rejections of the promises that it makes, but no others. */
+async function withOwnRejections<Value>(
+  rejected: (reason: unknown) => void,
+  work: () => Promise<Value>,
+): Promise<Value> {
+  const store: { rejected: typeof rejected | undefined } = { rejected };
+  activeRuns++;
+  if (activeRuns === 1) process.on("unhandledRejection", onUnhandledRejection);
+  try {
+    return await rejectionHandlers.run(store, work);
+  } finally {
+    store.rejected = undefined;
+    activeRuns--;
+    if (activeRuns === 0) {
+      process.off("unhandledRejection", onUnhandledRejection);
+      rejectionHandlers.disable();
+    }
+  }
+}
 
 export interface LocalOptions {
   /** Files, folders or globs. */
@@ -93,11 +174,14 @@ export async function runLocal(job: { readonly kind: string }, options: LocalOpt
     files: new Map(Object.entries(options.files ?? {}).map(([name, path]) => [name, resolve(path)])),
     log: () => undefined,
     fail(failure) {
-      // Once the outcome has been handed over, only the late caller is left to tell.
+      // After runLocal has returned, the only way to report a failure is to throw it at the code that caused it.
       if (hasSucceeded) throw failure;
       strayWork.fail(failure);
     },
-    store: (bytes) => Promise.resolve({ key: String(stored.push(bytes) - 1), sizeBytes: bytes.length, sha256: "" }),
+    store(bytes) {
+      stored.push(bytes);
+      return Promise.resolve({ key: String(stored.length - 1), sizeBytes: bytes.length, sha256: "" });
+    },
     read: ({ key }) => Promise.resolve(stored[Number(key)]!.slice()),
     openPartition: (index, reporter) =>
       openPartition({ index, count, files, slices: slices[index]!, options: inputOptions, ...reporter }),

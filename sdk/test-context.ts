@@ -1,12 +1,13 @@
+// `testContext` lets a unit test call one function of a job without running the job.
 import { resolve } from "node:path";
 import { checkKeys } from "./check-keys.js";
 import type { PartitionContext, UpdateContext } from "./context.js";
-import { CallContext, checkSave } from "./engine/call-context.js";
+import { CallContext, checkSave } from "./engine/call.js";
 import type { Host, LogLevel } from "./engine/host.js";
 import { toJson } from "./values/json.js";
 
 export interface TestContextOptions<Params> {
-  /** Given as they are: no schema runs. @default {} */
+  /** The parameters, which no schema checks. @default {} */
   params?: Params;
   /** The function whose random numbers it gives. @default "compute" */
   fn?: "load" | "init" | "compute" | "update";
@@ -28,7 +29,7 @@ export interface TestContextOptions<Params> {
 export interface Reported {
   readonly counters: Record<string, number>;
   readonly metrics: Record<string, number>;
-  /** As they would be read back from the output. */
+  /** The written records, as they would be read back from the output. */
   readonly records: unknown[];
   readonly saved: Record<string, Uint8Array | string>;
   readonly logs: { level: LogLevel; message: string }[];
@@ -54,7 +55,11 @@ export function testContext<Params = Record<string, unknown>>(
   const reported: Reported = { counters: {}, metrics: {}, records: [], saved: {}, logs: [] };
   const files = new Map(Object.entries(options.files ?? {}).map(([name, path]) => [name, resolve(path)]));
   const host: Partial<Host> = {
-    ...{ jobId: "test", seed, params, partitions, files },
+    jobId: "test",
+    seed,
+    params,
+    partitions,
+    files,
     maxSupersteps: options.isLast ? superstep + 1 : Infinity,
     log: (level, message) => reported.logs.push({ level, message }),
   };
@@ -74,7 +79,9 @@ export function testContext<Params = Record<string, unknown>>(
       real.metric(name, value);
       reported.metrics[name] = value;
     },
-    write: (record) => void reported.records.push(JSON.parse(toJson(record, "record"))),
+    write(record) {
+      reported.records.push(JSON.parse(toJson(record, "record")));
+    },
     save(name, bytes) {
       checkSave(name, bytes);
       reported.saved[name] = bytes;

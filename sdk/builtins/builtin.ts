@@ -1,5 +1,6 @@
-import type { CheckedOptions } from "../input/options.js";
+// What every built-in job provides beside the job itself.
 import type { PinnedFile } from "../input/byte-source.js";
+import type { CheckedOptions } from "../input/options.js";
 import type { Job } from "../job.js";
 
 /** What a job is about to be submitted with. */

@@ -1,17 +1,17 @@
+// The built-in jobs by name. Each is imported only when it is asked for, so that a container loads just the one it
+// runs.
 import { LockstepError } from "../errors.js";
 import type { Builtin } from "./builtin.js";
 
-export type { Builtin, Submission } from "./builtin.js";
-
 const modules = new Map<string, () => Promise<{ builtin: Builtin }>>([
-  ["logistic-regression", () => import("./logistic-regression/builtin.js")],
-  ["linear-regression", () => import("./linear-regression/builtin.js")],
-  ["k-means", () => import("./k-means/builtin.js")],
-  ["neural-network", () => import("./neural-network/builtin.js")],
-  ["predict", () => import("./predict/builtin.js")],
+  ["logistic-regression", () => import("./logistic-regression/job.js")],
+  ["linear-regression", () => import("./linear-regression/job.js")],
+  ["k-means", () => import("./k-means/job.js")],
+  ["neural-network", () => import("./neural-network/job.js")],
+  ["predict", () => import("./predict/job.js")],
   ["pagerank", () => import("./graph/pagerank.js")],
-  ["bfs", async () => ({ builtin: (await import("./graph/distances.js")).bfs })],
-  ["sssp", async () => ({ builtin: (await import("./graph/distances.js")).sssp })],
+  ["bfs", async () => ({ builtin: (await import("./graph/shortest-paths.js")).bfs })],
+  ["sssp", async () => ({ builtin: (await import("./graph/shortest-paths.js")).sssp })],
   ["wcc", () => import("./graph/wcc.js")],
   ["cdlp", () => import("./graph/cdlp.js")],
   ["lcc", () => import("./graph/lcc.js")],

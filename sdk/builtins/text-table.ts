@@ -1,3 +1,5 @@
+// The tables in which built-in jobs summarise their results on a terminal.
+
 type Cell = string | number | boolean | undefined;
 
 const shownRows = 40;

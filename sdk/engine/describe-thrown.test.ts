@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
 import { freePorts } from "../../test/support/ports.js";
-import { cutShort, describeThrown, hideBeforeCutting } from "./describe-thrown.js";
+import { describeThrown, hideBeforeCutting, redactAndShorten } from "./describe-thrown.js";
 
 test("a failed fetch shows why it failed", async () => {
   const [port] = await freePorts(1);
@@ -22,15 +22,15 @@ test("long messages and long chains are cut short, and the frames stay", () => {
   let error;
   for (let depth = 0; depth < 50; depth++) error = new Error("x".repeat(100_000), { cause: error });
   const text = describeThrown(error);
-  expect(text).toMatch(/^Error: x+ \[\d+ more characters\]\n +at .*describe-thrown.test.ts/);
+  expect(text).toMatch(/^Error: x+ \[\d+ characters left out\] x+\n +at .*describe-thrown.test.ts/);
   expect(text.length).toBeLessThan(10_000);
   expect(describeThrown("y".repeat(100_000)).length).toBeLessThan(2_100);
 });
 
-test("a cut leaves no part of a word, or of a secret", () => {
-  expect(cutShort(`the key is ${"k".repeat(100)}`, 60)).toBe("the key is [101 more characters]");
+test("a cut leaves no part of a secret", () => {
+  expect(redactAndShorten(`the key is ${"k".repeat(100)}`, 60)).toBe("the ke [99 characters left out] kkkkkk");
   const secret = "open sesame ".repeat(10);
   hideBeforeCutting((text) => text.replaceAll(secret, "[KEY]"));
   onTestFinished(() => hideBeforeCutting((text) => text));
-  expect(cutShort(`the key is ${secret}`, 60)).toBe("the key is [KEY]");
+  expect(redactAndShorten(`the key is ${secret}`, 60)).toBe("the key is [KEY]");
 });

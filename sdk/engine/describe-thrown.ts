@@ -1,38 +1,33 @@
+// How an error in a job's own code is described to its author: where it happened, its causes, and the frames that lie
+// in the author's files.
 import { inspect } from "node:util";
 import { LockstepError } from "../errors.js";
+import { shortened } from "../wording.js";
 
 /** How much of an error is shown: characters of its message, and frames of its stack. */
-interface Room {
+interface DetailLimit {
   readonly length: number;
   readonly frames: number;
 }
 
-const errorRoom: Room = { length: 2_000, frames: 8 };
-const causeRoom: Room = { length: 400, frames: 2 };
+const errorDetail: DetailLimit = { length: 2_000, frames: 8 };
+const causeDetail: DetailLimit = { length: 400, frames: 2 };
 /** Lockstep's own messages may quote a whole description. */
-const ownErrorRoom: Room = { length: 8_000, frames: 8 };
+const ownErrorDetail: DetailLimit = { length: 8_000, frames: 8 };
 const maxCauses = 6;
 const maxFrameLength = 300;
-/** A cut moves back by up to this many characters to end on a whole word. */
-const maxWordLength = 256;
+const maxCodeLength = 256;
 
-let hideSecrets = (text: string): string => text;
+let redactSecrets = (text: string): string => text;
 
-/** Secrets are found by their whole text, so a thread that has any must hide them before a text is cut. */
-export function hideBeforeCutting(hide: (text: string) => string): void {
-  hideSecrets = hide;
+/** Sets how this thread hides secrets. A secret is recognised by its whole text, so it must be hidden before a cut. */
+export function hideBeforeCutting(redact: (text: string) => string): void {
+  redactSecrets = redact;
 }
 
-/** The text if it has at most `maxLength` characters, and otherwise its start with a note of how much is left out. */
-export function cutShort(text: string, maxLength: number): string {
-  if (text.length <= maxLength) return text;
-  const hidden = hideSecrets(text);
-  if (hidden.length <= maxLength) return hidden;
-  const note = (kept: number): string => ` [${hidden.length - kept} more characters]`;
-  const head = hidden.slice(0, maxLength - note(0).length);
-  const lastSpace = head.search(/\s\S*$/);
-  const kept = lastSpace >= 0 && head.length - lastSpace <= maxWordLength ? lastSpace : head.length;
-  return head.slice(0, kept) + note(kept);
+/** Shortens a text to `maxLength` characters without leaving part of a secret in it. */
+export function redactAndShorten(text: string, maxLength: number): string {
+  return text.length <= maxLength ? text : shortened(redactSecrets(text), maxLength);
 }
 
 /** The folder of Lockstep's built code, spelled as stack traces spell it: a file URL escapes spaces, for one. */
@@ -41,7 +36,7 @@ const builtFolder = /file:\/\/\S*\/dist\/(?=[^/\s]+$)/m.exec(new Error().stack?.
 const isOwnFrame = (frame: string): boolean =>
   (builtFolder !== undefined && frame.includes(builtFolder)) || /\bnode:|<anonymous>\)?$/.test(frame);
 
-function usersFrames({ stack, message }: Error, count: number): string[] {
+function userFrames({ stack, message }: Error, count: number): string[] {
   const text = typeof stack === "string" ? stack : "";
   // A message may quote another stack, whose frames are not this error's.
   const messageAt = typeof message === "string" ? text.indexOf(message) : -1;
@@ -50,21 +45,21 @@ function usersFrames({ stack, message }: Error, count: number): string[] {
     .split("\n")
     .filter((line) => /^ +at /.test(line) && !isOwnFrame(line))
     .slice(0, count)
-    .map((frame) => cutShort(frame, maxFrameLength));
+    .map((frame) => redactAndShorten(frame, maxFrameLength));
 }
 
-function describeOne(thrown: unknown, room: Room): string {
+function describeOne(thrown: unknown, limit: DetailLimit): string {
   if (!(thrown instanceof Error)) {
     // `inspect` must not cut or wrap a string, which could split a secret.
-    return cutShort(inspect(thrown, { maxStringLength: Infinity, breakLength: Infinity }), room.length);
+    return redactAndShorten(inspect(thrown, { maxStringLength: Infinity, breakLength: Infinity }), limit.length);
   }
   const isOwn = thrown instanceof LockstepError;
   const message = typeof thrown.message === "string" ? thrown.message : inspect(thrown.message);
-  const text = cutShort(isOwn ? message : `${thrown.name}: ${message}`.trimEnd(), room.length);
+  const text = redactAndShorten(isOwn ? message : `${thrown.name}: ${message}`.trimEnd(), limit.length);
   const { code } = thrown as { code?: unknown };
   const hasCode = !isOwn && (typeof code === "string" || typeof code === "number");
-  const suffix = hasCode ? ` (code ${cutShort(String(code), maxWordLength)})` : "";
-  return [text + suffix, ...usersFrames(thrown, room.frames)].join("\n");
+  const suffix = hasCode ? ` (code ${redactAndShorten(String(code), maxCodeLength)})` : "";
+  return [text + suffix, ...userFrames(thrown, limit.frames)].join("\n");
 }
 
 /** The errors behind an error, the nearest first and each once: its `cause`, and the members of an `AggregateError`. */
@@ -80,11 +75,11 @@ function causesOf(error: Error): unknown[] {
   return [...found].slice(1);
 }
 
-/** What was thrown, with its code, its causes and the frames that are the user's. The text has a bounded size. */
+/** Describes what was thrown, with its code, its causes and the user's stack frames, in a text of bounded size. */
 export function describeThrown(thrown: unknown): string {
-  if (!(thrown instanceof Error)) return `it threw ${describeOne(thrown, errorRoom)}`;
+  if (!(thrown instanceof Error)) return `it threw ${describeOne(thrown, errorDetail)}`;
   // The message of a LockstepError already says what its cause adds.
-  if (thrown instanceof LockstepError) return describeOne(thrown, ownErrorRoom);
-  const causes = causesOf(thrown).map((cause) => `Caused by ${describeOne(cause, causeRoom)}`);
-  return [describeOne(thrown, errorRoom), ...causes].join("\n");
+  if (thrown instanceof LockstepError) return describeOne(thrown, ownErrorDetail);
+  const causes = causesOf(thrown).map((cause) => `Caused by ${describeOne(cause, causeDetail)}`);
+  return [describeOne(thrown, errorDetail), ...causes].join("\n");
 }

@@ -1,84 +1,81 @@
+// The engine's view of the data plane. A small value travels inline in the barrier's messages. A large one stays in the
+// container that made it, and whoever needs it pulls it by reference.
 import { joined, sizeOf, type Encoded } from "../values/pieces.js";
 
-/** A value of at least this size, encoded, does not ride the barrier. */
+/** An encoded value of at least this size travels over the data plane, and not through the barrier. */
 export const largeValueBytes = 64 * 1024;
 
-/** The holder that stands for the master. Any other is the number of a partition. */
+/** The `holder` of the master's values. Any other holder is the number of a partition. */
 export const masterHolder = -1;
 
-/** Names encoded bytes that lie in a container, or soon will. */
+/** A reference to encoded bytes that a container holds, or soon will. */
 export interface Ticket {
   readonly holder: number;
-  /** The superstep in which they are pulled. They are dropped when the next one starts. */
+  /** The superstep in which the bytes are pulled. They are dropped when the next one starts. */
   readonly superstep: number;
-  /** Unique for the holder and the superstep. */
+  /** The name is unique for one holder and superstep. */
   readonly name: string;
-  /** How the holder makes them, if they are the result of combining others. */
-  readonly recipe?: Recipe;
+  /** How the holder computes the bytes, if they are the result of combining other values. */
+  readonly recipe?: ReductionPlan;
 }
 
 /** An encoded value, or where to get it. */
-export type Parcel = Uint8Array | Ticket;
+export type InlineOrRef = Uint8Array | Ticket;
 
-/** A part of the combining tree: a value, or the two to combine. */
-export type Recipe = Parcel | [Recipe, Recipe];
+/** A node of the combine tree: a value, or two nodes to combine. */
+export type ReductionPlan = InlineOrRef | [ReductionPlan, ReductionPlan];
 
-/** A thread's way to the data plane of one epoch. A pull waits until its bytes have been put up. */
+/** A thread's access to the data plane of one epoch. A pull waits until its bytes have been offered or published. */
 export interface Exchange {
   /**
-   * True if a pull is only a copy within one machine, where the same release can also be received more than once. A
-   * job's containers may differ on this.
+   * True if a pull is only a copy within one machine. The same release can then also be received more than once. The
+   * containers of one job may differ in this.
    */
   readonly isNear?: boolean;
-  /** Equal for holders in one container. */
+  /** Identifies the container of a holder. */
   homeOf(holder: number): number;
-  /** Puts bytes up for one `take`. The caller gives up their whole buffer, unless they come in pieces. */
-  offer(ticket: Ticket, bytes: Encoded): void;
-  /** The bytes are the caller's own. */
-  take(ticket: Ticket): Promise<Uint8Array>;
-  /** As `offer`, for any number of `receive` calls. */
-  publish(ticket: Ticket, bytes: Encoded): void;
-  /** Pulls along a tree of containers. The bytes are the caller's own, unless their buffer is a shared one. */
-  receive(ticket: Ticket): Promise<Uint8Array>;
+  /** Makes bytes available for one `take`. The caller gives up their whole buffer, unless they come in pieces. */
+  offer(ref: Ticket, bytes: Encoded): void;
+  /** Pulls offered bytes, which the caller then owns. */
+  take(ref: Ticket): Promise<Uint8Array>;
+  /** Like `offer`, but for any number of `receive` calls. */
+  publish(ref: Ticket, bytes: Encoded): void;
+  /** Pulls published bytes along a tree of containers. The caller owns them, unless their buffer is a shared one. */
+  receive(ref: Ticket): Promise<Uint8Array>;
 }
 
-/** No encoded value is empty, so on the barrier this stands for one that stayed with its holder. */
-const heldBack = new Uint8Array(0);
+/** Stands in a barrier message for a value that stayed with its holder. No encoded value is empty. */
+const onDataPlane = new Uint8Array(0);
 
 const partName = "part";
 const releaseName = "release";
 
-/** Only the master takes a part that lies in its own container. */
+/** True for a reference to a partition's part. Within the master's container, only the master takes these. */
 export const isPart = ({ name }: Ticket): boolean => name === partName;
 
-const partTicket = (superstep: number, first: number): Ticket => ({ holder: first, superstep, name: partName });
+const partRef = (superstep: number, first: number): Ticket => ({ holder: first, superstep, name: partName });
 
-/** What to bring to the barrier for the part that starts at partition `first`. */
-export function handInPart(
-  exchange: Exchange | undefined,
-  superstep: number,
-  first: number,
-  bytes: Encoded,
-): Uint8Array {
+/** Returns what the arrival carries for the part that starts at partition `first`. A large part is offered instead. */
+export function sendPart(exchange: Exchange | undefined, superstep: number, first: number, bytes: Encoded): Uint8Array {
   if (!exchange || sizeOf(bytes) < largeValueBytes) return joined(bytes);
-  exchange.offer(partTicket(superstep, first), bytes);
-  return heldBack;
+  exchange.offer(partRef(superstep, first), bytes);
+  return onDataPlane;
 }
 
-/** The other end of `handInPart`. */
-export const parcelOfPart = (superstep: number, first: number, value: Uint8Array): Parcel =>
-  value.length > 0 ? value : partTicket(superstep, first);
+/** Interprets what `sendPart` returned: the part itself, or a reference to it. */
+export const partOrRef = (superstep: number, first: number, value: Uint8Array): InlineOrRef =>
+  value.length > 0 ? value : partRef(superstep, first);
 
 export const releaseTicket = (superstep: number): Ticket => ({ holder: masterHolder, superstep, name: releaseName });
 
 export const isRelease = ({ holder, name }: Ticket): boolean => holder === masterHolder && name === releaseName;
 
-/** What the master gives the barrier to start `superstep` with. */
-export function handOutRelease(exchange: Exchange | undefined, superstep: number, bytes: Encoded): Uint8Array {
+/** Returns what the barrier's release of `superstep` carries. A large value is published instead. */
+export function sendRelease(exchange: Exchange | undefined, superstep: number, bytes: Encoded): Uint8Array {
   if (!exchange || sizeOf(bytes) < largeValueBytes) return joined(bytes);
   exchange.publish(releaseTicket(superstep), bytes);
-  return heldBack;
+  return onDataPlane;
 }
 
-export const takeParcel = async (exchange: Exchange | undefined, parcel: Parcel): Promise<Uint8Array> =>
-  parcel instanceof Uint8Array ? parcel : exchange!.take(parcel);
+export const takeBytes = async (exchange: Exchange | undefined, value: InlineOrRef): Promise<Uint8Array> =>
+  value instanceof Uint8Array ? value : exchange!.take(value);

@@ -1,3 +1,4 @@
+// What the engine needs from the place where a job runs. It knows nothing else of processes, networks or storage.
 import type { InputReporter, OpenPartition } from "../input/open-partition.js";
 import type { Exchange } from "./exchange.js";
 
@@ -17,23 +18,23 @@ export interface CallSite {
   readonly superstep: number;
 }
 
-/** What runs a job's functions gives them: a container's thread, or `runLocal`. */
+/** The environment of a job's functions. A container's thread provides one, and so does `runLocal`. */
 export interface Host {
   readonly jobId: string;
   readonly seed: number;
   readonly params: unknown;
   readonly partitions: number;
-  /** Infinity where there is no limit. */
+  /** It is Infinity where there is no limit. */
   readonly maxSupersteps: number;
   readonly files: ReadonlyMap<string, string>;
   log(level: LogLevel, message: string, site: CallSite): void;
   /** Fails the job from outside the path of any call, as when a `ctx` is used after its function has returned. */
   fail(failure: Error): void;
-  /** Absent where one thread runs the whole job, so that no value is too large for the barrier. */
+  /** The data plane. It is absent where one thread runs the whole job, and all values then travel inline. */
   readonly exchange?: Exchange;
-  /** Stores output, or a rank's checkpoint, that is too large to ride the barrier. */
+  /** Stores output, or a rank's checkpoint, that is too large to travel inline. */
   store(bytes: Uint8Array): Promise<StoredBytes>;
-  /** The bytes are the caller's own. */
+  /** Reads stored bytes, which the caller then owns. */
   read(stored: StoredBytes): Promise<Uint8Array>;
   openPartition(index: number, reporter: InputReporter): OpenPartition;
   /** Runs before the first try of each call. To inject a fault it may throw, or end the process. */

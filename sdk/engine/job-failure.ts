@@ -1,8 +1,6 @@
 import { LockstepError, RetryableError } from "../errors.js";
-import { max, min, sum } from "../peers/combiners.js";
 import { describeThrown } from "./describe-thrown.js";
 import type { CallSite } from "./host.js";
-import type { Combine } from "./reduction.js";
 
 function describeSite({ fn, partition, superstep }: CallSite): string {
   const place = partition === undefined ? [] : [`partition ${partition}`];
@@ -10,9 +8,11 @@ function describeSite({ fn, partition, superstep }: CallSite): string {
   return place.length === 0 ? `${fn} failed` : `${fn} failed in ${place.join(", ")}`;
 }
 
-/** An error out of a job's own code, with its place. */
+/** An error that a job's own code threw. Its message names the function, the partition and the superstep. */
 export class JobFailure extends Error {
-  /** True for a `RetryableError` whose call cannot be repeated in place: the job goes back to its commit. */
+  /**
+   * True for a `RetryableError` whose call cannot simply be repeated, so that the job must go back to its last commit.
+   */
   readonly isRetryable: boolean;
 
   constructor(site: CallSite, thrown: unknown, tries?: number) {
@@ -22,21 +22,9 @@ export class JobFailure extends Error {
   }
 }
 
-/** The error for `deed`, such as "ctx.write() was called", after `fn` has returned. Its stack has the user's line. */
-export const usedLate = (deed: string, fn: string): LockstepError =>
+/** The error for an `action`, such as "ctx.write() was called", that came after `fn` had returned. */
+export const lateUseError = (action: string, fn: string): LockstepError =>
   new LockstepError(
     "invalid",
-    `${deed} after ${fn} had returned. Await all that ${fn} starts: forEach(async ...), for one, does not wait.`,
+    `${action} after ${fn} had returned. Await all that ${fn} starts: forEach(async ...), for one, does not wait.`,
   );
-
-/** A job's `combine`, with its errors placed. */
-export function placedCombine(combine: Combine, superstep: number): Combine {
-  const placed = async (a: unknown, b: unknown): Promise<unknown> => {
-    try {
-      return await combine(a, b);
-    } catch (thrown) {
-      throw new JobFailure({ fn: "combine", superstep }, thrown);
-    }
-  };
-  return Object.assign(placed, { isReady: combine === sum || combine === min || combine === max });
-}

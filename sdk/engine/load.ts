@@ -1,11 +1,9 @@
-import { LockstepError } from "../errors.js";
 import type { Job } from "../job.js";
-import { CallContext } from "./call-context.js";
-import { call } from "./call.js";
+import { call, CallContext } from "./call.js";
 import type { Host } from "./host.js";
-import type { Report } from "./report.js";
 import type { LoadedPartition } from "./roles.js";
 
+/** Runs the job's `load`, if it has one, for one partition. */
 export async function loadPartition(job: Job, host: Host, index: number): Promise<LoadedPartition> {
   const cache = new Map<unknown, unknown>();
   const { load } = job;
@@ -22,10 +20,4 @@ export async function loadPartition(job: Job, host: Host, index: number): Promis
   });
   const { data, recordsRead } = value;
   return { index, data, cache, loadReport: { ...report, partition: index, recordsRead } };
-}
-
-export function checkHasRows(loadReports: readonly Report[]): void {
-  if (loadReports.length > 0 && loadReports.every((report) => report.recordsRead === 0)) {
-    throw new LockstepError("invalid", "The input has no rows.");
-  }
 }

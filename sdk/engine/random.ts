@@ -1,3 +1,5 @@
+// The seeded generator behind `ctx.random()`. Results depend on its sequence, which must not change.
+
 /** Murmur3's finaliser: each input bit changes about half of the output's. */
 function scramble(word: number): number {
   let x = Math.imul(word ^ (word >>> 16), 0x85ebca6b);
@@ -15,7 +17,7 @@ export function seededRandom(...key: number[]): () => number {
   const lane = (salt: number): number => words.reduce((hash, word) => scramble(hash ^ word) + salt, salt) | 0;
   const state = Int32Array.of(lane(0x243f6a88), lane(0x13198a2e), lane(0x299f31d0), lane(0x452821e6) | 1);
 
-  // Two steps, for 27 bits and for 26. Between them the state stays in registers.
+  // Each number takes two steps of the generator, for 27 bits and for 26. Between them the state stays in registers.
   return () => {
     let a = state[0]!;
     let b = state[1]!;

@@ -1,10 +1,11 @@
+// What a call of a job's function counts, measures and writes, and how the master adds those reports up.
 import { LockstepError } from "../errors.js";
 import { limits } from "../limits.js";
-import type { StoredBytes } from "./host.js";
+import type { Host, StoredBytes } from "./host.js";
 
 /** Written records as JSON Lines, or, with `name`, a saved file. */
 export interface OutputPiece {
-  /** Absent for the master's. */
+  /** It is absent for the master's output. */
   readonly partition?: number;
   readonly name?: string;
   readonly content: Uint8Array | StoredBytes;
@@ -17,7 +18,7 @@ export interface Report {
   metrics?: Map<string, number>;
   warnings?: string[];
   output?: OutputPiece[];
-  /** From a `load` that read its partition to the end. */
+  /** Set by a `load` that read its partition to the end. */
   recordsRead?: number;
 }
 
@@ -51,4 +52,50 @@ export function addReports(tally: Tally, reports: readonly (Report | undefined)[
   checkMeasureCount(tally.counters, "counter");
   checkMeasureCount(tally.metrics, "metric");
   return output;
+}
+
+/** Output up to this size travels inline with its call's report, and shares one file with the rest of its commit. */
+const maxInlineBytes = 8 * 1024;
+const chunkLength = 4 * 1024 * 1024;
+
+/** Gathers one call's output. Large pieces go to storage while the call goes on. */
+export class OutputBuffer {
+  private readonly pieces: Promise<OutputPiece>[] = [];
+  private lines = "";
+  private inlineBytesLeft = maxInlineBytes;
+
+  constructor(
+    private readonly host: Host,
+    private readonly partition: number | undefined,
+  ) {}
+
+  write(json: string): void {
+    this.lines += `${json}\n`;
+    if (this.lines.length >= chunkLength) this.flushLines();
+  }
+
+  /** The caller gives up `bytes`. */
+  save(name: string, bytes: Uint8Array): void {
+    this.add(name, bytes);
+  }
+
+  close(): Promise<OutputPiece[]> {
+    this.flushLines();
+    return Promise.all(this.pieces);
+  }
+
+  private flushLines(): void {
+    if (this.lines !== "") this.add(undefined, new TextEncoder().encode(this.lines));
+    this.lines = "";
+  }
+
+  private add(name: string | undefined, bytes: Uint8Array): void {
+    const isSmall = bytes.length <= this.inlineBytesLeft;
+    if (isSmall) this.inlineBytesLeft -= bytes.length;
+    const stored = isSmall ? Promise.resolve(bytes) : this.host.store(bytes);
+    const piece = stored.then((content) => ({ partition: this.partition, name, content }));
+    // A failed store is reported by `close`. A failed try is never closed, and must leave no unhandled rejection.
+    piece.catch(() => undefined);
+    this.pieces.push(piece);
+  }
 }

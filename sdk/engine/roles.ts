@@ -1,6 +1,10 @@
+// The two roles that every kind of job is split into. In each superstep, every thread's `PartitionRole` turns the last
+// release into a contribution, and the `MasterRole` turns all contributions into the next release or the result.
+import { LockstepError } from "../errors.js";
+import type { Encoded } from "../values/pieces.js";
 import type { Subtree } from "./combine-tree.js";
-import type { Ticket } from "./exchange.js";
-import type { StoredBytes } from "./host.js";
+import { sendRelease, type Ticket } from "./exchange.js";
+import type { Host, StoredBytes } from "./host.js";
 import type { OutputPiece, Report, Tally } from "./report.js";
 
 /** A partition that a thread holds. It outlasts epochs, for as long as the partition stays. */
@@ -8,7 +12,9 @@ export interface LoadedPartition {
   readonly index: number;
   readonly data: unknown;
   readonly cache: Map<unknown, unknown>;
-  /** Kept because every epoch sends it again: the master uses it only if it starts the job from nothing. */
+  /**
+   * What `load` reported. Every epoch sends it again, and the master uses it only if there is no commit to resume from.
+   */
   readonly loadReport: Report | undefined;
 }
 
@@ -23,8 +29,8 @@ export interface PartitionRole {
   /** True between two steps if calls of the job's code are waiting for the next. */
   readonly isSuspended?: boolean;
   step(superstep: number, release: Uint8Array): Promise<Contribution>;
-  /** Makes and offers the value that the master's reduction asks of this thread, between two steps. */
-  assist?(ticket: Ticket): Promise<void>;
+  /** Computes and offers a node of the combine tree that the master has delegated to this thread, between two steps. */
+  assist?(ref: Ticket): Promise<void>;
 }
 
 /** The master's answer to a superstep, or to the loading that comes before them. */
@@ -38,9 +44,12 @@ export type Answer = {
   | {
       readonly kind: "release";
       readonly release: Uint8Array;
-      /** What `resume` needs, where the job can be resumed from here. The master keeps no hold on a large one. */
+      /** The snapshot that `resume` takes, if one was made here. The master keeps no reference to a large one. */
       readonly position?: Uint8Array;
-      /** Present if the job itself took this position, and goes on once it is committed: the files that it names. */
+      /**
+       * The stored files that the snapshot refers to. Present only if the job asked for this checkpoint, and waits for
+       * its commit.
+       */
       readonly checkpointFiles?: StoredBytes[];
     }
   | { readonly kind: "result"; readonly json: string }
@@ -49,13 +58,29 @@ export type Answer = {
 /** Runs a job's master through one epoch. Parts and reports come in partition order. */
 export interface MasterRole {
   start(loadReports: readonly Report[]): Promise<Answer>;
-  resume(supersteps: number, position: Uint8Array, tally: Tally): Promise<Answer>;
-  /** A position that is costly to take is taken only if `wantsPosition`. */
-  update(superstep: number, contribution: Contribution, wantsPosition: boolean): Promise<Answer>;
+  resume(supersteps: number, snapshot: Uint8Array, tally: Tally): Promise<Answer>;
+  /** A large snapshot is made only if `wantsSnapshot` is true. */
+  update(superstep: number, contribution: Contribution, wantsSnapshot: boolean): Promise<Answer>;
 }
 
-/** A position up to this size is taken in every superstep and kept in the commit's znode. */
+/** A snapshot up to this size is made in every superstep, and stored inside the commit record. */
 export const smallPositionBytes = 128 * 1024;
 
 /** Thrown to leave the work of an epoch or superstep that nobody waits for any more. */
 export class Abandoned extends Error {}
+
+/** Refuses an input in which every partition was read to its end and had no rows. */
+export function checkHasRows(loadReports: readonly Report[]): void {
+  if (loadReports.length > 0 && loadReports.every((report) => report.recordsRead === 0)) {
+    throw new LockstepError("invalid", "The input has no rows.");
+  }
+}
+
+/** Returns what the master gives the barrier to start `superstep`. It throws if that is past the job's limit. */
+export function releaseSuperstep({ maxSupersteps, exchange }: Host, superstep: number, value: Encoded): Uint8Array {
+  if (superstep < maxSupersteps) return sendRelease(exchange, superstep, value);
+  throw new LockstepError(
+    "invalid",
+    `The job went past --max-supersteps ${maxSupersteps}. Return a result when ctx.isLast is true, or raise the limit.`,
+  );
+}

@@ -52,7 +52,7 @@ test.for([
   ["vertex.value was set", (vertex) => (vertex.value = 1)],
   ["vertex.sendToNeighbors() was called", (vertex) => vertex.sendToNeighbors(1)],
   ["ctx.count() was called", (_vertex, ctx) => ctx.count("name")],
-])("a vertex program fails if %s late, also during the next vertex's call", async ([deed, use]) => {
+])("a vertex program fails if %s late, also during the next vertex's call", async ([action, use]) => {
   const job = vertexProgram({
     initial: () => 0,
     async compute(vertex, _messages, ctx) {
@@ -62,7 +62,7 @@ test.for([
     },
   });
   const outcome = runLocal(job, { inputs: edges(), partitions: 1 });
-  await expect(outcome).rejects.toThrow(`${deed} after compute had returned.`);
+  await expect(outcome).rejects.toThrow(`${action} after compute had returned.`);
 });
 
 test("an interval, and what a failed try left running, do not fail the job", async () => {

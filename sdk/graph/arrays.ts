@@ -1,3 +1,5 @@
+// Operations on the typed arrays in which a graph is stored.
+
 export type Numbers = Uint8Array | Uint32Array | Float64Array;
 
 export const sumOf = <T>(items: readonly T[], value: (item: T) => number): number =>
@@ -6,17 +8,17 @@ export const sumOf = <T>(items: readonly T[], value: (item: T) => number): numbe
 export const zerosLike = <T extends Numbers>(array: T, length: number): T =>
   new (array.constructor as new (length: number) => T)(length);
 
-/** Turns counts, each stored one place after its own, into offsets. */
-export function accumulate(counts: Uint32Array): Uint32Array {
+/** Turns counts into offsets, in place, by a prefix sum. The count of item `i` must be at index `i + 1`. */
+export function countsToOffsets(counts: Uint32Array): Uint32Array {
   for (let at = 1; at < counts.length; at++) counts[at]! += counts[at - 1]!;
   return counts;
 }
 
-/** A stable counting sort: the indices whose key is `k` are those in `order` from `offsets[k]` up to `offsets[k + 1]`. */
+/** A stable counting sort. The indices whose key is `k` lie in `order` from `offsets[k]` up to `offsets[k + 1]`. */
 export function groupBy(keys: Uint32Array, keyCount: number): { offsets: Uint32Array; order: Uint32Array } {
   const offsets = new Uint32Array(keyCount + 1);
   for (let at = 0; at < keys.length; at++) offsets[keys[at]! + 1]!++;
-  const next = accumulate(offsets).slice();
+  const next = countsToOffsets(offsets).slice();
   const order = new Uint32Array(keys.length);
   for (let at = 0; at < keys.length; at++) order[next[keys[at]!]!++] = at;
   return { offsets, order };
@@ -29,11 +31,11 @@ export function pick<T extends Numbers>(array: T, indices: Uint32Array): T {
 }
 
 /** Views of the runs between neighbouring offsets. */
-export const cut = <T extends Numbers>(array: T, offsets: Uint32Array): T[] =>
+export const splitAt = <T extends Numbers>(array: T, offsets: Uint32Array): T[] =>
   Array.from({ length: offsets.length - 1 }, (_, run) => array.subarray(offsets[run], offsets[run + 1]) as T);
 
-/** There must be at least one array. */
-export function join<T extends Numbers>(arrays: readonly T[]): T {
+/** Concatenates arrays, of which there must be at least one. */
+export function concat<T extends Numbers>(arrays: readonly T[]): T {
   const joined = zerosLike(
     arrays[0]!,
     sumOf(arrays, (array) => array.length),

@@ -1,16 +1,20 @@
 import { vertexCount, type Vertices } from "./graph.js";
 
-/** Estimates, in nanoseconds of one core. Those for a checkpoint err high, and callers' for their work should err low. */
+/**
+ * These are estimates, in nanoseconds of one core. Those for a checkpoint err high, and a caller's estimate of its work
+ * should err low, so that checkpoints are never too frequent.
+ */
 const superstepNs = 1e6;
 const checkpointNs = 30e6;
 const storedEdgeNs = 50;
 const storedVertexNs = 200;
-/** Running time for each unit of time spent on checkpoints. */
-const spacing = 20;
+/** A checkpoint is due once the work since the last one has cost this many times as much as a checkpoint does. */
+const workPerCheckpoint = 20;
 
 /**
- * Says when to checkpoint. A checkpoint is a superstep, so a clock would make the superstep count depend on timing. This
- * goes by estimates from counts that every rank shares, and a new schedule is as one that has just said yes.
+ * Decides when a graph job checkpoints. A checkpoint is a superstep, so a clock would make the superstep count depend
+ * on timing. The schedule therefore uses estimates from counts that every rank shares. A new schedule equals one that
+ * has just been due, so a restored run checkpoints at the same supersteps.
  */
 export class CheckpointSchedule {
   private readonly graphNs: number;
@@ -20,10 +24,12 @@ export class CheckpointSchedule {
     this.graphNs = checkpointNs + storedEdgeNs * vertices.storedEdgeCount + storedVertexNs * vertexCount(vertices);
   }
 
-  /** Call once a superstep, with all ranks' work in it. `extraNs` is for storing more than the graph and its numbers. */
+  /**
+   * Must be called once a superstep, with the work of all ranks. `extraNs` is the cost of storing any further state.
+   */
   isDue(workNs: number, extraNs = 0): boolean {
     this.sinceNs += superstepNs + workNs;
-    if (this.sinceNs < spacing * (this.graphNs + extraNs)) return false;
+    if (this.sinceNs < workPerCheckpoint * (this.graphNs + extraNs)) return false;
     this.sinceNs = 0;
     return true;
   }

@@ -1,5 +1,5 @@
-import { join } from "node:path";
 import fc from "fast-check";
+import { join } from "node:path";
 import { scratch } from "../../test/support/scratch.js";
 import { RetryableError } from "../errors.js";
 import { runLocal } from "../run-local.js";
@@ -32,7 +32,10 @@ export function interrupted(job) {
   const run = (peer) => {
     if (peer.rank > 0) return job.run(peer);
     const isFirstRun = restarts.push(peer.superstep) === 1;
-    const checkpoint = (state) => ((untilFailure = isFirstRun ? 1 : Infinity), peer.checkpoint(state));
+    const checkpoint = (state) => {
+      untilFailure = isFirstRun ? 1 : Infinity;
+      return peer.checkpoint(state);
+    };
     const allToAll = (values) => {
       if (--untilFailure === 0) throw new RetryableError("interrupted");
       return peer.allToAll(values);

@@ -1,4 +1,7 @@
+// Vertex ids, which are kept as UTF-8 bytes in one array. They compare as integers if every id in the graph is one, and
+// otherwise as strings.
 import type { IdList } from "../input/partition.js";
+import { discard } from "../values/pieces.js";
 
 /** A vertex's id. An integer is a `number` where that is exact, and a `bigint` beyond. */
 export type VertexId = number | bigint | string;
@@ -34,7 +37,7 @@ export function isInteger(ids: IdList, index: number): boolean {
 }
 
 /** The value of an integer id, which is exact only if it is a safe integer. */
-export function roughValue({ bytes, offsets }: IdList, index: number): number {
+function approximateValue({ bytes, offsets }: IdList, index: number): number {
   const start = offsets[index]!;
   const isNegative = bytes[start] === MINUS;
   let value = 0;
@@ -45,12 +48,12 @@ export function roughValue({ bytes, offsets }: IdList, index: number): number {
 
 export function idValue(ids: IdList, index: number, isNumeric: boolean): VertexId {
   if (!isNumeric) return idText(ids, index);
-  const value = roughValue(ids, index);
+  const value = approximateValue(ids, index);
   return Number.isSafeInteger(value) ? value : BigInt(idText(ids, index));
 }
 
-/** Integers by value, and strings by code point. */
-export function compareIds(a: IdList, i: number, b: IdList, j: number, isNumeric: boolean): number {
+/** Compares `a[i]` with `b[j]`: integers by value, and strings by code point. */
+function compareIds(a: IdList, i: number, b: IdList, j: number, isNumeric: boolean): number {
   const aStart = a.offsets[i]!;
   const bStart = b.offsets[j]!;
   const aLength = a.offsets[i + 1]! - aStart;
@@ -108,4 +111,72 @@ export function joinIds(lists: readonly IdList[]): IdList {
     for (let at = 1; at < list.offsets.length; at++) offsets[++count] = base + list.offsets[at]!;
   }
   return { bytes, offsets };
+}
+
+const keyBytes = 6;
+
+/** A number that sorts as the id does. Ids with equal keys must still be compared in full. */
+function sortKey(ids: IdList, index: number, isNumeric: boolean): number {
+  const start = ids.offsets[index]!;
+  const length = ids.offsets[index + 1]! - start;
+  if (isNumeric) {
+    const value = approximateValue(ids, index);
+    return Number.isSafeInteger(value) ? value : Math.sign(value) * 2 ** 53;
+  }
+  let key = 0;
+  for (let at = 0; at < keyBytes; at++) key = key * 256 + (at < length ? ids.bytes[start + at]! : 0);
+  return key;
+}
+
+/**
+ * Returns the indices of `ids` in ascending order, by a merge sort. The built-in sort would copy them onto the heap,
+ * and is several times slower.
+ */
+export function sortedOrder(ids: IdList, isNumeric: boolean): Uint32Array {
+  const count = idCount(ids);
+  let order = new Uint32Array(count);
+  let nextOrder = new Uint32Array(count);
+  let keys = new Float64Array(count);
+  let nextKeys = new Float64Array(count);
+  for (let index = 0; index < count; index++) {
+    order[index] = index;
+    keys[index] = sortKey(ids, index, isNumeric);
+  }
+  for (let width = 1; width < count; width *= 2) {
+    for (let start = 0; start < count; start += 2 * width) {
+      const middle = Math.min(start + width, count);
+      const end = Math.min(middle + width, count);
+      for (let left = start, right = middle, to = start; to < end; to++) {
+        let takesLeft = left < middle;
+        if (takesLeft && right < end) {
+          takesLeft =
+            keys[left] === keys[right] && !(isNumeric && Math.abs(keys[left]!) < 2 ** 53)
+              ? compareIds(ids, order[left]!, ids, order[right]!, isNumeric) <= 0
+              : keys[left]! <= keys[right]!;
+        }
+        const from = takesLeft ? left++ : right++;
+        nextOrder[to] = order[from]!;
+        nextKeys[to] = keys[from]!;
+      }
+    }
+    [order, nextOrder] = [nextOrder, order];
+    [keys, nextKeys] = [nextKeys, keys];
+  }
+  discard(nextOrder, keys, nextKeys);
+  return order;
+}
+
+/** The distinct ids, ascending, and for each of the given ones its place among them. */
+export function distinctIds(all: IdList, isNumeric: boolean): { ids: IdList; places: Uint32Array } {
+  const order = sortedOrder(all, isNumeric);
+  const places = new Uint32Array(order.length);
+  let count = 0;
+  for (let at = 0; at < order.length; at++) {
+    const index = order[at]!;
+    if (count === 0 || compareIds(all, order[count - 1]!, all, index, isNumeric) !== 0) order[count++] = index;
+    places[index] = count - 1;
+  }
+  const ids = pickIds(all, order.subarray(0, count));
+  discard(order);
+  return { ids, places };
 }

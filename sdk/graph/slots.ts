@@ -1,19 +1,21 @@
+// A rank keeps one slot for each vertex that its edges lead to, whichever rank owns that vertex. Edges refer to slots,
+// and values move between slots and their owners once in a superstep, not once for each edge.
 import type { IdList } from "../input/partition.js";
 import { scatterAdd } from "../kernels/sparse.js";
-import { cut, join, lowerBound, pick } from "./arrays.js";
-import { discard, handOver } from "./discard.js";
-import type { GraphPeer } from "./graph.js";
+import { discard } from "../values/pieces.js";
+import { concat, lowerBound, pick, splitAt } from "./arrays.js";
+import { moveAllToAll, type GraphPeer } from "./edges.js";
 import { joinIds, pickIds } from "./ids.js";
 
 /** The vertices, of any rank, that one rank refers to. A slot is an index into `numbers`. */
 export interface Slots {
-  /** Ascending. */
+  /** The vertex number of each slot, ascending. */
   readonly numbers: Uint32Array;
   /** Rank `r` owns the vertices in the slots from `starts[r]` up to `starts[r + 1]`. */
   readonly starts: Uint32Array;
 }
 
-/** For each rank, the vertices of this one that it has slots for, in the order of those slots. */
+/** For each rank, which of this rank's vertices it has slots for, in the order of those slots. */
 export type Watched = readonly Uint32Array[];
 
 function countBits(word: number): number {
@@ -22,7 +24,7 @@ function countBits(word: number): number {
   return Math.imul((nibbles + (nibbles >>> 4)) & 0x0f0f0f0f, 0x01010101) >>> 24;
 }
 
-/** Replaces each vertex number in `references` by its slot. `firsts` is as in `Graph`. */
+/** Replaces each vertex number in `references` by its slot. Rank `r` owns the numbers from `firsts[r]` on. */
 export function assignSlots(references: Uint32Array, firsts: Uint32Array): Slots {
   const bits = new Int32Array(Math.ceil(firsts.at(-1)! / 32));
   for (let at = 0; at < references.length; at++) bits[references[at]! >>> 5]! |= 1 << references[at]!;
@@ -39,17 +41,17 @@ export function assignSlots(references: Uint32Array, firsts: Uint32Array): Slots
 }
 
 /** Tells each owner which of its vertices this rank has slots for. One superstep. */
-export function watch(peer: GraphPeer, { numbers, starts }: Slots, firsts: Uint32Array): Promise<Watched> {
-  return handOver(
+export function watchSlots(peer: GraphPeer, { numbers, starts }: Slots, firsts: Uint32Array): Promise<Watched> {
+  return moveAllToAll(
     peer,
-    cut(numbers, starts).map((owned, rank) => owned.map((number) => number - firsts[rank]!)),
+    splitAt(numbers, starts).map((owned, rank) => owned.map((number) => number - firsts[rank]!)),
   );
 }
 
 /** Takes a value for each of this rank's vertices, and gives one for each of its slots. One superstep. */
 export async function fetchValues(peer: GraphPeer, watched: Watched, values: Uint32Array): Promise<Uint32Array> {
-  return join(
-    await handOver(
+  return concat(
+    await moveAllToAll(
       peer,
       watched.map((vertices) => pick(values, vertices)),
     ),
@@ -57,7 +59,7 @@ export async function fetchValues(peer: GraphPeer, watched: Watched, values: Uin
 }
 
 export async function fetchIds(peer: GraphPeer, watched: Watched, ids: IdList): Promise<IdList> {
-  const lists = await handOver(
+  const lists = await moveAllToAll(
     peer,
     watched.map((vertices) => pickIds(ids, vertices)),
   );
@@ -74,5 +76,5 @@ export async function sumAtOwners(
   amounts: Float64Array,
   count: number,
 ): Promise<Float64Array> {
-  return scatterAdd(watched, await peer.allToAll(cut(amounts, starts)), count).slice();
+  return scatterAdd(watched, await peer.allToAll(splitAt(amounts, starts)), count).slice();
 }

@@ -1,3 +1,4 @@
+// The public types that a vertex program's functions receive.
 import type { Context } from "../context.js";
 import type { VertexId } from "./ids.js";
 

@@ -12,11 +12,11 @@ test("kept regions outlive growth, and borrowed ones come back zeroed", () => {
 });
 
 test("small holders share an arena, and a full one is followed by another", () => {
-  const first = Arena.withRoom(64);
+  const first = Arena.withCapacity(64);
   first.keep({ region: 64 });
-  expect(Arena.withRoom(64)).toBe(first);
+  expect(Arena.withCapacity(64)).toBe(first);
   first.keep({ region: 250 * 2 ** 20 });
-  expect(Arena.withRoom(32 * 2 ** 20)).not.toBe(first);
+  expect(Arena.withCapacity(32 * 2 ** 20)).not.toBe(first);
 });
 
 test("more than WebAssembly can address is refused by name", () => {

@@ -1,3 +1,4 @@
+// The WebAssembly memory in which the kernels run, and its allocator.
 import { LockstepError } from "../errors.js";
 import { wasmBase64 } from "./generated/wasm.js";
 
@@ -19,7 +20,7 @@ type Kernels = Record<
 const pageBytes = 65_536;
 const addressableBytes = 2 ** 32 - pageBytes;
 const cacheLineBytes = 64;
-/** Resident data in one arena. An arena is freed as a whole, once nothing in it is in use. */
+/** The most lasting data in one arena. An arena is freed as a whole, once nothing in it is in use. */
 const residentBytes = 256 * 2 ** 20;
 
 let compiled: WebAssembly.Module | undefined;
@@ -43,7 +44,7 @@ export class Arena {
   }
 
   /** An arena in which to `keep` this many more bytes. */
-  static withRoom(bytes: number): Arena {
+  static withCapacity(bytes: number): Arena {
     const arena = newest?.deref();
     if (arena && arena.top + bytes <= residentBytes) return arena;
     const fresh = new Arena();
@@ -53,10 +54,13 @@ export class Arena {
 
   /** This thread's arena for kernels that keep nothing between calls. */
   static forScratch(): Arena {
-    return (shared ??= new Arena());
+    shared ??= new Arena();
+    return shared;
   }
 
-  /** Addresses of zeroed regions with these sizes in bytes, which last as long as the arena. */
+  /**
+   * Allocates zeroed regions with these sizes in bytes, and returns their addresses. They last as long as the arena.
+   */
   keep<Name extends string>(sizes: Record<Name, number>): Record<Name, number> {
     const { addresses, end } = this.layOut(sizes);
     this.top = end;
@@ -73,7 +77,7 @@ export class Arena {
     return this.layOut(sizes, false).addresses;
   }
 
-  /** Views last until the next `keep` or `borrow`. */
+  /** This view, like that of `words`, is valid until the next `keep` or `borrow`. */
   doubles(address: number, length: number): Float64Array {
     return new Float64Array(this.memory.buffer, address, length);
   }
@@ -101,7 +105,9 @@ export class Arena {
     return { addresses, end };
   }
 
-  /** V8 counts each growth as a new buffer of the whole size, and soon collects garbage for it. So it grows seldom. */
+  /**
+   * Grows in large steps, because V8 counts each growth as a new buffer of the whole size and collects garbage for it.
+   */
   private growTo(end: number): void {
     const { byteLength } = this.memory.buffer;
     if (end <= byteLength) return;

@@ -1,7 +1,8 @@
+// The SIMD kernel behind `sum`, `min` and `max` of typed arrays.
 import type { TypedArray } from "../values/format.js";
 import { Arena } from "./arena.js";
 
-/** In the kernel's order. */
+/** The kernel takes an operation and an element type by their index in these lists. */
 const operations = ["sum", "min", "max"] as const;
 const kinds = [Int8Array, Uint8Array, Int16Array, Uint16Array, Int32Array, Uint32Array, Float32Array, Float64Array];
 
@@ -23,11 +24,12 @@ function createScratch(): NonNullable<typeof scratch> {
   };
 }
 
-/** Combines `b` into `a`, which has its type and length. False, with nothing done, if that type has no kernel. */
+/** Combines `b` into `a`, which has the same type and length. It returns false if there is no kernel for that type. */
 export function combineElements(operation: Operation, a: TypedArray, b: TypedArray): boolean {
   const kind = kinds.findIndex((type) => a instanceof type);
   if (kind < 0) return false;
-  const { arena, left, right } = (scratch ??= createScratch());
+  scratch ??= createScratch();
+  const { arena, left, right } = scratch;
   const code = operations.indexOf(operation);
   for (let offset = 0; offset < a.byteLength; offset += blockBytes) {
     const length = Math.min(blockBytes, a.byteLength - offset);

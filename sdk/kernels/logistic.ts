@@ -1,3 +1,4 @@
+// The kernel for the log loss of a linear model and its gradient, over dense and sparse features.
 import { Arena } from "./arena.js";
 
 /** Compressed sparse rows: row `r` holds the entries from `offsets[r]` up to `offsets[r + 1]`. */
@@ -9,7 +10,7 @@ export interface SparseRows {
   readonly values: Float64Array;
 }
 
-export interface LogisticInput {
+interface LogisticInput {
   /** The dense features, a column each. */
   readonly columns: readonly Float64Array[];
   /** Subtracted from each dense column. */
@@ -22,10 +23,10 @@ export interface LogisticInput {
   readonly weights?: Float64Array;
 }
 
-export interface LogisticModel {
+interface LogisticModel {
   /** Laid out [output][feature]. */
   readonly coefficients: Float64Array;
-  /** One for each output. A single output is the log odds of class 1; several are a softmax. @default [0] */
+  /** One intercept for each output. A single output is the log odds of class 1; several are a softmax. @default [0] */
   readonly intercepts?: ArrayLike<number>;
   /** @default each code is its class */
   readonly classOfCode?: ArrayLike<number>;
@@ -84,7 +85,7 @@ function storeBlock(input: LogisticInput, first: number, end: number): Block {
     codes: 4 * padded,
     weights: 8 * padded,
   };
-  const arena = Arena.withRoom(Object.values(sizes).reduce((sum, size) => sum + size));
+  const arena = Arena.withCapacity(Object.values(sizes).reduce((sum, size) => sum + size));
   const at = arena.keep(sizes);
   copyTiles(input, first, end, arena.doubles(at.tiles, padded * columns.length));
   const codes = arena.words(at.codes, padded);
@@ -130,7 +131,7 @@ export class LogisticRows {
     const gradient = new Float64Array(size);
     const totals = new Float64Array(2 + outputs);
     for (const { arena, tileCount, at } of this.blocks) {
-      const room = arena.borrow({
+      const scratch = arena.borrow({
         coefficients: 8 * size,
         intercepts: 8 * outputs,
         classes: 8 * classes.length,
@@ -138,16 +139,23 @@ export class LogisticRows {
         gradient: 16 * size,
         totals: 16 * totals.length,
       });
-      arena.doubles(room.coefficients, size).set(coefficients);
-      arena.doubles(room.intercepts, outputs).set(intercepts);
-      arena.doubles(room.classes, classes.length).set(classes);
+      arena.doubles(scratch.coefficients, size).set(coefficients);
+      arena.doubles(scratch.intercepts, outputs).set(intercepts);
+      arena.doubles(scratch.classes, classes.length).set(classes);
       arena.kernels.logistic(
         ...[at.tiles, at.offsets, at.indices, at.values, at.codes, at.weights],
         ...[tileCount, this.columns, this.width, outputs],
-        ...[room.coefficients, room.intercepts, room.classes, room.scores, room.gradient, room.totals],
+        ...[
+          scratch.coefficients,
+          scratch.intercepts,
+          scratch.classes,
+          scratch.scores,
+          scratch.gradient,
+          scratch.totals,
+        ],
       );
-      addLanes(gradient, arena.doubles(room.gradient, 2 * size));
-      addLanes(totals, arena.doubles(room.totals, 2 * totals.length));
+      addLanes(gradient, arena.doubles(scratch.gradient, 2 * size));
+      addLanes(totals, arena.doubles(scratch.totals, 2 * totals.length));
     }
     return { loss: totals[0]!, correct: totals[1]!, gradient, interceptGradient: totals.slice(2) };
   }

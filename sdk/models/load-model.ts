@@ -1,8 +1,8 @@
+// `loadModel`, which scores rows with a trained model in the user's own process.
 import { fileURLToPath } from "node:url";
 import { checkKeys } from "../check-keys.js";
 import type { Row } from "../input/partition.js";
-import { featureNames, type Label } from "./inputs.js";
-import { rowReader, type UnseenLevels } from "./row-reader.js";
+import { featureNames, rowReader, type Label, type UnseenLevels } from "./inputs.js";
 import { score, type Prediction } from "./scorer.js";
 
 export interface Model {

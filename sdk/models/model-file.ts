@@ -1,3 +1,4 @@
+// The format of model.json: its schema, and how it is written, read and checked.
 import { json as readJson } from "node:stream/consumers";
 import * as z from "zod";
 import { LockstepError, messageOf } from "../errors.js";

@@ -1,3 +1,4 @@
+// Predictions from a saved model of any kind, one row at a time.
 import { featureCount, type Entries, type Label } from "./inputs.js";
 import type { SavedModel } from "./model-file.js";
 
@@ -14,15 +15,15 @@ export interface Prediction {
 
 type Saved<Kind> = Extract<SavedModel, { kind: Kind }>;
 
-function weigh({ indices, values }: Entries, coefficients: readonly number[], intercept: number): number {
+function weightedSum({ indices, values }: Entries, coefficients: readonly number[], intercept: number): number {
   let sum = intercept;
   for (let entry = 0; entry < indices.length; entry++) sum += coefficients[indices[entry]!]! * values[entry]!;
   return sum;
 }
 
-function spellOut({ indices, values }: Entries, width: number): Float64Array {
+function toDense({ indices, values }: Entries, width: number): Float64Array {
   const features = new Float64Array(width);
-  indices.forEach((index, entry) => (features[index] = values[entry]!));
+  for (let entry = 0; entry < indices.length; entry++) features[indices[entry]!] = values[entry]!;
   return features;
 }
 
@@ -35,14 +36,18 @@ function classify(scores: readonly number[], classes: readonly Label[]): Predict
 }
 
 function nearestCenter({ centers }: Saved<"k-means">, point: Float64Array): Prediction {
-  let [prediction, least] = [0, Infinity];
+  let prediction = 0;
+  let least = Infinity;
   centers.forEach((center, index) => {
     let squares = 0;
     for (let at = 0; at < point.length; at++) {
       const gap = point[at]! - center[at]!;
       squares += gap * gap;
     }
-    if (squares < least) [prediction, least] = [index, squares];
+    if (squares < least) {
+      prediction = index;
+      least = squares;
+    }
   });
   return { prediction, distance: Math.sqrt(least) };
 }
@@ -52,7 +57,7 @@ function runNetwork({ means, scales, layers, classes }: Saved<"neural-network">,
   for (const layer of layers) {
     const input = { indices: values.map((_, at) => at), values };
     const floor = layer === layers.at(-1) ? -Infinity : 0;
-    values = layer.weights.map((weights, unit) => Math.max(floor, weigh(input, weights, layer.biases[unit]!)));
+    values = layer.weights.map((weights, unit) => Math.max(floor, weightedSum(input, weights, layer.biases[unit]!)));
   }
   return classes ? classify(values, classes) : { prediction: values[0]! };
 }
@@ -61,14 +66,16 @@ function runNetwork({ means, scales, layers, classes }: Saved<"neural-network">,
 export function score(model: SavedModel, row: Entries): Prediction {
   switch (model.kind) {
     case "logistic-regression": {
-      const scores = model.coefficients.map((coefficients, at) => weigh(row, coefficients, model.intercepts[at]!));
+      const scores = model.coefficients.map((coefficients, at) =>
+        weightedSum(row, coefficients, model.intercepts[at]!),
+      );
       return classify(scores.length === 1 ? [0, ...scores] : scores, model.classes);
     }
     case "linear-regression":
-      return { prediction: weigh(row, model.coefficients, model.intercept) };
+      return { prediction: weightedSum(row, model.coefficients, model.intercept) };
     case "k-means":
-      return nearestCenter(model, spellOut(row, featureCount(model.inputs)));
+      return nearestCenter(model, toDense(row, featureCount(model.inputs)));
     case "neural-network":
-      return runNetwork(model, spellOut(row, featureCount(model.inputs)));
+      return runNetwork(model, toDense(row, featureCount(model.inputs)));
   }
 }

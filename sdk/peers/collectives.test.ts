@@ -1,9 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { sum } from "./combiners.js";
-import { peers } from "./definition.js";
+import { sum } from "../engine/combiners.js";
+import { peers, type Group, type Peer } from "./definition.js";
 import { runPlaced } from "./fixtures.js";
-import type { Group, Peer } from "./peer.js";
 
 /** `text` shows where a value came from and how it was combined. `padding` decides which way it travels. */
 type Item = { text: string; padding: Uint8Array };

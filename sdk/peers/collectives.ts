@@ -1,20 +1,20 @@
+// The collective operations of a peers job, over all ranks or over a group. Each checks its arguments and becomes a
+// send, a multicast or a reduce request.
 import { inspect } from "node:util";
-import { combineAll } from "../engine/combine-tree.js";
-import type { Combine } from "../engine/reduction.js";
+import { combineAll, type Combine } from "../engine/combine-tree.js";
 import { LockstepError } from "../errors.js";
 import { limits } from "../limits.js";
 import { ranges } from "../ranges.js";
 import { encodeValue } from "../values/encode.js";
-import { Outbox } from "./outbox.js";
-import type { Group, Message } from "./peer.js";
-import type { Request } from "./requests.js";
+import type { Group, Message } from "./definition.js";
+import { MessageBuffer, type Request } from "./requests.js";
 
 /** The ranks that a collective runs over, in the order of its lists. */
 export interface Members {
   readonly ranks: readonly number[];
-  /** Undefined for anything that is not one of `ranks`. */
+  /** The index of a rank in `ranks`, or undefined if it is not among them. */
   readonly positionOf: (rank: number) => number | undefined;
-  /** Follows a call's name in messages. Empty for the whole job. */
+  /** Names the group after a call's name in messages. It is empty for the whole job. */
   readonly suffix: string;
 }
 
@@ -23,13 +23,13 @@ export interface Caller {
   readonly rank: number;
   /** Ends the superstep, and resolves to the request's result. */
   readonly submit: <Result>(request: Request) => Promise<Result>;
-  /** A `combine` whose errors are placed. */
-  readonly placed: (combine: Combine) => Combine;
+  /** Wraps a `combine` so that its errors name the current superstep. */
+  readonly wrap: (combine: Combine) => Combine;
 }
 
-export type Collectives = Omit<Group, "name" | "ranks" | "isMember">;
+type Collectives = Omit<Group, "name" | "ranks" | "isMember">;
 
-export const ranksNamed = (ranks: readonly number[]): string =>
+export const describeRanks = (ranks: readonly number[]): string =>
   `${ranks.length === 1 ? "rank" : "ranks"} ${ranges(ranks)}`;
 
 export function everyRank(size: number): Members {
@@ -48,15 +48,16 @@ export function subgroup(all: Members, name: string, given: readonly number[]): 
   if (ranks.length === 0) refuse("needs an array of at least one rank");
   const positions = new Map<number, number>();
   for (const rank of ranks) {
-    if (all.positionOf(rank) === undefined) refuse(`lists ${inspect(rank)}, but the job has ${ranksNamed(all.ranks)}`);
+    if (all.positionOf(rank) === undefined)
+      refuse(`lists ${inspect(rank)}, but the job has ${describeRanks(all.ranks)}`);
     if (positions.has(rank)) refuse(`lists rank ${rank} twice`);
     positions.set(rank, positions.size);
   }
-  return { ranks, positionOf: (rank) => positions.get(rank), suffix: ` in group "${name}" (${ranksNamed(ranks)})` };
+  return { ranks, positionOf: (rank) => positions.get(rank), suffix: ` in group "${name}" (${describeRanks(ranks)})` };
 }
 
-/** The eight collectives, each as a request of one of three kinds. */
-export function collectives({ rank, submit, placed }: Caller, { ranks, positionOf, suffix }: Members): Collectives {
+/** Returns the eight collectives, as `caller` calls them over `members`. */
+export function collectives({ rank, submit, wrap }: Caller, { ranks, positionOf, suffix }: Members): Collectives {
   const position = positionOf(rank);
   const isMember = position !== undefined;
 
@@ -66,13 +67,13 @@ export function collectives({ rank, submit, placed }: Caller, { ranks, positionO
 
   function describe(name: string, ...root: [number] | []): { rank: number; description: string } {
     if (root.length === 1 && positionOf(root[0]) === undefined) {
-      refuse(name, `with root ${inspect(root[0])}, which is not among ${ranksNamed(ranks)}`);
+      refuse(name, `with root ${inspect(root[0])}, which is not among ${describeRanks(ranks)}`);
     }
     return { rank, description: `called ${name}(${root.length === 1 ? `root ${root[0]}` : ""})${suffix}` };
   }
 
-  function oneForEach(name: string, values: readonly unknown[] | undefined, isSender: boolean): Outbox {
-    const outbox = new Outbox();
+  function oneForEach(name: string, values: readonly unknown[] | undefined, isSender: boolean): MessageBuffer {
+    const outbox = new MessageBuffer();
     if (!isSender) return outbox;
     if (!Array.isArray(values) || values.length !== ranks.length) {
       const given = Array.isArray(values) ? `an array of ${values.length}` : "no array";
@@ -83,7 +84,7 @@ export function collectives({ rank, submit, placed }: Caller, { ranks, positionO
   }
 
   function checked(name: string, combine: unknown): Combine {
-    return typeof combine === "function" ? placed(combine as Combine) : refuse(name, "without a function to combine");
+    return typeof combine === "function" ? wrap(combine as Combine) : refuse(name, "without a function to combine");
   }
 
   function inOrder(inbox: Message[]): unknown[] {
@@ -97,41 +98,41 @@ export function collectives({ rank, submit, placed }: Caller, { ranks, positionO
       size: ranks.length,
       root: root[0] ?? ranks[0]!,
       isForAll: root.length === 0,
-      share: isMember ? { position, combine: checked(name, combine), bytes: encodeValue(value, "value") } : undefined,
+      operand: isMember ? { position, combine: checked(name, combine), bytes: encodeValue(value, "value") } : undefined,
     });
   }
 
   return {
     broadcast: (root, value) =>
       submit({
-        kind: "spread",
+        kind: "multicast",
         ...describe("broadcast", root),
         bytes: rank === root ? encodeValue(value, "value") : undefined,
         finish: isMember ? onlyValue : undefined,
       }),
     allGather: (value) =>
       submit({
-        kind: "spread",
+        kind: "multicast",
         ...describe("allGather"),
         bytes: isMember ? encodeValue(value, "value") : undefined,
         finish: isMember ? inOrder : undefined,
       }),
     scatter: (root, values) =>
       submit({
-        kind: "mail",
+        kind: "send",
         ...describe("scatter", root),
         outbox: oneForEach("scatter", values, rank === root),
         finish: onlyValue,
       }),
     gather(root, value) {
       const described = describe("gather", root);
-      const outbox = new Outbox();
+      const outbox = new MessageBuffer();
       if (isMember) outbox.add(root, encodeValue(value, "value"));
-      return submit({ kind: "mail", ...described, outbox, finish: rank === root ? inOrder : onlyValue });
+      return submit({ kind: "send", ...described, outbox, finish: rank === root ? inOrder : onlyValue });
     },
     allToAll: (values) =>
       submit({
-        kind: "mail",
+        kind: "send",
         ...describe("allToAll"),
         outbox: oneForEach("allToAll", values, isMember),
         finish: isMember ? inOrder : onlyValue,
@@ -141,7 +142,7 @@ export function collectives({ rank, submit, placed }: Caller, { ranks, positionO
       const leavesOf = (inbox: Message[]): { first: number; count: number; value: unknown }[] =>
         inOrder(inbox).map((value, first) => ({ first, count: 1, value }));
       return submit({
-        kind: "mail",
+        kind: "send",
         ...describe("reduceScatter"),
         outbox: oneForEach("reduceScatter", values, isMember),
         finish: (inbox) => join && combineAll(leavesOf(inbox), ranks.length, join),
@@ -152,5 +153,5 @@ export function collectives({ rank, submit, placed }: Caller, { ranks, positionO
   };
 }
 
-/** Undefined for a rank that was sent nothing. */
+/** The value of the one message, or undefined for a rank that was sent nothing. */
 const onlyValue = (inbox: Message[]): unknown => inbox[0]?.value;

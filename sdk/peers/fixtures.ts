@@ -1,44 +1,49 @@
 import { releaseTicket, type Exchange, type Ticket } from "../engine/exchange.js";
 import type { Host } from "../engine/host.js";
 import type { PartitionRole } from "../engine/roles.js";
-import { runEpochs } from "../engine/run-epochs.js";
 import { StrayWork } from "../engine/stray-work.js";
 import { asJob, createMasterRole, createPartitionRole } from "../job.js";
+import { runEpochs } from "../run-local.js";
 import { joined, type Encoded } from "../values/pieces.js";
 
 /** Where each partition runs. Threads 2n and 2n + 1 share container n, and the master is in container 0. */
-export type Threads = readonly number[];
+type Threads = readonly number[];
 
-export interface Pull {
+interface Pull {
   readonly from: number;
   readonly by: number;
 }
 
 /** A data plane in memory that, like the real one, takes the buffers it is given and serves an offer once. */
-function memoryPlane(threads: Threads, pulls: Pull[], assist: (ticket: Ticket) => Promise<void> | undefined) {
-  const shelf = new Map<string, { bytes: Promise<Uint8Array>; put: (bytes: Uint8Array) => void; isTaken?: true }>();
+function memoryPlane(threads: Threads, pulls: Pull[], assist: (ref: Ticket) => Promise<void> | undefined) {
+  const values = new Map<string, { bytes: Promise<Uint8Array>; put: (bytes: Uint8Array) => void; isTaken?: true }>();
   function entryOf({ holder, superstep, name }: Ticket) {
     const key = `${holder}/${superstep}/${name}`;
-    let put!: (bytes: Uint8Array) => void;
-    if (!shelf.has(key)) shelf.set(key, { bytes: new Promise((resolve) => (put = resolve)), put });
-    return shelf.get(key)!;
+    if (!values.has(key)) {
+      let put!: (bytes: Uint8Array) => void;
+      const bytes = new Promise<Uint8Array>((resolve) => {
+        put = resolve;
+      });
+      values.set(key, { bytes, put });
+    }
+    return values.get(key)!;
   }
-  function put(ticket: Ticket, encoded: Encoded) {
+  function put(ref: Ticket, encoded: Encoded) {
     const bytes = joined(encoded);
-    entryOf(ticket).put(structuredClone(bytes, { transfer: [bytes.buffer as ArrayBuffer] }));
+    entryOf(ref).put(structuredClone(bytes, { transfer: [bytes.buffer as ArrayBuffer] }));
   }
   const homeOf = (holder: number) => (threads[holder] ?? 0) >> 1;
-  return (home: number): Exchange => ({
+  return (container: number): Exchange => ({
     homeOf,
     offer: put,
     publish: put,
-    receive: async (ticket) => (await entryOf(ticket).bytes).slice(),
-    async take(ticket) {
-      const entry = entryOf(ticket);
-      if (entry.isTaken) throw new Error(`${ticket.name} was taken twice.`);
+    receive: async (ref) => (await entryOf(ref).bytes).slice(),
+    async take(ref) {
+      const entry = entryOf(ref);
+      if (entry.isTaken) throw new Error(`${ref.name} was taken twice.`);
       entry.isTaken = true;
-      pulls.push({ from: homeOf(ticket.holder), by: home });
-      if (ticket.recipe) await assist(ticket);
+      pulls.push({ from: homeOf(ref.holder), by: container });
+      if (ref.recipe) await assist(ref);
       return entry.bytes;
     },
   });
@@ -61,15 +66,15 @@ export async function runPlaced(exported: { kind: string }, placements: readonly
   const { answer } = await runEpochs(loaded, () => {
     const threads = placements[epochs++ % placements.length]!;
     const roles = new Map<number, PartitionRole>();
-    const exchangeAt = memoryPlane(threads, pulls, (ticket) => roles.get(threads[ticket.holder]!)!.assist?.(ticket));
-    const hostAt = (home: number): Host => ({
+    const exchangeAt = memoryPlane(threads, pulls, (ref) => roles.get(threads[ref.holder]!)!.assist?.(ref));
+    const hostAt = (container: number): Host => ({
       jobId: "placed",
       seed: 0,
       params: {},
       partitions: threads.length,
       maxSupersteps: Infinity,
       files: new Map(),
-      exchange: exchangeAt(home),
+      exchange: exchangeAt(container),
       log: () => undefined,
       fail: (failure) => strayWork.fail(failure),
       store: async (bytes) => ({ key: String(stored.push(bytes) - 1), sizeBytes: bytes.length, sha256: "" }),

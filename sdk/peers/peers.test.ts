@@ -1,11 +1,10 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
+import { sum } from "../engine/combiners.js";
 import { RetryableError } from "../errors.js";
 import { runLocal } from "../run-local.js";
-import { sum } from "./combiners.js";
-import { peers } from "./definition.js";
+import { peers, type Peer } from "./definition.js";
 import { runPlaced } from "./fixtures.js";
-import type { Peer } from "./peer.js";
 
 /** Passes numbers round a ring, with a message pending at each checkpoint. `trip` may throw. */
 const ring = (length: number, trip: (peer: Peer) => void = () => undefined) =>

@@ -1,34 +1,33 @@
+// One rank of a peers job. The job's `run` is a coroutine: each call that ends a superstep suspends it, and the next
+// superstep resumes it with that call's result.
 import { inspect } from "node:util";
-import { CallContext } from "../engine/call-context.js";
+import { CallContext, checkParamsUnchanged, createLog } from "../engine/call.js";
+import { wrapCombine } from "../engine/combine-tree.js";
 import type { CallSite, Host } from "../engine/host.js";
-import { JobFailure, placedCombine, usedLate } from "../engine/job-failure.js";
+import { JobFailure, lateUseError } from "../engine/job-failure.js";
 import type { Report } from "../engine/report.js";
 import type { LoadedPartition } from "../engine/roles.js";
-import { checkParamsUnchanged } from "../engine/watch-params.js";
 import { LockstepError } from "../errors.js";
 import { encodeValue } from "../values/encode.js";
 import { toJson } from "../values/json.js";
-import { encodeSnapshot, type Snapshot } from "./checkpoint.js";
-import { collectives, ranksNamed, subgroup, type Caller, type Members } from "./collectives.js";
-import type { PeersJob } from "./definition.js";
-import { failJobKey } from "./fail-job.js";
-import { Outbox } from "./outbox.js";
-import type { Peer } from "./peer.js";
-import type { Request } from "./requests.js";
+import { collectives, describeRanks, subgroup, type Caller, type Members } from "./collectives.js";
+import { failJobKey, type Peer, type PeersJob } from "./definition.js";
+import { MessageBuffer, type Request } from "./requests.js";
+import { encodeSnapshot, type RankSnapshot } from "./transfers.js";
 
 /** One call of a job's `run`, which goes on for one superstep at a time. */
 export class Rank {
   private readonly rank: number;
-  private outbox: Outbox;
+  private outbox: MessageBuffer;
   private site!: CallSite;
   private ctx!: CallContext;
-  /** Set for as long as it is this rank's turn. */
+  /** Set while this rank's code is running, which is called its turn. The ranks of a thread take turns. */
   private turn: { end: (request: Request) => void; fail: (thrown: unknown) => void } | undefined;
-  /** Lets `run` go on. An epoch that ends never calls it, so what `run` awaits never settles. */
-  private wake: (result: unknown) => void;
-  private awaited = "";
-  /** What went wrong between two turns. */
-  private fault: { thrown: unknown } | undefined;
+  /** Resumes `run`. An epoch that ends never calls it, so the promise that `run` awaits never settles. */
+  private resume: (result: unknown) => void;
+  private awaitedCall = "";
+  /** What `run` threw between two turns. */
+  private pendingError: { thrown: unknown } | undefined;
   private hasReturned = false;
 
   constructor(
@@ -36,25 +35,25 @@ export class Rank {
     private readonly host: Host,
     private readonly partition: LoadedPartition,
     private readonly all: Members,
-    snapshot: Snapshot | undefined,
+    snapshot: RankSnapshot | undefined,
   ) {
     this.rank = partition.index;
-    this.outbox = snapshot?.outbox ?? new Outbox();
-    this.wake = () => void this.run(job, this.createPeer(snapshot?.state));
+    this.outbox = snapshot?.outbox ?? new MessageBuffer();
+    this.resume = () => void this.run(job, this.createPeer(snapshot?.state));
   }
 
-  /** Gives the last request its result, and runs until the next. */
+  /** Resumes `run` with the result of its last request, and waits for its next request. */
   async advance(superstep: number, result: unknown): Promise<{ request: Request; report: Report | undefined }> {
     let request: Request;
     try {
-      if (this.fault) throw this.fault.thrown;
+      if (this.pendingError) throw this.pendingError.thrown;
       this.site = { fn: "run", partition: this.rank, superstep };
       this.ctx = new CallContext(this.host, this.site, { cache: this.partition.cache });
       this.host.beforeCall?.(this.site);
       checkParamsUnchanged(this.host.params);
       request = await new Promise((end, fail) => {
         this.turn = { end, fail };
-        this.wake(result);
+        this.resume(result);
       });
       checkParamsUnchanged(this.host.params);
     } catch (thrown) {
@@ -74,7 +73,7 @@ export class Rank {
       this.hasReturned = true;
     } catch (thrown) {
       if (this.turn) this.turn.fail(thrown);
-      else this.fault = { thrown };
+      else this.pendingError = { thrown };
     }
   }
 
@@ -85,35 +84,35 @@ export class Rank {
   private undelivered(): LockstepError {
     const receivers = new Set<number>();
     this.outbox.forEach((to) => receivers.add(to));
-    const to = ranksNamed([...receivers].sort((a, b) => a - b));
+    const to = describeRanks([...receivers].sort((a, b) => a - b));
     const advice = "Every rank must await peer.sync() after the last send().";
     return new LockstepError("invalid", `Rank ${this.rank} returned with messages to ${to} undelivered. ${advice}`);
   }
 
-  private outOfTurn(deed: string): LockstepError {
-    if (this.hasReturned) return usedLate(`Rank ${this.rank} ${deed}`, "run");
+  private outOfTurn(action: string): LockstepError {
+    if (this.hasReturned) return lateUseError(`Rank ${this.rank} ${action}`, "run");
     const advice = "Await each call that ends a superstep, and do not use the peer inside combine.";
-    return new LockstepError("invalid", `Rank ${this.rank} ${deed} right after it ${this.awaited}. ${advice}`);
+    return new LockstepError("invalid", `Rank ${this.rank} ${action} right after it ${this.awaitedCall}. ${advice}`);
   }
 
   /** The context for a call that belongs to a superstep. Out of turn it fails the job, and the call has no effect. */
-  private inTurn(deed: string): CallContext {
+  private inTurn(action: string): CallContext {
     if (this.turn) return this.ctx;
-    this.failJob(this.outOfTurn(deed));
-    return this.spareContext();
+    this.failJob(this.outOfTurn(action));
+    return this.discardedContext();
   }
 
-  /** The context for a call that is also sound while the rank waits for others, such as a line of the log. */
-  private anyTime(deed: string): CallContext {
-    return this.turn || this.hasReturned ? this.inTurn(deed) : this.spareContext();
+  /** The context for a call that is also allowed while the rank waits for others, such as a line of the log. */
+  private anyTime(action: string): CallContext {
+    return this.turn || this.hasReturned ? this.inTurn(action) : this.discardedContext();
   }
 
   /** A context whose report nobody collects. */
-  private spareContext(): CallContext {
+  private discardedContext(): CallContext {
     return new CallContext(this.host, this.site, {});
   }
 
-  /** A request out of turn fails the job, and never settles. */
+  /** Ends this rank's turn with a request. A request out of turn fails the job, and never settles. */
   private submit<Result>(request: Request): Promise<Result> {
     if (!this.turn) {
       this.failJob(this.outOfTurn(request.description));
@@ -121,23 +120,22 @@ export class Rank {
     }
     this.turn.end(request);
     this.turn = undefined;
-    this.awaited = request.description;
-    return new Promise((resolve) => (this.wake = resolve as (result: unknown) => void));
+    this.awaitedCall = request.description;
+    return new Promise((resolve) => {
+      this.resume = resolve as (result: unknown) => void;
+    });
   }
 
-  /** Its methods are bound, so a job may destructure it. */
+  /** Builds the `peer` that `run` receives. Its methods are bound, so a job may destructure it. */
   private createPeer(restored: unknown): Peer<unknown> {
     const { rank, all, host, partition } = this;
     const current = (): CallContext => this.ctx;
     const caller: Caller = {
       rank,
       submit: (request) => this.submit(request),
-      placed: (combine) => placedCombine(combine, this.site.superstep),
+      wrap: (combine) => wrapCombine(combine, this.site.superstep),
     };
-    const logAt =
-      (level: "debug" | "info" | "warn" | "error") =>
-      (...message: unknown[]): void =>
-        this.anyTime("called log()").log[level](...message);
+
     return {
       // Every rank is a member of the whole job, so none of these gives the `undefined` of a rank outside a group.
       ...(collectives(caller, all) as Pick<Peer, keyof ReturnType<typeof collectives>>),
@@ -157,12 +155,7 @@ export class Rank {
       get isLast() {
         return current().isLast;
       },
-      log: Object.assign(logAt("info"), {
-        debug: logAt("debug"),
-        info: logAt("info"),
-        warn: logAt("warn"),
-        error: logAt("error"),
-      }),
+      log: createLog((level, parts) => this.anyTime("called log()").log[level](...parts)),
       file: (name) => this.anyTime("called file()").file(name),
       random: () => this.inTurn("called random()").random(),
       count: (name, n) => this.inTurn("called count()").count(name, n),
@@ -172,8 +165,8 @@ export class Rank {
       send: (to, value) => this.send(to, value),
       sync: () => {
         const { outbox } = this;
-        this.outbox = new Outbox();
-        return this.submit({ kind: "mail", rank, description: "called sync()", outbox, finish: wholeInbox });
+        this.outbox = new MessageBuffer();
+        return this.submit({ kind: "send", rank, description: "called sync()", outbox, finish: wholeInbox });
       },
       checkpoint: (state) => {
         const bytes = encodeSnapshot({ state, outbox: this.outbox });
@@ -190,7 +183,7 @@ export class Rank {
   private send(to: number, value: unknown): void {
     this.inTurn("called send()");
     if (this.all.positionOf(to) === undefined) {
-      const problem = `called send() to rank ${inspect(to)}, but the job has ${ranksNamed(this.all.ranks)}`;
+      const problem = `called send() to rank ${inspect(to)}, but the job has ${describeRanks(this.all.ranks)}`;
       throw new LockstepError("invalid", `Rank ${this.rank} ${problem}.`);
     }
     this.outbox.add(to, encodeValue(value, "message"));

@@ -1,14 +1,160 @@
-import { ByteReader } from "./byte-reader.js";
+// Decodes values. The bytes are not trusted: whatever is wrong with them is reported as damage, with its offset.
+import { isUtf8 } from "node:buffer";
+import { LockstepError } from "../errors.js";
 import {
+  aligned,
+  classOfKind,
   formatVersion,
   maxArrayLength,
   maxDepth,
   maxEncodedBytes,
   maxObjects,
+  maxVarint,
   Tag,
+  viewOfKind,
   type TypedArray,
 } from "./format.js";
-import { readTypedArrays } from "./typed-array-table.js";
+import { joined, ownsBuffer } from "./pieces.js";
+
+const floatBytes = new Uint8Array(8);
+const floatView = new DataView(floatBytes.buffer);
+
+/** Reads numbers and text from bytes. Every method checks its bounds. */
+export class ByteReader {
+  offset = 0;
+  private asBuffer: Buffer | undefined;
+
+  constructor(readonly bytes: Uint8Array) {}
+
+  get remaining(): number {
+    return this.bytes.length - this.offset;
+  }
+
+  damaged(problem: string): LockstepError {
+    const place = `byte ${this.offset} of ${this.bytes.length}`;
+    return new LockstepError("damaged", `An encoded value is damaged at ${place}: ${problem}.`);
+  }
+
+  /** Moves past `byteLength` bytes, and returns where they start. */
+  skip(byteLength: number): number {
+    if (byteLength > this.remaining) throw this.damaged("it ends too soon");
+    this.offset += byteLength;
+    return this.offset - byteLength;
+  }
+
+  byte(): number {
+    return this.bytes[this.skip(1)]!;
+  }
+
+  varint(): number {
+    let value = 0;
+    for (let scale = 1; scale <= maxVarint; scale *= 0x80) {
+      const byte = this.byte();
+      value += (byte & 0x7f) * scale;
+      if (byte < 0x80 && value <= maxVarint) return value;
+      if (byte < 0x80) break;
+    }
+    throw this.damaged("a number is out of range");
+  }
+
+  /** How many items follow. Each takes a byte at least, so a false count cannot cost time or memory. */
+  count(limit: number): number {
+    const count = this.varint();
+    if (count > this.remaining) throw this.damaged(`it ends too soon for ${count} items`);
+    if (count > limit) throw this.damaged(`${count} items are more than the limit of ${limit}`);
+    return count;
+  }
+
+  float(): number {
+    const start = this.skip(8);
+    for (let index = 0; index < 8; index++) floatBytes[index] = this.bytes[start + index]!;
+    return floatView.getFloat64(0, true);
+  }
+
+  text(): string {
+    const header = this.varint();
+    const byteLength = header >>> 1;
+    const start = this.skip(byteLength);
+    if (header & 1) {
+      if (byteLength & 1) throw this.damaged("a string ends in half a character");
+      return this.textFrom(start, "utf16le");
+    }
+    const text = this.textFrom(start, "utf8");
+    if (text.includes("\ufffd") && !isUtf8(this.bytes.subarray(start, this.offset))) {
+      throw this.damaged("a string is not UTF-8");
+    }
+    return text;
+  }
+
+  magnitude(): bigint {
+    const digits = this.textFrom(this.skip(this.varint()), "hex");
+    try {
+      return BigInt(`0x${digits}`);
+    } catch {
+      throw this.damaged("a bigint is empty or too long");
+    }
+  }
+
+  private textFrom(start: number, encoding: BufferEncoding): string {
+    const { bytes } = this;
+    this.asBuffer ??= Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    try {
+      return this.asBuffer.toString(encoding, start, this.offset);
+    } catch {
+      throw this.damaged("a string is too long");
+    }
+  }
+}
+
+interface StoredRegion {
+  readonly byteLength: number;
+  elementBytes: number;
+  memory?: { buffer: ArrayBufferLike; start: number };
+}
+
+interface StoredView {
+  readonly kind: number;
+  readonly region: StoredRegion;
+  readonly byteOffset: number;
+  readonly length: number;
+}
+
+/** Reads the table and the data that come before the structure, and gives the typed arrays in order of use. */
+function readTypedArrays(input: ByteReader, share: boolean): TypedArray[] {
+  const regionCount = input.count(maxObjects);
+  if (regionCount === 0) return [];
+  const regions: StoredRegion[] = [];
+  while (regions.length < regionCount) regions.push({ byteLength: input.varint(), elementBytes: 1 });
+  const views: StoredView[] = [];
+  for (let left = input.count(maxObjects); left > 0; left--) views.push(readView(input, regions));
+  for (const region of regions) region.memory = readData(input, region, share);
+  return views.map(({ kind, region: { memory }, byteOffset, length }) => {
+    return viewOfKind(kind, memory!.buffer, memory!.start + byteOffset, length);
+  });
+}
+
+function readView(input: ByteReader, regions: StoredRegion[]): StoredView {
+  const kind = input.byte();
+  const type = classOfKind(kind);
+  if (!type) throw input.damaged(`this version of Node has no typed array of kind ${kind}`);
+  const region = regions[input.varint()];
+  const byteOffset = input.varint();
+  const length = input.varint();
+  const elementBytes = type.BYTES_PER_ELEMENT;
+  if (!region || byteOffset % elementBytes !== 0 || byteOffset + length * elementBytes > region.byteLength) {
+    throw input.damaged("a typed array does not fit its data");
+  }
+  region.elementBytes = Math.max(region.elementBytes, elementBytes);
+  return { kind, region, byteOffset, length };
+}
+
+function readData(input: ByteReader, region: StoredRegion, share: boolean): StoredRegion["memory"] {
+  while (input.offset < aligned(input.offset)) if (input.byte() !== 0) throw input.damaged("padding is not zero");
+  const { buffer, byteOffset } = input.bytes;
+  const start = byteOffset + input.skip(region.byteLength);
+  if (share && start % region.elementBytes === 0) return { buffer, start };
+  return { buffer: new Uint8Array(new Uint8Array(buffer, start, region.byteLength)).buffer, start: 0 };
+}
 
 /**
  * Decodes what `encodeValue` wrote, or throws a LockstepError "damaged". `bytes` may be at any alignment.
@@ -26,7 +172,7 @@ export function decodeValue(bytes: Uint8Array, options?: { share?: boolean }): u
 
 /** Reads the structure of one value, given its typed arrays in order of use. */
 export class ValueReader {
-  /** By number. An object that is still being read is undefined here, which rules out cycles. */
+  /** The objects by their number. One that is still being read is undefined here, which rules out cycles. */
   private readonly objects: (object | undefined)[] = [];
   private viewsUsed = 0;
 
@@ -70,8 +216,11 @@ export class ValueReader {
       default: {
         if (depth === maxDepth) this.fail(`it is nested more than ${maxDepth} levels deep`);
         if (this.objects.length === maxObjects) this.fail(`it has more than ${maxObjects} objects`);
-        const number = this.objects.push(undefined) - 1;
-        return (this.objects[number] = this.readContents(tag, depth + 1));
+        const number = this.objects.length;
+        this.objects.push(undefined);
+        const object = this.readContents(tag, depth + 1);
+        this.objects[number] = object;
+        return object;
       }
     }
   }
@@ -137,4 +286,23 @@ export class ValueReader {
   private fail(problem: string): never {
     throw this.input.damaged(problem);
   }
+}
+
+/**
+ * From this size on, a value's typed arrays are views of one buffer that holds its encoding; below it, each has its
+ * own. The choice depends on the encoded bytes alone, so a job cannot tell by which path a value came, not even from a
+ * typed array's `buffer` and `byteOffset`.
+ */
+export const minSharedBytes = 64 * 1024;
+
+/**
+ * Decodes a value for a job's function, from bytes that nothing else will read. The value may take over their memory.
+ */
+export function decodeOwned(bytes: Uint8Array): unknown {
+  return bytes.length >= minSharedBytes && ownsBuffer(bytes) ? decodeValue(bytes, { share: true }) : decodeCopy(bytes);
+}
+
+/** Returns the same value as `decodeOwned`, but shares no memory with `bytes`. */
+export function decodeCopy(bytes: Uint8Array): unknown {
+  return bytes.length >= minSharedBytes ? decodeValue(joined([bytes]), { share: true }) : decodeValue(bytes);
 }

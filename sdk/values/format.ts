@@ -1,4 +1,6 @@
-/** The constants of the encoding that docs/values.md describes. One may be added, and none may change. */
+// The constants of the value encoding that docs/values.md describes. They are a stored format: one may be added, and
+// none may change.
+
 export const formatVersion = 1;
 
 export const Tag = {
@@ -35,13 +37,13 @@ export const maxArrayLength = 2 ** 26;
 
 export type TypedArray = ArrayBufferView & ArrayLike<number | bigint> & { readonly BYTES_PER_ELEMENT: number };
 
-export interface TypedArrayClass {
+interface TypedArrayClass {
   new (buffer: ArrayBufferLike, byteOffset: number, length: number): TypedArray;
   readonly BYTES_PER_ELEMENT: number;
   readonly prototype: object;
 }
 
-/** By their number in the encoding. Older Node versions lack the last one. */
+/** The classes by their number in the encoding. Older Node versions lack the last one. */
 export const typedArrayClasses: readonly (TypedArrayClass | undefined)[] = [
   Int8Array,
   Uint8Array,

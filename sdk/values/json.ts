@@ -1,26 +1,27 @@
+// Writes values as JSON, for results and output records.
 import { constants } from "node:buffer";
-import { classify } from "./classify.js";
-import { maxDepth, maxObjects, Tag, type TypedArray } from "./format.js";
 import {
-  cycle,
+  classify,
+  cycleError,
   mapKeyStep,
   mapValueStep,
   memberStep,
-  named,
   notAValue,
+  NotAValueError,
+  prependPath,
   propertyStep,
-  tooDeep,
-  tooManyObjects,
-  ValueFault,
-  within,
-} from "./value-fault.js";
+  tooDeepError,
+  tooManyObjectsError,
+  toUserError,
+} from "./classify.js";
+import { maxDepth, maxObjects, Tag, type TypedArray } from "./format.js";
 
 /** Writes a value as JSON, by the rules in docs/values.md. `name` starts the path in the error for a non-value. */
 export function toJson(value: unknown, name: string): string {
   try {
     return new JsonWriter().write(value, 0);
   } catch (error) {
-    throw named(error, name);
+    throw toUserError(error, name);
   }
 }
 
@@ -54,10 +55,10 @@ class JsonWriter {
 
   private writeOnce(value: object, depth: number): string {
     const earlier = this.texts.get(value);
-    if (earlier === "") throw cycle();
+    if (earlier === "") throw cycleError();
     if (earlier) return earlier;
-    if (depth > maxDepth) throw tooDeep();
-    if (this.texts.size === maxObjects) throw tooManyObjects();
+    if (depth > maxDepth) throw tooDeepError();
+    if (this.texts.size === maxObjects) throw tooManyObjectsError();
     this.texts.set(value, "");
     const text = this.writeContents(value, depth);
     this.texts.set(value, text);
@@ -77,7 +78,7 @@ class JsonWriter {
         return list(value as Map<unknown, unknown>, ([key, item], index) => {
           const keyText = this.writeAt(key, depth, () => mapKeyStep(index));
           const itemText = this.writeAt(item, depth, () => mapValueStep(key, index));
-          return `[${joined(keyText, ",", itemText)}]`;
+          return `[${concat(keyText, ",", itemText)}]`;
         });
       case Tag.typedArray:
         return typedArrayText(value as TypedArray);
@@ -91,7 +92,7 @@ class JsonWriter {
     for (const [key, item] of Object.entries(object)) {
       if (item === undefined) continue;
       const itemText = this.writeAt(item, depth, () => propertyStep(key));
-      text = joined(text, ",", joined(JSON.stringify(key), ":", itemText));
+      text = concat(text, ",", concat(JSON.stringify(key), ":", itemText));
     }
     return `{${text}}`;
   }
@@ -100,7 +101,7 @@ class JsonWriter {
     try {
       return this.write(value, depth);
     } catch (error) {
-      throw within(error, step());
+      throw prependPath(error, step());
     }
   }
 }
@@ -113,7 +114,7 @@ function typedArrayText(view: TypedArray): string {
   let text = "";
   for (let start = 0; start < view.length; start += numbersPerBatch) {
     const length = Math.min(numbersPerBatch, view.length - start);
-    text = joined(text, ",", Array.from({ length }, (_, index) => numberText(view[start + index]!)).join(","));
+    text = concat(text, ",", Array.from({ length }, (_, index) => numberText(view[start + index]!)).join(","));
   }
   return `[${text}]`;
 }
@@ -121,13 +122,16 @@ function typedArrayText(view: TypedArray): string {
 function list<Item>(items: Iterable<Item>, write: (item: Item, index: number) => string): string {
   let text = "";
   let index = 0;
-  for (const item of items) text = joined(text, ",", write(item, index++));
+  for (const item of items) text = concat(text, ",", write(item, index++));
   return `[${text}]`;
 }
 
-function joined(left: string, separator: string, right: string): string {
+function concat(left: string, separator: string, right: string): string {
   if (left.length + right.length > maxJsonLength) {
-    throw new ValueFault(`is longer than ${maxJsonLength} characters as JSON. Write it to the output.`, "too-large");
+    throw new NotAValueError(
+      `is longer than ${maxJsonLength} characters as JSON. Write it to the output.`,
+      "too-large",
+    );
   }
   return left === "" ? right : left + separator + right;
 }

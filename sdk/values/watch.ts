@@ -1,4 +1,5 @@
-import { namedPropertyOf } from "./named-properties.js";
+// Detects changes to a value that is meant to be read-only, such as the parameters or a reused model.
+import { namedPropertyOf } from "./classify.js";
 
 /** True for as long as something is as it was when it was first watched. */
 export type IsUnchanged = () => boolean;

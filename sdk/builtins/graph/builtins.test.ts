@@ -1,5 +1,5 @@
-import { join } from "node:path";
 import fc from "fast-check";
+import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { scratch } from "../../../test/support/scratch.js";
 import { checkParams } from "../../engine/params.js";

@@ -1,15 +1,16 @@
+// Community detection by label propagation: in each iteration, every vertex takes its neighbours' commonest label.
 import * as z from "zod";
-import { join, pick } from "../../graph/arrays.js";
+import { concat, pick } from "../../graph/arrays.js";
 import { CheckpointSchedule } from "../../graph/checkpoint-schedule.js";
-import { discard, handOver } from "../../graph/discard.js";
-import { buildGraph, ownNumbers, sizeOf, type Graph, type GraphPeer } from "../../graph/graph.js";
-import { watch, type Watched } from "../../graph/slots.js";
+import { moveAllToAll, type GraphPeer } from "../../graph/edges.js";
+import { buildGraph, graphSize, ownNumbers, type Graph } from "../../graph/graph.js";
+import { watchSlots, type Watched } from "../../graph/slots.js";
 import { peers } from "../../index.js";
 import { asJob } from "../../job.js";
+import { discard } from "../../values/pieces.js";
 import type { Builtin } from "../builtin.js";
 import { figureTable } from "../text-table.js";
-import { bothWays, checker, graphParams, loader } from "./graph-job.js";
-import { saveLabels } from "./save-labels.js";
+import { bothWays, checker, graphParams, loader, saveLabels } from "./graph-job.js";
 
 const params = graphParams.extend({ iterations: z.int().min(0).default(10) });
 
@@ -29,7 +30,7 @@ const edgeNs = 20;
 
 async function firstState(peer: GraphPeer): Promise<State> {
   const graph = await buildGraph(peer);
-  const watched = await watch(peer, graph.slots, graph.vertices.firsts);
+  const watched = await watchSlots(peer, graph.slots, graph.vertices.firsts);
   return { graph, watched, labels: ownNumbers(graph.vertices, peer.rank), iterations: 0, isSettled: false };
 }
 
@@ -39,7 +40,10 @@ function mode(sorted: Uint32Array): number {
   let bestCount = 0;
   for (let start = 0, end = 1; end <= sorted.length; end++) {
     if (end < sorted.length && sorted[end] === sorted[start]) continue;
-    if (end - start > bestCount) [best, bestCount] = [sorted[start]!, end - start];
+    if (end - start > bestCount) {
+      best = sorted[start]!;
+      bestCount = end - start;
+    }
     start = end;
   }
   return best;
@@ -68,19 +72,19 @@ async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
   const schedule = new CheckpointSchedule(graph.vertices);
   while (state.iterations < peer.params.iterations) {
     const { isSettled } = state;
-    const parcels = await handOver(
+    const received = await moveAllToAll(
       peer,
       watched.map((vertices) => ({ labels: pick(labels, vertices), isSettled })),
     );
-    if (parcels.every((parcel) => parcel.isSettled)) break;
-    const labelBySlot = join(parcels.map((parcel) => parcel.labels));
+    if (received.every((part) => part.isSettled)) break;
+    const labelBySlot = concat(received.map((part) => part.labels));
     state.isSettled = relabel(graph, labelBySlot, labels);
-    discard(parcels, labelBySlot);
+    discard(received, labelBySlot);
     state.iterations++;
     if (schedule.isDue(edgeNs * graph.vertices.storedEdgeCount)) await peer.checkpoint(state);
   }
   const { groups, largest } = await saveLabels(peer, graph.vertices, labels);
-  return { ...sizeOf(graph.vertices), iterations: state.iterations, communities: groups, largest };
+  return { ...graphSize(graph.vertices), iterations: state.iterations, communities: groups, largest };
 }
 
 export const builtin: Builtin = {

@@ -1,8 +1,12 @@
+// What the built-in graph jobs share: their parameters, reading and checking the edge list, and saving labels.
 import * as z from "zod";
 import type { PartitionContext } from "../../context.js";
 import { LockstepError } from "../../errors.js";
-import type { Ways } from "../../graph/adjacency.js";
-import { loadShare, type Share } from "../../graph/share.js";
+import { sumOf } from "../../graph/arrays.js";
+import { loadEdges, type EdgeStorage, type GraphPeer, type LoadedEdges } from "../../graph/edges.js";
+import { saveValues, type Vertices } from "../../graph/graph.js";
+import { idCount, idText } from "../../graph/ids.js";
+import { assignSlots, fetchIds, sumAtOwners, watchSlots } from "../../graph/slots.js";
 import { leadingChoice } from "../../input/edges/read-edges.js";
 import type { EdgeColumns, Partition } from "../../input/partition.js";
 import type { Builtin } from "../builtin.js";
@@ -12,43 +16,67 @@ const column = z.union([z.string(), z.int()], "give a column's name or its posit
 /** The parameters of every graph job. */
 export const graphParams = z.object({ directed: z.boolean().default(true), from: column, to: column, weight: column });
 
-export type GraphParams = z.infer<typeof graphParams>;
+type GraphParams = z.infer<typeof graphParams>;
 
 /** How a job reads its edges. */
-export interface Reading {
-  readonly ways: (directed: boolean) => Ways;
+export interface EdgeReading {
+  readonly storage: (directed: boolean) => EdgeStorage;
   readonly isWeighted?: boolean;
 }
 
-export const asDirected: Reading = { ways: (directed) => (directed ? "one" : "both") };
-export const bothWays: Reading = { ways: () => "both" };
+export const asDirected: EdgeReading = { storage: (directed) => (directed ? "one" : "both") };
+export const bothWays: EdgeReading = { storage: () => "both" };
 
-const columnsOf = ({ from, to, weight }: GraphParams, { isWeighted }: Reading): EdgeColumns => ({
+const columnsOf = ({ from, to, weight }: GraphParams, { isWeighted }: EdgeReading): EdgeColumns => ({
   from,
   to,
   weight: isWeighted ? weight : false,
   allowNegative: false,
 });
 
-export function loader(reading: Reading): (partition: Partition, ctx: PartitionContext<GraphParams>) => Promise<Share> {
+export function loader(
+  reading: EdgeReading,
+): (partition: Partition, ctx: PartitionContext<GraphParams>) => Promise<LoadedEdges> {
   return (partition, ctx) => {
     if (partition.index === 0 && ctx.params.weight !== undefined && !reading.isWeighted) {
       ctx.log.warn('The parameter "weight" has no effect: of the graph jobs, only sssp uses weights.');
     }
-    return loadShare(partition, ctx, columnsOf(ctx.params, reading), reading.ways(ctx.params.directed));
+    return loadEdges(partition, ctx, columnsOf(ctx.params, reading), reading.storage(ctx.params.directed));
   };
 }
 
-/** A built-in's `check`, which makes the choice of columns that each partition will make. */
-export function checker(reading: Reading): Builtin["check"] {
+/** Returns a built-in's `check`, which chooses the columns as each partition will, so that a mistake shows at once. */
+export function checker(reading: EdgeReading): Builtin["check"] {
   return async (params: GraphParams, { input, files }) => {
-    const stray = [...files.keys()].find((name) => name !== "vertices");
-    if (stray !== undefined) {
+    const unknownFile = [...files.keys()].find((name) => name !== "vertices");
+    if (unknownFile !== undefined) {
       throw new LockstepError(
         "invalid",
-        `There is no use for the file "${stray}". This job takes --file vertices=PATH.`,
+        `There is no use for the file "${unknownFile}". This job takes --file vertices=PATH.`,
       );
     }
     await leadingChoice(input.files, input.options, columnsOf(params, reading));
   };
+}
+
+/**
+ * Saves each vertex's label, which is a vertex number, as that vertex's id. On rank 0 it returns how many labels there
+ * are, and how many vertices have the commonest. It takes four supersteps.
+ */
+export async function saveLabels(
+  peer: GraphPeer,
+  { ids, firsts }: Vertices,
+  labels: Uint32Array,
+): Promise<{ groups: number; largest: number }> {
+  const slotOf = labels.slice();
+  const slots = assignSlots(slotOf, firsts);
+  const members = new Float64Array(slots.numbers.length);
+  for (const slot of slotOf) members[slot]!++;
+  const watched = await watchSlots(peer, slots, firsts);
+  const sizes = (await sumAtOwners(peer, slots, watched, members, idCount(ids))).filter((size) => size > 0);
+  const all =
+    (await peer.gather(0, { groups: sizes.length, largest: sizes.reduce((a, b) => Math.max(a, b), 0) })) ?? [];
+  const labelIds = await fetchIds(peer, watched, ids);
+  saveValues(peer, ids, (vertex) => idText(labelIds, slotOf[vertex]!));
+  return { groups: sumOf(all, (part) => part.groups), largest: Math.max(...all.map((part) => part.largest)) };
 }

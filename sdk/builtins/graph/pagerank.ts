@@ -1,20 +1,110 @@
+// PageRank by power iteration, one superstep an iteration. Each rank sums the shares along its edges by target, and
+// sends one sum for each target to its owner.
 import * as z from "zod";
-import { cut, sumOf } from "../../graph/arrays.js";
+import { groupBy, splitAt, sumOf } from "../../graph/arrays.js";
 import { CheckpointSchedule } from "../../graph/checkpoint-schedule.js";
-import { discard } from "../../graph/discard.js";
-import { buildGraph, sizeOf, vertexCount, type GraphPeer, type Vertices } from "../../graph/graph.js";
-import { idCount } from "../../graph/ids.js";
-import { saveValues } from "../../graph/save-values.js";
-import { watch, type Watched } from "../../graph/slots.js";
+import type { GraphPeer } from "../../graph/edges.js";
+import { buildGraph, graphSize, saveValues, vertexCount, type Graph, type Vertices } from "../../graph/graph.js";
+import { idCount, idValue, type VertexId } from "../../graph/ids.js";
+import { watchSlots, type Slots, type Watched } from "../../graph/slots.js";
 import { peers } from "../../index.js";
 import { asJob } from "../../job.js";
-import { advanceRanks, emptyRanking, type Ranking } from "../../kernels/ranks.js";
-import { scatterAdd, sumGroups, type Groups } from "../../kernels/sparse.js";
+import {
+  advanceRanks,
+  emptyRanking,
+  peakSpan,
+  planGroups,
+  scatterAdd,
+  sumGroups,
+  type Groups,
+  type Ranking,
+} from "../../kernels/sparse.js";
+import { discard } from "../../values/pieces.js";
 import type { Builtin } from "../builtin.js";
 import { figureTable, textTable } from "../text-table.js";
 import { asDirected, checker, graphParams, loader } from "./graph-job.js";
-import { layOut } from "./rank-layout.js";
-import { highest, ownTop, type Ranked } from "./top-ranks.js";
+
+/**
+ * A rank's edges by target. Each owner's slots are sorted by how many edges lead to them, so that the processor can
+ * predict the length of the inner loop. Most slots have few edges, and a misprediction costs more than summing those.
+ */
+interface EdgesByTarget {
+  /** Here an owner's slots are in that order, and not ascending. */
+  readonly slots: Slots;
+  /** For each slot, the sources of its edges. */
+  readonly sources: Groups;
+}
+
+/** Slots and sources with more edges than this stay in the order of their numbers. */
+const longestSorted = 255;
+
+/** The vertices that have edges, those with the most first. */
+function busiestFirst(offsets: Uint32Array): Uint32Array {
+  const keys = offsets.subarray(1).map((end, vertex) => Math.max(0, longestSorted - (end - offsets[vertex]!)));
+  const groups = groupBy(keys, longestSorted + 1);
+  return groups.order.subarray(0, groups.offsets[longestSorted]);
+}
+
+function sortByTarget({ offsets, targets, slots }: Graph): EdgesByTarget {
+  const { starts } = slots;
+  const lengths = new Uint32Array(slots.numbers.length);
+  for (let edge = 0; edge < targets.length; edge++) lengths[targets[edge]!]!++;
+
+  const numbers = new Uint32Array(lengths.length);
+  const sizes = new Uint32Array(lengths.length);
+  const next = new Uint32Array(lengths.length);
+  for (let rank = 0, placed = 0; rank + 1 < starts.length; rank++) {
+    const start = starts[rank]!;
+    const keys = lengths.subarray(start, starts[rank + 1]).map((length) => Math.min(length, longestSorted));
+    const { order } = groupBy(keys, longestSorted + 1);
+    for (let at = 0; at < order.length; at++) {
+      const slot = start + order[at]!;
+      numbers[start + at] = slots.numbers[slot]!;
+      sizes[start + at] = lengths[slot]!;
+      next[slot] = placed;
+      placed += lengths[slot]!;
+    }
+    discard(keys, order);
+  }
+
+  const used = busiestFirst(offsets);
+  const indices = new (used.length <= 2 ** 16 ? Uint16Array : Uint32Array)(targets.length);
+  for (let index = 0; index < used.length; index++) {
+    const vertex = used[index]!;
+    for (let edge = offsets[vertex]!; edge < offsets[vertex + 1]!; edge++) indices[next[targets[edge]!]!++] = index;
+  }
+  const sources = { ...planGroups(sizes), used, indices };
+  discard(lengths, sizes, next);
+  return { slots: { numbers, starts }, sources };
+}
+
+interface Ranked {
+  id: VertexId;
+  rank: number;
+}
+
+const topCount = 10;
+
+/** A stable sort keeps the smaller id first among equals. */
+const highest = (all: Ranked[]): Ranked[] => all.sort((a, b) => b.rank - a.rank).slice(0, topCount);
+
+/** Returns the highest PageRanks among the vertices of this peer. It skips each span whose peak is too low. */
+function ownTop({ ranks, peaks }: Ranking, { ids, isNumeric }: Vertices): Ranked[] {
+  const top: number[] = [];
+  for (let span = 0, least = -Infinity; span < peaks.length; span++) {
+    if (peaks[span]! <= least) continue;
+    const end = Math.min((span + 1) * peakSpan, ranks.length);
+    for (let vertex = span * peakSpan; vertex < end; vertex++) {
+      const rank = ranks[vertex]!;
+      if (rank <= least) continue;
+      let at = Math.min(top.length, topCount - 1);
+      for (; at > 0 && ranks[top[at - 1]!]! < rank; at--) top[at] = top[at - 1]!;
+      top[at] = vertex;
+      if (top.length === topCount) least = ranks[top[topCount - 1]!]!;
+    }
+  }
+  return top.map((vertex) => ({ id: idValue(ids, vertex, isNumeric), rank: ranks[vertex]! }));
+}
 
 const params = graphParams
   .extend({ damping: z.number().min(0).max(1).default(0.85), iterations: z.int().min(0).optional() })
@@ -39,13 +129,13 @@ interface State {
   readonly starts: Uint32Array;
   readonly watched: Watched;
   ranks: Float64Array;
-  /** How many gave `ranks`; -1 before there are any. */
+  /** How many iterations led to `ranks`, or -1 before there are any ranks. */
   iterations: number;
-  /** How far the last of them moved all vertices. */
+  /** The total change of all vertices in the last iteration. */
   change: number;
-  /** Of all vertices, on rank 0. */
+  /** The highest ranks of the whole graph. Only rank 0 has them. */
   top: Ranked[];
-  /** The iteration after. */
+  /** This rank's result of the next iteration. */
   next: Ranking;
 }
 
@@ -56,9 +146,9 @@ const costNs = { edge: 1, vertex: 10 };
 async function firstState(peer: GraphPeer): Promise<State> {
   const graph = await buildGraph(peer);
   const { vertices, offsets } = graph;
-  const { slots, sources } = layOut(graph);
+  const { slots, sources } = sortByTarget(graph);
   discard(graph.targets, graph.slots.numbers);
-  const watched = await watch(peer, slots, vertices.firsts);
+  const watched = await watchSlots(peer, slots, vertices.firsts);
   discard(slots.numbers);
   const ranks = new Float64Array(idCount(vertices.ids));
   const next = emptyRanking(ranks.length);
@@ -82,20 +172,20 @@ async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
     state.next = { ...state.next, ranks: state.ranks };
     state.ranks = ranks;
     state.iterations++;
-    const parcels = await peer.allToAll(
-      cut(sumGroups(sources, shares), starts).map((sums, rank) => ({
+    const received = await peer.allToAll(
+      splitAt(sumGroups(sources, shares), starts).map((sums, rank) => ({
         sums,
         change,
         dangling,
         top: rank === 0 ? top : [],
       })),
     );
-    state.change = sumOf(parcels, (parcel) => parcel.change);
-    state.top = highest(parcels.flatMap((parcel) => parcel.top));
+    state.change = sumOf(received, (part) => part.change);
+    state.top = highest(received.flatMap((part) => part.top));
     if (peer.rank === 0 && state.iterations > 0) peer.metric("change", state.change);
     if (isDone()) break;
-    const sums = parcels.map((parcel) => parcel.sums);
-    const base = (1 - damping + damping * sumOf(parcels, (parcel) => parcel.dangling)) / count;
+    const sums = received.map((part) => part.sums);
+    const base = (1 - damping + damping * sumOf(received, (part) => part.dangling)) / count;
     state.next.ranks.set(scatterAdd(watched, sums, ranks.length));
     advanceRanks(ranks, state.next, offsets, base, damping);
     discard(sums);
@@ -107,7 +197,7 @@ async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
     peer.log.warn(`PageRank stopped at --max-supersteps after ${state.iterations} iterations. Raise the limit.`);
   }
   saveValues(peer, vertices.ids, (vertex) => String(state.ranks[vertex]));
-  return { ...sizeOf(vertices), iterations: state.iterations, converged: state.change < tolerance, top: state.top };
+  return { ...graphSize(vertices), iterations: state.iterations, converged: state.change < tolerance, top: state.top };
 }
 
 export const builtin: Builtin = {

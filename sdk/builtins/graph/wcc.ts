@@ -1,11 +1,12 @@
-import { ownNumbers, sizeOf, type GraphPeer } from "../../graph/graph.js";
+// Weakly connected components. Each vertex is labelled with the least vertex that reaches it over edges of length 0.
+import type { GraphPeer } from "../../graph/edges.js";
+import { graphSize, ownNumbers } from "../../graph/graph.js";
 import { peers } from "../../index.js";
 import { asJob } from "../../job.js";
 import type { Builtin } from "../builtin.js";
 import { figureTable } from "../text-table.js";
-import { bothWays, checker, graphParams, loader } from "./graph-job.js";
-import { relax } from "./relax.js";
-import { saveLabels } from "./save-labels.js";
+import { bothWays, checker, graphParams, loader, saveLabels } from "./graph-job.js";
+import { relax } from "./shortest-paths.js";
 
 type Result = Record<"vertices" | "edges" | "components" | "largest", number>;
 
@@ -15,7 +16,7 @@ async function run(peer: GraphPeer): Promise<Result> {
     return { numbers, values: new Float64Array(numbers) };
   });
   const { groups, largest } = await saveLabels(peer, graph.vertices, new Uint32Array(values));
-  return { ...sizeOf(graph.vertices), components: groups, largest };
+  return { ...graphSize(graph.vertices), components: groups, largest };
 }
 
 export const builtin: Builtin = {

@@ -1,13 +1,15 @@
+// The `k-means` job: k-means|| seeding, then Lloyd's algorithm, one superstep an iteration.
 import * as z from "zod";
 import { LockstepError } from "../../errors.js";
 import type { Context } from "../../index.js";
 import { featureCount, featureNames, type Inputs } from "../../models/inputs.js";
-import { featureParams } from "../training/columns.js";
+import type { Builtin } from "../builtin.js";
+import { figureTable, textTable } from "../text-table.js";
+import { checkColumns, featureParams } from "../training/columns.js";
 import type { Features } from "../training/features.js";
 import { saveModel, trainingJob, warnOfLimit } from "../training/training-job.js";
 import { toRows } from "../training/vectors.js";
-import { clusterRows, meansOf, mergeClusters, type Clusters } from "./pass.js";
-import { recluster } from "./recluster.js";
+import { clusterRows, meansOf, mergeClusters, recluster, type Clusters } from "./lloyd.js";
 
 const params = z.object({
   k: z.int().min(1).max(10_000),
@@ -24,7 +26,7 @@ interface Model {
   readonly centers: Float64Array;
 }
 
-export interface Result {
+interface Result {
   features: string[];
   centers: number[][];
   sizes: number[];
@@ -33,11 +35,11 @@ export interface Result {
   converged: boolean;
 }
 
-/** Five supersteps that draw candidates, and one that weighs them. */
+/** Seeding takes five supersteps that draw candidates, and one that weighs them. */
 const seedingSupersteps = 6;
-const leastDraws = 16;
-/** Empty clusters that one superstep can refill. */
-const spareRows = 8;
+const minDraws = 16;
+/** How many empty clusters one superstep can refill. */
+const maxRefills = 8;
 
 /** Exactly k centers, also when the superstep limit cuts the seeding short. */
 function firstCenters({ inputs, centers }: Model, k: number): Float64Array {
@@ -78,9 +80,9 @@ function moveCenters({ centers }: Model, clusters: Clusters): Float64Array {
   return moved;
 }
 
-export default trainingJob<Params, Features, Model, undefined, Clusters, Result>({
+const job = trainingJob<Params, Features, Model, undefined, Clusters, Result>({
   params,
-  goal: () => "none",
+  labelKind: () => "none",
   prepare: (dataset) => dataset,
   combine: mergeClusters,
 
@@ -97,8 +99,8 @@ export default trainingJob<Params, Features, Model, undefined, Clusters, Result>
   compute(features, model, ctx) {
     const { k } = ctx.params;
     if (ctx.isLast) return clusterRows(features, { ...model, centers: firstCenters(model, k), picks: 0 });
-    if (ctx.superstep > seedingSupersteps) return clusterRows(features, { ...model, picks: spareRows });
-    const picks = ctx.superstep < seedingSupersteps ? Math.max(leastDraws, 2 * k) : 0;
+    if (ctx.superstep > seedingSupersteps) return clusterRows(features, { ...model, picks: maxRefills });
+    const picks = ctx.superstep < seedingSupersteps ? Math.max(minDraws, 2 * k) : 0;
     return clusterRows(features, { ...model, picks, random: () => ctx.random() });
   },
 
@@ -116,3 +118,14 @@ export default trainingJob<Params, Features, Model, undefined, Clusters, Result>
     return { model: { ...model, centers }, state: undefined };
   },
 });
+
+export const builtin: Builtin = {
+  job,
+  check: checkColumns({ needsLabel: false }),
+  summarize({ features, centers, sizes, inertia, rows, converged }: Result) {
+    const clusters = centers.map((center, index) => [index, sizes[index], ...center]);
+    return `${textTable([["cluster", "size", ...features], ...clusters])}\n\n${figureTable({ rows, inertia, converged })}`;
+  },
+};
+
+export default job;

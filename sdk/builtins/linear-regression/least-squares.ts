@@ -1,5 +1,6 @@
-import { matrixRows } from "../../kernels/row-source.js";
-import { triangleOf } from "../../kernels/triangle.js";
+// Least squares on the R factor of a QR factorisation: back substitution, ridge penalties, and finding collinear
+// columns.
+import { matrixRows, triangleOf } from "../../kernels/dense.js";
 
 /** The R of a QR factorisation, stored by rows. Its last column is the right-hand side. */
 export interface Triangle {
@@ -8,15 +9,15 @@ export interface Triangle {
 }
 
 /** A column that is, to within rounding, a combination of earlier ones. */
-export interface Dependency {
+interface Dependency {
   readonly column: number;
   readonly on: number[];
 }
 
 /** A column with less than this share of its length outside the span of the others has no meaningful coefficient. */
-const leastIndependence = 1e-10;
-const leastPart = 1e-6;
-const mostDependencies = 5;
+const minIndependence = 1e-10;
+const minContribution = 1e-6;
+const maxDependencies = 5;
 
 /** The combination of the columns before `column` that comes nearest to it. */
 export function project({ values, size }: Triangle, column: number): Float64Array {
@@ -41,7 +42,7 @@ export function squaredResidual({ values, size }: Triangle, factors: Float64Arra
 /** Adds, for each column, a row that is 0 but for that column's entry in `diagonal`. */
 export function withDiagonal({ values, size }: Triangle, diagonal: Float64Array): Triangle {
   const rows = new Float64Array(values.length);
-  diagonal.forEach((value, column) => (rows[column * size + column] = value));
+  for (const [column, value] of diagonal.entries()) rows[column * size + column] = value;
   return { values: triangleOf(matrixRows(rows, size), values), size };
 }
 
@@ -61,17 +62,19 @@ export function findDependencies(whole: Triangle, noise: ArrayLike<number>): Dep
   const found: Dependency[] = [];
   const kept = Array.from({ length: whole.size - 1 }, (_, column) => column);
   let triangle = whole;
-  for (let at = 0; at < kept.length && found.length < mostDependencies; at++) {
+  for (let at = 0; at < kept.length && found.length < maxDependencies; at++) {
     const length = lengthOf(triangle, at);
     const factors = project(triangle, at);
     const rounding = factors.reduce((sum, factor, other) => sum + Math.abs(factor) * noise[kept[other]!]!, 0);
     const outside = Math.abs(triangle.values[at * triangle.size + at]!);
-    if (outside > leastIndependence * length + rounding + noise[kept[at]!]!) continue;
+    if (outside > minIndependence * length + rounding + noise[kept[at]!]!) continue;
     const on = kept.slice(0, at).filter((_, other) => {
-      return Math.abs(factors[other]!) * lengthOf(triangle, other) > leastPart * length;
+      return Math.abs(factors[other]!) * lengthOf(triangle, other) > minContribution * length;
     });
     found.push({ column: kept.splice(at, 1)[0]!, on });
-    triangle = without(triangle, at--);
+    triangle = without(triangle, at);
+    // The next column has moved into this place.
+    at--;
   }
   return found;
 }

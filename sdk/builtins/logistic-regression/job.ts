@@ -1,13 +1,27 @@
+// The `logistic-regression` job: L-BFGS on the penalised log loss, one superstep an evaluation.
 import * as z from "zod";
 import type { Context } from "../../index.js";
 import type { LogisticSums } from "../../kernels/logistic.js";
 import { featureNames, type Label } from "../../models/inputs.js";
-import { labelledParams } from "../training/columns.js";
+import type { Builtin } from "../builtin.js";
+import { figureTable, textTable } from "../text-table.js";
+import { checkColumns, labelledParams } from "../training/columns.js";
 import { saveModel, trainingJob, warnOfLimit } from "../training/training-job.js";
 import { dot, toRows } from "../training/vectors.js";
 import { advance, isStuck, nextPoint, searchFrom, type Search } from "./lbfgs.js";
-import { fitAt, objectiveOf, parametersAt, priorFit, type Fit, type Objective } from "./objective.js";
-import { addSums, prepare, sumOverRows, type Data, type Model } from "./pass.js";
+import {
+  addSums,
+  fitAt,
+  objectiveOf,
+  parametersAt,
+  prepare,
+  priorFit,
+  sumOverRows,
+  type Data,
+  type Fit,
+  type Model,
+  type Objective,
+} from "./log-loss.js";
 
 const params = z.object({
   ...labelledParams,
@@ -28,7 +42,7 @@ interface State {
 }
 
 /** With more than two classes, there is a row of coefficients and an intercept for each. */
-export interface Result {
+interface Result {
   features: string[];
   coefficients: number[] | number[][];
   intercept: number | number[];
@@ -69,17 +83,17 @@ function finish(
   };
 }
 
-export default trainingJob<Params, Data, Model, State, LogisticSums, Result>({
+const job = trainingJob<Params, Data, Model, State, LogisticSums, Result>({
   params,
-  goal: () => "class",
+  labelKind: () => "class",
   prepare,
   compute: sumOverRows,
   combine: addSums,
 
-  start(overview, ctx) {
-    const { inputs, means, rows } = overview;
-    const classes = overview.classes!;
-    const objective = objectiveOf(overview, classes, ctx.params.l2);
+  start(statistics, ctx) {
+    const { inputs, means, rows } = statistics;
+    const classes = statistics.classes!;
+    const objective = objectiveOf(statistics, classes, ctx.params.l2);
     const prior = priorFit(objective, classes);
     const model = { inputs, means, classOfText: classes.indexOfText, ...parametersAt(objective, prior.point) };
     const state = { objective, classes: classes.labels, rows, point: prior.point };
@@ -110,3 +124,21 @@ export default trainingJob<Params, Data, Model, State, LogisticSums, Result>({
     return { result: finish(ctx, model, state, search.best, false) };
   },
 });
+
+export const builtin: Builtin = {
+  job,
+  check: checkColumns({ needsLabel: true }),
+  summarize({ features, coefficients, intercept, classes, loss, accuracy, rows, converged }: Result) {
+    const isBinary = classes.length === 2;
+    const byClass = (isBinary ? [coefficients] : coefficients) as number[][];
+    const table = textTable([
+      ["feature", ...(isBinary ? ["coefficient"] : classes.map(String))],
+      ["(intercept)", ...[intercept].flat()],
+      ...features.map((name, feature) => [name, ...byClass.map((row) => row[feature])]),
+    ]);
+    const positive = isBinary ? String(classes[1]) : undefined;
+    return `${table}\n\n${figureTable({ "positive class": positive, rows, loss, accuracy, converged })}`;
+  },
+};
+
+export default job;

@@ -1,3 +1,5 @@
+// The L-BFGS optimiser with a Wolfe line search. It is written as steps between evaluations, because each evaluation is
+// a superstep.
 import { addScaled, dot } from "../training/vectors.js";
 
 /** A function's value and gradient at a point. */
@@ -14,7 +16,7 @@ interface Correction {
 }
 
 /** A place on the line that is being searched. */
-interface Mark {
+interface LinePoint {
   readonly distance: number;
   readonly slope: number;
 }
@@ -27,8 +29,8 @@ export interface Search<Found extends Sample> {
   readonly direction: Float64Array;
   /** How far along `direction` the next sample lies. */
   readonly distance: number;
-  readonly tooNear: Mark;
-  readonly tooFar?: Mark;
+  readonly tooNear: LinePoint;
+  readonly tooFar?: LinePoint;
   readonly tries: number;
 }
 
@@ -69,25 +71,25 @@ export function nextPoint({ best, direction, distance }: Search<Sample>): Float6
 /** True once rounding hides any further descent. */
 export const isStuck = ({ tries }: Search<Sample>): boolean => tries >= maxTries;
 
-function distanceBetween(near: Mark, far: Mark | undefined): number {
+function distanceBetween(near: LinePoint, far: LinePoint | undefined): number {
   if (!far) return 4 * near.distance;
   const secant = near.slope / (near.slope - far.slope);
   const share = Number.isFinite(secant) ? Math.min(0.9, Math.max(0.1, secant)) : 0.1;
   return near.distance + share * (far.distance - near.distance);
 }
 
-/** Takes in the sample at `nextPoint(search)`. */
+/** Continues the search with the sample that was evaluated at `nextPoint(search)`. */
 export function advance<Found extends Sample>(search: Search<Found>, sample: Found): Search<Found> {
   const { best, direction, distance, history } = search;
   const startSlope = dot(best.gradient, direction);
-  const mark = { distance, slope: dot(sample.gradient, direction) };
+  const reached = { distance, slope: dot(sample.gradient, direction) };
   const rise = sample.value - best.value;
   // Near the minimum, rounding swamps the change in value but not the slope: Hager and Zhang's approximate Wolfe test.
   const hasFallen =
     rise <= sufficientDecrease * distance * startSlope ||
-    (rise <= valueNoise * Math.abs(best.value) && mark.slope <= (2 * sufficientDecrease - 1) * startSlope);
+    (rise <= valueNoise * Math.abs(best.value) && reached.slope <= (2 * sufficientDecrease - 1) * startSlope);
 
-  if (hasFallen && mark.slope >= sufficientFlattening * startSlope) {
+  if (hasFallen && reached.slope >= sufficientFlattening * startSlope) {
     const step = direction.map((value) => value * distance);
     const change = addScaled(sample.gradient.slice(), best.gradient, -1);
     const curvature = dot(step, change);
@@ -95,6 +97,7 @@ export function advance<Found extends Sample>(search: Search<Found>, sample: Fou
       return searchFrom(sample, [...history, { step, change, curvature }].slice(-historyLength(step.length)));
     }
   }
-  const [tooNear, tooFar] = hasFallen ? [mark, search.tooFar] : [search.tooNear, mark];
+  const tooNear = hasFallen ? reached : search.tooNear;
+  const tooFar = hasFallen ? search.tooFar : reached;
   return { ...search, tooNear, tooFar, distance: distanceBetween(tooNear, tooFar), tries: search.tries + 1 };
 }

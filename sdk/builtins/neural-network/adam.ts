@@ -1,7 +1,6 @@
-import { layersOf, type Network } from "./network.js";
-import { addScaled } from "../training/vectors.js";
+// The Adam optimiser of Kingma and Ba.
 
-/** The running moments of Kingma and Ba's optimiser. */
+/** The running first and second moments of the gradient. */
 export interface Adam {
   steps: number;
   readonly means: Float64Array;
@@ -20,18 +19,15 @@ export function startAdam(size: number): Adam {
   return { steps: 0, means: new Float64Array(size), squares: new Float64Array(size) };
 }
 
-/** Takes one step, changing all of its arguments. `sums` is the gradient of a batch whose rows have `weight` in all. */
+/**
+ * Takes one step, changing `parameters` and `adam`. `sums` is the gradient of a batch whose rows weigh `weight` in all.
+ */
 export function descend(
-  network: Network,
+  parameters: Float64Array,
   adam: Adam,
   sums: Float64Array,
-  { weight, learningRate, l2 }: { weight: number; learningRate: number; l2: number },
+  { weight, learningRate }: { weight: number; learningRate: number },
 ): void {
-  const layers = layersOf(network);
-  layersOf({ ...network, parameters: sums }).forEach(({ weights }, layer) => {
-    addScaled(weights, layers[layer]!.weights, l2 * weight);
-  });
-  const { parameters } = network;
   const { means, squares } = adam;
   adam.steps++;
   const rate = (learningRate * Math.sqrt(1 - squareDecay ** adam.steps)) / (1 - meanDecay ** adam.steps);

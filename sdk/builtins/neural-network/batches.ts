@@ -1,8 +1,10 @@
+// The validation split and the mini-batches of a partition's rows.
+
 /** A partition's rows, shuffled once and split in two. */
 export interface Split {
   readonly training: Uint32Array;
   readonly validation: Uint32Array;
-  /** In [0, 1). It staggers partitions that have fewer rows than an epoch has batches. */
+  /** A number in [0, 1) that staggers partitions with fewer rows than an epoch has batches. */
   readonly phase: number;
 }
 
@@ -37,5 +39,9 @@ export function rowsOfBatch({ training, phase }: Split, { index, count, shuffle 
   let stride = Math.floor(shuffle[0] * length);
   while (greatestDivisor(stride, length) !== 1) stride++;
   let at = Number((BigInt(boundary(index)) * BigInt(stride)) % BigInt(length)) + Math.floor(shuffle[1] * length);
-  return rows.map(() => training[(at = (at + stride) % length)]!);
+  for (let row = 0; row < rows.length; row++) {
+    at = (at + stride) % length;
+    rows[row] = training[at]!;
+  }
+  return rows;
 }

@@ -1,16 +1,31 @@
+// The `neural-network` job: a multilayer perceptron that Adam trains, one superstep a mini-batch, with early stopping.
 import * as z from "zod";
 import { LockstepError } from "../../errors.js";
 import type { Context } from "../../index.js";
 import { featureNames, type Label } from "../../models/inputs.js";
-import { labelledParams } from "../training/columns.js";
+import type { Builtin } from "../builtin.js";
+import { figureTable, textTable } from "../text-table.js";
+import { checkColumns, labelledParams } from "../training/columns.js";
 import type { Dataset } from "../training/dataset.js";
 import { saveModel, trainingJob, warnOfLimit, type Step } from "../training/training-job.js";
 import { addScaled } from "../training/vectors.js";
 import { descend, startAdam, type Adam } from "./adam.js";
 import { rowsOfBatch, splitRows, type Batch, type Split } from "./batches.js";
-import { encodingOf, qualityOf, savedNetwork, type Quality } from "./encoding.js";
-import { parameterCount, randomNetwork, type Network } from "./network.js";
-import { addScores, emptyScore, scoreRows, type Encoding, type Score } from "./pass.js";
+import {
+  addScores,
+  addWeightDecay,
+  emptyScore,
+  encodingOf,
+  parameterCount,
+  qualityOf,
+  randomNetwork,
+  savedNetwork,
+  scoreRows,
+  type Encoding,
+  type Network,
+  type Quality,
+  type Score,
+} from "./network.js";
 
 const params = z.object({
   ...labelledParams,
@@ -31,14 +46,14 @@ type Params = z.infer<typeof params>;
 interface Model {
   readonly network: Network;
   readonly encoding: Encoding;
-  /** The one past an epoch's last stands for scoring all rows. */
+  /** The next mini-batch. An index equal to the count asks for all rows to be scored, which ends the epoch. */
   readonly batch: Batch;
 }
 
 interface Part {
   readonly training: Score;
   readonly validation: Score;
-  /** Only from a mini-batch. */
+  /** Only a mini-batch has a gradient. */
   readonly gradient?: Float64Array;
 }
 
@@ -48,7 +63,7 @@ interface State {
   readonly adam: Adam;
   learningRate: number;
   epochs: number;
-  /** Since the last that made progress. */
+  /** How many epochs have passed since the last one that made progress. */
   staleEpochs: number;
   best?: {
     readonly network: Network;
@@ -58,7 +73,7 @@ interface State {
   };
 }
 
-export interface Result extends Quality {
+interface Result extends Quality {
   features: string[];
   classes?: Label[];
   layers: readonly number[];
@@ -69,11 +84,11 @@ export interface Result extends Quality {
 }
 
 const maxParameters = 10_000_000;
-const leastBatchSize = 64;
-const mostBatches = 256;
-/** An epoch makes progress if it lowers the best loss by this share, and by `leastGain`. */
-const leastShare = 0.001;
-const leastGain = 1e-6;
+const minBatchSize = 64;
+const maxBatches = 256;
+/** An epoch makes progress if it lowers the best loss by this share, and by `minAbsoluteGain`. */
+const minRelativeGain = 0.001;
+const minAbsoluteGain = 1e-6;
 /** The learning rate halves after each run of this many epochs without progress. */
 const halvingEpochs = 3;
 
@@ -114,10 +129,11 @@ function endEpoch(total: Part, model: Model, state: State, ctx: Context<Params>)
   const training = qualityOf(total.training, model.encoding);
   const validation = isValidated ? qualityOf(total.validation, model.encoding) : undefined;
   reportQuality(ctx, "validation.", validation);
-  ctx.metric("epochs", ++state.epochs);
+  state.epochs++;
+  ctx.metric("epochs", state.epochs);
 
   const least = state.best?.loss ?? Infinity;
-  state.staleEpochs = loss < least * (1 - leastShare) - leastGain ? 0 : state.staleEpochs + 1;
+  state.staleEpochs = loss < least * (1 - minRelativeGain) - minAbsoluteGain ? 0 : state.staleEpochs + 1;
   if (loss < least) state.best = { network: structuredClone(model.network), loss, training, validation };
   if (state.staleEpochs >= ctx.params.patience) return finish(model, state, true, ctx);
   if (ctx.isLast || state.epochs >= ctx.params.maxEpochs) return finish(model, state, false, ctx);
@@ -125,28 +141,28 @@ function endEpoch(total: Part, model: Model, state: State, ctx: Context<Params>)
   return { model: { ...model, batch: firstBatch(model.batch.count, ctx) }, state };
 }
 
-export default trainingJob<Params, { dataset: Dataset; split: Split }, Model, State, Part, Result>({
+const job = trainingJob<Params, { dataset: Dataset; split: Split }, Model, State, Part, Result>({
   params,
-  goal: ({ task }) => (task === "classification" ? "class" : "number"),
-  prepare: (dataset, _survey, ctx) => ({
+  labelKind: ({ task }) => (task === "classification" ? "class" : "number"),
+  prepare: (dataset, _partial, ctx) => ({
     dataset,
     split: splitRows(dataset.rows, ctx.params.validation, () => ctx.random()),
   }),
 
-  start(overview, ctx) {
+  start(statistics, ctx) {
     const { hidden, batchSize, validation, learningRate } = ctx.params;
-    const { rows, means } = overview;
-    const classes = overview.classes?.labels;
+    const { rows, means } = statistics;
+    const classes = statistics.classes?.labels;
     const sizes = [means.length, ...hidden, classes?.length ?? 1];
     const size = parameterCount(sizes);
     if (size > maxParameters) {
       const excess = `Layers of ${sizes.join(", ")} have ${size} parameters, and the limit is ${maxParameters}.`;
       throw new LockstepError("invalid", `${excess} Use smaller hidden layers or fewer features.`);
     }
-    const batches = Math.ceil((rows * (1 - validation)) / (batchSize ?? leastBatchSize));
-    const batch = firstBatch(batchSize === undefined ? Math.min(batches, mostBatches) : batches, ctx);
+    const batches = Math.ceil((rows * (1 - validation)) / (batchSize ?? minBatchSize));
+    const batch = firstBatch(batchSize === undefined ? Math.min(batches, maxBatches) : batches, ctx);
     return {
-      model: { network: randomNetwork(sizes, () => ctx.random()), encoding: encodingOf(overview), batch },
+      model: { network: randomNetwork(sizes, () => ctx.random()), encoding: encodingOf(statistics), batch },
       state: { classes, rows, adam: startAdam(size), learningRate, epochs: 0, staleEpochs: 0 },
     };
   },
@@ -171,8 +187,27 @@ export default trainingJob<Params, { dataset: Dataset; split: Split }, Model, St
     const { weight } = total.training;
     if (weight > 0) reportQuality(ctx, "", qualityOf(total.training, model.encoding));
     if (!total.gradient) return endEpoch(total, model, state, ctx);
-    const settings = { weight, learningRate: state.learningRate, l2: ctx.params.l2 };
-    if (weight > 0) descend(model.network, state.adam, total.gradient, settings);
+    if (weight > 0) {
+      addWeightDecay(model.network, total.gradient, ctx.params.l2 * weight);
+      descend(model.network.parameters, state.adam, total.gradient, { weight, learningRate: state.learningRate });
+    }
     return { model: { ...model, batch: { ...model.batch, index: model.batch.index + 1 } }, state };
   },
 });
+
+export const builtin: Builtin = {
+  job,
+  check: checkColumns({ needsLabel: true }),
+  summarize(result: Result) {
+    const { classes, layers, validation, epochs, rows, converged } = result;
+    const measure = classes ? "accuracy" : "r2";
+    const table = textTable([
+      ["rows", "loss", measure],
+      ["training", result.loss, result[measure]],
+      ...(validation ? [["validation", validation.loss, validation[measure]]] : []),
+    ]);
+    return `${table}\n\n${figureTable({ layers: layers.join("-"), epochs, rows, converged })}`;
+  },
+};
+
+export default job;

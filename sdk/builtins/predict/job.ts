@@ -1,18 +1,47 @@
+// The `predict` job, which scores each row of the input with a saved model and writes the predictions.
 import * as z from "zod";
+import { LockstepError } from "../../errors.js";
 import { iterative, type TextColumn } from "../../index.js";
-import type { Entries } from "../../models/inputs.js";
+import { describeInput, resolveColumns, type InputDescription } from "../../input/describe.js";
+import type { Job } from "../../job.js";
+import { unseenLevelError, unseenLevelRules, type Entries, type Inputs } from "../../models/inputs.js";
 import { readModel, type SavedModel } from "../../models/model-file.js";
-import { unseenLevelError, unseenLevelRules } from "../../models/row-reader.js";
-import { score } from "../../models/scorer.js";
-import { columnName } from "../training/columns.js";
-import { placeKeys, readFeatures, type Features } from "../training/features.js";
-import { columnsFor } from "./columns.js";
+import { score, type Prediction } from "../../models/scorer.js";
+import type { Builtin } from "../builtin.js";
+import { figureTable } from "../text-table.js";
+import { columnName, type Columns } from "../training/columns.js";
+import { featureIndicesOf, readFeatures, type Features } from "../training/features.js";
+
+const ownFields: readonly string[] = [
+  "prediction",
+  "probability",
+  "probabilities",
+  "distance",
+] satisfies (keyof Prediction)[];
+
+/** The columns that a model needs of an input. It refuses an input that lacks them or the `id`. */
+function columnsFor(inputs: Inputs, input: InputDescription, id: string | undefined): Columns {
+  const isSparse = input.format === "libsvm";
+  if (isSparse !== (inputs.sparse !== undefined)) {
+    const [trained, given] = isSparse ? ["named columns", "LIBSVM"] : ["LIBSVM", input.format];
+    throw new LockstepError("invalid", `The model was trained on ${trained}, but the input is ${given}.`);
+  }
+  if (id !== undefined) {
+    if (isSparse) throw new LockstepError("invalid", 'LIBSVM input has no column names. Leave out the parameter "id".');
+    if (ownFields.includes(id))
+      throw new LockstepError("invalid", `The id column cannot be "${id}": predict writes that.`);
+    resolveColumns(input.columns, [id], 'Parameter "id": the input');
+  }
+  const find = (names: readonly string[]): string[] =>
+    resolveColumns(input.columns, names, "The model does not fit the input, which");
+  return { isSparse, numeric: find(inputs.numeric), categorical: find(inputs.categorical.map(({ name }) => name)) };
+}
 
 const params = z.object({ id: columnName.optional(), unseenLevels: z.enum(unseenLevelRules).default("error") });
 
-export type Params = z.infer<typeof params>;
+type Params = z.infer<typeof params>;
 
-export interface Result {
+interface Result {
   model: string;
   rows: number;
 }
@@ -22,7 +51,7 @@ interface Data {
   readonly ids: TextColumn | undefined;
 }
 
-interface Tally {
+interface Counts {
   readonly rows: number;
   /** Levels and LIBSVM entries that the model has no feature for. */
   readonly unseen: number;
@@ -31,8 +60,8 @@ interface Tally {
 function checkLevels({ keys }: Features, { inputs }: SavedModel): void {
   inputs.categorical.forEach(({ name, levels }, column) => {
     const known = new Set<unknown>(levels);
-    const stranger = keys[column]!.find((level) => !known.has(level));
-    if (stranger !== undefined) throw unseenLevelError(name, String(stranger));
+    const unseenLevel = keys[column]!.find((level) => !known.has(level));
+    if (unseenLevel !== undefined) throw unseenLevelError(name, String(unseenLevel));
   });
 }
 
@@ -48,7 +77,7 @@ function entriesOf({ numbers, sparse }: Features, places: Int32Array, row: numbe
   return { indices, values };
 }
 
-export default iterative<Params, Data, SavedModel, undefined, Tally, Result>({
+const job = iterative<Params, Data, SavedModel, undefined, Counts, Result>({
   params,
 
   async load(partition, ctx) {
@@ -66,7 +95,7 @@ export default iterative<Params, Data, SavedModel, undefined, Tally, Result>({
   init: async (ctx) => ({ model: await readModel(ctx.file("model")) }),
 
   compute({ features, ids }, model, ctx) {
-    const places = placeKeys(features.keys, model.inputs);
+    const places = featureIndicesOf(features.keys, model.inputs);
     for (let row = 0; row < features.rows; row++) {
       const prediction = score(model, entriesOf(features, places, row));
       ctx.write(ids ? { [ctx.params.id!]: ids.values[ids.codes[row]!], ...prediction } : prediction);
@@ -86,3 +115,15 @@ export default iterative<Params, Data, SavedModel, undefined, Tally, Result>({
     return { result: { model: model.kind, rows } };
   },
 });
+
+export const builtin: Builtin = {
+  job: job as Job,
+  async check({ id }: Params, { input, files }) {
+    const path = files.get("model");
+    if (path === undefined) throw new LockstepError("invalid", "predict needs a model. Pass --file model=PATH.");
+    columnsFor((await readModel(path)).inputs, await describeInput(input.files, input.options), id);
+  },
+  summarize: ({ model, rows }: Result) => figureTable({ model, rows }),
+};
+
+export default job;

@@ -1,6 +1,8 @@
+// The parameters that choose a model's columns, and how they are resolved against the header of the input.
 import * as z from "zod";
 import { LockstepError } from "../../errors.js";
-import { resolveColumns, type InputDescription } from "../../input/describe.js";
+import { describeInput, resolveColumns, type InputDescription } from "../../input/describe.js";
+import type { Submission } from "../builtin.js";
 
 // A client may give a name such as 2024 as a number.
 export const columnName = z.preprocess((name) => (typeof name === "number" ? String(name) : name), z.string());
@@ -44,12 +46,10 @@ export function chooseColumns(input: InputDescription, params: ColumnParams, nee
 
   const find = (key: keyof ColumnParams): string[] =>
     resolveColumns(input.columns, [params[key] ?? []].flat(), `Parameter "${key}": the input`);
-  const [[label], [weight], excluded, categorical] = [
-    find("label"),
-    find("weight"),
-    find("exclude"),
-    find("categorical"),
-  ];
+  const [label] = find("label");
+  const [weight] = find("weight");
+  const excluded = find("exclude");
+  const categorical = find("categorical");
   const candidates = params.columns
     ? find("columns")
     : input.columns.filter((name) => name !== label && name !== weight);
@@ -60,8 +60,9 @@ export function chooseColumns(input: InputDescription, params: ColumnParams, nee
     if (seen.has(name)) refuse(`The column "${name}" comes twice among the label, the weight and the features.`);
     seen.add(name);
   }
-  const stray = categorical.find((name) => !features.includes(name));
-  if (stray !== undefined) refuse(`Parameter "categorical" names "${stray}", which is not among the features.`);
+  const nonFeature = categorical.find((name) => !features.includes(name));
+  if (nonFeature !== undefined)
+    refuse(`Parameter "categorical" names "${nonFeature}", which is not among the features.`);
   if (features.length === 0) refuse("No column is left to learn from. Check the input's header and the parameters.");
   return {
     isSparse: false,
@@ -69,5 +70,12 @@ export function chooseColumns(input: InputDescription, params: ColumnParams, nee
     categorical: features.filter((name) => categorical.includes(name)),
     label,
     weight,
+  };
+}
+
+/** Returns a built-in's `check`, which chooses the columns as each partition will, so that a mistake shows at once. */
+export function checkColumns({ needsLabel }: { needsLabel: boolean }) {
+  return async (params: ColumnParams, { input }: Submission): Promise<void> => {
+    chooseColumns(await describeInput(input.files, input.options), params, needsLabel);
   };
 }

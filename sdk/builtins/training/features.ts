@@ -1,6 +1,8 @@
+// A partition's features: numeric columns as they are, and categorical columns and LIBSVM entries as sparse rows.
 import type { Partition, SparseTable, TextColumn } from "../../index.js";
+import type { RowSource } from "../../kernels/dense.js";
 import type { SparseRows } from "../../kernels/logistic.js";
-import type { Inputs } from "../../models/inputs.js";
+import { featureCount, type Inputs } from "../../models/inputs.js";
 import type { Columns } from "./columns.js";
 
 export type Key = string | number;
@@ -15,7 +17,7 @@ export interface Features {
 }
 
 /** Features, and the other columns that were asked for. LIBSVM gives its labels as the only other one. */
-export interface FeatureTable {
+interface FeatureTable {
   readonly features: Features;
   readonly numbers: readonly Float64Array[];
   readonly texts: readonly TextColumn[];
@@ -66,10 +68,11 @@ export async function readFeatures(
 }
 
 /** For each of a partition's sparse indices, that feature's index in the model, or -1 if the model lacks it. */
-export function placeKeys(keys: Features["keys"], inputs: Inputs): Int32Array {
+export function featureIndicesOf(keys: Features["keys"], inputs: Inputs): Int32Array {
   const groups: ArrayLike<Key>[] = inputs.sparse ? [inputs.sparse] : inputs.categorical.map(({ levels }) => levels);
   const places = new Int32Array(keys.reduce((count, group) => count + group.length, 0));
-  let [index, first] = [0, inputs.numeric.length];
+  let index = 0;
+  let first = inputs.numeric.length;
   groups.forEach((known, group) => {
     let rank = 0;
     for (const key of keys[group]!) {
@@ -79,4 +82,40 @@ export function placeKeys(keys: Features["keys"], inputs: Inputs): Int32Array {
     first += known.length;
   });
   return places;
+}
+
+/** Expands a partition's rows to all of a model's features as they are read. The model must know every key. */
+export class DenseRows implements RowSource {
+  readonly rows: number;
+  readonly width: number;
+  private readonly places: Int32Array;
+
+  constructor(
+    private readonly features: Features,
+    inputs: Inputs,
+  ) {
+    this.rows = features.rows;
+    this.width = featureCount(inputs);
+    this.places = featureIndicesOf(features.keys, inputs);
+  }
+
+  fill(block: Float64Array, stride: number, first: number, count: number): void {
+    const { numbers, sparse } = this.features;
+    numbers.forEach((column, index) => block.set(column.subarray(first, first + count), index * stride));
+    if (sparse) for (let row = 0; row < count; row++) this.scatter(first + row, block, row, stride);
+  }
+
+  /** Writes one row into `to` from `at` on, where it must be zero. */
+  copyRow(row: number, to: Float64Array, at: number): void {
+    const { numbers, sparse } = this.features;
+    for (let index = 0; index < numbers.length; index++) to[at + index] = numbers[index]![row]!;
+    if (sparse) this.scatter(row, to, at, 1);
+  }
+
+  private scatter(row: number, to: Float64Array, at: number, step: number): void {
+    const { offsets, indices, values } = this.features.sparse!;
+    for (let entry = offsets[row]!; entry < offsets[row + 1]!; entry++) {
+      to[at + step * this.places[indices[entry]!]!] = values[entry]!;
+    }
+  }
 }

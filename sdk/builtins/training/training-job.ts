@@ -1,19 +1,27 @@
+// The frame of every training job. Superstep 0 gathers the statistics of the input, and the model's own functions run
+// from then on.
 import { iterative, type Context, type IterativeDefinition, type PartitionContext } from "../../index.js";
 import type { Job } from "../../job.js";
 import { formatModel, modelFileName, type SavedModel } from "../../models/model-file.js";
 import type { ColumnParams } from "./columns.js";
-import { readDataset, type Dataset, type Goal } from "./dataset.js";
-import { mergeSurveys, overviewOf, surveyOf, type Overview, type Survey } from "./survey.js";
+import { readDataset, type Dataset, type LabelKind } from "./dataset.js";
+import {
+  finishStatistics,
+  mergeStatistics,
+  statisticsOf,
+  type PartialStatistics,
+  type Statistics,
+} from "./statistics.js";
 
 export type Step<Model, State, Result> = { model: Model; state: State } | { result: Result };
 
-export interface Training<Params, Data, Model, State, Part, Result> {
+interface Training<Params, Data, Model, State, Part, Result> {
   params: IterativeDefinition<Params, Data, Model, State, Part, Result>["params"];
-  goal(params: Params): Goal;
+  labelKind(params: Params): LabelKind;
   /** Turns a partition's rows into what is kept in memory. */
-  prepare(dataset: Dataset, survey: Survey, ctx: PartitionContext<Params>): Data;
-  /** Ends superstep 0. */
-  start(overview: Overview, ctx: Context<Params>): Step<Model, State, Result>;
+  prepare(dataset: Dataset, partial: PartialStatistics, ctx: PartitionContext<Params>): Data;
+  /** Makes the first model from the statistics, at the end of superstep 0. */
+  start(statistics: Statistics, ctx: Context<Params>): Step<Model, State, Result>;
   compute(data: Data, model: Model, ctx: PartitionContext<Params>): Part;
   combine(a: Part, b: Part): Part;
   update(total: Part, position: { model: Model; state: State }, ctx: Context<Params>): Step<Model, State, Result>;
@@ -23,26 +31,26 @@ export interface Training<Params, Data, Model, State, Part, Result> {
 export function trainingJob<Params extends ColumnParams, Data, Model, State, Part, Result>(
   training: Training<Params, Data, Model, State, Part, Result>,
 ): Job {
-  type Loaded = { survey: Survey; data: Data };
-  type Tagged = { survey: Survey } | { part: Part };
+  type Loaded = { partial: PartialStatistics; data: Data };
+  type Tagged = { partial: PartialStatistics } | { part: Part };
   return iterative<Params, Loaded, Model | undefined, State | undefined, Tagged, Result>({
     params: training.params,
     async load(partition, ctx) {
-      const dataset = await readDataset(partition, ctx.params, training.goal(ctx.params));
-      const survey = surveyOf(dataset);
-      return { survey, data: training.prepare(dataset, survey, ctx) };
+      const dataset = await readDataset(partition, ctx.params, training.labelKind(ctx.params));
+      const partial = statisticsOf(dataset);
+      return { partial, data: training.prepare(dataset, partial, ctx) };
     },
     init: () => ({ model: undefined }),
-    compute: ({ survey, data }, model, ctx) =>
-      model === undefined ? { survey } : { part: training.compute(data, model, ctx) },
+    compute: ({ partial, data }, model, ctx) =>
+      model === undefined ? { partial } : { part: training.compute(data, model, ctx) },
     combine: (a, b) =>
-      "survey" in a
-        ? { survey: mergeSurveys(a.survey, (b as typeof a).survey) }
+      "partial" in a
+        ? { partial: mergeStatistics(a.partial, (b as typeof a).partial) }
         : { part: training.combine(a.part, (b as typeof a).part) },
     update(total, { model, state }, ctx) {
       if ("part" in total) return training.update(total.part, { model: model!, state: state! }, ctx);
-      ctx.metric("rows", total.survey.rows);
-      return training.start(overviewOf(total.survey), ctx);
+      ctx.metric("rows", total.partial.rows);
+      return training.start(finishStatistics(total.partial), ctx);
     },
   }) as Job;
 }
@@ -51,7 +59,7 @@ export function saveModel(ctx: Context<unknown>, model: SavedModel): void {
   ctx.save(modelFileName, formatModel(model));
 }
 
-/** `ownLimit` is the parameter that ends the job where `--max-supersteps` does not. */
+/** Warns that training stopped early. `ownLimit` is the parameter that stopped it, unless `--max-supersteps` did. */
 export function warnOfLimit(ctx: Context<unknown>, ownLimit: string): void {
   ctx.log.warn(`The model had not converged at the limit. Raise ${ctx.isLast ? "--max-supersteps" : ownLimit}.`);
 }

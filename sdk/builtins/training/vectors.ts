@@ -1,3 +1,5 @@
+// Arithmetic on vectors of doubles.
+
 export function dot(a: Float64Array, b: Float64Array): number {
   let sum = 0;
   for (let index = 0; index < a.length; index++) sum += a[index]! * b[index]!;

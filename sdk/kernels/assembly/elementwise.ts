@@ -1,6 +1,6 @@
 /**
- * Replaces each element of `a` with its sum with (0), or the lesser (1) or greater (2) of it and, that of `b`. `kind`
- * counts i8, u8, i16, u16, i32, u32, f32 and f64. `bytes` is rounded up to a multiple of 16.
+ * Combines each element of `b` into that of `a`. `operation` is 0 for the sum, 1 for the minimum and 2 for the maximum.
+ * `kind` numbers i8, u8, i16, u16, i32, u32, f32 and f64 from 0. `bytes` is rounded up to a multiple of 16.
  */
 export function elementwise(operation: u32, kind: u32, a: usize, b: usize, bytes: usize): void {
   if (kind === 0) overLanes<i8>(operation, a, b, bytes);

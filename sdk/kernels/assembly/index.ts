@@ -2,8 +2,8 @@
 // The module allocates nothing: the caller owns all memory past the first page.
 export { elementwise } from "./elementwise";
 export { logistic } from "./logistic";
-export { multiply } from "./multiply";
-export { addOffsets, nearest } from "./nearest";
-export { advanceRanks } from "./ranks";
+export { multiply } from "./dense";
+export { addOffsets, nearest } from "./dense";
+export { advanceRanks } from "./sparse";
 export { gather, scatterAdd, sumGroups } from "./sparse";
-export { absorbRows } from "./triangle";
+export { absorbRows } from "./dense";

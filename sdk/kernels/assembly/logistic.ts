@@ -1,5 +1,162 @@
+// The log loss of a linear model and its gradient, with the exponential and logarithm that they need.
 import { addTo, plusProduct } from "./lanes";
-import { scoresToResiduals } from "./log-loss";
+
+// Elementary functions on two doubles at once, good to a few units in the last place. The constants are in memory
+// because V8 loads a vector faster than it builds one.
+
+/** 1/n! for n from 0 to 13. */
+const EXP_SERIES = memory.data<f64>([
+  1.0,
+  1.0,
+  1.0 / 2,
+  1.0 / 6,
+  1.0 / 24,
+  1.0 / 120,
+  1.0 / 720,
+  1.0 / 5040,
+  1.0 / 40320,
+  1.0 / 362880,
+  1.0 / 3628800,
+  1.0 / 39916800,
+  1.0 / 479001600,
+  1.0 / 6227020800.0,
+]);
+
+/** 2/(2n + 1) for n from 0 to 15. */
+const ATANH_SERIES = memory.data<f64>([
+  2.0,
+  2.0 / 3,
+  2.0 / 5,
+  2.0 / 7,
+  2.0 / 9,
+  2.0 / 11,
+  2.0 / 13,
+  2.0 / 15,
+  2.0 / 17,
+  2.0 / 19,
+  2.0 / 21,
+  2.0 / 23,
+  2.0 / 25,
+  2.0 / 27,
+  2.0 / 29,
+  2.0 / 31,
+]);
+
+/**
+ * The least exponent, far enough from the subnormals that products stay fast; 1/ln 2; a number whose addition rounds
+ * to an integer and leaves it, biased, in the low bits; and ln 2 in two parts, the first with trailing zero bits.
+ */
+const REDUCTION = memory.data<f64>([
+  -200.0,
+  1.4426950408889634,
+  6755399441055744.0 + 1023.0,
+  0.693145751953125,
+  1.4286068203094173e-6,
+]);
+
+function constant(table: usize, index: usize): v128 {
+  return v128.load64_splat(table + (index << 3));
+}
+
+function linear(table: usize, index: usize, x: v128): v128 {
+  return f64x2.add(constant(table, index), f64x2.mul(constant(table, index + 1), x));
+}
+
+function cubic(table: usize, index: usize, x: v128, x2: v128): v128 {
+  return f64x2.add(linear(table, index, x), f64x2.mul(linear(table, index + 2, x), x2));
+}
+
+/** e^x for x <= 0. Anything below e^-200 is given as that. */
+function expOfNegative(exponent: v128): v128 {
+  const x = f64x2.pmax(exponent, constant(REDUCTION, 0));
+  const biased = f64x2.add(f64x2.mul(x, constant(REDUCTION, 1)), constant(REDUCTION, 2));
+  const n = f64x2.sub(biased, constant(REDUCTION, 2));
+  const r = f64x2.sub(f64x2.sub(x, f64x2.mul(n, constant(REDUCTION, 3))), f64x2.mul(n, constant(REDUCTION, 4)));
+  const r2 = f64x2.mul(r, r);
+  const r4 = f64x2.mul(r2, r2);
+  const low = f64x2.add(cubic(EXP_SERIES, 0, r, r2), f64x2.mul(cubic(EXP_SERIES, 4, r, r2), r4));
+  const high = f64x2.add(cubic(EXP_SERIES, 8, r, r2), f64x2.mul(linear(EXP_SERIES, 12, r), r4));
+  return f64x2.mul(f64x2.add(low, f64x2.mul(high, f64x2.mul(r4, r4))), i64x2.shl(biased, 52));
+}
+
+/** ln(1 + x) for x in [0, 1], as 2 atanh(x / (2 + x)). */
+function log1pOfFraction(x: v128): v128 {
+  const s = f64x2.div(x, f64x2.add(x, constant(ATANH_SERIES, 0)));
+  const t = f64x2.mul(s, s);
+  const t2 = f64x2.mul(t, t);
+  const t4 = f64x2.mul(t2, t2);
+  const low = f64x2.add(cubic(ATANH_SERIES, 0, t, t2), f64x2.mul(cubic(ATANH_SERIES, 4, t, t2), t4));
+  const high = f64x2.add(cubic(ATANH_SERIES, 8, t, t2), f64x2.mul(cubic(ATANH_SERIES, 12, t, t2), t4));
+  return f64x2.mul(s, f64x2.add(low, f64x2.mul(high, f64x2.mul(t4, t4))));
+}
+
+/**
+ * Turns the scores of a tile of eight rows, laid out [output][row], into the derivatives of their weighted log loss.
+ * One output is the log odds of class 1; several are a softmax. `totals` gains, in pairs of lanes: the loss, the
+ * weight of the rows classed rightly, and each output's sum of derivatives.
+ */
+function scoresToResiduals(
+  scores: usize,
+  outputs: usize,
+  codes: usize,
+  classOfCode: usize,
+  weights: usize,
+  totals: usize,
+): void {
+  for (let pair: usize = 0; pair < 64; pair += 16, codes += 8) {
+    const classes = f64x2(
+      load<f64>(classOfCode + (load<usize>(codes) << 3)),
+      load<f64>(classOfCode + (load<usize>(codes, 4) << 3)),
+    );
+    if (outputs === 1) sigmoid(scores + pair, classes, v128.load(weights + pair), totals);
+    else softmax(scores + pair, outputs, classes, v128.load(weights + pair), totals);
+  }
+}
+
+function sigmoid(scores: usize, classes: v128, weights: v128, totals: usize): void {
+  const zero = f64x2.splat(0);
+  const one = f64x2.splat(1);
+  const score = v128.load(scores);
+  const size = f64x2.abs(score);
+  const odds = expOfNegative(f64x2.neg(size));
+  const positive = f64x2.gt(classes, zero);
+  const wrong = v128.xor(positive, f64x2.gt(score, zero));
+  const miss = f64x2.mul(weights, f64x2.div(v128.bitselect(one, odds, wrong), f64x2.add(one, odds)));
+  const residual = v128.bitselect(f64x2.neg(miss), miss, positive);
+  v128.store(scores, residual);
+  addTo(totals, f64x2.mul(weights, f64x2.add(log1pOfFraction(odds), v128.and(size, wrong))));
+  addTo(totals + 16, v128.andnot(weights, wrong));
+  addTo(totals + 32, residual);
+}
+
+function softmax(scores: usize, outputs: usize, classes: v128, weights: v128, totals: usize): void {
+  let greatest = v128.load(scores);
+  let chosen = f64x2.splat(0);
+  let own = greatest;
+  for (let output: usize = 1; output < outputs; output++) {
+    const score = v128.load(scores + (output << 6));
+    const index = f64x2.splat(output as f64);
+    chosen = v128.bitselect(index, chosen, f64x2.gt(score, greatest));
+    greatest = f64x2.pmax(greatest, score);
+    own = v128.bitselect(score, own, f64x2.eq(index, classes));
+  }
+  let sum = f64x2.splat(0);
+  for (let output: usize = 0; output < outputs; output++) {
+    const odds = expOfNegative(f64x2.sub(v128.load(scores + (output << 6)), greatest));
+    v128.store(scores + (output << 6), odds);
+    sum = f64x2.add(sum, odds);
+  }
+  const share = f64x2.div(weights, sum);
+  for (let output: usize = 0; output < outputs; output++) {
+    const target = v128.and(weights, f64x2.eq(f64x2.splat(output as f64), classes));
+    const residual = f64x2.sub(f64x2.mul(v128.load(scores + (output << 6)), share), target);
+    v128.store(scores + (output << 6), residual);
+    addTo(totals + 32 + (output << 4), residual);
+  }
+  const logSum = f64x2(Math.log(f64x2.extract_lane(sum, 0)), Math.log(f64x2.extract_lane(sum, 1)));
+  addTo(totals, f64x2.mul(weights, f64x2.add(logSum, f64x2.sub(greatest, own))));
+  addTo(totals + 16, v128.and(weights, f64x2.eq(chosen, classes)));
+}
 
 /**
  * Adds the log loss gradient of `tileCount` tiles of eight rows to `gradient`, whose entries are pairs of lanes.
