@@ -9,6 +9,7 @@ breaking:
   ignore:
     - proto/lockstep/v1/barrier_service.proto
     - proto/lockstep/v1/failure.proto
+    - proto/lockstep/v1/frames.proto
     - proto/lockstep/v1/resource_service.proto
     - proto/lockstep/v1/task_service.proto
     - proto/lockstep/v1/znode_service.proto

@@ -16,6 +16,7 @@ import { startWorker } from "../services/worker/start.js";
 import { machineCores, machineMemoryBytes } from "./machine-size.js";
 import { checkRedis, newNamespace, newSecret, removeNamespace } from "./private-store.js";
 import { startReaper } from "./reaper.js";
+import { systemWorld } from "../services/common/world.js";
 
 export interface PrivateClusterOptions {
   readonly job: JobOptions;
@@ -80,6 +81,7 @@ export async function startPrivateCluster(options: PrivateClusterOptions): Promi
     // All are flushed together at the end, so that a collector that is down is waited for once.
     flushes.push(() => tracer.close());
     const common = {
+      world: systemWorld,
       listen: "127.0.0.1:0",
       serviceTokens,
       credentials,

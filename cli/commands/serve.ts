@@ -14,6 +14,7 @@ import { advertisedHost } from "../advertised-host.js";
 import type { ServiceFlags } from "../service-flags.js";
 import { containerTlsFrom, securityFrom } from "../service-security.js";
 import { stopSignal } from "../stop-signals.js";
+import { systemWorld } from "../../services/common/world.js";
 
 /** Each takes about 50 MB. The last is for a recovery: to start it beside a job would slow the job. */
 const defaultPoolSize = (cores: number): number => Math.min(cores, 4) + 1;
@@ -87,6 +88,7 @@ export async function serve(service: ServiceName, flags: ServiceFlags): Promise<
   const stopped = Promise.race([stopSignal(), orphaned]);
   try {
     const running = await start(service, flags, {
+      world: systemWorld,
       listen,
       advertise,
       httpListen,

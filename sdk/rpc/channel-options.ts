@@ -10,9 +10,6 @@ export function channelOptions(leaseMs: number, maxMessageBytes: number): Channe
   };
 }
 
-/** Every call says which Lockstep makes it. */
-export const versionHeader = "lockstep-version";
-
 export const clientOptions: ChannelOptions = {
   "grpc.enable_http_proxy": 0,
   "grpc.service_config_disable_resolution": 1,

@@ -1,32 +1,18 @@
 import { Metadata, status, type Client, type StatusObject } from "@grpc/grpc-js";
-import type { MethodDefinition } from "@grpc/proto-loader";
 import { Readable, type Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { hasCode, LockstepError } from "../errors.js";
 import { version } from "../version.js";
-import { versionHeader } from "./channel-options.js";
-import { Replicas, type Replica, type ReplicaOptions } from "./replicas.js";
+import { Replicas, type Replica } from "./replicas.js";
 import { fromStatus, isFromService, type CallStatus } from "./status.js";
-
-/** A method that takes `Request` and gives `Response`, seen from the client. */
-export type Method<Request, Response> = Pick<
-  MethodDefinition<Request, never, unknown, Response>,
-  "path" | "requestSerialize" | "responseDeserialize"
->;
-
-export interface CallOptions {
-  /** @default one lease */
-  readonly timeoutMs?: number;
-  readonly headers?: Record<string, string>;
-  readonly signal?: AbortSignal;
-}
-
-export interface SessionHandlers<Request, Response> {
-  /** `send` is valid until the session ends, and does nothing afterwards. */
-  opened(send: (request: Request) => void): void;
-  received(response: Response): void;
-  closed?(): void;
-}
+import {
+  versionHeader,
+  type CallOptions,
+  type ClientMethod,
+  type Link,
+  type LinkOptions,
+  type SessionHandlers,
+} from "./transport.js";
 
 async function useReplica<Response>(replica: Replica, use: (client: Client) => Promise<Response>): Promise<Response> {
   const response = await use(replica.client).catch((error: unknown) => {
@@ -37,17 +23,16 @@ async function useReplica<Response>(replica: Replica, use: (client: Client) => P
   return response;
 }
 
-/** Calls to whichever replica of a service answers. Every failure is a LockstepError. */
-export class Link {
+/** A link over gRPC. */
+export class GrpcLink implements Link {
   private readonly replicas: Replicas;
 
-  constructor(private readonly options: ReplicaOptions) {
+  constructor(private readonly options: LinkOptions) {
     this.replicas = new Replicas(options);
   }
 
-  /** Tries each replica once, so the request must be safe to repeat. */
   call<Request, Response>(
-    method: Method<Request, Response>,
+    method: ClientMethod<Request, Response>,
     request: NoInfer<Request>,
     options: CallOptions = {},
   ): Promise<Response> {
@@ -57,7 +42,10 @@ export class Link {
         new Promise((resolve, reject) => {
           const { signal, timeoutMs = this.options.leaseMs } = options;
           signal?.throwIfAborted();
-          const cancel = (): void => (reject(signal!.reason as Error), call.cancel());
+          const cancel = (): void => {
+            reject(signal!.reason as Error);
+            call.cancel();
+          };
           const call = client.makeUnaryRequest(
             path,
             requestSerialize,
@@ -76,9 +64,8 @@ export class Link {
     );
   }
 
-  /** A client-streaming call. `requests` is asked again for each replica that is tried. */
   upload<Request, Response>(
-    method: Method<Request, Response>,
+    method: ClientMethod<Request, Response>,
     requests: () => Iterable<NoInfer<Request>> | AsyncIterable<NoInfer<Request>>,
   ): Promise<Response> {
     const { path, requestSerialize, responseDeserialize } = method;
@@ -98,15 +85,17 @@ export class Link {
             },
           );
           // Cancelled, the call cannot be taken for a whole upload.
-          source.on("error", (error) => (reject(error), call.cancel()));
+          source.on("error", (error) => {
+            reject(error);
+            call.cancel();
+          });
           pipeline(source, call as Writable).catch(() => undefined);
         }),
     );
   }
 
-  /** A server-streaming call, with backpressure. It ends quietly when `signal` aborts. */
   async *stream<Request, Response>(
-    method: Method<Request, Response>,
+    method: ClientMethod<Request, Response>,
     request: NoInfer<Request>,
     signal?: AbortSignal,
   ): AsyncGenerator<Response> {
@@ -127,7 +116,9 @@ export class Link {
     try {
       yield* call as AsyncIterable<Response>;
     } catch (error) {
-      if (!signal?.aborted) throw (failure = this.explain(error as StatusObject));
+      if (signal?.aborted) return;
+      failure = this.explain(error as StatusObject);
+      throw failure;
     } finally {
       signal?.removeEventListener("abort", cancel);
       cancel();
@@ -135,9 +126,8 @@ export class Link {
     }
   }
 
-  /** A long-lived two-way stream. It resolves when `signal` aborts, and rejects when it ends in any other way. */
   async session<Request, Response>(
-    method: Method<Request, Response>,
+    method: ClientMethod<Request, Response>,
     signal: AbortSignal,
     handlers: NoInfer<SessionHandlers<Request, Response>>,
   ): Promise<void> {
@@ -200,3 +190,6 @@ export class Link {
     return metadata;
   }
 }
+
+export { GrpcLink as Link };
+export type { CallOptions, ClientMethod as Method };

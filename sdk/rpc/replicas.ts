@@ -7,17 +7,9 @@ import { limits } from "../limits.js";
 import { endpointOf } from "./addresses.js";
 import { channelOptions, clientOptions } from "./channel-options.js";
 import { connect } from "./connect.js";
-import { channelSecurity, type Credentials } from "./credentials.js";
-import { waitAtMost } from "./retry.js";
-
-export interface ReplicaOptions {
-  /** Who is at the other end, for messages: "the sync-barrier". */
-  readonly peer: string;
-  /** Replicas, tried in turn. One name may stand for several. */
-  readonly addresses: readonly string[];
-  readonly credentials: Credentials;
-  readonly leaseMs: number;
-}
+import { channelSecurity } from "./credentials.js";
+import type { LinkOptions } from "./transport.js";
+import { systemClock } from "../../base/clock.js";
 
 export interface Replica {
   readonly client: Client;
@@ -38,7 +30,7 @@ async function rotatedTarget(address: string, patienceMs: number): Promise<strin
     (all) => (found = all),
     () => undefined,
   );
-  await waitAtMost(patienceMs, looking);
+  await systemClock.waitAtMost(patienceMs, looking);
   const family = found[0]?.family;
   const hosts = found.flatMap((each) => (each.family === family ? each.address : []));
   if (hosts.length < 2) return undefined;
@@ -57,7 +49,7 @@ export class Replicas {
   private readonly users = new Map<Promise<Client>, number>();
   private isClosed = false;
 
-  constructor(private readonly options: ReplicaOptions) {}
+  constructor(private readonly options: LinkOptions) {}
 
   /** The first replica, from the current one on, that takes a connection. */
   async reach(): Promise<Replica> {
@@ -65,7 +57,8 @@ export class Replicas {
     let cause = "";
     for (let left = addresses.length; left > 0; left--) {
       if (this.isClosed) throw new LockstepError("unavailable", `The link to ${peer} is closed.`);
-      const channel = (this.current ??= this.open(addresses[this.turn % addresses.length]!));
+      this.current ??= this.open(addresses[this.turn % addresses.length]!);
+      const channel = this.current;
       this.users.set(channel, (this.users.get(channel) ?? 0) + 1);
       const client = await channel;
       const failure = await connect(client, Date.now() + leaseMs / 2);
@@ -87,7 +80,10 @@ export class Replicas {
   private release(channel: Promise<Client>, wasUnavailable: boolean): void {
     const users = this.users.get(channel)! - 1;
     this.users.set(channel, users);
-    if (wasUnavailable && channel === this.current) [this.current, this.turn] = [undefined, this.turn + 1];
+    if (wasUnavailable && channel === this.current) {
+      this.current = undefined;
+      this.turn++;
+    }
     if (users > 0 || channel === this.current) return;
     this.users.delete(channel);
     void channel.then((client) => client.close());

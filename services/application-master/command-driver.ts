@@ -8,7 +8,7 @@ import { readEntry, readLedger } from "../common/command-ledger.js";
 import { jobLogger, warnSparingly } from "../common/logging.js";
 import { keys } from "../common/paths.js";
 import { records, type Submission } from "../common/records.js";
-import { onAbort } from "../common/scope.js";
+import { onAbort } from "../../base/scope.js";
 import { randomHex } from "../common/traceparent.js";
 import { adoptCommands, step, type Event } from "./commands/command-life.js";
 import type { CommandLife, Effect } from "./commands/state.js";
@@ -74,9 +74,9 @@ export class CommandDriver implements Driver {
     switch (effect.kind) {
       case "demand":
         return this.links.tellResourceManager({ demand: effect.demand });
-      case "standing":
-        if (effect.standing.epochs > 0) this.recorder.note((record, nowMs) => record.commandsStarted(nowMs));
-        return this.links.tellResourceManager({ standing: effect.standing });
+      case "statusReport":
+        if (effect.statusReport.epochs > 0) this.recorder.note((record, nowMs) => record.commandsStarted(nowMs));
+        return this.links.tellResourceManager({ statusReport: effect.statusReport });
       case "store":
         return this.useStorage(() => this.store(effect.index, effect.entry));
       case "let-through":
@@ -99,14 +99,14 @@ export class CommandDriver implements Driver {
     this.handle({ kind: "stored", entry: stored });
   }
 
-  private async finish({ ending, standing }: Extract<Effect, { kind: "finish" }>): Promise<void> {
+  private async finish({ ending, statusReport }: Extract<Effect, { kind: "finish" }>): Promise<void> {
     await this.recorder.finish(ending.state === "JOB_STATE_SUCCEEDED");
-    if (ending.state === "JOB_STATE_FAILED") return void this.links.finish({ ...ending, standing });
+    if (ending.state === "JOB_STATE_FAILED") return void this.links.finish({ ...ending, statusReport });
     const hasFiles = [...this.life.ledger!.ends.values()].some(({ filesContainer }) => filesContainer);
     this.useStorage(async () => {
       if (hasFiles) await this.storage.write(keys.outputMark(this.jobId, epochId), "");
       await this.storage.write(keys.stagedResult(this.jobId, epochId), JSON.stringify(ending.result));
-      await this.links.finish({ state: ending.state, epochId, standing });
+      await this.links.finish({ state: ending.state, epochId, statusReport });
     });
   }
 

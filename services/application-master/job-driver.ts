@@ -8,7 +8,7 @@ import { untilDone } from "../../sdk/rpc/retry.js";
 import { awakeClock, tickMs } from "../common/clock.js";
 import { jobLogger } from "../common/logging.js";
 import type { KeptProfile, Submission } from "../common/records.js";
-import { childScope } from "../common/scope.js";
+import { childScope } from "../../base/scope.js";
 import type { ServiceOptions } from "../common/service.js";
 import { randomHex } from "../common/traceparent.js";
 import { JobLinks, type Driver, type LinksContext, type Stream } from "./job-links.js";
@@ -45,14 +45,14 @@ export class JobDriver implements Driver {
     { epoch: stored, profile }: Inheritance,
     private readonly signal: AbortSignal,
   ) {
-    const { leaseMs, tenure, adoption } = context;
+    const { leaseMs, leaseSession, adoption } = context;
     const { spec, submittedAtMs, inputs } = submission;
     this.log = jobLogger(context.log, submission);
     this.links = new JobLinks(context, submission.jobId, this.log, signal);
     this.recorder = new Recorder(context, submission, profile, this.log, signal);
     this.slices = splitInput(inputs, spec.partitions);
     this.now = awakeClock(tickMs(leaseMs), signal, () =>
-      this.handle({ kind: "tick", unixMs: Date.now(), isStoreAway: tenure.isStoreAway() }),
+      this.handle({ kind: "tick", unixMs: Date.now(), isStoreAway: leaseSession.isStoreAway() }),
     );
     const recordedEpochs = profile?.epochs.at(-1)?.number ?? 0;
     const launchTimeoutMs = Math.max(3 * leaseMs, 15_000);
@@ -96,10 +96,10 @@ export class JobDriver implements Driver {
     switch (effect.kind) {
       case "demand":
         return this.links.tellResourceManager({ demand: effect.demand });
-      case "standing":
+      case "statusReport":
         this.noteRoom();
         this.nameWorkers();
-        return this.links.tellResourceManager({ standing: effect.standing });
+        return this.links.tellResourceManager({ statusReport: effect.statusReport });
       case "open-epoch":
         this.recorder.note((record, nowMs) => record.epochBegan(effect.epoch, effect.follow, nowMs));
         this.nameWorkers();
@@ -124,7 +124,7 @@ export class JobDriver implements Driver {
       case "finish":
         return void this.recorder
           .finish(effect.ending.state === "JOB_STATE_SUCCEEDED")
-          .then(() => this.links.finish({ ...effect.ending, standing: effect.standing }));
+          .then(() => this.links.finish({ ...effect.ending, statusReport: effect.statusReport }));
     }
   }
 
@@ -140,7 +140,7 @@ export class JobDriver implements Driver {
   }
 
   private async followBarrier(epoch: Proto.Epoch, follow: boolean): Promise<void> {
-    const { syncBarrier, tenure, credentials, leaseMs } = this.context;
+    const { syncBarrier, leaseSession, credentials, leaseMs } = this.context;
     const { jobId, traceparent } = this.submission;
     const epochId = epoch.id;
     this.following.abort();
@@ -148,7 +148,7 @@ export class JobDriver implements Driver {
     const own = follow
       ? new Link({ peer: "the sync-barrier", addresses: [epoch.barrierAddress], credentials, leaseMs })
       : undefined;
-    const request = { jobId, lease: tenure.lease, epoch, follow, traceparent };
+    const request = { jobId, lease: leaseSession.lease, epoch, follow, traceparent };
     // No container hears of an epoch before it has opened, so until then it can be tried again on any replica.
     let canRetry = !follow;
     const watch = async (): Promise<void> => {

@@ -4,10 +4,10 @@ import { resourceService } from "../../proto/schema.js";
 import { hasCode, LockstepError } from "../../sdk/errors.js";
 import type { Link } from "../../sdk/rpc/link.js";
 import { keepRunning, untilDone } from "../../sdk/rpc/retry.js";
-import type { Tenure } from "../common/lease.js";
+import type { LeaseSession } from "../common/lease.js";
 import { warnSparingly } from "../common/logging.js";
 import type { Session } from "../common/rpc-server.js";
-import { onAbort } from "../common/scope.js";
+import { onAbort } from "../../base/scope.js";
 
 export type Stream = Session<"container", Proto.AttachResponseInit>;
 
@@ -19,7 +19,7 @@ export interface Driver {
 
 export interface LinksContext {
   readonly resourceManager: Link;
-  readonly tenure: Tenure;
+  readonly leaseSession: LeaseSession;
   readonly adoption: Adoption;
 }
 
@@ -85,7 +85,7 @@ export class JobLinks {
   }
 
   private identity(): { jobId: string; lease: string; adoption: number } {
-    return { jobId: this.jobId, lease: this.context.tenure.lease, adoption: this.context.adoption.number };
+    return { jobId: this.jobId, lease: this.context.leaseSession.lease, adoption: this.context.adoption.number };
   }
 
   private async allocate(handle: (event: MarketEvent) => void): Promise<void> {

@@ -1,9 +1,9 @@
 import { takeNumber } from "../common/authority.js";
-import { coalesce } from "../common/coalesce.js";
+import { coalesce, systemTimers } from "../../base/retry.js";
 import { warnSparingly } from "../common/logging.js";
 import { keys, znodes as paths } from "../common/paths.js";
 import { readSubmission, records, unlessDamaged, type Submission } from "../common/records.js";
-import { childScope, onAbort } from "../common/scope.js";
+import { childScope, onAbort } from "../../base/scope.js";
 import { readProfile } from "../common/stored-profile.js";
 import type { ZnodeClient } from "../common/znode-client.js";
 import { CommandDriver } from "./command-driver.js";
@@ -23,7 +23,7 @@ export function ownJobs(
   znodes: ZnodeClient,
   drivers: Map<string, Driver>,
 ): void {
-  const { tenure, log, storage } = context;
+  const { leaseSession, log, storage } = context;
   const candidates = new Map<string, Candidate>();
 
   async function reconcile(jobId: string): Promise<void> {
@@ -31,7 +31,7 @@ export function ownJobs(
     // Read before the claim, so that a replica with the wrong storage never takes a job.
     candidate.submission ??= await readSubmission(storage, jobId);
     const { submission } = candidate;
-    if (!(await tenure.claim(paths.owner(jobId)))) {
+    if (!(await leaseSession.claim(paths.owner(jobId)))) {
       candidate.driving?.abort();
       candidate.driving = undefined;
       return;
@@ -43,7 +43,7 @@ export function ownJobs(
       readProfile(storage, jobId),
     ]).catch(async (error: unknown) => {
       // Another replica may have the use of storage that this one lacks.
-      await tenure.release(paths.owner(jobId));
+      await leaseSession.release(paths.owner(jobId));
       throw error;
     });
     const inheritance = { epoch: unlessDamaged(records.epoch, stored?.data), profile };
@@ -67,9 +67,9 @@ export function ownJobs(
 
   function consider(jobId: string): void {
     if (!candidates.has(jobId)) {
-      const scope = childScope(tenure.signal);
+      const scope = childScope(leaseSession.signal);
       const failed = warnSparingly(log.child({ jobId }));
-      candidates.set(jobId, { scope, reconcile: coalesce(scope.signal, () => reconcile(jobId), failed) });
+      candidates.set(jobId, { scope, reconcile: coalesce(systemTimers, scope.signal, () => reconcile(jobId), failed) });
       onAbort(scope.signal, () => candidates.delete(jobId));
     }
     candidates.get(jobId)?.reconcile();
@@ -81,7 +81,8 @@ export function ownJobs(
   }
 
   const readAll = coalesce(
-    tenure.signal,
+    systemTimers,
+    leaseSession.signal,
     async () => {
       const present = new Set(await znodes.children(paths.jobs));
       present.forEach(consider);
@@ -92,7 +93,7 @@ export function ownJobs(
 
   znodes.watch(
     { path: paths.jobs, depth: 2 },
-    tenure.signal,
+    leaseSession.signal,
     ({ kind, path }) => {
       const [, , jobId] = path.split("/");
       if (kind === "CHANGE_KIND_RESET") readAll();

@@ -18,7 +18,7 @@ export interface ApplicationMasterOptions extends ServiceOptions {
 export function startApplicationMaster(options: ApplicationMasterOptions): Promise<Service> {
   const { credentials, leaseMs, log } = options;
   return startService(options, { maxMessageBytes: limits.internalMessageBytes }, ({ server, address, signal }) => {
-    const znodes = new ZnodeClient({ addresses: options.syncBarriers, credentials, leaseMs });
+    const znodes = new ZnodeClient(options.world, { addresses: options.syncBarriers, credentials, leaseMs });
     const syncBarrier = new Link({ peer: "the sync-barrier", addresses: options.syncBarriers, credentials, leaseMs });
     const resourceManager = new Link({
       peer: "the resource-manager",
@@ -37,11 +37,15 @@ export function startApplicationMaster(options: ApplicationMasterOptions): Promi
       return driver.attach(stream);
     });
 
-    const held = holdLease({ znodes, address, leaseMs, log }, signal, (tenure) =>
-      ownJobs({ ...options, resourceManager, syncBarrier, tenure, storage, closing, jobMetrics }, znodes, drivers),
+    const held = holdLease({ world: options.world, znodes, address, leaseMs, log }, signal, (leaseSession) =>
+      ownJobs(
+        { ...options, resourceManager, syncBarrier, leaseSession, storage, closing, jobMetrics },
+        znodes,
+        drivers,
+      ),
     );
     return {
-      obstacle: held.obstacle,
+      notReadyReason: held.notReadyReason,
       async windDown() {
         await Promise.all([held.givenUp, ...closing]);
         for (const link of [znodes, syncBarrier, resourceManager]) link.close();

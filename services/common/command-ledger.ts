@@ -1,4 +1,4 @@
-import type { CommandGroups, InstanceEnd, LedgerEntry, Standing } from "../../proto/generated/index.js";
+import type { CommandGroups, InstanceEnd, LedgerEntry, StatusReport } from "../../proto/generated/index.js";
 import { groupAndIndexOf } from "../../sdk/commands/names.js";
 import { limits } from "../../sdk/limits.js";
 import type { Storage } from "../../sdk/storage/storage.js";
@@ -49,7 +49,7 @@ export const failuresIn = ({ ends }: Ledger): InstanceEnd[] =>
   [...ends.values()].filter(({ failure }) => failure !== "");
 
 /** The part of the job's status that its ledger settles. */
-export function standingFrom(commands: CommandGroups, ledger = emptyLedger()): Standing {
+export function statusReportFrom(commands: CommandGroups, ledger = emptyLedger()): StatusReport {
   const groups = new Map(
     commands.groups.map(({ name, instances }) => [name, { name, requested: instances, finished: 0, failures: 0 }]),
   );

@@ -1,27 +1,28 @@
-import { randomUUID } from "node:crypto";
+// A replica's lease in the store, under which it may hold roles such as the leader's or a job's owner's.
 import type { Logger } from "pino";
+import { keepTrying, type Timers } from "../../base/retry.js";
+import { childScope } from "../../base/scope.js";
 import { messageOf } from "../../sdk/errors.js";
-import { keepRunning, pause } from "../../sdk/rpc/retry.js";
-import { awakeClock, heartbeatMs, tickMs } from "./clock.js";
+import { heartbeatMs, tickMs } from "./clock.js";
 import { warnSparingly } from "./logging.js";
 import { records } from "./records.js";
-import { childScope } from "./scope.js";
 import type { ZnodeClient } from "./znode-client.js";
 
 /** The time for which a replica holds one lease. */
-export interface Tenure {
+export interface LeaseSession {
   readonly lease: string;
   /** Aborts once the store says that the lease has ended, or after a freeze. A store that is away does not end it. */
   readonly signal: AbortSignal;
   /** True while renewals go unanswered. */
   isStoreAway(): boolean;
-  /** Takes the ephemeral node at `path` if it is free, and says whether this tenure holds it. */
+  /** Takes the ephemeral node at `path` if it is free, and says whether this session holds it. */
   claim(path: string): Promise<boolean>;
-  /** Frees the node at `path` for another replica, if this tenure holds it. */
+  /** Frees the node at `path` for another replica, if this session holds it. */
   release(path: string): Promise<void>;
 }
 
 export interface LeaseOptions {
+  readonly world: Timers;
   readonly znodes: ZnodeClient;
   /** This replica's advertised address. */
   readonly address: string;
@@ -50,18 +51,23 @@ async function release({ znodes, address }: LeaseOptions, lease: string, path: s
 
 export interface HeldLease {
   /** Why there is no lease, or its renewals fail. */
-  readonly obstacle: () => string | undefined;
+  readonly notReadyReason: () => string | undefined;
   readonly givenUp: Promise<void>;
 }
 
 /** Holds a lease, and takes a new one whenever it is lost, until `signal` aborts. */
-export function holdLease(options: LeaseOptions, signal: AbortSignal, begin: (tenure: Tenure) => void): HeldLease {
-  const { znodes, leaseMs, log } = options;
+export function holdLease(
+  options: LeaseOptions,
+  signal: AbortSignal,
+  begin: (session: LeaseSession) => void,
+): HeldLease {
+  const { world, znodes, leaseMs, log } = options;
+  const { clock, random } = world;
   const warn = warnSparingly(log);
   let held: { lease: string; scope: AbortController } | undefined;
-  let renewedAt = 0;
+  let renewedAtMs = -Infinity;
   let lastFailure = "";
-  const isStoreAway = (): boolean => performance.now() - renewedAt > 2 * heartbeatMs(leaseMs);
+  const isStoreAway = (): boolean => clock.now() - renewedAtMs > 2 * heartbeatMs(leaseMs);
 
   function resign(why: string): void {
     if (held) log.warn(`${why} Taking a new lease.`);
@@ -71,34 +77,44 @@ export function holdLease(options: LeaseOptions, signal: AbortSignal, begin: (te
 
   // Another replica may have held the role meanwhile, and what is decided without knowing of its containers would end
   // them. Asking the store is not enough: its answer comes too late, and a roll-back can bring the lease back to life.
-  awakeClock(tickMs(leaseMs), signal, (gapMs) => {
+  clock.awakeTime(tickMs(leaseMs), signal, (gapMs) => {
     if (gapMs > (3 * leaseMs) / 4) resign("This process was frozen for most of its lease.");
   });
 
-  const renewOrGrant = async (): Promise<void> => {
-    if (held === undefined) {
-      const lease = randomUUID();
-      await znodes.grantLease(lease, leaseMs);
-      held = { lease, scope: childScope(signal) };
-      begin({
-        lease,
-        signal: held.scope.signal,
-        isStoreAway,
-        claim: (path) => claim(options, lease, path),
-        release: (path) => release(options, lease, path),
-      });
-    } else if (!(await znodes.renewLease(held.lease, leaseMs / 3))) {
-      return resign("The lease has ended.");
-    }
-    renewedAt = performance.now();
-    lastFailure = "";
-    await pause(heartbeatMs(leaseMs), signal);
-  };
+  async function takeLease(): Promise<void> {
+    const lease = random.hex(16);
+    await znodes.grantLease(lease, leaseMs);
+    held = { lease, scope: childScope(signal) };
+    begin({
+      lease,
+      signal: held.scope.signal,
+      isStoreAway,
+      claim: (path) => claim(options, lease, path),
+      release: (path) => release(options, lease, path),
+    });
+  }
 
-  const failed = (error: unknown): void => ((lastFailure = messageOf(error)), warn(error));
+  async function keepLease(): Promise<void> {
+    while (!signal.aborted) {
+      if (held === undefined) await takeLease();
+      else if (!(await znodes.renewLease(held.lease, leaseMs / 3))) {
+        resign("The lease has ended.");
+        continue;
+      }
+      renewedAtMs = clock.now();
+      lastFailure = "";
+      await clock.sleep(heartbeatMs(leaseMs), signal);
+    }
+  }
+
+  function noteFailure(error: unknown): void {
+    lastFailure = messageOf(error);
+    warn(error);
+  }
+
   return {
-    obstacle: () => (held && !isStoreAway() ? undefined : `It has no lease in the store. ${lastFailure}`.trim()),
-    givenUp: keepRunning(signal, renewOrGrant, failed).then(async () => {
+    notReadyReason: () => (held && !isStoreAway() ? undefined : `It has no lease in the store. ${lastFailure}`.trim()),
+    givenUp: keepTrying(world, signal, keepLease, noteFailure).then(async () => {
       // Another replica can take over at once. If the store is away, it waits for the lease to run out instead.
       if (held) await znodes.revokeLease(held.lease).catch(() => undefined);
     }),

@@ -1,20 +1,18 @@
-import type { RequestListener } from "node:http";
-import type { Socket } from "node:net";
+// What the four services share: their options, and a start that opens their ports and follows their tokens.
+import { createServer, type RequestListener, type ServerResponse } from "node:http";
+import { createServer as createTlsServer } from "node:https";
 import type { Logger } from "pino";
-import type { Credentials } from "../../sdk/rpc/credentials.js";
+import { childScope } from "../../base/scope.js";
+import { messageOf } from "../../sdk/errors.js";
 import { hostOf, isWildcard, type Advertised } from "../../sdk/rpc/addresses.js";
+import type { Credentials } from "../../sdk/rpc/credentials.js";
+import { listenOn } from "../../sdk/rpc/grpc-listener.js";
 import { heartbeatMs } from "./clock.js";
-import { addDeferred } from "./deferred-service.js";
-import { health } from "./health.js";
-import { listenForHttp, type HttpServer } from "./http-server.js";
 import type { Metrics } from "./metrics.js";
-import { OpenStreams } from "./open-streams.js";
-import { openPort } from "./port.js";
-import { probes, type Obstacle } from "./probes.js";
 import { RpcServer } from "./rpc-server.js";
-import { childScope } from "./scope.js";
-import type { Tracer } from "./tracer.js";
 import { watchTokens, type Tokens } from "./tokens.js";
+import type { Tracer } from "./tracer.js";
+import type { World } from "./world.js";
 
 export interface Security extends Tokens {
   /** What it shows to other services. Its certificate also serves its own callers. */
@@ -25,6 +23,7 @@ export interface Security extends Tokens {
 
 /** What every service is started with. */
 export interface ServiceOptions extends Security {
+  readonly world: World;
   /** `host:port`. With port 0 the system picks one. */
   readonly listen: string;
   /** The address that others use. @default where it listens */
@@ -46,79 +45,102 @@ export interface Service {
   stop(): Promise<void>;
 }
 
+interface HttpPort {
+  /** Without a final slash. */
+  readonly url: string;
+  /** Takes the requests that are not for probes or metrics. */
+  serve: RequestListener;
+  close(): void;
+}
+
 export interface ServiceContext {
   readonly server: RpcServer;
-  readonly streams: OpenStreams;
   readonly address: string;
   /** Aborts when the service is told to stop. */
   readonly signal: AbortSignal;
   /** Dispatches "change" when the tokens have been rotated. */
   readonly tokenChanges: EventTarget;
-  /** Undefined without `httpListen`. `serve` takes the requests that are not for probes or metrics. */
-  readonly http: { readonly url: string; serve: RequestListener } | undefined;
+  /** Undefined without `httpListen`. */
+  readonly http: Omit<HttpPort, "close"> | undefined;
 }
 
 export interface Running {
-  readonly obstacle: Obstacle;
+  /** Why the service cannot do its work now, or nothing if it can. */
+  readonly notReadyReason: () => string | undefined | Promise<string | undefined>;
   /** Awaited when the service stops. */
   readonly windDown: () => Promise<void>;
 }
 
-async function startHttp(
-  options: ServiceOptions,
-  obstacle: Obstacle,
-): Promise<(HttpServer & ServiceContext["http"]) | undefined> {
-  const { httpListen: listen, advertise, credentials, isMutualTls = false, metrics } = options;
-  if (listen === undefined) return undefined;
-  const routes: { serve: RequestListener } = { serve: (_request, response) => void response.writeHead(404).end() };
-  const own = new Map(Object.entries({ ...probes(obstacle), "/metrics": metrics.scrape }));
-  const publicHost = isWildcard(listen) && advertise ? advertise.host : hostOf(listen);
-  const server = await listenForHttp({ listen, publicHost, tls: credentials.tls, isMutualTls }, (request, response) =>
-    (own.get(request.url!) ?? routes.serve)(request, response),
-  );
-  return Object.assign(routes, server);
+function reply(response: ServerResponse, status: number, text: string): void {
+  response.writeHead(status, { "content-type": "text/plain; charset=utf-8" }).end(`${text}\n`);
 }
 
-export interface ServiceKind {
-  readonly maxMessageBytes: number;
-  readonly takeSyncLine?: (socket: Socket) => void;
+async function openHttpPort(
+  options: ServiceOptions,
+  listen: string,
+  notReadyReason: Running["notReadyReason"],
+): Promise<HttpPort> {
+  const { advertise, credentials, isMutualTls = false, metrics } = options;
+  const { tls } = credentials;
+  const handle: RequestListener = (request, response) => {
+    // A service is live for as long as it answers: a restart would not bring back another that it waits for.
+    if (request.url === "/livez") return reply(response, 200, "Live.");
+    if (request.url === "/metrics" && metrics.scrape) return metrics.scrape(request, response);
+    if (request.url !== "/readyz") return port.serve(request, response);
+    void Promise.resolve(notReadyReason())
+      .catch(messageOf)
+      .then((reason) => reply(response, reason ? 503 : 200, reason || "Ready."));
+  };
+  // Callers are only asked for a certificate, since a probe has none. The tracking page insists on one.
+  const server = tls
+    ? createTlsServer(
+        { cert: tls.cert, key: tls.key, ca: tls.ca, requestCert: isMutualTls, rejectUnauthorized: false },
+        handle,
+      )
+    : createServer(handle);
+  const publicHost = isWildcard(listen) && advertise ? advertise.host : hostOf(listen);
+  const port: HttpPort = {
+    url: `${tls ? "https" : "http"}://${publicHost}:${await listenOn(server, listen)}`,
+    serve: (_request, response) => void response.writeHead(404).end(),
+    close: () => server.close().closeAllConnections(),
+  };
+  return port;
 }
 
 /** Listens, and lets `run` add its methods and start its work. */
 export async function startService(
   options: ServiceOptions,
-  { maxMessageBytes, takeSyncLine }: ServiceKind,
+  { maxMessageBytes }: { readonly maxMessageBytes: number },
   run: (context: ServiceContext) => Running,
 ): Promise<Service> {
-  const { listen, credentials, isMutualTls = false, leaseMs, log, tracer, metrics } = options;
-  const [streams, scope] = [new OpenStreams(), childScope()];
-  const server = new RpcServer({ tokens: options, streams, leaseMs, maxMessageBytes, log });
-  addDeferred(server.raw, health);
+  const { world, listen, httpListen, credentials, isMutualTls = false, leaseMs, log, tracer, metrics } = options;
+  const scope = childScope();
   let running: Running | undefined = undefined;
-  const http = await startHttp(options, () =>
-    running && !scope.signal.aborted ? running.obstacle() : "It is not running.",
-  );
-  const grpc = (socket: Socket): void => server.take(socket);
-  const terms = { tls: credentials.tls, isMutualTls, patienceMs: leaseMs, grpc, sync: takeSyncLine };
-  const opened = await openPort(listen, terms).catch((error: unknown) => {
-    http?.close();
-    throw error;
-  });
-  const address = `${options.advertise?.host ?? hostOf(listen)}:${options.advertise?.port ?? opened.port}`;
-  const tokenChanges = watchTokens(options, heartbeatMs(leaseMs), scope.signal);
+  const notReadyReason: Running["notReadyReason"] = () =>
+    running && !scope.signal.aborted ? running.notReadyReason() : "It is not running.";
+  const http = httpListen === undefined ? undefined : await openHttpPort(options, httpListen, notReadyReason);
+  const listener = await world.transport
+    .listen({ address: listen, tls: credentials.tls, isMutualTls, leaseMs, maxMessageBytes })
+    .catch((error: unknown) => {
+      http?.close();
+      throw error;
+    });
+  const server = new RpcServer(listener, options, log);
+  const address = `${options.advertise?.host ?? hostOf(listen)}:${options.advertise?.port ?? listener.port}`;
+  const tokenChanges = watchTokens(world.clock, options, heartbeatMs(leaseMs), scope.signal);
   tokenChanges.addEventListener("change", () => {
-    streams.endWithdrawn(options);
+    server.endWithdrawnStreams();
     // An operator takes the next step of a rotation on this line, so it comes after every listener.
-    setImmediate(() => log.info("The tokens have changed."));
+    world.clock.soon(() => log.info("The tokens have changed."));
   });
-  running = run({ server, streams, address, signal: scope.signal, tokenChanges, http });
+  running = run({ server, address, signal: scope.signal, tokenChanges, http });
   log.info({ address, httpUrl: http?.url }, "Listening.");
   return {
     address,
     async stop() {
       scope.abort();
       await running.windDown();
-      opened.close();
+      listener.close();
       http?.close();
       await Promise.all([tracer.close(), metrics.close()]);
     },

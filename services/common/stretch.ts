@@ -1,5 +1,5 @@
 // What the master and the application-master both do with the times of supersteps.
-import type { Series, Stretch } from "../../proto/generated/index.js";
+import type { Series, RangeTiming } from "../../proto/generated/index.js";
 
 const firstShown = 10;
 
@@ -25,24 +25,24 @@ export function seriesNamed(all: Series[], name: string): Series | undefined {
   return all.at(-1);
 }
 
-export const durationOf = ({ startMs, endMs }: Stretch): number => endMs - startMs;
+export const durationOf = ({ startMs, endMs }: RangeTiming): number => endMs - startMs;
 
-export const isLoading = ({ firstSuperstep }: Stretch): boolean => firstSuperstep < 0;
+export const isLoading = ({ firstSuperstep }: RangeTiming): boolean => firstSuperstep < 0;
 
 /** True if `later` goes on where `earlier` ends. */
-export const follows = (later: Stretch, earlier: Stretch): boolean =>
+export const follows = (later: RangeTiming, earlier: RangeTiming): boolean =>
   later.epoch === earlier.epoch &&
   !isLoading(earlier) &&
   later.firstSuperstep === earlier.firstSuperstep + earlier.supersteps;
 
-export const withoutSpans = (stretch: Stretch): Stretch => ({
+export const withoutSpans = (stretch: RangeTiming): RangeTiming => ({
   ...stretch,
   spans: "",
   containers: stretch.containers.map((time) => ({ ...time, spans: "" })),
 });
 
 /** Adds to `earlier` a stretch that follows it. */
-export function extend(earlier: Stretch, later: Stretch): void {
+export function extend(earlier: RangeTiming, later: RangeTiming): void {
   earlier.supersteps += later.supersteps;
   earlier.endMs = later.endMs;
   earlier.gatherMs += later.gatherMs;
@@ -64,7 +64,7 @@ export function extend(earlier: Stretch, later: Stretch): void {
 
 /** A stretch's time by phase, in milliseconds that add up to its duration. */
 export function phasesOf(
-  stretch: Stretch,
+  stretch: RangeTiming,
 ): Record<"compute" | "waiting" | "transfer" | "update" | "checkpoint", number> {
   const { containers, gatherMs, updateMs, commitMs } = stretch;
   const mean = (field: "computeMs" | "waitMs" | "transferMs"): number =>

@@ -2,7 +2,7 @@ import { createHash, createHmac, timingSafeEqual } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { LockstepError } from "../../sdk/errors.js";
 import type { TokenList } from "../../sdk/rpc/token-list.js";
-import { every } from "./clock.js";
+import type { Clock } from "../../base/clock.js";
 
 export type Caller = { kind: "client" } | { kind: "service" } | ContainerCaller;
 
@@ -29,6 +29,7 @@ export function containerToken(serviceToken: string, jobId: string, containerId:
 
 /** Dispatches "change" within `intervalMs` of a change to either list, until `signal` aborts. */
 export function watchTokens(
+  clock: Clock,
   { serviceTokens, clientTokens }: Tokens,
   intervalMs: number,
   signal: AbortSignal,
@@ -36,7 +37,7 @@ export function watchTokens(
   const changes = new EventTarget();
   setMaxListeners(0, changes);
   let known = [serviceTokens(), clientTokens?.()];
-  every(intervalMs, signal, () => {
+  clock.every(intervalMs, signal, () => {
     const before = known;
     known = [serviceTokens(), clientTokens?.()];
     if (known.some((list, at) => list !== before[at])) changes.dispatchEvent(new Event("change"));

@@ -1,16 +1,19 @@
-import { randomUUID } from "node:crypto";
 import type { OperationInit, TransactResponse, WatchZnodesResponse, Znode } from "../../proto/generated/index.js";
 import { znodeService } from "../../proto/schema.js";
-import { Link } from "../../sdk/rpc/link.js";
-import type { ReplicaOptions } from "../../sdk/rpc/replicas.js";
-import { keepRunning } from "../../sdk/rpc/retry.js";
+import { keepTrying } from "../../base/retry.js";
+import type { Link, LinkOptions } from "../../sdk/rpc/transport.js";
+import type { World } from "./world.js";
+import { LockstepError } from "../../sdk/errors.js";
 
 /** The znode tree, through any sync-barrier. A call rejects as "unavailable" while none can serve it. */
 export class ZnodeClient {
   private readonly link: Link;
 
-  constructor(options: Omit<ReplicaOptions, "peer">) {
-    this.link = new Link({ ...options, peer: "the sync-barrier" });
+  constructor(
+    private readonly world: World,
+    options: Omit<LinkOptions, "peer">,
+  ) {
+    this.link = world.transport.link({ ...options, peer: "the sync-barrier" });
   }
 
   async get(path: string): Promise<Znode | undefined> {
@@ -22,7 +25,7 @@ export class ZnodeClient {
   }
 
   transact(operations: OperationInit[], lease?: string): Promise<TransactResponse> {
-    return this.link.call(znodeService.Transact, { id: randomUUID(), lease, operations });
+    return this.link.call(znodeService.Transact, { id: this.world.random.hex(16), lease, operations });
   }
 
   /** Creates a node, unless it exists. */
@@ -60,8 +63,9 @@ export class ZnodeClient {
         cursor = change.cursor;
         changed(change);
       }
+      throw new LockstepError("unavailable", "The sync-barrier has ended a watch.");
     };
-    void keepRunning(signal, follow, failed);
+    void keepTrying(this.world, signal, follow, failed);
   }
 
   close(): void {

@@ -1,8 +1,8 @@
 import type { Logger } from "pino";
-import type { Job, Progress, Standing } from "../../proto/generated/index.js";
-import { standingFrom } from "../common/command-ledger.js";
+import type { Job, Progress, StatusReport } from "../../proto/generated/index.js";
+import { statusReportFrom } from "../common/command-ledger.js";
 import type { Submission } from "../common/records.js";
-import { Notifier } from "../common/scope.js";
+import { Notifier } from "../../base/scope.js";
 import { traceIdOf } from "../common/traceparent.js";
 
 const noProgress: Progress = { supersteps: 0, counters: [], metrics: [], warnings: [], uncommittedSupersteps: 0 };
@@ -16,7 +16,7 @@ export class ActiveJob {
   adoption = 0;
   /** A client has asked to cancel it, perhaps after it had begun to end. */
   isCancelled = false;
-  private standing: Standing = { progress: null, epochs: 0, reason: "", containers: [] };
+  private statusReport: StatusReport = { progress: null, epochs: 0, reason: "", containers: [] };
   /** A wait of the resource-manager's own, which goes before the application-master's reason. */
   private obstacle = "Waiting for an application-master to take the job.";
   private final: Job | undefined;
@@ -25,12 +25,12 @@ export class ActiveJob {
     readonly submission: Submission,
     readonly log: Logger,
   ) {
-    if (submission.spec.commands) this.standing = standingFrom(submission.spec.commands);
+    if (submission.spec.commands) this.statusReport = statusReportFrom(submission.spec.commands);
   }
 
   status(): Job {
     const { jobId, spec, traceparent, submittedAtMs } = this.submission;
-    const { progress, epochs, reason, containers } = this.standing;
+    const { progress, epochs, reason, containers } = this.statusReport;
     return (
       this.final ?? {
         jobId,
@@ -54,9 +54,13 @@ export class ActiveJob {
   }
 
   /** An owner that has just adopted the job may not know its progress yet. */
-  noteStanding(standing: Standing): void {
-    const { progress, epochs } = this.standing;
-    this.standing = { ...standing, progress: standing.progress ?? progress, epochs: Math.max(standing.epochs, epochs) };
+  noteStanding(statusReport: StatusReport): void {
+    const { progress, epochs } = this.statusReport;
+    this.statusReport = {
+      ...statusReport,
+      progress: statusReport.progress ?? progress,
+      epochs: Math.max(statusReport.epochs, epochs),
+    };
     this.changes.notify();
   }
 

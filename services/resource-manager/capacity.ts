@@ -7,7 +7,7 @@ import type {
 import { LockstepError } from "../../sdk/errors.js";
 import { awakeClock, tickMs } from "../common/clock.js";
 import type { Session } from "../common/rpc-server.js";
-import { Notifier, onAbort } from "../common/scope.js";
+import { Notifier, onAbort } from "../../base/scope.js";
 import type { PodProvider, PodTerm } from "./kubernetes/pod-provider.js";
 import { createScheduler, step, type Event } from "./scheduler/scheduler.js";
 import type { Effect, Scheduler, Worker } from "./scheduler/state.js";

@@ -4,7 +4,7 @@ import { stateName } from "../../sdk/client/job-status.js";
 import { LockstepError, messageOf } from "../../sdk/errors.js";
 import { untilDone, waitAtMost } from "../../sdk/rpc/retry.js";
 import type { Storage } from "../../sdk/storage/storage.js";
-import { readLedger, standingFrom } from "../common/command-ledger.js";
+import { readLedger, statusReportFrom } from "../common/command-ledger.js";
 import { jobLogger, warnSparingly } from "../common/logging.js";
 import { keys, namePattern, znodes as paths } from "../common/paths.js";
 import { readEnd, readFinal, readSubmission, records, type Commit, type FinalRecord } from "../common/records.js";
@@ -105,7 +105,7 @@ export class JobRegistry {
     if (spec.commands) {
       // The job's owner reports a ledger that cannot be read.
       const ledger = await readLedger(this.context.storage, jobId).catch(() => undefined);
-      return job.noteStanding(standingFrom(spec.commands, ledger));
+      return job.noteStanding(statusReportFrom(spec.commands, ledger));
     }
     const epoch = await this.context.znodes.get(paths.epoch(jobId)).catch(() => undefined);
     if (!epoch) return;

@@ -1,6 +1,6 @@
 import { jobService } from "../../proto/schema.js";
 import type { Call, RpcServer } from "../common/rpc-server.js";
-import { childScope, onAbort } from "../common/scope.js";
+import { childScope, onAbort } from "../../base/scope.js";
 import { isTraceparent, type Traceparent } from "../common/traceparent.js";
 import { ActiveJob, hasEnded } from "./active-job.js";
 import type { JobDesk } from "./job-desk.js";

@@ -1,12 +1,12 @@
 import { LockstepError, messageOf } from "../../sdk/errors.js";
 import { untilDone } from "../../sdk/rpc/retry.js";
 import { every } from "../common/clock.js";
-import { coalesce } from "../common/coalesce.js";
-import type { Tenure } from "../common/lease.js";
+import { coalesce, systemTimers } from "../../base/retry.js";
+import type { LeaseSession } from "../common/lease.js";
 import { warnSparingly } from "../common/logging.js";
 import { keys, znodes as paths } from "../common/paths.js";
 import { records, unlessDamaged } from "../common/records.js";
-import { childScope, onAbort } from "../common/scope.js";
+import { childScope, onAbort } from "../../base/scope.js";
 import { Capacity } from "./capacity.js";
 import { loadActiveJobs, mirrorJobs } from "./job-mirror.js";
 import { JobRegistry, type RegistryContext } from "./job-registry.js";
@@ -46,7 +46,7 @@ export const notLeading = (): LockstepError =>
 
 async function beginTerm(
   context: LeaderContext,
-  tenure: Tenure,
+  leaseSession: LeaseSession,
   signal: AbortSignal,
   stepDown: (why: string) => void,
 ): Promise<Term> {
@@ -54,8 +54,8 @@ async function beginTerm(
   const warn = warnSparingly(log);
   const held = await takeTerm(context, signal);
   // A replica that was replaced while it took its number must not use it.
-  if (!(await tenure.claim(paths.leader))) throw notLeading();
-  watchTerm(context, held, tenure, signal, stepDown);
+  if (!(await leaseSession.claim(paths.leader))) throw notLeading();
+  watchTerm(context, held, leaseSession, signal, stepDown);
   const checkLatest = (heardOf: number): void => {
     if (heardOf <= held.number) return;
     stepDown(`A caller knows of term ${heardOf}.`);
@@ -64,6 +64,7 @@ async function beginTerm(
 
   let roster = unlessDamaged(records.roster, (await znodes.get(paths.workers))?.data)?.workers ?? [];
   const writeRoster = coalesce(
+    systemTimers,
     signal,
     async () => {
       await znodes.ensure(paths.workers);
@@ -75,14 +76,14 @@ async function beginTerm(
   );
   const storeRoster = (workers: string[]): void => ((roster = workers), writeRoster());
   const sweep = (jobId: string): void => void jobs.sweep(jobId).catch(warn);
-  const isLeading = (): Promise<boolean> => tenure.claim(paths.leader);
-  const isStoreAway = (): boolean => tenure.isStoreAway();
+  const isLeading = (): Promise<boolean> => leaseSession.claim(paths.leader);
+  const isStoreAway = (): boolean => leaseSession.isStoreAway();
   const capacity = new Capacity(
     { term: held.number, leaseMs, log, signal, storeRoster, sweep, pods, isLeading, isStoreAway },
     roster,
   );
 
-  const mirror = coalesce(signal, () => mirrorJobs(jobs, registry), warn);
+  const mirror = coalesce(systemTimers, signal, () => mirrorJobs(jobs, registry), warn);
   const registry: RegistryContext = { ...context, signal, mirror, tellScheduler: (event) => capacity.handle(event) };
   const jobs = new JobRegistry(registry);
   for (const folder of [keys.terms, keys.active(), keys.untraced()])
@@ -97,7 +98,7 @@ async function beginTerm(
   every(
     leaseMs,
     signal,
-    coalesce(signal, () => loadActiveJobs(jobs, registry), warn),
+    coalesce(systemTimers, signal, () => loadActiveJobs(jobs, registry), warn),
   );
   znodes.watch(
     { path: paths.jobs, depth: 1 },
@@ -109,7 +110,7 @@ async function beginTerm(
   const uploads = new Uploads(storage);
   const retention = new Retention(jobs, uploads, registry, retentionMs);
   const surveyed = untilDone(signal, () => retention.survey(), warn);
-  const tidy = coalesce(signal, () => retention.survey().then(() => retention.removeExpired()), warn);
+  const tidy = coalesce(systemTimers, signal, () => retention.survey().then(() => retention.removeExpired()), warn);
   void surveyed.then(() => every(Math.min(retentionMs / 10, longestTidyPauseMs), signal, tidy));
   return { number: held.number, checkLatest, jobs, capacity, uploads, surveyed, signal };
 }
@@ -135,16 +136,16 @@ export class Leadership {
   }
 
   /** Leads whenever the leader's znode can be had, for the length of one tenure. */
-  contend(tenure: Tenure): void {
+  contend(leaseSession: LeaseSession): void {
     const { znodes, log } = this.context;
     let leading: AbortController | undefined;
     const reconcile = async (): Promise<void> => {
-      if (!(await tenure.claim(paths.leader))) {
+      if (!(await leaseSession.claim(paths.leader))) {
         this.notReadyReason = undefined;
         return leading?.abort();
       }
       if (leading) return;
-      const scope = (leading = childScope(tenure.signal));
+      const scope = (leading = childScope(leaseSession.signal));
       onAbort(scope.signal, () => {
         leading = undefined;
         if (this.term?.signal === scope.signal) this.term = undefined;
@@ -156,7 +157,7 @@ export class Leadership {
         contendAgain();
       };
       try {
-        const term = await beginTerm(this.context, tenure, scope.signal, stepDown);
+        const term = await beginTerm(this.context, leaseSession, scope.signal, stepDown);
         if (scope.signal.aborted) return;
         this.term = term;
         this.notReadyReason = undefined;
@@ -169,7 +170,7 @@ export class Leadership {
       }
     };
     const warn = warnSparingly(log);
-    const contendAgain = coalesce(tenure.signal, reconcile, warn);
-    znodes.watch({ path: paths.leader, depth: 0 }, tenure.signal, contendAgain, warn);
+    const contendAgain = coalesce(systemTimers, leaseSession.signal, reconcile, warn);
+    znodes.watch({ path: paths.leader, depth: 0 }, leaseSession.signal, contendAgain, warn);
   }
 }

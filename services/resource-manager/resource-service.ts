@@ -3,7 +3,7 @@ import { resourceService } from "../../proto/schema.js";
 import { LockstepError } from "../../sdk/errors.js";
 import { znodes as paths } from "../common/paths.js";
 import type { RpcServer, Session } from "../common/rpc-server.js";
-import { childScope, onAbort } from "../common/scope.js";
+import { childScope, onAbort } from "../../base/scope.js";
 import type { ZnodeClient } from "../common/znode-client.js";
 import { ActiveJob } from "./active-job.js";
 import { notLeading, type Leadership, type Term } from "./leadership.js";
@@ -60,22 +60,22 @@ export function serveResources(server: RpcServer, leadership: Leadership, znodes
 
     return (request) => {
       (registered ??= register(request)).then((job) => {
-        const { demand, standing } = request;
+        const { demand, statusReport } = request;
         if (stream.signal.aborted || job.ending) return;
         if (demand) term.capacity.handle({ kind: "demand", jobId: job.submission.jobId, demand });
-        if (standing) job.noteStanding(standing);
+        if (statusReport) job.noteStanding(statusReport);
       }, stream.end);
     };
   });
 
   server.unary(resourceService.FinishJob, "service", async (request) => {
-    const { state, error, epochId, standing } = request;
+    const { state, error, epochId, statusReport } = request;
     if (state !== "JOB_STATE_SUCCEEDED" && state !== "JOB_STATE_FAILED") {
       throw new LockstepError("invalid", "A job finishes as SUCCEEDED or FAILED.");
     }
     const term = leadership.current();
     const job = await owned(term, request);
-    if (job && !job.ending && standing) job.noteStanding(standing);
+    if (job && !job.ending && statusReport) job.noteStanding(statusReport);
     // The caller stops asking once this returns, so the end must be in storage by then.
     await (job ? term.jobs.end(job, { state, error, epochId }) : term.jobs.active.get(request.jobId)?.ending);
     if (term.signal.aborted) throw notLeading();

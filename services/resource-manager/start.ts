@@ -2,7 +2,6 @@ import { hasCode, messageOf } from "../../sdk/errors.js";
 import { limits } from "../../sdk/limits.js";
 import { untilDone } from "../../sdk/rpc/retry.js";
 import { openStorage, prepareStorage } from "../../sdk/storage/open-storage.js";
-import { addDeferred } from "../common/deferred-service.js";
 import { holdLease, type HeldLease } from "../common/lease.js";
 import { warnSparingly } from "../common/logging.js";
 import { startService, type Service, type ServiceOptions } from "../common/service.js";
@@ -15,7 +14,6 @@ import type { PodSettings } from "./kubernetes/pod-provider.js";
 import { Leadership } from "./leadership.js";
 import { countEnds, observeCluster } from "./metrics.js";
 import { servePage } from "./page/server.js";
-import { reflection } from "./reflection.js";
 import { serveResources } from "./resource-service.js";
 import { Submitter } from "./submit.js";
 import { serveTransfers } from "./transfer-service.js";
@@ -50,7 +48,7 @@ export async function startResourceManager(options: ResourceManagerOptions): Pro
     options,
     { maxMessageBytes: limits.publicMessageBytes },
     ({ server, address, signal, http }) => {
-      const znodes = new ZnodeClient({ addresses: options.syncBarriers, credentials, leaseMs });
+      const znodes = new ZnodeClient(options.world, { addresses: options.syncBarriers, credentials, leaseMs });
       const leadership = new Leadership(
         { storage, znodes, log, spans, countEnd, address, leaseMs, retentionMs, pods },
         refuse,
@@ -61,19 +59,21 @@ export async function startResourceManager(options: ResourceManagerOptions): Pro
       serveJobs(server, desk, new Submitter(options.storage, tracer, pods));
       serveTransfers(server, leadership, storage);
       serveCluster(server, leadership);
-      addDeferred(server.guarded("client"), reflection);
+      server.reflect(["lockstep.v1.JobService", "lockstep.v1.ClusterService"]);
       serveResources(server, leadership, znodes);
 
       let held: HeldLease | undefined;
       async function contend(): Promise<void> {
         if (storageObstacle) await prepareStorage(options.storage);
         storageObstacle = undefined;
-        held = holdLease({ znodes, address, leaseMs, log }, signal, (tenure) => leadership.contend(tenure));
+        held = holdLease({ world: options.world, znodes, address, leaseMs, log }, signal, (leaseSession) =>
+          leadership.contend(leaseSession),
+        );
       }
       const warn = warnSparingly(log);
       void untilDone(signal, contend, (error) => ((storageObstacle = messageOf(error)), warn(error)));
       return {
-        obstacle: () => storageObstacle ?? held!.obstacle() ?? leadership.notReadyReason,
+        notReadyReason: () => storageObstacle ?? held!.notReadyReason() ?? leadership.notReadyReason,
         async windDown() {
           await held?.givenUp;
           znodes.close();

@@ -9,7 +9,7 @@ import { keepRunning, pause } from "../../sdk/rpc/retry.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import { highestNumber, takeNumber } from "../common/authority.js";
 import { awakeClock, heartbeatMs, tickMs } from "../common/clock.js";
-import type { Tenure } from "../common/lease.js";
+import type { LeaseSession } from "../common/lease.js";
 import { warnSparingly } from "../common/logging.js";
 import { keys, znodes as paths } from "../common/paths.js";
 import { records, unlessDamaged } from "../common/records.js";
@@ -99,13 +99,13 @@ export async function takeTerm(context: TermContext, signal: AbortSignal): Promi
 export function watchTerm(
   { storage, znodes, log, leaseMs }: TermContext,
   { number, storeId }: HeldTerm,
-  tenure: Pick<Tenure, "isStoreAway">,
+  leaseSession: Pick<LeaseSession, "isStoreAway">,
   signal: AbortSignal,
   stepDown: (why: string) => void,
 ): void {
   let confirmedAtMs = 0;
   const now = awakeClock(tickMs(leaseMs), signal, () => {
-    if (!tenure.isStoreAway()) confirmedAtMs = now();
+    if (!leaseSession.isStoreAway()) confirmedAtMs = now();
     else if (now() - confirmedAtMs > leaseMs) stepDown("Neither the store nor storage answers.");
   });
 
@@ -116,7 +116,7 @@ export function watchTerm(
   }
 
   async function poll(): Promise<void> {
-    await pause(tenure.isStoreAway() ? heartbeatMs(leaseMs) : pollMsOf(leaseMs), signal);
+    await pause(leaseSession.isStoreAway() ? heartbeatMs(leaseMs) : pollMsOf(leaseMs), signal);
     if (signal.aborted) return;
     const names = await storage.list(keys.terms);
     if (highestNumber(names) > number) return stepDown("Storage shows a later term.");

@@ -1,34 +1,28 @@
-import type { Socket } from "node:net";
-import type { OpenEpochRequest } from "../../proto/generated/index.js";
+import type { OpenEpochRequest, SyncRequest } from "../../proto/generated/index.js";
 import { barrierService } from "../../proto/schema.js";
 import { LockstepError } from "../../sdk/errors.js";
-import { pause } from "../../sdk/rpc/retry.js";
 import { isLaterEpoch } from "../common/authority.js";
-import { awakeClock, tickMs } from "../common/clock.js";
+import { tickMs } from "../common/clock.js";
 import { jobLogger } from "../common/logging.js";
-import { childScope, onAbort } from "../common/scope.js";
+import { childScope, onAbort } from "../../base/scope.js";
 import type { ServiceContext, ServiceOptions } from "../common/service.js";
-import { SyncLine } from "../common/sync/line.js";
-import type { SyncMessage } from "../common/sync/messages.js";
-import { admitCaller, type ContainerCaller } from "../common/tokens.js";
-import { preciseNow } from "../common/traceparent.js";
 import { EpochRecords, outranked } from "./epoch-records.js";
 import { barrierMetrics } from "./metrics.js";
 import { notOpen, OpenEpoch } from "./open-epoch.js";
 import type { Store } from "./store/store.js";
 
-/** Returns the function that takes a container's sync line. */
 export function serveBarriers(
-  { server, streams, address, signal }: ServiceContext,
+  { server, address, signal }: ServiceContext,
   store: Store,
   options: ServiceOptions,
-): (socket: Socket) => void {
+): void {
   const { leaseMs, log, tracer } = options;
-  const stored = new EpochRecords(store);
+  const { clock, random } = options.world;
+  const stored = new EpochRecords(store, random);
   /** By job. */
   const epochs = new Map<string, OpenEpoch>();
   const metrics = barrierMetrics(options.metrics, () => epochs.size);
-  const now = awakeClock(tickMs(leaseMs), signal, () => {
+  const now = clock.awakeTime(tickMs(leaseMs), signal, () => {
     for (const open of epochs.values()) if (open.idleMs() > leaseMs) open.close();
   });
 
@@ -48,10 +42,10 @@ export function serveBarriers(
     // The store's answers to two openings may come in either order.
     if (before && !isLaterEpoch(epoch, before.epoch)) throw outranked(epoch, before.epoch);
     before?.close();
-    const open = new OpenEpoch(epoch, before?.reached ?? -1, now, metrics, signal);
+    const open = new OpenEpoch(epoch, before?.reached ?? -1, { clock, now, metrics, signal });
     epochs.set(jobId, open);
     jobLogger(log, { jobId, traceparent }).debug({ epoch: epoch.id }, "Opened an epoch.");
-    const startMs = preciseNow();
+    const startMs = clock.preciseUnixMs();
     onAbort(open.signal, () => {
       epochs.delete(jobId);
       const attributes = { "lockstep.epoch": epoch.number, "lockstep.superstep": open.reached };
@@ -68,7 +62,7 @@ export function serveBarriers(
     try {
       while (!following.signal.aborted) {
         yield open.status();
-        await pause(tickMs(leaseMs), following.signal);
+        await clock.sleep(tickMs(leaseMs), following.signal);
       }
     } finally {
       open.followers--;
@@ -93,16 +87,17 @@ export function serveBarriers(
     address: await stored.ownerAddress(caller.jobId),
   }));
 
-  return (socket) => {
-    let receive: (message: SyncMessage) => void;
-    const line = new SyncLine(socket, "a container", leaseMs, {
-      joined({ token, epochId, isDirect }) {
-        const caller = admitCaller(`Bearer ${token}`, options, "container", "A sync line") as ContainerCaller;
-        receive = current(caller.jobId, epochId).attach(caller.containerId, line, isDirect);
-        streams.add(token, line.signal, (error) => line.refuse(error));
-      },
-      received: (message) => receive(message),
-      closed: () => undefined,
-    });
-  };
+  server.session(
+    barrierService.Sync,
+    "container",
+    (stream) => {
+      let receive: ((request: SyncRequest) => void) | undefined;
+      return (request) => {
+        if (receive) return receive(request);
+        if (!request.join) throw new LockstepError("invalid", "A sync stream must begin by joining an epoch.");
+        receive = current(stream.caller.jobId, request.join.epochId).join(stream, request.join.showsLife);
+      };
+    },
+    { takesFrames: true },
+  );
 }

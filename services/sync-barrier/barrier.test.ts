@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { answer, arrive, createBarrier, expireGrace, join, leave, statusOf } from "./barrier.js";
+import { answer, arrive, createBarrier, expireGrace, missedBy, statusOf } from "./barrier.js";
 
 const shares = { master: [0, 1], b: [2, 3], c: [4] };
 const release = (superstep) => ({ superstep, value: Buffer.from(`model ${superstep}`) });
@@ -8,14 +8,12 @@ const partsIn = (effects) => effects.map(({ delivery }) => delivery.parts.map(({
 
 function comes(barrier, container, superstep, nowMs = 0) {
   const parts = shares[container].map((first) => ({ first, count: 1, value: Buffer.alloc(0) }));
-  return arrive(barrier, container, { superstep, parts, reports: [Buffer.from(container)], laps: [] }, nowMs);
+  return arrive(barrier, container, { superstep, parts, reports: [Buffer.from(container)], timings: [] }, nowMs);
 }
 
 function loading({ quorum = 0, graceMs = 0 } = {}) {
   const placements = Object.entries(shares).map(([containerId, partitions]) => ({ containerId, partitions }));
-  const barrier = createBarrier({ master: "master", placements, quorum, graceMs }, 0);
-  for (const container in shares) join(barrier, container);
-  return barrier;
+  return createBarrier({ master: "master", placements, quorum, graceMs }, 0);
 }
 
 function inSuperstep0(options?) {
@@ -52,29 +50,26 @@ describe("a full barrier", () => {
 
   test("gives a container that reconnects the release that it missed, and takes no old arrival for a new one", () => {
     const barrier = inSuperstep0();
-    leave(barrier, "b");
-    expect(join(barrier, "b")).toEqual([released("b", 0)]);
+    expect(missedBy(barrier, "b")).toEqual([released("b", 0)]);
     comes(barrier, "b", -1);
     expect(statusOf(barrier, 0).missing).toContain("b");
   });
 
-  test("keeps a delivery for a master that is away", () => {
+  test("keeps a delivery for a master that has missed it", () => {
     const barrier = inSuperstep0();
     comes(barrier, "master", 0);
-    leave(barrier, "master");
-    expect([...comes(barrier, "b", 0), ...comes(barrier, "c", 0)]).toEqual([]);
-    expect(partsIn(join(barrier, "master"))).toEqual([[0, 1, 2, 3, 4]]);
+    comes(barrier, "b", 0);
+    comes(barrier, "c", 0);
+    expect(partsIn(missedBy(barrier, "master"))).toEqual([[0, 1, 2, 3, 4]]);
   });
 
-  test("says who is missing, who is cut off, and for how long it has waited", () => {
+  test("says who is missing, and for how long it has waited", () => {
     const barrier = inSuperstep0();
     comes(barrier, "master", 0);
-    leave(barrier, "c");
     expect(statusOf(barrier, 1500.5)).toEqual({
       superstep: 0,
       waitedMs: 1500,
       missing: ["b", "c"],
-      disconnected: ["c"],
     });
   });
 });
@@ -120,7 +115,7 @@ describe("a partial barrier", () => {
     const barrier = leftBehind();
     comes(barrier, "master", 1);
     comes(barrier, "b", 1);
-    expect([...join(barrier, "c"), ...comes(barrier, "c", 0)]).toEqual([]);
+    expect([...missedBy(barrier, "c"), ...comes(barrier, "c", 0)]).toEqual([]);
     expect(answer(barrier, "master", release(2), 0)).toEqual([released("b", 2), released("c", 2)]);
   });
 });

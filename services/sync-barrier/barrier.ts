@@ -1,5 +1,5 @@
 import type { Epoch } from "../../proto/generated/index.js";
-import type { Arrival, Release } from "../common/sync/messages.js";
+import type { Arrival, Release } from "../../proto/generated/index.js";
 
 /** One epoch's superstep barrier. It is a pure state machine: time comes in as an argument, and effects go out. */
 export interface Barrier {
@@ -8,7 +8,6 @@ export interface Barrier {
   readonly shares: ReadonlyMap<string, number>;
   /** How many partitions let a partial barrier's grace time begin; Infinity where the barrier is full. */
   readonly quorum: number;
-  readonly connected: Set<string>;
   /** -1 while the containers load. */
   superstep: number;
   startedAtMs: number;
@@ -32,7 +31,6 @@ export interface BarrierStatus {
   superstep: number;
   waitedMs: number;
   missing: string[];
-  disconnected: string[];
 }
 
 export function createBarrier(epoch: Epoch, nowMs: number): Barrier {
@@ -43,7 +41,6 @@ export function createBarrier(epoch: Epoch, nowMs: number): Barrier {
     shares,
     // The allowance keeps 0.7 of 10 from rounding up to 8.
     quorum: epoch.quorum > 0 ? Math.ceil(epoch.quorum * partitions - 1e-9) : Infinity,
-    connected: new Set(),
     superstep: -1,
     startedAtMs: nowMs,
     release: undefined,
@@ -55,19 +52,10 @@ export function createBarrier(epoch: Epoch, nowMs: number): Barrier {
   };
 }
 
-/** A container has a stream again, and gets whatever it may have missed. */
-export function join(barrier: Barrier, container: string): Effect[] {
-  barrier.connected.add(container);
-  return missedBy(barrier, container);
-}
-
+/** What to send again to a container that has changed its stream. */
 export function missedBy(barrier: Barrier, container: string): Effect[] {
   if (container !== barrier.epoch.master) return catchUp(barrier, container);
   return barrier.delivery ? [{ kind: "deliver", to: container, delivery: barrier.delivery }] : [];
-}
-
-export function leave(barrier: Barrier, container: string): void {
-  barrier.connected.delete(container);
 }
 
 /** Records an arrival. Repeats are harmless: a container resends after reconnecting. */
@@ -110,8 +98,9 @@ export function answer(barrier: Barrier, container: string, release: Release, no
   barrier.graceEndsAtMs = Infinity;
   barrier.delivery = undefined;
   const effects: Effect[] = [];
-  for (const to of barrier.connected)
+  for (const to of barrier.missing) {
     if (to !== container && !late.has(to)) effects.push({ kind: "release", to, release });
+  }
   return effects;
 }
 
@@ -120,7 +109,6 @@ export function statusOf(barrier: Barrier, nowMs: number): BarrierStatus {
     superstep: barrier.superstep,
     waitedMs: Math.floor(nowMs - barrier.startedAtMs),
     missing: barrier.delivery ? [] : [...barrier.missing],
-    disconnected: [...barrier.shares.keys()].filter((container) => !barrier.connected.has(container)),
   };
 }
 
@@ -129,14 +117,15 @@ function catchUp({ release, delivery, missing, epoch }: Barrier, to: string): Ef
 }
 
 function deliver(barrier: Barrier): Effect[] {
-  const { superstep, arrivals, epoch, connected } = barrier;
-  const delivery: Arrival = (barrier.delivery = { superstep, parts: [], reports: [], laps: [] });
-  for (const { parts, reports, laps } of arrivals) {
+  const { superstep, arrivals, epoch } = barrier;
+  const delivery: Arrival = { superstep, parts: [], reports: [], timings: [] };
+  for (const { parts, reports, timings } of arrivals) {
     delivery.parts.push(...parts);
     delivery.reports.push(...reports);
-    delivery.laps.push(...laps);
+    delivery.timings.push(...timings);
   }
   delivery.parts.sort((a, b) => a.first - b.first);
   barrier.arrivals = [];
-  return connected.has(epoch.master) ? [{ kind: "deliver", to: epoch.master, delivery }] : [];
+  barrier.delivery = delivery;
+  return [{ kind: "deliver", to: epoch.master, delivery }];
 }

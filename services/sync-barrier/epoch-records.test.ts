@@ -4,6 +4,7 @@ import { LockstepError } from "../../sdk/errors.js";
 import { znodes } from "../common/paths.js";
 import { EpochRecords } from "./epoch-records.js";
 import { openStore } from "./store/open-store.js";
+import { systemRandom } from "../../base/random.js";
 
 const epoch = (adoption, number) => ({ adoption, number, id: `${adoption}.${number}` });
 
@@ -22,10 +23,12 @@ async function ownedJob() {
       held = transaction;
       return Promise.reject(new LockstepError("unavailable", "Timed out."));
     }
-    await expect(call(new EpochRecords({ get: (path) => store.get(path), transact }))).rejects.toThrow("Timed out.");
+    await expect(call(new EpochRecords({ get: (path) => store.get(path), transact }, systemRandom))).rejects.toThrow(
+      "Timed out.",
+    );
     return () => store.transact(held);
   }
-  return { records: new EpochRecords(store), delayed };
+  return { records: new EpochRecords(store, systemRandom), delayed };
 }
 
 const commit = (records, epochId, sequence) => records.writeCommit("a", epochId, sequence, Buffer.from(`${sequence}`));

@@ -1,10 +1,10 @@
-import { randomUUID } from "node:crypto";
 import type { Epoch } from "../../proto/generated/index.js";
 import { LockstepError } from "../../sdk/errors.js";
 import { isLaterEpoch } from "../common/authority.js";
 import { znodes } from "../common/paths.js";
 import { records, unlessDamaged } from "../common/records.js";
 import type { Operation, Store } from "./store/store.js";
+import type { Random } from "../../base/random.js";
 
 const nothing = Buffer.alloc(0);
 
@@ -25,7 +25,10 @@ const fenceData = (epochId: string, sequence: number): Buffer => Buffer.from(`${
  * applied, however late, so each one checks in the same transaction that it follows what is there.
  */
 export class EpochRecords {
-  constructor(private readonly store: Store) {}
+  constructor(
+    private readonly store: Store,
+    private readonly random: Random,
+  ) {}
 
   /**
    * Makes `epoch` the job's current one, if `lease` owns the job and no later epoch has been opened. From then on every
@@ -48,7 +51,7 @@ export class EpochRecords {
     if (!isRepeated) operations.push({ kind, path: znodes.fence(jobId), data: fenceData(epoch.id, 0) });
     operations.push({ kind, path: znodes.epoch(jobId), data: records.epoch.encode(epoch) });
     if (!stored) operations.push({ kind: "create", path: znodes.commit(jobId), data: nothing });
-    const outcome = await this.store.transact({ id: randomUUID(), lease, operations });
+    const outcome = await this.store.transact({ id: this.random.hex(16), lease, operations });
     if (outcome.applied) return;
     throw outcome.index <= 0 ? notOwner : changed(jobId);
   }
@@ -68,7 +71,7 @@ export class EpochRecords {
         { kind: "set", path: znodes.fence(jobId), data: fenceData(epochId, sequence) },
         { kind: "set", path: znodes.commit(jobId), data: commit },
       ];
-      return (await this.store.transact({ id: randomUUID(), operations })).applied;
+      return (await this.store.transact({ id: this.random.hex(16), operations })).applied;
     };
     // Nearly every commit follows the one before it, which saves reading the fence.
     if (await writeAfter(sequence - 1)) return;

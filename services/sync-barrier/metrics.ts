@@ -1,5 +1,5 @@
 import type { Metrics } from "../common/metrics.js";
-import type { Arrival, Release } from "../common/sync/messages.js";
+import type { Arrival, Release } from "../../proto/generated/index.js";
 
 export interface BarrierMetrics {
   released(release: Release): void;
@@ -17,9 +17,9 @@ export function barrierMetrics(metrics: Metrics, countEpochs: () => number): Bar
   return {
     superstepEnded: metrics.durations("lockstep_superstep_seconds", "From one release to the next."),
     released: ({ value }) => void (bytes.release += value.length),
-    delivered({ superstep, parts, laps }) {
+    delivered({ superstep, parts, timings }) {
       for (const { value } of parts) bytes.arrival += value.length;
-      if (superstep >= 0 && laps.length > 0) waited(laps.at(-1)!.arrivedMs - laps[0]!.arrivedMs);
+      if (superstep >= 0 && timings.length > 0) waited(timings.at(-1)!.arrivedMs - timings[0]!.arrivedMs);
     },
   };
 }

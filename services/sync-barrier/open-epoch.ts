@@ -1,15 +1,13 @@
-import type { Epoch, OpenEpochResponse } from "../../proto/generated/index.js";
+import type { Clock } from "../../base/clock.js";
+import { childScope, onAbort } from "../../base/scope.js";
+import type * as Proto from "../../proto/generated/index.js";
 import { LockstepError } from "../../sdk/errors.js";
-import { childScope, onAbort } from "../common/scope.js";
-import type { SyncLine } from "../common/sync/line.js";
-import type { SyncMessage } from "../common/sync/messages.js";
+import type { Session } from "../common/rpc-server.js";
 import {
   answer,
   arrive,
   createBarrier,
   expireGrace,
-  join,
-  leave,
   missedBy,
   statusOf,
   type Barrier,
@@ -20,32 +18,42 @@ import type { BarrierMetrics } from "./metrics.js";
 export const notOpen = (epochId: string): LockstepError =>
   new LockstepError("not-found", `Epoch ${epochId} is not open on this sync-barrier.`);
 
+type Stream = Session<"container", Proto.SyncResponseInit>;
+
+export interface EpochContext {
+  readonly clock: Clock;
+  /** The time for which this process has been awake. */
+  readonly now: () => number;
+  readonly metrics: BarrierMetrics;
+  readonly signal: AbortSignal;
+}
+
 /** Connects one epoch's barrier to its containers' streams. */
 export class OpenEpoch {
   /** Application-masters that are told its status. */
   followers = 0;
   private readonly scope: AbortController;
   private readonly barrier: Barrier;
-  private readonly streams = new Map<string, SyncLine>();
-  /** A container that has one of these gets its releases there. Only its other line says whether it is connected. */
-  private readonly directLines = new Map<string, SyncLine>();
-  private graceTimer: NodeJS.Timeout | undefined;
+  /** By container: the stream that shows it to be alive, and any other that it has. */
+  private readonly lifeStreams = new Map<string, Stream>();
+  private readonly extraStreams = new Map<string, Stream>();
+  /** By container: the stream on which it has last asked to be answered. */
+  private readonly routes = new Map<string, { number: number; stream: Stream }>();
+  private cancelGrace: (() => void) | undefined;
   private usedAtMs: number;
 
   /** @param reachedBefore The highest superstep of the job's earlier epochs on this replica. */
   constructor(
-    readonly epoch: Epoch,
+    readonly epoch: Proto.Epoch,
     private readonly reachedBefore: number,
-    private readonly now: () => number,
-    private readonly metrics: BarrierMetrics,
-    parent: AbortSignal,
+    private readonly context: EpochContext,
   ) {
-    this.usedAtMs = now();
+    this.usedAtMs = context.now();
     this.barrier = createBarrier(epoch, this.usedAtMs);
-    this.scope = childScope(parent);
+    this.scope = childScope(context.signal);
     onAbort(this.signal, () => {
-      clearTimeout(this.graceTimer);
-      for (const stream of [...this.streams.values(), ...this.directLines.values()]) stream.refuse(notOpen(epoch.id));
+      this.cancelGrace?.();
+      for (const stream of [...this.lifeStreams.values(), ...this.extraStreams.values()]) stream.end(notOpen(epoch.id));
     });
   }
 
@@ -58,42 +66,33 @@ export class OpenEpoch {
     return Math.max(this.reachedBefore, this.barrier.superstep);
   }
 
-  status(): OpenEpochResponse {
-    return { ...statusOf(this.barrier, this.now()), reached: this.reached, barrierAddress: this.epoch.barrierAddress };
+  status(): Proto.OpenEpochResponse {
+    const { barrier, epoch, reached } = this;
+    const disconnected = [...barrier.shares.keys()].filter((container) => !this.lifeStreams.has(container));
+    return { ...statusOf(barrier, this.context.now()), disconnected, reached, barrierAddress: epoch.barrierAddress };
   }
 
   /** For how long nobody has been connected. It is measured between calls. */
   idleMs(): number {
-    if (this.followers > 0 || this.streams.size > 0) this.usedAtMs = this.now();
-    return this.now() - this.usedAtMs;
+    const nowMs = this.context.now();
+    if (this.followers > 0 || this.lifeStreams.size > 0) this.usedAtMs = nowMs;
+    return nowMs - this.usedAtMs;
   }
 
-  /** Returns the function that takes the stream's further messages. */
-  attach(container: string, stream: SyncLine, isDirect = false): (request: SyncMessage) => void {
-    const { barrier } = this;
-    const streams = isDirect ? this.directLines : this.streams;
-    if (!barrier.shares.has(container)) throw notOpen(this.epoch.id);
-    streams.get(container)?.refuse(new LockstepError("unavailable", "The container has opened another stream."));
-    streams.set(container, stream);
-    this.perform(isDirect ? missedBy(barrier, container) : join(barrier, container));
-    onAbort(stream.signal, () => {
-      streams.delete(container);
-      if (!isDirect) leave(barrier, container);
-    });
+  /** Takes a stream that has sent its join, and returns the function that takes its further messages. */
+  join(stream: Stream, showsLife: boolean): (request: Proto.SyncRequest) => void {
+    const container = stream.caller.containerId;
     const placement = this.epoch.placements.findIndex(({ containerId }) => containerId === container);
-    return ({ arrival, release }) => {
-      const nowMs = this.now();
-      const { superstep, startedAtMs } = barrier;
-      if (arrival) {
-        for (const lap of arrival.laps) {
-          lap.placement = placement;
-          lap.arrivedMs = nowMs - startedAtMs;
-        }
-        this.perform(arrive(barrier, container, arrival, nowMs));
-      } else {
-        this.perform(answer(barrier, container, release, nowMs));
-        if (superstep >= 0 && barrier.superstep > superstep) this.metrics.superstepEnded(nowMs - startedAtMs);
-      }
+    if (placement < 0) throw notOpen(this.epoch.id);
+    const streams = showsLife ? this.lifeStreams : this.extraStreams;
+    streams.get(container)?.end(new LockstepError("unavailable", "The container has opened another stream."));
+    streams.set(container, stream);
+    onAbort(stream.signal, () => streams.delete(container));
+    stream.send({ joined: true });
+    return ({ arrival, release, route }) => {
+      if (arrival) this.arrive(container, placement, arrival);
+      else if (release) this.answer(container, release);
+      else if (route) this.route(container, route, stream);
     };
   }
 
@@ -101,24 +100,45 @@ export class OpenEpoch {
     this.scope.abort();
   }
 
-  private lineTo(container: string): SyncLine | undefined {
-    return this.directLines.get(container) ?? this.streams.get(container);
+  private route(container: string, number: number, stream: Stream): void {
+    if (number <= (this.routes.get(container)?.number ?? 0)) return;
+    this.routes.set(container, { number, stream });
+    this.perform(missedBy(this.barrier, container));
   }
 
+  private arrive(container: string, placement: number, arrival: Proto.Arrival): void {
+    const nowMs = this.context.now();
+    for (const timing of arrival.timings) {
+      timing.placement = placement;
+      timing.arrivedMs = nowMs - this.barrier.startedAtMs;
+    }
+    this.perform(arrive(this.barrier, container, arrival, nowMs));
+  }
+
+  private answer(container: string, release: Proto.Release): void {
+    const { barrier, context } = this;
+    const { superstep, startedAtMs } = barrier;
+    const nowMs = context.now();
+    this.perform(answer(barrier, container, release, nowMs));
+    if (superstep >= 0 && barrier.superstep > superstep) context.metrics.superstepEnded(nowMs - startedAtMs);
+  }
+
+  /** What is sent to a container without a working stream is lost. It gets that again when it names a route. */
   private perform(effects: Effect[]): void {
+    const { clock, now, metrics } = this.context;
     for (const effect of effects) {
       switch (effect.kind) {
         case "release":
-          this.lineTo(effect.to)?.send({ release: effect.release });
-          this.metrics.released(effect.release);
+          this.routes.get(effect.to)?.stream.send({ release: effect.release });
+          metrics.released(effect.release);
           break;
         case "deliver":
-          this.lineTo(effect.to)?.send({ arrival: effect.delivery });
-          this.metrics.delivered(effect.delivery);
+          this.routes.get(effect.to)?.stream.send({ delivery: effect.delivery });
+          metrics.delivered(effect.delivery);
           break;
         case "wake":
-          clearTimeout(this.graceTimer);
-          this.graceTimer = setTimeout(() => this.perform(expireGrace(this.barrier, this.now())), effect.afterMs);
+          this.cancelGrace?.();
+          this.cancelGrace = clock.after(effect.afterMs, () => this.perform(expireGrace(this.barrier, now())));
       }
     }
   }

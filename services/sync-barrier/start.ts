@@ -1,44 +1,25 @@
-import type { Socket } from "node:net";
 import { limits } from "../../sdk/limits.js";
 import { startService, type Service, type ServiceOptions } from "../common/service.js";
 import { serveBarriers } from "./barrier-service.js";
-import { openStore } from "./store/open-store.js";
+import { openStore, type StoreOptions } from "./store/open-store.js";
+import type { Store } from "./store/store.js";
 import { serveZnodes } from "./znode-service.js";
 
-export interface SyncBarrierOptions extends ServiceOptions {
-  /** Without it, the store is embedded. */
-  readonly redis?: string;
-  /** Keeps clusters that share one Redis apart. */
-  readonly namespace: string;
-  /** Where the embedded store keeps its journal. Without it, the store lives in memory alone. */
-  readonly journalFolder?: string;
-  /** How long Redis keeps the keys of a sync-barrier that has gone. @default for ever */
-  readonly keyExpiryMs?: number;
+export type SyncBarrierOptions = ServiceOptions & Omit<StoreOptions, "commandTimeoutMs">;
+
+/** Serves the barrier and the znode tree from `store`, which it closes when it stops. */
+export function serveStore(options: ServiceOptions, store: Store): Promise<Service> {
+  return startService(options, { maxMessageBytes: limits.internalMessageBytes }, (context) => {
+    serveZnodes(context.server, store);
+    serveBarriers(context, store, options);
+    return { notReadyReason: () => store.get("/").then(() => undefined), windDown: () => store.close() };
+  });
 }
 
 export async function startSyncBarrier(options: SyncBarrierOptions): Promise<Service> {
-  const { redis, namespace, journalFolder, keyExpiryMs, log, leaseMs } = options;
-  const store = await openStore({
-    redis,
-    namespace,
-    journalFolder,
-    keyExpiryMs,
-    log,
-    commandTimeoutMs: Math.ceil(leaseMs / 2),
-  });
-  try {
-    let takeSyncLine: (socket: Socket) => void;
-    const kind = {
-      maxMessageBytes: limits.internalMessageBytes,
-      takeSyncLine: (socket: Socket) => takeSyncLine(socket),
-    };
-    return await startService(options, kind, (context) => {
-      serveZnodes(context.server, store);
-      takeSyncLine = serveBarriers(context, store, options);
-      return { obstacle: () => store.get("/").then(() => undefined), windDown: () => store.close() };
-    });
-  } catch (error) {
+  const store = await openStore({ ...options, commandTimeoutMs: Math.ceil(options.leaseMs / 2) });
+  return serveStore(options, store).catch(async (error: unknown) => {
     await store.close();
     throw error;
-  }
+  });
 }

@@ -1,5 +1,5 @@
 import type { Credentials, TlsOptions } from "../../sdk/rpc/credentials.js";
-import { onAbort } from "../common/scope.js";
+import { onAbort } from "../../base/scope.js";
 import type { ServiceContext, ServiceOptions } from "../common/service.js";
 import { containerToken, type ContainerCaller } from "../common/tokens.js";
 

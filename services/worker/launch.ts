@@ -3,7 +3,7 @@ import { instanceOf } from "../../sdk/commands/names.js";
 import { hasCode, messageOf } from "../../sdk/errors.js";
 import { openStorage } from "../../sdk/storage/open-storage.js";
 import { jobLogger, warnSparingly } from "../common/logging.js";
-import { childScope, onAbort } from "../common/scope.js";
+import { childScope, onAbort } from "../../base/scope.js";
 import type { ServiceOptions } from "../common/service.js";
 import { preciseNow } from "../common/traceparent.js";
 import type { DataPlaneSettings, LogLine } from "./assignment.js";

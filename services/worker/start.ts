@@ -7,11 +7,11 @@ import { keepRunning } from "../../sdk/rpc/retry.js";
 import { openStorage } from "../../sdk/storage/open-storage.js";
 import { hostOf } from "../../sdk/rpc/addresses.js";
 import { every, heartbeatMs } from "../common/clock.js";
-import { coalesce } from "../common/coalesce.js";
+import { coalesce, systemTimers } from "../../base/retry.js";
 import { warnSparingly } from "../common/logging.js";
 import { keys } from "../common/paths.js";
 import { makeScratchFolder } from "../common/private-folder.js";
-import { Notifier } from "../common/scope.js";
+import { Notifier } from "../../base/scope.js";
 import { startService, type Service, type ServiceOptions } from "../common/service.js";
 import type { DataPlaneSettings } from "./assignment.js";
 import type { CredentialsContext } from "./container-credentials.js";
@@ -102,12 +102,12 @@ export async function startWorker(options: WorkerOptions): Promise<Service> {
         // The resource-manager that ended the job may have died before it deleted this Pod.
         const finishIfEnded = async (): Promise<void> =>
           void (outage !== undefined && (await storage.has(keys.final(podOfJob))) && finish());
-        every(leaseMs, signal, coalesce(signal, finishIfEnded, warn));
+        every(leaseMs, signal, coalesce(systemTimers, signal, finishIfEnded, warn));
       }
       every(heartbeatMs(leaseMs), signal, report);
       every(memorySampleMs, signal, () => slots.sampleProcesses());
       return {
-        obstacle: () => (drains.isStopping ? "It is draining." : outage),
+        notReadyReason: () => (drains.isStopping ? "It is draining." : outage),
         async windDown() {
           send = undefined;
           link.close();

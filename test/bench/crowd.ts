@@ -2,8 +2,8 @@
 import { resourceService, taskService } from "../../proto/schema.js";
 import { Link } from "../../sdk/rpc/link.js";
 import { every, heartbeatMs } from "../../services/common/clock.js";
-import { childScope } from "../../services/common/scope.js";
-import { dialBarrier } from "../../services/common/sync/dial.js";
+import { childScope } from "../../base/scope.js";
+import { dialBarrier } from "../../services/worker/container/dial.js";
 import { containerToken } from "../../services/common/tokens.js";
 import { serviceToken } from "../support/cluster.js";
 import { inCheckout } from "../support/command.js";
@@ -23,7 +23,7 @@ function playEpoch({ epoch, inputs }, containerId, credentials, { signal, answer
   function arrive(superstep) {
     const times = { arrivedMs: 0, computeMs: 0, processorMs: 0, pulledBytes: 0, partitionMs: [0], partitionRows: [] };
     const parts = [{ first: inputs[0].partition, count: 1, value }];
-    send({ arrival: { superstep, parts, reports: [], laps: [{ placement: 0, spans: "", ...times }] } });
+    send({ arrival: { superstep, parts, reports: [], timings: [{ placement: 0, spans: "", ...times }] } });
   }
   const target = { address: epoch.barrierAddress, epochId: epoch.id, credentials, leaseMs };
   dialBarrier(target, signal, {

@@ -6,6 +6,7 @@ import { ZnodeClient } from "../../services/common/znode-client.js";
 import { serviceToken } from "../support/cluster.js";
 import { inCheckout } from "../support/command.js";
 import { containers, withCluster } from "./cluster.js";
+import { systemWorld } from "../../services/common/world.js";
 
 /** Each process listens on 127.0.0.1 and advertises this, where a relay takes the same port. */
 const relayHost = "127.0.0.2";
@@ -28,7 +29,11 @@ async function relay(address, delayMs) {
 
 async function measure({ client, syncBarriers: [{ address }], until }, job, delayMs) {
   const relays = [await relay(address, delayMs)];
-  const znodes = new ZnodeClient({ addresses: [address], credentials: { token: serviceToken }, leaseMs: 8_000 });
+  const znodes = new ZnodeClient(systemWorld, {
+    addresses: [address],
+    credentials: { token: serviceToken },
+    leaseMs: 8_000,
+  });
   const options = { ...containers(4), params: { rounds: job === "empty" ? 300 : 15 } };
   const { jobId } = await client.submit(inCheckout(`test/bench/jobs/${job}.ts`), options);
   await until(jobId, ({ state }) => state === "RUNNING");

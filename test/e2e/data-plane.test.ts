@@ -18,6 +18,7 @@ import { createProbe } from "../support/probe.js";
 import { eventually, signal } from "../support/processes.js";
 import { scratch } from "../support/scratch.js";
 import { clusterForSuite } from "../support/test-cluster.js";
+import { systemWorld } from "../../services/common/world.js";
 
 const MiB = 2 ** 20;
 const jobFile = inCheckout("test/e2e/jobs/large-model.ts");
@@ -100,7 +101,7 @@ test("a partial barrier goes on without a partition, and the others' large parts
 test("a container serves only those who hold its own job's key", async () => {
   const job = await submit({ containers: 2, threads: 2, holds: ["compute-1"] });
   await job.entered("compute", ({ superstep }) => superstep === 1);
-  const store = new ZnodeClient({
+  const store = new ZnodeClient(systemWorld, {
     addresses: [cluster.syncBarriers[0].address],
     credentials: { token: serviceToken },
     leaseMs: 8_000,

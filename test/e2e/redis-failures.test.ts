@@ -7,6 +7,7 @@ import { pidsOf, probeInMidJob, submitProbe } from "../support/probe.js";
 import { eventually } from "../support/processes.js";
 import { lacksRedis, startRedis, startSentinelGroup } from "../support/redis.js";
 import { clusterForTest } from "../support/test-cluster.js";
+import { systemWorld } from "../../services/common/world.js";
 
 const leaseMs = 2_000;
 
@@ -69,7 +70,7 @@ describe.skipIf(lacksRedis())("Redis", () => {
     const accepted = await submitProbe(cluster, { containers: 1, holds: ["compute-0"] });
     await redis.failOver("kill");
 
-    const znodes = new ZnodeClient({
+    const znodes = new ZnodeClient(systemWorld, {
       addresses: [cluster.syncBarriers[0].address],
       credentials: { token: serviceToken },
       leaseMs,

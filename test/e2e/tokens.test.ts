@@ -4,13 +4,14 @@ import { methods } from "../../proto/generated/methods.js";
 import { barrierService } from "../../proto/schema.js";
 import { Link } from "../../sdk/rpc/link.js";
 import { records } from "../../services/common/records.js";
-import { dialBarrier } from "../../services/common/sync/dial.js";
+import { dialBarrier } from "../../services/worker/container/dial.js";
 import { containerToken } from "../../services/common/tokens.js";
 import { ZnodeClient } from "../../services/common/znode-client.js";
 import { serviceToken } from "../support/cluster.js";
 import { probeInMidJob } from "../support/probe.js";
 import { signal } from "../support/processes.js";
 import { clusterForSuite } from "../support/test-cluster.js";
+import { systemWorld } from "../../services/common/world.js";
 
 const cluster = clusterForSuite();
 
@@ -49,7 +50,7 @@ function codeOf(client, path, token) {
 
 async function epochIdOf(jobId) {
   const addresses = [cluster.syncBarriers[0].address];
-  const znodes = new ZnodeClient({ addresses, credentials: { token: serviceToken }, leaseMs: 8_000 });
+  const znodes = new ZnodeClient(systemWorld, { addresses, credentials: { token: serviceToken }, leaseMs: 8_000 });
   return records.epoch.decode((await znodes.get(`/jobs/${jobId}/barrier/epoch`).finally(() => znodes.close())).data).id;
 }
 

@@ -1,4 +1,4 @@
-import type { Arrival, Release } from "../../services/common/sync/messages.js";
+import type { Arrival, Release } from "../../proto/generated/index.js";
 
 /** The job that is simulated: a hash to which every part, and the order of the parts, makes a difference. */
 export interface Position {
@@ -23,7 +23,7 @@ export const load = (partitions: readonly number[]): Arrival => ({
   superstep: -1,
   parts: [],
   reports: [toBytes(partitions.length)],
-  laps: [],
+  timings: [],
 });
 
 export const init = (loaded: Arrival): Position => ({ supersteps: 0, model: 1, calls: callsIn(loaded) });
@@ -37,7 +37,7 @@ export const compute = (partitions: readonly number[], { superstep, value }: Rel
   superstep,
   parts: partitions.map((first) => ({ first, count: 1, value: toBytes(partOf(fromBytes(value), superstep, first)) })),
   reports: [toBytes(partitions.length)],
-  laps: [],
+  timings: [],
 });
 
 export const update = ({ supersteps, model, calls }: Position, delivery: Arrival): Position => ({

@@ -20,7 +20,7 @@ test("a finished instance gives up its container, and the job succeeds with the 
   const world = new World(groups);
   world.exit("a-1", "UNSPECIFIED");
   expect(world.containerOf("a-1")).toBeUndefined();
-  expect(world.standing).toMatchObject({ epochs: 1, reason: "" });
+  expect(world.statusReport).toMatchObject({ epochs: 1, reason: "" });
   expect(world.progress).toMatchObject({ requested: 3, finished: 1, failures: 0 });
   world.exit("a-0", "UNSPECIFIED");
   world.exit("b-0", "UNSPECIFIED");
@@ -61,7 +61,7 @@ test("an instance that keeps losing its worker or its keeper has failed, unless 
   expect(world.progress).toMatchObject({ failures: 0, restarts: 8 });
   expect(world.effects.findLast(({ kind }) => kind === "demand").demand.isSuspect).toBe(true);
   world.lose("a-0");
-  expect(world.standing.progress.warnings).toEqual([
+  expect(world.statusReport.progress.warnings).toEqual([
     expect.stringMatching(/^Instance a-0 on w lost its container 5 times in a row\..* Set the group's memory/),
   ]);
 });
@@ -75,13 +75,13 @@ test("an instance that no worker can start fails the job", () => {
 test("a barrier names who is missing, and an arrival goes with a lost instance", () => {
   const world = new World(groups);
   world.arrive("a-1", "ready");
-  expect(world.standing.reason).toBe('The barrier "ready" is waiting for a 0 and b 0.');
+  expect(world.statusReport.reason).toBe('The barrier "ready" is waiting for a 0 and b 0.');
   world.arrive("a-0", "ready");
   world.hasRoom = false;
   world.lose("a-1");
   world.arrive("b-0", "ready");
   world.pass(10 * leaseMs);
-  expect(world.standing.reason).toBe('The barrier "ready" is waiting for a 1. To run again: a 1. No room.');
+  expect(world.statusReport.reason).toBe('The barrier "ready" is waiting for a 1. To run again: a 1. No room.');
   world.hasRoom = true;
   world.allocate();
   world.arrive("a-1", "ready");
@@ -94,7 +94,7 @@ test("nobody passes a barrier before that is stored, and it then stays open unde
   for (const instance of all) world.arrive(instance, "ready");
   world.handle({ kind: "storage-obstacle", cause: "It is full." });
   world.pass(10 * leaseMs);
-  expect(world.standing.reason).toBe("Waiting for storage. It is full.");
+  expect(world.statusReport.reason).toBe("Waiting for storage. It is full.");
   expect(all.every((instance) => world.isWaiting(instance))).toBe(true);
   world.isStorageAway = false;
   world.flush();

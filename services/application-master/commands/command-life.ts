@@ -40,20 +40,20 @@ export function adoptCommands(options: CommandOptions): CommandLife {
     isOriented: false,
     crossedSinceMs: undefined,
     ending: undefined,
-    told: { demand: "", standing: "" },
+    told: { demand: "", statusReport: "" },
   };
 }
 
 export function step(life: CommandLife, event: Event, nowMs: number): Effect[] {
   if (event.kind === "storage-obstacle") life.storageObstacle = event.cause;
   // Storing the end may take long.
-  if (life.ending) return event.kind === "tick" ? [{ kind: "standing", standing: standingOf(life) }] : [];
+  if (life.ending) return event.kind === "tick" ? [{ kind: "statusReport", statusReport: standingOf(life) }] : [];
 
   const effects = apply(life, event, nowMs);
   if (life.ledger) judge(life);
   if (life.isOriented) settleBarriers(life, nowMs);
   if (life.ending)
-    return [...effects, { kind: "finish", ending: life.ending, standing: { ...standingOf(life), reason: "" } }];
+    return [...effects, { kind: "finish", ending: life.ending, statusReport: { ...standingOf(life), reason: "" } }];
   if (life.isOriented) {
     askForContainers(life);
     effects.push(...store(life));
@@ -75,7 +75,7 @@ function apply(life: CommandLife, event: Event, nowMs: number): Effect[] {
     case "stored":
       return noteStored(life, event.entry);
     case "resource-manager-connected":
-      life.told.demand = life.told.standing = "";
+      life.told.demand = life.told.statusReport = "";
       forgetRequests(life);
       return [];
     case "allocation":
@@ -151,12 +151,12 @@ function store(life: CommandLife): Effect[] {
 /** Tells the resource-manager what has changed. */
 function tell(life: CommandLife): Effect[] {
   const demand = life.isOriented ? demandOf(life) : undefined;
-  const standing = standingOf(life);
+  const statusReport = standingOf(life);
   return [
     ...(demand && isNews(life.told, "demand", demand) ? [{ kind: "demand", demand } as const] : []),
-    ...(isNews(life.told, "standing", standing) ? [{ kind: "standing", standing } as const] : []),
+    ...(isNews(life.told, "statusReport", statusReport) ? [{ kind: "statusReport", statusReport } as const] : []),
   ];
 }
 
-const isNews = (told: CommandLife["told"], topic: "demand" | "standing", value: object): boolean =>
+const isNews = (told: CommandLife["told"], topic: "demand" | "statusReport", value: object): boolean =>
   told[topic] !== (told[topic] = JSON.stringify(value));

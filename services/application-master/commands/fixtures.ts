@@ -113,13 +113,13 @@ export class World {
     this.handle({ kind: "tick", unixMs: (this.nowMs += ms) });
   }
 
-  get standing() {
+  get statusReport() {
     this.pass(0);
-    return this.effects.findLast(({ kind }) => kind === "standing" || kind === "finish").standing;
+    return this.effects.findLast(({ kind }) => kind === "statusReport" || kind === "finish").statusReport;
   }
 
   get progress() {
-    return this.standing.progress.commands;
+    return this.statusReport.progress.commands;
   }
 
   get ending() {

@@ -1,5 +1,5 @@
-import type { Standing } from "../../../proto/generated/index.js";
-import { standingFrom } from "../../common/command-ledger.js";
+import type { StatusReport } from "../../../proto/generated/index.js";
+import { statusReportFrom } from "../../common/command-ledger.js";
 import { arrivalsOf, named } from "./barriers.js";
 import { instancesOf, reportOf, type CommandLife, type Instance } from "./state.js";
 
@@ -25,8 +25,8 @@ export function reasonOf(life: CommandLife): string {
   return [...barriers, ...(silent.length > 0 ? [`Waiting for ${named(silent)} to report.`] : [])].join(" ");
 }
 
-export function standingOf(life: CommandLife): Standing {
-  const { progress, epochs } = standingFrom(life.options.commands, life.ledger);
+export function standingOf(life: CommandLife): StatusReport {
+  const { progress, epochs } = statusReportFrom(life.options.commands, life.ledger);
   return {
     progress: life.ledger ? progress : null,
     epochs,

@@ -6,7 +6,7 @@ import type {
   Demand,
   InstanceEnd,
   LedgerEntry,
-  Standing,
+  StatusReport,
 } from "../../../proto/generated/index.js";
 import type { Ledger } from "../../common/command-ledger.js";
 import type { RetryLimit, Streak } from "../../common/failure-table.js";
@@ -56,7 +56,7 @@ export interface CommandLife {
   crossedSinceMs: number | undefined;
   ending: Ending | undefined;
   /** What the resource-manager was last told, as JSON. */
-  readonly told: { demand: string; standing: string };
+  readonly told: { demand: string; statusReport: string };
 }
 
 export interface CommandResult {
@@ -70,13 +70,13 @@ export type Ending =
 
 export type Effect =
   | { kind: "demand"; demand: Demand }
-  | { kind: "standing"; standing: Standing }
+  | { kind: "statusReport"; statusReport: StatusReport }
   /** Answered by a "stored" event, with whichever entry has that place. */
   | { kind: "store"; index: number; entry: LedgerEntry }
   | { kind: "let-through"; container: string; barrier: string }
   | { kind: "dismiss"; container: string }
   | { kind: "notice"; instance: string; message: string }
-  | { kind: "finish"; ending: Ending; standing: Standing };
+  | { kind: "finish"; ending: Ending; statusReport: StatusReport };
 
 export const instancesOf = (life: CommandLife, test: (instance: Instance) => boolean): Instance[] =>
   [...life.instances.values()].filter(test);

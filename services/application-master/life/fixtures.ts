@@ -70,7 +70,7 @@ export class Story {
   }
 
   get reason() {
-    return this.all("standing").at(-1).standing.reason;
+    return this.all("statusReport").at(-1).statusReport.reason;
   }
 
   get ending() {

@@ -37,7 +37,7 @@ export function adoptJob(options: LifeOptions, stored: Epoch | undefined, nowMs:
     resourceManagerAwaySinceMs: nowMs,
     ending: undefined,
     awaitsReview: false,
-    told: { demand: "", standing: "" },
+    told: { demand: "", statusReport: "" },
   };
   for (const { containerId } of stored?.placements ?? [])
     addMember(life, containerId, "granted", nowMs + options.leaseMs);
@@ -47,14 +47,17 @@ export function adoptJob(options: LifeOptions, stored: Epoch | undefined, nowMs:
 export function step(life: JobLife, event: Event, nowMs: number): Effect[] {
   if (life.ending) {
     // Storing the end takes the store, which may be away for long.
-    return event.kind === "tick" ? [{ kind: "standing", standing: standingOf(life, nowMs) }] : [];
+    return event.kind === "tick" ? [{ kind: "statusReport", statusReport: standingOf(life, nowMs) }] : [];
   }
   // A store that has rolled back can give the job to an earlier owner again. It knows nothing of the later one's work.
   if (event.kind === "report" && event.report.epochAdoption > life.options.adoption) return [{ kind: "outranked" }];
   const isHeartbeat = event.kind === "report" && !event.isFirst && isRepeated(life, event.container, event.report);
   const effects = apply(life, event, nowMs);
   if (life.ending) {
-    return [...effects, { kind: "finish", ending: life.ending, standing: { ...standingOf(life, nowMs), reason: "" } }];
+    return [
+      ...effects,
+      { kind: "finish", ending: life.ending, statusReport: { ...standingOf(life, nowMs), reason: "" } },
+    ];
   }
   if (event.kind !== "report") return [...effects, ...review(life, nowMs)];
   // A review takes time in proportion to the job's containers, all of which report at once. So many reports share one.
@@ -80,7 +83,7 @@ function apply(life: JobLife, event: Event, nowMs: number): Effect[] {
   if ("epochId" in event && event.epochId !== life.epoch?.record.id) return [];
   switch (event.kind) {
     case "resource-manager-connected":
-      life.told.demand = life.told.standing = "";
+      life.told.demand = life.told.statusReport = "";
       askAnew(life);
       return [];
     case "resource-manager-away":
@@ -174,12 +177,12 @@ function noteReport(
 
 /** Tells the resource-manager what has changed. */
 function tell(life: JobLife, nowMs: number): Effect[] {
-  const isNews = (topic: "demand" | "standing", value: object): boolean =>
+  const isNews = (topic: "demand" | "statusReport", value: object): boolean =>
     life.told[topic] !== (life.told[topic] = JSON.stringify(value));
   const effects: Effect[] = [];
   const demand = life.market && demandOf(life);
   if (demand && isNews("demand", demand)) effects.push({ kind: "demand", demand });
-  const standing = standingOf(life, nowMs);
-  if (isNews("standing", standing)) effects.push({ kind: "standing", standing });
+  const statusReport = standingOf(life, nowMs);
+  if (isNews("statusReport", statusReport)) effects.push({ kind: "statusReport", statusReport });
   return effects;
 }

@@ -1,4 +1,4 @@
-import type { Standing } from "../../../proto/generated/index.js";
+import type { StatusReport } from "../../../proto/generated/index.js";
 import { ranges } from "../../../sdk/ranges.js";
 import { someOf } from "../../../sdk/wording.js";
 import { isUsable, membersOf, placeOf, type CurrentEpoch, type JobLife, type Member } from "./state.js";
@@ -39,7 +39,7 @@ function reasonOf(life: JobLife, nowMs: number): string {
   return "Waiting for the resource-manager to answer.";
 }
 
-export function standingOf(life: JobLife, nowMs: number): Standing {
+export function standingOf(life: JobLife, nowMs: number): StatusReport {
   return {
     progress: life.progress,
     epochs: life.epochs,

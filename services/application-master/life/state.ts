@@ -6,7 +6,7 @@ import type {
   OpenEpochResponse,
   Progress,
   Resources,
-  Standing,
+  StatusReport,
 } from "../../../proto/generated/index.js";
 import { limits } from "../../../sdk/limits.js";
 import { shortened } from "../../../sdk/wording.js";
@@ -97,14 +97,14 @@ export interface JobLife {
   /** A "review" has been asked for, and has not come yet. */
   awaitsReview: boolean;
   /** What the resource-manager was last told, as JSON. */
-  readonly told: { demand: string; standing: string };
+  readonly told: { demand: string; statusReport: string };
 }
 
 export type Ending = { state: "JOB_STATE_SUCCEEDED"; epochId: string } | { state: "JOB_STATE_FAILED"; error: string };
 
 export type Effect =
   | { kind: "demand"; demand: Demand }
-  | { kind: "standing"; standing: Standing }
+  | { kind: "statusReport"; statusReport: StatusReport }
   /** Any earlier epoch is no longer followed. */
   | { kind: "open-epoch"; epoch: Epoch; follow: boolean }
   | { kind: "task"; container: string; epoch: Epoch; partitions: number[]; reached: number; shouldPause: boolean }
@@ -114,7 +114,7 @@ export type Effect =
   | { kind: "review" }
   /** The job has been adopted since, so this owner must give it up. */
   | { kind: "outranked" }
-  | { kind: "finish"; ending: Ending; standing: Standing };
+  | { kind: "finish"; ending: Ending; statusReport: StatusReport };
 
 export function addMember(life: JobLife, id: string, grant: Member["grant"], dueAtMs: number): Member {
   const member = {

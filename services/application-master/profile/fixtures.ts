@@ -37,7 +37,7 @@ export class Story {
     { partitionMs = () => 1, transferMs = () => 0.5, updateMs = 0.25, rows = () => 0, hasSpans = false },
   ) {
     const ownSpan = () => ({ name: "own", id: String(++this.ids).padStart(16, "0"), startMs: -1, endMs: 0 });
-    const laps = this.epoch.placements.map(({ containerId, partitions }, placement) => {
+    const timings = this.epoch.placements.map(({ containerId, partitions }, placement) => {
       const times = partitions.map((partition) => partitionMs(partition, containerId, superstep));
       return {
         ...{ placement, arrivedMs: sum(times) + transferMs(containerId), computeMs: sum(times) },
@@ -45,10 +45,10 @@ export class Story {
         spans: hasSpans ? encodeOwnSpans(partitions.map(ownSpan)) : "",
       };
     });
-    const deliveredMs = this.nowMs + Math.max(...laps.map(({ arrivedMs }) => arrivedMs));
+    const deliveredMs = this.nowMs + Math.max(...timings.map(({ arrivedMs }) => arrivedMs));
     const endMs = (this.nowMs = deliveredMs + updateMs);
     const [own, metrics] = [{ computeMs: updateMs, pulledBytes: 0, spans: "" }, new Map([["loss", this.epoch.number]])];
-    this.keeper.record({ superstep, laps }, own, { deliveredMs, updatedMs: endMs, endMs }, metrics);
+    this.keeper.record({ superstep, timings }, own, { deliveredMs, updatedMs: endMs, endMs }, metrics);
     if (this.nowMs > this.toldAtMs + 100) this.tell();
   }
 

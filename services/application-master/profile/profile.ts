@@ -1,5 +1,5 @@
 // Keeps a job's profile. Like the other decisions it is pure: times come in as arguments, and spans go out.
-import type { EpochProfile, Phases, Profile, Series, Stretch, Timings } from "../../../proto/generated/index.js";
+import type { EpochProfile, Phases, Profile, Series, RangeTiming, Timings } from "../../../proto/generated/index.js";
 import type { KeptProfile } from "../../common/records.js";
 import {
   durationOf,
@@ -35,7 +35,7 @@ export function advance(profile: KeptProfile, toMs: number): void {
 }
 
 /** Adds a stretch that the profile has been advanced to. */
-export function addStretch(profile: KeptProfile, stretch: Stretch): void {
+export function addStretch(profile: KeptProfile, stretch: RangeTiming): void {
   const { phases } = profile;
   const { firstSuperstep, supersteps, endMs } = stretch;
   // Its start may lie before `untilMs`, which another machine's clock has set.

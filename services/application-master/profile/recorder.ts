@@ -4,7 +4,7 @@ import type { Storage } from "../../../sdk/storage/storage.js";
 import { warnSparingly } from "../../common/logging.js";
 import { keys } from "../../common/paths.js";
 import { readFinal, records, type KeptProfile, type Submission } from "../../common/records.js";
-import { onAbort } from "../../common/scope.js";
+import { onAbort } from "../../../base/scope.js";
 import { newProfile, readProfile } from "../../common/stored-profile.js";
 import type { Tracer } from "../../common/tracer.js";
 import { preciseNow } from "../../common/traceparent.js";

@@ -1,5 +1,5 @@
 // How supersteps look in a trace.
-import type { EpochProfile, ProfiledContainer, Stretch } from "../../../proto/generated/index.js";
+import type { EpochProfile, ProfiledContainer, RangeTiming } from "../../../proto/generated/index.js";
 import { limits } from "../../../sdk/limits.js";
 import { ranges } from "../../../sdk/ranges.js";
 import { decodeOwnSpans } from "../../common/own-spans.js";
@@ -21,7 +21,7 @@ const describe = ({ containerId, worker, partitions }: ProfiledContainer, prefix
 });
 
 /** What a single superstep and a summary both say. */
-function attributesOf(stretch: Stretch, { containers }: EpochProfile): Attributes {
+function attributesOf(stretch: RangeTiming, { containers }: EpochProfile): Attributes {
   const { epoch, supersteps, containers: times } = stretch;
   const last = times.reduce((latest, time) => (time.waitMs < latest.waitMs ? time : latest));
   const phases = Object.entries(phasesOf(stretch)).map(([name, ms]) => [`lockstep.${name}_ms`, rounded(ms)] as const);
@@ -34,7 +34,7 @@ function attributesOf(stretch: Stretch, { containers }: EpochProfile): Attribute
   };
 }
 
-export function summarySpan(stretch: Stretch, epoch: EpochProfile, job: Traceparent): SpanRecord {
+export function summarySpan(stretch: RangeTiming, epoch: EpochProfile, job: Traceparent): SpanRecord {
   const { firstSuperstep: first, supersteps, startMs, endMs } = stretch;
   const attributes = {
     "lockstep.superstep": first,
@@ -60,7 +60,7 @@ function spansUnder(call: Call, encoded: string, most: number): SpanRecord[] {
 }
 
 /** One superstep, or an epoch's loading, in full. Each span comes after its parent. */
-export function superstepSpans(stretch: Stretch, epoch: EpochProfile, job: Traceparent): SpanRecord[] {
+export function superstepSpans(stretch: RangeTiming, epoch: EpochProfile, job: Traceparent): SpanRecord[] {
   const { firstSuperstep: superstep, startMs, endMs, gatherMs, updateMs, commitMs } = stretch;
   const [name, work, answer] = isLoading(stretch) ? ["loading", "load", "init"] : ["superstep", "compute", "update"];
   const identity = childOf(job);

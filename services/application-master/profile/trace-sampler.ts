@@ -1,4 +1,4 @@
-import type { CheckpointTime, EpochProfile, Stretch } from "../../../proto/generated/index.js";
+import type { CheckpointTime, EpochProfile, RangeTiming } from "../../../proto/generated/index.js";
 import type { KeptProfile } from "../../common/records.js";
 import { durationOf, extend, follows, isInSample, withoutSpans } from "../../common/stretch.js";
 import type { SpanRecord, Traceparent } from "../../common/traceparent.js";
@@ -20,7 +20,7 @@ const shownAfterFailure = 2;
  */
 export class TraceSampler {
   /** It is shown in full if it turns out to be the last of its epoch. */
-  private latest: Stretch | undefined;
+  private latest: RangeTiming | undefined;
   private sinceLoading = Infinity;
 
   constructor(
@@ -29,7 +29,7 @@ export class TraceSampler {
     private readonly emit: (span: SpanRecord) => void,
   ) {}
 
-  add(stretch: Stretch): void {
+  add(stretch: RangeTiming): void {
     const { trace } = this.profile;
     const { firstSuperstep, supersteps, isSlow } = stretch;
     this.foldLatest();
@@ -61,7 +61,7 @@ export class TraceSampler {
     this.latest = undefined;
   }
 
-  private show(stretch: Stretch, mayUseReserve: boolean): boolean {
+  private show(stretch: RangeTiming, mayUseReserve: boolean): boolean {
     // Making the spans has a cost too, so the least that they can be is checked first.
     if (!this.canSpend(3, mayUseReserve)) return false;
     const spans = superstepSpans(stretch, this.epochOf(stretch), this.job);
@@ -71,7 +71,7 @@ export class TraceSampler {
     return true;
   }
 
-  private fold(stretch: Stretch): void {
+  private fold(stretch: RangeTiming): void {
     const { trace } = this.profile;
     if (trace.folded && follows(stretch, trace.folded)) return extend(trace.folded, stretch);
     this.summarize();
@@ -95,7 +95,7 @@ export class TraceSampler {
     spans.forEach(this.emit);
   }
 
-  private epochOf({ epoch }: Stretch): EpochProfile {
+  private epochOf({ epoch }: RangeTiming): EpochProfile {
     return epochNumbered(this.profile, epoch)!;
   }
 }

@@ -1,7 +1,7 @@
 // The only module that calls Kubernetes. deploy/kubernetes/base/rbac.yaml allows these calls and no others.
 import * as k8s from "@kubernetes/client-node";
 import { LockstepError, messageOf } from "../../../sdk/errors.js";
-import { childScope, onAbort } from "../../common/scope.js";
+import { childScope, onAbort } from "../../../base/scope.js";
 import { jobLabel } from "./pod-manifest.js";
 
 /** The library sets no deadline on anything. */

@@ -1,4 +1,4 @@
-import type { Profile, Stretch } from "../../../proto/generated/index.js";
+import type { Profile, RangeTiming } from "../../../proto/generated/index.js";
 import { ranges } from "../../../sdk/ranges.js";
 import { durationOf, isLoading } from "../../common/stretch.js";
 import type { JobView, Lane, Piece } from "./views.js";
@@ -6,7 +6,7 @@ import type { JobView, Lane, Piece } from "./views.js";
 /** Of more containers than this, the timeline shows those that others have waited for most. */
 const shownLanes = 48;
 
-function spentBy(stretch: Stretch, index: number, isMaster: boolean): Piece["spentMs"] {
+function spentBy(stretch: RangeTiming, index: number, isMaster: boolean): Piece["spentMs"] {
   const { computeMs, transferMs } = stretch.containers[index]!;
   const own: Piece["spentMs"] = isLoading(stretch)
     ? { load: computeMs + transferMs }

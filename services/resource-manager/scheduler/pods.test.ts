@@ -54,7 +54,7 @@ function withPods(count, terms) {
 
 test("a gang is granted once all its Pods have started, and the rest as they come", () => {
   const [cluster, pods] = withPods(3, { minimum: 2 });
-  cluster.addWorker("standing", 8);
+  cluster.addWorker("statusReport", 8);
   cluster.start(pods[2]);
   expect(cluster.workersOf("job")).toEqual([]);
   expect(cluster.reason("job")).toBe("Waiting for Pods: 1 of 2 have started.");

@@ -1,4 +1,5 @@
-import type { Arrival, Lap } from "../../common/sync/messages.js";
+import type { Arrival } from "./dial.js";
+import type { ContainerTiming } from "../../../proto/generated/index.js";
 import type { Delivery, Timed } from "./thread/protocol.js";
 
 /** The process's processor time since the last call. */
@@ -13,7 +14,7 @@ export function processorClock(): () => number {
 /** The arrival of a container that has one thread. */
 export function arrivalOf({ superstep, parts, reports, lap }: Timed<Delivery>, processorMs: number): Arrival {
   const { computeMs, pulledBytes, partitionMs, partitionRows = [], spans } = lap;
-  const own: Lap = {
+  const own: ContainerTiming = {
     placement: 0,
     arrivedMs: 0,
     computeMs,
@@ -23,12 +24,14 @@ export function arrivalOf({ superstep, parts, reports, lap }: Timed<Delivery>, p
     partitionRows,
     spans,
   };
-  return { superstep, parts, reports, laps: [own] };
+  return { superstep, parts, reports, timings: [own] };
 }
 
 /** A view of a socket's bytes would keep all of them in memory, and take them along to another thread. */
 export const compact = (bytes: Uint8Array): Uint8Array =>
-  bytes.buffer.byteLength > 2 * bytes.length ? new Uint8Array(bytes) : bytes;
+  bytes.buffer.byteLength > 2 * bytes.length
+    ? new Uint8Array(bytes)
+    : new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length);
 
 export const deliveryOf = ({ superstep, parts, reports }: Arrival): Delivery => ({
   superstep,

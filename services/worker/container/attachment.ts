@@ -1,7 +1,8 @@
 import type { AttachRequestInit, AttachResponse } from "../../../proto/generated/index.js";
 import { barrierService, taskService } from "../../../proto/schema.js";
 import type { Credentials } from "../../../sdk/rpc/credentials.js";
-import { Link, type SessionHandlers } from "../../../sdk/rpc/link.js";
+import { Link } from "../../../sdk/rpc/link.js";
+import type { SessionHandlers } from "../../../sdk/rpc/transport.js";
 import { keepRunning } from "../../../sdk/rpc/retry.js";
 import type { Assignment } from "../assignment.js";
 

@@ -1,7 +1,8 @@
 import type { MessagePort } from "node:worker_threads";
 import type { Task } from "../../../proto/generated/index.js";
 import { place } from "../../common/placement.js";
-import type { Arrival, Lap } from "../../common/sync/messages.js";
+import type { Arrival } from "./dial.js";
+import type { ContainerTiming } from "../../../proto/generated/index.js";
 import type { Assignment } from "../assignment.js";
 import { arrivalOf, compact, processorClock } from "./arrival.js";
 import { homesOf, suitsFiles } from "./data-plane/homes.js";
@@ -86,7 +87,7 @@ export class Crew {
   private merge(shares: readonly number[][], deliveries: Timed<Delivery>[]): Arrival {
     const processorMs = this.processorMs();
     if (deliveries.length === 1) return arrivalOf(deliveries[0]!, processorMs);
-    const lap: Lap = {
+    const lap: ContainerTiming = {
       placement: 0,
       arrivedMs: 0,
       computeMs: 0,
@@ -96,7 +97,7 @@ export class Crew {
       partitionRows: [],
       spans: "",
     };
-    const arrival: Arrival = { superstep: deliveries[0]!.superstep, parts: [], reports: [], laps: [lap] };
+    const arrival: Arrival = { superstep: deliveries[0]!.superstep, parts: [], reports: [], timings: [lap] };
     deliveries.forEach(({ parts, reports, lap: own }, thread) => {
       arrival.parts.push(...parts);
       arrival.reports.push(...reports);

@@ -4,7 +4,7 @@ import type { Answer } from "../../../sdk/engine/roles.js";
 import { whileUnavailable } from "../../../sdk/rpc/retry.js";
 import { openStorage } from "../../../sdk/storage/open-storage.js";
 import { entriesOf, toNamed } from "../../common/named.js";
-import type { Arrival, Release } from "../../common/sync/messages.js";
+import type { Arrival, Release } from "./dial.js";
 import { preciseNow } from "../../common/traceparent.js";
 import { deliveryOf } from "./arrival.js";
 import { Committer } from "./commit/committer.js";
@@ -90,8 +90,8 @@ export class MasterRun {
     const answer = await (delivery.superstep < 0
       ? this.begin(delivery)
       : context.crew.master.call("update", deliveryOf(delivery), this.shouldPause || committer.wantsPosition));
-    const { superstep, laps } = delivery;
-    return this.accept({ superstep, laps, answer, deliveredMs, updatedMs: preciseNow(), hasGoneOn: false });
+    const { superstep, timings } = delivery;
+    return this.accept({ superstep, timings, answer, deliveredMs, updatedMs: preciseNow(), hasGoneOn: false });
   }
 
   /** As `answer`, for one that the master has given. There is no release either if it has gone on by itself. */

@@ -1,4 +1,5 @@
-import type { Arrival, Release, SyncMessage } from "../../common/sync/messages.js";
+import type { SyncMessage } from "./dial.js";
+import type { Arrival, Release } from "./dial.js";
 
 /** A container's side of one epoch's barrier. It is a pure state machine, and it begins in the middle of loading. */
 export interface Participant {

@@ -1,5 +1,5 @@
 import type { Credentials } from "../../../sdk/rpc/credentials.js";
-import { dialBarrier } from "../../common/sync/dial.js";
+import { dialBarrier } from "./dial.js";
 import type { Rehearsal } from "../assignment.js";
 
 const ignore = (): void => undefined;

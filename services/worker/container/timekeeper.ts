@@ -1,6 +1,7 @@
-import type { ContainerTime, Epoch, Stretch, Timings } from "../../../proto/generated/index.js";
+import type { ContainerTime, Epoch, RangeTiming, Timings } from "../../../proto/generated/index.js";
 import { durationOf, extend, isInSample, isPlotted, seriesNamed } from "../../common/stretch.js";
-import type { Arrival, Lap } from "../../common/sync/messages.js";
+import type { Arrival } from "./dial.js";
+import type { ContainerTiming } from "../../../proto/generated/index.js";
 import type { ThreadLap } from "./thread/protocol.js";
 
 /** A superstep is slow at this many times the usual, if that is also more than a pause for garbage collection. */
@@ -12,7 +13,7 @@ const maxEntries = 256;
 /** An epoch's first supersteps are kept apart, since they follow a failure. */
 const firstOfEpoch = 2;
 
-type Laps = Pick<Arrival, "superstep" | "laps">;
+type Laps = Pick<Arrival, "superstep" | "timings">;
 
 /** The master's clock, as Unix time, at three points of one superstep. */
 export interface Marks {
@@ -21,7 +22,12 @@ export interface Marks {
   readonly endMs: number;
 }
 
-function timeOf(lap: Lap | undefined, partitions: readonly number[], phaseMs: number, hopsMs: number): ContainerTime {
+function timeOf(
+  lap: ContainerTiming | undefined,
+  partitions: readonly number[],
+  phaseMs: number,
+  hopsMs: number,
+): ContainerTime {
   // A partial barrier has gone on without a container that has no lap.
   const { arrivedMs = phaseMs, computeMs = phaseMs, processorMs = 0, partitionMs = [], spans = "" } = lap ?? {};
   const busyMs = Math.min(arrivedMs + hopsMs, phaseMs);
@@ -54,9 +60,9 @@ export class Timekeeper {
   private usualMs = Infinity;
   private recorded = 0;
   /** It stays apart until another follows, since it may be the last before a failure. */
-  private latest: { stretch: Stretch; isNotable: boolean } | undefined;
+  private latest: { stretch: RangeTiming; isNotable: boolean } | undefined;
   /** The stretch to which ordinary supersteps are being added. */
-  private ordinary: Stretch | undefined;
+  private ordinary: RangeTiming | undefined;
 
   constructor(private readonly epoch: Epoch) {
     this.timings = this.blank();
@@ -94,14 +100,18 @@ export class Timekeeper {
     return timings;
   }
 
-  private stretchOf({ superstep, laps }: Laps, own: ThreadLap, { deliveredMs, updatedMs, endMs }: Marks): Stretch {
+  private stretchOf(
+    { superstep, timings: laps }: Laps,
+    own: ThreadLap,
+    { deliveredMs, updatedMs, endMs }: Marks,
+  ): RangeTiming {
     const { number, placements } = this.epoch;
     const lastArrivalMs = laps.reduce((last, { arrivedMs }) => Math.max(last, arrivedMs), 0);
     const startMs = this.lastEndMs ?? deliveredMs - lastArrivalMs;
     const phaseMs = deliveredMs - startMs;
     // The barrier's clock does not see the way from the master to the barrier and back.
     const hopsMs = laps.length === placements.length ? Math.max(0, phaseMs - lastArrivalMs) : 0;
-    const placed: Lap[] = [];
+    const placed: ContainerTiming[] = [];
     for (const lap of laps) placed[lap.placement] = lap;
     const containers = placements.map(({ partitions }, index) => timeOf(placed[index], partitions, phaseMs, hopsMs));
     markLast(containers);
@@ -121,7 +131,7 @@ export class Timekeeper {
     };
   }
 
-  private addLaps({ superstep, laps }: Laps, own: ThreadLap): void {
+  private addLaps({ superstep, timings: laps }: Laps, own: ThreadLap): void {
     const { timings, epoch } = this;
     const sums = superstep < 0 ? timings.partitionRows : timings.partitionMs;
     if (sums.length === 0) for (const { partitions } of epoch.placements) sums.push(...partitions.map(() => 0));

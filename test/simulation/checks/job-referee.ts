@@ -2,7 +2,7 @@ import type { Epoch } from "../../../proto/generated/index.js";
 import type { Effect } from "../../../services/application-master/life/state.js";
 import { limits } from "../../../sdk/limits.js";
 import { retryLimits } from "../../../services/common/failure-table.js";
-import type { Arrival } from "../../../services/common/sync/messages.js";
+import type { Arrival } from "../../../proto/generated/index.js";
 import { leaseMs } from "../engine/timers.js";
 import type { Final, Job } from "../job.js";
 import type { Container } from "../models/container.js";
@@ -78,7 +78,7 @@ export class JobReferee {
 
   checkEffect(effect: Effect, hasFinished: boolean, isStoreAway: boolean): void {
     const { job, world } = this;
-    if (hasFinished && effect.kind !== "standing")
+    if (hasFinished && effect.kind !== "statusReport")
       throw new Violation("one final state", `${job.id} goes on after its end: ${effect.kind}.`);
     if (effect.kind === "open-epoch" && !effect.follow) checkPlacement(effect.epoch, job.spec);
     if (effect.kind !== "dismiss") return;

@@ -1,4 +1,4 @@
-import type { Arrival } from "../../../services/common/sync/messages.js";
+import type { Arrival } from "../../../proto/generated/index.js";
 import type { Job, Temper } from "../job.js";
 import { callsIn, fromBytes, partOf, type Position } from "../program.js";
 import { Violation } from "./violation.js";

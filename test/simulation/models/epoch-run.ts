@@ -1,4 +1,4 @@
-import type { Release } from "../../../services/common/sync/messages.js";
+import type { Release } from "../../../proto/generated/index.js";
 import { createParticipant, step, type Event } from "../../../services/worker/container/participant.js";
 import { Link } from "../engine/link.js";
 import type { Scope } from "../engine/scope.js";

@@ -8,7 +8,7 @@ import type { StreamEnd } from "../engine/stream.js";
 import { leaseMs } from "../engine/timers.js";
 import type { Final, Job } from "../job.js";
 import type { ApplicationMaster } from "./application-master.js";
-import type { Tenure } from "./lease-holder.js";
+import type { LeaseSession } from "./lease-holder.js";
 import type { AllocateUp, Owner } from "./term.js";
 
 export type Task = Extract<Effect, { kind: "task" }>;
@@ -35,14 +35,14 @@ export class JobDriver {
   constructor(
     private readonly owner: ApplicationMaster,
     private readonly job: Job,
-    private readonly tenure: Tenure,
+    private readonly leaseSession: LeaseSession,
     stored: Proto.Epoch | undefined,
     private readonly claimAnew: () => void,
   ) {
     this.adoption = ++job.adoptions;
     const { timeline, random } = owner.world;
     owner.say?.(stored ? `adopts ${job.id} in epoch ${stored.id}` : `takes on ${job.id}`);
-    this.scope = tenure.scope.child();
+    this.scope = leaseSession.scope.child();
     this.now = owner.awakeClock(this.scope, () =>
       this.handle({ kind: "tick", unixMs: timeline.nowMs, isStoreAway: owner.isStoreAway }),
     );
@@ -83,11 +83,11 @@ export class JobDriver {
     switch (effect.kind) {
       case "demand":
         return this.allocating?.send({ demand: effect.demand });
-      case "standing": {
-        const { reason } = effect.standing;
+      case "statusReport": {
+        const { reason } = effect.statusReport;
         if (reason !== this.reason) owner.say?.(`${job.id}: ${reason || "Moving."}`);
         this.reason = reason;
-        return this.allocating?.send({ standing: effect.standing });
+        return this.allocating?.send({ statusReport: effect.statusReport });
       }
       case "open-epoch":
         if (!effect.follow) owner.say?.(`${job.id}: epoch ${effect.epoch.id} is ${placementsOf(effect.epoch)}`);
@@ -117,7 +117,7 @@ export class JobDriver {
   }
 
   private get identity(): Owner {
-    return { lease: this.tenure.lease, adoption: this.adoption };
+    return { lease: this.leaseSession.lease, adoption: this.adoption };
   }
 
   private allocate(again: () => void): void {
@@ -154,7 +154,9 @@ export class JobDriver {
     owner.keepTrying(scope, (again) =>
       link.session<never, Proto.OpenEpochResponse>(scope, {
         accept: (replica, stream) =>
-          follow ? replica.followEpoch(job, epochId, stream) : replica.openEpoch(job, this.tenure.lease, epoch, stream),
+          follow
+            ? replica.followEpoch(job, epochId, stream)
+            : replica.openEpoch(job, this.leaseSession.lease, epoch, stream),
         received: (status) => {
           if (follow && status.superstep >= 0) owner.world.reach("running epoch adopted");
           canRetry = false;

@@ -5,7 +5,7 @@ import { heartbeatMs, leaseMs } from "../engine/timers.js";
 import type { World } from "../world.js";
 import type { Holder, Store } from "./store.js";
 
-export interface Tenure extends Holder {
+export interface LeaseSession extends Holder {
   readonly scope: Scope;
 }
 
@@ -15,7 +15,7 @@ export interface Tenure extends Holder {
  */
 export abstract class LeaseHolder<View> extends Process {
   private readonly znodes = new Link(this, this.world.barriers);
-  private tenure: Tenure | undefined;
+  private leaseSession: LeaseSession | undefined;
   private renewedAtMs = 0;
   private isBusy = false;
   private isWanted = false;
@@ -40,14 +40,14 @@ export abstract class LeaseHolder<View> extends Process {
   }
 
   /** Runs in the store, under a lease that is alive. */
-  protected abstract claim(store: Store, tenure: Tenure): View;
-  protected abstract follow(view: View, tenure: Tenure): void;
+  protected abstract claim(store: Store, leaseSession: LeaseSession): View;
+  protected abstract follow(view: View, leaseSession: LeaseSession): void;
 
   protected reconcile(): void {
     this.isWanted = this.isBusy;
     if (this.isBusy) return;
     this.isBusy = true;
-    const held = this.tenure;
+    const held = this.leaseSession;
     const lease = held?.lease ?? this.world.random.hex();
     const script = (store: Store): { view?: View } | undefined => {
       if (held && !store.leases.get(lease)) return undefined;
@@ -57,17 +57,17 @@ export abstract class LeaseHolder<View> extends Process {
     const done: Reply<{ view?: View } | undefined> = (outcome) => {
       this.isBusy = false;
       if (typeof outcome === "string") return;
-      if (this.tenure !== held) return this.reconcile();
+      if (this.leaseSession !== held) return this.reconcile();
       if (outcome.value) {
         this.renewedAtMs = this.world.timeline.nowMs;
         if (held) this.follow(outcome.value.view!, held);
-        else this.tenure = { address: this.name, lease, scope: this.scope.child() };
+        else this.leaseSession = { address: this.name, lease, scope: this.scope.child() };
       } else {
         this.say?.("has lost its lease");
         this.world.reach("lost lease");
         this.resign();
       }
-      if (this.isWanted || this.tenure !== held) this.reconcile();
+      if (this.isWanted || this.leaseSession !== held) this.reconcile();
     };
     this.useStore(script, done, leaseMs / 3);
   }
@@ -83,7 +83,7 @@ export abstract class LeaseHolder<View> extends Process {
   }
 
   private resign(): void {
-    this.tenure?.scope.close();
-    this.tenure = undefined;
+    this.leaseSession?.scope.close();
+    this.leaseSession = undefined;
   }
 }

@@ -1,5 +1,5 @@
 import type { Epoch } from "../../../proto/generated/index.js";
-import type { Arrival, Release } from "../../../services/common/sync/messages.js";
+import type { Arrival, Release } from "../../../proto/generated/index.js";
 import type { Link, Reply } from "../engine/link.js";
 import type { Scope } from "../engine/scope.js";
 import { init, releaseOf, update, type Position } from "../program.js";

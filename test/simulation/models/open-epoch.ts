@@ -46,7 +46,8 @@ export class OpenEpoch {
     stream.ended = () => this.followers.delete(stream);
     const tell = (): void => {
       if (!stream.isOpen) return;
-      const { superstep, waitedMs, missing, disconnected } = machine.statusOf(this.barrier, replica.now());
+      const { superstep, waitedMs, missing } = machine.statusOf(this.barrier, replica.now());
+      const disconnected = [...this.barrier.shares.keys()].filter((container) => !this.streams.has(container));
       stream.send({ superstep, waitedMs, missing, disconnected, reached: this.reached, barrierAddress: replica.name });
       replica.after(tickMs, tell);
     };
@@ -58,10 +59,9 @@ export class OpenEpoch {
     if (!stream.isOpen) return;
     streams.get(container)?.end();
     streams.set(container, stream);
-    this.perform(machine.join(barrier, container));
+    this.perform(machine.missedBy(barrier, container));
     stream.ended = () => {
       streams.delete(container);
-      machine.leave(barrier, container);
     };
     stream.received = ({ arrival, release }) =>
       this.perform(

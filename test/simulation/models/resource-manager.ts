@@ -1,4 +1,4 @@
-import { LeaseHolder, type Tenure } from "./lease-holder.js";
+import { LeaseHolder, type LeaseSession } from "./lease-holder.js";
 import type { Store } from "./store.js";
 import { Term } from "./term.js";
 
@@ -8,8 +8,8 @@ type View = { roster: readonly string[] } | undefined;
 export class ResourceManager extends LeaseHolder<View> {
   term: Term | undefined;
 
-  protected claim(store: Store, tenure: Tenure): View {
-    if (!store.claim("leader", tenure)) return undefined;
+  protected claim(store: Store, leaseSession: LeaseSession): View {
+    if (!store.claim("leader", leaseSession)) return undefined;
     if (this.term) {
       store.roster.set("workers", this.term.roster);
       for (const job of this.term.active.keys()) if (!job.final) store.jobs.set(job.id, true);
@@ -18,12 +18,12 @@ export class ResourceManager extends LeaseHolder<View> {
     return { roster: store.roster.get("workers") ?? [] };
   }
 
-  protected follow(view: View, tenure: Tenure): void {
+  protected follow(view: View, leaseSession: LeaseSession): void {
     if (!view) return this.term?.scope.close();
     if (this.term) return;
     this.say?.(`leads, and awaits [${view.roster.join(", ")}]`);
     this.world.referee.noteTerm(view.roster);
-    this.term = new Term(this, tenure.scope.child(), view.roster, () => this.reconcile());
+    this.term = new Term(this, leaseSession.scope.child(), view.roster, () => this.reconcile());
     this.term.scope.onClose(() => (this.term = undefined));
   }
 }

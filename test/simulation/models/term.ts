@@ -8,7 +8,7 @@ import { leaseMs } from "../engine/timers.js";
 import type { Final, Job } from "../job.js";
 import type { ResourceManager } from "./resource-manager.js";
 
-export type AllocateUp = { demand?: Proto.Demand; standing?: Proto.Standing };
+export type AllocateUp = { demand?: Proto.Demand; statusReport?: Proto.StatusReport };
 export type Owner = { lease: string; adoption: number };
 export type Plan = { term: number; containers: Proto.WorkerContainer[] };
 type OwnerStream = StreamEnd<Proto.AllocateResponse, AllocateUp>;
@@ -111,10 +111,10 @@ export class Term {
       old?.end();
       stream.ended = () => this.owners.get(job.id) === stream && this.owners.delete(job.id);
       this.handle({ kind: "registered", jobId: job.id });
-      stream.received = ({ demand, standing }) => {
+      stream.received = ({ demand, statusReport }) => {
         if (!this.active.has(job)) return;
         if (demand) this.handle({ kind: "demand", jobId: job.id, demand });
-        if (standing) this.active.set(job, standing.reason);
+        if (statusReport) this.active.set(job, statusReport.reason);
       };
       for (const request of early) stream.received(request);
     });

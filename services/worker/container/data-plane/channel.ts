@@ -2,7 +2,7 @@ import type { OnReadOpts, Socket } from "node:net";
 import { LockstepError, messageOf } from "../../../../sdk/errors.js";
 import { formatDuration } from "../../../../sdk/quantities.js";
 import { maxEncodedBytes } from "../../../../sdk/values/format.js";
-import { frame } from "../../../common/frames.js";
+import { frame } from "../../../../sdk/rpc/frames.js";
 import { MemoryFile, pathTo, type FileAddress } from "./memory-file.js";
 import { gone, type Item } from "./shelf.js";
 import { connectTcp, connectUnix, type Endpoint } from "./sockets.js";

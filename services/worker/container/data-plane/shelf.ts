@@ -1,6 +1,6 @@
 import type { Ticket } from "../../../../sdk/engine/exchange.js";
 import { LockstepError } from "../../../../sdk/errors.js";
-import { childScope } from "../../../common/scope.js";
+import { childScope } from "../../../../base/scope.js";
 import type { MemoryFile } from "./memory-file.js";
 import { allocate, copy, free } from "./memory.js";
 

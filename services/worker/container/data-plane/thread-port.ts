@@ -1,6 +1,6 @@
 import { MessageChannel, type MessagePort } from "node:worker_threads";
 import type { Failure } from "../../../../proto/generated/index.js";
-import { onAbort } from "../../../common/scope.js";
+import { onAbort } from "../../../../base/scope.js";
 import type { FromExchange, ToExchange } from "../thread/protocol.js";
 import type { EpochPlane } from "./epoch-plane.js";
 import { transferOf } from "./memory.js";

@@ -3,7 +3,7 @@ import { createHmac } from "node:crypto";
 import type { Ticket } from "../../../../sdk/engine/exchange.js";
 import { limits } from "../../../../sdk/limits.js";
 import { encodeValue } from "../../../../sdk/values/encode.js";
-import { frame, FrameReader } from "../../../common/frames.js";
+import { frame, FrameReader } from "../../../../sdk/rpc/frames.js";
 import type { FileAddress } from "./memory-file.js";
 
 export interface Wish {

@@ -1,9 +1,10 @@
 import type { MessagePort } from "node:worker_threads";
 import { smallPositionBytes, type Answer } from "../../../../sdk/engine/roles.js";
 import type { LockstepError } from "../../../../sdk/errors.js";
-import { childScope } from "../../../common/scope.js";
-import { dialBarrier } from "../../../common/sync/dial.js";
-import type { Arrival, Release, SyncMessage } from "../../../common/sync/messages.js";
+import { childScope } from "../../../../base/scope.js";
+import { dialBarrier } from "../dial.js";
+import type { SyncMessage } from "../dial.js";
+import type { Arrival, Release } from "../dial.js";
 import { preciseNow } from "../../../common/traceparent.js";
 import { transferOf } from "../data-plane/memory.js";
 import type { MasterTerms } from "../master-terms.js";
@@ -34,8 +35,8 @@ export function followDirectly(port: MessagePort, work: DirectWork): void {
     if (delivery.superstep < 0) return post({ kind: "loaded", delivery });
     const deliveredMs = preciseNow();
     const answer = await work.update(delivery, work.terms.wantsPosition);
-    const { superstep, laps } = delivery;
-    const updated = { superstep, laps, answer, deliveredMs, updatedMs: preciseNow(), hasGoneOn: false };
+    const { superstep, timings } = delivery;
+    const updated = { superstep, timings, answer, deliveredMs, updatedMs: preciseNow(), hasGoneOn: false };
     if (answer.kind === "result") return post({ kind: "updated", updated });
     const isLarge = (answer.position?.length ?? 0) > smallPositionBytes;
     updated.hasGoneOn = !isLarge && !answer.checkpointFiles && !work.terms.mustWait;

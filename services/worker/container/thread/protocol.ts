@@ -8,8 +8,8 @@ import type { Answer } from "../../../../sdk/engine/roles.js";
 import type { ErrorCode } from "../../../../sdk/errors.js";
 import type { Slice } from "../../../../sdk/input/split.js";
 import type { Credentials } from "../../../../sdk/rpc/credentials.js";
-import type { SyncTarget } from "../../../common/sync/dial.js";
-import type { Arrival, Release } from "../../../common/sync/messages.js";
+import type { SyncTarget } from "../dial.js";
+import type { Arrival, Release } from "../dial.js";
 import type { Assignment, Rehearsal } from "../../assignment.js";
 import type { FileAddress } from "../data-plane/memory-file.js";
 import type { MasterTerms } from "../master-terms.js";
@@ -21,7 +21,7 @@ export interface Delivery {
   readonly reports: Uint8Array[];
 }
 
-/** How long a thread took over one call. The fields are those of a `Lap`. */
+/** How long a thread took over one call. The fields are those of a `ContainerTiming`. */
 export interface ThreadLap {
   readonly computeMs: number;
   readonly partitionMs: number[];
@@ -101,7 +101,7 @@ export type ToExchange =
   | { kind: "relaying"; superstep: number };
 
 /** The master's answer to one superstep, with its times. */
-export interface Updated extends Pick<Arrival, "superstep" | "laps"> {
+export interface Updated extends Pick<Arrival, "superstep" | "timings"> {
   readonly answer: Timed<Answer>;
   /** Unix time. */
   readonly deliveredMs: number;

@@ -1,9 +1,7 @@
 import { expect, test } from "vitest";
-import { loadMethods } from "../common/deferred-service.js";
-import { health } from "../common/health.js";
-import { reflection } from "./reflection.js";
+import { health, loadMethods, reflectionOf } from "./grpc-listener.js";
 
-test.each(Object.entries({ health, reflection }))(
+test.each(Object.entries({ health, reflection: reflectionOf(["lockstep.v1.JobService"]) }))(
   "%s announces just the methods that its library has",
   (_, service) => {
     const loaded = [...loadMethods(service).values()].sort((a, b) => a.path.localeCompare(b.path));

@@ -1,4 +1,4 @@
-import { LockstepError } from "../../sdk/errors.js";
+import { LockstepError } from "../errors.js";
 
 /** A frame is its body's length, as a little-endian 32-bit integer, and then its body. */
 export const lengthBytes = 4;
@@ -25,7 +25,8 @@ export class FrameReader {
   read(chunk: Buffer): Buffer[] {
     const bodies: Buffer[] = [];
     this.pending.push(chunk);
-    if ((this.pendingBytes += chunk.length) < this.neededBytes) return bodies;
+    this.pendingBytes += chunk.length;
+    if (this.pendingBytes < this.neededBytes) return bodies;
     const bytes = this.pending.length === 1 ? chunk : Buffer.concat(this.pending);
     let at = 0;
     for (this.neededBytes = lengthBytes; bytes.length - at >= lengthBytes; this.neededBytes = lengthBytes) {
@@ -33,7 +34,8 @@ export class FrameReader {
       if (length > this.maxBytes) throw new LockstepError("too-large", `A frame of ${length} bytes is too long.`);
       this.neededBytes += length;
       if (bytes.length - at < this.neededBytes) break;
-      bodies.push(bytes.subarray(at + lengthBytes, (at += this.neededBytes)));
+      bodies.push(bytes.subarray(at + lengthBytes, at + this.neededBytes));
+      at += this.neededBytes;
       this.maxBytes = this.laterMaxBytes;
     }
     this.pendingBytes = bytes.length - at;
