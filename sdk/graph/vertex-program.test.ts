@@ -221,3 +221,13 @@ test.for([
 ])("a definition with %o is refused", ([members, message]) => {
   expect(() => program(members)).toThrow(message);
 });
+
+test("an unknown aggregator's error lists those that there are", async () => {
+  const aggregators = { total: { initial: 0, combine: add }, count: { initial: 0, combine: add } };
+  const job = vertexProgram({
+    initial: () => 0,
+    compute: (_vertex, _messages, ctx) => ctx.aggregate("sum", 1),
+    aggregators,
+  });
+  await expect(runGraph(job, "1 2\n")).rejects.toThrow('There is no aggregator "sum". There are: total, count.');
+});

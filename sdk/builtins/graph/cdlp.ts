@@ -5,12 +5,9 @@ import { CheckpointSchedule } from "../../graph/checkpoint-schedule.js";
 import { moveAllToAll, type GraphPeer } from "../../graph/edges.js";
 import { buildGraph, graphSize, ownNumbers, type Graph } from "../../graph/graph.js";
 import { watchSlots, type Watched } from "../../graph/slots.js";
-import { peers } from "../../index.js";
-import { asJob } from "../../job.js";
 import { discard } from "../../values/pieces.js";
-import type { Builtin } from "../builtin.js";
 import { figureTable } from "../text-table.js";
-import { bothWays, checker, graphParams, loader, saveLabels } from "./graph-job.js";
+import { bothWays, graphBuiltin, graphParams, saveLabels } from "./graph-job.js";
 
 const params = graphParams.extend({ iterations: z.int().min(0).default(10) });
 
@@ -87,8 +84,4 @@ async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
   return { ...graphSize(graph.vertices), iterations: state.iterations, communities: groups, largest };
 }
 
-export const builtin: Builtin = {
-  job: asJob(peers({ params, load: loader(bothWays), run })),
-  check: checker(bothWays),
-  summarize: (result: Result) => figureTable(result),
-};
+export const builtin = graphBuiltin(params, bothWays, run, figureTable);

@@ -7,9 +7,11 @@ import { loadEdges, type EdgeStorage, type GraphPeer, type LoadedEdges } from ".
 import { saveValues, type Vertices } from "../../graph/graph.js";
 import { idCount, idText } from "../../graph/ids.js";
 import { assignSlots, fetchIds, sumAtOwners, watchSlots } from "../../graph/slots.js";
+import { peers } from "../../index.js";
 import { leadingChoice } from "../../input/edges/read-edges.js";
 import type { EdgeColumns, Partition } from "../../input/partition.js";
-import type { Builtin } from "../builtin.js";
+import { asJob } from "../../job.js";
+import type { Builtin, Submission } from "../builtin.js";
 
 const column = z.union([z.string(), z.int()], "give a column's name or its position").optional();
 
@@ -34,29 +36,28 @@ const columnsOf = ({ from, to, weight }: GraphParams, { isWeighted }: EdgeReadin
   allowNegative: false,
 });
 
-export function loader(
+/** Makes a built-in of a graph algorithm. Its `check` chooses the columns as each partition will. */
+export function graphBuiltin<Params extends GraphParams, Result>(
+  params: z.ZodType<Params>,
   reading: EdgeReading,
-): (partition: Partition, ctx: PartitionContext<GraphParams>) => Promise<LoadedEdges> {
-  return (partition, ctx) => {
+  run: (peer: GraphPeer<Params>) => Promise<Result>,
+  summarize: (result: Result) => string,
+): Builtin {
+  function load(partition: Partition, ctx: PartitionContext<Params>): Promise<LoadedEdges> {
     if (partition.index === 0 && ctx.params.weight !== undefined && !reading.isWeighted) {
       ctx.log.warn('The parameter "weight" has no effect: of the graph jobs, only sssp uses weights.');
     }
     return loadEdges(partition, ctx, columnsOf(ctx.params, reading), reading.storage(ctx.params.directed));
-  };
-}
-
-/** Returns a built-in's `check`, which chooses the columns as each partition will, so that a mistake shows at once. */
-export function checker(reading: EdgeReading): Builtin["check"] {
-  return async (params: GraphParams, { input, files }) => {
-    const unknownFile = [...files.keys()].find((name) => name !== "vertices");
-    if (unknownFile !== undefined) {
-      throw new LockstepError(
-        "invalid",
-        `There is no use for the file "${unknownFile}". This job takes --file vertices=PATH.`,
-      );
+  }
+  async function check(given: Params, { input, files }: Submission): Promise<void> {
+    const unknown = [...files.keys()].find((name) => name !== "vertices");
+    if (unknown !== undefined) {
+      const advice = "This job takes --file vertices=PATH.";
+      throw new LockstepError("invalid", `There is no use for the file "${unknown}". ${advice}`);
     }
-    await leadingChoice(input.files, input.options, columnsOf(params, reading));
-  };
+    await leadingChoice(input.files, input.options, columnsOf(given, reading));
+  }
+  return { job: asJob(peers({ params, load, run })), check, summarize };
 }
 
 /**

@@ -5,11 +5,8 @@ import { CheckpointSchedule } from "../../graph/checkpoint-schedule.js";
 import { BACKWARD, FORWARD, pickRows, type Adjacency, type GraphPeer } from "../../graph/edges.js";
 import { buildGraph, graphSize, saveValues, vertexCount, type Graph, type Vertices } from "../../graph/graph.js";
 import { fetchValues, sumAtOwners, watchSlots, type Slots, type Watched } from "../../graph/slots.js";
-import { peers } from "../../index.js";
-import { asJob } from "../../job.js";
-import type { Builtin } from "../builtin.js";
 import { figureTable } from "../text-table.js";
-import { checker, graphParams, loader, type EdgeReading } from "./graph-job.js";
+import { graphBuiltin, graphParams, type EdgeReading } from "./graph-job.js";
 
 /** Rows of distinct neighbours, ascending. A neighbour's direction has both bits if edges lead both ways. */
 interface Neighbours extends Adjacency {
@@ -220,8 +217,6 @@ async function run(peer: GraphPeer): Promise<Result> {
   return { ...graphSize(vertices), mean: sumOf(totals, (total) => total) / vertexCount(vertices) };
 }
 
-export const builtin: Builtin = {
-  job: asJob(peers({ params: graphParams, load: loader(reading), run })),
-  check: checker(reading),
-  summarize: ({ mean, ...figures }: Result) => figureTable({ ...figures, "mean coefficient": mean }),
-};
+export const builtin = graphBuiltin(graphParams, reading, run, ({ mean, ...figures }: Result) =>
+  figureTable({ ...figures, "mean coefficient": mean }),
+);

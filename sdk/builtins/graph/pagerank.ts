@@ -7,8 +7,6 @@ import type { GraphPeer } from "../../graph/edges.js";
 import { buildGraph, graphSize, saveValues, vertexCount, type Graph, type Vertices } from "../../graph/graph.js";
 import { idCount, idValue, type VertexId } from "../../graph/ids.js";
 import { watchSlots, type Slots, type Watched } from "../../graph/slots.js";
-import { peers } from "../../index.js";
-import { asJob } from "../../job.js";
 import {
   advanceRanks,
   emptyRanking,
@@ -20,9 +18,8 @@ import {
   type Ranking,
 } from "../../kernels/sparse.js";
 import { discard } from "../../values/pieces.js";
-import type { Builtin } from "../builtin.js";
 import { figureTable, textTable } from "../text-table.js";
-import { asDirected, checker, graphParams, loader } from "./graph-job.js";
+import { asDirected, graphBuiltin, graphParams } from "./graph-job.js";
 
 /**
  * A rank's edges by target. Each owner's slots are sorted by how many edges lead to them, so that the processor can
@@ -200,9 +197,10 @@ async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
   return { ...graphSize(vertices), iterations: state.iterations, converged: state.change < tolerance, top: state.top };
 }
 
-export const builtin: Builtin = {
-  job: asJob(peers({ params, load: loader(asDirected), run })),
-  check: checker(asDirected),
-  summarize: ({ top, ...figures }: Result) =>
+export const builtin = graphBuiltin(
+  params,
+  asDirected,
+  run,
+  ({ top, ...figures }: Result) =>
     `${textTable([["vertex", "rank"], ...top.map(({ id, rank }) => [String(id), rank])])}\n\n${figureTable(figures)}`,
-};
+);

@@ -7,12 +7,10 @@ import { CheckpointSchedule } from "../../graph/checkpoint-schedule.js";
 import type { GraphPeer } from "../../graph/edges.js";
 import { buildGraph, graphSize, saveValues, type Graph } from "../../graph/graph.js";
 import { countUpTo, findId, idCount, isInteger, oneId } from "../../graph/ids.js";
-import { peers } from "../../index.js";
 import { quote } from "../../input/fault.js";
-import { asJob } from "../../job.js";
 import type { Builtin } from "../builtin.js";
 import { figureTable } from "../text-table.js";
-import { asDirected, checker, graphParams, loader, type EdgeReading } from "./graph-job.js";
+import { asDirected, graphBuiltin, graphParams, type EdgeReading } from "./graph-job.js";
 
 /** A binary heap of vertices with the least key on top. Each vertex is in it at most once. */
 class VertexHeap {
@@ -206,11 +204,9 @@ function distances(reading: EdgeReading): Builtin {
       maxDistance: Math.max(...all.map((part) => part.maxDistance)),
     };
   }
-  return {
-    job: asJob(peers({ params, load: loader(reading), run })),
-    check: checker(reading),
-    summarize: ({ maxDistance, ...figures }: Result) => figureTable({ ...figures, "greatest distance": maxDistance }),
-  };
+  return graphBuiltin(params, reading, run, ({ maxDistance, ...figures }: Result) =>
+    figureTable({ ...figures, "greatest distance": maxDistance }),
+  );
 }
 
 export const bfs = distances(asDirected);

@@ -1,11 +1,8 @@
 // Weakly connected components. Each vertex is labelled with the least vertex that reaches it over edges of length 0.
 import type { GraphPeer } from "../../graph/edges.js";
 import { graphSize, ownNumbers } from "../../graph/graph.js";
-import { peers } from "../../index.js";
-import { asJob } from "../../job.js";
-import type { Builtin } from "../builtin.js";
 import { figureTable } from "../text-table.js";
-import { bothWays, checker, graphParams, loader, saveLabels } from "./graph-job.js";
+import { bothWays, graphBuiltin, graphParams, saveLabels } from "./graph-job.js";
 import { relax } from "./shortest-paths.js";
 
 type Result = Record<"vertices" | "edges" | "components" | "largest", number>;
@@ -19,8 +16,4 @@ async function run(peer: GraphPeer): Promise<Result> {
   return { ...graphSize(graph.vertices), components: groups, largest };
 }
 
-export const builtin: Builtin = {
-  job: asJob(peers({ params: graphParams, load: loader(bothWays), run })),
-  check: checker(bothWays),
-  summarize: (result: Result) => figureTable(result),
-};
+export const builtin = graphBuiltin(graphParams, bothWays, run, figureTable);

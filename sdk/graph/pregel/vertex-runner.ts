@@ -26,7 +26,7 @@ export class Aggregation {
     const aggregator = aggregators.get(name);
     if (aggregator === undefined) {
       const known =
-        aggregators.size > 0 ? `There are: ${[...aggregators.keys()].concat(", ")}` : 'Add it to "aggregators"';
+        aggregators.size > 0 ? `There are: ${[...aggregators.keys()].join(", ")}` : 'Add it to "aggregators"';
       throw new LockstepError("invalid", `There is no aggregator "${name}". ${known}.`);
     }
     partial.set(name, partial.has(name) ? aggregator.combine(partial.get(name), value) : value);
