@@ -1,6 +1,9 @@
 // The one table that says whose a failure is, and for how long it is retried. docs/failures.md shows it to users.
 import type { Failure } from "../../proto/generated/index.js";
 import { limits } from "../../sdk/limits.js";
+import type { RetryPolicy } from "../../base/retry.js";
+import { LockstepError, messageOf } from "../../sdk/errors.js";
+import { formatDuration } from "../../sdk/quantities.js";
 
 export type FailureCode = Failure["code"];
 
@@ -45,6 +48,26 @@ export const patienceInLeases = {
   /** For another container or a sync-barrier. One that is dead or frozen is replaced within a lease, which ends the epoch. */
   peer: 2,
 };
+
+/**
+ * For a use of storage: it is repeated while storage is full or away, and in the end fails with the cause. `waiting`
+ * hears why it waits, and gets undefined once it no longer does.
+ */
+export function storageRetry(
+  leaseMs: number,
+  waiting?: (reason: string | undefined) => void,
+  signal?: AbortSignal,
+): RetryPolicy {
+  const forMs = patienceInLeases.storage * leaseMs;
+  return {
+    signal,
+    forMs,
+    onFailure: (error) => waiting?.(`Waiting for storage. ${messageOf(error)}`),
+    onWaitOver: () => waiting?.(undefined),
+    timedOut: (error) =>
+      new LockstepError("unavailable", `Storage could not be used for ${formatDuration(forMs)}. ${messageOf(error)}`),
+  };
+}
 
 /** After this many losses in a row, a job is kept apart from other such jobs. */
 export const suspectAfterLosses = 2;
