@@ -1,7 +1,7 @@
 import type { JobSpec } from "../../proto/generated/index.js";
-import { openOutput } from "../../sdk/storage/open-storage.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import { keys } from "./paths.js";
+import type { World } from "./world.js";
 
 type OutputSpec = Pick<JobSpec, "output" | "keepOutput">;
 
@@ -26,5 +26,8 @@ export function keptOutput(storage: Storage, jobId: string): Storage {
 }
 
 /** Where a job's files are once it has succeeded. */
-export const outputOf = (storage: Storage, { jobId, spec }: { jobId: string; spec: OutputSpec }): Storage =>
-  isKept(spec) ? keptOutput(storage, jobId) : openOutput(spec.output);
+export const outputOf = (
+  world: Pick<World, "openOutput">,
+  storage: Storage,
+  { jobId, spec }: { jobId: string; spec: OutputSpec },
+): Storage => (isKept(spec) ? keptOutput(storage, jobId) : world.openOutput(spec.output));

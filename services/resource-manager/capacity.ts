@@ -5,17 +5,19 @@ import type {
   RegisterWorkerResponseInit,
 } from "../../proto/generated/index.js";
 import { LockstepError } from "../../sdk/errors.js";
-import { awakeClock, tickMs } from "../common/clock.js";
+import { tickMs } from "../common/clock.js";
 import type { Session } from "../common/rpc-server.js";
 import { Notifier, onAbort } from "../../base/scope.js";
-import type { PodProvider, PodTerm } from "./kubernetes/pod-provider.js";
+import type { PodProvider, PodTerm } from "./pods/pod-provider.js";
 import { createScheduler, step, type Event } from "./scheduler/scheduler.js";
 import type { Effect, Scheduler, Worker } from "./scheduler/state.js";
+import type { Timers } from "../../base/retry.js";
 
 type WorkerStream = Session<"service", RegisterWorkerResponseInit>;
 type OwnerStream = Session<"service", AllocateResponseInit>;
 
 export interface CapacityContext {
+  readonly world: Timers;
   /** This leader's. Every message to a worker or an application-master carries it. */
   readonly term: number;
   readonly leaseMs: number;
@@ -44,9 +46,9 @@ export class Capacity {
     private readonly context: CapacityContext,
     roster: readonly string[],
   ) {
-    const { leaseMs, signal, isLeading } = context;
-    const pods = context.pods && { timeoutMs: context.pods.settings.timeoutMs, random: Math.random };
-    this.now = awakeClock(tickMs(leaseMs), signal, (gapMs) =>
+    const { world, leaseMs, signal, isLeading } = context;
+    const pods = context.pods && { timeoutMs: context.pods.settings.timeoutMs, random: () => world.random.fraction() };
+    this.now = world.clock.awakeTime(tickMs(leaseMs), signal, (gapMs) =>
       this.handle({ kind: "tick", gapMs, isStoreAway: context.isStoreAway() }),
     );
     this.scheduler = createScheduler(
@@ -79,14 +81,20 @@ export class Capacity {
 
   /** Resolves once the worker's own report says so, which is how the order outlasts this leader. */
   async drain(name: string, shouldDrain: boolean): Promise<Worker> {
-    const overdue = AbortSignal.timeout(this.context.leaseMs);
+    const deadline = new AbortController();
+    const overdue = deadline.signal;
+    const cancelDeadline = this.context.world.clock.after(this.context.leaseMs, () => deadline.abort());
     this.workers.get(name)?.send({ shouldDrain, term: this.context.term });
-    for (;;) {
-      const worker = this.scheduler.workers.get(name);
-      if (!worker) throw new LockstepError("not-found", `There is no worker ${JSON.stringify(name)}.`);
-      if (worker.isDraining === shouldDrain) return worker;
-      if (overdue.aborted) throw new LockstepError("conflict", `Worker ${name} does not answer, or is stopping.`);
-      await this.reports.changed(overdue);
+    try {
+      for (;;) {
+        const worker = this.scheduler.workers.get(name);
+        if (!worker) throw new LockstepError("not-found", `There is no worker ${JSON.stringify(name)}.`);
+        if (worker.isDraining === shouldDrain) return worker;
+        if (overdue.aborted) throw new LockstepError("conflict", `Worker ${name} does not answer, or is stopping.`);
+        await this.reports.changed(overdue);
+      }
+    } finally {
+      cancelDeadline();
     }
   }
 

@@ -1,6 +1,5 @@
 import type { Explanation, Job, ListJobsRequest, ListJobsResponse } from "../../proto/generated/index.js";
 import { LockstepError } from "../../sdk/errors.js";
-import { waitAtMost } from "../../sdk/rpc/retry.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import type { KeptProfile } from "../common/records.js";
 import { newProfile, readProfile } from "../common/stored-profile.js";
@@ -9,6 +8,7 @@ import { explain } from "./explain/explain.js";
 import { notLeading, type Leadership } from "./leadership.js";
 import { listJobs } from "./list-jobs.js";
 import { statusOf } from "./submit.js";
+import type { Clock } from "../../base/clock.js";
 
 /** For how long a call waits for storage before it answers with the reason. */
 const answerWithinMs = 10_000;
@@ -17,6 +17,7 @@ const answerWithinMs = 10_000;
 export class JobDesk {
   /** @param pageUrl The tracking page's address, if there is one. */
   constructor(
+    private readonly clock: Clock,
     readonly leadership: Leadership,
     readonly storage: Storage,
     private readonly pageUrl: string | undefined,
@@ -35,13 +36,7 @@ export class JobDesk {
   /** All that the cluster keeps, in no order. */
   async all(): Promise<Job[]> {
     const { jobs, surveyed, signal } = this.leadership.current();
-    let isSurveyed = false;
-    await waitAtMost(
-      answerWithinMs,
-      surveyed.then(() => {
-        isSurveyed = true;
-      }),
-    );
+    const isSurveyed = await this.clock.waitAtMost(answerWithinMs, surveyed);
     if (signal.aborted) throw notLeading();
     if (!isSurveyed)
       throw new LockstepError("unavailable", "The resource-manager is still reading its jobs from storage.");
@@ -59,7 +54,7 @@ export class JobDesk {
     const found = await term.jobs.find(jobId);
     if (found instanceof ActiveJob) {
       found.isCancelled = true;
-      await waitAtMost(answerWithinMs, term.jobs.end(found, { state: "JOB_STATE_CANCELLED", error: "" }));
+      await this.clock.waitAtMost(answerWithinMs, term.jobs.end(found, { state: "JOB_STATE_CANCELLED", error: "" }));
     }
     if (term.signal.aborted) throw notLeading();
     const job = statusOf(found);
@@ -70,6 +65,6 @@ export class JobDesk {
   async explain(jobId: string): Promise<{ job: Job; profile: KeptProfile; explanation: Explanation }> {
     const job = await this.status(jobId);
     const profile = (await readProfile(this.storage, jobId)) ?? newProfile(job.submittedAtMs);
-    return { job, profile, explanation: explain(job, profile, Date.now()) };
+    return { job, profile, explanation: explain(job, profile, this.clock.unixMs()) };
   }
 }

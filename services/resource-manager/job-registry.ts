@@ -2,7 +2,6 @@ import type { Logger } from "pino";
 import type { Job } from "../../proto/generated/index.js";
 import { stateName } from "../../sdk/client/job-status.js";
 import { LockstepError, messageOf } from "../../sdk/errors.js";
-import { untilDone, waitAtMost } from "../../sdk/rpc/retry.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import { readLedger, statusReportFrom } from "../common/command-ledger.js";
 import { jobLogger, warnSparingly } from "../common/logging.js";
@@ -14,8 +13,11 @@ import { endedJob, type EndedJob } from "./job-history.js";
 import type { JobSpans } from "./job-spans.js";
 import type { Event } from "./scheduler/scheduler.js";
 import { awaitsPublishing, replaceFinal, storeFinal, storeVerdict, sweep, type WindUp } from "./wind-up.js";
+import { keepTrying } from "../../base/retry.js";
+import type { World } from "../common/world.js";
 
 export interface RegistryContext {
+  readonly world: World;
   readonly storage: Storage;
   readonly znodes: ZnodeClient;
   readonly log: Logger;
@@ -63,11 +65,11 @@ export class JobRegistry {
 
   /** Removes what a process of an ended job may have written after its end. */
   async sweep(jobId: string): Promise<void> {
-    const { storage } = this.context;
+    const { world, storage } = this.context;
     await this.active.get(jobId)?.ending;
     const final = await readFinal(storage, jobId);
     if (final && !(await storage.has(keys.active(jobId))))
-      await sweep(storage, await readSubmission(storage, jobId), final);
+      await sweep(world, storage, await readSubmission(storage, jobId), final);
   }
 
   private async load(jobId: string): Promise<ActiveJob | FinalRecord> {
@@ -146,11 +148,12 @@ export class JobRegistry {
 
   /** No end can be told before it is stored, so this waits for as long as the cluster's storage is away, and says so. */
   private async windUp(job: ActiveJob, reachFinal: (windUp: WindUp) => Promise<FinalRecord>): Promise<void> {
-    const { storage, leaseMs, signal, mirror } = this.context;
+    const { world, storage, leaseMs, signal, mirror } = this.context;
     const { submission } = job;
     const { jobId } = submission;
     const warn = warnSparingly(job.log);
     const windUp: WindUp = {
+      world,
       storage,
       submission,
       leaseMs,
@@ -160,13 +163,13 @@ export class JobRegistry {
       lastCommit: () => this.lastCommit(jobId),
     };
     job.noteObstacle("");
-    const slow = setTimeout(() => {
+    const cancelSlowNotice = world.clock.after(slowEndMs, () => {
       if (job.status().reason === "") job.noteObstacle("Storing the job's end and its output.");
-    }, slowEndMs);
+    });
     const attempt = async (): Promise<void> => {
       const final = await reachFinal(windUp);
       // The end is true without this, and it is tried again when the job's last process has gone.
-      await waitAtMost(leaseMs, sweep(storage, submission, final).catch(warn));
+      await world.clock.waitAtMost(leaseMs, sweep(world, storage, submission, final).catch(warn));
       await storage.removeUnfinished?.(keys.job(jobId)).catch(warn);
       await storage.remove(keys.active(jobId));
       this.active.delete(jobId);
@@ -174,10 +177,10 @@ export class JobRegistry {
       job.noteEnd(final.job);
       mirror();
     };
-    await untilDone(signal, attempt, (error) => {
+    await keepTrying(world, signal, attempt, (error) => {
       warn(error);
       job.noteObstacle(`The job's end is waiting to be stored. ${messageOf(error)}`);
     });
-    clearTimeout(slow);
+    cancelSlowNotice();
   }
 }

@@ -1,7 +1,5 @@
 import { LockstepError, messageOf } from "../../sdk/errors.js";
-import { untilDone } from "../../sdk/rpc/retry.js";
-import { every } from "../common/clock.js";
-import { coalesce, systemTimers } from "../../base/retry.js";
+import { coalesce, keepTrying } from "../../base/retry.js";
 import type { LeaseSession } from "../common/lease.js";
 import { warnSparingly } from "../common/logging.js";
 import { keys, znodes as paths } from "../common/paths.js";
@@ -10,16 +8,17 @@ import { childScope, onAbort } from "../../base/scope.js";
 import { Capacity } from "./capacity.js";
 import { loadActiveJobs, mirrorJobs } from "./job-mirror.js";
 import { JobRegistry, type RegistryContext } from "./job-registry.js";
-import type { PodProvider } from "./kubernetes/pod-provider.js";
+import type { PodProvider } from "./pods/pod-provider.js";
 import { Retention } from "./retention.js";
 import { StorageTaken, takeTerm, watchTerm } from "./terms.js";
 import { Uploads } from "./uploads.js";
 
 const longestTidyPauseMs = 600_000;
 
-export type LeaderContext = Pick<RegistryContext, "storage" | "znodes" | "log" | "spans" | "countEnd"> & {
+export type LeaderContext = Pick<RegistryContext, "world" | "storage" | "znodes" | "log" | "spans" | "countEnd"> & {
   /** This replica's advertised address. */
   address: string;
+  hostname: string;
   leaseMs: number;
   retentionMs: number;
   pods: PodProvider | undefined;
@@ -50,7 +49,7 @@ async function beginTerm(
   signal: AbortSignal,
   stepDown: (why: string) => void,
 ): Promise<Term> {
-  const { storage, znodes, log, leaseMs, retentionMs, pods } = context;
+  const { world, storage, znodes, log, leaseMs, retentionMs, pods } = context;
   const warn = warnSparingly(log);
   const held = await takeTerm(context, signal);
   // A replica that was replaced while it took its number must not use it.
@@ -64,7 +63,7 @@ async function beginTerm(
 
   let roster = unlessDamaged(records.roster, (await znodes.get(paths.workers))?.data)?.workers ?? [];
   const writeRoster = coalesce(
-    systemTimers,
+    world,
     signal,
     async () => {
       await znodes.ensure(paths.workers);
@@ -79,11 +78,11 @@ async function beginTerm(
   const isLeading = (): Promise<boolean> => leaseSession.claim(paths.leader);
   const isStoreAway = (): boolean => leaseSession.isStoreAway();
   const capacity = new Capacity(
-    { term: held.number, leaseMs, log, signal, storeRoster, sweep, pods, isLeading, isStoreAway },
+    { world, term: held.number, leaseMs, log, signal, storeRoster, sweep, pods, isLeading, isStoreAway },
     roster,
   );
 
-  const mirror = coalesce(systemTimers, signal, () => mirrorJobs(jobs, registry), warn);
+  const mirror = coalesce(world, signal, () => mirrorJobs(jobs, registry), warn);
   const registry: RegistryContext = { ...context, signal, mirror, tellScheduler: (event) => capacity.handle(event) };
   const jobs = new JobRegistry(registry);
   for (const folder of [keys.terms, keys.active(), keys.untraced()])
@@ -92,13 +91,13 @@ async function beginTerm(
   capacity.followPods();
   for (const jobId of await storage.list(keys.work())) if (!jobs.active.has(jobId)) await jobs.sweep(jobId).catch(warn);
 
-  void untilDone(signal, () => context.spans.catchUp(), warn);
+  void keepTrying(world, signal, () => context.spans.catchUp(), warn);
 
   // A leader that has not yet learnt of its own fall may still accept a job.
-  every(
+  world.clock.every(
     leaseMs,
     signal,
-    coalesce(systemTimers, signal, () => loadActiveJobs(jobs, registry), warn),
+    coalesce(world, signal, () => loadActiveJobs(jobs, registry), warn),
   );
   znodes.watch(
     { path: paths.jobs, depth: 1 },
@@ -107,11 +106,11 @@ async function beginTerm(
     warn,
   );
 
-  const uploads = new Uploads(storage);
+  const uploads = new Uploads(world, storage);
   const retention = new Retention(jobs, uploads, registry, retentionMs);
-  const surveyed = untilDone(signal, () => retention.survey(), warn);
-  const tidy = coalesce(systemTimers, signal, () => retention.survey().then(() => retention.removeExpired()), warn);
-  void surveyed.then(() => every(Math.min(retentionMs / 10, longestTidyPauseMs), signal, tidy));
+  const surveyed = keepTrying(world, signal, () => retention.survey(), warn);
+  const tidy = coalesce(world, signal, () => retention.survey().then(() => retention.removeExpired()), warn);
+  void surveyed.then(() => world.clock.every(Math.min(retentionMs / 10, longestTidyPauseMs), signal, tidy));
   return { number: held.number, checkLatest, jobs, capacity, uploads, surveyed, signal };
 }
 
@@ -170,7 +169,7 @@ export class Leadership {
       }
     };
     const warn = warnSparingly(log);
-    const contendAgain = coalesce(systemTimers, leaseSession.signal, reconcile, warn);
+    const contendAgain = coalesce(this.context.world, leaseSession.signal, reconcile, warn);
     znodes.watch({ path: paths.leader, depth: 0 }, leaseSession.signal, contendAgain, warn);
   }
 }

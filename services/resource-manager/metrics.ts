@@ -2,6 +2,7 @@ import type { Job, Worker } from "../../proto/generated/index.js";
 import type { Metrics } from "../common/metrics.js";
 import { describeWorkers } from "./cluster-service.js";
 import type { Leadership } from "./leadership.js";
+import type { Clock } from "../../base/clock.js";
 
 const stateName = (state: string): string => state.replace(/^\w+_STATE_/, "").toLowerCase();
 
@@ -20,7 +21,7 @@ export function countEnds(metrics: Metrics): (job: Job) => void {
 }
 
 /** Only the leader tells of jobs and workers, so that a sum over the replicas is right. */
-export function observeCluster(metrics: Metrics, leadership: Leadership): void {
+export function observeCluster(clock: Clock, metrics: Metrics, leadership: Leadership): void {
   const ofJobs =
     <Value>(read: (jobs: Job[]) => Value) =>
     (): Value | undefined =>
@@ -35,7 +36,7 @@ export function observeCluster(metrics: Metrics, leadership: Leadership): void {
   });
   function oldestWaitSeconds(jobs: Job[]): number {
     const pending = jobs.filter(({ state }) => state === "JOB_STATE_PENDING");
-    return pending.reduce((longest, { submittedAtMs }) => Math.max(longest, Date.now() - submittedAtMs), 0) / 1000;
+    return pending.reduce((longest, { submittedAtMs }) => Math.max(longest, clock.unixMs() - submittedAtMs), 0) / 1000;
   }
 
   metrics.gauge("lockstep_leading", "1 on the resource-manager that leads.", () => (leadership.term ? 1 : 0));

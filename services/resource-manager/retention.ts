@@ -16,14 +16,14 @@ export class Retention {
   constructor(
     private readonly jobs: JobRegistry,
     private readonly uploads: Uploads,
-    private readonly context: Pick<RegistryContext, "storage" | "log" | "signal">,
+    private readonly context: Pick<RegistryContext, "world" | "storage" | "log" | "signal">,
     private readonly retentionMs: number,
   ) {}
 
   /** Reads the ends of the jobs that this leader has not seen end. */
   async survey(): Promise<void> {
     const { jobs, strays } = this;
-    const { storage, log, signal } = this.context;
+    const { world, storage, log, signal } = this.context;
     const found = new Map<string, number>();
     for (const jobId of await storage.list(keys.job())) {
       if (jobs.active.has(jobId) || jobs.ended.has(jobId) || signal.aborted) continue;
@@ -32,7 +32,7 @@ export class Retention {
         const final = await readFinal(storage, jobId);
         const isSubmitted = await storage.has(keys.submission(jobId));
         if (isSubmitted && (!final || (await storage.has(keys.active(jobId))))) await jobs.find(jobId);
-        else if (!final) found.set(jobId, strays.get(jobId) ?? Date.now());
+        else if (!final) found.set(jobId, strays.get(jobId) ?? world.clock.unixMs());
         else jobs.ended.set(jobId, endedJob(final.job, isSubmitted ? await readSubmission(storage, jobId) : undefined));
       } catch (error) {
         if (!hasCode(error, "damaged", "conflict")) throw error;
@@ -44,12 +44,12 @@ export class Retention {
 
   async removeExpired(): Promise<void> {
     const { active, ended } = this.jobs;
-    const { storage, log, signal } = this.context;
+    const { world, storage, log, signal } = this.context;
     const lastUsedAtMs = new Map<string, number>();
     const submissions = (): Submission[] => [...active.values()].map(({ submission }) => submission);
     const needed = new Set([...ended.values()].flatMap(({ needs }) => needs));
     for (const [jobId, { summary, uploads }] of ended) {
-      if (Date.now() - summary.endedAtMs < this.retentionMs || needed.has(jobId) || signal.aborted) continue;
+      if (world.clock.unixMs() - summary.endedAtMs < this.retentionMs || needed.has(jobId) || signal.aborted) continue;
       if (submissions().some(({ resumes }) => resumes.includes(jobId))) continue;
       await this.remove(jobId);
       ended.delete(jobId);
@@ -57,7 +57,7 @@ export class Retention {
       log.debug({ jobId }, "Removed the job, whose time has passed.");
     }
     for (const [jobId, seenAtMs] of this.strays) {
-      if (Date.now() - seenAtMs > strayGraceMs && !(await storage.has(keys.submission(jobId))))
+      if (world.clock.unixMs() - seenAtMs > strayGraceMs && !(await storage.has(keys.submission(jobId))))
         await this.remove(jobId);
     }
     const inUse = [

@@ -1,4 +1,4 @@
-import { createHash, randomBytes, randomUUID } from "node:crypto";
+import { createHash } from "node:crypto";
 import type { Job, JobSpec, ResumeJobRequest } from "../../proto/generated/index.js";
 import { resumableFields } from "../../sdk/client/job-options.js";
 import { stateName } from "../../sdk/client/job-status.js";
@@ -6,18 +6,17 @@ import { LockstepError } from "../../sdk/errors.js";
 import { limits } from "../../sdk/limits.js";
 import { holds } from "../../sdk/output/folder.js";
 import { defaultLocale, defaultTimeZone } from "../../sdk/regional-settings.js";
-import { openStorage } from "../../sdk/storage/open-storage.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import { entriesOf, toNamed } from "../common/named.js";
 import { keys } from "../common/paths.js";
 import { readSubmission, records, type Submission } from "../common/records.js";
 import type { Tracer } from "../common/tracer.js";
-import { preciseNow, type Traceparent } from "../common/traceparent.js";
+import type { Traceparent } from "../common/traceparent.js";
 import { ActiveJob } from "./active-job.js";
-import { admit, admitResumed, type Admitted } from "./admission.js";
+import { admit, admitResumed, type AdmissionContext, type Admitted } from "./admission.js";
 import { checkSpec } from "./check-spec.js";
 import type { JobRegistry } from "./job-registry.js";
-import type { PodProvider } from "./kubernetes/pod-provider.js";
+import type { PodProvider } from "./pods/pod-provider.js";
 import type { Term } from "./leadership.js";
 import { differenceFrom, hashRequest } from "./repeated-request.js";
 
@@ -35,11 +34,11 @@ export class Submitter {
   private readonly reserved = new Map<string, string>();
 
   constructor(
-    private readonly location: string,
+    private readonly context: AdmissionContext,
     private readonly tracer: Tracer,
     private readonly pods: PodProvider | undefined,
   ) {
-    this.storage = openStorage(location);
+    this.storage = context.storage;
   }
 
   submit(term: Intake, request: { spec: JobSpec | null; requestId: string }, caller: Traceparent): Promise<Job> {
@@ -47,10 +46,10 @@ export class Submitter {
     const spec = { ...checked, timeZone: checked.timeZone || defaultTimeZone, locale: checked.locale || defaultLocale };
     const prepare = async (jobId: string): Promise<Admitted> => {
       await term.uploads.claim(spec);
-      return admit({ ...spec, podTemplate: await this.podTemplateFor(spec) }, jobId, this.location);
+      return admit({ ...spec, podTemplate: await this.podTemplateFor(spec) }, jobId, this.context);
     };
     return this.accept(term.jobs, request, caller, prepare, (stored) =>
-      differenceFrom(stored, spec, request.requestId, this.location),
+      differenceFrom(stored, spec, request.requestId, this.context.storageLocation),
     );
   }
 
@@ -72,7 +71,7 @@ export class Submitter {
       for (const field of resumableFields) spec[field] = request[field] ?? spec[field];
       if (spec.containers > 0) spec.minContainers = Math.min(spec.minContainers, spec.containers);
       return {
-        ...(await admitResumed(checkSpec(spec), old, jobId, this.location)),
+        ...(await admitResumed(checkSpec(spec), old, jobId, this.context)),
         resumes: [old.jobId, ...old.resumes],
       };
     });
@@ -86,11 +85,12 @@ export class Submitter {
     findDifference?: (stored: Submission) => Promise<string | undefined>,
   ): Promise<Job> {
     const { storage, tracer } = this;
-    const startMs = preciseNow();
+    const { clock, random } = this.context.world;
+    const startMs = clock.preciseUnixMs();
     if (request.requestId.length > limits.nameLength) {
       throw new LockstepError("too-large", `A request id may have at most ${limits.nameLength} characters.`);
     }
-    const jobId = `job-${sha256(request.requestId || randomUUID()).slice(0, 16)}`;
+    const jobId = `job-${sha256(request.requestId || random.hex(16)).slice(0, 16)}`;
     const requestSha256 = hashRequest(request);
     try {
       if (!(await storage.has(keys.submission(jobId)))) {
@@ -110,12 +110,12 @@ export class Submitter {
           traceparent,
           callerTraceparent,
           requestSha256,
-          dataPlaneKey: randomBytes(32).toString("base64url"),
+          dataPlaneKey: random.hex(32),
         };
         if (await storage.create(keys.submission(jobId), records.submission.encode(submission))) {
           const job = await jobs.find(jobId);
           if (job instanceof ActiveJob) job.log.info({ name: admitted.spec.name }, "Accepted the job.");
-          tracer.emit({ name: "submit", parent: traceparent, startMs });
+          tracer.emit({ name: "submit", parent: traceparent, startMs, endMs: clock.preciseUnixMs() });
           return statusOf(job);
         }
       }

@@ -1,19 +1,17 @@
 // A leader's term is a number in storage, with the name of the store that elected it. So a leader can learn that it has
 // been replaced while the store is out of its reach, and two stores cannot both elect one for the same jobs.
-import { randomUUID } from "node:crypto";
-import { hostname } from "node:os";
 import type { Logger } from "pino";
 import { LockstepError } from "../../sdk/errors.js";
 import { formatDuration } from "../../sdk/quantities.js";
-import { keepRunning, pause } from "../../sdk/rpc/retry.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import { highestNumber, takeNumber } from "../common/authority.js";
-import { awakeClock, heartbeatMs, tickMs } from "../common/clock.js";
+import { heartbeatMs, tickMs } from "../common/clock.js";
 import type { LeaseSession } from "../common/lease.js";
 import { warnSparingly } from "../common/logging.js";
 import { keys, znodes as paths } from "../common/paths.js";
 import { records, unlessDamaged } from "../common/records.js";
 import type { ZnodeClient } from "../common/znode-client.js";
+import { keepTrying, type Timers } from "../../base/retry.js";
 
 const probePrefix = "probe-";
 const longestPollMs = 4_000;
@@ -21,6 +19,8 @@ const longestPollMs = 4_000;
 const probePolls = 3;
 
 export interface TermContext {
+  readonly world: Timers;
+  readonly hostname: string;
   readonly storage: Storage;
   readonly znodes: ZnodeClient;
   readonly log: Logger;
@@ -47,20 +47,27 @@ export class StorageTaken extends LockstepError {
 
 const pollMsOf = (leaseMs: number): number => Math.ceil(Math.min(leaseMs / 2, longestPollMs));
 
-async function nameStore(znodes: ZnodeClient): Promise<string> {
-  await znodes.transact([{ kind: "OPERATION_KIND_CREATE", path: paths.storeId, data: Buffer.from(randomUUID()) }]);
+async function nameStore({ world, znodes }: TermContext): Promise<string> {
+  await znodes.transact([
+    { kind: "OPERATION_KIND_CREATE", path: paths.storeId, data: Buffer.from(world.random.hex(16)) },
+  ]);
   const stored = await znodes.get(paths.storeId);
   if (!stored) throw new LockstepError("unavailable", "The store has just lost its data.");
   return stored.data.toString();
 }
 
 /** Leaves a probe in storage, which the leader of term `latest` removes if it is alive. A later term is a sign too. */
-async function isAlive(storage: Storage, latest: number, pollMs: number, signal: AbortSignal): Promise<boolean> {
-  const probe = probePrefix + randomUUID();
+async function isAlive(
+  { world, storage }: TermContext,
+  latest: number,
+  pollMs: number,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const probe = probePrefix + world.random.hex(16);
   await storage.write(`${keys.terms}/${probe}`, "");
   try {
     for (let poll = 0; poll < probePolls; poll++) {
-      await pause(pollMs, signal);
+      await world.clock.sleep(pollMs, signal);
       signal.throwIfAborted();
       const names = await storage.list(keys.terms);
       if (highestNumber(names) > latest) return false;
@@ -77,15 +84,15 @@ async function isAlive(storage: Storage, latest: number, pollMs: number, signal:
  * or two clusters share the storage. It rejects with `StorageTaken` if that leader turns out to be alive.
  */
 export async function takeTerm(context: TermContext, signal: AbortSignal): Promise<HeldTerm> {
-  const { storage, znodes, log, address, leaseMs } = context;
-  const own = { storeId: await nameStore(znodes), leader: `${address} on ${hostname()}`, pollMs: pollMsOf(leaseMs) };
+  const { storage, log, address, hostname, leaseMs } = context;
+  const own = { storeId: await nameStore(context), leader: `${address} on ${hostname}`, pollMs: pollMsOf(leaseMs) };
   const number = await takeNumber(storage, keys.terms, async (latest) => {
     const last = unlessDamaged(records.term, await storage.read(`${keys.terms}/${latest}`));
     // Only one process can listen at an address, so an earlier leader at this one is gone.
     if (last && last.storeId !== own.storeId && last.leader !== own.leader) {
       const wait = formatDuration(probePolls * last.pollMs);
       log.warn(`Storage was last used with another store. Waiting ${wait} for a sign of its leader, ${last.leader}.`);
-      if (await isAlive(storage, latest, last.pollMs, signal)) throw new StorageTaken(last.leader);
+      if (await isAlive(context, latest, last.pollMs, signal)) throw new StorageTaken(last.leader);
     }
     return records.term.encode(own);
   });
@@ -97,14 +104,14 @@ export async function takeTerm(context: TermContext, signal: AbortSignal): Promi
  * nor storage has answered for most of a lease, since another replica may then lead.
  */
 export function watchTerm(
-  { storage, znodes, log, leaseMs }: TermContext,
+  { world, storage, znodes, log, leaseMs }: TermContext,
   { number, storeId }: HeldTerm,
   leaseSession: Pick<LeaseSession, "isStoreAway">,
   signal: AbortSignal,
   stepDown: (why: string) => void,
 ): void {
   let confirmedAtMs = 0;
-  const now = awakeClock(tickMs(leaseMs), signal, () => {
+  const now = world.clock.awakeTime(tickMs(leaseMs), signal, () => {
     if (!leaseSession.isStoreAway()) confirmedAtMs = now();
     else if (now() - confirmedAtMs > leaseMs) stepDown("Neither the store nor storage answers.");
   });
@@ -116,7 +123,7 @@ export function watchTerm(
   }
 
   async function poll(): Promise<void> {
-    await pause(leaseSession.isStoreAway() ? heartbeatMs(leaseMs) : pollMsOf(leaseMs), signal);
+    await world.clock.sleep(leaseSession.isStoreAway() ? heartbeatMs(leaseMs) : pollMsOf(leaseMs), signal);
     if (signal.aborted) return;
     const names = await storage.list(keys.terms);
     if (highestNumber(names) > number) return stepDown("Storage shows a later term.");
@@ -124,5 +131,8 @@ export function watchTerm(
     const probes = names.filter((name) => name.startsWith(probePrefix));
     if (probes.length > 0) await answer(probes);
   }
-  void keepRunning(signal, poll, warnSparingly(log));
+  async function keepPolling(): Promise<void> {
+    while (!signal.aborted) await poll();
+  }
+  void keepTrying(world, signal, keepPolling, warnSparingly(log));
 }

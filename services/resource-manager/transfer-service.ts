@@ -8,7 +8,6 @@ import { limits } from "../../sdk/limits.js";
 import { checkLocation } from "../../sdk/location.js";
 import { formatListing } from "../../sdk/output/listing.js";
 import { isInsideFolder, successFile } from "../../sdk/output/names.js";
-import { pause } from "../../sdk/rpc/retry.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import { isKept, keptOutput, outputOf } from "../common/job-output.js";
 import { keys } from "../common/paths.js";
@@ -19,6 +18,7 @@ import { gatherInstanceFiles } from "./instance-files.js";
 import { notLeading, type Leadership } from "./leadership.js";
 import { LogReader } from "./log-reader.js";
 import { statusOf } from "./submit.js";
+import type { World } from "../common/world.js";
 
 /** Storage announces no changes, so a log that is followed is read this often. */
 const followEveryMs = 200;
@@ -37,7 +37,7 @@ function checkSucceeded({ jobId, state, error }: Job, wanted: string): void {
   throw new LockstepError("conflict", `Job ${jobId} has no ${wanted}: it is ${stateName(state)}. ${error}`.trim());
 }
 
-export function serveTransfers(server: RpcServer, leadership: Leadership, storage: Storage): void {
+export function serveTransfers(world: World, server: RpcServer, leadership: Leadership, storage: Storage): void {
   const statusById = async (jobId: string): Promise<Job> => statusOf(await leadership.current().jobs.find(jobId));
 
   /**
@@ -48,7 +48,7 @@ export function serveTransfers(server: RpcServer, leadership: Leadership, storag
     if (await keptOutput(storage, jobId).has(successFile)) return;
     const { capacity, signal } = leadership.current();
     while (capacity.hosts(jobId)) {
-      await pause(stoppedEveryMs, caller);
+      await world.clock.sleep(stoppedEveryMs, caller);
       if (signal.aborted || caller.aborted) throw notLeading();
     }
     await gatherInstanceFiles(storage, jobId, { hasSucceeded: false });
@@ -74,7 +74,7 @@ export function serveTransfers(server: RpcServer, leadership: Leadership, storag
     if (!Number.isSafeInteger(offset)) throw new LockstepError("invalid", "The offset must be below 2^53.");
     const job = await statusById(jobId);
     const submission = await readSubmission(storage, jobId);
-    let output = outputOf(storage, submission);
+    let output = outputOf(world, storage, submission);
     if (submission.spec.commands && hasEnded(job) && job.state !== "JOB_STATE_SUCCEEDED") {
       await gatherFilesLeft(jobId, call.signal);
       output = keptOutput(storage, jobId);
@@ -98,7 +98,7 @@ export function serveTransfers(server: RpcServer, leadership: Leadership, storag
       const isLast = jobs.active.has(jobId) ? !follow : !capacity.hosts(jobId);
       yield* reader.read();
       if (isLast) return;
-      await pause(followEveryMs, call.signal);
+      await world.clock.sleep(followEveryMs, call.signal);
     }
   });
 }

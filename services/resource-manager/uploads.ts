@@ -1,4 +1,4 @@
-import { createHash, randomUUID } from "node:crypto";
+import { createHash } from "node:crypto";
 import type { JobSpec, UploadRequest } from "../../proto/generated/index.js";
 import { checkBundleSize } from "../../sdk/bundle-folder.js";
 import { LockstepError } from "../../sdk/errors.js";
@@ -7,6 +7,7 @@ import { formatSize } from "../../sdk/quantities.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import { parseUploadUrl } from "../../sdk/upload-url.js";
 import { keys } from "../common/paths.js";
+import type { Timers } from "../../base/retry.js";
 
 /** How long an upload waits for a job to name it. */
 const graceMs = 3_600_000;
@@ -23,12 +24,15 @@ export class Uploads {
   /** When each was last sent or named, as far as this leader knows. */
   private readonly wantedAtMs = new Map<string, number>();
 
-  constructor(private readonly storage: Storage) {}
+  constructor(
+    private readonly world: Timers,
+    private readonly storage: Storage,
+  ) {}
 
   /** Returns the id. */
   async store(requests: AsyncIterable<UploadRequest>): Promise<string> {
-    const { storage, wantedAtMs } = this;
-    const incoming = `incoming-${randomUUID()}`;
+    const { world, storage, wantedAtMs } = this;
+    const incoming = `incoming-${world.random.hex(16)}`;
     const hash = createHash("sha256");
     async function* measured(): AsyncGenerator<Buffer> {
       let sizeBytes = 0;
@@ -39,7 +43,7 @@ export class Uploads {
             `An upload may be at most ${formatSize(limits.uploadBytes)}. Put the file where the cluster can read it.`,
           );
         }
-        wantedAtMs.set(incoming, Date.now());
+        wantedAtMs.set(incoming, world.clock.unixMs());
         hash.update(chunk);
         yield chunk;
       }
@@ -47,7 +51,7 @@ export class Uploads {
     try {
       await storage.write(keys.upload(`${incoming}/bytes`), measured());
       const id = hash.digest("hex");
-      wantedAtMs.set(id, Date.now());
+      wantedAtMs.set(id, world.clock.unixMs());
       await storage.move(keys.upload(`${incoming}/bytes`), keys.upload(id));
       return id;
     } finally {
@@ -62,16 +66,17 @@ export class Uploads {
       const sizeBytes = await this.storage.size(keys.upload(id));
       if (sizeBytes === undefined) throw new LockstepError("invalid", `There is no upload ${id}. Upload it first.`);
       if (id === spec.bundle) checkBundleSize(sizeBytes);
-      this.wantedAtMs.set(id, Date.now());
+      this.wantedAtMs.set(id, this.world.clock.unixMs());
     }
   }
 
   /** Removes the uploads that no job needs. `lastUsedAtMs` has the ends of jobs that have just been removed. */
   async collect(needed: ReadonlySet<string>, lastUsedAtMs: ReadonlyMap<string, number>): Promise<void> {
-    const { storage, wantedAtMs } = this;
+    const { world, storage, wantedAtMs } = this;
     for (const id of await storage.list(keys.upload())) {
-      if (!wantedAtMs.has(id)) wantedAtMs.set(id, Date.now());
-      if (needed.has(id) || wantedAtMs.get(id)! > Math.max(Date.now() - graceMs, lastUsedAtMs.get(id) ?? 0)) continue;
+      if (!wantedAtMs.has(id)) wantedAtMs.set(id, world.clock.unixMs());
+      if (needed.has(id) || wantedAtMs.get(id)! > Math.max(world.clock.unixMs() - graceMs, lastUsedAtMs.get(id) ?? 0))
+        continue;
       wantedAtMs.delete(id);
       await storage.remove(keys.upload(id));
     }

@@ -9,6 +9,7 @@ import { scratch } from "../../test/support/scratch.js";
 import { readFinal, records } from "../common/records.js";
 import { ActiveJob } from "./active-job.js";
 import { JobRegistry } from "./job-registry.js";
+import { systemWorld } from "../common/world.js";
 
 const _SUCCESS = formatListing({ files: [{ name: "model", sizeBytes: 3 }] });
 const [old, fresh] = [{ model: "older" }, { _SUCCESS, model: "new" }];
@@ -43,7 +44,14 @@ function leaderOver(root, { fatal = Infinity, leaseMs = 5_000 } = {}) {
   }
   const nothing = async () => undefined;
   const jobs = new JobRegistry({
-    ...{ storage, leaseMs, signal: life.signal, log: pino({ enabled: false }), znodes: { get: nothing } },
+    ...{
+      world: systemWorld,
+      storage,
+      leaseMs,
+      signal: life.signal,
+      log: pino({ enabled: false }),
+      znodes: { get: nothing },
+    },
     ...{ spans: { expect: nothing, export: nothing }, countEnd: nothing, tellScheduler: nothing, mirror: nothing },
   });
   return {

@@ -8,15 +8,17 @@ import { parseListing, totalsOf, type Listing } from "../../sdk/output/listing.j
 import { stagedFolder, stagingFolder, successFile } from "../../sdk/output/names.js";
 import { clearedMark, publishOutput, stageCopy, withdrawOutput, type Publication } from "../../sdk/output/publish.js";
 import { formatDuration } from "../../sdk/quantities.js";
-import { whileUnavailable } from "../../sdk/rpc/retry.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import { patienceInLeases } from "../common/failure-table.js";
 import { isKept, keptOutput, outputOf } from "../common/job-output.js";
 import { keys } from "../common/paths.js";
 import { readEnd, readFinal, records, type Commit, type FinalRecord, type Submission } from "../common/records.js";
 import { gatherInstanceFiles } from "./instance-files.js";
+import { retry } from "../../base/retry.js";
+import type { World } from "../common/world.js";
 
 export interface WindUp {
+  readonly world: World;
   readonly storage: Storage;
   readonly submission: Submission;
   readonly leaseMs: number;
@@ -55,9 +57,9 @@ async function isOver({ storage, submission }: WindUp): Promise<boolean> {
   return final !== undefined && !awaitsPublishing(final);
 }
 
-function publicationOf({ storage, submission }: WindUp, epochId: string): Publication {
+function publicationOf({ world, storage, submission }: WindUp, epochId: string): Publication {
   const { jobId, spec } = submission;
-  return { output: outputOf(storage, submission), jobId, attempt: epochId, overwrite: spec.overwrite };
+  return { output: outputOf(world, storage, submission), jobId, attempt: epochId, overwrite: spec.overwrite };
 }
 
 async function publishFiles(windUp: WindUp, epochId: string): Promise<Listing | undefined> {
@@ -111,7 +113,7 @@ async function giveUp(windUp: WindUp, { job, epochId }: FinalRecord, cause: stri
 /** Publishes what a verdict calls for, and returns the end that is then true. */
 async function carryOut(windUp: WindUp, verdict: FinalRecord, files: typeof publishFiles): Promise<FinalRecord> {
   if (!hasSucceeded(verdict)) return verdict;
-  const { signal, leaseMs, waiting } = windUp;
+  const { world, signal, leaseMs, waiting } = windUp;
   // Every failure may pass: a file that seems missing may be on a disk that is away, or be moving under another leader.
   const attempt = (): Promise<JobOutput | undefined> =>
     publish(windUp, verdict.epochId, files).catch(async (error: unknown) => {
@@ -119,10 +121,10 @@ async function carryOut(windUp: WindUp, verdict: FinalRecord, files: typeof publ
       throw new LockstepError(isFutile ? "conflict" : "unavailable", messageOf(error));
     });
   try {
-    const output = await whileUnavailable(attempt, {
+    const output = await retry(world, attempt, {
       signal,
       forMs: patienceInLeases.storage * leaseMs,
-      waiting: (cause) => cause && waiting(`Waiting to put the output in place. ${cause}`),
+      onFailure: (error) => waiting(`Waiting to put the output in place. ${messageOf(error)}`),
     });
     return { ...verdict, job: { ...verdict.job, output }, epochId: "" };
   } catch (error) {
@@ -138,7 +140,7 @@ export async function storeFinal(
   announce: (job: Job) => void,
 ): Promise<FinalRecord> {
   const end = await carryOut(windUp, verdict, publishFiles);
-  const proposed = { ...end, job: { ...end.job, endedAtMs: Date.now() } };
+  const proposed = { ...end, job: { ...end.job, endedAtMs: windUp.world.clock.unixMs() } };
   const final = await storeOnce(windUp.storage, keys.final(windUp.submission.jobId), proposed);
   if (final === proposed) announce(final.job);
   return final;
@@ -156,9 +158,9 @@ export async function replaceFinal(windUp: WindUp, old: FinalRecord): Promise<Fi
 }
 
 /** Removes what an ended job no longer needs. One that has not succeeded keeps its commits, for `resume`. */
-export async function sweep(storage: Storage, submission: Submission, final: FinalRecord): Promise<void> {
+export async function sweep(world: World, storage: Storage, submission: Submission, final: FinalRecord): Promise<void> {
   const { jobId, spec } = submission;
-  const output = outputOf(storage, submission);
+  const output = outputOf(world, storage, submission);
   if (!hasSucceeded(final) && final.epochId !== "" && !isKept(spec)) {
     await withdrawOutput({ output, jobId, attempt: final.epochId });
     // The staged files are the only copy of finished work that a `lockstep run` leaves.

@@ -2,7 +2,8 @@
 import * as k8s from "@kubernetes/client-node";
 import { LockstepError, messageOf } from "../../../sdk/errors.js";
 import { childScope, onAbort } from "../../../base/scope.js";
-import { jobLabel } from "./pod-manifest.js";
+import { jobLabel } from "../pods/pod-manifest.js";
+import { PodApiError } from "../pods/pod-provider.js";
 
 /** The library sets no deadline on anything. */
 const callTimeoutMs = 15_000;
@@ -13,18 +14,6 @@ const longestRetryAfterMs = 60_000;
 
 const unauthorized =
   "it does not accept the resource-manager's credentials. Check the token of its service account, or the user in KUBECONFIG";
-
-/** A call that has failed. Without a `status`, nobody answered. `reason` is Kubernetes' code, such as "AlreadyExists". */
-export class ApiFailure extends LockstepError {
-  constructor(
-    message: string,
-    readonly status?: number,
-    readonly reason?: string,
-    readonly retryAfterMs = 0,
-  ) {
-    super("unavailable", message);
-  }
-}
 
 /** The API server answers with a Status in JSON. A proxy before it may answer with any text. */
 function statusIn(body: unknown): Pick<k8s.V1Status, "message" | "reason"> {
@@ -37,14 +26,14 @@ function statusIn(body: unknown): Pick<k8s.V1Status, "message" | "reason"> {
   }
 }
 
-function refusal(deed: string, status: number, body: unknown, retryAfterMs = 0): ApiFailure {
+function refusal(deed: string, status: number, body: unknown, retryAfterMs = 0): PodApiError {
   const { message, reason } = statusIn(body);
   const said =
     status === 401 ? unauthorized : message?.slice(0, longestMessage).replace(/\.$/, "") || "no reason given";
-  return new ApiFailure(`Kubernetes refuses to ${deed} (${status}): ${said}.`, status, reason, retryAfterMs);
+  return new PodApiError(`Kubernetes refuses to ${deed} (${status}): ${said}.`, status, reason, retryAfterMs);
 }
 
-function failure(deed: string, error: unknown): ApiFailure {
+function failure(deed: string, error: unknown): PodApiError {
   if (error instanceof k8s.ApiException) {
     const { code, body, headers } = error as k8s.ApiException<unknown>;
     return refusal(deed, code, body, Math.min(1000 * (Number(headers["retry-after"]) || 0), longestRetryAfterMs));
@@ -53,7 +42,7 @@ function failure(deed: string, error: unknown): ApiFailure {
   const { statusCode } = error as { statusCode?: number };
   return statusCode
     ? refusal(deed, statusCode, messageOf(error))
-    : new ApiFailure(`Cannot ${deed}: ${messageOf(error)}.`);
+    : new PodApiError(`Cannot ${deed}: ${messageOf(error)}.`);
 }
 
 const withDeadline: k8s.ConfigurationOptions = {
@@ -74,7 +63,7 @@ const doing = <Value>(deed: string, call: Promise<Value>): Promise<Value> =>
 
 const unless =
   (status: number, reason?: string) =>
-  (error: ApiFailure): undefined | Promise<never> =>
+  (error: PodApiError): undefined | Promise<never> =>
     error.status === status && (reason === undefined || error.reason === reason) ? undefined : Promise.reject(error);
 
 export class PodApi {
@@ -122,7 +111,7 @@ export class PodApi {
       pods.push(...items);
       if (!metadata?._continue) return { pods, version: metadata!.resourceVersion! };
       if (metadata._continue === _continue)
-        throw new ApiFailure("Cannot list Pods: Kubernetes gives the same page again.");
+        throw new PodApiError("Cannot list Pods: Kubernetes gives the same page again.");
       _continue = metadata._continue;
     }
   }

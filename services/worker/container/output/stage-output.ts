@@ -6,6 +6,7 @@ import type { Storage } from "../../../../sdk/storage/storage.js";
 import { isKept, outputOf } from "../../../common/job-output.js";
 import { keys } from "../../../common/paths.js";
 import { OutputList } from "./output-list.js";
+import { systemWorld } from "../../../common/world.js";
 
 const writeBytes = 256 * 1024;
 
@@ -47,7 +48,7 @@ export async function stageOutput(
   const columns = new Set<string>();
   if (csv) for await (const file of list.files()) if (file.holdsRecords) await csv.gatherColumns(file.chunks, columns);
 
-  const output = outputOf(storage, { jobId, spec });
+  const output = outputOf(systemWorld, storage, { jobId, spec });
   const staged = stagedFolder(jobId, epochId);
   const files: ListedFile[] = [];
   for await (const { name, holdsRecords, chunks } of list.files()) {

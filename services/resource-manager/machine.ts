@@ -1,0 +1,38 @@
+// What the resource-manager asks of the machine that it runs on, beyond its `World`: things that only real folders and
+// S3 settings can answer.
+import { hostname } from "node:os";
+import { LockstepError } from "../../sdk/errors.js";
+import { canonical, checkOutputSpares, holds } from "../../sdk/output/folder.js";
+import { checkOutsideInputs } from "../../sdk/output/outside-inputs.js";
+import { prepareStorage } from "../../sdk/storage/open-storage.js";
+
+/** The locations that a job's `--output` must keep clear of. */
+export interface ProtectedPaths {
+  /** The cluster's storage. */
+  readonly storage: string;
+  /** The files that the job reads. */
+  readonly files: readonly string[];
+  /** The folders and globs that a next run of the job would look through again. */
+  readonly inputs: readonly string[];
+}
+
+export interface Machine {
+  readonly hostname: string;
+  /** Makes a location ready for `World.openStorage`. It rejects as "unavailable" only where waiting may help. */
+  prepareStorage(location: string): Promise<void>;
+  /** Returns `output` with its links resolved, or rejects as "invalid" if it overlaps a protected path. */
+  resolveOutput(output: string, protectedPaths: ProtectedPaths): Promise<string>;
+}
+
+async function resolveOutput(output: string, { storage, files, inputs }: ProtectedPaths): Promise<string> {
+  await checkOutputSpares(output, "the input", files);
+  await checkOutsideInputs(output, inputs);
+  await checkOutputSpares(output, "the cluster's storage", [storage]);
+  const resolved = await canonical(output);
+  if (holds(await canonical(storage), resolved)) {
+    throw new LockstepError("invalid", `--output ${output} lies in the cluster's storage. Choose another folder.`);
+  }
+  return resolved;
+}
+
+export const systemMachine: Machine = { hostname: hostname(), prepareStorage, resolveOutput };
