@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { pino } from "pino";
-import { whileUnavailable } from "../sdk/rpc/retry.js";
 import { openStore } from "../services/sync-barrier/store/open-store.js";
 import type { Store } from "../services/sync-barrier/store/store.js";
+import { retry, systemTimers } from "../base/retry.js";
 
 export const newSecret = (): string => randomBytes(24).toString("hex");
 
@@ -19,5 +19,5 @@ export async function checkRedis(redis: string, namespace: string, keyExpiryMs?:
 
 /** Rejects if Redis stays away for `patienceMs`. */
 export async function removeNamespace(redis: string, namespace: string, patienceMs = 0): Promise<void> {
-  await whileUnavailable(async () => (await open(redis, namespace)).destroy(), { forMs: patienceMs });
+  await retry(systemTimers, async () => (await open(redis, namespace)).destroy(), { forMs: patienceMs });
 }

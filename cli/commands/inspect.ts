@@ -4,12 +4,12 @@ import type { JobStatus } from "../../sdk/client/job-status.js";
 import { withPlace, type LogLine } from "../../sdk/client/log-line.js";
 import type { WorkerStatus } from "../../sdk/client/worker-status.js";
 import { formatDuration, formatSize } from "../../sdk/quantities.js";
-import { pause } from "../../sdk/rpc/retry.js";
 import { toJson } from "../../sdk/values/json.js";
 import { counted } from "../../sdk/wording.js";
 import { printable } from "../progress-line.js";
 import { print, printTable } from "../report.js";
 import { withCluster, type RemoteFlags } from "./remote.js";
+import { systemClock } from "../../base/clock.js";
 
 export interface JobsFlags extends RemoteFlags {
   state?: JobFilter["states"];
@@ -69,7 +69,7 @@ export const drain = (name: string, { undo = false, wait, json }: RemoteFlags & 
     if (wait && worker.containers > 0)
       process.stderr.write(`Waiting for ${counted(worker.containers, "container")} to move.\n`);
     while (wait && worker.state === "DRAINING" && worker.containers > 0) {
-      await pause(drainedPollMs);
+      await systemClock.sleep(drainedPollMs);
       worker = (await connection.workers()).find((each) => each.name === name) ?? { ...worker, containers: 0 };
     }
     if (json) print(JSON.stringify(worker));

@@ -1,20 +1,19 @@
 import type { Logger } from "pino";
 import type * as Proto from "../../proto/generated/index.js";
 import { hasCode, LockstepError, messageOf } from "../../sdk/errors.js";
-import { untilDone } from "../../sdk/rpc/retry.js";
 import type { Storage } from "../../sdk/storage/storage.js";
-import { awakeClock, tickMs } from "../common/clock.js";
+import { tickMs } from "../common/clock.js";
 import { readEntry, readLedger } from "../common/command-ledger.js";
 import { jobLogger, warnSparingly } from "../common/logging.js";
 import { keys } from "../common/paths.js";
 import { records, type Submission } from "../common/records.js";
 import { onAbort } from "../../base/scope.js";
-import { randomHex } from "../common/traceparent.js";
 import { adoptCommands, step, type Event } from "./commands/command-life.js";
 import type { CommandLife, Effect } from "./commands/state.js";
 import type { DriverContext, Inheritance } from "./job-driver.js";
 import { JobLinks, type Driver, type Stream } from "./job-links.js";
 import { Recorder } from "./profile/recorder.js";
+import { keepTrying } from "../../base/retry.js";
 
 /** Commands have no epochs, so every owner puts the result under this name. It is the same result. */
 const epochId = "commands";
@@ -30,12 +29,12 @@ export class CommandDriver implements Driver {
   private readonly jobId: string;
 
   constructor(
-    context: DriverContext,
+    private readonly context: DriverContext,
     submission: Submission,
     { profile }: Inheritance,
     private readonly signal: AbortSignal,
   ) {
-    const { leaseMs, storage } = context;
+    const { world, leaseMs, storage } = context;
     const { jobId, spec, submittedAtMs } = submission;
     const { timeoutMs } = spec;
     this.jobId = jobId;
@@ -48,9 +47,11 @@ export class CommandDriver implements Driver {
       timeoutMs,
       submittedAtMs,
       leaseMs,
-      nonce: () => randomHex(4),
+      nonce: () => world.random.hex(4),
     });
-    this.now = awakeClock(tickMs(leaseMs), signal, () => this.handle({ kind: "tick", unixMs: Date.now() }));
+    this.now = world.clock.awakeTime(tickMs(leaseMs), signal, () =>
+      this.handle({ kind: "tick", unixMs: world.clock.unixMs() }),
+    );
     this.useStorage(async () => {
       const ledger = await readLedger(storage, jobId);
       this.log.info(ledger.length > 0 ? "Adopted the job." : "Took on the job.");
@@ -118,7 +119,7 @@ export class CommandDriver implements Driver {
         if (!hasCode(error, "damaged", "conflict")) throw error;
         this.handle({ kind: "ledger-unreadable", cause: error.message });
       });
-    void untilDone(this.signal, attempt, (error) => {
+    void keepTrying(this.context.world, this.signal, attempt, (error) => {
       warn(error);
       this.handle({ kind: "storage-obstacle", cause: messageOf(error) });
     });

@@ -3,22 +3,22 @@ import type * as Proto from "../../proto/generated/index.js";
 import { barrierService } from "../../proto/schema.js";
 import { hasCode, messageOf } from "../../sdk/errors.js";
 import { splitInput, type Slice } from "../../sdk/input/split.js";
-import { Link } from "../../sdk/rpc/link.js";
-import { untilDone } from "../../sdk/rpc/retry.js";
-import { awakeClock, tickMs } from "../common/clock.js";
+import type { Link } from "../../sdk/rpc/transport.js";
+import { tickMs } from "../common/clock.js";
 import { jobLogger } from "../common/logging.js";
 import type { KeptProfile, Submission } from "../common/records.js";
 import { childScope } from "../../base/scope.js";
 import type { ServiceOptions } from "../common/service.js";
-import { randomHex } from "../common/traceparent.js";
 import { JobLinks, type Driver, type LinksContext, type Stream } from "./job-links.js";
 import { adoptJob, step, type Event } from "./life/job-life.js";
 import type { Effect, JobLife } from "./life/state.js";
 import type { JobMetrics } from "./metrics.js";
 import { Recorder, type RecorderContext } from "./profile/recorder.js";
+import { keepTrying } from "../../base/retry.js";
 
 export interface DriverContext
   extends LinksContext, RecorderContext, Pick<ServiceOptions, "leaseMs" | "log" | "credentials"> {
+  readonly world: ServiceOptions["world"];
   readonly jobMetrics: JobMetrics;
   readonly syncBarrier: Link;
 }
@@ -45,14 +45,14 @@ export class JobDriver implements Driver {
     { epoch: stored, profile }: Inheritance,
     private readonly signal: AbortSignal,
   ) {
-    const { leaseMs, leaseSession, adoption } = context;
+    const { world, leaseMs, leaseSession, adoption } = context;
     const { spec, submittedAtMs, inputs } = submission;
     this.log = jobLogger(context.log, submission);
     this.links = new JobLinks(context, submission.jobId, this.log, signal);
     this.recorder = new Recorder(context, submission, profile, this.log, signal);
     this.slices = splitInput(inputs, spec.partitions);
-    this.now = awakeClock(tickMs(leaseMs), signal, () =>
-      this.handle({ kind: "tick", unixMs: Date.now(), isStoreAway: leaseSession.isStoreAway() }),
+    this.now = world.clock.awakeTime(tickMs(leaseMs), signal, () =>
+      this.handle({ kind: "tick", unixMs: world.clock.unixMs(), isStoreAway: leaseSession.isStoreAway() }),
     );
     const recordedEpochs = profile?.epochs.at(-1)?.number ?? 0;
     const launchTimeoutMs = Math.max(3 * leaseMs, 15_000);
@@ -64,7 +64,7 @@ export class JobDriver implements Driver {
         recordedEpochs,
         leaseMs,
         launchTimeoutMs,
-        nonce: () => randomHex(3),
+        nonce: () => world.random.hex(3),
       },
       stored,
       this.now(),
@@ -118,7 +118,7 @@ export class JobDriver implements Driver {
         );
         return this.log.warn({ epoch: effect.epoch.number }, `${effect.cause} The job goes on from its last commit.`);
       case "review":
-        return void setImmediate(() => this.handle(effect));
+        return this.context.world.clock.soon(() => this.handle(effect));
       case "outranked":
         return this.context.adoption.outranked();
       case "finish":
@@ -140,13 +140,13 @@ export class JobDriver implements Driver {
   }
 
   private async followBarrier(epoch: Proto.Epoch, follow: boolean): Promise<void> {
-    const { syncBarrier, leaseSession, credentials, leaseMs } = this.context;
+    const { world, syncBarrier, leaseSession, credentials, leaseMs } = this.context;
     const { jobId, traceparent } = this.submission;
     const epochId = epoch.id;
     this.following.abort();
     const { signal } = (this.following = childScope(this.signal));
     const own = follow
-      ? new Link({ peer: "the sync-barrier", addresses: [epoch.barrierAddress], credentials, leaseMs })
+      ? world.transport.link({ peer: "the sync-barrier", addresses: [epoch.barrierAddress], credentials, leaseMs })
       : undefined;
     const request = { jobId, lease: leaseSession.lease, epoch, follow, traceparent };
     // No container hears of an epoch before it has opened, so until then it can be tried again on any replica.
@@ -165,7 +165,7 @@ export class JobDriver implements Driver {
         this.handle({ kind: "barrier-lost", epochId, cause: messageOf(error) });
       }
     };
-    await untilDone(signal, watch, (error) =>
+    await keepTrying(this.context.world, signal, watch, (error) =>
       this.handle({ kind: "barrier-obstacle", epochId, cause: messageOf(error) }),
     );
     own?.close();

@@ -2,12 +2,12 @@ import type { Logger } from "pino";
 import type * as Proto from "../../proto/generated/index.js";
 import { resourceService } from "../../proto/schema.js";
 import { hasCode, LockstepError } from "../../sdk/errors.js";
-import type { Link } from "../../sdk/rpc/link.js";
-import { keepRunning, untilDone } from "../../sdk/rpc/retry.js";
+import type { Link } from "../../sdk/rpc/transport.js";
 import type { LeaseSession } from "../common/lease.js";
 import { warnSparingly } from "../common/logging.js";
 import type { Session } from "../common/rpc-server.js";
 import { onAbort } from "../../base/scope.js";
+import { keepTrying, type Timers } from "../../base/retry.js";
 
 export type Stream = Session<"container", Proto.AttachResponseInit>;
 
@@ -18,6 +18,7 @@ export interface Driver {
 }
 
 export interface LinksContext {
+  readonly world: Timers;
   readonly resourceManager: Link;
   readonly leaseSession: LeaseSession;
   readonly adoption: Adoption;
@@ -62,7 +63,11 @@ export class JobLinks {
 
   /** Registers with whichever resource-manager leads, again and again. */
   connect(handle: (event: MarketEvent) => void): void {
-    void keepRunning(this.signal, () => this.allocate(handle), this.failed);
+    const failed = (error: unknown): void => {
+      // "not-found" says that the job has ended, and that its znode is about to go.
+      if (!hasCode(error, "not-found")) this.failed(error);
+    };
+    void keepTrying(this.context.world, this.signal, () => this.allocate(handle), failed);
   }
 
   /** Takes a container's stream in place of any earlier one, and returns the container's id. */
@@ -81,7 +86,7 @@ export class JobLinks {
   async finish(ending: Proto.FinishJobRequestInit): Promise<void> {
     const request = { ...ending, ...this.identity() };
     const call = (): Promise<unknown> => this.context.resourceManager.call(resourceService.FinishJob, request);
-    await untilDone(this.signal, call, this.failed);
+    await keepTrying(this.context.world, this.signal, call, this.failed);
   }
 
   private identity(): { jobId: string; lease: string; adoption: number } {
@@ -101,9 +106,6 @@ export class JobLinks {
           handle({ kind: "allocation", allocation });
         },
       });
-    } catch (error) {
-      // The job has ended, and its znode is about to go.
-      if (!hasCode(error, "not-found")) throw error;
     } finally {
       handle({ kind: "resource-manager-away" });
     }

@@ -1,5 +1,5 @@
 import { takeNumber } from "../common/authority.js";
-import { coalesce, systemTimers } from "../../base/retry.js";
+import { coalesce } from "../../base/retry.js";
 import { warnSparingly } from "../common/logging.js";
 import { keys, znodes as paths } from "../common/paths.js";
 import { readSubmission, records, unlessDamaged, type Submission } from "../common/records.js";
@@ -23,7 +23,7 @@ export function ownJobs(
   znodes: ZnodeClient,
   drivers: Map<string, Driver>,
 ): void {
-  const { leaseSession, log, storage } = context;
+  const { world, leaseSession, log, storage } = context;
   const candidates = new Map<string, Candidate>();
 
   async function reconcile(jobId: string): Promise<void> {
@@ -69,7 +69,7 @@ export function ownJobs(
     if (!candidates.has(jobId)) {
       const scope = childScope(leaseSession.signal);
       const failed = warnSparingly(log.child({ jobId }));
-      candidates.set(jobId, { scope, reconcile: coalesce(systemTimers, scope.signal, () => reconcile(jobId), failed) });
+      candidates.set(jobId, { scope, reconcile: coalesce(world, scope.signal, () => reconcile(jobId), failed) });
       onAbort(scope.signal, () => candidates.delete(jobId));
     }
     candidates.get(jobId)?.reconcile();
@@ -81,7 +81,7 @@ export function ownJobs(
   }
 
   const readAll = coalesce(
-    systemTimers,
+    world,
     leaseSession.signal,
     async () => {
       const present = new Set(await znodes.children(paths.jobs));

@@ -1,7 +1,5 @@
 import { taskService } from "../../proto/schema.js";
 import { limits } from "../../sdk/limits.js";
-import { Link } from "../../sdk/rpc/link.js";
-import { openStorage } from "../../sdk/storage/open-storage.js";
 import { holdLease } from "../common/lease.js";
 import { startService, type Service, type ServiceOptions } from "../common/service.js";
 import { ZnodeClient } from "../common/znode-client.js";
@@ -16,17 +14,22 @@ export interface ApplicationMasterOptions extends ServiceOptions {
 }
 
 export function startApplicationMaster(options: ApplicationMasterOptions): Promise<Service> {
-  const { credentials, leaseMs, log } = options;
+  const { world, credentials, leaseMs, log } = options;
   return startService(options, { maxMessageBytes: limits.internalMessageBytes }, ({ server, address, signal }) => {
-    const znodes = new ZnodeClient(options.world, { addresses: options.syncBarriers, credentials, leaseMs });
-    const syncBarrier = new Link({ peer: "the sync-barrier", addresses: options.syncBarriers, credentials, leaseMs });
-    const resourceManager = new Link({
+    const znodes = new ZnodeClient(world, { addresses: options.syncBarriers, credentials, leaseMs });
+    const syncBarrier = world.transport.link({
+      peer: "the sync-barrier",
+      addresses: options.syncBarriers,
+      credentials,
+      leaseMs,
+    });
+    const resourceManager = world.transport.link({
       peer: "the resource-manager",
       addresses: options.resourceManagers,
       credentials,
       leaseMs,
     });
-    const storage = openStorage(options.storage);
+    const storage = world.openStorage(options.storage);
     const drivers = new Map<string, Driver>();
     const closing = new Set<Promise<void>>();
     const jobMetrics = createJobMetrics(options.metrics, () => drivers.size);
@@ -37,7 +40,7 @@ export function startApplicationMaster(options: ApplicationMasterOptions): Promi
       return driver.attach(stream);
     });
 
-    const held = holdLease({ world: options.world, znodes, address, leaseMs, log }, signal, (leaseSession) =>
+    const held = holdLease({ world, znodes, address, leaseMs, log }, signal, (leaseSession) =>
       ownJobs(
         { ...options, resourceManager, syncBarrier, leaseSession, storage, closing, jobMetrics },
         znodes,

@@ -5,6 +5,7 @@ import { newProfile } from "../../common/stored-profile.js";
 import { explain } from "../../resource-manager/explain/explain.js";
 import { Timekeeper } from "../../worker/container/timekeeper.js";
 import { JobRecord } from "./job-record.js";
+import { systemRandom } from "../../../base/random.js";
 
 export const job = `00-${"1".repeat(32)}-${"2".repeat(16)}-01`;
 const rootOf = (spans) => spans.filter(({ parent }) => parent === job);
@@ -14,7 +15,7 @@ const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 export class Story {
   nowMs = 0;
   spans = [];
-  record = new JobRecord(newProfile(0), job);
+  record = new JobRecord(newProfile(0), job, systemRandom);
   private ids = 0;
   private epoch = { number: 0 };
   private keeper;
@@ -73,7 +74,7 @@ export class Story {
   changeOwner() {
     this.record.handOver();
     this.spans.push(...this.record.spans);
-    this.record = new JobRecord(records.profile.decode(records.profile.encode(this.record.profile)), job);
+    this.record = new JobRecord(records.profile.decode(records.profile.encode(this.record.profile)), job, systemRandom);
     this.record.epochBegan(this.epoch, true, this.nowMs);
     return this;
   }

@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { newProfile } from "../../common/stored-profile.js";
 import { checkLongTrace, evenly, job, Story } from "./fixtures.js";
 import { JobRecord } from "./job-record.js";
+import { systemRandom } from "../../../base/random.js";
 
 test.for([
   { supersteps: 100_000, containers: 2, each: 1 },
@@ -22,7 +23,7 @@ test("a failure shows the supersteps around it, and what is repeated counts as r
 
 test("time of which a lost owner stored nothing is not taken for queueing", () => {
   const story = new Story().begin(evenly(2, 1)).run(0, 1_000);
-  story.record = new JobRecord(newProfile(0), job);
+  story.record = new JobRecord(newProfile(0), job, systemRandom);
   const { cause, phasesMs } = story.changeOwner().run(1_000, 1_010).end();
   expect(cause).toBe("other");
   expect(phasesMs).toContainEqual({ name: "queue", value: 0 });

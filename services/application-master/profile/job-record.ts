@@ -3,6 +3,7 @@ import type { KeptProfile } from "../../common/records.js";
 import type { SpanRecord, Traceparent } from "../../common/traceparent.js";
 import { addEpoch, addStretch, addTotals, advance, epochNumbered, type Phase } from "./profile.js";
 import { TraceSampler } from "./trace-sampler.js";
+import type { Random } from "../../../base/random.js";
 
 /** The phases that are not made of supersteps, by the names of their spans. */
 const spanNames: Partial<Record<Phase, string>> = {
@@ -27,9 +28,11 @@ export class JobRecord {
   constructor(
     readonly profile: KeptProfile,
     private readonly job: Traceparent | undefined,
+    random: Random,
   ) {
     profile.owners++;
-    this.sampler = job === undefined ? undefined : new TraceSampler(profile, job, (span) => this.spans.push(span));
+    this.sampler =
+      job === undefined ? undefined : new TraceSampler(profile, job, random, (span) => this.spans.push(span));
   }
 
   /** Whether the job has containers, or waits for room. */

@@ -1,5 +1,4 @@
 import type { Logger } from "pino";
-import { waitAtMost } from "../../../sdk/rpc/retry.js";
 import type { Storage } from "../../../sdk/storage/storage.js";
 import { warnSparingly } from "../../common/logging.js";
 import { keys } from "../../common/paths.js";
@@ -7,8 +6,8 @@ import { readFinal, records, type KeptProfile, type Submission } from "../../com
 import { onAbort } from "../../../base/scope.js";
 import { newProfile, readProfile } from "../../common/stored-profile.js";
 import type { Tracer } from "../../common/tracer.js";
-import { preciseNow } from "../../common/traceparent.js";
 import { JobRecord } from "./job-record.js";
+import type { Timers } from "../../../base/retry.js";
 
 /** A profile is stored after a twentieth of the job's age, within these bounds. */
 const storeEveryMs = { least: 1_000, most: 5_000 };
@@ -16,6 +15,7 @@ const storeEveryMs = { least: 1_000, most: 5_000 };
 const patienceMs = 1_000;
 
 export interface RecorderContext {
+  readonly world: Timers;
   readonly storage: Storage;
   readonly tracer: Tracer;
   /** The service waits for these before it stops. */
@@ -30,7 +30,7 @@ export class Recorder {
   private readonly record: JobRecord;
   private readonly warn: (error: unknown) => void;
   private storing = Promise.resolve();
-  private timer: NodeJS.Timeout | undefined;
+  private cancelTimer: (() => void) | undefined;
   private isOver = false;
 
   constructor(
@@ -42,7 +42,11 @@ export class Recorder {
   ) {
     const { traceparent, submittedAtMs } = submission;
     const isTraced = context.tracer.exports(traceparent);
-    this.record = new JobRecord(stored ?? newProfile(submittedAtMs), isTraced ? traceparent : undefined);
+    this.record = new JobRecord(
+      stored ?? newProfile(submittedAtMs),
+      isTraced ? traceparent : undefined,
+      context.world.random,
+    );
     this.warn = warnSparingly(log);
     onAbort(signal, () => {
       if (this.isOver) return;
@@ -53,23 +57,23 @@ export class Recorder {
 
   note(change: (record: JobRecord, nowMs: number) => void): void {
     if (this.isOver) return;
-    const nowMs = preciseNow();
+    const nowMs = this.context.world.clock.preciseUnixMs();
     change(this.record, nowMs);
     const { least, most } = storeEveryMs;
     const afterMs = Math.min(most, Math.max(least, (nowMs - this.submission.submittedAtMs) / 20));
-    this.timer ??= setTimeout(() => void this.queue(() => this.store()), afterMs);
+    this.cancelTimer ??= this.context.world.clock.after(afterMs, () => void this.queue(() => this.store()));
   }
 
   /** For an end that this owner has decided. */
   finish(hasSucceeded: boolean): Promise<void> {
-    this.record.jobEnded(hasSucceeded, preciseNow());
+    this.record.jobEnded(hasSucceeded, this.context.world.clock.preciseUnixMs());
     return this.end(() => this.store());
   }
 
   private async end(last: () => Promise<void>): Promise<void> {
     this.isOver = true;
-    clearTimeout(this.timer);
-    await waitAtMost(patienceMs, this.queue(last));
+    this.cancelTimer?.();
+    await this.context.world.clock.waitAtMost(patienceMs, this.queue(last));
   }
 
   /** Either the job was cancelled, or it goes to another owner. */
@@ -90,7 +94,7 @@ export class Recorder {
   private async store(): Promise<void> {
     const { storage, tracer } = this.context;
     const spans = this.record.spans.splice(0);
-    this.timer = undefined;
+    this.cancelTimer = undefined;
     try {
       await storage.write(keys.profile(this.submission.jobId), records.profile.encode(this.record.profile));
     } finally {

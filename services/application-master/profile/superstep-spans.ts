@@ -5,6 +5,7 @@ import { ranges } from "../../../sdk/ranges.js";
 import { decodeOwnSpans } from "../../common/own-spans.js";
 import { isLoading, phasesOf } from "../../common/stretch.js";
 import { childOf, type SpanRecord, type Traceparent } from "../../common/traceparent.js";
+import type { Random } from "../../../base/random.js";
 
 type Attributes = SpanRecord["attributes"];
 type Call = SpanRecord & { identity: Traceparent; endMs: number };
@@ -60,10 +61,15 @@ function spansUnder(call: Call, encoded: string, most: number): SpanRecord[] {
 }
 
 /** One superstep, or an epoch's loading, in full. Each span comes after its parent. */
-export function superstepSpans(stretch: RangeTiming, epoch: EpochProfile, job: Traceparent): SpanRecord[] {
+export function superstepSpans(
+  stretch: RangeTiming,
+  epoch: EpochProfile,
+  job: Traceparent,
+  random: Random,
+): SpanRecord[] {
   const { firstSuperstep: superstep, startMs, endMs, gatherMs, updateMs, commitMs } = stretch;
   const [name, work, answer] = isLoading(stretch) ? ["loading", "load", "init"] : ["superstep", "compute", "update"];
-  const identity = childOf(job);
+  const identity = childOf(job, random.hex(8));
   const attributes = {
     "lockstep.superstep": isLoading(stretch) ? undefined : superstep,
     ...attributesOf(stretch, epoch),
@@ -79,7 +85,13 @@ export function superstepSpans(stretch: RangeTiming, epoch: EpochProfile, job: T
   ): void {
     const common = { parent: identity, attributes: describe(container, "lockstep.container") };
     for (const [part, ms, own] of parts) {
-      const call = { ...common, name: part, identity: childOf(job), startMs: fromMs, endMs: (fromMs += ms) };
+      const call = {
+        ...common,
+        name: part,
+        identity: childOf(job, random.hex(8)),
+        startMs: fromMs,
+        endMs: (fromMs += ms),
+      };
       if (own === undefined && ms < 0.02) continue;
       const inner = spansUnder(call, own ?? "", ownLeft);
       ownLeft -= inner.length;

@@ -4,6 +4,7 @@ import { durationOf, extend, follows, isInSample, withoutSpans } from "../../com
 import type { SpanRecord, Traceparent } from "../../common/traceparent.js";
 import { epochNumbered } from "./profile.js";
 import { summarySpan, superstepSpans } from "./superstep-spans.js";
+import type { Random } from "../../../base/random.js";
 
 /**
  * How many spans supersteps may have taken: `first`, and `perDoubling` more each time that the job doubles in length.
@@ -26,6 +27,7 @@ export class TraceSampler {
   constructor(
     private readonly profile: KeptProfile,
     private readonly job: Traceparent,
+    private readonly random: Random,
     private readonly emit: (span: SpanRecord) => void,
   ) {}
 
@@ -64,7 +66,7 @@ export class TraceSampler {
   private show(stretch: RangeTiming, mayUseReserve: boolean): boolean {
     // Making the spans has a cost too, so the least that they can be is checked first.
     if (!this.canSpend(3, mayUseReserve)) return false;
-    const spans = superstepSpans(stretch, this.epochOf(stretch), this.job);
+    const spans = superstepSpans(stretch, this.epochOf(stretch), this.job, this.random);
     if (!this.canSpend(spans.length + 1, mayUseReserve)) return false;
     this.summarize();
     this.spend(spans);

@@ -4,6 +4,7 @@ import { Journal } from "./embedded/journal.js";
 import { Tree } from "./embedded/tree.js";
 import { parseRedisUrl } from "./redis/redis-url.js";
 import type { Store } from "./store.js";
+import { systemTimers } from "../../../base/retry.js";
 
 export { checkRedisUrl } from "./redis/redis-url.js";
 
@@ -34,6 +35,7 @@ export async function openStore(options: StoreOptions): Promise<Store> {
   }
   const tree = new Tree();
   return new EmbeddedStore(
+    systemTimers,
     tree,
     journalFolder === undefined ? undefined : await Journal.open(journalFolder, tree, log),
   );

@@ -1,4 +1,3 @@
-import { randomUUID } from "node:crypto";
 import { hasCode } from "../../../../sdk/errors.js";
 import { ChangeLog } from "../change-log.js";
 import { leaseTimes } from "../limits.js";
@@ -17,21 +16,24 @@ import type { Journal } from "./journal.js";
 import { LeaseClock } from "./lease-clock.js";
 import { planRevocation, planTransaction } from "./plan.js";
 import type { Edit, Tree } from "./tree.js";
+import type { Timers } from "../../../../base/retry.js";
 
 /** The znode tree in this process's memory. With a journal, it outlasts the process. */
 export class EmbeddedStore implements Store {
   private readonly changes = new ChangeLog();
-  private readonly clock = new LeaseClock(() => performance.now());
-  private readonly sweeper = setInterval(() => this.sweep(), leaseTimes.sweepMs).unref();
-  private isClosed = false;
+  private readonly deadlines: LeaseClock;
+  private readonly scope = new AbortController();
 
   constructor(
+    { clock, random }: Timers,
     private readonly tree: Tree,
     private readonly journal?: Journal,
   ) {
-    this.changes.restart({ generation: randomUUID(), position: 0 });
-    for (const [lease, ttlMs] of tree.leaseTtls()) this.clock.extend(lease, ttlMs);
-    this.clock.giveGrace();
+    this.deadlines = new LeaseClock(() => clock.now());
+    this.changes.restart({ generation: random.hex(16), position: 0 });
+    for (const [lease, ttlMs] of tree.leaseTtls()) this.deadlines.extend(lease, ttlMs);
+    this.deadlines.giveGrace();
+    clock.every(leaseTimes.sweepMs, this.scope.signal, () => this.sweep());
   }
 
   get(path: string): Promise<Znode | undefined> {
@@ -65,7 +67,7 @@ export class EmbeddedStore implements Store {
     return this.serve(() => {
       checkGrant(lease, ttlMs);
       this.commit([{ kind: "grant", lease, ttlMs }]);
-      this.clock.extend(lease, ttlMs);
+      this.deadlines.extend(lease, ttlMs);
     });
   }
 
@@ -73,7 +75,7 @@ export class EmbeddedStore implements Store {
     return this.serve(() => {
       checkId("lease", lease);
       const held = this.tree.lease(lease);
-      if (held) this.clock.extend(lease, held.ttlMs);
+      if (held) this.deadlines.extend(lease, held.ttlMs);
       return held !== undefined;
     });
   }
@@ -91,7 +93,7 @@ export class EmbeddedStore implements Store {
   }
 
   async destroy(): Promise<void> {
-    if (this.isClosed) throw closedError();
+    if (this.scope.signal.aborted) throw closedError();
     this.stop();
     await this.journal?.destroy();
   }
@@ -103,7 +105,7 @@ export class EmbeddedStore implements Store {
 
   /** Runs `call` at once, and turns what it throws into a rejection. */
   private serve<Value>(call: () => Value): Promise<Value> {
-    return this.isClosed ? Promise.reject(closedError()) : new Promise((resolve) => resolve(call()));
+    return this.scope.signal.aborted ? Promise.reject(closedError()) : new Promise((resolve) => resolve(call()));
   }
 
   /** The journal comes first, so that nothing is seen which a restart would undo. */
@@ -119,12 +121,12 @@ export class EmbeddedStore implements Store {
 
   private end(lease: string): void {
     this.commit(planRevocation(this.tree, lease));
-    this.clock.forget(lease);
+    this.deadlines.forget(lease);
   }
 
   private sweep(): void {
     try {
-      for (const lease of this.clock.expired()) this.end(lease);
+      for (const lease of this.deadlines.expired()) this.end(lease);
     } catch (error) {
       // The journal has logged why it cannot be written, and the next sweep tries again.
       if (!hasCode(error, "unavailable")) throw error;
@@ -132,8 +134,7 @@ export class EmbeddedStore implements Store {
   }
 
   private stop(): void {
-    this.isClosed = true;
-    clearInterval(this.sweeper);
+    this.scope.abort();
     this.changes.close();
   }
 }

@@ -148,7 +148,8 @@ test("a write that does not fit on the disk is refused whole, and the next one i
     folder,
     `const message = await apply(put("create", "/big", Buffer.alloc(1_000_000, 1))).catch((error) => error.message);
      await apply(put("create", "/small", Buffer.from("fits")));
-     say([message, await store.children("/")]);`,
+     say([message, await store.children("/")]);
+     process.exit();`,
     "ulimit -f 64",
   );
   const { lines, closed } = start();

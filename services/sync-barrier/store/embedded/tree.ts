@@ -80,6 +80,13 @@ export class Tree {
     }
   }
 
+  /** A tree with the same content, which later edits of this one leave alone. */
+  copy(): Tree {
+    const copy = new Tree();
+    for (const edit of this.snapshot()) copy.apply(edit);
+    return copy;
+  }
+
   private put({ path, data, version, lease }: Edit & { kind: "put" }): void {
     this.nodes.set(path, lease === undefined ? { data, version } : { data, version, lease });
     const parent = parentOf(path);

@@ -1,9 +1,9 @@
-import { keepRunning, whileUnavailable } from "../../../../sdk/rpc/retry.js";
 import { ChangeLog, type Change } from "../change-log.js";
 import type { WatchRequest } from "../requests.js";
 import type { WatchEvent } from "../store.js";
 import { Connection, type ConnectionOptions } from "./connection.js";
 import { keyOf } from "./keys.js";
+import { keepTrying, retry, systemTimers } from "../../../../base/retry.js";
 
 /** A blocked read returns at once on a change. This bound only lets a dead connection show itself. */
 const blockMs = 1_000;
@@ -26,7 +26,8 @@ export class ChangeFeed {
   async start(): Promise<void> {
     await this.blocking.start();
     // The lease sweep meets the same outages, and logs them.
-    void keepRunning(
+    void keepTrying(
+      systemTimers,
       this.scope.signal,
       () => this.follow(),
       () => undefined,
@@ -38,7 +39,7 @@ export class ChangeFeed {
     const catchUp = async (): Promise<void> => {
       if (!this.scope.signal.aborted) await this.pull(this.commands);
     };
-    await whileUnavailable(catchUp, { signal }).catch((error: unknown) => {
+    await retry(systemTimers, catchUp, { signal }).catch((error: unknown) => {
       if (!signal.aborted) throw error;
     });
     yield* this.log.watch(request, signal);

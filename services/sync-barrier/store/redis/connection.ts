@@ -1,12 +1,12 @@
 import { Redis } from "ioredis";
 import { LockstepError } from "../../../../sdk/errors.js";
-import { keepRunning } from "../../../../sdk/rpc/retry.js";
 import { closedError } from "../requests.js";
 import { clientOptions } from "./client-options.js";
 import { explain, spoilsConnection } from "./failures.js";
 import { checkServer, openNamespace } from "./handshake.js";
 import type { RedisTarget } from "./redis-url.js";
 import { scriptRunner, type Argument, type Replies, type RunScript } from "./scripts.js";
+import { keepTrying, systemTimers } from "../../../../base/retry.js";
 
 export interface ConnectionOptions {
   readonly target: RedisTarget;
@@ -36,7 +36,7 @@ export class Connection {
   start(): Promise<LockstepError | undefined> {
     return new Promise((resolve) => {
       const failed = (error: unknown): void => resolve((this.state = explain(error, this.options.target)));
-      void keepRunning(this.scope.signal, () => this.attempt(() => resolve(undefined)), failed);
+      void keepTrying(systemTimers, this.scope.signal, () => this.attempt(() => resolve(undefined)), failed);
     });
   }
 

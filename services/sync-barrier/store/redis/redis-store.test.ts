@@ -1,11 +1,11 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { whileUnavailable } from "../../../../sdk/rpc/retry.js";
 import { lacksRedis, startRedis, startSentinelGroup } from "../../../../test/support/redis.js";
 import { apply, check, create, recordingLog, remove, set, textAt, Watcher } from "../fixtures.js";
 import { leaseTimes, storeLimits } from "../limits.js";
 import { openStore } from "../open-store.js";
 import { keyOf, lastingKeys } from "./keys.js";
+import { retry, systemTimers } from "../../../../base/retry.js";
 
 async function started(starting) {
   const server = await starting;
@@ -19,7 +19,7 @@ async function open(redis, options = {}) {
   return store;
 }
 
-const patiently = (call) => whileUnavailable(call, { forMs: 30_000 });
+const patiently = (call) => retry(systemTimers, call, { forMs: 30_000 });
 const unavailable = (pattern) => ({ code: "unavailable", message: expect.stringMatching(pattern) });
 
 /** Makes the ephemeral node /held, and renews its lease whenever the store can be reached. */

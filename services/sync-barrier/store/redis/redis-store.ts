@@ -1,6 +1,5 @@
 import type { Logger } from "pino";
 import { messageOf } from "../../../../sdk/errors.js";
-import { pause } from "../../../../sdk/rpc/retry.js";
 import { leaseTimes, storeLimits } from "../limits.js";
 import {
   checkGrant,
@@ -16,6 +15,7 @@ import type { Outcome, Store, Transaction, WatchEvent, Znode } from "../store.js
 import { ChangeFeed } from "./change-feed.js";
 import { Connection, type ConnectionOptions } from "./connection.js";
 import { allKeys } from "./keys.js";
+import { systemClock } from "../../../../base/clock.js";
 
 function split(data: Buffer): Buffer[] {
   const { chunkBytes } = storeLimits;
@@ -125,7 +125,7 @@ export class RedisStore implements Store {
         if (!signal.aborted && !reasons.has(messageOf(error))) log.warn(messageOf(error));
         reasons.add(messageOf(error));
       }
-      await pause(leaseTimes.sweepMs, signal);
+      await systemClock.sleep(leaseTimes.sweepMs, signal);
     }
   }
 }
