@@ -19,6 +19,8 @@ export interface Assignment {
   readonly containerId: string;
   readonly submission: Submission;
   readonly syncBarriers: readonly string[];
+  /** "auto" sends arrivals and releases in plain frames where those can be dialled, and otherwise over gRPC. */
+  readonly syncCarrier: "auto" | "grpc";
   readonly storage: string;
   /** Empty unless the job needs S3. */
   readonly s3Variables: NodeJS.ProcessEnv;

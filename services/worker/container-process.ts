@@ -1,105 +1,137 @@
-import { fork, type ChildProcess } from "node:child_process";
-import { randomInt } from "node:crypto";
-import { EventEmitter } from "node:events";
-import type { Exit } from "../../proto/generated/index.js";
-import { programPath } from "../../sdk/package-files.js";
-import { waitAtMost } from "../../sdk/rpc/retry.js";
-import type { ContainerMessage, LogLine, WorkerMessage } from "./assignment.js";
-import { readLogLines } from "./log-lines.js";
-import type { ProcessEntry } from "./process-list.js";
-import { markByLimit, ProcessTree, treeVariable } from "./process-tree.js";
-import { noSecrets, redactor } from "./redaction.js";
+// A container's process as its worker sees it: the variables that it starts with, what it prints, and how it ends.
+import type { Failure, JobSpec } from "../../proto/generated/index.js";
+import { LockstepError } from "../../sdk/errors.js";
+import { regionalVariables, type RegionalSettings } from "../../sdk/regional-settings.js";
+import type { Credentials } from "../../sdk/rpc/credentials.js";
+import { whyTooLargeToStart } from "../../sdk/variables.js";
+import type { FailureCode } from "../common/failure-table.js";
+import { entriesOf, toNamed } from "../common/named.js";
+import type { Assignment, ContainerMessage, LogLine, WorkerMessage } from "./assignment.js";
+import { LogLineReader } from "./logs.js";
+import { describeExit, type Machine, type ProcessExit, type ProcessHandle, type Program } from "./machine.js";
+import { redactor, noSecrets } from "./redaction.js";
 
-/** A child that has escaped the process tree may hold the pipes open. */
-const lastLinesWaitMs = 200;
+/** A container inherits no other variable, since the worker's environment holds the cluster's secrets. */
+const inherited = /^(PATH|HOME|USER|TMPDIR|LD_LIBRARY_PATH|NODE_EXTRA_CA_CERTS|SSL_CERT_(FILE|DIR))$/;
 
-export type Ending = Pick<Exit, "cause" | "code">;
+type EnvSpec = Pick<JobSpec, "env" | "secrets"> & RegionalSettings;
 
-/**
- * One container's process, which leads a process tree of its own. It starts before it is told its job. Its lines and
- * its ending come with the job's secrets hidden.
- */
-export class ContainerProcess extends EventEmitter<{ line: [LogLine] }> {
-  /** Resolves once the process has ended and its output has been read. */
-  readonly ended: Promise<Ending>;
-  /** Resolves once it waits for its assignment, or has ended. */
-  readonly ready: Promise<unknown>;
-  protected readonly child: ChildProcess;
-  protected readonly tree: ProcessTree;
-  protected readonly codeOfDeath: Exit["code"] = "FAILURE_CODE_CRASH";
-  protected ending: Ending | undefined;
-  private redact = noSecrets;
+/** The variables of a process that belongs to no job. It has the worker's time zone and locale. */
+export function baseEnv({ env, regionalSettings }: Machine, regional = regionalSettings): NodeJS.ProcessEnv {
+  const passedOn = Object.entries(env).filter(([name]) => inherited.test(name));
+  return { ...Object.fromEntries(passedOn), ...regionalVariables(regional) };
+}
+
+/** The variables of a job's process. A job that version 0.1.0 stored has no time zone, and gets the worker's. */
+export function jobEnv(machine: Machine, spec: EnvSpec): NodeJS.ProcessEnv {
+  const missing = spec.secrets.filter((name) => machine.env[name] === undefined);
+  if (missing.length > 0) {
+    throw new LockstepError(
+      "invalid",
+      `the worker lacks the secret ${missing.join(", ")}. Set it in every worker's environment`,
+    );
+  }
+  const secrets = spec.secrets.map((name) => ({ name, value: machine.env[name]! }));
+  const variables = new Map(entriesOf([...secrets, ...spec.env]));
+  // The resource-manager has checked the job's own values, but cannot know those of its secrets.
+  const tooLarge = whyTooLargeToStart(toNamed(variables));
+  if (tooLarge) throw new LockstepError("invalid", `with its secrets, ${tooLarge}`);
+  return { ...baseEnv(machine, spec.timeZone ? spec : undefined), ...Object.fromEntries(variables) };
+}
+
+export interface ProcessOptions {
+  readonly program: Program;
+  readonly env: NodeJS.ProcessEnv;
+  /** How its death counts, where nobody has given a reason, before and after it has said that it is ready. */
+  readonly deathCodes: { readonly starting: FailureCode; readonly ready: FailureCode };
+}
+
+/** The process starts before it is told its job. Its lines and its failure come with the job's secrets hidden. */
+export class ContainerProcess {
+  /**
+   * Resolves once the process has ended and its output has been read. The message completes a sentence that starts with
+   * "The container".
+   */
+  readonly ended: Promise<Failure>;
+  /** Resolves once the process waits for its assignment, or has ended. */
+  readonly ready: Promise<void>;
+  protected readonly handle: ProcessHandle;
+  /** The first reason that the worker or the process has given for ending it. */
+  protected failure: Failure | undefined;
   private isReady = false;
-  private hasExited = false;
+  private resolveReady!: () => void;
+  private redact = noSecrets;
+  private onLine: ((line: LogLine) => void) | undefined;
 
-  /** @param codeBeforeReady How it counts if Node does not even start. */
-  constructor(env: NodeJS.ProcessEnv, codeBeforeReady: Exit["code"], program = programPath("container")) {
-    super();
-    const mark = String(randomInt(2 ** 32, 2 ** 48));
-    const child = fork(program, [], {
-      env: { ...env, [treeVariable]: mark },
-      execArgv: [],
-      detached: true,
-      stdio: ["ignore", "pipe", "pipe", "ipc"],
+  constructor(
+    private readonly machine: Machine,
+    private readonly options: ProcessOptions,
+  ) {
+    let resolveEnded: (failure: Failure) => void;
+    this.ended = new Promise((resolve) => (resolveEnded = resolve));
+    this.ready = new Promise((resolve) => (this.resolveReady = resolve));
+    const newReader = (): LogLineReader =>
+      new LogLineReader(
+        () => this.redact,
+        (line) => this.onLine?.(line),
+      );
+    const readers = { stdout: newReader(), stderr: newReader() };
+    this.handle = machine.spawn(options.program, options.env, {
+      received: (message) => this.receive(message),
+      printed: (pipe, text) => readers[pipe].write(text),
+      exited: (exit) => {
+        for (const reader of Object.values(readers)) reader.end();
+        resolveEnded(this.failure ?? this.classify(exit));
+        this.resolveReady();
+      },
     });
-    this.child = child;
-    this.tree = new ProcessTree(mark);
-    if (child.pid !== undefined) this.tree.addGroup(child.pid);
-    const heard = (line: LogLine): void => void this.emit("line", line);
-    for (const pipe of [child.stdout, child.stderr]) if (pipe) readLogLines(pipe, () => this.redact, heard);
-
-    this.ended = new Promise((resolve) => {
-      child.on("error", (error) => {
-        if (child.pid === undefined)
-          resolve({ cause: `could not start: ${error.message}`, code: "FAILURE_CODE_LAUNCH_FAILED" });
-      });
-      child.once("exit", (code, signal) => {
-        this.hasExited = true;
-        const cause = signal ? `was ended by ${signal}` : `exited with status ${code}`;
-        const closed = new Promise((done) => child.once("close", done));
-        void this.tree
-          .kill()
-          .then(() => waitAtMost(lastLinesWaitMs, closed))
-          .then(() => resolve(this.ending ?? { cause, code: this.isReady ? this.codeOfDeath : codeBeforeReady }));
-      });
-    });
-
-    const started = new Promise((resolve) => {
-      void this.ended.then(resolve);
-      child.on("message", (message: ContainerMessage) => {
-        if (message.kind === "ready") resolve((this.isReady = true));
-        else if (message.kind === "ending") this.ending ??= { cause: this.redact(message.cause), code: message.code };
-      });
-    });
-    this.ready = Promise.all([started, child.pid !== undefined && markByLimit(child.pid, mark)]);
   }
 
-  /** Undefined unless it is running. */
+  /** Undefined unless the process is running. */
   get pid(): number | undefined {
-    return this.hasExited ? undefined : this.child.pid;
+    return this.handle.pid;
   }
 
-  tell(message: WorkerMessage): void {
-    const { assignment } = message;
-    if (assignment) this.redact = redactor(assignment.submission.spec.secrets, process.env);
-    // If the process has gone, `ended` says how.
-    void this.ready.then(() => this.child.connected && this.child.send(message, () => undefined));
+  /** Gives the process its job. From now on `onLine` gets each line that it logs or prints. */
+  assign(assignment: Assignment, credentials: Credentials, onLine: (line: LogLine) => void): void {
+    this.redact = redactor(assignment.submission.spec.secrets, this.machine.env);
+    this.onLine = onLine;
+    this.send({ assignment, credentials });
   }
 
-  /** The memory that counts against its grant. The look also keeps its tree up to date. */
-  residentBytes(all: readonly ProcessEntry[]): number {
-    return this.tree.members(all).reduce((sum, member) => sum + member.residentBytes(), 0);
+  /** Sends the message once the process is ready for it. */
+  send(message: WorkerMessage): void {
+    void this.ready.then(() => this.handle.send(message));
   }
 
-  /** Ends it because it has left the plan. */
-  release(ending: Ending): void {
-    this.kill(ending);
+  residentBytes(): Promise<number> {
+    return this.handle.residentBytes();
   }
 
-  /** Ends it and its children at once. */
-  kill(ending: Ending): void {
+  /** Ends the process as gently as its program allows. A job's container has nothing to save, and is killed. */
+  stop(failure: Failure): void {
+    this.kill(failure);
+  }
+
+  /** Ends the process and its children at once. */
+  kill(failure: Failure): void {
     if (this.pid === undefined) return;
-    this.ending ??= ending;
-    void this.tree.kill();
+    this.failure ??= failure;
+    this.handle.kill();
+  }
+
+  protected receive(message: ContainerMessage): void {
+    if (message.kind === "ending") this.failure ??= { code: message.code, message: this.redact(message.cause) };
+    if (message.kind !== "ready") return;
+    this.isReady = true;
+    this.resolveReady();
+  }
+
+  private classify(exit: ProcessExit): Failure {
+    const deathCode = this.options.deathCodes[this.isReady ? "ready" : "starting"];
+    return {
+      code: exit.kind === "not-started" ? "FAILURE_CODE_LAUNCH_FAILED" : deathCode,
+      message: describeExit(exit),
+    };
   }
 }

@@ -1,105 +1,208 @@
-import type { Exit, WorkerContainer } from "../../proto/generated/index.js";
+// One container from its launch to its exit: its job's folder, its process, its credentials, its log and its spans.
+import type { Logger } from "pino";
+import { onAbort } from "../../base/scope.js";
+import type { Exit, Failure, WorkerContainer } from "../../proto/generated/index.js";
 import { instanceOf } from "../../sdk/commands/names.js";
 import { hasCode, messageOf } from "../../sdk/errors.js";
-import { openStorage } from "../../sdk/storage/open-storage.js";
+import type { Credentials, TlsOptions } from "../../sdk/rpc/credentials.js";
+import { isS3Url } from "../../sdk/s3/url.js";
+import type { Storage } from "../../sdk/storage/storage.js";
+import { readStored } from "../../sdk/storage/stored-bytes.js";
 import { jobLogger, warnSparingly } from "../common/logging.js";
-import { childScope, onAbort } from "../../base/scope.js";
-import type { ServiceOptions } from "../common/service.js";
-import { preciseNow } from "../common/traceparent.js";
-import type { DataPlaneSettings, LogLine } from "./assignment.js";
-import { keepFiles } from "./command/keep-files.js";
-import { startCommand, type StartedCommand } from "./command/start-command.js";
-import { containerCredentials, type CredentialsContext } from "./container-credentials.js";
-import { s3VariablesFor } from "./container-env.js";
+import { keys } from "../common/paths.js";
+import { readSubmission, type Submission } from "../common/records.js";
+import type { ServiceContext, ServiceOptions } from "../common/service.js";
+import { containerToken } from "../common/tokens.js";
+import type { Traceparent } from "../common/traceparent.js";
+import type { Assignment, DataPlaneSettings, LogLine } from "./assignment.js";
+import { keepFiles, startInstance, type Instance } from "./command/instance.js";
 import type { ContainerProcess } from "./container-process.js";
-import type { JobFolders } from "./job-folders.js";
-import { LogStore } from "./log-store.js";
+import { LogStore } from "./logs.js";
+import type { JobFolder, Machine, ReadUpload } from "./machine.js";
 import type { Pool } from "./pool.js";
 
-const keptLines = 10;
-const keptLineLength = 300;
+/** An exit carries this much of the end of its container's log. */
+const lastLineCount = 10;
+const lastLineLength = 300;
 
-export interface LaunchContext
-  extends CredentialsContext, Pick<ServiceOptions, "leaseMs" | "log" | "tracer" | "metrics"> {
-  readonly name: string;
-  readonly storage: string;
-  readonly syncBarriers: readonly string[];
-  readonly folders: JobFolders;
-  readonly pool: Pool;
-  readonly dataPlane: DataPlaneSettings;
+const released: Failure = { code: "FAILURE_CODE_STOPPED", message: "was released" };
+
+interface LocalJob {
+  readonly submission: Submission;
+  readonly folder: JobFolder;
 }
 
-/** Runs one container from its launch to its exit. `started` gets its process; `signal` ends it. */
-export async function runContainer(
+/** The jobs that have containers on this worker. Each one's code is fetched once, however many containers it has. */
+export class LocalJobs {
+  private readonly jobs = new Map<string, Promise<LocalJob>>();
+
+  constructor(
+    private readonly machine: Machine,
+    private readonly storage: Storage,
+  ) {}
+
+  readonly readUpload: ReadUpload = (id) => readStored(this.storage, { key: keys.upload(id), sha256: id });
+
+  open(jobId: string): Promise<LocalJob> {
+    const known = this.jobs.get(jobId);
+    if (known) return known;
+    const opening = this.fetch(jobId);
+    this.jobs.set(jobId, opening);
+    opening.catch(() => {
+      if (this.jobs.get(jobId) === opening) this.jobs.delete(jobId);
+    });
+    return opening;
+  }
+
+  /** Removes the folders of all jobs but these. */
+  keepOnly(jobIds: ReadonlySet<string>): void {
+    for (const [jobId, opening] of this.jobs) {
+      if (jobIds.has(jobId)) continue;
+      this.jobs.delete(jobId);
+      opening.then(({ folder }) => folder.remove()).catch(() => undefined);
+    }
+  }
+
+  private async fetch(jobId: string): Promise<LocalJob> {
+    const submission = await readSubmission(this.storage, jobId);
+    const { bundle: bundleId, externals } = submission.spec;
+    const bundle = bundleId ? await this.readUpload(bundleId) : undefined;
+    return { submission, folder: await this.machine.makeJobFolder(jobId, bundle, externals) };
+  }
+}
+
+export interface LaunchContext
+  extends
+    Pick<ServiceOptions, "world" | "credentials" | "leaseMs" | "log" | "tracer" | "metrics">,
+    Pick<ServiceContext, "tokenChanges">,
+    Pick<Assignment, "storage" | "syncBarriers" | "syncCarrier"> {
+  /** The worker's name. */
+  readonly name: string;
+  readonly containerTls?: TlsOptions;
+  readonly dataPlane: DataPlaneSettings;
+  readonly machine: Machine;
+  readonly jobs: LocalJobs;
+  readonly pool: Pool;
+}
+
+/** A container whose process has started, and has not been told its job yet. */
+interface Launched extends LocalJob {
+  readonly containerId: string;
+  readonly span: Traceparent;
+  readonly child: ContainerProcess;
+  /** Only in a job of command groups. */
+  readonly instance?: Instance;
+}
+
+/** Resolves with undefined if `signal` aborts before a process has started. */
+async function launch(
   context: LaunchContext,
   { jobId, containerId }: WorkerContainer,
   signal: AbortSignal,
-  started: (process: ContainerProcess) => void,
+): Promise<Launched | undefined> {
+  const { jobs, pool, tracer } = context;
+  const job = await jobs.open(jobId);
+  if (signal.aborted) return undefined;
+  const { spec, traceparent } = job.submission;
+  const container = { ...job, containerId, span: tracer.begin(traceparent) };
+  if (!spec.commands) return { ...container, child: pool.take(spec) };
+  const instance = await startInstance({ ...context, ...container, readUpload: jobs.readUpload }, signal);
+  return instance && { ...container, child: instance.supervisor, instance };
+}
+
+function assignmentOf(context: LaunchContext, { submission, folder, containerId, instance }: Launched): Assignment {
+  const { machine, storage, syncBarriers, syncCarrier, leaseMs, tracer } = context;
+  const { spec, inputs, files } = submission;
+  const locations = [storage, spec.output, ...[...inputs, ...files].map(({ path }) => path)];
+  return {
+    containerId,
+    submission,
+    syncBarriers,
+    syncCarrier,
+    storage,
+    s3Variables: !spec.commands && locations.some(isS3Url) ? machine.s3Variables : {},
+    leaseMs,
+    isTraced: tracer.exports(submission.traceparent),
+    folder: folder.path,
+    dataPlane: { ...context.dataPlane, jobKey: submission.dataPlaneKey },
+    command: instance?.command,
+  };
+}
+
+/** Gives the process its job, and new credentials whenever the tokens change, until it has ended. */
+async function runProcess(
+  context: LaunchContext,
+  launched: Launched,
+  onLine: (line: LogLine) => void,
+): Promise<Failure> {
+  const { credentials, containerTls: tls, tokenChanges } = context;
+  const { child, submission, containerId } = launched;
+  const issue = (): Credentials => ({ token: containerToken(credentials.token, submission.jobId, containerId), tls });
+  const renew = (): void => child.send({ credentials: issue() });
+  child.assign(assignmentOf(context, launched), issue(), onLine);
+  tokenChanges.addEventListener("change", renew);
+  const failure = await child.ended;
+  tokenChanges.removeEventListener("change", renew);
+  return failure;
+}
+
+function failedLaunch(error: unknown, log: Logger): Exit {
+  const code = hasCode(error, "invalid", "damaged") ? "FAILURE_CODE_BAD_REQUEST" : "FAILURE_CODE_LAUNCH_FAILED";
+  const cause = `could not start: ${messageOf(error).replace(/\.$/, "")}`;
+  log.warn(`A container ${cause}.`);
+  return { code, cause, lastLogLines: [] };
+}
+
+/** Runs one container to its exit. `onStart` gets its process, and `signal` stops it. */
+export async function runContainer(
+  context: LaunchContext,
+  granted: WorkerContainer,
+  signal: AbortSignal,
+  onStart: (child: ContainerProcess) => void,
 ): Promise<Exit> {
-  const { syncBarriers, storage, leaseMs, tracer } = context;
-  const released = { cause: "was released", code: "FAILURE_CODE_STOPPED" } as const;
-  const startMs = preciseNow();
-  let command: StartedCommand | undefined;
-  let job, span, child: ContainerProcess | undefined;
+  const { world, leaseMs, tracer } = context;
+  const { jobId, containerId } = granted;
+  const startMs = world.clock.preciseUnixMs();
+  let launched: Launched | undefined;
   try {
-    job = await context.folders.open(jobId);
-    const { spec, traceparent } = job.submission;
-    span = tracer.begin(traceparent);
-    if (spec.commands) {
-      command = await startCommand({ ...context, job, containerId, span }, signal);
-      child = command?.keeper;
-    } else if (!signal.aborted) child = context.pool.take(spec);
-    if (!child) return { ...released, lastLogLines: [] };
+    launched = await launch(context, granted, signal);
   } catch (error) {
-    const code = hasCode(error, "invalid", "damaged") ? "FAILURE_CODE_BAD_REQUEST" : "FAILURE_CODE_LAUNCH_FAILED";
-    const cause = `could not start: ${messageOf(error).replace(/\.$/, "")}`;
-    context.log.warn({ jobId, containerId }, `A container ${cause}.`);
-    return { cause, code, lastLogLines: [] };
+    return failedLaunch(error, context.log.child({ jobId, containerId }));
+  }
+  if (!launched) return { code: released.code, cause: released.message, lastLogLines: [] };
+
+  const { submission, span, child, instance } = launched;
+  const log = jobLogger(context.log, submission).child({ containerId, instance: instance && instanceOf(containerId) });
+  const destination = { world, storage: world.openStorage(context.storage), jobId, containerId };
+  const logStore = new LogStore({ ...destination, onFailure: warnSparingly(log) });
+  const lastLogLines: string[] = [];
+  function onLine(line: LogLine): void {
+    const { level, message, partition, superstep } = line;
+    log[level]({ source: "job", partition, superstep }, "%s", message);
+    logStore.add(line);
+    lastLogLines.push(message.slice(0, lastLineLength));
+    if (lastLogLines.length > lastLineCount) lastLogLines.shift();
   }
 
-  const { submission, folder } = job;
-  const instance = submission.spec.commands ? instanceOf(containerId) : undefined;
-  const log = jobLogger(context.log, submission).child({ containerId, instance });
-  const lastLogLines: string[] = [];
-  const logStore = new LogStore({ storage: openStorage(storage), jobId, containerId, failed: warnSparingly(log) });
-  child.on("line", ({ level, message, partition, superstep }) => {
-    log[level]({ source: "job", partition, superstep }, "%s", message);
-    logStore.add({ level, message, partition, superstep });
-    if (lastLogLines.push(message.slice(0, keptLineLength)) > keptLines) lastLogLines.shift();
-  });
   const attributes = { "lockstep.container.id": containerId, "lockstep.container.worker": context.name };
-  void child.ready.then(() => tracer.emit({ name: "launch", parent: submission.traceparent, startMs, attributes }));
-  const isTraced = tracer.exports(submission.traceparent);
-  const dataPlane = { ...context.dataPlane, jobKey: submission.dataPlaneKey };
-  const s3Variables = s3VariablesFor(submission, storage);
-  const running = childScope(signal);
-  const credentials = containerCredentials(context, { jobId, containerId }, running.signal, (renewed) =>
-    child.tell({ credentials: renewed }),
-  );
-  child.tell({
-    assignment: { submission, folder, containerId, syncBarriers, storage, s3Variables, leaseMs, isTraced, dataPlane },
-    credentials,
-  });
-  onAbort(signal, () => child.release(released));
-  started(child);
+  const spanFields = { parent: submission.traceparent, startMs, attributes };
+  void child.ready.then(() => tracer.emit({ ...spanFields, name: "launch" }));
+  onAbort(signal, () => child.stop(released));
+  onStart(child);
   log.debug({ containerPid: child.pid }, "Launched a container.");
 
-  let ending = await child.ended;
-  running.abort();
-  if (command) {
-    const { findFiles, removeFolder } = command;
-    const addLine = (line: LogLine): void => void child.emit("line", line);
-    const keeping = { storage: openStorage(storage), jobId, containerId, leaseMs, findFiles, log: addLine };
-    ending = await keepFiles(keeping, ending);
-    void removeFolder();
-  }
-  const isBlameless = ending.code === "FAILURE_CODE_STOPPED" || ending.code === "FAILURE_CODE_UNSPECIFIED";
-  const error = isBlameless ? undefined : `The container ${ending.cause}.`;
-  log[error ? "info" : "debug"](`The container ${ending.cause}.`);
-  tracer.emit({ name: "container", parent: submission.traceparent, identity: span, startMs, attributes, error });
-  if (error) logStore.add({ level: "error", message: error });
+  const failure = await runProcess(context, launched, onLine);
+  const exit = instance
+    ? await keepFiles({ ...destination, leaseMs, onLine }, instance, failure)
+    : { code: failure.code, cause: failure.message };
+
+  const summary = `The container ${exit.cause}.`;
+  const isError = exit.code !== "FAILURE_CODE_STOPPED" && exit.code !== "FAILURE_CODE_UNSPECIFIED";
+  log[isError ? "info" : "debug"](summary);
+  tracer.emit({ ...spanFields, name: "container", identity: span, error: isError ? summary : undefined });
+  if (isError) logStore.add({ level: "error", message: summary });
   // The report of a crash starts the recovery, so it does not wait for the log.
   const closed = logStore.close(leaseMs);
-  if (!error) await closed;
-  return { ...ending, lastLogLines };
+  if (!isError) await closed;
+  return { ...exit, lastLogLines };
 }

@@ -1,17 +1,16 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { ContainerProcess } from "./container-process.js";
+import { systemClock } from "../../base/clock.js";
 import { Pool } from "./pool.js";
-
-vi.mock("./container-process.js", () => ({
-  ContainerProcess: vi.fn(function () {
-    return { ready: Promise.resolve(), ended: Promise.resolve(), tell() {} };
-  }),
-}));
 
 test("spares that keep dying are not started for ever", async () => {
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
-  new Pool({ credentials: { token: "" } }, 1);
+  const spawn = vi.fn((_program, _env, listener) => {
+    queueMicrotask(() => listener.exited({ kind: "exited", status: 1 }));
+    return { send() {} };
+  });
+  const machine = { env: {}, regionalSettings: { timeZone: "UTC", locale: "C", localeCategories: [] }, spawn };
+  new Pool({ clock: systemClock, machine, warmUp: { credentials: { token: "" } }, initialSize: 1, size: 1 });
   await vi.advanceTimersByTimeAsync(3_600_000);
-  expect(ContainerProcess).toHaveBeenCalledTimes(11);
+  expect(spawn).toHaveBeenCalledTimes(11);
 });

@@ -1,9 +1,16 @@
+// The pool: containers that have started and wait for a job, so that neither a new job nor a recovery waits for Node.
+//
+// Node fixes its time zone and locale as it starts, so a spare serves only jobs with the same ones. The pool starts with
+// the worker's own. A job that finds no spare pushes out the oldest, and refills have the latest job's settings, so the
+// pool comes to hold what the cluster's users ask for.
 import { isDeepStrictEqual } from "node:util";
+import type { Clock } from "../../base/clock.js";
 import type { JobSpec } from "../../proto/generated/index.js";
 import { LockstepError } from "../../sdk/errors.js";
+import type { FailureCode } from "../common/failure-table.js";
 import type { WorkerMessage } from "./assignment.js";
-import { containerEnv } from "./container-env.js";
-import { ContainerProcess } from "./container-process.js";
+import { baseEnv, ContainerProcess, jobEnv } from "./container-process.js";
+import type { Machine } from "./machine.js";
 
 /** A process takes about 0.3 s of processor time to start, which the job that has just taken one needs more. */
 const refillDelayMs = 1_000;
@@ -15,95 +22,107 @@ interface Spare {
   readonly env: NodeJS.ProcessEnv;
 }
 
-const discard = ({ container }: Spare): void =>
-  container.kill({ cause: "was not needed", code: "FAILURE_CODE_STOPPED" });
-
-/** A worker with a small stack limit takes less than the limits that were checked at submission. */
-function startWithVariables(env: NodeJS.ProcessEnv): ContainerProcess {
-  try {
-    return new ContainerProcess(env, "FAILURE_CODE_CRASH");
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== "E2BIG") throw error;
-    throw new LockstepError("invalid", "its variables are too large for this worker. Pass large data with --file");
-  }
+interface PoolOptions {
+  readonly clock: Clock;
+  readonly machine: Machine;
+  /** Each spare is sent this once it has started. */
+  readonly warmUp: WorkerMessage;
+  /** The pool starts with `initialSize` spares, and is refilled to `size`. */
+  readonly initialSize: number;
+  readonly size: number;
 }
 
-/**
- * Containers that have started and wait for a job, so that neither a new job nor a recovery waits for Node.
- *
- * Node fixes its time zone and locale as it starts, so a spare serves only jobs with the same ones. The pool starts with
- * the worker's own. A job that finds no spare pushes out the oldest, and refills have the latest job's settings, so the
- * pool comes to hold what the cluster's users ask for.
- */
+const discard = ({ container }: Spare): void =>
+  container.kill({ code: "FAILURE_CODE_STOPPED", message: "was not needed" });
+
 export class Pool {
-  private readonly idle: Spare[] = [];
-  private refillEnv = containerEnv({ env: [], secrets: [] });
-  private refillTimer: NodeJS.Timeout | undefined;
-  /** The size to which the next refill brings it. */
-  private owed = 0;
-  /** How many have ended by themselves since the last job. */
+  private readonly spares: Spare[] = [];
+  private refillEnv: NodeJS.ProcessEnv;
+  private cancelRefill: (() => void) | undefined;
+  /** The size to which the next refill brings the pool. */
+  private refillSize = 0;
+  /** How many spares have ended by themselves since the last job. */
   private lostSpares = 0;
   private isClosed = false;
 
-  /** It starts with `initial` processes, and is refilled to `size`. */
-  constructor(
-    private readonly rehearsal: WorkerMessage,
-    private readonly size: number,
-    initial = size,
-  ) {
-    this.fill(initial);
+  constructor(private readonly options: PoolOptions) {
+    this.refillEnv = baseEnv(options.machine);
+    this.fill(options.initialSize);
   }
 
-  /** Many variables take effect only when a process starts, so a job that sets any gets a new one. */
+  /** Many variables take effect only when a process starts, so a job that sets any gets a new process. */
   take(spec: JobSpec): ContainerProcess {
-    const env = containerEnv(spec);
-    if (spec.env.length + spec.secrets.length > 0) return startWithVariables(env);
+    const env = jobEnv(this.options.machine, spec);
+    if (spec.env.length + spec.secrets.length > 0) return this.startWithJobVariables(env);
     this.refillEnv = env;
     this.lostSpares = 0;
-    const index = this.idle.findIndex((spare) => isDeepStrictEqual(spare.env, env));
-    const [removed] = this.idle.splice(Math.max(index, 0), 1);
-    if (removed && index < 0) discard(removed);
-    const taken = removed && index >= 0 ? removed.container : new ContainerProcess(env, "FAILURE_CODE_LAUNCH_FAILED");
+    const taken = this.takeSpare(env) ?? this.start(env);
     // One spare is enough for a recovery. The others can wait until the job no longer needs the processor.
     this.refillSoon(1);
-    void taken.ended.then(() => this.refillSoon(this.size));
+    void taken.ended.then(() => this.refillSoon(this.options.size));
     return taken;
   }
 
   async close(): Promise<void> {
     this.isClosed = true;
-    clearTimeout(this.refillTimer);
-    const spares = this.idle.splice(0);
+    this.cancelRefill?.();
+    const spares = this.spares.splice(0);
     spares.forEach(discard);
     await Promise.all(spares.map(({ container }) => container.ended));
   }
 
+  private takeSpare(env: NodeJS.ProcessEnv): ContainerProcess | undefined {
+    const index = this.spares.findIndex((spare) => isDeepStrictEqual(spare.env, env));
+    if (index >= 0) return this.spares.splice(index, 1)[0]!.container;
+    const oldest = this.spares.shift();
+    if (oldest) discard(oldest);
+    return undefined;
+  }
+
+  private start(env: NodeJS.ProcessEnv, starting: FailureCode = "FAILURE_CODE_LAUNCH_FAILED"): ContainerProcess {
+    const deathCodes = { starting, ready: "FAILURE_CODE_CRASH" } as const;
+    return new ContainerProcess(this.options.machine, { program: "container", env, deathCodes });
+  }
+
+  /** A job's variables, such as NODE_OPTIONS, can keep Node from starting, so such a death counts against the job. */
+  private startWithJobVariables(env: NodeJS.ProcessEnv): ContainerProcess {
+    try {
+      return this.start(env, "FAILURE_CODE_CRASH");
+    } catch (error) {
+      // A worker with a small stack limit has less room for variables than was checked at submission.
+      if ((error as NodeJS.ErrnoException).code !== "E2BIG") throw error;
+      throw new LockstepError("invalid", "its variables are too large for this worker. Pass large data with --file");
+    }
+  }
+
   private refillSoon(size: number): void {
     if (this.isClosed) return;
-    this.owed = Math.min(this.size, Math.max(this.owed, size));
-    this.refillTimer ??= setTimeout(() => {
-      this.refillTimer = undefined;
-      this.fill(this.owed);
-      this.owed = 0;
-    }, refillDelayMs);
+    this.refillSize = Math.min(this.options.size, Math.max(this.refillSize, size));
+    this.cancelRefill ??= this.options.clock.after(refillDelayMs, () => {
+      this.cancelRefill = undefined;
+      this.fill(this.refillSize);
+      this.refillSize = 0;
+    });
   }
 
   private fill(size: number): void {
-    const hasSpare = this.idle.some(({ env }) => isDeepStrictEqual(env, this.refillEnv));
-    if (size > 0 && !hasSpare && this.idle.length < this.size) this.addSpare();
-    while (this.idle.length < size) this.addSpare();
+    const suitsLatestJob = this.spares.some(({ env }) => isDeepStrictEqual(env, this.refillEnv));
+    if (size > 0 && !suitsLatestJob && this.spares.length < this.options.size) this.addSpare();
+    while (this.spares.length < size) this.addSpare();
   }
 
   private addSpare(): void {
-    const container = new ContainerProcess(this.refillEnv, "FAILURE_CODE_LAUNCH_FAILED");
+    const container = this.start(this.refillEnv);
     const spare = { container, env: this.refillEnv };
-    this.idle.push(spare);
-    void container.ready.then(() => this.idle.includes(spare) && container.tell(this.rehearsal));
+    this.spares.push(spare);
+    void container.ready.then(() => {
+      if (this.spares.includes(spare)) container.send(this.options.warmUp);
+    });
     void container.ended.then(() => {
-      if (!this.idle.includes(spare)) return;
-      this.idle.splice(this.idle.indexOf(spare), 1);
+      if (!this.spares.includes(spare)) return;
+      this.spares.splice(this.spares.indexOf(spare), 1);
       this.lostSpares++;
-      if (this.lostSpares <= maxLostSpares) this.refillSoon(this.idle.length + 1);
+      if (this.lostSpares <= maxLostSpares) this.refillSoon(this.spares.length + 1);
     });
   }
 }

@@ -80,10 +80,5 @@ export function nextListing(): Promise<ProcessEntry[]> {
 }
 
 /** Undefined without /proc, and for a process that has ended. */
-export function fileLockLimitOf(pid: number): string | undefined {
-  try {
-    return /^Max file locks +(\w+)/m.exec(readFileSync(`/proc/${pid}/limits`, "latin1"))?.[1];
-  } catch {
-    return undefined;
-  }
-}
+export const fileLockLimitOf = (pid: number): string | undefined =>
+  /^Max file locks +(\w+)/m.exec(readProc(pid, "limits"))?.[1];

@@ -1,11 +1,6 @@
-import { once } from "node:events";
-import { PassThrough } from "node:stream";
 import { inspect } from "node:util";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { limits } from "../../sdk/limits.js";
-import { logLineMark } from "./assignment.js";
-import { readLogLines } from "./log-lines.js";
 import { redactor } from "./redaction.js";
 
 const hiding = (KEY) => redactor(["KEY"], { KEY });
@@ -58,21 +53,4 @@ test("a secret that lies across a cut is hidden, however long it is", () => {
 test("a name is not taken for a secret, and the key for S3 is hidden unasked", () => {
   const redact = redactor(["PASSWORD"], { PASSWORD: "PASS", AWS_SECRET_ACCESS_KEY: "0123456789abcdefg" });
   expect(redact(redact("PASS 0123456789abcdefg"))).toBe("[PASSWORD] [AWS_SECRET_ACCESS_KEY]");
-});
-
-test("a container's output is joined into lines before secrets are hidden, and cut after", async () => {
-  const [pipe, lines] = [new PassThrough(), []];
-  const redact = hiding("open-sesame");
-  readLogLines(
-    pipe,
-    () => redact,
-    ({ message }) => lines.push(message),
-  );
-  const printed = (piece) => `${logLineMark}${JSON.stringify({ level: "info", stream: "1", ...piece })}\n`;
-  const filler = ".".repeat(limits.logLineBytes - 8);
-  pipe.write(`child: open-${printed({ message: "job: open", isUnfinished: true })}sesame\n`);
-  pipe.write(printed({ message: "-sesame" }));
-  pipe.end(`${filler}open-sesame\n${printed({ message: "last words", isUnfinished: true })}`);
-  await once(pipe, "end");
-  expect(lines).toEqual(["child: [KEY]", "job: [KEY]", `${filler}[KEY]`, "last words"]);
 });

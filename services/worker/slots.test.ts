@@ -4,7 +4,7 @@ import { runContainer } from "./launch.js";
 import { Slots } from "./slots.js";
 
 const released = { cause: "was released", code: "FAILURE_CODE_STOPPED", lastLogLines: [] };
-const context = { metrics: { gauge() {}, counters: () => ({}) }, folders: { keepOnly() {} } };
+const context = { metrics: { gauge() {}, counters: () => ({}) }, jobs: { keepOnly() {} } };
 
 vi.mock("./launch.js", () => ({
   runContainer: vi.fn(

@@ -1,28 +1,30 @@
+// Keeps a worker's containers as the resource-manager's plan has them, within the worker's capacity and their own
+// limits on memory.
 import type { Exit, RegisterWorkerRequest, Resources, WorkerContainer } from "../../proto/generated/index.js";
 import { formatSize } from "../../sdk/quantities.js";
 import { shortened } from "../../sdk/wording.js";
 import { failureTable } from "../common/failure-table.js";
 import type { ContainerProcess } from "./container-process.js";
 import { runContainer, type LaunchContext } from "./launch.js";
-import { listProcesses } from "./process-list.js";
 
+/** One container of the plan, from before its launch until after its exit. */
 interface Slot {
   readonly granted: WorkerContainer;
   /** Aborted once the container has left the plan. */
   readonly planned: AbortController;
-  /** From its launch until its exit. */
-  running?: Promise<void>;
-  process?: ContainerProcess;
+  /** Set at the container's launch. It resolves at its exit. */
+  exited?: Promise<void>;
+  child?: ContainerProcess;
   exit?: Exit;
 }
 
-/** Far more than a worker ends while two resource-managers both believe that they lead. */
+/** This is far more containers than a worker ends while two resource-managers both believe that they lead. */
 const rememberedSlots = 1_000;
 
 /** How often the process trees are looked at when no container has a memory limit. */
 const unlimitedSampleMs = 1_000;
 
-/** A report that did not fit in a message would cut the worker off for good. */
+/** Further exits are shortened, since a report that did not fit in a message would cut the worker off for good. */
 const exitsInFull = 64;
 
 const fitted = (exit: Exit, isInFull: boolean): Exit =>
@@ -32,17 +34,23 @@ const fitted = (exit: Exit, isInFull: boolean): Exit =>
 
 const keyOf = ({ jobId, containerId }: WorkerContainer): string => `${jobId}/${containerId}`;
 
-/** Keeps this machine's containers as the resource-manager's plan has them. */
+async function killIfOverLimit(child: ContainerProcess, limitBytes: number): Promise<void> {
+  const usedBytes = await child.residentBytes();
+  if (usedBytes <= limitBytes) return;
+  const message = `ran out of memory at ${formatSize(usedBytes)}, and was ended by SIGKILL`;
+  child.kill({ code: "FAILURE_CODE_OUT_OF_MEMORY", message });
+}
+
 export class Slots {
   private planned = new Map<string, Slot>();
   /**
-   * The latest launched containers to leave the plan. A fallen leader may end one that the new leader still plans, and
-   * its exit is then reported, since an id is never launched twice.
+   * The latest launched containers to leave the plan. A replaced leader may end one that the new leader still plans.
+   * Its exit is then reported, since an id is never launched twice.
    */
   private readonly dropped = new Map<string, Slot>();
   private readonly running = new Set<Slot>();
-  private readonly exits: Record<"planned" | "job" | "worker", number>;
-  private sampledAtMs = 0;
+  private readonly exitCounts: Record<"planned" | "job" | "worker", number>;
+  private sampledAtMs = -Infinity;
 
   /** @param changed Called when there is something new to report. */
   constructor(
@@ -52,7 +60,7 @@ export class Slots {
   ) {
     const { metrics } = context;
     metrics.gauge("lockstep_containers", "Containers that run on this worker.", () => this.running.size);
-    this.exits = metrics.counters("lockstep_container_exits_total", "Containers that have ended.", "cause", [
+    this.exitCounts = metrics.counters("lockstep_container_exits_total", "Containers that have ended.", "cause", [
       "planned",
       "job",
       "worker",
@@ -77,6 +85,7 @@ export class Slots {
     };
   }
 
+  /** Stops the containers that `plan` lacks, and launches its new ones. */
   follow(plan: readonly WorkerContainer[]): void {
     const before = this.planned;
     this.planned = new Map(
@@ -86,63 +95,51 @@ export class Slots {
       ]),
     );
     for (const [key, slot] of before) if (!this.planned.has(key)) this.drop(key, slot);
-    this.advance();
+    this.reconcile();
   }
 
   /**
    * Ends each container whose process tree holds more than its grant. Those without a limit are looked at too, since a
    * child that has cleared its environment can be recognised only while its parent lives.
    */
-  sampleProcesses(): void {
-    const alive = [...this.running].filter(({ process }) => process?.pid);
+  enforceMemoryLimits(): void {
+    const nowMs = this.context.world.clock.now();
+    const alive = [...this.running].filter(({ child }) => child?.pid);
     const hasLimit = alive.some(({ granted }) => granted.resources!.memoryBytes > 0);
-    if (alive.length === 0 || (!hasLimit && performance.now() - this.sampledAtMs < unlimitedSampleMs)) return;
-    this.sampledAtMs = performance.now();
-    const all = listProcesses();
-    for (const { granted, process } of alive) {
-      const usedBytes = process!.residentBytes(all);
-      if (usedBytes <= (granted.resources!.memoryBytes || Infinity)) continue;
-      process!.kill({
-        cause: `ran out of memory at ${formatSize(usedBytes)}, and was ended by SIGKILL`,
-        code: "FAILURE_CODE_OUT_OF_MEMORY",
-      });
-    }
+    if (alive.length === 0 || (!hasLimit && nowMs - this.sampledAtMs < unlimitedSampleMs)) return;
+    this.sampledAtMs = nowMs;
+    for (const { granted, child } of alive) void killIfOverLimit(child!, granted.resources!.memoryBytes || Infinity);
   }
 
   async close(): Promise<void> {
     this.follow([]);
-    await Promise.all([...this.running].flatMap((slot) => slot.running ?? []));
+    await Promise.all([...this.running].map((slot) => slot.exited!));
   }
 
   private drop(key: string, slot: Slot): void {
     slot.planned.abort();
-    if (slot.running) this.dropped.set(key, slot);
+    if (slot.exited) this.dropped.set(key, slot);
     if (this.dropped.size > rememberedSlots) this.dropped.delete(this.dropped.keys().next().value!);
   }
 
   /** A container that has left the plan keeps its room until it has ended, so the next one may have to wait. */
-  private advance(): void {
+  private reconcile(): void {
     for (const slot of this.planned.values()) {
-      if (slot.running || !this.hasRoomFor(slot)) continue;
-      this.running.add(slot);
-      slot.running = runContainer(
-        this.context,
-        slot.granted,
-        slot.planned.signal,
-        (process) => (slot.process = process),
-      ).then((exit) => {
-        slot.exit = exit;
-        slot.process = undefined;
-        const { owner } = failureTable[exit.code];
-        this.exits[owner === "cluster" ? "planned" : owner]++;
-        this.running.delete(slot);
-        this.advance();
-      });
+      if (!slot.exited && this.hasRoomFor(slot)) slot.exited = this.run(slot);
     }
-    void this.context.folders.keepOnly(
-      new Set([...this.planned.values(), ...this.running].map(({ granted }) => granted.jobId)),
-    );
+    const needed = [...this.planned.values(), ...this.running];
+    this.context.jobs.keepOnly(new Set(needed.map(({ granted }) => granted.jobId)));
     this.changed();
+  }
+
+  private async run(slot: Slot): Promise<void> {
+    this.running.add(slot);
+    slot.exit = await runContainer(this.context, slot.granted, slot.planned.signal, (child) => (slot.child = child));
+    slot.child = undefined;
+    const { owner } = failureTable[slot.exit.code];
+    this.exitCounts[owner === "cluster" ? "planned" : owner]++;
+    this.running.delete(slot);
+    this.reconcile();
   }
 
   private hasRoomFor(slot: Slot): boolean {

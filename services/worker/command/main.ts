@@ -1,50 +1,109 @@
-// The program of a command's container: the keeper. It starts the command, and ends it if the worker goes.
-import type { Credentials } from "../../../sdk/rpc/credentials.js";
-import { messageOf } from "../../../sdk/errors.js";
-import { every, heartbeatMs } from "../../common/clock.js";
-import type { Assignment, WorkerMessage } from "../assignment.js";
-import { endSelf, tellWorker } from "../container/worker-pipe.js";
-import { BarrierDesk } from "./barrier-desk.js";
-import { RunningCommand } from "./running-command.js";
+// The supervisor's program: the real process, pipe and socket under supervisor.ts.
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, constants, openSync } from "node:fs";
+import { createServer, Socket } from "node:net";
+import { basename, dirname, join } from "node:path";
+import { systemClock } from "../../../base/clock.js";
+import { barrierOpenReply, barrierPattern } from "../../../sdk/commands/names.js";
+import type { CommandAssignment, WorkerMessage } from "../assignment.js";
+import { tellWorker } from "../container/worker-pipe.js";
+import { processExit, type ProcessExit } from "../machine.js";
+import { ProcessTree, treeVariable } from "../process-tree.js";
+import { Supervisor, type WaitAtBarrier } from "./supervisor.js";
 
-let running: RunningCommand | undefined;
+const maxRequestLength = 256;
+/** A process that has escaped the tree may hold the pipe open. */
+const lastOutputWaitMs = 500;
 
-async function keep(assignment: Assignment, credentials: Credentials): Promise<void> {
-  const command = assignment.command!;
-  const desk = await BarrierDesk.open(command.socket);
-  running = new RunningCommand(command);
-  // Loading gRPC takes longer than many a command runs, so it comes second.
-  const { stayAttached, linksOf } = await import("../container/attachment.js");
-  stayAttached(assignment, linksOf(assignment, credentials), {
-    opened: (send) => desk.reportTo((barriers) => send({ pid: process.pid, barriers })),
-    received: ({ openedBarrier }) =>
-      openedBarrier
-        ? desk.letThrough(openedBarrier)
-        : running!.stop({ cause: "was dismissed", code: "FAILURE_CODE_STOPPED" }),
+const tree = ProcessTree.ofThisContainer();
+let outputClosed: Promise<unknown> = Promise.resolve();
+
+/** `lockstep barrier` sends a barrier's name on one line, and waits there for as long as it stays connected. */
+function serveBarrierCommand(client: Socket, wait: WaitAtBarrier): void {
+  let request = "";
+  client.on("error", () => undefined);
+  client.setEncoding("latin1").on("data", (text: string) => {
+    request += text;
+    if (!request.includes("\n") && request.length <= maxRequestLength) return;
+    const barrier = request.slice(0, -1);
+    if (!barrierPattern.test(barrier)) return void client.destroy();
+    const giveUp = wait(barrier, () => client.end(barrierOpenReply));
+    client.once("close", giveUp);
   });
-  const beat = (): void => tellWorker({ kind: "alive" });
-  beat();
-  every(heartbeatMs(assignment.leaseMs), new AbortController().signal, beat);
 }
 
-function abandon(): void {
-  running?.kill();
+async function listenForBarriers(socket: string, wait: WaitAtBarrier): Promise<void> {
+  // A socket's address may be only about 100 bytes long, so it is given relative to its folder.
+  process.chdir(dirname(socket));
+  const server = createServer((client) => serveBarrierCommand(client, wait));
+  await once(server.listen(`./${basename(socket)}`), "listening");
+}
+
+/**
+ * Returns the writing end of a named pipe that leads to this process's output. What Node gives a child as a pipe is a
+ * socket, on which the common `echo > /dev/stderr` fails.
+ */
+function openOutputPipe(path: string): number {
+  execFileSync("mkfifo", [path]);
+  const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  const writingEnd = openSync(path, constants.O_WRONLY);
+  const reader = new Socket({ fd, readable: true, writable: false });
+  reader.pipe(process.stdout);
+  outputClosed = new Promise((resolve) => reader.once("close", resolve));
+  return writingEnd;
+}
+
+/** The command gets a session of its own, so that its `kill 0` spares the supervisor. */
+function startCommand(command: CommandAssignment, exited: (exit: ProcessExit) => void): void {
+  const [program = "", ...args] = command.words;
+  const env = { ...command.env, [treeVariable]: process.env[treeVariable] };
+  const output = openOutputPipe(join(dirname(command.socket), "output"));
+  const notStarted = (error: Error): void => exited({ kind: "not-started", error });
+  try {
+    const stdio = ["ignore" as const, output, output];
+    const { pid } = spawn(program, args, { cwd: command.workFolder, env, shell: false, detached: true, stdio })
+      .once("error", notStarted)
+      .once("exit", (status, signal) => exited(processExit(status, signal)));
+    if (pid === undefined) return;
+    tree.addGroup(pid);
+    tellWorker({ kind: "command-started", pid });
+  } catch (error) {
+    notStarted(error as Error);
+  } finally {
+    closeSync(output);
+  }
+}
+
+/** A command must not outlive its worker. */
+function exitWithWorker(): void {
+  tree.killBeforeExit();
   process.exit(1);
 }
 
 process.title = "lockstep-keeper";
-process.on("disconnect", abandon);
-if (!process.connected) abandon();
-process.on("SIGTERM", () =>
-  running ? running.stop({ cause: "was stopped by SIGTERM", code: "FAILURE_CODE_LOST" }) : abandon(),
-);
+// A write fails if the worker has gone, which "disconnect" is about to report.
+process.stdout.on("error", () => undefined);
+process.on("disconnect", exitWithWorker);
+if (!process.connected) exitWithWorker();
+process.on("SIGTERM", () => supervisor.terminate());
+process.on("message", (message: WorkerMessage) => supervisor.receive(message));
 
-const credentials = { token: "" };
-process.on("message", (message: WorkerMessage) => {
-  Object.assign(credentials, message.credentials);
-  if (!message.assignment) return;
-  keep(message.assignment, credentials).catch((error: unknown) =>
-    endSelf(`could not start: ${messageOf(error)}`, "FAILURE_CODE_LAUNCH_FAILED"),
-  );
+const supervisor = new Supervisor({
+  pid: process.pid,
+  async loadNetwork() {
+    const [{ systemWorld }, { linksOf, stayAttached }] = await Promise.all([
+      import("../../common/world.js"),
+      import("../container/attachment.js"),
+    ]);
+    return { world: systemWorld, linksOf, stayAttached };
+  },
+  tellWorker,
+  listenForBarriers,
+  startCommand,
+  async stopCommand(graceMs) {
+    await tree.stop(graceMs);
+    await systemClock.waitAtMost(lastOutputWaitMs, outputClosed);
+  },
+  exit: () => void process.stdout.write("", () => process.exit(0)),
 });
-tellWorker({ kind: "ready" });

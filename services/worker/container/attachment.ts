@@ -1,25 +1,27 @@
+import { keepTrying } from "../../../base/retry.js";
 import type { AttachRequestInit, AttachResponse } from "../../../proto/generated/index.js";
 import { barrierService, taskService } from "../../../proto/schema.js";
+import { LockstepError } from "../../../sdk/errors.js";
 import type { Credentials } from "../../../sdk/rpc/credentials.js";
-import { Link } from "../../../sdk/rpc/link.js";
-import type { SessionHandlers } from "../../../sdk/rpc/transport.js";
-import { keepRunning } from "../../../sdk/rpc/retry.js";
+import type { Link, SessionHandlers } from "../../../sdk/rpc/transport.js";
+import type { World } from "../../common/world.js";
 import type { Assignment } from "../assignment.js";
 
 export type LinkTo = (peer: string, addresses: readonly string[]) => Link;
 
 /** A container's links to the services, each made when it is first needed. */
-export function linksOf({ leaseMs }: Assignment, credentials: Credentials): LinkTo {
+export function linksOf(world: World, { leaseMs }: Assignment, credentials: Credentials): LinkTo {
   const links = new Map<string, Link>();
   return (peer, addresses) => {
     const key = addresses.join();
-    if (!links.has(key)) links.set(key, new Link({ peer, addresses, credentials, leaseMs }));
+    if (!links.has(key)) links.set(key, world.transport.link({ peer, addresses, credentials, leaseMs }));
     return links.get(key)!;
   };
 }
 
 /** Keeps a stream open to whichever application-master owns the job, for as long as this process lives. */
 export function stayAttached(
+  world: World,
   { syncBarriers, leaseMs }: Assignment,
   linkTo: LinkTo,
   handlers: SessionHandlers<AttachRequestInit, AttachResponse>,
@@ -32,8 +34,9 @@ export function stayAttached(
       .call(barrierService.GetOwner, {}, { timeoutMs: leaseMs / 4 })
       .catch(() => undefined);
     owner = found?.address || owner;
-    if (owner !== "") await linkTo("the application-master", [owner]).session(taskService.Attach, forever, handlers);
+    if (owner === "") throw new LockstepError("unavailable", "No application-master owns the job.");
+    await linkTo("the application-master", [owner]).session(taskService.Attach, forever, handlers);
   }
   // The application-master reports a container that does not attach.
-  void keepRunning(forever, attach, () => undefined);
+  void keepTrying(world, forever, attach, () => undefined);
 }

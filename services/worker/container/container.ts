@@ -3,6 +3,7 @@ import { messageOf } from "../../../sdk/errors.js";
 import type { Credentials } from "../../../sdk/rpc/credentials.js";
 import { isLaterEpoch } from "../../common/authority.js";
 import { every, heartbeatMs } from "../../common/clock.js";
+import { systemWorld } from "../../common/world.js";
 import type { Assignment } from "../assignment.js";
 import { adoptS3Variables } from "../container-env.js";
 import { redactor } from "../redaction.js";
@@ -38,7 +39,7 @@ export async function runContainer(assignment: Assignment, credentials: Credenti
     uncaught: (message) => status.noteOutcome({ failure: { code: "FAILURE_CODE_JOB_ERROR", message } }),
   });
 
-  const linkTo = linksOf(assignment, credentials);
+  const linkTo = linksOf(systemWorld, assignment, credentials);
   let run: EpochRun | undefined;
   function take(task: Task): void {
     const epoch = task.epoch!;
@@ -61,7 +62,7 @@ export async function runContainer(assignment: Assignment, credentials: Credenti
     if (task.shouldPause && run?.epoch.id === epoch.id) run.pause();
   }
 
-  stayAttached(assignment, linkTo, {
+  stayAttached(systemWorld, assignment, linkTo, {
     opened(send) {
       status.send = send;
       status.report();

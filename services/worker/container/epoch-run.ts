@@ -1,7 +1,7 @@
 import type { Epoch, Failure, Task } from "../../../proto/generated/index.js";
 import { hasCode, messageOf } from "../../../sdk/errors.js";
 import type { Credentials } from "../../../sdk/rpc/credentials.js";
-import type { Link } from "../../../sdk/rpc/link.js";
+import type { Link } from "../../../sdk/rpc/transport.js";
 import { pause, whileUnavailable } from "../../../sdk/rpc/retry.js";
 import { patienceInLeases } from "../../common/failure-table.js";
 import { childScope } from "../../../base/scope.js";

@@ -1,12 +1,23 @@
 import { expect, test } from "vitest";
+import { systemTimers } from "../../base/retry.js";
 import { LockstepError } from "../../sdk/errors.js";
+import { limits } from "../../sdk/limits.js";
 import { FolderStorage } from "../../sdk/storage/folder-storage.js";
 import { scratch } from "../../test/support/scratch.js";
 import { LogReader } from "../resource-manager/log-reader.js";
-import { LogStore } from "./log-store.js";
+import { logLineMark } from "./assignment.js";
+import { LogLineReader, LogStore } from "./logs.js";
+import { redactor } from "./redaction.js";
 
 const storeIn = (storage, options) =>
-  new LogStore({ storage, jobId: "job", containerId: "1", failed: () => undefined, ...options });
+  new LogStore({
+    world: systemTimers,
+    storage,
+    jobId: "job",
+    containerId: "1",
+    onFailure: () => undefined,
+    ...options,
+  });
 
 async function batchesIn(storage, cursor = "") {
   const batches = [];
@@ -56,8 +67,24 @@ test("lines that storage cannot take in time are counted", async () => {
 test("storage that stays away does not keep a container's room", async () => {
   const failures = [];
   const away = { write: () => Promise.reject(new LockstepError("unavailable", "Away.")) };
-  const store = storeIn(away, { failed: (error) => failures.push(error.message) });
+  const store = storeIn(away, { onFailure: (error) => failures.push(error.message) });
   store.add({ level: "info", message: "last" });
   await store.close(50);
   expect(failures).toContain("Away.");
+});
+
+test("a container's output is joined into lines before secrets are hidden, and cut after", () => {
+  const lines = [];
+  const redact = redactor(["KEY"], { KEY: "open-sesame" });
+  const reader = new LogLineReader(
+    () => redact,
+    ({ message }) => lines.push(message),
+  );
+  const printed = (piece) => `${logLineMark}${JSON.stringify({ level: "info", stream: "1", ...piece })}\n`;
+  const filler = ".".repeat(limits.logLineBytes - 8);
+  reader.write(`child: open-${printed({ message: "job: open", isUnfinished: true })}sesame\n`);
+  reader.write(printed({ message: "-sesame" }));
+  reader.write(`${filler}open-sesame\n${printed({ message: "last words", isUnfinished: true })}`);
+  reader.end();
+  expect(lines).toEqual(["child: [KEY]", "job: [KEY]", `${filler}[KEY]`, "last words"]);
 });

@@ -2,7 +2,7 @@ import { execSync } from "node:child_process";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { scratch } from "../../../test/support/scratch.js";
-import { findMadeFiles, takeSnapshot } from "./made-files.js";
+import { findMadeFiles, takeSnapshot } from "./instance-folder.js";
 
 async function madeBy(script, instances = 1) {
   const work = join(scratch({ "work/given": "a", "work/in/changed": "a", "outside/secret": "" }), "work");
