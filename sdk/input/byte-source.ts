@@ -223,8 +223,6 @@ export const fileSystemOf = (path: string): FileSystem => (isS3Url(path) ? s3Fil
 
 export const lookUp = (path: string): Promise<Entry | undefined> => fileSystemOf(path).lookUp(path);
 
-export const checkPin = async (file: PinnedFile): Promise<void> => checkSame(file, await lookUp(file.path));
-
 export const openSource = (file: PinnedFile): Promise<ByteSource> => fileSystemOf(file.path).open(file);
 
 export async function withSource<T>(file: PinnedFile, use: (source: ByteSource) => Promise<T>): Promise<T> {

@@ -1,59 +1,74 @@
 import { LockstepError } from "../errors.js";
 import { readRange, withSource, type ByteSource, type PinnedFile } from "./byte-source.js";
-import { resolveColumns } from "./column-names.js";
-import type { FileReader, Format } from "./file-reader.js";
-import { openJsonLines } from "./jsonl-reader.js";
-import { openLibsvm } from "./libsvm-reader.js";
-import { linesAboveHeader, type CheckedOptions } from "./options.js";
+import type { FileReader } from "./file-reader.js";
+import { isJsonLines, openJsonLines } from "./jsonl-reader.js";
+import { isLibsvm, openLibsvm } from "./libsvm-reader.js";
+import { linesAboveHeader, type CheckedOptions, type Format } from "./options.js";
 import { lineGrammar } from "./text/grammar.js";
 import type { TextLayout } from "./text/read-slice.js";
 import { RecordFinder } from "./text/record-finder.js";
 import { openText, readHead, textStart, type Head, type TextFile } from "./text/text-file.js";
 
-const mostRemembered = 64;
+export { resolveColumns } from "./column-names.js";
 
-/**
- * Gives a function that calls `settle` unless it has lately done so for these `settings`, which are JSON, and this very
- * `file` object. A file that is pinned anew may have other content under the same size and time.
- */
-export function settledFiles<Settled>(): (
-  file: PinnedFile,
-  settings: unknown,
-  settle: (source: ByteSource) => Promise<Settled>,
-) => Promise<Settled> {
-  const remembered = new Map<string, { file: PinnedFile; settled: Settled }>();
-  return async (file, settings, settle) => {
-    const key = JSON.stringify([file.path, settings]);
-    const known = remembered.get(key);
-    const settled = known?.file === file ? known.settled : await withSource(file, settle);
-    remembered.delete(key);
-    remembered.set(key, { file, settled });
-    if (remembered.size > mostRemembered) remembered.delete(remembered.keys().next().value!);
-    return settled;
-  };
+/** A format that is not text. It is recognised by its extension, or by the bytes that its files begin with. */
+interface BinaryFormat {
+  readonly name: string;
+  readonly extensions: readonly string[];
+  readonly magic: string;
+  open(file: PinnedFile, source: ByteSource): Promise<FileReader>;
 }
 
-async function isParquet(source: ByteSource, file: PinnedFile, { format }: CheckedOptions): Promise<boolean> {
-  if (format !== "auto") return format === "parquet";
-  // The byte after the magic tells it from a header whose first name is PAR1.
-  const first = await readRange(source, 0, 5);
-  return /\.parquet$/i.test(file.path) || (first.toString("latin1", 0, 4) === "PAR1" && first[4] === 0x15);
+/** A format of text, which may be gzipped and in any encoding. It is recognised by its extension, or else its head. */
+interface TextFormat {
+  readonly extensions: readonly string[];
+  readonly matches?: (head: string) => boolean;
+  open(file: PinnedFile, options: CheckedOptions, head: Head): Promise<FileReader | undefined> | FileReader;
 }
 
-function textFormat({ path, bytes }: Head, { format }: CheckedOptions): Format {
-  if (format !== "auto") return format === "tsv" ? "csv" : (format as Format);
+// These two readers need libraries that are slow to load.
+const openCsv: TextFormat["open"] = async (...args) => (await import("./csv/csv-reader.js")).openCsv(...args);
+const openParquet: BinaryFormat["open"] = async (...args) => (await import("./parquet-reader.js")).openParquet(...args);
+
+/** The reader of each format. Text that matches none of the others is CSV. */
+const readers: Record<Format, BinaryFormat | TextFormat> = {
+  csv: { extensions: ["csv", "tsv"], open: openCsv },
+  jsonl: { extensions: ["jsonl", "ndjson", "json"], matches: isJsonLines, open: openJsonLines },
+  libsvm: { extensions: ["libsvm", "svm", "svmlight"], matches: isLibsvm, open: openLibsvm },
+  // The byte after PAR1 tells Parquet from a CSV header whose first name is PAR1.
+  parquet: { name: "Parquet", extensions: ["parquet"], magic: "PAR1\x15", open: openParquet },
+};
+
+const binaryFormats = Object.values(readers).filter((reader) => "magic" in reader);
+const textFormats = Object.values(readers).filter((reader): reader is TextFormat => !("magic" in reader));
+
+const longestMagicBytes = Math.max(...binaryFormats.map(({ magic }) => magic.length));
+const zipMagic = "PK\x03\x04";
+
+/** The reader that `--input-format` names, if it names one. */
+const givenReader = ({ format }: CheckedOptions): BinaryFormat | TextFormat | undefined =>
+  format === "auto" ? undefined : readers[format === "tsv" ? "csv" : (format as Format)];
+
+const readMagic = async (source: ByteSource): Promise<string> =>
+  (await readRange(source, 0, longestMagicBytes)).toString("latin1");
+
+function binaryFormatOf({ path }: PinnedFile, start: string, options: CheckedOptions): BinaryFormat | undefined {
+  const given = givenReader(options);
+  if (given) return binaryFormats.find((reader) => reader === given);
+  const extension = /\.(\w+)$/.exec(path.toLowerCase())?.[1] ?? "";
+  return binaryFormats.find(({ extensions, magic }) => extensions.includes(extension) || start.startsWith(magic));
+}
+
+function textFormatOf({ path, bytes }: Head, options: CheckedOptions): TextFormat | undefined {
   const extension = /\.(\w+)(\.gz)?$/.exec(path.toLowerCase())?.[1] ?? "";
-  if (["csv", "tsv"].includes(extension)) return "csv";
-  if (["jsonl", "ndjson", "json"].includes(extension)) return "jsonl";
-  if (["libsvm", "svm", "svmlight"].includes(extension)) return "libsvm";
-  const text = bytes.toString();
-  if (/^\s*\{/.test(text)) return "jsonl";
-  // A row without features is a bare label, and says nothing.
-  const telling = text.split(/[\r\n]+/).find((line) => !/^(#|[\d.eE+-]*$)/.test(line.trim())) ?? "";
-  return /^[\d.eE+-]+\s+(qid|\d+):/.test(telling.trim()) ? "libsvm" : "csv";
+  return (
+    textFormats.find((reader) => reader === givenReader(options)) ??
+    textFormats.find(({ extensions }) => extensions.includes(extension)) ??
+    textFormats.find(({ matches }) => matches?.(bytes.toString()))
+  );
 }
 
-/** Opens a file by its format. `openDelimited` gets the text that is none of the others. */
+/** Opens a file by its format, and leaves CSV to `openDelimited`. Undefined for a file with nothing in it. */
 export async function openByFormat<Reader>(
   source: ByteSource,
   file: PinnedFile,
@@ -61,48 +76,63 @@ export async function openByFormat<Reader>(
   openDelimited: (head: Head, text: TextFile) => Promise<Reader | undefined>,
 ): Promise<FileReader | Reader | undefined> {
   if (file.sizeBytes === 0) return undefined;
-  if (await isParquet(source, file, options)) return (await import("./parquet-reader.js")).openParquet(file, source);
-  if ((await readRange(source, 0, 4)).toString("hex") === "504b0304") {
+  const start = await readMagic(source);
+  const binary = binaryFormatOf(file, start, options);
+  if (binary) return binary.open(file, source);
+  if (start.startsWith(zipMagic)) {
     throw new LockstepError("invalid", `${file.path} is a zip archive or a workbook. Unpack it, or save it as CSV.`);
   }
   const text = await openText(source, file, options);
   const head = await readHead(text, linesAboveHeader(options));
   if (head.bytes.toString().trim() === "") return undefined;
-  const format = textFormat(head, options);
-  if (format === "jsonl") return openJsonLines(file, options, head);
-  if (format === "libsvm") return openLibsvm(file, options, head);
-  return openDelimited(head, text);
+  const format = textFormatOf(head, options);
+  return format && format !== readers.csv ? format.open(file, options, head) : openDelimited(head, text);
 }
 
-const settle = (source: ByteSource, file: PinnedFile, options: CheckedOptions): Promise<FileReader | undefined> =>
-  openByFormat(source, file, options, async (head) =>
-    (await import("./csv/csv-reader.js")).openCsv(file, options, head),
-  );
-
-const remembered = settledFiles<FileReader | undefined>();
+const mostCachedFiles = 64;
 
 /**
- * Settles how a file is written, from its head and the options alone, so that every partition on every thread comes
- * to the same answer. Undefined for a file with nothing in it.
+ * Keeps the files that were opened last, so that a head is not read again for each slice. An entry serves only the very
+ * `file` object that it was made for: a file that is pinned anew may have other content under the same size and time.
  */
-export const openFile = (file: PinnedFile, options: CheckedOptions): Promise<FileReader | undefined> =>
-  remembered(file, options, (source) => settle(source, file, options));
+export class OpenFileCache<Opened> {
+  private readonly entries = new Map<string, { file: PinnedFile; opened: Opened }>();
 
-/** A file as plain lines, whatever they hold. */
-export function openLines(file: PinnedFile, options: CheckedOptions): Promise<TextLayout> {
-  return withSource(file, async (source) => {
-    if (await isParquet(source, file, options)) {
-      throw new LockstepError("invalid", `${file.path} is Parquet, which has no lines. Read it with rows().`);
-    }
-    return {
-      file,
-      options,
-      finder: new RecordFinder(lineGrammar, await textStart(await openText(source, file, options))),
-    };
-  });
+  /** `settings` is JSON, and holds all else that `open` depends on. */
+  async get(file: PinnedFile, settings: unknown, open: (source: ByteSource) => Promise<Opened>): Promise<Opened> {
+    const { entries } = this;
+    const key = JSON.stringify([file.path, settings]);
+    const cached = entries.get(key);
+    const opened = cached?.file === file ? cached.opened : await withSource(file, open);
+    entries.delete(key);
+    entries.set(key, { file, opened });
+    if (entries.size > mostCachedFiles) entries.delete(entries.keys().next().value!);
+    return opened;
+  }
 }
 
-export { resolveColumns };
+const cache = new OpenFileCache<FileReader | undefined>();
+
+/**
+ * Detects how a file is written, from its head and the options alone, so that every partition on every thread comes to
+ * the same answer. Undefined for a file with nothing in it.
+ */
+export const openFile = (file: PinnedFile, options: CheckedOptions): Promise<FileReader | undefined> =>
+  cache.get(file, options, (source) =>
+    openByFormat(source, file, options, async (head) => openCsv(file, options, head)),
+  );
+
+/** Opens a file as plain lines, whatever they hold. */
+export function openLines(file: PinnedFile, options: CheckedOptions): Promise<TextLayout> {
+  return withSource(file, async (source) => {
+    const binary = binaryFormatOf(file, await readMagic(source), options);
+    if (binary) {
+      throw new LockstepError("invalid", `${file.path} is ${binary.name}, which has no lines. Read it with rows().`);
+    }
+    const dataStart = await textStart(await openText(source, file, options));
+    return { file, options, finder: new RecordFinder(lineGrammar, dataStart) };
+  });
+}
 
 export interface InputDescription {
   readonly format: Format;

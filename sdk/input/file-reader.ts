@@ -1,10 +1,8 @@
 import type { PinnedFile } from "./byte-source.js";
-import type { CheckedOptions } from "./options.js";
+import type { CheckedOptions, Format } from "./options.js";
 import type { Row } from "./partition.js";
 import type { RowSink } from "./row-sink.js";
 import type { Slice } from "./split.js";
-
-export type Format = "csv" | "jsonl" | "libsvm" | "parquet";
 
 /** Told how many of a slice's bytes have been read. */
 export type Progress = (bytesDone: number | undefined) => void;

@@ -57,6 +57,8 @@ function valueIn(record: Row, name: string, columns: ReadonlySet<string>): unkno
   return key === undefined ? undefined : record[key];
 }
 
+export const isJsonLines = (head: string): boolean => /^\s*\{/.test(head);
+
 export function openJsonLines(file: PinnedFile, options: CheckedOptions, head: Head): FileReader {
   const layout = { file, options, finder: new RecordFinder(lineGrammar, head.start) };
   const columns = options.columnNames === "" ? keysIn(head) : listOf(options.columnNames);

@@ -62,7 +62,7 @@ export class SparseBuilder {
   private indices = new Uint32Array(1024);
   private values = new Float64Array(1024);
 
-  add(lines: Buffer): this {
+  add(lines: Buffer): void {
     const bytes = withFinalBreak(lines);
     for (let start = 0; start < bytes.length;) {
       try {
@@ -71,7 +71,6 @@ export class SparseBuilder {
         throw placed(error, start);
       }
     }
-    return this;
   }
 
   finish(): SparseTable {
@@ -115,7 +114,10 @@ export class SparseBuilder {
   }
 }
 
-function rowsOf({ labels, offsets, indices, values }: SparseTable): Row[] {
+function parseRows(block: Buffer): Row[] {
+  const builder = new SparseBuilder();
+  builder.add(block);
+  const { labels, offsets, indices, values } = builder.finish();
   return Array.from(labels, (label, at) => {
     const row: Row = { label };
     for (let entry = offsets[at]!; entry < offsets[at + 1]!; entry++) row[indices[entry]!] = values[entry];
@@ -129,24 +131,29 @@ function keyFor(path: string, name: string): string {
   throw new LockstepError("invalid", `${path} has no column ${quote(name)}. ${known}`);
 }
 
+export function isLibsvm(head: string): boolean {
+  // A row without features is a bare label, which could be any format.
+  const firstRow = head.split(/[\r\n]+/).find((line) => !/^(#|[\d.eE+-]*$)/.test(line.trim())) ?? "";
+  return /^[\d.eE+-]+\s+(qid|\d+):/.test(firstRow.trim());
+}
+
 export function openLibsvm(file: PinnedFile, options: CheckedOptions, head: Head): FileReader {
   const layout = { file, options, finder: new RecordFinder(lineGrammar, head.start) };
-  const parse = (block: Buffer): Row[] => rowsOf(new SparseBuilder().add(block).finish());
   return {
     path: file.path,
     format: "libsvm",
     columns: [],
-    rows: (slice) => readSlice(layout, slice, parse),
+    rows: (slice) => readSlice(layout, slice, parseRows),
     async fill(slice, table, progress) {
       const keys = table.names.map((name) => keyFor(file.path, name));
       await scanSlice(layout, slice, (block, bytesDone) => {
-        for (const row of parse(block)) {
+        for (const row of parseRows(block)) {
           keys.forEach((key, slot) => table.setValue(slot, row[key] ?? 0, pointDecimal));
           table.endRow();
         }
         progress(bytesDone);
       });
     },
-    fillSparse: (slice, sparse) => scanSlice(layout, slice, (block) => void sparse.add(block)),
+    fillSparse: (slice, sparse) => scanSlice(layout, slice, (block) => sparse.add(block)),
   };
 }

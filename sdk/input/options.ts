@@ -36,6 +36,13 @@ interface OptionRule {
   readonly normalize: (given: string) => string | undefined;
 }
 
+/** The formats that can be read. The table of readers has a row for each. */
+export const inputFormats = ["csv", "jsonl", "libsvm", "parquet"] as const;
+export type Format = (typeof inputFormats)[number];
+
+/** `--input-format` also takes "tsv", which is CSV with tabs. */
+const formatChoices = inputFormats.flatMap((format) => (format === "csv" ? [format, "tsv"] : format));
+
 export const delimiters = { comma: ",", semicolon: ";", tab: "\t", pipe: "|", space: " " } as const;
 
 const sizeUnits: Record<string, number> = { "": 1, k: 1e3, m: 1e6, ki: 2 ** 10, mi: 2 ** 20 };
@@ -71,8 +78,8 @@ export const inputOptionRules: Record<InputOptionName, OptionRule> = {
   format: {
     flag: "--input-format",
     fallback: "auto",
-    takes: "csv, tsv, jsonl, libsvm or parquet",
-    normalize: oneOf(["auto", "csv", "tsv", "jsonl", "libsvm", "parquet"]),
+    takes: `${formatChoices.slice(0, -1).join(", ")} or ${formatChoices.at(-1)}`,
+    normalize: oneOf(["auto", ...formatChoices]),
   },
   delimiter: {
     flag: "--delimiter",

@@ -1,6 +1,6 @@
 import { LockstepError } from "../errors.js";
 import { isS3Url } from "../s3/url.js";
-import { checkPin, fileSystemOf, lookUp, type FolderEntries, type PinnedFile } from "./byte-source.js";
+import { checkSame, fileSystemOf, lookUp, type FolderEntries, type PinnedFile } from "./byte-source.js";
 
 export type { PinnedFile };
 
@@ -16,17 +16,25 @@ const dataInOrder = (listing: FolderEntries): FolderEntries =>
       .map((path) => [path, listing.get(path)]),
   );
 
+/**
+ * Splits a path that does not exist into the deepest folder on it that does, and the steps below that. A folder that
+ * exists is meant literally, even with a name such as "data (1)".
+ */
+export async function splitGlob(pattern: string): Promise<{ root: string; glob: string[] }> {
+  const steps = pattern.split("/");
+  const fewestSteps = isS3Url(pattern) ? 3 : 1;
+  for (let count = Math.max(fewestSteps, steps.length - 1); ; count--) {
+    const root = steps.slice(0, count).join("/") || "/";
+    if (count === fewestSteps || (await lookUp(root))?.kind === "folder") return { root, glob: steps.slice(count) };
+  }
+}
+
 /** The files that a glob matches, or undefined if `pattern` is a plain path. */
 async function matchGlob(pattern: string): Promise<FolderEntries | undefined> {
   const { isDynamicPattern } = await import("tinyglobby");
-  const parts = pattern.split("/");
-  const rootParts = isS3Url(pattern) ? 3 : 1;
-  // A folder that exists is meant literally, even with a name such as "data (1)".
-  let literal = Math.max(rootParts, parts.length - 1);
-  const prefix = (): string => parts.slice(0, literal).join("/") || "/";
-  while (literal > rootParts && (await lookUp(prefix()))?.kind !== "folder") literal--;
-  const rest = parts.slice(literal).join("/");
-  return rest !== "" && isDynamicPattern(rest) ? fileSystemOf(pattern).match(prefix(), rest) : undefined;
+  const { root, glob } = await splitGlob(pattern);
+  const rest = glob.join("/");
+  return rest !== "" && isDynamicPattern(rest) ? fileSystemOf(pattern).match(root, rest) : undefined;
 }
 
 export async function pinFile(path: string): Promise<PinnedFile> {
@@ -64,5 +72,5 @@ export async function pinInputs(inputs: readonly string[]): Promise<PinnedFile[]
 
 /** Throws "conflict", naming the first file that has changed or gone. */
 export async function checkUnchanged(files: readonly PinnedFile[]): Promise<void> {
-  for (const file of files) await checkPin(file);
+  for (const file of files) checkSame(file, await lookUp(file.path));
 }

@@ -66,20 +66,20 @@ export async function writeListed(
   return { name, sizeBytes, sha256: hash.digest("hex") };
 }
 
-/** Maps over files several at a time, since each request to S3 takes long. None is still running when it rejects. */
+/**
+ * Maps over files several at a time, since each request to S3 is slow. After a failure it starts no more, waits for
+ * those under way, and rejects with the error of the earliest file.
+ */
 export async function mapFiles<File, Value>(
   files: readonly File[],
   act: (file: File) => Promise<Value>,
 ): Promise<Value[]> {
-  const filesAtOnce = 16;
-  const values: Value[] = [];
-  for (let start = 0; start < files.length; start += filesAtOnce) {
-    for (const outcome of await Promise.allSettled(files.slice(start, start + filesAtOnce).map(act))) {
-      if (outcome.status === "rejected") throw outcome.reason;
-      values.push(outcome.value);
-    }
-  }
-  return values;
+  const { default: pLimit } = await import("p-limit");
+  const limit = pLimit({ concurrency: 16, rejectOnClear: true });
+  const results = files.map((file) => limit(act, file));
+  await Promise.all(results).catch(() => limit.clearQueue());
+  await Promise.allSettled(results);
+  return Promise.all(results);
 }
 
 /** Rejects as "damaged" unless each file lies at `prefix` and its name, with its listed size. */

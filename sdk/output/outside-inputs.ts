@@ -3,22 +3,15 @@ import { readdir, realpath } from "node:fs/promises";
 import { join } from "node:path";
 import { LockstepError } from "../errors.js";
 import { lookUp } from "../input/byte-source.js";
+import { splitGlob } from "../input/pin.js";
 import { isS3Url } from "../s3/url.js";
 import { canonical, holds } from "./folder.js";
 import { outputFormats, recordsFile } from "./names.js";
 
-/** An input as the deepest folder on its path that exists, and the glob's steps below it. A file has neither. */
-async function splitInput(input: string): Promise<{ root: string; glob: string[] } | undefined> {
-  const steps = input.split("/");
-  for (let count = steps.length; count >= (isS3Url(input) ? 3 : 1); count--) {
-    const root = steps.slice(0, count).join("/") || "/";
-    const entry = await lookUp(root);
-    if (entry) return entry.kind === "folder" ? { root, glob: steps.slice(count) } : undefined;
-  }
-  return undefined;
-}
-
-/** Each relative path by which `output` is reached from `root`, also through links up to `depth` levels down. */
+/**
+ * Each relative path by which `output` is reached from `root`, also through links up to `depth` levels down. The pinned
+ * files cannot tell this, because a link may lead to a folder that is still empty.
+ */
 async function routesTo(output: string, root: string, depth: number): Promise<string[]> {
   const routes: string[] = [];
   const top = await canonical(root);
@@ -56,9 +49,9 @@ async function matchesFolder(glob: readonly string[], route: string): Promise<bo
 export async function inputReaching(output: string, inputs: readonly string[]): Promise<string | undefined> {
   const target = await canonical(output);
   for (const input of inputs) {
-    const split = await splitInput(input);
-    if (!split) continue;
-    const { root, glob } = split;
+    const entry = await lookUp(input);
+    if (entry && entry.kind !== "folder") continue;
+    const { root, glob } = entry ? { root: input, glob: [] } : await splitGlob(input);
     const depth = glob.length === 0 || glob.some((step) => step.includes("**")) ? Infinity : glob.length;
     for (const route of await routesTo(target, root, depth)) {
       if (glob.length === 0 || (await matchesFolder(glob, route))) return input;

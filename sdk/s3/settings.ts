@@ -1,6 +1,6 @@
 import type { S3ClientConfig } from "@aws-sdk/client-s3";
 import { LockstepError } from "../errors.js";
-import { readSecret } from "../rpc/token-list.js";
+import { readSecret } from "../secret.js";
 
 const [keyId, secretKey] = ["LOCKSTEP_S3_ACCESS_KEY_ID", "LOCKSTEP_S3_SECRET_ACCESS_KEY"];
 

@@ -1,5 +1,5 @@
 import type { PinnedFile } from "../byte-source.js";
-import { checkHasInput, openByFormat, settledFiles } from "../describe.js";
+import { checkHasInput, openByFormat, OpenFileCache } from "../describe.js";
 import { fillFromSlices, type PartitionInput, type Progress, type Warn } from "../file-reader.js";
 import type { CheckedOptions } from "../options.js";
 import type { EdgeColumns, EdgeTable } from "../partition.js";
@@ -18,7 +18,7 @@ export interface EdgeFile extends FileColumns {
   fill(slice: Slice, builder: EdgeBuilder, progress: Progress, warn: Warn): Promise<void>;
 }
 
-const remembered = settledFiles<EdgeFile | undefined>();
+const cache = new OpenFileCache<EdgeFile | undefined>();
 
 /** Reads on past opening comments, however many there are. */
 async function findDialect(
@@ -61,7 +61,7 @@ export function openEdgeFile(
       },
     };
   }
-  return remembered(file, [options, wanted], (source) => openByFormat(source, file, options, openDelimited));
+  return cache.get(file, [options, wanted], (source) => openByFormat(source, file, options, openDelimited));
 }
 
 /** The columns to read in the first file that has any. It reads only heads, and refuses a choice that cannot work. */
