@@ -1,3 +1,5 @@
+// Lays a job's bundle out in a folder from which Node can import it. Workers do so to run a job, and clients to check
+// it.
 import { existsSync } from "node:fs";
 import { mkdir, symlink, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
@@ -12,7 +14,7 @@ export const bundleFile = "job.mjs";
 /** Where the copies of packages that look for files beside themselves lie, from the bundle's folder. */
 export const copiesFolder = "node_modules/.copies";
 
-/** The copies travel as a bundle's last line: this comment, and then an archive in base64. */
+/** The copies are stored in a bundle's last line: this comment, and then an archive in base64. */
 const copiesComment = "\n//# lockstepPackages=";
 
 export const withCopies = (code: string, archive: Buffer): Buffer =>

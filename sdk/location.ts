@@ -1,9 +1,8 @@
-// A location is an absolute path, or s3://BUCKET/PATH.
 import { isAbsolute, join, resolve } from "node:path";
 import { LockstepError } from "./errors.js";
-import { below, formatS3Url, isS3Url, parseS3Url } from "./s3/url.js";
+import { formatS3Url, isS3Url, joinS3Path, parseS3Url } from "./s3/url.js";
 
-/** From what a user has typed. A relative path starts from the current folder. */
+/** Makes a location of what a user has typed. A relative path starts from the current folder. */
 export function toLocation(text: string): string {
   if (text === "") throw new LockstepError("invalid", "A path is empty.");
   if (isS3Url(text)) return formatS3Url(parseS3Url(text));
@@ -18,6 +17,6 @@ export function checkLocation(text: string): void {
   }
 }
 
-/** Where a relative path lies inside a folder. */
+/** Joins a folder's location and a relative path. */
 export const locate = (folder: string, path: string): string =>
-  isS3Url(folder) ? formatS3Url(below(parseS3Url(folder), path)) : join(folder, path);
+  isS3Url(folder) ? formatS3Url(joinS3Path(parseS3Url(folder), path)) : join(folder, path);

@@ -1,4 +1,3 @@
-// A job's time zone and locale: how a client finds its own, and which variables give them to a process.
 import { readlinkSync } from "node:fs";
 import type { JobSpec } from "../proto/generated/index.js";
 import { LockstepError } from "./errors.js";

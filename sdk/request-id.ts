@@ -1,3 +1,4 @@
+// The names that a client and the resource-manager agree on in a submission: request ids, and URLs for uploaded files.
 import { randomUUID } from "node:crypto";
 
 const singleUsePrefix = "single-use-";

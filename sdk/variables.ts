@@ -1,3 +1,5 @@
+// The environment of a job's processes: the rules for its variables, and its time zone and locale, which a client takes
+// from its own machine.
 import type { NamedText } from "../proto/generated/index.js";
 import { formatSize } from "./quantities.js";
 

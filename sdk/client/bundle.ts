@@ -1,3 +1,4 @@
+// Bundles a job file and its imports into one ES module, with esbuild.
 import { build, type BuildFailure, type Message, type Plugin } from "esbuild";
 import { createReadStream } from "node:fs";
 import { readFile, realpath, stat } from "node:fs/promises";
@@ -20,8 +21,8 @@ import {
 } from "./module-locations.js";
 
 /**
- * CommonJS dependencies expect these. As globals, they cannot clash with a name that the job declares. Every version's
- * bundles begin with this text, by which `isBundle` knows them.
+ * Defines the names that CommonJS dependencies expect. As globals, they cannot clash with a name that the job declares.
+ * Every version's bundles begin with this text, by which `isBundle` recognises them.
  */
 const prelude =
   'globalThis.require ??= process.getBuiltinModule("node:module").createRequire(import.meta.url); ' +
@@ -36,24 +37,24 @@ export async function isBundle(path: string): Promise<boolean> {
   return head.replace(/^#!.*\n/, "").startsWith(prelude);
 }
 
-/** A job may import these two without installing them. Its own copy goes first. */
-const lentPackages: Plugin = {
-  name: "lent-packages",
+/** A job may import these two packages without installing them. If it has its own copy, that one is used. */
+const providedPackages: Plugin = {
+  name: "provided-packages",
   setup(bundler) {
     bundler.onResolve(
       { filter: /^(zod|@opentelemetry\/api)(\/|$)/ },
       async ({ path, kind, resolveDir, pluginData }) => {
-        if (pluginData === lentPackages) return undefined;
-        const own = await bundler.resolve(path, { kind, resolveDir, pluginData: lentPackages });
+        if (pluginData === providedPackages) return undefined;
+        const own = await bundler.resolve(path, { kind, resolveDir, pluginData: providedPackages });
         return own.errors.length === 0
           ? own
-          : bundler.resolve(path, { kind, resolveDir: packageRoot, pluginData: lentPackages });
+          : bundler.resolve(path, { kind, resolveDir: packageRoot, pluginData: providedPackages });
       },
     );
   },
 };
 
-function describe({ text, location }: Message, folder: string): string {
+function describeBuildError({ text, location }: Message, folder: string): string {
   const isPackage = /^Could not resolve "[^./]|"\.(node|wasm)" files/.test(text);
   const hint = isPackage ? ". Install the package, or pass --external PACKAGE if the workers have it." : "";
   return location ? `${folder}/${location.file}:${location.line}:${location.column + 1}: ${text}${hint}` : text + hint;
@@ -72,8 +73,10 @@ async function withLocations(split: readonly BundledModule[], externals: readonl
     externals,
   );
 
-  const asking = new Set(owned.flatMap(({ code, folder }) => (folder && code.includes(locationMarker) ? folder : [])));
-  const folders = [...asking].filter((each) =>
+  const locatingFolders = new Set(
+    owned.flatMap(({ code, folder }) => (folder && code.includes(locationMarker) ? folder : [])),
+  );
+  const folders = [...locatingFolders].filter((each) =>
     findFileAccess(
       owned.filter(({ folder }) => folder === each),
       externals,
@@ -97,7 +100,7 @@ async function withLocations(split: readonly BundledModule[], externals: readonl
   return bundle;
 }
 
-/** One ES module that holds a job and all that it imports, except `lockstep` and `externals`. `path` is absolute. */
+/** Makes one ES module that holds a job and all that it imports, except `lockstep` and `externals`. `path` is absolute. */
 export async function bundleJob(path: string, externals: readonly string[]): Promise<Uint8Array> {
   if (await isBundle(path)) {
     checkBundleSize((await stat(path)).size);
@@ -121,7 +124,7 @@ export async function bundleJob(path: string, externals: readonly string[]): Pro
       sourcemap: "inline",
       sourcesContent: false,
       sourceRoot: pathToFileURL(`${folder}/`).href,
-      plugins: [lentPackages],
+      plugins: [providedPackages],
       logLevel: "silent",
     });
     const output = outputFiles[0]!;
@@ -134,7 +137,9 @@ export async function bundleJob(path: string, externals: readonly string[]): Pro
     if (!errors) throw error;
     throw new LockstepError(
       "invalid",
-      ["The job file does not compile.", ...errors.slice(0, 5).map((each) => describe(each, folder))].join("\n"),
+      ["The job file does not compile.", ...errors.slice(0, 5).map((each) => describeBuildError(each, folder))].join(
+        "\n",
+      ),
     );
   }
 }

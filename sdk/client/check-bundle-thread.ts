@@ -1,4 +1,4 @@
-// Answers with why a bundle is refused, or with nothing.
+// The thread that `checkBundle` starts. It imports the job, and posts the reason to refuse it or else an empty string.
 import { parentPort, workerData } from "node:worker_threads";
 import { checkParams } from "../engine/params.js";
 import { messageOf } from "../errors.js";

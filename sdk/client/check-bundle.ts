@@ -1,3 +1,4 @@
+// Checks a bundled job on the client, so that a mistake in it is reported before the job is submitted.
 import { createHash } from "node:crypto";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
@@ -8,10 +9,10 @@ import { LockstepError } from "../errors.js";
 import { programPath } from "../package-files.js";
 import type { JobOptions, SpecParams } from "./job-options.js";
 
-const patienceMs = 30_000;
-const remembered = 256;
+const checkTimeoutMs = 30_000;
+const maxPassed = 256;
 
-/** A thread takes a tenth of a second to start, and a service submits the same job again and again. */
+/** The hashes of recent checks that passed. A thread takes 0.1 s to start, and services often submit one job again. */
 const passed = new Set<string>();
 
 /**
@@ -50,11 +51,12 @@ export async function checkBundle(
         .on("message", resolve)
         .on("error", () => resolve(""))
         .on("exit", () => resolve(""));
-      setTimeout(resolve, patienceMs, "").unref();
+      setTimeout(resolve, checkTimeoutMs, "").unref();
     });
     await thread.terminate();
     if (refusal !== "") throw new LockstepError("invalid", refusal);
-    if (passed.add(key).size > remembered) passed.delete(passed.values().next().value!);
+    passed.add(key);
+    if (passed.size > maxPassed) passed.delete(passed.values().next().value!);
   } finally {
     await rm(folder, { recursive: true, force: true });
   }

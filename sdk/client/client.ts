@@ -1,3 +1,5 @@
+// The public `Client`. It checks its arguments, and leaves the calls to a `Connection`, which the command line uses
+// too.
 import { checkKeys } from "../check-keys.js";
 import { LockstepError } from "../errors.js";
 import { toLocation } from "../location.js";
@@ -12,17 +14,17 @@ import type { LogLine } from "./log-line.js";
 import { prepareJob } from "./prepare.js";
 import type { WorkerStatus } from "./worker-status.js";
 
-export function checkClientTokens(tokens: readonly string[]): void {
+function checkClientTokens(tokens: readonly string[]): void {
   if (!tokens[0]) {
     throw new LockstepError("invalid", "Set LOCKSTEP_TOKEN to the cluster's token. `lockstep cluster` prints it.");
   }
   if (!/^[!-~]+$/.test(tokens[0])) throw new LockstepError("invalid", "A token is made of visible ASCII characters.");
 }
 
-export const tokensFromEnvironment = (): TokenList => tokensFrom("LOCKSTEP_TOKEN", checkClientTokens);
+const tokensFromEnvironment = (): TokenList => tokensFrom("LOCKSTEP_TOKEN", checkClientTokens);
 
 /** TLS is on once any of its variables is set. */
-export function tlsFromEnvironment({ env } = process): TlsOptions | undefined {
+function tlsFromEnvironment({ env } = process): TlsOptions | undefined {
   const paths = { ca: env.LOCKSTEP_TLS_CA, cert: env.LOCKSTEP_TLS_CERT, key: env.LOCKSTEP_TLS_KEY };
   const serverName = env.LOCKSTEP_TLS_SERVER_NAME || undefined;
   if (![...Object.values(paths), serverName].some(Boolean)) return undefined;

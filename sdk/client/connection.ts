@@ -1,3 +1,4 @@
+// The client's calls to the resource-manager, with their retries, uploads and downloads.
 import { buffer } from "node:stream/consumers";
 import type { DownloadResponse, GetLogsResponse, PathInfo } from "../../proto/generated/index.js";
 import { clusterService, jobService } from "../../proto/schema.js";
@@ -13,16 +14,16 @@ import { toNamedText, toResumeRequest, type ResumeOptions } from "./job-options.
 import { isFinal, toJobStatus, type JobOutput, type JobState, type JobStatus } from "./job-status.js";
 import { toLogLine, type LogLine } from "./log-line.js";
 import type { PreparedJob } from "./prepare.js";
-import { fetchOutput, sendFiles, type Destination } from "./transfer-files.js";
+import { fetchOutput, uploadLocalFiles, type Destination } from "./transfer-files.js";
 import { toWorkerStatus, type WorkerStatus } from "./worker-status.js";
 
 const uploadChunkBytes = 1024 * 1024;
 /** A submission lists and checks its inputs, which can be many. */
 const callTimeoutMs = 120_000;
 const keepaliveLeaseMs = 8_000;
-const rewatchMs = 100;
+const reconnectPauseMs = 100;
 /** A log has no status in which to show an outage, so following it gives up after one this long. */
-const followPatienceMs = 600_000;
+const followOutageMs = 600_000;
 const pathsPerCall = 1_000;
 
 type Chunks = () => Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
@@ -43,7 +44,7 @@ export interface LogOptions {
   signal?: AbortSignal;
 }
 
-export interface ConnectionOptions {
+interface ConnectionOptions {
   /** `host:port`, or several with commas between them. */
   readonly address: string;
   readonly credentials: Credentials;
@@ -76,7 +77,7 @@ export class Connection {
     for (const bytes of uploads) await upload(() => [bytes]);
     const sent = areFilesShared
       ? spec
-      : await sendFiles(spec, { upload, statPaths: (paths) => this.statPaths(paths, signal) });
+      : await uploadLocalFiles(spec, { upload, statPaths: (paths) => this.statPaths(paths, signal) });
     const request = { spec: { ...sent, ...(bundle && { bundle: await upload(() => [bundle]) }) }, requestId };
     const { job } = await this.call(jobService.SubmitJob, request, callOptions(options));
     if (sent.keepOutput)
@@ -114,7 +115,7 @@ export class Connection {
       } catch (error) {
         if (!hasCode(error, "unavailable")) throw error;
         if (latest.reason !== error.message) yield (latest = { ...latest, reason: error.message });
-        await pause(rewatchMs, signal);
+        await pause(reconnectPauseMs, signal);
       }
       signal?.throwIfAborted();
     }
@@ -136,16 +137,16 @@ export class Connection {
     const open = (): AsyncIterable<GetLogsResponse> =>
       this.link.stream(jobService.GetLogs, { jobId, follow, containerId, cursor }, signal);
     if (follow) await this.status(jobId, signal);
-    const forMs = Math.max(this.options.patienceMs, follow ? followPatienceMs : 0);
+    const forMs = Math.max(this.options.patienceMs, follow ? followOutageMs : 0);
     for await (const batch of resumed(open, { signal, forMs })) {
       cursor = batch.cursor;
       yield* batch.entries.map(toLogLine);
     }
   }
 
-  /** As UTF-8 JSON. */
+  /** Returns the job's result as UTF-8 JSON. */
   result(jobId: string, signal?: AbortSignal): Promise<Buffer> {
-    return this.patiently(async () => {
+    return this.withRetries(async () => {
       const chunks: Buffer[] = [];
       for await (const { chunk } of this.link.stream(jobService.GetResult, { jobId }, signal)) chunks.push(chunk);
       signal?.throwIfAborted();
@@ -197,7 +198,7 @@ export class Connection {
         }
       }
     }
-    return (await this.patiently(() => this.link.upload(jobService.Upload, requests), signal)).id;
+    return (await this.withRetries(() => this.link.upload(jobService.Upload, requests), signal)).id;
   }
 
   private async statPaths(all: readonly string[], signal: AbortSignal | undefined): Promise<PathInfo[]> {
@@ -224,10 +225,10 @@ export class Connection {
     request: NoInfer<Request>,
     options: CallOptions,
   ): Promise<Response> {
-    return this.patiently(() => this.link.call(method, request, options), options.signal);
+    return this.withRetries(() => this.link.call(method, request, options), options.signal);
   }
 
-  private patiently<Value>(attempt: () => Promise<Value>, signal: AbortSignal | undefined): Promise<Value> {
+  private withRetries<Value>(attempt: () => Promise<Value>, signal: AbortSignal | undefined): Promise<Value> {
     return whileUnavailable(attempt, { signal, forMs: this.options.patienceMs });
   }
 }

@@ -1,4 +1,4 @@
-// Packs the packages that look for files beside themselves, to travel inside a bundle.
+// Packs the packages that look for files beside themselves into an archive that goes inside a bundle.
 import { existsSync } from "node:fs";
 import { cp, mkdir, mkdtemp, readFile, realpath, rm, symlink } from "node:fs/promises";
 import { createRequire } from "node:module";
@@ -13,7 +13,7 @@ export function packageFolderOf(path: string): string | undefined {
     .findLast((folder) => existsSync(join(folder, "package.json")));
 }
 
-export const packageNameOf = (folder: string): string => folder.split("/node_modules/").at(-1)!;
+const packageNameOf = (folder: string): string => folder.split("/node_modules/").at(-1)!;
 
 /** The folders of a package's installed dependencies, by the names under which it asks for them. */
 async function dependenciesOf(folder: string, externals: readonly string[]): Promise<Map<string, string>> {
@@ -31,7 +31,7 @@ async function dependenciesOf(folder: string, externals: readonly string[]): Pro
   return found;
 }
 
-export interface CopiedPackages {
+interface CopiedPackages {
   readonly archive: Buffer;
   /** Each package's folder in the archive, by its folder here. */
   readonly places: ReadonlyMap<string, string>;

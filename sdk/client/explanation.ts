@@ -1,4 +1,4 @@
-import type * as Proto from "../../proto/generated/index.js";
+import type { Explanation as ExplanationMessage, Straggler as StragglerMessage } from "../../proto/generated/index.js";
 
 export type Phase =
   | "queue"
@@ -14,14 +14,14 @@ export type Phase =
   | "finish"
   | "other";
 
-/** Who has held a job's other containers up. */
+/** The partition, container or worker for which a job's other containers have waited. */
 export interface Straggler {
   /** Absent where a whole container or worker is slow. */
   partition?: number;
   /** Absent where a whole worker is slow. */
   containerId?: string;
   worker: string;
-  /** What the slowness goes with. "placement" means that it has more partitions than others. */
+  /** The cause of the slowness. "placement" means that it has more partitions than others. */
   follows: "data" | "machine" | "placement" | "unknown";
   /** About how much sooner the job would have got this far without it. */
   costMs: number;
@@ -32,7 +32,7 @@ export interface Straggler {
 export interface Explanation {
   jobId: string;
   totalMs: number;
-  /** They add up to `totalMs`. */
+  /** The time in each phase. These add up to `totalMs`. */
   phasesMs: Record<Phase, number>;
   /** What has cost most. */
   cause: Phase | "straggler";
@@ -42,15 +42,20 @@ export interface Explanation {
   straggler?: Straggler;
 }
 
-export function toExplanation(explanation: Proto.Explanation): Explanation {
-  const { jobId, totalMs, phasesMs, cause, verdict, advice, straggler } = explanation;
-  const who = ({ partition, containerId, worker, follows, costMs, description }: Proto.Straggler): object => ({
+function toStraggler({ partition, containerId, worker, follows, costMs, description }: StragglerMessage): Straggler {
+  return {
     ...(partition !== undefined && { partition }),
     ...(containerId !== "" && { containerId }),
-    ...{ worker, follows, costMs, description },
-  });
-  return {
-    ...{ jobId, totalMs, phasesMs: Object.fromEntries(phasesMs.map(({ name, value }) => [name, value])) },
-    ...{ cause, verdict, advice, ...(straggler && { straggler: who(straggler) }) },
-  } as Explanation;
+    worker,
+    follows: follows as Straggler["follows"],
+    costMs,
+    description,
+  };
+}
+
+export function toExplanation(explanation: ExplanationMessage): Explanation {
+  const { jobId, totalMs, cause, verdict, advice, straggler } = explanation;
+  const phasesMs = Object.fromEntries(explanation.phasesMs.map(({ name, value }) => [name, value]));
+  const summary = { jobId, totalMs, phasesMs, cause, verdict, advice } as Explanation;
+  return straggler ? { ...summary, straggler: toStraggler(straggler) } : summary;
 }

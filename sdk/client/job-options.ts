@@ -1,3 +1,4 @@
+// The options of a job as a client gives them, and their conversion to the spec that is submitted.
 import type { JobSpec, JobSpecInit, NamedText, ResumeJobRequestInit } from "../../proto/generated/index.js";
 import { LockstepError } from "../errors.js";
 import type { InputOptions } from "../input/options.js";
@@ -68,9 +69,11 @@ export interface JobOptions extends ResumeOptions {
   graceMs?: number;
 }
 
-const [int32, uint32, safe] = [2 ** 31 - 1, 2 ** 32 - 1, Number.MAX_SAFE_INTEGER];
+const int32 = 2 ** 31 - 1;
+const uint32 = 2 ** 32 - 1;
+const safe = Number.MAX_SAFE_INTEGER;
 
-/** Protobuf would turn -1 into 4294967295 and 1.5 into 1, and it reads 0 as "the default". */
+/** These are checked here because protobuf would turn -1 into 4294967295 and 1.5 into 1, and it reads 0 as "the default". */
 const ranges = {
   containers: [1, uint32],
   minContainers: [1, uint32],
@@ -98,7 +101,7 @@ export const toNamedText = (record: object = {}, convert: (value: string) => str
     value === undefined ? [] : { name, value: convert(value as string) },
   );
 
-/** What a resumed job may have otherwise than the old one, beside its variables. */
+/** The fields in which a resumed job may differ from the old one, besides its variables. */
 export const resumableFields = [
   "containers",
   "threads",
@@ -144,7 +147,7 @@ function toSpecParams(params: Record<string, unknown>): SpecParams {
   };
 }
 
-/** All of a spec but its code. */
+/** Builds all of a spec but the job's code. */
 export function toSpec(options: JobOptions): JobSpecInit & SpecParams {
   const { name, overwrite, outputFormat, minContainers, partitions, seed, priority, chaos, quorum, graceMs } = options;
   return {

@@ -1,3 +1,5 @@
+// What the cluster reports, in the plain form that clients get: the status of jobs and workers, log lines and
+// explanations. Each comes with its conversion from protobuf.
 import type { CommandProgress, Job } from "../../proto/generated/index.js";
 
 export type JobState = "PENDING" | "RUNNING" | "SUCCEEDED" | "FAILED" | "CANCELLED";
@@ -24,11 +26,11 @@ export interface JobStatus extends Partial<CommandStatus> {
   jobId: string;
   name: string;
   state: JobState;
-  /** How many are committed. */
+  /** How many supersteps are committed. */
   supersteps: number;
   /** How many more a job has finished since its last checkpoint. A recovery repeats them. */
   uncommittedSupersteps?: number;
-  /** 1 without a recovery or a change of size. */
+  /** It starts at 1, and rises with each recovery or change of size. */
   epochs: number;
   partitions: number;
   seed: number;
@@ -36,7 +38,7 @@ export interface JobStatus extends Partial<CommandStatus> {
   /** The latest value of each. */
   metrics: Record<string, number>;
   traceId: string;
-  /** Its tracking page. */
+  /** The address of the job's tracking page. */
   pageUrl?: string;
   /** Unix time. */
   submittedAtMs: number;
@@ -47,7 +49,7 @@ export interface JobStatus extends Partial<CommandStatus> {
   warnings?: string[];
   /** Where it runs now. */
   containers?: { containerId: string; worker: string; pid: number; partitions: string; isMaster: boolean }[];
-  /** Once it has succeeded, if it wrote anything or had an `output` folder. */
+  /** Present once the job has succeeded, if it wrote anything or had an `output` folder. */
   output?: JobOutput;
   /** Why it failed. */
   error?: string;
@@ -81,10 +83,20 @@ export function toJobStatus(job: Job): JobStatus {
     ([, value]) => value.length > 0,
   );
   return {
-    ...{ jobId, name, state: stateName(job.state), supersteps, epochs, partitions, seed },
+    jobId,
+    name,
+    state: stateName(job.state),
+    supersteps,
+    epochs,
+    partitions,
+    seed,
     ...(uncommittedSupersteps && job.state === "JOB_STATE_RUNNING" ? { uncommittedSupersteps } : {}),
-    ...{ counters: byName(counters), metrics: byName(metrics), traceId },
-    ...{ submittedAtMs, ...(endedAtMs > 0 && { endedAtMs }), ...(labels.length > 0 && { labels: byName(labels) }) },
+    counters: byName(counters),
+    metrics: byName(metrics),
+    traceId,
+    submittedAtMs,
+    ...(endedAtMs > 0 && { endedAtMs }),
+    ...(labels.length > 0 && { labels: byName(labels) }),
     ...(job.progress?.commands && toCommandStatus(job.progress.commands)),
     ...(job.output && { output: toJobOutput(job.output) }),
     ...Object.fromEntries(optional),

@@ -7,7 +7,7 @@ export interface LogLine {
   containerId: string;
   level: "debug" | "info" | "warn" | "error";
   message: string;
-  /** Of the call that wrote it, where that is known. */
+  /** The partition of the call that wrote the line, where that is known. */
   partition?: number;
   superstep?: number;
 }
@@ -16,7 +16,7 @@ export function toLogLine({ timeMs, containerId, level, message, partition, supe
   return { timeMs, containerId, level: level as LogLine["level"], message, partition, superstep };
 }
 
-/** A line of a job's log, after the partition and superstep that it came from. */
+/** Prefixes a log message with the partition and superstep that it came from. */
 export function withPlace({ partition, superstep }: Pick<LogLine, "partition" | "superstep">, message: string): string {
   const place = Object.entries({ partition, superstep }).flatMap(([name, value]) =>
     value === undefined ? [] : `${name} ${value}`,

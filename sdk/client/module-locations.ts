@@ -15,7 +15,7 @@ export const locationDefines = Object.fromEntries(
   Object.entries(fields).map(([name, field]) => [name, `${locationMarker}.${field}`]),
 );
 
-/** A stretch of a bundle. `path` is that of the source file, and is undefined for the bundler's own code. */
+/** The part of a bundle that comes from one source file. `path` is undefined for the bundler's own code. */
 export interface BundledModule {
   readonly path: string | undefined;
   readonly code: string;
@@ -54,8 +54,8 @@ const locateSource = `(url) => {
 }`.replace(/\n */g, " ");
 
 /**
- * Gives each module a marker of its own, and returns one line of code that defines them all, if there are any. `copyOf` gives the path
- * from the bundle to a file's copy. A module without one is told the bundle's location.
+ * Gives each module a marker of its own, and returns one line of code that defines them all, if there are any. `copyOf`
+ * gives the path from the bundle to a file's copy. A module without one is told the bundle's location.
  */
 export function bindLocations(
   modules: readonly BundledModule[],
@@ -114,7 +114,7 @@ export function findFileAccess(
   return undefined;
 }
 
-/** For code outside node_modules. Nothing says which of the files around it are its own, so none can be copied. */
+/** Refuses code outside node_modules that looks for files: nothing says which files are its own, to be copied. */
 export function refuseFileAccess(modules: readonly BundledModule[], externals: readonly string[]): void {
   const found = findFileAccess(modules, externals);
   if (!found) return;

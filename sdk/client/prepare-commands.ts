@@ -1,10 +1,11 @@
+// Prepares a job of command groups: reads its YAML file, and packs the files that it names.
 import { createReadStream } from "node:fs";
 import { basename, dirname, extname, resolve } from "node:path";
 import { buffer } from "node:stream/consumers";
 import type { CommandFile, JobSpecInit } from "../../proto/generated/index.js";
 import { pack, type Packed } from "../commands/archive.js";
 import { parseJobFile, type FileSource, type JobFile } from "../commands/job-file.js";
-import { Mistake } from "../commands/yaml.js";
+import { JobFileError } from "../commands/yaml.js";
 import { LockstepError, messageOf } from "../errors.js";
 import { quote } from "../input/fault.js";
 import { limits } from "../limits.js";
@@ -21,7 +22,7 @@ interface PreparedCommands {
 const inFile = (key: string): string => ` Set ${key} in the file.`;
 
 /** The options of the other kinds of job, each with its flag and what to do instead. */
-const needless = {
+const inapplicable = {
   inputs: ["--input", inFile("files")],
   inputOptions: ["The options for reading input"],
   files: ["--file", inFile("files")],
@@ -44,8 +45,8 @@ const needless = {
 const isGiven = (value: unknown): boolean =>
   typeof value === "object" && value !== null ? Object.values(value).some(isGiven) : value !== undefined;
 
-function refuseNeedless(options: JobOptions): void {
-  for (const [key, [flag, advice = ""]] of Object.entries(needless)) {
+function refuseInapplicable(options: JobOptions): void {
+  for (const [key, [flag, advice = ""]] of Object.entries(inapplicable)) {
     if (isGiven(options[key as keyof JobOptions]))
       throw new LockstepError("invalid", `${flag} cannot be used with a job of command groups.${advice}`);
   }
@@ -57,13 +58,13 @@ async function packSource({ path, shouldUnpack, line }: FileSource, folder: stri
     return await pack(absolute, shouldUnpack);
   } catch (error) {
     const cannot = `Cannot use ${quote(path)}.`;
-    if (error instanceof LockstepError) throw new Mistake(line, `${cannot} ${error.message}`, error.code);
+    if (error instanceof LockstepError) throw new JobFileError(line, `${cannot} ${error.message}`, error.code);
     const isMissing = (error as NodeJS.ErrnoException).code === "ENOENT";
-    throw new Mistake(line, `${cannot} ${isMissing ? `There is no ${absolute}` : messageOf(error)}.`);
+    throw new JobFileError(line, `${cannot} ${isMissing ? `There is no ${absolute}` : messageOf(error)}.`);
   }
 }
 
-/** The options go before the file, and `--env` also before a group's own variables. */
+/** The options override the file, and `--env` also overrides a group's own variables. */
 async function toPrepared(file: JobFile, path: string, options: JobOptions): Promise<PreparedCommands> {
   const given = toSpec(options);
   const env = given.env ?? [];
@@ -86,7 +87,8 @@ async function toPrepared(file: JobFile, path: string, options: JobOptions): Pro
       packed.set(key, { ...content, upload: await sha256(content.bytes) });
     }
     const { upload, isArchive, isExecutable } = packed.get(key)!;
-    if (source.name === "." && !isArchive) throw new Mistake(source.line, 'Only a folder or an archive can be ".".');
+    if (source.name === "." && !isArchive)
+      throw new JobFileError(source.line, 'Only a folder or an archive can be ".".');
     return { name: source.name, upload, isArchive, isExecutable };
   }
 
@@ -110,7 +112,7 @@ async function toPrepared(file: JobFile, path: string, options: JobOptions): Pro
 
 /** Reads a YAML job file, and the files that it names. */
 export async function prepareCommands(path: string, options: JobOptions): Promise<PreparedCommands> {
-  refuseNeedless(options);
+  refuseInapplicable(options);
   // One byte more than is allowed shows that the file is too large.
   const bytes = await buffer(createReadStream(path, { end: limits.jobFileBytes })).catch((error: unknown) => {
     throw new LockstepError("invalid", `Cannot read ${path}: ${messageOf(error)}.`);
@@ -118,7 +120,7 @@ export async function prepareCommands(path: string, options: JobOptions): Promis
   try {
     return await toPrepared(parseJobFile(bytes), path, options);
   } catch (error) {
-    throw error instanceof Mistake
+    throw error instanceof JobFileError
       ? new LockstepError(error.code, `${path} line ${error.line}: ${error.message}`)
       : error;
   }

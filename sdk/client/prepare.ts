@@ -1,3 +1,4 @@
+// Turns a built-in's name or a job file into a spec and its code, with every check that needs no cluster.
 import { stat } from "node:fs/promises";
 import { basename, dirname, extname, resolve } from "node:path";
 import type { JobSpecInit } from "../../proto/generated/index.js";

@@ -1,4 +1,5 @@
-// Works out which of a job's paths exist only on the client's machine.
+// Moves files between the client's machine and a cluster that cannot see them: it finds out which of a job's paths
+// exist only here, uploads those inputs, and downloads the output.
 import { randomUUID } from "node:crypto";
 import { rm, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
@@ -19,14 +20,14 @@ import { openOutput } from "../storage/open-storage.js";
 import { uploadUrl } from "../upload-url.js";
 import type { JobOutput } from "./job-status.js";
 
-/** What the cluster finds at each path. */
-export type StatPaths = (paths: readonly string[]) => Promise<PathInfo[]>;
+/** Asks the cluster what it finds at each path. */
+type StatPaths = (paths: readonly string[]) => Promise<PathInfo[]>;
 
 /**
- * The files of an input, if it is here and the cluster sees anything else at its path. What is not here is left for the
- * cluster to find, or to refuse.
+ * Returns the files of an input that exists on this machine, unless the cluster sees the same files at those paths. An
+ * input that does not exist here is left for the cluster to find, or to refuse.
  */
-export async function unsharedFiles(input: string, statPaths: StatPaths): Promise<PinnedFile[] | undefined> {
+async function unsharedFiles(input: string, statPaths: StatPaths): Promise<PinnedFile[] | undefined> {
   if (isS3Url(input)) return undefined;
   const files = await pinInputs([input]).catch(() => []);
   const theirs = await statPaths(files.map(({ path }) => path));
@@ -37,7 +38,7 @@ export async function unsharedFiles(input: string, statPaths: StatPaths): Promis
 }
 
 /** True if an output folder would lie on a disk that only this machine has. */
-export async function isUnsharedFolder(output: string, statPaths: StatPaths): Promise<boolean> {
+async function isUnsharedFolder(output: string, statPaths: StatPaths): Promise<boolean> {
   if (isS3Url(output)) return false;
   const absent: string[] = [];
   let nearest = output;
@@ -53,29 +54,29 @@ export async function isUnsharedFolder(output: string, statPaths: StatPaths): Pr
   return !found.some(({ exists }) => exists);
 }
 
-export interface Carrier {
+interface Uploader {
   readonly statPaths: StatPaths;
   /** Returns the upload's id. `chunks` is asked again for each try. */
   upload(chunks: () => AsyncIterable<Uint8Array>): Promise<string>;
 }
 
-async function send(file: PinnedFile, carrier: Carrier): Promise<string> {
+async function uploadFile(file: PinnedFile, uploader: Uploader): Promise<string> {
   if (file.sizeBytes > limits.uploadBytes) {
     throw new LockstepError(
       "too-large",
       `The cluster cannot see ${file.path}, and an upload may be at most ${formatSize(limits.uploadBytes)}.`,
     );
   }
-  const id = await carrier.upload(() => chunksOf(file));
+  const id = await uploader.upload(() => chunksOf(file));
   return uploadUrl(id, basename(file.path));
 }
 
-/** The spec with uploads in place of the files that the cluster cannot see, and its output kept for a download. */
-export async function sendFiles(spec: JobSpecInit, carrier: Carrier): Promise<JobSpecInit> {
+/** Returns the spec with uploads in place of the files that the cluster cannot see, and likewise with its output kept. */
+export async function uploadLocalFiles(spec: JobSpecInit, uploader: Uploader): Promise<JobSpecInit> {
   const { inputs: given = [], files: named = [], output, overwrite } = spec;
   const unshared = new Map<string, PinnedFile[] | undefined>();
   for (const path of [...given, ...named.map(({ value }) => value!)]) {
-    unshared.set(path, await unsharedFiles(path, carrier.statPaths));
+    unshared.set(path, await unsharedFiles(path, uploader.statPaths));
   }
   const local = new Map([...unshared.values()].flatMap((files = []) => files.map((file) => [file.path, file])));
   if (local.size > limits.listEntries) {
@@ -84,7 +85,7 @@ export async function sendFiles(spec: JobSpecInit, carrier: Carrier): Promise<Jo
       `The cluster cannot see ${local.size} of the job's files, and at most ${limits.listEntries} are uploaded.`,
     );
   }
-  const keepOutput = Boolean(output && (await isUnsharedFolder(output, carrier.statPaths)));
+  const keepOutput = Boolean(output && (await isUnsharedFolder(output, uploader.statPaths)));
   if (output) {
     // The cluster can check only the paths that it sees.
     await checkOutputSpares(output, "the input", [...local.keys()]);
@@ -98,11 +99,11 @@ export async function sendFiles(spec: JobSpecInit, carrier: Carrier): Promise<Jo
   const inputs = [];
   // A file that two inputs name is read once, as on the cluster.
   for (const path of new Set(given.flatMap((input) => unshared.get(input)?.map(({ path }) => path) ?? input))) {
-    inputs.push(local.has(path) ? await send(local.get(path)!, carrier) : path);
+    inputs.push(local.has(path) ? await uploadFile(local.get(path)!, uploader) : path);
   }
   const files = [];
   for (const { name, value } of named) {
-    files.push({ name, value: unshared.get(value!) ? await send(await pinFile(value!), carrier) : value });
+    files.push({ name, value: unshared.get(value!) ? await uploadFile(await pinFile(value!), uploader) : value });
   }
   return { ...spec, inputs, files, ...(keepOutput && { keepOutput, output: "", overwrite: false }) };
 }

@@ -4,7 +4,7 @@ export interface WorkerStatus {
   name: string;
   /** Only a ready worker is granted containers. */
   state: "READY" | "DRAINING" | "RESTING" | "DISCONNECTED";
-  /** Why it rests. */
+  /** Why the worker is in the state RESTING. */
   reason?: string;
   cores: number;
   freeCores: number;

@@ -1,4 +1,3 @@
-// The rules for a job of command groups. The job-file reader and the resource-manager both apply them.
 import type { CommandFile, CommandGroup, CommandGroups, JobSpec, NamedText } from "../../proto/generated/index.js";
 import type { ErrorCode } from "../errors.js";
 import { quote } from "../input/fault.js";
@@ -8,7 +7,7 @@ import { reservedVariablePattern, variablePattern, whyTooLargeToStart } from "..
 import { groupPattern } from "./names.js";
 
 /** Throws for a mistake in a field such as "groups[0].env[2]". */
-export type Refuse = (field: string, message: string, code?: ErrorCode) => never;
+type Refuse = (field: string, message: string, code?: ErrorCode) => never;
 
 export type CommandJob = Pick<JobSpec, "env" | "secrets" | "priority"> & { commands: CommandGroups };
 
@@ -55,17 +54,17 @@ const foldersAbove = (name: string): string[] =>
 function checkFiles(field: string, files: readonly CommandFile[], refuse: Refuse): void {
   checkCount(field, files.length, limits.listEntries, "files in one group", refuse);
   const names = new Set<string>();
-  const holders = new Map<string, string>();
+  const fileWithin = new Map<string, string>();
   files.forEach(({ name, isArchive }, index) => {
     const wrong = (message: string): never => refuse(`${field}[${index}]`, message);
     if (!isInside(name) && !(name === "." && isArchive))
       wrong(`${quote(name)} is not a name inside the working folder. Give a relative path without "..".`);
     if (names.has(name)) wrong(`Two files have the name ${quote(name)}.`);
     const above = foldersAbove(name);
-    const other = holders.get(name) ?? above.find((folder) => names.has(folder));
+    const other = fileWithin.get(name) ?? above.find((folder) => names.has(folder));
     if (other !== undefined) wrong(`The files ${quote(name)} and ${quote(other)} overlap: one lies within the other.`);
     names.add(name);
-    for (const folder of above) holders.set(folder, name);
+    for (const folder of above) fileWithin.set(folder, name);
   });
 }
 
@@ -98,7 +97,7 @@ const textsOf = ({ command, env, files }: CommandGroup): string[] => [
   ...files.map(({ name }) => name.padEnd(name.length + 64)),
 ];
 
-/** The groups must have their defaults filled in. It does not look at the ids of uploads. */
+/** Checks a job whose groups have their defaults filled in. It does not look at the ids of uploads. */
 export function checkCommands(job: CommandJob, refuse: Refuse): void {
   const { groups, stopGraceMs = 0 } = job.commands;
   if (groups.length === 0) refuse("groups", "A job needs at least one group.");
@@ -110,7 +109,8 @@ export function checkCommands(job: CommandJob, refuse: Refuse): void {
   checkVariables("env", job.env, new Set(job.secrets), refuse);
 
   const names = new Set<string>();
-  let [instances, sizeBytes] = [0, 0];
+  let instances = 0;
+  let sizeBytes = 0;
   groups.forEach((group, index) => {
     const field = `groups[${index}]`;
     for (const text of textsOf(group)) sizeBytes += Buffer.byteLength(text);
@@ -118,6 +118,7 @@ export function checkCommands(job: CommandJob, refuse: Refuse): void {
     checkGroup(field, group, job, refuse);
     if (names.has(group.name)) refuse(`${field}.name`, `Two groups have the name ${group.name}.`);
     names.add(group.name);
-    checkCount(`${field}.instances`, (instances += group.instances), limits.containers, "instances", refuse);
+    instances += group.instances;
+    checkCount(`${field}.instances`, instances, limits.containers, "instances", refuse);
   });
 }

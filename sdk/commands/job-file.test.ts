@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { limits } from "../limits.js";
 import { parseJobFile } from "./job-file.js";
-import { Mistake } from "./yaml.js";
+import { JobFileError } from "./yaml.js";
 
 const sample = `name: sweep
 timeout: 10m
@@ -34,7 +34,7 @@ function mistakeIn(text) {
   try {
     parse(text);
   } catch (error) {
-    expect(error).toBeInstanceOf(Mistake);
+    expect(error).toBeInstanceOf(JobFileError);
     return error;
   }
   return undefined;

@@ -1,11 +1,11 @@
-// The YAML job file. docs/command-groups.md describes it.
+// Parses and checks the YAML file of a job of command groups, which docs/command-groups.md describes.
 import { posix } from "node:path";
 import type { CommandFile, CommandGroup, NamedText } from "../../proto/generated/index.js";
 import { quote } from "../input/fault.js";
 import { limits } from "../limits.js";
 import { checkCommands, type CommandJob } from "./check.js";
 import * as yaml from "./yaml.js";
-import { Mistake, readYaml, type Located, type Reader } from "./yaml.js";
+import { JobFileError, readYaml, type Located, type Reader } from "./yaml.js";
 
 /** A file that has yet to be read, from a `path` that starts at the job file's folder. */
 export interface FileSource extends CommandFile {
@@ -20,7 +20,7 @@ export interface JobFile extends CommandJob {
   readonly commands: Omit<CommandJob["commands"], "groups"> & { groups: FileGroup[] };
 }
 
-export type FileGroup = Omit<CommandGroup, "files"> & { files: FileSource[] };
+type FileGroup = Omit<CommandGroup, "files"> & { files: FileSource[] };
 
 const int32 = 2 ** 31 - 1;
 
@@ -36,7 +36,7 @@ const variables: Reader<Located<NamedText>[]> = (tree, key) =>
     line: keyLine,
   }));
 
-/** A file keeps its path, unless that leads out of the job file's folder. */
+/** A file is named by its path, unless that leads out of the job file's folder. */
 function defaultName(path: string, shouldUnpack: boolean): string {
   const normal = posix.normalize(path).replace(/(?<=.)\/$/, "");
   const name = /^(\/|\.\.(\/|$))/.test(normal) ? posix.basename(normal) : normal;
@@ -49,7 +49,7 @@ const file: Reader<FileSource> = (tree, key) => {
   const { line } = tree;
   const given = tree.kind === "text" ? { path: { value: tree.text, line } } : fileFields(tree, key);
   const path = given.path?.value;
-  if (!path || path.includes("\0")) throw new Mistake(line, "A file needs a path.");
+  if (!path || path.includes("\0")) throw new JobFileError(line, "A file needs a path.");
   const shouldUnpack = given.unpack?.value ?? false;
   const name = given.as?.value.replace(/^\.\/(?=.)|(?<=.)\/$/g, "") ?? defaultName(path, shouldUnpack);
   // Only the file system can tell whether it is a folder, and so an archive.
@@ -81,21 +81,21 @@ const jobFields = yaml.fields({
   ...shared,
 });
 
-/** Throws nothing but a `Mistake`. It reads none of the files that the job names. */
+/** Throws nothing but a `JobFileError`. It reads none of the files that the job names. */
 export function parseJobFile(bytes: Uint8Array): JobFile {
   const root = readYaml(bytes);
   const job = yaml.isAbsent(root) ? {} : jobFields(root, "A job file");
-  /** By the fields that `checkCommands` names. */
+  /** The line of each field, under the name that `checkCommands` gives it. */
   const lines = new Map<string, number>();
 
-  function one<Value>(field: string, given: Located<Value> | undefined): Value | undefined {
+  function take<Value>(field: string, given: Located<Value> | undefined): Value | undefined {
     if (given) lines.set(field, given.line);
     return given?.value;
   }
 
-  function all<Item>(field: string, items: readonly Located<Item>[] = []): Item[] {
+  function takeAll<Item>(field: string, items: readonly Located<Item>[] = []): Item[] {
     if (items[0]) lines.set(field, items[0].line);
-    return items.map((item, index) => one(`${field}[${index}]`, item)!);
+    return items.map((item, index) => take(`${field}[${index}]`, item)!);
   }
 
   function toGroup({ value: group, line }: Located<ReturnType<typeof groupFields>>, index: number): FileGroup {
@@ -106,22 +106,22 @@ export function parseJobFile(bytes: Uint8Array): JobFile {
     const inherited = job.files?.value.filter(({ value }) => !replaced.has(value.name)) ?? [];
     const command = yaml.required(group.command, line, "This group needs a command, such as [python3, train.py].");
     return {
-      name: one(`${field}.name`, yaml.required(group.name, line, "This group needs a name."))!,
-      command: one(`${field}.command`, command)!.map(({ value }) => value),
-      instances: one(`${field}.instances`, group.instances) ?? 1,
+      name: take(`${field}.name`, yaml.required(group.name, line, "This group needs a name."))!,
+      command: take(`${field}.command`, command)!.map(({ value }) => value),
+      instances: take(`${field}.instances`, group.instances) ?? 1,
       cores: (group.cores ?? job.cores)?.value ?? 1,
-      memoryBytes: one(`${field}.memoryBytes`, group.memory ?? job.memory) ?? 0,
-      priority: one(`${field}.priority`, group.priority) ?? 0,
-      env: all(`${field}.env`, group.env?.value),
-      files: all(`${field}.files`, [...inherited, ...own]),
+      memoryBytes: take(`${field}.memoryBytes`, group.memory ?? job.memory) ?? 0,
+      priority: take(`${field}.priority`, group.priority) ?? 0,
+      env: takeAll(`${field}.env`, group.env?.value),
+      files: takeAll(`${field}.files`, [...inherited, ...own]),
     };
   }
 
-  const groups = one("groups", yaml.required(job.groups, root.line, "A job file needs groups: a list of commands."))!;
+  const groups = take("groups", yaml.required(job.groups, root.line, "A job file needs groups: a list of commands."))!;
   // Each group gets a copy of the job's files, so these are counted first.
   const copies = groups.length * (job.files?.value.length ?? 0);
   if (copies > limits.jobFileNodes)
-    throw new Mistake(
+    throw new JobFileError(
       job.files!.line,
       `All groups together may have at most ${limits.jobFileNodes} files.`,
       "too-large",
@@ -130,16 +130,16 @@ export function parseJobFile(bytes: Uint8Array): JobFile {
     name: job.name?.value,
     timeoutMs: job.timeout?.value,
     priority: job.priority?.value ?? 0,
-    env: all("env", job.env?.value),
-    secrets: all("secrets", job.secrets?.value),
+    env: takeAll("env", job.env?.value),
+    secrets: takeAll("secrets", job.secrets?.value),
     commands: {
       groups: groups.map(toGroup),
       toleratedFailures: job.toleratedFailures?.value ?? 0,
-      stopGraceMs: one("stopGraceMs", job.stopGrace),
+      stopGraceMs: take("stopGraceMs", job.stopGrace),
     },
   };
   checkCommands(parsed, (field, message, code) => {
-    throw new Mistake(lines.get(field) ?? root.line, message, code);
+    throw new JobFileError(lines.get(field) ?? root.line, message, code);
   });
   return parsed;
 }

@@ -1,5 +1,5 @@
-// Reads YAML into a tree in which every value knows its line, in time and memory that the limits bound.
-// Takes typed values from a YAML tree. Each reader is given the key, to name it in a mistake.
+// Reads YAML into a tree in which every value knows its line, in time and memory that the limits bound, and takes typed
+// values from that tree.
 import {
   Composer,
   isAlias,
@@ -18,19 +18,19 @@ import { limits } from "../limits.js";
 import { formatSize, parseDuration, parseSize } from "../quantities.js";
 
 /** A scalar stays as it was written, so that `1.10`, `007` and `no` reach a command unchanged. */
-export type Tree = { readonly line: number } & (
+type Tree = { readonly line: number } & (
   | { readonly kind: "text"; readonly text: string; readonly isNull: boolean }
   | { readonly kind: "list"; readonly items: readonly Tree[] }
   | { readonly kind: "map"; readonly entries: ReadonlyMap<string, Entry> }
 );
 
-export interface Entry {
+interface Entry {
   readonly keyLine: number;
   readonly value: Tree;
 }
 
-/** A mistake in a file whose name the thrower does not know. */
-export class Mistake extends LockstepError {
+/** An error at a line of a job file. The caller adds the file's name. */
+export class JobFileError extends LockstepError {
   constructor(
     readonly line: number,
     message: string,
@@ -43,15 +43,16 @@ export class Mistake extends LockstepError {
 /** A long text counts as several values, so that its aliases cannot multiply the work on it. */
 const charactersPerNode = 64;
 
-const tooDeep = (line: number): Mistake =>
-  new Mistake(line, `A job file may nest at most ${limits.jobFileDepth} levels deep.`, "too-large");
+const tooDeep = (line: number): JobFileError =>
+  new JobFileError(line, `A job file may nest at most ${limits.jobFileDepth} levels deep.`, "too-large");
 
 function decode(bytes: Uint8Array): string {
   // YAML is Unicode, and Windows tools save it as UTF-16 with a byte order mark.
   const encoding = { 0xff: "utf-16le", 0xfe: "utf-16be" }[bytes[0] ?? 0] ?? "utf-8";
   const lines = new TextDecoder(encoding).decode(bytes).split(/\r\n?|\n/);
   const damaged = lines.findIndex((line) => /\uFFFD|[^\P{Cc}\t]/u.test(line));
-  if (damaged >= 0) throw new Mistake(damaged + 1, "This line has bytes that are not text. Save the file as UTF-8.");
+  if (damaged >= 0)
+    throw new JobFileError(damaged + 1, "This line has bytes that are not text. Save the file as UTF-8.");
   return lines.join("\n");
 }
 
@@ -74,10 +75,10 @@ function rootOf(text: string, lines: LineCounter): ParsedNode | null {
     const [problem] = [...errors, ...warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED")];
     if (problem) {
       const why = problem.message.slice(0, 200).replace(/\.$/, "");
-      throw new Mistake(lines.linePos(problem.pos[0]).line, `This is not valid YAML. ${why}.`);
+      throw new JobFileError(lines.linePos(problem.pos[0]).line, `This is not valid YAML. ${why}.`);
     }
     if (!contents || (isScalar(contents) && contents.source === "")) continue;
-    if (root) throw new Mistake(lines.linePos(contents.range[0]).line, "A job file holds one YAML document.");
+    if (root) throw new JobFileError(lines.linePos(contents.range[0]).line, "A job file holds one YAML document.");
     root = contents;
   }
   return root;
@@ -89,7 +90,7 @@ function merge(entries: Map<string, Entry>): Map<string, Entry> {
   if (!merged) return entries;
   entries.delete("<<");
   for (const source of merged.kind === "list" ? merged.items : [merged]) {
-    if (source.kind !== "map") throw new Mistake(source.line, "<< takes a map, or a list of maps.");
+    if (source.kind !== "map") throw new JobFileError(source.line, "<< takes a map, or a list of maps.");
     for (const [key, entry] of source.entries) if (!entries.has(key)) entries.set(key, entry);
   }
   return entries;
@@ -101,9 +102,10 @@ function toTree(root: ParsedNode | null, lines: LineCounter): Tree {
   let nodes = 0;
 
   function count(more: number, line: number): void {
-    if ((nodes += more) <= limits.jobFileNodes) return;
+    nodes += more;
+    if (nodes <= limits.jobFileNodes) return;
     const limit = `${limits.jobFileNodes} keys and values`;
-    throw new Mistake(line, `A job file may have at most ${limit}, with its aliases written out.`, "too-large");
+    throw new JobFileError(line, `A job file may have at most ${limit}, with its aliases written out.`, "too-large");
   }
 
   function read(node: ParsedNode | null, parentLine: number): Tree {
@@ -112,7 +114,7 @@ function toTree(root: ParsedNode | null, lines: LineCounter): Tree {
     if (isAlias(node)) {
       const anchor = anchors.get(node.source);
       if (!anchor)
-        throw new Mistake(
+        throw new JobFileError(
           line,
           `${quote(`*${node.source}`)} names no anchor above it. Put it in quotes if it is text.`,
         );
@@ -135,8 +137,8 @@ function toTree(root: ParsedNode | null, lines: LineCounter): Tree {
     const entries = new Map<string, Entry>();
     for (const pair of node.items) {
       const key = read(pair.key, line);
-      if (key.kind !== "text") throw new Mistake(key.line, "A key must be plain text.");
-      if (entries.has(key.text)) throw new Mistake(key.line, `The key ${quote(key.text)} is given twice.`);
+      if (key.kind !== "text") throw new JobFileError(key.line, "A key must be plain text.");
+      if (entries.has(key.text)) throw new JobFileError(key.line, `The key ${quote(key.text)} is given twice.`);
       entries.set(key.text, { keyLine: key.line, value: read(pair.value, key.line) });
     }
     return { kind: "map", entries: merge(entries), line };
@@ -145,14 +147,15 @@ function toTree(root: ParsedNode | null, lines: LineCounter): Tree {
   return read(root, 1);
 }
 
-/** Throws nothing but a `Mistake`. */
+/** Throws nothing but a `JobFileError`. */
 export function readYaml(bytes: Uint8Array): Tree {
   if (bytes.length > limits.jobFileBytes)
-    throw new Mistake(1, `A job file may be at most ${formatSize(limits.jobFileBytes)}.`, "too-large");
+    throw new JobFileError(1, `A job file may be at most ${formatSize(limits.jobFileBytes)}.`, "too-large");
   const lines = new LineCounter();
   return toTree(rootOf(decode(bytes), lines), lines);
 }
 
+/** Takes a typed value from a tree. It is given the key, to name it in an error. */
 export type Reader<Value> = (tree: Tree, key: string) => Value;
 
 export interface Located<Value> {
@@ -162,9 +165,9 @@ export interface Located<Value> {
 
 export const isAbsent = (tree: Tree): boolean => tree.kind === "text" && tree.isNull;
 
-export function mismatch(tree: Tree, key: string, expected: string): Mistake {
+export function mismatch(tree: Tree, key: string, expected: string): JobFileError {
   const found = tree.kind !== "text" ? `a ${tree.kind}` : tree.text === "" ? "empty" : quote(tree.text);
-  return new Mistake(tree.line, `${key} must be ${expected}, and is ${found}.`);
+  return new JobFileError(tree.line, `${key} must be ${expected}, and is ${found}.`);
 }
 
 const scalar =
@@ -206,7 +209,7 @@ export function entriesOf(tree: Tree, key: string, expected: string): ReadonlyMa
   return tree.entries;
 }
 
-export type Fields<Readers> = {
+type Fields<Readers> = {
   readonly [Key in keyof Readers]?: Readers[Key] extends Reader<infer Value> ? Located<Value> : never;
 };
 
@@ -217,7 +220,8 @@ export function fields<Readers extends Record<string, Reader<unknown>>>(readers:
     const found: Record<string, Located<unknown>> = {};
     for (const [key, { keyLine, value }] of entriesOf(tree, owner, `a map with the keys ${known}`)) {
       if (key.startsWith("x-")) continue;
-      if (!Object.hasOwn(readers, key)) throw new Mistake(keyLine, `${quote(key)} is not one of the keys ${known}.`);
+      if (!Object.hasOwn(readers, key))
+        throw new JobFileError(keyLine, `${quote(key)} is not one of the keys ${known}.`);
       if (!isAbsent(value)) found[key] = { value: readers[key]!(value, key), line: value.line };
     }
     return found as Fields<Readers>;
@@ -225,6 +229,6 @@ export function fields<Readers extends Record<string, Reader<unknown>>>(readers:
 }
 
 export function required<Value>(field: Located<Value> | undefined, line: number, message: string): Located<Value> {
-  if (!field) throw new Mistake(line, message);
+  if (!field) throw new JobFileError(line, message);
   return field;
 }

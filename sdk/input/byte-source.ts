@@ -1,3 +1,5 @@
+// Input files, on this machine or in S3. A job pins each file at submission by its size and version, and every read
+// checks that the file is still the one that was pinned.
 import type { BigIntStats } from "node:fs";
 import { open, readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
@@ -7,7 +9,7 @@ import { whileUnavailable } from "../rpc/retry.js";
 import * as s3 from "../s3/client.js";
 import { formatS3Url, isS3Url, parseS3Url } from "../s3/url.js";
 
-/** A run of bytes that was read from a local file. */
+/** A range of bytes that was read from a local file, with its checksum. */
 export interface Reading {
   readonly start: number;
   end: number;
@@ -22,14 +24,14 @@ export interface PinnedFile {
   readonly sizeBytes: number;
   /** The modification time in nanoseconds, or the ETag. */
   readonly version: string;
-  /** Where each read of a local file is noted, if anywhere. */
+  /** If this list is present, each read of a local file is recorded in it. */
   readonly readings?: Reading[];
 }
 
-export type Entry = { readonly kind: "file"; readonly file: PinnedFile } | { readonly kind: "folder" | "other" };
+type PathEntry = { readonly kind: "file"; readonly file: PinnedFile } | { readonly kind: "folder" | "other" };
 
-/** Paths, each with its entry where the listing has told that too. */
-export type FolderEntries = Map<string, Entry | undefined>;
+/** The paths in a folder. Each has its entry if listing the folder gave that without a further request. */
+export type FolderEntries = Map<string, PathEntry | undefined>;
 
 /** Random access to a pinned file. */
 export interface ByteSource {
@@ -39,23 +41,24 @@ export interface ByteSource {
   close(): Promise<void>;
 }
 
-/** Where input lies: on this machine, or in S3. */
-export interface FileSystem {
+/** The operations that input needs, which the local disk and S3 each provide. */
+interface FileSystem {
   /** What is at `path`, following links. */
-  lookUp(path: string): Promise<Entry | undefined>;
+  lookUp(path: string): Promise<PathEntry | undefined>;
   list(folder: string): Promise<FolderEntries>;
   /** The files below `folder` that a glob matches. */
   match(folder: string, pattern: string): Promise<FolderEntries>;
   open(file: PinnedFile): Promise<ByteSource>;
 }
 
-export function checkSame(pinned: PinnedFile, current: Entry | undefined): void {
+/** Throws "conflict" unless `current` is the file that was pinned. */
+export function checkSame(pinned: PinnedFile, current: PathEntry | undefined): void {
   const file = current?.kind === "file" ? current.file : undefined;
   if (file?.sizeBytes === pinned.sizeBytes && file.version === pinned.version) return;
-  throw changed(pinned, file !== undefined);
+  throw fileChangedError(pinned, file !== undefined);
 }
 
-export function changed({ path }: PinnedFile, exists = true): LockstepError {
+export function fileChangedError({ path }: PinnedFile, exists = true): LockstepError {
   const what = exists ? "has changed since the job was submitted" : "no longer exists";
   return new LockstepError("conflict", `${path} ${what}. Submit the job again once its input is final.`);
 }
@@ -66,7 +69,7 @@ const isAbsent = (error: unknown): boolean =>
 const unreadable = (path: string, cause: unknown): Promise<never> =>
   Promise.reject(new LockstepError("invalid", `${path} cannot be read: ${messageOf(cause)}`, { cause }));
 
-function localEntry(path: string, stats: BigIntStats): Entry {
+function localEntry(path: string, stats: BigIntStats): PathEntry {
   if (!stats.isFile()) return { kind: stats.isDirectory() ? "folder" : "other" };
   return { kind: "file", file: { path, sizeBytes: Number(stats.size), version: String(stats.mtimeNs) } };
 }
@@ -76,13 +79,13 @@ const stampOf = ({ ino, ctimeNs }: BigIntStats): string => `${ino.toString(36)}.
 /** The stamp that a reading of the file would get now. */
 export const stampAt = (file: PinnedFile): Promise<string> =>
   stat(file.path, { bigint: true }).then(stampOf, (error: unknown) => {
-    if (isAbsent(error)) throw changed(file, false);
+    if (isAbsent(error)) throw fileChangedError(file, false);
     return unreadable(file.path, error);
   });
 
-const listingOf = (paths: string[]): FolderEntries => new Map(paths.map((path) => [path, undefined]));
+const entriesOf = (paths: string[]): FolderEntries => new Map(paths.map((path) => [path, undefined]));
 
-export const localFiles: FileSystem = {
+const localFiles: FileSystem = {
   lookUp: (path) =>
     stat(path, { bigint: true }).then(
       (stats) => localEntry(path, stats),
@@ -91,12 +94,12 @@ export const localFiles: FileSystem = {
 
   async list(folder) {
     const names = await readdir(folder).catch((error: unknown) => unreadable(folder, error));
-    return listingOf(names.map((name) => join(folder, name)));
+    return entriesOf(names.map((name) => join(folder, name)));
   },
 
   async match(cwd, pattern) {
     const { glob } = await import("tinyglobby");
-    return listingOf(
+    return entriesOf(
       await glob(pattern, { cwd, absolute: true, dot: false, onlyFiles: true, expandDirectories: false }),
     );
   },
@@ -108,13 +111,13 @@ export const localFiles: FileSystem = {
     const opened = await handle
       .stat({ bigint: true })
       .catch((error: unknown) => handle.close().then(() => fail(error)));
-    const own: Reading[] = [];
+    const ownReadings: Reading[] = [];
 
-    function note(readings: Reading[], bytes: Uint8Array, start: number): void {
-      let last = own.at(-1);
+    function record(readings: Reading[], bytes: Uint8Array, start: number): void {
+      let last = ownReadings.at(-1);
       if (last?.end !== start) {
         last = { start, end: start, crc32: 0, stamp: stampOf(opened) };
-        own.push(last);
+        ownReadings.push(last);
         readings.push(last);
       }
       last.end += bytes.length;
@@ -126,16 +129,16 @@ export const localFiles: FileSystem = {
         const wanted = Math.max(0, Math.min(target.length, file.sizeBytes - position));
         for (let filled = 0; filled < wanted;) {
           const { bytesRead } = await handle.read(target, filled, wanted - filled, position + filled).catch(fail);
-          if (bytesRead === 0) throw changed(file);
+          if (bytesRead === 0) throw fileChangedError(file);
           filled += bytesRead;
         }
-        if (file.readings && wanted > 0) note(file.readings, target.subarray(0, wanted), position);
+        if (file.readings && wanted > 0) record(file.readings, target.subarray(0, wanted), position);
         return wanted;
       },
       async close() {
         try {
           const stats = await handle.stat({ bigint: true });
-          if (stampOf(stats) !== stampOf(opened)) for (const reading of own) reading.stamp = "";
+          if (stampOf(stats) !== stampOf(opened)) for (const reading of ownReadings) reading.stamp = "";
           checkSame(file, localEntry(file.path, stats));
         } finally {
           await handle.close();
@@ -145,39 +148,39 @@ export const localFiles: FileSystem = {
   },
 };
 
-/** Each request costs tens of milliseconds, so a reader that keeps going gets ever more at a time, up to this. */
-const longestAheadBytes = 8 * 2 ** 20;
-/** A read happens inside the job's own code, where nobody else can try it again. */
-const patienceMs = 60_000;
+/** Each request to S3 costs tens of milliseconds, so sequential reads fetch ahead by a doubling amount, up to this. */
+const maxReadAheadBytes = 8 * 2 ** 20;
+/** A read from S3 retries by itself, because it happens inside the job's ownReadings code. */
+const s3RetryMs = 60_000;
 
-const refusalsAreFinal = <Value>(work: Promise<Value>): Promise<Value> =>
+const refusalAsInvalid = <Value>(work: Promise<Value>): Promise<Value> =>
   work.catch((cause: unknown) => {
     throw cause instanceof s3.S3Refusal ? new LockstepError("invalid", cause.message, { cause }) : cause;
   });
 
-const s3Entry = (object: s3.S3Object): Entry => ({
+const s3Entry = (object: s3.S3Object): PathEntry => ({
   kind: "file",
   file: { path: formatS3Url(object), sizeBytes: object.sizeBytes, version: object.etag },
 });
 
-async function lookUpS3(url: string): Promise<Entry | undefined> {
-  const place = parseS3Url(url);
-  const object = place.key === "" ? undefined : await s3.headObject(place);
+async function lookUpS3(url: string): Promise<PathEntry | undefined> {
+  const s3Path = parseS3Url(url);
+  const object = s3Path.key === "" ? undefined : await s3.headObject(s3Path);
   if (object) return s3Entry(object);
-  for await (const { objects, folders } of s3.listPages(place)) {
+  for await (const { objects, folders } of s3.listPages(s3Path)) {
     if (objects.length + folders.length > 0) return { kind: "folder" };
   }
   return undefined;
 }
 
-/** With `isMatch`, the files at any depth whose paths from the folder pass it. */
+/** Lists one level of a folder or, with `isMatch`, the files at any depth whose relative paths match. */
 async function listS3(url: string, isMatch?: (path: string) => boolean): Promise<FolderEntries> {
-  const place = parseS3Url(url);
+  const s3Path = parseS3Url(url);
   const listing: FolderEntries = new Map();
-  for await (const { objects, folders } of s3.listPages(place, { isDeep: isMatch !== undefined })) {
-    for (const key of folders) listing.set(formatS3Url({ ...place, key }), { kind: "folder" });
+  for await (const { objects, folders } of s3.listPages(s3Path, { isDeep: isMatch !== undefined })) {
+    for (const key of folders) listing.set(formatS3Url({ ...s3Path, key }), { kind: "folder" });
     for (const object of objects) {
-      const path = object.key.slice(place.key ? place.key.length + 1 : 0);
+      const path = object.key.slice(s3Path.key ? s3Path.key.length + 1 : 0);
       if (!s3.isFolderMark(object) && (isMatch?.(path) ?? true)) listing.set(formatS3Url(object), s3Entry(object));
     }
   }
@@ -187,32 +190,32 @@ async function listS3(url: string, isMatch?: (path: string) => boolean): Promise
 /** Every read names the pinned ETag, so none can return bytes of another version. */
 function openS3(file: PinnedFile): ByteSource {
   const object = { ...parseS3Url(file.path), sizeBytes: file.sizeBytes, etag: file.version };
-  let held: { start: number; bytes: Buffer } = { start: 0, bytes: Buffer.alloc(0) };
+  let buffered: { start: number; bytes: Buffer } = { start: 0, bytes: Buffer.alloc(0) };
   return {
     async read(target, start) {
       const end = Math.min(start + target.length, file.sizeBytes);
       if (end <= start) return 0;
-      const heldEnd = held.start + held.bytes.length;
-      if (start < held.start || end > heldEnd) {
-        const aheadBytes = start >= held.start && start <= heldEnd ? 2 * held.bytes.length : 0;
-        const until = Math.min(end + Math.min(aheadBytes, longestAheadBytes), file.sizeBytes);
-        const fetch = (): Promise<Buffer | undefined> => refusalsAreFinal(s3.getRange(object, start, until));
-        const bytes = await whileUnavailable(fetch, { forMs: patienceMs });
-        if (bytes?.length !== until - start) throw changed(file);
-        held = { start, bytes };
+      const bufferedEnd = buffered.start + buffered.bytes.length;
+      if (start < buffered.start || end > bufferedEnd) {
+        const aheadBytes = start >= buffered.start && start <= bufferedEnd ? 2 * buffered.bytes.length : 0;
+        const until = Math.min(end + Math.min(aheadBytes, maxReadAheadBytes), file.sizeBytes);
+        const fetch = (): Promise<Buffer | undefined> => refusalAsInvalid(s3.getRange(object, start, until));
+        const bytes = await whileUnavailable(fetch, { forMs: s3RetryMs });
+        if (bytes?.length !== until - start) throw fileChangedError(file);
+        buffered = { start, bytes };
       }
-      return held.bytes.copy(target, 0, start - held.start, end - held.start);
+      return buffered.bytes.copy(target, 0, start - buffered.start, end - buffered.start);
     },
     close: () => Promise.resolve(),
   };
 }
 
-export const s3Files: FileSystem = {
-  lookUp: (url) => refusalsAreFinal(lookUpS3(url)),
-  list: (url) => refusalsAreFinal(listS3(url)),
+const s3Files: FileSystem = {
+  lookUp: (url) => refusalAsInvalid(lookUpS3(url)),
+  list: (url) => refusalAsInvalid(listS3(url)),
   async match(url, pattern) {
     const { default: picomatch } = await import("picomatch");
-    return refusalsAreFinal(listS3(url, picomatch(pattern)));
+    return refusalAsInvalid(listS3(url, picomatch(pattern)));
   },
   open: (file) => Promise.resolve(openS3(file)),
 };
@@ -221,7 +224,7 @@ const chunkBytes = 2 ** 20;
 
 export const fileSystemOf = (path: string): FileSystem => (isS3Url(path) ? s3Files : localFiles);
 
-export const lookUp = (path: string): Promise<Entry | undefined> => fileSystemOf(path).lookUp(path);
+export const lookUp = (path: string): Promise<PathEntry | undefined> => fileSystemOf(path).lookUp(path);
 
 export const openSource = (file: PinnedFile): Promise<ByteSource> => fileSystemOf(file.path).open(file);
 
@@ -234,7 +237,7 @@ export async function withSource<T>(file: PinnedFile, use: (source: ByteSource) 
   }
 }
 
-/** The bytes from `start` up to `end` or the end of the file, in a buffer of their own. */
+/** The bytes from `start` up to `end` or the end of the file, in a buffer of their ownReadings. */
 export async function readRange(source: ByteSource, start: number, end: number): Promise<Buffer<ArrayBuffer>> {
   const bytes = Buffer.allocUnsafeSlow(end - start);
   return bytes.subarray(0, await source.read(bytes, start));

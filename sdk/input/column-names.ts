@@ -1,9 +1,10 @@
+// Matches the column names that a job asks for to those of a file, allowing for letter case and padding.
 import { LockstepError } from "../errors.js";
 import { quote } from "./fault.js";
 
 const shownNames = 50;
 
-/** What two spellings of one name have in common. */
+/** Normalizes a name, so that spellings which differ in case or padding compare equal. */
 export const foldName = (name: string): string => name.trim().normalize("NFC").toLowerCase();
 
 export function listNames(names: readonly string[]): string {
@@ -11,7 +12,7 @@ export function listNames(names: readonly string[]): string {
   return names.slice(0, shownNames).map(quote).join(", ") + more;
 }
 
-/** Gives, for a name, the known one spelled exactly so, or else all that differ from it only in letter case. */
+/** Returns a function that finds the known name spelled exactly as a given one, or else all that fold to the same. */
 export function nameMatcher(known: readonly string[]): (name: string) => readonly string[] {
   const exact = new Set(known);
   const folded = new Map<string, string[]>();

@@ -1,3 +1,4 @@
+// Opens an input file: detects its format, and hands it to that format's reader.
 import { LockstepError } from "../errors.js";
 import { readRange, withSource, type ByteSource, type PinnedFile } from "./byte-source.js";
 import type { FileReader } from "./file-reader.js";
@@ -89,7 +90,7 @@ export async function openByFormat<Reader>(
   return format && format !== readers.csv ? format.open(file, options, head) : openDelimited(head, text);
 }
 
-const mostCachedFiles = 64;
+const maxCachedFiles = 64;
 
 /**
  * Keeps the files that were opened last, so that a head is not read again for each slice. An entry serves only the very
@@ -106,7 +107,7 @@ export class OpenFileCache<Opened> {
     const opened = cached?.file === file ? cached.opened : await withSource(file, open);
     entries.delete(key);
     entries.set(key, { file, opened });
-    if (entries.size > mostCachedFiles) entries.delete(entries.keys().next().value!);
+    if (entries.size > maxCachedFiles) entries.delete(entries.keys().next().value!);
     return opened;
   }
 }
@@ -136,7 +137,7 @@ export function openLines(file: PinnedFile, options: CheckedOptions): Promise<Te
 
 export interface InputDescription {
   readonly format: Format;
-  /** Empty for LIBSVM. */
+  /** LIBSVM has no column names, so for it the list is empty. */
   readonly columns: readonly string[];
 }
 
@@ -144,8 +145,8 @@ export function checkHasInput(files: readonly PinnedFile[]): void {
   if (files.length === 0) throw new LockstepError("invalid", "The job reads input, and has none. Give --input.");
 }
 
-/** The first file with anything in it, which names the input's format and columns. */
-export async function leadingFile(files: readonly PinnedFile[], options: CheckedOptions): Promise<FileReader> {
+/** Opens the first file with anything in it, which decides the input's format and columns. */
+export async function firstNonEmptyFile(files: readonly PinnedFile[], options: CheckedOptions): Promise<FileReader> {
   checkHasInput(files);
   for (const file of files) {
     const reader = await openFile(file, options);
@@ -157,6 +158,6 @@ export async function leadingFile(files: readonly PinnedFile[], options: Checked
 
 /** Reads only the head of the first file, and refuses one that is empty or ambiguous. */
 export async function describeInput(files: readonly PinnedFile[], options: CheckedOptions): Promise<InputDescription> {
-  const { format, columns } = await leadingFile(files, options);
+  const { format, columns } = await firstNonEmptyFile(files, options);
   return { format, columns };
 }

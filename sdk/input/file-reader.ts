@@ -1,17 +1,18 @@
+// The interface that the reader of each format implements, and the loop that runs readers over a partition's slices.
 import type { PinnedFile } from "./byte-source.js";
 import type { CheckedOptions, Format } from "./options.js";
 import type { Row } from "./partition.js";
 import type { RowSink } from "./row-sink.js";
 import type { Slice } from "./split.js";
 
-/** Told how many of a slice's bytes have been read. */
+/** Takes the number of a slice's bytes that have been read, or undefined where that is unknown, as in gzip. */
 export type Progress = (bytesDone: number | undefined) => void;
 
-/** Takes a doubt about the input that is no reason to stop. */
+/** Takes a warning about the input, after which reading goes on. */
 export type Warn = (warning: string) => void;
 
 /** Takes blocks of whole LIBSVM lines. */
-export interface SparseSink {
+interface SparseSink {
   add(lines: Buffer): void;
 }
 
@@ -27,20 +28,20 @@ export interface PartitionInput {
   readonly warn: Warn;
 }
 
-/** One file whose format and dialect are settled. Each method reads the records that start in a slice. */
+/** One file whose format and dialect are known. Each method reads the records that start in a slice. */
 export interface FileReader {
   readonly path: string;
   readonly format: Format;
   readonly columns: readonly string[];
-  /** Batches of rows. `keys` gives the key for each of `columns`. */
+  /** Yields rows in batches. `keys` gives the key for each of `columns`. */
   rows(slice: Slice, keys: readonly string[], warn: Warn): AsyncIterable<readonly Row[]>;
   /** Adds to a table the columns that it names. */
   fill(slice: Slice, table: RowSink, progress: Progress, warn: Warn): Promise<void>;
-  /** Only where the format is sparse. */
+  /** Only a sparse format has this method. */
   fillSparse?(slice: Slice, sparse: SparseSink): Promise<void>;
 }
 
-/** Gives a function from values to a row. A column may be called `__proto__`. */
+/** Returns a function that builds a row. It copies a blank row, so that a column may be called `__proto__`. */
 export function rowMaker(keys: readonly string[]): (valueAt: (column: number) => unknown) => Row {
   const blank: Row = Object.fromEntries(keys.map((key) => [key, undefined]));
   return (valueAt) => {
@@ -60,7 +61,7 @@ export async function fillFromSlices(
   for (const slice of slices) {
     const rowsBefore = sink.rows;
     await fill(slice, (bytesDone) => {
-      if (bytesDone !== undefined) sink.expect(((sink.rows - rowsBefore) / bytesDone) * (bytesLeft - bytesDone));
+      if (bytesDone !== undefined) sink.reserve(((sink.rows - rowsBefore) / bytesDone) * (bytesLeft - bytesDone));
     });
     bytesLeft -= slice.end - slice.start;
   }

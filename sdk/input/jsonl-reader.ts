@@ -1,11 +1,12 @@
+// Reads JSON Lines. Its columns are the keys that appear in the head of the file.
 import { messageOf } from "../errors.js";
 import type { PinnedFile } from "./byte-source.js";
 import { foldName } from "./column-names.js";
 import type { FileReader } from "./file-reader.js";
-import { pointDecimal, settleDecimal } from "./numbers/decimal.js";
+import { detectDecimal, pointDecimal } from "./numbers/decimal.js";
 import { listOf, type CheckedOptions } from "./options.js";
 import type { Row } from "./partition.js";
-import { Fault, placed } from "./record-error.js";
+import { RecordError, withOffset } from "./record-error.js";
 import { countBreaks, lineGrammar, skipLines, splitLines } from "./text/grammar.js";
 import { readSlice, scanSlice } from "./text/read-slice.js";
 import { RecordFinder } from "./text/record-finder.js";
@@ -17,10 +18,10 @@ function parseLine(line: string): Row {
   try {
     value = JSON.parse(line);
   } catch (error) {
-    throw new Fault(`this is not JSON (${messageOf(error)}). ${rule}`);
+    throw new RecordError(`this is not JSON (${messageOf(error)}). ${rule}`);
   }
   if (typeof value === "object" && value !== null && !Array.isArray(value)) return value as Row;
-  throw new Fault(`this is not a JSON object. ${rule}`);
+  throw new RecordError(`this is not a JSON object. ${rule}`);
 }
 
 function forEachRecord(block: Buffer, visit: (record: Row) => void): void {
@@ -28,7 +29,7 @@ function forEachRecord(block: Buffer, visit: (record: Row) => void): void {
     try {
       if (line.trim() !== "") visit(parseLine(line));
     } catch (error) {
-      throw placed(error, skipLines(block, index));
+      throw withOffset(error, skipLines(block, index));
     }
   });
 }
@@ -44,8 +45,8 @@ function keysIn(head: Head): string[] {
       for (const key of added) folded.add(foldName(key));
     });
   } catch (error) {
-    if (!(error instanceof Fault)) throw error;
-    throw error.in(`${head.path} line ${countBreaks(head.bytes.subarray(0, error.position)) + 1}`);
+    if (!(error instanceof RecordError)) throw error;
+    throw error.toUserError(`${head.path} line ${countBreaks(head.bytes.subarray(0, error.offset)) + 1}`);
   }
   return [...keys];
 }
@@ -63,7 +64,7 @@ export function openJsonLines(file: PinnedFile, options: CheckedOptions, head: H
   const layout = { file, options, finder: new RecordFinder(lineGrammar, head.start) };
   const columns = options.columnNames === "" ? keysIn(head) : listOf(options.columnNames);
   const known = new Set(columns);
-  const decimal = options.decimal === "auto" ? pointDecimal : settleDecimal(options.decimal, [], undefined);
+  const decimal = options.decimal === "auto" ? pointDecimal : detectDecimal(options.decimal, [], undefined);
   return {
     path: file.path,
     format: "jsonl",
@@ -84,7 +85,7 @@ export function openJsonLines(file: PinnedFile, options: CheckedOptions, head: H
           table.names.forEach((name, slot) => {
             const value = valueIn(record, name, known);
             if (slot >= table.numberCount && Number.isInteger(value) && !Number.isSafeInteger(value)) {
-              throw new Fault("the number has too many digits to be kept exactly. Write it in quotes.", name);
+              throw new RecordError("the number has too many digits to be kept exactly. Write it in quotes.", name);
             }
             table.setValue(slot, value, decimal);
           });

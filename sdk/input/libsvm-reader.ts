@@ -1,3 +1,4 @@
+// Reads LIBSVM, in which each line is a label followed by `index:value` pairs.
 import { LockstepError } from "../errors.js";
 import type { PinnedFile } from "./byte-source.js";
 import { foldName } from "./column-names.js";
@@ -7,7 +8,7 @@ import { pointDecimal } from "./numbers/decimal.js";
 import { POINT, scanNumber } from "./numbers/scan-number.js";
 import type { CheckedOptions } from "./options.js";
 import type { Row, SparseTable } from "./partition.js";
-import { Fault, placed } from "./record-error.js";
+import { RecordError, withOffset } from "./record-error.js";
 import { resized } from "./resized.js";
 import { CR, isBlank, LF, lineGrammar, nextBreak, withFinalBreak } from "./text/grammar.js";
 import { readSlice, scanSlice } from "./text/read-slice.js";
@@ -16,7 +17,7 @@ import type { Head } from "./text/text-file.js";
 
 const COLON = 0x3a;
 const HASH = 0x23;
-const largestIndex = 2 ** 32 - 1;
+const maxIndex = 2 ** 32 - 1;
 
 const endsLine = (byte: number): boolean => byte === LF || byte === CR || byte === HASH;
 const endsWord = (byte: number): boolean => isBlank(byte) || endsLine(byte);
@@ -45,7 +46,7 @@ function readNumber(
   if (end >= 0 && endsWord(bytes[end]!)) return end;
   const word = wordAt(bytes, start);
   if (!/^[\d.e+-]+$/i.test(word) || !Number.isFinite(Number(word))) {
-    throw new Fault(`${quote(word)} is not a number.`, String(column));
+    throw new RecordError(`${quote(word)} is not a number.`, String(column));
   }
   target[index] = Number(word);
   return start + word.length;
@@ -68,7 +69,7 @@ export class SparseBuilder {
       try {
         start = nextBreak(bytes, this.addLine(bytes, skipBlanks(bytes, start))) + 1;
       } catch (error) {
-        throw placed(error, start);
+        throw withOffset(error, start);
       }
     }
   }
@@ -100,11 +101,11 @@ export class SparseBuilder {
     let at = start;
     let index = 0;
     for (; (bytes[at]! - 0x30) >>> 0 <= 9; at++) index = index * 10 + bytes[at]! - 0x30;
-    if (at === start || bytes[at] !== COLON || index > largestIndex) {
-      throw new Fault(`${quote(wordAt(bytes, start))} is not a feature number and a value, such as 7:0.5.`);
+    if (at === start || bytes[at] !== COLON || index > maxIndex) {
+      throw new RecordError(`${quote(wordAt(bytes, start))} is not a feature number and a value, such as 7:0.5.`);
     }
     const previous = this.entries > this.offsets[this.rows]! ? this.indices[this.entries - 1]! : -1;
-    if (index <= previous) throw new Fault(`feature ${index} follows ${previous}. Feature numbers must ascend.`);
+    if (index <= previous) throw new RecordError(`feature ${index} follows ${previous}. Feature numbers must ascend.`);
     if (this.entries === this.indices.length) {
       this.indices = doubled(this.indices);
       this.values = doubled(this.values);

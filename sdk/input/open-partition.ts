@@ -1,6 +1,7 @@
+// Implements `Partition`: each method reads the partition's slices through the readers of their files.
 import { LockstepError } from "../errors.js";
 import { nameMatcher, resolveColumns } from "./column-names.js";
-import { checkHasInput, describeInput, leadingFile, openFile, openLines } from "./describe.js";
+import { checkHasInput, describeInput, firstNonEmptyFile, openFile, openLines } from "./describe.js";
 import { fillFromSlices, type FileReader, type PartitionInput } from "./file-reader.js";
 import { SparseBuilder } from "./libsvm-reader.js";
 import type { Partition, Row, SparseTable, Table } from "./partition.js";
@@ -15,7 +16,7 @@ export interface InputReporter extends Pick<PartitionInput, "countRows" | "warn"
   readonly onRead?: () => void;
 }
 
-export interface PartitionSpec extends PartitionInput, InputReporter {
+interface PartitionSpec extends PartitionInput, InputReporter {
   readonly index: number;
   readonly count: number;
 }
@@ -39,24 +40,24 @@ async function* lineBatches({ files, slices, options }: PartitionSpec): AsyncGen
   for (const slice of slices) yield* readSlice(await openLines(files[slice.file]!, options), slice, splitLines);
 }
 
-/** Keys for a file's columns, spelled as the leading file spells them. */
-function keysFor(reader: FileReader, leader: FileReader): string[] {
+/** Gives the row keys for a file's columns, spelled as the input's first file spells them. */
+function keysFor(reader: FileReader, first: FileReader): string[] {
   if (reader.format === "csv" || reader.format === "parquet")
-    resolveColumns(reader.columns, leader.columns, reader.path);
+    resolveColumns(reader.columns, first.columns, reader.path);
   const own = new Set(reader.columns);
-  const match = nameMatcher(leader.columns);
+  const match = nameMatcher(first.columns);
   return reader.columns.map((name) => match(name).find((spelling) => !own.has(spelling)) ?? name);
 }
 
 async function* rowBatches(spec: PartitionSpec): AsyncGenerator<readonly Row[]> {
-  const leader = await leadingFile(spec.files, spec.options);
-  for await (const [reader, slice] of readersOf(spec)) yield* reader.rows(slice, keysFor(reader, leader), spec.warn);
+  const first = await firstNonEmptyFile(spec.files, spec.options);
+  for await (const [reader, slice] of readersOf(spec)) yield* reader.rows(slice, keysFor(reader, first), spec.warn);
 }
 
 async function readTable(spec: PartitionSpec, numbers: readonly string[], texts: readonly string[]): Promise<Table> {
-  const leader = await leadingFile(spec.files, spec.options);
+  const first = await firstNonEmptyFile(spec.files, spec.options);
   const wanted = [...numbers, ...texts];
-  const names = leader.format === "libsvm" ? wanted : resolveColumns(leader.columns, wanted, leader.path);
+  const names = first.format === "libsvm" ? wanted : resolveColumns(first.columns, wanted, first.path);
   const table = new TableBuilder(names, numbers.length, spec.options);
   await fillFromSlices(spec, table, async (slice, progress) => {
     await (await openFile(spec.files[slice.file]!, spec.options))?.fill(slice, table, progress, spec.warn);
@@ -65,7 +66,7 @@ async function readTable(spec: PartitionSpec, numbers: readonly string[], texts:
 }
 
 async function readSparse(spec: PartitionSpec): Promise<SparseTable> {
-  await leadingFile(spec.files, spec.options);
+  await firstNonEmptyFile(spec.files, spec.options);
   const sparse = new SparseBuilder();
   for await (const [reader, slice] of readersOf(spec)) {
     if (reader.fillSparse === undefined) {
@@ -82,18 +83,19 @@ export function openPartition(spec: PartitionSpec): OpenPartition {
   let recordsRead: number | undefined;
   const unfinished = new Set<LockstepError>();
 
-  async function* each<T>(batches: AsyncIterable<readonly T[]>): AsyncGenerator<T> {
-    let records = 0;
+  async function* records<T>(batches: AsyncIterable<readonly T[]>): AsyncGenerator<T> {
+    let count = 0;
     spec.onRead?.();
     for await (const batch of batches) {
       spec.onRead?.();
       for (const record of batch) yield record;
-      records += batch.length;
+      count += batch.length;
     }
-    recordsRead = records;
+    recordsRead = count;
   }
 
-  async function whole<T>(read: () => Promise<T>): Promise<T> {
+  /** The error is made when the read starts, so that its stack has the line of the job that did not await it. */
+  async function tracked<T>(read: () => Promise<T>): Promise<T> {
     spec.onRead?.();
     const error = new LockstepError(
       "invalid",
@@ -104,7 +106,7 @@ export function openPartition(spec: PartitionSpec): OpenPartition {
   }
 
   async function counted<T extends { readonly rows: number }>(read: () => Promise<T>): Promise<T> {
-    const table = await whole(read);
+    const table = await tracked(read);
     recordsRead = table.rows;
     return table;
   }
@@ -118,16 +120,16 @@ export function openPartition(spec: PartitionSpec): OpenPartition {
     checkIdle() {
       for (const error of unfinished) throw error;
     },
-    lines: () => each(lineBatches(spec)),
-    rows: () => each(rowBatches(spec)),
+    lines: () => records(lineBatches(spec)),
+    rows: () => records(rowBatches(spec)),
     async columns<Name extends string>(names: readonly Name[]) {
       const { numbers } = await counted(() => readTable(spec, names, []));
       return Object.fromEntries(names.map((name, slot) => [name, numbers[slot]!])) as Record<Name, Float64Array>;
     },
-    describe: () => whole(() => describeInput(spec.files, spec.options)),
+    describe: () => tracked(() => describeInput(spec.files, spec.options)),
     table: async ({ numbers = [], texts = [] }) => counted(() => readTable(spec, numbers, texts)),
     sparse: () => counted(() => readSparse(spec)),
-    // These leave `recordsRead` alone: a graph may have vertices and no edges.
-    edges: (columns = {}) => whole(async () => (await import("./edges/read-edges.js")).readEdges(spec, columns)),
+    // Reading edges leaves `recordsRead` unset, because a graph may have vertices and no edges.
+    edges: (columns = {}) => tracked(async () => (await import("./edges/read-edges.js")).readEdges(spec, columns)),
   };
 }

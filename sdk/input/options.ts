@@ -1,3 +1,4 @@
+// The options for reading input: their flags, their defaults and their checks.
 import { LockstepError } from "../errors.js";
 
 /** How to read a job's input. Each option takes what the flag of its name does. */
@@ -24,7 +25,7 @@ export interface InputOptions {
 
 export type InputOptionName = keyof InputOptions;
 
-/** Each option in its one spelling, with the defaults filled in. */
+/** Each option in its canonical form, with the defaults filled in. */
 export type CheckedOptions = Readonly<Record<InputOptionName, string>>;
 
 interface OptionRule {
@@ -32,12 +33,12 @@ interface OptionRule {
   readonly fallback: string;
   /** Completes "It takes ...". */
   readonly takes: string;
-  /** The value's one spelling, or undefined if it is not allowed. */
+  /** Gives the value's canonical form, or undefined if it is not allowed. */
   readonly normalize: (given: string) => string | undefined;
 }
 
 /** The formats that can be read. The table of readers has a row for each. */
-export const inputFormats = ["csv", "jsonl", "libsvm", "parquet"] as const;
+const inputFormats = ["csv", "jsonl", "libsvm", "parquet"] as const;
 export type Format = (typeof inputFormats)[number];
 
 /** `--input-format` also takes "tsv", which is CSV with tabs. */
@@ -46,7 +47,7 @@ const formatChoices = inputFormats.flatMap((format) => (format === "csv" ? [form
 export const delimiters = { comma: ",", semicolon: ";", tab: "\t", pipe: "|", space: " " } as const;
 
 const sizeUnits: Record<string, number> = { "": 1, k: 1e3, m: 1e6, ki: 2 ** 10, mi: 2 ** 20 };
-const largestRecordBytes = 256 * 2 ** 20;
+const maxRecordSizeLimit = 256 * 2 ** 20;
 
 function oneOf(names: readonly string[], aliases: Record<string, string> = {}): OptionRule["normalize"] {
   const spellings = new Map([...names.map((name) => [name, name] as const), ...Object.entries(aliases)]);
@@ -64,7 +65,7 @@ function normalizeEncoding(label: string): string | undefined {
 function normalizeSize(given: string): string | undefined {
   const match = /^(\d+)([km]i?|)b?$/.exec(given.toLowerCase());
   const bytes = match === null ? 0 : Number(match[1]) * sizeUnits[match[2]!]!;
-  return bytes >= 1 && bytes <= largestRecordBytes ? String(bytes) : undefined;
+  return bytes >= 1 && bytes <= maxRecordSizeLimit ? String(bytes) : undefined;
 }
 
 function normalizeNames(given: string): string | undefined {
@@ -138,7 +139,7 @@ export const inputOptionRules: Record<InputOptionName, OptionRule> = {
 
 export const inputOptionNames = Object.keys(inputOptionRules) as readonly InputOptionName[];
 
-/** Checks what was given and fills in the defaults. Its result passes through it again unchanged. */
+/** Checks what was given and fills in the defaults. Checking the result again changes nothing. */
 export function checkInputOptions(given: InputOptions): CheckedOptions {
   const unknown = Object.keys(given).find((name) => !Object.hasOwn(inputOptionRules, name));
   if (unknown !== undefined) {

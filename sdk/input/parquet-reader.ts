@@ -1,3 +1,4 @@
+// Reads Parquet. A partition takes whole row groups, and decodes only the columns that are asked for.
 import { parquetMetadataAsync, parquetScan, parquetSchema, type AsyncBuffer, type FileMetaData } from "hyparquet";
 import { compressors } from "hyparquet-compressors";
 import { LockstepError, messageOf } from "../errors.js";
@@ -5,7 +6,7 @@ import { openSource, readRange, type ByteSource, type PinnedFile } from "./byte-
 import { resolveColumns } from "./column-names.js";
 import { rowMaker, type FileReader } from "./file-reader.js";
 import { pointDecimal } from "./numbers/decimal.js";
-import { Fault } from "./record-error.js";
+import { RecordError } from "./record-error.js";
 import type { Slice } from "./split.js";
 
 interface RowGroup {
@@ -96,7 +97,7 @@ export async function openParquet(file: PinnedFile, source: ByteSource): Promise
             table.endRow();
           }
         } catch (error) {
-          throw error instanceof Fault ? error.in(`${path} row ${rowStart + row + 1}`) : error;
+          throw error instanceof RecordError ? error.toUserError(`${path} row ${rowStart + row + 1}`) : error;
         }
       }
     },

@@ -1,3 +1,5 @@
+// The interface through which a job reads its share of the input, and the tables that it gets.
+
 /** One record, keyed by column name. */
 export type Row = Record<string, unknown>;
 

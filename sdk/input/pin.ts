@@ -1,10 +1,11 @@
+// Resolves the paths, folders and globs of `--input` to a list of pinned files.
 import { LockstepError } from "../errors.js";
 import { isS3Url } from "../s3/url.js";
 import { checkSame, fileSystemOf, lookUp, type FolderEntries, type PinnedFile } from "./byte-source.js";
 
 export type { PinnedFile };
 
-/** Hidden files, and what Hadoop, Spark, Office and file managers leave beside data. */
+/** Matches hidden files, and what Hadoop, Spark, Office and file managers leave beside data. */
 const notData =
   /^(\.|~\$|_(started|committed)_|(_SUCCESS|_temporary|_(common_)?metadata|__MACOSX|Thumbs\.db|desktop\.ini)$)/;
 
@@ -22,10 +23,10 @@ const dataInOrder = (listing: FolderEntries): FolderEntries =>
  */
 export async function splitGlob(pattern: string): Promise<{ root: string; glob: string[] }> {
   const steps = pattern.split("/");
-  const fewestSteps = isS3Url(pattern) ? 3 : 1;
-  for (let count = Math.max(fewestSteps, steps.length - 1); ; count--) {
+  const minSteps = isS3Url(pattern) ? 3 : 1;
+  for (let count = Math.max(minSteps, steps.length - 1); ; count--) {
     const root = steps.slice(0, count).join("/") || "/";
-    if (count === fewestSteps || (await lookUp(root))?.kind === "folder") return { root, glob: steps.slice(count) };
+    if (count === minSteps || (await lookUp(root))?.kind === "folder") return { root, glob: steps.slice(count) };
   }
 }
 

@@ -1,20 +1,20 @@
-// A file's size and time can be kept while its content is replaced, so a job also notes a checksum of all that it reads
+// A file's size and time can be kept while its content is replaced, so a job also records a checksum of all that it reads
 // from local files. S3 needs none of this: each of its reads names the pinned ETag.
 import { crc32 } from "node:zlib";
 import { isS3Url } from "../s3/url.js";
-import { changed, stampAt, withSource, type PinnedFile, type Reading } from "./byte-source.js";
+import { fileChangedError, stampAt, withSource, type PinnedFile, type Reading } from "./byte-source.js";
 
 const chunkBytes = 2 ** 20;
 
 /** A reading of one of a job's files, which are numbered with the inputs first and then the side files. */
 export type JobReading = Reading & { readonly file: number };
 
-/** Copies of the files that note what is read through them. */
+/** Returns copies of the files that record what is read through them. */
 export const watchFiles = (files: readonly PinnedFile[]): PinnedFile[] =>
   files.map((file) => ({ ...file, readings: [] }));
 
-/** The checksum of a range. `onChunk` may throw to stop the reading. */
-function readThrough(file: PinnedFile, start: number, end: number, onChunk?: () => void): Promise<number> {
+/** Reads a range and returns its checksum. `onChunk` may throw to stop the reading. */
+function checksumOf(file: PinnedFile, start: number, end: number, onChunk?: () => void): Promise<number> {
   return withSource(file, async (source) => {
     const buffer = Buffer.allocUnsafeSlow(Math.min(chunkBytes, end - start));
     let checksum = 0;
@@ -28,12 +28,12 @@ function readThrough(file: PinnedFile, start: number, end: number, onChunk?: () 
   });
 }
 
-/** Notes a whole file, for one that the job's own code reads by its path. */
+/** Records the checksum of a whole file, which the job's own code reads by its path. */
 export async function noteWhole(file: PinnedFile): Promise<void> {
-  if (!isS3Url(file.path)) await readThrough(file, 0, file.sizeBytes);
+  if (!isS3Url(file.path)) await checksumOf(file, 0, file.sizeBytes);
 }
 
-/** What has been read through watched files, without the ranges that lie inside another of the same stamp. */
+/** Returns what the files have recorded, without the ranges that lie inside another of the same stamp. */
 export function readingsOf(files: readonly PinnedFile[]): JobReading[] {
   return files.flatMap(({ readings = [] }, file) => {
     const reached = new Map<string, number>();
@@ -59,8 +59,8 @@ export async function checkStillHolds<Kind extends Reading>(
   for (const reading of readings) {
     const { start, end } = reading;
     const known = checked.get(rangeOf(reading))?.crc32;
-    const checksum = known ?? (await readThrough({ ...file, readings: undefined }, start, end, onChunk));
-    if (checksum !== reading.crc32) throw changed(file);
+    const checksum = known ?? (await checksumOf({ ...file, readings: undefined }, start, end, onChunk));
+    if (checksum !== reading.crc32) throw fileChangedError(file);
     checked.set(rangeOf(reading), { ...reading, stamp });
   }
   return [...checked.values()];
@@ -69,9 +69,9 @@ export async function checkStillHolds<Kind extends Reading>(
 const rangeOf = ({ start, end }: Reading): string => `${start}-${end}`;
 
 /**
- * Throws "conflict", naming the file, unless all readings of each file are of one content. Equal stamps show that at no
- * cost. Stamps that differ show nothing, as after a chmod, a new link or a copy, and then the content decides.
- * Returns readings that stand for all that were given.
+ * Throws "conflict", naming the file, unless all readings of each file are of one content. Equal stamps prove that without a
+ * read. Stamps may also differ after a chmod, a new link or a copy, so then the ranges are read again and compared.
+ * Returns the readings without duplicates.
  */
 export async function reconcile(
   files: readonly PinnedFile[],
@@ -84,7 +84,7 @@ export async function reconcile(
   for (const [index, own] of byFile.entries()) {
     const file = files[index]!;
     const byRange = new Map(own.map((reading) => [rangeOf(reading), reading]));
-    if (own.some((reading) => reading.crc32 !== byRange.get(rangeOf(reading))!.crc32)) throw changed(file);
+    if (own.some((reading) => reading.crc32 !== byRange.get(rangeOf(reading))!.crc32)) throw fileChangedError(file);
     const isOneStamp = own.every(({ stamp }) => stamp !== "" && stamp === own[0]!.stamp);
     merged.push(isOneStamp ? [...byRange.values()] : await checkStillHolds(file, own, () => onChunk?.(file)));
   }

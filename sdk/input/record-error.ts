@@ -1,10 +1,11 @@
+// Errors in the records of an input file. A parser knows only an offset, and its callers add the file and line.
 import { LockstepError } from "../errors.js";
 import { quote } from "./fault.js";
 
-/** Something wrong in the input, raised where its file and line are not yet known. */
-export class Fault extends Error {
+/** A problem in a record, thrown where its file and line are not yet known. */
+export class RecordError extends Error {
   /** Where the record starts in the block being read. */
-  position = 0;
+  offset = 0;
 
   constructor(
     problem: string,
@@ -13,18 +14,18 @@ export class Fault extends Error {
     super(problem);
   }
 
-  at(position: number): this {
-    this.position = position;
+  atOffset(offset: number): this {
+    this.offset = offset;
     return this;
   }
 
-  /** `place` is such as "sales.csv line 12". */
-  in(place: string): LockstepError {
+  /** Gives the error that the user sees. `place` reads like "sales.csv line 12". */
+  toUserError(place: string): LockstepError {
     const column = this.column === undefined ? "" : `, column ${quote(this.column)}`;
     return new LockstepError("invalid", `${place}${column}: ${this.message}`);
   }
 }
 
-/** For a catch around the reading of one record. */
-export const placed = (error: unknown, position: number): unknown =>
-  error instanceof Fault ? error.at(position) : error;
+/** Sets the offset of a caught `RecordError`, and passes any other error through. */
+export const withOffset = (error: unknown, offset: number): unknown =>
+  error instanceof RecordError ? error.atOffset(offset) : error;

@@ -1,8 +1,9 @@
+// Collects the cells that readers parse into typed columns, and deals with missing values.
 import { quote } from "./fault.js";
-import { parseNumber, type Decimal } from "./numbers/decimal.js";
+import { parseNumber, type DecimalStyle } from "./numbers/decimal.js";
 import { listOf, type CheckedOptions } from "./options.js";
 import type { Table } from "./partition.js";
-import { Fault } from "./record-error.js";
+import { RecordError } from "./record-error.js";
 import { resized } from "./resized.js";
 
 /**
@@ -15,14 +16,14 @@ export abstract class RowSink {
   rows = 0;
   rowsSkipped = 0;
   valuesFilled = 0;
-  /** In lower case. */
+  /** The words that mean a missing value, in lower case. */
   readonly missingWords: ReadonlySet<string>;
 
   protected readonly rowTexts: string[];
   private isRowSkipped = false;
 
   constructor(
-    /** By slot. */
+    /** The column name of each slot. */
     public names: readonly string[],
     readonly numberCount: number,
     private readonly options: CheckedOptions,
@@ -32,14 +33,14 @@ export abstract class RowSink {
     this.missingWords = new Set(["", ...listOf(options.missingValues.toLowerCase())]);
   }
 
-  /** Makes room at once for about this many more rows, which spares growing by copies. */
-  abstract expect(moreRows: number): void;
+  /** Reserves room for about this many more rows, which saves growing the columns step by step. */
+  abstract reserve(moreRows: number): void;
 
   /** Stores `row` and `rowTexts`, and adds one to `rows`. */
   protected abstract keepRow(): void;
 
   /** Sets a slot from text. */
-  setCell(slot: number, text: string, decimal: Decimal): void {
+  setCell(slot: number, text: string, decimal: DecimalStyle): void {
     const trimmed = text.trim();
     if (this.missingWords.has(trimmed.toLowerCase())) this.setMissing(slot, trimmed);
     else if (slot < this.numberCount) this.row[slot] = parseNumber(trimmed, decimal, this.names[slot]!);
@@ -47,12 +48,12 @@ export abstract class RowSink {
   }
 
   /** Sets a slot from a value of a typed format. */
-  setValue(slot: number, value: unknown, decimal: Decimal): void {
+  setValue(slot: number, value: unknown, decimal: DecimalStyle): void {
     if (typeof value === "string") this.setCell(slot, value, decimal);
     else if (value === null || value === undefined || Number.isNaN(value)) this.setMissing(slot, "");
     else if (slot >= this.numberCount) this.rowTexts[slot - this.numberCount] = this.textOf(slot, value);
     else if (typeof value === "bigint" || Number.isFinite(value)) this.row[slot] = Number(value);
-    else throw new Fault(`${this.textOf(slot, value)} is not a number.`, this.names[slot]);
+    else throw new RecordError(`${this.textOf(slot, value)} is not a number.`, this.names[slot]);
   }
 
   endRow(): void {
@@ -64,7 +65,7 @@ export abstract class RowSink {
   private textOf(slot: number, value: unknown): string {
     if (typeof value === "number" || typeof value === "bigint" || typeof value === "boolean") return String(value);
     if (value instanceof Date) return value.toISOString();
-    throw new Fault("the value is a list or an object, where a single value is needed.", this.names[slot]);
+    throw new RecordError("the value is a list or an object, where a single value is needed.", this.names[slot]);
   }
 
   private setMissing(slot: number, word: string): void {
@@ -73,7 +74,7 @@ export abstract class RowSink {
       const meaning = slot < this.numberCount ? "is not a number" : "marks a missing value (see --missing-values)";
       const problem = word === "" ? "the value is missing" : `${quote(word)} ${meaning}`;
       const remedy = "To read on past missing values, give --missing skip or --missing fill=NUMBER.";
-      throw new Fault(`${problem}. ${remedy}`, this.names[slot]);
+      throw new RecordError(`${problem}. ${remedy}`, this.names[slot]);
     }
     if (missing === "skip") {
       this.isRowSkipped = true;
@@ -87,10 +88,10 @@ export abstract class RowSink {
 }
 
 const firstCapacity = 64;
-/** Room beyond an estimate of the rows. */
-const headroom = 1.03;
-/** A column with more spare room than this is copied to its size. */
-const mostWaste = 1.1;
+/** An estimate of the rows is multiplied by this when room is reserved. */
+export const headroom = 1.03;
+/** A finished column whose capacity is more than this many times its rows is copied to its exact size. */
+const maxCapacityRatio = 1.1;
 
 /** Gathers rows into columns. */
 export class TableBuilder extends RowSink {
@@ -113,20 +114,23 @@ export class TableBuilder extends RowSink {
     for (let text = 0; text < dictionaries.length; text++) {
       const dictionary = dictionaries[text]!;
       let code = dictionary.get(this.rowTexts[text]!);
-      if (code === undefined) dictionary.set(this.rowTexts[text]!, (code = dictionary.size));
+      if (code === undefined) {
+        code = dictionary.size;
+        dictionary.set(this.rowTexts[text]!, code);
+      }
       this.codes[text]![rows] = code;
     }
     this.rows++;
   }
 
-  expect(moreRows: number): void {
+  reserve(moreRows: number): void {
     const estimate = this.rows + moreRows;
     if (estimate > this.capacity) this.resize(Math.ceil(estimate * headroom));
   }
 
   finish(): Table {
     const { rows } = this;
-    if (this.capacity > rows * mostWaste) this.resize(rows);
+    if (this.capacity > rows * maxCapacityRatio) this.resize(rows);
     return {
       rows,
       numbers: this.numbers.map((column) => column.subarray(0, rows)),
@@ -139,7 +143,7 @@ export class TableBuilder extends RowSink {
 
   private resize(capacity: number): void {
     this.capacity = capacity;
-    // One at a time, so that each old column can be collected while the next is copied.
+    // The columns are resized one at a time, so that each old column can be collected while the next is copied.
     for (const [slot, column] of this.numbers.entries()) this.numbers[slot] = resized(column, this.rows, capacity);
     for (const [text, codes] of this.codes.entries()) this.codes[text] = resized(codes, this.rows, capacity);
   }

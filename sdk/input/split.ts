@@ -1,3 +1,5 @@
+// Divides the input into partitions by bytes alone, so that no file has to be read for it.
+
 /** A range of bytes of one file. It owns the records that start in it. */
 export interface Slice {
   /** An index into the job's files. */
@@ -9,15 +11,15 @@ export interface Slice {
 type Sized = readonly { readonly sizeBytes: number }[];
 
 const bytesPerPartition = 32 * 1024 * 1024;
-const fewestPartitions = 8;
-const mostPartitions = 4096;
+const minPartitions = 8;
+const maxPartitions = 4096;
 
 const totalBytes = (files: Sized): number => files.reduce((sum, file) => sum + file.sizeBytes, 0);
 
-/** A multiple of 8, so that it divides evenly among the usual numbers of threads. */
+/** The default is a multiple of 8, so that it divides evenly among the usual numbers of threads. */
 export function defaultPartitionCount(files: Sized): number {
-  const groups = Math.ceil(totalBytes(files) / (bytesPerPartition * fewestPartitions));
-  return Math.min(mostPartitions, Math.max(1, groups) * fewestPartitions);
+  const groups = Math.ceil(totalBytes(files) / (bytesPerPartition * minPartitions));
+  return Math.min(maxPartitions, Math.max(1, groups) * minPartitions);
 }
 
 /** Lays the files end to end and cuts them into `count` runs whose sizes differ by at most one byte. */
@@ -33,7 +35,11 @@ export function splitInput(files: Sized, count: number): Slice[][] {
       const end = Math.min(sizeBytes, start + wanted);
       if (end > start) slices.push({ file, start, end });
       wanted -= end - start;
-      [file, start] = end === sizeBytes ? [file + 1, 0] : [file, end];
+      start = end;
+      if (start === sizeBytes) {
+        file++;
+        start = 0;
+      }
     }
     return slices;
   });

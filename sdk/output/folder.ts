@@ -1,10 +1,12 @@
+// Keeps an output folder apart from the user's other files: overwriting it must remove no input, and the job's next run
+// must not read it as data.
 import { realpath } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { LockstepError } from "../errors.js";
 import { toLocation } from "../location.js";
 import { isS3Url } from "../s3/url.js";
 
-/** With links resolved, also where the path's last steps do not exist yet. */
+/** Resolves the links in a path, also where the path's last steps do not exist yet. */
 export async function canonical(path: string): Promise<string> {
   if (isS3Url(path)) return toLocation(path);
   return realpath(path).catch(async () => join(await canonical(dirname(path)), basename(path)));

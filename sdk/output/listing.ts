@@ -1,4 +1,3 @@
-// The list of an output's files, which is what `_SUCCESS` holds.
 import { createHash } from "node:crypto";
 import { LockstepError } from "../errors.js";
 import type { Storage } from "../storage/storage.js";
@@ -12,7 +11,7 @@ export interface ListedFile {
 
 export interface Listing {
   readonly files: readonly ListedFile[];
-  /** The files are what a job left that did not succeed, so a copy of them gets no `_SUCCESS`. */
+  /** True if the files come from a job that did not succeed. A copy of them then gets no `_SUCCESS`. */
   readonly isPartial?: true;
 }
 
@@ -87,7 +86,7 @@ export async function checkPresent(storage: Storage, prefix: string, { files }: 
   await mapFiles(files, async ({ name, sizeBytes }) => {
     const found = await storage.size(prefix + name);
     if (found === sizeBytes) return;
-    const fault = found === undefined ? "is missing" : `has ${found} bytes in place of ${sizeBytes}`;
-    throw new LockstepError("damaged", `The output's file ${name} ${fault}.`);
+    const problem = found === undefined ? "is missing" : `has ${found} bytes in place of ${sizeBytes}`;
+    throw new LockstepError("damaged", `The output's file ${name} ${problem}.`);
   });
 }

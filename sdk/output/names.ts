@@ -1,3 +1,4 @@
+// The files of a job's output: their names, and the listing of them that `_SUCCESS` holds.
 import { LockstepError } from "../errors.js";
 import { limits } from "../limits.js";
 
@@ -7,12 +8,12 @@ export type OutputFormat = (typeof outputFormats)[number];
 export const successFile = "_SUCCESS";
 export const successFormat = 1;
 
-/** Where a partition's records go; without a partition, the master's. */
+/** Names the file for a partition's records, or for the master's if there is no partition. */
 export function recordsFile(partition: number | undefined, format: OutputFormat): string {
   return `${partition === undefined ? "master" : `part-${String(partition).padStart(5, "0")}`}.${format}`;
 }
 
-/** Begins the names of the hidden folders that Lockstep makes among a user's files. No job is given them. */
+/** The prefix of the hidden folders that Lockstep makes among a user's files. No job gets them as input. */
 export const hiddenPrefix = ".lockstep-";
 
 /** The folder inside the output in which a job's files wait until it has succeeded. */

@@ -1,4 +1,3 @@
-// Whether a job's next run would read the output of this one as its data.
 import { readdir, realpath } from "node:fs/promises";
 import { join } from "node:path";
 import { LockstepError } from "../errors.js";

@@ -15,7 +15,7 @@ export interface Publication {
   readonly overwrite: boolean;
 }
 
-/** Written once the folder has room for the new files. It holds their top-level names, one on each line. */
+/** Names the file that is written once the folder has room for the new files. It holds their top-level names, one on each line. */
 export const clearedMark = (jobId: string): string => `${stagingFolder(jobId)}/cleared`;
 const replacedFolder = (jobId: string): string => `${stagingFolder(jobId)}/replaced`;
 
@@ -52,23 +52,23 @@ async function setAside({ output, jobId }: Publication, name: string): Promise<v
   if ((await output.list("")).includes(name) && !(await output.has(name))) await output.remove(name);
 }
 
-/** A new file that is neither staged nor in place can only be the one that was just set aside. */
+/** Undoes `setAside` if it moved a new file by mistake, which shows in the file being neither staged nor in place. */
 async function putBackIfNew({ output, jobId, attempt }: Publication, name: string): Promise<void> {
   if ((await output.has(`${stagedFolder(jobId, attempt)}/${name}`)) || (await output.has(name))) return;
   await output.move(`${replacedFolder(jobId)}/${name}`, name);
 }
 
-async function makeRoom(publication: Publication, names: string[], isOver: () => Promise<boolean>): Promise<void> {
+async function makeRoom(publication: Publication, names: string[], hasJobEnded: () => Promise<boolean>): Promise<void> {
   const { output, jobId, overwrite } = publication;
   const present = (await output.list("")).filter((name) => name !== stagingFolder(jobId));
   if (overwrite) {
-    // A leader that was frozen here must not take its successor's new files for old ones.
-    const isOvertaken = async (): Promise<boolean> => (await output.has(clearedMark(jobId))) || isOver();
-    if (await isOvertaken()) return;
+    // A publisher that was frozen here must not take its successor's new files for old ones.
+    const isSuperseded = async (): Promise<boolean> => (await output.has(clearedMark(jobId))) || hasJobEnded();
+    if (await isSuperseded()) return;
     for (const name of new Set([successFile, ...present])) {
       await setAside(publication, name);
-      if (!(await isOvertaken())) continue;
-      if (name === successFile ? await isOver() : names.includes(name)) await putBackIfNew(publication, name);
+      if (!(await isSuperseded())) continue;
+      if (name === successFile ? await hasJobEnded() : names.includes(name)) await putBackIfNew(publication, name);
       return;
     }
   } else {
@@ -86,11 +86,11 @@ async function makeRoom(publication: Publication, names: string[], isOver: () =>
 
 /**
  * Moves the staged files into place, and writes `_SUCCESS` once all are there. No old file is touched unless all new
- * ones are whole. `isOver` tells whether another process has ended the job meanwhile.
+ * ones are whole. `hasJobEnded` tells whether another process has ended the job meanwhile.
  */
 export async function publishOutput(
   publication: Publication,
-  isOver: () => Promise<boolean> = () => Promise.resolve(false),
+  hasJobEnded: () => Promise<boolean> = () => Promise.resolve(false),
 ): Promise<Listing> {
   const { output, jobId, attempt } = publication;
   const staged = stagedFolder(jobId, attempt);
@@ -100,9 +100,9 @@ export async function publishOutput(
   const names = [...new Set(listing.files.map(({ name }) => name.split("/")[0]!))];
   if (!(await output.has(clearedMark(jobId)))) {
     await checkPresent(output, `${staged}/`, listing);
-    await makeRoom(publication, names, isOver);
+    await makeRoom(publication, names, hasJobEnded);
   }
-  if (await isOver()) return listing;
+  if (await hasJobEnded()) return listing;
   await mapFiles(names, (name) => output.move(`${staged}/${name}`, name));
   await checkPresent(output, "", listing);
   if (!listing.isPartial) await output.write(successFile, listed);

@@ -1,4 +1,3 @@
-// The only module that calls the AWS SDK.
 import type * as Sdk from "@aws-sdk/client-s3";
 import { Readable } from "node:stream";
 import { LockstepError, messageOf } from "../errors.js";
@@ -6,7 +5,7 @@ import { formatDuration } from "../quantities.js";
 import { waitAtMost } from "../rpc/retry.js";
 import type { Content } from "../storage/storage.js";
 import { canFetchCredentials, credentialsAdvice, regionAdvice, s3Settings } from "./settings.js";
-import { formatS3Url, type S3Place } from "./url.js";
+import { formatS3Url, type S3Path } from "./url.js";
 
 /** With S3's limit of 10,000 parts, an object may have 156 GiB. */
 const partBytes = 16 * 2 ** 20;
@@ -17,7 +16,7 @@ const credentialsTimeoutMs = 30_000;
 /** Amazon's answers to a request that is signed for another region than the bucket's. */
 const wrongRegionErrors = ["IllegalLocationConstraintException", "AuthorizationHeaderMalformed", "PermanentRedirect"];
 
-export interface S3Object extends S3Place {
+export interface S3Object extends S3Path {
   readonly sizeBytes: number;
   readonly etag: string;
 }
@@ -33,7 +32,7 @@ export class S3Refusal extends LockstepError {
   }
 }
 
-let opened: Promise<Sdk.S3> | undefined;
+let sharedClient: Promise<Sdk.S3> | undefined;
 let hasHadCredentials = false;
 
 /** The SDK takes a third of a second to load, so only those who use S3 wait for it. */
@@ -67,28 +66,28 @@ function adviceFor(status: number, { name, $response }: Partial<Sdk.S3ServiceExc
   return isWrongRegion ? regionAdvice($response?.headers["x-amz-bucket-region"]) : "";
 }
 
-const wordsOf = (error: unknown): string | undefined =>
+const reasonOf = (error: unknown): string | undefined =>
   messageOf(error).replace(/\.$/, "") || (error as NodeJS.ErrnoException).code;
 
-function explain(place: S3Place, error: unknown): LockstepError {
+function toLockstepError(path: S3Path, error: unknown): LockstepError {
   if (error instanceof LockstepError) return error;
   const answer = error as Partial<Sdk.S3ServiceException>;
   const { name, $metadata } = answer;
   const status = $metadata?.httpStatusCode ?? 0;
-  const said = wordsOf(error);
-  const isPassing = status < 300 || status >= 500 || [408, 409, 429].includes(status) || name === "RequestTimeout";
-  const url = formatS3Url(place);
-  if (isPassing) return new LockstepError("unavailable", `S3 is away for ${url} (${said}).`, { cause: error });
-  // The answer to a HEAD has no body, and so no name or words.
-  const cause = name === "Unknown" ? `status ${status}` : said;
+  const reason = reasonOf(error);
+  const isTransient = status < 300 || status >= 500 || [408, 409, 429].includes(status) || name === "RequestTimeout";
+  const url = formatS3Url(path);
+  if (isTransient) return new LockstepError("unavailable", `S3 is away for ${url} (${reason}).`, { cause: error });
+  // The answer to a HEAD has no body, and so no name or message.
+  const cause = name === "Unknown" ? `status ${status}` : reason;
   return new S3Refusal(status, `S3 refuses ${url} (${cause}). ${adviceFor(status, answer)}`.trim(), { cause: error });
 }
 
 /**
- * The SDK keeps credentials until they expire. Its error is the same whether their source is away or does not exist, so
+ * The SDK keeps credentials until they expire. Its error is the same whether their source is unreachable or does not exist, so
  * a failure is final only where there is no source to ask.
  */
-async function ensureCredentials(s3: Sdk.S3, place: S3Place): Promise<void> {
+async function ensureCredentials(s3: Sdk.S3, path: S3Path): Promise<void> {
   try {
     let hasAnswered = false;
     const fetching = s3.config.credentials().then(() => {
@@ -98,43 +97,46 @@ async function ensureCredentials(s3: Sdk.S3, place: S3Place): Promise<void> {
     if (!hasAnswered) throw new Error(`no answer in ${formatDuration(credentialsTimeoutMs)}`);
     hasHadCredentials = true;
   } catch (cause) {
-    const message = `Cannot get credentials for ${formatS3Url(place)} (${wordsOf(cause)}). ${credentialsAdvice}`;
-    const mayPass = hasHadCredentials || canFetchCredentials();
-    throw mayPass ? new LockstepError("unavailable", message, { cause }) : new S3Refusal(401, message, { cause });
+    const message = `Cannot get credentials for ${formatS3Url(path)} (${reasonOf(cause)}). ${credentialsAdvice}`;
+    const isTransient = hasHadCredentials || canFetchCredentials();
+    throw isTransient ? new LockstepError("unavailable", message, { cause }) : new S3Refusal(401, message, { cause });
   }
 }
 
 async function call<Value>(
-  place: S3Place,
-  request: (s3: Sdk.S3, named: { Bucket: string; Key: string }) => Promise<Value>,
+  path: S3Path,
+  request: (s3: Sdk.S3, target: { Bucket: string; Key: string }) => Promise<Value>,
 ): Promise<Value> {
   // A key file that could not be read is read again by the next call.
-  opened ??= openClient().catch((error: unknown) => {
-    opened = undefined;
+  sharedClient ??= openClient().catch((error: unknown) => {
+    sharedClient = undefined;
     throw error;
   });
-  const s3 = await opened;
-  await ensureCredentials(s3, place);
-  return request(s3, { Bucket: place.bucket, Key: place.key }).catch((error: unknown) => {
-    throw explain(place, error);
+  const s3 = await sharedClient;
+  await ensureCredentials(s3, path);
+  return request(s3, { Bucket: path.bucket, Key: path.key }).catch((error: unknown) => {
+    throw toLockstepError(path, error);
   });
 }
 
 const hasStatus = (error: unknown, ...statuses: number[]): error is S3Refusal =>
   error instanceof S3Refusal && statuses.includes(error.status);
 
-/** A bucket that is missing is not an empty one. */
-function absent(error: unknown): undefined {
+/** Turns the error for a missing object into undefined. A missing bucket stays an error. */
+function ignoreNotFound(error: unknown): undefined {
   if (hasStatus(error, 404) && (error.cause as Error).name !== "NoSuchBucket") return;
   throw error;
 }
 
-/** A key sorts before all that begin with it. The folder that a policy allows may be listed only with its slash. */
-async function isListedAsAbsent(place: S3Place): Promise<boolean> {
-  for (const Prefix of [place.key, `${place.key}/`]) {
+/**
+ * True if a listing shows that the object does not exist. One entry is enough, since a key sorts before all that begin
+ * with it. A policy may allow the listing of a folder only with its final slash, so both prefixes are tried.
+ */
+async function isListedAsAbsent(path: S3Path): Promise<boolean> {
+  for (const Prefix of [path.key, `${path.key}/`]) {
     try {
-      const { Contents } = await call(place, (s3, { Bucket }) => s3.listObjectsV2({ Bucket, Prefix, MaxKeys: 1 }));
-      return Contents?.[0]?.Key !== place.key;
+      const { Contents } = await call(path, (s3, { Bucket }) => s3.listObjectsV2({ Bucket, Prefix, MaxKeys: 1 }));
+      return Contents?.[0]?.Key !== path.key;
     } catch (error) {
       if (!hasStatus(error, 403)) throw error;
     }
@@ -143,24 +145,24 @@ async function isListedAsAbsent(place: S3Place): Promise<boolean> {
 }
 
 /**
- * Undefined if there is no object at `place`. Under a policy that allows only a prefix, S3 answers 403 for a missing
+ * Undefined if there is no object at `path`. Under a policy that allows only a prefix, S3 answers 403 for a missing
  * object as for a forbidden one, and a listing tells them apart.
  */
-async function unlessAbsent<Value>(place: S3Place, read: () => Promise<Value>): Promise<Value | undefined> {
+async function unlessAbsent<Value>(path: S3Path, read: () => Promise<Value>): Promise<Value | undefined> {
   try {
     return await read();
   } catch (error) {
-    if (!hasStatus(error, 403)) return absent(error);
+    if (!hasStatus(error, 403)) return ignoreNotFound(error);
     // The object may have been created since the first answer.
-    return (await isListedAsAbsent(place)) ? undefined : read().catch(absent);
+    return (await isListedAsAbsent(path)) ? undefined : read().catch(ignoreNotFound);
   }
 }
 
-export const headObject = (place: S3Place): Promise<S3Object | undefined> =>
-  unlessAbsent(place, () =>
-    call(place, async (s3, named) => {
-      const { ContentLength: sizeBytes = 0, ETag: etag = "" } = await s3.headObject(named);
-      return { ...place, sizeBytes, etag };
+export const headObject = (path: S3Path): Promise<S3Object | undefined> =>
+  unlessAbsent(path, () =>
+    call(path, async (s3, target) => {
+      const { ContentLength: sizeBytes = 0, ETag: etag = "" } = await s3.headObject(target);
+      return { ...path, sizeBytes, etag };
     }),
   );
 
@@ -169,28 +171,30 @@ async function bodyOf({ Body }: Sdk.GetObjectCommandOutput): Promise<Buffer> {
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
-export const getObject = (place: S3Place): Promise<Buffer | undefined> =>
-  unlessAbsent(place, () => call(place, (s3, named) => s3.getObject(named).then(bodyOf)));
+export const getObject = (path: S3Path): Promise<Buffer | undefined> =>
+  unlessAbsent(path, () => call(path, (s3, target) => s3.getObject(target).then(bodyOf)));
 
 /** The bytes from `start` up to `end`, or undefined if the object has changed or gone. */
 export const getRange = (object: S3Object, start: number, end: number): Promise<Buffer | undefined> =>
   unlessAbsent(object, () =>
-    call(object, (s3, named) =>
-      s3.getObject({ ...named, Range: `bytes=${start}-${end - 1}`, IfMatch: object.etag }).then(bodyOf),
+    call(object, (s3, target) =>
+      s3.getObject({ ...target, Range: `bytes=${start}-${end - 1}`, IfMatch: object.etag }).then(bodyOf),
     ),
-  ).catch((error: unknown) => (hasStatus(error, 412, 416) ? undefined : absent(error)));
+  ).catch((error: unknown) => (hasStatus(error, 412, 416) ? undefined : ignoreNotFound(error)));
 
 /** A large object goes in parts, and appears whole or not at all. With `ifAbsent`, it returns false if the key exists. */
-export async function putObject(place: S3Place, content: Content, { ifAbsent = false } = {}): Promise<boolean> {
+export async function putObject(path: S3Path, content: Content, { ifAbsent = false } = {}): Promise<boolean> {
   const { Upload } = await import("@aws-sdk/lib-storage");
   let contentFailure: Error | undefined;
   const Body =
     typeof content === "string" || content instanceof Uint8Array
       ? content
-      : Readable.from(content, { objectMode: false }).on("error", (error) => (contentFailure ??= error));
+      : Readable.from(content, { objectMode: false }).on("error", (error) => {
+          contentFailure ??= error;
+        });
   try {
-    await call(place, (client, named) => {
-      const params = { ...named, Body, IfNoneMatch: ifAbsent ? "*" : undefined };
+    await call(path, (client, target) => {
+      const params = { ...target, Body, IfNoneMatch: ifAbsent ? "*" : undefined };
       return new Upload({ client, params, partSize: partBytes, queueSize: 2 }).done();
     });
     return true;
@@ -201,24 +205,24 @@ export async function putObject(place: S3Place, content: Content, { ifAbsent = f
   }
 }
 
-/** For an object of at most 5 GiB. It returns false if there is no `from`. */
-export async function copyObject(from: S3Place, to: S3Place): Promise<boolean> {
+/** Copies an object of at most 5 GiB. It returns false if there is no `from`. */
+export async function copyObject(from: S3Path, to: S3Path): Promise<boolean> {
   const CopySource = [from.bucket, ...from.key.split("/")].map(encodeURIComponent).join("/");
-  const copied = await unlessAbsent(from, () => call(to, (s3, named) => s3.copyObject({ ...named, CopySource })));
+  const copied = await unlessAbsent(from, () => call(to, (s3, target) => s3.copyObject({ ...target, CopySource })));
   return copied !== undefined;
 }
 
-export const deleteObject = (place: S3Place): Promise<unknown> =>
-  call(place, (s3, named) => s3.deleteObject(named)).catch(absent);
+export const deleteObject = (path: S3Path): Promise<unknown> =>
+  call(path, (s3, target) => s3.deleteObject(target)).catch(ignoreNotFound);
 
-export interface Page {
+interface Page {
   readonly objects: S3Object[];
-  /** Keys, without their last slash. There are none in a deep listing. */
+  /** The keys of folders, without their last slash. There are none in a deep listing. */
   readonly folders: string[];
 }
 
-/** What lies one level below a folder, or with `isDeep` all that lies below it. */
-export async function* listPages(folder: S3Place, { isDeep = false } = {}): AsyncGenerator<Page> {
+/** Lists what lies one level below a folder, or with `isDeep` all that lies below it. */
+export async function* listPages(folder: S3Path, { isDeep = false } = {}): AsyncGenerator<Page> {
   const { bucket, key } = folder;
   const request = { Bucket: bucket, Prefix: key && `${key}/`, Delimiter: isDeep ? undefined : "/" };
   let ContinuationToken: string | undefined;

@@ -1,25 +1,29 @@
+// The only module that calls the AWS SDK. It configures the SDK from the environment, and sorts its errors into those
+// that may pass and those that will not.
 import type { S3ClientConfig } from "@aws-sdk/client-s3";
 import { LockstepError } from "../errors.js";
 import { readSecret } from "../secret.js";
 
-const [keyId, secretKey] = ["LOCKSTEP_S3_ACCESS_KEY_ID", "LOCKSTEP_S3_SECRET_ACCESS_KEY"];
+const keyIdVariable = "LOCKSTEP_S3_ACCESS_KEY_ID";
+const secretKeyVariable = "LOCKSTEP_S3_SECRET_ACCESS_KEY";
 
-/** What tells a process where S3 is and who it is there: Lockstep's variables, and those that the AWS SDK reads. */
+/** The variables that a process needs to reach S3: Lockstep's own, and those that the AWS SDK reads. */
 export const s3Variables = (): NodeJS.ProcessEnv =>
   Object.fromEntries(Object.entries(process.env).filter(([name]) => /^(LOCKSTEP_S3_|AWS_)/.test(name)));
 
-export const credentialsAdvice = `Check ${keyId} and ${secretKey}, and what they are allowed.`;
+export const credentialsAdvice = `Check ${keyIdVariable} and ${secretKeyVariable}, and what they are allowed.`;
 
 export const regionAdvice = (bucketRegion: string | undefined): string =>
   bucketRegion
     ? `The bucket is in ${bucketRegion}. Set LOCKSTEP_S3_REGION=${bucketRegion}.`
     : "If the bucket is in another region, set LOCKSTEP_S3_REGION to the bucket's region.";
 
-/** True if the AWS SDK has a server or a profile to ask for credentials. Unless told not to, it asks the machine's cloud. */
+/** True if the AWS SDK has a server or a profile to ask for credentials. Unless told not to, it asks EC2's metadata service. */
 export function canFetchCredentials({ env } = process): boolean {
-  const asksCloud = !env.AWS_EC2_METADATA_DISABLED || env.AWS_EC2_METADATA_DISABLED === "false";
+  const asksMetadataService = !env.AWS_EC2_METADATA_DISABLED || env.AWS_EC2_METADATA_DISABLED === "false";
   return (
-    asksCloud || Object.keys(env).some((name) => /^AWS_(CONTAINER_CREDENTIALS_|WEB_IDENTITY_|PROFILE$)/.test(name))
+    asksMetadataService ||
+    Object.keys(env).some((name) => /^AWS_(CONTAINER_CREDENTIALS_|WEB_IDENTITY_|PROFILE$)/.test(name))
   );
 }
 
@@ -29,8 +33,10 @@ export function s3Settings({ env } = process): S3ClientConfig {
   if (endpoint && !/^https?:$/.test(URL.parse(endpoint)?.protocol ?? "")) {
     throw new LockstepError("invalid", "LOCKSTEP_S3_ENDPOINT must begin with http:// or https://.");
   }
-  const [accessKeyId, secretAccessKey] = [readSecret(keyId), readSecret(secretKey)];
-  if (!accessKeyId !== !secretAccessKey) throw new LockstepError("invalid", `${keyId} and ${secretKey} go together.`);
+  const accessKeyId = readSecret(keyIdVariable);
+  const secretAccessKey = readSecret(secretKeyVariable);
+  if (!accessKeyId !== !secretAccessKey)
+    throw new LockstepError("invalid", `${keyIdVariable} and ${secretKeyVariable} go together.`);
   return {
     endpoint,
     // Few servers but Amazon's have a DNS name for each bucket.

@@ -1,3 +1,4 @@
+// Storage in a folder. Each write goes to a temporary file, which is synced and then renamed or linked into place.
 import { randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { access, link, mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
@@ -23,9 +24,9 @@ const linkIfAbsent = (source: string, target: string): Promise<boolean> =>
 
 export class FolderStorage implements Storage {
   /**
-   * @param marker A file that is always in the folder. Without it the folder counts as away, not as empty: that is
-   * how a mount point looks once its file system has gone. A folder with a marker is a cluster's, so what is
-   * written there is closed to other users. Any other follows the umask.
+   * @param marker A file that is always in the folder. Without it the folder counts as unreachable, not as
+   * empty: that is how a mount point looks once its file system has gone. A folder with a marker is a cluster's, so
+   * what is written there is closed to other users. Any other follows the umask.
    */
   constructor(
     private readonly root: string,
@@ -54,11 +55,11 @@ export class FolderStorage implements Storage {
   }
 
   write(key: string, content: Content): Promise<void> {
-    return this.place(key, content, rename);
+    return this.writeAtomically(key, content, rename);
   }
 
   create(key: string, content: Content): Promise<boolean> {
-    return this.place(key, content, linkIfAbsent);
+    return this.writeAtomically(key, content, linkIfAbsent);
   }
 
   move(from: string, to: string): Promise<boolean> {
@@ -76,8 +77,8 @@ export class FolderStorage implements Storage {
   }
 
   remove(prefix: string): Promise<void> {
-    return this.guarded(async () => {
-      await this.checkPresent();
+    return this.withStorageErrors(async () => {
+      await this.checkMarker();
       await rm(join(this.root, prefix), { recursive: true, force: true, maxRetries: 3 });
     });
   }
@@ -92,7 +93,8 @@ export class FolderStorage implements Storage {
     to: string,
     act: (source: string, target: string) => Promise<unknown>,
   ): Promise<boolean> {
-    const [source, target] = [join(this.root, from), join(this.root, to)];
+    const source = join(this.root, from);
+    const target = join(this.root, to);
     const isDone = await this.unlessMissing(async () => {
       await access(source);
       await mkdir(dirname(target), { recursive: true, mode: await this.folderMode() });
@@ -103,15 +105,15 @@ export class FolderStorage implements Storage {
     return isDone ?? false;
   }
 
-  private place<Value>(
+  private writeAtomically<Value>(
     key: string,
     content: Content,
     publish: (partial: string, path: string) => Promise<Value>,
   ): Promise<Value> {
     const path = join(this.root, key);
     const partial = join(dirname(path), partialPrefix + randomUUID());
-    return this.guarded(async () => {
-      await this.checkPresent();
+    return this.withStorageErrors(async () => {
+      await this.checkMarker();
       const mode = await this.folderMode();
       const firstNewFolder = await mkdir(dirname(path), { recursive: true, mode });
       try {
@@ -130,8 +132,8 @@ export class FolderStorage implements Storage {
   }
 
   /**
-   * The root's group gets the rights that it has to the root, where somebody has chosen to give it any: the root is
-   * closed to others, or is setgid and open to the group's writes, as a volume under Kubernetes' `fsGroup` is.
+   * The mode for new folders. The group keeps its rights to the root if somebody has granted them on purpose: that is, if
+   * the root is closed to others, or is setgid and writable by the group, as a volume under Kubernetes' `fsGroup` is.
    */
   private async folderMode(): Promise<number> {
     if (this.marker === undefined) return 0o777;
@@ -140,21 +142,21 @@ export class FolderStorage implements Storage {
     return 0o700 | (isShared ? mode & 0o070 : 0);
   }
 
-  private async checkPresent(): Promise<void> {
+  private async checkMarker(): Promise<void> {
     if (this.marker !== undefined) await access(join(this.root, this.marker));
   }
 
   private unlessMissing<Value>(action: () => Promise<Value>): Promise<Value | undefined> {
-    return this.guarded(() =>
+    return this.withStorageErrors(() =>
       action().catch(async (error: unknown) => {
         if (errnoOf(error) !== "ENOENT") throw error;
-        await this.checkPresent();
+        await this.checkMarker();
         return undefined;
       }),
     );
   }
 
-  private async guarded<Value>(action: () => Promise<Value>): Promise<Value> {
+  private async withStorageErrors<Value>(action: () => Promise<Value>): Promise<Value> {
     try {
       return await action();
     } catch (error) {

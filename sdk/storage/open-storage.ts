@@ -1,3 +1,4 @@
+// Opens the storage at a location, and checks that a cluster can use it.
 import { LockstepError } from "../errors.js";
 import { S3Refusal } from "../s3/client.js";
 import { isS3Url, parseS3Url } from "../s3/url.js";
@@ -10,10 +11,10 @@ const marker = "lockstep-storage";
 const open = (location: string, folderMarker?: string): Storage =>
   isS3Url(location) ? new S3Storage(parseS3Url(location)) : new FolderStorage(location, folderMarker);
 
-/** The cluster's storage. Nothing is touched until it is used. */
+/** Opens the cluster's storage. Nothing is touched until it is used. */
 export const openStorage = (location: string): Storage => open(location, marker);
 
-/** A job's `--output`. */
+/** Opens a job's `--output`. */
 export const openOutput = (location: string): Storage => open(location);
 
 const misconfigured = (cause: Error): LockstepError =>
@@ -30,7 +31,7 @@ export async function prepareStorage(location: string): Promise<void> {
   if (createsTwice) throw misconfigured(new Error("Its server ignores If-None-Match, so a job could end twice."));
 }
 
-/** For a service that does not prepare storage, and may start before it: refuses settings and keys that are wrong. */
+/** Refuses wrong settings and keys. It is for a service that may start before the storage has been prepared. */
 export async function checkStorageAccess(location: string): Promise<void> {
   if (!isS3Url(location)) return;
   await open(location)

@@ -1,13 +1,14 @@
+// Storage in S3, where a folder is a prefix of keys and a move is a copy followed by a delete.
 import { LockstepError } from "../errors.js";
 import * as s3 from "../s3/client.js";
-import { below, formatS3Url, type S3Place } from "../s3/url.js";
+import { formatS3Url, joinS3Path, type S3Path } from "../s3/url.js";
 import type { Content, Storage } from "./storage.js";
 
 /** A stream is a series of ranged reads, so that a slow reader holds no connection open. */
 const rangeBytes = 8 * 2 ** 20;
 const chunkBytes = 2 ** 20;
 /** S3 copies up to 5 GiB in one request, but a server may be silent for as long as that takes. */
-const longestCopyBytes = 256 * 2 ** 20;
+const maxServerCopyBytes = 256 * 2 ** 20;
 const requestsAtOnce = 16;
 
 async function* chunksOf(object: s3.S3Object, offset = 0): AsyncGenerator<Buffer> {
@@ -18,26 +19,26 @@ async function* chunksOf(object: s3.S3Object, offset = 0): AsyncGenerator<Buffer
   }
 }
 
-const duplicate = (from: s3.S3Object, to: S3Place): Promise<boolean> =>
-  from.sizeBytes <= longestCopyBytes ? s3.copyObject(from, to) : s3.putObject(to, chunksOf(from));
+const duplicate = (from: s3.S3Object, to: S3Path): Promise<boolean> =>
+  from.sizeBytes <= maxServerCopyBytes ? s3.copyObject(from, to) : s3.putObject(to, chunksOf(from));
 
-/** Acts on the object at `place` and on all below it. Returns false if there are none. */
-async function eachObject(place: S3Place, act: (object: s3.S3Object) => Promise<unknown>): Promise<boolean> {
-  const { default: limited } = await import("p-limit");
-  const itself = place.key === "" ? undefined : await s3.headObject(place);
+/** Acts on the object at `s3Path` and on all below it. Returns false if there are none. */
+async function eachObject(s3Path: S3Path, act: (object: s3.S3Object) => Promise<unknown>): Promise<boolean> {
+  const { default: pLimit } = await import("p-limit");
+  const itself = s3Path.key === "" ? undefined : await s3.headObject(s3Path);
   let count = itself ? 1 : 0;
-  for await (const { objects } of s3.listPages(place, { isDeep: true })) {
-    count += (await limited(requestsAtOnce).map(objects, act)).length;
+  for await (const { objects } of s3.listPages(s3Path, { isDeep: true })) {
+    count += (await pLimit(requestsAtOnce).map(objects, act)).length;
   }
   if (itself) await act(itself);
   return count > 0;
 }
 
 export class S3Storage implements Storage {
-  constructor(private readonly root: S3Place) {}
+  constructor(private readonly root: S3Path) {}
 
   read(key: string): Promise<Buffer | undefined> {
-    return s3.getObject(below(this.root, key));
+    return s3.getObject(joinS3Path(this.root, key));
   }
 
   async has(key: string): Promise<boolean> {
@@ -45,40 +46,41 @@ export class S3Storage implements Storage {
   }
 
   async size(key: string): Promise<number | undefined> {
-    return (await s3.headObject(below(this.root, key)))?.sizeBytes;
+    return (await s3.headObject(joinS3Path(this.root, key)))?.sizeBytes;
   }
 
   async *stream(key: string, offset = 0): AsyncGenerator<Buffer> {
-    const place = below(this.root, key);
-    const object = await s3.headObject(place);
-    if (!object) throw new LockstepError("not-found", `${formatS3Url(place)} is missing.`);
+    const s3Path = joinS3Path(this.root, key);
+    const object = await s3.headObject(s3Path);
+    if (!object) throw new LockstepError("not-found", `${formatS3Url(s3Path)} is missing.`);
     yield* chunksOf(object, offset);
   }
 
   async write(key: string, content: Content): Promise<void> {
-    await s3.putObject(below(this.root, key), content);
+    await s3.putObject(joinS3Path(this.root, key), content);
   }
 
   create(key: string, content: Content): Promise<boolean> {
-    return s3.putObject(below(this.root, key), content, { ifAbsent: true });
+    return s3.putObject(joinS3Path(this.root, key), content, { ifAbsent: true });
   }
 
   move(from: string, to: string): Promise<boolean> {
-    const [source, target] = [below(this.root, from), below(this.root, to)];
+    const source = joinS3Path(this.root, from);
+    const target = joinS3Path(this.root, to);
     return eachObject(source, async (object) => {
-      if (!s3.isFolderMark(object)) await duplicate(object, below(target, object.key.slice(source.key.length)));
+      if (!s3.isFolderMark(object)) await duplicate(object, joinS3Path(target, object.key.slice(source.key.length)));
       await s3.deleteObject(object);
     });
   }
 
   async copy(from: string, to: string): Promise<boolean> {
-    const object = await s3.headObject(below(this.root, from));
-    return object !== undefined && ((await this.has(to)) || duplicate(object, below(this.root, to)));
+    const object = await s3.headObject(joinS3Path(this.root, from));
+    return object !== undefined && ((await this.has(to)) || duplicate(object, joinS3Path(this.root, to)));
   }
 
   async list(prefix: string): Promise<string[]> {
     const names = new Set<string>();
-    for await (const { objects, folders } of s3.listPages(below(this.root, prefix))) {
+    for await (const { objects, folders } of s3.listPages(joinS3Path(this.root, prefix))) {
       for (const key of [...objects.map(({ key }) => key), ...folders]) names.add(key.slice(key.lastIndexOf("/") + 1));
     }
     names.delete("");
@@ -86,6 +88,6 @@ export class S3Storage implements Storage {
   }
 
   async remove(prefix: string): Promise<void> {
-    await eachObject(below(this.root, prefix), s3.deleteObject);
+    await eachObject(joinS3Path(this.root, prefix), s3.deleteObject);
   }
 }

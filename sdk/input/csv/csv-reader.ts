@@ -1,3 +1,4 @@
+// Reads CSV and other delimited text. Rows go through `csv-parse`, and typed columns through the faster `Scanner`.
 import type { PinnedFile } from "../byte-source.js";
 import { resolveColumns } from "../column-names.js";
 import { quote } from "../fault.js";
@@ -5,10 +6,10 @@ import { rowMaker, type FileReader, type Warn } from "../file-reader.js";
 import { looksNumeric } from "../numbers/decimal.js";
 import type { CheckedOptions } from "../options.js";
 import type { Row } from "../partition.js";
-import { placed } from "../record-error.js";
+import { withOffset } from "../record-error.js";
 import type { Slice } from "../split.js";
 import {
-  brokenQuotes,
+  brokenQuotesError,
   CR,
   isBlank,
   lastBreak,
@@ -21,11 +22,11 @@ import {
 import { readSlice, scanSlice, type TextLayout } from "../text/read-slice.js";
 import { RecordFinder } from "../text/record-finder.js";
 import type { Head } from "../text/text-file.js";
-import { checkShape, settleDialect, textRespeller, type Dialect } from "./dialect.js";
+import { checkShape, decimalCommaConverter, detectDialect, type Dialect } from "./dialect.js";
 import { isBlankRecord, parseRecords, type Syntax } from "./sample.js";
 import { Scanner } from "./scanner.js";
 
-/** What spreadsheets and their users call the row, in several European languages. */
+/** What spreadsheets and their users call a row of totals, in several European languages. */
 const totalsLabel =
   /^(grand total|total( general| général| geral| result)?|totals|totale|totaal|sum|summe|somme|suma|soma|gesamt(ergebnis|summe)?|ergebnis)\s*:?$/i;
 
@@ -38,7 +39,7 @@ function lastLine(records: Buffer, { separators }: Syntax): Buffer | undefined {
 }
 
 /** Notices a file that ends in a spreadsheet's row of totals. One is made for each reading of a slice. */
-export class TotalsWatch {
+class TotalsRowDetector {
   private last: Buffer | undefined;
 
   constructor(
@@ -48,12 +49,12 @@ export class TotalsWatch {
   ) {}
 
   /** Takes each of the slice's blocks in turn. */
-  see(records: Buffer): void {
+  observe(records: Buffer): void {
     const line = lastLine(records, this.syntax);
     if (line) this.last = Buffer.from(line);
   }
 
-  /** A warning is all that is safe, since a row of data may have such a name. */
+  /** Warns if the last row looks like totals. It is not dropped, since a row of data may have such a name. */
   async finish(warn: Warn): Promise<void> {
     const cells = (this.last && parseRecords(this.last, this.syntax)?.[0]) ?? [];
     const [label = "", ...others] = cells.filter((cell) => cell !== "");
@@ -75,7 +76,7 @@ function rowParser(dialect: Dialect, keys: readonly string[]): (block: Buffer) =
   const { syntax, names } = dialect;
   const namedCells = names.flatMap((name, cell) => (name === undefined ? [] : [cell]));
   const makeRow = rowMaker(keys);
-  const respell = textRespeller(dialect);
+  const convertDecimalComma = decimalCommaConverter(dialect);
   return (block) => {
     const bytes = withFinalBreak(block);
     const starts = [0];
@@ -87,13 +88,13 @@ function rowParser(dialect: Dialect, keys: readonly string[]): (block: Buffer) =
     for (let record = 0; record < starts.length - 1; record++) {
       try {
         const cells = agreed?.[record] ?? parseRecords(bytes.subarray(starts[record], starts[record + 1]), syntax)?.[0];
-        if (cells === undefined) throw brokenQuotes();
+        if (cells === undefined) throw brokenQuotesError();
         if (isBlankRecord(cells)) continue;
         const stray = cells.find((cell, index) => names[index] === undefined && cell !== "");
         checkShape(dialect, cells.length, stray);
-        rows.push(makeRow((column) => respell(cells[namedCells[column]!]!)));
+        rows.push(makeRow((column) => convertDecimalComma(cells[namedCells[column]!]!)));
       } catch (error) {
-        throw placed(error, starts[record]!);
+        throw withOffset(error, starts[record]!);
       }
     }
     return rows;
@@ -101,7 +102,7 @@ function rowParser(dialect: Dialect, keys: readonly string[]): (block: Buffer) =
 }
 
 export function openCsv(file: PinnedFile, options: CheckedOptions, head: Head): FileReader | undefined {
-  const dialect = settleDialect(head, options);
+  const dialect = detectDialect(head, options);
   if (dialect === undefined) return undefined;
   const layout = { file, options, finder: new RecordFinder(dialect.syntax.grammar, dialect.dataStart) };
   const columns = dialect.names.filter((name) => name !== undefined);
@@ -112,9 +113,9 @@ export function openCsv(file: PinnedFile, options: CheckedOptions, head: Head): 
     columns,
     async *rows(slice, keys, warn) {
       const parse = rowParser(dialect, keys);
-      const totals = new TotalsWatch(layout, dialect.syntax, slice);
+      const totals = new TotalsRowDetector(layout, dialect.syntax, slice);
       yield* readSlice(layout, slice, (records) => {
-        totals.see(records);
+        totals.observe(records);
         return parse(records);
       });
       await totals.finish(warn);
@@ -122,9 +123,9 @@ export function openCsv(file: PinnedFile, options: CheckedOptions, head: Head): 
     async fill(slice, table, progress, warn) {
       const cells = resolveColumns(columns, table.names, file.path).map((name) => cellByName.get(name)!);
       const scanner = new Scanner(dialect, table, cells);
-      const totals = new TotalsWatch(layout, dialect.syntax, slice);
+      const totals = new TotalsRowDetector(layout, dialect.syntax, slice);
       await scanSlice(layout, slice, (records, bytesDone) => {
-        totals.see(records);
+        totals.observe(records);
         scanner.scan(records);
         progress(bytesDone);
       });

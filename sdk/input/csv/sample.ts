@@ -1,3 +1,4 @@
+// Parses the first records of a delimited file, and finds the delimiter that fits them best.
 import { parse } from "csv-parse/sync";
 import { looksNumeric } from "../numbers/decimal.js";
 import {
@@ -22,7 +23,7 @@ export interface Syntax {
 
 const syntaxes = new Map<string, Syntax>();
 
-export function syntaxOf(delimiter: string): Syntax {
+function syntaxOf(delimiter: string): Syntax {
   let syntax = syntaxes.get(delimiter);
   if (syntax === undefined) {
     const dropsEmptyCells = delimiter === " ";
@@ -94,8 +95,8 @@ export function takeSample(head: Buffer, delimiter: string, skippedLines: number
   return { syntax, records, width: commonestWidth(records) };
 }
 
-/** How many records support the view that this is a table of several columns. */
-function support({ records, width }: Sample): number {
+/** Scores a delimiter by the number of records that fit a table of several columns under it. */
+function score({ records, width }: Sample): number {
   const first = records.findIndex(({ cells }) => cells.length > 1);
   if (first < 0) return 0;
   const fitting = records.filter(({ cells }) => cells.length === width).length;
@@ -106,7 +107,7 @@ function support({ records, width }: Sample): number {
 function isSpacedNumbers(sample: Sample): boolean {
   const isNumber = (cell: string): boolean => looksNumeric(cell) && !cell.endsWith(",");
   const numeric = sample.records.filter(({ cells }) => cells.length === sample.width && cells.every(isNumber));
-  return sample.width > 1 && 2 * numeric.length >= support(sample) && numeric.length > 0;
+  return sample.width > 1 && 2 * numeric.length >= score(sample) && numeric.length > 0;
 }
 
 /** The sample under the delimiter that explains the most records. On a tie, the one that is rarer in text wins. */
@@ -114,12 +115,12 @@ export function sampleWithBestDelimiter(head: Buffer, skippedLines: number, fall
   const [best] = ["\t", ";", ",", "|"]
     .filter((delimiter) => head.includes(delimiter))
     .map((delimiter) => takeSample(head, delimiter, skippedLines))
-    .filter((sample) => support(sample) > 0)
-    .sort((a, b) => support(b) - support(a));
-  const explained = best === undefined ? 0 : support(best);
+    .filter((sample) => score(sample) > 0)
+    .sort((a, b) => score(b) - score(a));
+  const explained = best === undefined ? 0 : score(best);
   if (head.includes(" ") && (best === undefined || explained < best.records.length)) {
     const spaced = takeSample(head, " ", skippedLines);
-    if (isSpacedNumbers(spaced) && support(spaced) > explained && best?.syntax.delimiter !== "\t") return spaced;
+    if (isSpacedNumbers(spaced) && score(spaced) > explained && best?.syntax.delimiter !== "\t") return spaced;
   }
   return best ?? takeSample(head, fallback, skippedLines);
 }

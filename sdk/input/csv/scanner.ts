@@ -1,8 +1,9 @@
+// The fast path from CSV bytes to typed columns. Its loops run once for each byte of the input.
 import { COMMA, NO_MARK, POINT, scanNumber } from "../numbers/scan-number.js";
-import { placed } from "../record-error.js";
+import { withOffset } from "../record-error.js";
 import type { RowSink } from "../row-sink.js";
 import { CR, isBlank, LF, QUOTE, withFinalBreak } from "../text/grammar.js";
-import { checkShape, textRespeller, type Dialect } from "./dialect.js";
+import { checkShape, decimalCommaConverter, type Dialect } from "./dialect.js";
 
 /** Kinds of byte. The last two end a cell. */
 const OTHER = 0;
@@ -10,22 +11,22 @@ const PADDING = 1;
 const SEPARATOR = 2;
 const BREAK = 3;
 
-/** Plans for a cell, besides the slot of a numeric column that is read straight from the bytes. */
+/** A cell's plan is the slot of a numeric column that is read straight from the bytes, or else one of these. */
 const UNUSED = -1;
 const AS_TEXT = -2;
 const UNNAMED = -3;
 
-/** Reads records that the grammar has passed into a table, making strings only of cells that are not plain numbers. */
+/** Reads records whose quotes are known to be sound into a table, and makes no string of a plain number. */
 export class Scanner {
   private readonly kinds: Uint8Array;
   private readonly plans: Int32Array;
   private readonly slotsByCell: number[][];
   private readonly bareMark: number;
   private readonly quotedMark: number;
-  private readonly respell: (cell: string) => string;
-  /** The cells of the current record that wait as text, until the record is known to have the right shape. */
-  private readonly waitingCells: number[] = [];
-  private readonly waitingTexts: string[] = [];
+  private readonly convertDecimalComma: (cell: string) => string;
+  /** The cells of the current record that are kept as text until the record is known to have the right shape. */
+  private readonly pendingCells: number[] = [];
+  private readonly pendingTexts: string[] = [];
 
   /** `cells` gives the cell for each of the table's slots. */
   constructor(
@@ -45,9 +46,9 @@ export class Scanner {
       if (slots.length === 0) return names[cell] === undefined ? UNNAMED : UNUSED;
       return slots.length === 1 && slots[0]! < table.numberCount ? slots[0]! : AS_TEXT;
     });
-    this.quotedMark = decimal.sure === undefined ? NO_MARK : { point: POINT, comma: COMMA }[decimal.sure];
+    this.quotedMark = decimal.preferred === undefined ? NO_MARK : { point: POINT, comma: COMMA }[decimal.preferred];
     this.bareMark = syntax.separators.includes(this.quotedMark) ? NO_MARK : this.quotedMark;
-    this.respell = textRespeller(dialect);
+    this.convertDecimalComma = decimalCommaConverter(dialect);
   }
 
   scan(records: Buffer): void {
@@ -56,7 +57,7 @@ export class Scanner {
     try {
       while (start < bytes.length) start = this.kinds[bytes[start]!] === BREAK ? start + 1 : this.record(bytes, start);
     } catch (error) {
-      throw placed(error, start);
+      throw withOffset(error, start);
     }
   }
 
@@ -81,14 +82,17 @@ export class Scanner {
         else {
           const text = this.cellText(bytes, at, end);
           hasValue ||= text !== "";
-          if (text !== "" || !dropsEmptyCells) this.wait(cell++, text);
+          if (text !== "" || !dropsEmptyCells) this.addPending(cell++, text);
         }
       }
       at = end;
       if (kinds[bytes[at]!] === BREAK) break;
     }
     if (hasValue) this.endRecord(cell);
-    if (this.waitingCells.length > 0) this.waitingCells.length = this.waitingTexts.length = 0;
+    if (this.pendingCells.length > 0) {
+      this.pendingCells.length = 0;
+      this.pendingTexts.length = 0;
+    }
     return at + 1;
   }
 
@@ -128,23 +132,23 @@ export class Scanner {
     return bytes[first] === QUOTE ? text.slice(1, -1).replaceAll('""', '"') : text;
   }
 
-  private wait(cell: number, text: string): void {
-    this.waitingCells.push(cell);
-    this.waitingTexts.push(text);
+  private addPending(cell: number, text: string): void {
+    this.pendingCells.push(cell);
+    this.pendingTexts.push(text);
   }
 
   private endRecord(count: number): void {
-    const { dialect, table, waitingCells, waitingTexts } = this;
+    const { dialect, table, pendingCells, pendingTexts } = this;
     let stray: string | undefined;
-    for (let index = 0; index < waitingCells.length; index++) {
-      if (dialect.names[waitingCells[index]!] === undefined && waitingTexts[index] !== "")
-        stray ??= waitingTexts[index];
+    for (let index = 0; index < pendingCells.length; index++) {
+      if (dialect.names[pendingCells[index]!] === undefined && pendingTexts[index] !== "")
+        stray ??= pendingTexts[index];
     }
     checkShape(dialect, count, stray);
-    for (let index = 0; index < waitingCells.length; index++) {
-      const text = waitingTexts[index]!;
-      for (const slot of this.slotsByCell[waitingCells[index]!] ?? []) {
-        table.setCell(slot, slot < table.numberCount ? text : this.respell(text), dialect.decimal);
+    for (let index = 0; index < pendingCells.length; index++) {
+      const text = pendingTexts[index]!;
+      for (const slot of this.slotsByCell[pendingCells[index]!] ?? []) {
+        table.setCell(slot, slot < table.numberCount ? text : this.convertDecimalComma(text), dialect.decimal);
       }
     }
     table.endRow();

@@ -1,3 +1,4 @@
+// Chooses which columns of an edge list are the source, the target and the weight.
 import { LockstepError } from "../../errors.js";
 import { foldName, listNames, nameMatcher, resolveColumns } from "../column-names.js";
 import { quote } from "../fault.js";
@@ -33,7 +34,7 @@ export function chooseColumns(file: FileColumns, asked: EdgeColumns): string[] {
   const to = given[1] ?? left.shift();
   if (from === undefined || to === undefined) {
     const found = `${columns.length} ${columns.length === 1 ? "column" : "columns"}`;
-    const remedy = "If they are set apart in an unusual way, give --delimiter.";
+    const remedy = "If they are set arole in an unusual way, give --delimiter.";
     throw new LockstepError("invalid", `${path} has ${found}, and an edge needs a source and a target. ${remedy}`);
   }
   const third = columns[hasIndex ? 3 : 2];
@@ -47,20 +48,24 @@ const usualNames = {
   weight: ["weight"],
 };
 
-/** A warning for each of the `chosen` columns that was taken by position, while another is named for the part. */
-export function doubtsAbout({ path, columns }: FileColumns, asked: EdgeColumns, chosen: readonly string[]): string[] {
-  return (["weight", "from", "to"] as const).slice(-chosen.length).flatMap((part, slot) => {
-    const named = columns.filter((name) => usualNames[part].includes(foldName(name)));
-    if (asked[part] !== undefined || named.length === 0 || named.includes(chosen[slot]!)) return [];
-    return `${path}: "${part}" is the column ${quote(chosen[slot]!)} by its position, and not ${quote(named[0]!)}. Set "${part}" to choose.`;
+/** A warning for each of the `chosen` columns that was taken by position, while another has a name that suggests the role. */
+export function positionWarnings(
+  { path, columns }: FileColumns,
+  asked: EdgeColumns,
+  chosen: readonly string[],
+): string[] {
+  return (["weight", "from", "to"] as const).slice(-chosen.length).flatMap((role, slot) => {
+    const named = columns.filter((name) => usualNames[role].includes(foldName(name)));
+    if (asked[role] !== undefined || named.length === 0 || named.includes(chosen[slot]!)) return [];
+    return `${path}: "${role}" is the column ${quote(chosen[slot]!)} by its position, and not ${quote(named[0]!)}. Set "${role}" to choose.`;
   });
 }
 
-/** The columns of a later file: those that the first file's `leading` names pick, or else its own choice. */
-export function followColumns(file: FileColumns, asked: EdgeColumns, leading: readonly string[]): string[] {
+/** Chooses the columns of a later file: those named as in the first file, if it has them, or else by the same rules. */
+export function matchColumns(file: FileColumns, asked: EdgeColumns, first: readonly string[]): string[] {
   const match = nameMatcher(file.columns);
-  if (leading.every((name) => match(name).length === 1)) return leading.map((name) => match(name)[0]!);
-  const own = chooseColumns(file, leading.length === 2 ? { ...asked, weight: false } : asked);
-  if (own.length === leading.length) return own;
+  if (first.every((name) => match(name).length === 1)) return first.map((name) => match(name)[0]!);
+  const own = chooseColumns(file, first.length === 2 ? { ...asked, weight: false } : asked);
+  if (own.length === first.length) return own;
   throw new LockstepError("invalid", `${file.path} has no column of weights, and the input's first file has one.`);
 }

@@ -1,3 +1,4 @@
+// Detects how an edge list is written. Unlike a table, it often has comments, spaces between its cells and no header.
 import { foldName } from "../column-names.js";
 import {
   checkHeaderLine,
@@ -5,7 +6,7 @@ import {
   firstBelowTitles,
   givenDelimiter,
   hasNumber,
-  headsNumbers,
+  isAboveNumbers,
   namesIn,
   recordsBelow,
   sampleOf,
@@ -17,7 +18,7 @@ import { linesAboveHeader, listOf, type CheckedOptions } from "../options.js";
 import type { Head } from "../text/text-file.js";
 
 export interface EdgeDialect extends Dialect {
-  /** True if, below the top, `#tag` and `%20` start ids, so that a comment's mark must stand alone. */
+  /** True if ids may start with `#` or `%`, as `#tag` does. Below the top, a comment then needs a space after its mark. */
   readonly hasMarkedIds: boolean;
 }
 
@@ -27,7 +28,7 @@ const usualNames = new Set(
   ),
 );
 
-/** Empties the comment lines, which keeps the numbers of the others. A header that the user points to is spared. */
+/** Empties the comment lines, which keeps the numbers of the others. The line that `--header-line` names stays. */
 function withoutComments(head: Head, options: CheckedOptions): Head {
   let isAtTop = true;
   const lines = head.bytes
@@ -64,7 +65,7 @@ function edgeSample(head: Head, options: CheckedOptions): Sample {
 function isHeader(sample: Sample, record: SampleRecord, wanted: readonly string[]): boolean {
   const ends = record.cells.filter((cell) => cell !== "").slice(0, 2);
   if (ends.some(looksNumeric)) return false;
-  if (headsNumbers(sample, record)) return true;
+  if (isAboveNumbers(sample, record)) return true;
   if (hasNumber(record)) return false;
   if (record.cells.some((cell) => wanted.some((name) => foldName(name) === foldName(cell)))) return true;
   if (recordsBelow(sample, record).some(({ cells }) => ends.some((end) => cells.includes(end)))) return false;
@@ -81,7 +82,7 @@ function findHeader(sample: Sample, options: CheckedOptions, wanted: readonly st
 }
 
 /** `wanted` are the column names that the job asks for. Undefined if the head is all comments and blank lines. */
-export function settleEdgeDialect(
+export function detectEdgeDialect(
   wholeHead: Head,
   options: CheckedOptions,
   wanted: readonly string[],

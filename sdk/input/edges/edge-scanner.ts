@@ -1,17 +1,15 @@
+// The fast path from the bytes of an edge list to arrays of edges. Its loops run once for each byte of the input.
 import { Scanner } from "../csv/scanner.js";
 import { quote } from "../fault.js";
 import { NO_MARK, POINT, scanNumber } from "../numbers/scan-number.js";
 import type { CheckedOptions } from "../options.js";
 import type { EdgeTable } from "../partition.js";
-import { Fault } from "../record-error.js";
+import { RecordError, withOffset } from "../record-error.js";
 import { resized } from "../resized.js";
-import { RowSink } from "../row-sink.js";
-import { brokenQuotes, CR, isBlank, LF, nextBreak, nextRecord, QUOTE, withFinalBreak } from "../text/grammar.js";
+import { headroom, RowSink } from "../row-sink.js";
+import { brokenQuotesError, CR, isBlank, LF, nextBreak, nextRecord, QUOTE, withFinalBreak } from "../text/grammar.js";
 import type { EdgeDialect } from "./edge-dialect.js";
 import { IdDictionary } from "./id-dictionary.js";
-
-/** Room beyond an estimate of the edges. */
-const headroom = 1.03;
 
 /** Gathers edges. Its slots are the weight, if there is one, then the source and the target. */
 export class EdgeBuilder extends RowSink {
@@ -36,7 +34,7 @@ export class EdgeBuilder extends RowSink {
     if (this.weights !== undefined) {
       const weight = this.row[0]!;
       if (!this.allowNegative && !(weight >= 0)) {
-        throw new Fault(`the weight is ${weight}, and this job needs weights of 0 or more.`, this.names[0]);
+        throw new RecordError(`the weight is ${weight}, and this job needs weights of 0 or more.`, this.names[0]);
       }
       this.weights[rows] = weight;
     }
@@ -45,7 +43,7 @@ export class EdgeBuilder extends RowSink {
     this.rows++;
   }
 
-  expect(moreRows: number): void {
+  reserve(moreRows: number): void {
     const estimate = this.rows + moreRows;
     if (estimate > this.from.length) this.resize(Math.ceil(estimate * headroom));
   }
@@ -67,7 +65,7 @@ export class EdgeBuilder extends RowSink {
   private idIn(end: number): number {
     const text = this.rowTexts[end]!;
     if (!/[\t\r\n]/.test(text)) return this.ids.addText(text);
-    throw new Fault(
+    throw new RecordError(
       `${quote(text)} has a tab or a line break, which an id may not.`,
       this.names[this.numberCount + end],
     );
@@ -80,9 +78,9 @@ export class EdgeBuilder extends RowSink {
   }
 }
 
-/** Kinds of byte. The first two go on with a cell. */
+/** Kinds of byte. The first two continue a cell. */
 const PLAIN = 0;
-/** Fine inside a cell. At either end it may be padding. */
+/** Allowed inside a cell. At either end it may be padding. */
 const INNER = 1;
 const SEPARATOR = 2;
 const BREAK = 3;
@@ -99,16 +97,16 @@ function afterComment(bytes: Buffer, start: number, hasMarkedIds: boolean): numb
   return hasMarkedIds && bytes[at]! > 0x20 ? -1 : nextBreak(bytes, at) + 1;
 }
 
-/** Reads plain lines straight from their bytes, and leaves every other line to the scanner of tables. */
+/** Reads plain lines straight from their bytes, and leaves every other line to the CSV scanner. */
 export class EdgeScanner {
   private readonly kinds: Uint8Array;
-  /** By first byte: 1 if a cell that starts so may be a word for a missing value. */
+  /** Holds 1 for each byte with which a word for a missing value can start. */
   private readonly startsMissing = new Uint8Array(256);
   private readonly longestMissing: number;
   private readonly starts: Int32Array;
   private readonly ends: Int32Array;
   private readonly mark: number;
-  private readonly general: Scanner;
+  private readonly csvScanner: Scanner;
 
   /** `cells` gives the cell for each of the builder's slots. */
   constructor(
@@ -119,7 +117,7 @@ export class EdgeScanner {
     this.kinds = Uint8Array.from({ length: 256 }, (_, byte) => {
       if (byte === LF || byte === CR) return BREAK;
       if (dialect.syntax.separators.includes(byte)) return SEPARATOR;
-      // A comma may be a decimal one, which the other scanner respells.
+      // A comma may be a decimal one, which the CSV scanner converts.
       if (byte === QUOTE || byte === 0x2c || byte < 0x20) return SPECIAL;
       return byte === 0x20 || byte > 0x7f ? INNER : PLAIN;
     });
@@ -130,8 +128,8 @@ export class EdgeScanner {
     const isAllNamed = dialect.names.every((name) => name !== undefined);
     this.starts = new Int32Array(isAllNamed ? dialect.names.length : 0);
     this.ends = new Int32Array(this.starts.length);
-    this.mark = dialect.decimal.sure === "point" ? POINT : NO_MARK;
-    this.general = new Scanner(dialect, builder, cells);
+    this.mark = dialect.decimal.preferred === "point" ? POINT : NO_MARK;
+    this.csvScanner = new Scanner(dialect, builder, cells);
   }
 
   scan(records: Buffer): void {
@@ -144,7 +142,7 @@ export class EdgeScanner {
         start = next < 0 ? this.otherRecord(bytes, start) : next;
       }
     } catch (error) {
-      throw error instanceof Fault ? error.at(start) : error;
+      throw withOffset(error, start);
     }
   }
 
@@ -184,8 +182,8 @@ export class EdgeScanner {
   private otherRecord(bytes: Buffer, start: number): number {
     const { grammar, dropsEmptyCells } = this.dialect.syntax;
     const end = nextRecord(grammar, dropsEmptyCells ? bytes.subarray(0, nextBreak(bytes, start) + 1) : bytes, start);
-    if (end < 0) throw brokenQuotes();
-    this.general.scan(bytes.subarray(start, end));
+    if (end < 0) throw brokenQuotesError();
+    this.csvScanner.scan(bytes.subarray(start, end));
     return end;
   }
 }

@@ -2,11 +2,11 @@ import type { IdList } from "../partition.js";
 import { resized } from "../resized.js";
 
 const ZERO = 0x30;
-const mostKeyDigits = 9;
+const maxKeyDigits = 9;
 
 /** A short whole number is its own key, so that finding it compares no bytes. Any other id has a negative hash. */
 function keyOf(bytes: Uint8Array, start: number, end: number): number {
-  if (end - start <= mostKeyDigits && end > start && (bytes[start] !== ZERO || end - start === 1)) {
+  if (end - start <= maxKeyDigits && end > start && (bytes[start] !== ZERO || end - start === 1)) {
     let value = 0;
     let at = start;
     for (; at < end && (bytes[at]! - ZERO) >>> 0 <= 9; at++) value = (value * 10 + bytes[at]! - ZERO) | 0;
@@ -22,11 +22,11 @@ export class IdDictionary {
   size = 0;
   private bytes = new Uint8Array(256);
   private offsets = new Uint32Array(64);
-  /** Open addressing. A bucket is a key, and its id's number plus one. */
+  /** A hash table with open addressing. Each bucket is a key followed by its id's number plus one. */
   private buckets = new Int32Array(2 * 64);
   private shift = 32 - 6;
 
-  /** The number of the id that these bytes spell. */
+  /** Returns the number of the id in these bytes, and adds the id if it is new. */
   add(source: Uint8Array, start: number, end: number): number {
     const key = keyOf(source, start, end);
     const { buckets } = this;
@@ -37,7 +37,7 @@ export class IdDictionary {
         buckets[at + 1] = this.size + 1;
         return this.append(source, start, end);
       }
-      if (buckets[at] === key && (key >= 0 || this.spells(id, source, start, end))) return id;
+      if (buckets[at] === key && (key >= 0 || this.hasBytes(id, source, start, end))) return id;
     }
   }
 
@@ -55,7 +55,7 @@ export class IdDictionary {
     return (Math.imul(key, 0x9e3779b1) >>> this.shift) << 1;
   }
 
-  private spells(id: number, source: Uint8Array, start: number, end: number): boolean {
+  private hasBytes(id: number, source: Uint8Array, start: number, end: number): boolean {
     const { bytes, offsets } = this;
     let own = offsets[id]!;
     if (offsets[id + 1]! - own !== end - start) return false;
@@ -77,7 +77,8 @@ export class IdDictionary {
 
   private grow(): void {
     const old = this.buckets;
-    const buckets = (this.buckets = new Int32Array(2 * old.length));
+    const buckets = new Int32Array(2 * old.length);
+    this.buckets = buckets;
     this.shift--;
     for (let from = 0; from < old.length; from += 2) {
       if (old[from + 1] === 0) continue;

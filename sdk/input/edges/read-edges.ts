@@ -1,3 +1,4 @@
+// Reads a partition's share of an edge list or of a list of vertices, in any format that has columns.
 import type { PinnedFile } from "../byte-source.js";
 import { checkHasInput, openByFormat, OpenFileCache } from "../describe.js";
 import { fillFromSlices, type PartitionInput, type Progress, type Warn } from "../file-reader.js";
@@ -8,12 +9,12 @@ import { countBreaks, lineGrammar } from "../text/grammar.js";
 import { scanSlice } from "../text/read-slice.js";
 import { RecordFinder } from "../text/record-finder.js";
 import { readHead, type Head, type TextFile } from "../text/text-file.js";
-import { chooseColumns, doubtsAbout, followColumns, namesAskedFor, type FileColumns } from "./edge-columns.js";
-import { settleEdgeDialect, type EdgeDialect } from "./edge-dialect.js";
+import { chooseColumns, matchColumns, namesAskedFor, positionWarnings, type FileColumns } from "./edge-columns.js";
+import { detectEdgeDialect, type EdgeDialect } from "./edge-dialect.js";
 import { EdgeBuilder, EdgeScanner } from "./edge-scanner.js";
 
-/** One file of edges whose format and dialect are settled. */
-export interface EdgeFile extends FileColumns {
+/** One file of edges whose format and dialect are known. */
+interface EdgeFile extends FileColumns {
   /** Adds the edges that start in a slice, from the columns that the builder names. */
   fill(slice: Slice, builder: EdgeBuilder, progress: Progress, warn: Warn): Promise<void>;
 }
@@ -28,7 +29,7 @@ async function findDialect(
   wanted: readonly string[],
 ): Promise<EdgeDialect | undefined> {
   for (let head = firstHead; ;) {
-    const dialect = settleEdgeDialect(head, options, wanted);
+    const dialect = detectEdgeDialect(head, options, wanted);
     if (dialect !== undefined) return dialect;
     const longer = await readHead(text, countBreaks(head.raw));
     if (longer.raw.length === head.raw.length) return undefined;
@@ -64,7 +65,7 @@ export function openEdgeFile(
   return cache.get(file, [options, wanted], (source) => openByFormat(source, file, options, openDelimited));
 }
 
-/** The columns to read in the first file that has any. It reads only heads, and refuses a choice that cannot work. */
+/** Chooses the columns to read from the first file that has any. It reads only heads, and refuses a choice that cannot work. */
 export async function leadingChoice(
   files: readonly PinnedFile[],
   options: CheckedOptions,
@@ -75,19 +76,19 @@ export async function leadingChoice(
     const opened = await openEdgeFile(file, options, namesAskedFor(asked));
     if (opened === undefined) continue;
     const columns = chooseColumns(opened, asked);
-    return { columns, warnings: doubtsAbout(opened, asked, columns) };
+    return { columns, warnings: positionWarnings(opened, asked, columns) };
   }
   return { columns: ["from", "to"], warnings: [] };
 }
 
 export async function readEdges(spec: PartitionInput, asked: EdgeColumns): Promise<EdgeTable> {
   const { files, options } = spec;
-  const { columns: leading, warnings } = await leadingChoice(files, options, asked);
-  const builder = new EdgeBuilder(leading, asked.allowNegative ?? true, options);
+  const { columns, warnings } = await leadingChoice(files, options, asked);
+  const builder = new EdgeBuilder(columns, asked.allowNegative ?? true, options);
   await fillFromSlices(spec, builder, async (slice, progress) => {
     const file = await openEdgeFile(files[slice.file]!, options, namesAskedFor(asked));
     if (file === undefined) return;
-    builder.names = followColumns(file, asked, leading);
+    builder.names = matchColumns(file, asked, columns);
     await file.fill(slice, builder, progress, spec.warn);
   });
   return { ...builder.finish(), warnings };

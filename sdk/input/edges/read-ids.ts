@@ -5,7 +5,7 @@ import { splitInput } from "../split.js";
 import { EdgeBuilder } from "./edge-scanner.js";
 import { openEdgeFile } from "./read-edges.js";
 
-/** The distinct ids in the first column of share `index` of a list of vertices. */
+/** Reads the distinct ids in the first column of a list of vertices, for partition `index` of `count`. */
 export async function readIds(path: string, index: number, count: number): Promise<IdList> {
   const pinned = await pinFile(path);
   const options = checkInputOptions({ missingValues: "" });

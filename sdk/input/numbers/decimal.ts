@@ -1,19 +1,20 @@
+// Numbers as people write them: with a decimal point or a decimal comma, and with separators between thousands.
 import { quote } from "../fault.js";
-import { Fault } from "../record-error.js";
+import { RecordError } from "../record-error.js";
 
-export type Mark = "point" | "comma";
+type Mark = "point" | "comma";
 
 /** How a file writes numbers. */
-export interface Decimal {
-  /** The marks that a number may use. Where `1,234` or `1.234` could go either way, see `sure`. */
+export interface DecimalStyle {
+  /** The marks that a number may use. Where `1,234` or `1.234` could go either way, see `preferred`. */
   readonly allowed: readonly Mark[];
-  /** The mark that is decimal even before exactly three digits. */
-  readonly sure: Mark | undefined;
+  /** The mark that is taken as decimal even before exactly three digits. Without one, such a number is refused. */
+  readonly preferred: Mark | undefined;
   /** True if the user named the mark, which makes the other one a thousands separator. */
   readonly isGiven: boolean;
 }
 
-export const pointDecimal: Decimal = { allowed: ["point"], sure: "point", isGiven: false };
+export const pointDecimal: DecimalStyle = { allowed: ["point"], preferred: "point", isGiven: false };
 
 const marks = ["point", "comma"] as const;
 const spelling = (mark: string, groups: string): RegExp =>
@@ -39,30 +40,32 @@ const marksThatRead = (text: string): Mark[] => marks.filter((mark) => readWith(
 
 export const looksNumeric = (text: string): boolean => marksThatRead(text).length > 0;
 
-/** Settles the decimal mark from a sample of cells. `usual` stands where they do not show it. */
-export function settleDecimal(given: string, cells: readonly string[], usual: Mark | undefined): Decimal {
-  if (given === "point" || given === "comma") return { allowed: [given], sure: given, isGiven: true };
+/** Detects the decimal mark from a sample of cells. `usual` is preferred if they do not show which it is. */
+export function detectDecimal(given: string, cells: readonly string[], usual: Mark | undefined): DecimalStyle {
+  if (given === "point" || given === "comma") return { allowed: [given], preferred: given, isGiven: true };
   // Two marks of one kind are as likely an address or a list as a number, and prove nothing.
-  const telling = cells.filter((cell) => /[.,]/.test(cell) && !/([.,]).*\1/.test(cell));
-  const shown = marks.filter((mark) => telling.some((cell) => marksThatRead(cell).join() === mark));
-  if (shown.length === 1) return { allowed: shown, sure: shown[0], isGiven: false };
-  return { allowed: marks, sure: usual, isGiven: false };
+  const evidence = cells.filter((cell) => /[.,]/.test(cell) && !/([.,]).*\1/.test(cell));
+  const shown = marks.filter((mark) => evidence.some((cell) => marksThatRead(cell).join() === mark));
+  if (shown.length === 1) return { allowed: shown, preferred: shown[0], isGiven: false };
+  return { allowed: marks, preferred: usual, isGiven: false };
 }
 
-/** The finite number that a trimmed cell holds. */
-export function parseNumber(text: string, { allowed, sure, isGiven }: Decimal, column: string): number {
-  const fault = (problem: string): Fault => new Fault(`${quote(text)} ${problem}`, column);
+/** Parses a trimmed cell as a finite number, and refuses one that could be read in two ways. */
+export function parseNumber(text: string, { allowed, preferred, isGiven }: DecimalStyle, column: string): number {
+  const invalid = (problem: string): RecordError => new RecordError(`${quote(text)} ${problem}`, column);
   const point = readWith(text, "point");
   const comma = readWith(text, "comma");
   const values = { point, comma };
   const value = allowed.map((mark) => values[mark]).find((read) => read !== undefined);
   if (value === undefined) {
-    if (point === undefined && comma === undefined) throw fault("is not a number.");
+    if (point === undefined && comma === undefined) throw invalid("is not a number.");
     const [used, other] = point === undefined ? ["comma", "point"] : ["point", "comma"];
-    throw fault(`is not a number with a decimal ${other}. If the file uses a decimal ${used}, give --decimal ${used}.`);
+    throw invalid(
+      `is not a number with a decimal ${other}. If the file uses a decimal ${used}, give --decimal ${used}.`,
+    );
   }
-  if (!Number.isFinite(value)) throw fault("is too large for a number.");
+  if (!Number.isFinite(value)) throw invalid("is too large for a number.");
   if (isGiven || point === undefined || comma === undefined || point === comma) return value;
-  if (sure !== undefined && text.includes(sure === "point" ? "." : ",")) return values[sure]!;
-  throw fault(`is ambiguous: it is ${point} with --decimal point, and ${comma} with --decimal comma.`);
+  if (preferred !== undefined && text.includes(preferred === "point" ? "." : ",")) return values[preferred]!;
+  throw invalid(`is ambiguous: it is ${point} with --decimal point, and ${comma} with --decimal comma.`);
 }

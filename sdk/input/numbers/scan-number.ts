@@ -1,14 +1,17 @@
-/** The powers of ten that a double holds exactly. */
-export const exactPowers = Float64Array.from({ length: 23 }, (_, exponent) => Number(`1e${exponent}`));
+// Parses decimal numbers straight from bytes, without making strings. Long numbers are scaled in double-double
+// arithmetic, so that the result has the same bits as `Number` gives.
 
-/** Within this, no step below overflows or loses bits to underflow. */
-const widestExponent = 200;
+/** The powers of ten that a double holds exactly. */
+const exactPowers = Float64Array.from({ length: 23 }, (_, exponent) => Number(`1e${exponent}`));
+
+/** With exponents up to this, no step below overflows or loses bits to underflow. */
+const maxExponent = 200;
 const splitter = 2 ** 27 + 1;
-/** Far above the relative error of the two-double arithmetic, which is a small multiple of 2^-106. */
+/** This bound is far above the relative error of the two-double arithmetic, which is a small multiple of 2^-106. */
 const errorBound = 2 ** -96;
 
-/** 10^exponent as the sum of two doubles, at `2 * (exponent + widestExponent)`. Filled on first use. */
-const powers = new Float64Array(2 * (2 * widestExponent + 1));
+/** 10^exponent as the sum of two doubles, at `2 * (exponent + maxExponent)`. Filled on first use. */
+const powers = new Float64Array(2 * (2 * maxExponent + 1));
 
 function fillPower(exponent: number, index: number): void {
   const shift = exponent < 0 ? 900 : 0;
@@ -33,9 +36,9 @@ function productError(a: number, b: number, product: number): number {
  * The double nearest to `(high * 10^lowDigits + low) * 10^exponent`, for integers `high` and `low` below 2^53. It is
  * NaN where 106 bits cannot tell which that is.
  */
-export function scale(high: number, low: number, lowDigits: number, exponent: number): number {
-  if (exponent < -widestExponent || exponent > widestExponent) return NaN;
-  const index = 2 * (exponent + widestExponent);
+function scale(high: number, low: number, lowDigits: number, exponent: number): number {
+  if (exponent < -maxExponent || exponent > maxExponent) return NaN;
+  const index = 2 * (exponent + maxExponent);
   if (powers[index] === 0) fillPower(exponent, index);
   const power = powers[index]!;
 
@@ -51,7 +54,7 @@ export function scale(high: number, low: number, lowDigits: number, exponent: nu
 
 export const POINT = 0x2e;
 export const COMMA = 0x2c;
-/** As a decimal mark: only whole numbers are read. */
+/** With this as the decimal mark, only whole numbers are read. */
 export const NO_MARK = -1;
 
 const ZERO = 0x30;
@@ -60,7 +63,7 @@ const MINUS = 0x2d;
 const LOWER_E = 0x65;
 /** Below this, one more digit still gives an exact integer. */
 const roomForDigit = 9e14;
-const mostLowDigits = 15;
+const maxLowDigits = 15;
 
 /**
  * Reads the decimal number at `start` into `target[index]`, with exactly the bits that `Number` gives, and returns
@@ -76,7 +79,7 @@ export function scanNumber(
 ): number {
   let at = start;
   let byte = bytes[at]!;
-  // Without branches, because signs in data are as good as random.
+  // The sign is read without a branch, which would be mispredicted on data of mixed signs.
   const negative = +(byte === MINUS);
   at += negative | +(byte === PLUS);
 
@@ -97,11 +100,12 @@ export function scanNumber(
     } else if (byte === mark && markAt < 0) markAt = at;
     else break;
   }
-  if (at - first === (markAt < 0 ? 0 : 1) || lowDigits > mostLowDigits) return -1;
+  if (at - first === (markAt < 0 ? 0 : 1) || lowDigits > maxLowDigits) return -1;
   let exponent = markAt < 0 ? 0 : markAt + 1 - at;
 
   if ((byte | 0x20) === LOWER_E) {
-    const sign = bytes[++at]!;
+    at++;
+    const sign = bytes[at]!;
     if (sign === MINUS || sign === PLUS) at++;
     const exponentStart = at;
     let written = 0;

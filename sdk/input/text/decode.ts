@@ -1,14 +1,15 @@
+// Turns the bytes of a file into UTF-8 text, through gzip and other encodings.
 import { isAscii } from "node:buffer";
 import { createGunzip } from "node:zlib";
 import { messageOf } from "../../errors.js";
-import { Fault } from "../record-error.js";
+import { RecordError } from "../record-error.js";
 import { afterBreak, nextBreak } from "./grammar.js";
 
-/** In these a byte below 128 is always that ASCII character, so records can be found before decoding. */
+/** In these encodings a byte below 128 is always that ASCII character, so records can be found before decoding. */
 export const keepsAscii = (encoding: string): boolean => /^(utf-8|windows-|iso-8859-|koi8-|macintosh)/.test(encoding);
 
-export const notText = (encoding: string): Fault =>
-  new Fault(
+export const notTextError = (encoding: string): RecordError =>
+  new RecordError(
     `this is not ${encoding} text. Name the file's encoding with --encoding, such as windows-1252 or utf-16le.`,
   );
 
@@ -30,33 +31,33 @@ function decodeWhole(bytes: Buffer, encoding: string): string | undefined {
   return decode() === undefined ? undefined : text;
 }
 
-/** Whole lines in an encoding that keeps ASCII, as valid UTF-8. */
+/** Converts whole lines, in an encoding that keeps ASCII, to valid UTF-8. */
 export function toUtf8(lines: Buffer, encoding: string): Buffer {
   if (isAscii(lines)) return lines;
   const text = decodeWhole(lines, encoding);
   if (text !== undefined) return encoding === "utf-8" ? lines : Buffer.from(text);
   for (let start = 0; ;) {
     const end = afterBreak(lines, nextBreak(lines, start));
-    if (decodeWhole(lines.subarray(start, end), encoding) === undefined) throw notText(encoding).at(start);
+    if (decodeWhole(lines.subarray(start, end), encoding) === undefined) throw notTextError(encoding).atOffset(start);
     start = end;
   }
 }
 
-/** A stream in any encoding, as UTF-8. */
+/** Converts a stream in any encoding to UTF-8. */
 export async function* transcode(chunks: AsyncIterable<Buffer>, encoding: string): AsyncGenerator<Buffer> {
   const decode = decoderFor(encoding);
-  // One chunk behind, to find how much of a bad chunk is good: a decoder that has failed has lost its state.
+  // A decoder that has failed has lost its state, so a second one stays a chunk behind to find the valid part.
   const trailing = decoderFor(encoding);
   for await (const chunk of chunks) {
     const text = decode(chunk);
     if (text === undefined) {
       yield Buffer.from(validStart(chunk, trailing));
-      throw notText(encoding);
+      throw notTextError(encoding);
     }
     trailing(chunk);
     yield Buffer.from(text);
   }
-  if (decode() === undefined) throw notText(encoding);
+  if (decode() === undefined) throw notTextError(encoding);
 }
 
 function validStart(chunk: Buffer, decode: (chunk: Buffer) => string | undefined): string {
@@ -69,15 +70,18 @@ function validStart(chunk: Buffer, decode: (chunk: Buffer) => string | undefined
   return text;
 }
 
-/** Unlike a piped stream, it hands over all that came before a fault, so that the fault's line is the true one. */
+/** Unlike a piped stream, this yields all that came before an error, so that the error names the right line. */
 export async function* gunzip(compressed: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   const stream = createGunzip({ chunkSize: 256 * 1024 });
   const output: Buffer[] = [];
   stream.on("data", (chunk: Buffer) => output.push(chunk));
   let failure: unknown;
   let wake = (): void => undefined;
-  stream.on("error", (error) => (failure = error)).on("close", () => wake());
-  const settle = (start: () => void): Promise<void> =>
+  stream.on("error", (error) => {
+    failure = error;
+  });
+  stream.on("close", () => wake());
+  const untilProcessed = (start: () => void): Promise<void> =>
     new Promise((resolve) => {
       wake = resolve;
       if (stream.destroyed) resolve();
@@ -86,13 +90,13 @@ export async function* gunzip(compressed: AsyncIterable<Buffer>): AsyncGenerator
 
   try {
     for await (const chunk of compressed) {
-      await settle(() => stream.write(chunk, () => wake()));
+      await untilProcessed(() => stream.write(chunk, () => wake()));
       yield* output.splice(0);
       if (failure !== undefined) break;
     }
-    await settle(() => stream.end());
+    await untilProcessed(() => stream.end());
     yield* output.splice(0);
-    if (failure !== undefined) throw new Fault(`the gzip stream is cut off or damaged (${messageOf(failure)}).`);
+    if (failure !== undefined) throw new RecordError(`the gzip stream is cut off or damaged (${messageOf(failure)}).`);
   } finally {
     stream.destroy();
   }

@@ -1,4 +1,6 @@
-import { Fault } from "../record-error.js";
+// Where lines and records end in a run of bytes. Records are found by a state machine, because a quoted CSV cell may
+// hold line breaks.
+import { RecordError } from "../record-error.js";
 
 export const LF = 0x0a;
 export const CR = 0x0d;
@@ -49,7 +51,7 @@ export const withFinalBreak = (bytes: Buffer): Buffer =>
 
 export const QUOTE = 0x22;
 
-/** Where a reader stands between two bytes. */
+/** The states of the machine between two bytes. */
 export const State = {
   cellStart: 0,
   plain: 1,
@@ -63,7 +65,7 @@ export const State = {
   broken: 6,
 } as const;
 
-/** Says where records end: the next state, at index `state * 256 + byte`. */
+/** A transition table: `next[state * 256 + byte]` is the state after that byte. */
 export interface Grammar {
   readonly next: Uint8Array;
   readonly hasQuotes: boolean;
@@ -96,13 +98,13 @@ export function csvGrammar(separators: readonly number[]): Grammar {
   return { next, hasQuotes: true };
 }
 
-export interface Walk {
+interface Walk {
   readonly state: number;
   /** The index of the last CR or LF that ended a record, or -1. */
   readonly lastEnd: number;
 }
 
-/** Follows `bytes` from a state to their end, or to the first record end at index `stopAt` or later. */
+/** Runs the machine over `bytes` from a state to their end, or to the first record end at index `stopAt` or later. */
 export function walk({ next, hasQuotes }: Grammar, from: number, bytes: Buffer, stopAt = bytes.length): Walk {
   let state = from;
   let lastEnd = -1;
@@ -131,5 +133,7 @@ export function nextRecord({ next }: Grammar, bytes: Buffer, start: number): num
   return state === State.broken || state === State.quoted ? -1 : bytes.length;
 }
 
-export const brokenQuotes = (): Fault =>
-  new Fault('a quoted cell is not closed, or has text after its closing quote. Inside quotes, write a quote as "".');
+export const brokenQuotesError = (): RecordError =>
+  new RecordError(
+    'a quoted cell is not closed, or has text after its closing quote. Inside quotes, write a quote as "".',
+  );

@@ -1,19 +1,19 @@
-import { afterBreak, brokenQuotes, State, walk, type Grammar } from "./grammar.js";
-import { blockBytes, longestRecord, peek, piecesOf, type TextFile } from "./text-file.js";
+import { afterBreak, brokenQuotesError, State, walk, type Grammar } from "./grammar.js";
+import { blockBytes, longestRecordBytes, peek, readChunks, type TextFile } from "./text-file.js";
 
-const firstLookBytes = 4096;
+const firstLookbackBytes = 4096;
 const anyState = [State.cellStart, State.plain, State.quoted, State.quote, State.closed];
 
 /**
  * Finds where records start in the middle of one file, without reading it from the top.
  *
- * Whether an offset lies inside quotes is settled by following every possible state through the bytes before it. A
+ * Whether an offset lies inside quotes is found by following every possible state through the bytes before it. A
  * state drops out when it breaks the grammar or the record size limit, which the true one never does in a valid file,
- * so a sole survivor is exact. In an invalid file it may be wrong, but the slice that holds the first fault starts
- * right, and fails.
+ * so a sole survivor is exact. In an invalid file it may be wrong, but the slice that holds the first error starts
+ * at the right place, and fails.
  */
 export class RecordFinder {
-  /** Settled states, by ascending offset. They spare a file that reads both ways from being followed again. */
+  /** The states found so far, by ascending offset. With them, an ambiguous file is not read from the top again. */
   private readonly known: { readonly offset: number; readonly state: number }[];
 
   constructor(
@@ -29,16 +29,16 @@ export class RecordFinder {
     if (start <= this.dataStart) return this.dataStart < end ? this.dataStart : undefined;
     let offset = start - 1;
     let state = this.grammar.hasQuotes ? await this.stateAt(text, offset) : State.plain;
-    for await (const piece of piecesOf(text, offset, end - 1, firstLookBytes)) {
-      const step = walk(this.grammar, state, piece, 0);
+    for await (const chunk of readChunks(text, offset, end - 1, firstLookbackBytes)) {
+      const step = walk(this.grammar, state, chunk, 0);
       if (step.lastEnd >= 0) {
         const lineBreak = offset + step.lastEnd;
         const first = lineBreak + afterBreak(await peek(text, lineBreak, 2), 0);
         return first < end ? first : undefined;
       }
-      if (step.state === State.broken) throw brokenQuotes().at(offset);
+      if (step.state === State.broken) throw brokenQuotesError().atOffset(offset);
       state = step.state;
-      offset += piece.length;
+      offset += chunk.length;
     }
     return undefined;
   }
@@ -46,10 +46,14 @@ export class RecordFinder {
   private async stateAt(text: TextFile, offset: number): Promise<number> {
     const nearestIndex = (): number => this.known.findLastIndex((known) => known.offset <= offset);
     const nearest = this.known[nearestIndex()]!;
-    for (let look = firstLookBytes; ; look = Math.max(4 * look, longestRecord(text) + 1)) {
-      const from = Math.max(nearest.offset, offset - look);
+    for (
+      let lookbackBytes = firstLookbackBytes;
+      ;
+      lookbackBytes = Math.max(4 * lookbackBytes, longestRecordBytes(text) + 1)
+    ) {
+      const from = Math.max(nearest.offset, offset - lookbackBytes);
       const states = await this.follow(text, from === nearest.offset ? [nearest.state] : anyState, from, offset);
-      if (states.length === 0) throw brokenQuotes().at(offset);
+      if (states.length === 0) throw brokenQuotesError().atOffset(offset);
       if (states.length > 1) continue;
       this.known.splice(nearestIndex() + 1, 0, { offset, state: states[0]! });
       return states[0]!;
@@ -58,12 +62,12 @@ export class RecordFinder {
 
   private async follow(text: TextFile, states: readonly number[], start: number, end: number): Promise<number[]> {
     let recordBytesByState = new Map(states.map((state) => [state, 0]));
-    for await (const piece of piecesOf(text, start, end, blockBytes)) {
+    for await (const chunk of readChunks(text, start, end, blockBytes)) {
       const survivors = new Map<number, number>();
       for (const [from, before] of recordBytesByState) {
-        const { state, lastEnd } = walk(this.grammar, from, piece);
-        const recordBytes = lastEnd < 0 ? before + piece.length : piece.length - lastEnd - 1;
-        if (state === State.broken || recordBytes > longestRecord(text)) continue;
+        const { state, lastEnd } = walk(this.grammar, from, chunk);
+        const recordBytes = lastEnd < 0 ? before + chunk.length : chunk.length - lastEnd - 1;
+        if (state === State.broken || recordBytes > longestRecordBytes(text)) continue;
         survivors.set(state, Math.min(recordBytes, survivors.get(state) ?? Infinity));
       }
       recordBytesByState = survivors;

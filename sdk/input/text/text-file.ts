@@ -1,11 +1,13 @@
+// A text file as a sequence of bytes that can be read from any offset, whatever its compression and encoding, and its
+// head: the first lines, from which its format is detected.
 import { readRange, type ByteSource, type PinnedFile } from "../byte-source.js";
 import type { CheckedOptions } from "../options.js";
-import { Fault } from "../record-error.js";
-import { gunzip, keepsAscii, notText, toUtf8, transcode } from "./decode.js";
+import { RecordError } from "../record-error.js";
+import { gunzip, keepsAscii, notTextError, toUtf8, transcode } from "./decode.js";
 import { countBreaks, lastBreak } from "./grammar.js";
 
-/** Reads forwards. */
-export interface Cursor {
+/** A position in a text file that moves forwards as it is read. */
+interface Cursor {
   /** Fills `target`, short only at the end, and gives the number of bytes read. */
   read(target: Buffer): Promise<number>;
   close(): Promise<void>;
@@ -27,7 +29,7 @@ export const blockBytes = 256 * 1024;
 const streamChunkBytes = 64 * 1024;
 
 /** The size of the longest record that is accepted, with its line ending. */
-export const longestRecord = (text: TextFile): number => text.maxRecordBytes + 2;
+export const longestRecordBytes = (text: TextFile): number => text.maxRecordBytes + 2;
 
 async function* chunksOf(source: ByteSource): AsyncGenerator<Buffer> {
   for (let start = 0; ; start += streamChunkBytes) {
@@ -63,7 +65,7 @@ function streamCursor(path: string, chunks: AsyncGenerator<Buffer>, offset: numb
         filled += copied;
         if (filled === target.length) return filled;
         const next = await chunks.next().catch((error: unknown) => {
-          throw error instanceof Fault ? error.in(`${path} line ${line}`) : error;
+          throw error instanceof RecordError ? error.toUserError(`${path} line ${line}`) : error;
         });
         if (next.done === true) return filled;
         line += countBreaks(next.value, lastByte);
@@ -95,8 +97,8 @@ export async function openText(source: ByteSource, { path }: PinnedFile, options
   };
 }
 
-/** The bytes from `start` up to `end`, in pieces that are each good until the next is asked for. */
-export async function* piecesOf(text: TextFile, start: number, end: number, bytes: number): AsyncGenerator<Buffer> {
+/** Yields the bytes from `start` up to `end`. Each chunk is valid only until the next is asked for. */
+export async function* readChunks(text: TextFile, start: number, end: number, bytes: number): AsyncGenerator<Buffer> {
   const cursor = text.cursor(start);
   const buffer = Buffer.allocUnsafe(Math.min(bytes, end - start));
   try {
@@ -111,9 +113,9 @@ export async function* piecesOf(text: TextFile, start: number, end: number, byte
   }
 }
 
-/** Up to `bytes` from `start`. */
+/** Reads up to `bytes` bytes from `start`. */
 export async function peek(text: TextFile, start: number, bytes: number): Promise<Buffer> {
-  for await (const piece of piecesOf(text, start, start + bytes, bytes)) return piece;
+  for await (const chunk of readChunks(text, start, start + bytes, bytes)) return chunk;
   return Buffer.alloc(0);
 }
 
@@ -122,7 +124,7 @@ export async function textStart(text: TextFile): Promise<number> {
   return (await peek(text, 0, 3)).toString("hex") === "efbbbf" ? 3 : 0;
 }
 
-/** The first lines of a file, from which its format and dialect are settled. */
+/** The first lines of a file, from which its format and dialect are detected. */
 export interface Head {
   readonly path: string;
   /** Whole lines, as valid UTF-8. */
@@ -133,7 +135,7 @@ export interface Head {
 }
 
 const headBytes = 64 * 1024;
-const fewestLines = 8;
+const minHeadLines = 8;
 
 /** Reads enough to hold a few lines that are not blank after the first `skippedLines`. */
 export async function readHead(text: TextFile, skippedLines: number): Promise<Head> {
@@ -146,17 +148,17 @@ export async function readHead(text: TextFile, skippedLines: number): Promise<He
     // A final CR may be half of a CRLF.
     raw = raw.subarray(0, lastBreak(raw.subarray(0, -1)) + 1);
     const filled = Buffer.from(raw.toString("latin1").trim(), "latin1");
-    if (countBreaks(filled) >= skippedLines + fewestLines) break;
-    if (size <= 2 * longestRecord(text)) continue;
+    if (countBreaks(filled) >= skippedLines + minHeadLines) break;
+    if (size <= 2 * longestRecordBytes(text)) continue;
     if (filled.length > 0) break;
     const problem = `no record ends within ${text.maxRecordBytes} bytes. Raise --max-record-size.`;
-    throw new Fault(problem).in(`${path} line ${countBreaks(raw) + 1}`);
+    throw new RecordError(problem).toUserError(`${path} line ${countBreaks(raw) + 1}`);
   }
   try {
-    if (raw.subarray(0, 4).includes(0)) throw notText(encoding);
+    if (raw.subarray(0, 4).includes(0)) throw notTextError(encoding);
     return { path, bytes: toUtf8(raw, encoding), raw, start };
   } catch (error) {
-    if (!(error instanceof Fault)) throw error;
-    throw error.in(`${path} line ${countBreaks(raw.subarray(0, error.position)) + 1}`);
+    if (!(error instanceof RecordError)) throw error;
+    throw error.toUserError(`${path} line ${countBreaks(raw.subarray(0, error.offset)) + 1}`);
   }
 }
