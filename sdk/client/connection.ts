@@ -1,5 +1,6 @@
 // The client's calls to the resource-manager, with their retries, uploads and downloads.
 import { buffer } from "node:stream/consumers";
+import { retry, systemTimers, type RetryPolicy } from "../../base/retry.js";
 import type { DownloadResponse, GetLogsResponse, PathInfo } from "../../proto/generated/index.js";
 import { clusterService, jobService } from "../../proto/schema.js";
 import { hasCode, LockstepError } from "../errors.js";
@@ -8,7 +9,6 @@ import { successFile } from "../output/names.js";
 import { singleUseRequestId } from "../request-id.js";
 import type { Credentials } from "../rpc/credentials.js";
 import { Link, type CallOptions, type Method } from "../rpc/link.js";
-import { pause, resumed, whileUnavailable } from "../rpc/retry.js";
 import { toExplanation, type Explanation } from "./explanation.js";
 import { toNamedText, toResumeRequest, type ResumeOptions } from "./job-options.js";
 import { isFinal, toJobStatus, type JobOutput, type JobState, type JobStatus } from "./job-status.js";
@@ -50,6 +50,29 @@ interface ConnectionOptions {
   readonly credentials: Credentials;
   /** For how long a call is repeated while no resource-manager answers. */
   readonly patienceMs: number;
+}
+
+/** Yields the items of a stream, and opens it again whenever it breaks. `open` must go on from where it broke. */
+async function* resumeStream<Item>(open: () => AsyncIterable<Item>, policy: RetryPolicy): AsyncGenerator<Item> {
+  let stream: AsyncIterator<Item> | undefined;
+  function next(): Promise<IteratorResult<Item>> {
+    stream ??= open()[Symbol.asyncIterator]();
+    return stream.next().catch((error: unknown) => {
+      stream = undefined;
+      throw error;
+    });
+  }
+  try {
+    for (;;) {
+      const item = await retry(systemTimers, next, policy);
+      if (item.done) break;
+      yield item.value;
+    }
+    // A stream ends quietly when its signal aborts.
+    policy.signal?.throwIfAborted();
+  } finally {
+    await stream?.return?.();
+  }
 }
 
 /** The public API, with each call repeated until a leading resource-manager answers. */
@@ -108,16 +131,21 @@ export class Connection {
   async *watch(jobId: string, signal?: AbortSignal): AsyncGenerator<JobStatus> {
     let latest = await this.status(jobId, signal);
     yield latest;
-    while (!isFinal(latest)) {
+    const { link } = this;
+    async function* open(): AsyncGenerator<JobStatus> {
       try {
-        for await (const { job } of this.link.stream(jobService.WatchJob, { jobId }, signal))
-          yield (latest = toJobStatus(job!));
+        for await (const { job } of link.stream(jobService.WatchJob, { jobId }, signal)) yield toJobStatus(job!);
       } catch (error) {
-        if (!hasCode(error, "unavailable")) throw error;
-        if (latest.reason !== error.message) yield (latest = { ...latest, reason: error.message });
-        await pause(reconnectPauseMs, signal);
+        const isNewOutage = hasCode(error, "unavailable") && latest.reason !== error.message;
+        if (isNewOutage) yield { ...latest, reason: error.message };
+        throw error;
       }
-      signal?.throwIfAborted();
+    }
+    while (!isFinal(latest)) {
+      for await (latest of resumeStream(open, { signal, pauseMs: () => reconnectPauseMs })) {
+        yield latest;
+        if (isFinal(latest)) return;
+      }
     }
   }
 
@@ -138,7 +166,7 @@ export class Connection {
       this.link.stream(jobService.GetLogs, { jobId, follow, containerId, cursor }, signal);
     if (follow) await this.status(jobId, signal);
     const forMs = Math.max(this.options.patienceMs, follow ? followOutageMs : 0);
-    for await (const batch of resumed(open, { signal, forMs })) {
+    for await (const batch of resumeStream(open, { signal, forMs })) {
       cursor = batch.cursor;
       yield* batch.entries.map(toLogLine);
     }
@@ -214,7 +242,7 @@ export class Connection {
     let offset = 0;
     const open = (): AsyncIterable<DownloadResponse> =>
       this.link.stream(jobService.Download, { jobId, name, offset }, signal);
-    for await (const { chunk } of resumed(open, { signal, forMs: this.options.patienceMs })) {
+    for await (const { chunk } of resumeStream(open, { signal, forMs: this.options.patienceMs })) {
       offset += chunk.length;
       yield chunk;
     }
@@ -229,7 +257,7 @@ export class Connection {
   }
 
   private withRetries<Value>(attempt: () => Promise<Value>, signal: AbortSignal | undefined): Promise<Value> {
-    return whileUnavailable(attempt, { signal, forMs: this.options.patienceMs });
+    return retry(systemTimers, attempt, { signal, forMs: this.options.patienceMs });
   }
 }
 

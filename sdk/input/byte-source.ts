@@ -4,8 +4,8 @@ import type { BigIntStats } from "node:fs";
 import { open, readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
+import { retry, systemTimers } from "../../base/retry.js";
 import { LockstepError, messageOf } from "../errors.js";
-import { whileUnavailable } from "../rpc/retry.js";
 import * as s3 from "../s3/client.js";
 import { formatS3Url, isS3Url, parseS3Url } from "../s3/url.js";
 
@@ -200,7 +200,7 @@ function openS3(file: PinnedFile): ByteSource {
         const aheadBytes = start >= buffered.start && start <= bufferedEnd ? 2 * buffered.bytes.length : 0;
         const until = Math.min(end + Math.min(aheadBytes, maxReadAheadBytes), file.sizeBytes);
         const fetch = (): Promise<Buffer | undefined> => refusalAsInvalid(s3.getRange(object, start, until));
-        const bytes = await whileUnavailable(fetch, { forMs: s3RetryMs });
+        const bytes = await retry(systemTimers, fetch, { forMs: s3RetryMs });
         if (bytes?.length !== until - start) throw fileChangedError(file);
         buffered = { start, bytes };
       }
@@ -237,7 +237,7 @@ export async function withSource<T>(file: PinnedFile, use: (source: ByteSource) 
   }
 }
 
-/** The bytes from `start` up to `end` or the end of the file, in a buffer of their ownReadings. */
+/** The bytes from `start` up to `end` or the end of the file, in a buffer of their own. */
 export async function readRange(source: ByteSource, start: number, end: number): Promise<Buffer<ArrayBuffer>> {
   const bytes = Buffer.allocUnsafeSlow(end - start);
   return bytes.subarray(0, await source.read(bytes, start));

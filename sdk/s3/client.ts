@@ -1,8 +1,8 @@
 import type * as Sdk from "@aws-sdk/client-s3";
 import { Readable } from "node:stream";
+import { systemClock } from "../../base/clock.js";
 import { LockstepError, messageOf } from "../errors.js";
 import { formatDuration } from "../quantities.js";
-import { waitAtMost } from "../rpc/retry.js";
 import type { Content } from "../storage/storage.js";
 import { canFetchCredentials, credentialsAdvice, regionAdvice, s3Settings } from "./settings.js";
 import { formatS3Url, type S3Path } from "./url.js";
@@ -89,11 +89,7 @@ function toLockstepError(path: S3Path, error: unknown): LockstepError {
  */
 async function ensureCredentials(s3: Sdk.S3, path: S3Path): Promise<void> {
   try {
-    let hasAnswered = false;
-    const fetching = s3.config.credentials().then(() => {
-      hasAnswered = true;
-    });
-    await waitAtMost(credentialsTimeoutMs, fetching);
+    const hasAnswered = await systemClock.waitAtMost(credentialsTimeoutMs, s3.config.credentials());
     if (!hasAnswered) throw new Error(`no answer in ${formatDuration(credentialsTimeoutMs)}`);
     hasHadCredentials = true;
   } catch (cause) {

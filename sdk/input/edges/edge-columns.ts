@@ -34,7 +34,7 @@ export function chooseColumns(file: FileColumns, asked: EdgeColumns): string[] {
   const to = given[1] ?? left.shift();
   if (from === undefined || to === undefined) {
     const found = `${columns.length} ${columns.length === 1 ? "column" : "columns"}`;
-    const remedy = "If they are set arole in an unusual way, give --delimiter.";
+    const remedy = "If they are set apart in an unusual way, give --delimiter.";
     throw new LockstepError("invalid", `${path} has ${found}, and an edge needs a source and a target. ${remedy}`);
   }
   const third = columns[hasIndex ? 3 : 2];
