@@ -1,20 +1,23 @@
-import type { Exit } from "../../proto/generated/index.js";
+// What a worker and the processes that it starts say to each other: messages over Node's IPC channel, and log lines
+// over standard output.
+import type { Failure } from "../../proto/generated/index.js";
 import type { LogLevel } from "../../sdk/engine/host.js";
 import { limits } from "../../sdk/limits.js";
 import type { Credentials } from "../../sdk/rpc/credentials.js";
 import type { Submission } from "../common/records.js";
 import { secretLookahead } from "./redaction.js";
 
+/** What a container in the pool needs to warm up its calls to the services. */
 export type Rehearsal = Pick<Assignment, "syncBarriers" | "leaseMs">;
 
-/** A container in the pool gets a rehearsal, and then its assignment. A later message follows a rotation of tokens. */
+/** A container in the pool is told to warm up, and later gets its assignment. New credentials alone follow a rotation. */
 export interface WorkerMessage {
   readonly rehearsal?: Rehearsal;
   readonly assignment?: Assignment;
   readonly credentials: Credentials;
 }
 
-/** Who a container is from now on. */
+/** The job that a container belongs to for the rest of its life, and all that it needs to take part. */
 export interface Assignment {
   readonly containerId: string;
   readonly submission: Submission;
@@ -30,7 +33,7 @@ export interface Assignment {
   /** The job's scratch folder on this worker. It holds the bundle, unless the job is a built-in. */
   readonly folder: string;
   readonly dataPlane: DataPlaneSettings & { readonly jobKey: string };
-  /** In a job of command groups. */
+  /** Only a supervisor gets this. */
   readonly command?: CommandAssignment;
 }
 
@@ -39,7 +42,7 @@ export interface CommandAssignment {
   readonly words: readonly string[];
   readonly env: NodeJS.ProcessEnv;
   readonly workFolder: string;
-  /** Where `lockstep barrier` finds its container. No other instance has this path. */
+  /** Where `lockstep barrier` finds its supervisor. No other instance has this path. */
   readonly socket: string;
   readonly stopGraceMs: number;
 }
@@ -54,13 +57,14 @@ export interface DataPlaneSettings {
 }
 
 export type ContainerMessage =
-  /** It has started, and can be given an assignment. */
+  /** The process has started, and can be given an assignment. */
   | { kind: "ready" }
-  /** From a command's keeper. */
+  /** A supervisor has started its command, which leads a process group of its own. */
   | { kind: "command-started"; pid: number }
+  /** A supervisor's heartbeat. */
   | { kind: "alive" }
-  /** It is about to end itself. */
-  | { kind: "ending"; cause: string; code: Exit["code"] };
+  /** The process is about to end itself. `cause` completes a sentence that starts with "The container". */
+  | { kind: "ending"; cause: string; code: Failure["code"] };
 
 /** What a job logged or printed. */
 export interface LogLine {
@@ -78,7 +82,7 @@ export interface LogPiece extends LogLine {
   readonly isUnfinished?: boolean;
 }
 
-/** More than is shown, so that the worker can recognise a secret that lies across the limit. */
+/** A piece is longer than the line that is shown, so that the worker can recognise a secret that lies across the limit. */
 export const maxPieceLength = limits.logLineBytes + secretLookahead;
 
 /** Starts a line of a container's output that holds a LogPiece as JSON. Any other line came from a child process. */

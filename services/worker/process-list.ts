@@ -14,7 +14,7 @@ export interface ProcessEntry {
   residentBytes(): number;
 }
 
-/** Empty without /proc, once the process has gone, and for the closed files of another user's process. */
+/** The text is empty without /proc, once the process has gone, and for the closed files of another user's process. */
 function readProc(pid: number, file: string): string {
   try {
     return readFileSync(`/proc/${pid}/${file}`, "utf8");
@@ -55,7 +55,7 @@ function fromPs(row: string): ProcessEntry {
   };
 }
 
-/** Empty if the system cannot answer, as when this process has run out of descriptors. */
+/** The list is empty if the system cannot answer, as when this process has run out of descriptors. */
 export function listProcesses(): ProcessEntry[] {
   try {
     if (process.platform === "linux")
@@ -68,15 +68,15 @@ export function listProcesses(): ProcessEntry[] {
   }
 }
 
-let comingListing: Promise<ProcessEntry[]> | undefined;
+let pendingListing: Promise<ProcessEntry[]> | undefined;
 
-/** A listing that is made after this call. It takes milliseconds, so containers that end together share one. */
+/** A listing that is made after this call. One takes milliseconds, so callers in the same turn share it. */
 export function nextListing(): Promise<ProcessEntry[]> {
-  comingListing ??= nextTurn().then(() => {
-    comingListing = undefined;
+  pendingListing ??= nextTurn().then(() => {
+    pendingListing = undefined;
     return listProcesses();
   });
-  return comingListing;
+  return pendingListing;
 }
 
 /** Undefined without /proc, and for a process that has ended. */

@@ -8,7 +8,7 @@ const [leader, child, stranger] = [5_000_001, 5_000_002, 5_000_003];
 const self = { pid: process.pid, parent: 1, group: process.pid, startTime: 10 };
 const membersOf = (tree, ...entries) => tree.members([self, ...entries]).map(({ pid }) => pid);
 
-test("a child that was seen stays a member, and a stranger who is given a member's id does not become one", () => {
+test("a child that was seen stays a member, and an unrelated process that is given a member's id does not become one", () => {
   const tree = new ProcessTree("mark");
   tree.addGroup(leader);
   const container = { pid: leader, parent: process.pid, group: leader, startTime: 20 };

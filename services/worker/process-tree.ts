@@ -1,13 +1,14 @@
+// Finds and ends all the processes that a container has started, including daemons that have detached from it.
 import { execFile } from "node:child_process";
-import { setTimeout as delay } from "node:timers/promises";
+import { systemClock } from "../../base/clock.js";
 import { fileLockLimitOf, listProcesses, nextListing, wordsOf, type ProcessEntry } from "./process-list.js";
 
-/** Each container has its own value of this variable, and all that it starts inherit it. */
+/** Holds a container's mark: a random number that every process that it starts inherits. */
 export const treeVariable = "LOCKSTEP_PROCESS_TREE";
 
 /**
- * Gives a container that has just started its mark as its limit on file locks too, which Linux passes on to children
- * and never enforces. A daemon that sets its title, as Redis and nginx do, overwrites its environment, and keeps this.
+ * Also writes the mark into a new container's limit on file locks, which Linux passes on to children and never enforces.
+ * A daemon that sets its title, as Redis and nginx do, overwrites its environment, but keeps this limit.
  */
 export function markByLimit(pid: number, mark: string): Promise<void> {
   return new Promise((resolve) => execFile("prlimit", [`--pid=${pid}`, `--locks=${mark}:`], () => resolve()));
@@ -16,15 +17,15 @@ export function markByLimit(pid: number, mark: string): Promise<void> {
 const pollMs = 50;
 const killRounds = 20;
 
-/** The system gives the id of a process that has ended to a later one. */
+/** A process id alone does not identify a process, since the system reuses it. */
 const identityOf = ({ pid, startTime }: ProcessEntry): string => `${pid}@${startTime}`;
 
-/** The processes that take in this one's orphans: its ancestors, one of which is the system's first. */
-function adoptersIn(all: readonly ProcessEntry[]): Set<number> {
+/** The processes that may become the parent of an orphan below this one: its ancestors, and init. */
+function reapersIn(all: readonly ProcessEntry[]): Set<number> {
   const parents = new Map(all.map(({ pid, parent }) => [pid, parent]));
-  const adopters = new Set([1, process.ppid]);
-  for (const pid of adopters) adopters.add(parents.get(pid) ?? 1);
-  return adopters;
+  const reapers = new Set([1, process.ppid]);
+  for (const pid of reapers) reapers.add(parents.get(pid) ?? 1);
+  return reapers;
 }
 
 /** A negative id names a process group. */
@@ -44,9 +45,10 @@ function send(id: number, signal: NodeJS.Signals): void {
 export class ProcessTree {
   /** The id of each group's leader, with its start time once that has been seen. */
   private readonly groups = new Map<number, number | undefined>();
+  /** The members at the last look. */
   private known = new Set<string>();
   /** Orphans whose environment has been read, and lacks the mark. */
-  private strangers = new Set<string>();
+  private unmarked = new Set<string>();
 
   /**
    * @param mark The container's value of `treeVariable`.
@@ -73,7 +75,7 @@ export class ProcessTree {
     this.forgetEndedGroups(all);
     // What is older than this process cannot have been started below it.
     const candidates = all.filter((entry) => entry !== self && entry.startTime >= self.startTime);
-    this.recogniseOrphans(candidates, adoptersIn(all));
+    this.recogniseOrphans(candidates, reapersIn(all));
     const isRoot = (entry: ProcessEntry): boolean =>
       this.groups.has(entry.group) ||
       this.known.has(identityOf(entry)) ||
@@ -86,17 +88,17 @@ export class ProcessTree {
 
   /** Sends SIGTERM and then, to whatever is left after `graceMs`, SIGKILL. */
   async stop(graceMs: number): Promise<void> {
-    const giveUpAt = performance.now() + graceMs;
+    const giveUpAtMs = systemClock.now() + graceMs;
     let left = this.members();
     this.signal(left, "SIGTERM");
-    while (left.length > 0 && performance.now() < giveUpAt) {
-      await delay(pollMs);
+    while (left.length > 0 && systemClock.now() < giveUpAtMs) {
+      await systemClock.sleep(pollMs);
       left = this.members();
     }
     await this.kill();
   }
 
-  /** It looks again after each round, since a process may have forked between the listing and its signal. */
+  /** Sends SIGKILL. It lists the processes again after each round, since a process may have forked between the listing and its signal. */
   async kill(): Promise<void> {
     const found = new Map<string, ProcessEntry>();
     for (let round = 0; round < killRounds; round++) {
@@ -129,7 +131,7 @@ export class ProcessTree {
     for (const { pid, group } of members) if (!this.groups.has(group)) send(pid, signal);
   }
 
-  /** Once a group is empty, its id may be given to a stranger. */
+  /** Once a group is empty, its id may be given to an unrelated process. */
   private forgetEndedGroups(all: readonly ProcessEntry[]): void {
     for (const [id, startTime] of this.groups) {
       const leader = all.find(({ pid }) => pid === id);
@@ -139,18 +141,18 @@ export class ProcessTree {
     }
   }
 
-  private recogniseOrphans(candidates: readonly ProcessEntry[], adopters: ReadonlySet<number>): void {
-    const earlier = this.strangers;
-    this.strangers = new Set();
+  private recogniseOrphans(candidates: readonly ProcessEntry[], reapers: ReadonlySet<number>): void {
+    const earlier = this.unmarked;
+    this.unmarked = new Set();
     for (const entry of candidates) {
       const identity = identityOf(entry);
-      if (!adopters.has(entry.parent) || this.known.has(identity)) continue;
+      if (!reapers.has(entry.parent) || this.known.has(identity)) continue;
       const variables = earlier.has(identity) ? undefined : wordsOf(entry.pid, "environ");
       const isMarked =
         variables && (variables.includes(`${treeVariable}=${this.mark}`) || fileLockLimitOf(entry.pid) === this.mark);
       if (isMarked) this.known.add(identity);
       // An environment reads as empty in the middle of an exec, so such a process is asked again.
-      else if (variables?.length !== 0) this.strangers.add(identity);
+      else if (variables?.length !== 0) this.unmarked.add(identity);
     }
   }
 }

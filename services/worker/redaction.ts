@@ -7,13 +7,16 @@ export type Redactor = (text: string, maxLength?: number) => string;
 const pieceLength = 256;
 /** Whoever must cut a text before its secrets are hidden keeps this much more. It holds a piece in any encoding. */
 export const secretLookahead = 16 * pieceLength;
-/** A shorter line of a secret is hidden only where it stands as a word, and one below `minLineLength` not alone. */
+/**
+ * Each line of a secret is also hidden by itself. One that is shorter than `longLineLength` is hidden only where it is a
+ * whole word, and one that is shorter than `minLineLength` only as part of the whole secret.
+ */
 const longLineLength = 8;
 const minLineLength = 3;
 /** How many encodings may lie on top of each other, as in a URL inside JSON inside JSON. */
 const maxLayers = 3;
 
-/** A container that uses S3 holds these without asking. Shorter values are the plain words of test servers. */
+/** These are hidden though no job names them. A short value is left alone: test servers use ordinary words as keys. */
 const s3Secrets = ["LOCKSTEP_S3_SECRET_ACCESS_KEY", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 const minS3SecretLength = 16;
 
@@ -75,7 +78,7 @@ function describeSecret(name: string, value: string): Secret {
   );
   return {
     label,
-    // The label stands for itself, so that a text can pass twice even if the name holds the value.
+    // The label is replaced by itself, so that a text can be redacted twice even if the name contains the value.
     pieces: [...new Set([label, ...texts, ...asInForms].flatMap(piecesOf))],
     words: lines.filter((line) => line.length >= minLineLength && line.length < longLineLength),
     base64Groups: new Set(groups),
@@ -105,7 +108,7 @@ function* findUnescaped(text: string, secret: Secret): Generator<Match> {
       if (!/[\p{L}\p{N}]/u.test(text.charAt(match.start - 1) + text.charAt(match.end))) yield match;
     }
   }
-  // The whole run goes, since the characters at a secret's edges hold some of its bits.
+  // The whole run of base64 is hidden, since the characters at a secret's edges hold some of its bits.
   for (const { 0: run, index: start } of text.matchAll(/[\w+/-]+={0,2}/g)) {
     if (run.length >= secret.base64GroupLength && hasBase64Of(run, secret)) {
       yield { start, end: start + run.length, label };
@@ -116,7 +119,8 @@ function* findUnescaped(text: string, secret: Secret): Generator<Match> {
 /** For each character of the decoded text, and for its end, the place in `text` that it came from. */
 function originsIn(text: string, encoding: Encoding): Uint32Array {
   const origins = new Uint32Array(text.length + 1);
-  let [count, next] = [0, 0];
+  let count = 0;
+  let next = 0;
   for (const { 0: escape, index } of text.matchAll(encoding.escape)) {
     while (next < index) origins[count++] = next++;
     for (let left = encoding.decode(escape).length; left > 0; left--) origins[count++] = index;
@@ -152,7 +156,8 @@ export function redactor(names: readonly string[], env: NodeJS.ProcessEnv): Reda
   if (secrets.length === 0) return noSecrets;
   return (text, maxLength = Infinity) => {
     const matches = [...find(text.slice(0, maxLength + secretLookahead), secrets, maxLayers)];
-    let [shown, doneUpTo] = ["", 0];
+    let shown = "";
+    let doneUpTo = 0;
     let lastLabel: string | undefined;
     for (const { start, end, label } of matches.sort((a, b) => a.start - b.start || b.end - a.end)) {
       if (start >= maxLength) break;
