@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
-/** The folder of the running version of Lockstep. Both this file and all that is built from it lie one folder below it. */
+/** The folder of the running version of Lockstep. This file and all that is built from it lie one level below. */
 export const packageRoot = fileURLToPath(new URL("..", import.meta.url));
 
 const builtFolder = join(packageRoot, "dist");

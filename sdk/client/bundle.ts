@@ -100,7 +100,7 @@ async function withLocations(split: readonly BundledModule[], externals: readonl
   return bundle;
 }
 
-/** Makes one ES module that holds a job and all that it imports, except `lockstep` and `externals`. `path` is absolute. */
+/** Makes one ES module of a job and all that it imports, except `lockstep` and `externals`. `path` is absolute. */
 export async function bundleJob(path: string, externals: readonly string[]): Promise<Uint8Array> {
   if (await isBundle(path)) {
     checkBundleSize((await stat(path)).size);

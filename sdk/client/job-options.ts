@@ -73,7 +73,7 @@ const int32 = 2 ** 31 - 1;
 const uint32 = 2 ** 32 - 1;
 const safe = Number.MAX_SAFE_INTEGER;
 
-/** These are checked here because protobuf would turn -1 into 4294967295 and 1.5 into 1, and it reads 0 as "the default". */
+/** Unchecked, protobuf would turn -1 into 4294967295 and 1.5 into 1, and would read 0 as "the default". */
 const ranges = {
   containers: [1, uint32],
   minContainers: [1, uint32],
@@ -128,7 +128,7 @@ export function toResumeRequest(options: ResumeOptions): ResumeJobRequestInit {
   };
 }
 
-/** A parameter from the command line, where only the job's schema can tell whether `text` or its JSON `value` is meant. */
+/** A parameter from the command line. Only the job's schema can tell whether `text` or its JSON `value` is meant. */
 export class TypedParam {
   constructor(
     readonly text: string,

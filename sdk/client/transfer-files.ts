@@ -71,7 +71,7 @@ async function uploadFile(file: PinnedFile, uploader: Uploader): Promise<string>
   return uploadUrl(id, basename(file.path));
 }
 
-/** Returns the spec with uploads in place of the files that the cluster cannot see, and likewise with its output kept. */
+/** Returns the spec with uploads in place of the files that the cluster cannot see, and `keepOutput` if needed. */
 export async function uploadLocalFiles(spec: JobSpecInit, uploader: Uploader): Promise<JobSpecInit> {
   const { inputs: given = [], files: named = [], output, overwrite } = spec;
   const unshared = new Map<string, PinnedFile[] | undefined>();

@@ -254,7 +254,7 @@ async function packFolder(cwd: string): Promise<Buffer> {
   return Buffer.concat(chunks);
 }
 
-/** Reads a file or packs a folder. Rejects with a message that begins with "It", or with the file system's own error. */
+/** Reads a file or packs a folder. Rejects with a message that begins with "It", or with a system error. */
 export async function pack(path: string, shouldUnpack: boolean): Promise<Packed> {
   const found = await stat(path);
   if (!found.isFile() && !found.isDirectory()) throw new LockstepError("invalid", "It is not a file or a folder.");

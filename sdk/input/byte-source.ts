@@ -14,7 +14,7 @@ export interface Reading {
   readonly start: number;
   end: number;
   crc32: number;
-  /** The file's inode and change time, which any write or replacement alters. Empty if they changed while it was open. */
+  /** The file's inode and change time, which any write or replacement alters. Empty if they changed during the read. */
   stamp: string;
 }
 

@@ -1,5 +1,6 @@
 // The options for reading input: their flags, their defaults and their checks.
 import { LockstepError } from "../errors.js";
+import { parseSize } from "../quantities.js";
 
 /** How to read a job's input. Each option takes what the flag of its name does. */
 export interface InputOptions {
@@ -46,7 +47,6 @@ const formatChoices = inputFormats.flatMap((format) => (format === "csv" ? [form
 
 export const delimiters = { comma: ",", semicolon: ";", tab: "\t", pipe: "|", space: " " } as const;
 
-const sizeUnits: Record<string, number> = { "": 1, k: 1e3, m: 1e6, ki: 2 ** 10, mi: 2 ** 20 };
 const maxRecordSizeLimit = 256 * 2 ** 20;
 
 function oneOf(names: readonly string[], aliases: Record<string, string> = {}): OptionRule["normalize"] {
@@ -63,9 +63,8 @@ function normalizeEncoding(label: string): string | undefined {
 }
 
 function normalizeSize(given: string): string | undefined {
-  const match = /^(\d+)([km]i?|)b?$/.exec(given.toLowerCase());
-  const bytes = match === null ? 0 : Number(match[1]) * sizeUnits[match[2]!]!;
-  return bytes >= 1 && bytes <= maxRecordSizeLimit ? String(bytes) : undefined;
+  const bytes = parseSize(given) ?? Infinity;
+  return bytes <= maxRecordSizeLimit ? String(bytes) : undefined;
 }
 
 function normalizeNames(given: string): string | undefined {

@@ -1,4 +1,4 @@
-// A file's size and time can be kept while its content is replaced, so a job also records a checksum of all that it reads
+// A file's size and time can be kept while its content is replaced, so a job records a checksum of all that it reads
 // from local files. S3 needs none of this: each of its reads names the pinned ETag.
 import { crc32 } from "node:zlib";
 import { isS3Url } from "../s3/url.js";
@@ -69,9 +69,9 @@ export async function checkStillHolds<Kind extends Reading>(
 const rangeOf = ({ start, end }: Reading): string => `${start}-${end}`;
 
 /**
- * Throws "conflict", naming the file, unless all readings of each file are of one content. Equal stamps prove that without a
- * read. Stamps may also differ after a chmod, a new link or a copy, so then the ranges are read again and compared.
- * Returns the readings without duplicates.
+ * Throws "conflict", naming the file, unless all readings of each file are of one content. Equal stamps prove that
+ * without a read. Stamps may also differ after a chmod, a new link or a copy, so then the ranges are read again and
+ * compared. Returns the readings without duplicates.
  */
 export async function reconcile(
   files: readonly PinnedFile[],

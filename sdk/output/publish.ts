@@ -15,7 +15,7 @@ export interface Publication {
   readonly overwrite: boolean;
 }
 
-/** Names the file that is written once the folder has room for the new files. It holds their top-level names, one on each line. */
+/** This file is written once the folder has room for the new files. Each line is one of their top-level names. */
 export const clearedMark = (jobId: string): string => `${stagingFolder(jobId)}/cleared`;
 const replacedFolder = (jobId: string): string => `${stagingFolder(jobId)}/replaced`;
 
@@ -44,7 +44,7 @@ export async function stageCopy(
   await output.write(`${staged}/${successFile}`, listed);
 }
 
-/** In a folder the old files are only moved aside, so that they can come back. In S3 that would copy all their bytes. */
+/** In a folder the old files are only moved, so that they can come back. In S3 that would copy all their bytes. */
 async function setAside({ output, jobId }: Publication, name: string): Promise<void> {
   if (!(output instanceof FolderStorage)) return output.remove(name);
   if (await output.move(name, `${replacedFolder(jobId)}/${name}`)) return;

@@ -47,7 +47,7 @@ async function openClient(): Promise<Sdk.S3> {
     requestChecksumCalculation: "WHEN_REQUIRED",
     responseChecksumValidation: "WHEN_REQUIRED",
   });
-  // MinIO drops the connection after it refuses a conditional write, which would fail the next request that is sent on it.
+  // MinIO drops the connection after it refuses a conditional write, which would fail the next request on it.
   s3.middlewareStack.add(
     (next) => (args) => {
       const { headers } = args.request as { headers: Record<string, string> };
@@ -84,8 +84,8 @@ function toLockstepError(path: S3Path, error: unknown): LockstepError {
 }
 
 /**
- * The SDK keeps credentials until they expire. Its error is the same whether their source is unreachable or does not exist, so
- * a failure is final only where there is no source to ask.
+ * The SDK keeps credentials until they expire. Its error is the same whether their source is unreachable or does not
+ * exist, so a failure is final only where there is no source to ask.
  */
 async function ensureCredentials(s3: Sdk.S3, path: S3Path): Promise<void> {
   try {
@@ -178,7 +178,7 @@ export const getRange = (object: S3Object, start: number, end: number): Promise<
     ),
   ).catch((error: unknown) => (hasStatus(error, 412, 416) ? undefined : ignoreNotFound(error)));
 
-/** A large object goes in parts, and appears whole or not at all. With `ifAbsent`, it returns false if the key exists. */
+/** A large object goes in parts, and appears whole or not at all. With `ifAbsent`, a key that exists gives false. */
 export async function putObject(path: S3Path, content: Content, { ifAbsent = false } = {}): Promise<boolean> {
   const { Upload } = await import("@aws-sdk/lib-storage");
   let contentFailure: Error | undefined;

@@ -18,7 +18,7 @@ export const regionAdvice = (bucketRegion: string | undefined): string =>
     ? `The bucket is in ${bucketRegion}. Set LOCKSTEP_S3_REGION=${bucketRegion}.`
     : "If the bucket is in another region, set LOCKSTEP_S3_REGION to the bucket's region.";
 
-/** True if the AWS SDK has a server or a profile to ask for credentials. Unless told not to, it asks EC2's metadata service. */
+/** True if the AWS SDK has a server or a profile to ask for credentials. By default it asks EC2's metadata service. */
 export function canFetchCredentials({ env } = process): boolean {
   const asksMetadataService = !env.AWS_EC2_METADATA_DISABLED || env.AWS_EC2_METADATA_DISABLED === "false";
   return (

@@ -132,7 +132,7 @@ export class FolderStorage implements Storage {
   }
 
   /**
-   * The mode for new folders. The group keeps its rights to the root if somebody has granted them on purpose: that is, if
+   * The mode for new folders. The group keeps its rights to the root if somebody has granted them on purpose:
    * the root is closed to others, or is setgid and writable by the group, as a volume under Kubernetes' `fsGroup` is.
    */
   private async folderMode(): Promise<number> {

@@ -48,7 +48,7 @@ const usualNames = {
   weight: ["weight"],
 };
 
-/** A warning for each of the `chosen` columns that was taken by position, while another has a name that suggests the role. */
+/** Warns of each `chosen` column that was taken by its position, although another's name suggests that role. */
 export function positionWarnings(
   { path, columns }: FileColumns,
   asked: EdgeColumns,

@@ -18,7 +18,7 @@ import { linesAboveHeader, listOf, type CheckedOptions } from "../options.js";
 import type { Head } from "../text/text-file.js";
 
 export interface EdgeDialect extends Dialect {
-  /** True if ids may start with `#` or `%`, as `#tag` does. Below the top, a comment then needs a space after its mark. */
+  /** True if ids may start with `#` or `%`, as `#tag` does. A later comment then needs a space after its mark. */
   readonly hasMarkedIds: boolean;
 }
 

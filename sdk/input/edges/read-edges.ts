@@ -65,7 +65,7 @@ export function openEdgeFile(
   return cache.get(file, [options, wanted], (source) => openByFormat(source, file, options, openDelimited));
 }
 
-/** Chooses the columns to read from the first file that has any. It reads only heads, and refuses a choice that cannot work. */
+/** Chooses the columns from the head of the first file that has any, and refuses a choice that cannot work. */
 export async function leadingChoice(
   files: readonly PinnedFile[],
   options: CheckedOptions,
