@@ -13,7 +13,7 @@ const groups = [
   {
     index: "sdk/index.ts",
     client: "sdk/client/index.ts",
-    "job-thread": "services/worker/container/thread/main.ts",
+    "job-thread": "services/worker/container/threads/main.ts",
     "check-bundle": "sdk/client/check-bundle-thread.ts",
   },
   { cli: "cli/main.ts" },

@@ -1,14 +1,15 @@
 // The real control services, with workers and containers that are only streams in this process.
-import { resourceService, taskService } from "../../proto/schema.js";
+import { barrierService, resourceService, taskService } from "../../proto/schema.js";
 import { Link } from "../../sdk/rpc/link.js";
-import { every, heartbeatMs } from "../../services/common/clock.js";
+import { heartbeatMs } from "../../services/common/clock.js";
 import { childScope } from "../../base/scope.js";
-import { dialBarrier } from "../../services/worker/container/dial.js";
 import { containerToken } from "../../services/common/tokens.js";
 import { serviceToken } from "../support/cluster.js";
 import { inCheckout } from "../support/command.js";
 import { cpuTicks } from "../support/usage.js";
 import { containers, withCluster } from "./cluster.js";
+import { framedSession } from "../../sdk/rpc/framed-session.js";
+import { systemClock } from "../../base/clock.js";
 
 /** One process plays them all, and must not be taken for dead while it is busy. */
 const leaseMs = 60_000;
@@ -25,14 +26,20 @@ function playEpoch({ epoch, inputs }, containerId, credentials, { signal, answer
     const parts = [{ first: inputs[0].partition, count: 1, value }];
     send({ arrival: { superstep, parts, reports: [], timings: [{ placement: 0, spans: "", ...times }] } });
   }
-  const target = { address: epoch.barrierAddress, epochId: epoch.id, credentials, leaseMs };
-  dialBarrier(target, signal, {
-    opened: (write) => ((send = write), arrive(-1)),
-    received({ release, arrival }) {
+  // A real container shows life on a gRPC stream beside this one, which is silent while all goes well.
+  const target = { peer: "the sync-barrier", address: epoch.barrierAddress, credentials, leaseMs };
+  framedSession(target, barrierService.Sync, signal, {
+    opened(write) {
+      send = write;
+      send({ join: { epochId: epoch.id, showsLife: true } });
+      send({ route: 1 });
+      arrive(-1);
+    },
+    received({ release, delivery }) {
       if (release) return arrive(release.superstep);
-      if (!answered(arrival.superstep)) return;
-      send({ release: { superstep: arrival.superstep + 1, value } });
-      arrive(arrival.superstep + 1);
+      if (!delivery || !answered(delivery.superstep)) return;
+      send({ release: { superstep: delivery.superstep + 1, value } });
+      arrive(delivery.superstep + 1);
     },
   }).catch(ignore);
 }
@@ -45,7 +52,7 @@ function playContainer({ jobId, containerId }, address, play) {
   const handlers = {
     opened(send) {
       (report = () => send(status))();
-      every(heartbeatMs(leaseMs), play.signal, report);
+      systemClock.every(heartbeatMs(leaseMs), play.signal, report);
     },
     received({ task }) {
       if (!task) return;
@@ -65,7 +72,7 @@ function playWorker(name, cluster, play) {
   const link = new Link({ peer: "the resource-manager", addresses, credentials: { token: serviceToken }, leaseMs });
   const status = { name, startedAtMs: Date.now(), capacity: { cores: coresEach }, containers: [] };
   const handlers = {
-    opened: (send) => (send(status), every(heartbeatMs(leaseMs), play.signal, () => send(status))),
+    opened: (send) => (send(status), systemClock.every(heartbeatMs(leaseMs), play.signal, () => send(status))),
     received({ containers: plan }) {
       const known = new Set(status.containers.map(({ containerId }) => containerId));
       status.containers = plan;

@@ -7,10 +7,11 @@ import { openStorage } from "../../sdk/storage/open-storage.js";
 import { decodeValue } from "../../sdk/values/decode.js";
 import { znodes } from "../../services/common/paths.js";
 import { readSubmission, records } from "../../services/common/records.js";
+import { systemWorld } from "../../services/common/world.js";
 import { ZnodeClient } from "../../services/common/znode-client.js";
-import { Channel } from "../../services/worker/container/data-plane/channel.js";
-import { Item } from "../../services/worker/container/data-plane/shelf.js";
-import { passFor } from "../../services/worker/container/data-plane/wire.js";
+import { PullConnection } from "../../services/worker/container/data-plane/pull-client.js";
+import { authTokenFor } from "../../services/worker/container/data-plane/pull-protocol.js";
+import { HeldValue } from "../../services/worker/container/data-plane/value-store.js";
 import { lacks } from "../support/availability.js";
 import { serviceToken } from "../support/cluster.js";
 import { cleanEnv, inCheckout, program } from "../support/command.js";
@@ -18,7 +19,6 @@ import { createProbe } from "../support/probe.js";
 import { eventually, signal } from "../support/processes.js";
 import { scratch } from "../support/scratch.js";
 import { clusterForSuite } from "../support/test-cluster.js";
-import { systemWorld } from "../../services/common/world.js";
 
 const MiB = 2 ** 20;
 const jobFile = inCheckout("test/e2e/jobs/large-model.ts");
@@ -111,10 +111,10 @@ test("a container serves only those who hold its own job's key", async () => {
   const { dataAddress: address } = placements.find(({ containerId }) => containerId === master);
   const other = placements.find(({ containerId }) => containerId !== master).containerId;
 
-  async function pullModel(pass, epoch = epochId) {
-    const channel = await Channel.open({ address, usesUnixSocket: false, pass, silenceMs: 30_000 });
+  async function pullModel(authToken, epoch = epochId) {
+    const channel = await PullConnection.open({ address, usesUnixSocket: false, authToken, silenceMs: 30_000 });
     onTestFinished(() => channel.close());
-    const item = new Item(1);
+    const item = new HeldValue(1);
     const ticket = { holder: masterHolder, superstep: 1, name: "release" };
     await channel.pull({ epochId: epoch, ticket, how: "receive" }, item, false);
     return decodeValue(item.bytes);
@@ -123,11 +123,11 @@ test("a container serves only those who hold its own job's key", async () => {
   const stranger = await submit({ containers: 1 });
   await cluster.client.cancel(stranger.jobId);
   const refusal = "it refused this job's token";
-  await expect(pullModel(passFor(stranger.key, master))).rejects.toThrow(refusal);
-  await expect(pullModel(passFor(key, other))).rejects.toThrow(refusal);
+  await expect(pullModel(authTokenFor(stranger.key, master))).rejects.toThrow(refusal);
+  await expect(pullModel(authTokenFor(key, other))).rejects.toThrow(refusal);
   await expect(pullModel(Buffer.alloc(0))).rejects.toThrow(refusal);
-  await expect(pullModel(passFor(key, master), "another-epoch")).rejects.toMatchObject({ code: "not-found" });
-  expect((await pullModel(passFor(key, master))).byteLength).toBe(sizes.modelBytes);
+  await expect(pullModel(authTokenFor(key, master), "another-epoch")).rejects.toMatchObject({ code: "not-found" });
+  expect((await pullModel(authTokenFor(key, master))).byteLength).toBe(sizes.modelBytes);
 
   job.release("compute-1");
   expect(await job.finished()).toMatchObject({ epochs: 1, result: await expectedResult() });

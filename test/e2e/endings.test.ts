@@ -1,11 +1,9 @@
 // Jobs that must end, and with their true state.
 import { once } from "node:events";
 import { readdirSync, rmSync } from "node:fs";
-import { connect, createServer } from "node:net";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { jobWith } from "../support/job-files.js";
-import { freePort } from "../support/ports.js";
 import { submitProbe } from "../support/probe.js";
 import { eventually, signal } from "../support/processes.js";
 import { scratch } from "../support/scratch.js";
@@ -65,26 +63,4 @@ test("a job that takes its worker down with it fails after a few tries, and the 
   const { state, error } = await cluster.client.wait(jobId);
   expect([state, error]).toEqual(["FAILED", expect.stringMatching(/^The job failed 5 times in a row .* --memory/)]);
   await neighbour.finished();
-});
-
-test("a direct line that cannot be dialled is named, and ends its epoch", async () => {
-  const [relayPort, lease] = [await freePort(), "1s"];
-  const cluster = await clusterForTest({ lease, barrierEnv: { LOCKSTEP_ADVERTISE: `127.0.0.1:${relayPort}` } });
-  let refusesDirectLines = true;
-  const relay = createServer(async (near) => {
-    near.on("error", () => undefined);
-    await once(near, "readable");
-    const start = near.read() ?? Buffer.alloc(0);
-    if (refusesDirectLines && start.includes('"isDirect":true')) return near.destroy();
-    const far = connect(Number(cluster.syncBarriers[0].address.split(":")[1]), "127.0.0.1");
-    far.on("error", () => near.destroy()).write(start);
-    near.pipe(far).pipe(near);
-  }).listen(relayPort, "127.0.0.1");
-  onTestFinished(() => void relay.close());
-
-  const probe = await submitProbe(cluster, { containers: 1 });
-  await probe.until(({ reason }) => reason?.startsWith("Waiting for a direct line to the sync-barrier at 127.0.0.1"));
-  await cluster.logged(({ msg }) => msg.startsWith("A container had no direct line"));
-  refusesDirectLines = false;
-  expect((await probe.finished()).epochs).toBeGreaterThan(1);
 });

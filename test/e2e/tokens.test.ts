@@ -4,7 +4,6 @@ import { methods } from "../../proto/generated/methods.js";
 import { barrierService } from "../../proto/schema.js";
 import { Link } from "../../sdk/rpc/link.js";
 import { records } from "../../services/common/records.js";
-import { dialBarrier } from "../../services/worker/container/dial.js";
 import { containerToken } from "../../services/common/tokens.js";
 import { ZnodeClient } from "../../services/common/znode-client.js";
 import { serviceToken } from "../support/cluster.js";
@@ -12,6 +11,7 @@ import { probeInMidJob } from "../support/probe.js";
 import { signal } from "../support/processes.js";
 import { clusterForSuite } from "../support/test-cluster.js";
 import { systemWorld } from "../../services/common/world.js";
+import { framedSession } from "../../sdk/rpc/framed-session.js";
 
 const cluster = clusterForSuite();
 
@@ -87,14 +87,19 @@ test.for(Object.entries(methods))(
   },
 );
 
-test("a sync line refuses no token, a wrong one, one of the wrong kind, and another job's", async () => {
+test("a framed session refuses no token, a wrong one, one of the wrong kind, and another job's", async () => {
   const probe = await probeInMidJob(cluster);
   const { address } = cluster.syncBarriers[0];
   const epochId = await epochIdOf(probe.jobId);
   const codeWith = (token) =>
-    dialBarrier({ address, epochId, credentials: { token }, leaseMs: 8_000 }, new AbortController().signal, {
-      opened: () => undefined,
-    }).catch(({ code }) => code);
+    framedSession(
+      { peer: "it", address, credentials: { token }, leaseMs: 8_000 },
+      barrierService.Sync,
+      new AbortController().signal,
+      {
+        opened: (send) => send({ join: { epochId } }),
+      },
+    ).catch(({ code }) => code);
   const stranger = containerToken(serviceToken, "job-other", probe.status.containers[0].containerId);
   const codes = await Promise.all([undefined, "wrong", serviceToken, stranger].map(codeWith));
   expect(codes).toEqual(["unauthenticated", "unauthenticated", "forbidden", "not-found"]);

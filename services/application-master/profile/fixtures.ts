@@ -49,7 +49,7 @@ export class Story {
     const deliveredMs = this.nowMs + Math.max(...timings.map(({ arrivedMs }) => arrivedMs));
     const endMs = (this.nowMs = deliveredMs + updateMs);
     const [own, metrics] = [{ computeMs: updateMs, pulledBytes: 0, spans: "" }, new Map([["loss", this.epoch.number]])];
-    this.keeper.record({ superstep, timings }, own, { deliveredMs, updatedMs: endMs, endMs }, metrics);
+    this.keeper.record({ superstep, timings }, own, { deliveredMs, updatedMs: endMs, endMs }, () => metrics);
     if (this.nowMs > this.toldAtMs + 100) this.tell();
   }
 

@@ -2,73 +2,80 @@ import type { Task } from "../../../proto/generated/index.js";
 import { messageOf } from "../../../sdk/errors.js";
 import type { Credentials } from "../../../sdk/rpc/credentials.js";
 import { isLaterEpoch } from "../../common/authority.js";
-import { every, heartbeatMs } from "../../common/clock.js";
-import { systemWorld } from "../../common/world.js";
+import { heartbeatMs } from "../../common/clock.js";
 import type { Assignment } from "../assignment.js";
-import { adoptS3Variables } from "../container-env.js";
 import { redactor } from "../redaction.js";
 import { linksOf, stayAttached } from "./attachment.js";
-import { Crew } from "./crew.js";
 import { DataPlane } from "./data-plane/data-plane.js";
-import { EpochRun } from "./epoch-run.js";
-import type { JobThread } from "./job-thread.js";
+import type { ContainerPlatform } from "./platform.js";
 import { Status } from "./status.js";
-import { endSelf } from "./worker-pipe.js";
+import { EpochRun } from "./superstep/epoch.js";
+import { ThreadPool } from "./threads/thread-pool.js";
 
-export { rehearse } from "./rehearsal.js";
-
-/** Stays attached to whichever application-master owns the job, and runs each task that it gives. */
-export async function runContainer(assignment: Assignment, credentials: Credentials, spare: JobThread): Promise<void> {
-  const { leaseMs, submission } = assignment;
-  process.chdir(assignment.folder);
-  adoptS3Variables(assignment);
-  const forever = new AbortController().signal;
-  const redact = redactor(submission.spec.secrets, process.env);
+/**
+ * Stays attached to whichever application-master owns the job, and runs each task that it gives. The caller changes
+ * `credentials` in place when the tokens are rotated.
+ */
+export async function runContainer(
+  platform: ContainerPlatform,
+  assignment: Assignment,
+  credentials: Credentials,
+): Promise<void> {
+  const { world } = platform;
+  const redact = redactor(assignment.submission.spec.secrets, platform.env);
   let dataPlane: DataPlane;
   try {
-    dataPlane = await DataPlane.start(assignment);
+    dataPlane = await DataPlane.start(world, assignment, platform.openPullNetwork);
   } catch (error) {
-    return endSelf(
-      `could not listen for the job's other containers: ${messageOf(error)}`,
-      "FAILURE_CODE_LAUNCH_FAILED",
-    );
+    const message = `could not listen for the job's other containers: ${messageOf(error)}`;
+    return platform.end({ code: "FAILURE_CODE_LAUNCH_FAILED", message });
   }
-  const status = new Status(redact, dataPlane.address);
-  const crew = new Crew(assignment, spare, {
+  const status = new Status(world.clock, redact, { pid: platform.pid, dataAddress: dataPlane.address });
+  const threads = new ThreadPool(platform, assignment, {
     waiting: (reason) => status.noteWait("thread", reason),
-    uncaught: (message) => status.noteOutcome({ failure: { code: "FAILURE_CODE_JOB_ERROR", message } }),
+    uncaught: (failure) => status.noteOutcome({ failure }),
   });
-
-  const linkTo = linksOf(systemWorld, assignment, credentials);
+  const linkTo = linksOf(world, assignment, credentials);
   let run: EpochRun | undefined;
+  let hasNotedSlowCarrier = false;
+
+  function noteSlowCarrier(cause: string): void {
+    if (hasNotedSlowCarrier) return;
+    hasNotedSlowCarrier = true;
+    const advice = "If a proxy or mesh is in the way, start the workers with --sync-carrier grpc.";
+    platform.log("warn", `Supersteps go over gRPC, since the faster connection cannot be made. ${cause} ${advice}`);
+  }
+
   function take(task: Task): void {
     const epoch = task.epoch!;
     if (!run || isLaterEpoch(epoch, run.epoch)) {
       run?.abandon();
       status.noteTask(task);
-      run = new EpochRun(
-        {
-          assignment,
-          credentials,
-          crew,
-          status,
-          redact,
-          dataPlane,
-          barrier: linkTo("the sync-barrier", [epoch.barrierAddress]),
-        },
-        task,
-      );
+      const barrier = linkTo("the sync-barrier", [epoch.barrierAddress]);
+      const context = {
+        platform,
+        assignment,
+        credentials,
+        threads,
+        status,
+        redact,
+        dataPlane,
+        barrier,
+        noteSlowCarrier,
+      };
+      run = new EpochRun(context, task);
     }
-    if (task.shouldPause && run?.epoch.id === epoch.id) run.pause();
+    if (task.shouldPause && run.epoch.id === epoch.id) run.pause();
   }
 
-  stayAttached(systemWorld, assignment, linkTo, {
+  stayAttached(world, assignment, linkTo, {
     opened(send) {
       status.send = send;
       status.report();
     },
     closed: () => (status.send = undefined),
-    received: ({ task }) => (task ? take(task) : endSelf("was dismissed", "FAILURE_CODE_STOPPED")),
+    received: ({ task }) =>
+      task ? take(task) : platform.end({ code: "FAILURE_CODE_STOPPED", message: "was dismissed" }),
   });
-  every(heartbeatMs(leaseMs), forever, () => status.report());
+  world.clock.every(heartbeatMs(assignment.leaseMs), new AbortController().signal, () => status.report());
 }

@@ -1,8 +1,9 @@
 import { expect, test } from "vitest";
 import { Status } from "./status.js";
+import { systemClock } from "../../../base/clock.js";
 
 test("writing the output hides no wait that began before it, and is forgotten with the epoch", () => {
-  const status = new Status((text) => text, "");
+  const status = new Status(systemClock, (text) => text, {});
   const reasons = [];
   status.send = ({ reason }) => reasons.push(reason);
   status.noteWait("storage", "Waiting for storage.");

@@ -1,6 +1,7 @@
 import type { AttachRequestInit, Failure, Progress, Task, Timings } from "../../../proto/generated/index.js";
 import { limits } from "../../../sdk/limits.js";
 import { shortened } from "../../../sdk/wording.js";
+import type { Clock } from "../../../base/clock.js";
 
 export type Outcome = { succeeded: true } | { paused: true } | { failure: Failure };
 
@@ -19,12 +20,13 @@ export class Status {
   /** By who waits. */
   private readonly waits = new Map<string, string>();
   private activity: string | undefined;
-  private progressTimer: NodeJS.Timeout | undefined;
+  private isResting = false;
   private isProgressUnsent = false;
 
   constructor(
+    private readonly clock: Clock,
     private readonly redact: (text: string) => string,
-    private readonly dataAddress: string,
+    private readonly identity: Pick<AttachRequestInit, "pid" | "dataAddress">,
   ) {}
 
   report(): void {
@@ -32,8 +34,7 @@ export class Status {
     const reason = [...waits.values()].at(-1) ?? this.activity;
     this.isProgressUnsent = false;
     this.send?.({
-      pid: process.pid,
-      dataAddress: this.dataAddress,
+      ...this.identity,
       epochNumber: task?.epoch!.number,
       epochId: task?.epoch!.id,
       epochAdoption: task?.epoch!.adoption,
@@ -47,7 +48,10 @@ export class Status {
 
   noteTask(task: Task): void {
     this.task = task;
-    this.progress = this.outcome = this.activity = this.takeTimings = undefined;
+    this.progress = undefined;
+    this.outcome = undefined;
+    this.activity = undefined;
+    this.takeTimings = undefined;
     this.waits.clear();
     this.report();
   }
@@ -57,9 +61,10 @@ export class Status {
     this.reportSoon();
   }
 
+  /** Reports now, unless it has just done so for progress. It then reports when that rest is over. */
   reportSoon(): void {
     this.isProgressUnsent = true;
-    if (!this.progressTimer) this.sendProgress();
+    if (!this.isResting) this.sendProgress();
   }
 
   /** `reason` is undefined once the wait is over. */
@@ -91,9 +96,9 @@ export class Status {
   }
 
   private sendProgress(): void {
-    this.progressTimer = undefined;
+    this.isResting = this.isProgressUnsent;
     if (!this.isProgressUnsent) return;
     this.report();
-    this.progressTimer = setTimeout(() => this.sendProgress(), progressEveryMs);
+    this.clock.after(progressEveryMs, () => this.sendProgress());
   }
 }

@@ -1,8 +1,8 @@
 import type { ContainerTime, Epoch, RangeTiming, Timings } from "../../../proto/generated/index.js";
 import { durationOf, extend, isInSample, isPlotted, seriesNamed } from "../../common/stretch.js";
-import type { Arrival } from "./dial.js";
 import type { ContainerTiming } from "../../../proto/generated/index.js";
-import type { ThreadLap } from "./thread/protocol.js";
+import type { Arrival } from "./superstep/driver.js";
+import type { ThreadTiming } from "./threads/protocol.js";
 
 /** A superstep is slow at this many times the usual, if that is also more than a pause for garbage collection. */
 const slow = { factor: 3, marginMs: 5 };
@@ -13,23 +13,23 @@ const maxEntries = 256;
 /** An epoch's first supersteps are kept apart, since they follow a failure. */
 const firstOfEpoch = 2;
 
-type Laps = Pick<Arrival, "superstep" | "timings">;
+type Delivered = Pick<Arrival, "superstep" | "timings">;
 
 /** The master's clock, as Unix time, at three points of one superstep. */
-export interface Marks {
+export interface MasterTimes {
   readonly deliveredMs: number;
   readonly updatedMs: number;
   readonly endMs: number;
 }
 
 function timeOf(
-  lap: ContainerTiming | undefined,
+  timing: ContainerTiming | undefined,
   partitions: readonly number[],
   phaseMs: number,
   hopsMs: number,
 ): ContainerTime {
-  // A partial barrier has gone on without a container that has no lap.
-  const { arrivedMs = phaseMs, computeMs = phaseMs, processorMs = 0, partitionMs = [], spans = "" } = lap ?? {};
+  // A partial barrier has gone on without a container that has no timing.
+  const { arrivedMs = phaseMs, computeMs = phaseMs, processorMs = 0, partitionMs = [], spans = "" } = timing ?? {};
   const busyMs = Math.min(arrivedMs + hopsMs, phaseMs);
   const slowest = partitionMs.reduce((best, ms, at) => (ms > partitionMs[best]! ? at : best), 0);
   return {
@@ -60,28 +60,29 @@ export class Timekeeper {
   private usualMs = Infinity;
   private recorded = 0;
   /** It stays apart until another follows, since it may be the last before a failure. */
-  private latest: { stretch: RangeTiming; isNotable: boolean } | undefined;
-  /** The stretch to which ordinary supersteps are being added. */
+  private latest: { range: RangeTiming; isNotable: boolean } | undefined;
+  /** The range to which ordinary supersteps are being added. */
   private ordinary: RangeTiming | undefined;
 
   constructor(private readonly epoch: Epoch) {
     this.timings = this.blank();
   }
 
-  /** `own` is the master's part, and `metrics` are the job's after this superstep. */
-  record(delivery: Laps, own: ThreadLap, marks: Marks, metrics: ReadonlyMap<string, number>): void {
-    const stretch = this.stretchOf(delivery, own, marks);
-    this.lastEndMs = marks.endMs;
-    this.addLaps(delivery, own);
+  /** `own` is the master's part, and `metrics` gives the job's after this superstep. */
+  record(delivery: Delivered, own: ThreadTiming, times: MasterTimes, metrics: () => ReadonlyMap<string, number>): void {
+    const range = this.rangeOf(delivery, own, times);
+    this.lastEndMs = times.endMs;
+    this.addTotals(delivery, own);
     const { superstep } = delivery;
     if (superstep >= 0) {
-      const ms = durationOf(stretch);
-      stretch.isSlow = ms > slow.factor * this.usualMs + slow.marginMs;
+      const ms = durationOf(range);
+      range.isSlow = ms > slow.factor * this.usualMs + slow.marginMs;
       this.usualMs = this.usualMs === Infinity ? ms : this.usualMs + smoothing * (ms - this.usualMs);
-      if (isPlotted(superstep, superstep)) this.plot(superstep, metrics);
+      if (isPlotted(superstep, superstep)) this.plot(superstep, metrics());
     }
     this.settleLatest();
-    this.latest = { stretch, isNotable: this.recorded++ <= firstOfEpoch || stretch.isSlow || isInSample(superstep) };
+    this.latest = { range, isNotable: this.recorded <= firstOfEpoch || range.isSlow || isInSample(superstep) };
+    this.recorded++;
   }
 
   noteCommit(lagMs: number, checkpoint?: Timings["checkpoints"][number]): void {
@@ -94,25 +95,26 @@ export class Timekeeper {
   take(): Timings | undefined {
     const { timings, latest } = this;
     if (!latest && timings.commitLagsMs.length === 0) return undefined;
-    if (latest) timings.stretches.push(latest.stretch);
+    if (latest) timings.stretches.push(latest.range);
     this.timings = this.blank();
-    this.latest = this.ordinary = undefined;
+    this.latest = undefined;
+    this.ordinary = undefined;
     return timings;
   }
 
-  private stretchOf(
-    { superstep, timings: laps }: Laps,
-    own: ThreadLap,
-    { deliveredMs, updatedMs, endMs }: Marks,
+  private rangeOf(
+    { superstep, timings: arrived }: Delivered,
+    own: ThreadTiming,
+    { deliveredMs, updatedMs, endMs }: MasterTimes,
   ): RangeTiming {
     const { number, placements } = this.epoch;
-    const lastArrivalMs = laps.reduce((last, { arrivedMs }) => Math.max(last, arrivedMs), 0);
+    const lastArrivalMs = arrived.reduce((last, { arrivedMs }) => Math.max(last, arrivedMs), 0);
     const startMs = this.lastEndMs ?? deliveredMs - lastArrivalMs;
     const phaseMs = deliveredMs - startMs;
     // The barrier's clock does not see the way from the master to the barrier and back.
-    const hopsMs = laps.length === placements.length ? Math.max(0, phaseMs - lastArrivalMs) : 0;
+    const hopsMs = arrived.length === placements.length ? Math.max(0, phaseMs - lastArrivalMs) : 0;
     const placed: ContainerTiming[] = [];
-    for (const lap of laps) placed[lap.placement] = lap;
+    for (const timing of arrived) placed[timing.placement] = timing;
     const containers = placements.map(({ partitions }, index) => timeOf(placed[index], partitions, phaseMs, hopsMs));
     markLast(containers);
     const updateMs = Math.min(own.computeMs, updatedMs - deliveredMs);
@@ -131,14 +133,15 @@ export class Timekeeper {
     };
   }
 
-  private addLaps({ superstep, timings: laps }: Laps, own: ThreadLap): void {
+  private addTotals({ superstep, timings: arrived }: Delivered, own: ThreadTiming): void {
     const { timings, epoch } = this;
     const sums = superstep < 0 ? timings.partitionRows : timings.partitionMs;
     if (sums.length === 0) for (const { partitions } of epoch.placements) sums.push(...partitions.map(() => 0));
     timings.pulledBytes += own.pulledBytes;
-    for (const { placement, partitionMs, partitionRows, pulledBytes } of laps) {
+    for (const { placement, partitionMs, partitionRows, pulledBytes } of arrived) {
       const { partitions } = epoch.placements[placement]!;
-      (superstep < 0 ? partitionRows : partitionMs).forEach((amount, at) => (sums[partitions[at]!]! += amount));
+      const amounts = superstep < 0 ? partitionRows : partitionMs;
+      for (const [at, amount] of amounts.entries()) sums[partitions[at]!]! += amount;
       timings.pulledBytes += pulledBytes;
     }
   }
@@ -153,12 +156,12 @@ export class Timekeeper {
 
   private settleLatest(): void {
     if (!this.latest) return;
-    const { stretch, isNotable } = this.latest;
+    const { range, isNotable } = this.latest;
     const { stretches } = this.timings;
     const staysApart = isNotable && stretches.length < maxEntries;
-    if (this.ordinary && !staysApart) return extend(this.ordinary, stretch);
-    stretches.push(stretch);
-    this.ordinary = staysApart ? undefined : stretch;
+    if (this.ordinary && !staysApart) return extend(this.ordinary, range);
+    stretches.push(range);
+    this.ordinary = staysApart ? undefined : range;
   }
 
   private blank(): Timings {

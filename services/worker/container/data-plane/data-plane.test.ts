@@ -1,11 +1,12 @@
+import fc from "fast-check";
 import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
-import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { systemTimers } from "../../../../base/retry.js";
 import { DataPlane } from "./data-plane.js";
-import { MemoryFile } from "./memory-file.js";
-import { Spool } from "./spool.js";
+import { openPullNetwork } from "./pull-client.js";
+import { MemoryFile, SharedFilePool } from "./shared-files.js";
 
 const valueOf = (length) => new Uint8Array(length).map((_, at) => at % 251);
 const isValue = (bytes, length) => Buffer.compare(bytes, valueOf(length)) === 0;
@@ -18,11 +19,15 @@ async function startEpoch(
   const dataPlane = { listenHost: "127.0.0.1", advertiseHost: "127.0.0.1", jobKey: crypto.randomUUID() };
   const servers = await Promise.all(
     transports.map((transport, index) =>
-      DataPlane.start({ containerId: `c${index}`, leaseMs, dataPlane: { ...dataPlane, transport, usesTls } }),
+      DataPlane.start(
+        systemTimers,
+        { containerId: `c${index}`, leaseMs, dataPlane: { ...dataPlane, transport, usesTls } },
+        openPullNetwork,
+      ),
     ),
   );
-  const spool = new Spool();
-  onTestFinished(() => [spool, ...servers].forEach((each) => each.close()));
+  const sharedFiles = new SharedFilePool();
+  onTestFinished(() => [sharedFiles, ...servers].forEach((each) => each.close()));
   const placements = await Promise.all(
     servers.map(async ({ address }, index) => ({
       containerId: `c${index}`,
@@ -36,7 +41,7 @@ async function startEpoch(
     server.enter({ id: "e", master: "c0", quorum: 0, placements }, isShared, listener),
   );
   function put(ticket, length, inFile = false) {
-    const address = inFile && spool.write(ticket.superstep, valueOf(length));
+    const address = inFile && sharedFiles.write(ticket.superstep, valueOf(length));
     if (address) planes[ticket.holder].putFile(ticket, address);
     else planes[ticket.holder].put(ticket, valueOf(length));
   }

@@ -1,3 +1,4 @@
+// Memory for large values, which is allocated, shared and freed with care: a superstep may go through gigabytes of it.
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { MessageChannel } from "node:worker_threads";
 
@@ -12,7 +13,7 @@ nowhere.close();
  * V8 does not count shared memory when it decides to collect garbage, so dead models would pile up. This ties to the
  * buffer one of the same size that does count and, never being touched, takes no memory.
  */
-export function weighed(bytes: Uint8Array): Uint8Array {
+export function countedByGc(bytes: Uint8Array): Uint8Array {
   if (bytes.buffer instanceof SharedArrayBuffer) ballast.set(bytes.buffer, Buffer.allocUnsafeSlow(bytes.length));
   return bytes;
 }
@@ -28,13 +29,15 @@ let hintedBytes = 2 ** 20;
  */
 function keepPagesFor(length: number): void {
   const hintBytes = Math.min(4 * length, maxHintBytes);
-  if (hintBytes > hintedBytes) free(Buffer.allocUnsafeSlow((hintedBytes = hintBytes)));
+  if (hintBytes <= hintedBytes) return;
+  hintedBytes = hintBytes;
+  free(Buffer.allocUnsafeSlow(hintBytes));
 }
 
 /** The caller must write every byte. */
 export function allocate(length: number, isShared: boolean): Uint8Array {
   keepPagesFor(length);
-  return weighed(new Uint8Array(isShared ? new SharedArrayBuffer(length) : Buffer.allocUnsafeSlow(length).buffer));
+  return countedByGc(new Uint8Array(isShared ? new SharedArrayBuffer(length) : Buffer.allocUnsafeSlow(length).buffer));
 }
 
 /** What to transfer with these bytes, so that a thread gets them without a copy. */

@@ -4,7 +4,7 @@ import { closeSync, fstatSync, mkdtempSync, openSync, rmSync } from "node:fs";
 import { connect, createServer, type AddressInfo, type OnReadOpts, type Server, type Socket } from "node:net";
 import { connect as connectTls, createServer as createTlsServer, type ConnectionOptions } from "node:tls";
 import { endpointOf } from "../../../../sdk/rpc/addresses.js";
-import type { FileAddress } from "./memory-file.js";
+import type { FileAddress } from "./shared-files.js";
 
 /** Where a container can be reached. */
 export interface Endpoint {
