@@ -1,15 +1,19 @@
+// The metrics that an application-master keeps over all the jobs that it drives.
 import type { Timings } from "../../proto/generated/index.js";
 import type { Metrics } from "../common/metrics.js";
 import { isLoading, phasesOf } from "../common/stretch.js";
 
 export interface JobMetrics {
-  measured(timings: Timings): void;
+  addTimings(timings: Timings): void;
   epochEnded(isPlanned: boolean): void;
 }
 
 export function createJobMetrics(metrics: Metrics, countJobs: () => number): JobMetrics {
   metrics.gauge("lockstep_owned_jobs", "Jobs that this replica drives.", countJobs);
-  const lagged = metrics.durations("lockstep_commit_lag_seconds", "From a superstep's end until its commit is stored.");
+  const commitLag = metrics.durations(
+    "lockstep_commit_lag_seconds",
+    "From a superstep's end until its commit is stored.",
+  );
   const epochs = metrics.counters("lockstep_ended_epochs_total", "Epochs that ended before their job.", "cause", [
     "recovery",
     "resize",
@@ -23,14 +27,16 @@ export function createJobMetrics(metrics: Metrics, countJobs: () => number): Job
     ...phases,
   ]);
   return {
-    measured({ stretches, commitLagsMs, checkpoints, pulledBytes }) {
-      commitLagsMs.forEach((ms) => lagged(ms));
+    addTimings({ stretches, commitLagsMs, checkpoints, pulledBytes }) {
+      commitLagsMs.forEach((ms) => commitLag(ms));
       bytes["data-plane"] += pulledBytes;
       for (const { sizeBytes } of checkpoints) bytes.checkpoint += sizeBytes;
-      for (const spent of stretches.filter((stretch) => !isLoading(stretch)).map(phasesOf)) {
+      for (const spent of stretches.filter((range) => !isLoading(range)).map(phasesOf)) {
         for (const phase of phases) seconds[phase] += spent[phase] / 1000;
       }
     },
-    epochEnded: (isPlanned) => void epochs[isPlanned ? "resize" : "recovery"]++,
+    epochEnded(isPlanned) {
+      epochs[isPlanned ? "resize" : "recovery"]++;
+    },
   };
 }

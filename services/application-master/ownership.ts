@@ -1,106 +1,101 @@
-import { takeNumber } from "../common/authority.js";
+// Which jobs this replica owns. It watches the jobs' znodes, claims each job that has no owner, and drives it.
 import { coalesce } from "../../base/retry.js";
+import { childScope, onAbort } from "../../base/scope.js";
+import { takeNumber } from "../common/authority.js";
 import { warnSparingly } from "../common/logging.js";
 import { keys, znodes as paths } from "../common/paths.js";
 import { readSubmission, records, unlessDamaged, type Submission } from "../common/records.js";
-import { childScope, onAbort } from "../../base/scope.js";
 import { readProfile } from "../common/stored-profile.js";
 import type { ZnodeClient } from "../common/znode-client.js";
-import { CommandDriver } from "./command-driver.js";
-import { JobDriver, type DriverContext } from "./job-driver.js";
-import type { Driver } from "./job-links.js";
+import { CommandDriver } from "./command-groups/driver.js";
+import type { Adoption, Driver, DriverContext } from "./driver.js";
+import { SuperstepDriver } from "./lifecycle/driver.js";
 
-interface Candidate {
+/** A job that has not ended, whichever replica owns it. */
+interface WatchedJob {
   readonly scope: AbortController;
+  /** Asks for the job to be claimed if it is free, and given up if another replica has it. */
   readonly reconcile: () => void;
   submission?: Submission;
-  driving?: AbortController;
+  /** The scope of this replica's latest adoption of the job. */
+  adoptionScope?: AbortController;
 }
 
-/** For the length of one tenure, claims every job that has no owner, and keeps a driver in `drivers` for each. */
-export function ownJobs(
-  context: Omit<DriverContext, "adoption">,
-  znodes: ZnodeClient,
-  drivers: Map<string, Driver>,
-): void {
+const driverFor = (context: DriverContext, adoption: Adoption): Driver =>
+  adoption.submission.spec.commands ? new CommandDriver(context, adoption) : new SuperstepDriver(context, adoption);
+
+/** For the length of one lease session, keeps a driver in `drivers` for each job that this replica can claim. */
+export function ownJobs(context: DriverContext, znodes: ZnodeClient, drivers: Map<string, Driver>): void {
   const { world, leaseSession, log, storage } = context;
-  const candidates = new Map<string, Candidate>();
+  const jobs = new Map<string, WatchedJob>();
 
   async function reconcile(jobId: string): Promise<void> {
-    const candidate = candidates.get(jobId)!;
-    // Read before the claim, so that a replica with the wrong storage never takes a job.
-    candidate.submission ??= await readSubmission(storage, jobId);
-    const { submission } = candidate;
-    if (!(await leaseSession.claim(paths.owner(jobId)))) {
-      candidate.driving?.abort();
-      candidate.driving = undefined;
-      return;
-    }
-    if (candidate.driving) return;
-    const [number, stored, profile] = await Promise.all([
+    const job = jobs.get(jobId)!;
+    // The submission is read before the claim, so that a replica with the wrong storage never takes a job.
+    job.submission ??= await readSubmission(storage, jobId);
+    const isOwner = await leaseSession.claim(paths.owner(jobId));
+    if (!isOwner) job.adoptionScope?.abort();
+    else if (!job.adoptionScope || job.adoptionScope.signal.aborted) await adopt(job, job.submission);
+  }
+
+  async function adopt(job: WatchedJob, submission: Submission): Promise<void> {
+    const { jobId } = submission;
+    const [number, epochNode, storedProfile] = await Promise.all([
       takeNumber(storage, keys.adoptions(jobId)),
       znodes.get(paths.epoch(jobId)),
       readProfile(storage, jobId),
     ]).catch(async (error: unknown) => {
-      // Another replica may have the use of storage that this one lacks.
+      // Another replica may be able to use storage while this one cannot.
       await leaseSession.release(paths.owner(jobId));
       throw error;
     });
-    const inheritance = { epoch: unlessDamaged(records.epoch, stored?.data), profile };
-    if (candidate.scope.signal.aborted) return;
-    const driving = childScope(candidate.scope.signal);
-    const Kind = submission.spec.commands ? CommandDriver : JobDriver;
-    const outranked = (): void => {
-      if (driving.signal.aborted) return;
+    const storedEpoch = unlessDamaged(records.epoch, epochNode?.data);
+    if (job.scope.signal.aborted) return;
+    const scope = childScope(job.scope.signal);
+    const { signal } = scope;
+    const superseded = (): void => {
+      if (signal.aborted) return;
       log.warn({ jobId }, "The job has had a later owner. Claiming it anew.");
-      driving.abort();
-      candidate.driving = undefined;
-      candidate.reconcile();
+      scope.abort();
+      job.reconcile();
     };
-    drivers.set(
-      jobId,
-      new Kind({ ...context, adoption: { number, outranked } }, submission, inheritance, driving.signal),
-    );
-    candidate.driving = driving;
-    onAbort(driving.signal, () => drivers.delete(jobId));
+    const driver = driverFor(context, { number, submission, storedEpoch, storedProfile, signal, superseded });
+    job.adoptionScope = scope;
+    drivers.set(jobId, driver);
+    onAbort(signal, () => drivers.delete(jobId));
+    driver.start();
   }
 
-  function consider(jobId: string): void {
-    if (!candidates.has(jobId)) {
+  function watchJob(jobId: string): void {
+    if (!jobs.has(jobId)) {
       const scope = childScope(leaseSession.signal);
       const failed = warnSparingly(log.child({ jobId }));
-      candidates.set(jobId, { scope, reconcile: coalesce(world, scope.signal, () => reconcile(jobId), failed) });
-      onAbort(scope.signal, () => candidates.delete(jobId));
+      jobs.set(jobId, { scope, reconcile: coalesce(world, scope.signal, () => reconcile(jobId), failed) });
+      onAbort(scope.signal, () => jobs.delete(jobId));
     }
-    candidates.get(jobId)?.reconcile();
+    jobs.get(jobId)?.reconcile();
   }
 
-  // A job that a roll-back has removed is put back by the resource-manager, so only the record of its end counts.
-  async function dropIfEnded(jobId: string): Promise<void> {
-    if (await storage.has(keys.final(jobId))) candidates.get(jobId)?.scope.abort();
+  async function readAllJobs(): Promise<void> {
+    const present = new Set(await znodes.children(paths.jobs));
+    present.forEach(watchJob);
+    for (const [jobId, job] of jobs) {
+      // The resource-manager puts back a job that a roll-back has removed, so only the record of its end counts.
+      if (!present.has(jobId) && (await storage.has(keys.final(jobId)))) job.scope.abort();
+    }
   }
 
-  const readAll = coalesce(
-    world,
-    leaseSession.signal,
-    async () => {
-      const present = new Set(await znodes.children(paths.jobs));
-      present.forEach(consider);
-      for (const jobId of candidates.keys()) if (!present.has(jobId)) await dropIfEnded(jobId);
-    },
-    warnSparingly(log),
-  );
-
+  const resync = coalesce(world, leaseSession.signal, readAllJobs, warnSparingly(log));
   znodes.watch(
     { path: paths.jobs, depth: 2 },
     leaseSession.signal,
     ({ kind, path }) => {
       const [, , jobId] = path.split("/");
-      if (kind === "CHANGE_KIND_RESET") readAll();
+      if (kind === "CHANGE_KIND_RESET") resync();
       else if (jobId === undefined) return;
-      else if (path === paths.job(jobId) && kind === "CHANGE_KIND_DELETED") candidates.get(jobId)?.scope.abort();
-      else if (path === paths.job(jobId)) consider(jobId);
-      else if (path === paths.owner(jobId) && kind === "CHANGE_KIND_DELETED") candidates.get(jobId)?.reconcile();
+      else if (path === paths.job(jobId) && kind === "CHANGE_KIND_DELETED") jobs.get(jobId)?.scope.abort();
+      else if (path === paths.job(jobId)) watchJob(jobId);
+      else if (path === paths.owner(jobId) && kind === "CHANGE_KIND_DELETED") jobs.get(jobId)?.reconcile();
     },
     warnSparingly(log),
   );

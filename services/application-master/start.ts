@@ -1,9 +1,10 @@
+// The application-master owns jobs: it gets their containers, opens their epochs, and recovers them from failures.
 import { taskService } from "../../proto/schema.js";
 import { limits } from "../../sdk/limits.js";
 import { holdLease } from "../common/lease.js";
 import { startService, type Service, type ServiceOptions } from "../common/service.js";
 import { ZnodeClient } from "../common/znode-client.js";
-import { notOwned, type Driver } from "./job-links.js";
+import { notOwned, type Driver } from "./driver.js";
 import { createJobMetrics } from "./metrics.js";
 import { ownJobs } from "./ownership.js";
 
@@ -31,7 +32,7 @@ export function startApplicationMaster(options: ApplicationMasterOptions): Promi
     });
     const storage = world.openStorage(options.storage);
     const drivers = new Map<string, Driver>();
-    const closing = new Set<Promise<void>>();
+    const pendingProfiles = new Set<Promise<void>>();
     const jobMetrics = createJobMetrics(options.metrics, () => drivers.size);
 
     server.session(taskService.Attach, "container", (stream) => {
@@ -40,17 +41,17 @@ export function startApplicationMaster(options: ApplicationMasterOptions): Promi
       return driver.attach(stream);
     });
 
-    const held = holdLease({ world, znodes, address, leaseMs, log }, signal, (leaseSession) =>
+    const lease = holdLease({ world, znodes, address, leaseMs, log }, signal, (leaseSession) =>
       ownJobs(
-        { ...options, resourceManager, syncBarrier, leaseSession, storage, closing, jobMetrics },
+        { ...options, resourceManager, syncBarrier, leaseSession, storage, pendingProfiles, jobMetrics },
         znodes,
         drivers,
       ),
     );
     return {
-      notReadyReason: held.notReadyReason,
+      notReadyReason: lease.notReadyReason,
       async windDown() {
-        await Promise.all([held.givenUp, ...closing]);
+        await Promise.all([lease.givenUp, ...pendingProfiles]);
         for (const link of [znodes, syncBarrier, resourceManager]) link.close();
       },
     };

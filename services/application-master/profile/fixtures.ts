@@ -1,11 +1,11 @@
 import { expect } from "vitest";
+import { systemRandom } from "../../../base/random.js";
 import { encodeOwnSpans } from "../../common/own-spans.js";
 import { records } from "../../common/records.js";
 import { newProfile } from "../../common/stored-profile.js";
 import { explain } from "../../resource-manager/explain/explain.js";
 import { Timekeeper } from "../../worker/container/timekeeper.js";
-import { JobRecord } from "./job-record.js";
-import { systemRandom } from "../../../base/random.js";
+import { Profiler } from "./profiler.js";
 
 export const job = `00-${"1".repeat(32)}-${"2".repeat(16)}-01`;
 const rootOf = (spans) => spans.filter(({ parent }) => parent === job);
@@ -15,7 +15,7 @@ const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 export class Story {
   nowMs = 0;
   spans = [];
-  record = new JobRecord(newProfile(0), job, systemRandom);
+  profiler = new Profiler(newProfile(0), job, systemRandom);
   private ids = 0;
   private epoch = { number: 0 };
   private keeper;
@@ -25,9 +25,9 @@ export class Story {
   begin(shares, { rows = () => 0 } = {}) {
     const placements = Object.entries(shares).map(([containerId, partitions]) => ({ containerId, partitions }));
     this.epoch = { number: this.epoch.number + 1, master: placements[0].containerId, placements };
-    this.record.noteRoom(true, (this.nowMs += 10));
-    this.record.epochBegan(this.epoch, false, (this.nowMs += 20));
-    this.record.nameWorkers((id) => `on-${id}`);
+    this.profiler.noteRoom(true, (this.nowMs += 10));
+    this.profiler.epochBegan(this.epoch, false, (this.nowMs += 20));
+    this.profiler.nameWorkers((id) => `on-${id}`);
     this.keeper = new Timekeeper(this.epoch);
     this.step(-1, { partitionMs: () => 5, rows });
     return this;
@@ -60,29 +60,33 @@ export class Story {
 
   tell() {
     const timings = this.keeper.take();
-    if (timings) this.record.addTimings(timings);
-    this.spans.push(...this.record.spans.splice(0));
+    if (timings) this.profiler.addTimings(timings);
+    this.spans.push(...this.profiler.spans.splice(0));
     this.toldAtMs = this.nowMs;
     return this;
   }
 
   fail(afterMs) {
-    this.record.epochEnded(this.epoch.number, "A container died.", true, (this.nowMs += afterMs));
+    this.profiler.epochEnded(this.epoch.number, "A container died.", true, (this.nowMs += afterMs));
     return this;
   }
 
   changeOwner() {
-    this.record.handOver();
-    this.spans.push(...this.record.spans);
-    this.record = new JobRecord(records.profile.decode(records.profile.encode(this.record.profile)), job, systemRandom);
-    this.record.epochBegan(this.epoch, true, this.nowMs);
+    this.profiler.handOver();
+    this.spans.push(...this.profiler.spans);
+    this.profiler = new Profiler(
+      records.profile.decode(records.profile.encode(this.profiler.profile)),
+      job,
+      systemRandom,
+    );
+    this.profiler.epochBegan(this.epoch, true, this.nowMs);
     return this;
   }
 
   end() {
-    this.record.jobEnded(true, (this.nowMs += 3));
-    this.spans.push(...this.record.spans);
-    return explain({ state: "JOB_STATE_SUCCEEDED", endedAtMs: this.nowMs, reason: "" }, this.record.profile, 0);
+    this.profiler.jobEnded(true, (this.nowMs += 3));
+    this.spans.push(...this.profiler.spans);
+    return explain({ state: "JOB_STATE_SUCCEEDED", endedAtMs: this.nowMs, reason: "" }, this.profiler.profile, 0);
   }
 
   shown() {
@@ -110,14 +114,15 @@ export function checkLongTrace({ supersteps, containers, each }) {
   story.run(0, 0.6 * supersteps, { partitionMs, hasSpans: true }).changeOwner();
   story.run(0.6 * supersteps, supersteps, { partitionMs, hasSpans: true }).end();
 
-  const { spans, record } = story;
+  const { spans, profiler } = story;
   expect(spans.length + 2 * containers + 3).toBeLessThanOrEqual(5_000);
   const known = new Set([job]);
-  expect(spans.filter(({ parent, identity }) => (known.add(identity), !known.has(parent)))).toEqual([]);
+  const orphans = spans.filter(({ parent, identity }) => !known.add(identity).has(parent));
+  expect(orphans).toEqual([]);
   const top = rootOf(spans);
   expect(top.map(({ startMs }) => startMs)).toEqual([0, ...top.slice(0, -1).map(({ endMs }) => endMs)]);
   expect(top.at(-1).endMs).toBe(story.nowMs);
   expect(story.shown()).toEqual(expect.arrayContaining([0, 9, slowest, supersteps - 1]));
-  expect(record.profile.series[0].values.length).toBeLessThanOrEqual(512);
-  expect(records.profile.encode(record.profile).length).toBeLessThan(500_000);
+  expect(profiler.profile.series[0].values.length).toBeLessThanOrEqual(512);
+  expect(records.profile.encode(profiler.profile).length).toBeLessThan(500_000);
 }

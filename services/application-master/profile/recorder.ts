@@ -1,33 +1,33 @@
 import type { Logger } from "pino";
+import type { Timers } from "../../../base/retry.js";
+import { onAbort } from "../../../base/scope.js";
 import type { Storage } from "../../../sdk/storage/storage.js";
 import { warnSparingly } from "../../common/logging.js";
 import { keys } from "../../common/paths.js";
 import { readFinal, records, type KeptProfile, type Submission } from "../../common/records.js";
-import { onAbort } from "../../../base/scope.js";
 import { newProfile, readProfile } from "../../common/stored-profile.js";
 import type { Tracer } from "../../common/tracer.js";
-import { JobRecord } from "./job-record.js";
-import type { Timers } from "../../../base/retry.js";
+import { Profiler } from "./profiler.js";
 
 /** A profile is stored after a twentieth of the job's age, within these bounds. */
-const storeEveryMs = { least: 1_000, most: 5_000 };
+const storeIntervalMs = { least: 1_000, most: 5_000 };
 /** A job's end waits no longer than this for its profile. */
-const patienceMs = 1_000;
+const lastStoreTimeoutMs = 1_000;
 
 export interface RecorderContext {
   readonly world: Timers;
   readonly storage: Storage;
   readonly tracer: Tracer;
-  /** The service waits for these before it stops. */
-  readonly closing: Set<Promise<void>>;
+  /** The last writes of the profiles of jobs that have been given up. The service waits for them before it stops. */
+  readonly pendingProfiles: Set<Promise<void>>;
 }
 
 /**
- * Stores one job's record now and then, until `signal` aborts. Spans go out after the profile that counts them, so
+ * Stores one job's profile now and then, until `signal` aborts. Spans go out after the profile that counts them, so
  * that the next owner repeats none.
  */
 export class Recorder {
-  private readonly record: JobRecord;
+  private readonly profiler: Profiler;
   private readonly warn: (error: unknown) => void;
   private storing = Promise.resolve();
   private cancelTimer: (() => void) | undefined;
@@ -42,7 +42,7 @@ export class Recorder {
   ) {
     const { traceparent, submittedAtMs } = submission;
     const isTraced = context.tracer.exports(traceparent);
-    this.record = new JobRecord(
+    this.profiler = new Profiler(
       stored ?? newProfile(submittedAtMs),
       isTraced ? traceparent : undefined,
       context.world.random,
@@ -50,53 +50,55 @@ export class Recorder {
     this.warn = warnSparingly(log);
     onAbort(signal, () => {
       if (this.isOver) return;
-      const closed = this.end(() => this.leave()).finally(() => context.closing.delete(closed));
-      context.closing.add(closed);
+      const closed = this.end(() => this.storeOnLeaving()).finally(() => context.pendingProfiles.delete(closed));
+      context.pendingProfiles.add(closed);
     });
   }
 
-  note(change: (record: JobRecord, nowMs: number) => void): void {
+  /** Applies `change` to the profile, and has it stored soon. */
+  note(change: (profiler: Profiler, nowMs: number) => void): void {
     if (this.isOver) return;
     const nowMs = this.context.world.clock.preciseUnixMs();
-    change(this.record, nowMs);
-    const { least, most } = storeEveryMs;
+    change(this.profiler, nowMs);
+    const { least, most } = storeIntervalMs;
     const afterMs = Math.min(most, Math.max(least, (nowMs - this.submission.submittedAtMs) / 20));
-    this.cancelTimer ??= this.context.world.clock.after(afterMs, () => void this.queue(() => this.store()));
+    this.cancelTimer ??= this.context.world.clock.after(afterMs, () => void this.enqueue(() => this.store()));
   }
 
-  /** For an end that this owner has decided. */
+  /** Stores the profile of a job whose end this owner has decided. */
   finish(hasSucceeded: boolean): Promise<void> {
-    this.record.jobEnded(hasSucceeded, this.context.world.clock.preciseUnixMs());
+    this.profiler.jobEnded(hasSucceeded, this.context.world.clock.preciseUnixMs());
     return this.end(() => this.store());
   }
 
   private async end(last: () => Promise<void>): Promise<void> {
     this.isOver = true;
     this.cancelTimer?.();
-    await this.context.world.clock.waitAtMost(patienceMs, this.queue(last));
+    await this.context.world.clock.waitAtMost(lastStoreTimeoutMs, this.enqueue(last));
   }
 
-  /** Either the job was cancelled, or it goes to another owner. */
-  private async leave(): Promise<void> {
+  /** Stores the profile of a job that has been cancelled, or that goes to another owner. */
+  private async storeOnLeaving(): Promise<void> {
     const { storage } = this.context;
     const { jobId } = this.submission;
     const [final, stored] = await Promise.all([readFinal(storage, jobId), readProfile(storage, jobId)]);
-    if ((stored?.owners ?? 0) > this.record.profile.owners) return;
-    if (final) this.record.jobEnded(false, final.job.endedAtMs);
-    else this.record.handOver();
+    if ((stored?.owners ?? 0) > this.profiler.profile.owners) return;
+    if (final) this.profiler.jobEnded(false, final.job.endedAtMs);
+    else this.profiler.handOver();
     await this.store();
   }
 
-  private queue(write: () => Promise<void>): Promise<void> {
-    return (this.storing = this.storing.then(write).catch(this.warn));
+  private enqueue(write: () => Promise<void>): Promise<void> {
+    this.storing = this.storing.then(write).catch(this.warn);
+    return this.storing;
   }
 
   private async store(): Promise<void> {
     const { storage, tracer } = this.context;
-    const spans = this.record.spans.splice(0);
+    const spans = this.profiler.spans.splice(0);
     this.cancelTimer = undefined;
     try {
-      await storage.write(keys.profile(this.submission.jobId), records.profile.encode(this.record.profile));
+      await storage.write(keys.profile(this.submission.jobId), records.profile.encode(this.profiler.profile));
     } finally {
       for (const span of spans) tracer.emit(span);
     }

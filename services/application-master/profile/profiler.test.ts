@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
+import { systemRandom } from "../../../base/random.js";
 import { newProfile } from "../../common/stored-profile.js";
 import { checkLongTrace, evenly, job, Story } from "./fixtures.js";
-import { JobRecord } from "./job-record.js";
-import { systemRandom } from "../../../base/random.js";
+import { Profiler } from "./profiler.js";
 
 test.for([
   { supersteps: 100_000, containers: 2, each: 1 },
@@ -18,12 +18,12 @@ test("a failure shows the supersteps around it, and what is repeated counts as r
   expect(advice).toContain("A container died.");
   const [loadingMs, repeatedMs] = [5.75, 51 * 1.75];
   expect(phasesMs).toContainEqual({ name: "recovery", value: expect.closeTo(5_030 + loadingMs + repeatedMs) });
-  expect(story.record.profile.series[0].values).toEqual([...Array(150).fill(1), ...Array(100).fill(2)]);
+  expect(story.profiler.profile.series[0].values).toEqual([...Array(150).fill(1), ...Array(100).fill(2)]);
 });
 
 test("time of which a lost owner stored nothing is not taken for queueing", () => {
   const story = new Story().begin(evenly(2, 1)).run(0, 1_000);
-  story.record = new JobRecord(newProfile(0), job, systemRandom);
+  story.profiler = new Profiler(newProfile(0), job, systemRandom);
   const { cause, phasesMs } = story.changeOwner().run(1_000, 1_010).end();
   expect(cause).toBe("other");
   expect(phasesMs).toContainEqual({ name: "queue", value: 0 });

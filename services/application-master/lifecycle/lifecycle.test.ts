@@ -15,7 +15,7 @@ describe("a job", () => {
     story.report(1);
     expect(story.reason).toBe("Waiting for container 2-b on worker-a to report.");
     story.report(2);
-    story.hear({ kind: "barrier-obstacle", epochId: story.epoch.id, cause: "Redis is away." });
+    story.hear({ kind: "barrier-not-ready", epochId: story.epoch.id, cause: "Redis is away." });
     expect(story.reason).toBe("Waiting for the sync-barrier to open epoch 1. Redis is away.");
     expect(story.all("task")).toEqual([]);
     story.status({ superstep: -1, waitedMs: 1_000, missing: [2] });
@@ -31,7 +31,7 @@ describe("a job", () => {
     const story = new Story().run();
     story.report(1, succeeded);
     story.report(2, failure("JOB_ERROR", "It threw."));
-    expect(story.all("finish").map(({ ending }) => ending)).toEqual([
+    expect(story.all("finish").map(({ finalState }) => finalState)).toEqual([
       { state: "JOB_STATE_SUCCEEDED", epochId: story.epoch.id },
     ]);
   });
@@ -57,7 +57,7 @@ describe("a job", () => {
     const story = new Story().run();
     story.hear({ kind: "barrier-lost", epochId: story.epoch.id, cause: "It crashed." });
     story.report(1, succeeded);
-    expect([story.ending, story.epoch.number]).toEqual([undefined, 2]);
+    expect([story.finalState, story.epoch.number]).toEqual([undefined, 2]);
   });
 });
 
@@ -110,7 +110,7 @@ describe("a new owner", () => {
     const story = new Story({ partitions: 2 }, storedEpoch(3, [1, 2]));
     story.allocate({}, { ids: ["1-x", "2-x"] });
     const report = { epochAdoption: 3, epochNumber: 1, epochId: "1-later", partitions: [0] };
-    expect(story.hear({ kind: "report", container: "7-z", report, isFirst: true })).toEqual([{ kind: "outranked" }]);
+    expect(story.hear({ kind: "report", container: "7-z", report, isFirst: true })).toEqual([{ kind: "superseded" }]);
   });
 
   test("numbers its epoch above the containers' when the store has rolled back", () => {

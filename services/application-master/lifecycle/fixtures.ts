@@ -1,10 +1,10 @@
-import { adoptJob, step } from "./job-life.js";
+import { adoptJob, step } from "./lifecycle.js";
 
 export const leaseMs = 2_000;
 export const failure = (code, message) => ({ outcome: "failure", failure: { code: `FAILURE_CODE_${code}`, message } });
 export const killed = { cause: "was ended by SIGKILL", code: "FAILURE_CODE_CRASH", lastLogLines: [] };
 
-/** One job's life among stand-ins that do as they are told. Containers go by their numbers: "1-x" is 1. */
+/** One job's state machine among stand-ins that do as they are told. Containers go by their numbers: "1-x" is 1. */
 export class Story {
   nowMs = 0;
   effects = [];
@@ -12,7 +12,7 @@ export class Story {
   grants = {};
   /** By container, its latest report. */
   reports = {};
-  private readonly life;
+  private readonly job;
 
   constructor(spec = {}, stored?) {
     const defaults = {
@@ -33,18 +33,17 @@ export class Story {
       leaseMs,
       launchTimeoutMs: 15_000,
     };
-    [this.life, this.effects] = adoptJob(
-      { ...options, nonce: () => String.fromCharCode(97 + (nonces++ % 26)) },
+    [this.job, this.effects] = adoptJob(
+      { ...options, randomHex: () => String.fromCharCode(97 + (nonces++ % 26)) },
       stored,
-      0,
     );
   }
 
   /** Returns the effects of this event alone. */
   hear(event) {
-    const effects = step(this.life, event, this.nowMs);
+    const effects = step(this.job, event, this.nowMs);
     this.effects.push(...effects);
-    return effects.flatMap((effect) => (effect.kind === "review" ? this.hear(effect) : effect));
+    return effects.flatMap((effect) => (effect.kind === "reconcile" ? this.hear(effect) : effect));
   }
 
   all(kind) {
@@ -70,11 +69,11 @@ export class Story {
   }
 
   get reason() {
-    return this.all("statusReport").at(-1).statusReport.reason;
+    return this.all("status-report").at(-1).statusReport.reason;
   }
 
-  get ending() {
-    return this.all("finish").at(-1)?.ending;
+  get finalState() {
+    return this.all("finish").at(-1)?.finalState;
   }
 
   get dismissed() {

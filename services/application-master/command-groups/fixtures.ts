@@ -1,12 +1,12 @@
 import { addEntry, emptyLedger } from "../../common/command-ledger.js";
-import { adoptCommands, step } from "./command-life.js";
+import { adoptJob, step } from "./command-groups.js";
 
 export const leaseMs = 1_000;
 
-/** A job's life, with a resource-manager and a storage that outlast its owners. Instances are named as "a-0". */
-export class World {
+/** A job's state machine, with a resource-manager and a storage that outlast its owners. Instances are named as "a-0". */
+export class Story {
   nowMs = 0;
-  life;
+  job;
   entries = [];
   /** By container. */
   grants = new Map();
@@ -25,13 +25,13 @@ export class World {
       toleratedFailures,
       groups: Object.entries(groups).map(([name, group]) => ({ ...defaults, name, ...group })),
     };
-    this.options = { commands, timeoutMs, submittedAtMs: 0, leaseMs, nonce: () => `n${++this.named}` };
+    this.options = { spec: { commands, timeoutMs }, submittedAtMs: 0, leaseMs, randomHex: () => `n${++this.named}` };
     this.adopt();
   }
 
   /** A new owner takes over. A write that the old one had begun is lost. */
   adopt() {
-    this.life = adoptCommands(this.options);
+    this.job = adoptJob(this.options);
     this.write = undefined;
     const ledger = emptyLedger();
     for (const entry of this.entries) addEntry(ledger, entry);
@@ -42,11 +42,11 @@ export class World {
   }
 
   handle(event) {
-    const effects = step(this.life, event, this.nowMs);
+    const effects = step(this.job, event, this.nowMs);
     this.effects.push(...effects);
     for (const effect of effects) {
       if (effect.kind === "store") this.write = effect;
-      if (effect.kind === "let-through") this.waits.set(effect.container, []);
+      if (effect.kind === "barrier-opened") this.waits.set(effect.container, []);
       if (effect.kind !== "demand") continue;
       const before = this.grants;
       this.grants = new Map(
@@ -115,14 +115,14 @@ export class World {
 
   get statusReport() {
     this.pass(0);
-    return this.effects.findLast(({ kind }) => kind === "statusReport" || kind === "finish").statusReport;
+    return this.effects.findLast(({ kind }) => kind === "status-report" || kind === "finish").statusReport;
   }
 
   get progress() {
     return this.statusReport.progress.commands;
   }
 
-  get ending() {
-    return this.effects.findLast(({ kind }) => kind === "finish")?.ending;
+  get finalState() {
+    return this.effects.findLast(({ kind }) => kind === "finish")?.finalState;
   }
 }

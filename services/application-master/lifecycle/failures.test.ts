@@ -5,7 +5,7 @@ import { failure, killed, leaseMs, storedEpoch, Story } from "./fixtures.js";
 function replace(story, grant, superstep) {
   const number = parseInt(story.wanted[0]);
   story.allocate({ [number]: grant });
-  if (story.ending) return;
+  if (story.finalState) return;
   story.pass(1_000);
   story.run(superstep);
 }
@@ -15,7 +15,7 @@ describe("the limit on failures", () => {
     const story = new Story({ containers: 1, memoryBytes: 2 ** 29 }).run(7);
     for (let crashes = 0; crashes < 4; crashes++)
       replace(story, { exit: { ...killed, lastLogLines: ["Allocating."] } }, 7);
-    expect(story.ending.error).toBe(
+    expect(story.finalState.error).toBe(
       `The job failed 4 times in a row in superstep 7. Container ${story.idOf(4)} on worker-a, which held partitions 0-3, ` +
         "was ended by SIGKILL. Its memory limit was 512Mi. Its last log lines:\n    Allocating.",
     );
@@ -24,21 +24,21 @@ describe("the limit on failures", () => {
   test("starts afresh with each new superstep", () => {
     const story = new Story({ containers: 1 }).run(0);
     for (let superstep = 1; superstep < 10; superstep++) replace(story, { exit: killed }, superstep);
-    expect([story.ending, story.epoch.number]).toEqual([undefined, 10]);
+    expect([story.finalState, story.epoch.number]).toEqual([undefined, 10]);
   });
 
   test("never counts a container that was stopped on purpose", () => {
     const story = new Story({ containers: 1 }).run();
     for (let stops = 0; stops < 90; stops++) replace(story, { exit: { ...killed, code: "FAILURE_CODE_STOPPED" } }, 0);
-    expect([story.ending, story.epoch.number]).toEqual([undefined, 91]);
+    expect([story.finalState, story.epoch.number]).toEqual([undefined, 91]);
   });
 
   test("ends a job that keeps losing its worker, keeps it from other such jobs before, and suggests --memory", () => {
     const story = new Story({ containers: 1 }).run(3);
     const wasSuspect = [];
-    while (!story.ending && wasSuspect.push(story.demand.isSuspect) < 10) replace(story, { state: "LOST" }, 3);
+    while (!story.finalState && wasSuspect.push(story.demand.isSuspect) < 10) replace(story, { state: "LOST" }, 3);
     expect(wasSuspect).toEqual([false, false, true, true, true]);
-    expect(story.ending.error).toMatch(
+    expect(story.finalState.error).toMatch(
       /^The job failed 5 times in a row in superstep 3\. Container 5-. on worker-a was lost with its worker\. It had no memory limit\. .* Set --memory/,
     );
   });
@@ -46,19 +46,19 @@ describe("the limit on failures", () => {
   test("lets a job that moves lose any number of workers", () => {
     const story = new Story({ containers: 1 }).run();
     for (let superstep = 1; superstep < 20; superstep++) replace(story, { state: "LOST" }, superstep);
-    expect([story.ending, story.demand.isSuspect]).toEqual([undefined, false]);
+    expect([story.finalState, story.demand.isSuspect]).toEqual([undefined, false]);
   });
 
   test("gives up on launches only once they have failed for 40 leases", () => {
     const story = new Story({ containers: 1 });
     story.allocate();
     const exit = { cause: "could not start: the disk is full", code: "FAILURE_CODE_LAUNCH_FAILED", lastLogLines: [] };
-    while (!story.ending && story.nowMs < 100 * leaseMs) {
+    while (!story.finalState && story.nowMs < 100 * leaseMs) {
       story.pass(leaseMs);
       story.allocate({ [parseInt(story.wanted[0])]: { exit } });
     }
     expect(story.nowMs).toBe(41 * leaseMs);
-    expect(story.ending.error).toMatch(/^The job failed 41 times in a row before its first .* the disk is full\.$/);
+    expect(story.finalState.error).toMatch(/^The job failed 41 times in a row before its first .* the disk is full\.$/);
   });
 
   test("does not count the workers on which a running job cannot grow", () => {
@@ -69,7 +69,7 @@ describe("the limit on failures", () => {
       story.allocate({ [parseInt(story.wanted[1])]: { exit: { ...killed, code: "FAILURE_CODE_LAUNCH_FAILED" } } });
       story.pass(leaseMs, { alive: [1] });
     }
-    expect([story.ending, story.epoch.number]).toEqual([undefined, 1]);
+    expect([story.finalState, story.epoch.number]).toEqual([undefined, 1]);
   });
 
   test.each([
@@ -78,15 +78,15 @@ describe("the limit on failures", () => {
   ])("delays the epoch after one that %s has broken, and ends a job that gets no other", (_, breakEpoch) => {
     const story = new Story({ containers: 1 }).run();
     const reasons = new Set();
-    while (!story.ending && story.nowMs < 100 * leaseMs) {
+    while (!story.finalState && story.nowMs < 100 * leaseMs) {
       breakEpoch(story);
-      if (story.ending) break;
+      if (story.finalState) break;
       reasons.add(story.reason);
       story.pass(leaseMs, { alive: [1] });
       story.run();
     }
     expect(reasons).toContain("Pausing before another try. It is broken.");
-    expect(story.ending.error).toBe("The job failed 41 times in a row in superstep 0. It is broken.");
+    expect(story.finalState.error).toBe("The job failed 41 times in a row in superstep 0. It is broken.");
   });
 
   test("counts a crash that is heard of only after it has broken its epoch", () => {
@@ -95,17 +95,17 @@ describe("the limit on failures", () => {
       const victim = parseInt(story.wanted[1]);
       story.report(1, failure("EPOCH_BROKEN", "Its source no longer had it."));
       story.allocate({ [victim]: { exit: killed } });
-      if (story.ending) break;
+      if (story.finalState) break;
       story.pass(leaseMs, { alive: [1] });
       story.run();
     }
-    expect(story.ending.error).toMatch(/^The job failed 4 times in a row .* was ended by SIGKILL/);
+    expect(story.finalState.error).toMatch(/^The job failed 4 times in a row .* was ended by SIGKILL/);
   });
 
   test("cuts an error short, so that it fits in the call that ends the job", () => {
     const story = new Story().run();
     story.allocate({ 1: { exit: { ...killed, code: "FAILURE_CODE_BAD_REQUEST", cause: "x".repeat(5e6) } } });
-    expect(story.ending.error).toMatch(/^Container 1-a .{0,16000} \[\d+ characters left out\] x{1,16000}\.$/);
+    expect(story.finalState.error).toMatch(/^Container 1-a .{0,16000} \[\d+ characters left out\] x{1,16000}\.$/);
   });
 
   test("backs off, and says so", () => {
@@ -123,13 +123,13 @@ describe("the limit on failures", () => {
     const story = new Story({ containers: 4 });
     story.allocate();
     story.allocate(allKilled);
-    expect([story.ending, story.dismissed]).toEqual([undefined, [1, 2, 3, 4]]);
+    expect([story.finalState, story.dismissed]).toEqual([undefined, [1, 2, 3, 4]]);
   });
 
   test("counts once for containers that crashed together while the job had no owner", () => {
     const story = new Story({ containers: 4 }, storedEpoch(1, [1, 2, 3, 4]));
     story.allocate(allKilled, { ids: ["1-x", "2-x", "3-x", "4-x"] });
-    expect([story.ending, story.dismissed]).toEqual([undefined, [1, 2, 3, 4]]);
+    expect([story.finalState, story.dismissed]).toEqual([undefined, [1, 2, 3, 4]]);
   });
 });
 
@@ -168,7 +168,7 @@ describe("a superstep's deadline", () => {
   test("fails the job, naming who was missing", () => {
     const story = new Story(spec).run();
     story.status({ superstep: 41, waitedMs: 1_001, missing: [2] });
-    expect(story.ending.error).toBe(
+    expect(story.finalState.error).toBe(
       "Superstep 41 passed its 1s deadline waiting for partition 1 (container 2-b on worker-a). " +
         "Raise --superstep-timeout if this is expected.",
     );
@@ -177,14 +177,14 @@ describe("a superstep's deadline", () => {
   test("does not run for a container that went with its worker", () => {
     const story = new Story(spec).run();
     story.status({ waitedMs: 1_500, missing: [2], disconnected: [2] });
-    expect(story.ending).toBeUndefined();
+    expect(story.finalState).toBeUndefined();
   });
 
   test("does not fail a job that succeeded while it had no owner", () => {
     const story = new Story(spec, storedEpoch(1, [1, 2]));
     story.status({ superstep: 9, waitedMs: 8_000 });
     story.join(1, { outcome: "succeeded", succeeded: true });
-    expect(story.ending.state).toBe("JOB_STATE_SUCCEEDED");
+    expect(story.finalState.state).toBe("JOB_STATE_SUCCEEDED");
   });
 
   test("leaves out the time for which the master waited for the store", () => {
@@ -193,9 +193,9 @@ describe("a superstep's deadline", () => {
     story.status({ waitedMs: 5_000 });
     story.report(1, { reason: "" });
     story.status({ waitedMs: 6_000 });
-    expect(story.ending).toBeUndefined();
+    expect(story.finalState).toBeUndefined();
     story.status({ waitedMs: 6_001 });
-    expect(story.ending.error).toMatch(/^Superstep 0 passed its 1s deadline waiting for the master/);
+    expect(story.finalState.error).toMatch(/^Superstep 0 passed its 1s deadline waiting for the master/);
   });
 });
 
@@ -203,7 +203,7 @@ test("a job's deadline fails it with what it was waiting for", () => {
   const story = new Story({ timeoutMs: 1_000 }).run();
   story.status({ superstep: 3, missing: [1] });
   story.pass(1_200, { alive: [1, 2] });
-  expect(story.ending.error).toBe(
+  expect(story.finalState.error).toBe(
     "The job passed its 1s deadline in superstep 3, waiting for partitions 0-1 (container 1-a on worker-a). " +
       "Raise --timeout if this is expected.",
   );
