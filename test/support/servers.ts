@@ -1,6 +1,7 @@
-// Real monitoring servers, on loopback, for the current test.
+// Real monitoring servers and proxies, on loopback, for the current test.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { freePorts } from "./ports.js";
@@ -9,6 +10,7 @@ import { findProgram } from "./programs.js";
 import { scratch } from "./scratch.js";
 
 export const findJaeger = () => findProgram("jaeger-all-in-one", { conda: ["jaeger"] });
+export const findNginx = () => findProgram("nginx", { debian: ["nginx"] });
 export const findPrometheus = (name) => findProgram(name, { debian: ["prometheus"], conda: ["prometheus"] });
 
 /** Resolves once `readyUrl` answers. */
@@ -62,4 +64,20 @@ export async function startPrometheus(targets) {
     if (error) throw new Error(`${query}: ${error}`);
     return data.result.map(({ metric, value }) => ({ ...metric, value: Number(value[1]) }));
   };
+}
+
+/** An nginx at `address` that takes HTTP/2 and nothing else. `paths` gives those of the requests that have ended. */
+export async function startGrpcProxy(address, target) {
+  const ready = `127.0.0.1:${(await freePorts(1))[0]}`;
+  const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map((kind) => `${kind}_temp_path ${kind};`);
+  const config = `daemon off; master_process off; pid pid; error_log stderr; events {}
+    http {
+      ${temporary.join(" ")}
+      log_format path $uri;
+      server { listen ${ready}; access_log off; return 200; }
+      server { listen ${address} http2; access_log paths path; client_max_body_size 0; location / { grpc_pass ${target}; } }
+    }`;
+  const folder = scratch({ config });
+  await startServer(findNginx(), ["-p", folder, "-c", "config", "-e", "stderr"], `http://${ready}`);
+  return { paths: () => readFileSync(join(folder, "paths"), "utf8").split("\n").slice(0, -1) };
 }
