@@ -2,22 +2,24 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { resolve } from "node:path";
 import { checkKeys } from "./check-keys.js";
-import type { Host, StoredBytes } from "./engine/host.js";
-import { JobFailure } from "./engine/job-failure.js";
+import type { Host } from "./engine/host.js";
 import { loadPartition } from "./engine/load.js";
 import { checkParams } from "./engine/params.js";
 import type { OutputPiece, Tally } from "./engine/report.js";
 import type { Answer, LoadedPartition, MasterRole, PartitionRole } from "./engine/roles.js";
-import { StrayWork, UncaughtError } from "./engine/stray-work.js";
+import { StrayWork } from "./engine/stray-work.js";
 import { openPartition } from "./input/open-partition.js";
 import { checkInputOptions, type InputOptions } from "./input/options.js";
-import { pinInputs, type PinnedFile } from "./input/pin.js";
+import { pinInputs } from "./input/pin.js";
 import { readingsOf, reconcile, watchFiles } from "./input/readings.js";
 import { defaultPartitionCount, splitInput } from "./input/split.js";
 import { asJob, createMasterRole, createPartitionRole, type Job } from "./job.js";
 import { limits } from "./limits.js";
 import { toLocation } from "./location.js";
 import { toJson } from "./values/json.js";
+import { uncaughtFailure, FailureError } from "./engine/job-failure.js";
+import type { StoredBytes } from "./storage/stored-bytes.js";
+import type { PinnedFile } from "./input/byte-source.js";
 
 /** The roles of one epoch. `step` runs all of the job's partitions. */
 interface LocalEpoch extends Pick<PartitionRole, "step"> {
@@ -26,7 +28,7 @@ interface LocalEpoch extends Pick<PartitionRole, "step"> {
 
 interface LocalCommit {
   readonly supersteps: number;
-  readonly position: Uint8Array;
+  readonly snapshot: Uint8Array;
   readonly tally: Tally;
   /** How many pieces of output had been written. */
   readonly pieces: number;
@@ -47,13 +49,13 @@ export async function runEpochs(
     output.length = commit?.pieces ?? 0;
     try {
       let answer = await (commit
-        ? epoch.master.resume(commit.supersteps, commit.position, structuredClone(commit.tally))
+        ? epoch.master.resume(commit.supersteps, commit.snapshot, structuredClone(commit.tally))
         : epoch.master.start(loaded.flatMap(({ loadReport }) => loadReport ?? [])));
       for (;;) {
         for (const piece of answer.output) output.push(piece);
         if (answer.kind === "result") return { answer, output };
-        const { supersteps, position, tally, release } = answer;
-        if (position) commit = { supersteps, position, tally: structuredClone(tally), pieces: output.length };
+        const { supersteps, snapshot, tally, release } = answer;
+        if (snapshot) commit = { supersteps, snapshot, tally: structuredClone(tally), pieces: output.length };
         if (supersteps > reached) {
           reached = supersteps;
           failures = 1;
@@ -61,7 +63,8 @@ export async function runEpochs(
         answer = await epoch.master.update(supersteps, await epoch.step(supersteps, release), false);
       }
     } catch (error) {
-      if (!(error instanceof JobFailure && error.isRetryable) || failures === limits.consecutiveFailures) throw error;
+      const asksForRetry = error instanceof FailureError && error.code === "FAILURE_CODE_RETRY_REQUESTED";
+      if (!asksForRetry || failures === limits.consecutiveFailures) throw error;
     }
   }
 }
@@ -188,7 +191,7 @@ export async function runLocal(job: { readonly kind: string }, options: LocalOpt
   };
 
   const { answer, output: pieces } = await withOwnRejections(
-    (reason) => strayWork.fail(new UncaughtError(reason)),
+    (reason) => strayWork.fail(uncaughtFailure(reason)),
     () => strayWork.after(() => loadAndRun(checked, host, files, strayWork)),
   );
   hasSucceeded = true;

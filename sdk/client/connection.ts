@@ -8,7 +8,7 @@ import { parseListing, type Listing } from "../output/listing.js";
 import { successFile } from "../output/names.js";
 import { singleUseRequestId } from "../request-id.js";
 import type { Credentials } from "../rpc/credentials.js";
-import { Link, type CallOptions, type Method } from "../rpc/link.js";
+import { GrpcLink } from "../rpc/link.js";
 import { toExplanation, type Explanation } from "./explanation.js";
 import { toNamedText, toResumeRequest, type ResumeOptions } from "./job-options.js";
 import { isFinal, toJobStatus, type JobOutput, type JobState, type JobStatus } from "./job-status.js";
@@ -16,6 +16,7 @@ import { toLogLine, type LogLine } from "./log-line.js";
 import type { PreparedJob } from "./prepare.js";
 import { fetchOutput, uploadLocalFiles, type Destination } from "./transfer-files.js";
 import { toWorkerStatus, type WorkerStatus } from "./worker-status.js";
+import type { CallOptions, ClientMethod, Link } from "../rpc/transport.js";
 
 const uploadChunkBytes = 1024 * 1024;
 /** A submission lists and checks its inputs, which can be many. */
@@ -86,7 +87,7 @@ export class Connection {
     const bad = addresses.find((address) => !/^(\[[0-9a-f:.]+\]|[\w.-]+):\d{1,5}$/i.test(address));
     if (bad !== undefined) throw new LockstepError("invalid", `The address "${bad}" is not of the form HOST:PORT.`);
     const { credentials } = options;
-    this.link = new Link({ peer: "the resource-manager", addresses, credentials, leaseMs: keepaliveLeaseMs });
+    this.link = new GrpcLink({ peer: "the resource-manager", addresses, credentials, leaseMs: keepaliveLeaseMs });
   }
 
   /** `areFilesShared` says that the cluster is known to see every path that this process does. */
@@ -249,7 +250,7 @@ export class Connection {
   }
 
   private call<Request, Response>(
-    method: Method<Request, Response>,
+    method: ClientMethod<Request, Response>,
     request: NoInfer<Request>,
     options: CallOptions,
   ): Promise<Response> {

@@ -1,5 +1,4 @@
 // Calls into a job's own code: the `ctx` that each call receives, the checks around the call, and its retries.
-import { setTimeout as delay } from "node:timers/promises";
 import { format } from "node:util";
 import type { Log, PartitionContext, UpdateContext } from "../context.js";
 import { LockstepError, messageOf, RetryableError } from "../errors.js";
@@ -9,10 +8,13 @@ import { toJson } from "../values/json.js";
 import { watchValue, type IsUnchanged } from "../values/watch.js";
 import { redactAndShorten } from "./describe-thrown.js";
 import type { CallSite, Host, LogLevel } from "./host.js";
-import { JobFailure, lateUseError } from "./job-failure.js";
+import { lateUseError } from "./job-failure.js";
 import { seededRandom } from "./random.js";
 import { addWarning, checkMeasureCount, OutputBuffer, type Report } from "./report.js";
-import { Abandoned } from "./roles.js";
+import { retry } from "../../base/retry.js";
+import { systemClock } from "../../base/clock.js";
+import { systemRandom } from "../../base/random.js";
+import { callFailure, FailureError } from "./job-failure.js";
 
 const paramWatches = new WeakMap<object, IsUnchanged>();
 
@@ -98,7 +100,7 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
 
   /** Fails the job if the call has already returned. It does not throw, because nothing awaits the late caller. */
   static checkOpen(ctx: CallContext, action: string): void {
-    if (ctx.#isClosed) ctx.#host.fail(new JobFailure(ctx.#site, lateUseError(action, ctx.#site.fn)));
+    if (ctx.#isClosed) ctx.#host.fail(callFailure(ctx.#site, lateUseError(action, ctx.#site.fn)));
   }
 
   /**
@@ -186,6 +188,8 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
 /** The pause before the next try: 0, then 100, 400 and 1,600 ms. */
 const pauseMs = (failedTries: number): number => (failedTries === 1 ? 0 : 100 * 4 ** (failedTries - 2));
 
+const noJitter = { ...systemRandom, fraction: () => 0 };
+
 /**
  * Calls one of a job's functions, again after each `RetryableError`, and returns the value and report of the try that
  * succeeded. Set `canRetry` to false if a failed try may have changed arguments of which there is no copy: the job then
@@ -197,24 +201,28 @@ export async function call<Value>(
   extras: CallExtras & { canRetry?: boolean },
   attempt: (ctx: CallContext, isRepeat: boolean) => Value | Promise<Value>,
 ): Promise<{ value: Value; report: Report | undefined }> {
-  for (let tries = 1; ; tries++) {
-    const ctx = new CallContext(host, site, extras);
-    let value: Value;
-    try {
-      if (tries === 1) host.beforeCall?.(site);
-      checkParamsUnchanged(host.params);
-      value = await attempt(ctx, tries > 1);
-      checkParamsUnchanged(host.params);
-    } catch (thrown) {
-      if (thrown instanceof JobFailure || thrown instanceof Abandoned) throw thrown;
-      if (extras.canRetry === false) throw new JobFailure(site, thrown);
-      if (!(thrown instanceof RetryableError) || tries === limits.callAttempts)
-        throw new JobFailure(site, thrown, tries);
-      host.log("info", `Trying ${site.fn} again: ${messageOf(thrown)}`, site);
-      if (pauseMs(tries) > 0) await delay(pauseMs(tries));
-      continue;
-    }
-    host.afterCall?.(site);
-    return { value, report: await CallContext.close(ctx) };
+  let tries = 0;
+  let ctx: CallContext;
+  async function tryOnce(): Promise<Value> {
+    tries++;
+    ctx = new CallContext(host, site, extras);
+    if (tries === 1) host.beforeCall?.(site);
+    checkParamsUnchanged(host.params);
+    const value = await attempt(ctx, tries > 1);
+    checkParamsUnchanged(host.params);
+    return value;
   }
+  const { canRetry = true } = extras;
+  let value: Value;
+  try {
+    value = await retry({ clock: host.clock ?? systemClock, random: noJitter }, tryOnce, {
+      retries: (thrown) => canRetry && thrown instanceof RetryableError && tries < limits.callAttempts,
+      pauseMs: () => pauseMs(tries),
+      onFailure: (thrown) => host.log("info", `Trying ${site.fn} again: ${messageOf(thrown)}`, site),
+    });
+  } catch (thrown) {
+    throw thrown instanceof FailureError ? thrown : callFailure(site, thrown, canRetry ? tries : undefined);
+  }
+  host.afterCall?.(site);
+  return { value, report: await CallContext.close(ctx!) };
 }

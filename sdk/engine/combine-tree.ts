@@ -6,7 +6,7 @@ import { encodeInPlace, encodeValue } from "../values/encode.js";
 import { discard, joined, ownsBuffer } from "../values/pieces.js";
 import { max, min, sum } from "./combiners.js";
 import { takeBytes, type Exchange, type InlineOrRef, type ReductionPlan, type Ticket } from "./exchange.js";
-import { JobFailure } from "./job-failure.js";
+import { callFailure } from "./job-failure.js";
 
 /** The combined value of `count` partitions from `first` on. */
 export interface Subtree<Value> {
@@ -81,13 +81,13 @@ export interface Combine {
   readonly isBuiltIn?: boolean;
 }
 
-/** Wraps a job's `combine` so that what it throws becomes a `JobFailure` that names the superstep. */
+/** Wraps a job's `combine` so that what it throws becomes a failure that names the superstep. */
 export function wrapCombine(combine: Combine, superstep: number): Combine {
   const wrapped = async (a: unknown, b: unknown): Promise<unknown> => {
     try {
       return await combine(a, b);
     } catch (thrown) {
-      throw new JobFailure({ fn: "combine", superstep }, thrown);
+      throw callFailure({ fn: "combine", superstep }, thrown);
     }
   };
   return Object.assign(wrapped, { isBuiltIn: combine === sum || combine === min || combine === max });
@@ -124,7 +124,7 @@ interface Branch {
   readonly holder: number | undefined;
 }
 
-const isLeaf = (plan: ReductionPlan): boolean => plan instanceof Uint8Array || !(Array.isArray(plan) || plan.recipe);
+const isLeaf = (plan: ReductionPlan): boolean => plan instanceof Uint8Array || !(Array.isArray(plan) || plan.plan);
 
 /**
  * Divides the tree among the containers that hold its values, so that `root` pulls one value for each level and not one
@@ -141,12 +141,12 @@ export async function planReduction(
   pullsPairs = false,
 ): Promise<ReductionPlan> {
   const areTogether = (a: number | undefined, b: number | undefined): boolean =>
-    a !== undefined && b !== undefined && exchange!.homeOf(a) === exchange!.homeOf(b);
+    a !== undefined && b !== undefined && exchange!.containerOf(a) === exchange!.containerOf(b);
   let delegated = 0;
   function planFor(parent: number | undefined, { plan, holder }: Branch): ReductionPlan {
     if (holder === undefined || !Array.isArray(plan) || areTogether(holder, parent)) return plan;
     if (pullsPairs && plan.every(isLeaf)) return plan;
-    return { holder, superstep, name: `node ${delegated++}`, recipe: plan };
+    return { holder, superstep, name: `node ${delegated++}`, plan: plan };
   }
   const branches = leaves.map(({ first, count, value }) => ({
     first,
@@ -179,11 +179,11 @@ export async function evaluatePlan(
  * Does the part of a reduction that was delegated to this holder: evaluates the plan of `ref`, and offers the result.
  */
 export async function offerPlanResult(exchange: Exchange, ref: Ticket, combine: Combine): Promise<void> {
-  exchange.offer(ref, await evaluatePlan(exchange, ref.recipe!, combine));
+  exchange.offer(ref, await evaluatePlan(exchange, ref.plan!, combine));
 }
 
 /** The references in a plan whose holders must first compute them. */
 export function delegatedRefs(plan: ReductionPlan): Ticket[] {
   if (Array.isArray(plan)) return plan.flatMap(delegatedRefs);
-  return plan instanceof Uint8Array || !plan.recipe ? [] : [plan, ...delegatedRefs(plan.recipe)];
+  return plan instanceof Uint8Array || !plan.plan ? [] : [plan, ...delegatedRefs(plan.plan)];
 }

@@ -16,7 +16,7 @@ export interface Ticket {
   /** The name is unique for one holder and superstep. */
   readonly name: string;
   /** How the holder computes the bytes, if they are the result of combining other values. */
-  readonly recipe?: ReductionPlan;
+  readonly plan?: ReductionPlan;
 }
 
 /** An encoded value, or where to get it. */
@@ -33,7 +33,7 @@ export interface Exchange {
    */
   readonly isNear?: boolean;
   /** Identifies the container of a holder. */
-  homeOf(holder: number): number;
+  containerOf(holder: number): number;
   /** Makes bytes available for one `take`. The caller gives up their whole buffer, unless they come in pieces. */
   offer(ref: Ticket, bytes: Encoded): void;
   /** Pulls offered bytes, which the caller then owns. */

@@ -1,15 +1,10 @@
 // What the engine needs from the place where a job runs. It knows nothing else of processes, networks or storage.
 import type { InputReporter, OpenPartition } from "../input/open-partition.js";
 import type { Exchange } from "./exchange.js";
+import type { Clock } from "../../base/clock.js";
+import type { StoredBytes } from "../storage/stored-bytes.js";
 
 export type LogLevel = "debug" | "info" | "warn" | "error";
-
-/** Bytes in storage, with what it takes to tell that they are whole. */
-export interface StoredBytes {
-  readonly key: string;
-  readonly sizeBytes: number;
-  readonly sha256: string;
-}
 
 /** One call of a job's function. `partition` is absent on the master. */
 export interface CallSite {
@@ -27,6 +22,8 @@ export interface Host {
   /** It is Infinity where there is no limit. */
   readonly maxSupersteps: number;
   readonly files: ReadonlyMap<string, string>;
+  /** For the pauses between the tries of a call. @default the system's */
+  readonly clock?: Clock;
   log(level: LogLevel, message: string, site: CallSite): void;
   /** Fails the job from outside the path of any call, as when a `ctx` is used after its function has returned. */
   fail(failure: Error): void;

@@ -24,7 +24,6 @@ import { largeValueBytes, masterHolder, partOrRef, releaseTicket, sendPart, type
 import type { Host } from "./host.js";
 import { addReports, emptyTally, type OutputPiece, type Report, type Tally } from "./report.js";
 import {
-  Abandoned,
   checkHasRows,
   releaseSuperstep,
   smallPositionBytes,
@@ -34,6 +33,7 @@ import {
   type MasterRole,
   type PartitionRole,
 } from "./roles.js";
+import { abandoned } from "./job-failure.js";
 
 /** Below this size, decoding the model again costs less than checking whether it has changed. */
 const minWatchedBytes = 1024;
@@ -100,7 +100,7 @@ export class IterativePartitions implements PartitionRole {
     const send = (first: number, bytes: Encoded): Uint8Array => sendPart(host.exchange, superstep, first, bytes);
 
     for (const [at, { index, data, cache }] of this.partitions.entries()) {
-      if (!this.isWanted(superstep)) throw new Abandoned();
+      if (!this.isWanted(superstep)) throw abandoned();
       // A partition with no neighbour on this thread has nothing to be combined with here, so its part is sent at once.
       const isAlone = this.partitions[at - 1]?.index !== index - 1 && this.partitions[at + 1]?.index !== index + 1;
       // Every part is encoded at once, even if it is combined on this thread. It then shares no memory with the model,
@@ -235,6 +235,6 @@ export class IterativeMaster implements MasterRole {
 
   private release(supersteps: number, next: NextSuperstep, output: OutputPiece[]): Answer {
     const release = releaseSuperstep(this.host, supersteps, next.model);
-    return { kind: "release", release, position: next.snapshot, supersteps, tally: this.tally, output };
+    return { kind: "release", release, snapshot: next.snapshot, supersteps, tally: this.tally, output };
   }
 }

@@ -1,7 +1,8 @@
 // What a call of a job's function counts, measures and writes, and how the master adds those reports up.
 import { LockstepError } from "../errors.js";
 import { limits } from "../limits.js";
-import type { Host, StoredBytes } from "./host.js";
+import type { Host } from "./host.js";
+import type { StoredBytes } from "../storage/stored-bytes.js";
 
 /** Written records as JSON Lines, or, with `name`, a saved file. */
 export interface OutputPiece {

@@ -4,8 +4,9 @@ import { LockstepError } from "../errors.js";
 import type { Encoded } from "../values/pieces.js";
 import type { Subtree } from "./combine-tree.js";
 import { sendRelease, type Ticket } from "./exchange.js";
-import type { Host, StoredBytes } from "./host.js";
+import type { Host } from "./host.js";
 import type { OutputPiece, Report, Tally } from "./report.js";
+import type { StoredBytes } from "../storage/stored-bytes.js";
 
 /** A partition that a thread holds. It outlasts epochs, for as long as the partition stays. */
 export interface LoadedPartition {
@@ -45,7 +46,7 @@ export type Answer = {
       readonly kind: "release";
       readonly release: Uint8Array;
       /** The snapshot that `resume` takes, if one was made here. The master keeps no reference to a large one. */
-      readonly position?: Uint8Array;
+      readonly snapshot?: Uint8Array;
       /**
        * The stored files that the snapshot refers to. Present only if the job asked for this checkpoint, and waits for
        * its commit.
@@ -65,9 +66,6 @@ export interface MasterRole {
 
 /** A snapshot up to this size is made in every superstep, and stored inside the commit record. */
 export const smallPositionBytes = 128 * 1024;
-
-/** Thrown to leave the work of an epoch or superstep that nobody waits for any more. */
-export class Abandoned extends Error {}
 
 /** Refuses an input in which every partition was read to its end and had no rows. */
 export function checkHasRows(loadReports: readonly Report[]): void {

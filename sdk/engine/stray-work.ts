@@ -3,7 +3,6 @@
 import { setImmediate } from "node:timers";
 import { setTimeout as delay } from "node:timers/promises";
 import { promiseHooks } from "node:v8";
-import { describeThrown } from "./describe-thrown.js";
 
 /**
  * Tracking doubles the cost of a promise, so it stops for work that makes more than this many, such as reading rows.
@@ -92,13 +91,6 @@ function hasMoreThan(before: readonly string[]): boolean {
 }
 
 const nextTurn = (): Promise<void> => new Promise((resolve) => setImmediate(resolve));
-
-/** The failure for an exception or a rejection that no call of a job's function was there to catch. */
-export class UncaughtError extends Error {
-  constructor(thrown: unknown) {
-    super(`The job's code threw outside any call: ${describeThrown(thrown)}`, { cause: thrown });
-  }
-}
 
 /**
  * Watches for work that a job's functions start and do not await. Such work fails the job if it uses the `ctx` of a

@@ -10,8 +10,6 @@ import type { TextLayout } from "./text/read-slice.js";
 import { RecordFinder } from "./text/record-finder.js";
 import { openText, readHead, textStart, type Head, type TextFile } from "./text/text-file.js";
 
-export { resolveColumns } from "./column-names.js";
-
 /** A format that is not text. It is recognised by its extension, or by the bytes that its files begin with. */
 interface BinaryFormat {
   readonly name: string;

@@ -3,8 +3,6 @@ import { LockstepError } from "../errors.js";
 import { isS3Url } from "../s3/url.js";
 import { checkSame, fileSystemOf, lookUp, type FolderEntries, type PinnedFile } from "./byte-source.js";
 
-export type { PinnedFile };
-
 /** Matches hidden files, and what Hadoop, Spark, Office and file managers leave beside data. */
 const notData =
   /^(\.|~\$|_(started|committed)_|(_SUCCESS|_temporary|_(common_)?metadata|__MACOSX|Thumbs\.db|desktop\.ini)$)/;

@@ -32,9 +32,9 @@ function memoryPlane(threads: Threads, pulls: Pull[], assist: (ref: Ticket) => P
     const bytes = joined(encoded);
     entryOf(ref).put(structuredClone(bytes, { transfer: [bytes.buffer as ArrayBuffer] }));
   }
-  const homeOf = (holder: number) => (threads[holder] ?? 0) >> 1;
+  const containerOf = (holder: number) => (threads[holder] ?? 0) >> 1;
   return (container: number): Exchange => ({
-    homeOf,
+    containerOf,
     offer: put,
     publish: put,
     receive: async (ref) => (await entryOf(ref).bytes).slice(),
@@ -42,8 +42,8 @@ function memoryPlane(threads: Threads, pulls: Pull[], assist: (ref: Ticket) => P
       const entry = entryOf(ref);
       if (entry.isTaken) throw new Error(`${ref.name} was taken twice.`);
       entry.isTaken = true;
-      pulls.push({ from: homeOf(ref.holder), by: container });
-      if (ref.recipe) await assist(ref);
+      pulls.push({ from: containerOf(ref.holder), by: container });
+      if (ref.plan) await assist(ref);
       return entry.bytes;
     },
   });

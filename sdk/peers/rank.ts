@@ -4,7 +4,7 @@ import { inspect } from "node:util";
 import { CallContext, checkParamsUnchanged, createLog } from "../engine/call.js";
 import { wrapCombine } from "../engine/combine-tree.js";
 import type { CallSite, Host } from "../engine/host.js";
-import { JobFailure, lateUseError } from "../engine/job-failure.js";
+import { lateUseError } from "../engine/job-failure.js";
 import type { Report } from "../engine/report.js";
 import type { LoadedPartition } from "../engine/roles.js";
 import { LockstepError } from "../errors.js";
@@ -14,6 +14,7 @@ import { collectives, describeRanks, subgroup, type Caller, type Members } from 
 import { failJobKey, type Peer, type PeersJob } from "./definition.js";
 import { MessageBuffer, type Request } from "./requests.js";
 import { encodeSnapshot, type RankSnapshot } from "./transfers.js";
+import { callFailure } from "../engine/job-failure.js";
 
 /** One call of a job's `run`, which goes on for one superstep at a time. */
 export class Rank {
@@ -57,7 +58,7 @@ export class Rank {
       });
       checkParamsUnchanged(this.host.params);
     } catch (thrown) {
-      throw new JobFailure(this.site, thrown);
+      throw callFailure(this.site, thrown);
     }
     this.host.afterCall?.(this.site);
     return { request, report: await CallContext.close(this.ctx) };
@@ -78,7 +79,7 @@ export class Rank {
   }
 
   private failJob(thrown: unknown): void {
-    this.host.fail(new JobFailure(this.site, thrown));
+    this.host.fail(callFailure(this.site, thrown));
   }
 
   private undelivered(): LockstepError {

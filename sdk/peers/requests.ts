@@ -1,11 +1,11 @@
 // What a rank asks for when it ends a superstep, and what threads tell each other about it through the barrier.
 import type { Combine, Subtree } from "../engine/combine-tree.js";
 import { largeValueBytes, type InlineOrRef } from "../engine/exchange.js";
-import type { StoredBytes } from "../engine/host.js";
 import { LockstepError } from "../errors.js";
 import { ByteReader, decodeOwned } from "../values/decode.js";
 import { maxEncodedBytes } from "../values/format.js";
 import type { Message } from "./definition.js";
+import type { StoredBytes } from "../storage/stored-bytes.js";
 
 /** A record's header is two varints. */
 const maxHeaderBytes = 10;

@@ -4,7 +4,6 @@ import { partOrRef, sendPart, takeBytes } from "../engine/exchange.js";
 import type { Host } from "../engine/host.js";
 import { addReports, emptyTally, type OutputPiece, type Report, type Tally } from "../engine/report.js";
 import {
-  Abandoned,
   checkHasRows,
   releaseSuperstep,
   type Answer,
@@ -21,6 +20,7 @@ import type { PeersJob } from "./definition.js";
 import { Rank } from "./rank.js";
 import type { Announcements, Request, Results, ThreadPart, Transfer } from "./requests.js";
 import { InlineBudget, readSnapshot, startCheckpoint, startMulticast, startReduce, startSend } from "./transfers.js";
+import { abandoned } from "../engine/job-failure.js";
 
 /** Runs one thread's ranks, one after the other in each superstep. */
 export class PeersPartitions implements PartitionRole {
@@ -43,7 +43,7 @@ export class PeersPartitions implements PartitionRole {
     const requests: Request[] = [];
     const reports: Report[] = [];
     for (const [index, rank] of this.ranks.entries()) {
-      if (!this.isWanted(superstep)) throw new Abandoned();
+      if (!this.isWanted(superstep)) throw abandoned();
       const { request, report } = await rank.advance(superstep, await resultOf(index));
       requests.push(request);
       if (report) reports.push(report);
@@ -148,7 +148,7 @@ export class PeersMaster implements MasterRole {
     if (!saved) return this.release(superstep + 1, encodeAnnouncements(all), output);
     return {
       ...this.release(superstep + 1, encodeAnnouncements({}), output),
-      position: encodeAnnouncements({ saved: saved.sort((a, b) => a.rank - b.rank) }),
+      snapshot: encodeAnnouncements({ saved: saved.sort((a, b) => a.rank - b.rank) }),
       checkpointFiles: saved.flatMap(({ content }) => (content instanceof Uint8Array ? [] : [content])),
     };
   }

@@ -2,7 +2,7 @@ import { Server, ServerCredentials, status } from "@grpc/grpc-js";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { znodeService } from "../../proto/schema.js";
-import { Link } from "./link.js";
+import { GrpcLink } from "./link.js";
 
 vi.mock("node:dns/promises", () => ({
   lookup: async () => ["127.0.0.2", "127.0.0.3"].map((address) => ({ address, family: 4 })),
@@ -18,7 +18,7 @@ async function serve(address, handlers) {
 }
 
 function linkTo(address, leaseMs) {
-  const link = new Link({ peer: "the peer", addresses: [address], credentials: { token: "a" }, leaseMs });
+  const link = new GrpcLink({ peer: "the peer", addresses: [address], credentials: { token: "a" }, leaseMs });
   onTestFinished(() => link.close());
   return link;
 }

@@ -190,6 +190,3 @@ export class GrpcLink implements Link {
     return metadata;
   }
 }
-
-export { GrpcLink as Link };
-export type { CallOptions, ClientMethod as Method };

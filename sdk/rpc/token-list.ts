@@ -1,6 +1,5 @@
-import { readFileSync } from "node:fs";
-import { LockstepError, messageOf } from "../errors.js";
 import type { Credentials, TlsOptions } from "./credentials.js";
+import { readSecret } from "../secret.js";
 
 /** The tokens that hold now. The first is shown, and all are accepted. It is the same array until they change. */
 export type TokenList = () => readonly string[];
@@ -18,16 +17,6 @@ export function credentialsOf(tokens: TokenList, tls: TlsOptions | undefined): C
     },
     tls,
   };
-}
-
-/** A secret from a variable or from the file that `<variable>_FILE` names, and never from the command line. */
-export function readSecret(variable: string): string | undefined {
-  const file = process.env[`${variable}_FILE`];
-  try {
-    return file ? readFileSync(file, "utf8").trim() : process.env[variable] || undefined;
-  } catch (error) {
-    throw new LockstepError("invalid", `${variable}_FILE cannot be read: ${messageOf(error)}`);
-  }
 }
 
 /**
@@ -59,3 +48,5 @@ export function tokensFrom(
     return tokens;
   };
 }
+
+export { readSecret };

@@ -1,7 +1,7 @@
 // What traces and metrics share of OpenTelemetry's SDK.
 import type * as Sdk from "@opentelemetry/sdk-node";
-import { waitAtMost } from "../../sdk/rpc/retry.js";
 import type { ServiceName } from "./service-names.js";
+import { systemClock } from "../../base/clock.js";
 
 const flushTimeoutMs = 3_000;
 
@@ -39,8 +39,9 @@ export async function startSdk<Taken>(
 }
 
 /** Does not wait long for a collector that is down. */
-export const flushed = (flush: Promise<unknown>): Promise<void> =>
-  waitAtMost(
+export async function flushed(flush: Promise<unknown>): Promise<void> {
+  await systemClock.waitAtMost(
     flushTimeoutMs,
     flush.catch(() => undefined),
   );
+}

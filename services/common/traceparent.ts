@@ -36,6 +36,3 @@ export interface SpanRecord {
   readonly events?: readonly { name: string; atMs: number; attributes: Attributes }[];
   readonly error?: string;
 }
-
-/** Unix time, with a fraction. */
-export const preciseNow = (): number => performance.timeOrigin + performance.now();

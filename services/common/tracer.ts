@@ -3,7 +3,6 @@ import { flushed, isExported, startSdk } from "./otel-sdk.js";
 import type { ServiceName } from "./service-names.js";
 import {
   isSampled,
-  preciseNow,
   randomHex,
   spanIdOf,
   traceIdOf,
@@ -11,6 +10,7 @@ import {
   type SpanRecord,
   type Traceparent,
 } from "./traceparent.js";
+import { systemClock } from "../../base/clock.js";
 
 export interface Tracer {
   readonly isExporting: boolean;
@@ -78,7 +78,7 @@ export async function startTracer(service: ServiceName): Promise<Tracer> {
       const { traceId, spanId, traceFlags } = tracer.startSpan("job", {}, under(caller)).spanContext();
       return traceparent(traceId, spanId, traceFlags === 1);
     },
-    emit({ name, parent, identity, startMs, endMs = preciseNow(), attributes, events = [], error }) {
+    emit({ name, parent, identity, startMs, endMs = systemClock.preciseUnixMs(), attributes, events = [], error }) {
       if (!isSampled(identity ?? parent)) return;
       chosen = identity;
       const span = tracer.startSpan(name, { startTime: hrTime(startMs), attributes }, under(parent));

@@ -1,6 +1,6 @@
 // The real control services, with workers and containers that are only streams in this process.
 import { barrierService, resourceService, taskService } from "../../proto/schema.js";
-import { Link } from "../../sdk/rpc/link.js";
+import { GrpcLink } from "../../sdk/rpc/link.js";
 import { heartbeatMs } from "../../services/common/clock.js";
 import { childScope } from "../../base/scope.js";
 import { containerToken } from "../../services/common/tokens.js";
@@ -46,7 +46,7 @@ function playEpoch({ epoch, inputs }, containerId, credentials, { signal, answer
 
 function playContainer({ jobId, containerId }, address, play) {
   const credentials = { token: containerToken(serviceToken, jobId, containerId) };
-  const link = new Link({ peer: "the application-master", addresses: [address], credentials, leaseMs });
+  const link = new GrpcLink({ peer: "the application-master", addresses: [address], credentials, leaseMs });
   const status = { pid: 1, dataAddress: "127.0.0.1:1" };
   let report;
   const handlers = {
@@ -69,7 +69,7 @@ function playContainer({ jobId, containerId }, address, play) {
 
 function playWorker(name, cluster, play) {
   const addresses = [cluster.resourceManagers[0].address];
-  const link = new Link({ peer: "the resource-manager", addresses, credentials: { token: serviceToken }, leaseMs });
+  const link = new GrpcLink({ peer: "the resource-manager", addresses, credentials: { token: serviceToken }, leaseMs });
   const status = { name, startedAtMs: Date.now(), capacity: { cores: coresEach }, containers: [] };
   const handlers = {
     opened: (send) => (send(status), systemClock.every(heartbeatMs(leaseMs), play.signal, () => send(status))),

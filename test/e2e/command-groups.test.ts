@@ -5,7 +5,7 @@ import { gzipSync } from "node:zlib";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { stringify } from "yaml";
 import { jobService } from "../../proto/schema.js";
-import { Link } from "../../sdk/rpc/link.js";
+import { GrpcLink } from "../../sdk/rpc/link.js";
 import { tarOf, zipOf } from "../../sdk/commands/fixtures.js";
 import { inCheckout, lockstep, startCommand } from "../support/command.js";
 import { eventually, isAlive, signal, untilGone } from "../support/processes.js";
@@ -227,7 +227,7 @@ describe("on a cluster", () => {
 
   test("any client can submit groups, and neither a bad request nor a bad upload gets through", async () => {
     const { LOCKSTEP_ADDRESS: address, LOCKSTEP_TOKEN: token } = cluster.clientEnv;
-    const link = new Link({ peer: "it", addresses: [address], credentials: { token }, leaseMs: 8_000 });
+    const link = new GrpcLink({ peer: "it", addresses: [address], credentials: { token }, leaseMs: 8_000 });
     onTestFinished(() => link.close());
     const upload = async (chunk) => (await link.upload(jobService.Upload, () => [{ chunk }])).id;
     const submit = async (group, spec = {}) => {

@@ -115,8 +115,8 @@ test("a container serves only those who hold its own job's key", async () => {
     const channel = await PullConnection.open({ address, usesUnixSocket: false, authToken, silenceMs: 30_000 });
     onTestFinished(() => channel.close());
     const item = new HeldValue(1);
-    const ticket = { holder: masterHolder, superstep: 1, name: "release" };
-    await channel.pull({ epochId: epoch, ticket, how: "receive" }, item, false);
+    const ref = { holder: masterHolder, superstep: 1, name: "release" };
+    await channel.pull({ epochId: epoch, ref, how: "receive" }, item, false);
     return decodeValue(item.bytes);
   }
   const { key } = job;

@@ -5,7 +5,7 @@ import { Client as GrpcClient, credentials } from "@grpc/grpc-js";
 import { service as healthService } from "grpc-health-check";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { clusterService, jobService } from "../../proto/schema.js";
-import { Link } from "../../sdk/rpc/link.js";
+import { GrpcLink } from "../../sdk/rpc/link.js";
 import { lacks } from "../support/availability.js";
 import { cleanEnv, program } from "../support/command.js";
 import { jobWith } from "../support/job-files.js";
@@ -19,7 +19,7 @@ const small = { containers: 1, partitions: 1 };
 const unplaceable = { threads: 200 };
 
 function linkTo({ clientEnv: { LOCKSTEP_ADDRESS, LOCKSTEP_TOKEN: token } }) {
-  const link = new Link({ peer: "it", addresses: [LOCKSTEP_ADDRESS], credentials: { token }, leaseMs: 30_000 });
+  const link = new GrpcLink({ peer: "it", addresses: [LOCKSTEP_ADDRESS], credentials: { token }, leaseMs: 30_000 });
   onTestFinished(() => link.close());
   return link;
 }

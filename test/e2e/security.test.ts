@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Client } from "../../dist/client.js";
 import { znodeService } from "../../proto/schema.js";
-import { Link } from "../../sdk/rpc/link.js";
+import { GrpcLink } from "../../sdk/rpc/link.js";
 import { contentsOf, createAuthority, lacksOpenssl } from "../support/certificates.js";
 import { serviceToken } from "../support/cluster.js";
 import { lockstep, startCommand } from "../support/command.js";
@@ -71,7 +71,7 @@ describe.skipIf(lacksOpenssl())("under mutual TLS", () => {
     await withOldToken;
     const { tls } = setup.options;
     const addresses = [cluster.syncBarriers[0].address];
-    const link = new Link({ peer: "it", addresses, credentials: { token: old.service, tls }, leaseMs: 8_000 });
+    const link = new GrpcLink({ peer: "it", addresses, credentials: { token: old.service, tls }, leaseMs: 8_000 });
     await expect(link.call(znodeService.GetZnode, { path: "/" })).rejects.toMatchObject({ code: "unauthenticated" });
     link.close();
 
@@ -144,7 +144,7 @@ test("a token file that goes bad leaves the earlier tokens in force", async () =
   const service = startCommand(["serve", "sync-barrier", "--data", folder, "--listen", address, "--lease", "1s"], {
     env: { LOCKSTEP_SERVICE_TOKEN_FILE: join(folder, "token") },
   });
-  const link = new Link({ peer: "it", addresses: [address], credentials: { token: serviceToken }, leaseMs: 8_000 });
+  const link = new GrpcLink({ peer: "it", addresses: [address], credentials: { token: serviceToken }, leaseMs: 8_000 });
   onTestFinished(() => (link.close(), service.child.kill("SIGKILL"), service.ended));
   await service.printed(/Listening/);
   writeFileSync(join(folder, "token"), "short");

@@ -2,7 +2,7 @@ import { Client, credentials, Metadata, status } from "@grpc/grpc-js";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { methods } from "../../proto/generated/methods.js";
 import { barrierService } from "../../proto/schema.js";
-import { Link } from "../../sdk/rpc/link.js";
+import { GrpcLink } from "../../sdk/rpc/link.js";
 import { records } from "../../services/common/records.js";
 import { containerToken } from "../../services/common/tokens.js";
 import { ZnodeClient } from "../../services/common/znode-client.js";
@@ -111,7 +111,7 @@ describe("a container's token", () => {
     const probe = await probeInMidJob(cluster);
     const callAs = (jobId, { containerId }, method, request) => {
       const token = containerToken(serviceToken, jobId, containerId);
-      const link = new Link({
+      const link = new GrpcLink({
         peer: "the sync-barrier",
         addresses: [cluster.syncBarriers[0].address],
         credentials: { token },

@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { LockstepError } from "../../errors.js";
 import { iterative, type TextColumn } from "../../index.js";
-import { describeInput, resolveColumns, type InputDescription } from "../../input/describe.js";
+import { describeInput, type InputDescription } from "../../input/describe.js";
 import type { Job } from "../../job.js";
 import { unseenLevelError, unseenLevelRules, type Entries, type Inputs } from "../../models/inputs.js";
 import { readModel, type SavedModel } from "../../models/model-file.js";
@@ -11,6 +11,7 @@ import type { Builtin } from "../builtin.js";
 import { figureTable } from "../text-table.js";
 import { columnName, type Columns } from "../training/columns.js";
 import { featureIndicesOf, readFeatures, type Features } from "../training/features.js";
+import { resolveColumns } from "../../input/column-names.js";
 
 const ownFields: readonly string[] = [
   "prediction",

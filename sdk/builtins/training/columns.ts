@@ -1,8 +1,9 @@
 // The parameters that choose a model's columns, and how they are resolved against the header of the input.
 import * as z from "zod";
 import { LockstepError } from "../../errors.js";
-import { describeInput, resolveColumns, type InputDescription } from "../../input/describe.js";
+import { describeInput, type InputDescription } from "../../input/describe.js";
 import type { Submission } from "../builtin.js";
+import { resolveColumns } from "../../input/column-names.js";
 
 // A client may give a name such as 2024 as a number.
 export const columnName = z.preprocess((name) => (typeof name === "number" ? String(name) : name), z.string());

@@ -2,9 +2,9 @@
 // go out. Commits trail behind the supersteps, one at a time, and skip to the latest answer when they fall behind.
 //
 // A round stores the output so far, then commits, then may copy the commit to storage, and then rests.
-import type { StoredBytes } from "../../../../sdk/engine/host.js";
 import type { OutputPiece, Tally } from "../../../../sdk/engine/report.js";
 import { smallPositionBytes } from "../../../../sdk/engine/roles.js";
+import type { StoredBytes } from "../../../../sdk/storage/stored-bytes.js";
 
 /** A commit takes a few milliseconds of processor time, over the container, the sync-barrier and Redis. */
 const commitEveryMs = 80;

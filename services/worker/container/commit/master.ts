@@ -4,7 +4,6 @@ import { retry } from "../../../../base/retry.js";
 import { onAbort } from "../../../../base/scope.js";
 import type { Epoch, OutputPieceInit, Progress } from "../../../../proto/generated/index.js";
 import { barrierService } from "../../../../proto/schema.js";
-import type { StoredBytes } from "../../../../sdk/engine/host.js";
 import type { OutputPiece, Tally } from "../../../../sdk/engine/report.js";
 import { messageOf } from "../../../../sdk/errors.js";
 import type { Link } from "../../../../sdk/rpc/transport.js";
@@ -23,6 +22,7 @@ import type { Restored, TimedAnswer } from "../threads/protocol.js";
 import { Timekeeper } from "../timekeeper.js";
 import { CommitFlags, createCommits, isCheckpoint, step, type Commits, type Effect, type Event } from "./machine.js";
 import { findLatestCommit, storeCopy, type LatestCommit } from "./stored-commits.js";
+import type { StoredBytes } from "../../../../sdk/storage/stored-bytes.js";
 
 export interface MasterContext {
   readonly platform: Pick<ContainerPlatform, "world" | "log">;
@@ -100,7 +100,7 @@ export class Master {
       this.context.status.noteActivity("Writing the output.");
       return this.handle({ kind: "finished", output: answer.output });
     }
-    const { supersteps, tally, position: snapshot, checkpointFiles, output } = answer;
+    const { supersteps, tally, snapshot, checkpointFiles, output } = answer;
     if (!snapshot) {
       this.doneUncommitted = supersteps;
       this.showProgress();

@@ -40,15 +40,15 @@ async function startEpoch(
   const planes = servers.map((server) =>
     server.enter({ id: "e", master: "c0", quorum: 0, placements }, isShared, listener),
   );
-  function put(ticket, length, inFile = false) {
-    const address = inFile && sharedFiles.write(ticket.superstep, valueOf(length));
-    if (address) planes[ticket.holder].putFile(ticket, address);
-    else planes[ticket.holder].put(ticket, valueOf(length));
+  function put(ref, length, inFile = false) {
+    const address = inFile && sharedFiles.write(ref.superstep, valueOf(length));
+    if (address) planes[ref.holder].putFile(ref, address);
+    else planes[ref.holder].put(ref, valueOf(length));
   }
   return { servers, planes, put, reasons, failures };
 }
 
-const ticket = { holder: 0, superstep: 0, name: "value" };
+const ref = { holder: 0, superstep: 0, name: "value" };
 
 test("every container gets a value whole, whatever the transports and whether it asks before or after the put", async () => {
   const cases = fc.record({
@@ -65,10 +65,10 @@ test("every container gets a value whole, whatever the transports and whether it
     cases,
     async ({ transports, origin, length, how, isShared, inFile, isPutFirst, usesTls }) => {
       const { planes, put, failures } = await startEpoch(transports, { isShared, usesTls });
-      const request = { ticket: { ...ticket, holder: origin % planes.length }, how };
-      if (isPutFirst) put(request.ticket, length, inFile);
+      const request = { ref: { ...ref, holder: origin % planes.length }, how };
+      if (isPutFirst) put(request.ref, length, inFile);
       const pulls = planes.slice(how === "take" ? -1 : 0).map((plane) => plane.obtain(request));
-      if (!isPutFirst) put(request.ticket, length, inFile);
+      if (!isPutFirst) put(request.ref, length, inFile);
       const all = await Promise.all(pulls);
       expect(failures).toEqual([]);
       expect(all.every((bytes) => isValue(bytes, length))).toBe(true);
@@ -80,10 +80,10 @@ test("every container gets a value whole, whatever the transports and whether it
 
 test.runIf(process.platform === "linux")("a container that cannot open a file gets its bytes", async () => {
   const { planes, put } = await startEpoch(["auto", "auto"]);
-  put(ticket, 300_000, true);
+  put(ref, 300_000, true);
   const open = vi.spyOn(MemoryFile, "open").mockReturnValue(undefined);
   onTestFinished(() => open.mockRestore());
-  expect(isValue(await planes[1].obtain({ ticket, how: "take" }), 300_000)).toBe(true);
+  expect(isValue(await planes[1].obtain({ ref, how: "take" }), 300_000)).toBe(true);
   expect(open).toHaveBeenCalledOnce();
 });
 
@@ -118,8 +118,8 @@ test("a pull whose connections keep breaking goes on from where it was", async (
     return `127.0.0.1:${relay.address().port}`;
   }
   const { planes, put, reasons } = await startEpoch(["tcp", "tcp"], { reroute });
-  put(ticket, 1_500_000);
-  expect(isValue(await planes[1].obtain({ ticket, how: "take" }), 1_500_000)).toBe(true);
+  put(ref, 1_500_000);
+  expect(isValue(await planes[1].obtain({ ref, how: "take" }), 1_500_000)).toBe(true);
   expect(reasons.at(-1)).toBeUndefined();
 });
 
@@ -136,17 +136,17 @@ test.each([true, false])("with TLS %s, a value is readable on the wire only with
     return `127.0.0.1:${tap.address().port}`;
   }
   const { planes, put } = await startEpoch(["tcp", "tcp"], { usesTls, reroute });
-  put(ticket, 100_000);
-  expect(isValue(await planes[1].obtain({ ticket, how: "take" }), 100_000)).toBe(true);
+  put(ref, 100_000);
+  expect(isValue(await planes[1].obtain({ ref, how: "take" }), 100_000)).toBe(true);
   expect(Buffer.concat(seen).includes(valueOf(32))).toBe(!usesTls);
 });
 
 test.each([true, false])("with TLS %s, another job's container gives nothing away", async (usesTls) => {
   const other = await startEpoch(["tcp"], { usesTls });
-  other.put(ticket, 100);
+  other.put(ref, 100);
   const reroute = () => other.servers[0].address;
   const { planes, reasons } = await startEpoch(["tcp", "tcp"], { usesTls, reroute, leaseMs: 200 });
-  expect(await planes[1].obtain({ ticket, how: "take" })).toBeUndefined();
+  expect(await planes[1].obtain({ ref, how: "take" })).toBeUndefined();
   expect(reasons[0]).toMatch(usesTls ? /bad record mac/ : /refused this job's token/);
 });
 
@@ -154,7 +154,7 @@ test("a source that cannot be reached is named while the pull waits, and when it
   const { servers, planes, reasons, failures } = await startEpoch(["tcp", "tcp"], { leaseMs: 200 });
   const source = `a value of superstep 0 from container c0 at ${servers[0].address}`;
   servers[0].close();
-  expect(await planes[1].obtain({ ticket, how: "take" })).toBeUndefined();
+  expect(await planes[1].obtain({ ref, how: "take" })).toBeUndefined();
   expect(reasons[0]).toContain(`Container c1 is waiting for ${source}`);
   expect(failures[0]).toEqual({
     code: "FAILURE_CODE_PEER_UNREACHABLE",
@@ -164,8 +164,8 @@ test("a source that cannot be reached is named while the pull waits, and when it
 
 test("a value is dropped when the next superstep starts", async () => {
   const { planes, put, failures } = await startEpoch(["auto", "auto"]);
-  put(ticket, 100);
+  put(ref, 100);
   planes[0].advance(1);
-  expect(await planes[1].obtain({ ticket, how: "take" })).toBeUndefined();
+  expect(await planes[1].obtain({ ref, how: "take" })).toBeUndefined();
   expect(failures).toMatchObject([{ code: "FAILURE_CODE_EPOCH_BROKEN" }]);
 });

@@ -129,7 +129,7 @@ interface PlaneContext extends PlaneListener {
 export class EpochPlane {
   readonly owners: ReadonlyMap<number, number>;
   /** For each partition here, how to have its thread make a value that is the result of combining others. */
-  readonly makers = new Map<number, (ticket: Ticket) => void>();
+  readonly makers = new Map<number, (ref: Ticket) => void>();
   /** Tells a thread here that a value is held for others. The thread then says when the value's superstep is over. */
   onRelay: ((superstep: number) => void) | undefined;
   private readonly owner: number;
@@ -156,12 +156,12 @@ export class EpochPlane {
     this.store.advance(Infinity);
   }
 
-  put(ticket: Ticket, bytes: Uint8Array): void {
-    this.store.heldValue(ticket).put(bytes);
+  put(ref: Ticket, bytes: Uint8Array): void {
+    this.store.heldValue(ref).put(bytes);
   }
 
-  putFile(ticket: Ticket, address: FileAddress): void {
-    const held = this.store.heldValue(ticket);
+  putFile(ref: Ticket, address: FileAddress): void {
+    const held = this.store.heldValue(ref);
     const file = MemoryFile.open(address);
     if (file) held.putFile(file);
     else held.drop();
@@ -169,20 +169,20 @@ export class EpochPlane {
 
   /** The value for another container's pull. No thread here may know of it, as when this container only passes it on. */
   serve(request: Omit<PullRequest, "epochId">): HeldValue {
-    const { holder, superstep } = request.ticket;
+    const { holder, superstep } = request.ref;
     if (this.owners.get(holder) !== this.owner) this.onRelay?.(superstep);
     return this.find(request);
   }
 
   /** The first to ask for a value has it fetched from another container, or made by a thread here. */
-  private find({ ticket, how }: Omit<PullRequest, "epochId">): HeldValue {
-    const held = this.store.heldValue(ticket);
+  private find({ ref, how }: Omit<PullRequest, "epochId">): HeldValue {
+    const held = this.store.heldValue(ref);
     if (held.isRequested || held.signal.aborted) return held;
     held.isRequested = true;
-    const origin = this.owners.get(ticket.holder)!;
+    const origin = this.owners.get(ref.holder)!;
     const source = how === "take" ? origin : placeInTree(this.epoch, origin, this.owner).parent!;
-    if (origin !== this.owner) void this.fetch(this.epoch.placements[source]!, { ticket, how }, held);
-    else if (ticket.recipe) this.makers.get(ticket.holder)!(ticket);
+    if (origin !== this.owner) void this.fetch(this.epoch.placements[source]!, { ref, how }, held);
+    else if (ref.plan) this.makers.get(ref.holder)!(ref);
     return held;
   }
 
@@ -191,7 +191,7 @@ export class EpochPlane {
     try {
       return await this.handOver(request);
     } catch (error) {
-      const what = `Container ${this.context.containerId} lost a value of superstep ${request.ticket.superstep}.`;
+      const what = `Container ${this.context.containerId} lost a value of superstep ${request.ref.superstep}.`;
       // A partial barrier drops a model when it goes on, whoever has yet to pull it.
       const isLate = this.epoch.quorum > 0 && request.how === "receive";
       if (!hasCode(error, "not-found"))
@@ -205,16 +205,16 @@ export class EpochPlane {
   private handOver(request: Omit<PullRequest, "epochId">): Promise<Uint8Array> {
     const held = this.find(request);
     const { isShared } = this.context;
-    const { hasChildren } = placeInTree(this.epoch, this.owners.get(request.ticket.holder)!, this.owner);
+    const { hasChildren } = placeInTree(this.epoch, this.owners.get(request.ref.holder)!, this.owner);
     // A `compute` that is tried again fetches the model anew, if it is near.
-    const isNeededAgain = isShared || hasChildren || (this.isOnOneMachine && isRelease(request.ticket));
+    const isNeededAgain = isShared || hasChildren || (this.isOnOneMachine && isRelease(request.ref));
     return request.how === "receive" && isNeededAgain ? held.copy(isShared) : held.takeAway();
   }
 
   private async fetch(from: Placement, request: Omit<PullRequest, "epochId">, held: HeldValue): Promise<void> {
     const { containerId, leaseMs, isShared, timers, network, failed } = this.context;
     const forMs = patienceInLeases.peer * leaseMs;
-    const what = `a value of superstep ${request.ticket.superstep} from container ${from.containerId} at ${from.dataAddress}`;
+    const what = `a value of superstep ${request.ref.superstep} from container ${from.containerId} at ${from.dataAddress}`;
     const onFailure = (error: unknown): void =>
       this.noteWait(held, `Container ${containerId} is waiting for ${what}: ${messageOf(error)}.`);
     const onWaitOver = (): void => this.noteWait(held, undefined);

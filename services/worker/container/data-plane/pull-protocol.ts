@@ -8,7 +8,7 @@ import type { FileAddress } from "./shared-files.js";
 
 export interface PullRequest {
   readonly epochId: string;
-  readonly ticket: Ticket;
+  readonly ref: Ticket;
   /** "take" removes the bytes from the store. For "receive", a container that lacks them pulls them in turn. */
   readonly how: "take" | "receive";
 }

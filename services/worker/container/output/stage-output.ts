@@ -1,6 +1,5 @@
 // The end of a job's output: the pieces that its commits have stored become files, staged for the resource-manager.
 import type { JobSpec, OutputPiece } from "../../../../proto/generated/index.js";
-import type { StoredBytes } from "../../../../sdk/engine/host.js";
 import { LockstepError } from "../../../../sdk/errors.js";
 import { formatListing, writeListed, type ListedFile } from "../../../../sdk/output/listing.js";
 import { recordsFile, stagedFolder, successFile, type OutputFormat } from "../../../../sdk/output/names.js";
@@ -10,6 +9,7 @@ import { isKept, outputOf } from "../../../common/job-output.js";
 import { keys } from "../../../common/paths.js";
 import { records } from "../../../common/records.js";
 import type { World } from "../../../common/world.js";
+import type { StoredBytes } from "../../../../sdk/storage/stored-bytes.js";
 
 /** How much of the output's small pieces is held in memory at once. */
 const batchBytes = 32 * 2 ** 20;

@@ -13,7 +13,8 @@ import type { Credentials } from "../../../../sdk/rpc/credentials.js";
 import { CommitFlags } from "../commit/machine.js";
 import { transferOf } from "../data-plane/memory.js";
 import type { ThreadWorld } from "../platform.js";
-import { failureOf, type Restored, type TimedAnswer } from "../threads/protocol.js";
+import { type Restored, type TimedAnswer } from "../threads/protocol.js";
+import { failureOf } from "../../../../sdk/engine/job-failure.js";
 
 /** These three are the messages of barrier_service.proto. Their bytes need not be Buffers here. */
 export interface Arrival {
@@ -233,13 +234,13 @@ export class SuperstepDriver {
       if (answer.kind === "result")
         return this.post({ kind: "answered", answered: { ...times, answer, isHeld: false } });
       const release = { superstep: answer.supersteps, value: answer.release };
-      const isLarge = (answer.position?.length ?? 0) > smallPositionBytes;
+      const isLarge = (answer.snapshot?.length ?? 0) > smallPositionBytes;
       const isHeld = isLarge || answer.checkpointFiles !== undefined || this.flags!.mustWait;
       if (isHeld) this.held = release;
       else this.handle({ kind: "answered", release });
       this.post(
         { kind: "answered", answered: { ...times, answer, isHeld } },
-        isLarge ? transferOf(answer.position) : [],
+        isLarge ? transferOf(answer.snapshot) : [],
       );
     }, this.fail);
   }

@@ -14,9 +14,9 @@ import type { DataPlane, EpochPlane } from "../data-plane/data-plane.js";
 import { serveExchange, type FromExchange, type ToExchange } from "../data-plane/exchange.js";
 import type { ContainerPlatform } from "../platform.js";
 import type { Status } from "../status.js";
-import { ThreadError } from "../threads/protocol.js";
 import type { ThreadPool } from "../threads/thread-pool.js";
 import { SuperstepDriver, type DriverSettings, type FromDriver, type ToDriver } from "./driver.js";
+import { failureOf, FailureError } from "../../../../sdk/engine/job-failure.js";
 
 export interface EpochContext {
   readonly platform: ContainerPlatform;
@@ -32,7 +32,7 @@ export interface EpochContext {
 }
 
 function failureOfCall(error: unknown): Failure {
-  if (error instanceof ThreadError) return error.failure;
+  if (error instanceof FailureError) return failureOf(error);
   // These are how the sync-barrier refuses an epoch that is no longer the job's, and a token that was withdrawn.
   const isRefused = hasCode(error, "not-found", "conflict", "unauthenticated");
   return { code: isRefused ? "FAILURE_CODE_EPOCH_BROKEN" : "FAILURE_CODE_JOB_ERROR", message: messageOf(error) };

@@ -1,7 +1,7 @@
 import { basename, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { chunksOf } from "../../../../sdk/input/byte-source.js";
-import { checkUnchanged, type PinnedFile } from "../../../../sdk/input/pin.js";
+import { checkUnchanged } from "../../../../sdk/input/pin.js";
 import {
   checkStillHolds,
   noteWhole,
@@ -15,6 +15,7 @@ import { openOutput } from "../../../../sdk/storage/open-storage.js";
 import type { Storage } from "../../../../sdk/storage/storage.js";
 import { keys } from "../../../common/paths.js";
 import { records, unlessDamaged, type Submission } from "../../../common/records.js";
+import type { PinnedFile } from "../../../../sdk/input/byte-source.js";
 
 /** A job's inputs and side files as one thread reads them, and the checks that none has changed under the job. */
 export class JobFiles {

@@ -3,13 +3,12 @@ import type { Clock } from "../../../../base/clock.js";
 import { retry } from "../../../../base/retry.js";
 import { childScope } from "../../../../base/scope.js";
 import { releaseTicket } from "../../../../sdk/engine/exchange.js";
-import type { CallSite, Host, StoredBytes } from "../../../../sdk/engine/host.js";
+import type { CallSite, Host } from "../../../../sdk/engine/host.js";
 import { loadPartition } from "../../../../sdk/engine/load.js";
 import { checkParams } from "../../../../sdk/engine/params.js";
 import { seededRandom } from "../../../../sdk/engine/random.js";
 import type { Report } from "../../../../sdk/engine/report.js";
 import {
-  Abandoned,
   smallPositionBytes,
   type Answer,
   type Contribution,
@@ -46,7 +45,6 @@ import {
 } from "../superstep/driver.js";
 import { JobFiles } from "./job-files.js";
 import {
-  failureOf,
   ownBytes,
   type Restored,
   type ThreadMessage,
@@ -55,6 +53,8 @@ import {
   type ThreadTiming,
   type TimedAnswer,
 } from "./protocol.js";
+import { abandoned, failureOf } from "../../../../sdk/engine/job-failure.js";
+import type { StoredBytes } from "../../../../sdk/storage/stored-bytes.js";
 
 /** What the main thread may ask of a job's thread. The calls run one at a time. */
 export type ThreadCalls = Pick<JobRunner, "start" | "load" | "drive" | "compute" | "begin" | "update" | "stage">;
@@ -69,9 +69,9 @@ export function serveThread(
     try {
       const method = runner[call as keyof ThreadCalls] as (...args: unknown[]) => Promise<unknown>;
       const value = await method.call(runner, ...args, given);
-      const { position } = (value ?? {}) as Partial<Answer & { kind: "release" }>;
-      const isLarge = (position?.length ?? 0) > smallPositionBytes;
-      port.postMessage({ kind: "returned", value }, isLarge ? transferOf(position) : []);
+      const { snapshot } = (value ?? {}) as Partial<Answer & { kind: "release" }>;
+      const isLarge = (snapshot?.length ?? 0) > smallPositionBytes;
+      port.postMessage({ kind: "returned", value }, isLarge ? transferOf(snapshot) : []);
     } catch (thrown) {
       port.postMessage({ kind: "threw", failure: failureOf(thrown) });
     }
@@ -237,7 +237,7 @@ class JobRunner {
   drive(settings: DriverSettings, port: Port<FromDriver, ToDriver>): Promise<void> {
     const { task, platform } = this;
     const inEpoch = <Value>(work: () => Promise<Value>): Promise<Value> =>
-      this.inTurn(() => (this.task === task ? work() : Promise.reject(new Abandoned())));
+      this.inTurn(() => (this.task === task ? work() : Promise.reject(abandoned())));
     let lastProcessorMs = platform.processorMs();
     const compute = async (release: Release): Promise<Arrival> => {
       const arrival = await this.compute(release);
@@ -269,7 +269,7 @@ class JobRunner {
       return this.arrivalOf(superstep, contribution);
     }
     // The release is gone. Either a partial barrier has gone on without this container, or the epoch has ended here.
-    if (this.assignment.submission.spec.quorum === 0) throw new Abandoned();
+    if (this.assignment.submission.spec.quorum === 0) throw abandoned();
     return this.arrivalOf(superstep, { parts: [], reports: [] });
   }
 
@@ -348,7 +348,7 @@ class JobRunner {
   }
 
   private checkWanted(): void {
-    if (!this.isWanted()) throw new Abandoned();
+    if (!this.isWanted()) throw abandoned();
   }
 
   private withStorage<Value>(attempt: () => Promise<Value>): Promise<Value> {
@@ -386,6 +386,7 @@ class JobRunner {
       partitions: spec.partitions,
       maxSupersteps: spec.maxSupersteps || Infinity,
       files: await this.withStorage(() => this.files.localSideFiles(assignment.folder)),
+      clock: platform.world.clock,
       log: (level, message, site) => platform.log(level, message, site),
       fail: (error) => this.fail(error),
       store: (bytes) => {

@@ -7,7 +7,7 @@ import { barrierService } from "../../../../proto/schema.js";
 import { loadBuiltin } from "../../../../sdk/builtins/registry.js";
 import { bundleFile } from "../../../../sdk/bundle-folder.js";
 import { hideBeforeCutting } from "../../../../sdk/engine/describe-thrown.js";
-import { StrayWork, UncaughtError } from "../../../../sdk/engine/stray-work.js";
+import { StrayWork } from "../../../../sdk/engine/stray-work.js";
 import { importJob } from "../../../../sdk/import-job.js";
 import type { Credentials } from "../../../../sdk/rpc/credentials.js";
 import { framedSession } from "../../../../sdk/rpc/framed-session.js";
@@ -20,6 +20,7 @@ import { capturePrinting, writeLog } from "../job-log.js";
 import type { ThreadPlatform } from "../platform.js";
 import { serveThread } from "./job-runner.js";
 import type { ThreadRequest } from "./protocol.js";
+import { uncaughtFailure } from "../../../../sdk/engine/job-failure.js";
 
 /** Between the two real programs, on the port that also carries the calls. */
 export type WarmUpRequest = { warmUp: Pick<Assignment, "syncBarriers" | "leaseMs">; credentials: Credentials };
@@ -91,5 +92,5 @@ const fail = serveThread(platform, {
       else void warmedUp.then(() => serve(request));
     }),
 });
-process.on("uncaughtException", (thrown) => fail(new UncaughtError(thrown)));
-process.on("unhandledRejection", (reason) => fail(new UncaughtError(reason)));
+process.on("uncaughtException", (thrown) => fail(uncaughtFailure(thrown)));
+process.on("unhandledRejection", (reason) => fail(uncaughtFailure(reason)));

@@ -1,9 +1,7 @@
 // What a container's main thread and the threads that run the job's code say to each other.
 import type { ContainerTiming, Failure } from "../../../../proto/generated/index.js";
-import { describeThrown } from "../../../../sdk/engine/describe-thrown.js";
-import { JobFailure } from "../../../../sdk/engine/job-failure.js";
 import type { Tally } from "../../../../sdk/engine/report.js";
-import { Abandoned, type Answer } from "../../../../sdk/engine/roles.js";
+import { type Answer } from "../../../../sdk/engine/roles.js";
 import type { Slice } from "../../../../sdk/input/split.js";
 
 /** How long a thread took over one call. */
@@ -48,24 +46,6 @@ export type ThreadMessage =
   | { kind: "waiting"; reason: string | undefined }
   /** An error of the job's code, outside any call. */
   | { kind: "uncaught"; failure: Failure };
-
-/** A thread's call that ended its epoch. */
-export class ThreadError extends Error {
-  constructor(readonly failure: Failure) {
-    super(failure.message);
-  }
-}
-
-/** Classes what a job's thread has thrown. Work that was dropped because its epoch is over counts as stopped. */
-export function failureOf(thrown: unknown): Failure {
-  if (thrown instanceof ThreadError) return thrown.failure;
-  if (thrown instanceof Abandoned) return { code: "FAILURE_CODE_STOPPED", message: "Its work was abandoned." };
-  if (!(thrown instanceof JobFailure)) return { code: "FAILURE_CODE_JOB_ERROR", message: describeThrown(thrown) };
-  return {
-    code: thrown.isRetryable ? "FAILURE_CODE_RETRY_REQUESTED" : "FAILURE_CODE_JOB_ERROR",
-    message: thrown.message,
-  };
-}
 
 /**
  * Bytes that came in a message, as a plain array. A small view of a socket's buffer is copied, since it would keep all of

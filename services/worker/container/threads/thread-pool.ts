@@ -1,6 +1,5 @@
 // The main thread's handle on the threads that run the job's code.
 import type { Failure, Task } from "../../../../proto/generated/index.js";
-import type { StoredBytes } from "../../../../sdk/engine/host.js";
 import { place } from "../../../common/placement.js";
 import type { Assignment } from "../../assignment.js";
 import { ownersOf, suitsFiles } from "../data-plane/data-plane.js";
@@ -8,7 +7,9 @@ import type { ExchangePort } from "../data-plane/exchange.js";
 import type { ContainerPlatform, Port, ThreadPort } from "../platform.js";
 import type { Arrival, DriverSettings, FromDriver, SuperstepWork, ToDriver } from "../superstep/driver.js";
 import type { ThreadCalls } from "./job-runner.js";
-import { ownBytes, ThreadError, type ThreadMessage, type ThreadRequest } from "./protocol.js";
+import { ownBytes, type ThreadMessage, type ThreadRequest } from "./protocol.js";
+import { FailureError } from "../../../../sdk/engine/job-failure.js";
+import type { StoredBytes } from "../../../../sdk/storage/stored-bytes.js";
 
 export interface ThreadListener {
   waiting(reason: string | undefined): void;
@@ -16,7 +17,7 @@ export interface ThreadListener {
 }
 
 class JobThread {
-  private readonly unanswered: { resolve(value: unknown): void; reject(error: ThreadError): void }[] = [];
+  private readonly unanswered: { resolve(value: unknown): void; reject(error: FailureError): void }[] = [];
 
   constructor(
     private readonly port: ThreadPort<ThreadRequest, ThreadMessage>,
@@ -24,7 +25,8 @@ class JobThread {
   ) {
     port.on("message", (message) => {
       if (message.kind === "returned") this.unanswered.shift()!.resolve(message.value);
-      else if (message.kind === "threw") this.unanswered.shift()!.reject(new ThreadError(message.failure));
+      else if (message.kind === "threw")
+        this.unanswered.shift()!.reject(new FailureError(message.failure.code, message.failure.message));
       else if (message.kind === "waiting") listener.waiting(message.reason);
       else if (message.kind === "uncaught") listener.uncaught(message.failure);
     });
