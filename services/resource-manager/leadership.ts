@@ -1,40 +1,149 @@
-import { LockstepError, messageOf } from "../../sdk/errors.js";
+// Leader election, and the state that a leader builds when its term begins and drops when it ends. The store elects the
+// leader, whose term is then a number in storage, with the id of that store. So a leader can learn that it has been
+// replaced while the store is out of its reach, and two stores cannot both elect one for the same jobs.
 import { coalesce, keepTrying } from "../../base/retry.js";
+import { childScope, onAbort } from "../../base/scope.js";
+import { LockstepError, messageOf } from "../../sdk/errors.js";
+import { formatDuration } from "../../sdk/quantities.js";
+import { highestNumber, takeNumber } from "../common/authority.js";
+import { heartbeatMs, tickMs } from "../common/clock.js";
 import type { LeaseSession } from "../common/lease.js";
 import { warnSparingly } from "../common/logging.js";
 import { keys, znodes as paths } from "../common/paths.js";
 import { records, unlessDamaged } from "../common/records.js";
-import { childScope, onAbort } from "../../base/scope.js";
-import { Capacity } from "./capacity.js";
-import { loadActiveJobs, mirrorJobs } from "./job-mirror.js";
-import { JobRegistry, type RegistryContext } from "./job-registry.js";
-import type { PodProvider } from "./pods/pod-provider.js";
-import { Retention } from "./retention.js";
-import { StorageTaken, takeTerm, watchTerm } from "./terms.js";
-import { Uploads } from "./uploads.js";
+import { Allocator, readKnownWorkers } from "./allocator.js";
+import type { ReplicaContext, TermContext } from "./context.js";
+import { JobRegistry } from "./jobs/registry.js";
+import { Retention } from "./jobs/retention.js";
+import { Uploads } from "./jobs/uploads.js";
 
-const longestTidyPauseMs = 600_000;
+const probePrefix = "probe-";
+const longestPollMs = 4_000;
+/** A leader that has missed this many polls is taken for dead. */
+const probePolls = 3;
 
-export type LeaderContext = Pick<RegistryContext, "world" | "storage" | "znodes" | "log" | "spans" | "countEnd"> & {
-  /** This replica's advertised address. */
-  address: string;
-  hostname: string;
-  leaseMs: number;
-  retentionMs: number;
-  pods: PodProvider | undefined;
-};
+interface HeldTerm {
+  readonly number: number;
+  readonly storeId: string;
+}
 
-/** The time for which this replica leads. */
+/** Storage is in use by a running cluster with another store. */
+class StorageTakenError extends LockstepError {
+  constructor(leader: string) {
+    super(
+      "conflict",
+      `This storage belongs to a running cluster with another store, led by ${leader}. ` +
+        "Give this cluster a --storage of its own, or point it at that cluster's sync-barriers.",
+    );
+  }
+}
+
+const pollMsOf = (leaseMs: number): number => Math.ceil(Math.min(leaseMs / 2, longestPollMs));
+
+/** The random id of the store, which is given to it by the first replica that asks. */
+async function ensureStoreId({ world, znodes }: TermContext): Promise<string> {
+  await znodes.transact([
+    { kind: "OPERATION_KIND_CREATE", path: paths.storeId, data: Buffer.from(world.random.hex(16)) },
+  ]);
+  const stored = await znodes.get(paths.storeId);
+  if (!stored) throw new LockstepError("unavailable", "The store has just lost its data.");
+  return stored.data.toString();
+}
+
+/** Leaves a probe in storage, which the leader of term `latest` removes if it is alive. A later term ends the wait. */
+async function isLeaderAlive(
+  { world, storage, signal }: TermContext,
+  latest: number,
+  pollMs: number,
+): Promise<boolean> {
+  const probe = probePrefix + world.random.hex(16);
+  await storage.write(`${keys.terms}/${probe}`, "");
+  try {
+    for (let poll = 0; poll < probePolls; poll++) {
+      await world.clock.sleep(pollMs, signal);
+      signal.throwIfAborted();
+      const names = await storage.list(keys.terms);
+      if (highestNumber(names) > latest) return false;
+      if (!names.includes(probe)) return true;
+    }
+    return false;
+  } finally {
+    await storage.remove(`${keys.terms}/${probe}`);
+  }
+}
+
+/**
+ * Takes the next term. If another store elected the last leader, then either this store has been emptied or replaced,
+ * or two clusters share the storage. It rejects with `StorageTakenError` if that leader turns out to be alive.
+ */
+async function takeTerm(context: TermContext): Promise<HeldTerm> {
+  const { storage, log, address, machine, leaseMs } = context;
+  const own = {
+    storeId: await ensureStoreId(context),
+    leader: `${address} on ${machine.hostname}`,
+    pollMs: pollMsOf(leaseMs),
+  };
+  const number = await takeNumber(storage, keys.terms, async (latest) => {
+    const last = unlessDamaged(records.term, await storage.read(`${keys.terms}/${latest}`));
+    // Only one process can listen at an address, so an earlier leader at this one is gone.
+    if (last && last.storeId !== own.storeId && last.leader !== own.leader) {
+      const wait = formatDuration(probePolls * last.pollMs);
+      log.warn(`Storage was last used with another store. Waiting ${wait} for a sign of its leader, ${last.leader}.`);
+      if (await isLeaderAlive(context, latest, last.pollMs)) throw new StorageTakenError(last.leader);
+    }
+    return records.term.encode(own);
+  });
+  return { number, storeId: own.storeId };
+}
+
+/**
+ * Answers probes until `signal` aborts. It calls `stepDown` once storage shows a later term, or once neither the store
+ * nor storage has answered for most of a lease, since another replica may then lead.
+ */
+function watchTerm(
+  { world, storage, znodes, log, leaseMs, signal }: TermContext,
+  { number, storeId }: HeldTerm,
+  session: Pick<LeaseSession, "isStoreAway">,
+  stepDown: (why: string) => void,
+): void {
+  let confirmedAtMs = 0;
+  const awakeMs = world.clock.awakeTime(tickMs(leaseMs), signal, () => {
+    if (!session.isStoreAway()) confirmedAtMs = awakeMs();
+    else if (awakeMs() - confirmedAtMs > leaseMs) stepDown("Neither the store nor storage answers.");
+  });
+
+  async function answerProbes(probes: readonly string[]): Promise<void> {
+    // A probe may come from a replica of this very cluster, whose store has been emptied. Only the store can tell.
+    if ((await znodes.get(paths.storeId))?.data.toString() !== storeId) return stepDown("The store has lost its data.");
+    for (const probe of probes) await storage.remove(`${keys.terms}/${probe}`);
+  }
+
+  async function poll(): Promise<void> {
+    while (!signal.aborted) {
+      await world.clock.sleep(session.isStoreAway() ? heartbeatMs(leaseMs) : pollMsOf(leaseMs), signal);
+      if (signal.aborted) return;
+      const names = await storage.list(keys.terms);
+      if (highestNumber(names) > number) return stepDown("Storage shows a later term.");
+      confirmedAtMs = awakeMs();
+      const probes = names.filter((name) => name.startsWith(probePrefix));
+      if (probes.length > 0) await answerProbes(probes);
+    }
+  }
+  void keepTrying(world, signal, poll, warnSparingly(log));
+}
+
+/** What this replica holds while it leads. */
 export interface Term {
   readonly number: number;
-  /** Ends the term, if a caller has heard of a later one. It then throws as "unavailable". */
-  readonly checkLatest: (heardOf: number) => void;
+  /** Aborts when this replica stops leading. */
+  readonly signal: AbortSignal;
+  /** Takes the highest term that a caller knows of. If that is a later one, it steps down and throws as "unavailable". */
+  readonly checkLatest: (knownTerm: number) => void;
   readonly jobs: JobRegistry;
-  readonly capacity: Capacity;
+  readonly allocator: Allocator;
   readonly uploads: Uploads;
   /** Resolves once `jobs` knows every job that has ended, or the term is over. */
-  readonly surveyed: Promise<void>;
-  readonly signal: AbortSignal;
+  readonly historyLoaded: Promise<void>;
 }
 
 export const notLeading = (): LockstepError =>
@@ -43,88 +152,55 @@ export const notLeading = (): LockstepError =>
     "This resource-manager is not leading: it is a standby, or it is waiting for the store.",
   );
 
-async function beginTerm(
-  context: LeaderContext,
-  leaseSession: LeaseSession,
-  signal: AbortSignal,
-  stepDown: (why: string) => void,
-): Promise<Term> {
-  const { world, storage, znodes, log, leaseMs, retentionMs, pods } = context;
+async function beginTerm(context: TermContext, session: LeaseSession, stepDown: (why: string) => void): Promise<Term> {
+  const { world, storage, znodes, log, telemetry, leaseMs, signal } = context;
   const warn = warnSparingly(log);
-  const held = await takeTerm(context, signal);
+  const held = await takeTerm(context);
   // A replica that was replaced while it took its number must not use it.
-  if (!(await leaseSession.claim(paths.leader))) throw notLeading();
-  watchTerm(context, held, leaseSession, signal, stepDown);
-  const checkLatest = (heardOf: number): void => {
-    if (heardOf <= held.number) return;
-    stepDown(`A caller knows of term ${heardOf}.`);
+  if (!(await session.claim(paths.leader))) throw notLeading();
+  watchTerm(context, held, session, stepDown);
+  const checkLatest = (knownTerm: number): void => {
+    if (knownTerm <= held.number) return;
+    stepDown(`A caller knows of term ${knownTerm}.`);
     throw notLeading();
   };
 
-  let roster = unlessDamaged(records.roster, (await znodes.get(paths.workers))?.data)?.workers ?? [];
-  const writeRoster = coalesce(
-    world,
-    signal,
-    async () => {
-      await znodes.ensure(paths.workers);
-      await znodes.transact([
-        { kind: "OPERATION_KIND_SET", path: paths.workers, data: records.roster.encode({ workers: roster }) },
-      ]);
-    },
-    warn,
-  );
-  const storeRoster = (workers: string[]): void => ((roster = workers), writeRoster());
-  const sweep = (jobId: string): void => void jobs.sweep(jobId).catch(warn);
-  const isLeading = (): Promise<boolean> => leaseSession.claim(paths.leader);
-  const isStoreAway = (): boolean => leaseSession.isStoreAway();
-  const capacity = new Capacity(
-    { world, term: held.number, leaseMs, log, signal, storeRoster, sweep, pods, isLeading, isStoreAway },
-    roster,
-  );
-
-  const mirror = coalesce(world, signal, () => mirrorJobs(jobs, registry), warn);
-  const registry: RegistryContext = { ...context, signal, mirror, tellScheduler: (event) => capacity.handle(event) };
-  const jobs = new JobRegistry(registry);
-  for (const folder of [keys.terms, keys.active(), keys.untraced()])
+  const cleanUp = (jobId: string): Promise<void> => jobs.cleanUp(jobId).catch(warn);
+  const allocator = new Allocator({ ...context, term: held.number, session, cleanUp }, await readKnownWorkers(znodes));
+  const jobs = new JobRegistry(context, (event) => allocator.handle(event));
+  for (const folder of [keys.terms, keys.active(), keys.untraced()]) {
     await storage.removeUnfinished?.(folder).catch(warn);
-  await loadActiveJobs(jobs, registry);
-  capacity.followPods();
-  for (const jobId of await storage.list(keys.work())) if (!jobs.active.has(jobId)) await jobs.sweep(jobId).catch(warn);
+  }
+  await jobs.loadActive();
+  allocator.followPods();
+  for (const jobId of await storage.list(keys.work())) if (!jobs.active.has(jobId)) await cleanUp(jobId);
+  void keepTrying(world, signal, () => telemetry.exportPendingSpans(), warn);
 
-  void keepTrying(world, signal, () => context.spans.catchUp(), warn);
-
-  // A leader that has not yet learnt of its own fall may still accept a job.
-  world.clock.every(
-    leaseMs,
-    signal,
-    coalesce(world, signal, () => loadActiveJobs(jobs, registry), warn),
-  );
-  znodes.watch(
-    { path: paths.jobs, depth: 1 },
-    signal,
-    ({ kind }) => (mirror(), kind === "CHANGE_KIND_RESET" && writeRoster()),
-    warn,
-  );
+  // An earlier leader that has not yet learnt of its replacement may still accept a job.
+  const reloadJobs = coalesce(world, signal, () => jobs.loadActive(), warn);
+  world.clock.every(leaseMs, signal, reloadJobs);
+  const repairStore = ({ kind }: { kind: string }): void => {
+    jobs.syncZnodes();
+    if (kind === "CHANGE_KIND_RESET") allocator.storeKnownWorkers();
+  };
+  znodes.watch({ path: paths.jobs, depth: 1 }, signal, repairStore, warn);
 
   const uploads = new Uploads(world, storage);
-  const retention = new Retention(jobs, uploads, registry, retentionMs);
-  const surveyed = keepTrying(world, signal, () => retention.survey(), warn);
-  const tidy = coalesce(world, signal, () => retention.survey().then(() => retention.removeExpired()), warn);
-  void surveyed.then(() => world.clock.every(Math.min(retentionMs / 10, longestTidyPauseMs), signal, tidy));
-  return { number: held.number, checkLatest, jobs, capacity, uploads, surveyed, signal };
+  const historyLoaded = new Retention(context, jobs, uploads).start();
+  return { number: held.number, signal, checkLatest, jobs, allocator, uploads, historyLoaded };
 }
 
-/** Whether this replica leads, and its state while it does. */
+/** Whether this replica leads, and its term while it does. */
 export class Leadership {
   /** Undefined on a standby. */
   term: Term | undefined;
   /** Why a replica that has been elected does not lead yet. */
   notReadyReason: string | undefined;
 
-  /** @param refused Hears that this replica must not lead, since its storage is another cluster's. */
+  /** @param onStorageTaken Called if this replica must not lead, since its storage is another cluster's. */
   constructor(
-    private readonly context: LeaderContext,
-    private readonly refused: (error: LockstepError) => void,
+    private readonly context: ReplicaContext,
+    private readonly onStorageTaken: (error: LockstepError) => void,
   ) {}
 
   /** The current term. It throws as "unavailable" on a standby. */
@@ -134,17 +210,18 @@ export class Leadership {
     throw new LockstepError("unavailable", `This resource-manager cannot begin to lead. ${this.notReadyReason}`);
   }
 
-  /** Leads whenever the leader's znode can be had, for the length of one tenure. */
-  contend(leaseSession: LeaseSession): void {
-    const { znodes, log } = this.context;
+  /** Leads whenever the leader's znode can be claimed, for as long as `session` lasts. */
+  contend(session: LeaseSession): void {
+    const { world, znodes, log } = this.context;
     let leading: AbortController | undefined;
     const reconcile = async (): Promise<void> => {
-      if (!(await leaseSession.claim(paths.leader))) {
+      if (!(await session.claim(paths.leader))) {
         this.notReadyReason = undefined;
         return leading?.abort();
       }
       if (leading) return;
-      const scope = (leading = childScope(leaseSession.signal));
+      const scope = childScope(session.signal);
+      leading = scope;
       onAbort(scope.signal, () => {
         leading = undefined;
         if (this.term?.signal === scope.signal) this.term = undefined;
@@ -156,7 +233,7 @@ export class Leadership {
         contendAgain();
       };
       try {
-        const term = await beginTerm(this.context, leaseSession, scope.signal, stepDown);
+        const term = await beginTerm({ ...this.context, signal: scope.signal }, session, stepDown);
         if (scope.signal.aborted) return;
         this.term = term;
         this.notReadyReason = undefined;
@@ -164,12 +241,12 @@ export class Leadership {
       } catch (error) {
         scope.abort();
         this.notReadyReason = messageOf(error);
-        if (!(error instanceof StorageTaken)) throw error;
-        this.refused(error);
+        if (!(error instanceof StorageTakenError)) throw error;
+        this.onStorageTaken(error);
       }
     };
     const warn = warnSparingly(log);
-    const contendAgain = coalesce(this.context.world, leaseSession.signal, reconcile, warn);
-    znodes.watch({ path: paths.leader, depth: 0 }, leaseSession.signal, contendAgain, warn);
+    const contendAgain = coalesce(world, session.signal, reconcile, warn);
+    znodes.watch({ path: paths.leader, depth: 0 }, session.signal, contendAgain, warn);
   }
 }

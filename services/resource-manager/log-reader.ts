@@ -1,17 +1,19 @@
+// Reads a job's log. Workers store each container's lines in numbered segments, and this merges them by time.
 import type { LogEntry } from "../../proto/generated/index.js";
 import { LockstepError } from "../../sdk/errors.js";
 import type { Storage } from "../../sdk/storage/storage.js";
 import { keys } from "../common/paths.js";
 import { records } from "../common/records.js";
 
-/** The next line of one container's log. */
-interface Place {
+/** Where the next line of one container's log is. */
+interface Position {
   segment: number;
   line: number;
 }
 
+/** The lines of one container's segment that have not been returned, the last first. */
 interface Unread {
-  readonly place: Place;
+  readonly position: Position;
   readonly entries: LogEntry[];
   readonly isFull: boolean;
 }
@@ -19,7 +21,7 @@ interface Unread {
 /** A response stays well below the 4 MiB that gRPC clients take by default. */
 const batchLength = 256 * 1024;
 
-function parseCursor(cursor: string): Map<string, Place> {
+function parseCursor(cursor: string): Map<string, Position> {
   return new Map(
     (cursor === "" ? [] : cursor.split(",")).map((part) => {
       const [, container, segment, line] = /^([\w.-]+):(\d{1,9}):(\d{1,9})$/.exec(part) ?? [];
@@ -35,15 +37,15 @@ function goesBefore([id, { entries }]: [string, Unread], [otherId, other]: [stri
   return laterMs < 0 || (laterMs === 0 && id < otherId);
 }
 
-/** Merges the logs of a job's containers by time. It holds one segment of each. */
+/** It holds one segment of each container in memory. */
 export class LogReader {
-  private readonly places: Map<string, Place>;
+  private readonly positions: Map<string, Position>;
 
   constructor(
     private readonly storage: Storage,
     private readonly request: { jobId: string; cursor: string; containerId: string },
   ) {
-    this.places = parseCursor(request.cursor);
+    this.positions = parseCursor(request.cursor);
   }
 
   /** What has been stored since the last call, in batches. Each one's cursor points past it. */
@@ -59,25 +61,28 @@ export class LogReader {
       const [container, earliest] = [...unread].reduce((a, b) => (goesBefore(b, a) ? b : a));
       const entry = earliest.entries.pop()!;
       entries.push(entry);
-      earliest.place.line++;
+      earliest.position.line++;
       if (earliest.entries.length === 0) await this.fetch(container, unread, earliest);
-      if ((length += entry.message.length + 64) < batchLength && unread.size > 0) continue;
-      const cursor = Array.from(this.places, ([name, { segment, line }]) => `${name}:${segment}:${line}`).join();
+      length += entry.message.length + 64;
+      if (length < batchLength && unread.size > 0) continue;
+      const cursor = Array.from(this.positions, ([name, { segment, line }]) => `${name}:${segment}:${line}`).join();
       yield { entries, cursor };
-      [entries, length] = [[], 0];
+      entries = [];
+      length = 0;
     }
   }
 
-  /** Puts a container's next lines into `unread`, the last first. `spent` is the segment that has just run out. */
-  private async fetch(container: string, unread: Map<string, Unread>, spent?: Unread): Promise<void> {
-    const place = this.places.get(container) ?? this.places.set(container, { segment: 0, line: 0 }).get(container)!;
+  /** Puts a container's next lines into `unread`. `finished` is the segment that has just run out. */
+  private async fetch(container: string, unread: Map<string, Unread>, finished?: Unread): Promise<void> {
+    const position = this.positions.get(container) ?? { segment: 0, line: 0 };
+    this.positions.set(container, position);
     unread.delete(container);
-    if (spent && !spent.isFull) return;
-    if (spent) Object.assign(place, { segment: place.segment + 1, line: 0 });
-    const bytes = await this.storage.read(keys.logSegment(this.request.jobId, container, place.segment));
+    if (finished && !finished.isFull) return;
+    if (finished) Object.assign(position, { segment: position.segment + 1, line: 0 });
+    const bytes = await this.storage.read(keys.logSegment(this.request.jobId, container, position.segment));
     if (!bytes) return;
     const { entries, isFull } = records.log.decode(bytes);
-    const next = { place, entries: entries.slice(place.line).reverse(), isFull };
+    const next = { position, entries: entries.slice(position.line).reverse(), isFull };
     if (next.entries.length > 0) unread.set(container, next);
     else await this.fetch(container, unread, next);
   }

@@ -1,21 +1,22 @@
+// The resource-manager accepts jobs, keeps their records, and shares the workers out among them. One replica leads, and
+// the others stand by. A submission goes from api/job-service.ts through jobs/submission.ts and jobs/admission.ts to
+// jobs/registry.ts, which hands the job to the scheduler and, at its end, to jobs/finalization.ts.
+import { keepTrying } from "../../base/retry.js";
 import { hasCode, messageOf } from "../../sdk/errors.js";
 import { limits } from "../../sdk/limits.js";
 import { holdLease, type HeldLease } from "../common/lease.js";
 import { warnSparingly } from "../common/logging.js";
 import { startService, type Service, type ServiceOptions } from "../common/service.js";
 import { ZnodeClient } from "../common/znode-client.js";
-import { serveCluster } from "./cluster-service.js";
-import { JobDesk } from "./job-desk.js";
-import { serveJobs } from "./job-service.js";
-import { JobSpans } from "./job-spans.js";
+import { observeCluster, serveCluster } from "./api/cluster-status.js";
+import { JobQueries } from "./api/job-queries.js";
+import { serveJobs, serveTransfers } from "./api/job-service.js";
+import { serveResources } from "./api/resource-service.js";
+import { Submitter } from "./jobs/submission.js";
+import { JobTelemetry } from "./jobs/telemetry.js";
 import { Leadership } from "./leadership.js";
-import { countEnds, observeCluster } from "./metrics.js";
-import { servePage } from "./page/server.js";
-import { serveResources } from "./resource-service.js";
-import { Submitter } from "./submit.js";
-import { serveTransfers } from "./transfer-service.js";
-import { keepTrying } from "../../base/retry.js";
 import { systemMachine, type Machine } from "./machine.js";
+import { servePage } from "./page/server.js";
 import { PodProvider, type PodSettings } from "./pods/pod-provider.js";
 
 export interface ResourceManagerOptions extends ServiceOptions {
@@ -33,67 +34,68 @@ export interface ResourceManagerOptions extends ServiceOptions {
   readonly machine?: Machine;
 }
 
+async function openPods({ world, pods, log }: ResourceManagerOptions): Promise<PodProvider | undefined> {
+  if (!pods) return undefined;
+  // The Kubernetes client is slow to load, so only a resource-manager that uses it imports it.
+  const api = pods.api ?? new (await import("./kubernetes/pod-api.js")).PodApi(pods.namespace);
+  return new PodProvider(world, api, pods, log);
+}
+
 export async function startResourceManager(options: ResourceManagerOptions): Promise<Service> {
-  const { world, machine = systemMachine, credentials, leaseMs, retentionMs, log, tracer, metrics } = options;
-  const storage = world.openStorage(options.storage);
+  const {
+    world,
+    machine = systemMachine,
+    storage: storageLocation,
+    credentials,
+    leaseMs,
+    log,
+    tracer,
+    metrics,
+  } = options;
+  const storage = world.openStorage(storageLocation);
   // Storage that is set wrongly ends the start. A server that has not started yet is waited for.
-  let storageObstacle = await machine.prepareStorage(options.storage).then(
+  let storageFailure = await machine.prepareStorage(storageLocation).then(
     () => undefined,
     (error: Error) => (hasCode(error, "unavailable") ? error.message : Promise.reject(error)),
   );
-  const pods = options.pods && (await PodProvider.open(world, options.pods, log));
-  const [spans, countEnd] = [new JobSpans(storage, tracer), countEnds(metrics)];
-  let refuse: (error: Error) => void;
-  const finished = new Promise<void>((_resolve, reject) => (refuse = reject));
+  const pods = await openPods(options);
+  const telemetry = new JobTelemetry(storage, tracer, metrics);
+  let onStorageTaken: (error: Error) => void;
+  const finished = new Promise<void>((_resolve, reject) => {
+    onStorageTaken = reject;
+  });
 
   const service = await startService(
     options,
     { maxMessageBytes: limits.publicMessageBytes },
     ({ server, address, signal, http }) => {
-      const znodes = new ZnodeClient(options.world, { addresses: options.syncBarriers, credentials, leaseMs });
-      const leadership = new Leadership(
-        {
-          world,
-          hostname: machine.hostname,
-          storage,
-          znodes,
-          log,
-          spans,
-          countEnd,
-          address,
-          leaseMs,
-          retentionMs,
-          pods,
-        },
-        refuse,
-      );
-      const desk = new JobDesk(world.clock, leadership, storage, http && (options.pageUrl ?? http.url));
-      if (http) http.serve = servePage(desk, options);
-      observeCluster(world.clock, metrics, leadership);
-      serveJobs(
-        server,
-        desk,
-        new Submitter({ world, machine, storage, storageLocation: options.storage }, tracer, pods),
-      );
-      serveTransfers(world, server, leadership, storage);
+      const znodes = new ZnodeClient(world, { addresses: options.syncBarriers, credentials, leaseMs });
+      const context = { ...options, machine, storage, storageLocation, znodes, pods, telemetry, address };
+      const leadership = new Leadership(context, onStorageTaken);
+      const queries = new JobQueries(world.clock, leadership, storage, http && (options.pageUrl ?? http.url));
+      serveJobs(server, queries, new Submitter(context));
+      serveTransfers(server, queries, world);
       serveCluster(server, leadership);
       server.reflect(["lockstep.v1.JobService", "lockstep.v1.ClusterService"]);
       serveResources(server, leadership, znodes);
+      observeCluster(metrics, leadership, world.clock);
+      if (http) http.serve = servePage(queries, options);
 
-      let held: HeldLease | undefined;
-      async function contend(): Promise<void> {
-        if (storageObstacle) await machine.prepareStorage(options.storage);
-        storageObstacle = undefined;
-        held = holdLease({ world: options.world, znodes, address, leaseMs, log }, signal, (leaseSession) =>
-          leadership.contend(leaseSession),
-        );
+      let lease: HeldLease | undefined;
+      async function joinElection(): Promise<void> {
+        if (storageFailure) await machine.prepareStorage(storageLocation);
+        storageFailure = undefined;
+        lease = holdLease(context, signal, (session) => leadership.contend(session));
       }
       const warn = warnSparingly(log);
-      void keepTrying(world, signal, contend, (error) => ((storageObstacle = messageOf(error)), warn(error)));
+      void keepTrying(world, signal, joinElection, (error) => {
+        storageFailure = messageOf(error);
+        warn(error);
+      });
       return {
-        notReadyReason: () => storageObstacle ?? held!.notReadyReason() ?? leadership.notReadyReason,
+        notReadyReason: () => storageFailure ?? lease!.notReadyReason() ?? leadership.notReadyReason,
         async windDown() {
-          await held?.givenUp;
+          await lease?.givenUp;
           znodes.close();
         },
       };

@@ -1,9 +1,11 @@
+// Explains where a job's time has gone: the cause that has cost most, and what to change about it.
 import type { Explanation, Job, Phases, Straggler } from "../../../proto/generated/index.js";
 import { formatDuration } from "../../../sdk/quantities.js";
+import { counted } from "../../../sdk/wording.js";
 import { toNamed } from "../../common/named.js";
 import type { KeptProfile } from "../../common/records.js";
-import { hasEnded } from "../active-job.js";
-import { adviceFor, adviceForStraggler, subjects } from "./advice.js";
+import { isLoading } from "../../common/stretch.js";
+import { hasEnded } from "../jobs/active-job.js";
 import { findStraggler } from "./straggler.js";
 
 /** A straggler that has cost less than this share of the supersteps' time is noise. */
@@ -13,7 +15,7 @@ const leastStragglerShare = 0.15;
 function phasesOf(job: Job, profile: KeptProfile, nowMs: number): Phases {
   const phases = { ...profile.phases };
   const sinceMs = Math.max(0, (job.endedAtMs || nowMs) - profile.untilMs);
-  // A job that moves is only ahead of its stored profile.
+  // A job that makes progress is merely ahead of its stored profile, so that time belongs to no phase yet.
   const isMoving = !hasEnded(job) && job.reason === "" && profile.currentPhase === "other";
   if (!isMoving) phases[profile.currentPhase as keyof Phases] += sinceMs;
   return phases;
@@ -45,12 +47,102 @@ export function explain(job: Job, profile: KeptProfile, nowMs: number): Explanat
   const straggler = notableStraggler(profile);
   const [cause, costMs] = Object.entries(costsOf(phases, straggler)).reduce((a, b) => (b[1] > a[1] ? b : a));
   const share = `${Math.min(100, Math.round((100 * costMs) / totalMs)) || 0}% of the job's ${formatDuration(totalMs)}`;
-  const [verdict, advice] =
-    cause === "straggler"
-      ? [`A straggler cost ${share}. ${straggler!.description}`, adviceForStraggler(straggler!)]
-      : [`${subjects[cause as keyof Phases]} took ${share}.`, adviceFor(cause as keyof Phases, job, profile)];
-  return {
-    ...{ jobId: job.jobId, totalMs, phasesMs: toNamed(new Map(entries)) },
-    ...{ cause, verdict, advice, straggler: straggler ?? null },
-  };
+  const phasesMs = toNamed(new Map(entries));
+  const figures = { jobId: job.jobId, totalMs, phasesMs, cause, straggler: straggler ?? null };
+  if (cause === "straggler") {
+    const verdict = `A straggler cost ${share}. ${straggler!.description}`;
+    return { ...figures, verdict, advice: adviceForStraggler(straggler!) };
+  }
+  const phase = cause as keyof Phases;
+  return { ...figures, verdict: `${phaseDescriptions[phase]} took ${share}.`, advice: adviceFor(phase, job, profile) };
+}
+
+const phaseDescriptions: Record<keyof Phases, string> = {
+  queue: "Waiting for room in the cluster",
+  launch: "Starting containers",
+  load: "Loading",
+  compute: "Computing",
+  waiting: "Waiting for whichever container came last",
+  transfer: "Moving values and passing the barrier",
+  update: "The master's update",
+  checkpoint: "Waiting for checkpoints and output to be stored",
+  recovery: "Recovering from failures",
+  resize: "Changing size",
+  finish: "Writing the output",
+  other: "A superstep that has not ended, or that left no record,",
+};
+
+/** Below this much transfer in a superstep, the cost is the barrier's own and not that of the values. */
+const barrierMs = 10;
+/** Containers that have a processor for less than this share of their compute time count as starved. */
+const starvedShare = 0.7;
+
+/** The advice for containers that were starved of a processor, or undefined if they were not. */
+function adviceForStarvation({ timeline }: KeptProfile): string | undefined {
+  const times = timeline.filter((range) => !isLoading(range)).flatMap(({ containers }) => containers);
+  const total = (field: "processorMs" | "computeMs"): number => times.reduce((sum, time) => sum + time[field], 0);
+  const share = total("processorMs") / total("computeMs");
+  return share < starvedShare
+    ? `The containers had a processor for only ${Math.round(100 * share)}% of their compute time. Either the job's code waits for something, or the workers run more threads than they have cores.`
+    : undefined;
+}
+
+function adviceForCompute(job: Job, profile: KeptProfile): string {
+  if (job.progress?.commands) return "That is the commands' own running time. Their logs may say more.";
+  const containers = profile.epochs.at(-1)?.containers.length ?? 0;
+  const more = containers < job.partitions ? "--containers or --threads" : "--partitions and --containers";
+  return adviceForStarvation(profile) ?? `The cluster is not in the way. Make compute faster, or raise ${more}.`;
+}
+
+function adviceForTransfer({ phases, supersteps }: KeptProfile): string {
+  const eachMs = phases.transfer / Math.max(1, supersteps);
+  return eachMs < barrierMs
+    ? `That is ${formatDuration(eachMs)} in each of ${counted(supersteps, "superstep")}, which are too short to pay for it. Do more work in each, or use fewer containers.`
+    : `That is ${formatDuration(eachMs)} in each superstep. Make the model and the parts smaller, keep them in typed arrays, or use fewer containers with more --threads.`;
+}
+
+function adviceFor(phase: keyof Phases, job: Job, profile: KeptProfile): string {
+  const now = job.reason && `${job.reason} `;
+  switch (phase) {
+    case "queue":
+      return `${now}Add workers, raise --priority, or ${job.progress?.commands ? "ask for fewer instances" : "let it start smaller with --min-containers"}.`;
+    case "launch":
+      return "The job is short beside the start of its processes. Raise the workers' --pool, which serves jobs without --env and --secret, or use fewer containers.";
+    case "load":
+      return `${now}Raise --containers or --threads, or read less. columns() is far faster than rows(), and a gzip file cannot be split.`;
+    case "compute":
+      return adviceForCompute(job, profile);
+    case "waiting":
+      return (
+        adviceForStarvation(profile) ??
+        "No one container is steadily last. Raise --partitions so that uneven work evens out, or use --quorum if the job can do without the slowest."
+      );
+    case "transfer":
+      return adviceForTransfer(profile);
+    case "update":
+      return "Every container is idle meanwhile. Move work from update to compute and combine, and keep the model and state small.";
+    case "checkpoint":
+      return "Checkpoint less often, write less, or use faster storage.";
+    case "recovery":
+      return `The last cause: ${profile.epochs.findLast(({ isFailure }) => isFailure)?.cause ?? "unknown."} Its log may say more. A faster load, and in a peers job more checkpoints, make each recovery cheaper.`;
+    case "resize":
+      return "Partitions that move are loaded again. Give --containers alone for a fixed size, or raise --priority.";
+    case "finish":
+      return "Write less, or use faster storage for --output.";
+    case "other":
+      return job.reason || job.error || "An application-master was lost, or the job was cancelled in that superstep.";
+  }
+}
+
+function adviceForStraggler({ follows, worker }: Straggler): string {
+  switch (follows) {
+    case "data":
+      return "More containers will not help. Spread that work over the partitions: shuffle the input, split a large gzip file, or raise --partitions.";
+    case "machine":
+      return `Look for other load on that machine, or take it out with \`lockstep drain ${worker}\`.`;
+    case "placement":
+      return "Make --partitions a multiple of the containers times their threads.";
+    default:
+      return "Run it again with more --partitions, which tells the data from the machine.";
+  }
 }

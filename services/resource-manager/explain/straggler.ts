@@ -1,4 +1,5 @@
-// Finds who has held a job's other containers up, and whether that goes with its data or its machine.
+// Finds the worker, partition or container that a job's others have waited for, and whether its data or its machine is
+// the cause.
 import type {
   ContainerTime,
   EpochProfile,
@@ -10,7 +11,10 @@ import { formatDuration } from "../../../sdk/quantities.js";
 import { counted } from "../../../sdk/wording.js";
 import { extend, isLoading, withoutSpans } from "../../common/stretch.js";
 
-/** How many times the usual a partition or a whole worker must take, and in what share of supersteps a container must come last. */
+/**
+ * How many times the usual time a partition or a whole worker must take to be a straggler, and in what share of the
+ * supersteps a container must come last.
+ */
 const thresholds = { partition: 2, worker: 1.5, lastShare: 0.6 };
 
 /** A container can be this late in every superstep only because it is the last to be released. */
@@ -36,21 +40,21 @@ const mostBy = <Item>(all: readonly Item[], amount: (item: Item) => number): Ite
 const times = (ratio: number): string => `${Number(ratio.toPrecision(2))} times`;
 
 function totalsOf(profile: Profile, epoch: EpochProfile): Totals[] {
-  const stretches = profile.timeline.filter((stretch) => stretch.epoch === epoch.number && !isLoading(stretch));
-  if (stretches.length === 0) return [];
-  const sum = withoutSpans(stretches[0]!);
-  for (const stretch of stretches.slice(1)) extend(sum, stretch);
+  const ranges = profile.timeline.filter((range) => range.epoch === epoch.number && !isLoading(range));
+  if (ranges.length === 0) return [];
+  const sum = withoutSpans(ranges[0]!);
+  for (const range of ranges.slice(1)) extend(sum, range);
   const partitions = epoch.containers.flatMap(({ containerId, worker, partitions: held }) =>
-    held.map((index) => ({
-      ...{ index, containerId, worker },
-      ...{ ms: (epoch.partitionMs[index] ?? 0) / sum.supersteps, rows: profile.partitionRows[index] ?? 0 },
-    })),
+    held.map((index) => {
+      const ms = (epoch.partitionMs[index] ?? 0) / sum.supersteps;
+      return { index, containerId, worker, ms, rows: profile.partitionRows[index] ?? 0 };
+    }),
   );
   const containers = epoch.containers.map((container, index) => ({ ...container, ...sum.containers[index]! }));
   return [{ supersteps: sum.supersteps, containers, partitions }];
 }
 
-/** Where more rows account for being `slowness` times as slow, says so. */
+/** The evidence that more rows account for being `slowness` times as slow, or undefined if they do not. */
 function byRows(rows: number, usualRows: number, slowness: number): string | undefined {
   const explains = rows > 0 && rows >= Math.sqrt(slowness) * usualRows;
   return explains ? `${counted(rows, "row")}, where the others have about ${usualRows}` : undefined;
@@ -60,7 +64,8 @@ function slowWorker({ containers, partitions }: Totals): Straggler | undefined {
   const { worker } = mostBy(containers, ({ lateMs }) => lateMs);
   const own = partitions.filter((partition) => partition.worker === worker);
   const rest = partitions.filter((partition) => partition.worker !== worker);
-  const [ms, usualMs] = [medianOf(own, "ms"), medianOf(rest, "ms")];
+  const ms = medianOf(own, "ms");
+  const usualMs = medianOf(rest, "ms");
   if (own.length < 2 || rest.length === 0 || ms <= thresholds.worker * usualMs) return undefined;
   const waits = (isOwn: boolean): number =>
     medianOf(
@@ -87,6 +92,7 @@ function slownessOf({ partitions }: Totals, index: number): { slowness: number; 
   return { slowness: partitions.find((partition) => partition.index === index)!.ms / usualMs, usualMs };
 }
 
+/** Whether a slow partition is slow for its data or for its machine, and the evidence. */
 function whatItFollows(slow: Totals["partitions"][number], epoch: Totals, all: readonly Totals[]): [string, string] {
   const { index, worker } = slow;
   const others = epoch.partitions.filter((partition) => partition !== slow);
@@ -110,11 +116,8 @@ function slowPartition(epoch: Totals, all: readonly Totals[]): Straggler | undef
   if (epoch.partitions.length < 2 || !(slowness > thresholds.partition)) return undefined;
   const [follows, evidence] = whatItFollows(slow, epoch, all);
   const { index: partition, containerId, worker } = slow;
-  return {
-    ...{ partition, containerId, worker, follows },
-    costMs: (slow.ms - usualMs) * epoch.supersteps,
-    description: `Partition ${partition}, on ${worker}, takes ${formatDuration(slow.ms)} in a superstep, and the others ${formatDuration(usualMs)}. ${evidence}`,
-  };
+  const description = `Partition ${partition}, on ${worker}, takes ${formatDuration(slow.ms)} in a superstep, and the others ${formatDuration(usualMs)}. ${evidence}`;
+  return { partition, containerId, worker, follows, costMs: (slow.ms - usualMs) * epoch.supersteps, description };
 }
 
 /** For a container that is late although none of its partitions stands out. */
@@ -131,10 +134,8 @@ function lateContainer({ containers, supersteps }: Totals): Straggler | undefine
         ? ["placement", `It has ${times(late.partitions.length / usualCount)} the partitions of the others.`]
         : ["unknown", "None of its partitions stands out."];
   const { containerId, worker } = late;
-  return {
-    ...{ containerId, worker, follows, costMs: late.lateMs },
-    description: `Container ${containerId}, on ${worker}, came last in ${late.timesLast} of ${counted(supersteps, "superstep")}, by ${formatDuration(late.lateMs / late.timesLast)} on average. ${evidence}`,
-  };
+  const description = `Container ${containerId}, on ${worker}, came last in ${late.timesLast} of ${counted(supersteps, "superstep")}, by ${formatDuration(late.lateMs / late.timesLast)} on average. ${evidence}`;
+  return { containerId, worker, follows, costMs: late.lateMs, description };
 }
 
 const isSame = (a: Straggler, b: Straggler): boolean =>
@@ -144,7 +145,7 @@ export function findStraggler(profile: Profile): Straggler | undefined {
   const epochs = profile.epochs.flatMap((epoch) => totalsOf(profile, epoch));
   const found = epochs.flatMap((epoch) => {
     const suspects = [slowWorker(epoch), slowPartition(epoch, epochs), lateContainer(epoch)].filter((each) => !!each);
-    // The first of them says most, and stands unless another accounts for far more.
+    // The earlier a suspect is in the list, the more it explains, so it is chosen unless another has cost twice as much.
     const mostMs = Math.max(...suspects.map(({ costMs }) => costMs));
     return suspects.find(({ costMs }) => costMs >= mostMs / 2) ?? [];
   });

@@ -1,7 +1,7 @@
 // The only module that calls Kubernetes. deploy/kubernetes/base/rbac.yaml allows these calls and no others.
 import * as k8s from "@kubernetes/client-node";
-import { LockstepError, messageOf } from "../../../sdk/errors.js";
 import { childScope, onAbort } from "../../../base/scope.js";
+import { LockstepError, messageOf } from "../../../sdk/errors.js";
 import { jobLabel } from "../pods/pod-manifest.js";
 import { PodApiError } from "../pods/pod-provider.js";
 
@@ -26,23 +26,23 @@ function statusIn(body: unknown): Pick<k8s.V1Status, "message" | "reason"> {
   }
 }
 
-function refusal(deed: string, status: number, body: unknown, retryAfterMs = 0): PodApiError {
+function refusal(action: string, status: number, body: unknown, retryAfterMs = 0): PodApiError {
   const { message, reason } = statusIn(body);
-  const said =
+  const detail =
     status === 401 ? unauthorized : message?.slice(0, longestMessage).replace(/\.$/, "") || "no reason given";
-  return new PodApiError(`Kubernetes refuses to ${deed} (${status}): ${said}.`, status, reason, retryAfterMs);
+  return new PodApiError(`Kubernetes refuses to ${action} (${status}): ${detail}.`, status, reason, retryAfterMs);
 }
 
-function failure(deed: string, error: unknown): PodApiError {
+function failure(action: string, error: unknown): PodApiError {
   if (error instanceof k8s.ApiException) {
     const { code, body, headers } = error as k8s.ApiException<unknown>;
-    return refusal(deed, code, body, Math.min(1000 * (Number(headers["retry-after"]) || 0), longestRetryAfterMs));
+    return refusal(action, code, body, Math.min(1000 * (Number(headers["retry-after"]) || 0), longestRetryAfterMs));
   }
   // A watch that is refused gives a plain error with the status.
   const { statusCode } = error as { statusCode?: number };
   return statusCode
-    ? refusal(deed, statusCode, messageOf(error))
-    : new PodApiError(`Cannot ${deed}: ${messageOf(error)}.`);
+    ? refusal(action, statusCode, messageOf(error))
+    : new PodApiError(`Cannot ${action}: ${messageOf(error)}.`);
 }
 
 const withDeadline: k8s.ConfigurationOptions = {
@@ -58,10 +58,10 @@ const withDeadline: k8s.ConfigurationOptions = {
   ],
 };
 
-const doing = <Value>(deed: string, call: Promise<Value>): Promise<Value> =>
-  call.catch((error: unknown) => Promise.reject(failure(deed, error)));
+const callApi = <Value>(action: string, call: Promise<Value>): Promise<Value> =>
+  call.catch((error: unknown) => Promise.reject(failure(action, error)));
 
-const unless =
+const ignoring =
   (status: number, reason?: string) =>
   (error: PodApiError): undefined | Promise<never> =>
     error.status === status && (reason === undefined || error.reason === reason) ? undefined : Promise.reject(error);
@@ -70,7 +70,7 @@ export class PodApi {
   private readonly config = new k8s.KubeConfig();
   private readonly core: k8s.CoreV1Api;
 
-  /** It acts as the Pod's service account, or as KUBECONFIG says. */
+  /** The client acts as the Pod's service account, or as KUBECONFIG says. */
   constructor(readonly namespace: string) {
     try {
       if (process.env.KUBERNETES_SERVICE_HOST && !process.env.KUBECONFIG) this.config.loadFromCluster();
@@ -82,32 +82,30 @@ export class PodApi {
     }
   }
 
-  /** By name. */
   async templates(): Promise<Map<string, k8s.V1PodTemplateSpec>> {
     const request = { namespace: this.namespace };
-    const { items } = await doing("list Pod templates", this.core.listNamespacedPodTemplate(request, withDeadline));
+    const { items } = await callApi("list Pod templates", this.core.listNamespacedPodTemplate(request, withDeadline));
     return new Map(items.map(({ metadata, template }) => [metadata!.name!, template!]));
   }
 
   /** A Pod's name is random, so one that exists is from an earlier try. Any other 409, as under a quota, has made none. */
   async create(body: k8s.V1Pod): Promise<void> {
     const request = { namespace: this.namespace, body };
-    await doing("create a Pod", this.core.createNamespacedPod(request, withDeadline)).catch(
-      unless(409, "AlreadyExists"),
+    await callApi("create a Pod", this.core.createNamespacedPod(request, withDeadline)).catch(
+      ignoring(409, "AlreadyExists"),
     );
   }
 
   async delete(name: string): Promise<void> {
     const request = { namespace: this.namespace, name };
-    await doing("delete a Pod", this.core.deleteNamespacedPod(request, withDeadline)).catch(unless(404));
+    await callApi("delete a Pod", this.core.deleteNamespacedPod(request, withDeadline)).catch(ignoring(404));
   }
 
-  /** The Pods of all jobs, and the version from which to watch them. */
   async list(): Promise<{ pods: k8s.V1Pod[]; version: string }> {
     const pods: k8s.V1Pod[] = [];
     for (let _continue: string | undefined; ;) {
       const request = { namespace: this.namespace, labelSelector: jobLabel, limit: podsPerPage, _continue };
-      const { items, metadata } = await doing("list Pods", this.core.listNamespacedPod(request, withDeadline));
+      const { items, metadata } = await callApi("list Pods", this.core.listNamespacedPod(request, withDeadline));
       pods.push(...items);
       if (!metadata?._continue) return { pods, version: metadata!.resourceVersion! };
       if (metadata._continue === _continue)
@@ -117,23 +115,23 @@ export class PodApi {
   }
 
   /**
-   * Tells each change after `version`, and resolves when the watch is over. That includes one whose version has expired,
-   * and one on a connection that has died in silence, so the caller must list again.
+   * A watch is also over when its version has expired, or its connection has died in silence, so the caller must list
+   * the Pods again after each.
    */
   watch(version: string, signal: AbortSignal, changed: (pod: k8s.V1Pod, isGone: boolean) => void): Promise<void> {
     const over = childScope(signal);
     const overdue = setTimeout(() => over.abort(), 1000 * watchSeconds + callTimeoutMs);
     return new Promise<void>((resolve, reject) => {
       onAbort(over.signal, resolve);
-      const heard = (type: string, pod: k8s.V1Pod): void => {
+      const onEvent = (type: string, pod: k8s.V1Pod): void => {
         if (type === "ERROR") over.abort();
         else if (type !== "BOOKMARK" && !over.signal.aborted) changed(pod, type === "DELETED");
       };
-      const ended = (error: { statusCode?: number } | null): void =>
+      const onEnd = (error: { statusCode?: number } | null): void =>
         error && error.statusCode !== 410 ? reject(failure("watch Pods", error)) : resolve();
       const query = { labelSelector: jobLabel, resourceVersion: version, timeoutSeconds: watchSeconds };
       new k8s.Watch(this.config)
-        .watch(`/api/v1/namespaces/${this.namespace}/pods`, query, heard, ended)
+        .watch(`/api/v1/namespaces/${this.namespace}/pods`, query, onEvent, onEnd)
         .then((request) => onAbort(over.signal, () => request.abort()), reject);
     }).finally(() => {
       clearTimeout(overdue);

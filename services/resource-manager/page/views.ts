@@ -1,12 +1,14 @@
-// What the server tells the page.
-import type { Series } from "../../../proto/generated/index.js";
+// What the server sends to the page, and how a job's profile becomes the lanes of its timeline.
+import type { Profile, RangeTiming, Series } from "../../../proto/generated/index.js";
 import type { Explanation } from "../../../sdk/client/explanation.js";
 import type { JobStatus } from "../../../sdk/client/job-status.js";
 import type { LogLine } from "../../../sdk/client/log-line.js";
 import type { WorkerStatus } from "../../../sdk/client/worker-status.js";
+import { ranges } from "../../../sdk/ranges.js";
+import { durationOf, isLoading } from "../../common/stretch.js";
 
 export interface Overview {
-  /** One page of those that match. */
+  /** One page of the jobs that match. */
   jobs: JobStatus[];
   nextPageToken: string;
   matching: number;
@@ -17,7 +19,7 @@ export interface Overview {
 export type Activity = "load" | "transfer" | "compute" | "wait" | "update";
 
 /** One container's part in some supersteps, or in an epoch's loading. */
-export interface Piece {
+export interface Segment {
   startMs: number;
   endMs: number;
   firstSuperstep: number;
@@ -28,10 +30,10 @@ export interface Piece {
 export interface Lane {
   containerId: string;
   worker: string;
-  /** In its last epoch. */
+  /** The partitions that it had in its last epoch. */
   partitions: string;
   isMaster: boolean;
-  pieces: Piece[];
+  segments: Segment[];
 }
 
 export interface Interruption {
@@ -56,4 +58,42 @@ export interface LogView {
   lines: LogLine[];
   cursor: string;
   hasMore: boolean;
+}
+
+/** Of more containers than this, the timeline shows those that others have waited for most. */
+const shownLanes = 48;
+
+function spentBy(timing: RangeTiming, index: number, isMaster: boolean): Segment["spentMs"] {
+  const { computeMs, transferMs } = timing.containers[index]!;
+  const own: Segment["spentMs"] = isLoading(timing)
+    ? { load: computeMs + transferMs }
+    : { transfer: transferMs + (isMaster ? timing.gatherMs : 0), compute: computeMs };
+  const update = isMaster ? timing.updateMs : 0;
+  const busyMs = Object.values(own).reduce((sum, ms) => sum + ms, update);
+  return { ...own, wait: Math.max(0, durationOf(timing) - busyMs), update };
+}
+
+/** A profile's timeline, by container. */
+export function lanesOf({ epochs, timeline }: Profile): Pick<JobView, "lanes" | "hiddenLanes" | "interruptions"> {
+  const lanes = new Map<string, Lane & { lateMs: number }>();
+  for (const { number, containers } of epochs) {
+    const timings = timeline.filter(({ epoch }) => epoch === number);
+    containers.forEach(({ containerId, worker, partitions, isMaster }, index) => {
+      const { segments, lateMs } = lanes.get(containerId) ?? { segments: [] as Segment[], lateMs: 0 };
+      const lane = { containerId, worker, partitions: ranges(partitions), isMaster, segments, lateMs };
+      for (const timing of timings) {
+        const { startMs, endMs, firstSuperstep, supersteps } = timing;
+        lane.segments.push({ startMs, endMs, firstSuperstep, supersteps, spentMs: spentBy(timing, index, isMaster) });
+        lane.lateMs += timing.containers[index]!.lateMs;
+      }
+      lanes.set(containerId, lane);
+    });
+  }
+  const all = [...lanes.values()];
+  const shown = new Set(all.toSorted((a, b) => b.lateMs - a.lateMs).slice(0, shownLanes));
+  return {
+    lanes: all.filter((lane) => shown.has(lane)),
+    hiddenLanes: all.length - shown.size,
+    interruptions: epochs.flatMap(({ endedAtMs: atMs, cause, isFailure }) => (atMs ? { atMs, cause, isFailure } : [])),
+  };
 }

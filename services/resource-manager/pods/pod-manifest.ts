@@ -1,15 +1,24 @@
-import type { V1Container, V1Pod, V1PodTemplateSpec, V1ResourceRequirements } from "@kubernetes/client-node";
-import type { Resources } from "../../../proto/generated/index.js";
-import type { PodOrder } from "../scheduler/state.js";
+// Translates between the scheduler and Kubernetes' Pod objects: the manifest of a Pod, and what its status means.
+import type {
+  V1Container,
+  V1ContainerStatus,
+  V1Pod,
+  V1PodTemplateSpec,
+  V1ResourceRequirements,
+} from "@kubernetes/client-node";
+import type { Exit, Resources } from "../../../proto/generated/index.js";
+import type { ObservedPod, PodOrder } from "../scheduler/state.js";
 
 export const jobLabel = "lockstep/job";
-/** A container's id is not always fit for a label. */
+/** This is an annotation because a container's id is not always a valid label. */
 export const containerAnnotation = "lockstep/container";
 
-/** For the worker beside the container. It also lets the worker, which gives the better message, act before the kernel. */
+/** A Pod's memory beyond its container's. It lets the worker enforce --memory, and say so, before the kernel does. */
 const workerBytes = 256 * 2 ** 20;
+const longestMessage = 600;
+const keptLines = 10;
 
-export const workerIn = (containers: readonly V1Container[]): V1Container | undefined =>
+const workerIn = (containers: readonly V1Container[]): V1Container | undefined =>
   containers.find(({ name }) => name === "worker") ?? containers[0];
 
 /** What the job does not say stays as the template has it, such as a GPU, or the memory of a job without --memory. */
@@ -54,5 +63,59 @@ export function podFrom(template: V1PodTemplateSpec, { name, jobId, containerId,
       restartPolicy: "Never",
       containers: spec!.containers.map((container) => (container === worker ? sized : container)),
     },
+  };
+}
+
+const describeCause = (reason: string | undefined, message: string | undefined): string =>
+  [reason, message?.trim().replace(/\.$/, "").slice(0, longestMessage)].filter(Boolean).join(": ");
+
+function notReadyReasonOf({ status }: V1Pod, containers: readonly V1ContainerStatus[]): string {
+  const scheduled = status?.conditions?.find(({ type }) => type === "PodScheduled");
+  if (scheduled?.status === "False") return `has no node (${describeCause(scheduled.reason, scheduled.message)})`;
+  const waiting = containers
+    .map(({ state }) => state?.waiting)
+    .find((each) => each?.reason && !["ContainerCreating", "PodInitializing"].includes(each.reason));
+  return waiting ? `cannot start (${describeCause(waiting.reason, waiting.message)})` : "";
+}
+
+/** Preemption, the draining of a node and the loss of one all set this condition before they delete a Pod. */
+function deletionReasonOf({ metadata, status }: V1Pod): string {
+  if (!metadata?.deletionTimestamp) return "";
+  const disruption = status?.conditions?.find(({ type, status }) => type === "DisruptionTarget" && status === "True");
+  return disruption ? `was evicted (${describeCause(disruption.reason, disruption.message)})` : "was deleted";
+}
+
+function endOf(pod: V1Pod, containers: readonly V1ContainerStatus[]): Exit | undefined {
+  const { phase, reason, message } = pod.status ?? {};
+  // A sidecar may keep a Pod running after its worker has ended.
+  const own = containers.find(({ name }) => name === workerIn(pod.spec?.containers ?? [])?.name)?.state?.terminated;
+  if (!own && phase !== "Failed" && phase !== "Succeeded") return undefined;
+  const ended = own ?? containers.map(({ state }) => state?.terminated).find((each) => each?.exitCode);
+  const lastLogLines = ended?.message?.trim().split("\n").slice(-keptLines) ?? [];
+  const exit = (cause: string, code: Exit["code"] = "FAILURE_CODE_LOST"): Exit => ({
+    cause,
+    code,
+    lastLogLines: lastLogLines.map((line) => line.slice(0, longestMessage)),
+  });
+  // The kubelet evicts a Pod that passes a limit of its own or starves its node, so the job may be the cause.
+  if (reason === "Evicted") return exit(`was evicted (${describeCause(undefined, message)})`);
+  if (ended?.reason === "OOMKilled") return exit("ran out of memory (OOMKilled)", "FAILURE_CODE_OUT_OF_MEMORY");
+  if (deletionReasonOf(pod)) return exit(deletionReasonOf(pod), "FAILURE_CODE_STOPPED");
+  return exit(
+    reason || !ended ? `failed (${describeCause(reason ?? phase, message)})` : `exited with status ${ended.exitCode}`,
+  );
+}
+
+/** What a Pod's status means for its container. */
+export function observePod(pod: V1Pod): ObservedPod {
+  const { metadata, status } = pod;
+  const containers = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+  return {
+    name: metadata!.name!,
+    jobId: metadata!.labels?.[jobLabel] ?? "",
+    containerId: metadata!.annotations?.[containerAnnotation] ?? "",
+    notReadyReason: notReadyReasonOf(pod, containers),
+    deletionReason: deletionReasonOf(pod),
+    end: endOf(pod, containers),
   };
 }

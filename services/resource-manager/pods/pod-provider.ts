@@ -1,20 +1,20 @@
+// Carries out the scheduler's orders to create and delete Pods, and tells it what becomes of them.
 import type { V1Pod, V1PodTemplateSpec } from "@kubernetes/client-node";
 import pLimit from "p-limit";
 import type { Logger } from "pino";
+import { keepTrying, type Timers } from "../../../base/retry.js";
 import { LockstepError, messageOf } from "../../../sdk/errors.js";
 import { someOf } from "../../../sdk/wording.js";
 import { warnSparingly } from "../../common/logging.js";
 import type { PodEvent } from "../scheduler/pods.js";
 import type { PodOrder } from "../scheduler/state.js";
-import { podFrom } from "./pod-manifest.js";
-import { sightOf } from "./pod-sight.js";
-import { keepTrying, type Timers } from "../../../base/retry.js";
+import { observePod, podFrom } from "./pod-manifest.js";
 
 const callsAtOnce = 8;
 /** A gang's Pods are made from one reading of the templates. */
 const templatesKeptMs = 2_000;
-/** The least pause after a call that has failed. */
-const restMs = 1_000;
+/** The least pause after a call that has failed, and between two listings. */
+const leastPauseMs = 1_000;
 
 /** The calls to Kubernetes, within one namespace. Each rejects with a `PodApiError`. */
 export interface PodApi {
@@ -43,33 +43,33 @@ export class PodApiError extends LockstepError {
 }
 
 export interface PodSettings {
-  /** It must be this cluster's alone: any Pod of a job that the cluster does not know is deleted. */
+  /** The namespace must be this cluster's alone: any Pod of a job that the cluster does not know is deleted. */
   readonly namespace: string;
-  /** For jobs that name none. */
+  /** The template for jobs that name none. */
   readonly defaultTemplate: string | undefined;
+  /** How long a job's Pods may take to start. */
   readonly timeoutMs: number;
   /** @default the API server of the Kubernetes cluster that this process runs in, or that KUBECONFIG names */
   readonly api?: PodApi;
 }
 
 /** The scheduler, for as long as this replica leads. */
-export interface PodTerm {
+export interface PodScheduler {
   readonly signal: AbortSignal;
   readonly handle: (event: PodEvent) => void;
   readonly isWanted: (name: string) => boolean;
-  /** Asks the store. A leader that has been replaced unawares would take its successor's Pods for strays. */
+  /** Asks the store, since a leader that has been replaced without knowing it would delete its successor's Pods. */
   readonly isLeading: () => Promise<boolean>;
 }
 
 const retryAfterMs = (error: unknown): number => (error instanceof PodApiError ? error.retryAfterMs : 0);
 
-/** Carries out the scheduler's orders for Pods, and tells it what becomes of them. */
 export class PodProvider {
   private readonly limit = pLimit(callsAtOnce);
   private readonly warn: (error: unknown) => void;
   private templates: { read: Promise<Map<string, V1PodTemplateSpec>>; atMs: number } | undefined;
 
-  private constructor(
+  constructor(
     private readonly world: Timers,
     private readonly api: PodApi,
     readonly settings: PodSettings,
@@ -78,13 +78,7 @@ export class PodProvider {
     this.warn = warnSparingly(log);
   }
 
-  /** The Kubernetes client is slow to load, so only a resource-manager that uses it imports it. */
-  static async open(world: Timers, settings: PodSettings, log: Logger): Promise<PodProvider> {
-    const api = settings.api ?? new (await import("../kubernetes/pod-api.js")).PodApi(settings.namespace);
-    return new PodProvider(world, api, settings, log);
-  }
-
-  /** Rejects as "invalid" if there is none of that name. */
+  /** The template of that name, as it was at most `maxAgeMs` ago. Rejects as "invalid" if there is none. */
   async template(name: string, maxAgeMs = 0): Promise<V1PodTemplateSpec> {
     if (!this.templates || this.world.clock.now() - this.templates.atMs >= maxAgeMs) {
       this.templates = { read: this.api.templates(), atMs: this.world.clock.now() };
@@ -96,27 +90,26 @@ export class PodProvider {
     throw new LockstepError("invalid", `There is no Pod template ${JSON.stringify(name)}. ${where}.`);
   }
 
-  follow({ signal, handle }: PodTerm): void {
-    const listAndWatch = async (): Promise<void> => {
-      try {
-        const { pods, version } = await this.api.list();
-        handle({ kind: "pods-listed", pods: pods.map(sightOf) });
-        const watching = this.api.watch(version, signal, (pod, isGone) =>
-          handle({ kind: isGone ? "pod-gone" : "pod-changed", pod: sightOf(pod) }),
-        );
-        await Promise.all([watching, this.world.clock.sleep(restMs, signal)]);
-      } catch (error) {
-        handle({ kind: "pods-unseen", cause: messageOf(error) });
-        await this.rest(error, signal);
-      }
-    };
+  follow({ signal, handle }: PodScheduler): void {
     const keepWatching = async (): Promise<void> => {
-      while (!signal.aborted) await listAndWatch();
+      while (!signal.aborted) {
+        try {
+          const { pods, version } = await this.api.list();
+          handle({ kind: "pods-listed", pods: pods.map(observePod) });
+          const watching = this.api.watch(version, signal, (pod, isGone) =>
+            handle({ kind: isGone ? "pod-gone" : "pod-changed", pod: observePod(pod) }),
+          );
+          await Promise.all([watching, this.world.clock.sleep(leastPauseMs, signal)]);
+        } catch (error) {
+          handle({ kind: "pods-unknown", cause: messageOf(error) });
+          await this.pauseAfter(error, signal);
+        }
+      }
     };
     void keepTrying(this.world, signal, keepWatching, this.warn);
   }
 
-  create(order: PodOrder, { signal, handle, isWanted }: PodTerm): void {
+  create(order: PodOrder, { signal, handle, isWanted }: PodScheduler): void {
     const { name, jobId, containerId } = order;
     void this.limit(async () => {
       try {
@@ -131,15 +124,15 @@ export class PodProvider {
     });
   }
 
-  delete(name: string, { signal, isLeading }: PodTerm): void {
+  delete(name: string, { signal, isLeading }: PodScheduler): void {
     const attempt = async (): Promise<void> => {
       try {
         if (signal.aborted || !(await isLeading())) return;
         await this.api.delete(name);
         this.log.info({ pod: name }, "Deleted a Pod.");
       } catch (error) {
-        // The pause holds one of the few places, which slows the other calls too.
-        await this.rest(error, signal);
+        // The pause counts against `callsAtOnce`, so that the other calls slow down too.
+        await this.pauseAfter(error, signal);
         throw error;
       }
     };
@@ -151,8 +144,8 @@ export class PodProvider {
     );
   }
 
-  private rest(error: unknown, signal: AbortSignal): Promise<void> {
+  private pauseAfter(error: unknown, signal: AbortSignal): Promise<void> {
     if (!signal.aborted) this.warn(error);
-    return this.world.clock.sleep(Math.max(restMs, retryAfterMs(error)), signal);
+    return this.world.clock.sleep(Math.max(leastPauseMs, retryAfterMs(error)), signal);
   }
 }

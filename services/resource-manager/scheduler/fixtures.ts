@@ -15,8 +15,8 @@ export class Cluster {
   effects = [];
   private named = 0;
 
-  constructor(roster = []) {
-    this.scheduler = createScheduler(options, roster, 0);
+  constructor(knownWorkers = []) {
+    this.scheduler = createScheduler(options, knownWorkers, 0);
   }
 
   handle(event) {
@@ -70,13 +70,13 @@ export class Cluster {
 
   /** As an application-master does: asks for another in place of each that has ended or is reclaimed. */
   replace(jobId) {
-    const { containers, ...terms } = this.demands.get(jobId);
+    const { containers, ...settings } = this.demands.get(jobId);
     const kept = [...this.inState(jobId, "GRANTED"), ...this.inState(jobId, "WAITING")].filter(
       (each) => !each.reclaimedFor,
     );
     const staying = containers.filter(({ containerId }) => kept.some((each) => each.containerId === containerId));
     const fresh = containers.filter((each) => !staying.includes(each)).map(({ resources }) => this.request(resources));
-    if (fresh.length > 0) this.demand(jobId, { ...terms, containers: [...staying, ...fresh] });
+    if (fresh.length > 0) this.demand(jobId, { ...settings, containers: [...staying, ...fresh] });
   }
 
   end(jobId) {

@@ -1,28 +1,33 @@
-import { pack, roomOn, type Room } from "./packing.js";
-import { chooseVictims } from "./preemption.js";
-import * as reasons from "./reasons.js";
+// Decides which jobs get containers on the shared workers, and gives each job that waits the reason. A job's gang is the
+// least number of containers with which it can run.
+import type { Resources } from "../../../proto/generated/index.js";
+import { formatSize } from "../../../sdk/quantities.js";
+import { counted, someOf } from "../../../sdk/wording.js";
+import { bySize, chooseVictims, fits, pack, roomOn, type Room } from "./packing.js";
 import {
   containersOf,
   grant,
   isLive,
   reclaim,
+  setReason,
   type Container,
   type Job,
   type Scheduler,
   type Worker,
 } from "./state.js";
 
-const inTurn = (a: Job, b: Job): number =>
+const byQueueOrder = (a: Job, b: Job): number =>
   b.priority - a.priority || a.submittedAtMs - b.submittedAtMs || (a.id < b.id ? -1 : 1);
 
 const waitingOf = (job: Job): Container[] => containersOf(job, ({ state }) => state === "waiting");
 
-const isHeld = ({ state }: Container): boolean => state === "granted";
+const isGranted = ({ state }: Container): boolean => state === "granted";
 
+/** A worker that has been silent for half a lease gets nothing new, since it may be dead. */
 export const takesContainers = (worker: Worker, nowMs: number, leaseMs: number): boolean =>
   worker.isConnected && !worker.isDraining && !worker.rest && nowMs - worker.heardAtMs <= leaseMs / 2;
 
-/** Two jobs that may each be ending their workers get no worker in common, or the sound one would fail with the other. */
+/** A suspect job may be crashing its workers. Two of them share no worker, or the sound one would fail with the other. */
 export const isOpenTo = (job: Job, { containers }: Worker): boolean =>
   !job.isSuspect || [...containers].every((container) => container.job === job || !container.job.isSuspect);
 
@@ -37,27 +42,27 @@ const openTo = (job: Job, room: Room): Room =>
  * to jobs that are ahead of it, so two such jobs cannot each hold what the other needs.
  */
 export function schedule(scheduler: Scheduler, nowMs: number): void {
-  const { options, changed } = scheduler;
-  const queue = [...scheduler.jobs.values()].filter(({ quest }) => !quest).sort(inTurn);
+  const { options } = scheduler;
+  const queue = [...scheduler.jobs.values()].filter(({ podRequest }) => !podRequest).sort(byQueueOrder);
   const wanting = queue.filter((job) => waitingOf(job).length > 0);
   for (const job of queue) if (job.isRigid && waitingOf(job).length === 0) job.blockedSinceMs = undefined;
   if (wanting.length === 0) return;
   const all = [...scheduler.workers.values()].filter(({ isPod }) => !isPod);
   const workers = all.filter((worker) => takesContainers(worker, nowMs, options.leaseMs));
-  const emptied = roomOn(workers, () => false);
+  const roomIfEmpty = roomOn(workers, () => false);
   const room = roomOn(workers, () => true);
   /** The job for which free room is kept. */
-  let blocker: Job | undefined;
-  /** Whether others are giving containers back for it. */
-  let isBlockerTaking = false;
+  let reservedFor: Job | undefined;
+  /** Whether other jobs are giving containers back for `reservedFor`. */
+  let isPreempting = false;
   /** Rigid jobs that hold part of a gang which the cluster can no longer hold. */
   const stranded = new Set<Job>();
   const hasWaitedLong = (job: Job): boolean => nowMs - (job.blockedSinceMs ?? nowMs) >= options.overtakeMs;
 
   function yieldsTo(job: Job, other: Job): boolean {
     if (other.priority !== job.priority) return other.priority < job.priority;
-    const isStuck = other.isRigid && hasWaitedLong(other) && containersOf(other, isHeld).length > 0;
-    return isStuck && (stranded.has(other) || inTurn(job, other) < 0);
+    const isStuck = other.isRigid && hasWaitedLong(other) && containersOf(other, isGranted).length > 0;
+    return isStuck && (stranded.has(other) || byQueueOrder(job, other) < 0);
   }
 
   function tryGrant(job: Job, containers: readonly Container[]): boolean {
@@ -68,6 +73,7 @@ export function schedule(scheduler: Scheduler, nowMs: number): void {
     return true;
   }
 
+  /** Grants waiting containers to a running job until it has `size`, together if they fit, and else one by one. */
   function growTo(job: Job, size: number): void {
     const live = containersOf(job, isLive).length;
     if (live === 0) return;
@@ -76,13 +82,13 @@ export function schedule(scheduler: Scheduler, nowMs: number): void {
   }
 
   /** Returns why the gang waits, or nothing once it is granted. */
-  function admit(job: Job, gang: readonly Container[]): string {
-    // What it has just lost is no part of the gang until its owner asks anew.
-    if (gang.length < Math.min(job.minimum!, job.containers.size)) return reasons.incomplete;
-    if (!pack(gang, emptied)) return reasons.neverFits(gang, workers, all);
-    if (!pack(gang, openTo(job, emptied))) return reasons.keptApart(gang);
+  function grantGang(job: Job, gang: readonly Container[]): string {
+    // Containers that the job has just lost are no part of its gang until its owner asks for new ones.
+    if (gang.length < Math.min(job.minimum!, job.containers.size)) return incompleteReason;
+    if (!pack(gang, roomIfEmpty)) return neverFitsReason(gang, workers, all);
+    if (!pack(gang, openTo(job, roomIfEmpty))) return keptApartReason(gang);
     job.blockedSinceMs ??= nowMs;
-    if (blocker) return reasons.behind(gang, blocker.id);
+    if (reservedFor) return behindReason(gang, reservedFor.id);
     if (tryGrant(job, gang)) {
       job.blockedSinceMs = undefined;
       return "";
@@ -90,7 +96,7 @@ export function schedule(scheduler: Scheduler, nowMs: number): void {
     return makeRoom(job, gang);
   }
 
-  /** Takes room from those who yield, or in the end keeps what comes free. Returns why `wanted` waits. */
+  /** Preempts jobs that yield to this one, or after a long wait keeps room that comes free. Returns why it waits. */
   function makeRoom(job: Job, wanted: readonly Container[]): string {
     const yielding = queue.filter((other) => yieldsTo(job, other));
     const victims = chooseVictims(wanted, yielding, [...openTo(job, room).keys()]);
@@ -98,42 +104,98 @@ export function schedule(scheduler: Scheduler, nowMs: number): void {
       const why = victim.job.priority < job.priority ? "has a higher priority" : "can run whole";
       reclaim(scheduler, victim, `${job.id}, which ${why}`, nowMs);
     }
-    if (victims || hasWaitedLong(job)) [blocker, isBlockerTaking] = [job, victims !== undefined];
-    return victims ? reasons.preempting(wanted) : reasons.lacksRoom(wanted, openTo(job, room));
+    if (victims || hasWaitedLong(job)) {
+      reservedFor = job;
+      isPreempting = victims !== undefined;
+    }
+    return victims ? preemptingReason(wanted) : lacksRoomReason(wanted, openTo(job, room));
   }
 
   /** For a rigid job that holds part of its gang. Returns why the rest waits, or nothing once it is granted. */
-  function mend(job: Job): string {
+  function completeGang(job: Job): string {
     job.blockedSinceMs ??= nowMs;
     const live = containersOf(job, isLive);
     const besideLive = (): Room => roomOn(workers, (container) => container.job === job && isLive(container));
     const whole = [...live, ...waitingOf(job)];
-    if (!pack(whole, emptied) && !pack(waitingOf(job), besideLive())) {
+    if (!pack(whole, roomIfEmpty) && !pack(waitingOf(job), besideLive())) {
       stranded.add(job);
-      return reasons.neverFits(whole, workers, all);
+      return neverFitsReason(whole, workers, all);
     }
-    if (isBlockerTaking) return reasons.behind(waitingOf(job), blocker!.id);
+    if (isPreempting) return behindReason(waitingOf(job), reservedFor!.id);
     growTo(job, Infinity);
     const rest = waitingOf(job);
     if (rest.length === 0) {
       job.blockedSinceMs = undefined;
       return "";
     }
-    if (!pack(rest, openTo(job, emptied))) return reasons.keptApart(rest);
+    if (!pack(rest, openTo(job, roomIfEmpty))) return keptApartReason(rest);
     if (hasWaitedLong(job) && !pack(rest, besideLive())) {
       // Its own containers are in the way of the rest.
       for (const own of containersOf(job, isLive))
         reclaim(scheduler, own, "a placement in which the whole job fits", nowMs);
     }
-    return blocker ? reasons.lacksRoom(rest, room) : makeRoom(job, rest);
+    return reservedFor ? lacksRoomReason(rest, room) : makeRoom(job, rest);
   }
 
   for (const job of wanting) if (!job.isRigid) growTo(job, job.minimum ?? 0);
   for (const job of wanting) {
     const isRunning = containersOf(job, isLive).length > 0;
-    const reason = !isRunning ? admit(job, waitingOf(job).slice(0, job.minimum)) : job.isRigid ? mend(job) : "";
-    if (reason !== job.reason) changed.jobs.add(job);
-    job.reason = reason;
+    if (isRunning) setReason(scheduler, job, job.isRigid ? completeGang(job) : "");
+    else setReason(scheduler, job, grantGang(job, waitingOf(job).slice(0, job.minimum)));
   }
-  for (const job of wanting) if (!blocker || job.priority > blocker.priority) growTo(job, Infinity);
+  for (const job of wanting) if (!reservedFor || job.priority > reservedFor.priority) growTo(job, Infinity);
 }
+
+// The reasons that a job's status gives for its wait.
+
+function describeResources({ cores, memoryBytes }: Resources, withMemory: boolean): string {
+  return counted(cores, "core") + (withMemory ? ` and ${formatSize(memoryBytes)} of memory` : "");
+}
+
+const total = (all: readonly Resources[]): Resources => ({
+  cores: all.reduce((sum, { cores }) => sum + cores, 0),
+  memoryBytes: all.reduce((sum, { memoryBytes }) => sum + memoryBytes, 0),
+});
+
+const wantsMemory = (gang: readonly Container[]): boolean => gang.some(({ resources }) => resources.memoryBytes > 0);
+
+function waitingFor(gang: readonly Container[]): string {
+  const sum = describeResources(total(gang.map(({ resources }) => resources)), wantsMemory(gang));
+  return `Waiting for ${counted(gang.length, "container")} (${sum}${gang.length > 1 ? " in all" : ""})`;
+}
+
+function whyUnusable({ name, isDraining, rest }: Worker): string {
+  if (isDraining) return `${name} is draining`;
+  return rest ? `${name} is resting, as its last container ${rest.cause}` : `${name} is silent`;
+}
+
+/** For a gang that would not fit even if `usable` were empty. */
+function neverFitsReason(gang: readonly Container[], usable: readonly Worker[], all: readonly Worker[]): string {
+  const unusable = all.filter((worker) => !usable.includes(worker));
+  const aside = unusable.length === 0 ? "" : ` Worker ${someOf(unusable.map(whyUnusable))}.`;
+  if (usable.length === 0) return `Waiting for a worker.${aside || " None has registered."}`;
+  const capacities = usable.map(({ capacity }) => capacity).sort(bySize);
+  const withMemory = wantsMemory(gang);
+  const tooLarge = gang.find(({ resources }) => !capacities.some((capacity) => fits(resources, capacity)));
+  if (tooLarge) {
+    const wanted = describeResources(tooLarge.resources, withMemory);
+    const largest = describeResources(capacities[0]!, withMemory);
+    return `A container needs ${wanted}, and the largest worker offers ${largest}.${aside}`;
+  }
+  const offered = `${describeResources(total(capacities), withMemory)} on ${counted(usable.length, "worker")}`;
+  return `${waitingFor(gang)}, more than the cluster holds: it has ${offered}. Add workers or ask for less.${aside}`;
+}
+
+const lacksRoomReason = (gang: readonly Container[], room: Room): string =>
+  `${waitingFor(gang)}. Free now: ${describeResources(total([...room.values()]), wantsMemory(gang))}.`;
+
+const preemptingReason = (gang: readonly Container[]): string =>
+  `${waitingFor(gang)}, which jobs of lower priority are giving back.`;
+
+const behindReason = (gang: readonly Container[], jobId: string): string =>
+  `${waitingFor(gang)}, behind ${jobId}, for which room is being kept.`;
+
+const keptApartReason = (gang: readonly Container[]): string =>
+  `${waitingFor(gang)}, apart from other jobs that keep losing their workers.`;
+
+const incompleteReason = "Waiting for its application-master to ask for containers in place of those that it has lost.";

@@ -1,5 +1,6 @@
+// Bin packing: where containers fit, and which others must be preempted so that they do.
 import type { Resources } from "../../../proto/generated/index.js";
-import type { Container, Worker } from "./state.js";
+import { containersOf, isLive, type Container, type Job, type Worker } from "./state.js";
 
 /** What is free on each worker that takes containers. */
 export type Room = Map<Worker, Resources>;
@@ -7,6 +8,7 @@ export type Room = Map<Worker, Resources>;
 export const fits = (wanted: Resources, free: Resources): boolean =>
   wanted.cores <= free.cores && wanted.memoryBytes <= free.memoryBytes;
 
+/** Sorts the largest first. */
 export const bySize = (a: Resources, b: Resources): number => b.cores - a.cores || b.memoryBytes - a.memoryBytes;
 
 const minus = (free: Resources, taken: Resources): Resources => ({
@@ -14,15 +16,12 @@ const minus = (free: Resources, taken: Resources): Resources => ({
   memoryBytes: free.memoryBytes - taken.memoryBytes,
 });
 
-/** The room on `workers`, if only the containers that `stays` picks were there. */
-export function roomOn(workers: readonly Worker[], stays: (container: Container) => boolean): Room {
-  return new Map(
-    workers.map((worker) => [
-      worker,
-      [...worker.containers].filter(stays).reduce((free, { resources }) => minus(free, resources), worker.capacity),
-    ]),
-  );
-}
+/** What would be free on a worker, if only the containers that `stays` picks were there. */
+export const freeOn = (worker: Worker, stays: (container: Container) => boolean): Resources =>
+  [...worker.containers].filter(stays).reduce((free, { resources }) => minus(free, resources), worker.capacity);
+
+export const roomOn = (workers: readonly Worker[], stays: (container: Container) => boolean): Room =>
+  new Map(workers.map((worker) => [worker, freeOn(worker, stays)]));
 
 interface Packing {
   places: Map<Container, Worker>;
@@ -40,13 +39,13 @@ export function pack(containers: readonly Container[], room: Room): Packing | un
   return packInOrder(sorted, room, "roomiest") ?? (isMixed ? packInOrder(sorted, room, "tightest") : undefined);
 }
 
-function packInOrder(containers: readonly Container[], room: Room, choice: Choice): Packing | undefined {
+function packInOrder(containers: readonly Container[], room: Room, strategy: Strategy): Packing | undefined {
   const places = new Map<Container, Worker>();
   const left = new Map(room);
   let worker: Worker | undefined;
   for (const container of containers) {
-    const staysPut = choice === "roomiest" && worker && fits(container.resources, left.get(worker)!);
-    if (!staysPut) worker = choose(container.resources, left, choice);
+    const staysPut = strategy === "roomiest" && worker && fits(container.resources, left.get(worker)!);
+    if (!staysPut) worker = chooseWorker(container.resources, left, strategy);
     if (!worker) return undefined;
     places.set(container, worker);
     left.set(worker, minus(left.get(worker)!, container.resources));
@@ -54,11 +53,53 @@ function packInOrder(containers: readonly Container[], room: Room, choice: Choic
   return { places, left };
 }
 
-type Choice = "roomiest" | "tightest";
+type Strategy = "roomiest" | "tightest";
 
-function choose(wanted: Resources, room: Room, choice: Choice): Worker | undefined {
-  const sign = choice === "roomiest" ? 1 : -1;
+function chooseWorker(wanted: Resources, room: Room, strategy: Strategy): Worker | undefined {
+  const sign = strategy === "roomiest" ? 1 : -1;
   let best: [Worker, Resources] | undefined;
   for (const entry of room) if (fits(wanted, entry[1]) && (!best || sign * bySize(entry[1], best[1]) < 0)) best = entry;
   return best?.[0];
+}
+
+/**
+ * The containers that `yielding` jobs must give back, beyond those already reclaimed, so that `gang` fits; undefined
+ * if no choice is enough. Jobs shrink to their minimum before any stops, and the last one yields first. A rigid job
+ * keeps what is not needed, since its commands would have to start over, and gives from the end of its demand.
+ */
+export function chooseVictims(
+  gang: readonly Container[],
+  yielding: readonly Job[],
+  workers: readonly Worker[],
+): Container[] | undefined {
+  const lastFirst = yielding.toReversed();
+  if (lastFirst.length === 0) return undefined;
+  const surplus = lastFirst.flatMap((job) =>
+    containersOf(job, isLive)
+      .slice(job.minimum ?? Infinity)
+      .reverse(),
+  );
+  const singly = (containers: Container[]): Container[][] => containers.map((container) => [container]);
+  const candidates = [
+    ...singly(surplus),
+    ...lastFirst.flatMap((job) =>
+      job.isRigid ? singly(containersOf(job, isLive).reverse()) : [containersOf(job, isLive)],
+    ),
+  ];
+  const isEnough = (chosen: readonly Container[][]): boolean => {
+    const leaving = new Set(chosen.flat());
+    const room = roomOn(workers, (container) => !container.reclaim && !leaving.has(container));
+    return pack(gang, room) !== undefined;
+  };
+  if (!isEnough(candidates)) return undefined;
+
+  // Take candidates in order until they are enough, and then spare each one that the others can do without.
+  let count = 0;
+  while (!isEnough(candidates.slice(0, count))) count++;
+  let chosen = candidates.slice(0, count);
+  for (const candidate of chosen.toReversed()) {
+    const others = chosen.filter((other) => other !== candidate);
+    if (isEnough(others)) chosen = others;
+  }
+  return chosen.flat();
 }

@@ -30,7 +30,7 @@ class PodCluster extends Cluster {
   }
 
   show(pod, changes = {}, kind = "pod-changed") {
-    this.handle({ kind, pod: { obstacle: "", leaving: "", end: undefined, ...pod, ...changes } });
+    this.handle({ kind, pod: { notReadyReason: "", deletionReason: "", end: undefined, ...pod, ...changes } });
   }
 
   start(pod) {
@@ -46,15 +46,15 @@ class PodCluster extends Cluster {
   }
 }
 
-function withPods(count, terms) {
+function withPods(count, demand) {
   const cluster = new PodCluster();
-  cluster.submit("job", count, terms);
+  cluster.submit("job", count, demand);
   return [cluster, cluster.take("create-pod")];
 }
 
 test("a gang is granted once all its Pods have started, and the rest as they come", () => {
   const [cluster, pods] = withPods(3, { minimum: 2 });
-  cluster.addWorker("statusReport", 8);
+  cluster.addWorker("shared", 8);
   cluster.start(pods[2]);
   expect(cluster.workersOf("job")).toEqual([]);
   expect(cluster.reason("job")).toBe("Waiting for Pods: 1 of 2 have started.");
@@ -79,7 +79,7 @@ test("no other job gets a Pod's worker", () => {
 test("a gang that is not whole in time gives its Pods back, says why, and tries later", () => {
   const [cluster, pods] = withPods(2);
   cluster.start(pods[0]);
-  cluster.show(pods[1], { obstacle: "has no node (Unschedulable)" });
+  cluster.show(pods[1], { notReadyReason: "has no node (Unschedulable)" });
   cluster.pass(timeoutMs - 250);
   expect(cluster.take("delete-pod")).toEqual([]);
   cluster.pass(250);
@@ -156,7 +156,7 @@ test("a new leader asks for no Pod before it has seen them all, and keeps a job'
   const cluster = new PodCluster(null);
   cluster.accept("silent");
   cluster.submit("job", 1);
-  cluster.handle({ kind: "pods-unseen", cause: "Cannot list Pods." });
+  cluster.handle({ kind: "pods-unknown", cause: "Cannot list Pods." });
   expect(cluster.reason("job")).toBe("Waiting for Kubernetes. Cannot list Pods.");
   const [{ containerId }] = cluster.demands.get("job").containers;
   const pods = ["job", "silent", "ended"].map((jobId) => ({ name: `${jobId}-a`, jobId, containerId }));

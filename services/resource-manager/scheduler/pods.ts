@@ -6,90 +6,95 @@ import {
   containersOf,
   grant,
   isLive,
+  removeWorker,
+  setReason,
   vacate,
   type Container,
   type Effect,
   type Job,
   type Pod,
-  type PodQuest,
-  type PodSight,
+  type PodRequest,
+  type ObservedPod,
   type Scheduler,
 } from "./state.js";
-import { removeWorker } from "./worker-reports.js";
 
 export type PodEvent =
-  /** All that there are. */
-  | { kind: "pods-listed"; pods: PodSight[] }
-  | { kind: "pod-changed"; pod: PodSight }
-  | { kind: "pod-gone"; pod: PodSight }
-  /** It may have been made all the same, and is then seen later. */
+  /** `pods` are all that exist. */
+  | { kind: "pods-listed"; pods: ObservedPod[] }
+  | { kind: "pod-changed"; pod: ObservedPod }
+  | { kind: "pod-gone"; pod: ObservedPod }
+  /** Kubernetes may have made the Pod all the same. It is then observed later. */
   | { kind: "pod-refused"; name: string; cause: string; retryAfterMs: number }
-  | { kind: "pods-unseen"; cause: string };
+  /** Pods cannot be listed or watched. */
+  | { kind: "pods-unknown"; cause: string };
 
 const deleted: Exit = { cause: "was deleted", code: "FAILURE_CODE_STOPPED", lastLogLines: [] };
 
-export const newQuest = (template: string): PodQuest => ({
+export const newPodRequest = (template: string): PodRequest => ({
   template,
   sinceMs: undefined,
   retryAtMs: 0,
-  isResting: false,
-  setbacks: 0,
+  isBackingOff: false,
+  failures: 0,
   timeouts: 0,
-  trouble: "",
+  lastFailure: "",
 });
 
-export function notePods(scheduler: Scheduler, event: PodEvent, nowMs: number): Effect[] {
+export function applyPodEvent(scheduler: Scheduler, event: PodEvent, nowMs: number): Effect[] {
   const { pods } = scheduler;
   switch (event.kind) {
     case "pods-listed": {
-      scheduler.podsObstacle = "";
+      scheduler.podsUnknownReason = "";
       const listed = new Set(event.pods.map(({ name }) => name));
-      const gone = [...pods.values()].filter(({ name, isSeen }) => isSeen && !listed.has(name));
+      const gone = [...pods.values()].filter(({ name, isObserved }) => isObserved && !listed.has(name));
       return [
         ...gone.flatMap((pod) => forget(scheduler, pod, nowMs)),
-        ...event.pods.flatMap((pod) => see(scheduler, pod, nowMs)),
+        ...event.pods.flatMap((pod) => observe(scheduler, pod, nowMs)),
       ];
     }
     case "pod-changed":
-      return see(scheduler, event.pod, nowMs);
+      return observe(scheduler, event.pod, nowMs);
     case "pod-gone":
       return forget(scheduler, event.pod, nowMs);
     case "pod-refused": {
       const pod = pods.get(event.name);
-      const quest = pod && !pod.isSeen ? scheduler.jobs.get(pod.jobId)?.quest : undefined;
-      if (!quest) return [];
+      const request = pod && !pod.isObserved ? scheduler.jobs.get(pod.jobId)?.podRequest : undefined;
+      if (!request) return [];
       // The job's other requests would meet the same refusal.
-      for (const other of pods.values()) if (other.jobId === pod!.jobId && !other.isSeen) pods.delete(other.name);
-      setBack(scheduler, quest, event.cause, nowMs);
-      quest.retryAtMs = Math.max(quest.retryAtMs, nowMs + event.retryAfterMs);
+      for (const other of pods.values()) if (other.jobId === pod!.jobId && !other.isObserved) pods.delete(other.name);
+      backOff(scheduler, request, event.cause, nowMs);
+      request.retryAtMs = Math.max(request.retryAtMs, nowMs + event.retryAfterMs);
       return [];
     }
-    case "pods-unseen":
-      scheduler.podsObstacle = event.cause;
+    case "pods-unknown":
+      scheduler.podsUnknownReason = event.cause;
       return [];
   }
 }
 
-function setBack({ options }: Scheduler, quest: PodQuest, trouble: string, nowMs: number): void {
-  quest.trouble = trouble;
-  if (nowMs < quest.retryAtMs) return;
-  quest.retryAtMs = nowMs + (options.leaseMs / 8) * 2 ** Math.min(quest.setbacks++, 5);
+function backOff({ options }: Scheduler, request: PodRequest, lastFailure: string, nowMs: number): void {
+  request.lastFailure = lastFailure;
+  if (nowMs < request.retryAtMs) return;
+  request.retryAtMs = nowMs + (options.leaseMs / 8) * 2 ** Math.min(request.failures, 5);
+  request.failures++;
 }
 
-function see(scheduler: Scheduler, sight: PodSight, nowMs: number): Effect[] {
-  const before = scheduler.pods.get(sight.name);
-  const { name, end } = sight;
-  scheduler.pods.set(name, { ...sight, isSeen: true, isGivenUp: before?.isGivenUp ?? false });
-  const job = scheduler.jobs.get(sight.jobId);
-  if (job?.quest && sight.leaving && !before?.isGivenUp) job.quest.trouble = `Pod ${name} ${sight.leaving}.`;
+/** Records a Pod's state. If the Pod has just ended, so have its container and its worker. */
+function observe(scheduler: Scheduler, observed: ObservedPod, nowMs: number): Effect[] {
+  const before = scheduler.pods.get(observed.name);
+  const { name, end } = observed;
+  scheduler.pods.set(name, { ...observed, isObserved: true, isAbandoned: before?.isAbandoned ?? false });
+  const job = scheduler.jobs.get(observed.jobId);
+  if (job?.podRequest && observed.deletionReason && !before?.isAbandoned)
+    job.podRequest.lastFailure = `Pod ${name} ${observed.deletionReason}.`;
   if (!end || before?.end) return [];
 
-  const container = job?.containers.get(sight.containerId);
-  if (job?.quest && container && !before?.isGivenUp) {
-    const trouble = [`Pod ${name} ${end.cause}.`, ...end.lastLogLines.slice(-1)].join(" ");
-    if (container.state === "waiting") setBack(scheduler, job.quest, trouble, nowMs);
+  const container = job?.containers.get(observed.containerId);
+  if (job?.podRequest && container && !before?.isAbandoned) {
+    const lastFailure = [`Pod ${name} ${end.cause}.`, ...end.lastLogLines.slice(-1)].join(" ");
+    if (container.state === "waiting") backOff(scheduler, job.podRequest, lastFailure, nowMs);
     else if (container.state === "granted" && container.worker!.name === name) {
-      job.quest.trouble = trouble;
+      job.podRequest.lastFailure = lastFailure;
       container.state = "exited";
       container.exit = { ...end, cause: `ended with its Pod, which ${end.cause}` };
       scheduler.changed.jobs.add(job);
@@ -99,87 +104,107 @@ function see(scheduler: Scheduler, sight: PodSight, nowMs: number): Effect[] {
   return worker ? removeWorker(scheduler, worker) : [];
 }
 
-function forget(scheduler: Scheduler, sight: PodSight, nowMs: number): Effect[] {
-  const end = sight.end ?? { ...deleted, cause: sight.leaving || deleted.cause };
-  const effects = see(scheduler, { ...sight, end }, nowMs);
-  scheduler.pods.delete(sight.name);
+function forget(scheduler: Scheduler, observed: ObservedPod, nowMs: number): Effect[] {
+  const end = observed.end ?? { ...deleted, cause: observed.deletionReason || deleted.cause };
+  const effects = observe(scheduler, { ...observed, end }, nowMs);
+  scheduler.pods.delete(observed.name);
   return effects;
 }
 
-/** A Pod that has not been seen may never come. If it does, it is judged then. */
-function giveUp(scheduler: Scheduler, pod: Pod): Effect[] {
+/** A Pod that has not been observed may never come, so it is only forgotten. If it does come, it is deleted then. */
+function abandon(scheduler: Scheduler, pod: Pod): Effect[] {
   for (const container of scheduler.workers.get(pod.name)?.containers ?? []) vacate(scheduler, container);
-  pod.isGivenUp = true;
-  if (!pod.isSeen) scheduler.pods.delete(pod.name);
-  return pod.isSeen ? [{ kind: "delete-pod", name: pod.name }] : [];
+  pod.isAbandoned = true;
+  if (!pod.isObserved) scheduler.pods.delete(pod.name);
+  return pod.isObserved ? [{ kind: "delete-pod", name: pod.name }] : [];
 }
 
+/** True if the container runs in this Pod, or could. */
 function serves(pod: Pod, { state, worker, job }: Container): boolean {
   if (state === "granted") return worker!.name === pod.name;
-  return state === "waiting" && !pod.end && !pod.leaving && job.quest?.isResting === false;
+  return state === "waiting" && !pod.end && !pod.deletionReason && job.podRequest?.isBackingOff === false;
 }
 
-export function provision(scheduler: Scheduler, nowMs: number): Effect[] {
+/** Deletes the Pods that serve no container, and then grants or orders Pods for each job that wants them. */
+export function schedulePods(scheduler: Scheduler, nowMs: number): Effect[] {
   const effects: Effect[] = [];
-  const homes = new Map<Container, Pod>();
+  const podOf = new Map<Container, Pod>();
   for (const pod of scheduler.pods.values()) {
     const job = scheduler.jobs.get(pod.jobId);
     // A new leader does not know which containers a job wants until its owner has said so.
-    if (pod.isGivenUp || (job && job.minimum === undefined)) continue;
+    if (pod.isAbandoned || (job && job.minimum === undefined)) continue;
     const container = job?.containers.get(pod.containerId);
-    if (container && !homes.has(container) && serves(pod, container)) homes.set(container, pod);
-    else effects.push(...giveUp(scheduler, pod));
+    if (container && !podOf.has(container) && serves(pod, container)) podOf.set(container, pod);
+    else effects.push(...abandon(scheduler, pod));
   }
   for (const job of scheduler.jobs.values()) {
-    if (!job.quest) continue;
-    const reason = pursue(scheduler, job, homes, effects, nowMs);
-    if (reason !== job.reason) scheduler.changed.jobs.add(job);
-    job.reason = reason;
+    if (job.podRequest) setReason(scheduler, job, grantPods(scheduler, job, podOf, effects, nowMs));
   }
   return effects;
 }
 
-/** Grants the containers whose Pods are ready: a job's first ones together. Returns why the others wait. */
-function pursue(scheduler: Scheduler, job: Job, homes: Map<Container, Pod>, effects: Effect[], nowMs: number): string {
+/**
+ * Grants the containers whose Pods are ready, and a job's gang only as a whole. It orders the Pods that are missing,
+ * and gives all back if they take too long. Returns why containers still wait.
+ */
+function grantPods(
+  scheduler: Scheduler,
+  job: Job,
+  podOf: Map<Container, Pod>,
+  effects: Effect[],
+  nowMs: number,
+): string {
   const { options, workers } = scheduler;
-  const quest = job.quest!;
+  const request = job.podRequest!;
   const waiting = containersOf(job, ({ state }) => state === "waiting");
   const ready = waiting.flatMap((container) => {
-    const worker = workers.get(homes.get(container)?.name ?? "");
+    const worker = workers.get(podOf.get(container)?.name ?? "");
     return worker && takesContainers(worker, nowMs, options.leaseMs) ? [{ container, worker }] : [];
   });
   const needed = containersOf(job, isLive).length > 0 ? 1 : Math.min(job.minimum ?? 0, job.containers.size);
-  if (waiting.length === 0) quest.sinceMs = undefined;
+  if (waiting.length === 0) request.sinceMs = undefined;
   if (ready.length > 0 && ready.length >= needed) {
     for (const { container, worker } of ready) grant(scheduler, container, worker);
-    job.quest = { ...newQuest(quest.template), retryAtMs: quest.retryAtMs };
-    return pursue(scheduler, job, homes, effects, nowMs);
+    job.podRequest = { ...newPodRequest(request.template), retryAtMs: request.retryAtMs };
+    return grantPods(scheduler, job, podOf, effects, nowMs);
   }
   if (waiting.length === 0) return "";
-  if (scheduler.podsObstacle) return `Waiting for Kubernetes. ${scheduler.podsObstacle}`;
+  if (scheduler.podsUnknownReason) return `Waiting for Kubernetes. ${scheduler.podsUnknownReason}`;
 
   const { timeoutMs, random } = options.pods!;
-  const stuck = waiting.map((container) => homes.get(container)).find((pod) => pod?.obstacle);
-  const trouble = stuck ? `Pod ${stuck.name} ${stuck.obstacle}.` : quest.trouble;
-  if (quest.isResting && nowMs >= quest.retryAtMs) quest.isResting = false;
-  if (!quest.isResting && nowMs - (quest.sinceMs ??= nowMs) >= timeoutMs) {
+  const stuck = waiting.map((container) => podOf.get(container)).find((pod) => pod?.notReadyReason);
+  const lastFailure = stuck ? `Pod ${stuck.name} ${stuck.notReadyReason}.` : request.lastFailure;
+  if (request.isBackingOff && nowMs >= request.retryAtMs) request.isBackingOff = false;
+  if (!request.isBackingOff) request.sinceMs ??= nowMs;
+  if (!request.isBackingOff && nowMs - request.sinceMs! >= timeoutMs) {
     for (const container of waiting)
-      if (homes.has(container)) effects.push(...giveUp(scheduler, homes.get(container)!));
+      if (podOf.has(container)) effects.push(...abandon(scheduler, podOf.get(container)!));
     // Two gangs that each hold what the other lacks must not come back at the same moment.
-    const restMs = (timeoutMs / 4) * 2 ** Math.min(quest.timeouts++, 3) * (1 + random());
-    Object.assign(quest, { sinceMs: undefined, isResting: true, retryAtMs: nowMs + restMs, trouble });
+    const pauseMs = (timeoutMs / 4) * 2 ** Math.min(request.timeouts, 3) * (1 + random());
+    request.timeouts++;
+    Object.assign(request, { sinceMs: undefined, isBackingOff: true, retryAtMs: nowMs + pauseMs, lastFailure });
   }
-  if (quest.isResting) {
-    const said = `Its Pods did not all start in ${formatDuration(timeoutMs)}, so it gave them back and will try again.`;
-    return `${said} ${quest.trouble}`.trim();
+  if (request.isBackingOff) {
+    const summary = `Its Pods did not all start in ${formatDuration(timeoutMs)}, so it gave them back and will try again.`;
+    return `${summary} ${request.lastFailure}`.trim();
   }
 
-  for (const container of nowMs < quest.retryAtMs ? [] : waiting) {
-    if (homes.has(container)) continue;
+  for (const container of nowMs < request.retryAtMs ? [] : waiting) {
+    if (podOf.has(container)) continue;
     const name = `${job.id}-${Math.floor(random() * 36 ** 8).toString(36)}`;
-    const named = { name, jobId: job.id, containerId: container.id };
-    scheduler.pods.set(name, { ...named, obstacle: "", leaving: "", end: undefined, isSeen: false, isGivenUp: false });
-    effects.push({ kind: "create-pod", pod: { ...named, template: quest.template, resources: container.resources } });
+    const identity = { name, jobId: job.id, containerId: container.id };
+    scheduler.pods.set(name, {
+      ...identity,
+      notReadyReason: "",
+      deletionReason: "",
+      end: undefined,
+      isObserved: false,
+      isAbandoned: false,
+    });
+    effects.push({
+      kind: "create-pod",
+      pod: { ...identity, template: request.template, resources: container.resources },
+    });
   }
-  return `Waiting for Pods: ${ready.length} of ${needed} have started. ${trouble}`.trim();
+  return `Waiting for Pods: ${ready.length} of ${needed} have started. ${lastFailure}`.trim();
 }

@@ -1,58 +1,71 @@
+// The scheduler is a pure state machine: `step` takes an event and the time, and returns effects. It applies the event,
+// grants what can be granted, and tells each worker and job that is affected its whole new state.
 import type {
   AllocateResponse,
   Demand,
   Grant,
   RegisterWorkerRequest,
   Resources,
+  WorkerContainer,
 } from "../../../proto/generated/index.js";
 import { schedule } from "./gang-scheduling.js";
 import { bySize } from "./packing.js";
-import { newQuest, notePods, provision, type PodEvent } from "./pods.js";
+import { newPodRequest, applyPodEvent, schedulePods, type PodEvent } from "./pods.js";
 import {
+  cleanUpsFor,
   containersOf,
+  grant,
+  launchFailuresToRest,
+  newContainer,
+  reclaim,
+  removeWorker,
   vacate,
   type Container,
   type Effect,
   type Job,
   type Scheduler,
   type SchedulerOptions,
+  type Worker,
 } from "./state.js";
-import { hearWorker, removeWorker } from "./worker-reports.js";
 
 export type Event =
   | { kind: "job-accepted"; jobId: string; priority: number; submittedAtMs: number; podTemplate?: string }
   | { kind: "job-ended"; jobId: string }
   /** An application-master has a new stream, and needs the job's allocation. */
-  | { kind: "registered"; jobId: string }
+  | { kind: "owner-registered"; jobId: string }
   | { kind: "demand"; jobId: string; demand: Demand }
-  /** `isFirst` on a new stream. */
+  /** `isFirst` is true for the first report of a stream. */
   | { kind: "worker-report"; report: RegisterWorkerRequest; isFirst: boolean }
   | { kind: "worker-disconnected"; worker: string }
   /** `gapMs` is the real time since the tick before, with any freeze. */
   | { kind: "tick"; gapMs: number; isStoreAway?: boolean }
   | PodEvent;
 
-/** `roster` names the workers that the last leader knew. */
-export function createScheduler(options: SchedulerOptions, roster: readonly string[], nowMs: number): Scheduler {
+const noResources = { cores: 0, memoryBytes: 0 };
+
+/** `knownWorkers` are the names of the last leader's workers. */
+export function createScheduler(options: SchedulerOptions, knownWorkers: readonly string[], nowMs: number): Scheduler {
   return {
     options,
     workers: new Map(),
     jobs: new Map(),
     pods: new Map(),
-    podsObstacle: options.pods ? "Its Pods have not been listed yet." : "The resource-manager has no --pod-namespace.",
-    settling: { awaited: new Set(roster), untilMs: nowMs + options.leaseMs },
-    changed: { workers: new Set(), jobs: new Set(), roster: false },
+    podsUnknownReason: options.pods
+      ? "Its Pods have not been listed yet."
+      : "The resource-manager has no --pod-namespace.",
+    takeover: { awaited: new Set(knownWorkers), untilMs: nowMs + options.leaseMs },
+    changed: { workers: new Set(), jobs: new Set(), knownWorkers: false },
   };
 }
 
 export function step(scheduler: Scheduler, event: Event, nowMs: number): Effect[] {
   const effects = apply(scheduler, event, nowMs);
-  const { settling, changed } = scheduler;
-  if (settling && (settling.awaited.size === 0 || nowMs >= settling.untilMs)) settle(scheduler);
+  const { takeover, changed } = scheduler;
+  if (takeover && (takeover.awaited.size === 0 || nowMs >= takeover.untilMs)) endTakeover(scheduler);
   const isMereHeartbeat = event.kind === "worker-report" && changed.workers.size + changed.jobs.size === 0;
-  if (!scheduler.settling && !isMereHeartbeat) {
+  if (!scheduler.takeover && !isMereHeartbeat) {
     schedule(scheduler, nowMs);
-    effects.push(...provision(scheduler, nowMs));
+    effects.push(...schedulePods(scheduler, nowMs));
   }
   return [...effects, ...takeChanges(scheduler)];
 }
@@ -63,16 +76,19 @@ function apply(scheduler: Scheduler, event: Event, nowMs: number): Effect[] {
   switch (event.kind) {
     case "job-accepted": {
       const { jobId: id, priority, submittedAtMs } = event;
-      const fresh = {
+      if (job) return [];
+      jobs.set(id, {
+        id,
+        priority,
+        submittedAtMs,
         containers: new Map(),
         minimum: undefined,
         isRigid: false,
         isSuspect: false,
         blockedSinceMs: undefined,
         reason: "",
-        quest: event.podTemplate ? newQuest(event.podTemplate) : undefined,
-      };
-      jobs.set(id, job ?? { id, priority, submittedAtMs, ...fresh });
+        podRequest: event.podTemplate ? newPodRequest(event.podTemplate) : undefined,
+      });
       return [];
     }
     case "job-ended":
@@ -85,19 +101,19 @@ function apply(scheduler: Scheduler, event: Event, nowMs: number): Effect[] {
       jobs.delete(job.id);
       changed.jobs.delete(job);
       return [];
-    case "registered":
+    case "owner-registered":
       if (job) changed.jobs.add(job);
       return [];
     case "demand":
       if (job) setDemand(scheduler, job, event.demand);
       return [];
     case "worker-report":
-      return hearWorker(scheduler, event.report, event.isFirst, nowMs);
+      return applyWorkerReport(scheduler, event.report, event.isFirst, nowMs);
     case "worker-disconnected": {
       const worker = workers.get(event.worker);
       if (!worker) return [];
       worker.isConnected = false;
-      // It has left in good order, so there is nothing to wait for.
+      // A drained worker has left in good order, so there is nothing to wait for.
       return worker.isDraining && worker.containers.size === 0 ? removeWorker(scheduler, worker) : [];
     }
     case "tick":
@@ -105,8 +121,80 @@ function apply(scheduler: Scheduler, event: Event, nowMs: number): Effect[] {
       if (event.isStoreAway || event.gapMs > scheduler.options.leaseMs / 2) restartLeases(scheduler, nowMs);
       return expire(scheduler, nowMs);
     default:
-      return notePods(scheduler, event, nowMs);
+      return applyPodEvent(scheduler, event, nowMs);
   }
+}
+
+/** Registers the worker if it is new, and takes note of what has happened to its containers. */
+function applyWorkerReport(
+  scheduler: Scheduler,
+  report: RegisterWorkerRequest,
+  isFirst: boolean,
+  nowMs: number,
+): Effect[] {
+  const known = scheduler.workers.get(report.name);
+  const isSame = known?.startedAtMs === report.startedAtMs;
+  const effects = known && !isSame ? removeWorker(scheduler, known) : [];
+  const worker = isSame ? known : registerWorker(scheduler, report);
+  worker.heardAtMs = nowMs;
+  worker.isConnected = true;
+  if (isFirst) scheduler.changed.workers.add(worker);
+  if (report.isDraining) drainWorker(scheduler, worker, nowMs);
+  else worker.isDraining = false;
+
+  for (const { jobId, containerId, exit } of report.containers) {
+    const container = scheduler.jobs.get(jobId)?.containers.get(containerId);
+    if (!exit || container?.worker !== worker || container.state !== "granted") continue;
+    container.state = "exited";
+    container.exit = exit;
+    scheduler.changed.jobs.add(container.job);
+    worker.launchFailures = exit.code === "FAILURE_CODE_LAUNCH_FAILED" ? worker.launchFailures + 1 : 0;
+    if (worker.launchFailures >= launchFailuresToRest) {
+      worker.rest = { untilMs: nowMs + scheduler.options.restMs, cause: exit.cause };
+    }
+  }
+
+  const hosted = new Set([...report.containers.map(({ jobId }) => jobId), ...report.stoppingJobs]);
+  const departed = [...worker.hostedJobs].filter((jobId) => !hosted.has(jobId));
+  worker.hostedJobs = hosted;
+  return [...effects, ...cleanUpsFor(scheduler, departed)];
+}
+
+function drainWorker(scheduler: Scheduler, worker: Worker, nowMs: number): void {
+  worker.isDraining = true;
+  for (const container of worker.containers) reclaim(scheduler, container, `the draining of ${worker.name}`, nowMs);
+}
+
+function registerWorker(scheduler: Scheduler, report: RegisterWorkerRequest): Worker {
+  const worker: Worker = {
+    name: report.name,
+    startedAtMs: report.startedAtMs,
+    capacity: report.capacity ?? noResources,
+    isPod: report.isPod,
+    containers: new Set(),
+    heardAtMs: 0,
+    isConnected: true,
+    isDraining: false,
+    launchFailures: 0,
+    rest: undefined,
+    hostedJobs: new Set(),
+  };
+  scheduler.workers.set(worker.name, worker);
+  scheduler.takeover?.awaited.delete(worker.name);
+  scheduler.changed.knownWorkers = true;
+  for (const reported of report.containers) adopt(scheduler, worker, reported);
+  return worker;
+}
+
+/** Grants are not stored, so an earlier leader's are learnt from the workers that hold them. */
+function adopt(scheduler: Scheduler, worker: Worker, { jobId, containerId: id, resources }: WorkerContainer): void {
+  const job = scheduler.jobs.get(jobId);
+  if (!job) return;
+  if (job.minimum === undefined && !job.containers.has(id)) {
+    job.containers.set(id, newContainer(job, id, resources ?? noResources, "unseen"));
+  }
+  const container = job.containers.get(id);
+  if (container?.state === "unseen" || container?.state === "waiting") grant(scheduler, container, worker);
 }
 
 function setDemand(scheduler: Scheduler, job: Job, demand: Demand): void {
@@ -116,16 +204,8 @@ function setDemand(scheduler: Scheduler, job: Job, demand: Demand): void {
   job.isRigid = demand.isRigid ?? false;
   job.isSuspect = demand.isSuspect ?? false;
   for (const { containerId: id, resources, wasGranted } of demand.containers) {
-    const container: Container = before.get(id) ?? {
-      id,
-      job,
-      resources: resources ?? { cores: 1, memoryBytes: 0 },
-      state: "waiting",
-      worker: undefined,
-      exit: undefined,
-      reclaim: undefined,
-    };
-    if (wasGranted && container.state === "waiting") container.state = scheduler.settling ? "unseen" : "lost";
+    const container = before.get(id) ?? newContainer(job, id, resources ?? { cores: 1, memoryBytes: 0 }, "waiting");
+    if (wasGranted && container.state === "waiting") container.state = scheduler.takeover ? "unseen" : "lost";
     job.containers.set(id, container);
   }
   for (const [id, container] of before) if (!job.containers.has(id)) vacate(scheduler, container);
@@ -133,11 +213,12 @@ function setDemand(scheduler: Scheduler, job: Job, demand: Demand): void {
 }
 
 /** A worker waits half a lease for a replica. After a longer freeze it is trying another, and needs time to come back. */
-function restartLeases({ settling, workers, options }: Scheduler, nowMs: number): void {
-  if (settling) settling.untilMs = nowMs + options.leaseMs;
+function restartLeases({ takeover, workers, options }: Scheduler, nowMs: number): void {
+  if (takeover) takeover.untilMs = nowMs + options.leaseMs;
   for (const worker of workers.values()) worker.heardAtMs = nowMs;
 }
 
+/** Ends the rests, the reclaimed containers and the leases whose time has run out. */
 function expire(scheduler: Scheduler, nowMs: number): Effect[] {
   const effects: Effect[] = [];
   for (const worker of scheduler.workers.values()) {
@@ -152,15 +233,16 @@ function expire(scheduler: Scheduler, nowMs: number): Effect[] {
   return effects;
 }
 
-function settle(scheduler: Scheduler): void {
-  scheduler.settling = undefined;
-  scheduler.changed.roster = true;
+/** Grants of the last leader that no worker has reported by now are lost. */
+function endTakeover(scheduler: Scheduler): void {
+  scheduler.takeover = undefined;
+  scheduler.changed.knownWorkers = true;
   for (const job of scheduler.jobs.values()) {
     for (const container of containersOf(job, ({ state }) => state === "unseen")) vacate(scheduler, container);
   }
 }
 
-function takeChanges({ changed, settling, workers, jobs }: Scheduler): Effect[] {
+function takeChanges({ changed, takeover, workers, jobs }: Scheduler): Effect[] {
   const effects: Effect[] = [...changed.workers].map(({ name, containers }) => ({
     kind: "plan",
     worker: name,
@@ -172,15 +254,16 @@ function takeChanges({ changed, settling, workers, jobs }: Scheduler): Effect[] 
     })),
   }));
   changed.workers.clear();
-  if (changed.roster) effects.unshift({ kind: "roster", workers: [...workers.keys(), ...(settling?.awaited ?? [])] });
+  if (changed.knownWorkers)
+    effects.unshift({ kind: "known-workers", workers: [...workers.keys(), ...(takeover?.awaited ?? [])] });
   // A change of workers may change the largest container to be had.
-  if (changed.roster) for (const job of jobs.values()) changed.jobs.add(job);
-  changed.roster = false;
-  if (settling || changed.jobs.size === 0) return effects;
+  if (changed.knownWorkers) for (const job of jobs.values()) changed.jobs.add(job);
+  changed.knownWorkers = false;
+  if (takeover || changed.jobs.size === 0) return effects;
 
   const [largest = null] = [...workers.values()].flatMap(({ isPod, capacity }) => (isPod ? [] : capacity)).sort(bySize);
   for (const job of changed.jobs)
-    effects.push({ kind: "allocation", jobId: job.id, allocation: allocationOf(job, job.quest ? null : largest) });
+    effects.push({ kind: "allocation", jobId: job.id, allocation: allocationOf(job, job.podRequest ? null : largest) });
   changed.jobs.clear();
   return effects;
 }

@@ -1,3 +1,4 @@
+// The scheduler's state, the effects that it asks for, and the few changes that all its parts make.
 import type { AllocateResponse, Exit, Resources, WorkerContainer } from "../../../proto/generated/index.js";
 
 export interface SchedulerOptions {
@@ -18,14 +19,15 @@ export interface Worker {
   readonly name: string;
   readonly startedAtMs: number;
   readonly capacity: Resources;
-  /** It is there for one container, and is no part of the room that jobs share. */
+  /** A Pod's worker is there for one container, and is no part of the room that jobs share. */
   readonly isPod: boolean;
-  /** Granted here, whether they run or have exited. */
+  /** The containers that are granted here, whether they run or have exited. */
   readonly containers: Set<Container>;
   heardAtMs: number;
   isConnected: boolean;
   isDraining: boolean;
   launchFailures: number;
+  /** Set while the worker gets no containers, because its last launches have failed. */
   rest: { untilMs: number; cause: string } | undefined;
   /** Jobs that have a process here, by its own report. */
   hostedJobs: Set<string>;
@@ -37,9 +39,10 @@ export interface Container {
   readonly resources: Resources;
   /** "unseen" is a grant of an earlier leader, which no worker has reported yet. */
   state: "waiting" | "unseen" | "granted" | "exited" | "lost";
-  /** Where it is or was. */
+  /** The worker on which it is, or was last. */
   worker: Worker | undefined;
   exit: Exit | undefined;
+  /** Set once the job has been asked to give it back. It is taken away at `byMs`. */
   reclaim: { reason: string; byMs: number } | undefined;
 }
 
@@ -49,31 +52,33 @@ export interface Job {
   readonly submittedAtMs: number;
   /** In the order of the demand. */
   containers: Map<string, Container>;
-  /** Undefined until this leader has seen a demand. */
+  /** The size of its gang. Undefined until this leader has seen a demand. */
   minimum: number | undefined;
   /** It needs every container that it asks for, so with only some of them it may never end. */
   isRigid: boolean;
-  /** As in Demand. */
+  /** It keeps losing containers, and may be crashing their workers. */
   isSuspect: boolean;
+  /** Since when it has waited for room, with a gang that the cluster could hold. */
   blockedSinceMs: number | undefined;
+  /** Why it waits, or empty. */
   reason: string;
   /** Present if its containers run in Pods of their own. */
-  quest: PodQuest | undefined;
+  podRequest: PodRequest | undefined;
 }
 
-/** How a job's search for Pods stands since it was last granted any. */
-export interface PodQuest {
+/** A job's attempts to get Pods, since it was last granted any. */
+export interface PodRequest {
   readonly template: string;
   /** When the current try began. */
   sinceMs: number | undefined;
   /** No Pod is asked for until then. */
   retryAtMs: number;
-  /** It has given its Pods back. */
-  isResting: boolean;
-  setbacks: number;
+  /** Its Pods did not all start in time, so it has given them back until `retryAtMs`. */
+  isBackingOff: boolean;
+  failures: number;
   timeouts: number;
   /** The last thing that went wrong, as a sentence. */
-  trouble: string;
+  lastFailure: string;
 }
 
 interface PodIdentity {
@@ -88,49 +93,55 @@ export interface PodOrder extends PodIdentity {
   readonly resources: Resources;
 }
 
-/** A Pod as Kubernetes tells of it. Each text goes on from "Pod NAME", and is empty if it does not apply. */
-export interface PodSight extends PodIdentity {
-  /** Why it does not start. */
-  readonly obstacle: string;
-  /** Why it is being deleted. */
-  readonly leaving: string;
+/** A Pod as Kubernetes reports it. Each reason continues the words "Pod NAME", and is empty if it does not apply. */
+export interface ObservedPod extends PodIdentity {
+  readonly notReadyReason: string;
+  readonly deletionReason: string;
   readonly end: Exit | undefined;
 }
 
-export interface Pod extends PodSight {
+export interface Pod extends ObservedPod {
   /** False while it has only been asked for. */
-  readonly isSeen: boolean;
-  isGivenUp: boolean;
+  readonly isObserved: boolean;
+  /** The scheduler no longer wants it, and has asked for its deletion. */
+  isAbandoned: boolean;
 }
 
-/** Who holds which capacity. It is a pure state machine: time comes in as an argument, and effects go out. */
+/** Who holds which capacity. */
 export interface Scheduler {
   readonly options: SchedulerOptions;
   readonly workers: Map<string, Worker>;
   readonly jobs: Map<string, Job>;
   readonly pods: Map<string, Pod>;
   /** Why `pods` may lack some. No Pod is asked for meanwhile. */
-  podsObstacle: string;
+  podsUnknownReason: string;
   /** A new leader grants nothing until the last one's workers have reported, or a lease has passed. */
-  settling: { awaited: Set<string>; untilMs: number } | undefined;
+  takeover: { awaited: Set<string>; untilMs: number } | undefined;
   /** What has changed since effects were last taken. */
-  readonly changed: { workers: Set<Worker>; jobs: Set<Job>; roster: boolean };
+  readonly changed: { workers: Set<Worker>; jobs: Set<Job>; knownWorkers: boolean };
 }
 
 export type Effect =
+  /** All the containers that a worker should have. */
   | { kind: "plan"; worker: string; containers: WorkerContainer[] }
   | { kind: "allocation"; jobId: string; allocation: AllocateResponse }
-  | { kind: "roster"; workers: string[] }
+  /** The workers that the next leader should wait for. */
+  | { kind: "known-workers"; workers: string[] }
   | { kind: "create-pod"; pod: PodOrder }
   | { kind: "delete-pod"; name: string }
   | { kind: "worker-lost"; worker: string }
   /** A process of a job that has ended is gone, and may have left files. */
-  | { kind: "sweep"; jobId: string };
+  | { kind: "clean-up"; jobId: string };
 
+/** True for a container that is granted, and that its job has not been asked to give back. */
 export const isLive = (container: Container): boolean => container.state === "granted" && !container.reclaim;
 
 export const containersOf = (job: Job, test: (container: Container) => boolean): Container[] =>
   [...job.containers.values()].filter(test);
+
+export function newContainer(job: Job, id: string, resources: Resources, state: Container["state"]): Container {
+  return { id, job, resources, state, worker: undefined, exit: undefined, reclaim: undefined };
+}
 
 export function grant({ changed }: Scheduler, container: Container, worker: Worker): void {
   container.state = "granted";
@@ -152,4 +163,22 @@ export function reclaim(scheduler: Scheduler, container: Container, reason: stri
   if (!isLive(container)) return;
   container.reclaim = { reason, byMs: nowMs + scheduler.options.reclaimMs };
   scheduler.changed.jobs.add(container.job);
+}
+
+export function setReason({ changed }: Scheduler, job: Job, reason: string): void {
+  if (reason !== job.reason) changed.jobs.add(job);
+  job.reason = reason;
+}
+
+export function removeWorker(scheduler: Scheduler, worker: Worker): Effect[] {
+  for (const container of worker.containers) vacate(scheduler, container);
+  scheduler.workers.delete(worker.name);
+  scheduler.changed.workers.delete(worker);
+  scheduler.changed.knownWorkers = true;
+  return cleanUpsFor(scheduler, [...worker.hostedJobs]);
+}
+
+/** For jobs of which a process has just gone. Only those that have ended are cleaned up. */
+export function cleanUpsFor({ jobs }: Scheduler, jobIds: readonly string[]): Effect[] {
+  return jobIds.filter((jobId) => !jobs.has(jobId)).map((jobId) => ({ kind: "clean-up", jobId }));
 }

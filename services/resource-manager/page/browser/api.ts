@@ -1,3 +1,4 @@
+// The page's calls to the resource-manager, and the polling that keeps a view up to date.
 const tokenKey = "lockstep-token";
 const refreshMs = 1_000;
 
@@ -24,25 +25,22 @@ export async function call<Answer>(path: string, signal: AbortSignal, method = "
   throw new Error(body.error);
 }
 
-export function showTrouble(error: unknown): void {
-  const trouble = document.querySelector("#trouble")!;
+export function showError(error: unknown): void {
+  const banner = document.querySelector("#trouble")!;
   const text = error instanceof Error ? error.message : "";
-  if (trouble.textContent !== text) trouble.textContent = text;
+  if (banner.textContent !== text) banner.textContent = text;
 }
 
-/** Runs `refresh` now and then every second while the tab is in view, until it gives "done". With "again" it does not wait. */
-export async function keepFresh(
-  signal: AbortSignal,
-  refresh: () => Promise<"done" | "again" | "later">,
-): Promise<void> {
+/** Runs `refresh` at once, and then every second while the tab is in view, until it is "done". "again" skips the wait. */
+export async function poll(signal: AbortSignal, refresh: () => Promise<"done" | "again" | "later">): Promise<void> {
   while (!signal.aborted) {
     try {
       const next = await refresh();
-      showTrouble(undefined);
+      showError(undefined);
       if (next === "done") return;
       if (next === "again") continue;
     } catch (error) {
-      if (!signal.aborted) showTrouble(error);
+      if (!signal.aborted) showError(error);
     }
     await new Promise((resolve) => setTimeout(() => requestAnimationFrame(resolve), refreshMs));
   }

@@ -1,3 +1,4 @@
+// The elements and formats that the views share.
 export type Child = Node | string | number | false | undefined;
 
 /** Makes an element. A string among its children is always text. */
@@ -37,7 +38,7 @@ export const badge = (state: string): HTMLElement =>
   element("span", { className: `badge ${state.toLowerCase()}` }, state.toLowerCase());
 
 /** A square in the colour of a phase or an activity, and its words. */
-export const keyed = (name: string, ...children: Child[]): HTMLElement =>
+export const legendItem = (name: string, ...children: Child[]): HTMLElement =>
   element("li", {}, element("span", { className: `swatch ${name}` }), ...children);
 
 /** A heading that begins with "#" is that of a column of numbers. */

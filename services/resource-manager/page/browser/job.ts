@@ -1,15 +1,17 @@
+// The view of one job: its facts, where its time went, its containers, its metrics and its log.
 import type { Explanation } from "../../../../sdk/client/explanation.js";
 import { isFinal, type JobStatus } from "../../../../sdk/client/job-status.js";
+import { withPlace, type LogLine } from "../../../../sdk/client/log-line.js";
 import { formatDuration } from "../../../../sdk/quantities.js";
-import type { JobView } from "../views.js";
-import { call, keepFresh, showTrouble } from "./api.js";
-import { badge, card, element, fill, formatNumber, formatTime, keyed, note, table, type Child } from "./dom.js";
-import { followLog } from "./log.js";
+import type { JobView, LogView } from "../views.js";
+import { call, poll, showError } from "./api.js";
+import { badge, card, element, fill, formatNumber, formatTime, legendItem, note, table, type Child } from "./dom.js";
 import { Plots } from "./plots.js";
 import { timeline } from "./timeline.js";
 
 /** A job's last log lines and a cancelled one's profile are stored just after its end. */
 const settleMs = 5_000;
+const keptLines = 1_000;
 
 function facts({ job, nowMs, traceUrl }: JobView): Child[] {
   const { instances, submittedAtMs, endedAtMs = nowMs, traceId } = job;
@@ -46,7 +48,7 @@ function verdict({ totalMs, phasesMs, cause, verdict, advice, straggler }: Expla
     straggler && cause !== "straggler" && element("p", {}, straggler.description),
     element("p", {}, advice),
     element("div", { className: "phases", ariaHidden: "true" }, ...parts),
-    element("ul", { className: "legend" }, ...phases.map(([name, ms]) => keyed(name, name, share(ms)))),
+    element("ul", { className: "legend" }, ...phases.map(([name, ms]) => legendItem(name, name, share(ms)))),
   ];
 }
 
@@ -56,13 +58,60 @@ function counters(job: JobStatus): Child {
   return rows.length > 0 ? table(["Name", "#Value"], cells) : note("The job has counted and measured nothing.");
 }
 
+const lineOf = (line: LogLine): HTMLElement =>
+  element(
+    "div",
+    { className: line.level },
+    element("span", { className: "note" }, `${new Date(line.timeMs).toLocaleTimeString()} ${line.containerId} `),
+    withPlace(line, line.message),
+  );
+
+/** The end of a job's log. It scrolls along for as long as the reader stays at its bottom. */
+function followLog(jobId: string, signal: AbortSignal, isSettled: () => boolean): HTMLElement {
+  const lines = element("div", {
+    className: "log",
+    role: "log",
+    ariaLive: "off",
+    ariaLabel: "Log lines",
+    tabIndex: 0,
+    hidden: true,
+  });
+  const caption = note("The job has logged nothing.");
+  let cursor = "";
+  let total = 0;
+  let unshown: LogLine[] = [];
+  void poll(signal, async () => {
+    const wasSettled = isSettled();
+    const view = await call<LogView>(`jobs/${jobId}/logs?${new URLSearchParams({ cursor })}`, signal);
+    cursor = view.cursor;
+    total += view.lines.length;
+    unshown = [...unshown, ...view.lines].slice(-keptLines);
+    if (view.hasMore) {
+      fill(caption, `Reading the log: ${total.toLocaleString()} lines so far.`);
+      return "again";
+    }
+
+    const isAtBottom = lines.scrollTop + lines.clientHeight >= lines.scrollHeight - 4;
+    lines.append(...unshown.splice(0).map(lineOf));
+    while (lines.childElementCount > keptLines) lines.firstElementChild!.remove();
+    lines.hidden = total === 0;
+    if (isAtBottom) lines.scrollTop = lines.scrollHeight;
+    caption.hidden = total > 0 && total <= keptLines;
+    if (total > keptLines)
+      fill(caption, `The last ${keptLines.toLocaleString()} lines. lockstep logs prints them all.`);
+    return wasSettled ? "done" : "later";
+  });
+  return element("div", {}, lines, caption);
+}
+
 export function showJob(main: HTMLElement, jobId: string, signal: AbortSignal): void {
-  const [title, state, figures] = [
-    element("h1"),
-    element("span", { role: "status" }),
-    element("dl", { className: "facts" }),
-  ];
-  const [notices, explained, lanes, counts] = [element("div"), element("div"), element("div"), element("div")];
+  const title = element("h1");
+  const state = element("span", { role: "status" });
+  const figures = element("dl", { className: "facts" });
+  const notices = element("div");
+  const explained = element("div");
+  const lanes = element("div");
+  const counts = element("div");
   const cancel = element("button", { className: "danger", hidden: true }, "Cancel job");
   const plots = new Plots(signal);
   const plotted = card("Metrics", plots.element);
@@ -82,10 +131,10 @@ export function showJob(main: HTMLElement, jobId: string, signal: AbortSignal): 
   main.append(element("a", { href: "#/", className: "back" }, "All jobs"), content);
 
   cancel.addEventListener("click", () => {
-    if (confirm(`Cancel ${title.textContent}?`)) call(`jobs/${jobId}/cancel`, signal, "POST").catch(showTrouble);
+    if (confirm(`Cancel ${title.textContent}?`)) call(`jobs/${jobId}/cancel`, signal, "POST").catch(showError);
   });
 
-  void keepFresh(signal, async () => {
+  void poll(signal, async () => {
     const view = await call<JobView>(`jobs/${jobId}`, signal);
     const { job } = view;
     document.title = `${job.name} - Lockstep`;

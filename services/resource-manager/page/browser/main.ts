@@ -1,4 +1,5 @@
-import { session, showTrouble, token } from "./api.js";
+// The page's entry point: it asks for the token, and shows the view that the address names.
+import { session, showError, token } from "./api.js";
 import { element, note } from "./dom.js";
 import { showJob } from "./job.js";
 import { showOverview } from "./overview.js";
@@ -33,9 +34,10 @@ function route(problem = ""): void {
     history.replaceState(null, "", "#/");
   }
   current.abort();
-  const { signal } = (current = new AbortController());
+  current = new AbortController();
+  const { signal } = current;
   main.replaceChildren();
-  showTrouble(undefined);
+  showError(undefined);
   document.title = "Lockstep";
   if (token.get() === null) return askForToken(problem);
   const [, jobId] = /^#\/jobs\/([\w.-]+)$/.exec(location.hash) ?? [];

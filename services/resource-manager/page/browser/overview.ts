@@ -1,15 +1,16 @@
+// The view of the cluster: its workers, and a list of jobs that can be searched.
 import type { JobStatus } from "../../../../sdk/client/job-status.js";
 import type { WorkerStatus } from "../../../../sdk/client/worker-status.js";
 import { formatDuration, formatSize } from "../../../../sdk/quantities.js";
 import { counted } from "../../../../sdk/wording.js";
 import type { Overview } from "../views.js";
-import { call, keepFresh } from "./api.js";
+import { call, poll } from "./api.js";
 import { badge, card, element, fill, formatNumber, formatTime, note, table, type Child } from "./dom.js";
 
 const states = ["PENDING", "RUNNING", "SUCCEEDED", "FAILED", "CANCELLED"];
 
-/** Outlasts a visit to a job. `pages` are the tokens of the pages up to the one that is shown. */
-const choice = { search: "", state: "", pages: [""] };
+/** The reader's filter outlasts a visit to a job. `pages` are the tokens of the pages up to the one that is shown. */
+const filter = { search: "", state: "", pages: [""] };
 
 function jobRow(job: JobStatus, nowMs: number): Child[] {
   const { jobId, name, state, supersteps, submittedAtMs, endedAtMs = nowMs, labels = {}, error, reason } = job;
@@ -44,7 +45,7 @@ const workerRow = (worker: WorkerStatus): Child[] => [
 export function showOverview(main: HTMLElement, signal: AbortSignal): void {
   const search = element("input", {
     type: "search",
-    value: choice.search,
+    value: filter.search,
     placeholder: "Name, id or label",
     ariaLabel: "Search jobs",
   });
@@ -52,10 +53,13 @@ export function showOverview(main: HTMLElement, signal: AbortSignal): void {
     "select",
     { ariaLabel: "State" },
     element("option", { value: "" }, "All states"),
-    ...states.map((value) => element("option", { value, selected: value === choice.state }, value.toLowerCase())),
+    ...states.map((value) => element("option", { value, selected: value === filter.state }, value.toLowerCase())),
   );
-  const [newer, older] = [element("button", {}, "Newer"), element("button", {}, "Older")];
-  const [count, jobs, workers] = [element("span", { className: "note count" }), element("div"), element("div")];
+  const newer = element("button", {}, "Newer");
+  const older = element("button", {}, "Older");
+  const count = element("span", { className: "note count" });
+  const jobs = element("div");
+  const workers = element("div");
   main.append(
     element("h1", {}, "Cluster"),
     card("Workers", workers),
@@ -65,11 +69,11 @@ export function showOverview(main: HTMLElement, signal: AbortSignal): void {
   let nextPageToken = "";
   function show(view: Overview): void {
     nextPageToken = view.nextPageToken;
-    newer.ariaDisabled = String(choice.pages.length === 1);
+    newer.ariaDisabled = String(filter.pages.length === 1);
     older.ariaDisabled = String(nextPageToken === "");
-    fill(count, counted(view.matching, "job"), choice.pages.length > 1 && `, page ${choice.pages.length}`);
+    fill(count, counted(view.matching, "job"), filter.pages.length > 1 && `, page ${filter.pages.length}`);
     const rows = view.jobs.map((job) => jobRow(job, view.nowMs));
-    const none = choice.search || choice.state ? "No job matches." : "No jobs yet. Start one with lockstep submit.";
+    const none = filter.search || filter.state ? "No job matches." : "No jobs yet. Start one with lockstep submit.";
     fill(
       jobs,
       rows.length > 0 ? table(["Job", "State", "#Supersteps", "#Time", "Submitted", "Note"], rows) : note(none),
@@ -81,19 +85,27 @@ export function showOverview(main: HTMLElement, signal: AbortSignal): void {
     );
   }
 
-  let asking = new AbortController();
-  signal.addEventListener("abort", () => asking.abort());
-  function choose(pages: string[]): void {
-    Object.assign(choice, { search: search.value, state: state.value, pages });
-    asking.abort();
-    const { signal: wanted } = (asking = new AbortController());
+  let polling = new AbortController();
+  signal.addEventListener("abort", () => polling.abort());
+  function applyFilter(pages: string[]): void {
+    Object.assign(filter, { search: search.value, state: state.value, pages });
+    polling.abort();
+    polling = new AbortController();
+    const pollSignal = polling.signal;
     nextPageToken = "";
-    const query = new URLSearchParams({ search: choice.search, state: choice.state, page: pages.at(-1)! });
-    void keepFresh(wanted, async () => (show(await call<Overview>(`overview?${query}`, wanted)), "later"));
+    const query = new URLSearchParams({ search: filter.search, state: filter.state, page: pages.at(-1)! });
+    void poll(pollSignal, async () => {
+      show(await call<Overview>(`overview?${query}`, pollSignal));
+      return "later";
+    });
   }
 
-  for (const control of [search, state]) control.addEventListener("input", () => choose([""]));
-  newer.addEventListener("click", () => choice.pages.length > 1 && choose(choice.pages.slice(0, -1)));
-  older.addEventListener("click", () => nextPageToken && choose([...choice.pages, nextPageToken]));
-  choose(choice.pages);
+  for (const control of [search, state]) control.addEventListener("input", () => applyFilter([""]));
+  newer.addEventListener("click", () => {
+    if (filter.pages.length > 1) applyFilter(filter.pages.slice(0, -1));
+  });
+  older.addEventListener("click", () => {
+    if (nextPageToken) applyFilter([...filter.pages, nextPageToken]);
+  });
+  applyFilter(filter.pages);
 }

@@ -1,3 +1,4 @@
+// A plot over the supersteps for each of a job's metrics.
 import uPlot from "uplot";
 import type { Series } from "../../../../proto/generated/index.js";
 import { element, formatNumber } from "./dom.js";
@@ -45,7 +46,6 @@ function optionsFor(name: string, isLog: boolean, width: number): uPlot.Options 
   };
 }
 
-/** A plot for each of a job's metrics. */
 export class Plots {
   readonly element = element("div", { className: "plots" });
   private readonly plots = new Map<string, { figure: HTMLElement; plot?: uPlot; isLog?: boolean; shown?: string }>();
@@ -54,17 +54,12 @@ export class Plots {
   });
 
   constructor(signal: AbortSignal) {
-    const each = (act: (plot: uPlot) => void) => (): void => this.plots.forEach(({ plot }) => plot && act(plot));
-    matchMedia("(prefers-color-scheme: dark)").addEventListener(
-      "change",
-      each((plot) => plot.redraw(false)),
-      { signal },
-    );
-    signal.addEventListener(
-      "abort",
-      each((plot) => plot.destroy()),
-    );
-    signal.addEventListener("abort", () => this.sizes.disconnect());
+    const redraw = (): void => this.plots.forEach(({ plot }) => plot?.redraw(false));
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw, { signal });
+    signal.addEventListener("abort", () => {
+      for (const { plot } of this.plots.values()) plot?.destroy();
+      this.sizes.disconnect();
+    });
   }
 
   show(all: readonly Series[]): void {
@@ -84,7 +79,8 @@ export class Plots {
     const summary = `${name}: ${formatNumber(values[0]!)} at first, and ${formatNumber(values.at(-1)!)} in superstep ${supersteps.at(-1)}`;
     // New data would undo the reader's zoom.
     if (summary === entry.shown) return;
-    entry.figure.ariaLabel = entry.shown = summary;
+    entry.shown = summary;
+    entry.figure.ariaLabel = summary;
     const isLog = wantsLogScale(series);
     if (entry.plot && entry.isLog === isLog) return entry.plot.setData([supersteps, values]);
     entry.plot?.destroy();

@@ -1,7 +1,8 @@
+// A job's timeline, with a lane for each container that shows what it spent its time on.
 import { formatDuration } from "../../../../sdk/quantities.js";
 import { counted } from "../../../../sdk/wording.js";
-import type { Activity, JobView, Lane, Piece } from "../views.js";
-import { element, keyed, note, type Child } from "./dom.js";
+import type { Activity, JobView, Lane, Segment } from "../views.js";
+import { element, legendItem, note, type Child } from "./dom.js";
 
 const activities: Activity[] = ["load", "compute", "update", "transfer", "wait"];
 const tickSteps = [
@@ -11,32 +12,34 @@ const mostTicks = 9;
 
 type Scale = (unixMs: number) => string;
 
-function describe({ firstSuperstep: first, supersteps, spentMs }: Piece): string {
+function describe({ firstSuperstep: first, supersteps, spentMs }: Segment): string {
   const what =
     first < 0 ? "Loading" : supersteps === 1 ? `Superstep ${first}` : `Supersteps ${first}-${first + supersteps - 1}`;
   return `${what}: ${activities.flatMap((name) => (spentMs[name] ? `${name} ${formatDuration(spentMs[name])}` : [])).join(", ")}`;
 }
 
-/** A piece is as wide as its time, and is filled from the bottom with each activity's share of it. */
-function pieceOf(piece: Piece, scale: Scale): HTMLElement {
-  const made = element("span", { className: "piece", title: describe(piece) });
+/** A segment is as wide as its time, and is filled from the bottom with each activity's share of it. */
+function segmentOf(segment: Segment, scale: Scale): HTMLElement {
+  const made = element("span", { className: "piece", title: describe(segment) });
   let share = 0;
   const stops = activities.flatMap((name) => {
-    const ms = piece.spentMs[name];
-    return ms ? `var(--${name}) 0 ${(share += (100 * ms) / (piece.endMs - piece.startMs)).toFixed(1)}%` : [];
+    const ms = segment.spentMs[name];
+    if (!ms) return [];
+    share += (100 * ms) / (segment.endMs - segment.startMs);
+    return `var(--${name}) 0 ${share.toFixed(1)}%`;
   });
-  made.style.left = scale(piece.startMs);
-  made.style.right = `calc(100% - ${scale(piece.endMs)} - 0.5px)`;
+  made.style.left = scale(segment.startMs);
+  made.style.right = `calc(100% - ${scale(segment.endMs)} - 0.5px)`;
   made.style.background = `linear-gradient(to top, ${stops.join()})`;
   return made;
 }
 
 function laneOf(
-  { containerId, worker, partitions, isMaster, pieces }: Lane,
+  { containerId, worker, partitions, isMaster, segments }: Lane,
   scale: Scale,
   marks: () => Child[],
 ): Child[] {
-  const total = (name: Activity): number => pieces.reduce((sum, { spentMs }) => sum + (spentMs[name] ?? 0), 0);
+  const total = (name: Activity): number => segments.reduce((sum, { spentMs }) => sum + (spentMs[name] ?? 0), 0);
   const ariaLabel = activities.map((name) => `${name} ${formatDuration(total(name))}`).join(", ");
   return [
     element(
@@ -48,7 +51,7 @@ function laneOf(
     element(
       "div",
       { className: "lane", role: "img", ariaLabel },
-      ...pieces.map((piece) => pieceOf(piece, scale)),
+      ...segments.map((segment) => segmentOf(segment, scale)),
       ...marks(),
     ),
   ];
@@ -63,7 +66,10 @@ export function timeline({ job, lanes, hiddenLanes, interruptions, nowMs }: JobV
   const { submittedAtMs: fromMs, endedAtMs: toMs = nowMs } = job;
   const scale: Scale = (unixMs) =>
     `${(100 * Math.min(1, Math.max(0, (unixMs - fromMs) / (toMs - fromMs)))).toFixed(2)}%`;
-  const at = (unixMs: number, made: HTMLElement): HTMLElement => ((made.style.left = scale(unixMs)), made);
+  const at = (unixMs: number, made: HTMLElement): HTMLElement => {
+    made.style.left = scale(unixMs);
+    return made;
+  };
   const marks = (): Child[] =>
     interruptions.map(({ atMs, cause, isFailure }) =>
       at(atMs, element("span", { className: `mark ${isFailure ? "recovery" : "resize"}`, title: cause })),
@@ -73,7 +79,7 @@ export function timeline({ job, lanes, hiddenLanes, interruptions, nowMs }: JobV
     at(fromMs + tick * stepMs, element("span", {}, tick === 0 ? "0" : formatDuration(tick * stepMs))),
   );
   const events = interruptions.map(({ atMs, cause, isFailure }) =>
-    keyed(
+    legendItem(
       isFailure ? "recovery" : "resize",
       element("span", { className: "note" }, formatDuration(atMs - fromMs)),
       cause,
@@ -86,7 +92,7 @@ export function timeline({ job, lanes, hiddenLanes, interruptions, nowMs }: JobV
       ...lanes.flatMap((lane) => laneOf(lane, scale, marks)),
       element("div", { className: "ticks", ariaHidden: "true" }, ...ticks),
     ),
-    element("ul", { className: "legend" }, ...activities.map((name) => keyed(name, name))),
+    element("ul", { className: "legend" }, ...activities.map((name) => legendItem(name, name))),
     hiddenLanes > 0 && note(`Not shown: ${counted(hiddenLanes, "container")} that the others waited for less.`),
     events.length > 0 && element("ul", { className: "legend events" }, ...events),
   ];

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { sightOf } from "./pod-sight.js";
+import { observePod } from "./pod-manifest.js";
 
-const see = (status, metadata = {}) =>
-  sightOf({
+const observe = (status, metadata = {}) =>
+  observePod({
     metadata: { name: "a", ...metadata },
     spec: { containers: [{ name: "proxy" }, { name: "worker" }] },
     status,
@@ -22,16 +22,16 @@ test.for([
   [{ phase: "Failed", ...worker({ terminated: { exitCode: 2, reason: "Error" } }) }, "exited with status 2", "LOST"],
   [{ phase: "Failed", reason: "OutOfcpu", message: "Node didn't have enough" }, "failed (OutOfcpu: Node", "LOST"],
 ])("a Pod's end: %j", ([status, cause, code]) => {
-  expect(see(status).end).toMatchObject({ cause: expect.stringContaining(cause), code: `FAILURE_CODE_${code}` });
+  expect(observe(status).end).toMatchObject({ cause: expect.stringContaining(cause), code: `FAILURE_CODE_${code}` });
 });
 
-test("a Pod that is only starting has no obstacle and no end", () => {
-  const sight = see({ phase: "Pending", ...worker({ waiting: { reason: "ContainerCreating" } }) });
-  expect(sight).toMatchObject({ obstacle: "", leaving: "", end: undefined });
+test("a Pod that is only starting has no reason to wait and no end", () => {
+  const observed = observe({ phase: "Pending", ...worker({ waiting: { reason: "ContainerCreating" } }) });
+  expect(observed).toMatchObject({ notReadyReason: "", deletionReason: "", end: undefined });
 });
 
-test("a Pod that is being preempted is leaving, and has not ended", () => {
+test("a Pod that is being preempted is being deleted, and has not ended", () => {
   const conditions = [{ type: "DisruptionTarget", status: "True", reason: "PreemptionByScheduler" }];
-  const sight = see({ phase: "Running", conditions }, { deletionTimestamp: "2026-01-01T00:00:00Z" });
-  expect(sight).toMatchObject({ leaving: "was evicted (PreemptionByScheduler)", end: undefined });
+  const observed = observe({ phase: "Running", conditions }, { deletionTimestamp: "2026-01-01T00:00:00Z" });
+  expect(observed).toMatchObject({ deletionReason: "was evicted (PreemptionByScheduler)", end: undefined });
 });

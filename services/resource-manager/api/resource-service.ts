@@ -1,12 +1,13 @@
-import type { AllocateRequest, Registration } from "../../proto/generated/index.js";
-import { resourceService } from "../../proto/schema.js";
-import { LockstepError } from "../../sdk/errors.js";
-import { znodes as paths } from "../common/paths.js";
-import type { RpcServer, Session } from "../common/rpc-server.js";
-import { childScope, onAbort } from "../../base/scope.js";
-import type { ZnodeClient } from "../common/znode-client.js";
-import { ActiveJob } from "./active-job.js";
-import { notLeading, type Leadership, type Term } from "./leadership.js";
+// The internal ResourceService: workers report to it, and application-masters ask it for containers and end their jobs.
+import { childScope, onAbort } from "../../../base/scope.js";
+import type { AllocateRequest, Registration } from "../../../proto/generated/index.js";
+import { resourceService } from "../../../proto/schema.js";
+import { LockstepError } from "../../../sdk/errors.js";
+import { znodes as paths } from "../../common/paths.js";
+import type { RpcServer, Session } from "../../common/rpc-server.js";
+import type { ZnodeClient } from "../../common/znode-client.js";
+import { ActiveJob } from "../jobs/active-job.js";
+import { notLeading, type Leadership, type Term } from "../leadership.js";
 
 function endWithTerm(stream: Pick<Session<"service", never>, "signal" | "end">, term: Term): void {
   const both = childScope(term.signal);
@@ -15,8 +16,8 @@ function endWithTerm(stream: Pick<Session<"service", never>, "signal" | "end">, 
 }
 
 export function serveResources(server: RpcServer, leadership: Leadership, znodes: ZnodeClient): void {
-  /** The job, if `lease` owns it; undefined if it has begun to end. */
-  async function owned(
+  /** The job that a caller asks about, or undefined if it has begun to end. It throws unless the caller owns the job. */
+  async function findOwnedJob(
     { jobs }: Term,
     { jobId, lease, adoption }: Omit<Registration, "term">,
   ): Promise<ActiveJob | undefined> {
@@ -32,10 +33,10 @@ export function serveResources(server: RpcServer, leadership: Leadership, znodes
   server.session(resourceService.RegisterWorker, "service", (stream) => {
     const term = leadership.current();
     endWithTerm(stream, term);
-    const hear = term.capacity.attachWorker(stream);
+    const takeReport = term.allocator.attachWorker(stream);
     return (report) => {
       term.checkLatest(report.term);
-      hear(report);
+      takeReport(report);
     };
   });
 
@@ -47,23 +48,26 @@ export function serveResources(server: RpcServer, leadership: Leadership, znodes
     async function register({ registration }: AllocateRequest): Promise<ActiveJob> {
       if (!registration) throw new LockstepError("invalid", "A stream must begin with a registration.");
       term.checkLatest(registration.term);
-      const job = await owned(term, registration);
+      const job = await findOwnedJob(term, registration);
       if (!job) throw new LockstepError("not-found", `Job ${registration.jobId} has ended.`);
       if (stream.signal.aborted) return job;
-      const wait = (obstacle: string): void => void (job.ending || job.noteObstacle(obstacle));
-      wait("");
-      term.capacity.attachOwner(registration.jobId, stream, () =>
-        wait("Waiting for an application-master to adopt the job."),
+      const setWaitReason = (reason: string): void => {
+if (!job.ending) job.setWaitReason(reason);
+};
+setWaitReason("");
+      term.allocator.attachOwner(registration.jobId, stream, () =>
+        setWaitReason("Waiting for an application-master to adopt the job."),
       );
       return job;
     }
 
     return (request) => {
-      (registered ??= register(request)).then((job) => {
+      registered ??= register(request);
+registered.then((job) => {
         const { demand, statusReport } = request;
         if (stream.signal.aborted || job.ending) return;
-        if (demand) term.capacity.handle({ kind: "demand", jobId: job.submission.jobId, demand });
-        if (statusReport) job.noteStanding(statusReport);
+        if (demand) term.allocator.handle({ kind: "demand", jobId: job.submission.jobId, demand });
+        if (statusReport) job.setStatusReport(statusReport);
       }, stream.end);
     };
   });
@@ -74,8 +78,8 @@ export function serveResources(server: RpcServer, leadership: Leadership, znodes
       throw new LockstepError("invalid", "A job finishes as SUCCEEDED or FAILED.");
     }
     const term = leadership.current();
-    const job = await owned(term, request);
-    if (job && !job.ending && statusReport) job.noteStanding(statusReport);
+    const job = await findOwnedJob(term, request);
+    if (job && !job.ending && statusReport) job.setStatusReport(statusReport);
     // The caller stops asking once this returns, so the end must be in storage by then.
     await (job ? term.jobs.end(job, { state, error, epochId }) : term.jobs.active.get(request.jobId)?.ending);
     if (term.signal.aborted) throw notLeading();

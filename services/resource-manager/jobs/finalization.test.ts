@@ -1,15 +1,13 @@
 import { existsSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { pino } from "pino";
-import { expect, onTestFinished, test } from "vitest";
-import { formatListing } from "../../sdk/output/listing.js";
-import { FolderStorage } from "../../sdk/storage/folder-storage.js";
-import { filesIn } from "../../test/support/probe.js";
-import { scratch } from "../../test/support/scratch.js";
-import { readFinal, records } from "../common/records.js";
+import { expect, test } from "vitest";
+import { formatListing } from "../../../sdk/output/listing.js";
+import { FolderStorage } from "../../../sdk/storage/folder-storage.js";
+import { filesIn } from "../../../test/support/probe.js";
+import { scratch } from "../../../test/support/scratch.js";
+import { readFinal, records } from "../../common/records.js";
 import { ActiveJob } from "./active-job.js";
-import { JobRegistry } from "./job-registry.js";
-import { systemWorld } from "../common/world.js";
+import { startLeader } from "./fixtures.js";
 
 const _SUCCESS = formatListing({ files: [{ name: "model", sizeBytes: 3 }] });
 const [old, fresh] = [{ model: "older" }, { _SUCCESS, model: "new" }];
@@ -29,33 +27,16 @@ function stagedJob({ isKept = false, stored = {} } = {}) {
   return { output, root };
 }
 
-/** A leader that dies in place of making change number `fatal` to storage. `end` gives the state that it tells. */
+/** A leader that dies in place of making change number `fatal` to storage. `end` gives the state that it reports. */
 function leaderOver(root, { fatal = Infinity, leaseMs = 5_000 } = {}) {
-  const life = new AbortController();
-  onTestFinished(() => life.abort());
-  const storage = new FolderStorage(root);
   let changes = 0;
-  for (const method of ["create", "write", "move", "remove"]) {
-    const real = storage[method].bind(storage);
-    storage[method] = (...args) => {
-      if (changes++ === fatal) life.abort();
-      return life.signal.aborted ? Promise.reject(new Error("Died.")) : real(...args);
-    };
-  }
-  const nothing = async () => undefined;
-  const jobs = new JobRegistry({
-    ...{
-      world: systemWorld,
-      storage,
-      leaseMs,
-      signal: life.signal,
-      log: pino({ enabled: false }),
-      znodes: { get: nothing },
-    },
-    ...{ spans: { expect: nothing, export: nothing }, countEnd: nothing, tellScheduler: nothing, mirror: nothing },
-  });
+  const beforeChange = (_key, die) => {
+    if (changes === fatal) die();
+    changes++;
+  };
+  const { jobs, signal } = startLeader(new FolderStorage(root), { leaseMs, beforeChange });
   return {
-    signal: life.signal,
+    signal,
     async end(verdict) {
       const job = await jobs.find("job");
       if (!(job instanceof ActiveJob)) return job.job;
@@ -85,7 +66,7 @@ test("wherever a leader dies, a cancel to the next finds an end that the files a
   expect([...states]).toEqual([cancelled.state, succeeded.state]);
 });
 
-test.for([succeeded, cancelled])("a leader that races another's $state tells the same true end", async (verdict) => {
+test.for([succeeded, cancelled])("a leader that races another's $state reports the same true end", async (verdict) => {
   for (let round = 0; round < 10; round++) {
     const job = stagedJob();
     const [one, other] = await Promise.all([leaderOver(job.root).end(succeeded), leaderOver(job.root).end(verdict)]);
@@ -118,7 +99,7 @@ test.for([
     succeeded.state,
   ],
   ["impossible", (staged) => rmSync(join(staged, "model")), "JOB_STATE_FAILED"],
-])("a final record of 0.1.0 whose publishing is %s is wound up", async ([, meddle, state]) => {
+])("a final record of 0.1.0 whose publishing is %s is completed", async ([, meddle, state]) => {
   const final = records.final.encode({ job: { jobId: "job", state: succeeded.state }, epochId: "1" });
   const { output, root } = stagedJob({ stored: { "jobs/job/final": final } });
   meddle(join(output, ".lockstep-job/1"), output);

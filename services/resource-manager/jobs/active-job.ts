@@ -1,24 +1,27 @@
+// A job from its acceptance until its end has been stored, and the status that clients see of it.
 import type { Logger } from "pino";
-import type { Job, Progress, StatusReport } from "../../proto/generated/index.js";
-import { statusReportFrom } from "../common/command-ledger.js";
-import type { Submission } from "../common/records.js";
-import { Notifier } from "../../base/scope.js";
-import { traceIdOf } from "../common/traceparent.js";
+import { Notifier } from "../../../base/scope.js";
+import type { Job, Progress, StatusReport } from "../../../proto/generated/index.js";
+import { shortened } from "../../../sdk/wording.js";
+import { statusReportFrom } from "../../common/command-ledger.js";
+import type { FinalRecord, Submission } from "../../common/records.js";
+import { traceIdOf } from "../../common/traceparent.js";
 
 const noProgress: Progress = { supersteps: 0, counters: [], metrics: [], warnings: [], uncommittedSupersteps: 0 };
+/** The longest error or reason in a summary. */
+const summaryTextLength = 300;
 
-/** A job from its acceptance until its end has been published. */
 export class ActiveJob {
   readonly changes = new Notifier();
-  /** Set once the job begins to end. It resolves when clients may be told. */
+  /** Set once the job begins to end. It resolves once the end is stored, or the term is over. */
   ending: Promise<void> | undefined;
   /** The latest adoption whose owner has called. An earlier owner is refused. */
   adoption = 0;
   /** A client has asked to cancel it, perhaps after it had begun to end. */
   isCancelled = false;
   private statusReport: StatusReport = { progress: null, epochs: 0, reason: "", containers: [] };
-  /** A wait of the resource-manager's own, which goes before the application-master's reason. */
-  private obstacle = "Waiting for an application-master to take the job.";
+  /** What the resource-manager itself waits for. The status shows it in place of the application-master's reason. */
+  private waitReason = "Waiting for an application-master to take the job.";
   private final: Job | undefined;
 
   constructor(
@@ -36,7 +39,7 @@ export class ActiveJob {
         jobId,
         name: spec.name,
         state: epochs > 0 ? "JOB_STATE_RUNNING" : "JOB_STATE_PENDING",
-        reason: this.obstacle || reason,
+        reason: this.waitReason || reason,
         error: "",
         progress: progress ?? noProgress,
         epochs,
@@ -53,8 +56,8 @@ export class ActiveJob {
     );
   }
 
-  /** An owner that has just adopted the job may not know its progress yet. */
-  noteStanding(statusReport: StatusReport): void {
+  /** Known progress is kept, since an owner that has just adopted the job may not know it yet. */
+  setStatusReport(statusReport: StatusReport): void {
     const { progress, epochs } = this.statusReport;
     this.statusReport = {
       ...statusReport,
@@ -64,15 +67,26 @@ export class ActiveJob {
     this.changes.notify();
   }
 
-  noteObstacle(obstacle: string): void {
-    this.obstacle = obstacle;
+  setWaitReason(waitReason: string): void {
+    this.waitReason = waitReason;
     this.changes.notify();
   }
 
-  noteEnd(final: Job): void {
+  setFinal(final: Job): void {
     this.final = final;
     this.changes.notify();
   }
 }
 
 export const hasEnded = ({ state }: Job): boolean => state !== "JOB_STATE_PENDING" && state !== "JOB_STATE_RUNNING";
+
+export const hasSucceeded = ({ state }: Pick<Job, "state">): boolean => state === "JOB_STATE_SUCCEEDED";
+
+export const statusOf = (job: ActiveJob | FinalRecord): Job => (job instanceof ActiveJob ? job.status() : job.job);
+
+/** A status that is small enough for a full page of a listing to fit in one message. */
+export function summaryOf(job: Job): Job {
+  const progress = job.progress && { ...job.progress, counters: [], metrics: [], warnings: [] };
+  const error = shortened(job.error, summaryTextLength);
+  return { ...job, progress, containers: [], error, reason: shortened(job.reason, summaryTextLength) };
+}

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { messageType } from "../../proto/schema.js";
-import { singleUseRequestId } from "../../sdk/request-id.js";
-import { differenceFrom, hashRequest } from "./repeated-request.js";
+import { messageType } from "../../../proto/schema.js";
+import { singleUseRequestId } from "../../../sdk/request-id.js";
+import { differenceFrom, hashRequest } from "./submission.js";
 
 const received = (name, message) => messageType(name).deserialize(messageType(name).serialize(message));
 const spec = { builtin: "k-means", paramsJson: '{"k":2}', inputs: ["/data/a.csv"], env: [{ name: "A", value: "b" }] };

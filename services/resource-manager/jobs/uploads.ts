@@ -1,13 +1,14 @@
+// Bundles and files that clients have sent. Each is stored once under its hash, and removed when no job needs it.
 import { createHash } from "node:crypto";
-import type { JobSpec, UploadRequest } from "../../proto/generated/index.js";
-import { checkBundleSize } from "../../sdk/bundle-folder.js";
-import { LockstepError } from "../../sdk/errors.js";
-import { limits } from "../../sdk/limits.js";
-import { formatSize } from "../../sdk/quantities.js";
-import type { Storage } from "../../sdk/storage/storage.js";
-import { parseUploadUrl } from "../../sdk/upload-url.js";
-import { keys } from "../common/paths.js";
-import type { Timers } from "../../base/retry.js";
+import type { Timers } from "../../../base/retry.js";
+import type { JobSpec, UploadRequest } from "../../../proto/generated/index.js";
+import { checkBundleSize } from "../../../sdk/bundle-folder.js";
+import { LockstepError } from "../../../sdk/errors.js";
+import { limits } from "../../../sdk/limits.js";
+import { formatSize } from "../../../sdk/quantities.js";
+import type { Storage } from "../../../sdk/storage/storage.js";
+import { parseUploadUrl } from "../../../sdk/upload-url.js";
+import { keys } from "../../common/paths.js";
 
 /** How long an upload waits for a job to name it. */
 const graceMs = 3_600_000;
@@ -19,9 +20,8 @@ export function uploadsOf({ bundle, inputs, files, commands }: JobSpec): string[
   return [...new Set([bundle, ...named, ...shipped])].filter((id) => id !== undefined);
 }
 
-/** Bytes that clients have sent, each stored once under its hash. */
 export class Uploads {
-  /** When each was last sent or named, as far as this leader knows. */
+  /** When each upload was last sent or named, as far as this leader knows. */
   private readonly wantedAtMs = new Map<string, number>();
 
   constructor(
@@ -29,7 +29,7 @@ export class Uploads {
     private readonly storage: Storage,
   ) {}
 
-  /** Returns the id. */
+  /** Stores the bytes of one call, and returns their id. */
   async store(requests: AsyncIterable<UploadRequest>): Promise<string> {
     const { world, storage, wantedAtMs } = this;
     const incoming = `incoming-${world.random.hex(16)}`;
@@ -37,7 +37,8 @@ export class Uploads {
     async function* measured(): AsyncGenerator<Buffer> {
       let sizeBytes = 0;
       for await (const { chunk } of requests) {
-        if ((sizeBytes += chunk.length) > limits.uploadBytes) {
+        sizeBytes += chunk.length;
+        if (sizeBytes > limits.uploadBytes) {
           throw new LockstepError(
             "too-large",
             `An upload may be at most ${formatSize(limits.uploadBytes)}. Put the file where the cluster can read it.`,
@@ -70,13 +71,16 @@ export class Uploads {
     }
   }
 
-  /** Removes the uploads that no job needs. `lastUsedAtMs` has the ends of jobs that have just been removed. */
-  async collect(needed: ReadonlySet<string>, lastUsedAtMs: ReadonlyMap<string, number>): Promise<void> {
+  /**
+   * Removes the uploads that no job needs, once they have waited for `graceMs`. One whose job has just been removed need
+   * not wait, unless it was wanted again after that job's end, which `lastUsedAtMs` gives.
+   */
+  async removeUnused(needed: ReadonlySet<string>, lastUsedAtMs: ReadonlyMap<string, number>): Promise<void> {
     const { world, storage, wantedAtMs } = this;
     for (const id of await storage.list(keys.upload())) {
       if (!wantedAtMs.has(id)) wantedAtMs.set(id, world.clock.unixMs());
-      if (needed.has(id) || wantedAtMs.get(id)! > Math.max(world.clock.unixMs() - graceMs, lastUsedAtMs.get(id) ?? 0))
-        continue;
+      const cutoffMs = Math.max(world.clock.unixMs() - graceMs, lastUsedAtMs.get(id) ?? 0);
+      if (needed.has(id) || wantedAtMs.get(id)! > cutoffMs) continue;
       wantedAtMs.delete(id);
       await storage.remove(keys.upload(id));
     }

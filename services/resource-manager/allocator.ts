@@ -1,0 +1,187 @@
+// The shell around the pure scheduler. It turns the streams of workers and application-masters, the clock and
+// Kubernetes into events, and carries out the effects that come back.
+import { coalesce } from "../../base/retry.js";
+import { Notifier, onAbort } from "../../base/scope.js";
+import type {
+  AllocateResponseInit,
+  RegisterWorkerRequest,
+  RegisterWorkerResponseInit,
+} from "../../proto/generated/index.js";
+import { LockstepError } from "../../sdk/errors.js";
+import { tickMs } from "../common/clock.js";
+import type { LeaseSession } from "../common/lease.js";
+import { warnSparingly } from "../common/logging.js";
+import { znodes as paths } from "../common/paths.js";
+import { records, unlessDamaged } from "../common/records.js";
+import type { Session } from "../common/rpc-server.js";
+import type { ZnodeClient } from "../common/znode-client.js";
+import type { TermContext } from "./context.js";
+import type { PodScheduler } from "./pods/pod-provider.js";
+import { createScheduler, step, type Event } from "./scheduler/scheduler.js";
+import type { Effect, Scheduler, Worker } from "./scheduler/state.js";
+
+type WorkerStream = Session<"service", RegisterWorkerResponseInit>;
+type OwnerStream = Session<"service", AllocateResponseInit>;
+
+interface AllocatorContext extends TermContext {
+  /** This leader's term. Every message to a worker or an application-master carries it. */
+  readonly term: number;
+  readonly session: LeaseSession;
+  /** Removes the files that a process of an ended job may have left. It never rejects. */
+  readonly cleanUp: (jobId: string) => Promise<void>;
+}
+
+const replaced = (): LockstepError => new LockstepError("unavailable", "A newer stream has taken this one's place.");
+
+/** The names of the last leader's workers, which a new leader waits for before it grants anything. */
+export async function readKnownWorkers(znodes: ZnodeClient): Promise<readonly string[]> {
+  return unlessDamaged(records.roster, (await znodes.get(paths.workers))?.data)?.workers ?? [];
+}
+
+export class Allocator {
+  /** Asks for the workers' names to be written to the store, for the next leader. */
+  readonly storeKnownWorkers: () => void;
+  private readonly scheduler: Scheduler;
+  private readonly podScheduler: PodScheduler;
+  private readonly awakeMs: () => number;
+  private readonly workerStreams = new Map<string, WorkerStream>();
+  private readonly ownerStreams = new Map<string, OwnerStream>();
+  private readonly workerReports = new Notifier();
+
+  constructor(
+    private readonly context: AllocatorContext,
+    private knownWorkers: readonly string[],
+  ) {
+    const { world, log, leaseMs, session, signal } = context;
+    this.storeKnownWorkers = coalesce(world, signal, () => this.writeKnownWorkers(), warnSparingly(log));
+    this.awakeMs = world.clock.awakeTime(tickMs(leaseMs), signal, (gapMs) =>
+      this.handle({ kind: "tick", gapMs, isStoreAway: session.isStoreAway() }),
+    );
+    const pods = context.pods && { timeoutMs: context.pods.settings.timeoutMs, random: () => world.random.fraction() };
+    this.scheduler = createScheduler(
+      { leaseMs, overtakeMs: 4 * leaseMs, reclaimMs: 3 * leaseMs, restMs: 4 * leaseMs, pods },
+      knownWorkers,
+      this.awakeMs(),
+    );
+    this.podScheduler = {
+      signal,
+      handle: (event) => this.handle(event),
+      isWanted: (name) => this.scheduler.pods.has(name),
+      isLeading: () => session.claim(paths.leader),
+    };
+  }
+
+  /** Starts to watch Kubernetes. Call it once every active job is known, since the Pods of any other job are deleted. */
+  followPods(): void {
+    this.context.pods?.follow(this.podScheduler);
+  }
+
+  handle(event: Event): void {
+    if (this.context.signal.aborted) return;
+    for (const effect of step(this.scheduler, event, this.awakeMs())) this.perform(effect);
+  }
+
+  workers(): Worker[] {
+    return [...this.scheduler.workers.values()];
+  }
+
+  /** True while a worker may still have a process of the job. */
+  mayHaveProcesses(jobId: string): boolean {
+    return this.scheduler.takeover !== undefined || this.workers().some(({ hostedJobs }) => hostedJobs.has(jobId));
+  }
+
+  /** Resolves once the worker reports the change. The worker remembers it, so it outlasts this leader. */
+  async drain(name: string, shouldDrain: boolean): Promise<Worker> {
+    const { world, leaseMs, term } = this.context;
+    const deadline = new AbortController();
+    const cancelDeadline = world.clock.after(leaseMs, () => deadline.abort());
+    this.workerStreams.get(name)?.send({ shouldDrain, term });
+    try {
+      for (;;) {
+        const worker = this.scheduler.workers.get(name);
+        if (!worker) throw new LockstepError("not-found", `There is no worker ${JSON.stringify(name)}.`);
+        if (worker.isDraining === shouldDrain) return worker;
+        if (deadline.signal.aborted) {
+          throw new LockstepError("conflict", `Worker ${name} does not answer, or is stopping.`);
+        }
+        await this.workerReports.changed(deadline.signal);
+      }
+    } finally {
+      cancelDeadline();
+    }
+  }
+
+  /** Takes a worker's new stream, and returns the function that takes its reports. */
+  attachWorker(stream: WorkerStream): (report: RegisterWorkerRequest) => void {
+    let isFirst = true;
+    return (report) => {
+      if (isFirst) this.registerWorker(stream, report);
+      this.handle({ kind: "worker-report", report, isFirst });
+      isFirst = false;
+      this.workerReports.notify();
+    };
+  }
+
+  /** Takes the stream of a job's application-master. `onDetached` is called if it ends and no other has replaced it. */
+  attachOwner(jobId: string, stream: OwnerStream, onDetached: () => void): void {
+    replaceStream(this.ownerStreams, jobId, stream, onDetached);
+    this.handle({ kind: "owner-registered", jobId });
+  }
+
+  private registerWorker(stream: WorkerStream, { name, startedAtMs, capacity }: RegisterWorkerRequest): void {
+    if (this.workerStreams.has(name) && (this.scheduler.workers.get(name)?.startedAtMs ?? 0) > startedAtMs) {
+      throw new LockstepError("already-exists", `A worker that started later has taken the name ${name}.`);
+    }
+    replaceStream(this.workerStreams, name, stream, () => this.handle({ kind: "worker-disconnected", worker: name }));
+    this.context.log.info({ worker: name, ...capacity }, "A worker has registered.");
+  }
+
+  private async writeKnownWorkers(): Promise<void> {
+    const { znodes } = this.context;
+    await znodes.ensure(paths.workers);
+    const data = records.roster.encode({ workers: [...this.knownWorkers] });
+    await znodes.transact([{ kind: "OPERATION_KIND_SET", path: paths.workers, data }]);
+  }
+
+  private perform(effect: Effect): void {
+    const { term, log, pods, cleanUp } = this.context;
+    switch (effect.kind) {
+      case "plan":
+        return this.workerStreams.get(effect.worker)?.send({ containers: effect.containers, term });
+      case "allocation":
+        return this.ownerStreams.get(effect.jobId)?.send({ ...effect.allocation, term });
+      case "known-workers":
+        this.knownWorkers = effect.workers;
+        return this.storeKnownWorkers();
+      case "clean-up":
+        return void cleanUp(effect.jobId);
+      case "create-pod":
+        return pods!.create(effect.pod, this.podScheduler);
+      case "delete-pod":
+        return pods!.delete(effect.name, this.podScheduler);
+      case "worker-lost": {
+        log.warn({ worker: effect.worker }, "A worker was silent for its whole lease. Its containers are lost.");
+        const stream = this.workerStreams.get(effect.worker);
+        this.workerStreams.delete(effect.worker);
+        return stream?.end(new LockstepError("unavailable", "The worker's lease has ended."));
+      }
+    }
+  }
+}
+
+/** Makes `stream` the one for `key`, and ends the one before. `onEnded` is called if it ends while it is still the one. */
+function replaceStream<Stream extends WorkerStream | OwnerStream>(
+  streams: Map<string, Stream>,
+  key: string,
+  stream: Stream,
+  onEnded: () => void,
+): void {
+  const old = streams.get(key);
+  streams.set(key, stream);
+  old?.end(replaced());
+  onAbort(stream.signal, () => {
+    if (streams.get(key) !== stream) return;
+    streams.delete(key);
+    onEnded();
+  });
+}

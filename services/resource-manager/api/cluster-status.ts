@@ -1,0 +1,77 @@
+// What operators see of the cluster as a whole: the public ClusterService, and the gauges of workers and jobs.
+import type { Clock } from "../../../base/clock.js";
+import type { Job, Resources, Worker } from "../../../proto/generated/index.js";
+import { clusterService } from "../../../proto/schema.js";
+import type { Metrics } from "../../common/metrics.js";
+import type { RpcServer } from "../../common/rpc-server.js";
+import type { Leadership, Term } from "../leadership.js";
+import { freeOn } from "../scheduler/packing.js";
+import type { Worker as SchedulerWorker } from "../scheduler/state.js";
+
+function stateOf({ isConnected, isDraining, rest }: SchedulerWorker): Worker["state"] {
+  if (!isConnected) return "WORKER_STATE_DISCONNECTED";
+  if (isDraining) return "WORKER_STATE_DRAINING";
+  return rest ? "WORKER_STATE_RESTING" : "WORKER_STATE_READY";
+}
+
+function describeWorker(worker: SchedulerWorker): Worker {
+  const { name, capacity, containers, rest } = worker;
+  const { cores: freeCores, memoryBytes: freeMemoryBytes } = freeOn(worker, () => true);
+  const reason = rest ? `A container ${rest.cause}.` : "";
+  return { name, state: stateOf(worker), reason, ...capacity, freeCores, freeMemoryBytes, containers: containers.size };
+}
+
+export const describeWorkers = ({ allocator }: Term): Worker[] =>
+  allocator
+    .workers()
+    .map(describeWorker)
+    .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
+
+export function serveCluster(server: RpcServer, leadership: Leadership): void {
+  server.unary(clusterService.ListWorkers, "client", () => ({ workers: describeWorkers(leadership.current()) }));
+
+  server.unary(clusterService.DrainWorker, "client", async ({ name, undo }) => ({
+    worker: describeWorker(await leadership.current().allocator.drain(name, !undo)),
+  }));
+}
+
+function countByState(states: readonly string[], all: readonly { state: string }[]): Record<string, number> {
+  const count = (name: string): number => all.filter(({ state }) => state.endsWith(`_${name.toUpperCase()}`)).length;
+  return Object.fromEntries(states.map((name) => [name, count(name)]));
+}
+
+/** How much of one resource is granted, and how much is free on the workers that are ready. */
+function usageOf(term: Term, resource: keyof Resources): { granted: number; free: number } {
+  const usage = { granted: 0, free: 0 };
+  for (const worker of term.allocator.workers()) {
+    const free = freeOn(worker, () => true)[resource];
+    usage.granted += worker.capacity[resource] - free;
+    if (stateOf(worker) === "WORKER_STATE_READY") usage.free += free;
+  }
+  return usage;
+}
+
+/** Only the leader reports jobs and workers, so that a sum over the replicas is right. */
+export function observeCluster(metrics: Metrics, leadership: Leadership, clock: Clock): void {
+  const whileLeading =
+    <Value>(read: (term: Term) => Value) =>
+    (): Value | undefined =>
+      leadership.term && read(leadership.term);
+  const activeJobs = ({ jobs }: Term): Job[] => [...jobs.active.values()].map((job) => job.status());
+  const jobCounts = whileLeading((term) => countByState(["pending", "running"], activeJobs(term)));
+  const queueAgeSeconds = whileLeading((term) => {
+    const pending = activeJobs(term).filter(({ state }) => state === "JOB_STATE_PENDING");
+    return pending.reduce((longest, { submittedAtMs }) => Math.max(longest, clock.unixMs() - submittedAtMs), 0) / 1000;
+  });
+  const workerStates = ["ready", "draining", "resting", "disconnected"];
+  const workerCounts = whileLeading((term) => countByState(workerStates, describeWorkers(term)));
+  const cores = whileLeading((term) => usageOf(term, "cores"));
+  const memoryBytes = whileLeading((term) => usageOf(term, "memoryBytes"));
+
+  metrics.gauge("lockstep_leading", "1 on the resource-manager that leads.", () => (leadership.term ? 1 : 0));
+  metrics.gauges("lockstep_jobs", "Jobs that have not ended.", "state", jobCounts);
+  metrics.gauge("lockstep_queue_age_seconds", "How long the oldest pending job has waited.", queueAgeSeconds);
+  metrics.gauges("lockstep_workers", "Registered workers.", "state", workerCounts);
+  metrics.gauges("lockstep_capacity_cores", "The workers' cores.", "use", cores);
+  metrics.gauges("lockstep_capacity_memory_bytes", "The workers' memory.", "use", memoryBytes);
+}

@@ -1,0 +1,102 @@
+// What both the gRPC API and the tracking page ask about jobs: one job's status, a listing, an explanation and a cancel.
+import type { Clock } from "../../../base/clock.js";
+import type { Explanation, Job, ListJobsRequest, ListJobsResponse } from "../../../proto/generated/index.js";
+import { LockstepError } from "../../../sdk/errors.js";
+import { limits } from "../../../sdk/limits.js";
+import type { Storage } from "../../../sdk/storage/storage.js";
+import type { KeptProfile } from "../../common/records.js";
+import { newProfile, readProfile } from "../../common/stored-profile.js";
+import { explain } from "../explain/explain.js";
+import { ActiveJob, hasEnded, statusOf, summaryOf } from "../jobs/active-job.js";
+import { notLeading, type Leadership } from "../leadership.js";
+
+/** For how long a call waits for storage before it answers with the reason. */
+const answerWithinMs = 10_000;
+const defaultPageSize = 100;
+
+export class JobQueries {
+  /** @param pageUrl The tracking page's address, if there is one. */
+  constructor(
+    readonly clock: Clock,
+    readonly leadership: Leadership,
+    readonly storage: Storage,
+    private readonly pageUrl: string | undefined,
+  ) {}
+
+  /** Adds the address of the job's page. It depends on the replica that leads, so it is not stored with the job. */
+  readonly withPageUrl = (job: Job): Job => ({
+    ...job,
+    pageUrl: this.pageUrl ? `${this.pageUrl}/#/jobs/${job.jobId}` : "",
+  });
+
+  async status(jobId: string): Promise<Job> {
+    return this.withPageUrl(statusOf(await this.leadership.current().jobs.find(jobId)));
+  }
+
+  /** All the jobs that the cluster keeps, in no order. */
+  async all(): Promise<Job[]> {
+    const { jobs, historyLoaded, signal } = this.leadership.current();
+    const isLoaded = await this.clock.waitAtMost(answerWithinMs, historyLoaded);
+    if (signal.aborted) throw notLeading();
+    if (!isLoaded) throw new LockstepError("unavailable", "The resource-manager is still reading its jobs from storage.");
+    const active = [...jobs.active.values()].map((job) => job.status());
+    return [...active, ...[...jobs.ended.values()].map(({ summary }) => summary)];
+  }
+
+  async list(request: ListJobsRequest): Promise<ListJobsResponse> {
+    const page = pageOfJobs(await this.all(), request);
+    return { ...page, jobs: page.jobs.map(this.withPageUrl) };
+  }
+
+  /** Returns the job's final status, which is not "cancelled" if it had begun to end in another way. */
+  async cancel(jobId: string): Promise<Job> {
+    const term = this.leadership.current();
+    const found = await term.jobs.find(jobId);
+    if (found instanceof ActiveJob) {
+      found.isCancelled = true;
+      await this.clock.waitAtMost(answerWithinMs, term.jobs.end(found, { state: "JOB_STATE_CANCELLED", error: "" }));
+    }
+    if (term.signal.aborted) throw notLeading();
+    const job = statusOf(found);
+    if (hasEnded(job)) return this.withPageUrl(job);
+    throw new LockstepError("conflict", `Job ${jobId} is ending, but has not ended yet. ${job.reason}`);
+  }
+
+  async explain(jobId: string): Promise<{ job: Job; profile: KeptProfile; explanation: Explanation }> {
+    const job = await this.status(jobId);
+    const profile = (await readProfile(this.storage, jobId)) ?? newProfile(job.submittedAtMs);
+    return { job, profile, explanation: explain(job, profile, this.clock.unixMs()) };
+  }
+}
+
+type SortKey = Pick<Job, "submittedAtMs" | "jobId">;
+
+const newestFirst = (a: SortKey, b: SortKey): number =>
+  b.submittedAtMs - a.submittedAtMs || Number(a.jobId < b.jobId) - Number(a.jobId > b.jobId);
+
+function parsePageToken(pageToken: string): SortKey {
+  const [, time, jobId] = /^(\d+):(\S+)$/.exec(pageToken) ?? [];
+  if (jobId) return { submittedAtMs: Number(time), jobId };
+  throw new LockstepError("invalid", "The page token did not come from ListJobs.");
+}
+
+/** A page token names a place in the order, so jobs that come or go between two pages shift nothing. */
+export function pageOfJobs(
+  all: readonly Job[],
+  { states, labels, pageSize, pageToken }: ListJobsRequest,
+): ListJobsResponse {
+  if (labels.length > limits.labels) {
+    throw new LockstepError("too-large", `A filter may have at most ${limits.labels} labels.`);
+  }
+  const after = pageToken === "" ? undefined : parsePageToken(pageToken);
+  const wanted = new Set(states);
+  const matching = all.filter(
+    (job) =>
+      (wanted.size === 0 || wanted.has(job.state)) &&
+      labels.every(({ name, value }) => job.labels.some((own) => own.name === name && own.value === value)) &&
+      (!after || newestFirst(after, job) < 0),
+  );
+  const jobs = matching.sort(newestFirst).slice(0, Math.min(pageSize || defaultPageSize, limits.jobsPerPage));
+  const last = jobs.length < matching.length && jobs.at(-1)!;
+  return { jobs: jobs.map(summaryOf), nextPageToken: last ? `${last.submittedAtMs}:${last.jobId}` : "" };
+}

@@ -1,0 +1,276 @@
+// Decides whether a job can run, so that a mistake is refused before anything starts. A spec may come from any client.
+// `checkSpec` looks at the spec alone, and `admit` then at the files and the output folder that it names.
+import type { CommandGroups, JobSpec, NamedText, PinnedFile } from "../../../proto/generated/index.js";
+import { loadBuiltin } from "../../../sdk/builtins/registry.js";
+import { checkCommands, quoted } from "../../../sdk/commands/check.js";
+import { checkParams } from "../../../sdk/engine/params.js";
+import { hasCode, LockstepError } from "../../../sdk/errors.js";
+import { checkInputOptions } from "../../../sdk/input/options.js";
+import { checkUnchanged, pinFile, pinInputs } from "../../../sdk/input/pin.js";
+import { defaultPartitionCount } from "../../../sdk/input/split.js";
+import { limits } from "../../../sdk/limits.js";
+import { checkLocation, locate } from "../../../sdk/location.js";
+import { outputFormats, stagingFolder } from "../../../sdk/output/names.js";
+import { checkEmpty } from "../../../sdk/output/publish.js";
+import { formatSize } from "../../../sdk/quantities.js";
+import { isLocale, isTimeZone, localeCategories } from "../../../sdk/regional-settings.js";
+import { parseUploadUrl } from "../../../sdk/upload-url.js";
+import { reservedVariablePattern, variablePattern, whyTooLargeToStart } from "../../../sdk/variables.js";
+import { isKept } from "../../common/job-output.js";
+import { entriesOf } from "../../common/named.js";
+import { keys } from "../../common/paths.js";
+import type { Submission } from "../../common/records.js";
+import type { ReplicaContext } from "../context.js";
+
+const uploadIdPattern = /^[0-9a-f]{64}$/;
+const packagePattern = /^(@[a-z0-9~-][\w.~-]*\/)?[A-Za-z0-9~-][\w.~-]*$/;
+/** Below this, Node itself does not fit. */
+const minMemoryBytes = 128 * 2 ** 20;
+const defaultStopGraceMs = 5_000;
+
+function need(isMet: boolean, message: string): asserts isMet {
+  if (!isMet) throw new LockstepError("invalid", message);
+}
+
+function atMost(count: number, limit: number, what: string): void {
+  if (count > limit)
+    throw new LockstepError("too-large", `A job may have at most ${limit} ${what}, and this one has ${count}.`);
+}
+
+function checkNames(entries: readonly (string | NamedText)[], what: string, pattern: RegExp): void {
+  atMost(entries.length, limits.listEntries, `${what}s`);
+  const seen = new Set<string>();
+  for (const name of entries.map((entry) => (typeof entry === "string" ? entry : entry.name))) {
+    need(
+      name.length <= limits.nameLength && pattern.test(name),
+      `${JSON.stringify(name)} is not a valid name for a ${what}.`,
+    );
+    need(!seen.has(name), `The ${what} ${name} is given twice.`);
+    seen.add(name);
+  }
+}
+
+/** How deep a JSON value nests, counted no further than `left` levels. */
+function depthOf(value: unknown, left: number): number {
+  if (typeof value !== "object" || value === null || left === 0) return 0;
+  return 1 + Object.values(value).reduce((deepest: number, child) => Math.max(deepest, depthOf(child, left - 1)), 0);
+}
+
+function checkParamsJson({ paramsJson: json, paramTexts }: JobSpec): void {
+  atMost(Buffer.byteLength(json), limits.paramsBytes, "bytes of parameters");
+  let params: unknown;
+  try {
+    params = JSON.parse(json);
+  } catch (error) {
+    throw new LockstepError("invalid", `The parameters are not JSON: ${(error as Error).message}.`);
+  }
+  need(
+    typeof params === "object" && params !== null && !Array.isArray(params),
+    "The parameters must be a JSON object.",
+  );
+  if (depthOf(params, limits.paramsDepth + 1) > limits.paramsDepth) {
+    throw new LockstepError("too-large", `The parameters may nest at most ${limits.paramsDepth} levels deep.`);
+  }
+  atMost(paramTexts.length, limits.listEntries, "parameters from a command line");
+  const names = new Set(Object.keys(params));
+  for (const { name } of paramTexts) {
+    need(names.delete(name), `param_texts names ${JSON.stringify(name)} twice, or params_json lacks it.`);
+  }
+}
+
+function checkSize({ partitions, containers, minContainers, threads, memoryBytes }: JobSpec): void {
+  atMost(partitions, limits.partitions, "partitions");
+  atMost(Math.max(containers, minContainers), limits.containers, "containers");
+  atMost(threads, limits.threads, "threads in a container");
+  need(containers === 0 || minContainers <= containers, "--min-containers is more than --containers.");
+  need(memoryBytes === 0 || memoryBytes >= minMemoryBytes, `--memory must be at least ${formatSize(minMemoryBytes)}.`);
+}
+
+function checkPaths({ inputs, files, output, overwrite, keepOutput, outputFormat }: JobSpec): void {
+  atMost(inputs.length, limits.listEntries, "inputs");
+  checkNames(files, "side file", /^[\w.-]+$/);
+  const read = [...inputs, ...files.map(({ value }) => value)].filter((path) => !parseUploadUrl(path));
+  for (const path of [...read, ...(output ? [output] : [])]) checkLocation(path);
+  need(output === "" || !keepOutput, "A job cannot have both an output folder and keep_output.");
+  need(output !== "" || !overwrite, "--overwrite needs --output.");
+  need(
+    outputFormats.some((format) => format === outputFormat),
+    `--output-format must be ${outputFormats.join(" or ")}.`,
+  );
+}
+
+function checkLabels({ labels }: JobSpec): void {
+  atMost(labels.length, limits.labels, "labels");
+  checkNames(labels, "label", /^[\w./-]+$/);
+  for (const { name, value } of labels) {
+    atMost(Math.max(name.length, value.length), limits.labelLength, "characters in a label's name or value");
+    need(!/\p{Cc}/u.test(value), `The label ${name} cannot hold control characters.`);
+  }
+}
+
+function checkEnvironment({ env, secrets, externals }: JobSpec): void {
+  checkNames([...env, ...secrets], "variable", variablePattern);
+  checkNames(externals, "package", packagePattern);
+  for (const { name, value } of env) need(!value.includes("\0"), `The variable ${name} holds a NUL character.`);
+  for (const name of [...env.map((entry) => entry.name), ...secrets]) {
+    need(!reservedVariablePattern.test(name), `A job cannot use the variable ${name}: that name is Lockstep's own.`);
+  }
+  const tooLarge = whyTooLargeToStart(env);
+  if (tooLarge) throw new LockstepError("too-large", `The job cannot start: ${tooLarge}. Pass large data with --file.`);
+}
+
+function checkRegionalSettings(spec: JobSpec): void {
+  const { timeZone, locale } = spec;
+  checkNames(spec.localeCategories, "locale category", new RegExp(`^(${localeCategories.join("|")})$`));
+  for (const text of [locale, ...spec.localeCategories.map(({ value }) => value)]) {
+    need(
+      text === "" || isLocale(text),
+      `${quoted(text)} is not a locale. Name one such as de_DE.UTF-8, in LANG and LC_*, or in locale.`,
+    );
+  }
+  need(
+    timeZone === "" || isTimeZone(timeZone),
+    `The cluster knows no time zone ${quoted(timeZone)}. Name one such as Asia/Tokyo, in TZ or in time_zone.`,
+  );
+}
+
+/** The fields of a spec that a job of command groups cannot have. */
+const nonCommandFields = [
+  ...(["inputs", "inputOptions", "files", "outputFormat", "externals"] as const),
+  ...(["partitions", "containers", "minContainers", "threads", "memoryBytes"] as const),
+  ...(["seed", "maxSupersteps", "superstepTimeoutMs", "chaos", "quorum", "graceMs"] as const),
+];
+
+/** The spec's groups, with their defaults filled in. */
+function checkedCommands(spec: JobSpec, given: CommandGroups): CommandGroups {
+  const isSet = (value: JobSpec[(typeof nonCommandFields)[number]]): boolean =>
+    Boolean(Array.isArray(value) ? value.length : value);
+  const extra = ["", "{}"].includes(spec.paramsJson)
+    ? nonCommandFields.find((field) => isSet(spec[field]))
+    : "paramsJson";
+  if (extra) throw new LockstepError("invalid", `A job of command groups cannot have the spec's ${extra}.`);
+  const commands = {
+    ...given,
+    stopGraceMs: given.stopGraceMs ?? defaultStopGraceMs,
+    groups: given.groups.map((group) => ({ ...group, instances: group.instances || 1, cores: group.cores || 1 })),
+  };
+  checkCommands({ ...spec, commands }, (field, message, code = "invalid") => {
+    throw new LockstepError(code, `In ${field}: ${message}`);
+  });
+  return commands;
+}
+
+/** The spec with its defaults filled in, except those that depend on the input or the cluster. */
+export function checkSpec(given: JobSpec | null): JobSpec {
+  need(given !== null, "The request has no spec.");
+  const spec = {
+    ...given,
+    name: given.name || given.builtin || "job",
+    paramsJson: given.paramsJson || "{}",
+    outputFormat: given.outputFormat || outputFormats[0],
+    threads: given.threads || 1,
+    ...(given.commands && { commands: checkedCommands(given, given.commands) }),
+  };
+  const kinds = [spec.builtin, spec.bundle, spec.commands].filter(Boolean);
+  need(kinds.length === 1, "The spec must name a built-in job or a bundle, or have command groups.");
+  need(!spec.bundle || uploadIdPattern.test(spec.bundle), "A bundle's id is the 64 hex digits that Upload returned.");
+  atMost(spec.name.length, limits.nameLength, "characters in its name");
+  need(!/\p{Cc}/u.test(spec.name), "A job's name cannot hold control characters.");
+  for (const field of ["seed", "maxSupersteps", "memoryBytes", "timeoutMs", "superstepTimeoutMs"] as const) {
+    need(Number.isSafeInteger(spec[field]), `The spec's ${field} must be below 2^53.`);
+  }
+  need(spec.chaos >= 0 && spec.chaos <= 1, "--chaos must be a probability from 0 to 1.");
+  need(spec.quorum >= 0 && spec.quorum <= 1, "--quorum must be a share from 0 to 1.");
+  need(spec.graceMs === 0 || spec.quorum > 0, "--grace needs --quorum.");
+  need(spec.graceMs < 2 ** 31, "--grace must be under 24 days.");
+  checkParamsJson(spec);
+  checkSize(spec);
+  checkPaths(spec);
+  checkLabels(spec);
+  checkEnvironment(spec);
+  checkRegionalSettings(spec);
+  return spec;
+}
+
+/** A spec that can run, with the files that it will read. */
+export interface Admitted {
+  readonly spec: JobSpec;
+  readonly inputs: PinnedFile[];
+  readonly files: PinnedFile[];
+  /** The jobs that this one resumes, the latest first. */
+  readonly resumes?: string[];
+}
+
+/** Checks a new job against the files that it names. Its spec has passed `checkSpec`, and its uploads exist. */
+export async function admit(context: ReplicaContext, jobId: string, spec: JobSpec): Promise<Admitted> {
+  if (spec.commands) return withOutput(context, jobId, admitCommands(spec, spec.commands));
+  const options = checkInputOptions(Object.fromEntries(entriesOf(spec.inputOptions)));
+  const paths = await placeUploads(context, jobId, [...spec.inputs, ...spec.files.map(({ value }) => value)]);
+  const inputs = await pinInputs(paths.slice(0, spec.inputs.length));
+  const files = await Promise.all(paths.slice(spec.inputs.length).map(pinFile));
+  if (spec.builtin) {
+    const builtin = await loadBuiltin(spec.builtin);
+    const params = await checkParams(builtin.job.params, spec.paramsJson, spec.paramTexts);
+    const named = new Map(spec.files.map(({ name }, at) => [name, files[at]!.path]));
+    await builtin.check(params, { input: { files: inputs, options }, files: named });
+  }
+  const partitions = spec.partitions || defaultPartitionCount(inputs);
+  const searchedInputs = spec.inputs.filter((input) => !parseUploadUrl(input));
+  return withOutput(context, jobId, { spec: { ...spec, partitions }, inputs, files }, searchedInputs);
+}
+
+/** A resumed job goes on from a commit of `old`, which is worth nothing if its files have changed. */
+export async function admitResumed(
+  context: ReplicaContext,
+  jobId: string,
+  spec: JobSpec,
+  old: Submission,
+): Promise<Admitted> {
+  const { inputs, files } = old;
+  await checkUnchanged([...inputs, ...files]);
+  return withOutput(context, jobId, { spec, inputs, files, resumes: [old.jobId, ...old.resumes] });
+}
+
+/** A job of command groups is scheduled as a whole, with its own priority plus the highest of its groups. */
+function admitCommands(spec: JobSpec, { groups }: CommandGroups): Admitted {
+  for (const { upload, name } of groups.flatMap(({ files }) => files)) {
+    need(uploadIdPattern.test(upload), `The file ${JSON.stringify(name)} needs an id that Upload has returned.`);
+  }
+  const priority = spec.priority + Math.max(...groups.map((group) => group.priority));
+  return { spec: { ...spec, priority }, inputs: [], files: [] };
+}
+
+/** Copies each uploaded file into the job's folder in storage, and returns `paths` with the copies in their place. */
+async function placeUploads(context: ReplicaContext, jobId: string, paths: readonly string[]): Promise<string[]> {
+  const placed: string[] = [];
+  for (const path of paths) {
+    const upload = parseUploadUrl(path);
+    const key = upload && `${keys.inputs(jobId)}/${placed.length}-${upload.id.slice(0, 12)}/${upload.name}`;
+    if (key) await context.storage.copy(keys.upload(upload.id), key);
+    placed.push(key ? locate(context.storageLocation, key) : path);
+  }
+  return placed;
+}
+
+/** Gives the job an output: the folder that it names, if that is safe and writable, or else one that the cluster keeps. */
+async function withOutput(
+  { world, machine, storageLocation }: ReplicaContext,
+  jobId: string,
+  admitted: Admitted,
+  searchedInputs: readonly string[] = [],
+): Promise<Admitted> {
+  const { spec } = admitted;
+  if (isKept(spec)) return { ...admitted, spec: { ...spec, keepOutput: true, output: "" } };
+  const files = [...admitted.inputs, ...admitted.files].map(({ path }) => path);
+  const output = await machine.resolveOutput(spec.output, { storage: storageLocation, files, inputs: searchedInputs });
+  try {
+    const folder = world.openOutput(output);
+    if (!spec.overwrite) await checkEmpty(folder, spec.output);
+    await folder.write(`${stagingFolder(jobId)}/writable`, "");
+    await folder.remove(stagingFolder(jobId));
+  } catch (error) {
+    if (hasCode(error, "unavailable")) throw new LockstepError("invalid", `Cannot write to --output. ${error.message}`);
+    throw error;
+  }
+  return { ...admitted, spec: { ...spec, output } };
+}

@@ -1,0 +1,93 @@
+// A leader's jobs, without its servers and its scheduler, over a storage that the test can share and disturb.
+import { pino } from "pino";
+import { onTestFinished } from "vitest";
+import { LockstepError } from "../../../sdk/errors.js";
+import { Metrics } from "../../common/metrics.js";
+import { traceparent } from "../../common/traceparent.js";
+import { systemWorld } from "../../common/world.js";
+import { JobRegistry } from "./registry.js";
+import { Submitter } from "./submission.js";
+import { JobTelemetry } from "./telemetry.js";
+import { Uploads } from "./uploads.js";
+
+/** A storage in memory, which has the methods that the jobs need. */
+export function memoryStorage(files = new Map()) {
+  const below = (prefix) => [...files.keys()].filter((key) => key === prefix || key.startsWith(`${prefix}/`));
+  return {
+    read: async (key) => files.get(key),
+    has: async (key) => below(key).length > 0,
+    size: async (key) => files.get(key)?.length,
+    write: async (key, content) => void files.set(key, Buffer.from(content)),
+    async create(key, content) {
+      if (files.has(key)) return false;
+      files.set(key, Buffer.from(content));
+      return true;
+    },
+    async move(from, to) {
+      const moved = below(from);
+      for (const key of moved) {
+        files.set(to + key.slice(from.length), files.get(key));
+        files.delete(key);
+      }
+      return moved.length > 0;
+    },
+    async list(prefix) {
+      const folder = prefix.replace(/\/$/, "");
+      return [...new Set(below(folder).map((key) => key.slice(folder.length + 1).split("/")[0]))].sort();
+    },
+    remove: async (prefix) => below(prefix).forEach((key) => files.delete(key)),
+  };
+}
+
+/** A store that holds nothing but the jobs' znodes, as a set of paths. */
+const storeOf = (paths) => ({
+  get: async () => undefined,
+  children: async (parent) => [...paths].flatMap((path) => path.split(`${parent}/`).slice(1)),
+  ensure: async (path) => void paths.add(path),
+  remove: async (path) => void paths.delete(path),
+});
+
+/**
+ * A leader over `storage`. `beforeChange` is given the key of each change that it is about to make there, and may throw
+ * or call `die`. A dead leader changes nothing more.
+ */
+export function startLeader(storage, { leaseMs = 5_000, beforeChange = () => undefined } = {}) {
+  const life = new AbortController();
+  const die = () => life.abort();
+  onTestFinished(die);
+  const guarded = Object.create(storage);
+  for (const method of ["create", "write", "move", "remove"]) {
+    guarded[method] = async (key, ...rest) => {
+      beforeChange(key, die);
+      if (life.signal.aborted) throw new LockstepError("unavailable", "The leader has died.");
+      return storage[method](key, ...rest);
+    };
+  }
+  const schedulerEvents = [];
+  const spans = [];
+  const logLines = [];
+  const znodePaths = new Set();
+  const tracer = {
+    isExporting: false,
+    exports: () => false,
+    begin: () => traceparent("1".repeat(32), "1".repeat(16), false),
+    emit: (span) => spans.push(span),
+  };
+  const context = {
+    world: systemWorld,
+    storage: guarded,
+    storageLocation: "/storage",
+    machine: { resolveOutput: async (output) => output },
+    znodes: storeOf(znodePaths),
+    log: pino({}, { write: (line) => logLines.push(JSON.parse(line).msg) }),
+    tracer,
+    telemetry: new JobTelemetry(guarded, tracer, new Metrics()),
+    leaseMs,
+    signal: life.signal,
+  };
+  const jobs = new JobRegistry(context, (event) => schedulerEvents.push(event));
+  const uploads = new Uploads(systemWorld, guarded);
+  const submitter = new Submitter(context);
+  const submit = async (request) => submitter.submit({ jobs, uploads }, request, "");
+  return { jobs, submit, signal: life.signal, schedulerEvents, spans, logLines, znodePaths };
+}

@@ -1,0 +1,200 @@
+// The jobs that the cluster has accepted, as the leader knows them. Storage is the truth: a submission and an end are
+// each written there first, and the scheduler and the jobs' znodes follow. So a new leader rebuilds all of it by reading.
+import { coalesce, keepTrying } from "../../../base/retry.js";
+import type { Job } from "../../../proto/generated/index.js";
+import { hasCode, LockstepError, messageOf } from "../../../sdk/errors.js";
+import { readLedger, statusReportFrom } from "../../common/command-ledger.js";
+import { jobLogger, warnSparingly } from "../../common/logging.js";
+import { keys, namePattern, znodes as paths } from "../../common/paths.js";
+import {
+  readEnd,
+  readFinal,
+  readSubmission,
+  records,
+  type FinalRecord,
+  type Submission,
+} from "../../common/records.js";
+import type { TermContext } from "../context.js";
+import type { Event } from "../scheduler/scheduler.js";
+import { ActiveJob, summaryOf } from "./active-job.js";
+import { awaitsPublishing, Finalizer, readLastCommit, type Verdict } from "./finalization.js";
+import { removeLeftovers } from "./publishing.js";
+import { uploadsOf } from "./uploads.js";
+
+/** What a leader keeps in memory of a job that has ended. */
+interface EndedJob {
+  readonly summary: Job;
+  readonly uploads: readonly string[];
+  /** The jobs whose files a resumption of this one would read. */
+  readonly neededJobs: readonly string[];
+}
+
+/** An end that takes longer than this gets a reason in the job's status. */
+const slowEndMs = 500;
+
+export class JobRegistry {
+  readonly active = new Map<string, ActiveJob>();
+  /** The jobs that this leader has seen end, and those that `Retention` has found in storage. */
+  readonly ended = new Map<string, EndedJob>();
+  /** Asks for the jobs' znodes to be brought in line with `active`. */
+  readonly syncZnodes: () => void;
+  private readonly lookups = new Map<string, Promise<ActiveJob | FinalRecord>>();
+
+  constructor(
+    private readonly context: TermContext,
+    private readonly tellScheduler: (event: Event) => void,
+  ) {
+    const { world, signal, log } = context;
+    this.syncZnodes = coalesce(world, signal, () => this.writeZnodes(), warnSparingly(log));
+  }
+
+  /** The job, from memory or else from storage. One that is found there and has not ended becomes active. */
+  async find(jobId: string): Promise<ActiveJob | FinalRecord> {
+    if (!namePattern.test(jobId)) throw new LockstepError("not-found", `There is no job ${JSON.stringify(jobId)}.`);
+    const known = this.active.get(jobId) ?? this.lookups.get(jobId);
+    if (known) return known;
+    const lookup = this.load(jobId).finally(() => this.lookups.delete(jobId));
+    this.lookups.set(jobId, lookup);
+    return lookup;
+  }
+
+  /** Loads every job that storage marks as active. One that cannot be read does not hold up the others. */
+  async loadActive(): Promise<void> {
+    const { storage, log } = this.context;
+    for (const jobId of await storage.list(keys.active())) {
+      await this.find(jobId).catch((error: unknown) => {
+        if (!hasCode(error, "damaged", "conflict", "not-found")) throw error;
+        log.error({ jobId }, error.message);
+      });
+    }
+  }
+
+  /** Ends a job, unless it has begun to end already. Resolves once its final state is stored, or the term is over. */
+  end(job: ActiveJob, verdict: Verdict): Promise<void> {
+    return this.finalize(job, async (finalizer) =>
+      this.conclude(job, finalizer, await finalizer.storeVerdict(verdict)),
+    );
+  }
+
+  /** Removes what a process of an ended job may have written after its end. */
+  async cleanUp(jobId: string): Promise<void> {
+    const { storage } = this.context;
+    await this.active.get(jobId)?.ending;
+    const final = await readFinal(storage, jobId);
+    if (!final || (await storage.has(keys.active(jobId)))) return;
+    await removeLeftovers(this.context, await readSubmission(storage, jobId), final);
+  }
+
+  /** Adds a job to `ended`. Its submission is gone if its removal was cut short. */
+  rememberEnded(jobId: string, job: Job, submission: Submission | undefined): void {
+    this.ended.set(jobId, {
+      summary: summaryOf(job),
+      uploads: submission ? uploadsOf(submission.spec) : [],
+      neededJobs: submission && job.state !== "JOB_STATE_SUCCEEDED" ? submission.resumes : [],
+    });
+  }
+
+  private async load(jobId: string): Promise<ActiveJob | FinalRecord> {
+    const { storage, log } = this.context;
+    // The active mark is read first, since it is removed only after the final record is written.
+    const isMarked = await storage.has(keys.active(jobId));
+    const final = await readFinal(storage, jobId);
+    if (final && !isMarked) return final;
+    const submission = await readSubmission(storage, jobId);
+    const verdict = isMarked && !final ? await readEnd(storage, keys.verdict(jobId)) : undefined;
+    if (!isMarked) await storage.write(keys.active(jobId), "");
+
+    const job = new ActiveJob(submission, jobLogger(log, submission));
+    if (isMarked) await this.restoreProgress(job);
+    this.ended.delete(jobId);
+    this.active.set(jobId, job);
+    // An earlier leader may have died at any step of the job's end.
+    if (final && awaitsPublishing(final)) void this.finalize(job, (finalizer) => finalizer.replaceOldFinal(final));
+    else if (final) void this.finalize(job, () => Promise.resolve(final));
+    else if (verdict) void this.finalize(job, (finalizer) => this.conclude(job, finalizer, verdict));
+    else {
+      const { priority, podTemplate } = submission.spec;
+      this.tellScheduler({
+        kind: "job-accepted",
+        jobId,
+        priority,
+        podTemplate,
+        submittedAtMs: submission.submittedAtMs,
+      });
+    }
+    this.syncZnodes();
+    return job;
+  }
+
+  /** Reads how far a job has come, so that it does not show as pending until its owner has found the new leader. */
+  private async restoreProgress(job: ActiveJob): Promise<void> {
+    const { storage, znodes } = this.context;
+    const { jobId, spec } = job.submission;
+    if (spec.commands) {
+      // If the ledger cannot be read, the job's owner reports that.
+      const ledger = await readLedger(storage, jobId).catch(() => undefined);
+      return job.setStatusReport(statusReportFrom(spec.commands, ledger));
+    }
+    const epoch = await znodes.get(paths.epoch(jobId)).catch(() => undefined);
+    if (!epoch) return;
+    const progress = (await readLastCommit(znodes, jobId))?.progress ?? null;
+    job.setStatusReport({ progress, epochs: records.epoch.decode(epoch.data).number, reason: "", containers: [] });
+  }
+
+  /**
+   * Gives each active job a znode, through which application-masters find it, and removes those of jobs that have ended.
+   * This also repairs a store that has rolled back or lost its data.
+   */
+  private async writeZnodes(): Promise<void> {
+    const { znodes } = this.context;
+    const present = new Set(await znodes.children(paths.jobs));
+    const missing = [...this.active].filter(([jobId, job]) => !job.ending && !present.has(jobId));
+    if (present.size === 0 && missing.length > 0) await znodes.ensure(paths.jobs);
+    await Promise.all(missing.map(([jobId]) => znodes.ensure(paths.job(jobId))));
+    for (const jobId of present) {
+      const isGone = await this.find(jobId).then(
+        () => !this.active.has(jobId),
+        (error: Error) => (hasCode(error, "unavailable") ? Promise.reject(error) : hasCode(error, "not-found")),
+      );
+      if (isGone) await znodes.remove(paths.job(jobId));
+    }
+  }
+
+  /** Once a verdict is stored, the job's containers can be freed, and its final record can follow. */
+  private conclude(job: ActiveJob, finalizer: Finalizer, verdict: FinalRecord): Promise<FinalRecord> {
+    this.tellScheduler({ kind: "job-ended", jobId: job.submission.jobId });
+    return finalizer.storeFinal(verdict);
+  }
+
+  /**
+   * Repeats `storeEnd` until it succeeds, and then moves the job from `active` to `ended`. Nobody may see an end before
+   * it is stored, so this waits for as long as the cluster's storage is away, and says so in the job's status.
+   */
+  private finalize(job: ActiveJob, storeEnd: (finalizer: Finalizer) => Promise<FinalRecord>): Promise<void> {
+    if (job.ending) return job.ending;
+    const { world, storage, leaseMs, signal } = this.context;
+    const { submission } = job;
+    const { jobId } = submission;
+    const warn = warnSparingly(job.log);
+    job.setWaitReason("");
+    const cancelSlowNotice = world.clock.after(slowEndMs, () => {
+      if (job.status().reason === "") job.setWaitReason("Storing the job's end and its output.");
+    });
+    const attempt = async (): Promise<void> => {
+      const final = await storeEnd(new Finalizer(this.context, job));
+      // The end does not depend on this removal, which `cleanUp` repeats when the job's last process has gone.
+      await world.clock.waitAtMost(leaseMs, removeLeftovers(this.context, submission, final).catch(warn));
+      await storage.removeUnfinished?.(keys.job(jobId)).catch(warn);
+      await storage.remove(keys.active(jobId));
+      this.active.delete(jobId);
+      this.rememberEnded(jobId, final.job, submission);
+      job.setFinal(final.job);
+      this.syncZnodes();
+    };
+    job.ending = keepTrying(world, signal, attempt, (error) => {
+      warn(error);
+      job.setWaitReason(`The job's end is waiting to be stored. ${messageOf(error)}`);
+    }).finally(cancelSlowNotice);
+    return job.ending;
+  }
+}

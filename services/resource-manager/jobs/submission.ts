@@ -1,0 +1,210 @@
+// Turns a request to submit or resume a job into a stored submission. A job's id is a hash of its request id, and its
+// submission is stored by create-if-absent, so a request that is repeated, to any leader, makes one job.
+import { createHash } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import type { Job, JobSpec, ResumeJobRequest } from "../../../proto/generated/index.js";
+import { resumableFields } from "../../../sdk/client/job-options.js";
+import { stateName } from "../../../sdk/client/job-status.js";
+import { hasCode, LockstepError } from "../../../sdk/errors.js";
+import { checkUnchanged, pinInputs } from "../../../sdk/input/pin.js";
+import { limits } from "../../../sdk/limits.js";
+import { locate } from "../../../sdk/location.js";
+import { holds } from "../../../sdk/output/folder.js";
+import { defaultLocale, defaultTimeZone } from "../../../sdk/regional-settings.js";
+import { isSingleUse } from "../../../sdk/request-id.js";
+import { parseUploadUrl } from "../../../sdk/upload-url.js";
+import { entriesOf, toNamed } from "../../common/named.js";
+import { keys } from "../../common/paths.js";
+import { readSubmission, records, type Submission } from "../../common/records.js";
+import type { Traceparent } from "../../common/traceparent.js";
+import type { ReplicaContext } from "../context.js";
+import { ActiveJob, statusOf } from "./active-job.js";
+import { admit, admitResumed, checkSpec, type Admitted } from "./admission.js";
+import type { JobRegistry } from "./registry.js";
+import type { Uploads } from "./uploads.js";
+
+const sha256 = (text: string): string => createHash("sha256").update(text).digest("hex");
+
+export class Submitter {
+  /** The output folders of submissions on their way to storage, by job. */
+  private readonly reservedOutputs = new Map<string, string>();
+
+  constructor(private readonly context: ReplicaContext) {}
+
+  submit(
+    { jobs, uploads }: { readonly jobs: JobRegistry; readonly uploads: Uploads },
+    request: { spec: JobSpec | null; requestId: string },
+    caller: Traceparent,
+  ): Promise<Job> {
+    const checked = checkSpec(request.spec);
+    const spec = { ...checked, timeZone: checked.timeZone || defaultTimeZone, locale: checked.locale || defaultLocale };
+    const prepare = async (jobId: string): Promise<Admitted> => {
+      await uploads.claim(spec);
+      return admit(this.context, jobId, { ...spec, podTemplate: await this.podTemplateFor(spec) });
+    };
+    return this.accept(jobs, request, caller, prepare, (stored) =>
+      differenceFrom(stored, spec, request.requestId, this.context.storageLocation),
+    );
+  }
+
+  resume(jobs: JobRegistry, request: ResumeJobRequest, caller: Traceparent): Promise<Job> {
+    return this.accept(jobs, request, caller, async (jobId) => {
+      const { state } = statusOf(await jobs.find(request.jobId));
+      if (state !== "JOB_STATE_FAILED" && state !== "JOB_STATE_CANCELLED") {
+        throw new LockstepError(
+          "conflict",
+          `Only a failed or cancelled job can be resumed, and ${request.jobId} is ${stateName(state)}.`,
+        );
+      }
+      const old = await readSubmission(this.context.storage, request.jobId);
+      if (old.spec.commands) {
+        throw new LockstepError("conflict", "A job of command groups has no commit to resume from. Submit it again.");
+      }
+      const output = old.spec.keepOutput ? "" : old.spec.output;
+      const spec = { ...old.spec, output, env: toNamed(new Map(entriesOf([...old.spec.env, ...request.env]))) };
+      for (const field of resumableFields) spec[field] = request[field] ?? spec[field];
+      if (spec.containers > 0) spec.minContainers = Math.min(spec.minContainers, spec.containers);
+      return admitResumed(this.context, jobId, checkSpec(spec), old);
+    });
+  }
+
+  /**
+   * Stores the job that `prepare` admits, unless the request id has a job already. That job is returned if the request
+   * has the same hash and `findDifference` finds nothing, and any other request is refused.
+   */
+  private async accept(
+    jobs: JobRegistry,
+    request: { requestId: string },
+    callerTraceparent: Traceparent,
+    prepare: (jobId: string) => Promise<Admitted>,
+    findDifference?: (stored: Submission) => Promise<string | undefined>,
+  ): Promise<Job> {
+    const { world, storage, tracer } = this.context;
+    const startMs = world.clock.preciseUnixMs();
+    if (request.requestId.length > limits.nameLength) {
+      throw new LockstepError("too-large", `A request id may have at most ${limits.nameLength} characters.`);
+    }
+    const jobId = `job-${sha256(request.requestId || world.random.hex(16)).slice(0, 16)}`;
+    const requestSha256 = hashRequest(request);
+    try {
+      if (!(await storage.has(keys.submission(jobId)))) {
+        if (jobs.active.size >= limits.activeJobs) {
+          throw new LockstepError(
+            "too-large",
+            `The cluster has ${limits.activeJobs} unfinished jobs, which is its limit.`,
+          );
+        }
+        const admitted = await prepare(jobId);
+        this.reserveOutput(jobs, jobId, admitted.spec.output);
+        const traceparent = tracer.begin(callerTraceparent);
+        const submission = {
+          ...admitted,
+          jobId,
+          submittedAtMs: Math.floor(startMs),
+          traceparent,
+          callerTraceparent,
+          requestSha256,
+          dataPlaneKey: world.random.hex(32),
+        };
+        if (await storage.create(keys.submission(jobId), records.submission.encode(submission))) {
+          const job = await jobs.find(jobId);
+          if (job instanceof ActiveJob) job.log.info({ name: admitted.spec.name }, "Accepted the job.");
+          tracer.emit({ name: "submit", parent: traceparent, startMs, endMs: world.clock.preciseUnixMs() });
+          return statusOf(job);
+        }
+      }
+      const stored = await readSubmission(storage, jobId);
+      const difference =
+        stored.requestSha256 === requestSha256 ? await findDifference?.(stored) : "its code or options differ";
+      if (difference === undefined) return statusOf(await jobs.find(jobId));
+      throw new LockstepError(
+        "already-exists",
+        `Job ${jobId} has this request id, and was asked for differently: ${difference}. Use a new request id for a new job.`,
+      );
+    } finally {
+      this.reservedOutputs.delete(jobId);
+    }
+  }
+
+  /** The name of the job's Pod template, which must exist. It is empty for a job that runs on the shared workers. */
+  private async podTemplateFor({ podTemplate }: JobSpec): Promise<string> {
+    const { pods } = this.context;
+    const name = podTemplate || pods?.settings.defaultTemplate;
+    if (!name) return "";
+    if (!pods) throw new LockstepError("invalid", "--pod-template needs a resource-manager with --pod-namespace.");
+    await pods.template(name);
+    return name;
+  }
+
+  /** Refuses an output folder that overlaps that of another job which has not ended. */
+  private reserveOutput(jobs: JobRegistry, jobId: string, output: string): void {
+    if (output === "") return;
+    const active = Array.from(jobs.active, ([id, job]) => [id, job.submission.spec.output] as const);
+    for (const [other, folder] of [...active, ...this.reservedOutputs]) {
+      if (other === jobId || folder === "" || !(holds(folder, output) || holds(output, folder))) continue;
+      throw new LockstepError(
+        "conflict",
+        `Job ${other} is writing to ${folder}. Wait for it, or choose another --output.`,
+      );
+    }
+    this.reservedOutputs.set(jobId, output);
+  }
+}
+
+/**
+ * Stored submissions hold a hash of their request, so what is hashed must never change. The spec's fields that are
+ * newer than version 0.1.0 are left out of it, and compared with the stored spec instead.
+ */
+const unhashedFields = {
+  paramTexts: "its parameters were typed otherwise",
+  timeZone: "it has another time zone",
+  locale: "it has another locale",
+  localeCategories: "it has another locale",
+} satisfies Partial<Record<keyof JobSpec, string>>;
+
+export function hashRequest(request: object): string {
+  return sha256(
+    JSON.stringify(request, (key, value: unknown) => (Object.hasOwn(unhashedFields, key) ? undefined : value)),
+  );
+}
+
+/** How the files of a stored job have changed. An upload is named by its content, so the request's hash covers it. */
+async function changeInFiles(
+  stored: Submission,
+  { inputs }: JobSpec,
+  storageLocation: string,
+): Promise<string | undefined> {
+  const uploads = locate(storageLocation, keys.inputs(stored.jobId));
+  const isShared = ({ path }: { path: string }): boolean => !holds(uploads, path);
+  // The file that is being checked, should the check fail.
+  let subject = "";
+  try {
+    for (const file of [...stored.inputs, ...stored.files].filter(isShared)) {
+      subject = file.path;
+      await checkUnchanged([file]);
+    }
+    subject = "its input";
+    const known = new Set(stored.inputs.map(({ path }) => path));
+    const now = await pinInputs(inputs.filter((input) => !parseUploadUrl(input)));
+    const added = now.find(({ path }) => !known.has(path));
+    return added && `its input did not hold ${added.path}`;
+  } catch (error) {
+    if (!hasCode(error, "conflict", "invalid")) throw error;
+    return `${subject} has changed since`;
+  }
+}
+
+/** How a request differs from a stored one that has the same hash, or undefined if it is a true repeat. */
+export async function differenceFrom(
+  stored: Submission,
+  spec: JobSpec,
+  requestId: string,
+  storageLocation: string,
+): Promise<string | undefined> {
+  // A client that has missed the answer to its call must get its job, even if a file has changed since.
+  if (isSingleUse(requestId)) return undefined;
+  // Version 0.1.0 stored none of these fields.
+  const fields = stored.spec.timeZone === "" ? [] : (Object.keys(unhashedFields) as (keyof typeof unhashedFields)[]);
+  const changed = fields.find((field) => !isDeepStrictEqual(stored.spec[field], spec[field]));
+  return changed ? unhashedFields[changed] : changeInFiles(stored, spec, storageLocation);
+}

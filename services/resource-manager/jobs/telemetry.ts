@@ -1,0 +1,67 @@
+// Reports a job's end: a log line, a counter, and the root span of its trace. A mark in storage outlasts a leader that
+// dies between the end and the span's export, so the span may be sent twice but is not lost.
+import type { Job } from "../../../proto/generated/index.js";
+import { stateName } from "../../../sdk/client/job-status.js";
+import type { Storage } from "../../../sdk/storage/storage.js";
+import { warnSparingly } from "../../common/logging.js";
+import type { Metrics } from "../../common/metrics.js";
+import { keys } from "../../common/paths.js";
+import { readFinal, readSubmission, type Submission } from "../../common/records.js";
+import type { Tracer } from "../../common/tracer.js";
+import type { ActiveJob } from "./active-job.js";
+
+export class JobTelemetry {
+  private readonly endCounts: Record<string, number>;
+
+  constructor(
+    private readonly storage: Storage,
+    private readonly tracer: Tracer,
+    metrics: Metrics,
+  ) {
+    const states = ["succeeded", "failed", "cancelled"];
+    this.endCounts = metrics.counters("lockstep_ended_jobs_total", "Jobs that have ended.", "state", states);
+  }
+
+  /** Call it before the job's final record is stored. */
+  async markSpanPending({ jobId, traceparent }: Submission): Promise<void> {
+    if (this.tracer.exports(traceparent)) await this.storage.write(keys.untraced(jobId), "");
+  }
+
+  reportEnd({ submission, log }: ActiveJob, job: Job): void {
+    const state = stateName(job.state);
+    log.info({ state, error: job.error || undefined }, "The job has ended.");
+    this.endCounts[state.toLowerCase()]!++;
+    this.exportSpan(submission, job).catch(warnSparingly(log));
+  }
+
+  /** Exports the spans that an earlier leader has left. */
+  async exportPendingSpans(): Promise<void> {
+    const { storage } = this;
+    for (const jobId of await storage.list(keys.untraced())) {
+      const final = await readFinal(storage, jobId);
+      if (final) await this.exportSpan(await readSubmission(storage, jobId), final.job);
+      else if (!(await storage.has(keys.submission(jobId)))) await storage.remove(keys.untraced(jobId));
+    }
+  }
+
+  private async exportSpan({ traceparent, callerTraceparent }: Submission, job: Job): Promise<void> {
+    if (!this.tracer.isExporting) return;
+    this.tracer.emit({
+      name: "job",
+      parent: callerTraceparent,
+      identity: traceparent,
+      startMs: job.submittedAtMs,
+      endMs: job.endedAtMs + 1,
+      error: job.error,
+      attributes: {
+        "lockstep.job.id": job.jobId,
+        "lockstep.job.name": job.name,
+        "lockstep.job.state": stateName(job.state),
+        "lockstep.supersteps": job.progress?.supersteps ?? 0,
+        "lockstep.epochs": job.epochs,
+      },
+    });
+    await this.tracer.flush();
+    await this.storage.remove(keys.untraced(job.jobId));
+  }
+}
