@@ -1,6 +1,12 @@
+// Every command of `lockstep`, with its arguments and flags.
 import type { Command } from "commander";
 import { hideUrlPasswords } from "../sdk/url-passwords.js";
 import { serviceNames } from "../services/common/service-names.js";
+import type { BundleFlags } from "./commands/bundle.js";
+import type { ClusterFlags } from "./commands/cluster.js";
+import type { HealthFlags } from "./commands/health.js";
+import type { JobsFlags, RemoteFlags } from "./commands/remote.js";
+import type { RunFlags } from "./commands/run.js";
 import { addJobFlags, addResumeFlags, jobOptionsFrom } from "./job-flags.js";
 import { integer, jobStates, list, location, pairs } from "./parse-values.js";
 import {
@@ -16,12 +22,6 @@ import {
   traceUrlSetting,
   type ServiceFlags,
 } from "./service-flags.js";
-import type { BundleFlags } from "./commands/bundle.js";
-import type { ClusterFlags } from "./commands/cluster.js";
-import type { HealthFlags } from "./commands/health.js";
-import type { JobsFlags } from "./commands/inspect.js";
-import type { RemoteFlags } from "./commands/remote.js";
-import type { RunFlags } from "./commands/run.js";
 
 type Parsed<Flags> = Flags & Record<string, unknown>;
 
@@ -32,7 +32,6 @@ const wait = ["--wait", "follow the job to its end, and print its result"] as co
 /** Each command's code is imported when it runs, so that none pays for loading the others. */
 export function addCommands(program: Command): void {
   const remote = (): Promise<typeof import("./commands/remote.js")> => import("./commands/remote.js");
-  const inspect = (): Promise<typeof import("./commands/inspect.js")> => import("./commands/inspect.js");
   const onJob = (name: string, description: string): Command =>
     program
       .command(name)
@@ -128,7 +127,7 @@ export function addCommands(program: Command): void {
     .option("-f, --follow", "go on until the job has ended")
     .option("--container <id>", "only this container's lines")
     .option("--json", "print each line as JSON")
-    .action(async (jobId: string, flags: RemoteFlags) => (await inspect()).logs(jobId, flags));
+    .action(async (jobId: string, flags: RemoteFlags) => (await remote()).logs(jobId, flags));
 
   program
     .command("jobs")
@@ -137,13 +136,13 @@ export function addCommands(program: Command): void {
     .option("--label <name=value>", "only those with this label (repeatable)", pairs(String))
     .option("--limit <n>", "at most this many", integer(1), 50)
     .option(...json)
-    .action(async (flags: JobsFlags) => (await inspect()).jobs(flags));
+    .action(async (flags: JobsFlags) => (await remote()).jobs(flags));
 
   program
     .command("workers")
     .description("list the workers and their free room")
     .option(...json)
-    .action(async (flags: RemoteFlags) => (await inspect()).workers(flags));
+    .action(async (flags: RemoteFlags) => (await remote()).workers(flags));
 
   program
     .command("drain")
@@ -152,7 +151,7 @@ export function addCommands(program: Command): void {
     .option("--wait", "until it has no containers")
     .option("--undo", "let it take containers again")
     .option(...json)
-    .action(async (name: string, flags: RemoteFlags) => (await inspect()).drain(name, flags));
+    .action(async (name: string, flags: RemoteFlags) => (await remote()).drain(name, flags));
 
   program
     .command("bundle")

@@ -1,3 +1,4 @@
+// The flags that say how a job's input files are read.
 import { Option, type Command } from "commander";
 import { inputOptionNames, inputOptionRules, type InputOptionName } from "../sdk/input/options.js";
 

@@ -1,3 +1,4 @@
+// The flags that describe a job, for `run`, `submit` and `resume`.
 import { Option, type Command } from "commander";
 import { resumableFields, TypedParam, type JobOptions } from "../sdk/client/job-options.js";
 import { outputFormats } from "../sdk/output/names.js";

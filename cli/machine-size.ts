@@ -1,3 +1,4 @@
+// The cores and the memory that this process may use, within the limits of its cgroups.
 import { existsSync, readFileSync } from "node:fs";
 import { availableParallelism, totalmem } from "node:os";
 import { join } from "node:path";

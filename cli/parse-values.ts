@@ -1,3 +1,4 @@
+// Parsers for the values of flags. Each throws an error that says what the value must be.
 import { InvalidArgumentError } from "commander";
 import { isIPv6 } from "node:net";
 import type { JobState } from "../sdk/client/job-status.js";

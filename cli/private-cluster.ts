@@ -1,3 +1,4 @@
+// The cluster that `lockstep run` starts inside its own process.
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Logger } from "pino";
@@ -10,17 +11,17 @@ import { makeScratchFolder } from "../services/common/private-folder.js";
 import type { ServiceName } from "../services/common/service-names.js";
 import type { Service, ServiceOptions } from "../services/common/service.js";
 import { startTracer } from "../services/common/tracer.js";
+import { systemWorld } from "../services/common/world.js";
 import { startResourceManager } from "../services/resource-manager/start.js";
 import { startSyncBarrier } from "../services/sync-barrier/start.js";
 import { startWorker } from "../services/worker/start.js";
 import { machineCores, machineMemoryBytes } from "./machine-size.js";
 import { checkRedis, newNamespace, newSecret, removeNamespace } from "./private-store.js";
 import { startReaper } from "./reaper.js";
-import { systemWorld } from "../services/common/world.js";
 
 export interface PrivateClusterOptions {
   readonly job: JobOptions;
-  /** If the job is one of command groups. */
+  /** Undefined unless the job is one of command groups. */
   readonly groups?: readonly CommandGroupInit[];
   readonly redis: string | undefined;
   readonly leaseMs: number;
@@ -29,8 +30,8 @@ export interface PrivateClusterOptions {
 }
 
 /**
- * For a run that dies with its reaper, as when its machine goes. One that sleeps for longer finds Redis empty, and goes
- * on from what is in its storage.
+ * Redis drops the keys of a run that has been silent for this long, as when its machine has died with its reaper. A run
+ * that was only asleep then finds Redis empty, and goes on from what is in its storage.
  */
 const keyExpiryMs = 10 * 60_000;
 
@@ -66,7 +67,9 @@ function workerSizeForGroups(groups: readonly CommandGroupInit[]): ReturnType<ty
 /** The four services in this process, on loopback, for one job. Nothing of it outlasts `stop`, or this process. */
 export async function startPrivateCluster(options: PrivateClusterOptions): Promise<Service & { token: string }> {
   const { redis, leaseMs, packageFolders } = options;
-  const [namespace, serviceTokens, clientToken] = [newNamespace(), fixedTokens(newSecret()), newSecret()];
+  const namespace = newNamespace();
+  const serviceTokens = fixedTokens(newSecret());
+  const clientToken = newSecret();
   const credentials = credentialsOf(serviceTokens, undefined);
   if (redis !== undefined) await checkRedis(redis, namespace, keyExpiryMs);
   const scratch = await makeScratchFolder(tmpdir(), "run");

@@ -3,10 +3,10 @@ import { removeFolder } from "../services/common/private-folder.js";
 import { removeNamespace } from "./private-store.js";
 import { leftoversVariable, type Leftovers } from "./reaper.js";
 
-const redisPatienceMs = 60_000;
+const retryRedisForMs = 60_000;
 
 const { folder, redis, namespace } = JSON.parse(process.env[leftoversVariable]!) as Leftovers;
 await Promise.allSettled([
   removeFolder(folder),
-  redis === undefined ? undefined : removeNamespace(redis, namespace, redisPatienceMs),
+  redis === undefined ? undefined : removeNamespace(redis, namespace, retryRedisForMs),
 ]);

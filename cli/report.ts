@@ -1,13 +1,21 @@
+// What the commands print about a job: its status, its live progress, its end and its explanation.
+import { systemClock } from "../base/clock.js";
 import { loadBuiltin } from "../sdk/builtins/registry.js";
 import type { Connection } from "../sdk/client/connection.js";
-import { hasCommands, isFinal, type JobStatus } from "../sdk/client/job-status.js";
+import type { Explanation } from "../sdk/client/explanation.js";
+import { hasCommands, isFinal, type CommandStatus, type JobStatus } from "../sdk/client/job-status.js";
+import { formatDuration } from "../sdk/quantities.js";
 import { toJson } from "../sdk/values/json.js";
 import { counted } from "../sdk/wording.js";
-import { commandRows, commandSummary } from "./command-report.js";
-import { formatNumber, printable, ProgressLine } from "./progress-line.js";
 
 /** Above this, a result is printed as it is stored. */
 const maxIndentedBytes = 64 * 1024;
+
+const formatNumber = (value: number): string =>
+  Number.isInteger(value) ? String(value) : String(Number(value.toPrecision(6)));
+
+/** Replaces control characters, so that text from a job cannot move a terminal's cursor. */
+export const printable = (text: string): string => text.replace(/[^\P{Cc}\n\t]/gu, "\uFFFD");
 
 export const print = (...pieces: (string | Uint8Array)[]): void => {
   for (const piece of [...pieces, "\n"]) process.stdout.write(piece);
@@ -31,7 +39,7 @@ export function printTable(headings: readonly string[], rows: readonly (readonly
   for (const cells of lines) print(printable(cells.map((cell, at) => cell.padEnd(widths[at]!)).join("  ")).trimEnd());
 }
 
-const numbers = (record: Record<string, number>): string =>
+const describeNumbers = (record: Record<string, number>): string =>
   Object.entries(record)
     .map(([name, value]) => `${name} ${formatNumber(value)}`)
     .join(", ");
@@ -61,7 +69,11 @@ export function printStatus(status: JobStatus): void {
     ...(hasCommands(status)
       ? commandRows(status)
       : { supersteps, uncommitted: status.uncommittedSupersteps, epochs, partitions, seed }),
-    ...{ counters: numbers(status.counters), metrics: numbers(status.metrics), warnings: status.warnings?.join("\n") },
+    ...{
+      counters: describeNumbers(status.counters),
+      metrics: describeNumbers(status.metrics),
+      warnings: status.warnings?.join("\n"),
+    },
     ...{ containers: containers?.join("\n"), labels: labels.join(", "), trace: traceId, page: status.pageUrl },
   };
   for (const [label, value = ""] of Object.entries(rows)) {
@@ -95,11 +107,117 @@ export async function printEnd(
   const verdict = { SUCCEEDED: "succeeded", FAILED: "failed" }[state as string] ?? "was cancelled";
   const extent = hasCommands(status) ? `with ${commandSummary(status).join(", ")}` : `after ${after}`;
   const lines = [`${jobId} ${verdict} ${extent}.`, ...warnings.map((warning) => `Warning: ${warning}`)];
-  if (Object.keys(counters).length > 0) lines.push(`Counters: ${numbers(counters)}`);
+  if (Object.keys(counters).length > 0) lines.push(`Counters: ${describeNumbers(counters)}`);
   if (error) lines.push(error);
   if (output) lines.push(`Output: ${output}`);
   process.stderr.write(`${printable(lines.join("\n"))}\n`);
   if (json) printJson(status, result);
   else if (result) await printResult(status, result);
   process.exitCode = state === "SUCCEEDED" ? 0 : 1;
+}
+
+function commandSummary({ instances, failures, toleratedFailures }: CommandStatus): string[] {
+  return [
+    `${instances.finished} of ${counted(instances.requested, "instance")} finished`,
+    counted(failures, "failure") + (toleratedFailures > 0 ? ` (${toleratedFailures} tolerated)` : ""),
+    ...(instances.restarts > 0 ? [counted(instances.restarts, "restart")] : []),
+  ];
+}
+
+/** The rows that `lockstep status` prints for a job of command groups. */
+function commandRows({ instances, failures, toleratedFailures, groups }: CommandStatus): Record<string, string> {
+  return {
+    finished: `${instances.finished} of ${instances.requested}`,
+    failures: `${failures} (${toleratedFailures} tolerated)`,
+    restarts: String(instances.restarts),
+    groups: groups
+      .map(
+        (group) =>
+          `${group.name}: ${group.finished} of ${group.requested} finished, ${counted(group.failures, "failure")}`,
+      )
+      .join("\n"),
+  };
+}
+
+const barWidth = 30;
+
+/** An explanation as people read it. Phases under a two-hundredth of the time are left out. */
+export function describeExplanation({ totalMs, phasesMs, cause, verdict, advice, straggler }: Explanation): string {
+  const rows = Object.entries(phasesMs)
+    .filter(([, ms]) => ms >= totalMs / 200 && ms > 0)
+    .map(([phase, ms]) => {
+      const share = `${Math.round((100 * ms) / totalMs)}%`;
+      const bar = "#".repeat(Math.round((barWidth * ms) / totalMs));
+      return `  ${phase.padEnd(10)} ${formatDuration(ms).padStart(8)} ${share.padStart(4)}  ${bar}`.trimEnd();
+    });
+  const aside = straggler && cause !== "straggler" ? [`Also: ${straggler.description}`] : [];
+  return printable([verdict, "", ...rows, "", ...aside, advice].join("\n"));
+}
+
+/** Into a file or a pipe, a line is added this often. */
+const plainIntervalMs = 2_000;
+const rateWindowMs = 2_000;
+
+/** A job's live progress on standard error: one line that is rewritten on a terminal, and a line now and then elsewhere. */
+export class ProgressLine {
+  private readonly samples: { atMs: number; supersteps: number }[] = [];
+  private line = "";
+  private printed = { atMs: systemClock.now(), line: "" };
+  private cancelTimer: (() => void) | undefined;
+
+  constructor(private readonly stream: Pick<NodeJS.WriteStream, "write" | "isTTY" | "columns"> = process.stderr) {}
+
+  show(status: JobStatus): void {
+    const { state, supersteps, uncommittedSupersteps = 0, metrics, reason, epochs } = status;
+    const rate = this.rate(supersteps + uncommittedSupersteps);
+    const running = [
+      `superstep ${supersteps + uncommittedSupersteps}`,
+      ...(uncommittedSupersteps > 0 ? [`${supersteps} committed`] : []),
+      ...(rate > 0 ? [`${formatNumber(Number(rate.toPrecision(3)))}/s`] : []),
+    ];
+    const parts = [
+      ...(state === "PENDING" ? ["pending"] : hasCommands(status) ? commandSummary(status) : running),
+      ...(epochs > 1 && !hasCommands(status) ? [`epoch ${epochs}`] : []),
+      ...Object.entries(metrics)
+        .slice(0, 6)
+        .map(([name, value]) => `${name} ${formatNumber(value)}`),
+      ...(reason ? [reason] : []),
+    ];
+    this.line = printable(parts.join("  ")).replace(/\s/g, " ");
+    if (this.stream.isTTY) this.redraw("");
+    else
+      this.cancelTimer ??= systemClock.after(this.printed.atMs + plainIntervalMs - systemClock.now(), () =>
+        this.printPlain(),
+      );
+  }
+
+  /** Prints a message above the line. */
+  note(message: string): void {
+    if (this.stream.isTTY) this.redraw(`${message}\n`);
+    else this.stream.write(`${message}\n`);
+  }
+
+  close(): void {
+    this.cancelTimer?.();
+    this.line = "";
+    if (this.stream.isTTY) this.redraw("");
+  }
+
+  private redraw(above: string): void {
+    this.stream.write(`\r\x1b[K${above}${this.line.slice(0, (this.stream.columns || 80) - 1)}`);
+  }
+
+  private printPlain(): void {
+    this.cancelTimer = undefined;
+    if (this.line !== this.printed.line) this.stream.write(`${this.line}\n`);
+    this.printed = { atMs: systemClock.now(), line: this.line };
+  }
+
+  private rate(supersteps: number): number {
+    const { samples } = this;
+    const atMs = systemClock.now();
+    if (supersteps > 0 && supersteps !== samples.at(-1)?.supersteps) samples.push({ atMs, supersteps });
+    while (samples.length > 2 && atMs - samples[1]!.atMs > rateWindowMs) samples.shift();
+    return samples.length < 2 ? 0 : (1000 * (supersteps - samples[0]!.supersteps)) / (atMs - samples[0]!.atMs);
+  }
 }

@@ -1,3 +1,4 @@
+// The flags and variables that configure the services.
 import { InvalidArgumentError, Option } from "commander";
 import { hostname, tmpdir } from "node:os";
 import { resolve } from "node:path";

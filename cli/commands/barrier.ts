@@ -7,9 +7,9 @@ import { LockstepError } from "../../sdk/errors.js";
 async function waitAt(name: string, socket: string): Promise<boolean> {
   // A socket's address may be only about 100 bytes long.
   process.chdir(dirname(socket));
-  const desk = connect(`./${basename(socket)}`);
-  desk.write(`${name}\n`);
-  return (await text(desk)) === barrierOpenReply;
+  const connection = connect(`./${basename(socket)}`);
+  connection.write(`${name}\n`);
+  return (await text(connection)) === barrierOpenReply;
 }
 
 /** Returns once every instance of the job has reached the barrier. */

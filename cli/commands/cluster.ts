@@ -1,17 +1,95 @@
+// `lockstep cluster`: runs each service in a process of its own on this machine, and restarts any that ends.
+import { fork, type ChildProcess } from "node:child_process";
 import { join } from "node:path";
+import { systemClock } from "../../base/clock.js";
+import { keepTrying, systemTimers } from "../../base/retry.js";
 import { connect } from "../../sdk/client/client.js";
 import { hasCode, LockstepError, messageOf } from "../../sdk/errors.js";
+import { programPath } from "../../sdk/package-files.js";
 import { formatDuration } from "../../sdk/quantities.js";
 import { readSecret } from "../../sdk/rpc/token-list.js";
 import { counted } from "../../sdk/wording.js";
 import type { ServiceName } from "../../services/common/service-names.js";
-import { openClusterRecord, saveClusterRecord, type ClusterRecord } from "../cluster-record.js";
-import { takeDataFolder } from "../data-folder.js";
+import { openClusterRecord, saveClusterRecord, takeDataFolder, type ClusterRecord } from "../data-folder.js";
 import { checkRedis } from "../private-store.js";
 import { print } from "../report.js";
 import { requireTokens } from "../service-security.js";
 import { stopSignal } from "../stop-signals.js";
-import { Supervised } from "../supervisor.js";
+
+const startTimeoutMs = 60_000;
+const stopTimeoutMs = 8_000;
+/** A service is restarted at once, unless it keeps ending as soon as it has started. */
+const restartPauseMs = (failures: number): number => Math.min(50 * (2 ** (failures - 1) - 1), 5_000);
+
+/**
+ * One service's process, which is started again whenever it ends. Each restart is reported. There is no limit to them,
+ * since the cause may be repaired while the cluster's jobs wait.
+ */
+class SupervisedService {
+  private child: ChildProcess | undefined;
+  /** Resolves with how the latest process has ended. */
+  private ended = Promise.resolve("");
+  private readonly supervision = new AbortController();
+
+  /** @param restarted Hears how the last process ended, once a new one has been started. */
+  constructor(
+    readonly service: ServiceName,
+    private readonly env: NodeJS.ProcessEnv,
+    private readonly restarted: (cause: string) => void,
+  ) {}
+
+  get pid(): number | undefined {
+    return this.child?.pid;
+  }
+
+  /** Resolves once the service listens. One that cannot even start is not restarted. */
+  async start(): Promise<void> {
+    const child = this.spawn();
+    const listening = new Promise<undefined>((resolve) => child.once("message", () => resolve(undefined)));
+    const outcome = Promise.race([listening, this.ended.then((cause) => `It ended with ${cause}.`)]);
+    const isInTime = await systemClock.waitAtMost(startTimeoutMs, outcome);
+    const failure = isInTime ? await outcome : `It was not listening after ${formatDuration(startTimeoutMs)}.`;
+    if (failure) throw new LockstepError("invalid", `The ${this.service} did not start. ${failure}`);
+
+    let cause: string | undefined;
+    const runToEnd = async (): Promise<never> => {
+      if (cause !== undefined) {
+        this.spawn();
+        this.restarted(cause);
+      }
+      cause = await this.ended;
+      throw new LockstepError("unavailable", `The ${this.service} ended with ${cause}.`);
+    };
+    void keepTrying(systemTimers, this.supervision.signal, runToEnd, () => undefined, restartPauseMs);
+  }
+
+  stopRestarting(): void {
+    this.supervision.abort();
+  }
+
+  async stop(): Promise<void> {
+    this.stopRestarting();
+    const { child } = this;
+    if (child?.pid === undefined) return;
+    if (child.connected) child.disconnect();
+    if (!(await systemClock.waitAtMost(stopTimeoutMs, this.ended))) child.kill("SIGKILL");
+    await this.ended;
+  }
+
+  private spawn(): ChildProcess {
+    // Standard output is kept for the line that says the cluster is ready.
+    const child = fork(programPath("cli"), ["serve", this.service], { env: this.env, stdio: ["ignore", 2, 2, "ipc"] });
+    this.child = child;
+    this.ended = new Promise((resolve) => {
+      child.once("exit", (status, signal) => resolve(signal ?? `status ${status}`));
+      child.on("error", (error) => {
+        // A process that could not even be made has an error and no exit.
+        if (child.pid === undefined) resolve(error.message);
+      });
+    });
+    return child;
+  }
+}
 
 export interface ClusterFlags {
   workers: number;
@@ -27,7 +105,7 @@ export interface ClusterFlags {
 }
 
 /** A resource-manager that has not come to lead by then, beyond the lease of an earlier one, ends the start. */
-const leadingPatienceMs = 60_000;
+const leaderTimeoutMs = 60_000;
 const quietWaitMs = 3_000;
 
 /** Settings that are meant for another cluster, or that only one of the services may know. */
@@ -73,19 +151,19 @@ function settingsOf(
   ];
 }
 
-/** Only a resource-manager that leads can say that a job does not exist. */
+/** Waits for the resource-manager to lead, which it has to before it can say that a job does not exist. */
 async function untilLeading(address: string, token: string, leaseMs: number, signal: AbortSignal): Promise<void> {
-  const patienceMs = leaseMs + leadingPatienceMs;
+  const patienceMs = leaseMs + leaderTimeoutMs;
   const connection = connect({ address, token, tls: false, patienceMs });
   const note = `Waiting for the resource-manager to lead. After a kill, that takes a lease (${formatDuration(leaseMs)}).\n`;
-  const slow = setTimeout(() => process.stderr.write(note), quietWaitMs);
+  const cancelNote = systemClock.after(quietWaitMs, () => process.stderr.write(note));
   try {
     await connection.status("none", signal);
   } catch (error) {
     if (signal.aborted || hasCode(error, "not-found")) return;
     throw new LockstepError("unavailable", `The cluster did not become ready. ${messageOf(error)}`, { cause: error });
   } finally {
-    clearTimeout(slow);
+    cancelNote();
     connection.close();
   }
 }
@@ -97,12 +175,12 @@ async function supervise(flags: ClusterFlags, folder: string, record: ClusterRec
     record.processes = services.map(({ service, pid }) => ({ service, pid }));
     saveClusterRecord(folder, record);
   };
-  const services: Supervised[] = settingsOf(flags, folder, record, token).map(
+  const services: SupervisedService[] = settingsOf(flags, folder, record, token).map(
     ([service, env], index) =>
-      new Supervised(service, env, (cause) => {
+      new SupervisedService(service, env, (cause) => {
         const msg = `The ${service} ended with ${cause}, and has been restarted.`;
         process.stderr.write(
-          `${JSON.stringify({ level: "warn", time: Date.now(), service, pid: services[index]!.pid, msg })}\n`,
+          `${JSON.stringify({ level: "warn", time: systemClock.unixMs(), service, pid: services[index]!.pid, msg })}\n`,
         );
         try {
           save();
@@ -114,7 +192,7 @@ async function supervise(flags: ClusterFlags, folder: string, record: ClusterRec
   const stopping = new AbortController();
   const stopped = stopSignal().then(() => {
     stopping.abort();
-    for (const service of services) service.release();
+    for (const service of services) service.stopRestarting();
   });
 
   try {
@@ -134,7 +212,7 @@ async function supervise(flags: ClusterFlags, folder: string, record: ClusterRec
   } catch (error) {
     if (!stopping.signal.aborted) throw error;
   } finally {
-    for (const service of services) service.release();
+    for (const service of services) service.stopRestarting();
     // The sync-barrier goes last, so that the others can give up their leases.
     await Promise.all(services.slice(1).map((service) => service.stop()));
     await services[0]!.stop();

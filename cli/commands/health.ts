@@ -9,7 +9,7 @@ export interface HealthFlags {
   tlsCert?: string;
 }
 
-const patienceMs = 3_000;
+const timeoutMs = 3_000;
 
 /** Asks the service on this machine whether it is ready. A slim image has no other program that can. */
 export async function health({ httpListen, tlsCert }: HealthFlags): Promise<void> {
@@ -21,7 +21,7 @@ export async function health({ httpListen, tlsCert }: HealthFlags): Promise<void
       ...endpoint,
       path: "/readyz",
       rejectUnauthorized: false,
-      signal: AbortSignal.timeout(patienceMs),
+      signal: AbortSignal.timeout(timeoutMs),
     });
     const [response] = (await once(request, "response")) as [IncomingMessage];
     process.stdout.write(await text(response));

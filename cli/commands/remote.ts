@@ -1,22 +1,38 @@
 // The commands that call a running cluster.
+import { systemClock } from "../../base/clock.js";
 import { connect } from "../../sdk/client/client.js";
-import type { Connection } from "../../sdk/client/connection.js";
+import type { Connection, JobFilter } from "../../sdk/client/connection.js";
 import type { JobOptions } from "../../sdk/client/job-options.js";
 import { isFinal, type JobStatus } from "../../sdk/client/job-status.js";
+import { withPlace, type LogLine } from "../../sdk/client/log-line.js";
 import { prepareJob } from "../../sdk/client/prepare.js";
+import type { WorkerStatus } from "../../sdk/client/worker-status.js";
+import { formatDuration, formatSize } from "../../sdk/quantities.js";
+import { toJson } from "../../sdk/values/json.js";
 import { counted } from "../../sdk/wording.js";
-import { describeExplanation } from "../explanation-report.js";
-import { describeOutput, follow, print, printEnd, printJson, printResult, printStatus, resultOf } from "../report.js";
+import {
+  describeExplanation,
+  describeOutput,
+  follow,
+  print,
+  printable,
+  printEnd,
+  printJson,
+  printResult,
+  printStatus,
+  printTable,
+  resultOf,
+} from "../report.js";
 
 export interface RemoteFlags {
   json?: boolean;
   wait?: boolean;
 }
 
-/** Long enough for a resource-manager that is being restarted. */
+/** A call is repeated for this long, which outlasts the restart of a resource-manager. */
 const patienceMs = 12_000;
 
-export async function withCluster(use: (connection: Connection) => Promise<void>): Promise<void> {
+async function withCluster(use: (connection: Connection) => Promise<void>): Promise<void> {
   const connection = connect({ patienceMs });
   try {
     await use(connection);
@@ -30,7 +46,7 @@ async function followToEnd(connection: Connection, jobId: string, { json }: Remo
   await printEnd(final, await resultOf(connection, final), json, describeOutput(final));
 }
 
-async function started(connection: Connection, status: JobStatus, flags: RemoteFlags): Promise<void> {
+async function reportSubmitted(connection: Connection, status: JobStatus, flags: RemoteFlags): Promise<void> {
   const local = connection.localOutputs.get(status.jobId);
   if (local && !flags.wait) {
     process.stderr.write(
@@ -45,11 +61,11 @@ async function started(connection: Connection, status: JobStatus, flags: RemoteF
 
 export const submit = (job: string, options: JobOptions, flags: RemoteFlags): Promise<void> =>
   withCluster(async (connection) =>
-    started(connection, await connection.submit(await prepareJob(job, options), options), flags),
+    reportSubmitted(connection, await connection.submit(await prepareJob(job, options), options), flags),
   );
 
 export const resume = (jobId: string, options: JobOptions, flags: RemoteFlags): Promise<void> =>
-  withCluster(async (connection) => started(connection, await connection.resume(jobId, options), flags));
+  withCluster(async (connection) => reportSubmitted(connection, await connection.resume(jobId, options), flags));
 
 export const watch = (jobId: string, flags: RemoteFlags): Promise<void> =>
   withCluster((connection) => followToEnd(connection, jobId, flags));
@@ -93,4 +109,94 @@ export const cancel = (jobId: string, { json }: RemoteFlags): Promise<void> =>
       print(
         final.state === "CANCELLED" ? `${jobId} is cancelled.` : `${jobId} had ended already: it is ${final.state}.`,
       );
+  });
+
+export interface JobsFlags extends RemoteFlags {
+  state?: JobFilter["states"];
+  label?: JobFilter["labels"];
+  limit: number;
+}
+
+const drainedPollMs = 200;
+
+function jobRow(job: JobStatus): string[] {
+  const {
+    jobId,
+    name,
+    state,
+    supersteps,
+    submittedAtMs,
+    endedAtMs = systemClock.unixMs(),
+    labels = {},
+    error,
+    reason,
+  } = job;
+  const submitted = `${new Date(submittedAtMs).toISOString().slice(0, 19)}Z`;
+  const labelled = Object.entries(labels).map((pair) => pair.join("="));
+  const took = formatDuration(Math.max(0, endedAtMs - submittedAtMs));
+  return [
+    jobId,
+    name,
+    state,
+    String(supersteps),
+    submitted,
+    took,
+    labelled.join(),
+    (error ?? reason ?? "").split("\n")[0]!,
+  ];
+}
+
+export const jobs = ({ state: states, label: labels, limit, json }: JobsFlags): Promise<void> =>
+  withCluster(async (connection) => {
+    const found: JobStatus[] = [];
+    for await (const job of connection.jobs({ states, labels })) {
+      found.push(job);
+      if (found.length > limit) break;
+    }
+    const shown = found.slice(0, limit);
+    if (json) print(toJson(shown, "jobs"));
+    else printTable(["JOB", "NAME", "STATE", "SUPERSTEPS", "SUBMITTED", "TIME", "LABELS", "NOTE"], shown.map(jobRow));
+    if (found.length > limit) process.stderr.write(`These are the newest ${limit}. Raise --limit for more.\n`);
+  });
+
+function printWorkers(workers: readonly WorkerStatus[]): void {
+  printTable(
+    ["WORKER", "STATE", "CONTAINERS", "FREE CORES", "FREE MEMORY", "NOTE"],
+    workers.map(({ name, state, containers, cores, freeCores, memoryBytes, freeMemoryBytes, reason = "" }) => [
+      ...[name, state, String(containers), `${freeCores} of ${cores}`],
+      ...[`${formatSize(freeMemoryBytes)} of ${formatSize(memoryBytes)}`, reason],
+    ]),
+  );
+}
+
+export const workers = ({ json }: RemoteFlags): Promise<void> =>
+  withCluster(async (connection) => {
+    const found = await connection.workers();
+    if (json) print(JSON.stringify(found));
+    else printWorkers(found);
+  });
+
+export const drain = (name: string, { undo = false, wait, json }: RemoteFlags & { undo?: boolean }): Promise<void> =>
+  withCluster(async (connection) => {
+    let worker = await connection.drain(name, undo);
+    if (wait && worker.containers > 0)
+      process.stderr.write(`Waiting for ${counted(worker.containers, "container")} to move.\n`);
+    while (wait && worker.state === "DRAINING" && worker.containers > 0) {
+      await systemClock.sleep(drainedPollMs);
+      worker = (await connection.workers()).find((each) => each.name === name) ?? { ...worker, containers: 0 };
+    }
+    if (json) print(JSON.stringify(worker));
+    else printWorkers([worker]);
+  });
+
+const describeLogLine = (line: LogLine): string =>
+  printable(
+    `${new Date(line.timeMs).toISOString()} ${line.containerId} ${line.level.padEnd(5)} ${withPlace(line, line.message)}`,
+  );
+
+export const logs = (jobId: string, flags: RemoteFlags & { follow?: boolean; container?: string }): Promise<void> =>
+  withCluster(async (connection) => {
+    for await (const line of connection.logs(jobId, { follow: flags.follow, containerId: flags.container })) {
+      print(flags.json ? JSON.stringify(line) : describeLogLine(line));
+    }
   });

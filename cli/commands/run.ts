@@ -1,15 +1,21 @@
-import { dirname, resolve } from "node:path";
+// `lockstep run`: runs one job on a private cluster. It removes that cluster at the end, so it first copies out the
+// files that the cluster has kept.
+import { mkdir, rm } from "node:fs/promises";
+import { homedir, tmpdir } from "node:os";
+import { dirname, join, resolve } from "node:path";
 import type { DestinationStream } from "pino";
 import { connect } from "../../sdk/client/client.js";
+import type { Connection } from "../../sdk/client/connection.js";
 import type { JobOptions } from "../../sdk/client/job-options.js";
+import { hasCommands, type JobStatus } from "../../sdk/client/job-status.js";
 import { withPlace } from "../../sdk/client/log-line.js";
 import { prepareJob, type PreparedJob } from "../../sdk/client/prepare.js";
+import { LockstepError, messageOf } from "../../sdk/errors.js";
+import { hiddenPrefix } from "../../sdk/output/names.js";
+import { inputReaching } from "../../sdk/output/outside-inputs.js";
 import { createLogger } from "../../services/common/logging.js";
-import { describeExplanation } from "../explanation-report.js";
 import { startPrivateCluster } from "../private-cluster.js";
-import { ProgressLine } from "../progress-line.js";
-import { describeOutput, follow, printEnd, resultOf } from "../report.js";
-import { saveKeptOutput } from "../run-output.js";
+import { describeExplanation, describeOutput, follow, printEnd, ProgressLine, resultOf } from "../report.js";
 import { stopSignal } from "../stop-signals.js";
 
 export interface RunFlags {
@@ -31,7 +37,7 @@ interface LogEntry {
 }
 
 /** Shows what the job logs, its recoveries and the services' errors. */
-function forPeople(progress: ProgressLine): DestinationStream {
+function readableLog(progress: ProgressLine): DestinationStream {
   return {
     write(line) {
       const { level, msg, source, epoch, instance, partition, superstep } = JSON.parse(line) as LogEntry;
@@ -53,7 +59,7 @@ export async function run(job: string, options: JobOptions, flags: RunFlags): Pr
   const prepared = await prepareJob(job, options);
   const stopped = stopSignal();
   const progress = new ProgressLine();
-  const destination = logLevel ? { write: (line: string) => progress.note(line.trimEnd()) } : forPeople(progress);
+  const destination = logLevel ? { write: (line: string) => progress.note(line.trimEnd()) } : readableLog(progress);
   const cluster = await startPrivateCluster({
     job: options,
     groups: prepared.spec.commands?.groups,
@@ -79,4 +85,43 @@ export async function run(job: string, options: JobOptions, flags: RunFlags): Pr
     connection.close();
     await cluster.stop();
   }
+}
+
+/** Makes NAME-output, or NAME-output-2 and so on. If the job would read it as input next time, it is hidden. */
+async function makeNewFolder(parent: string, name: string, inputs: readonly string[], mode: number): Promise<string> {
+  const safeName = name.replace(/[^\p{L}\p{N}_]+/gu, "-").replace(/^-|-$/g, "");
+  const stem = `${safeName.slice(0, 48) || "job"}-output`;
+  for (let number = 1; ; number++) {
+    const visible = number === 1 ? stem : `${stem}-${number}`;
+    const isReached = (await inputReaching(join(parent, visible), inputs)) !== undefined;
+    const folder = join(parent, isReached ? hiddenPrefix + visible : visible);
+    try {
+      await mkdir(folder, { mode });
+      return folder;
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
+    }
+  }
+}
+
+async function hasKeptFiles(connection: Connection, final: JobStatus): Promise<boolean> {
+  if (final.state === "SUCCEEDED") return final.output !== undefined && final.output.folder === undefined;
+  return hasCommands(final) && (await connection.listOutput(final.jobId)).files.length > 0;
+}
+
+/** Copies the files that the cluster has kept, if any, into a new folder. Returns the status with that folder in it. */
+async function saveKeptOutput(connection: Connection, final: JobStatus, inputs: readonly string[]): Promise<JobStatus> {
+  if (!(await hasKeptFiles(connection, final))) return final;
+  for (const parent of new Set([process.cwd(), tmpdir(), homedir()])) {
+    let folder: string | undefined;
+    try {
+      // The user has not chosen the other places, and may share them.
+      folder = await makeNewFolder(parent, final.name, inputs, parent === process.cwd() ? 0o777 : 0o700);
+      return { ...final, output: await connection.download(final.jobId, { folder, overwrite: false }) };
+    } catch (error) {
+      process.stderr.write(`The output cannot be left in ${parent}: ${messageOf(error)}\n`);
+      if (folder) await rm(folder, { recursive: true, force: true }).catch(() => undefined);
+    }
+  }
+  throw new LockstepError("unavailable", "The job's output fits nowhere. Run it again with --output on another disk.");
 }

@@ -1,22 +1,43 @@
+// `lockstep serve`: runs one service until it is told to stop. Only the code of that service is loaded.
+import { hostname, networkInterfaces, type NetworkInterfaceInfo } from "node:os";
 import { LockstepError, messageOf } from "../../sdk/errors.js";
+import { hostOf, isWildcard } from "../../sdk/rpc/addresses.js";
 import { readSecret } from "../../sdk/rpc/token-list.js";
 import { s3Settings } from "../../sdk/s3/settings.js";
 import { isS3Url } from "../../sdk/s3/url.js";
 import { checkStorageAccess } from "../../sdk/storage/open-storage.js";
-import { hostOf } from "../../sdk/rpc/addresses.js";
 import { createLogger } from "../../services/common/logging.js";
 import { startMetrics } from "../../services/common/metrics.js";
 import { openStorageFolder } from "../../services/common/private-folder.js";
 import type { ServiceName } from "../../services/common/service-names.js";
 import type { Service, ServiceOptions } from "../../services/common/service.js";
 import { startTracer } from "../../services/common/tracer.js";
-import { advertisedHost } from "../advertised-host.js";
+import { systemWorld } from "../../services/common/world.js";
 import type { ServiceFlags } from "../service-flags.js";
 import { containerTlsFrom, securityFrom } from "../service-security.js";
 import { stopSignal } from "../stop-signals.js";
-import { systemWorld } from "../../services/common/world.js";
 
-/** Each takes about 50 MB. The last is for a recovery: to start it beside a job would slow the job. */
+type Interface = Pick<NetworkInterfaceInfo, "address" | "family" | "internal">;
+
+/** What a service calls itself without --advertise. One that listens everywhere takes the machine's only address. */
+export function advertisedHost(
+  service: ServiceName,
+  listen: string,
+  interfaces: readonly Interface[] = Object.values(networkInterfaces()).flatMap((each) => each ?? []),
+): string {
+  if (!isWildcard(listen)) return hostOf(listen);
+  const outer = interfaces.filter(({ address, internal }) => !internal && !/^fe[89ab].:/i.test(address));
+  const v4 = outer.filter(({ family }) => family === "IPv4").map(({ address }) => address);
+  const v6 = outer.filter(({ family }) => family === "IPv6").map(({ address }) => `[${address}]`);
+  const hosts = v4.length > 0 || hostOf(listen) === "0.0.0.0" ? v4 : v6;
+  if (hosts.length === 1) return hosts[0]!;
+  // Nobody dials a resource-manager's advertised address. It only has to tell the replicas apart.
+  if (service === "resource-manager") return hostname();
+  const has = hosts.length === 0 ? "no address beyond loopback" : `several addresses: ${hosts.join(", ")}`;
+  throw new LockstepError("invalid", `This machine has ${has}. Set --advertise to the one at which others reach it.`);
+}
+
+/** A pooled container takes about 50 MB. The extra one is for a recovery, since starting it then would slow the job. */
 const defaultPoolSize = (cores: number): number => Math.min(cores, 4) + 1;
 
 async function start(service: ServiceName, flags: ServiceFlags, common: ServiceOptions): Promise<Service> {

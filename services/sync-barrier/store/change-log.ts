@@ -1,6 +1,4 @@
-import { storeLimits } from "./limits.js";
-import type { WatchRequest } from "./requests.js";
-import type { WatchEvent } from "./store.js";
+import { storeLimits, type WatchEvent, type WatchRequest } from "./store.js";
 
 export interface Change {
   readonly kind: "created" | "changed" | "deleted";
@@ -8,26 +6,26 @@ export interface Change {
 }
 
 /** A place in the store's history. A new generation begins wherever history may have been lost. */
-export interface Mark {
+export interface LogPosition {
   readonly generation: string;
   /** The number of the latest change. */
   readonly position: number;
 }
 
-interface Sleeper {
+interface Waiter {
   wants(path: string): boolean;
   /** `skipTo` is given when no change up to that position was wanted. */
   wake(skipTo?: number): void;
 }
 
-const cursorOf = ({ generation, position }: Mark): string => `${generation}:${position}`;
+const cursorOf = ({ generation, position }: LogPosition): string => `${generation}:${position}`;
 
-function markOf(cursor = ""): Mark | undefined {
+function parseCursor(cursor = ""): LogPosition | undefined {
   const match = /^(.+):(\d{1,15})$/.exec(cursor);
   return match ? { generation: match[1]!, position: Number(match[2]) } : undefined;
 }
 
-function covering({ path, depth }: WatchRequest): (changed: string) => boolean {
+function pathFilter({ path, depth }: WatchRequest): (changed: string) => boolean {
   const prefix = path === "/" ? path : `${path}/`;
   return (changed) =>
     changed === path || (changed.startsWith(prefix) && changed.slice(prefix.length).split("/").length <= depth);
@@ -36,28 +34,30 @@ function covering({ path, depth }: WatchRequest): (changed: string) => boolean {
 /** The latest changes, in memory. Watches read from it at their own pace, so a slow one holds no queue. */
 export class ChangeLog {
   private readonly ring: Change[] = [];
-  private readonly sleepers = new Set<Sleeper>();
+  private readonly waiters = new Set<Waiter>();
   private generation = "";
   private position = 0;
   /** The earliest position from which every later change is in the ring. */
-  private floor = 0;
+  private oldestPosition = 0;
   private isClosed = false;
 
-  get head(): Mark {
+  get head(): LogPosition {
     return { generation: this.generation, position: this.position };
   }
 
-  /** Forgets every change, and goes on after `mark`. */
-  restart(mark: Mark): void {
-    this.generation = mark.generation;
-    this.position = this.floor = mark.position;
+  /** Forgets every change, and goes on after `at`. */
+  restart(at: LogPosition): void {
+    this.generation = at.generation;
+    this.position = at.position;
+    this.oldestPosition = at.position;
     this.wakeAll();
   }
 
   append(change: Change): void {
-    for (const sleeper of this.sleepers) if (sleeper.wants(change.path)) sleeper.wake(this.position);
-    this.ring[++this.position % storeLimits.changes] = change;
-    this.floor = Math.max(this.floor, this.position - storeLimits.changes);
+    for (const waiter of this.waiters) if (waiter.wants(change.path)) waiter.wake(this.position);
+    this.position++;
+    this.ring[this.position % storeLimits.changes] = change;
+    this.oldestPosition = Math.max(this.oldestPosition, this.position - storeLimits.changes);
   }
 
   /** Ends every watch. */
@@ -67,39 +67,39 @@ export class ChangeLog {
   }
 
   async *watch(request: WatchRequest, signal: AbortSignal): AsyncGenerator<WatchEvent> {
-    const wants = covering(request);
-    let mark = markOf(request.cursor);
+    const wants = pathFilter(request);
+    let at = parseCursor(request.cursor);
     while (!signal.aborted && !this.isClosed) {
-      if (mark?.generation !== this.generation || mark.position < this.floor || mark.position > this.position) {
-        mark = this.head;
-        yield { kind: "reset", cursor: cursorOf(mark) };
-      } else if (mark.position === this.position) {
-        mark = { ...mark, position: (await this.sleep(wants, signal)) ?? mark.position };
+      if (at?.generation !== this.generation || at.position < this.oldestPosition || at.position > this.position) {
+        at = this.head;
+        yield { kind: "reset", cursor: cursorOf(at) };
+      } else if (at.position === this.position) {
+        at = { ...at, position: (await this.waitForChange(wants, signal)) ?? at.position };
       } else {
-        mark = { ...mark, position: mark.position + 1 };
-        const change = this.ring[mark.position % storeLimits.changes]!;
-        if (wants(change.path)) yield { ...change, cursor: cursorOf(mark) };
+        at = { ...at, position: at.position + 1 };
+        const change = this.ring[at.position % storeLimits.changes]!;
+        if (wants(change.path)) yield { ...change, cursor: cursorOf(at) };
       }
     }
   }
 
-  private sleep(wants: Sleeper["wants"], signal: AbortSignal): Promise<number | undefined> {
+  private waitForChange(wants: Waiter["wants"], signal: AbortSignal): Promise<number | undefined> {
     return new Promise((resolve) => {
-      const abort = (): void => sleeper.wake();
-      const sleeper: Sleeper = {
+      const abort = (): void => waiter.wake();
+      const waiter: Waiter = {
         wants,
         wake: (skipTo) => {
-          this.sleepers.delete(sleeper);
+          this.waiters.delete(waiter);
           signal.removeEventListener("abort", abort);
           resolve(skipTo);
         },
       };
-      this.sleepers.add(sleeper);
+      this.waiters.add(waiter);
       signal.addEventListener("abort", abort);
     });
   }
 
   private wakeAll(): void {
-    for (const sleeper of this.sleepers) sleeper.wake();
+    for (const waiter of this.waiters) waiter.wake();
   }
 }

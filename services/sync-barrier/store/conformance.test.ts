@@ -1,11 +1,11 @@
-import { randomBytes, randomUUID } from "node:crypto";
 import fc from "fast-check";
+import { randomBytes, randomUUID } from "node:crypto";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { lacksRedis, startRedis } from "../../../test/support/redis.js";
 import { scratch } from "../../../test/support/scratch.js";
 import { apply, check, create, recordingLog, remove, set, textAt, Watcher } from "./fixtures.js";
-import { storeLimits } from "./limits.js";
 import { openStore } from "./open-store.js";
+import { storeLimits } from "./store.js";
 
 const withoutRedis = lacksRedis();
 let redis;

@@ -1,12 +1,10 @@
 import type { Logger } from "pino";
+import { systemTimers } from "../../../base/retry.js";
 import { EmbeddedStore } from "./embedded/embedded-store.js";
 import { Journal } from "./embedded/journal.js";
 import { Tree } from "./embedded/tree.js";
 import { parseRedisUrl } from "./redis/redis-url.js";
 import type { Store } from "./store.js";
-import { systemTimers } from "../../../base/retry.js";
-
-export { checkRedisUrl } from "./redis/redis-url.js";
 
 export interface StoreOptions {
   /** A URL, as docs/store.md describes. Without one, the store is embedded in this process. */

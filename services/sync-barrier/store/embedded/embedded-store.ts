@@ -1,6 +1,6 @@
+import type { Timers } from "../../../../base/retry.js";
 import { hasCode } from "../../../../sdk/errors.js";
 import { ChangeLog } from "../change-log.js";
-import { leaseTimes } from "../limits.js";
 import {
   checkGrant,
   checkId,
@@ -9,14 +9,17 @@ import {
   checkWatch,
   closedError,
   laneOf,
+  leaseTimes,
+  type Outcome,
+  type Store,
+  type Transaction,
+  type WatchEvent,
   type WatchRequest,
-} from "../requests.js";
-import type { Outcome, Store, Transaction, WatchEvent, Znode } from "../store.js";
+  type Znode,
+} from "../store.js";
 import type { Journal } from "./journal.js";
 import { LeaseClock } from "./lease-clock.js";
-import { planRevocation, planTransaction } from "./plan.js";
-import type { Edit, Tree } from "./tree.js";
-import type { Timers } from "../../../../base/retry.js";
+import { planRevocation, planTransaction, type Edit, type Tree } from "./tree.js";
 
 /** The znode tree in this process's memory. With a journal, it outlasts the process. */
 export class EmbeddedStore implements Store {

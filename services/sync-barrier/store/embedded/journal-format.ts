@@ -27,9 +27,12 @@ export function encodeRecord(edits: readonly Edit[]): Buffer {
 
 function decodeEdits(body: Buffer, jsonBytes: number): Edit[] {
   let offset = jsonBytes;
-  return (JSON.parse(body.toString("utf8", 0, jsonBytes)) as StoredEdit[]).map((edit) =>
-    edit.kind === "put" ? { ...edit, data: Buffer.from(body.subarray(offset, (offset += edit.data))) } : edit,
-  );
+  return (JSON.parse(body.toString("utf8", 0, jsonBytes)) as StoredEdit[]).map((edit) => {
+    if (edit.kind !== "put") return edit;
+    const data = Buffer.from(body.subarray(offset, offset + edit.data));
+    offset += edit.data;
+    return { ...edit, data };
+  });
 }
 
 function skipFirstLine(journal: Buffer, path: string): number {

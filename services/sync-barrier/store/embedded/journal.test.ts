@@ -1,15 +1,15 @@
+import { build } from "esbuild";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readdirSync, statSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
-import { build } from "esbuild";
 import { expect, onTestFinished, test } from "vitest";
 import { scratch } from "../../../../test/support/scratch.js";
 import { apply, create, recordingLog, remove, set, textAt, Watcher } from "../fixtures.js";
-import { leaseTimes } from "../limits.js";
 import { openStore } from "../open-store.js";
+import { leaseTimes } from "../store.js";
 import { slackBytes } from "./journal.js";
 
 async function open(journalFolder, messages = []) {

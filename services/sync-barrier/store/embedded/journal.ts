@@ -1,13 +1,59 @@
-import { existsSync, renameSync } from "node:fs";
-import { open, readFile, rm } from "node:fs/promises";
+// The file that lets the embedded store outlast its process. journal-format.ts says what is in it.
+import { existsSync, ftruncateSync, renameSync, writeSync } from "node:fs";
+import { open, readFile, rm, type FileHandle } from "node:fs/promises";
 import { join } from "node:path";
 import type { Logger } from "pino";
 import { LockstepError, messageOf } from "../../../../sdk/errors.js";
 import { lockFolder } from "../../../common/folder-lock.js";
 import { openPrivateFolder } from "../../../common/private-folder.js";
-import { JournalFile } from "./journal-file.js";
-import { encodeRecord, replay } from "./journal-format.js";
+import { encodeRecord, firstLine, replay } from "./journal-format.js";
 import type { Edit, Tree } from "./tree.js";
+
+const editsPerRecord = 64;
+
+/** An open journal that only ever ends in a whole record, or in the start of one. */
+class JournalFile {
+  private wholeBytes = 0;
+  private isTorn = false;
+
+  private constructor(readonly handle: FileHandle) {}
+
+  /** Writes a new file that holds `edits`, through to the disk, without blocking the event loop for long. */
+  static async create(path: string, edits: readonly Edit[]): Promise<JournalFile> {
+    const file = new JournalFile(await open(path, "w", 0o600));
+    const write = async (bytes: Buffer): Promise<void> => {
+      await file.handle.writeFile(bytes);
+      file.wholeBytes += bytes.length;
+    };
+    try {
+      await write(firstLine);
+      for (let start = 0; start < edits.length; start += editsPerRecord) {
+        await write(encodeRecord(edits.slice(start, start + editsPerRecord)));
+      }
+      await file.handle.datasync();
+      return file;
+    } catch (error) {
+      await file.handle.close();
+      throw error;
+    }
+  }
+
+  get bytes(): number {
+    return this.wholeBytes;
+  }
+
+  /** Once this returns, the record outlasts the process. */
+  append(record: Buffer): void {
+    const { fd } = this.handle;
+    if (this.isTorn) ftruncateSync(fd, this.wholeBytes);
+    this.isTorn = true;
+    for (let done = 0; done < record.length;) {
+      done += writeSync(fd, record, done, record.length - done, this.wholeBytes + done);
+    }
+    this.isTorn = false;
+    this.wholeBytes += record.length;
+  }
+}
 
 /** A journal is rewritten once it has this much more than twice the state's size. */
 export const slackBytes = 4 * 1024 * 1024;
@@ -30,8 +76,8 @@ async function flushFolder(folder: string): Promise<void> {
 /** Keeps a tree's edits in one file, which it replaces with a snapshot now and then. */
 export class Journal {
   private readonly flusher = setInterval(() => this.flushSoon(), flushMs).unref();
-  /** Flushes and compactions, one at a time. */
-  private chores: Promise<void> = Promise.resolve();
+  /** The queue of flushes and compactions, which run one at a time. */
+  private maintenance: Promise<void> = Promise.resolve();
   private compactAtBytes: number;
   /** While a snapshot is being written, the records that have come after it. */
   private backlog: Buffer[] | undefined;
@@ -100,14 +146,15 @@ export class Journal {
     return this.finish([livePath(this.folder), nextPath(this.folder)]);
   }
 
-  private finish(doomedPaths: string[]): Promise<void> {
+  private finish(pathsToRemove: string[]): Promise<void> {
     clearInterval(this.flusher);
-    return (this.closing ??= this.chores
+    this.closing ??= this.maintenance
       .then(async () => {
         await this.file.handle.close();
-        for (const path of doomedPaths) await rm(path, { force: true });
+        for (const path of pathsToRemove) await rm(path, { force: true });
       })
-      .finally(this.unlock));
+      .finally(this.unlock);
+    return this.closing;
   }
 
   private flushSoon(): void {
@@ -121,27 +168,29 @@ export class Journal {
 
   /** Appends go on to the old file until the rename, so a kill at any point leaves one whole journal. */
   private async compact(): Promise<void> {
-    const backlog: Buffer[] = (this.backlog = []);
-    let spare: JournalFile | undefined;
+    const backlog: Buffer[] = [];
+    this.backlog = backlog;
+    // The new file until the rename, and the old one after it.
+    let unused: JournalFile | undefined;
     let stateBytes = this.file.bytes / 2;
     try {
-      spare = await JournalFile.create(nextPath(this.folder), [...this.tree.snapshot()]);
-      const snapshotBytes = spare.bytes;
-      for (const record of backlog) spare.append(record);
+      unused = await JournalFile.create(nextPath(this.folder), [...this.tree.snapshot()]);
+      const snapshotBytes = unused.bytes;
+      for (const record of backlog) unused.append(record);
       renameSync(nextPath(this.folder), livePath(this.folder));
-      [this.file, spare] = [spare, this.file];
+      [this.file, unused] = [unused, this.file];
       stateBytes = snapshotBytes;
       this.isDirty = true;
     } finally {
       this.backlog = undefined;
       this.compactAtBytes = 2 * stateBytes + slackBytes;
-      await spare?.handle.close();
+      await unused?.handle.close();
       await rm(nextPath(this.folder), { force: true });
     }
   }
 
-  private enqueue(chore: () => Promise<void>): void {
-    this.chores = this.chores.then(chore).catch((error: unknown) => void this.warn(error));
+  private enqueue(task: () => Promise<void>): void {
+    this.maintenance = this.maintenance.then(task).catch((error: unknown) => void this.warn(error));
   }
 
   private warn(cause: unknown): LockstepError {

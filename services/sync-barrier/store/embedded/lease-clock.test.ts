@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { leaseTimes } from "../limits.js";
+import { leaseTimes } from "../store.js";
 import { LeaseClock } from "./lease-clock.js";
 
 /** How long a lease of one second lasts after `disturb`, with a sweep every 10 ms. */

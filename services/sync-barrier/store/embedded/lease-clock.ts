@@ -1,6 +1,6 @@
-import { leaseTimes } from "../limits.js";
+import { leaseTimes } from "../store.js";
 
-/** Leases' deadlines, on a clock that all but stops while the process does. redis/lua/lease-clock.lua is its twin. */
+/** Leases' deadlines, on a clock that all but stops while the process does. lease-clock.lua does the same in Redis. */
 export class LeaseClock {
   private readonly leases = new Map<string, { ttlMs: number; deadlineMs: number }>();
   private clockMs = 0;
@@ -20,6 +20,7 @@ export class LeaseClock {
     this.leases.delete(lease);
   }
 
+  /** Gives every lease its whole time again, and some more for its holder to reconnect. */
   giveGrace(): void {
     for (const lease of this.leases.values()) lease.deadlineMs = this.clockMs + lease.ttlMs + leaseTimes.graceMs;
   }
@@ -30,10 +31,10 @@ export class LeaseClock {
   }
 
   private advance(): number {
-    const silenceMs = this.now() - this.seenAtMs;
-    this.seenAtMs += silenceMs;
-    this.clockMs += Math.min(silenceMs, leaseTimes.longestStepMs);
-    if (silenceMs > leaseTimes.outageMs) this.giveGrace();
+    const elapsedMs = this.now() - this.seenAtMs;
+    this.seenAtMs += elapsedMs;
+    this.clockMs += Math.min(elapsedMs, leaseTimes.longestStepMs);
+    if (elapsedMs > leaseTimes.outageMs) this.giveGrace();
     return this.clockMs;
   }
 }

@@ -1,9 +1,11 @@
+// The Redis keys of one namespace.
+
 /** These stay until `destroy`, and each has a bounded size. */
 const lasting = ["meta", "changes", "receipts", "receipts:overwrites", "receipts:others"] as const;
 /** Redis removes each of these when its last node or lease goes. */
-const passing = ["nodes", "chunks", "children", "leases", "deadlines", "ephemerals"] as const;
+const transient = ["nodes", "chunks", "children", "leases", "deadlines", "ephemerals"] as const;
 
-export function keyOf(namespace: string, name: (typeof lasting | typeof passing)[number]): string {
+export function keyOf(namespace: string, name: (typeof lasting | typeof transient)[number]): string {
   return `lockstep:{${namespace}}:${name}`;
 }
 
@@ -11,4 +13,5 @@ export function keyOf(namespace: string, name: (typeof lasting | typeof passing)
 export const lastingKeys = (namespace: string): string[] => lasting.map((name) => keyOf(namespace, name));
 
 /** In the order in which lua/parts/keys.lua names them. */
-export const allKeys = (namespace: string): string[] => [...lasting, ...passing].map((name) => keyOf(namespace, name));
+export const allKeys = (namespace: string): string[] =>
+  [...lasting, ...transient].map((name) => keyOf(namespace, name));

@@ -1,11 +1,11 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { retry, systemTimers } from "../../../../base/retry.js";
 import { lacksRedis, startRedis, startSentinelGroup } from "../../../../test/support/redis.js";
 import { apply, check, create, recordingLog, remove, set, textAt, Watcher } from "../fixtures.js";
-import { leaseTimes, storeLimits } from "../limits.js";
 import { openStore } from "../open-store.js";
+import { leaseTimes, storeLimits } from "../store.js";
 import { keyOf, lastingKeys } from "./keys.js";
-import { retry, systemTimers } from "../../../../base/retry.js";
 
 async function started(starting) {
   const server = await starting;

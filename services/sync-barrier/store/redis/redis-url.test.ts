@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { checkRedisUrl, parseRedisUrl } from "./redis-url.js";
+import { parseRedisUrl } from "./redis-url.js";
 
 test.each([
   ["redis://cache", { endpoints: [{ host: "cache", port: 6379 }], tls: false, db: 0, password: undefined }],
@@ -36,5 +36,5 @@ test.each([
   ["redis+sentinel://a/main?password=secret", "has an option other than"],
 ])("%s is refused without being repeated", (url, fault) => {
   const message = expect.stringMatching(new RegExp(`^The Redis URL ${fault}(?!.*secret)`));
-  expect(() => checkRedisUrl(url)).toThrow(expect.objectContaining({ code: "invalid", message }));
+  expect(() => parseRedisUrl(url)).toThrow(expect.objectContaining({ code: "invalid", message }));
 });

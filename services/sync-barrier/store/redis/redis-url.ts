@@ -1,12 +1,13 @@
+// The URLs that name a Redis server or a Sentinel group.
 import { LockstepError } from "../../../../sdk/errors.js";
 
-export interface Endpoint {
+interface Endpoint {
   readonly host: string;
   readonly port: number;
 }
 
 export interface RedisTarget {
-  /** For messages. It holds no password. */
+  /** What messages call the server. It holds no password. */
   readonly label: string;
   /** The server, or its Sentinels. */
   readonly endpoints: readonly Endpoint[];
@@ -79,9 +80,4 @@ export function parseRedisUrl(url: string): RedisTarget {
     password: decode(password.join(":")),
     sentinel,
   };
-}
-
-/** Throws "invalid" unless the store can use `url`. It makes no connection. */
-export function checkRedisUrl(url: string): void {
-  parseRedisUrl(url);
 }

@@ -1,7 +1,7 @@
-import { readFileSync } from "node:fs";
+// Loads the Lua scripts in lua/, and runs them with a namespace's keys.
 import type { Redis } from "ioredis";
-import { leaseTimes, storeLimits } from "../limits.js";
-import { sequenceDigits } from "../requests.js";
+import { readFileSync } from "node:fs";
+import { leaseTimes, sequenceDigits, storeLimits } from "../store.js";
 import { allKeys } from "./keys.js";
 
 /** What each file in lua/ returns. */

@@ -1,5 +1,5 @@
 -- The clock on which leases end. It moves only while sync-barriers can write to Redis, which they do at every sweep,
--- so neither an outage nor a jump of the machine's clock ends a lease. embedded/lease-clock.ts is its twin.
+-- so neither an outage nor a jump of the machine's clock ends a lease. embedded/lease-clock.ts does the same.
 -- @include keys
 
 local function give_grace(clock_ms)

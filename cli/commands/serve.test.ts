@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import { expect, test } from "vitest";
-import { advertisedHost } from "./advertised-host.js";
-import { advertised } from "./parse-values.js";
+import { advertised } from "../parse-values.js";
+import { advertisedHost } from "./serve.js";
 
 const machine = (...addresses) =>
   ["127.0.0.1", "fe80::1", ...addresses].map((address) => ({
