@@ -58,6 +58,7 @@ export interface ServiceFlags {
   containerTlsCert?: string;
   containerTlsKey?: string;
   transport: "auto" | "tcp";
+  syncCarrier: "auto" | "grpc";
 }
 
 /** A flag that can also be set by the variable of the same name: --log-level by LOCKSTEP_LOG_LEVEL. */
@@ -178,6 +179,9 @@ export function serviceSettings(service: ServiceName): Option[] {
       setting("--container-tls-key <file>", "that certificate's key, which jobs can read"),
       setting("--transport <kind>", "between containers: auto uses Unix sockets on one machine")
         .choices(["auto", "tcp"])
+        .default("auto"),
+      setting("--sync-carrier <kind>", "to the sync-barrier: auto tries a faster connection beside gRPC")
+        .choices(["auto", "grpc"])
         .default("auto"),
     ],
   };

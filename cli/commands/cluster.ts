@@ -7,7 +7,6 @@ import { connect } from "../../sdk/client/client.js";
 import { hasCode, LockstepError, messageOf } from "../../sdk/errors.js";
 import { programPath } from "../../sdk/package-files.js";
 import { formatDuration } from "../../sdk/quantities.js";
-import { readSecret } from "../../sdk/rpc/token-list.js";
 import { counted } from "../../sdk/wording.js";
 import type { ServiceName } from "../../services/common/service-names.js";
 import { openClusterRecord, saveClusterRecord, takeDataFolder, type ClusterRecord } from "../data-folder.js";
@@ -15,6 +14,7 @@ import { checkRedis } from "../private-store.js";
 import { print } from "../report.js";
 import { requireTokens } from "../service-security.js";
 import { stopSignal } from "../stop-signals.js";
+import { readSecret } from "../../sdk/secret.js";
 
 const startTimeoutMs = 60_000;
 const stopTimeoutMs = 8_000;

@@ -2,7 +2,6 @@
 import { hostname, networkInterfaces, type NetworkInterfaceInfo } from "node:os";
 import { LockstepError, messageOf } from "../../sdk/errors.js";
 import { hostOf, isWildcard } from "../../sdk/rpc/addresses.js";
-import { readSecret } from "../../sdk/rpc/token-list.js";
 import { s3Settings } from "../../sdk/s3/settings.js";
 import { isS3Url } from "../../sdk/s3/url.js";
 import { checkStorageAccess } from "../../sdk/storage/open-storage.js";
@@ -16,6 +15,7 @@ import { systemWorld } from "../../services/common/world.js";
 import type { ServiceFlags } from "../service-flags.js";
 import { containerTlsFrom, securityFrom } from "../service-security.js";
 import { stopSignal } from "../stop-signals.js";
+import { readSecret } from "../../sdk/secret.js";
 
 type Interface = Pick<NetworkInterfaceInfo, "address" | "family" | "internal">;
 
@@ -87,6 +87,7 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
         poolSize,
         podOfJob: flags.podOfJob,
         transport: flags.transport,
+        syncCarrier: flags.syncCarrier,
         containerTls: containerTlsFrom(flags, common.credentials.tls),
         workFolder,
         packageFolders: [process.cwd()],

@@ -1,3 +1,4 @@
+// How both ends use gRPC: their channel options, and the status that stands for each error.
 import type { ChannelOptions } from "@grpc/grpc-js";
 
 /** For both ends of a connection. A frozen or unreachable peer is noticed within three quarters of a lease. */

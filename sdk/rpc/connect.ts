@@ -1,3 +1,4 @@
+// Calls over gRPC: connecting, choosing among a service's replicas, and the four kinds of call.
 import { connectivityState, type Client } from "@grpc/grpc-js";
 
 /** grpc-js tells why a channel has failed only to a call on it, which it then refuses at once. */

@@ -1,5 +1,4 @@
-import { credentials, type ChannelCredentials, type ChannelOptions } from "@grpc/grpc-js";
-
+// What a caller shows: its token, which can be rotated while it runs, and its certificates.
 /** Certificates and keys are PEM text. */
 export interface TlsOptions {
   /** The authority that signs the other end's certificate. @default those that Node trusts */
@@ -16,14 +15,4 @@ export interface Credentials {
   readonly token: string;
   /** Without it, connections are in plain text. */
   readonly tls?: TlsOptions;
-}
-
-const pemBytes = (text: string | undefined): Buffer | null => (text === undefined ? null : Buffer.from(text));
-
-export function channelSecurity(tls: TlsOptions | undefined): [ChannelCredentials, ChannelOptions] {
-  if (!tls) return [credentials.createInsecure(), {}];
-  return [
-    credentials.createSsl(pemBytes(tls.ca), pemBytes(tls.key), pemBytes(tls.cert)),
-    tls.serverName === undefined ? {} : { "grpc.ssl_target_name_override": tls.serverName },
-  ];
 }

@@ -1,5 +1,3 @@
-// The faster carrier of a two-way stream: its protobuf messages in plain frames, on a connection of its own. It shares
-// the gRPC port, with its certificate and tokens. A frame's first byte says what it holds, and an empty one is a heartbeat.
 import { connect, isIP, type Socket } from "node:net";
 import { connect as connectTls } from "node:tls";
 import { systemClock } from "../../base/clock.js";

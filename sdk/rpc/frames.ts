@@ -1,3 +1,5 @@
+// The faster carrier of a two-way stream: its protobuf messages in plain frames, on a connection of its own. It shares
+// the gRPC port, with its certificate and tokens. A frame's first byte says what it holds, and an empty one is a heartbeat.
 import { LockstepError } from "../errors.js";
 
 /** A frame is its body's length, as a little-endian 32-bit integer, and then its body. */

@@ -1,4 +1,4 @@
-import { Client } from "@grpc/grpc-js";
+import { Client, credentials as grpcCredentials, type ChannelCredentials, type ChannelOptions } from "@grpc/grpc-js";
 import { randomInt } from "node:crypto";
 import { lookup } from "node:dns/promises";
 import { isIP } from "node:net";
@@ -7,9 +7,19 @@ import { limits } from "../limits.js";
 import { endpointOf } from "./addresses.js";
 import { channelOptions, clientOptions } from "./channel-options.js";
 import { connect } from "./connect.js";
-import { channelSecurity } from "./credentials.js";
 import type { LinkOptions } from "./transport.js";
 import { systemClock } from "../../base/clock.js";
+import type { TlsOptions } from "./credentials.js";
+
+const pemBytes = (text: string | undefined): Buffer | null => (text === undefined ? null : Buffer.from(text));
+
+function channelSecurity(tls: TlsOptions | undefined): [ChannelCredentials, ChannelOptions] {
+  if (!tls) return [grpcCredentials.createInsecure(), {}];
+  return [
+    grpcCredentials.createSsl(pemBytes(tls.ca), pemBytes(tls.key), pemBytes(tls.cert)),
+    tls.serverName === undefined ? {} : { "grpc.ssl_target_name_override": tls.serverName },
+  ];
+}
 
 export interface Replica {
   readonly client: Client;

@@ -48,5 +48,3 @@ export function tokensFrom(
     return tokens;
   };
 }
-
-export { readSecret };
