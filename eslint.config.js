@@ -2,26 +2,15 @@ import js from "@eslint/js";
 import { defineConfig, globalIgnores } from "eslint/config";
 import tseslint from "typescript-eslint";
 
-const services = ["resource-manager", "application-master", "sync-barrier", "worker"];
 const withoutTypes = [
   "**/*.test.ts",
   "**/fixtures.ts",
   "test/**",
   "examples/**",
-  "sdk/kernels/assembly/**",
+  "engine/kernels/assembly/**",
   "**/*.js",
   "*.config.ts",
 ];
-
-/** Imports point down the layout (cli, services, sdk, proto), and no service imports another. */
-function mayNotImport(folder, forbidden) {
-  const patterns = [{ regex: `^(\\.\\./)+(${forbidden.join("|")})/`, message: "Imports point down the layout." }];
-  return {
-    files: [`${folder}/**`],
-    ignores: withoutTypes,
-    rules: { "no-restricted-imports": ["error", { patterns }] },
-  };
-}
 
 export default defineConfig(
   globalIgnores(["dist", "**/generated", ".cache", "test/formats/[0-9]*"]),
@@ -45,9 +34,4 @@ export default defineConfig(
       "@typescript-eslint/switch-exhaustiveness-check": ["error", { considerDefaultExhaustiveForUnions: true }],
     },
   },
-  mayNotImport("proto", ["cli", "services", "sdk"]),
-  mayNotImport("sdk", ["cli", "services"]),
-  ...[...services, "common"].map((name) =>
-    mayNotImport(`services/${name}`, ["cli", ...services.filter((other) => other !== name)]),
-  ),
 );

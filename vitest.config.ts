@@ -11,7 +11,9 @@ export default defineConfig({
     // The built package is loaded by Node itself, as users load it.
     server: { deps: { external: [/\/dist\//] } },
     projects: [
-      project("unit", ["{base,cli,services,sdk,test/simulation}/**/*.test.ts"]),
+      project("unit", [
+        "{cli,services,container,client,cluster,library,sdk,engine,io,base,test/simulation}/**/*.test.ts",
+      ]),
       project("e2e", ["test/{e2e,formats}/*.test.ts"]),
       project("deploy", ["test/deploy/*.test.ts"]),
       project("install", ["test/install/*.test.ts"], { testTimeout: 900_000 }),

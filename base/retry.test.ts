@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { LockstepError } from "../sdk/errors.js";
+import { LockstepError } from "./errors.js";
 import { coalesce, keepTrying, retry } from "./retry.js";
 
 /** Time passes only by sleeping, and no jitter is taken off. */

@@ -1,6 +1,6 @@
 // The one loop that repeats what has failed. `keepTrying` and `coalesce` run it in the background.
-import { hasCode } from "../sdk/errors.js";
 import { systemClock, type Clock } from "./clock.js";
+import { hasCode } from "./errors.js";
 import { systemRandom, type Random } from "./random.js";
 
 /** What a retry needs of its surroundings. */

@@ -1,7 +1,7 @@
 // Every command of `lockstep`, with its arguments and flags.
 import type { Command } from "commander";
-import { hideUrlPasswords } from "../sdk/url-passwords.js";
-import { serviceNames } from "../services/common/service-names.js";
+import { hideUrlPasswords } from "../base/wording.js";
+import { serviceNames } from "../cluster/service-names.js";
 import type { BundleFlags } from "./commands/bundle.js";
 import type { ClusterFlags } from "./commands/cluster.js";
 import type { HealthFlags } from "./commands/health.js";

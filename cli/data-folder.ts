@@ -5,9 +5,8 @@ import { createServer, type AddressInfo, type Server } from "node:net";
 import { homedir } from "node:os";
 import { isAbsolute, join } from "node:path";
 import * as z from "zod";
-import { LockstepError, messageOf } from "../sdk/errors.js";
-import { lockFolder, type Unlock } from "../services/common/folder-lock.js";
-import { openPrivateFolder } from "../services/common/private-folder.js";
+import { LockstepError, messageOf } from "../base/errors.js";
+import { lockFolder, openPrivateFolder, type Unlock } from "../cluster/private-folder.js";
 import { newNamespace, newSecret } from "./private-store.js";
 
 /** How many clusters without `--data` one user can run at a time. */

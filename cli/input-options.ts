@@ -1,6 +1,6 @@
 // The flags that say how a job's input files are read.
 import { Option, type Command } from "commander";
-import { inputOptionNames, inputOptionRules, type InputOptionName } from "../sdk/input/options.js";
+import { inputOptionNames, inputOptionRules, type InputOptionName } from "../io/input/records/options.js";
 
 const help: Record<InputOptionName, readonly [placeholder: string, description: string]> = {
   format: ["format", "csv, tsv, jsonl, libsvm or parquet (default: from each file)"],

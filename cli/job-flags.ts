@@ -1,7 +1,7 @@
 // The flags that describe a job, for `run`, `submit` and `resume`.
 import { Option, type Command } from "commander";
-import { resumableFields, TypedParam, type JobOptions } from "../sdk/client/job-options.js";
-import { outputFormats } from "../sdk/output/names.js";
+import { resumableFields, TypedParam, type JobOptions } from "../client/job-options.js";
+import { outputFormats } from "../io/output/listing.js";
 import { addInputOptions, inputOptionsFrom } from "./input-options.js";
 import { duration, integer, jsonOrText, list, pairs, positiveDuration, share, size } from "./parse-values.js";
 

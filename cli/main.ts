@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from "commander";
-import { LockstepError } from "../sdk/errors.js";
-import { version } from "../sdk/version.js";
+import { LockstepError } from "../base/errors.js";
+import { version } from "../base/package-files.js";
 import { addCommands } from "./commands.js";
 
 /** What a command has left running, such as the storing of a last log line, gets this long. */

@@ -1,11 +1,11 @@
 // Parsers for the values of flags. Each throws an error that says what the value must be.
 import { InvalidArgumentError } from "commander";
 import { isIPv6 } from "node:net";
-import type { JobState } from "../sdk/client/job-status.js";
-import { messageOf } from "../sdk/errors.js";
-import { toLocation } from "../sdk/location.js";
-import { parseDuration, parseSize } from "../sdk/quantities.js";
-import { endpointOf, hostOf, isWildcard, type Advertised } from "../sdk/rpc/addresses.js";
+import { messageOf } from "../base/errors.js";
+import { parseDuration, parseSize } from "../base/quantities.js";
+import type { JobState } from "../client/status.js";
+import { endpointOf, hostOf, isWildcard, type Advertised } from "../cluster/rpc/transport.js";
+import { toLocation } from "../io/storage/location.js";
 
 export type Parser<Value> = (text: string) => Value;
 

@@ -1,5 +1,5 @@
 // The program that reaper.ts starts once `lockstep run` has died.
-import { removeFolder } from "../services/common/private-folder.js";
+import { removeFolder } from "../cluster/private-folder.js";
 import { removeNamespace } from "./private-store.js";
 import { leftoversVariable, type Leftovers } from "./reaper.js";
 

@@ -1,7 +1,7 @@
 // Removes what a `lockstep run` leaves behind when it is killed, or crashes.
 import { spawn } from "node:child_process";
 import type { Socket } from "node:net";
-import { programPath } from "../sdk/package-files.js";
+import { programPath } from "../base/package-files.js";
 
 export interface Leftovers {
   readonly folder: string;

@@ -1,12 +1,11 @@
 // What the commands print about a job: its status, its live progress, its end and its explanation.
 import { systemClock } from "../base/clock.js";
-import { loadBuiltin } from "../sdk/builtins/registry.js";
-import type { Connection } from "../sdk/client/connection.js";
-import type { Explanation } from "../sdk/client/explanation.js";
-import { hasCommands, isFinal, type CommandStatus, type JobStatus } from "../sdk/client/job-status.js";
-import { formatDuration } from "../sdk/quantities.js";
-import { toJson } from "../sdk/values/json.js";
-import { counted } from "../sdk/wording.js";
+import { formatDuration } from "../base/quantities.js";
+import { counted } from "../base/wording.js";
+import type { Connection } from "../client/connection.js";
+import { hasCommands, isFinal, type CommandStatus, type Explanation, type JobStatus } from "../client/status.js";
+import { toJson } from "../engine/values/json.js";
+import { loadBuiltin } from "../library/registry.js";
 
 /** Above this, a result is printed as it is stored. */
 const maxIndentedBytes = 64 * 1024;

@@ -2,10 +2,10 @@
 import { InvalidArgumentError, Option } from "commander";
 import { hostname, tmpdir } from "node:os";
 import { resolve } from "node:path";
-import { durationUnits, formatDuration, formatSize } from "../sdk/quantities.js";
-import type { Advertised } from "../sdk/rpc/addresses.js";
-import { namePattern } from "../services/common/paths.js";
-import type { ServiceName } from "../services/common/service-names.js";
+import { durationUnits, formatDuration, formatSize } from "../base/quantities.js";
+import type { Advertised } from "../cluster/rpc/transport.js";
+import type { ServiceName } from "../cluster/service-names.js";
+import { namePattern } from "../cluster/storage-layout.js";
 import { machineCores, machineMemoryBytes } from "./machine-size.js";
 import {
   addresses,

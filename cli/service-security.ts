@@ -1,14 +1,12 @@
 // A service's tokens and certificates, from its flags and variables. A setting that would be unsafe is refused.
 import { BlockList, isIP } from "node:net";
 import type { Logger } from "pino";
-import { LockstepError, messageOf } from "../sdk/errors.js";
-import { endpointOf } from "../sdk/rpc/addresses.js";
-import type { TlsOptions } from "../sdk/rpc/credentials.js";
-import { readTlsFiles } from "../sdk/rpc/tls-files.js";
-import { credentialsOf, tokensFrom, type TokenList } from "../sdk/rpc/token-list.js";
-import { warnSparingly } from "../services/common/logging.js";
-import type { ServiceName } from "../services/common/service-names.js";
-import type { Security } from "../services/common/service.js";
+import { LockstepError, messageOf } from "../base/errors.js";
+import { credentialsOf, readTlsFiles, tokensFrom, type TlsOptions, type TokenList } from "../cluster/credentials.js";
+import { endpointOf } from "../cluster/rpc/transport.js";
+import type { ServiceName } from "../cluster/service-names.js";
+import type { Security } from "../cluster/service.js";
+import { warnSparingly } from "../cluster/telemetry/logging.js";
 import type { ServiceFlags } from "./service-flags.js";
 
 const minTokenLength = 16;

@@ -5,8 +5,8 @@ import { mkdirSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
-const sources = fileURLToPath(new URL("../sdk/kernels/assembly", import.meta.url));
-const output = fileURLToPath(new URL("../sdk/kernels/generated/wasm.ts", import.meta.url));
+const sources = fileURLToPath(new URL("../engine/kernels/assembly", import.meta.url));
+const output = fileURLToPath(new URL("../engine/kernels/generated/wasm.ts", import.meta.url));
 
 const modifiedMs = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
 

@@ -12,13 +12,13 @@ rmSync("dist", { recursive: true, force: true });
 const groups = [
   {
     index: "sdk/index.ts",
-    client: "sdk/client/index.ts",
-    "job-thread": "services/worker/container/threads/main.ts",
-    "check-bundle": "sdk/client/check-bundle-thread.ts",
+    client: "client/index.ts",
+    "job-thread": "container/threads/main.ts",
+    "check-bundle": "client/check-bundle-thread.ts",
   },
   { cli: "cli/main.ts" },
   { reaper: "cli/reaper-main.ts" },
-  { container: "services/worker/container/main.ts" },
+  { container: "container/main.ts" },
   { keeper: "services/worker/command/main.ts" },
 ];
 for (const entryPoints of groups) {

@@ -1,25 +1,24 @@
 // `runLocal` runs a whole job on the calling thread, through the same roles that a cluster's containers run.
 import { AsyncLocalStorage } from "node:async_hooks";
 import { resolve } from "node:path";
-import { checkKeys } from "./check-keys.js";
-import type { Host } from "./engine/host.js";
-import { loadPartition } from "./engine/load.js";
-import { checkParams } from "./engine/params.js";
-import type { OutputPiece, Tally } from "./engine/report.js";
-import type { Answer, LoadedPartition, MasterRole, PartitionRole } from "./engine/roles.js";
-import { StrayWork } from "./engine/stray-work.js";
-import { openPartition } from "./input/open-partition.js";
-import { checkInputOptions, type InputOptions } from "./input/options.js";
-import { pinInputs } from "./input/pin.js";
-import { readingsOf, reconcile, watchFiles } from "./input/readings.js";
-import { defaultPartitionCount, splitInput } from "./input/split.js";
-import { asJob, createMasterRole, createPartitionRole, type Job } from "./job.js";
-import { limits } from "./limits.js";
-import { toLocation } from "./location.js";
-import { toJson } from "./values/json.js";
-import { uncaughtFailure, FailureError } from "./engine/job-failure.js";
-import type { StoredBytes } from "./storage/stored-bytes.js";
-import type { PinnedFile } from "./input/byte-source.js";
+import { limits } from "../base/limits.js";
+import { asJob, createMasterRole, createPartitionRole, loadPartition, type Job } from "../engine/job.js";
+import { checkKeys } from "../engine/runtime/check-keys.js";
+import type { Host } from "../engine/runtime/host.js";
+import { FailureError, uncaughtFailure } from "../engine/runtime/job-failure.js";
+import { checkParams } from "../engine/runtime/params.js";
+import type { OutputPiece, Tally } from "../engine/runtime/report.js";
+import type { LoadedPartition, MasterAnswer, MasterRole, PartitionRole } from "../engine/runtime/roles.js";
+import { UnawaitedWork } from "../engine/runtime/unawaited-work.js";
+import { toJson } from "../engine/values/json.js";
+import { pinInputs } from "../io/input/files/pin.js";
+import type { PinnedFile } from "../io/input/files/pinned-file.js";
+import { readingsOf, reconcileReadings, recordingReads } from "../io/input/files/readings.js";
+import { defaultPartitionCount, splitInput } from "../io/input/files/split.js";
+import { openPartition } from "../io/input/open-partition.js";
+import { checkInputOptions, type InputOptions } from "../io/input/records/options.js";
+import { toLocation } from "../io/storage/location.js";
+import type { StoredBytes } from "../io/storage/storage.js";
 
 /** The roles of one epoch. `step` runs all of the job's partitions. */
 interface LocalEpoch extends Pick<PartitionRole, "step"> {
@@ -40,7 +39,7 @@ interface LocalCommit {
 export async function runEpochs(
   loaded: readonly LoadedPartition[],
   openEpoch: () => LocalEpoch,
-): Promise<{ answer: Answer & { kind: "result" }; output: OutputPiece[] }> {
+): Promise<{ answer: MasterAnswer & { kind: "result" }; output: OutputPiece[] }> {
   const output: OutputPiece[] = [];
   let commit: LocalCommit | undefined;
   let reached = -1;
@@ -132,11 +131,11 @@ async function loadAndRun(
   job: Job,
   host: Host,
   files: readonly PinnedFile[],
-  strayWork: StrayWork,
+  strayWork: UnawaitedWork,
 ): ReturnType<typeof runEpochs> {
   const loaded: LoadedPartition[] = [];
   for (let index = 0; index < host.partitions; index++) loaded.push(await loadPartition(job, host, index));
-  await reconcile(files, readingsOf(files));
+  await reconcileReadings(files, readingsOf(files));
   return runEpochs(loaded, () => {
     const partitions = createPartitionRole(job, host, loaded, () => true);
     return {
@@ -161,12 +160,12 @@ export async function runLocal(job: { readonly kind: string }, options: LocalOpt
     "maxSupersteps",
   ]);
   const checked = asJob(job);
-  const files = watchFiles(await pinInputs((options.inputs ?? []).map(toLocation)));
+  const files = recordingReads(await pinInputs((options.inputs ?? []).map(toLocation)));
   const count = options.partitions ?? defaultPartitionCount(files);
   const slices = splitInput(files, count);
   const inputOptions = checkInputOptions(options.inputOptions ?? {});
   const stored: Uint8Array[] = [];
-  const strayWork = new StrayWork();
+  const strayWork = new UnawaitedWork();
   let hasSucceeded = false;
   const host: Host = {
     jobId: "local",

@@ -1,10 +1,10 @@
 // `testContext` lets a unit test call one function of a job without running the job.
 import { resolve } from "node:path";
-import { checkKeys } from "./check-keys.js";
-import type { PartitionContext, UpdateContext } from "./context.js";
-import { CallContext, checkSave } from "./engine/call.js";
-import type { Host, LogLevel } from "./engine/host.js";
-import { toJson } from "./values/json.js";
+import { CallContext, checkSave } from "../engine/runtime/call.js";
+import { checkKeys } from "../engine/runtime/check-keys.js";
+import type { PartitionContext, UpdateContext } from "../engine/runtime/context.js";
+import type { Host, LogLevel } from "../engine/runtime/host.js";
+import { toJson } from "../engine/values/json.js";
 
 export interface TestContextOptions<Params> {
   /** The parameters, which no schema checks. @default {} */

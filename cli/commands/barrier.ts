@@ -1,8 +1,8 @@
 import { connect } from "node:net";
 import { basename, dirname } from "node:path";
 import { text } from "node:stream/consumers";
-import { barrierOpenReply, barrierPattern, barrierSocketVariable } from "../../sdk/commands/names.js";
-import { LockstepError } from "../../sdk/errors.js";
+import { LockstepError } from "../../base/errors.js";
+import { barrierOpenReply, barrierPattern, barrierSocketVariable } from "../../cluster/command-groups.js";
 
 async function waitAt(name: string, socket: string): Promise<boolean> {
   // A socket's address may be only about 100 bytes long.

@@ -1,10 +1,10 @@
 import { lstat, stat, writeFile } from "node:fs/promises";
 import { basename, extname, resolve } from "node:path";
-import { bundleJob, isBundle } from "../../sdk/client/bundle.js";
-import { LockstepError, messageOf } from "../../sdk/errors.js";
-import { pinFile } from "../../sdk/input/pin.js";
-import { canonical } from "../../sdk/output/folder.js";
-import { sha256 } from "../../sdk/storage/stored-bytes.js";
+import { LockstepError, messageOf } from "../../base/errors.js";
+import { bundleJob, isBundle } from "../../client/bundle.js";
+import { pinFile } from "../../io/input/files/pin.js";
+import { canonicalPath } from "../../io/output/overlap.js";
+import { sha256 } from "../../io/storage/storage.js";
 import { print } from "../report.js";
 
 export interface BundleFlags {
@@ -27,7 +27,7 @@ async function writeBundle(path: string, bytes: Uint8Array): Promise<void> {
 export async function bundle(job: string, { output, external = [], json }: BundleFlags): Promise<void> {
   const { path: source } = await pinFile(resolve(job));
   const path = resolve(output ?? `${basename(source, extname(source))}.bundle.mjs`);
-  if ((await canonical(path)) === (await canonical(source))) {
+  if ((await canonicalPath(path)) === (await canonicalPath(source))) {
     throw new LockstepError("invalid", "--output is the job's own file. Choose another.");
   }
   const bytes = await bundleJob(source, external);

@@ -2,19 +2,19 @@
 import { fork, type ChildProcess } from "node:child_process";
 import { join } from "node:path";
 import { systemClock } from "../../base/clock.js";
+import { hasCode, LockstepError, messageOf } from "../../base/errors.js";
+import { programPath } from "../../base/package-files.js";
+import { formatDuration } from "../../base/quantities.js";
 import { keepTrying, systemTimers } from "../../base/retry.js";
-import { connect } from "../../sdk/client/client.js";
-import { hasCode, LockstepError, messageOf } from "../../sdk/errors.js";
-import { programPath } from "../../sdk/package-files.js";
-import { formatDuration } from "../../sdk/quantities.js";
-import { counted } from "../../sdk/wording.js";
-import type { ServiceName } from "../../services/common/service-names.js";
+import { readSecret } from "../../base/secret.js";
+import { counted } from "../../base/wording.js";
+import { connect } from "../../client/client.js";
+import type { ServiceName } from "../../cluster/service-names.js";
 import { openClusterRecord, saveClusterRecord, takeDataFolder, type ClusterRecord } from "../data-folder.js";
 import { checkRedis } from "../private-store.js";
 import { print } from "../report.js";
 import { requireTokens } from "../service-security.js";
 import { stopSignal } from "../stop-signals.js";
-import { readSecret } from "../../sdk/secret.js";
 
 const startTimeoutMs = 60_000;
 const stopTimeoutMs = 8_000;

@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
 import { text } from "node:stream/consumers";
-import { messageOf } from "../../sdk/errors.js";
-import { endpointOf, isWildcard } from "../../sdk/rpc/addresses.js";
+import { messageOf } from "../../base/errors.js";
+import { endpointOf, isWildcard } from "../../cluster/rpc/transport.js";
 
 export interface HealthFlags {
   httpListen: string;

@@ -1,15 +1,13 @@
 // The commands that call a running cluster.
 import { systemClock } from "../../base/clock.js";
-import { connect } from "../../sdk/client/client.js";
-import type { Connection, JobFilter } from "../../sdk/client/connection.js";
-import type { JobOptions } from "../../sdk/client/job-options.js";
-import { isFinal, type JobStatus } from "../../sdk/client/job-status.js";
-import { withPlace, type LogLine } from "../../sdk/client/log-line.js";
-import { prepareJob } from "../../sdk/client/prepare.js";
-import type { WorkerStatus } from "../../sdk/client/worker-status.js";
-import { formatDuration, formatSize } from "../../sdk/quantities.js";
-import { toJson } from "../../sdk/values/json.js";
-import { counted } from "../../sdk/wording.js";
+import { formatDuration, formatSize } from "../../base/quantities.js";
+import { counted } from "../../base/wording.js";
+import { connect } from "../../client/client.js";
+import type { Connection, JobFilter } from "../../client/connection.js";
+import type { JobOptions } from "../../client/job-options.js";
+import { prepareJob } from "../../client/prepare.js";
+import { isFinal, withOrigin, type JobStatus, type LogLine, type WorkerStatus } from "../../client/status.js";
+import { toJson } from "../../engine/values/json.js";
 import {
   describeExplanation,
   describeOutput,
@@ -191,7 +189,7 @@ export const drain = (name: string, { undo = false, wait, json }: RemoteFlags & 
 
 const describeLogLine = (line: LogLine): string =>
   printable(
-    `${new Date(line.timeMs).toISOString()} ${line.containerId} ${line.level.padEnd(5)} ${withPlace(line, line.message)}`,
+    `${new Date(line.timeMs).toISOString()} ${line.containerId} ${line.level.padEnd(5)} ${withOrigin(line, line.message)}`,
   );
 
 export const logs = (jobId: string, flags: RemoteFlags & { follow?: boolean; container?: string }): Promise<void> =>

@@ -4,16 +4,15 @@ import { mkdir, rm } from "node:fs/promises";
 import { homedir, tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import type { DestinationStream } from "pino";
-import { connect } from "../../sdk/client/client.js";
-import type { Connection } from "../../sdk/client/connection.js";
-import type { JobOptions } from "../../sdk/client/job-options.js";
-import { hasCommands, type JobStatus } from "../../sdk/client/job-status.js";
-import { withPlace } from "../../sdk/client/log-line.js";
-import { prepareJob, type PreparedJob } from "../../sdk/client/prepare.js";
-import { LockstepError, messageOf } from "../../sdk/errors.js";
-import { hiddenPrefix } from "../../sdk/output/names.js";
-import { inputReaching } from "../../sdk/output/outside-inputs.js";
-import { createLogger } from "../../services/common/logging.js";
+import { LockstepError, messageOf } from "../../base/errors.js";
+import { connect } from "../../client/client.js";
+import type { Connection } from "../../client/connection.js";
+import type { JobOptions } from "../../client/job-options.js";
+import { prepareJob, type PreparedJob } from "../../client/prepare.js";
+import { hasCommands, withOrigin, type JobStatus } from "../../client/status.js";
+import { createLogger } from "../../cluster/telemetry/logging.js";
+import { hiddenPrefix } from "../../io/output/listing.js";
+import { inputReaching } from "../../io/output/overlap.js";
 import { startPrivateCluster } from "../private-cluster.js";
 import { describeExplanation, describeOutput, follow, printEnd, ProgressLine, resultOf } from "../report.js";
 import { stopSignal } from "../stop-signals.js";
@@ -41,7 +40,8 @@ function readableLog(progress: ProgressLine): DestinationStream {
   return {
     write(line) {
       const { level, msg, source, epoch, instance, partition, superstep } = JSON.parse(line) as LogEntry;
-      if (source === "job") progress.note(instance ? `[${instance}] ${msg}` : withPlace({ partition, superstep }, msg));
+      if (source === "job")
+        progress.note(instance ? `[${instance}] ${msg}` : withOrigin({ partition, superstep }, msg));
       else if (level === "error" || epoch !== undefined || (level === "warn" && instance !== undefined))
         progress.note(msg);
     },

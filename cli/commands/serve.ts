@@ -1,21 +1,21 @@
 // `lockstep serve`: runs one service until it is told to stop. Only the code of that service is loaded.
 import { hostname, networkInterfaces, type NetworkInterfaceInfo } from "node:os";
-import { LockstepError, messageOf } from "../../sdk/errors.js";
-import { hostOf, isWildcard } from "../../sdk/rpc/addresses.js";
-import { s3Settings } from "../../sdk/s3/settings.js";
-import { isS3Url } from "../../sdk/s3/url.js";
-import { checkStorageAccess } from "../../sdk/storage/open-storage.js";
-import { createLogger } from "../../services/common/logging.js";
-import { startMetrics } from "../../services/common/metrics.js";
-import { openStorageFolder } from "../../services/common/private-folder.js";
-import type { ServiceName } from "../../services/common/service-names.js";
-import type { Service, ServiceOptions } from "../../services/common/service.js";
-import { startTracer } from "../../services/common/tracer.js";
-import { systemWorld } from "../../services/common/world.js";
+import { LockstepError, messageOf } from "../../base/errors.js";
+import { readSecret } from "../../base/secret.js";
+import { openStorageFolder } from "../../cluster/private-folder.js";
+import { hostOf, isWildcard } from "../../cluster/rpc/transport.js";
+import type { ServiceName } from "../../cluster/service-names.js";
+import type { Service, ServiceOptions } from "../../cluster/service.js";
+import { createLogger } from "../../cluster/telemetry/logging.js";
+import { startMetrics } from "../../cluster/telemetry/metrics.js";
+import { startTracer } from "../../cluster/telemetry/tracer.js";
+import { systemWorld } from "../../cluster/world.js";
+import { isS3Url } from "../../io/storage/location.js";
+import { checkStorageAccess } from "../../io/storage/open-storage.js";
+import { s3Settings } from "../../io/storage/s3-client.js";
 import type { ServiceFlags } from "../service-flags.js";
 import { containerTlsFrom, securityFrom } from "../service-security.js";
 import { stopSignal } from "../stop-signals.js";
-import { readSecret } from "../../sdk/secret.js";
 
 type Interface = Pick<NetworkInterfaceInfo, "address" | "family" | "internal">;
 

@@ -1,6 +1,7 @@
 // A job's dealings with the resource-manager, which are the same for every kind of job: the containers that it asks for,
 // what is granted, and the status and the final state that it reports. Each kind's state machine is built on this. It is
 // pure, as they are: the time since the job's adoption comes in as an argument, and effects go out.
+import { retryLimits, suspectAfterLosses, type RetryLimit, type Streak } from "../../cluster/failure-table.js";
 import type {
   AllocateResponse,
   ContainerRequest,
@@ -11,7 +12,6 @@ import type {
   Resources,
   StatusReport,
 } from "../../proto/generated/index.js";
-import { retryLimits, suspectAfterLosses, type RetryLimit, type Streak } from "../common/failure-table.js";
 
 export interface JobSettings {
   readonly spec: JobSpec;

@@ -1,18 +1,18 @@
 // The shell around a job's state machine, as far as it is the same for every kind of job: the ticks, the stream to the
 // resource-manager, the containers' streams and the profile. Each kind of job extends it with its own effects.
 import type { Logger } from "pino";
+import { hasCode, LockstepError } from "../../base/errors.js";
 import { keepTrying } from "../../base/retry.js";
 import { onAbort } from "../../base/scope.js";
+import { tickMs } from "../../cluster/failure-table.js";
+import type { LeaseSession } from "../../cluster/lease.js";
+import type { KeptProfile, Submission } from "../../cluster/records.js";
+import type { Session } from "../../cluster/rpc/server.js";
+import type { Link } from "../../cluster/rpc/transport.js";
+import type { ServiceOptions } from "../../cluster/service.js";
+import { jobLogger, warnSparingly } from "../../cluster/telemetry/logging.js";
 import type * as Proto from "../../proto/generated/index.js";
 import { resourceService } from "../../proto/schema.js";
-import { hasCode, LockstepError } from "../../sdk/errors.js";
-import type { Link } from "../../sdk/rpc/transport.js";
-import { tickMs } from "../common/clock.js";
-import type { LeaseSession } from "../common/lease.js";
-import { jobLogger, warnSparingly } from "../common/logging.js";
-import type { KeptProfile, Submission } from "../common/records.js";
-import type { Session } from "../common/rpc-server.js";
-import type { ServiceOptions } from "../common/service.js";
 import type { CommonEffect, CommonEvent, JobSettings } from "./allocation.js";
 import type { JobMetrics } from "./metrics.js";
 import { Recorder, type RecorderContext } from "./profile/recorder.js";

@@ -1,7 +1,7 @@
 // The metrics that an application-master keeps over all the jobs that it drives.
+import type { Metrics } from "../../cluster/telemetry/metrics.js";
+import { isLoading, phasesOf } from "../../cluster/telemetry/profile.js";
 import type { Timings } from "../../proto/generated/index.js";
-import type { Metrics } from "../common/metrics.js";
-import { isLoading, phasesOf } from "../common/stretch.js";
 
 export interface JobMetrics {
   addTimings(timings: Timings): void;

@@ -1,12 +1,12 @@
 // Which jobs this replica owns. It watches the jobs' znodes, claims each job that has no owner, and drives it.
 import { coalesce } from "../../base/retry.js";
 import { childScope, onAbort } from "../../base/scope.js";
-import { takeNumber } from "../common/authority.js";
-import { warnSparingly } from "../common/logging.js";
-import { keys, znodes as paths } from "../common/paths.js";
-import { readSubmission, records, unlessDamaged, type Submission } from "../common/records.js";
-import { readProfile } from "../common/stored-profile.js";
-import type { ZnodeClient } from "../common/znode-client.js";
+import { takeNumber } from "../../cluster/authority.js";
+import { readSubmission, records, unlessDamaged, type Submission } from "../../cluster/records.js";
+import { keys, znodes as paths } from "../../cluster/storage-layout.js";
+import { warnSparingly } from "../../cluster/telemetry/logging.js";
+import { readProfile } from "../../cluster/telemetry/profile.js";
+import type { ZnodeClient } from "../../cluster/znode-client.js";
 import { CommandDriver } from "./command-groups/driver.js";
 import type { Adoption, Driver, DriverContext } from "./driver.js";
 import { SuperstepDriver } from "./lifecycle/driver.js";

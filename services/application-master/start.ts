@@ -1,9 +1,9 @@
 // The application-master owns jobs: it gets their containers, opens their epochs, and recovers them from failures.
+import { limits } from "../../base/limits.js";
+import { holdLease } from "../../cluster/lease.js";
+import { startService, type Service, type ServiceOptions } from "../../cluster/service.js";
+import { ZnodeClient } from "../../cluster/znode-client.js";
 import { taskService } from "../../proto/schema.js";
-import { limits } from "../../sdk/limits.js";
-import { holdLease } from "../common/lease.js";
-import { startService, type Service, type ServiceOptions } from "../common/service.js";
-import { ZnodeClient } from "../common/znode-client.js";
 import { notOwned, type Driver } from "./driver.js";
 import { createJobMetrics } from "./metrics.js";
 import { ownJobs } from "./ownership.js";

@@ -1,20 +1,20 @@
 // The shell around the pure scheduler. It turns the streams of workers and application-masters, the clock and
 // Kubernetes into events, and carries out the effects that come back.
+import { LockstepError } from "../../base/errors.js";
 import { coalesce } from "../../base/retry.js";
 import { Notifier, onAbort } from "../../base/scope.js";
+import { tickMs } from "../../cluster/failure-table.js";
+import type { LeaseSession } from "../../cluster/lease.js";
+import { records, unlessDamaged } from "../../cluster/records.js";
+import type { Session } from "../../cluster/rpc/server.js";
+import { znodes as paths } from "../../cluster/storage-layout.js";
+import { warnSparingly } from "../../cluster/telemetry/logging.js";
+import type { ZnodeClient } from "../../cluster/znode-client.js";
 import type {
   AllocateResponseInit,
   RegisterWorkerRequest,
   RegisterWorkerResponseInit,
 } from "../../proto/generated/index.js";
-import { LockstepError } from "../../sdk/errors.js";
-import { tickMs } from "../common/clock.js";
-import type { LeaseSession } from "../common/lease.js";
-import { warnSparingly } from "../common/logging.js";
-import { znodes as paths } from "../common/paths.js";
-import { records, unlessDamaged } from "../common/records.js";
-import type { Session } from "../common/rpc-server.js";
-import type { ZnodeClient } from "../common/znode-client.js";
 import type { TermContext } from "./context.js";
 import type { PodScheduler } from "./pods/pod-provider.js";
 import { createScheduler, step, type Event } from "./scheduler/scheduler.js";

@@ -1,9 +1,9 @@
 // What the parts of a resource-manager are given. start.ts makes one context for the replica, and each term adds to it.
 import type { Logger } from "pino";
-import type { Storage } from "../../sdk/storage/storage.js";
-import type { Tracer } from "../common/tracer.js";
-import type { World } from "../common/world.js";
-import type { ZnodeClient } from "../common/znode-client.js";
+import type { Tracer } from "../../cluster/telemetry/tracer.js";
+import type { World } from "../../cluster/world.js";
+import type { ZnodeClient } from "../../cluster/znode-client.js";
+import type { Storage } from "../../io/storage/storage.js";
 import type { JobTelemetry } from "./jobs/telemetry.js";
 import type { Machine } from "./machine.js";
 import type { PodProvider } from "./pods/pod-provider.js";

@@ -1,16 +1,16 @@
 // Leader election, and the state that a leader builds when its term begins and drops when it ends. The store elects the
 // leader, whose term is then a number in storage, with the id of that store. So a leader can learn that it has been
 // replaced while the store is out of its reach, and two stores cannot both elect one for the same jobs.
+import { LockstepError, messageOf } from "../../base/errors.js";
+import { formatDuration } from "../../base/quantities.js";
 import { coalesce, keepTrying } from "../../base/retry.js";
 import { childScope, onAbort } from "../../base/scope.js";
-import { LockstepError, messageOf } from "../../sdk/errors.js";
-import { formatDuration } from "../../sdk/quantities.js";
-import { highestNumber, takeNumber } from "../common/authority.js";
-import { heartbeatMs, tickMs } from "../common/clock.js";
-import type { LeaseSession } from "../common/lease.js";
-import { warnSparingly } from "../common/logging.js";
-import { keys, znodes as paths } from "../common/paths.js";
-import { records, unlessDamaged } from "../common/records.js";
+import { highestNumber, takeNumber } from "../../cluster/authority.js";
+import { heartbeatMs, tickMs } from "../../cluster/failure-table.js";
+import type { LeaseSession } from "../../cluster/lease.js";
+import { records, unlessDamaged } from "../../cluster/records.js";
+import { keys, znodes as paths } from "../../cluster/storage-layout.js";
+import { warnSparingly } from "../../cluster/telemetry/logging.js";
 import { Allocator, readKnownWorkers } from "./allocator.js";
 import type { ReplicaContext, TermContext } from "./context.js";
 import { JobRegistry } from "./jobs/registry.js";

@@ -1,10 +1,9 @@
 // What the resource-manager asks of the machine that it runs on, beyond its `World`: things that only real folders and
 // S3 settings can answer.
 import { hostname } from "node:os";
-import { LockstepError } from "../../sdk/errors.js";
-import { canonical, checkOutputSpares, holds } from "../../sdk/output/folder.js";
-import { checkOutsideInputs } from "../../sdk/output/outside-inputs.js";
-import { prepareStorage } from "../../sdk/storage/open-storage.js";
+import { LockstepError } from "../../base/errors.js";
+import { canonicalPath, checkOutputExcludes, checkOutsideInputs, containsPath } from "../../io/output/overlap.js";
+import { prepareStorage } from "../../io/storage/open-storage.js";
 
 /** The locations that a job's `--output` must keep clear of. */
 export interface ProtectedPaths {
@@ -25,11 +24,11 @@ export interface Machine {
 }
 
 async function resolveOutput(output: string, { storage, files, inputs }: ProtectedPaths): Promise<string> {
-  await checkOutputSpares(output, "the input", files);
+  await checkOutputExcludes(output, "the input", files);
   await checkOutsideInputs(output, inputs);
-  await checkOutputSpares(output, "the cluster's storage", [storage]);
-  const resolved = await canonical(output);
-  if (holds(await canonical(storage), resolved)) {
+  await checkOutputExcludes(output, "the cluster's storage", [storage]);
+  const resolved = await canonicalPath(output);
+  if (containsPath(await canonicalPath(storage), resolved)) {
     throw new LockstepError("invalid", `--output ${output} lies in the cluster's storage. Choose another folder.`);
   }
   return resolved;

@@ -1,13 +1,13 @@
 // The resource-manager accepts jobs, keeps their records, and shares the workers out among them. One replica leads, and
 // the others stand by. A submission goes from api/job-service.ts through jobs/submission.ts and jobs/admission.ts to
 // jobs/registry.ts, which hands the job to the scheduler and, at its end, to jobs/finalization.ts.
+import { hasCode, messageOf } from "../../base/errors.js";
+import { limits } from "../../base/limits.js";
 import { keepTrying } from "../../base/retry.js";
-import { hasCode, messageOf } from "../../sdk/errors.js";
-import { limits } from "../../sdk/limits.js";
-import { holdLease, type HeldLease } from "../common/lease.js";
-import { warnSparingly } from "../common/logging.js";
-import { startService, type Service, type ServiceOptions } from "../common/service.js";
-import { ZnodeClient } from "../common/znode-client.js";
+import { holdLease, type HeldLease } from "../../cluster/lease.js";
+import { startService, type Service, type ServiceOptions } from "../../cluster/service.js";
+import { warnSparingly } from "../../cluster/telemetry/logging.js";
+import { ZnodeClient } from "../../cluster/znode-client.js";
 import { observeCluster, serveCluster } from "./api/cluster-status.js";
 import { JobQueries } from "./api/job-queries.js";
 import { serveJobs, serveTransfers } from "./api/job-service.js";
@@ -37,7 +37,7 @@ export interface ResourceManagerOptions extends ServiceOptions {
 async function openPods({ world, pods, log }: ResourceManagerOptions): Promise<PodProvider | undefined> {
   if (!pods) return undefined;
   // The Kubernetes client is slow to load, so only a resource-manager that uses it imports it.
-  const api = pods.api ?? new (await import("./kubernetes/pod-api.js")).PodApi(pods.namespace);
+  const api = pods.api ?? new (await import("./pods/kubernetes-api.js")).KubernetesApi(pods.namespace);
   return new PodProvider(world, api, pods, log);
 }
 

@@ -1,11 +1,11 @@
+import { LockstepError } from "../../base/errors.js";
+import { childScope, onAbort } from "../../base/scope.js";
+import { isLaterEpoch } from "../../cluster/authority.js";
+import { tickMs } from "../../cluster/failure-table.js";
+import type { ServiceContext, ServiceOptions } from "../../cluster/service.js";
+import { jobLogger } from "../../cluster/telemetry/logging.js";
 import type { OpenEpochRequest, SyncRequest } from "../../proto/generated/index.js";
 import { barrierService } from "../../proto/schema.js";
-import { LockstepError } from "../../sdk/errors.js";
-import { isLaterEpoch } from "../common/authority.js";
-import { tickMs } from "../common/clock.js";
-import { jobLogger } from "../common/logging.js";
-import { childScope, onAbort } from "../../base/scope.js";
-import type { ServiceContext, ServiceOptions } from "../common/service.js";
 import { EpochRecords, outranked } from "./epoch-records.js";
 import { barrierMetrics } from "./metrics.js";
 import { notOpen, OpenEpoch } from "./open-epoch.js";

@@ -1,10 +1,10 @@
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
-import { LockstepError } from "../../sdk/errors.js";
-import { znodes } from "../common/paths.js";
+import { LockstepError } from "../../base/errors.js";
+import { systemRandom } from "../../base/random.js";
+import { znodes } from "../../cluster/storage-layout.js";
 import { EpochRecords } from "./epoch-records.js";
 import { openStore } from "./store/open-store.js";
-import { systemRandom } from "../../base/random.js";
 
 const epoch = (adoption, number) => ({ adoption, number, id: `${adoption}.${number}` });
 

@@ -1,10 +1,10 @@
-import type { Epoch } from "../../proto/generated/index.js";
-import { LockstepError } from "../../sdk/errors.js";
-import { isLaterEpoch } from "../common/authority.js";
-import { znodes } from "../common/paths.js";
-import { records, unlessDamaged } from "../common/records.js";
-import type { Operation, Store } from "./store/store.js";
+import { LockstepError } from "../../base/errors.js";
 import type { Random } from "../../base/random.js";
+import { isLaterEpoch } from "../../cluster/authority.js";
+import { records, unlessDamaged } from "../../cluster/records.js";
+import { znodes } from "../../cluster/storage-layout.js";
+import type { Epoch } from "../../proto/generated/index.js";
+import type { Operation, Store } from "./store/store.js";
 
 const nothing = Buffer.alloc(0);
 

@@ -1,4 +1,4 @@
-import type { Metrics } from "../common/metrics.js";
+import type { Metrics } from "../../cluster/telemetry/metrics.js";
 import type { Arrival, Release } from "../../proto/generated/index.js";
 
 export interface BarrierMetrics {

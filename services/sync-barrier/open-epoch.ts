@@ -1,8 +1,8 @@
 import type { Clock } from "../../base/clock.js";
+import { LockstepError } from "../../base/errors.js";
 import { childScope, onAbort } from "../../base/scope.js";
+import type { Session } from "../../cluster/rpc/server.js";
 import type * as Proto from "../../proto/generated/index.js";
-import { LockstepError } from "../../sdk/errors.js";
-import type { Session } from "../common/rpc-server.js";
 import {
   answer,
   arrive,

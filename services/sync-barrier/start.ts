@@ -1,5 +1,5 @@
-import { limits } from "../../sdk/limits.js";
-import { startService, type Service, type ServiceOptions } from "../common/service.js";
+import { limits } from "../../base/limits.js";
+import { startService, type Service, type ServiceOptions } from "../../cluster/service.js";
 import { serveBarriers } from "./barrier-service.js";
 import { openStore, type StoreOptions } from "./store/open-store.js";
 import type { Store } from "./store/store.js";

@@ -1,7 +1,7 @@
+import { LockstepError } from "../../base/errors.js";
+import type { RpcServer } from "../../cluster/rpc/server.js";
 import type * as Proto from "../../proto/generated/index.js";
 import { znodeService } from "../../proto/schema.js";
-import { LockstepError } from "../../sdk/errors.js";
-import type { RpcServer } from "../common/rpc-server.js";
 import type { Operation, Store } from "./store/store.js";
 
 const changeKinds = {

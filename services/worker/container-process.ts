@@ -1,15 +1,14 @@
 // A container's process as its worker sees it: the variables that it starts with, what it prints, and how it ends.
+import { LockstepError } from "../../base/errors.js";
+import type { Credentials } from "../../cluster/credentials.js";
+import type { FailureCode } from "../../cluster/failure-table.js";
+import { regionalVariables, whyTooLargeToStart, type RegionalSettings } from "../../cluster/job-environment.js";
+import { entriesOf, toNamed } from "../../cluster/records.js";
+import type { Assignment, ContainerMessage, LogLine, WorkerMessage } from "../../container/assignment.js";
+import { noSecrets, redactor } from "../../container/redaction.js";
 import type { Failure, JobSpec } from "../../proto/generated/index.js";
-import { LockstepError } from "../../sdk/errors.js";
-import { regionalVariables, type RegionalSettings } from "../../sdk/regional-settings.js";
-import type { Credentials } from "../../sdk/rpc/credentials.js";
-import { whyTooLargeToStart } from "../../sdk/variables.js";
-import type { FailureCode } from "../common/failure-table.js";
-import { entriesOf, toNamed } from "../common/named.js";
-import type { Assignment, ContainerMessage, LogLine, WorkerMessage } from "./assignment.js";
 import { LogLineReader } from "./logs.js";
 import { describeExit, type Machine, type ProcessExit, type ProcessHandle, type Program } from "./machine.js";
-import { redactor, noSecrets } from "./redaction.js";
 
 /** A container inherits no other variable, since the worker's environment holds the cluster's secrets. */
 const inherited = /^(PATH|HOME|USER|TMPDIR|LD_LIBRARY_PATH|NODE_EXTRA_CA_CERTS|SSL_CERT_(FILE|DIR))$/;

@@ -1,13 +1,13 @@
 import { expect, test } from "vitest";
+import { LockstepError } from "../../base/errors.js";
+import { limits } from "../../base/limits.js";
 import { systemTimers } from "../../base/retry.js";
-import { LockstepError } from "../../sdk/errors.js";
-import { limits } from "../../sdk/limits.js";
-import { FolderStorage } from "../../sdk/storage/folder-storage.js";
+import { logLineMark } from "../../container/assignment.js";
+import { redactor } from "../../container/redaction.js";
+import { FolderStorage } from "../../io/storage/folder-storage.js";
 import { scratch } from "../../test/support/scratch.js";
-import { LogReader } from "../resource-manager/log-reader.js";
-import { logLineMark } from "./assignment.js";
+import { LogReader } from "../resource-manager/api/log-reader.js";
 import { LogLineReader, LogStore } from "./logs.js";
-import { redactor } from "./redaction.js";
 
 const storeIn = (storage, options) =>
   new LogStore({

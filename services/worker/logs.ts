@@ -1,14 +1,14 @@
 // A container's log: how its output becomes lines with the job's secrets hidden, and how those reach storage.
+import { limits } from "../../base/limits.js";
+import { formatSize } from "../../base/quantities.js";
 import { keepTrying, type Timers } from "../../base/retry.js";
+import { counted } from "../../base/wording.js";
+import { records } from "../../cluster/records.js";
+import { keys } from "../../cluster/storage-layout.js";
+import { logLineMark, maxPieceLength, type LogLine, type LogPiece } from "../../container/assignment.js";
+import { noSecrets, type Redactor } from "../../container/redaction.js";
+import type { Storage } from "../../io/storage/storage.js";
 import type { LogEntryInit } from "../../proto/generated/index.js";
-import { limits } from "../../sdk/limits.js";
-import { formatSize } from "../../sdk/quantities.js";
-import type { Storage } from "../../sdk/storage/storage.js";
-import { counted } from "../../sdk/wording.js";
-import { keys } from "../common/paths.js";
-import { records } from "../common/records.js";
-import { logLineMark, maxPieceLength, type LogLine, type LogPiece } from "./assignment.js";
-import { noSecrets, type Redactor } from "./redaction.js";
 
 /** The writer of a marked line cuts it to `maxPieceLength`. As JSON, each character may take six. */
 const maxRawLength = 8 * maxPieceLength;

@@ -1,8 +1,8 @@
 // All that a worker needs of the machine that it runs on: processes, folders and its own variables. The product's is in
 // system-machine.ts, and the simulator brings its own.
+import type { RegionalSettings } from "../../cluster/job-environment.js";
+import type { ContainerMessage, WorkerMessage } from "../../container/assignment.js";
 import type { CommandFile } from "../../proto/generated/index.js";
-import type { RegionalSettings } from "../../sdk/regional-settings.js";
-import type { ContainerMessage, WorkerMessage } from "./assignment.js";
 
 export interface Machine {
   /** The worker's own variables, which hold the jobs' secrets. */

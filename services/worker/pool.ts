@@ -5,10 +5,10 @@
 // pool comes to hold what the cluster's users ask for.
 import { isDeepStrictEqual } from "node:util";
 import type { Clock } from "../../base/clock.js";
+import { LockstepError } from "../../base/errors.js";
+import type { FailureCode } from "../../cluster/failure-table.js";
+import type { WorkerMessage } from "../../container/assignment.js";
 import type { JobSpec } from "../../proto/generated/index.js";
-import { LockstepError } from "../../sdk/errors.js";
-import type { FailureCode } from "../common/failure-table.js";
-import type { WorkerMessage } from "./assignment.js";
 import { baseEnv, ContainerProcess, jobEnv } from "./container-process.js";
 import type { Machine } from "./machine.js";
 

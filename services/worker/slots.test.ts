@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { limits } from "../../sdk/limits.js";
+import { limits } from "../../base/limits.js";
 import { runContainer } from "./launch.js";
 import { Slots } from "./slots.js";
 

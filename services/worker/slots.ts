@@ -1,9 +1,9 @@
 // Keeps a worker's containers as the resource-manager's plan has them, within the worker's capacity and their own
 // limits on memory.
+import { formatSize } from "../../base/quantities.js";
+import { shortened } from "../../base/wording.js";
+import { failureTable } from "../../cluster/failure-table.js";
 import type { Exit, RegisterWorkerRequest, Resources, WorkerContainer } from "../../proto/generated/index.js";
-import { formatSize } from "../../sdk/quantities.js";
-import { shortened } from "../../sdk/wording.js";
-import { failureTable } from "../common/failure-table.js";
 import type { ContainerProcess } from "./container-process.js";
 import { runContainer, type LaunchContext } from "./launch.js";
 

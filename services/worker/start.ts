@@ -1,20 +1,19 @@
 // The worker service. It stays registered with the leading resource-manager, reports its containers to it, and runs
 // those that the leader's plan gives it.
+import { messageOf } from "../../base/errors.js";
+import { limits } from "../../base/limits.js";
 import { coalesce, keepTrying } from "../../base/retry.js";
 import { Notifier } from "../../base/scope.js";
+import type { TlsOptions } from "../../cluster/credentials.js";
+import { heartbeatMs } from "../../cluster/failure-table.js";
+import { hostOf, type Link } from "../../cluster/rpc/transport.js";
+import { startService, type Service, type ServiceContext, type ServiceOptions } from "../../cluster/service.js";
+import { keys } from "../../cluster/storage-layout.js";
+import { warnSparingly } from "../../cluster/telemetry/logging.js";
+import type { Assignment, DataPlaneSettings } from "../../container/assignment.js";
+import type { Storage } from "../../io/storage/storage.js";
 import type { RegisterWorkerRequestInit, RegisterWorkerResponse } from "../../proto/generated/index.js";
 import { resourceService } from "../../proto/schema.js";
-import { messageOf } from "../../sdk/errors.js";
-import { limits } from "../../sdk/limits.js";
-import { hostOf } from "../../sdk/rpc/addresses.js";
-import type { TlsOptions } from "../../sdk/rpc/credentials.js";
-import type { Link } from "../../sdk/rpc/transport.js";
-import type { Storage } from "../../sdk/storage/storage.js";
-import { heartbeatMs } from "../common/clock.js";
-import { warnSparingly } from "../common/logging.js";
-import { keys } from "../common/paths.js";
-import { startService, type Service, type ServiceContext, type ServiceOptions } from "../common/service.js";
-import type { Assignment, DataPlaneSettings } from "./assignment.js";
 import { LocalJobs } from "./launch.js";
 import type { Machine } from "./machine.js";
 import { Pool } from "./pool.js";

@@ -5,17 +5,17 @@ import { existsSync } from "node:fs";
 import { mkdir, mkdtemp } from "node:fs/promises";
 import { join } from "node:path";
 import { systemClock } from "../../base/clock.js";
-import { findPackage, layOutBundle } from "../../sdk/bundle-folder.js";
-import { LockstepError, messageOf } from "../../sdk/errors.js";
-import { programPath } from "../../sdk/package-files.js";
-import { ownRegionalSettings } from "../../sdk/regional-settings.js";
-import { s3Variables } from "../../sdk/s3/settings.js";
-import { makeScratchFolder, removeFolder } from "../common/private-folder.js";
-import type { ContainerMessage } from "./assignment.js";
+import { LockstepError, messageOf } from "../../base/errors.js";
+import { programPath } from "../../base/package-files.js";
+import { findPackage, layOutBundle } from "../../cluster/bundle-folder.js";
+import { ownRegionalSettings } from "../../cluster/job-environment.js";
+import { makeScratchFolder, removeFolder } from "../../cluster/private-folder.js";
+import type { ContainerMessage } from "../../container/assignment.js";
+import { nextListing, wordsOf } from "../../container/process-list.js";
+import { markByLimit, ProcessTree, treeVariable } from "../../container/process-tree.js";
+import { s3Variables } from "../../io/storage/s3-client.js";
 import { InstanceFolders } from "./command/instance-folder.js";
 import { processExit, type Machine, type ProcessHandle, type ProcessListener, type Program } from "./machine.js";
-import { nextListing, wordsOf } from "./process-list.js";
-import { markByLimit, ProcessTree, treeVariable } from "./process-tree.js";
 
 const zoneFolders = ["/usr/share/zoneinfo", "/etc/zoneinfo"];
 /** A child that has escaped the process tree may hold the pipes open. */

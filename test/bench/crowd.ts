@@ -1,15 +1,15 @@
 // The real control services, with workers and containers that are only streams in this process.
-import { barrierService, resourceService, taskService } from "../../proto/schema.js";
-import { GrpcLink } from "../../sdk/rpc/link.js";
-import { heartbeatMs } from "../../services/common/clock.js";
+import { systemClock } from "../../base/clock.js";
 import { childScope } from "../../base/scope.js";
-import { containerToken } from "../../services/common/tokens.js";
+import { heartbeatMs } from "../../cluster/failure-table.js";
+import { framedSession } from "../../cluster/rpc/framed-session.js";
+import { GrpcLink } from "../../cluster/rpc/grpc-link.js";
+import { containerToken } from "../../cluster/tokens.js";
+import { barrierService, resourceService, taskService } from "../../proto/schema.js";
 import { serviceToken } from "../support/cluster.js";
 import { inCheckout } from "../support/command.js";
 import { cpuTicks } from "../support/usage.js";
 import { containers, withCluster } from "./cluster.js";
-import { framedSession } from "../../sdk/rpc/framed-session.js";
-import { systemClock } from "../../base/clock.js";
 
 /** One process plays them all, and must not be taken for dead while it is busy. */
 const leaseMs = 60_000;

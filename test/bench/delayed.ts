@@ -1,12 +1,12 @@
 // Supersteps through relays that hold every byte for a millisecond, beside the same relays without the delay.
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
-import { records } from "../../services/common/records.js";
-import { ZnodeClient } from "../../services/common/znode-client.js";
+import { records } from "../../cluster/records.js";
+import { systemWorld } from "../../cluster/world.js";
+import { ZnodeClient } from "../../cluster/znode-client.js";
 import { serviceToken } from "../support/cluster.js";
 import { inCheckout } from "../support/command.js";
 import { containers, withCluster } from "./cluster.js";
-import { systemWorld } from "../../services/common/world.js";
 
 /** Each process listens on 127.0.0.1 and advertises this, where a relay takes the same port. */
 const relayHost = "127.0.0.2";

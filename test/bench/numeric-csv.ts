@@ -1,7 +1,7 @@
 import { createWriteStream, existsSync, mkdirSync, renameSync } from "node:fs";
 import { dirname } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { seededRandom } from "../../sdk/engine/random.js";
+import { seededRandom } from "../../engine/runtime/random.js";
 import { inCheckout } from "../support/command.js";
 
 const width = 50;

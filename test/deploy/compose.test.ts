@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { version } from "../../sdk/version.js";
+import { version } from "../../base/package-files.js";
 import { lacks } from "../support/availability.js";
 import { inCheckout } from "../support/command.js";
 import { startReceiver } from "../support/otlp.js";

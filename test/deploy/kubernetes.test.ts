@@ -2,9 +2,9 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFailed, onTestFinished, test } from "vitest";
+import { version } from "../../base/package-files.js";
 import { Client } from "../../dist/client.js";
-import { version } from "../../sdk/version.js";
-import { PodApi } from "../../services/resource-manager/kubernetes/pod-api.js";
+import { KubernetesApi } from "../../services/resource-manager/pods/kubernetes-api.js";
 import { contentsOf, createAuthority } from "../support/certificates.js";
 import { inCheckout } from "../support/command.js";
 import { startReceiver } from "../support/otlp.js";
@@ -180,7 +180,7 @@ describe.skipIf(lacksEngine() || lacksKubernetes())("on a real control plane", {
     process.env.KUBECONFIG = plane.kubeconfig;
     onTestFinished(() => void delete process.env.KUBECONFIG);
     const heard = [];
-    const api = new PodApi(namespace);
+    const api = new KubernetesApi(namespace);
     expect((await plane.compact((await api.list()).version)).status).toBe(200);
     await api.watch("1", new AbortController().signal, (pod) => heard.push(pod));
     expect(heard).toEqual([]);

@@ -1,10 +1,10 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { connect } from "../../sdk/client/client.js";
-import { toSpec } from "../../sdk/client/job-options.js";
-import { prepareJob } from "../../sdk/client/prepare.js";
-import { seededRandom } from "../../sdk/engine/random.js";
+import { connect } from "../../client/client.js";
+import { toSpec } from "../../client/job-options.js";
+import { prepareJob } from "../../client/prepare.js";
+import { seededRandom } from "../../engine/runtime/random.js";
 import { textFile } from "../support/datasets.js";
 import { jobWith } from "../support/job-files.js";
 import { descendantsOf } from "../support/processes.js";

@@ -4,7 +4,7 @@ import { cpSync, readFileSync, symlinkSync } from "node:fs";
 import { networkInterfaces } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { version } from "../../sdk/version.js";
+import { version } from "../../base/package-files.js";
 import { lacks } from "../support/availability.js";
 import { serviceToken } from "../support/cluster.js";
 import { cleanEnv, inCheckout, lockstep } from "../support/command.js";

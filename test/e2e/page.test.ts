@@ -1,9 +1,9 @@
 import { chromium } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { keys } from "../../services/common/paths.js";
-import { records } from "../../services/common/records.js";
-import { containerToken } from "../../services/common/tokens.js";
-import { openStorage } from "../../sdk/storage/open-storage.js";
+import { records } from "../../cluster/records.js";
+import { keys } from "../../cluster/storage-layout.js";
+import { containerToken } from "../../cluster/tokens.js";
+import { openStorage } from "../../io/storage/open-storage.js";
 import { lacks } from "../support/availability.js";
 import { browserFlags, findChromium } from "../support/browser.js";
 import { serviceToken } from "../support/cluster.js";

@@ -1,11 +1,11 @@
+import { Client as GrpcClient, credentials } from "@grpc/grpc-js";
+import { service as healthService } from "grpc-health-check";
 import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { Client as GrpcClient, credentials } from "@grpc/grpc-js";
-import { service as healthService } from "grpc-health-check";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { GrpcLink } from "../../cluster/rpc/grpc-link.js";
 import { clusterService, jobService } from "../../proto/schema.js";
-import { GrpcLink } from "../../sdk/rpc/link.js";
 import { lacks } from "../support/availability.js";
 import { cleanEnv, program } from "../support/command.js";
 import { jobWith } from "../support/job-files.js";

@@ -1,13 +1,13 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { records } from "../../services/common/records.js";
-import { ZnodeClient } from "../../services/common/znode-client.js";
+import { records } from "../../cluster/records.js";
+import { systemWorld } from "../../cluster/world.js";
+import { ZnodeClient } from "../../cluster/znode-client.js";
 import { serviceToken } from "../support/cluster.js";
 import { pidsOf, probeInMidJob, submitProbe } from "../support/probe.js";
 import { eventually } from "../support/processes.js";
 import { lacksRedis, startRedis, startSentinelGroup } from "../support/redis.js";
 import { clusterForTest } from "../support/test-cluster.js";
-import { systemWorld } from "../../services/common/world.js";
 
 const leaseMs = 2_000;
 

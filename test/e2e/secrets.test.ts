@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { limits } from "../../sdk/limits.js";
+import { limits } from "../../base/limits.js";
 import { lockstep } from "../support/command.js";
 import { jobWith } from "../support/job-files.js";
 import { filesIn } from "../support/probe.js";

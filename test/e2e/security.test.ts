@@ -1,9 +1,9 @@
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { GrpcLink } from "../../cluster/rpc/grpc-link.js";
 import { Client } from "../../dist/client.js";
 import { znodeService } from "../../proto/schema.js";
-import { GrpcLink } from "../../sdk/rpc/link.js";
 import { contentsOf, createAuthority, lacksOpenssl } from "../support/certificates.js";
 import { serviceToken } from "../support/cluster.js";
 import { lockstep, startCommand } from "../support/command.js";

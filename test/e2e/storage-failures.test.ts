@@ -3,8 +3,8 @@ import { appendFileSync, readdirSync, readFileSync, renameSync, rmSync, writeFil
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { records } from "../../cluster/records.js";
 import { Client } from "../../dist/client.js";
-import { records } from "../../services/common/records.js";
 import { lacks } from "../support/availability.js";
 import { jobWith } from "../support/job-files.js";
 import { filesIn, probeInMidJob, submitProbe } from "../support/probe.js";

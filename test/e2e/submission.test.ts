@@ -2,8 +2,8 @@
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { connect } from "../../sdk/client/client.js";
-import { prepareJob } from "../../sdk/client/prepare.js";
+import { connect } from "../../client/client.js";
+import { prepareJob } from "../../client/prepare.js";
 import { lockstep } from "../support/command.js";
 import { jobWith } from "../support/job-files.js";
 import { descendantsOf, eventually } from "../support/processes.js";

@@ -1,17 +1,17 @@
 import { Client, credentials, Metadata, status } from "@grpc/grpc-js";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { records } from "../../cluster/records.js";
+import { framedSession } from "../../cluster/rpc/framed-session.js";
+import { GrpcLink } from "../../cluster/rpc/grpc-link.js";
+import { containerToken } from "../../cluster/tokens.js";
+import { systemWorld } from "../../cluster/world.js";
+import { ZnodeClient } from "../../cluster/znode-client.js";
 import { methods } from "../../proto/generated/methods.js";
 import { barrierService } from "../../proto/schema.js";
-import { GrpcLink } from "../../sdk/rpc/link.js";
-import { records } from "../../services/common/records.js";
-import { containerToken } from "../../services/common/tokens.js";
-import { ZnodeClient } from "../../services/common/znode-client.js";
 import { serviceToken } from "../support/cluster.js";
 import { probeInMidJob } from "../support/probe.js";
 import { signal } from "../support/processes.js";
 import { clusterForSuite } from "../support/test-cluster.js";
-import { systemWorld } from "../../services/common/world.js";
-import { framedSession } from "../../sdk/rpc/framed-session.js";
 
 const cluster = clusterForSuite();
 

@@ -3,10 +3,10 @@ import { cpSync, readdirSync, readFileSync, statSync, writeFileSync } from "node
 import { join } from "node:path";
 import { pino } from "pino";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { records } from "../../cluster/records.js";
 import { loadModel } from "../../dist/index.js";
+import { sha256 } from "../../io/storage/storage.js";
 import { messageType } from "../../proto/schema.js";
-import { sha256 } from "../../sdk/storage/stored-bytes.js";
-import { records } from "../../services/common/records.js";
 import { openStore } from "../../services/sync-barrier/store/open-store.js";
 import { inCheckout } from "../support/command.js";
 import { lacksRedis, startRedis } from "../support/redis.js";

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
-import { seededRandom } from "../../sdk/engine/random.js";
+import { seededRandom } from "../../engine/runtime/random.js";
 import { allKeys, keyOf } from "../../services/sync-barrier/store/redis/keys.js";
 import { inCheckout } from "../support/command.js";
 import { jobWith } from "../support/job-files.js";

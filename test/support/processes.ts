@@ -1,6 +1,6 @@
-import { setTimeout as delay } from "node:timers/promises";
 import { readFileSync } from "node:fs";
-import { listProcesses } from "../../services/worker/process-list.js";
+import { setTimeout as delay } from "node:timers/promises";
+import { listProcesses } from "../../container/process-list.js";
 
 /** For what no event announces, such as the death of another process's child. Returns what `probe` found. */
 export async function eventually(what, probe, { patienceMs = 60_000, everyMs = 10 } = {}) {

@@ -1,13 +1,13 @@
 // The state machine of a job of command groups. It gives each instance a container, runs an instance again when its
 // container is lost, and opens a named barrier once all instances wait at it. What must never be undone, the end of an
 // instance and the opening of a barrier, goes into the job's ledger before anything follows from it.
+import { limits } from "../../../base/limits.js";
+import { formatDuration, formatSize } from "../../../base/quantities.js";
+import { counted, someOf } from "../../../base/wording.js";
+import { containerIdFor, groupAndIndexOf, instanceName, instanceOf } from "../../../cluster/command-groups.js";
+import { addEntry, failuresIn } from "../../../cluster/command-ledger.js";
+import { extendStreak, failureTable, isExhausted, lossAdvice, retryLimits } from "../../../cluster/failure-table.js";
 import type { Demand, Exit, Grant, LedgerEntry } from "../../../proto/generated/index.js";
-import { containerIdFor, groupAndIndexOf, instanceName, instanceOf } from "../../../sdk/commands/names.js";
-import { limits } from "../../../sdk/limits.js";
-import { formatDuration, formatSize } from "../../../sdk/quantities.js";
-import { counted, someOf } from "../../../sdk/wording.js";
-import { addEntry, failuresIn } from "../../common/command-ledger.js";
-import { extendStreak, failureTable, isExhausted, lossAdvice, retryLimits } from "../../common/failure-table.js";
 import {
   Allocation,
   applyGrant,

@@ -1,11 +1,11 @@
 // The shell of a job of command groups. It adds the job's ledger and its result, both in storage, to the driver.
+import { hasCode, LockstepError, messageOf } from "../../../base/errors.js";
 import { onAbort } from "../../../base/scope.js";
+import { readEntry, readLedger } from "../../../cluster/command-ledger.js";
+import { records } from "../../../cluster/records.js";
+import { keys } from "../../../cluster/storage-layout.js";
+import { warnSparingly } from "../../../cluster/telemetry/logging.js";
 import type { AttachRequest, LedgerEntry } from "../../../proto/generated/index.js";
-import { hasCode, LockstepError, messageOf } from "../../../sdk/errors.js";
-import { readEntry, readLedger } from "../../common/command-ledger.js";
-import { warnSparingly } from "../../common/logging.js";
-import { keys } from "../../common/paths.js";
-import { records } from "../../common/records.js";
 import { Driver } from "../driver.js";
 import { adoptJob, step } from "./command-groups.js";
 import type { Effect, Event } from "./state.js";

@@ -1,4 +1,4 @@
-import { addEntry, emptyLedger } from "../../common/command-ledger.js";
+import { addEntry, emptyLedger } from "../../../cluster/command-ledger.js";
 import { adoptJob, step } from "./command-groups.js";
 
 export const leaseMs = 1_000;

@@ -1,4 +1,8 @@
 // The state of a job of command groups, the events and effects of its state machine, and the status that it reports.
+import { formatRanges, someOf } from "../../../base/wording.js";
+import { groupAndIndexOf } from "../../../cluster/command-groups.js";
+import { statusReportFrom, type Ledger } from "../../../cluster/command-ledger.js";
+import type { RetryLimit, Streak } from "../../../cluster/failure-table.js";
 import type {
   AttachRequest,
   CommandGroup,
@@ -6,11 +10,6 @@ import type {
   LedgerEntry,
   StatusReport,
 } from "../../../proto/generated/index.js";
-import { groupAndIndexOf } from "../../../sdk/commands/names.js";
-import { ranges } from "../../../sdk/ranges.js";
-import { someOf } from "../../../sdk/wording.js";
-import { statusReportFrom, type Ledger } from "../../common/command-ledger.js";
-import type { RetryLimit, Streak } from "../../common/failure-table.js";
 import {
   isGranted,
   waitingFor,
@@ -110,7 +109,7 @@ export function describeInstances(instances: readonly Pick<Instance, "name">[]):
     if (!indices.has(group)) indices.set(group, []);
     indices.get(group)!.push(index);
   }
-  return someOf(Array.from(indices, ([group, all]) => `${group} ${ranges(all.sort((a, b) => a - b))}`));
+  return someOf(Array.from(indices, ([group, all]) => `${group} ${formatRanges(all.sort((a, b) => a - b))}`));
 }
 
 const maxShownBarriers = 3;

@@ -1,10 +1,10 @@
 // The shell of a job that runs in supersteps. It adds the sync-barrier's epochs and the containers' tasks to the driver.
+import { hasCode, messageOf } from "../../../base/errors.js";
 import { keepTrying } from "../../../base/retry.js";
 import { childScope } from "../../../base/scope.js";
+import { splitInput, type Slice } from "../../../io/input/files/split.js";
 import type { AttachRequest, Epoch } from "../../../proto/generated/index.js";
 import { barrierService } from "../../../proto/schema.js";
-import { hasCode, messageOf } from "../../../sdk/errors.js";
-import { splitInput, type Slice } from "../../../sdk/input/split.js";
 import { isGranted } from "../allocation.js";
 import { Driver, type Adoption, type DriverContext } from "../driver.js";
 import { adoptJob, step } from "./lifecycle.js";

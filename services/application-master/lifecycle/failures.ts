@@ -1,9 +1,9 @@
 // How containers and epochs end, which failures count against the job, and when the job itself fails.
+import { limits } from "../../../base/limits.js";
+import { formatDuration, formatSize } from "../../../base/quantities.js";
+import { shortened } from "../../../base/wording.js";
+import { extendStreak, failureTable, isExhausted, lossAdvice, retryLimits } from "../../../cluster/failure-table.js";
 import type { Exit, Failure } from "../../../proto/generated/index.js";
-import { limits } from "../../../sdk/limits.js";
-import { formatDuration, formatSize } from "../../../sdk/quantities.js";
-import { shortened } from "../../../sdk/wording.js";
-import { extendStreak, failureTable, isExhausted, lossAdvice, retryLimits } from "../../common/failure-table.js";
 import { describeLogLines, isGranted, isOverdue } from "../allocation.js";
 import {
   containersOf,

@@ -2,9 +2,9 @@
 // on containers. A failure ends the epoch (failures.ts), `reconcile` asks for containers in place of those that are gone
 // (sizing.ts), and once they have reported it opens the next epoch, which goes on from the last commit.
 import { isDeepStrictEqual } from "node:util";
+import { isLaterEpoch } from "../../../cluster/authority.js";
+import { place } from "../../../cluster/placement.js";
 import type { AttachRequest, Epoch, Grant, OpenEpochResponse } from "../../../proto/generated/index.js";
-import { isLaterEpoch } from "../../common/authority.js";
-import { place } from "../../common/placement.js";
 import { Allocation, applyGrant, dismissUnwanted, finish, isGranted, lostWithWorker } from "../allocation.js";
 import {
   checkJobTimeout,

@@ -1,4 +1,6 @@
 // The state of a job that runs in supersteps, the events and effects of its state machine, and the status that it reports.
+import { formatRanges, someOf } from "../../../base/wording.js";
+import type { RetryLimit, Streak } from "../../../cluster/failure-table.js";
 import type {
   AttachRequest,
   Epoch,
@@ -6,9 +8,6 @@ import type {
   Progress,
   StatusReport,
 } from "../../../proto/generated/index.js";
-import { ranges } from "../../../sdk/ranges.js";
-import { someOf } from "../../../sdk/wording.js";
-import type { RetryLimit, Streak } from "../../common/failure-table.js";
 import {
   isGranted,
   waitingFor,
@@ -137,7 +136,7 @@ export const describeContainer = ({ id, worker }: Pick<Container, "id" | "worker
   worker === "" ? `container ${id}` : `container ${id} on ${worker}`;
 
 export const describePartitions = (partitions: readonly number[]): string =>
-  `${partitions.length === 1 ? "partition" : "partitions"} ${ranges(partitions)}`;
+  `${partitions.length === 1 ? "partition" : "partitions"} ${formatRanges(partitions)}`;
 
 /** Says who holds up the current superstep, as in "partitions 6-7 (container 3-9f2a on worker-b)". */
 export function describeMissing(job: SuperstepJob, { record, status }: CurrentEpoch): string {
@@ -179,7 +178,7 @@ export function statusReportOf(job: SuperstepJob, nowMs: number): StatusReport {
       containerId: id,
       worker,
       pid: report?.pid ?? 0,
-      partitions: ranges(partitions),
+      partitions: formatRanges(partitions),
       isMaster: job.epoch?.record.master === id,
     })),
   };

@@ -1,10 +1,10 @@
 import { expect } from "vitest";
 import { systemRandom } from "../../../base/random.js";
-import { encodeOwnSpans } from "../../common/own-spans.js";
-import { records } from "../../common/records.js";
-import { newProfile } from "../../common/stored-profile.js";
+import { records } from "../../../cluster/records.js";
+import { newProfile } from "../../../cluster/telemetry/profile.js";
+import { encodeOwnSpans } from "../../../cluster/telemetry/spans.js";
+import { TimingRecorder } from "../../../container/superstep/timings.js";
 import { explain } from "../../resource-manager/explain/explain.js";
-import { Timekeeper } from "../../worker/container/timekeeper.js";
 import { Profiler } from "./profiler.js";
 
 export const job = `00-${"1".repeat(32)}-${"2".repeat(16)}-01`;
@@ -28,7 +28,7 @@ export class Story {
     this.profiler.noteRoom(true, (this.nowMs += 10));
     this.profiler.epochBegan(this.epoch, false, (this.nowMs += 20));
     this.profiler.nameWorkers((id) => `on-${id}`);
-    this.keeper = new Timekeeper(this.epoch);
+    this.keeper = new TimingRecorder(this.epoch);
     this.step(-1, { partitionMs: () => 5, rows });
     return this;
   }

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { systemRandom } from "../../../base/random.js";
-import { newProfile } from "../../common/stored-profile.js";
+import { newProfile } from "../../../cluster/telemetry/profile.js";
 import { checkLongTrace, evenly, job, Story } from "./fixtures.js";
 import { Profiler } from "./profiler.js";
 

@@ -1,15 +1,6 @@
 // Builds a job's profile, which says where its time has gone. It is pure: times come in as arguments, and spans go out.
 import type { Random } from "../../../base/random.js";
-import type {
-  Epoch,
-  EpochProfile,
-  Phases,
-  Profile,
-  RangeTiming,
-  Series,
-  Timings,
-} from "../../../proto/generated/index.js";
-import type { KeptProfile } from "../../common/records.js";
+import type { KeptProfile } from "../../../cluster/records.js";
 import {
   durationOf,
   extend,
@@ -19,8 +10,17 @@ import {
   phasesOf,
   seriesNamed,
   withoutSpans,
-} from "../../common/stretch.js";
-import type { SpanRecord, Traceparent } from "../../common/traceparent.js";
+} from "../../../cluster/telemetry/profile.js";
+import type { SpanRecord, Traceparent } from "../../../cluster/telemetry/spans.js";
+import type {
+  Epoch,
+  EpochProfile,
+  Phases,
+  Profile,
+  RangeTiming,
+  Series,
+  Timings,
+} from "../../../proto/generated/index.js";
 import { TraceSampler } from "./trace.js";
 
 type Phase = keyof Phases;

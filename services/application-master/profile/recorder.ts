@@ -1,12 +1,12 @@
 import type { Logger } from "pino";
 import type { Timers } from "../../../base/retry.js";
 import { onAbort } from "../../../base/scope.js";
-import type { Storage } from "../../../sdk/storage/storage.js";
-import { warnSparingly } from "../../common/logging.js";
-import { keys } from "../../common/paths.js";
-import { readFinal, records, type KeptProfile, type Submission } from "../../common/records.js";
-import { newProfile, readProfile } from "../../common/stored-profile.js";
-import type { Tracer } from "../../common/tracer.js";
+import { readFinal, records, type KeptProfile, type Submission } from "../../../cluster/records.js";
+import { keys } from "../../../cluster/storage-layout.js";
+import { warnSparingly } from "../../../cluster/telemetry/logging.js";
+import { newProfile, readProfile } from "../../../cluster/telemetry/profile.js";
+import type { Tracer } from "../../../cluster/telemetry/tracer.js";
+import type { Storage } from "../../../io/storage/storage.js";
 import { Profiler } from "./profiler.js";
 
 /** A profile is stored after a twentieth of the job's age, within these bounds. */

@@ -1,12 +1,19 @@
 // A job's supersteps in its trace: which of them are shown in full, and the spans that show them.
+import { limits } from "../../../base/limits.js";
 import type { Random } from "../../../base/random.js";
+import { formatRanges } from "../../../base/wording.js";
+import type { KeptProfile } from "../../../cluster/records.js";
+import {
+  durationOf,
+  extend,
+  follows,
+  isInSample,
+  isLoading,
+  phasesOf,
+  withoutSpans,
+} from "../../../cluster/telemetry/profile.js";
+import { childOf, decodeOwnSpans, type SpanRecord, type Traceparent } from "../../../cluster/telemetry/spans.js";
 import type { CheckpointTime, EpochProfile, ProfiledContainer, RangeTiming } from "../../../proto/generated/index.js";
-import { limits } from "../../../sdk/limits.js";
-import { ranges } from "../../../sdk/ranges.js";
-import { decodeOwnSpans } from "../../common/own-spans.js";
-import type { KeptProfile } from "../../common/records.js";
-import { durationOf, extend, follows, isInSample, isLoading, phasesOf, withoutSpans } from "../../common/stretch.js";
-import { childOf, type SpanRecord, type Traceparent } from "../../common/traceparent.js";
 
 /**
  * How many spans supersteps may have taken: `first`, and `perDoubling` more each time that the job doubles in length.
@@ -117,7 +124,7 @@ const rounded = (ms: number): number => Math.round(ms * 1000) / 1000;
 const containerAttributes = ({ containerId, worker, partitions }: ProfiledContainer, prefix: string): Attributes => ({
   [`${prefix}.id`]: containerId,
   [`${prefix}.worker`]: worker,
-  [`${prefix}.partitions`]: ranges(partitions),
+  [`${prefix}.partitions`]: formatRanges(partitions),
 });
 
 /** The attributes that a single superstep and a summary both have. */

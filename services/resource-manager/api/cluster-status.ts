@@ -1,9 +1,9 @@
 // What operators see of the cluster as a whole: the public ClusterService, and the gauges of workers and jobs.
 import type { Clock } from "../../../base/clock.js";
+import type { RpcServer } from "../../../cluster/rpc/server.js";
+import type { Metrics } from "../../../cluster/telemetry/metrics.js";
 import type { Job, Resources, Worker } from "../../../proto/generated/index.js";
 import { clusterService } from "../../../proto/schema.js";
-import type { Metrics } from "../../common/metrics.js";
-import type { RpcServer } from "../../common/rpc-server.js";
 import type { Leadership, Term } from "../leadership.js";
 import { freeOn } from "../scheduler/packing.js";
 import type { Worker as SchedulerWorker } from "../scheduler/state.js";

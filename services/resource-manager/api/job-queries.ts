@@ -1,11 +1,11 @@
 // What both the gRPC API and the tracking page ask about jobs: one job's status, a listing, an explanation and a cancel.
 import type { Clock } from "../../../base/clock.js";
+import { LockstepError } from "../../../base/errors.js";
+import { limits } from "../../../base/limits.js";
+import type { KeptProfile } from "../../../cluster/records.js";
+import { newProfile, readProfile } from "../../../cluster/telemetry/profile.js";
+import type { Storage } from "../../../io/storage/storage.js";
 import type { Explanation, Job, ListJobsRequest, ListJobsResponse } from "../../../proto/generated/index.js";
-import { LockstepError } from "../../../sdk/errors.js";
-import { limits } from "../../../sdk/limits.js";
-import type { Storage } from "../../../sdk/storage/storage.js";
-import type { KeptProfile } from "../../common/records.js";
-import { newProfile, readProfile } from "../../common/stored-profile.js";
 import { explain } from "../explain/explain.js";
 import { ActiveJob, hasEnded, statusOf, summaryOf } from "../jobs/active-job.js";
 import { notLeading, type Leadership } from "../leadership.js";

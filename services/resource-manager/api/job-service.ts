@@ -1,26 +1,24 @@
 // The public JobService: first the calls about jobs, and then those that move bytes.
+import { LockstepError } from "../../../base/errors.js";
+import { limits } from "../../../base/limits.js";
 import { childScope, onAbort } from "../../../base/scope.js";
+import { stateName } from "../../../client/status.js";
+import { readSubmission } from "../../../cluster/records.js";
+import type { Call, RpcServer } from "../../../cluster/rpc/server.js";
+import { isKept, keptOutput, keys, outputOf } from "../../../cluster/storage-layout.js";
+import { isTraceparent, type Traceparent } from "../../../cluster/telemetry/spans.js";
+import type { World } from "../../../cluster/world.js";
+import { lookUp } from "../../../io/input/files/pinned-file.js";
+import { formatListing, isInsideFolder, successFile } from "../../../io/output/listing.js";
+import { checkLocation } from "../../../io/storage/location.js";
 import type { Job, PathInfo } from "../../../proto/generated/index.js";
 import { jobService } from "../../../proto/schema.js";
-import { stateName } from "../../../sdk/client/job-status.js";
-import { LockstepError } from "../../../sdk/errors.js";
-import { lookUp } from "../../../sdk/input/byte-source.js";
-import { limits } from "../../../sdk/limits.js";
-import { checkLocation } from "../../../sdk/location.js";
-import { formatListing } from "../../../sdk/output/listing.js";
-import { isInsideFolder, successFile } from "../../../sdk/output/names.js";
-import { isKept, keptOutput, outputOf } from "../../common/job-output.js";
-import { keys } from "../../common/paths.js";
-import { readSubmission } from "../../common/records.js";
-import type { Call, RpcServer } from "../../common/rpc-server.js";
-import { isTraceparent, type Traceparent } from "../../common/traceparent.js";
-import type { World } from "../../common/world.js";
 import { ActiveJob, hasEnded, hasSucceeded } from "../jobs/active-job.js";
 import { gatherInstanceFiles } from "../jobs/publishing.js";
 import type { Submitter } from "../jobs/submission.js";
 import { notLeading } from "../leadership.js";
-import { LogReader } from "../log-reader.js";
 import type { JobQueries } from "./job-queries.js";
+import { LogReader } from "./log-reader.js";
 
 /** Storage announces no changes, so a log that is followed is read this often. */
 const logPollMs = 200;

@@ -1,11 +1,11 @@
 // The internal ResourceService: workers report to it, and application-masters ask it for containers and end their jobs.
+import { LockstepError } from "../../../base/errors.js";
 import { childScope, onAbort } from "../../../base/scope.js";
+import type { RpcServer, Session } from "../../../cluster/rpc/server.js";
+import { znodes as paths } from "../../../cluster/storage-layout.js";
+import type { ZnodeClient } from "../../../cluster/znode-client.js";
 import type { AllocateRequest, Registration } from "../../../proto/generated/index.js";
 import { resourceService } from "../../../proto/schema.js";
-import { LockstepError } from "../../../sdk/errors.js";
-import { znodes as paths } from "../../common/paths.js";
-import type { RpcServer, Session } from "../../common/rpc-server.js";
-import type { ZnodeClient } from "../../common/znode-client.js";
 import { ActiveJob } from "../jobs/active-job.js";
 import { notLeading, type Leadership, type Term } from "../leadership.js";
 

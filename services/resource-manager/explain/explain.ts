@@ -1,10 +1,9 @@
 // Explains where a job's time has gone: the cause that has cost most, and what to change about it.
+import { formatDuration } from "../../../base/quantities.js";
+import { counted } from "../../../base/wording.js";
+import { toNamed, type KeptProfile } from "../../../cluster/records.js";
+import { isLoading } from "../../../cluster/telemetry/profile.js";
 import type { Explanation, Job, Phases, Straggler } from "../../../proto/generated/index.js";
-import { formatDuration } from "../../../sdk/quantities.js";
-import { counted } from "../../../sdk/wording.js";
-import { toNamed } from "../../common/named.js";
-import type { KeptProfile } from "../../common/records.js";
-import { isLoading } from "../../common/stretch.js";
 import { hasEnded } from "../jobs/active-job.js";
 import { findStraggler } from "./straggler.js";
 

@@ -1,5 +1,8 @@
 // Finds the worker, partition or container that a job's others have waited for, and whether its data or its machine is
 // the cause.
+import { formatDuration } from "../../../base/quantities.js";
+import { counted } from "../../../base/wording.js";
+import { extend, isLoading, withoutSpans } from "../../../cluster/telemetry/profile.js";
 import type {
   ContainerTime,
   EpochProfile,
@@ -7,9 +10,6 @@ import type {
   ProfiledContainer,
   Straggler,
 } from "../../../proto/generated/index.js";
-import { formatDuration } from "../../../sdk/quantities.js";
-import { counted } from "../../../sdk/wording.js";
-import { extend, isLoading, withoutSpans } from "../../common/stretch.js";
 
 /**
  * How many times the usual time a partition or a whole worker must take to be a straggler, and in what share of the

@@ -1,11 +1,11 @@
 // A job from its acceptance until its end has been stored, and the status that clients see of it.
 import type { Logger } from "pino";
 import { Notifier } from "../../../base/scope.js";
+import { shortened } from "../../../base/wording.js";
+import { statusReportFrom } from "../../../cluster/command-ledger.js";
+import type { FinalRecord, Submission } from "../../../cluster/records.js";
+import { traceIdOf } from "../../../cluster/telemetry/spans.js";
 import type { Job, Progress, StatusReport } from "../../../proto/generated/index.js";
-import { shortened } from "../../../sdk/wording.js";
-import { statusReportFrom } from "../../common/command-ledger.js";
-import type { FinalRecord, Submission } from "../../common/records.js";
-import { traceIdOf } from "../../common/traceparent.js";
 
 const noProgress: Progress = { supersteps: 0, counters: [], metrics: [], warnings: [], uncommittedSupersteps: 0 };
 /** The longest error or reason in a summary. */

@@ -1,25 +1,30 @@
 // Decides whether a job can run, so that a mistake is refused before anything starts. A spec may come from any client.
 // `checkSpec` looks at the spec alone, and `admit` then at the files and the output folder that it names.
+import { hasCode, LockstepError } from "../../../base/errors.js";
+import { limits } from "../../../base/limits.js";
+import { formatSize } from "../../../base/quantities.js";
+import { quote } from "../../../base/wording.js";
+import { checkCommands } from "../../../cluster/command-groups.js";
+import {
+  isLocale,
+  isTimeZone,
+  localeCategories,
+  reservedVariablePattern,
+  variablePattern,
+  whyTooLargeToStart,
+} from "../../../cluster/job-environment.js";
+import { entriesOf, type Submission } from "../../../cluster/records.js";
+import { isKept, keys } from "../../../cluster/storage-layout.js";
+import { parseUploadUrl } from "../../../cluster/submission.js";
+import { checkParams } from "../../../engine/runtime/params.js";
+import { checkUnchanged, pinFile, pinInputs } from "../../../io/input/files/pin.js";
+import { defaultPartitionCount } from "../../../io/input/files/split.js";
+import { checkInputOptions } from "../../../io/input/records/options.js";
+import { outputFormats, stagingFolder } from "../../../io/output/listing.js";
+import { checkEmpty } from "../../../io/output/publish.js";
+import { checkLocation, joinLocation } from "../../../io/storage/location.js";
+import { loadBuiltin } from "../../../library/registry.js";
 import type { CommandGroups, JobSpec, NamedText, PinnedFile } from "../../../proto/generated/index.js";
-import { loadBuiltin } from "../../../sdk/builtins/registry.js";
-import { checkCommands, quoted } from "../../../sdk/commands/check.js";
-import { checkParams } from "../../../sdk/engine/params.js";
-import { hasCode, LockstepError } from "../../../sdk/errors.js";
-import { checkInputOptions } from "../../../sdk/input/options.js";
-import { checkUnchanged, pinFile, pinInputs } from "../../../sdk/input/pin.js";
-import { defaultPartitionCount } from "../../../sdk/input/split.js";
-import { limits } from "../../../sdk/limits.js";
-import { checkLocation, locate } from "../../../sdk/location.js";
-import { outputFormats, stagingFolder } from "../../../sdk/output/names.js";
-import { checkEmpty } from "../../../sdk/output/publish.js";
-import { formatSize } from "../../../sdk/quantities.js";
-import { isLocale, isTimeZone, localeCategories } from "../../../sdk/regional-settings.js";
-import { parseUploadUrl } from "../../../sdk/upload-url.js";
-import { reservedVariablePattern, variablePattern, whyTooLargeToStart } from "../../../sdk/variables.js";
-import { isKept } from "../../common/job-output.js";
-import { entriesOf } from "../../common/named.js";
-import { keys } from "../../common/paths.js";
-import type { Submission } from "../../common/records.js";
 import type { ReplicaContext } from "../context.js";
 
 const uploadIdPattern = /^[0-9a-f]{64}$/;
@@ -125,12 +130,12 @@ function checkRegionalSettings(spec: JobSpec): void {
   for (const text of [locale, ...spec.localeCategories.map(({ value }) => value)]) {
     need(
       text === "" || isLocale(text),
-      `${quoted(text)} is not a locale. Name one such as de_DE.UTF-8, in LANG and LC_*, or in locale.`,
+      `${quote(text)} is not a locale. Name one such as de_DE.UTF-8, in LANG and LC_*, or in locale.`,
     );
   }
   need(
     timeZone === "" || isTimeZone(timeZone),
-    `The cluster knows no time zone ${quoted(timeZone)}. Name one such as Asia/Tokyo, in TZ or in time_zone.`,
+    `The cluster knows no time zone ${quote(timeZone)}. Name one such as Asia/Tokyo, in TZ or in time_zone.`,
   );
 }
 
@@ -247,7 +252,7 @@ async function placeUploads(context: ReplicaContext, jobId: string, paths: reado
     const upload = parseUploadUrl(path);
     const key = upload && `${keys.inputs(jobId)}/${placed.length}-${upload.id.slice(0, 12)}/${upload.name}`;
     if (key) await context.storage.copy(keys.upload(upload.id), key);
-    placed.push(key ? locate(context.storageLocation, key) : path);
+    placed.push(key ? joinLocation(context.storageLocation, key) : path);
   }
   return placed;
 }

@@ -1,11 +1,11 @@
 import { existsSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { formatListing } from "../../../sdk/output/listing.js";
-import { FolderStorage } from "../../../sdk/storage/folder-storage.js";
+import { readFinal, records } from "../../../cluster/records.js";
+import { formatListing } from "../../../io/output/listing.js";
+import { FolderStorage } from "../../../io/storage/folder-storage.js";
 import { filesIn } from "../../../test/support/probe.js";
 import { scratch } from "../../../test/support/scratch.js";
-import { readFinal, records } from "../../common/records.js";
 import { ActiveJob } from "./active-job.js";
 import { startLeader } from "./fixtures.js";
 

@@ -1,17 +1,16 @@
 // A job ends in two steps, each a create-if-absent, so that leaders that race or die agree on one true end. The verdict
 // says how its work has ended, and only a stored verdict of success lets anyone touch the output folder. The final
 // record follows once the result and output are in place, or could not be put there.
+import { hasCode, LockstepError, messageOf } from "../../../base/errors.js";
+import { formatDuration } from "../../../base/quantities.js";
 import { retry } from "../../../base/retry.js";
+import { patienceInLeases } from "../../../cluster/failure-table.js";
+import { readEnd, readFinal, records, type Commit, type FinalRecord } from "../../../cluster/records.js";
+import { isKept, keys, znodes as paths } from "../../../cluster/storage-layout.js";
+import type { ZnodeClient } from "../../../cluster/znode-client.js";
+import { stagedFolder } from "../../../io/output/listing.js";
+import { joinLocation } from "../../../io/storage/location.js";
 import type { Job, JobOutput } from "../../../proto/generated/index.js";
-import { hasCode, LockstepError, messageOf } from "../../../sdk/errors.js";
-import { locate } from "../../../sdk/location.js";
-import { stagedFolder } from "../../../sdk/output/names.js";
-import { formatDuration } from "../../../sdk/quantities.js";
-import { patienceInLeases } from "../../common/failure-table.js";
-import { isKept } from "../../common/job-output.js";
-import { keys, znodes as paths } from "../../common/paths.js";
-import { readEnd, readFinal, records, type Commit, type FinalRecord } from "../../common/records.js";
-import type { ZnodeClient } from "../../common/znode-client.js";
 import type { TermContext } from "../context.js";
 import { hasSucceeded, type ActiveJob } from "./active-job.js";
 import { hasStagedFiles, publishFiles, publishOldFiles, publishResult } from "./publishing.js";
@@ -127,7 +126,7 @@ export class Finalizer {
     const waited = formatDuration(this.publishingMs);
     let error = `The job has done its work, but its output could not be put in place for ${waited}. ${cause}`;
     if (!isKept(spec) && !spec.commands) {
-      error += ` The files that it staged stay in ${locate(spec.output, stagedFolder(jobId, verdict.epochId))}.`;
+      error += ` The files that it staged stay in ${joinLocation(spec.output, stagedFolder(jobId, verdict.epochId))}.`;
     }
     return { ...verdict, commit, job: { ...job, state: "JOB_STATE_FAILED", error } };
   }

@@ -1,10 +1,10 @@
 // A leader's jobs, without its servers and its scheduler, over a storage that the test can share and disturb.
 import { pino } from "pino";
 import { onTestFinished } from "vitest";
-import { LockstepError } from "../../../sdk/errors.js";
-import { Metrics } from "../../common/metrics.js";
-import { traceparent } from "../../common/traceparent.js";
-import { systemWorld } from "../../common/world.js";
+import { LockstepError } from "../../../base/errors.js";
+import { Metrics } from "../../../cluster/telemetry/metrics.js";
+import { traceparent } from "../../../cluster/telemetry/spans.js";
+import { systemWorld } from "../../../cluster/world.js";
 import { JobRegistry } from "./registry.js";
 import { Submitter } from "./submission.js";
 import { JobTelemetry } from "./telemetry.js";

@@ -1,30 +1,25 @@
 // Moves the result and the output that a job has staged into place, and removes what an ended job no longer needs. A
 // leader that dies leaves the rest to the next, so every function here is safe to repeat.
-import type { JobOutput } from "../../../proto/generated/index.js";
-import { instanceOf } from "../../../sdk/commands/names.js";
-import { LockstepError } from "../../../sdk/errors.js";
+import { LockstepError } from "../../../base/errors.js";
+import { instanceOf } from "../../../cluster/command-groups.js";
+import { readLedger } from "../../../cluster/command-ledger.js";
+import type { FinalRecord, Submission } from "../../../cluster/records.js";
+import { isKept, keptOutput, keys, outputOf } from "../../../cluster/storage-layout.js";
 import {
   checkPresent,
   formatListing,
   mapFiles,
   parseListing,
+  stagedFolder,
+  stagingFolder,
+  successFile,
   totalsOf,
   type ListedFile,
   type Listing,
-} from "../../../sdk/output/listing.js";
-import { stagedFolder, stagingFolder, successFile } from "../../../sdk/output/names.js";
-import {
-  clearedMark,
-  publishOutput,
-  stageCopy,
-  withdrawOutput,
-  type Publication,
-} from "../../../sdk/output/publish.js";
-import type { Storage } from "../../../sdk/storage/storage.js";
-import { readLedger } from "../../common/command-ledger.js";
-import { isKept, keptOutput, outputOf } from "../../common/job-output.js";
-import { keys } from "../../common/paths.js";
-import type { FinalRecord, Submission } from "../../common/records.js";
+} from "../../../io/output/listing.js";
+import { clearedMark, publishOutput, stageCopy, withdrawOutput, type Publication } from "../../../io/output/publish.js";
+import type { Storage } from "../../../io/storage/storage.js";
+import type { JobOutput } from "../../../proto/generated/index.js";
 import type { ReplicaContext } from "../context.js";
 import { hasSucceeded } from "./active-job.js";
 

@@ -1,8 +1,8 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { LockstepError } from "../../../base/errors.js";
+import { readFinal, readSubmission } from "../../../cluster/records.js";
+import { keys } from "../../../cluster/storage-layout.js";
 import { messageType } from "../../../proto/schema.js";
-import { LockstepError } from "../../../sdk/errors.js";
-import { keys } from "../../common/paths.js";
-import { readFinal, readSubmission } from "../../common/records.js";
 import { statusOf } from "./active-job.js";
 import { memoryStorage, startLeader } from "./fixtures.js";
 

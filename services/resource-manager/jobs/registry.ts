@@ -1,11 +1,8 @@
 // The jobs that the cluster has accepted, as the leader knows them. Storage is the truth: a submission and an end are
 // each written there first, and the scheduler and the jobs' znodes follow. So a new leader rebuilds all of it by reading.
+import { hasCode, LockstepError, messageOf } from "../../../base/errors.js";
 import { coalesce, keepTrying } from "../../../base/retry.js";
-import type { Job } from "../../../proto/generated/index.js";
-import { hasCode, LockstepError, messageOf } from "../../../sdk/errors.js";
-import { readLedger, statusReportFrom } from "../../common/command-ledger.js";
-import { jobLogger, warnSparingly } from "../../common/logging.js";
-import { keys, namePattern, znodes as paths } from "../../common/paths.js";
+import { readLedger, statusReportFrom } from "../../../cluster/command-ledger.js";
 import {
   readEnd,
   readFinal,
@@ -13,7 +10,10 @@ import {
   records,
   type FinalRecord,
   type Submission,
-} from "../../common/records.js";
+} from "../../../cluster/records.js";
+import { keys, namePattern, znodes as paths } from "../../../cluster/storage-layout.js";
+import { jobLogger, warnSparingly } from "../../../cluster/telemetry/logging.js";
+import type { Job } from "../../../proto/generated/index.js";
 import type { TermContext } from "../context.js";
 import type { Event } from "../scheduler/scheduler.js";
 import { ActiveJob, summaryOf } from "./active-job.js";

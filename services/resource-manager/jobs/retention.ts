@@ -1,10 +1,10 @@
 // Loads the jobs that have ended into the registry, and removes each once it has been over for `retentionMs`, with all
 // that only it needed.
+import { hasCode } from "../../../base/errors.js";
 import { coalesce, keepTrying } from "../../../base/retry.js";
-import { hasCode } from "../../../sdk/errors.js";
-import { warnSparingly } from "../../common/logging.js";
-import { keys } from "../../common/paths.js";
-import { readFinal, readSubmission, type Submission } from "../../common/records.js";
+import { readFinal, readSubmission, type Submission } from "../../../cluster/records.js";
+import { keys } from "../../../cluster/storage-layout.js";
+import { warnSparingly } from "../../../cluster/telemetry/logging.js";
 import type { TermContext } from "../context.js";
 import type { JobRegistry } from "./registry.js";
 import { uploadsOf, type Uploads } from "./uploads.js";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { singleUseRequestId } from "../../../cluster/submission.js";
 import { messageType } from "../../../proto/schema.js";
-import { singleUseRequestId } from "../../../sdk/request-id.js";
 import { differenceFrom, hashRequest } from "./submission.js";
 
 const received = (name, message) => messageType(name).deserialize(messageType(name).serialize(message));

@@ -2,21 +2,19 @@
 // submission is stored by create-if-absent, so a request that is repeated, to any leader, makes one job.
 import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
+import { hasCode, LockstepError } from "../../../base/errors.js";
+import { limits } from "../../../base/limits.js";
+import { resumableFields } from "../../../client/job-options.js";
+import { stateName } from "../../../client/status.js";
+import { defaultLocale, defaultTimeZone } from "../../../cluster/job-environment.js";
+import { entriesOf, readSubmission, records, toNamed, type Submission } from "../../../cluster/records.js";
+import { keys } from "../../../cluster/storage-layout.js";
+import { isSingleUse, parseUploadUrl } from "../../../cluster/submission.js";
+import type { Traceparent } from "../../../cluster/telemetry/spans.js";
+import { checkUnchanged, pinInputs } from "../../../io/input/files/pin.js";
+import { containsPath } from "../../../io/output/overlap.js";
+import { joinLocation } from "../../../io/storage/location.js";
 import type { Job, JobSpec, ResumeJobRequest } from "../../../proto/generated/index.js";
-import { resumableFields } from "../../../sdk/client/job-options.js";
-import { stateName } from "../../../sdk/client/job-status.js";
-import { hasCode, LockstepError } from "../../../sdk/errors.js";
-import { checkUnchanged, pinInputs } from "../../../sdk/input/pin.js";
-import { limits } from "../../../sdk/limits.js";
-import { locate } from "../../../sdk/location.js";
-import { holds } from "../../../sdk/output/folder.js";
-import { defaultLocale, defaultTimeZone } from "../../../sdk/regional-settings.js";
-import { isSingleUse } from "../../../sdk/request-id.js";
-import { parseUploadUrl } from "../../../sdk/upload-url.js";
-import { entriesOf, toNamed } from "../../common/named.js";
-import { keys } from "../../common/paths.js";
-import { readSubmission, records, type Submission } from "../../common/records.js";
-import type { Traceparent } from "../../common/traceparent.js";
 import type { ReplicaContext } from "../context.js";
 import { ActiveJob, statusOf } from "./active-job.js";
 import { admit, admitResumed, checkSpec, type Admitted } from "./admission.js";
@@ -141,7 +139,7 @@ export class Submitter {
     if (output === "") return;
     const active = Array.from(jobs.active, ([id, job]) => [id, job.submission.spec.output] as const);
     for (const [other, folder] of [...active, ...this.reservedOutputs]) {
-      if (other === jobId || folder === "" || !(holds(folder, output) || holds(output, folder))) continue;
+      if (other === jobId || folder === "" || !(containsPath(folder, output) || containsPath(output, folder))) continue;
       throw new LockstepError(
         "conflict",
         `Job ${other} is writing to ${folder}. Wait for it, or choose another --output.`,
@@ -174,8 +172,8 @@ async function changeInFiles(
   { inputs }: JobSpec,
   storageLocation: string,
 ): Promise<string | undefined> {
-  const uploads = locate(storageLocation, keys.inputs(stored.jobId));
-  const isShared = ({ path }: { path: string }): boolean => !holds(uploads, path);
+  const uploads = joinLocation(storageLocation, keys.inputs(stored.jobId));
+  const isShared = ({ path }: { path: string }): boolean => !containsPath(uploads, path);
   // The file that is being checked, should the check fail.
   let subject = "";
   try {

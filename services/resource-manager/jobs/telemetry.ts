@@ -1,13 +1,13 @@
 // Reports a job's end: a log line, a counter, and the root span of its trace. A mark in storage outlasts a leader that
 // dies between the end and the span's export, so the span may be sent twice but is not lost.
+import { stateName } from "../../../client/status.js";
+import { readFinal, readSubmission, type Submission } from "../../../cluster/records.js";
+import { keys } from "../../../cluster/storage-layout.js";
+import { warnSparingly } from "../../../cluster/telemetry/logging.js";
+import type { Metrics } from "../../../cluster/telemetry/metrics.js";
+import type { Tracer } from "../../../cluster/telemetry/tracer.js";
+import type { Storage } from "../../../io/storage/storage.js";
 import type { Job } from "../../../proto/generated/index.js";
-import { stateName } from "../../../sdk/client/job-status.js";
-import type { Storage } from "../../../sdk/storage/storage.js";
-import { warnSparingly } from "../../common/logging.js";
-import type { Metrics } from "../../common/metrics.js";
-import { keys } from "../../common/paths.js";
-import { readFinal, readSubmission, type Submission } from "../../common/records.js";
-import type { Tracer } from "../../common/tracer.js";
 import type { ActiveJob } from "./active-job.js";
 
 export class JobTelemetry {

@@ -1,14 +1,14 @@
 // Bundles and files that clients have sent. Each is stored once under its hash, and removed when no job needs it.
 import { createHash } from "node:crypto";
+import { LockstepError } from "../../../base/errors.js";
+import { limits } from "../../../base/limits.js";
+import { formatSize } from "../../../base/quantities.js";
 import type { Timers } from "../../../base/retry.js";
+import { checkBundleSize } from "../../../cluster/bundle-folder.js";
+import { keys } from "../../../cluster/storage-layout.js";
+import { parseUploadUrl } from "../../../cluster/submission.js";
+import type { Storage } from "../../../io/storage/storage.js";
 import type { JobSpec, UploadRequest } from "../../../proto/generated/index.js";
-import { checkBundleSize } from "../../../sdk/bundle-folder.js";
-import { LockstepError } from "../../../sdk/errors.js";
-import { limits } from "../../../sdk/limits.js";
-import { formatSize } from "../../../sdk/quantities.js";
-import type { Storage } from "../../../sdk/storage/storage.js";
-import { parseUploadUrl } from "../../../sdk/upload-url.js";
-import { keys } from "../../common/paths.js";
 
 /** How long an upload waits for a job to name it. */
 const graceMs = 3_600_000;

@@ -2,16 +2,13 @@
 import { readFile } from "node:fs/promises";
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import type { TLSSocket } from "node:tls";
-import { toExplanation } from "../../../sdk/client/explanation.js";
-import { toJobStatus } from "../../../sdk/client/job-status.js";
-import { toLogLine } from "../../../sdk/client/log-line.js";
-import { toWorkerStatus } from "../../../sdk/client/worker-status.js";
-import { LockstepError, messageOf, type ErrorCode } from "../../../sdk/errors.js";
-import type { ServiceOptions } from "../../common/service.js";
-import { admitCaller } from "../../common/tokens.js";
+import { LockstepError, messageOf, type ErrorCode } from "../../../base/errors.js";
+import { toExplanation, toJobStatus, toLogLine, toWorkerStatus } from "../../../client/status.js";
+import type { ServiceOptions } from "../../../cluster/service.js";
+import { admitCaller } from "../../../cluster/tokens.js";
 import { describeWorkers } from "../api/cluster-status.js";
 import { pageOfJobs, type JobQueries } from "../api/job-queries.js";
-import { LogReader } from "../log-reader.js";
+import { LogReader } from "../api/log-reader.js";
 import { lanesOf, type JobView, type LogView, type Overview } from "./views.js";
 
 const jobsPerPage = 50;

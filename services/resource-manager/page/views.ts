@@ -1,11 +1,8 @@
 // What the server sends to the page, and how a job's profile becomes the lanes of its timeline.
+import { formatRanges } from "../../../base/wording.js";
+import type { Explanation, JobStatus, LogLine, WorkerStatus } from "../../../client/status.js";
+import { durationOf, isLoading } from "../../../cluster/telemetry/profile.js";
 import type { Profile, RangeTiming, Series } from "../../../proto/generated/index.js";
-import type { Explanation } from "../../../sdk/client/explanation.js";
-import type { JobStatus } from "../../../sdk/client/job-status.js";
-import type { LogLine } from "../../../sdk/client/log-line.js";
-import type { WorkerStatus } from "../../../sdk/client/worker-status.js";
-import { ranges } from "../../../sdk/ranges.js";
-import { durationOf, isLoading } from "../../common/stretch.js";
 
 export interface Overview {
   /** One page of the jobs that match. */
@@ -80,7 +77,7 @@ export function lanesOf({ epochs, timeline }: Profile): Pick<JobView, "lanes" | 
     const timings = timeline.filter(({ epoch }) => epoch === number);
     containers.forEach(({ containerId, worker, partitions, isMaster }, index) => {
       const { segments, lateMs } = lanes.get(containerId) ?? { segments: [] as Segment[], lateMs: 0 };
-      const lane = { containerId, worker, partitions: ranges(partitions), isMaster, segments, lateMs };
+      const lane = { containerId, worker, partitions: formatRanges(partitions), isMaster, segments, lateMs };
       for (const timing of timings) {
         const { startMs, endMs, firstSuperstep, supersteps } = timing;
         lane.segments.push({ startMs, endMs, firstSuperstep, supersteps, spentMs: spentBy(timing, index, isMaster) });

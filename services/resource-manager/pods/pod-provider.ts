@@ -2,10 +2,10 @@
 import type { V1Pod, V1PodTemplateSpec } from "@kubernetes/client-node";
 import pLimit from "p-limit";
 import type { Logger } from "pino";
+import { LockstepError, messageOf } from "../../../base/errors.js";
 import { keepTrying, type Timers } from "../../../base/retry.js";
-import { LockstepError, messageOf } from "../../../sdk/errors.js";
-import { someOf } from "../../../sdk/wording.js";
-import { warnSparingly } from "../../common/logging.js";
+import { someOf } from "../../../base/wording.js";
+import { warnSparingly } from "../../../cluster/telemetry/logging.js";
 import type { PodEvent } from "../scheduler/pods.js";
 import type { PodOrder } from "../scheduler/state.js";
 import { observePod, podFrom } from "./pod-manifest.js";

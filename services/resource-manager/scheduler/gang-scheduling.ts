@@ -1,8 +1,8 @@
 // Decides which jobs get containers on the shared workers, and gives each job that waits the reason. A job's gang is the
 // least number of containers with which it can run.
+import { formatSize } from "../../../base/quantities.js";
+import { counted, someOf } from "../../../base/wording.js";
 import type { Resources } from "../../../proto/generated/index.js";
-import { formatSize } from "../../../sdk/quantities.js";
-import { counted, someOf } from "../../../sdk/wording.js";
 import { bySize, chooseVictims, fits, pack, roomOn, type Room } from "./packing.js";
 import {
   containersOf,

@@ -1,6 +1,6 @@
 // Gives each container of a job that has a Pod template a Pod of its own, and takes away every other Pod.
+import { formatDuration } from "../../../base/quantities.js";
 import type { Exit } from "../../../proto/generated/index.js";
-import { formatDuration } from "../../../sdk/quantities.js";
 import { takesContainers } from "./gang-scheduling.js";
 import {
   containersOf,
@@ -12,9 +12,9 @@ import {
   type Container,
   type Effect,
   type Job,
+  type ObservedPod,
   type Pod,
   type PodRequest,
-  type ObservedPod,
   type Scheduler,
 } from "./state.js";
 

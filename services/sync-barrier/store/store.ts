@@ -1,5 +1,5 @@
 // The znode tree as the sync-barrier sees it, with the limits and the checks of requests that both stores share.
-import { LockstepError } from "../../../sdk/errors.js";
+import { LockstepError } from "../../../base/errors.js";
 
 export interface Znode {
   readonly data: Buffer;

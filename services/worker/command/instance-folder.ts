@@ -2,14 +2,14 @@
 import { constants, type BigIntStats } from "node:fs";
 import * as fs from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+import { hasCode, LockstepError } from "../../../base/errors.js";
+import { programPath } from "../../../base/package-files.js";
+import { formatSize } from "../../../base/quantities.js";
 import { systemRandom } from "../../../base/random.js";
+import { removeFolder } from "../../../cluster/private-folder.js";
+import { isInsideFolder } from "../../../io/output/listing.js";
+import { containsPath } from "../../../io/output/overlap.js";
 import type { CommandFile } from "../../../proto/generated/index.js";
-import { hasCode, LockstepError } from "../../../sdk/errors.js";
-import { holds } from "../../../sdk/output/folder.js";
-import { isInsideFolder } from "../../../sdk/output/names.js";
-import { programPath } from "../../../sdk/package-files.js";
-import { formatSize } from "../../../sdk/quantities.js";
-import { removeFolder } from "../../common/private-folder.js";
 import type { InstanceFolder, MadeFiles, ReadUpload } from "../machine.js";
 
 const maxBytesPerInstance = 16 * 2 ** 30;
@@ -52,7 +52,7 @@ export async function takeSnapshot(workFolder: string): Promise<Snapshot> {
 /** The plain file inside `root` that a name is, or is a link to. */
 async function resolveInside(root: string, name: string): Promise<{ path: string; sizeBytes: number } | undefined> {
   const path = await fs.realpath(join(root, name)).catch(() => undefined);
-  if (path === undefined || !holds(root, path)) return undefined;
+  if (path === undefined || !containsPath(root, path)) return undefined;
   const stats = await fs.lstat(path);
   return stats.isFile() ? { path, sizeBytes: stats.size } : undefined;
 }
@@ -158,7 +158,7 @@ export class InstanceFolders {
     const path = join(this.jobFolder, `file-${systemRandom.hex(8)}`);
     try {
       const bytes = await read(upload);
-      if (isArchive) await (await import("../../../sdk/commands/archive.js")).unpack(bytes, path);
+      if (isArchive) await (await import("../../../io/archive.js")).unpack(bytes, path);
       else await fs.writeFile(path, bytes);
       return path;
     } catch (error) {

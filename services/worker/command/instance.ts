@@ -2,20 +2,19 @@
 // runs the command, and in the end stores the files that the command has made.
 import { delimiter } from "node:path";
 import type { Clock } from "../../../base/clock.js";
+import { LockstepError, messageOf } from "../../../base/errors.js";
 import { retry, type Timers } from "../../../base/retry.js";
+import { someOf } from "../../../base/wording.js";
+import { barrierSocketVariable, groupAndIndexOf, instanceOf } from "../../../cluster/command-groups.js";
+import { failureTable, heartbeatMs, storageRetry } from "../../../cluster/failure-table.js";
+import { defaultTimeZone, isOffsetRule } from "../../../cluster/job-environment.js";
+import type { Submission } from "../../../cluster/records.js";
+import { keys } from "../../../cluster/storage-layout.js";
+import type { Traceparent } from "../../../cluster/telemetry/spans.js";
+import type { CommandAssignment, ContainerMessage, LogLine } from "../../../container/assignment.js";
+import { formatListing, mapFiles, writeListed } from "../../../io/output/listing.js";
+import type { Storage } from "../../../io/storage/storage.js";
 import type { CommandGroup, Exit, Failure, JobSpec } from "../../../proto/generated/index.js";
-import { barrierSocketVariable, groupAndIndexOf, instanceOf } from "../../../sdk/commands/names.js";
-import { LockstepError, messageOf } from "../../../sdk/errors.js";
-import { formatListing, mapFiles, writeListed } from "../../../sdk/output/listing.js";
-import { defaultTimeZone, isOffsetRule } from "../../../sdk/regional-settings.js";
-import type { Storage } from "../../../sdk/storage/storage.js";
-import { someOf } from "../../../sdk/wording.js";
-import { heartbeatMs } from "../../common/clock.js";
-import { failureTable, storageRetry } from "../../common/failure-table.js";
-import { keys } from "../../common/paths.js";
-import type { Submission } from "../../common/records.js";
-import type { Traceparent } from "../../common/traceparent.js";
-import type { CommandAssignment, ContainerMessage, LogLine } from "../assignment.js";
 import { baseEnv, ContainerProcess, jobEnv } from "../container-process.js";
 import type { InstanceFolder, JobFolder, Machine, MadeFiles, ReadUpload } from "../machine.js";
 

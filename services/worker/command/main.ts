@@ -5,11 +5,11 @@ import { closeSync, constants, openSync } from "node:fs";
 import { createServer, Socket } from "node:net";
 import { basename, dirname, join } from "node:path";
 import { systemClock } from "../../../base/clock.js";
-import { barrierOpenReply, barrierPattern } from "../../../sdk/commands/names.js";
-import type { CommandAssignment, WorkerMessage } from "../assignment.js";
-import { tellWorker } from "../container/worker-pipe.js";
+import { barrierOpenReply, barrierPattern } from "../../../cluster/command-groups.js";
+import type { CommandAssignment, WorkerMessage } from "../../../container/assignment.js";
+import { ProcessTree, treeVariable } from "../../../container/process-tree.js";
+import { tellWorker } from "../../../container/worker-pipe.js";
 import { processExit, type ProcessExit } from "../machine.js";
-import { ProcessTree, treeVariable } from "../process-tree.js";
 import { Supervisor, type WaitAtBarrier } from "./supervisor.js";
 
 const maxRequestLength = 256;
@@ -93,8 +93,8 @@ const supervisor = new Supervisor({
   pid: process.pid,
   async loadNetwork() {
     const [{ systemWorld }, { linksOf, stayAttached }] = await Promise.all([
-      import("../../common/world.js"),
-      import("../container/attachment.js"),
+      import("../../../cluster/world.js"),
+      import("../../../container/attachment.js"),
     ]);
     return { world: systemWorld, linksOf, stayAttached };
   },

@@ -1,12 +1,12 @@
 // The supervisor is the process between a worker and one instance of a command. It starts the command, attaches to the
 // job's application-master in its place, passes on its waits at barriers, and tells the worker how it has ended. The
 // command therefore needs no credentials. main.ts runs it on a real process.
+import { messageOf } from "../../../base/errors.js";
+import { heartbeatMs } from "../../../cluster/failure-table.js";
+import type { World } from "../../../cluster/world.js";
+import type { Assignment, CommandAssignment, ContainerMessage, WorkerMessage } from "../../../container/assignment.js";
+import type { linksOf, stayAttached } from "../../../container/attachment.js";
 import type { AttachRequestInit, Failure } from "../../../proto/generated/index.js";
-import { messageOf } from "../../../sdk/errors.js";
-import { heartbeatMs } from "../../common/clock.js";
-import type { World } from "../../common/world.js";
-import type { Assignment, CommandAssignment, ContainerMessage, WorkerMessage } from "../assignment.js";
-import type { linksOf, stayAttached } from "../container/attachment.js";
 import { describeExit, type ProcessExit } from "../machine.js";
 
 /** Starts a wait at a barrier, and calls `opened` when that opens. The function that it returns gives up the wait. */

@@ -1,5 +1,5 @@
 // Logistic regression by plain gradient descent on normal random rows, as the other systems run it.
-import { LogisticRows } from "../../../sdk/kernels/logistic.js";
+import { LogisticRows } from "../../../engine/kernels/logistic.js";
 import { fillWithNormals } from "./normals.js";
 
 const width = 50;

@@ -1,6 +1,6 @@
 // The built-in `logistic-regression`, with a counter for each thread that computes.
 import { threadId } from "node:worker_threads";
-import job from "../../../sdk/builtins/logistic-regression/job.js";
+import job from "../../../library/models/logistic-regression.js";
 
 export default {
   ...job,

@@ -1,8 +1,8 @@
 // The built-in or the vertex program that GRAPH_JOB names. With CRASH_FOLDER, rank 0's container dies once, in the
 // exchange of superstep CRASH_AT: it has taken its own mail, and the last rank has yet to take what rank 0 sent.
 import { appendFileSync, existsSync, writeFileSync } from "node:fs";
-import { loadBuiltin } from "../../../sdk/builtins/registry.js";
-import { CheckpointSchedule } from "../../../sdk/graph/checkpoint-schedule.js";
+import { CheckpointSchedule } from "../../../engine/graph/checkpoint-schedule.js";
+import { loadBuiltin } from "../../../library/registry.js";
 import { vertexProgram } from "../../../sdk/index.js";
 
 // On a graph this small, the first checkpoint would come after hundreds of supersteps.

@@ -1,8 +1,7 @@
-import type { Epoch } from "../../../proto/generated/index.js";
+import { limits } from "../../../base/limits.js";
+import { retryLimits } from "../../../cluster/failure-table.js";
+import type { Arrival, Epoch } from "../../../proto/generated/index.js";
 import type { Effect } from "../../../services/application-master/life/state.js";
-import { limits } from "../../../sdk/limits.js";
-import { retryLimits } from "../../../services/common/failure-table.js";
-import type { Arrival } from "../../../proto/generated/index.js";
 import { leaseMs } from "../engine/timers.js";
 import type { Final, Job } from "../job.js";
 import type { Container } from "../models/container.js";

@@ -1,4 +1,4 @@
-import * as clock from "../../../services/common/clock.js";
+import * as clock from "../../../cluster/failure-table.js";
 
 export const leaseMs = 2_000;
 export const tickMs = clock.tickMs(leaseMs);

@@ -1,5 +1,5 @@
+import { isLaterEpoch } from "../../../cluster/authority.js";
 import type { AttachRequest, Exit } from "../../../proto/generated/index.js";
-import { isLaterEpoch } from "../../../services/common/authority.js";
 import { Link } from "../engine/link.js";
 import { Process } from "../engine/process.js";
 import type { StreamEnd } from "../engine/stream.js";

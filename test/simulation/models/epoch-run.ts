@@ -1,5 +1,5 @@
+import { createParticipant, step, type Event } from "../../../container/participant.js";
 import type { Release } from "../../../proto/generated/index.js";
-import { createParticipant, step, type Event } from "../../../services/worker/container/participant.js";
 import { Link } from "../engine/link.js";
 import type { Scope } from "../engine/scope.js";
 import type { StreamEnd } from "../engine/stream.js";

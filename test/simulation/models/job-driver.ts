@@ -1,5 +1,5 @@
+import { formatRanges } from "../../../base/wording.js";
 import type * as Proto from "../../../proto/generated/index.js";
-import { ranges } from "../../../sdk/ranges.js";
 import { adoptJob, step, type Event } from "../../../services/application-master/life/job-life.js";
 import type { Effect, JobLife } from "../../../services/application-master/life/state.js";
 import { Link } from "../engine/link.js";
@@ -16,7 +16,7 @@ export type AttachDown = Task | Extract<Effect, { kind: "dismiss" }>;
 
 const placementsOf = ({ placements, master }: Proto.Epoch): string =>
   placements
-    .map(({ containerId: id, partitions }) => `${id}${id === master ? "*" : ""} [${ranges(partitions)}]`)
+    .map(({ containerId: id, partitions }) => `${id}${id === master ? "*" : ""} [${formatRanges(partitions)}]`)
     .join(", ");
 
 /** As services/application-master/job-driver.ts, around the real job life. */

@@ -1,6 +1,5 @@
-import type { Epoch, OpenEpochResponse } from "../../../proto/generated/index.js";
-import { isLaterEpoch } from "../../../services/common/authority.js";
-import type { Arrival, Release } from "../../../proto/generated/index.js";
+import { isLaterEpoch } from "../../../cluster/authority.js";
+import type { Arrival, Epoch, OpenEpochResponse, Release } from "../../../proto/generated/index.js";
 import type { Reply } from "../engine/link.js";
 import { Process } from "../engine/process.js";
 import type { StreamEnd } from "../engine/stream.js";

@@ -1,8 +1,6 @@
 // The view of one job: its facts, where its time went, its containers, its metrics and its log.
-import type { Explanation } from "../../../../sdk/client/explanation.js";
-import { isFinal, type JobStatus } from "../../../../sdk/client/job-status.js";
-import { withPlace, type LogLine } from "../../../../sdk/client/log-line.js";
-import { formatDuration } from "../../../../sdk/quantities.js";
+import { formatDuration } from "../../../../base/quantities.js";
+import { isFinal, withOrigin, type Explanation, type JobStatus, type LogLine } from "../../../../client/status.js";
 import type { JobView, LogView } from "../views.js";
 import { call, poll, showError } from "./api.js";
 import { badge, card, element, fill, formatNumber, formatTime, legendItem, note, table, type Child } from "./dom.js";
@@ -63,7 +61,7 @@ const lineOf = (line: LogLine): HTMLElement =>
     "div",
     { className: line.level },
     element("span", { className: "note" }, `${new Date(line.timeMs).toLocaleTimeString()} ${line.containerId} `),
-    withPlace(line, line.message),
+    withOrigin(line, line.message),
   );
 
 /** The end of a job's log. It scrolls along for as long as the reader stays at its bottom. */

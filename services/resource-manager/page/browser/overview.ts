@@ -1,8 +1,7 @@
 // The view of the cluster: its workers, and a list of jobs that can be searched.
-import type { JobStatus } from "../../../../sdk/client/job-status.js";
-import type { WorkerStatus } from "../../../../sdk/client/worker-status.js";
-import { formatDuration, formatSize } from "../../../../sdk/quantities.js";
-import { counted } from "../../../../sdk/wording.js";
+import { formatDuration, formatSize } from "../../../../base/quantities.js";
+import { counted } from "../../../../base/wording.js";
+import type { JobStatus, WorkerStatus } from "../../../../client/status.js";
 import type { Overview } from "../views.js";
 import { call, poll } from "./api.js";
 import { badge, card, element, fill, formatNumber, formatTime, note, table, type Child } from "./dom.js";

@@ -1,6 +1,6 @@
 // A job's timeline, with a lane for each container that shows what it spent its time on.
-import { formatDuration } from "../../../../sdk/quantities.js";
-import { counted } from "../../../../sdk/wording.js";
+import { formatDuration } from "../../../../base/quantities.js";
+import { counted } from "../../../../base/wording.js";
 import type { Activity, JobView, Lane, Segment } from "../views.js";
 import { element, legendItem, note, type Child } from "./dom.js";
 

@@ -1,5 +1,5 @@
+import { hasCode } from "../../../../base/errors.js";
 import type { Timers } from "../../../../base/retry.js";
-import { hasCode } from "../../../../sdk/errors.js";
 import { ChangeLog } from "../change-log.js";
 import {
   checkGrant,

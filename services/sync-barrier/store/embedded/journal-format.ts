@@ -1,5 +1,5 @@
 import { crc32 } from "node:zlib";
-import { LockstepError } from "../../../../sdk/errors.js";
+import { LockstepError } from "../../../../base/errors.js";
 import type { Edit } from "./tree.js";
 
 // A journal is one line of text that gives the format, and then records. A record is four little-endian 32-bit words

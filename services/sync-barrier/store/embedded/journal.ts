@@ -3,9 +3,8 @@ import { existsSync, ftruncateSync, renameSync, writeSync } from "node:fs";
 import { open, readFile, rm, type FileHandle } from "node:fs/promises";
 import { join } from "node:path";
 import type { Logger } from "pino";
-import { LockstepError, messageOf } from "../../../../sdk/errors.js";
-import { lockFolder } from "../../../common/folder-lock.js";
-import { openPrivateFolder } from "../../../common/private-folder.js";
+import { LockstepError, messageOf } from "../../../../base/errors.js";
+import { lockFolder, openPrivateFolder } from "../../../../cluster/private-folder.js";
 import { encodeRecord, firstLine, replay } from "./journal-format.js";
 import type { Edit, Tree } from "./tree.js";
 

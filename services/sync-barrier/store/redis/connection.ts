@@ -1,8 +1,8 @@
 // One connection to Redis: how it is made, what is checked before it is used, and how its failures are worded.
 import { Redis, type RedisOptions } from "ioredis";
 import { isIP } from "node:net";
+import { LockstepError, messageOf } from "../../../../base/errors.js";
 import { keepTrying, systemTimers } from "../../../../base/retry.js";
-import { LockstepError, messageOf } from "../../../../sdk/errors.js";
 import { closedError } from "../store.js";
 import type { RedisTarget } from "./redis-url.js";
 import { scriptRunner, type Argument, type Replies, type RunScript } from "./scripts.js";

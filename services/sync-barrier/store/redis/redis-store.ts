@@ -1,8 +1,8 @@
 // The store in Redis: its calls, the sweep of its leases, and the feed of its changes.
 import type { Logger } from "pino";
 import { systemClock } from "../../../../base/clock.js";
+import { messageOf } from "../../../../base/errors.js";
 import { keepTrying, retry, systemTimers } from "../../../../base/retry.js";
-import { messageOf } from "../../../../sdk/errors.js";
 import { ChangeLog, type Change } from "../change-log.js";
 import {
   checkGrant,

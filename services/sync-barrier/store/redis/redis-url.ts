@@ -1,5 +1,5 @@
 // The URLs that name a Redis server or a Sentinel group.
-import { LockstepError } from "../../../../sdk/errors.js";
+import { LockstepError } from "../../../../base/errors.js";
 
 interface Endpoint {
   readonly host: string;

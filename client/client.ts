@@ -1,0 +1,156 @@
+// The public `Client`. It checks its arguments, and leaves the calls to a `Connection`, which the command line uses
+// too.
+import { LockstepError } from "../base/errors.js";
+import {
+  credentialsOf,
+  fixedTokens,
+  readTlsFiles,
+  tokensFrom,
+  type TlsOptions,
+  type TokenList,
+} from "../cluster/credentials.js";
+import { checkKeys } from "../engine/runtime/check-keys.js";
+import { toLocation } from "../io/storage/location.js";
+import { Connection, type JobFilter, type LogOptions } from "./connection.js";
+import { jobOptionNames, resumeOptionNames, type JobOptions, type ResumeOptions } from "./job-options.js";
+import { prepareJob } from "./prepare.js";
+import type { Explanation, JobStatus, LogLine, WorkerStatus } from "./status.js";
+
+function checkClientTokens(tokens: readonly string[]): void {
+  if (!tokens[0]) {
+    throw new LockstepError("invalid", "Set LOCKSTEP_TOKEN to the cluster's token. `lockstep cluster` prints it.");
+  }
+  if (!/^[!-~]+$/.test(tokens[0])) throw new LockstepError("invalid", "A token is made of visible ASCII characters.");
+}
+
+const tokensFromEnvironment = (): TokenList => tokensFrom("LOCKSTEP_TOKEN", checkClientTokens);
+
+/** TLS is on once any of its variables is set. */
+function tlsFromEnvironment({ env } = process): TlsOptions | undefined {
+  const paths = { ca: env.LOCKSTEP_TLS_CA, cert: env.LOCKSTEP_TLS_CERT, key: env.LOCKSTEP_TLS_KEY };
+  const serverName = env.LOCKSTEP_TLS_SERVER_NAME || undefined;
+  if (![...Object.values(paths), serverName].some(Boolean)) return undefined;
+  return { ...readTlsFiles(paths, (part) => `LOCKSTEP_TLS_${part.toUpperCase()}`), serverName };
+}
+
+export interface ClientOptions {
+  /** The resource-manager's `host:port`, or several with commas between them. @default LOCKSTEP_ADDRESS */
+  address?: string;
+  /** @default LOCKSTEP_TOKEN, or what the file LOCKSTEP_TOKEN_FILE holds at the time of each call */
+  token?: string;
+  /** `{}` trusts the authorities that Node does, and `false` is plain text. @default from LOCKSTEP_TLS_*, or else false */
+  tls?: TlsOptions | false;
+  /** For how long a call is repeated while no resource-manager answers. @default 20000 */
+  patienceMs?: number;
+}
+
+export interface CallOptions {
+  /** Stops the call, and leaves the job as it is. */
+  signal?: AbortSignal;
+}
+
+export function connect(options: ClientOptions): Connection {
+  const { address = process.env.LOCKSTEP_ADDRESS, token, tls = tlsFromEnvironment(), patienceMs = 20_000 } = options;
+  if (!address)
+    throw new LockstepError("invalid", "Set LOCKSTEP_ADDRESS to the cluster's address. `lockstep cluster` prints it.");
+  const tokens = token === undefined ? tokensFromEnvironment() : fixedTokens(token);
+  checkClientTokens(tokens());
+  return new Connection({ address, credentials: credentialsOf(tokens, tls || undefined), patienceMs });
+}
+
+function signalOf(method: string, options: CallOptions): AbortSignal | undefined {
+  checkKeys(`${method}()`, options, ["signal"]);
+  return options.signal;
+}
+
+/** Calls a cluster. Every failure is a `LockstepError`; a job that fails is a status, not an error. */
+export class Client {
+  readonly #connection: Connection;
+
+  constructor(options: ClientOptions = {}) {
+    checkKeys("Client", options, ["address", "token", "tls", "patienceMs"]);
+    if (options.tls) checkKeys(`Client's "tls"`, options.tls, ["ca", "cert", "key", "serverName"]);
+    this.#connection = connect(options);
+  }
+
+  /** `job` is a built-in's name, or the path of a job file: TypeScript, JavaScript or YAML. Resolves once the job is stored. */
+  async submit(job: string, options: JobOptions = {}): Promise<JobStatus> {
+    checkKeys("submit()", options, jobOptionNames);
+    return this.#connection.submit(await prepareJob(job, options), options);
+  }
+
+  /** Starts a new job from the last commit of a failed or cancelled one. */
+  async resume(jobId: string, options: ResumeOptions = {}): Promise<JobStatus> {
+    checkKeys("resume()", options, resumeOptionNames);
+    return this.#connection.resume(jobId, options);
+  }
+
+  async status(jobId: string, options: CallOptions = {}): Promise<JobStatus> {
+    return this.#connection.status(jobId, signalOf("status", options));
+  }
+
+  /** The job's status now and after each change, ending with its final one. It outlasts a resource-manager's death. */
+  watch(jobId: string, options: CallOptions = {}): AsyncIterable<JobStatus> {
+    return this.#connection.watch(jobId, signalOf("watch", options));
+  }
+
+  /** The job's final status, with its result if it succeeded. By then its `output` folder holds its files. */
+  async wait(jobId: string, options: CallOptions = {}): Promise<JobStatus & { result?: unknown }> {
+    const signal = signalOf("wait", options);
+    let final!: JobStatus;
+    for await (const status of this.watch(jobId, options)) final = status;
+    final = await this.#connection.deliver(final, signal);
+    return final.state === "SUCCEEDED" ? { ...final, result: await this.result(jobId, options) } : final;
+  }
+
+  /** The result of a job that has succeeded, parsed from its JSON. */
+  async result(jobId: string, options: CallOptions = {}): Promise<unknown> {
+    return JSON.parse((await this.#connection.result(jobId, signalOf("result", options))).toString());
+  }
+
+  /** Resolves with the final status. A job that had ended already keeps its state. */
+  async cancel(jobId: string, options: CallOptions = {}): Promise<JobStatus> {
+    return this.#connection.cancel(jobId, signalOf("cancel", options));
+  }
+
+  /** Where the job's time has gone so far, and what would shorten it. */
+  async explain(jobId: string, options: CallOptions = {}): Promise<Explanation> {
+    return this.#connection.explain(jobId, signalOf("explain", options));
+  }
+
+  /**
+   * Copies the output of a job that has succeeded into a folder on this machine, or in S3. A job of command groups has
+   * an output however it has ended.
+   */
+  async download(jobId: string, folder: string, options: CallOptions & { overwrite?: boolean } = {}): Promise<void> {
+    checkKeys("download()", options, ["overwrite", "signal"]);
+    const { overwrite = false, signal } = options;
+    await this.#connection.download(jobId, { folder: toLocation(folder), overwrite }, signal);
+  }
+
+  /** What the job has logged and printed, in order of time. */
+  logs(jobId: string, options: LogOptions = {}): AsyncIterable<LogLine> {
+    checkKeys("logs()", options, ["follow", "containerId", "signal"]);
+    return this.#connection.logs(jobId, options);
+  }
+
+  /** The jobs that the cluster still keeps, the newest first, without their counters and metrics. */
+  jobs(filter: JobFilter = {}): AsyncIterable<JobStatus> {
+    checkKeys("jobs()", filter, ["states", "labels", "signal"]);
+    return this.#connection.jobs(filter);
+  }
+
+  async workers(options: CallOptions = {}): Promise<WorkerStatus[]> {
+    return this.#connection.workers(signalOf("workers", options));
+  }
+
+  /** Has a worker's containers moved elsewhere, and grants it no more until this is undone or it restarts. */
+  async drain(worker: string, options: CallOptions & { undo?: boolean } = {}): Promise<WorkerStatus> {
+    checkKeys("drain()", options, ["undo", "signal"]);
+    return this.#connection.drain(worker, options.undo ?? false, options.signal);
+  }
+
+  close(): void {
+    this.#connection.close();
+  }
+}

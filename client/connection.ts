@@ -1,0 +1,279 @@
+// The client's calls to the resource-manager, with their retries, uploads and downloads.
+import { buffer } from "node:stream/consumers";
+import { hasCode, LockstepError } from "../base/errors.js";
+import { retry, systemTimers, type RetryPolicy } from "../base/retry.js";
+import type { Credentials } from "../cluster/credentials.js";
+import { GrpcLink } from "../cluster/rpc/grpc-link.js";
+import type { CallOptions, ClientMethod, Link } from "../cluster/rpc/transport.js";
+import { singleUseRequestId } from "../cluster/submission.js";
+import { parseListing, successFile, type Listing } from "../io/output/listing.js";
+import type { DownloadResponse, GetLogsResponse, PathInfo } from "../proto/generated/index.js";
+import { clusterService, jobService } from "../proto/schema.js";
+import { toNamedText, toResumeRequest, type ResumeOptions } from "./job-options.js";
+import type { PreparedJob } from "./prepare.js";
+import {
+  isFinal,
+  toExplanation,
+  toJobStatus,
+  toLogLine,
+  toWorkerStatus,
+  type Explanation,
+  type JobOutput,
+  type JobState,
+  type JobStatus,
+  type LogLine,
+  type WorkerStatus,
+} from "./status.js";
+import { fetchOutput, uploadLocalFiles, type Destination } from "./transfer-files.js";
+
+const uploadChunkBytes = 1024 * 1024;
+/** A submission lists and checks its inputs, which can be many. */
+const callTimeoutMs = 120_000;
+const keepaliveLeaseMs = 8_000;
+const reconnectPauseMs = 100;
+/** A log has no status in which to show an outage, so following it gives up after one this long. */
+const followOutageMs = 600_000;
+const pathsPerCall = 1_000;
+
+type Chunks = () => Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
+
+export interface JobFilter {
+  /** Jobs in any of these states. @default all */
+  states?: readonly JobState[];
+  /** Jobs with all of these labels. */
+  labels?: Record<string, string>;
+  signal?: AbortSignal;
+}
+
+export interface LogOptions {
+  /** Goes on until the job has ended. @default false */
+  follow?: boolean;
+  /** @default all of the job's containers, dead ones included */
+  containerId?: string;
+  signal?: AbortSignal;
+}
+
+interface ConnectionOptions {
+  /** `host:port`, or several with commas between them. */
+  readonly address: string;
+  readonly credentials: Credentials;
+  /** For how long a call is repeated while no resource-manager answers. */
+  readonly patienceMs: number;
+}
+
+/** Yields the items of a stream, and opens it again whenever it breaks. `open` must go on from where it broke. */
+async function* resumeStream<Item>(open: () => AsyncIterable<Item>, policy: RetryPolicy): AsyncGenerator<Item> {
+  let stream: AsyncIterator<Item> | undefined;
+  function next(): Promise<IteratorResult<Item>> {
+    stream ??= open()[Symbol.asyncIterator]();
+    return stream.next().catch((error: unknown) => {
+      stream = undefined;
+      throw error;
+    });
+  }
+  try {
+    for (;;) {
+      const item = await retry(systemTimers, next, policy);
+      if (item.done) break;
+      yield item.value;
+    }
+    // A stream ends quietly when its signal aborts.
+    policy.signal?.throwIfAborted();
+  } finally {
+    await stream?.return?.();
+  }
+}
+
+/** The public API, with each call repeated until a leading resource-manager answers. */
+export class Connection {
+  /** Where the output of each job that was submitted here belongs, if the cluster cannot write there. */
+  readonly localOutputs = new Map<string, Destination>();
+  private readonly link: Link;
+
+  constructor(private readonly options: ConnectionOptions) {
+    const addresses = options.address.split(",").map((address) => address.trim());
+    const bad = addresses.find((address) => !/^(\[[0-9a-f:.]+\]|[\w.-]+):\d{1,5}$/i.test(address));
+    if (bad !== undefined) throw new LockstepError("invalid", `The address "${bad}" is not of the form HOST:PORT.`);
+    const { credentials } = options;
+    this.link = new GrpcLink({ peer: "the resource-manager", addresses, credentials, leaseMs: keepaliveLeaseMs });
+  }
+
+  /** `areFilesShared` says that the cluster is known to see every path that this process does. */
+  async submit(
+    { spec, bundle, uploads = [] }: PreparedJob,
+    options: ResumeOptions,
+    areFilesShared = false,
+  ): Promise<JobStatus> {
+    const { requestId = singleUseRequestId(), signal } = options;
+    const upload = (chunks: Chunks): Promise<string> => this.upload(chunks, signal);
+    for (const bytes of uploads) await upload(() => [bytes]);
+    const sent = areFilesShared
+      ? spec
+      : await uploadLocalFiles(spec, { upload, statPaths: (paths) => this.statPaths(paths, signal) });
+    const request = { spec: { ...sent, ...(bundle && { bundle: await upload(() => [bundle]) }) }, requestId };
+    const { job } = await this.call(jobService.SubmitJob, request, callOptions(options));
+    if (sent.keepOutput)
+      this.localOutputs.set(job!.jobId, { folder: spec.output!, overwrite: spec.overwrite ?? false });
+    return toJobStatus(job!);
+  }
+
+  async resume(jobId: string, options: ResumeOptions): Promise<JobStatus> {
+    const request = { ...toResumeRequest(options), jobId, requestId: options.requestId ?? singleUseRequestId() };
+    const { job } = await this.call(jobService.ResumeJob, request, callOptions(options));
+    return toJobStatus(job!);
+  }
+
+  async status(jobId: string, signal?: AbortSignal): Promise<JobStatus> {
+    return toJobStatus((await this.call(jobService.GetJob, { jobId }, { signal })).job!);
+  }
+
+  async explain(jobId: string, signal?: AbortSignal): Promise<Explanation> {
+    return toExplanation((await this.call(jobService.ExplainJob, { jobId }, { signal })).explanation!);
+  }
+
+  async cancel(jobId: string, signal?: AbortSignal): Promise<JobStatus> {
+    const { job } = await this.call(jobService.CancelJob, { jobId }, callOptions({ signal }));
+    return toJobStatus(job!);
+  }
+
+  /** Once it has seen the job it reconnects for as long as it takes, and gives the outage as the job's reason. */
+  async *watch(jobId: string, signal?: AbortSignal): AsyncGenerator<JobStatus> {
+    let latest = await this.status(jobId, signal);
+    yield latest;
+    const { link } = this;
+    async function* open(): AsyncGenerator<JobStatus> {
+      try {
+        for await (const { job } of link.stream(jobService.WatchJob, { jobId }, signal)) yield toJobStatus(job!);
+      } catch (error) {
+        const isNewOutage = hasCode(error, "unavailable") && latest.reason !== error.message;
+        if (isNewOutage) yield { ...latest, reason: error.message };
+        throw error;
+      }
+    }
+    while (!isFinal(latest)) {
+      for await (latest of resumeStream(open, { signal, pauseMs: () => reconnectPauseMs })) {
+        yield latest;
+        if (isFinal(latest)) return;
+      }
+    }
+  }
+
+  async *jobs({ states = [], labels, signal }: JobFilter): AsyncGenerator<JobStatus> {
+    const filter = { states: states.map((state) => `JOB_STATE_${state}` as const), labels: toNamedText(labels) };
+    let pageToken = "";
+    do {
+      const request = { ...filter, pageToken };
+      const page = await this.call(jobService.ListJobs, request, callOptions({ signal }));
+      yield* page.jobs.map(toJobStatus);
+      pageToken = page.nextPageToken;
+    } while (pageToken !== "");
+  }
+
+  async *logs(jobId: string, { follow, containerId, signal }: LogOptions): AsyncGenerator<LogLine> {
+    let cursor = "";
+    const open = (): AsyncIterable<GetLogsResponse> =>
+      this.link.stream(jobService.GetLogs, { jobId, follow, containerId, cursor }, signal);
+    if (follow) await this.status(jobId, signal);
+    const forMs = Math.max(this.options.patienceMs, follow ? followOutageMs : 0);
+    for await (const batch of resumeStream(open, { signal, forMs })) {
+      cursor = batch.cursor;
+      yield* batch.entries.map(toLogLine);
+    }
+  }
+
+  /** Returns the job's result as UTF-8 JSON. */
+  result(jobId: string, signal?: AbortSignal): Promise<Buffer> {
+    return this.withRetries(async () => {
+      const chunks: Buffer[] = [];
+      for await (const { chunk } of this.link.stream(jobService.GetResult, { jobId }, signal)) chunks.push(chunk);
+      signal?.throwIfAborted();
+      return Buffer.concat(chunks);
+    }, signal);
+  }
+
+  async listOutput(jobId: string, signal?: AbortSignal): Promise<Listing> {
+    return parseListing(await buffer(this.outputFile(jobId, successFile, signal)));
+  }
+
+  download(jobId: string, destination: Destination, signal?: AbortSignal): Promise<JobOutput> {
+    return fetchOutput((name) => this.outputFile(jobId, name, signal), destination);
+  }
+
+  /**
+   * Fetches the output of a job that has ended, if it succeeded and its `--output` is on this machine alone. Returns
+   * the status, with the folder in which the files are now.
+   */
+  async deliver(final: JobStatus, signal?: AbortSignal): Promise<JobStatus> {
+    const { jobId, state } = final;
+    const destination = this.localOutputs.get(jobId);
+    const output = destination && state === "SUCCEEDED" && (await this.download(jobId, destination, signal));
+    this.localOutputs.delete(jobId);
+    return output ? { ...final, output } : final;
+  }
+
+  async workers(signal?: AbortSignal): Promise<WorkerStatus[]> {
+    const { workers } = await this.call(clusterService.ListWorkers, {}, { signal });
+    return workers.map(toWorkerStatus);
+  }
+
+  async drain(name: string, undo: boolean, signal?: AbortSignal): Promise<WorkerStatus> {
+    return toWorkerStatus(
+      (await this.call(clusterService.DrainWorker, { name, undo }, callOptions({ signal }))).worker!,
+    );
+  }
+
+  close(): void {
+    this.link.close();
+  }
+
+  private async upload(chunks: Chunks, signal: AbortSignal | undefined): Promise<string> {
+    async function* requests(): AsyncGenerator<{ chunk: Uint8Array }> {
+      for await (const bytes of chunks()) {
+        for (let start = 0; start < bytes.length; start += uploadChunkBytes) {
+          signal?.throwIfAborted();
+          yield { chunk: bytes.subarray(start, start + uploadChunkBytes) };
+        }
+      }
+    }
+    return (await this.withRetries(() => this.link.upload(jobService.Upload, requests), signal)).id;
+  }
+
+  private async statPaths(all: readonly string[], signal: AbortSignal | undefined): Promise<PathInfo[]> {
+    const found: PathInfo[] = [];
+    while (found.length < all.length) {
+      const request = { paths: all.slice(found.length, found.length + pathsPerCall) };
+      found.push(...(await this.call(jobService.StatPaths, request, callOptions({ signal }))).paths);
+    }
+    return found;
+  }
+
+  private async *outputFile(jobId: string, name: string, signal: AbortSignal | undefined): AsyncGenerator<Buffer> {
+    let offset = 0;
+    const open = (): AsyncIterable<DownloadResponse> =>
+      this.link.stream(jobService.Download, { jobId, name, offset }, signal);
+    for await (const { chunk } of resumeStream(open, { signal, forMs: this.options.patienceMs })) {
+      offset += chunk.length;
+      yield chunk;
+    }
+  }
+
+  private call<Request, Response>(
+    method: ClientMethod<Request, Response>,
+    request: NoInfer<Request>,
+    options: CallOptions,
+  ): Promise<Response> {
+    return this.withRetries(() => this.link.call(method, request, options), options.signal);
+  }
+
+  private withRetries<Value>(attempt: () => Promise<Value>, signal: AbortSignal | undefined): Promise<Value> {
+    return retry(systemTimers, attempt, { signal, forMs: this.options.patienceMs });
+  }
+}
+
+function callOptions({ traceparent, signal }: ResumeOptions): CallOptions {
+  return {
+    timeoutMs: callTimeoutMs,
+    signal,
+    headers: traceparent && /^[\w-]+$/.test(traceparent) ? { traceparent } : {},
+  };
+}

@@ -1,0 +1,11 @@
+export { LockstepError, type ErrorCode } from "../base/errors.js";
+export type { InputOptions } from "../io/input/records/options.js";
+export type { OutputFormat } from "../io/output/listing.js";
+export type { TlsOptions } from "../cluster/credentials.js";
+export { Client, type ClientOptions, type CallOptions } from "./client.js";
+export type { JobFilter, LogOptions } from "./connection.js";
+export type { Explanation, Phase, Straggler } from "./status.js";
+export type { JobOptions, ResumeOptions } from "./job-options.js";
+export type { CommandStatus, JobOutput, JobState, JobStatus } from "./status.js";
+export type { LogLine } from "./status.js";
+export type { WorkerStatus } from "./status.js";

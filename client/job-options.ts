@@ -1,0 +1,167 @@
+// The options of a job as a client gives them, and their conversion to the spec that is submitted.
+import { LockstepError } from "../base/errors.js";
+import { ownRegionalSettings } from "../cluster/job-environment.js";
+import { toJson } from "../engine/values/json.js";
+import type { InputOptions } from "../io/input/records/options.js";
+import type { OutputFormat } from "../io/output/listing.js";
+import { toLocation } from "../io/storage/location.js";
+import type { JobSpec, JobSpecInit, NamedText, ResumeJobRequestInit } from "../proto/generated/index.js";
+
+/** What can change when a job is resumed. Whatever is left out keeps the old job's value. */
+export interface ResumeOptions {
+  /** @default as many as the largest worker holds, and at most one for each partition */
+  containers?: number;
+  /** For each container. @default 1 */
+  threads?: number;
+  /** For each container. @default no limit */
+  memoryBytes?: number;
+  /** @default no limit */
+  maxSupersteps?: number;
+  /** Counted from the submission. @default no limit */
+  timeoutMs?: number;
+  /** @default no limit */
+  superstepTimeoutMs?: number;
+  env?: Record<string, string>;
+  /** Makes the request safe to repeat: the same id gives the same job. @default a random one */
+  requestId?: string;
+  /** The W3C identity of the span under which the job's trace goes on. */
+  traceparent?: string;
+  signal?: AbortSignal;
+}
+
+/** The job options of the command line. Relative paths start from the current folder. */
+export interface JobOptions extends ResumeOptions {
+  /** @default the name of the built-in or of the job's file */
+  name?: string;
+  /** For finding the job again. */
+  labels?: Record<string, string>;
+  params?: Record<string, unknown>;
+  /** Files, folders or globs, as paths or `s3://` URLs. Those that the cluster cannot see are uploaded, as side files are. */
+  inputs?: readonly string[];
+  inputOptions?: InputOptions;
+  /** Side files, by name. */
+  files?: Record<string, string>;
+  /** If the cluster cannot write there, `wait` fetches the files. */
+  output?: string;
+  /** @default false */
+  overwrite?: boolean;
+  /** @default "jsonl" */
+  outputFormat?: OutputFormat;
+  /** @default `containers` where that is given, and otherwise 1 */
+  minContainers?: number;
+  /** @default from the input's size, and at least 8 */
+  partitions?: number;
+  /** @default 0 */
+  seed?: number;
+  /** @default 0 */
+  priority?: number;
+  /** Runs each container in a Kubernetes Pod of its own, made from this template. @default the cluster's choice */
+  podTemplate?: string;
+  /** Variables that each worker copies from its own environment. */
+  secrets?: readonly string[];
+  /** Packages that are left out of the bundle. */
+  externals?: readonly string[];
+  /** The probability that a partition's call is made to crash. @default 0 */
+  chaos?: number;
+  /** The share of partitions with which a superstep may end. @default all */
+  quorum?: number;
+  /** How long a superstep waits for the rest once it has its quorum. @default 0 */
+  graceMs?: number;
+}
+
+const int32 = 2 ** 31 - 1;
+const uint32 = 2 ** 32 - 1;
+const safe = Number.MAX_SAFE_INTEGER;
+
+/** Unchecked, protobuf would turn -1 into 4294967295 and 1.5 into 1, and would read 0 as "the default". */
+const ranges = {
+  containers: [1, uint32],
+  minContainers: [1, uint32],
+  threads: [1, uint32],
+  partitions: [1, uint32],
+  memoryBytes: [1, safe],
+  maxSupersteps: [1, safe],
+  timeoutMs: [1, safe],
+  superstepTimeoutMs: [1, safe],
+  graceMs: [0, int32],
+  seed: [0, safe],
+  priority: [-int32, int32],
+} as const;
+
+function checkIntegers(options: JobOptions): void {
+  for (const [name, [min, max]] of Object.entries(ranges)) {
+    const value = options[name as keyof typeof ranges];
+    if (value === undefined || (Number.isInteger(value) && value >= min && value <= max)) continue;
+    throw new LockstepError("invalid", `${name} must be a whole number from ${min} to ${max}, and is ${value}.`);
+  }
+}
+
+export const toNamedText = (record: object = {}, convert: (value: string) => string = String): NamedText[] =>
+  Object.entries(record).flatMap(([name, value]) =>
+    value === undefined ? [] : { name, value: convert(value as string) },
+  );
+
+/** The fields in which a resumed job may differ from the old one, besides its variables. */
+export const resumableFields = [
+  "containers",
+  "threads",
+  "memoryBytes",
+  "maxSupersteps",
+  "timeoutMs",
+  "superstepTimeoutMs",
+] as const;
+
+export const resumeOptionNames = [...resumableFields, "env", "requestId", "traceparent", "signal"] as const;
+
+export const jobOptionNames: readonly (keyof JobOptions)[] = [
+  ...(["name", "labels", "params", "inputs", "inputOptions", "files", "output", "overwrite", "outputFormat"] as const),
+  ...(["minContainers", "partitions", "seed", "priority", "podTemplate", "secrets", "externals"] as const),
+  ...(["chaos", "quorum", "graceMs"] as const),
+  ...resumeOptionNames,
+];
+
+export function toResumeRequest(options: ResumeOptions): ResumeJobRequestInit {
+  checkIntegers(options);
+  return {
+    ...Object.fromEntries(resumableFields.map((field) => [field, options[field]])),
+    env: toNamedText(options.env),
+  };
+}
+
+/** A parameter from the command line. Only the job's schema can tell whether `text` or its JSON `value` is meant. */
+export class TypedParam {
+  constructor(
+    readonly text: string,
+    readonly value: unknown,
+  ) {}
+}
+
+export type SpecParams = Pick<JobSpec, "paramsJson" | "paramTexts">;
+
+function toSpecParams(params: Record<string, unknown>): SpecParams {
+  const typed = Object.entries(params).filter((entry): entry is [string, TypedParam] => entry[1] instanceof TypedParam);
+  const values = Object.fromEntries(typed.map(([name, { value }]) => [name, value]));
+  return {
+    paramsJson: toJson(typed.length > 0 ? { ...params, ...values } : params, "params"),
+    paramTexts: typed.flatMap(([name, { text, value }]) => (typeof value === "string" ? [] : { name, value: text })),
+  };
+}
+
+/** Builds all of a spec but the job's code. */
+export function toSpec(options: JobOptions): JobSpecInit & SpecParams {
+  const { name, overwrite, outputFormat, minContainers, partitions, seed, priority, chaos, quorum, graceMs } = options;
+  return {
+    ...(toResumeRequest(options) as JobSpecInit),
+    ...{ name, overwrite, outputFormat, minContainers, partitions, seed, priority, chaos, quorum, graceMs },
+    podTemplate: options.podTemplate,
+    ...toSpecParams(options.params ?? {}),
+    ...ownRegionalSettings(),
+    labels: toNamedText(options.labels),
+    inputs: options.inputs?.map(toLocation),
+    inputOptions: toNamedText(options.inputOptions),
+    files: toNamedText(options.files, toLocation),
+    output: options.output === undefined ? "" : toLocation(options.output),
+    secrets: [...new Set(options.secrets)],
+    externals: [...new Set(options.externals)],
+  };
+}

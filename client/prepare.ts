@@ -1,0 +1,37 @@
+// Turns a built-in's name or a job file into a spec and its code, with every check that needs no cluster.
+import { stat } from "node:fs/promises";
+import { basename, dirname, extname, resolve } from "node:path";
+import { LockstepError } from "../base/errors.js";
+import { checkOutputExcludes } from "../io/output/overlap.js";
+import { builtinNames } from "../library/registry.js";
+import type { JobSpecInit } from "../proto/generated/index.js";
+import { toSpec, type JobOptions } from "./job-options.js";
+
+/** A job that has passed every check that needs no cluster. */
+export interface PreparedJob {
+  readonly spec: JobSpecInit;
+  readonly bundle?: Uint8Array;
+  /** The files of command groups, which the spec names by their hashes. */
+  readonly uploads?: readonly Uint8Array[];
+}
+
+/** `job` is a built-in's name or the path of a file. */
+export async function prepareJob(job: string, options: JobOptions): Promise<PreparedJob> {
+  const spec = toSpec(options);
+  if (spec.output) await checkOutputExcludes(spec.output, "the current folder", [process.cwd()]);
+  if (builtinNames.includes(job)) return { spec: { ...spec, builtin: job } };
+
+  const path = resolve(job);
+  if (!(await stat(path).catch(() => undefined))?.isFile()) {
+    throw new LockstepError(
+      "invalid",
+      `${job} is neither a file nor a built-in job. The built-ins are ${builtinNames.join(", ")}.`,
+    );
+  }
+  if (/\.ya?ml$/i.test(path)) return (await import("./prepare-commands.js")).prepareCommands(job, options);
+  if (spec.output) await checkOutputExcludes(spec.output, "the job file", [path]);
+  const [{ bundleJob }, { checkBundle }] = await Promise.all([import("./bundle.js"), import("./check-bundle.js")]);
+  const bundle = await bundleJob(path, options.externals ?? []);
+  await checkBundle(bundle, spec, options, dirname(path));
+  return { spec: { ...spec, name: spec.name ?? basename(path, extname(path)) }, bundle };
+}

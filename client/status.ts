@@ -1,0 +1,222 @@
+// What the cluster reports, in the plain form that clients get: the status of jobs and workers, log lines and
+// explanations. Each comes with its conversion from protobuf.
+import type {
+  CommandProgress,
+  Explanation as ExplanationMessage,
+  Job,
+  LogEntry,
+  Straggler as StragglerMessage,
+  Worker,
+} from "../proto/generated/index.js";
+
+export type JobState = "PENDING" | "RUNNING" | "SUCCEEDED" | "FAILED" | "CANCELLED";
+
+/** What every status of a job of command groups has, and no other. */
+export interface CommandStatus {
+  /** `finished` counts those that succeeded or failed, and `restarts` how often one was preempted or lost. */
+  instances: { requested: number; finished: number; restarts: number };
+  failures: number;
+  toleratedFailures: number;
+  groups: { name: string; requested: number; finished: number; failures: number }[];
+}
+
+/** The files that a job has written, not counting `_SUCCESS`. */
+export interface JobOutput {
+  files: number;
+  sizeBytes: number;
+  /** Where they are. Without it the cluster keeps them with the job, for `download`. */
+  folder?: string;
+}
+
+/** What `lockstep status --json` prints, but for the result. */
+export interface JobStatus extends Partial<CommandStatus> {
+  jobId: string;
+  name: string;
+  state: JobState;
+  /** How many supersteps are committed. */
+  supersteps: number;
+  /** How many more a job has finished since its last checkpoint. A recovery repeats them. */
+  uncommittedSupersteps?: number;
+  /** It starts at 1, and rises with each recovery or change of size. */
+  epochs: number;
+  partitions: number;
+  seed: number;
+  counters: Record<string, number>;
+  /** The latest value of each. */
+  metrics: Record<string, number>;
+  traceId: string;
+  /** The address of the job's tracking page. */
+  pageUrl?: string;
+  /** Unix time. */
+  submittedAtMs: number;
+  endedAtMs?: number;
+  labels?: Record<string, string>;
+  /** The name of the built-in, if the job is one. */
+  builtin?: string;
+  warnings?: string[];
+  /** Where it runs now. */
+  containers?: { containerId: string; worker: string; pid: number; partitions: string; isMaster: boolean }[];
+  /** Present once the job has succeeded, if it wrote anything or had an `output` folder. */
+  output?: JobOutput;
+  /** Why it failed. */
+  error?: string;
+  /** Why it waits. */
+  reason?: string;
+}
+
+const byName = <Value>(list: readonly { name: string; value: Value }[]): Record<string, Value> =>
+  Object.fromEntries(list.map(({ name, value }) => [name, value]));
+
+function toCommandStatus(progress: CommandProgress): CommandStatus {
+  const { requested, finished, restarts, failures, toleratedFailures, groups } = progress;
+  return { instances: { requested, finished, restarts }, failures, toleratedFailures, groups };
+}
+
+const toJobOutput = ({ files, sizeBytes, folder }: NonNullable<Job["output"]>): JobOutput => ({
+  files,
+  sizeBytes,
+  ...(folder && { folder }),
+});
+
+export const hasCommands = (status: JobStatus): status is JobStatus & CommandStatus => status.groups !== undefined;
+
+export const stateName = (state: Job["state"]): JobState => state.replace("JOB_STATE_", "") as JobState;
+
+export function toJobStatus(job: Job): JobStatus {
+  const { jobId, name, epochs, partitions, seed, traceId, builtin, containers, error, reason } = job;
+  const { supersteps = 0, counters = [], metrics = [], warnings = [], uncommittedSupersteps } = job.progress ?? {};
+  const { submittedAtMs, endedAtMs, labels, pageUrl } = job;
+  const optional = Object.entries({ builtin, pageUrl, warnings, containers, error, reason }).filter(
+    ([, value]) => value.length > 0,
+  );
+  return {
+    jobId,
+    name,
+    state: stateName(job.state),
+    supersteps,
+    epochs,
+    partitions,
+    seed,
+    ...(uncommittedSupersteps && job.state === "JOB_STATE_RUNNING" ? { uncommittedSupersteps } : {}),
+    counters: byName(counters),
+    metrics: byName(metrics),
+    traceId,
+    submittedAtMs,
+    ...(endedAtMs > 0 && { endedAtMs }),
+    ...(labels.length > 0 && { labels: byName(labels) }),
+    ...(job.progress?.commands && toCommandStatus(job.progress.commands)),
+    ...(job.output && { output: toJobOutput(job.output) }),
+    ...Object.fromEntries(optional),
+  };
+}
+
+export const isFinal = ({ state }: Pick<JobStatus, "state">): boolean => state !== "PENDING" && state !== "RUNNING";
+
+export interface WorkerStatus {
+  name: string;
+  /** Only a ready worker is granted containers. */
+  state: "READY" | "DRAINING" | "RESTING" | "DISCONNECTED";
+  /** Why the worker is in the state RESTING. */
+  reason?: string;
+  cores: number;
+  freeCores: number;
+  memoryBytes: number;
+  freeMemoryBytes: number;
+  containers: number;
+}
+
+export function toWorkerStatus({ name, state, reason, ...sizes }: Worker): WorkerStatus {
+  return {
+    name,
+    state: state.replace("WORKER_STATE_", "") as WorkerStatus["state"],
+    ...(reason && { reason }),
+    ...sizes,
+  };
+}
+
+/** A line that a job has logged or printed. */
+export interface LogLine {
+  /** Unix time, on its worker's clock. */
+  timeMs: number;
+  containerId: string;
+  level: "debug" | "info" | "warn" | "error";
+  message: string;
+  /** The partition of the call that wrote the line, where that is known. */
+  partition?: number;
+  superstep?: number;
+}
+
+export function toLogLine({ timeMs, containerId, level, message, partition, superstep }: LogEntry): LogLine {
+  return { timeMs, containerId, level: level as LogLine["level"], message, partition, superstep };
+}
+
+/** Prefixes a log message with the partition and superstep that it came from. */
+export function withOrigin(
+  { partition, superstep }: Pick<LogLine, "partition" | "superstep">,
+  message: string,
+): string {
+  const place = Object.entries({ partition, superstep }).flatMap(([name, value]) =>
+    value === undefined ? [] : `${name} ${value}`,
+  );
+  return place.length > 0 ? `[${place.join(", ")}] ${message}` : message;
+}
+
+export type Phase =
+  | "queue"
+  | "launch"
+  | "load"
+  | "compute"
+  | "waiting"
+  | "transfer"
+  | "update"
+  | "checkpoint"
+  | "recovery"
+  | "resize"
+  | "finish"
+  | "other";
+
+/** The partition, container or worker for which a job's other containers have waited. */
+export interface Straggler {
+  /** Absent where a whole container or worker is slow. */
+  partition?: number;
+  /** Absent where a whole worker is slow. */
+  containerId?: string;
+  worker: string;
+  /** The cause of the slowness. "placement" means that it has more partitions than others. */
+  follows: "data" | "machine" | "placement" | "unknown";
+  /** About how much sooner the job would have got this far without it. */
+  costMs: number;
+  description: string;
+}
+
+/** What `lockstep explain --json` prints. */
+export interface Explanation {
+  jobId: string;
+  totalMs: number;
+  /** The time in each phase. These add up to `totalMs`. */
+  phasesMs: Record<Phase, number>;
+  /** What has cost most. */
+  cause: Phase | "straggler";
+  /** That cause in words, and what to change. */
+  verdict: string;
+  advice: string;
+  straggler?: Straggler;
+}
+
+function toStraggler({ partition, containerId, worker, follows, costMs, description }: StragglerMessage): Straggler {
+  return {
+    ...(partition !== undefined && { partition }),
+    ...(containerId !== "" && { containerId }),
+    worker,
+    follows: follows as Straggler["follows"],
+    costMs,
+    description,
+  };
+}
+
+export function toExplanation(explanation: ExplanationMessage): Explanation {
+  const { jobId, totalMs, cause, verdict, advice, straggler } = explanation;
+  const phasesMs = Object.fromEntries(explanation.phasesMs.map(({ name, value }) => [name, value]));
+  const summary = { jobId, totalMs, phasesMs, cause, verdict, advice } as Explanation;
+  return straggler ? { ...summary, straggler: toStraggler(straggler) } : summary;
+}

@@ -1,0 +1,137 @@
+// Moves files between the client's machine and a cluster that cannot see them: it finds out which of a job's paths
+// exist only here, uploads those inputs, and downloads the output.
+import { randomUUID } from "node:crypto";
+import { rm, writeFile } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { LockstepError } from "../base/errors.js";
+import { limits } from "../base/limits.js";
+import { formatSize } from "../base/quantities.js";
+import { uploadUrl } from "../cluster/submission.js";
+import { pinFile, pinInputs } from "../io/input/files/pin.js";
+import { chunksOf, lookUp, type PinnedFile } from "../io/input/files/pinned-file.js";
+import { stagingFolder, successFile, totalsOf } from "../io/output/listing.js";
+import { checkOutputExcludes, checkOutsideInputs } from "../io/output/overlap.js";
+import { checkEmpty, publishOutput, stageCopy, withdrawOutput } from "../io/output/publish.js";
+import { isS3Url } from "../io/storage/location.js";
+import { openOutput } from "../io/storage/open-storage.js";
+import type { JobSpecInit, PathInfo } from "../proto/generated/index.js";
+import type { JobOutput } from "./status.js";
+
+/** Asks the cluster what it finds at each path. */
+type StatPaths = (paths: readonly string[]) => Promise<PathInfo[]>;
+
+/**
+ * Returns the files of an input that exists on this machine, unless the cluster sees the same files at those paths. An
+ * input that does not exist here is left for the cluster to find, or to refuse.
+ */
+async function unsharedFiles(input: string, statPaths: StatPaths): Promise<PinnedFile[] | undefined> {
+  if (isS3Url(input)) return undefined;
+  const files = await pinInputs([input]).catch(() => []);
+  const theirs = await statPaths(files.map(({ path }) => path));
+  const isShared = files.every(
+    ({ sizeBytes, version }, at) => theirs[at]!.sizeBytes === sizeBytes && theirs[at]!.version === version,
+  );
+  return isShared ? undefined : files;
+}
+
+/** True if an output folder would lie on a disk that only this machine has. */
+async function isUnsharedFolder(output: string, statPaths: StatPaths): Promise<boolean> {
+  if (isS3Url(output)) return false;
+  const absent: string[] = [];
+  let nearest = output;
+  for (; !(await lookUp(nearest).catch(() => undefined)); nearest = dirname(nearest)) absent.push(nearest);
+  const probe = join(nearest, `.lockstep-probe-${randomUUID()}`);
+  try {
+    await writeFile(probe, "");
+  } catch {
+    return false;
+  }
+  // The folder is the cluster's if the cluster sees the probe, or has more of the path than this machine has.
+  const found = await statPaths([probe, ...absent]).finally(() => rm(probe));
+  return !found.some(({ exists }) => exists);
+}
+
+interface Uploader {
+  readonly statPaths: StatPaths;
+  /** Returns the upload's id. `chunks` is asked again for each try. */
+  upload(chunks: () => AsyncIterable<Uint8Array>): Promise<string>;
+}
+
+async function uploadFile(file: PinnedFile, uploader: Uploader): Promise<string> {
+  if (file.sizeBytes > limits.uploadBytes) {
+    throw new LockstepError(
+      "too-large",
+      `The cluster cannot see ${file.path}, and an upload may be at most ${formatSize(limits.uploadBytes)}.`,
+    );
+  }
+  const id = await uploader.upload(() => chunksOf(file));
+  return uploadUrl(id, basename(file.path));
+}
+
+/** Returns the spec with uploads in place of the files that the cluster cannot see, and `keepOutput` if needed. */
+export async function uploadLocalFiles(spec: JobSpecInit, uploader: Uploader): Promise<JobSpecInit> {
+  const { inputs: given = [], files: named = [], output, overwrite } = spec;
+  const unshared = new Map<string, PinnedFile[] | undefined>();
+  for (const path of [...given, ...named.map(({ value }) => value!)]) {
+    unshared.set(path, await unsharedFiles(path, uploader.statPaths));
+  }
+  const local = new Map([...unshared.values()].flatMap((files = []) => files.map((file) => [file.path, file])));
+  if (local.size > limits.listEntries) {
+    throw new LockstepError(
+      "too-large",
+      `The cluster cannot see ${local.size} of the job's files, and at most ${limits.listEntries} are uploaded.`,
+    );
+  }
+  const keepOutput = Boolean(output && (await isUnsharedFolder(output, uploader.statPaths)));
+  if (output) {
+    // The cluster can check only the paths that it sees.
+    await checkOutputExcludes(output, "the input", [...local.keys()]);
+    await checkOutsideInputs(
+      output,
+      given.filter((input) => !isS3Url(input) && (keepOutput || unshared.get(input))),
+    );
+    if (keepOutput && !overwrite) await checkEmpty(openOutput(output), output);
+  }
+
+  const inputs = [];
+  // A file that two inputs name is read once, as on the cluster.
+  for (const path of new Set(given.flatMap((input) => unshared.get(input)?.map(({ path }) => path) ?? input))) {
+    inputs.push(local.has(path) ? await uploadFile(local.get(path)!, uploader) : path);
+  }
+  const files = [];
+  for (const { name, value } of named) {
+    files.push({ name, value: unshared.get(value!) ? await uploadFile(await pinFile(value!), uploader) : value });
+  }
+  return { ...spec, inputs, files, ...(keepOutput && { keepOutput, output: "", overwrite: false }) };
+}
+
+export interface Destination {
+  readonly folder: string;
+  readonly overwrite: boolean;
+}
+
+/** Copies a job's output into `folder`, by the rules of `--output`: old files go only once the new ones are whole. */
+export async function fetchOutput(
+  read: (name: string) => AsyncIterable<Buffer>,
+  { folder, overwrite }: Destination,
+): Promise<JobOutput> {
+  const output = openOutput(folder);
+  await checkOutputExcludes(folder, "the current folder", [process.cwd()]);
+  if (!overwrite) await checkEmpty(output, folder);
+  const listed = await buffer(read(successFile));
+  const publication = { output, jobId: randomUUID(), attempt: "files", overwrite };
+  const removeStaging = (): Promise<void> => output.remove(stagingFolder(publication.jobId));
+  let listing;
+  try {
+    await stageCopy(publication, listed, read);
+    listing = await publishOutput(publication);
+  } catch (error) {
+    // If the old files cannot be put back, they stay in the staging folder.
+    await withdrawOutput(publication);
+    await removeStaging();
+    throw error;
+  }
+  await removeStaging();
+  return { ...totalsOf(listing), folder };
+}

@@ -1,0 +1,75 @@
+// The program of a container: the real `ContainerPlatform`. It starts before it is told its job.
+import { MessageChannel, Worker } from "node:worker_threads";
+import { programPath } from "../base/package-files.js";
+import type { WorkerMessage } from "./assignment.js";
+import type { ContainerPlatform } from "./platform.js";
+import type { ChaosMessage, WarmUpRequest } from "./threads/main.js";
+import { endGroup, endSelf, tellWorker } from "./worker-pipe.js";
+
+/** Lets the release that began the superstep leave the process, so that the barrier knows the attempt was made. */
+const chaosDelayMs = 5;
+
+function startThread(heapBytes: number): Worker {
+  const resourceLimits = heapBytes > 0 ? { maxOldGenerationSizeMb: heapBytes / 2 ** 20 } : undefined;
+  const thread = new Worker(programPath("job-thread"), { resourceLimits });
+  thread.on("error", (error: NodeJS.ErrnoException) => {
+    const isOutOfMemory = error.code === "ERR_WORKER_OUT_OF_MEMORY";
+    if (isOutOfMemory) endSelf("ran out of memory for JavaScript objects", "FAILURE_CODE_OUT_OF_MEMORY");
+    else endSelf(`crashed: ${error.message}`, "FAILURE_CODE_CRASH");
+  });
+  thread.on("exit", (status) => endSelf(`exited with status ${status}`, "FAILURE_CODE_CRASH"));
+  thread.on("message", ({ kind }: ChaosMessage) => {
+    if (kind === "chaos") setTimeout(() => endSelf("was crashed by --chaos", "FAILURE_CODE_STOPPED"), chaosDelayMs);
+  });
+  return thread;
+}
+
+process.title = "lockstep-container";
+process.on("disconnect", endGroup);
+if (!process.connected) endGroup();
+
+// The first thread starts up while this one loads gRPC.
+let spare: Worker | undefined = startThread(0);
+const { adoptS3Variables, openPullNetwork, runContainer, systemWorld, warmUp, writeLog } =
+  await import("./loaded-late.js");
+
+const platform: ContainerPlatform = {
+  world: systemWorld,
+  env: process.env,
+  pid: process.pid,
+  startThread(heapBytes) {
+    const thread = spare ?? startThread(heapBytes);
+    spare = undefined;
+    return thread;
+  },
+  channel() {
+    const { port1, port2 } = new MessageChannel();
+    return [port1, port2];
+  },
+  openPullNetwork,
+  processorMs() {
+    const { user, system } = process.cpuUsage();
+    return (user + system) / 1000;
+  },
+  log: (level, message) => writeLog(level, message, undefined),
+  end: ({ message, code }) => endSelf(message, code),
+};
+
+const credentials = { token: "" };
+process.on("message", ({ rehearsal, assignment, credentials: given }: WorkerMessage) => {
+  Object.assign(credentials, given);
+  if (rehearsal) {
+    spare?.postMessage({ warmUp: rehearsal, credentials: given } satisfies WarmUpRequest);
+    void warmUp(rehearsal, given);
+  }
+  if (!assignment) return;
+  process.chdir(assignment.folder);
+  adoptS3Variables(assignment);
+  // A heap's limit is fixed when its thread starts, so the spare is of no use to a job that has one.
+  if (assignment.submission.spec.memoryBytes > 0) {
+    void spare?.removeAllListeners("exit").terminate();
+    spare = undefined;
+  }
+  void runContainer(platform, assignment, credentials);
+});
+tellWorker({ kind: "ready" });

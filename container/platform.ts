@@ -1,0 +1,71 @@
+// What a container needs of its process and its threads. `main.ts` and `threads/main.ts` give the real ones, and the
+// simulator gives its own.
+import type { Timers } from "../base/retry.js";
+import type { Transport } from "../cluster/rpc/transport.js";
+import type { World } from "../cluster/world.js";
+import type { Job } from "../engine/job.js";
+import type { CallSite, LogLevel } from "../engine/runtime/host.js";
+import type { UnawaitedWork } from "../engine/runtime/unawaited-work.js";
+import type { Failure } from "../proto/generated/index.js";
+import type { Assignment } from "./assignment.js";
+import type { OpenPullNetwork } from "./data-plane/data-plane.js";
+import type { ThreadMessage, ThreadRequest } from "./threads/protocol.js";
+
+/** One end of a channel between two threads, as Node's MessagePort is. Messages are cloned, and wait for a listener. */
+export interface Port<Out, In> {
+  /** What is in `transfer`, a buffer or a port, moves to the other thread. */
+  postMessage(message: Out, transfer?: readonly object[]): void;
+  on(event: "message", listener: (message: In) => void): unknown;
+  /** Both ends hear this, after the messages that were on their way. */
+  on(event: "close", listener: () => void): unknown;
+  close(): void;
+}
+
+/** The end of the channel by which a job's thread is given its calls. It lasts as long as the process. */
+export interface ThreadPort<Out, In> {
+  postMessage(message: Out, transfer?: readonly object[]): void;
+  on(event: "message", listener: (message: In) => void): unknown;
+}
+
+/** For the main thread, which talks to the services and never runs the job's code. */
+export interface ContainerPlatform {
+  readonly world: World;
+  /** The process's variables, among them the job's secrets. */
+  readonly env: NodeJS.ProcessEnv;
+  readonly pid: number;
+  /** Starts a thread that runs `serveThread`. The container ends when that thread does. 0 is no limit. */
+  startThread(heapBytes: number): ThreadPort<ThreadRequest, ThreadMessage>;
+  channel<Out, In>(): [Port<Out, In>, Port<In, Out>];
+  readonly openPullNetwork: OpenPullNetwork;
+  /** The processor time that the whole process has used. */
+  processorMs(): number;
+  /** Writes to the job's log. */
+  log(level: LogLevel, message: string): void;
+  /** Tells the worker why, and ends the process. The message goes on a sentence that begins "The container". */
+  end(failure: Failure): void;
+}
+
+/** The spans that a job's own code has started. */
+export interface OwnSpans {
+  /** Those that have ended since the last call, encoded. */
+  take(): string;
+}
+
+/** For a thread that runs the job's code. It does without gRPC, which takes long to load. */
+export interface ThreadPlatform {
+  readonly world: ThreadWorld;
+  /** Called first. `currentSite` gives the call of the job's code that is running, to which its output belongs. */
+  start(assignment: Assignment, currentSite: () => CallSite | undefined): void;
+  importJob(
+    assignment: Assignment,
+    currentSite: () => CallSite | undefined,
+  ): Promise<{ job: Job; ownSpans?: OwnSpans }>;
+  readonly strayWork: Pick<UnawaitedWork, "after" | "fail" | "hasFailed">;
+  processorMs(): number;
+  log(level: LogLevel, message: string, site: CallSite): void;
+  /** Ends the container for `--chaos`. It does not return. */
+  crash(): void;
+}
+
+export type ThreadWorld = Timers &
+  Pick<World, "openStorage" | "openOutput"> & { readonly transport: Pick<Transport, "framedSession"> };

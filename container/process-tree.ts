@@ -1,0 +1,158 @@
+// Finds and ends all the processes that a container has started, including daemons that have detached from it.
+import { execFile } from "node:child_process";
+import { systemClock } from "../base/clock.js";
+import { fileLockLimitOf, listProcesses, nextListing, wordsOf, type ProcessEntry } from "./process-list.js";
+
+/** Holds a container's mark: a random number that every process that it starts inherits. */
+export const treeVariable = "LOCKSTEP_PROCESS_TREE";
+
+/**
+ * Also writes the mark into a new container's limit on file locks, which Linux passes on to children and never enforces.
+ * A daemon that sets its title, as Redis and nginx do, overwrites its environment, but keeps this limit.
+ */
+export function markByLimit(pid: number, mark: string): Promise<void> {
+  return new Promise((resolve) => execFile("prlimit", [`--pid=${pid}`, `--locks=${mark}:`], () => resolve()));
+}
+
+const pollMs = 50;
+const killRounds = 20;
+
+/** A process id alone does not identify a process, since the system reuses it. */
+const identityOf = ({ pid, startTime }: ProcessEntry): string => `${pid}@${startTime}`;
+
+/** The processes that may become the parent of an orphan below this one: its ancestors, and init. */
+function reapersIn(all: readonly ProcessEntry[]): Set<number> {
+  const parents = new Map(all.map(({ pid, parent }) => [pid, parent]));
+  const reapers = new Set([1, process.ppid]);
+  for (const pid of reapers) reapers.add(parents.get(pid) ?? 1);
+  return reapers;
+}
+
+/** A negative id names a process group. */
+function send(id: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(id, signal);
+  } catch {
+    // It has ended since the listing.
+  }
+}
+
+/**
+ * All that a container has started: its process groups, their descendants, and daemons that have left both. A daemon is
+ * known by the mark that it has inherited, or from an earlier look at the tree. The calling process is never a
+ * member.
+ */
+export class ProcessTree {
+  /** The id of each group's leader, with its start time once that has been seen. */
+  private readonly groups = new Map<number, number | undefined>();
+  /** The members at the last look. */
+  private known = new Set<string>();
+  /** Orphans whose environment has been read, and lacks the mark. */
+  private unmarked = new Set<string>();
+
+  /**
+   * @param mark The container's value of `treeVariable`.
+   * @param isInside True in the container's own process, all of whose children belong to its job.
+   */
+  constructor(
+    private readonly mark: string,
+    private readonly isInside = false,
+  ) {}
+
+  static ofThisContainer(): ProcessTree {
+    return new ProcessTree(process.env[treeVariable]!, true);
+  }
+
+  /** Adds the process group of a process that has just been started in a session of its own. */
+  addGroup(leader: number): void {
+    this.groups.set(leader, undefined);
+  }
+
+  members(all: readonly ProcessEntry[] = listProcesses()): ProcessEntry[] {
+    const self = all.find(({ pid }) => pid === process.pid);
+    // A listing without this process has failed, and says nothing of who has ended.
+    if (!self) return [];
+    this.forgetEndedGroups(all);
+    // What is older than this process cannot have been started below it.
+    const candidates = all.filter((entry) => entry !== self && entry.startTime >= self.startTime);
+    this.recogniseOrphans(candidates, reapersIn(all));
+    const isRoot = (entry: ProcessEntry): boolean =>
+      this.groups.has(entry.group) ||
+      this.known.has(identityOf(entry)) ||
+      (this.isInside && (entry.parent === self.pid || entry.group === self.pid));
+    const members = new Set(candidates.filter(isRoot));
+    for (const { pid } of members) for (const entry of candidates) if (entry.parent === pid) members.add(entry);
+    this.known = new Set(Array.from(members, identityOf));
+    return [...members].filter(({ isZombie }) => !isZombie);
+  }
+
+  /** Sends SIGTERM and then, to whatever is left after `graceMs`, SIGKILL. */
+  async stop(graceMs: number): Promise<void> {
+    const giveUpAtMs = systemClock.now() + graceMs;
+    let left = this.members();
+    this.signal(left, "SIGTERM");
+    while (left.length > 0 && systemClock.now() < giveUpAtMs) {
+      await systemClock.sleep(pollMs);
+      left = this.members();
+    }
+    await this.kill();
+  }
+
+  /** Sends SIGKILL. It lists the processes again after each round, since a process may have forked between the listing and its signal. */
+  async kill(): Promise<void> {
+    const found = new Map<string, ProcessEntry>();
+    for (let round = 0; round < killRounds; round++) {
+      if (!this.signalNew(await nextListing(), found, "SIGKILL")) return;
+    }
+  }
+
+  /**
+   * For a container that is about to end itself. A job that still runs could take a child's death for the end of its
+   * output, and send on a wrong value, so the children are frozen first and all killed at the last moment.
+   */
+  killBeforeExit(): void {
+    const found = new Map<string, ProcessEntry>();
+    for (let round = 0; round < killRounds; round++) {
+      if (!this.signalNew(listProcesses(), found, "SIGSTOP")) break;
+    }
+    this.signal([...found.values()], "SIGKILL");
+  }
+
+  /** Signals the members that are not in `found` yet, and adds them. It returns false if there were none. */
+  private signalNew(all: readonly ProcessEntry[], found: Map<string, ProcessEntry>, signal: NodeJS.Signals): boolean {
+    const fresh = this.members(all).filter((member) => !found.has(identityOf(member)));
+    this.signal(fresh, signal);
+    for (const member of fresh) found.set(identityOf(member), member);
+    return fresh.length > 0;
+  }
+
+  private signal(members: readonly ProcessEntry[], signal: NodeJS.Signals): void {
+    for (const leader of this.groups.keys()) send(-leader, signal);
+    for (const { pid, group } of members) if (!this.groups.has(group)) send(pid, signal);
+  }
+
+  /** Once a group is empty, its id may be given to an unrelated process. */
+  private forgetEndedGroups(all: readonly ProcessEntry[]): void {
+    for (const [id, startTime] of this.groups) {
+      const leader = all.find(({ pid }) => pid === id);
+      const isReused = leader !== undefined && startTime !== undefined && leader.startTime !== startTime;
+      if (isReused || !all.some(({ group }) => group === id)) this.groups.delete(id);
+      else if (leader) this.groups.set(id, leader.startTime);
+    }
+  }
+
+  private recogniseOrphans(candidates: readonly ProcessEntry[], reapers: ReadonlySet<number>): void {
+    const earlier = this.unmarked;
+    this.unmarked = new Set();
+    for (const entry of candidates) {
+      const identity = identityOf(entry);
+      if (!reapers.has(entry.parent) || this.known.has(identity)) continue;
+      const variables = earlier.has(identity) ? undefined : wordsOf(entry.pid, "environ");
+      const isMarked =
+        variables && (variables.includes(`${treeVariable}=${this.mark}`) || fileLockLimitOf(entry.pid) === this.mark);
+      if (isMarked) this.known.add(identity);
+      // An environment reads as empty in the middle of an exec, so such a process is asked again.
+      else if (variables?.length !== 0) this.unmarked.add(identity);
+    }
+  }
+}

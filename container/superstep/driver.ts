@@ -1,0 +1,297 @@
+// A container's side of one epoch's barrier: it computes each release, sends the arrival and, where the master is,
+// answers each delivery. `step` is the pure protocol, and `SuperstepDriver` connects it to the job's code.
+//
+// In a container with one thread, the driver runs on that thread, since hops between threads would be half of an empty
+// superstep. Otherwise it runs on the main thread. Either way it deals with the main thread in the same messages.
+import { hasCode } from "../../base/errors.js";
+import { keepTrying } from "../../base/retry.js";
+import type { Credentials } from "../../cluster/credentials.js";
+import type { Subtree } from "../../engine/runtime/combine-tree.js";
+import { failureOf } from "../../engine/runtime/job-failure.js";
+import { smallSnapshotBytes } from "../../engine/runtime/roles.js";
+import type { ContainerTiming, Failure, SyncRequestInit } from "../../proto/generated/index.js";
+import { barrierService } from "../../proto/schema.js";
+import { CommitFlags } from "../commit/machine.js";
+import { transferOf } from "../data-plane/memory.js";
+import type { ThreadWorld } from "../platform.js";
+import type { Restored, TimedAnswer } from "../threads/protocol.js";
+
+/** These three are the messages of barrier_service.proto. Their bytes need not be Buffers here. */
+export interface Arrival {
+  readonly superstep: number;
+  readonly parts: Subtree<Uint8Array>[];
+  readonly reports: Uint8Array[];
+  readonly timings: ContainerTiming[];
+}
+
+export interface Release {
+  readonly superstep: number;
+  readonly value: Uint8Array;
+}
+
+interface SyncResponse {
+  readonly release?: Release | null;
+  readonly delivery?: Arrival | null;
+}
+
+export interface Participant {
+  isComputing: boolean;
+  /** The latest superstep that it has heard of. */
+  released: number;
+  /** Only under a partial barrier can a release come while an earlier superstep is being computed. */
+  next: Release | undefined;
+  /** The latest superstep that its master has been given. */
+  delivered: number;
+  lastArrival: Arrival;
+  lastAnswer: Release | undefined;
+}
+
+export type Event =
+  /** It has a new stream to the barrier, and what it sent before may be lost. */
+  | { kind: "connected" }
+  | { kind: "released"; release: Release }
+  | { kind: "computed"; arrival: Arrival }
+  | { kind: "delivered"; delivery: Arrival }
+  /** The master, which is in this container, starts the next superstep. */
+  | { kind: "answered"; release: Release };
+
+export type Effect =
+  | { kind: "send"; request: { arrival: Arrival } | { release: Release } }
+  | { kind: "compute"; release: Release }
+  | { kind: "update"; delivery: Arrival };
+
+/** @param loaded The arrival of superstep -1, which is the loading. */
+export function createParticipant(loaded: Arrival): Participant {
+  return {
+    isComputing: false,
+    released: -1,
+    next: undefined,
+    delivered: -2,
+    lastArrival: loaded,
+    lastAnswer: undefined,
+  };
+}
+
+/** Repeated messages are harmless, in both directions. */
+export function step(participant: Participant, event: Event): Effect[] {
+  switch (event.kind) {
+    case "connected": {
+      const { lastAnswer: release, lastArrival: arrival } = participant;
+      const requests = release ? [{ release }, { arrival }] : [{ arrival }];
+      return requests.map((request) => ({ kind: "send", request }));
+    }
+    case "released":
+      return accept(participant, event.release);
+    case "answered":
+      participant.lastAnswer = event.release;
+      return [{ kind: "send", request: { release: event.release } }, ...accept(participant, event.release)];
+    case "computed":
+      participant.isComputing = false;
+      participant.lastArrival = event.arrival;
+      return [{ kind: "send", request: { arrival: event.arrival } }, ...computeNext(participant)];
+    case "delivered":
+      if (event.delivery.superstep <= participant.delivered) return [];
+      participant.delivered = event.delivery.superstep;
+      return [{ kind: "update", delivery: event.delivery }];
+  }
+}
+
+function accept(participant: Participant, release: Release): Effect[] {
+  if (release.superstep <= participant.released) return [];
+  participant.released = release.superstep;
+  participant.next = release;
+  return computeNext(participant);
+}
+
+function computeNext(participant: Participant): Effect[] {
+  const { next: release } = participant;
+  if (participant.isComputing || !release) return [];
+  participant.isComputing = true;
+  participant.next = undefined;
+  return [{ kind: "compute", release }];
+}
+
+/** The master's answer to one superstep, with the times of that superstep. */
+export interface Answered extends Pick<Arrival, "superstep" | "timings"> {
+  readonly answer: TimedAnswer;
+  /** Unix time. */
+  readonly deliveredMs: number;
+  readonly updatedMs: number;
+  /** The next superstep does not start until the main thread says "proceed". */
+  readonly isHeld: boolean;
+}
+
+export type ToDriver =
+  /** The main thread has joined the epoch on a new gRPC stream. */
+  | { kind: "connected"; credentials: Credentials }
+  | { kind: "received"; response: SyncResponse }
+  /** The answer to "loaded": where the master is to start. Undefined is from nothing. */
+  | { kind: "restored"; restored: Restored | undefined }
+  | { kind: "proceed" };
+
+export type FromDriver =
+  | { kind: "send"; request: SyncRequestInit }
+  /** For the master: all containers have loaded. */
+  | { kind: "loaded" }
+  | { kind: "answered"; answered: Answered }
+  /** Supersteps go over gRPC, since no framed session can be had. */
+  | { kind: "slow-carrier"; cause: string }
+  | { kind: "failed"; failure: Failure };
+
+/** Plain data, so that it can be sent to the thread that is to drive. */
+export interface DriverSettings {
+  readonly epochId: string;
+  readonly leaseMs: number;
+  /** Where to dial a framed session. Undefined to use gRPC alone. */
+  readonly framedAddress: string | undefined;
+  readonly loaded: Arrival;
+  /** The memory of the `CommitFlags`, where the master is. */
+  readonly flags: Int32Array | undefined;
+}
+
+/** The job's code, on this thread or on others. */
+export interface SuperstepWork {
+  /** Hears at once of a release, which may have to wait for an earlier `compute`. */
+  released?(superstep: number): void;
+  compute(release: Release): Promise<Arrival>;
+  begin(loaded: Arrival, restored: Restored | undefined): Promise<TimedAnswer>;
+  update(delivery: Arrival, wantsSnapshot: boolean): Promise<TimedAnswer>;
+}
+
+/** Behind a proxy every dial fails, so they become rare. */
+const redialPauseMs = (failures: number): number => Math.min(10 * 4 ** (failures - 1), 60_000);
+
+export class SuperstepDriver {
+  private readonly participant: Participant;
+  private readonly flags: CommitFlags | undefined;
+  private credentials: Credentials | undefined;
+  /** Set while the framed session is in use. Otherwise the main thread's gRPC stream is. */
+  private sendFramed: ((request: SyncRequestInit) => void) | undefined;
+  private routes = 0;
+  /** Why the last dial failed. It is reported once gRPC has shown that the sync-barrier itself is well. */
+  private dialFailure: string | undefined;
+  /** The delivery of the loading, until it is known where the master starts. */
+  private loaded: { delivery: Arrival; atMs: number } | undefined;
+  private held: Release | undefined;
+
+  constructor(
+    private readonly world: ThreadWorld,
+    private readonly settings: DriverSettings,
+    private readonly work: SuperstepWork,
+    private readonly post: (message: FromDriver, transfer?: ArrayBuffer[]) => void,
+    private readonly signal: AbortSignal,
+  ) {
+    this.participant = createParticipant(settings.loaded);
+    this.flags = settings.flags && new CommitFlags(settings.flags);
+  }
+
+  receive(message: ToDriver): void {
+    if (this.signal.aborted) return;
+    switch (message.kind) {
+      case "connected":
+        return this.grpcConnected(message.credentials);
+      case "received":
+        if (this.dialFailure) this.post({ kind: "slow-carrier", cause: this.dialFailure });
+        this.dialFailure = undefined;
+        return this.hear(message.response);
+      case "restored": {
+        const { delivery, atMs } = this.loaded!;
+        this.loaded = undefined;
+        return this.answer(delivery, atMs, this.work.begin(delivery, message.restored));
+      }
+      case "proceed":
+        return this.handle({ kind: "answered", release: this.held! });
+    }
+  }
+
+  private hear({ release, delivery }: SyncResponse): void {
+    if (release) this.handle({ kind: "released", release });
+    else if (delivery) this.handle({ kind: "delivered", delivery });
+  }
+
+  private handle(event: Event): void {
+    if (this.signal.aborted) return;
+    if ("release" in event) this.work.released?.(event.release.superstep);
+    for (const effect of step(this.participant, event)) {
+      if (effect.kind === "send") this.send(effect.request);
+      else if (effect.kind === "update") this.update(effect.delivery);
+      else this.work.compute(effect.release).then((arrival) => this.handle({ kind: "computed", arrival }), this.fail);
+    }
+  }
+
+  private update(delivery: Arrival): void {
+    const atMs = this.world.clock.preciseUnixMs();
+    if (delivery.superstep >= 0)
+      return this.answer(delivery, atMs, this.work.update(delivery, this.flags!.wantsSnapshot));
+    this.loaded = { delivery, atMs };
+    this.post({ kind: "loaded" });
+  }
+
+  /** Nearly every answer starts the next superstep at once, and the main thread commits it behind that one's back. */
+  private answer({ superstep, timings }: Arrival, deliveredMs: number, answering: Promise<TimedAnswer>): void {
+    answering.then((answer) => {
+      const times = { superstep, timings, deliveredMs, updatedMs: this.world.clock.preciseUnixMs() };
+      if (answer.kind === "result")
+        return this.post({ kind: "answered", answered: { ...times, answer, isHeld: false } });
+      const release = { superstep: answer.supersteps, value: answer.release };
+      const isLarge = (answer.snapshot?.length ?? 0) > smallSnapshotBytes;
+      const isHeld = isLarge || answer.checkpointFiles !== undefined || this.flags!.mustWait;
+      if (isHeld) this.held = release;
+      else this.handle({ kind: "answered", release });
+      this.post(
+        { kind: "answered", answered: { ...times, answer, isHeld } },
+        isLarge ? transferOf(answer.snapshot) : [],
+      );
+    }, this.fail);
+  }
+
+  private readonly fail = (thrown: unknown): void => this.post({ kind: "failed", failure: failureOf(thrown) });
+
+  private send(request: SyncRequestInit): void {
+    if (this.sendFramed) this.sendFramed(request);
+    else this.post({ kind: "send", request });
+  }
+
+  /** Moves all traffic, in both directions, to the framed session or else to gRPC. */
+  private route(sendFramed: SuperstepDriver["sendFramed"]): void {
+    this.sendFramed = sendFramed;
+    this.routes++;
+    this.send({ route: this.routes });
+    this.handle({ kind: "connected" });
+  }
+
+  private grpcConnected(credentials: Credentials): void {
+    const isFirst = this.credentials === undefined;
+    this.credentials = credentials;
+    if (!this.sendFramed) this.route(undefined);
+    const { framedAddress } = this.settings;
+    if (!isFirst || framedAddress === undefined) return;
+    void keepTrying(
+      this.world,
+      this.signal,
+      () => this.dial(framedAddress),
+      () => undefined,
+      redialPauseMs,
+    );
+  }
+
+  /** Uses a framed session for as long as it lasts. Nothing depends on it, so its failure is never the epoch's. */
+  private async dial(address: string): Promise<void> {
+    const { epochId, leaseMs } = this.settings;
+    const target = { peer: `the sync-barrier at ${address}`, address, credentials: this.credentials!, leaseMs };
+    let send: (request: SyncRequestInit) => void;
+    try {
+      await this.world.transport.framedSession(target, barrierService.Sync, this.signal, {
+        opened(write) {
+          send = write;
+          send({ join: { epochId } });
+        },
+        received: (response) => (response.joined ? this.route(send) : this.hear(response)),
+      });
+    } catch (error) {
+      if (this.sendFramed) this.route(undefined);
+      else if (hasCode(error, "unavailable")) this.dialFailure = error.message;
+      throw error;
+    }
+  }
+}

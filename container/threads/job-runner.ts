@@ -1,0 +1,410 @@
+// One thread's share of a job: its partitions and, if it is placed here, the master.
+import type { Clock } from "../../base/clock.js";
+import { LockstepError, RetryableError } from "../../base/errors.js";
+import { retry } from "../../base/retry.js";
+import { childScope } from "../../base/scope.js";
+import { storageRetry } from "../../cluster/failure-table.js";
+import { entriesOf } from "../../cluster/records.js";
+import { isKept, keys } from "../../cluster/storage-layout.js";
+import { createMasterRole, createPartitionRole, loadPartition, type Job } from "../../engine/job.js";
+import { releaseRef } from "../../engine/runtime/exchange.js";
+import type { CallSite, Host } from "../../engine/runtime/host.js";
+import { abandoned, failureOf } from "../../engine/runtime/job-failure.js";
+import { checkParams } from "../../engine/runtime/params.js";
+import { seededRandom } from "../../engine/runtime/random.js";
+import type { Report } from "../../engine/runtime/report.js";
+import {
+  smallSnapshotBytes,
+  type Contribution,
+  type LoadedPartition,
+  type MasterAnswer,
+  type MasterRole,
+  type PartitionRole,
+} from "../../engine/runtime/roles.js";
+import { decodeValue } from "../../engine/values/decode.js";
+import { encodeValue } from "../../engine/values/encode.js";
+import type { JobReading } from "../../io/input/files/readings.js";
+import { openPartition } from "../../io/input/open-partition.js";
+import { checkInputOptions } from "../../io/input/records/options.js";
+import { readStored, storeBytes, type Storage, type StoredBytes } from "../../io/storage/storage.js";
+import type { Assignment } from "../assignment.js";
+import { PortExchange, type ExchangePort } from "../data-plane/exchange.js";
+import { transferOf } from "../data-plane/memory.js";
+import { stageOutput } from "../output/stage-output.js";
+import type { OwnSpans, Port, ThreadPlatform, ThreadPort } from "../platform.js";
+import {
+  SuperstepDriver,
+  type Arrival,
+  type DriverSettings,
+  type FromDriver,
+  type Release,
+  type SuperstepWork,
+  type ToDriver,
+} from "../superstep/driver.js";
+import { JobFiles } from "./job-files.js";
+import {
+  ownBytes,
+  type Restored,
+  type ThreadMessage,
+  type ThreadRequest,
+  type ThreadTask,
+  type ThreadTiming,
+  type TimedAnswer,
+} from "./protocol.js";
+
+/** What the main thread may ask of a job's thread. The calls run one at a time. */
+export type ThreadCalls = Pick<JobRunner, "start" | "load" | "drive" | "compute" | "begin" | "update" | "stage">;
+
+/** Answers the main thread's calls. The function that it returns fails the job with an error from outside any call. */
+export function serveThread(
+  platform: ThreadPlatform,
+  port: ThreadPort<ThreadMessage, ThreadRequest>,
+): (error: Error) => void {
+  const runner = new JobRunner(platform, (message) => port.postMessage(message));
+  async function serve({ call, args, port: given }: ThreadRequest): Promise<void> {
+    try {
+      const method = runner[call as keyof ThreadCalls] as (...args: unknown[]) => Promise<unknown>;
+      const value = await method.call(runner, ...args, given);
+      const { snapshot } = (value ?? {}) as Partial<MasterAnswer & { kind: "release" }>;
+      const isLarge = (snapshot?.length ?? 0) > smallSnapshotBytes;
+      port.postMessage({ kind: "returned", value }, isLarge ? transferOf(snapshot) : []);
+    } catch (thrown) {
+      port.postMessage({ kind: "threw", failure: failureOf(thrown) });
+    }
+  }
+  port.on("message", (request) => void runner.inTurn(() => serve(request)));
+  return (error) => runner.fail(error);
+}
+
+/** Times what a thread does for one call. */
+class Stopwatch {
+  ownSpans: OwnSpans | undefined;
+  private startedAtMs = 0;
+  private calledAtMs = 0;
+  private partitionMs = new Map<number, number>();
+  /** Transfers may overlap, and the time for which any is under way counts once. */
+  private readonly transfers = { open: 0, sinceMs: 0, totalMs: 0 };
+  private pulledBytes = 0;
+
+  constructor(private readonly clock: Clock) {}
+
+  start(): void {
+    this.startedAtMs = this.clock.now();
+    this.transfers.sinceMs = this.startedAtMs;
+    this.transfers.totalMs = 0;
+    this.partitionMs = new Map();
+  }
+
+  beforeCall(): void {
+    this.calledAtMs = this.clock.now();
+  }
+
+  afterCall({ partition }: CallSite): void {
+    if (partition !== undefined) this.partitionMs.set(partition, this.clock.now() - this.calledAtMs);
+  }
+
+  beforeTransfer(): void {
+    if (this.transfers.open === 0) this.transfers.sinceMs = this.clock.now();
+    this.transfers.open++;
+  }
+
+  afterTransfer(pulledBytes = 0): void {
+    this.transfers.open--;
+    if (this.transfers.open === 0) this.transfers.totalMs += this.clock.now() - this.transfers.sinceMs;
+    this.pulledBytes += pulledBytes;
+  }
+
+  /** `partitions` are those of the thread, in order. */
+  stop(partitions: readonly { partition: number }[] = []): ThreadTiming {
+    const { pulledBytes } = this;
+    this.pulledBytes = 0;
+    return {
+      computeMs: this.clock.now() - this.startedAtMs - this.transfers.totalMs,
+      partitionMs: partitions.map(({ partition }) => this.partitionMs.get(partition) ?? 0),
+      partitionRows: [],
+      pulledBytes,
+      spans: this.ownSpans?.take() ?? "",
+    };
+  }
+}
+
+/** When a thread has loaded, it sends the checksums of what it has read along with its partitions' reports. */
+type Reported = Report | { readonly readings: JobReading[] };
+
+const reportedIn = ({ reports }: Arrival): Reported[] =>
+  reports.flatMap((list) => decodeValue(ownBytes(list)) as Reported[]);
+
+const reportsOf = (delivery: Arrival): Report[] =>
+  reportedIn(delivery)
+    .flatMap((each) => ("readings" in each ? [] : [each]))
+    .sort((a, b) => a.partition! - b.partition!);
+
+/** The numbers of `--chaos` come from a stream apart from those of `ctx.random()`. */
+const chaosStream = -1;
+
+/** What `--chaos` crashes at this call, if anything. An attempt that repeats an earlier epoch's is spared. */
+function chaosAt(
+  { fn, partition, superstep }: CallSite,
+  { chaos, seed }: { chaos: number; seed: number },
+  { epochNumber, reached }: ThreadTask,
+): "call" | "container" | undefined {
+  if (chaos === 0 || partition === undefined) return undefined;
+  if (fn === "load" ? epochNumber > 1 : superstep <= reached) return undefined;
+  const random = seededRandom(seed, chaosStream, partition, fn === "load" ? -1 : superstep);
+  if (random() >= chaos) return undefined;
+  return random() < 0.5 ? "call" : "container";
+}
+
+class JobRunner {
+  private assignment!: Assignment;
+  private storage!: Storage;
+  private currentTask!: Int32Array;
+  private files!: JobFiles;
+  private task!: ThreadTask;
+  private code: Promise<{ job: Job; host: Host }> | undefined;
+  private exchange!: PortExchange;
+  private partitions!: PartitionRole;
+  private master!: MasterRole;
+  private readonly loaded = new Map<number, LoadedPartition>();
+  private readonly stopwatch: Stopwatch;
+  private site: CallSite | undefined;
+  private queue: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly platform: ThreadPlatform,
+    private readonly post: (message: ThreadMessage) => void,
+  ) {
+    this.stopwatch = new Stopwatch(platform.world.clock);
+  }
+
+  /** Runs `work` after all that the thread has been asked for so far. */
+  inTurn<Value>(work: () => Promise<Value>): Promise<Value> {
+    const done = this.queue.then(work);
+    this.queue = done.catch(() => undefined);
+    return done;
+  }
+
+  /** Fails the job from outside any call. The error is also kept, in case its report falls between two epochs. */
+  fail(error: Error): void {
+    const { strayWork } = this.platform;
+    if (strayWork.hasFailed) return;
+    strayWork.fail(error);
+    this.post({ kind: "uncaught", failure: { code: "FAILURE_CODE_JOB_ERROR", message: error.message } });
+  }
+
+  /** `currentTask` is shared, and holds the number of the only task whose work is wanted. */
+  start(assignment: Assignment, currentTask: Int32Array): Promise<void> {
+    this.platform.start(assignment, () => this.site);
+    this.assignment = assignment;
+    this.storage = this.platform.world.openStorage(assignment.storage);
+    this.files = new JobFiles(assignment.submission);
+    this.currentTask = currentTask;
+    return Promise.resolve();
+  }
+
+  /** Begins an epoch: drops the partitions that have moved, and loads those that are new. */
+  async load(task: ThreadTask, dataPlane: ExchangePort): Promise<Arrival> {
+    this.stopwatch.start();
+    this.task = task;
+    this.exchange = new PortExchange(dataPlane, task, this.stopwatch, (ref) => this.partitions.assist?.(ref));
+    this.checkWanted();
+    this.code ??= this.openJob();
+    const { job, host: lasting } = await this.code;
+    const host = { ...lasting, exchange: this.exchange };
+    const wanted = new Set(task.inputs.map(({ partition }) => partition));
+    for (const index of this.loaded.keys()) if (!wanted.has(index)) this.loaded.delete(index);
+    await this.withStorageInEpoch(() => this.files.checkSideFiles());
+    await this.watched(async () => {
+      for (const index of wanted) {
+        this.checkWanted();
+        if (!this.loaded.has(index)) this.loaded.set(index, await loadPartition(job, host, index));
+      }
+    });
+    const held = [...wanted].map((index) => this.loaded.get(index)!);
+    this.partitions = createPartitionRole(job, host, held, () => this.isWanted());
+    this.master = createMasterRole(job, host);
+    const reports = [...held.flatMap(({ loadReport }) => loadReport ?? []), { readings: this.files.readings }];
+    const arrival = this.arrivalOf(-1, { parts: [], reports });
+    arrival.timings[0]!.partitionRows = held.map(({ loadReport }) => loadReport?.recordsRead ?? 0);
+    return arrival;
+  }
+
+  /** Runs the superstep driver on this thread, until the main thread closes `port` at the end of the epoch. */
+  drive(settings: DriverSettings, port: Port<FromDriver, ToDriver>): Promise<void> {
+    const { task, platform } = this;
+    const inEpoch = <Value>(work: () => Promise<Value>): Promise<Value> =>
+      this.inTurn(() => (this.task === task ? work() : Promise.reject(abandoned())));
+    let lastProcessorMs = platform.processorMs();
+    const compute = async (release: Release): Promise<Arrival> => {
+      const arrival = await this.compute(release);
+      const usedMs = platform.processorMs();
+      arrival.timings[0]!.processorMs = usedMs - lastProcessorMs;
+      lastProcessorMs = usedMs;
+      return arrival;
+    };
+    const work: SuperstepWork = {
+      compute: (release) => inEpoch(() => compute(release)),
+      begin: (loaded, restored) => inEpoch(() => this.begin(loaded, restored)),
+      update: (delivery, wantsSnapshot) => inEpoch(() => this.update(delivery, wantsSnapshot)),
+    };
+    const scope = childScope();
+    const post = (message: FromDriver, transfer?: ArrayBuffer[]): void => port.postMessage(message, transfer);
+    const driver = new SuperstepDriver(platform.world, settings, work, post, scope.signal);
+    port.on("message", (message) => driver.receive(message));
+    port.on("close", () => scope.abort());
+    return Promise.resolve();
+  }
+
+  async compute({ superstep, value }: Release): Promise<Arrival> {
+    this.stopwatch.start();
+    this.exchange.advance(superstep);
+    const bytes =
+      value.length > 0 ? ownBytes(value) : await this.exchange.receive(releaseRef(superstep)).catch(() => undefined);
+    if (bytes) {
+      const contribution = await this.watched(() => this.partitions.step(superstep, bytes), this.partitions);
+      return this.arrivalOf(superstep, contribution);
+    }
+    // The release is gone. Either a partial barrier has gone on without this container, or the epoch has ended here.
+    if (this.assignment.submission.spec.quorum === 0) throw abandoned();
+    return this.arrivalOf(superstep, { parts: [], reports: [] });
+  }
+
+  /** Starts the master, from a commit or else from nothing. */
+  async begin(loaded: Arrival, restored: Restored | undefined): Promise<TimedAnswer> {
+    this.checkWanted();
+    await this.checkReadings(loaded);
+    this.stopwatch.start();
+    const answer = await this.watched(() =>
+      restored
+        ? this.master.resume(restored.supersteps, restored.snapshot, restored.tally)
+        : this.master.start(reportsOf(loaded)),
+    );
+    return { ...answer, timing: this.stopwatch.stop() };
+  }
+
+  async update(delivery: Arrival, wantsSnapshot: boolean): Promise<TimedAnswer> {
+    this.checkWanted();
+    this.stopwatch.start();
+    this.exchange.advance(delivery.superstep);
+    const parts = delivery.parts.map(({ first, count, value }) => ({ first, count, value: ownBytes(value) }));
+    const contribution = { parts, reports: reportsOf(delivery) };
+    const answer = await this.watched(() => this.master.update(delivery.superstep, contribution, wantsSnapshot));
+    return { ...answer, timing: this.stopwatch.stop() };
+  }
+
+  /** Puts the result and the output where the resource-manager will publish them from. */
+  async stage(resultJson: string, output: StoredBytes | undefined): Promise<void> {
+    const { jobId, spec } = this.assignment.submission;
+    const { epochId } = this.task;
+    // The job's code reads side files when it likes, so only now is it known that they held still.
+    await this.withStorageInEpoch(() => this.files.checkSideFiles());
+    if (output || !isKept(spec)) {
+      const staging = { world: this.platform.world, jobId, epochId, spec };
+      await this.withStorageInEpoch(() => stageOutput(this.storage, output, staging, () => this.checkWanted()));
+    }
+    await this.withStorageInEpoch(() => this.storage.write(keys.stagedResult(jobId, epochId), resultJson));
+  }
+
+  private async checkReadings(loaded: Arrival): Promise<void> {
+    const readings = reportedIn(loaded).flatMap((each) => ("readings" in each ? each.readings : []));
+    let shown: string | undefined;
+    const onChunk = ({ path }: { path: string }): void => {
+      this.checkWanted();
+      if (path !== shown) this.post({ kind: "waiting", reason: `Checking that ${path} still holds what was read.` });
+      shown = path;
+    };
+    try {
+      await this.withStorageInEpoch(() => this.files.checkEpoch(this.storage, readings, onChunk));
+    } finally {
+      if (shown !== undefined) this.post({ kind: "waiting", reason: undefined });
+    }
+  }
+
+  private arrivalOf(
+    superstep: number,
+    { parts, reports }: Pick<Contribution, "parts"> & { reports: Reported[] },
+  ): Arrival {
+    const timing = { placement: 0, arrivedMs: 0, processorMs: 0, ...this.stopwatch.stop(this.task.inputs) };
+    return {
+      superstep,
+      parts,
+      reports: reports.length > 0 ? [encodeValue(reports, "reports")] : [],
+      timings: [timing],
+    };
+  }
+
+  /** Runs calls of the job's code, and waits for what they leave running. The built-ins await all that they start. */
+  private watched<Value>(work: () => Promise<Value>, role?: PartitionRole): Promise<Value> {
+    const isBuiltin = Boolean(this.assignment.submission.spec.builtin);
+    return isBuiltin ? work() : this.platform.strayWork.after(work, () => !role?.isSuspended);
+  }
+
+  private isWanted(): boolean {
+    return Atomics.load(this.currentTask, 0) === this.task.taskNumber;
+  }
+
+  private checkWanted(): void {
+    if (!this.isWanted()) throw abandoned();
+  }
+
+  private withStorage<Value>(attempt: () => Promise<Value>): Promise<Value> {
+    const policy = storageRetry(this.assignment.leaseMs, (reason) => this.post({ kind: "waiting", reason }));
+    return retry(this.platform.world, attempt, policy);
+  }
+
+  /** Waits for storage, but not past the epoch. */
+  private withStorageInEpoch<Value>(attempt: () => Promise<Value>): Promise<Value> {
+    return this.withStorage(() => {
+      this.checkWanted();
+      return attempt();
+    });
+  }
+
+  /** Every later epoch gets this same promise, so nothing in here may give up when an epoch ends. */
+  private async openJob(): Promise<{ job: Job; host: Host }> {
+    const { platform, assignment, storage } = this;
+    const { jobId, spec } = assignment.submission;
+    const files = this.files.inputs;
+    await this.files.noteSideFiles();
+    const { job, ownSpans } = await platform.importJob(assignment, () => this.site);
+    if (job.kind === "peers" && spec.quorum > 0) {
+      throw new LockstepError(
+        "invalid",
+        "--quorum is for iterative jobs. Every rank takes part in each superstep of this one.",
+      );
+    }
+    this.stopwatch.ownSpans = ownSpans;
+    const options = checkInputOptions(Object.fromEntries(entriesOf(spec.inputOptions)));
+    const host: Host = {
+      jobId,
+      seed: spec.seed,
+      params: await checkParams(job.params, spec.paramsJson, spec.paramTexts),
+      partitions: spec.partitions,
+      maxSupersteps: spec.maxSupersteps || Infinity,
+      files: await this.withStorage(() => this.files.localSideFiles(assignment.folder)),
+      clock: platform.world.clock,
+      log: (level, message, site) => platform.log(level, message, site),
+      fail: (error) => this.fail(error),
+      store: (bytes) => {
+        const key = `${keys.epoch(jobId, this.task.epochId)}/${platform.world.random.hex(16)}`;
+        return this.withStorageInEpoch(() => storeBytes(storage, key, bytes));
+      },
+      read: (stored) => this.withStorageInEpoch(() => readStored(storage, stored)),
+      openPartition: (index, reporter) => {
+        const { slices } = this.task.inputs.find(({ partition }) => partition === index)!;
+        return openPartition({ index, count: spec.partitions, files, slices, options, ...reporter });
+      },
+      beforeCall: (site) => this.beforeCall(site),
+      afterCall: (site) => this.stopwatch.afterCall(site),
+    };
+    return { job, host };
+  }
+
+  private beforeCall(site: CallSite): void {
+    this.site = site;
+    this.stopwatch.beforeCall();
+    const victim = chaosAt(site, this.assignment.submission.spec, this.task);
+    if (victim === "call") throw new RetryableError("--chaos crashed this call.");
+    if (victim === "container") this.platform.crash();
+  }
+}

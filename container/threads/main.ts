@@ -1,0 +1,94 @@
+// The program of a thread that runs the job's code: the real `ThreadPlatform`.
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { parentPort } from "node:worker_threads";
+import { systemTimers } from "../../base/retry.js";
+import { bundleFile } from "../../cluster/bundle-folder.js";
+import type { Credentials } from "../../cluster/credentials.js";
+import { framedSession } from "../../cluster/rpc/framed-session.js";
+import { traceIdOf } from "../../cluster/telemetry/spans.js";
+import { importJob } from "../../engine/job.js";
+import { setSecretRedactor, uncaughtFailure } from "../../engine/runtime/job-failure.js";
+import { UnawaitedWork } from "../../engine/runtime/unawaited-work.js";
+import { openOutput, openStorage } from "../../io/storage/open-storage.js";
+import { loadBuiltin } from "../../library/registry.js";
+import { barrierService } from "../../proto/schema.js";
+import { adoptS3Variables, type Assignment } from "../assignment.js";
+import { capturePrinting, writeLog } from "../job-log.js";
+import type { ThreadPlatform } from "../platform.js";
+import { redactor } from "../redaction.js";
+import { serveThread } from "./job-runner.js";
+import type { ThreadRequest } from "./protocol.js";
+
+/** Between the two real programs, on the port that also carries the calls. */
+export type WarmUpRequest = { warmUp: Pick<Assignment, "syncBarriers" | "leaseMs">; credentials: Credentials };
+export type ChaosMessage = { kind: "chaos" };
+
+const port = parentPort!;
+
+/** Every copy of @opentelemetry/api finds the thread's tracers under a global of this name. */
+const apiMark = "opentelemetry.js.api.";
+
+/** Tracing slows a thread's start and all its promises, so only a job that can start spans gets it. */
+async function canStartSpans({ submission: { spec }, folder, isTraced }: Assignment): Promise<boolean> {
+  if (!isTraced || spec.builtin) return false;
+  return spec.externals.length > 0 || (await readFile(join(folder, bundleFile))).includes(apiMark);
+}
+
+const platform: ThreadPlatform = {
+  world: { ...systemTimers, transport: { framedSession }, openStorage, openOutput },
+  start(assignment, currentSite) {
+    adoptS3Variables(assignment);
+    capturePrinting(currentSite);
+    setSecretRedactor(redactor(assignment.submission.spec.secrets, process.env));
+  },
+  async importJob(assignment, currentSite) {
+    const { spec, traceparent } = assignment.submission;
+    const tracing = (await canStartSpans(assignment)) ? await import("./own-spans.js") : undefined;
+    const ownSpans = tracing?.collectOwnSpans(traceIdOf(traceparent), currentSite, redactor(spec.secrets, process.env));
+    const job = spec.builtin
+      ? (await loadBuiltin(spec.builtin)).job
+      : await importJob(join(assignment.folder, bundleFile));
+    return { job, ownSpans };
+  },
+  strayWork: new UnawaitedWork(),
+  processorMs() {
+    const { user, system } = process.cpuUsage();
+    return (user + system) / 1000;
+  },
+  log: writeLog,
+  crash() {
+    port.postMessage({ kind: "chaos" } satisfies ChaosMessage);
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+  },
+};
+
+/** Has V8 compile what the first superstep of most jobs runs. The sync-barrier refuses the dial, which has no token. */
+async function warmUp({ warmUp: { syncBarriers, leaseMs }, credentials }: WarmUpRequest): Promise<void> {
+  const target = { peer: "the sync-barrier", address: syncBarriers[0]!, credentials, leaseMs };
+  const ignore = (): void => undefined;
+  const handlers = { opened: (send: (request: object) => void) => send({ join: {} }), received: ignore };
+  framedSession(target, barrierService.Sync, AbortSignal.timeout(leaseMs), handlers).catch(ignore);
+  const { iterative, runLocal, sum } = await import("../../sdk/index.js");
+  const job = iterative({
+    load: () => 0,
+    init: () => ({ model: { weights: new Float64Array(1) } }),
+    compute: () => ({ loss: 0 }),
+    combine: sum,
+    update: (total, { model }, { superstep }) => (superstep === 0 ? { model } : { result: total }),
+  });
+  await runLocal(job, { partitions: 2 });
+}
+
+// Calls wait for the warm-up, which would otherwise look like work that the job has left running.
+let warmedUp = Promise.resolve();
+const fail = serveThread(platform, {
+  postMessage: (message, transfer) => port.postMessage(message, transfer as ArrayBuffer[]),
+  on: (_event, serve) =>
+    port.on("message", (request: ThreadRequest | WarmUpRequest) => {
+      if ("warmUp" in request) warmedUp = warmUp(request);
+      else void warmedUp.then(() => serve(request));
+    }),
+});
+process.on("uncaughtException", (thrown) => fail(uncaughtFailure(thrown)));
+process.on("unhandledRejection", (reason) => fail(uncaughtFailure(reason)));

@@ -1,0 +1,57 @@
+// What a container's main thread and the threads that run the job's code say to each other.
+import type { Tally } from "../../engine/runtime/report.js";
+import type { MasterAnswer } from "../../engine/runtime/roles.js";
+import type { Slice } from "../../io/input/files/split.js";
+import type { ContainerTiming, Failure } from "../../proto/generated/index.js";
+
+/** How long a thread took over one call. */
+export type ThreadTiming = Omit<ContainerTiming, "placement" | "arrivedMs" | "processorMs">;
+
+export type TimedAnswer = MasterAnswer & { readonly timing: ThreadTiming };
+
+/** A thread's work in one epoch. */
+export interface ThreadTask {
+  readonly epochId: string;
+  readonly epochNumber: number;
+  /** Counts the tasks of this container. Epochs of two adoptions may share a number. */
+  readonly taskNumber: number;
+  /** The highest superstep of an earlier epoch. */
+  readonly reached: number;
+  readonly inputs: { partition: number; slices: Slice[] }[];
+  /** For each partition and for the master, the index of its container. */
+  readonly owners: ReadonlyMap<number, number>;
+  /** True if large values are to be put up in memory-backed files. */
+  readonly usesFiles: boolean;
+}
+
+/** What a master resumes from. */
+export interface Restored {
+  readonly supersteps: number;
+  readonly snapshot: Uint8Array;
+  readonly tally: Tally;
+}
+
+/** A call of one of the `ThreadCalls`. A port that goes with it is its last argument. */
+export interface ThreadRequest {
+  readonly call: string;
+  readonly args: unknown[];
+  readonly port?: object;
+}
+
+export type ThreadMessage =
+  /** Calls are answered in order, by one of these two. */
+  | { kind: "returned"; value: unknown }
+  | { kind: "threw"; failure: Failure }
+  /** Why the thread waits, or nothing once it no longer does. */
+  | { kind: "waiting"; reason: string | undefined }
+  /** An error of the job's code, outside any call. */
+  | { kind: "uncaught"; failure: Failure };
+
+/**
+ * Bytes that came in a message, as a plain array. A small view of a socket's buffer is copied, since it would keep all of
+ * that in memory, and take it along to another thread.
+ */
+export function ownBytes(bytes: Uint8Array): Uint8Array {
+  const { buffer, byteOffset, length } = bytes;
+  return buffer.byteLength > 2 * length ? new Uint8Array(bytes) : new Uint8Array(buffer, byteOffset, length);
+}

@@ -1,0 +1,178 @@
+// The main thread's handle on the threads that run the job's code.
+import { place } from "../../cluster/placement.js";
+import { FailureError } from "../../engine/runtime/job-failure.js";
+import type { StoredBytes } from "../../io/storage/storage.js";
+import type { Failure, Task } from "../../proto/generated/index.js";
+import type { Assignment } from "../assignment.js";
+import { ownersOf, suitsFiles } from "../data-plane/data-plane.js";
+import type { ExchangePort } from "../data-plane/exchange.js";
+import type { ContainerPlatform, Port, ThreadPort } from "../platform.js";
+import type { Arrival, DriverSettings, FromDriver, SuperstepWork, ToDriver } from "../superstep/driver.js";
+import type { ThreadCalls } from "./job-runner.js";
+import { ownBytes, type ThreadMessage, type ThreadRequest } from "./protocol.js";
+
+export interface ThreadListener {
+  waiting(reason: string | undefined): void;
+  uncaught(failure: Failure): void;
+}
+
+class JobThread {
+  private readonly unanswered: { resolve(value: unknown): void; reject(error: FailureError): void }[] = [];
+
+  constructor(
+    private readonly port: ThreadPort<ThreadRequest, ThreadMessage>,
+    listener: ThreadListener,
+  ) {
+    port.on("message", (message) => {
+      if (message.kind === "returned") this.unanswered.shift()!.resolve(message.value);
+      else if (message.kind === "threw")
+        this.unanswered.shift()!.reject(new FailureError(message.failure.code, message.failure.message));
+      else if (message.kind === "waiting") listener.waiting(message.reason);
+      else if (message.kind === "uncaught") listener.uncaught(message.failure);
+    });
+  }
+
+  call<Name extends keyof ThreadCalls>(
+    call: Name,
+    ...args: Parameters<ThreadCalls[Name]>
+  ): ReturnType<ThreadCalls[Name]> {
+    const port = call === "load" || call === "drive" ? (args.pop() as object) : undefined;
+    this.port.postMessage({ call, args, port }, port && [port]);
+    return new Promise((resolve, reject) => this.unanswered.push({ resolve, reject })) as ReturnType<ThreadCalls[Name]>;
+  }
+}
+
+/** A delivery without what the master's thread has no use for, and without the socket's buffer behind its bytes. */
+const forThread = ({ superstep, parts, reports }: Arrival): Arrival => ({
+  superstep,
+  parts: parts.map(({ first, count, value }) => ({ first, count, value: ownBytes(value) })),
+  reports: reports.map(ownBytes),
+  timings: [],
+});
+
+/** A partition stays on its thread for as long as it stays in the container. */
+export class ThreadPool {
+  private readonly threads: JobThread[] = [];
+  /** The number of the only task whose work is wanted. The threads read it, also in the middle of a call. */
+  private readonly currentTask = new Int32Array(new SharedArrayBuffer(4));
+  /** The partitions of each thread. */
+  private held: number[][] = [];
+  /** Each partition's place among the container's. */
+  private places = new Map<number, number>();
+  private lastProcessorMs = 0;
+
+  constructor(
+    private readonly platform: Pick<ContainerPlatform, "startThread" | "processorMs">,
+    private readonly assignment: Assignment,
+    private readonly listener: ThreadListener,
+  ) {}
+
+  /** True if one thread does all of the container's work, that of its master too. */
+  get hasOneThread(): boolean {
+    const { threads, quorum } = this.assignment.submission.spec;
+    return threads === 1 && quorum === 0;
+  }
+
+  /** For a driver on the main thread. */
+  readonly work: SuperstepWork = {
+    compute: async ({ superstep, value }) => {
+      const release = { superstep, value: ownBytes(value) };
+      const busy = this.held.flatMap((partitions, index) => (partitions.length > 0 ? index : []));
+      const arrivals = await Promise.all(busy.map((index) => this.threads[index]!.call("compute", release)));
+      return this.merge(
+        busy.map((index) => this.held[index]!),
+        arrivals,
+      );
+    },
+    begin: (loaded, restored) => this.master().call("begin", forThread(loaded), restored),
+    update: (delivery, wantsSnapshot) => this.master().call("update", forThread(delivery), wantsSnapshot),
+  };
+
+  /** Abandons the work of any earlier epoch, and loads what the task adds. `connect` gives a thread its data plane. */
+  async load({ epoch, inputs, reached }: Task, connect: (partitions: number[]) => ExchangePort): Promise<Arrival> {
+    const { containerId, submission, dataPlane } = this.assignment;
+    const taskNumber = Atomics.add(this.currentTask, 0, 1) + 1;
+    this.places = new Map(inputs.map(({ partition }, at) => [partition, at]));
+    const before = Array.from({ length: submission.spec.threads }, (_, thread): [string, number[]] => [
+      String(thread),
+      (this.held[thread] ?? []).flatMap((partition) => this.places.get(partition) ?? []),
+    ]);
+    this.held = place(inputs.length, new Map(before), { keepAll: true }).map(({ partitions }) =>
+      partitions.map((at) => inputs[at]!.partition),
+    );
+
+    // A thread that is left with nothing gets a task too, so that it drops what it held.
+    const shares = new Map<JobThread, number[]>();
+    this.held.forEach((partitions, index) => {
+      if (partitions.length > 0 || this.threads[index]) shares.set(this.thread(index), partitions);
+    });
+    if (epoch!.master === containerId && !shares.has(this.master())) shares.set(this.master(), []);
+
+    const usesFiles = dataPlane.transport === "auto" && suitsFiles(epoch!);
+    const task = {
+      epochId: epoch!.id,
+      epochNumber: epoch!.number,
+      taskNumber,
+      reached,
+      owners: ownersOf(epoch!),
+      usesFiles,
+    };
+    const loading = Array.from(shares, ([thread, partitions]) => {
+      const own = partitions.map((partition) => inputs[this.places.get(partition)!]!);
+      return thread.call("load", { ...task, inputs: own }, connect(partitions));
+    });
+    return this.merge([...shares.values()], await Promise.all(loading));
+  }
+
+  /** Leaves the supersteps of the epoch that has just loaded to the only thread. */
+  drive(settings: DriverSettings, port: Port<FromDriver, ToDriver>): void {
+    void this.thread(0).call("drive", settings, port);
+  }
+
+  stage(resultJson: string, output: StoredBytes | undefined): Promise<void> {
+    return this.master().call("stage", resultJson, output);
+  }
+
+  /** The threads' arrivals as one. `shares` has the partitions behind each. */
+  private merge(shares: readonly number[][], arrivals: Arrival[]): Arrival {
+    const usedMs = this.platform.processorMs();
+    const times = {
+      placement: 0,
+      arrivedMs: 0,
+      computeMs: 0,
+      processorMs: usedMs - this.lastProcessorMs,
+      pulledBytes: 0,
+    };
+    this.lastProcessorMs = usedMs;
+    const total = { ...times, partitionMs: [] as number[], partitionRows: [] as number[], spans: "" };
+    const merged: Arrival = { superstep: arrivals[0]!.superstep, parts: [], reports: [], timings: [total] };
+    arrivals.forEach(({ parts, reports, timings }, thread) => {
+      const own = timings[0]!;
+      merged.parts.push(...parts);
+      merged.reports.push(...reports);
+      total.computeMs = Math.max(total.computeMs, own.computeMs);
+      total.pulledBytes += own.pulledBytes;
+      total.spans += own.spans;
+      shares[thread]!.forEach((partition, at) => {
+        const place = this.places.get(partition)!;
+        total.partitionMs[place] = own.partitionMs[at]!;
+        if (own.partitionRows.length > 0) total.partitionRows[place] = own.partitionRows[at]!;
+      });
+    });
+    return merged;
+  }
+
+  /** A partial barrier may go on without this container's partitions, so its master must not queue behind them. */
+  private master(): JobThread {
+    const { quorum, threads } = this.assignment.submission.spec;
+    return this.thread(quorum > 0 ? threads : 0);
+  }
+
+  private thread(index: number): JobThread {
+    if (this.threads[index]) return this.threads[index];
+    const thread = new JobThread(this.platform.startThread(this.assignment.submission.spec.memoryBytes), this.listener);
+    this.threads[index] = thread;
+    void thread.call("start", this.assignment, this.currentTask);
+    return thread;
+  }
+}

@@ -1,0 +1,151 @@
+// Edges in compressed sparse rows, and how a partition loads its part of an edge list into them.
+import type { EdgeColumns, EdgeTable, IdList, Partition } from "../../io/input/records/partition.js";
+import type { Peer } from "../peers/definition.js";
+import type { PartitionContext } from "../runtime/context.js";
+import { discard } from "../values/buffers.js";
+import { countsToOffsets, zerosLike, type Numbers } from "./arrays.js";
+import { idCount, joinIds } from "./ids.js";
+
+export const FORWARD = 1;
+export const BACKWARD = 2;
+
+/** Edges by source: those of row `r` lie from `offsets[r]` up to `offsets[r + 1]`, in input order. */
+export interface Adjacency {
+  readonly offsets: Uint32Array;
+  readonly targets: Uint32Array;
+  readonly weights: Float64Array | undefined;
+  /** `FORWARD` where the input has the edge this way round, and `BACKWARD` for its reverse. */
+  readonly directions: Uint8Array | undefined;
+}
+
+/** How to store an edge: as given, or also reversed, or also reversed and with `directions`. */
+export type EdgeStorage = "one" | "both" | "both-marked";
+
+/** Sorts an edge table by source. A self-loop is its own reverse, and is stored once. */
+function adjacencyOf({ from, to, weights }: EdgeTable, rows: number, storage: EdgeStorage): Adjacency {
+  const hasReverses = storage !== "one";
+  const offsets = new Uint32Array(rows + 1);
+  for (let edge = 0; edge < from.length; edge++) {
+    offsets[from[edge]! + 1]!++;
+    if (hasReverses && from[edge] !== to[edge]) offsets[to[edge]! + 1]!++;
+  }
+  const next = countsToOffsets(offsets).slice();
+  const count = offsets[rows]!;
+  const stored = {
+    offsets,
+    targets: new Uint32Array(count),
+    weights: weights && new Float64Array(count),
+    directions: storage === "both-marked" ? new Uint8Array(count) : undefined,
+  };
+  const put = (edge: number, source: number, target: number, direction: number): void => {
+    const at = next[source]!++;
+    stored.targets[at] = target;
+    if (weights) stored.weights![at] = weights[edge]!;
+    if (stored.directions) stored.directions[at] = direction;
+  };
+  for (let edge = 0; edge < from.length; edge++) {
+    put(edge, from[edge]!, to[edge]!, FORWARD);
+    if (hasReverses && from[edge] !== to[edge]) put(edge, to[edge]!, from[edge]!, BACKWARD);
+  }
+  return stored;
+}
+
+function assemble(
+  offsets: Uint32Array,
+  column: <T extends Numbers>(of: (part: Adjacency) => T | undefined) => T | undefined,
+): Adjacency {
+  return {
+    offsets,
+    targets: column((part) => part.targets)!,
+    weights: column((part) => part.weights),
+    directions: column((part) => part.directions),
+  };
+}
+
+/** A copy of some rows, in the order given. */
+export function pickRows(all: Adjacency, rows: Uint32Array): Adjacency {
+  const offsets = new Uint32Array(rows.length + 1);
+  for (let at = 0; at < rows.length; at++) offsets[at + 1] = all.offsets[rows[at]! + 1]! - all.offsets[rows[at]!]!;
+  return assemble(countsToOffsets(offsets), (of) => {
+    const source = of(all);
+    if (source === undefined) return undefined;
+    const column = zerosLike(source, offsets[rows.length]!);
+    for (let at = 0; at < rows.length; at++) {
+      let from = all.offsets[rows[at]!]!;
+      for (let to = offsets[at]!; to < offsets[at + 1]!; to++) column[to] = source[from++]!;
+    }
+    return column;
+  });
+}
+
+/** Merges parts into one list. Row `r` of part `p` is appended to row `places[p][r]` of the result. */
+export function mergeRows(parts: readonly Adjacency[], places: readonly Uint32Array[], rows: number): Adjacency {
+  const offsets = new Uint32Array(rows + 1);
+  parts.forEach((part, index) => {
+    const place = places[index]!;
+    for (let row = 0; row < place.length; row++)
+      offsets[place[row]! + 1]! += part.offsets[row + 1]! - part.offsets[row]!;
+  });
+  return assemble(countsToOffsets(offsets), (of) => {
+    const first = of(parts[0]!);
+    if (first === undefined) return undefined;
+    const column = zerosLike(first, offsets[rows]!);
+    const next = offsets.slice();
+    parts.forEach((part, index) => {
+      const source = of(part)!;
+      const place = places[index]!;
+      for (let row = 0; row < place.length; row++) {
+        for (let from = part.offsets[row]!; from < part.offsets[row + 1]!; from++)
+          column[next[place[row]!]!++] = source[from]!;
+      }
+    });
+    return column;
+  });
+}
+
+/** What one partition read, before the edges go to the owners of their sources. Rows and targets index `ids`. */
+export interface LoadedEdges extends Adjacency {
+  /** The ids in the edges, then those in the file of vertices. An id may be in both. */
+  readonly ids: IdList;
+  /** How many edges the input gave. */
+  readonly edgeCount: number;
+}
+
+/** One rank of a graph job. */
+export type GraphPeer<Params = unknown> = Peer<Params, LoadedEdges>;
+
+/** The path of the optional side file of vertices. A context reports a missing file only by throwing. */
+function verticesPath(ctx: PartitionContext<unknown>): string | undefined {
+  try {
+    return ctx.file("vertices");
+  } catch {
+    return undefined;
+  }
+}
+
+export async function loadEdges(
+  partition: Partition,
+  ctx: PartitionContext<unknown>,
+  columns: EdgeColumns,
+  storage: EdgeStorage,
+): Promise<LoadedEdges> {
+  const edges = await partition.edges(columns);
+  if (partition.index === 0) for (const warning of edges.warnings) ctx.log.warn(warning);
+  const lists = [edges.ids];
+  const path = verticesPath(ctx);
+  if (path !== undefined) {
+    const { readIds } = await import("../../io/input/edges/read-edges.js");
+    lists.push(await readIds(path, partition.index, partition.count));
+  }
+  const ids = joinIds(lists);
+  const loaded = { ...adjacencyOf(edges, idCount(ids), storage), ids, edgeCount: edges.from.length };
+  discard(edges, lists);
+  return loaded;
+}
+
+/** An `allToAll` that frees the typed arrays in `values` once they have been sent. */
+export function moveAllToAll<Value>(peer: GraphPeer, values: readonly Value[]): Promise<Value[]> {
+  const arrival = peer.allToAll(values);
+  discard(values);
+  return arrival;
+}

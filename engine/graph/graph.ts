@@ -1,0 +1,216 @@
+// Builds a graph that is distributed over the ranks of a peers job, and saves a value for each of its vertices. Each
+// rank owns one range of ids and the edges that leave them. The ranges come from a sample, so that their loads are
+// about equal. Checkpoints hold a `Graph`, so its field names are a stored format.
+import { LockstepError } from "../../base/errors.js";
+import { quote } from "../../base/wording.js";
+import type { IdList } from "../../io/input/records/partition.js";
+import { recordsFile } from "../../io/output/listing.js";
+import { discard } from "../values/buffers.js";
+import { countsToOffsets, groupBy, splitAt, sumOf } from "./arrays.js";
+import { mergeRows, moveAllToAll, pickRows, type Adjacency, type GraphPeer, type LoadedEdges } from "./edges.js";
+import { countUpTo, distinctIds, idCount, idText, isInteger, joinIds, pickIds, sortedOrder } from "./ids.js";
+import { assignSlots, type Slots } from "./slots.js";
+
+/** How the ids are divided among the ranks, and the size of the graph. All ranks have the same. */
+interface IdRanges {
+  /** True if every id is an integer. */
+  readonly isNumeric: boolean;
+  /** Rank `r` owns the ids from splitter `r - 1` up to splitter `r`. */
+  readonly splitters: IdList;
+  /** How many edges the input gave. */
+  readonly edgeCount: number;
+  /** How many edges are stored, reverses included. */
+  readonly storedEdgeCount: number;
+}
+
+/** What one rank tells rank 0 about the ids that it loaded. */
+interface IdSummary {
+  readonly samples: IdList;
+  /** The load that each sample stands for. */
+  readonly step: number;
+  readonly ids: number;
+  readonly nonIntegers: number;
+  readonly firstNonInteger: string | undefined;
+  readonly edgeCount: number;
+  readonly storedEdgeCount: number;
+}
+
+const totalSamples = 16_384;
+const minSamples = 32;
+
+/** Samples ids in proportion to their load: one for being there, and one for each edge. */
+function summarizeIds({ ids, offsets, targets, edgeCount }: LoadedEdges, ranks: number): IdSummary {
+  const count = idCount(ids);
+  const step = Math.max(1, (count + targets.length) / Math.max(minSamples, totalSamples / ranks));
+  const samples: number[] = [];
+  let nonIntegers = 0;
+  let firstNonInteger: string | undefined;
+  for (let index = 0; index < count; index++) {
+    while ((samples.length + 0.5) * step < index + 1 + offsets[index + 1]!) samples.push(index);
+    if (isInteger(ids, index)) continue;
+    nonIntegers++;
+    firstNonInteger ??= idText(ids, index);
+  }
+  const sampled = pickIds(ids, Uint32Array.from(samples));
+  return {
+    samples: sampled,
+    step,
+    ids: count,
+    nonIntegers,
+    firstNonInteger,
+    edgeCount,
+    storedEdgeCount: targets.length,
+  };
+}
+
+function splittersOf(summaries: readonly IdSummary[], isNumeric: boolean): IdList {
+  const samples = joinIds(summaries.map((summary) => summary.samples));
+  const loads = summaries.flatMap((summary) => Array.from({ length: idCount(summary.samples) }, () => summary.step));
+  const loadPerRank = sumOf(loads, (load) => load) / summaries.length;
+  const splitters: number[] = [];
+  let load = 0;
+  for (const sample of sortedOrder(samples, isNumeric)) {
+    load += loads[sample]!;
+    while (splitters.length < summaries.length - 1 && load > (splitters.length + 1) * loadPerRank)
+      splitters.push(sample);
+  }
+  return pickIds(samples, Uint32Array.from(splitters));
+}
+
+function chooseRanges(peer: GraphPeer, summaries: readonly IdSummary[]): IdRanges {
+  const ids = sumOf(summaries, (summary) => summary.ids);
+  if (ids === 0) throw new LockstepError("invalid", "The input has no edges.");
+  const nonInteger = summaries.find((summary) => summary.nonIntegers > 0)?.firstNonInteger;
+  if (nonInteger !== undefined && 2 * sumOf(summaries, (summary) => summary.nonIntegers) < ids) {
+    peer.log.warn(`Most ids are integers, but ${quote(nonInteger)} is not, so all are compared as strings.`);
+  } else if (nonInteger !== undefined && /^-?\d+\.\d+$/.test(nonInteger)) {
+    peer.log.warn(`The id ${quote(nonInteger)} has a decimal point, so all ids are compared as strings.`);
+  }
+  return {
+    isNumeric: nonInteger === undefined,
+    splitters: splittersOf(summaries, nonInteger === undefined),
+    edgeCount: sumOf(summaries, (summary) => summary.edgeCount),
+    storedEdgeCount: sumOf(summaries, (summary) => summary.storedEdgeCount),
+  };
+}
+
+/** Divides the ids into one range for each rank, of about equal load. Two supersteps. */
+async function agreeOnRanges(peer: GraphPeer): Promise<IdRanges> {
+  const summaries = await peer.gather(0, summarizeIds(peer.data, peer.size));
+  return peer.broadcast(0, summaries && chooseRanges(peer, summaries));
+}
+
+/** One rank's vertices. Each vertex of the graph has a number, which is its place in the order of ids. */
+export interface Vertices extends IdRanges {
+  /** Rank `r` owns the numbers from `firsts[r]` up to `firsts[r + 1]`. */
+  readonly firsts: Uint32Array;
+  /** This rank's ids, ascending. Within a rank, a vertex is an index into them. */
+  readonly ids: IdList;
+}
+
+/** One rank's vertices and the edges that leave them. Targets are slots. It is a value, so a checkpoint can hold it. */
+export interface Graph extends Adjacency {
+  readonly vertices: Vertices;
+  readonly slots: Slots;
+}
+
+const maxVertices = 2 ** 32 - 1;
+
+export const vertexCount = ({ firsts }: Vertices): number => firsts.at(-1)!;
+
+export const ownNumbers = ({ firsts, ids }: Vertices, rank: number): Uint32Array =>
+  new Uint32Array(idCount(ids)).map((_, vertex) => firsts[rank]! + vertex);
+
+export const graphSize = (vertices: Vertices): { vertices: number; edges: number } => ({
+  vertices: vertexCount(vertices),
+  edges: vertices.edgeCount,
+});
+
+/** For each rank, the indices of the ids that it owns. */
+function rowsByOwner(ids: IdList, { splitters, isNumeric }: IdRanges, ranks: number): Uint32Array[] {
+  const owners = new Uint32Array(idCount(ids));
+  for (let index = 0; index < owners.length; index++) owners[index] = countUpTo(splitters, ids, index, isNumeric);
+  const { offsets, order } = groupBy(owners, ranks);
+  discard(owners);
+  return splitAt(order, offsets);
+}
+
+/** Gives this rank's ids, and for each rank the places among them of the ids that it sent. */
+async function collectIds(
+  peer: GraphPeer,
+  rows: readonly Uint32Array[],
+  isNumeric: boolean,
+): Promise<{ ids: IdList; places: Uint32Array[] }> {
+  const lists = await moveAllToAll(
+    peer,
+    rows.map((owned) => pickIds(peer.data.ids, owned)),
+  );
+  const starts = countsToOffsets(Uint32Array.from([0, ...lists.map(idCount)]));
+  const all = joinIds(lists);
+  discard(lists);
+  const { ids, places } = distinctIds(all, isNumeric);
+  discard(all);
+  return { ids, places: splitAt(places, starts) };
+}
+
+/** Returns the vertex number of each id that this rank loaded. */
+async function collectNumbers(
+  peer: GraphPeer,
+  rows: readonly Uint32Array[],
+  places: readonly Uint32Array[],
+  count: number,
+): Promise<{ firsts: Uint32Array; numbers: Uint32Array }> {
+  const replies = await peer.allToAll(places.map((place) => ({ place, count })));
+  if (sumOf(replies, (reply) => reply.count) > maxVertices) {
+    throw new LockstepError("too-large", `The graph has more than ${maxVertices} vertices.`);
+  }
+  const firsts = countsToOffsets(Uint32Array.from([0, ...replies.map((reply) => reply.count)]));
+  const numbers = new Uint32Array(idCount(peer.data.ids));
+  replies.forEach(({ place }, rank) => {
+    rows[rank]!.forEach((row, at) => {
+      numbers[row] = firsts[rank]! + place[at]!;
+    });
+  });
+  discard(replies);
+  return { firsts, numbers };
+}
+
+function numbered(edges: Adjacency, numbers: Uint32Array): Adjacency {
+  const { targets } = edges;
+  for (let at = 0; at < targets.length; at++) targets[at] = numbers[targets[at]!]!;
+  return edges;
+}
+
+/** Numbers the vertices and moves each edge to the owner of its source. Five supersteps. */
+export async function buildGraph(peer: GraphPeer): Promise<Graph> {
+  const idRanges = await agreeOnRanges(peer);
+  const rows = rowsByOwner(peer.data.ids, idRanges, peer.size);
+  const { ids, places } = await collectIds(peer, rows, idRanges.isNumeric);
+  const { firsts, numbers } = await collectNumbers(peer, rows, places, idCount(ids));
+  const leaving = rows.map((owned) => numbered(pickRows(peer.data, owned), numbers));
+  discard(rows, numbers);
+  const parts = await moveAllToAll(peer, leaving);
+  const edges = mergeRows(parts, places, idCount(ids));
+  discard(parts, places);
+  return { ...edges, vertices: { ...idRanges, firsts, ids }, slots: assignSlots(edges.targets, firsts) };
+}
+
+const TAB = 0x09;
+const LF = 0x0a;
+
+/** Saves a line of `id<TAB>value` for each of this rank's vertices. A rank without any saves no file. */
+export function saveValues(peer: GraphPeer, ids: IdList, textOf: (vertex: number) => string): void {
+  const { bytes, offsets } = ids;
+  let out = Buffer.allocUnsafe(bytes.length + 24 * idCount(ids));
+  let used = 0;
+  for (let vertex = 0; vertex < idCount(ids); vertex++) {
+    const text = textOf(vertex);
+    const neededBytes = used + offsets[vertex + 1]! - offsets[vertex]! + 3 * text.length + 2;
+    if (neededBytes > out.length) out = Buffer.concat([out], Math.ceil(1.5 * neededBytes));
+    for (let at = offsets[vertex]!; at < offsets[vertex + 1]!; at++) out[used++] = bytes[at]!;
+    out[used++] = TAB;
+    used += out.write(text, used);
+    out[used++] = LF;
+  }
+  if (used > 0) peer.save(recordsFile(peer.rank, "csv").replace(/csv$/, "tsv"), out.subarray(0, used));
+}

@@ -1,0 +1,237 @@
+// One superstep of an iterative job. Each thread runs `compute` for its partitions and combines neighbouring parts. The
+// master combines the rest, runs `update`, and releases the next model or returns the result.
+import { LockstepError } from "../../base/errors.js";
+import { call } from "../runtime/call.js";
+import {
+  bytesOf,
+  combineAll,
+  combineOperands,
+  CombineTree,
+  evaluatePlan,
+  offerPlanResult,
+  planReduction,
+  wrapCombine,
+  type Operand,
+  type Subtree,
+} from "../runtime/combine-tree.js";
+import { largeValueBytes, masterHolder, partOrRef, releaseRef, sendPart, type ValueRef } from "../runtime/exchange.js";
+import type { Host } from "../runtime/host.js";
+import { abandoned } from "../runtime/job-failure.js";
+import { addReports, emptyTally, type OutputPiece, type Report, type Tally } from "../runtime/report.js";
+import {
+  checkHasRows,
+  releaseSuperstep,
+  smallSnapshotBytes,
+  type Contribution,
+  type LoadedPartition,
+  type MasterAnswer,
+  type MasterRole,
+  type PartitionRole,
+} from "../runtime/roles.js";
+import type { Encoded } from "../values/buffers.js";
+import { decodeCopy, decodeOwned, decodeValue, minSharedBytes } from "../values/decode.js";
+import { encodeExactly, encodeInPlace, encodeValue, rebuildValue } from "../values/encode.js";
+import { toJson } from "../values/json.js";
+import { watchValue, type IsUnchanged } from "../values/watch.js";
+import type { IterativeJob } from "./definition.js";
+
+/** Below this size, decoding the model again costs less than checking whether it has changed. */
+const minWatchedBytes = 1024;
+
+/**
+ * Gives each call of `compute` on a thread the model as the master sent it, even if an earlier call changed its copy.
+ * One decoded copy is reused for as long as nothing changes it.
+ */
+class ModelCopies {
+  private model: unknown;
+  private isUnchanged: IsUnchanged | undefined;
+  private isConsumed = false;
+
+  /**
+   * Without `fetchAgain`, `encoded` is never changed, so threads may share it. With it, the last call takes over the
+   * memory of `encoded` to save a copy, and a retry of that call fetches the bytes again.
+   */
+  constructor(
+    private encoded: Uint8Array,
+    private readonly fetchAgain?: () => Promise<Uint8Array>,
+  ) {}
+
+  /** Must be called before a `compute` is tried again. */
+  async beforeRepeat(): Promise<void> {
+    if (this.isConsumed) this.encoded = await this.fetchAgain!();
+  }
+
+  /** Returns the model for one call. `isLast` says that no further call is expected. */
+  next(isLast: boolean): unknown {
+    if (this.isUnchanged?.()) return this.model;
+    const { encoded } = this;
+    this.isConsumed = isLast && this.fetchAgain !== undefined;
+    this.model = this.isConsumed ? decodeOwned(encoded) : decodeCopy(encoded);
+    const originalOf = ({ byteOffset, byteLength }: ArrayBufferView): Uint8Array =>
+      encoded.subarray(byteOffset, byteOffset + byteLength);
+    this.isUnchanged =
+      isLast || encoded.length < minWatchedBytes
+        ? undefined
+        : watchValue(this.model, encoded.length >= minSharedBytes ? originalOf : undefined);
+    return this.model;
+  }
+}
+
+export class IterativePartitions implements PartitionRole {
+  constructor(
+    private readonly job: IterativeJob,
+    private readonly host: Host,
+    private readonly partitions: readonly LoadedPartition[],
+    private readonly isWanted: (superstep: number) => boolean,
+  ) {}
+
+  async step(superstep: number, release: Uint8Array): Promise<Contribution> {
+    const { job, host } = this;
+    const { exchange } = host;
+    const canFetchAgain = exchange?.isNear && release.length >= largeValueBytes;
+    const models = new ModelCopies(release, canFetchAgain ? () => exchange.receive(releaseRef(superstep)) : undefined);
+    const combine = wrapCombine(job.combine, superstep);
+    const tree = new CombineTree<Operand>(host.partitions, (a, b) => combineOperands(combine, a, b));
+    const reports: Report[] = [];
+    const parts: Subtree<Uint8Array>[] = [];
+    const send = (first: number, bytes: Encoded): Uint8Array => sendPart(host.exchange, superstep, first, bytes);
+
+    for (const [at, { index, data, cache }] of this.partitions.entries()) {
+      if (!this.isWanted(superstep)) throw abandoned();
+      // A partition with no neighbour on this thread has nothing to be combined with here, so its part is sent at once.
+      const isAlone = this.partitions[at - 1]?.index !== index - 1 && this.partitions[at + 1]?.index !== index + 1;
+      // Every part is encoded at once, even if it is combined on this thread. It then shares no memory with the model,
+      // the data or another part, and `combine` gets the same values under every placement.
+      const { value: bytes, report } = await call(
+        host,
+        { fn: "compute", partition: index, superstep },
+        { cache },
+        async (ctx, isRepeat) => {
+          if (isRepeat) await models.beforeRepeat();
+          const part = await job.compute(data, models.next(at === this.partitions.length - 1), ctx);
+          return isAlone ? send(index, encodeInPlace(part, "part")) : encodeValue(part, "part");
+        },
+      );
+      if (report) reports.push(report);
+      if (isAlone) parts.push({ first: index, count: 1, value: bytes });
+      else await tree.add({ first: index, count: 1, value: bytes });
+    }
+
+    for (const { first, count, value } of tree.subtrees)
+      parts.push({ first, count, value: send(first, bytesOf(value)) });
+    return { parts: parts.sort((a, b) => a.first - b.first), reports };
+  }
+
+  assist(ref: ValueRef): Promise<void> {
+    return offerPlanResult(this.host.exchange!, ref, wrapCombine(this.job.combine, ref.superstep));
+  }
+}
+
+interface Position {
+  model: unknown;
+  state: unknown;
+}
+
+/** The encoded model for the partitions, and the encoded position for a commit, if one was taken. */
+interface NextSuperstep {
+  readonly model: Encoded;
+  readonly snapshot: Uint8Array | undefined;
+}
+
+const has = <Key extends string>(value: unknown, key: Key): value is Record<Key, unknown> =>
+  typeof value === "object" && value !== null && key in value;
+
+export class IterativeMaster implements MasterRole {
+  private tally = emptyTally();
+  private position: Position = { model: undefined, state: undefined };
+  /** The encoded `position`, for as long as it is small. It lets `update` be tried again without a new epoch. */
+  private snapshot: Uint8Array | undefined;
+  /** Set once the position has too many objects to be rebuilt in every superstep. */
+  private isKeptAsReturned = false;
+
+  constructor(
+    private readonly job: IterativeJob,
+    private readonly host: Host,
+  ) {}
+
+  async start(loadReports: readonly Report[]): Promise<MasterAnswer> {
+    checkHasRows(loadReports);
+    const { value, report } = await call(this.host, { fn: "init", superstep: 0 }, {}, async (ctx) =>
+      this.advance(await this.job.init(ctx), true, "{ model } or { model, state }"),
+    );
+    return this.release(0, value, addReports(this.tally, [...loadReports, report]));
+  }
+
+  resume(supersteps: number, snapshot: Uint8Array, tally: Tally): Promise<MasterAnswer> {
+    this.tally = tally;
+    this.position = decodeValue(snapshot) as Position;
+    this.keepIfSmall(snapshot);
+    const model = encodeInPlace(this.position.model, "model");
+    return Promise.resolve(this.release(supersteps, { model, snapshot: undefined }, []));
+  }
+
+  async update(superstep: number, { parts, reports }: Contribution, wantsSnapshot: boolean): Promise<MasterAnswer> {
+    const { job, host, snapshot: before } = this;
+    const arrived = parts.flatMap(({ first, count }) => Array.from({ length: count }, (_, offset) => first + offset));
+    const canRetry = before !== undefined;
+    const total = await this.combineParts(superstep, parts);
+    const { value, report } = await call(
+      host,
+      { fn: "update", superstep },
+      { arrived, canRetry },
+      async (ctx, isRepeat) => {
+        if (isRepeat) this.position = decodeValue(before!) as Position;
+        const next = await job.update(canRetry ? decodeCopy(total) : decodeOwned(total), this.position, ctx);
+        return has(next, "result")
+          ? toJson(next.result, "result")
+          : this.advance(next, wantsSnapshot, "{ model }, { model, state } or { result }");
+      },
+    );
+    const output = addReports(this.tally, [...reports, report]);
+    if (typeof value !== "string") return this.release(superstep + 1, value, output);
+    return { kind: "result", json: value, supersteps: superstep + 1, tally: this.tally, output };
+  }
+
+  /**
+   * Takes what `init` or `update` returned as the new position. The next `update` gets it in the form that decoding a
+   * snapshot would give, so that a job cannot notice a recovery.
+   */
+  private advance(returned: unknown, wantsSnapshot: boolean, expected: string): NextSuperstep {
+    if (!has(returned, "model")) throw new LockstepError("invalid", `It must return ${expected}.`);
+    const next = { model: returned.model, state: has(returned, "state") ? returned.state : undefined };
+    const model = encodeInPlace(next.model, "model");
+    const encode = this.isKeptAsReturned ? encodeExactly : encodeValue;
+    const snapshot = this.snapshot || wantsSnapshot ? encode(next, "position") : undefined;
+    this.keepIfSmall(snapshot);
+    if (this.isKeptAsReturned) this.position = next;
+    else if (this.snapshot) this.position = decodeValue(this.snapshot) as Position;
+    else {
+      const { value, structureBytes } = rebuildValue(next, "position");
+      this.position = value as Position;
+      this.isKeptAsReturned = structureBytes > smallSnapshotBytes;
+    }
+    return { model, snapshot };
+  }
+
+  private keepIfSmall(snapshot: Uint8Array | undefined): void {
+    this.snapshot = snapshot && snapshot.length <= smallSnapshotBytes ? snapshot : undefined;
+  }
+
+  /** Combines the parts of all threads, pulling the large ones, and returns the encoded total. */
+  private async combineParts(superstep: number, parts: Subtree<Uint8Array>[]): Promise<Uint8Array> {
+    const { exchange, partitions } = this.host;
+    const combine = wrapCombine(this.job.combine, superstep);
+    // An empty value stands for a part that stayed with its holder.
+    if (parts.every(({ value }) => value.length > 0)) {
+      return bytesOf(await combineAll<Operand>(parts, partitions, (a, b) => combineOperands(combine, a, b)));
+    }
+    const leaves = parts.map((part) => ({ ...part, value: partOrRef(superstep, part.first, part.value) }));
+    const plan = await planReduction(exchange, superstep, leaves, partitions, masterHolder, exchange!.isNear);
+    return evaluatePlan(exchange, plan, combine);
+  }
+
+  private release(supersteps: number, next: NextSuperstep, output: OutputPiece[]): MasterAnswer {
+    const release = releaseSuperstep(this.host, supersteps, next.model);
+    return { kind: "release", release, snapshot: next.snapshot, supersteps, tally: this.tally, output };
+  }
+}

@@ -1,0 +1,117 @@
+// The WebAssembly memory in which the kernels run, and its allocator.
+import { LockstepError } from "../../base/errors.js";
+import { wasmBase64 } from "./generated/wasm.js";
+
+/** The exports of ./assembly. Every argument is an address, a count or a coefficient. */
+type Kernels = Record<
+  | "elementwise"
+  | "logistic"
+  | "multiply"
+  | "nearest"
+  | "addOffsets"
+  | "absorbRows"
+  | "sumGroups"
+  | "gather"
+  | "scatterAdd"
+  | "advanceRanks",
+  (...words: number[]) => void
+>;
+
+const pageBytes = 65_536;
+const addressableBytes = 2 ** 32 - pageBytes;
+const cacheLineBytes = 64;
+/** The most lasting data in one arena. An arena is freed as a whole, once nothing in it is in use. */
+const residentBytes = 256 * 2 ** 20;
+
+let compiled: WebAssembly.Module | undefined;
+let newest: WeakRef<Arena> | undefined;
+let shared: Arena | undefined;
+
+/**
+ * A WebAssembly memory and the kernels that work on it. Partitions share arenas because each memory reserves gigabytes
+ * of address space, and use several because one cannot pass 4 GiB.
+ */
+export class Arena {
+  readonly kernels: Kernels;
+  private readonly memory = new WebAssembly.Memory({ initial: 1 });
+  private top = pageBytes;
+  /** Nothing beyond this has been handed out, so it is still zero and takes no memory. */
+  private reached = pageBytes;
+
+  constructor() {
+    compiled ??= new WebAssembly.Module(Buffer.from(wasmBase64, "base64"));
+    this.kernels = new WebAssembly.Instance(compiled, { env: { memory: this.memory } }).exports as Kernels;
+  }
+
+  /** An arena in which to `keep` this many more bytes. */
+  static withCapacity(bytes: number): Arena {
+    const arena = newest?.deref();
+    if (arena && arena.top + bytes <= residentBytes) return arena;
+    const fresh = new Arena();
+    newest = new WeakRef(fresh);
+    return fresh;
+  }
+
+  /** This thread's arena for kernels that keep nothing between calls. */
+  static forScratch(): Arena {
+    shared ??= new Arena();
+    return shared;
+  }
+
+  /**
+   * Allocates zeroed regions with these sizes in bytes, and returns their addresses. They last as long as the arena.
+   */
+  keep<Name extends string>(sizes: Record<Name, number>): Record<Name, number> {
+    const { addresses, end } = this.layOut(sizes);
+    this.top = end;
+    return addresses;
+  }
+
+  /** Like `keep`, but the regions last only until the next call of either. */
+  borrow<Name extends string>(sizes: Record<Name, number>): Record<Name, number> {
+    return this.layOut(sizes).addresses;
+  }
+
+  /** Like `borrow`, but the regions hold whatever was there. */
+  borrowUncleared<Name extends string>(sizes: Record<Name, number>): Record<Name, number> {
+    return this.layOut(sizes, false).addresses;
+  }
+
+  /** This view, like that of `words`, is valid until the next `keep` or `borrow`. */
+  doubles(address: number, length: number): Float64Array {
+    return new Float64Array(this.memory.buffer, address, length);
+  }
+
+  words(address: number, length: number): Uint32Array {
+    return new Uint32Array(this.memory.buffer, address, length);
+  }
+
+  private layOut<Name extends string>(
+    sizes: Record<Name, number>,
+    clears = true,
+  ): { addresses: Record<Name, number>; end: number } {
+    const addresses = { ...sizes };
+    let end = this.top;
+    for (const name in sizes) {
+      addresses[name] = end;
+      end += Math.ceil(sizes[name] / cacheLineBytes) * cacheLineBytes;
+    }
+    if (end > addressableBytes) {
+      throw new LockstepError("too-large", "The model needs over 4 GiB of working memory. Use fewer features.");
+    }
+    if (clears) new Uint8Array(this.memory.buffer, this.top, Math.min(end, this.reached) - this.top).fill(0);
+    this.reached = Math.max(this.reached, end);
+    this.growTo(end);
+    return { addresses, end };
+  }
+
+  /**
+   * Grows in large steps, because V8 counts each growth as a new buffer of the whole size and collects garbage for it.
+   */
+  private growTo(end: number): void {
+    const { byteLength } = this.memory.buffer;
+    if (end <= byteLength) return;
+    const wanted = Math.min(end + Math.min(3 * end, residentBytes), addressableBytes);
+    this.memory.grow(Math.ceil((wanted - byteLength) / pageBytes));
+  }
+}

@@ -1,0 +1,6 @@
+// Every kernel uses unaligned loads and a fixed order of operations, so no result depends on where its operands lie.
+// The module allocates nothing: the caller owns all memory past the first page.
+export { absorbRows, addOffsets, multiply, nearest } from "./dense";
+export { elementwise } from "./elementwise";
+export { logistic } from "./logistic";
+export { advanceRanks, gather, scatterAdd, sumGroups } from "./sparse";

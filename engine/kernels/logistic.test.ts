@@ -1,0 +1,84 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { seededRandom } from "../runtime/random.js";
+import { LogisticRows } from "./logistic.js";
+
+function problem({ seed, rows, dense, sparse, outputs, size }) {
+  const random = seededRandom(seed);
+  const numbers = (length, scale = 1) => Float64Array.from({ length }, () => scale * (2 * random() - 1));
+  const x = Array.from({ length: rows }, () => numbers(dense + sparse).map((v, j) => (j < dense || v > 0 ? v : 0)));
+  const stored = x.map((row) => [...row.subarray(dense).entries()].filter(([, value]) => value !== 0));
+  const centers = numbers(dense);
+  const classes = Math.max(2, outputs);
+  let entries = 0;
+  const input = {
+    columns: Array.from(centers, (center, j) => Float64Array.from(x, (row) => row[j] + center)),
+    centers,
+    sparse: {
+      width: sparse,
+      offsets: Uint32Array.of(0, ...stored.map((row) => (entries += row.length))),
+      indices: Uint32Array.from(stored.flat(), ([index]) => index),
+      values: Float64Array.from(stored.flat(), ([, value]) => value),
+    },
+    codes: x.map(() => Math.floor(random() * classes)),
+    weights: numbers(rows).map(Math.abs),
+  };
+  const classOfCode = Array.from({ length: classes }, (_, code) => classes - 1 - code);
+  const model = { coefficients: numbers(outputs * (dense + sparse), size), intercepts: numbers(outputs), classOfCode };
+  return { x, input, model };
+}
+
+function plainLoop({ x, input, model: { coefficients, intercepts, classOfCode } }) {
+  const sums = { loss: 0, correct: 0, gradient: coefficients.map(() => 0), interceptGradient: intercepts.map(() => 0) };
+  x.forEach((row, r) => {
+    const [weight, wanted] = [input.weights[r], classOfCode[input.codes[r]]];
+    const own = [...intercepts].map((b, c) => row.reduce((sum, v, j) => sum + v * coefficients[c * row.length + j], b));
+    const scores = own.length === 1 ? [0, ...own] : own;
+    const top = Math.max(...scores);
+    const logSum = top + Math.log(scores.reduce((sum, score) => sum + Math.exp(score - top), 0));
+    sums.loss += weight * (logSum - scores[wanted]);
+    if (scores.indexOf(top) === wanted) sums.correct += weight;
+    own.forEach((score, c) => {
+      const residual = weight * (Math.exp(score - logSum) - Number(wanted === (own.length === 1 ? 1 : c)));
+      sums.interceptGradient[c] += residual;
+      row.forEach((value, j) => (sums.gradient[c * row.length + j] += residual * value));
+    });
+  });
+  return sums;
+}
+
+const flatten = (sums) => [sums.loss, sums.correct, ...sums.gradient, ...sums.interceptGradient];
+
+test("equals a plain loop, for any shape, block size and size of score", () => {
+  const shapes = fc.record({
+    seed: fc.nat(),
+    rows: fc.nat(70),
+    dense: fc.nat(9),
+    sparse: fc.nat(9),
+    outputs: fc.constantFrom(1, 3, 4),
+    size: fc.constantFrom(0.1, 10, 1000),
+  });
+  const agrees = (shape, blockBytes) => {
+    const made = problem(shape);
+    const expected = flatten(plainLoop(made));
+    const found = flatten(new LogisticRows(made.input, blockBytes).evaluate(made.model));
+    expect(found).toHaveLength(expected.length);
+    const errors = found.map((value, at) => Math.abs(value - expected[at]) / (1 + Math.abs(expected[at])));
+    expect(Math.max(...errors)).toBeLessThan(1e-11);
+  };
+  fc.assert(fc.property(shapes, fc.constantFrom(1, 2000, undefined), agrees), { seed: 1, numRuns: 300 });
+});
+
+test("needs only columns, classes and coefficients", () => {
+  const rows = new LogisticRows({ columns: [Float64Array.of(1, 2, 4)], codes: [0, 1, 1] });
+  const { loss, gradient } = rows.evaluate({ coefficients: Float64Array.of(0) });
+  expect(loss).toBeCloseTo(3 * Math.LN2, 14);
+  expect([...gradient]).toEqual([-2.5]);
+  expect(() => rows.evaluate({ coefficients: new Float64Array(2) })).toThrow("Expected 1 coefficients");
+});
+
+test("thousands of copies on one thread give the same bits, wherever each lies", () => {
+  const { input, model } = problem({ seed: 2, rows: 21, dense: 3, sparse: 4, outputs: 3, size: 1 });
+  const copies = Array.from({ length: 5000 }, () => new LogisticRows(input));
+  expect(new Set(copies.map((copy) => String(flatten(copy.evaluate(model))))).size).toBe(1);
+});

@@ -1,0 +1,193 @@
+// One rank of a peers job. The job's `run` is a coroutine: each call that ends a superstep suspends it, and the next
+// superstep resumes it with that call's result.
+import { inspect } from "node:util";
+import { LockstepError } from "../../base/errors.js";
+import { CallContext, checkParamsUnchanged, createLog } from "../runtime/call.js";
+import { wrapCombine } from "../runtime/combine-tree.js";
+import type { CallSite, Host } from "../runtime/host.js";
+import { callFailure, lateUseError } from "../runtime/job-failure.js";
+import type { Report } from "../runtime/report.js";
+import type { LoadedPartition } from "../runtime/roles.js";
+import { encodeValue } from "../values/encode.js";
+import { toJson } from "../values/json.js";
+import { collectives, describeRanks, subgroup, type Caller, type Members } from "./collectives.js";
+import { failJobKey, type Peer, type PeersJob } from "./definition.js";
+import { MessageBuffer, type Request } from "./requests.js";
+import { encodeSnapshot, type RankSnapshot } from "./transfers.js";
+
+/** One call of a job's `run`, which goes on for one superstep at a time. */
+export class Rank {
+  private readonly rank: number;
+  private outbox: MessageBuffer;
+  private site!: CallSite;
+  private ctx!: CallContext;
+  /** Set while this rank's code is running, which is called its turn. The ranks of a thread take turns. */
+  private turn: { end: (request: Request) => void; fail: (thrown: unknown) => void } | undefined;
+  /** Resumes `run`. An epoch that ends never calls it, so the promise that `run` awaits never settles. */
+  private resume: (result: unknown) => void;
+  private awaitedCall = "";
+  /** What `run` threw between two turns. */
+  private pendingError: { thrown: unknown } | undefined;
+  private hasReturned = false;
+
+  constructor(
+    job: PeersJob,
+    private readonly host: Host,
+    private readonly partition: LoadedPartition,
+    private readonly all: Members,
+    snapshot: RankSnapshot | undefined,
+  ) {
+    this.rank = partition.index;
+    this.outbox = snapshot?.outbox ?? new MessageBuffer();
+    this.resume = () => void this.run(job, this.createPeer(snapshot?.state));
+  }
+
+  /** Resumes `run` with the result of its last request, and waits for its next request. */
+  async advance(superstep: number, result: unknown): Promise<{ request: Request; report: Report | undefined }> {
+    let request: Request;
+    try {
+      if (this.pendingError) throw this.pendingError.thrown;
+      this.site = { fn: "run", partition: this.rank, superstep };
+      this.ctx = new CallContext(this.host, this.site, { cache: this.partition.cache });
+      this.host.beforeCall?.(this.site);
+      checkParamsUnchanged(this.host.params);
+      request = await new Promise((end, fail) => {
+        this.turn = { end, fail };
+        this.resume(result);
+      });
+      checkParamsUnchanged(this.host.params);
+    } catch (thrown) {
+      throw callFailure(this.site, thrown);
+    }
+    this.host.afterCall?.(this.site);
+    return { request, report: await CallContext.close(this.ctx) };
+  }
+
+  private async run(job: PeersJob, peer: Peer<unknown>): Promise<void> {
+    try {
+      const result = await job.run(peer);
+      if (!this.turn) throw this.outOfTurn("returned");
+      if (!this.outbox.isEmpty) throw this.undelivered();
+      const json = this.rank === 0 ? toJson(result, "result") : undefined;
+      void this.submit({ kind: "return", rank: this.rank, description: "returned", json });
+      this.hasReturned = true;
+    } catch (thrown) {
+      if (this.turn) this.turn.fail(thrown);
+      else this.pendingError = { thrown };
+    }
+  }
+
+  private failJob(thrown: unknown): void {
+    this.host.fail(callFailure(this.site, thrown));
+  }
+
+  private undelivered(): LockstepError {
+    const receivers = new Set<number>();
+    this.outbox.forEach((to) => receivers.add(to));
+    const to = describeRanks([...receivers].sort((a, b) => a - b));
+    const advice = "Every rank must await peer.sync() after the last send().";
+    return new LockstepError("invalid", `Rank ${this.rank} returned with messages to ${to} undelivered. ${advice}`);
+  }
+
+  private outOfTurn(action: string): LockstepError {
+    if (this.hasReturned) return lateUseError(`Rank ${this.rank} ${action}`, "run");
+    const advice = "Await each call that ends a superstep, and do not use the peer inside combine.";
+    return new LockstepError("invalid", `Rank ${this.rank} ${action} right after it ${this.awaitedCall}. ${advice}`);
+  }
+
+  /** The context for a call that belongs to a superstep. Out of turn it fails the job, and the call has no effect. */
+  private inTurn(action: string): CallContext {
+    if (this.turn) return this.ctx;
+    this.failJob(this.outOfTurn(action));
+    return this.discardedContext();
+  }
+
+  /** The context for a call that is also allowed while the rank waits for others, such as a line of the log. */
+  private anyTime(action: string): CallContext {
+    return this.turn || this.hasReturned ? this.inTurn(action) : this.discardedContext();
+  }
+
+  /** A context whose report nobody collects. */
+  private discardedContext(): CallContext {
+    return new CallContext(this.host, this.site, {});
+  }
+
+  /** Ends this rank's turn with a request. A request out of turn fails the job, and never settles. */
+  private submit<Result>(request: Request): Promise<Result> {
+    if (!this.turn) {
+      this.failJob(this.outOfTurn(request.description));
+      return new Promise(() => undefined);
+    }
+    this.turn.end(request);
+    this.turn = undefined;
+    this.awaitedCall = request.description;
+    return new Promise((resolve) => {
+      this.resume = resolve as (result: unknown) => void;
+    });
+  }
+
+  /** Builds the `peer` that `run` receives. Its methods are bound, so a job may destructure it. */
+  private createPeer(restored: unknown): Peer<unknown> {
+    const { rank, all, host, partition } = this;
+    const current = (): CallContext => this.ctx;
+    const caller: Caller = {
+      rank,
+      submit: (request) => this.submit(request),
+      wrap: (combine) => wrapCombine(combine, this.site.superstep),
+    };
+
+    return {
+      // Every rank is a member of the whole job, so none of these gives the `undefined` of a rank outside a group.
+      ...(collectives(caller, all) as Pick<Peer, keyof ReturnType<typeof collectives>>),
+      ...{ [failJobKey]: (thrown: unknown) => this.failJob(thrown) },
+      rank,
+      size: host.partitions,
+      partition: rank,
+      partitions: host.partitions,
+      jobId: host.jobId,
+      params: host.params,
+      data: partition.data,
+      cache: partition.cache,
+      restored,
+      get superstep() {
+        return current().superstep;
+      },
+      get isLast() {
+        return current().isLast;
+      },
+      log: createLog((level, parts) => this.anyTime("called log()").log[level](...parts)),
+      file: (name) => this.anyTime("called file()").file(name),
+      random: () => this.inTurn("called random()").random(),
+      count: (name, n) => this.inTurn("called count()").count(name, n),
+      metric: (name, value) => this.inTurn("called metric()").metric(name, value),
+      write: (record) => this.inTurn("called write()").write(record),
+      save: (name, bytes) => this.inTurn("called save()").save(name, bytes),
+      send: (to, value) => this.send(to, value),
+      sync: () => {
+        const { outbox } = this;
+        this.outbox = new MessageBuffer();
+        return this.submit({ kind: "send", rank, description: "called sync()", outbox, finish: wholeInbox });
+      },
+      checkpoint: (state) => {
+        const bytes = encodeSnapshot({ state, outbox: this.outbox });
+        return this.submit({ kind: "checkpoint", rank, description: "called checkpoint()", bytes });
+      },
+      group(name, ranks) {
+        const members = subgroup(all, name, ranks);
+        const isMember = members.positionOf(rank) !== undefined;
+        return { ...collectives(caller, members), name, ranks: members.ranks, isMember };
+      },
+    };
+  }
+
+  private send(to: number, value: unknown): void {
+    this.inTurn("called send()");
+    if (this.all.positionOf(to) === undefined) {
+      const problem = `called send() to rank ${inspect(to)}, but the job has ${describeRanks(this.all.ranks)}`;
+      throw new LockstepError("invalid", `Rank ${this.rank} ${problem}.`);
+    }
+    this.outbox.add(to, encodeValue(value, "message"));
+  }
+}
+
+const wholeInbox = (inbox: unknown): unknown => inbox;

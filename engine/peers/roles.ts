@@ -1,0 +1,160 @@
+// One superstep of a peers job. Each thread advances its ranks to their next request. The master checks that all ranks
+// made the same call, and passes on what the threads have for each other.
+import { LockstepError } from "../../base/errors.js";
+import { partOrRef, sendPart, takeBytes } from "../runtime/exchange.js";
+import type { Host } from "../runtime/host.js";
+import { abandoned } from "../runtime/job-failure.js";
+import { addReports, emptyTally, type OutputPiece, type Report, type Tally } from "../runtime/report.js";
+import {
+  checkHasRows,
+  releaseSuperstep,
+  type Contribution,
+  type LoadedPartition,
+  type MasterAnswer,
+  type MasterRole,
+  type PartitionRole,
+} from "../runtime/roles.js";
+import { decodeValue } from "../values/decode.js";
+import { encodeValue } from "../values/encode.js";
+import { describeRanks, everyRank } from "./collectives.js";
+import type { PeersJob } from "./definition.js";
+import { Rank } from "./rank.js";
+import type { Announcements, Request, Results, ThreadPart, Transfer } from "./requests.js";
+import { InlineBudget, readSnapshot, startCheckpoint, startMulticast, startReduce, startSend } from "./transfers.js";
+
+/** Runs one thread's ranks, one after the other in each superstep. */
+export class PeersPartitions implements PartitionRole {
+  isSuspended = false;
+  private readonly ranks: Rank[] = [];
+  private readonly held: ReadonlySet<number>;
+  private complete: Transfer["complete"] = (announcements) => this.begin(announcements);
+
+  constructor(
+    private readonly job: PeersJob,
+    private readonly host: Host,
+    private readonly partitions: readonly LoadedPartition[],
+    private readonly isWanted: (superstep: number) => boolean,
+  ) {
+    this.held = new Set(partitions.map(({ index }) => index));
+  }
+
+  async step(superstep: number, release: Uint8Array): Promise<Contribution> {
+    const resultOf = await this.complete(decodeValue(release) as Announcements);
+    const requests: Request[] = [];
+    const reports: Report[] = [];
+    for (const [index, rank] of this.ranks.entries()) {
+      if (!this.isWanted(superstep)) throw abandoned();
+      const { request, report } = await rank.advance(superstep, await resultOf(index));
+      requests.push(request);
+      if (report) reports.push(report);
+    }
+    this.isSuspended = requests.some(({ kind }) => kind !== "return");
+    const first = this.partitions[0]!.index;
+    const part = encodeValue(await this.partOf(superstep, requests), "part");
+    return { parts: [{ first, count: 1, value: sendPart(this.host.exchange, superstep, first, part) }], reports };
+  }
+
+  /** An epoch's first release holds the checkpoint to start from, if there is one. */
+  private async begin({ saved }: Announcements): Promise<Results> {
+    const all = everyRank(this.host.partitions);
+    for (const partition of this.partitions) {
+      const snapshot = saved && (await readSnapshot(this.host, saved[partition.index]!));
+      this.ranks.push(new Rank(this.job, this.host, partition, all, snapshot));
+    }
+    return () => undefined;
+  }
+
+  private async partOf(superstep: number, requests: Request[]): Promise<ThreadPart> {
+    const calls = new Map<string, number[]>();
+    for (const { rank, description } of requests) {
+      if (!calls.has(description)) calls.set(description, []);
+      calls.get(description)!.push(rank);
+    }
+    // The master reports a disagreement, since only it hears from all ranks.
+    if (calls.size > 1) return { calls };
+    const first = requests[0]!;
+    if (first.kind === "return") return { calls, json: first.json };
+    const { announcements, complete } = await this.startTransfer(superstep, first.kind, requests as never[]);
+    this.complete = complete;
+    return { calls, announcements };
+  }
+
+  /** All of `requests` must be of the given kind. */
+  private startTransfer(
+    superstep: number,
+    kind: Exclude<Request["kind"], "return">,
+    requests: never[],
+  ): Transfer | Promise<Transfer> {
+    if (kind === "checkpoint") return startCheckpoint(requests, this.host);
+    const budget = new InlineBudget(this.host.exchange, this.held, superstep + 1);
+    return { send: startSend, multicast: startMulticast, reduce: startReduce }[kind](requests, budget);
+  }
+}
+
+const shownCalls = 8;
+
+const encodeAnnouncements = (announcements: Announcements): Uint8Array => encodeValue(announcements, "announcements");
+
+function checkAgreement(superstep: number, threadParts: readonly ThreadPart[]): void {
+  const calls = new Map<string, number[]>();
+  for (const part of threadParts) {
+    part.calls.forEach((ranks, description) => calls.set(description, [...(calls.get(description) ?? []), ...ranks]));
+  }
+  if (calls.size === 1) return;
+  const summaries = [...calls]
+    .map(([description, ranks]) => ({ description, ranks: ranks.sort((a, b) => a - b) }))
+    .sort((a, b) => a.ranks[0]! - b.ranks[0]!)
+    .map(({ description, ranks }) => `${describeRanks(ranks)} ${description}`);
+  if (summaries.length > shownCalls)
+    summaries.splice(shownCalls, Infinity, `and ${summaries.length - shownCalls} more`);
+  throw new LockstepError(
+    "invalid",
+    `The ranks disagree in superstep ${superstep}: ${summaries.join("; ")}. Every rank must make the same call.`,
+  );
+}
+
+/** The master of a peers job runs none of the job's code. */
+export class PeersMaster implements MasterRole {
+  private tally = emptyTally();
+
+  constructor(private readonly host: Host) {}
+
+  start(loadReports: readonly Report[]): Promise<MasterAnswer> {
+    checkHasRows(loadReports);
+    return Promise.resolve(this.release(0, encodeAnnouncements({}), addReports(this.tally, loadReports)));
+  }
+
+  resume(supersteps: number, snapshot: Uint8Array, tally: Tally): Promise<MasterAnswer> {
+    this.tally = tally;
+    return Promise.resolve(this.release(supersteps, new Uint8Array(snapshot), []));
+  }
+
+  async update(superstep: number, { parts, reports }: Contribution): Promise<MasterAnswer> {
+    const threadParts = await Promise.all(
+      parts.map(async ({ first, value }) => {
+        return decodeValue(await takeBytes(this.host.exchange, partOrRef(superstep, first, value))) as ThreadPart;
+      }),
+    );
+    checkAgreement(superstep, threadParts);
+    const output = addReports(this.tally, reports);
+    const { json } = threadParts[0]!;
+    if (json !== undefined) return { kind: "result", json, supersteps: superstep + 1, tally: this.tally, output };
+
+    const all: Record<string, unknown[]> = {};
+    for (const { announcements } of threadParts) {
+      for (const [name, list] of Object.entries(announcements!)) all[name] = (all[name] ?? []).concat(list);
+    }
+    const { saved }: Announcements = all;
+    if (!saved) return this.release(superstep + 1, encodeAnnouncements(all), output);
+    return {
+      ...this.release(superstep + 1, encodeAnnouncements({}), output),
+      snapshot: encodeAnnouncements({ saved: saved.sort((a, b) => a.rank - b.rank) }),
+      checkpointFiles: saved.flatMap(({ content }) => (content instanceof Uint8Array ? [] : [content])),
+    };
+  }
+
+  private release(supersteps: number, bytes: Uint8Array, output: OutputPiece[]): MasterAnswer & { kind: "release" } {
+    const release = releaseSuperstep(this.host, supersteps, bytes);
+    return { kind: "release", release, supersteps, tally: this.tally, output };
+  }
+}

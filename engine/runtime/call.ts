@@ -1,0 +1,226 @@
+// Calls into a job's own code: the `ctx` that each call receives, the checks around the call, and its retries.
+import { format } from "node:util";
+import { systemClock } from "../../base/clock.js";
+import { LockstepError, messageOf, RetryableError } from "../../base/errors.js";
+import { limits } from "../../base/limits.js";
+import { systemRandom } from "../../base/random.js";
+import { retry } from "../../base/retry.js";
+import { checkSaveName } from "../../io/output/listing.js";
+import { toJson } from "../values/json.js";
+import { watchValue, type IsUnchanged } from "../values/watch.js";
+import type { Log, PartitionContext, UpdateContext } from "./context.js";
+import type { CallSite, Host, LogLevel } from "./host.js";
+import { callFailure, FailureError, lateUseError, redactAndShorten } from "./job-failure.js";
+import { seededRandom } from "./random.js";
+import { addWarning, checkMeasureCount, OutputBuffer, type Report } from "./report.js";
+
+const paramWatches = new WeakMap<object, IsUnchanged>();
+
+/**
+ * Throws if a job's parameters have changed since it was first given them. All calls on a thread share them, and
+ * freezing does not protect a Map, Set, Date or typed array that a schema has made.
+ */
+export function checkParamsUnchanged(params: unknown): void {
+  if (typeof params !== "object" || params === null) return;
+  const isUnchanged = paramWatches.get(params);
+  if (isUnchanged === undefined) paramWatches.set(params, watchValue(params));
+  else if (!isUnchanged())
+    throw new LockstepError("invalid", "It changed ctx.params, which is read-only. Change a copy.");
+}
+
+/** The number of each function goes into the seed of `ctx.random()`. Changing one would change results. */
+const randomStreams = { load: 0, init: 1, compute: 2, update: 3, combine: 4, run: 5 } as const;
+
+const randomAt = (seed: number, { fn, partition = -1, superstep }: CallSite): (() => number) =>
+  seededRandom(seed, randomStreams[fn], partition, superstep);
+
+/** The members of `ctx` that only some functions have. */
+interface CallExtras {
+  readonly cache?: Map<unknown, unknown>;
+  readonly arrived?: readonly number[];
+}
+
+export function checkSave(name: string, bytes: unknown): void {
+  checkSaveName(name);
+  if (typeof bytes === "string" || ArrayBuffer.isView(bytes)) return;
+  throw new LockstepError("invalid", `ctx.save("${name}") needs text or a Uint8Array.`);
+}
+
+function checkMeasure(method: string, name: unknown, value: unknown): void {
+  if (typeof name !== "string" || name === "" || name.length > limits.nameLength) {
+    throw new LockstepError("invalid", `ctx.${method} needs a name of 1 to ${limits.nameLength} characters.`);
+  }
+  if (typeof value !== "number" || (method === "count" && !Number.isFinite(value))) {
+    throw new LockstepError("invalid", `ctx.${method}("${name}") needs a number, and got ${format("%o", value)}.`);
+  }
+}
+
+/** Builds a `ctx.log` that passes each line to `write`. */
+export function createLog(write: (level: LogLevel, parts: unknown[]) => void): Log {
+  const at =
+    (level: LogLevel) =>
+    (...parts: unknown[]): void =>
+      write(level, parts);
+  return Object.assign(at("info"), { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") });
+}
+
+/** The `ctx` of one try of one call. Its methods are bound, so a job may destructure it. */
+export class CallContext implements PartitionContext<unknown>, UpdateContext<unknown> {
+  readonly jobId: string;
+  readonly superstep: number;
+  readonly isLast: boolean;
+  readonly params: unknown;
+  readonly partitions: number;
+  readonly partition: number;
+  readonly cache: Map<unknown, unknown>;
+  readonly arrived: readonly number[];
+  readonly #host: Host;
+  readonly #site: CallSite;
+  #report: Report | undefined;
+  #output: OutputBuffer | undefined;
+  #random: (() => number) | undefined;
+  #log: Log | undefined;
+  #isClosed = false;
+
+  constructor(host: Host, site: CallSite, extras: CallExtras) {
+    this.#host = host;
+    this.#site = site;
+    this.jobId = host.jobId;
+    this.superstep = site.superstep;
+    this.isLast = site.superstep + 1 >= host.maxSupersteps;
+    this.params = host.params;
+    this.partitions = host.partitions;
+    // The public types show each of these only to the functions that have it.
+    this.partition = site.partition!;
+    this.cache = extras.cache!;
+    this.arrived = extras.arrived!;
+  }
+
+  /** Fails the job if the call has already returned. It does not throw, because nothing awaits the late caller. */
+  static checkOpen(ctx: CallContext, action: string): void {
+    if (ctx.#isClosed) ctx.#host.fail(callFailure(ctx.#site, lateUseError(action, ctx.#site.fn)));
+  }
+
+  /**
+   * Ends the call, waits until its output is stored, and returns its report, if it reported anything. A try that threw
+   * is never closed, so work that it left running may go on using its `ctx`, to no effect.
+   */
+  static async close(ctx: CallContext): Promise<Report | undefined> {
+    ctx.#isClosed = true;
+    if (ctx.#output) ctx.#reported().output = await ctx.#output.close();
+    return ctx.#report;
+  }
+
+  readonly random = (): number => {
+    CallContext.checkOpen(this, "ctx.random() was called");
+    this.#random ??= randomAt(this.#host.seed, this.#site);
+    return this.#random();
+  };
+
+  readonly file = (name: string): string => {
+    CallContext.checkOpen(this, "ctx.file() was called");
+    const path = this.#host.files.get(name);
+    if (path !== undefined) return path;
+    throw new LockstepError("invalid", `The job has no side file "${name}". Pass --file ${name}=PATH.`);
+  };
+
+  readonly count = (name: string, n = 1): void => {
+    CallContext.checkOpen(this, "ctx.count() was called");
+    checkMeasure("count", name, n);
+    const report = this.#reported();
+    report.counters ??= new Map();
+    report.counters.set(name, (report.counters.get(name) ?? 0) + n);
+    checkMeasureCount(report.counters, "counter");
+  };
+
+  readonly metric = (name: string, value: number): void => {
+    CallContext.checkOpen(this, "ctx.metric() was called");
+    checkMeasure("metric", name, value);
+    const report = this.#reported();
+    report.metrics ??= new Map();
+    report.metrics.set(name, value);
+    checkMeasureCount(report.metrics, "metric");
+  };
+
+  readonly write = (record: unknown): void => {
+    CallContext.checkOpen(this, "ctx.write() was called");
+    const json = toJson(record, "record");
+    this.#outputBuffer().write(json);
+  };
+
+  readonly save = (name: string, bytes: Uint8Array | string): void => {
+    CallContext.checkOpen(this, "ctx.save() was called");
+    checkSave(name, bytes);
+    this.#outputBuffer().save(
+      name,
+      typeof bytes === "string"
+        ? new TextEncoder().encode(bytes)
+        : new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength).slice(),
+    );
+  };
+
+  get log(): Log {
+    this.#log ??= createLog((level, parts) => {
+      CallContext.checkOpen(this, "ctx.log() was called");
+      const message = format(...parts);
+      this.#host.log(level, message, this.#site);
+      if (level !== "warn") return;
+      const report = this.#reported();
+      report.warnings ??= [];
+      addWarning(report.warnings, redactAndShorten(message, limits.warningLength));
+    });
+    return this.#log;
+  }
+
+  #reported(): Report {
+    this.#report ??= { partition: this.#site.partition };
+    return this.#report;
+  }
+
+  #outputBuffer(): OutputBuffer {
+    this.#output ??= new OutputBuffer(this.#host, this.#site.partition);
+    return this.#output;
+  }
+}
+
+/** The pause before the next try: 0, then 100, 400 and 1,600 ms. */
+const pauseMs = (failedTries: number): number => (failedTries === 1 ? 0 : 100 * 4 ** (failedTries - 2));
+
+const noJitter = { ...systemRandom, fraction: () => 0 };
+
+/**
+ * Calls one of a job's functions, again after each `RetryableError`, and returns the value and report of the try that
+ * succeeded. Set `canRetry` to false if a failed try may have changed arguments of which there is no copy: the job then
+ * goes back to its last commit instead.
+ */
+export async function call<Value>(
+  host: Host,
+  site: CallSite,
+  extras: CallExtras & { canRetry?: boolean },
+  attempt: (ctx: CallContext, isRepeat: boolean) => Value | Promise<Value>,
+): Promise<{ value: Value; report: Report | undefined }> {
+  let tries = 0;
+  let ctx: CallContext;
+  async function tryOnce(): Promise<Value> {
+    tries++;
+    ctx = new CallContext(host, site, extras);
+    if (tries === 1) host.beforeCall?.(site);
+    checkParamsUnchanged(host.params);
+    const value = await attempt(ctx, tries > 1);
+    checkParamsUnchanged(host.params);
+    return value;
+  }
+  const { canRetry = true } = extras;
+  let value: Value;
+  try {
+    value = await retry({ clock: host.clock ?? systemClock, random: noJitter }, tryOnce, {
+      retries: (thrown) => canRetry && thrown instanceof RetryableError && tries < limits.callAttempts,
+      pauseMs: () => pauseMs(tries),
+      onFailure: (thrown) => host.log("info", `Trying ${site.fn} again: ${messageOf(thrown)}`, site),
+    });
+  } catch (thrown) {
+    throw thrown instanceof FailureError ? thrown : callFailure(site, thrown, canRetry ? tries : undefined);
+  }
+  host.afterCall?.(site);
+  return { value, report: await CallContext.close(ctx!) };
+}

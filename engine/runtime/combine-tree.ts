@@ -1,0 +1,189 @@
+// The one binary tree in which the values of all partitions are combined. Its shape depends on the partition count
+// alone, so a result has the same bits wherever the partitions run. Each thread combines the subtrees that it holds,
+// and a reduction plan says which container combines each of the remaining nodes.
+import { discard, joinPieces, ownsBuffer } from "../values/buffers.js";
+import { decodeOwned, minSharedBytes } from "../values/decode.js";
+import { encodeInPlace, encodeValue } from "../values/encode.js";
+import { max, min, sum } from "./combiners.js";
+import { takeBytes, type Exchange, type InlineOrRef, type ReductionPlan, type ValueRef } from "./exchange.js";
+import { callFailure } from "./job-failure.js";
+
+/** The combined value of `count` partitions from `first` on. */
+export interface Subtree<Value> {
+  readonly first: number;
+  readonly count: number;
+  readonly value: Value;
+}
+
+/**
+ * The nodes of the tree are the blocks of 1, 2, 4... partitions that start at a multiple of their size. The last block
+ * of each level may be shorter.
+ */
+function areSiblings(left: Subtree<unknown>, right: Subtree<unknown>, partitions: number): boolean {
+  const isLeftChild = (left.count & (left.count - 1)) === 0 && left.first % (2 * left.count) === 0;
+  const fillsParent =
+    right.count === left.count || (right.count < left.count && right.first + right.count === partitions);
+  return isLeftChild && right.first === left.first + left.count && fillsParent;
+}
+
+/** Combines the subtrees that it is given whenever two of them are siblings. */
+export class CombineTree<Value> {
+  /** The largest subtrees so far, ascending. */
+  readonly subtrees: Subtree<Value>[] = [];
+
+  constructor(
+    private readonly partitions: number,
+    private readonly combine: (a: Value, b: Value) => Value | Promise<Value>,
+  ) {}
+
+  /** Subtrees must come in ascending order. */
+  async add(subtree: Subtree<Value>): Promise<void> {
+    let right = subtree;
+    while (this.subtrees.length > 0 && areSiblings(this.subtrees.at(-1)!, right, this.partitions)) {
+      const left = this.subtrees.pop()!;
+      right = {
+        first: left.first,
+        count: left.count + right.count,
+        value: await this.combine(left.value, right.value),
+      };
+    }
+    this.subtrees.push(right);
+  }
+}
+
+/**
+ * Combines ascending subtrees into the root. Partitions that none covers are left out; at least one must be covered.
+ */
+export async function combineAll<Value>(
+  subtrees: readonly Subtree<Value>[],
+  partitions: number,
+  combine: (a: Value, b: Value) => Value | Promise<Value>,
+): Promise<Value> {
+  const tree = new CombineTree<[Value] | undefined>(partitions, async (a, b) =>
+    a && b ? [await combine(a[0], b[0])] : (a ?? b),
+  );
+  let next = 0;
+  const skipTo = async (partition: number): Promise<void> => {
+    for (; next < partition; next++) await tree.add({ first: next, count: 1, value: undefined });
+  };
+  for (const { first, count, value } of subtrees) {
+    await skipTo(first);
+    await tree.add({ first, count, value: [value] });
+    next += count;
+  }
+  await skipTo(partitions);
+  return tree.subtrees[0]!.value![0];
+}
+
+export interface Combine {
+  (a: unknown, b: unknown): unknown;
+  /** True for `sum`, `min` and `max`, whose results are always encodable and which treat a decoded copy the same. */
+  readonly isBuiltIn?: boolean;
+}
+
+/** Wraps a job's `combine` so that what it throws becomes a failure that names the superstep. */
+export function wrapCombine(combine: Combine, superstep: number): Combine {
+  const wrapped = async (a: unknown, b: unknown): Promise<unknown> => {
+    try {
+      return await combine(a, b);
+    } catch (thrown) {
+      throw callFailure({ fn: "combine", superstep }, thrown);
+    }
+  };
+  return Object.assign(wrapped, { isBuiltIn: combine === sum || combine === min || combine === max });
+}
+
+/** The value of a node: encoded, or as it is where encoding could make no difference. */
+export type Operand = Uint8Array | { readonly value: unknown };
+
+const valueOf = (operand: Operand): unknown => (operand instanceof Uint8Array ? decodeOwned(operand) : operand.value);
+
+const isLarge = (operand: Operand): operand is Uint8Array =>
+  operand instanceof Uint8Array && operand.length >= minSharedBytes;
+
+export const bytesOf = (operand: Operand): Uint8Array =>
+  operand instanceof Uint8Array ? operand : encodeValue(operand.value, "the result of combine");
+
+/**
+ * Combines two operands, whose memory the caller gives up. The result is encoded even if it is next combined on the
+ * same thread, so that `combine` gets the same values under every placement. Only numbers and the small results of
+ * built-in combiners skip this, since encoding leaves them as they are.
+ */
+export async function combineOperands(combine: Combine, a: Operand, b: Operand): Promise<Operand> {
+  const value = await combine(valueOf(a), valueOf(b));
+  if (typeof value === "number" || (combine.isBuiltIn && !isLarge(a) && !isLarge(b))) return { value };
+  const combined = joinPieces(encodeInPlace(value, "the result of combine"), isLarge(a) ? a : undefined);
+  // Left to the garbage collector, large operands would pile up and bring on full collections.
+  discard([a, b].filter((operand) => isLarge(operand) && operand !== combined && ownsBuffer(operand)));
+  return combined;
+}
+
+interface Branch {
+  readonly plan: ReductionPlan;
+  /** Who combines the branch. It is undefined if all of its values are inline, so that anyone can. */
+  readonly holder: number | undefined;
+}
+
+const isLeaf = (plan: ReductionPlan): boolean => plan instanceof Uint8Array || !(Array.isArray(plan) || plan.plan);
+
+/**
+ * Divides the tree among the containers that hold its values, so that `root` pulls one value for each level and not one
+ * for each container. A node is combined in the container of `root` if part of it lies there, and otherwise where its
+ * first value lies. With `pullsPairs`, a node of just two leaves is combined by whoever needs it: on one machine,
+ * pulling both costs less than having them combined, offered and pulled.
+ */
+export async function planReduction(
+  exchange: Exchange | undefined,
+  superstep: number,
+  leaves: readonly Subtree<InlineOrRef>[],
+  size: number,
+  root: number,
+  pullsPairs = false,
+): Promise<ReductionPlan> {
+  const areTogether = (a: number | undefined, b: number | undefined): boolean =>
+    a !== undefined && b !== undefined && exchange!.containerOf(a) === exchange!.containerOf(b);
+  let delegated = 0;
+  function planFor(parent: number | undefined, { plan, holder }: Branch): ReductionPlan {
+    if (holder === undefined || !Array.isArray(plan) || areTogether(holder, parent)) return plan;
+    if (pullsPairs && plan.every(isLeaf)) return plan;
+    return { holder, superstep, name: `node ${delegated++}`, plan: plan };
+  }
+  const branches = leaves.map(({ first, count, value }) => ({
+    first,
+    count,
+    value: { plan: value, holder: value instanceof Uint8Array ? undefined : value.holder },
+  }));
+  const top = await combineAll<Branch>(branches, size, (a, b) => {
+    const holder = areTogether(b.holder, root) ? b.holder : (a.holder ?? b.holder);
+    return { plan: [planFor(holder, a), planFor(holder, b)], holder };
+  });
+  // Delegating the top node to another container would add a hop and save `root` only one pull.
+  return top.plan;
+}
+
+/** Pulls and combines the values of a plan, and returns the encoded result. The plan's large values are consumed. */
+export async function evaluatePlan(
+  exchange: Exchange | undefined,
+  plan: ReductionPlan,
+  combine: Combine,
+): Promise<Uint8Array> {
+  async function operandOf(node: ReductionPlan): Promise<Operand> {
+    if (!Array.isArray(node)) return takeBytes(exchange, node);
+    const [a, b] = await Promise.all([operandOf(node[0]), operandOf(node[1])]);
+    return combineOperands(combine, a, b);
+  }
+  return bytesOf(await operandOf(plan));
+}
+
+/**
+ * Does the part of a reduction that was delegated to this holder: evaluates the plan of `ref`, and offers the result.
+ */
+export async function offerPlanResult(exchange: Exchange, ref: ValueRef, combine: Combine): Promise<void> {
+  exchange.offer(ref, await evaluatePlan(exchange, ref.plan!, combine));
+}
+
+/** The references in a plan whose holders must first compute them. */
+export function delegatedRefs(plan: ReductionPlan): ValueRef[] {
+  if (Array.isArray(plan)) return plan.flatMap(delegatedRefs);
+  return plan instanceof Uint8Array || !plan.plan ? [] : [plan, ...delegatedRefs(plan.plan)];
+}

@@ -1,0 +1,41 @@
+// What the engine needs from the place where a job runs. It knows nothing else of processes, networks or storage.
+import type { Clock } from "../../base/clock.js";
+import type { InputReporter, OpenPartition } from "../../io/input/open-partition.js";
+import type { StoredBytes } from "../../io/storage/storage.js";
+import type { Exchange } from "./exchange.js";
+
+export type LogLevel = "debug" | "info" | "warn" | "error";
+
+/** One call of a job's function. `partition` is absent on the master. */
+export interface CallSite {
+  readonly fn: "load" | "init" | "compute" | "combine" | "update" | "run";
+  readonly partition?: number;
+  readonly superstep: number;
+}
+
+/** The environment of a job's functions. A container's thread provides one, and so does `runLocal`. */
+export interface Host {
+  readonly jobId: string;
+  readonly seed: number;
+  readonly params: unknown;
+  readonly partitions: number;
+  /** It is Infinity where there is no limit. */
+  readonly maxSupersteps: number;
+  readonly files: ReadonlyMap<string, string>;
+  /** For the pauses between the tries of a call. @default the system's */
+  readonly clock?: Clock;
+  log(level: LogLevel, message: string, site: CallSite): void;
+  /** Fails the job from outside the path of any call, as when a `ctx` is used after its function has returned. */
+  fail(failure: Error): void;
+  /** The data plane. It is absent where one thread runs the whole job, and all values then travel inline. */
+  readonly exchange?: Exchange;
+  /** Stores output, or a rank's checkpoint, that is too large to travel inline. */
+  store(bytes: Uint8Array): Promise<StoredBytes>;
+  /** Reads stored bytes, which the caller then owns. */
+  read(stored: StoredBytes): Promise<Uint8Array>;
+  openPartition(index: number, reporter: InputReporter): OpenPartition;
+  /** Runs before the first try of each call. To inject a fault it may throw, or end the process. */
+  beforeCall?(site: CallSite): void;
+  /** Runs after the try that succeeds. */
+  afterCall?(site: CallSite): void;
+}

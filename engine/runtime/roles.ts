@@ -1,0 +1,84 @@
+// The two roles that every kind of job is split into. In each superstep, every thread's `PartitionRole` turns the last
+// release into a contribution, and the `MasterRole` turns all contributions into the next release or the result.
+import { LockstepError } from "../../base/errors.js";
+import type { StoredBytes } from "../../io/storage/storage.js";
+import type { Encoded } from "../values/buffers.js";
+import type { Subtree } from "./combine-tree.js";
+import { sendRelease, type ValueRef } from "./exchange.js";
+import type { Host } from "./host.js";
+import type { OutputPiece, Report, Tally } from "./report.js";
+
+/** A partition that a thread holds. It outlasts epochs, for as long as the partition stays. */
+export interface LoadedPartition {
+  readonly index: number;
+  readonly data: unknown;
+  readonly cache: Map<unknown, unknown>;
+  /**
+   * What `load` reported. Every epoch sends it again, and the master uses it only if there is no commit to resume from.
+   */
+  readonly loadReport: Report | undefined;
+}
+
+/** What one thread brings to the barrier. */
+export interface Contribution {
+  readonly parts: Subtree<Uint8Array>[];
+  readonly reports: Report[];
+}
+
+/** Runs one thread's partitions through the supersteps of one epoch. */
+export interface PartitionRole {
+  /** True between two steps if calls of the job's code are waiting for the next. */
+  readonly isSuspended?: boolean;
+  step(superstep: number, release: Uint8Array): Promise<Contribution>;
+  /** Computes and offers a node of the combine tree that the master has delegated to this thread, between two steps. */
+  assist?(ref: ValueRef): Promise<void>;
+}
+
+/** The master's answer to a superstep, or to the loading that comes before them. */
+export type MasterAnswer = {
+  /** How many supersteps are done, which is also the number of the next. */
+  readonly supersteps: number;
+  readonly tally: Tally;
+  /** What was written since the last answer. */
+  readonly output: OutputPiece[];
+} & (
+  | {
+      readonly kind: "release";
+      readonly release: Uint8Array;
+      /** The snapshot that `resume` takes, if one was made here. The master keeps no reference to a large one. */
+      readonly snapshot?: Uint8Array;
+      /**
+       * The stored files that the snapshot refers to. Present only if the job asked for this checkpoint, and waits for
+       * its commit.
+       */
+      readonly checkpointFiles?: StoredBytes[];
+    }
+  | { readonly kind: "result"; readonly json: string }
+);
+
+/** Runs a job's master through one epoch. Parts and reports come in partition order. */
+export interface MasterRole {
+  start(loadReports: readonly Report[]): Promise<MasterAnswer>;
+  resume(supersteps: number, snapshot: Uint8Array, tally: Tally): Promise<MasterAnswer>;
+  /** A large snapshot is made only if `wantsSnapshot` is true. */
+  update(superstep: number, contribution: Contribution, wantsSnapshot: boolean): Promise<MasterAnswer>;
+}
+
+/** A snapshot up to this size is made in every superstep, and stored inside the commit record. */
+export const smallSnapshotBytes = 128 * 1024;
+
+/** Refuses an input in which every partition was read to its end and had no rows. */
+export function checkHasRows(loadReports: readonly Report[]): void {
+  if (loadReports.length > 0 && loadReports.every((report) => report.recordsRead === 0)) {
+    throw new LockstepError("invalid", "The input has no rows.");
+  }
+}
+
+/** Returns what the master gives the barrier to start `superstep`. It throws if that is past the job's limit. */
+export function releaseSuperstep({ maxSupersteps, exchange }: Host, superstep: number, value: Encoded): Uint8Array {
+  if (superstep < maxSupersteps) return sendRelease(exchange, superstep, value);
+  throw new LockstepError(
+    "invalid",
+    `The job went past --max-supersteps ${maxSupersteps}. Return a result when ctx.isLast is true, or raise the limit.`,
+  );
+}

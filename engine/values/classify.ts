@@ -1,0 +1,144 @@
+// Decides what counts as a value, for the binary encoding and for JSON alike, and words the errors for what does not.
+import { inspect, types } from "node:util";
+import { LockstepError } from "../../base/errors.js";
+import { bufferKind, maxArrayLength, maxDepth, maxObjects, Tag, typedArrayClasses } from "./format.js";
+
+const whatValuesAre =
+  "A value is undefined, null, a boolean, number, bigint or string, a typed array, an array, a plain object, a Map, " +
+  "a Set or a Date.";
+const shownSteps = 12;
+const shownKeyLength = 60;
+
+/**
+ * Thrown for something that is not a value. Its path is gathered as the stack unwinds, which costs a valid value
+ * nothing.
+ */
+export class NotAValueError extends Error {
+  readonly steps: string[] = [];
+
+  constructor(
+    problem: string,
+    readonly code: "invalid" | "too-large" = "invalid",
+  ) {
+    super(problem);
+  }
+}
+
+export function notAValue(what: string): NotAValueError {
+  return new NotAValueError(`is ${what}, which is not a value. ${whatValuesAre}`);
+}
+
+export function cycleError(): NotAValueError {
+  return new NotAValueError("refers to an object that contains it. A value cannot have cycles.");
+}
+
+export function tooDeepError(): NotAValueError {
+  return new NotAValueError(
+    `is nested more than ${maxDepth} levels deep. Use a flatter shape, such as an array of nodes.`,
+  );
+}
+
+export function tooManyObjectsError(): NotAValueError {
+  return new NotAValueError(`is past the limit of ${maxObjects} objects in one value. Use typed arrays.`, "too-large");
+}
+
+/** Puts `step` at the front of a `NotAValueError`'s path. Any other error, such as a getter's, passes unchanged. */
+export function prependPath(error: unknown, step: string): unknown {
+  if (error instanceof NotAValueError) error.steps.unshift(step);
+  return error;
+}
+
+export function propertyStep(key: string): string {
+  return key.length <= shownKeyLength && /^[A-Za-z_$][\w$]*$/.test(key) ? `.${key}` : `[${quoted(key)}]`;
+}
+
+export function mapKeyStep(index: number): string {
+  return `.keys()[${index}]`;
+}
+
+export function memberStep(index: number): string {
+  return `.values()[${index}]`;
+}
+
+export function mapValueStep(key: unknown, index: number): string {
+  if (typeof key === "string") return `.get(${quoted(key)})`;
+  return typeof key === "number" ? `.get(${key})` : memberStep(index);
+}
+
+/** Turns a `NotAValueError` into the error that users see, with `name` at the start of its path. */
+export function toUserError(error: unknown, name: string): unknown {
+  if (!(error instanceof NotAValueError)) return error;
+  const { steps } = error;
+  const shown =
+    steps.length > 2 * shownSteps ? [...steps.slice(0, shownSteps), "…", ...steps.slice(-shownSteps)] : steps;
+  return new LockstepError(error.code, `${name}${shown.join("")} ${error.message}`);
+}
+
+function quoted(key: string): string {
+  return JSON.stringify(key.length > shownKeyLength ? `${key.slice(0, shownKeyLength)}…` : key);
+}
+
+type ObjectTag = (typeof Tag)["array" | "object" | "bareObject" | "map" | "set" | "date" | "typedArray"];
+
+const typedArrayKinds = new Map<unknown, number>(
+  typedArrayClasses.flatMap((type, kind) => (type ? [[type.prototype, kind] as const] : [])),
+).set(Buffer.prototype, bufferKind);
+
+/** Says which kind of value an object is, or throws. A subclass is refused, because its methods would be lost. */
+export function classify(value: object): ObjectTag {
+  const prototype: unknown = Object.getPrototypeOf(value);
+  if (Array.isArray(value)) {
+    if (prototype === Array.prototype) return checkArray(value);
+  } else if (prototype === Object.prototype || prototype === null) {
+    refuseSymbolKeys(value);
+    return prototype === null ? Tag.bareObject : Tag.object;
+  }
+  if (ArrayBuffer.isView(value) && typedArrayKinds.has(prototype)) return Tag.typedArray;
+  if (prototype === Map.prototype && types.isMap(value)) return Tag.map;
+  if (prototype === Set.prototype && types.isSet(value)) return Tag.set;
+  if (prototype === Date.prototype && types.isDate(value)) return Tag.date;
+  throw notAValue(describeInstance(prototype));
+}
+
+/** The number in the encoding of something that `classify` called a typed array. */
+export function typedArrayKind(view: ArrayBufferView): number {
+  return typedArrayKinds.get(Object.getPrototypeOf(view))!;
+}
+
+function checkArray(array: unknown[]): typeof Tag.array {
+  if (array.length <= maxArrayLength) return Tag.array;
+  throw new NotAValueError(
+    `has ${array.length} items, and the limit is ${maxArrayLength}. Use a typed array.`,
+    "too-large",
+  );
+}
+
+function refuseSymbolKeys(value: object): void {
+  for (const key of Object.getOwnPropertySymbols(value)) {
+    if (Object.prototype.propertyIsEnumerable.call(value, key)) {
+      throw new NotAValueError(`has the key ${String(key)}. An object's keys must be strings.`);
+    }
+  }
+}
+
+function describeInstance(prototype: unknown): string {
+  const type: unknown = prototype && Object.getOwnPropertyDescriptor(prototype, "constructor")?.value;
+  return typeof type === "function" && type.name ? `an instance of ${type.name}` : "an object with its own prototype";
+}
+
+/** Up to this length, listing every index costs less than `inspect`. */
+const shortLength = 64;
+const withoutItems = { maxArrayLength: 0, depth: 0, customInspect: false, showHidden: false, colors: false };
+
+/** The name of an enumerable property that an array, typed array, Map, Set or Date has beside its contents, if any. */
+export function namedPropertyOf(value: object): string | undefined {
+  const isList = Array.isArray(value) || ArrayBuffer.isView(value);
+  const length = isList ? (value as ArrayLike<unknown>).length : 0;
+  // Only `inspect` can list names without first listing every index. It writes a colon after each name.
+  if (length > shortLength && !inspect(value, withoutItems).includes(":")) return undefined;
+  // Indices come before names.
+  const last = Object.keys(value).at(-1);
+  if (last !== undefined && !(String(Number(last) >>> 0) === last && Number(last) < length)) return last;
+  const symbols = Object.getOwnPropertySymbols(value);
+  return symbols.find((key) => Object.prototype.propertyIsEnumerable.call(value, key))?.toString();
+}

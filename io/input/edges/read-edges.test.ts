@@ -1,0 +1,118 @@
+import fc from "fast-check";
+import { parquetWriteBuffer } from "hyparquet-writer";
+import { gzipSync } from "node:zlib";
+import { expect, test } from "vitest";
+import { input } from "../fixtures.js";
+import { IdDictionary } from "./id-dictionary.js";
+
+/** Each edge as `from>to`, with `:weight` where there is one. */
+async function edgesOf(content, { columns, split = 3, ...options } = {}) {
+  const all = [];
+  for (const partition of (await input(content, options)).partitions(split)) {
+    const { ids, from, to, weights } = await partition.edges(columns);
+    const text = (id) => Buffer.from(ids.bytes.subarray(ids.offsets[id], ids.offsets[id + 1])).toString();
+    from.forEach((source, edge) => all.push(`${text(source)}>${text(to[edge])}${weights ? `:${weights[edge]}` : ""}`));
+  }
+  return all;
+}
+
+test.for([
+  ["SNAP", '# Directed graph, "wiki\r\n# FromNodeId\tToNodeId\r\n1\t2\r\n30\t4\r\n'],
+  ["KONECT", "% sym unweighted\n%2 4 4\n1 2 \n30 4 \n"],
+  ["Matrix Market", "%%MatrixMarket matrix coordinate pattern general\n30 30 2\n1 2\n30 4\n"],
+  ["mixed padding", "  1 \t 2\n\n30\t4"],
+  ["comments below the top", "1 2\n#5 6\n  % it's \"odd\n30 4\n#"],
+  ["more comments than a head holds", `${"# a long opening comment\n".repeat(9000)}1 2\n30 4\n`],
+  ["a header between spaces", "left right\n1 2\n30 4\n"],
+  ["CSV", "\ufeffsrc,dst\r1,2\r#5,6\r30,4\r"],
+  ["CSV without a header", "1,2\n30,4\n"],
+  ["CSV with quotes, padding and titles", 'My graph\n\n"a"; "b";\n"1"; 2;\n 30 ;"4";\n;;\n'],
+  ["CSV with a row index", ",a,b\n0,1,2\n1,30,4\n"],
+  ["gzip", gzipSync("1 2\n30 4\n")],
+  ["JSON Lines", { "e.jsonl": '{"a":1,"b":"2"}\n{"b":4,"a":30}\n' }],
+  ["files with their own column order", { a: "# empty\n", b: "x,y\n1,2\n", c: "Y;X\n4;30\n" }],
+  ["files of which one has a header", { a: "x,y\n1,2\n", b: "30 4 0.5\n" }],
+])("reads %s", async ([, content]) => {
+  for (const split of [1, 2, 7]) expect(await edgesOf(content, { split })).toEqual(["1>2", "30>4"]);
+});
+
+test.for([
+  ["ann bob\ncy dee\n", ["ann>bob", "cy>dee"]],
+  ["Source Target\nann bob\n", ["ann>bob"]],
+  ["who,whom\nann,bob\n", ["ann>bob"]],
+  ["ann,bob\nbob,cy\n", ["ann>bob", "bob>cy"]],
+  ["ann,bob,2\ncy,dee,1e-3\n", ["ann>bob:2", "cy>dee:0.001"]],
+  ["New York\tBoston\nÅre\tDen Haag\n", ["New York>Boston", "Åre>Den Haag"]],
+  ["tag,other\n#a,#b\n# a comment\n%20,c\n", ["#a>#b", "%20>c"]],
+  ['a,b,w,note\n1,2,3,"two\nlines"\n4,5,6,\n', ["1>2:3", "4>5:6"]],
+  ["a;b;w\n1;2;0,5\n", ["1>2:0.5"]],
+  ["1 2 0,5\n3 4 1,25\n", ["1>2:0.5", "3>4:1.25"]],
+  ["1\t2\t3\tgood friend\n4\t5\t6\t\n7\t8\t9\tfoe\n", ["1>2:3", "4>5:6", "7>8:9"]],
+  ["007 7\n18446744073709551615 -1\n", ["007>7", "18446744073709551615>-1"]],
+])("reads %j", async ([content, edges]) => {
+  expect(await edgesOf(content)).toEqual(edges);
+});
+
+test("columns are chosen by name or position", async () => {
+  const csv = "w,b,a\n5,1,2\n";
+  expect(await edgesOf(csv, { columns: { from: "A", to: 2, weight: "w" } })).toEqual(["2>1:5"]);
+  expect(await edgesOf(csv, { columns: { from: "a", to: "b" } })).toEqual(["2>1"]);
+  expect(await edgesOf(csv, { columns: { weight: false } })).toEqual(["5>1"]);
+  expect(await edgesOf("5 1 2\n", { columnNames: "w,b,a", columns: { weight: "w" } })).toEqual(["1>2:5"]);
+  expect(await edgesOf("#0 #1\n1 2\n", { headerLine: "1", columns: { from: "#1" } })).toEqual(["2>1"]);
+});
+
+test("64-bit ids in Parquet are exact", async () => {
+  const columnData = ["a", "b"].map((name, at) => ({ name, data: [2n ** 62n + BigInt(at)], type: "INT64" }));
+  const content = { "e.parquet": new Uint8Array(parquetWriteBuffer({ columnData })) };
+  expect(await edgesOf(content)).toEqual(["4611686018427387904>4611686018427387905"]);
+});
+
+test("--missing applies to ids and weights", async () => {
+  const csv = "a,b,w\n1,,2\nNA,3,4\n5,6,\n7,8,9\n";
+  expect(await edgesOf(csv, { missing: "skip" })).toEqual(["7>8:9"]);
+  expect(await edgesOf(csv, { missing: "skip", missingValues: "" })).toEqual(["NA>3:4", "7>8:9"]);
+});
+
+test.for([
+  ["# top\n1 2\n3\n4 5\n", "data.csv line 3: the row has 1 cell, where 2 are expected."],
+  ["3\n1 2\n4 5\n", "data.csv line 1: the row has 1 cell"],
+  ["1 2\r\n3 4\r\n5 6 7\r\n", "data.csv line 3: the row has 3 cells"],
+  [`${"1 2 3\n".repeat(60_000)}1 2 x\n`, 'data.csv line 60001, column "column3": "x" is not a number.'],
+  ["a,b\n1,2\n3,\n", 'data.csv line 3, column "b": the value is missing.'],
+  ['a,b\n1,2\n3,"4\t5"\n', 'data.csv line 3, column "b": "4\\t5" has a tab or a line break'],
+  ['1 2\n3 "4\n5 6"\n', "data.csv line 2: a quoted cell is not closed"],
+  ["1\n2\n", "data.csv has 1 column, and an edge needs a source and a target."],
+  [{ a: "1 2 3\n", b: "1 2\n" }, "b has no column of weights"],
+  [{ "e.jsonl": '{"a":1,"b":9007199254740993}\n' }, "too many digits"],
+])("refuses a malformed list (%#)", async ([content, message]) => {
+  await expect(edgesOf(content)).rejects.toThrow(message);
+});
+
+test("any split gives each edge once, in order", async () => {
+  const id = fc.oneof(fc.nat(), fc.bigInt(0n, 2n ** 64n));
+  const line = fc.record({
+    edge: fc.tuple(id, id, fc.double({ noNaN: true, noDefaultInfinity: true, min: 0 })),
+    before: fc.constantFrom("", "", "\n", "# note\n", "%\r\n"),
+    ending: fc.constantFrom("\n", "\r\n"),
+  });
+  const lists = fc.array(line, { minLength: 1, maxLength: 30 });
+  const property = fc.asyncProperty(
+    lists,
+    fc.constantFrom(" ", "\t", " \t", ","),
+    fc.integer({ min: 1, max: 12 }),
+    async (lines, gap, split) => {
+      const text = lines.map(({ edge, before, ending }) => before + edge.join(gap) + ending).join("");
+      expect(await edgesOf(text, { split })).toEqual(
+        lines.map(({ edge: [from, to, weight] }) => `${from}>${to}:${weight}`),
+      );
+    },
+  );
+  await fc.assert(property, { seed: 3, numRuns: 60 });
+});
+
+test("the dictionary tells apart ids whose hashes collide", () => {
+  const dictionary = new IdDictionary();
+  const texts = ["costarring", "liquid", ...Array.from({ length: 3000 }, (_, at) => `${at % 2 ? "" : "0"}${at >> 1}`)];
+  for (let pass = 0; pass < 2; pass++) expect(texts.map((text) => dictionary.addText(text))).toEqual([...texts.keys()]);
+});

@@ -1,0 +1,156 @@
+// The fast path from CSV bytes to typed columns. Its loops run once for each byte of the input.
+import { withOffset } from "../../records/record-error.js";
+import type { RowSink } from "../../records/row-sink.js";
+import { CR, isBlank, LF, QUOTE, withFinalBreak } from "../../text/grammar.js";
+import { COMMA, NO_MARK, POINT, scanNumber } from "../../text/scan-number.js";
+import { checkShape, decimalCommaConverter, type Dialect } from "./dialect.js";
+
+/** Kinds of byte. The last two end a cell. */
+const OTHER = 0;
+const PADDING = 1;
+const SEPARATOR = 2;
+const BREAK = 3;
+
+/** A cell's plan is the slot of a numeric column that is read straight from the bytes, or else one of these. */
+const UNUSED = -1;
+const AS_TEXT = -2;
+const UNNAMED = -3;
+
+/** Reads records whose quotes are known to be sound into a table, and makes no string of a plain number. */
+export class Scanner {
+  private readonly kinds: Uint8Array;
+  private readonly plans: Int32Array;
+  private readonly slotsByCell: number[][];
+  private readonly bareMark: number;
+  private readonly quotedMark: number;
+  private readonly convertDecimalComma: (cell: string) => string;
+  /** The cells of the current record that are kept as text until the record is known to have the right shape. */
+  private readonly pendingCells: number[] = [];
+  private readonly pendingTexts: string[] = [];
+
+  /** `cells` gives the cell for each of the table's slots. */
+  constructor(
+    private readonly dialect: Dialect,
+    private readonly table: RowSink,
+    cells: readonly number[],
+  ) {
+    const { syntax, decimal, names } = dialect;
+    this.kinds = Uint8Array.from({ length: 256 }, (_, byte) => {
+      if (byte === LF || byte === CR) return BREAK;
+      if (syntax.separators.includes(byte)) return SEPARATOR;
+      return isBlank(byte) ? PADDING : OTHER;
+    });
+    this.slotsByCell = names.map(() => []);
+    cells.forEach((cell, slot) => this.slotsByCell[cell]!.push(slot));
+    this.plans = Int32Array.from(this.slotsByCell, (slots, cell) => {
+      if (slots.length === 0) return names[cell] === undefined ? UNNAMED : UNUSED;
+      return slots.length === 1 && slots[0]! < table.numberCount ? slots[0]! : AS_TEXT;
+    });
+    this.quotedMark = decimal.preferred === undefined ? NO_MARK : { point: POINT, comma: COMMA }[decimal.preferred];
+    this.bareMark = syntax.separators.includes(this.quotedMark) ? NO_MARK : this.quotedMark;
+    this.convertDecimalComma = decimalCommaConverter(dialect);
+  }
+
+  scan(records: Buffer): void {
+    const bytes = withFinalBreak(records);
+    let start = 0;
+    try {
+      while (start < bytes.length) start = this.kinds[bytes[start]!] === BREAK ? start + 1 : this.record(bytes, start);
+    } catch (error) {
+      throw withOffset(error, start);
+    }
+  }
+
+  /** Reads one record, and returns the index after its first line-break byte. */
+  private record(bytes: Buffer, start: number): number {
+    const { kinds, plans, bareMark } = this;
+    const { row } = this.table;
+    const { dropsEmptyCells } = this.dialect.syntax;
+    let hasValue = false;
+    let cell = 0;
+    let at = start;
+    for (; ; at++) {
+      const plan = cell < plans.length ? plans[cell]! : UNNAMED;
+      let end = plan >= 0 ? scanNumber(bytes, at, bareMark, row, plan) : -1;
+      if (end < 0 || kinds[bytes[end]!]! < SEPARATOR) end = plan >= 0 ? this.wrappedNumber(bytes, at, plan) : -1;
+      if (end >= 0) {
+        hasValue = true;
+        cell++;
+      } else {
+        end = this.cellEnd(bytes, at);
+        if (plan === UNUSED && hasValue && !dropsEmptyCells) cell++;
+        else {
+          const text = this.cellText(bytes, at, end);
+          hasValue ||= text !== "";
+          if (text !== "" || !dropsEmptyCells) this.addPending(cell++, text);
+        }
+      }
+      at = end;
+      if (kinds[bytes[at]!] === BREAK) break;
+    }
+    if (hasValue) this.endRecord(cell);
+    if (this.pendingCells.length > 0) {
+      this.pendingCells.length = 0;
+      this.pendingTexts.length = 0;
+    }
+    return at + 1;
+  }
+
+  /** Reads a number with padding or quotes around it, and returns where its cell ends, or -1. */
+  private wrappedNumber(bytes: Buffer, start: number, slot: number): number {
+    const first = this.skipPadding(bytes, start);
+    const isQuoted = bytes[first] === QUOTE;
+    const mark = isQuoted ? this.quotedMark : this.bareMark;
+    const after = scanNumber(bytes, isQuoted ? first + 1 : first, mark, this.table.row, slot);
+    if (after < 0 || (isQuoted && bytes[after] !== QUOTE)) return -1;
+    const end = this.skipPadding(bytes, isQuoted ? after + 1 : after);
+    return this.kinds[bytes[end]!]! >= SEPARATOR ? end : -1;
+  }
+
+  private skipPadding(bytes: Buffer, start: number): number {
+    let at = start;
+    while (this.kinds[bytes[at]!] === PADDING) at++;
+    return at;
+  }
+
+  private cellEnd(bytes: Buffer, start: number): number {
+    const { kinds } = this;
+    let at = this.skipPadding(bytes, start);
+    // A doubled quote closes one run and opens the next.
+    while (bytes[at] === QUOTE) {
+      for (at++; at < bytes.length && bytes[at] !== QUOTE;) at++;
+      at++;
+    }
+    while (kinds[bytes[at]!]! < SEPARATOR) at++;
+    return at;
+  }
+
+  private cellText(bytes: Buffer, start: number, end: number): string {
+    const first = this.skipPadding(bytes, start);
+    if (first === end) return "";
+    const text = bytes.toString("utf8", first, end).trim();
+    return bytes[first] === QUOTE ? text.slice(1, -1).replaceAll('""', '"') : text;
+  }
+
+  private addPending(cell: number, text: string): void {
+    this.pendingCells.push(cell);
+    this.pendingTexts.push(text);
+  }
+
+  private endRecord(count: number): void {
+    const { dialect, table, pendingCells, pendingTexts } = this;
+    let stray: string | undefined;
+    for (let index = 0; index < pendingCells.length; index++) {
+      if (dialect.names[pendingCells[index]!] === undefined && pendingTexts[index] !== "")
+        stray ??= pendingTexts[index];
+    }
+    checkShape(dialect, count, stray);
+    for (let index = 0; index < pendingCells.length; index++) {
+      const text = pendingTexts[index]!;
+      for (const slot of this.slotsByCell[pendingCells[index]!] ?? []) {
+        table.setCell(slot, slot < table.numberCount ? text : this.convertDecimalComma(text), dialect.decimal);
+      }
+    }
+    table.endRow();
+  }
+}

@@ -1,0 +1,160 @@
+// Reads LIBSVM, in which each line is a label followed by `index:value` pairs.
+import { LockstepError } from "../../../base/errors.js";
+import { resized } from "../../../base/resized.js";
+import { quote } from "../../../base/wording.js";
+import type { PinnedFile } from "../files/pinned-file.js";
+import { foldName } from "../records/column-names.js";
+import { pointDecimal } from "../records/decimal.js";
+import type { FileReader } from "../records/file-reader.js";
+import type { CheckedOptions } from "../records/options.js";
+import type { Row, SparseTable } from "../records/partition.js";
+import { RecordError, withOffset } from "../records/record-error.js";
+import { CR, isBlank, LF, lineGrammar, nextBreak, withFinalBreak } from "../text/grammar.js";
+import { readSlice, scanSlice } from "../text/read-slice.js";
+import { RecordFinder } from "../text/record-finder.js";
+import { POINT, scanNumber } from "../text/scan-number.js";
+import type { Head } from "../text/text-file.js";
+
+const COLON = 0x3a;
+const HASH = 0x23;
+const maxIndex = 2 ** 32 - 1;
+
+const endsLine = (byte: number): boolean => byte === LF || byte === CR || byte === HASH;
+const endsWord = (byte: number): boolean => isBlank(byte) || endsLine(byte);
+
+function skipBlanks(bytes: Buffer, start: number): number {
+  let at = start;
+  while (isBlank(bytes[at]!)) at++;
+  return at;
+}
+
+function wordAt(bytes: Buffer, start: number): string {
+  let end = start;
+  while (!endsWord(bytes[end]!)) end++;
+  return bytes.toString("utf8", start, end);
+}
+
+/** Reads a word into `target[index]`, and returns where it ends. */
+function readNumber(
+  bytes: Buffer,
+  start: number,
+  target: Float64Array,
+  index: number,
+  column: string | number,
+): number {
+  const end = scanNumber(bytes, start, POINT, target, index);
+  if (end >= 0 && endsWord(bytes[end]!)) return end;
+  const word = wordAt(bytes, start);
+  if (!/^[\d.e+-]+$/i.test(word) || !Number.isFinite(Number(word))) {
+    throw new RecordError(`${quote(word)} is not a number.`, String(column));
+  }
+  target[index] = Number(word);
+  return start + word.length;
+}
+
+const doubled = <T extends Float64Array | Uint32Array>(array: T): T => resized(array, array.length, 2 * array.length);
+
+/** Gathers lines of `label index:value ...` into compressed sparse rows. */
+export class SparseBuilder {
+  private rows = 0;
+  private entries = 0;
+  private labels = new Float64Array(256);
+  private offsets = new Uint32Array(256);
+  private indices = new Uint32Array(1024);
+  private values = new Float64Array(1024);
+
+  add(lines: Buffer): void {
+    const bytes = withFinalBreak(lines);
+    for (let start = 0; start < bytes.length;) {
+      try {
+        start = nextBreak(bytes, this.addLine(bytes, skipBlanks(bytes, start))) + 1;
+      } catch (error) {
+        throw withOffset(error, start);
+      }
+    }
+  }
+
+  finish(): SparseTable {
+    const { rows, entries } = this;
+    return {
+      rows,
+      labels: this.labels.slice(0, rows),
+      offsets: this.offsets.slice(0, rows + 1),
+      indices: this.indices.slice(0, entries),
+      values: this.values.slice(0, entries),
+    };
+  }
+
+  private addLine(bytes: Buffer, start: number): number {
+    if (endsLine(bytes[start]!)) return start;
+    if (this.rows + 1 === this.offsets.length) {
+      this.labels = doubled(this.labels);
+      this.offsets = doubled(this.offsets);
+    }
+    let at = skipBlanks(bytes, readNumber(bytes, start, this.labels, this.rows, "label"));
+    while (!endsLine(bytes[at]!)) at = skipBlanks(bytes, this.addEntry(bytes, at));
+    this.offsets[++this.rows] = this.entries;
+    return at;
+  }
+
+  private addEntry(bytes: Buffer, start: number): number {
+    let at = start;
+    let index = 0;
+    for (; (bytes[at]! - 0x30) >>> 0 <= 9; at++) index = index * 10 + bytes[at]! - 0x30;
+    if (at === start || bytes[at] !== COLON || index > maxIndex) {
+      throw new RecordError(`${quote(wordAt(bytes, start))} is not a feature number and a value, such as 7:0.5.`);
+    }
+    const previous = this.entries > this.offsets[this.rows]! ? this.indices[this.entries - 1]! : -1;
+    if (index <= previous) throw new RecordError(`feature ${index} follows ${previous}. Feature numbers must ascend.`);
+    if (this.entries === this.indices.length) {
+      this.indices = doubled(this.indices);
+      this.values = doubled(this.values);
+    }
+    this.indices[this.entries] = index;
+    return readNumber(bytes, at + 1, this.values, this.entries++, index);
+  }
+}
+
+function parseRows(block: Buffer): Row[] {
+  const builder = new SparseBuilder();
+  builder.add(block);
+  const { labels, offsets, indices, values } = builder.finish();
+  return Array.from(labels, (label, at) => {
+    const row: Row = { label };
+    for (let entry = offsets[at]!; entry < offsets[at + 1]!; entry++) row[indices[entry]!] = values[entry];
+    return row;
+  });
+}
+
+function keyFor(path: string, name: string): string {
+  if (/^(label|0|[1-9]\d*)$/.test(foldName(name))) return foldName(name);
+  const known = 'It is LIBSVM, whose columns are "label" and the feature numbers.';
+  throw new LockstepError("invalid", `${path} has no column ${quote(name)}. ${known}`);
+}
+
+export function isLibsvm(head: string): boolean {
+  // A row without features is a bare label, which could be any format.
+  const firstRow = head.split(/[\r\n]+/).find((line) => !/^(#|[\d.eE+-]*$)/.test(line.trim())) ?? "";
+  return /^[\d.eE+-]+\s+(qid|\d+):/.test(firstRow.trim());
+}
+
+export function openLibsvm(file: PinnedFile, options: CheckedOptions, head: Head): FileReader {
+  const layout = { file, options, finder: new RecordFinder(lineGrammar, head.start) };
+  return {
+    path: file.path,
+    format: "libsvm",
+    columns: [],
+    rows: (slice) => readSlice(layout, slice, parseRows),
+    async fill(slice, table, progress) {
+      const keys = table.names.map((name) => keyFor(file.path, name));
+      await scanSlice(layout, slice, (block, bytesDone) => {
+        for (const row of parseRows(block)) {
+          keys.forEach((key, slot) => table.setValue(slot, row[key] ?? 0, pointDecimal));
+          table.endRow();
+        }
+        progress(bytesDone);
+      });
+    },
+    fillSparse: (slice, sparse) => scanSlice(layout, slice, (block) => sparse.add(block)),
+  };
+}

@@ -1,0 +1,135 @@
+// Implements `Partition`: each method reads the partition's slices through the readers of their files.
+import { LockstepError } from "../../base/errors.js";
+import type { Slice } from "./files/split.js";
+import { SparseBuilder } from "./formats/libsvm.js";
+import { checkHasInput, describeInput, firstNonEmptyFile, openFile, openLines } from "./formats/open-file.js";
+import { nameMatcher, resolveColumns } from "./records/column-names.js";
+import { fillFromSlices, type FileReader, type PartitionInput } from "./records/file-reader.js";
+import type { Partition, Row, SparseTable, Table } from "./records/partition.js";
+import { TableBuilder } from "./records/row-sink.js";
+import { splitLines } from "./text/grammar.js";
+import { readSlice } from "./text/read-slice.js";
+
+/** Where a partition reports what it finds in its input. */
+export interface InputReporter extends Pick<PartitionInput, "countRows" | "warn"> {
+  /** Runs when the job asks for data, and again for each batch of it that arrives. */
+  readonly onRead?: () => void;
+}
+
+interface PartitionSpec extends PartitionInput, InputReporter {
+  readonly index: number;
+  readonly count: number;
+}
+
+export type OpenPartition = Partition & {
+  /** How many records the last complete read gave. Undefined until one has reached the end. */
+  readonly recordsRead: number | undefined;
+  /** Throws if a read of a whole table is under way. The error's stack has the line that started it. */
+  checkIdle(): void;
+};
+
+async function* readersOf({ files, slices, options }: PartitionSpec): AsyncGenerator<[FileReader, Slice]> {
+  for (const slice of slices) {
+    const reader = await openFile(files[slice.file]!, options);
+    if (reader !== undefined) yield [reader, slice];
+  }
+}
+
+async function* lineBatches({ files, slices, options }: PartitionSpec): AsyncGenerator<readonly string[]> {
+  checkHasInput(files);
+  for (const slice of slices) yield* readSlice(await openLines(files[slice.file]!, options), slice, splitLines);
+}
+
+/** Gives the row keys for a file's columns, spelled as the input's first file spells them. */
+function keysFor(reader: FileReader, first: FileReader): string[] {
+  if (reader.format === "csv" || reader.format === "parquet")
+    resolveColumns(reader.columns, first.columns, reader.path);
+  const own = new Set(reader.columns);
+  const match = nameMatcher(first.columns);
+  return reader.columns.map((name) => match(name).find((spelling) => !own.has(spelling)) ?? name);
+}
+
+async function* rowBatches(spec: PartitionSpec): AsyncGenerator<readonly Row[]> {
+  const first = await firstNonEmptyFile(spec.files, spec.options);
+  for await (const [reader, slice] of readersOf(spec)) yield* reader.rows(slice, keysFor(reader, first), spec.warn);
+}
+
+async function readTable(spec: PartitionSpec, numbers: readonly string[], texts: readonly string[]): Promise<Table> {
+  const first = await firstNonEmptyFile(spec.files, spec.options);
+  const wanted = [...numbers, ...texts];
+  const names = first.format === "libsvm" ? wanted : resolveColumns(first.columns, wanted, first.path);
+  const table = new TableBuilder(names, numbers.length, spec.options);
+  await fillFromSlices(spec, table, async (slice, progress) => {
+    await (await openFile(spec.files[slice.file]!, spec.options))?.fill(slice, table, progress, spec.warn);
+  });
+  return table.finish();
+}
+
+async function readSparse(spec: PartitionSpec): Promise<SparseTable> {
+  await firstNonEmptyFile(spec.files, spec.options);
+  const sparse = new SparseBuilder();
+  for await (const [reader, slice] of readersOf(spec)) {
+    if (reader.fillSparse === undefined) {
+      const remedy = "If it is LIBSVM, give --input-format libsvm.";
+      throw new LockstepError("invalid", `${reader.path} reads as ${reader.format}, which is not sparse. ${remedy}`);
+    }
+    await reader.fillSparse(slice, sparse);
+  }
+  return sparse.finish();
+}
+
+/** Nothing is read until a method is called, and each call reads the partition anew. */
+export function openPartition(spec: PartitionSpec): OpenPartition {
+  let recordsRead: number | undefined;
+  const unfinished = new Set<LockstepError>();
+
+  async function* records<T>(batches: AsyncIterable<readonly T[]>): AsyncGenerator<T> {
+    let count = 0;
+    spec.onRead?.();
+    for await (const batch of batches) {
+      spec.onRead?.();
+      for (const record of batch) yield record;
+      count += batch.length;
+    }
+    recordsRead = count;
+  }
+
+  /** The error is made when the read starts, so that its stack has the line of the job that did not await it. */
+  async function tracked<T>(read: () => Promise<T>): Promise<T> {
+    spec.onRead?.();
+    const error = new LockstepError(
+      "invalid",
+      "It returned while the partition was still being read. Await each read.",
+    );
+    unfinished.add(error);
+    return read().finally(() => unfinished.delete(error));
+  }
+
+  async function counted<T extends { readonly rows: number }>(read: () => Promise<T>): Promise<T> {
+    const table = await tracked(read);
+    recordsRead = table.rows;
+    return table;
+  }
+
+  return {
+    index: spec.index,
+    count: spec.count,
+    get recordsRead() {
+      return recordsRead;
+    },
+    checkIdle() {
+      for (const error of unfinished) throw error;
+    },
+    lines: () => records(lineBatches(spec)),
+    rows: () => records(rowBatches(spec)),
+    async columns<Name extends string>(names: readonly Name[]) {
+      const { numbers } = await counted(() => readTable(spec, names, []));
+      return Object.fromEntries(names.map((name, slot) => [name, numbers[slot]!])) as Record<Name, Float64Array>;
+    },
+    describe: () => tracked(() => describeInput(spec.files, spec.options)),
+    table: async ({ numbers = [], texts = [] }) => counted(() => readTable(spec, numbers, texts)),
+    sparse: () => counted(() => readSparse(spec)),
+    // Reading edges leaves `recordsRead` unset, because a graph may have vertices and no edges.
+    edges: (columns = {}) => tracked(async () => (await import("./edges/read-edges.js")).readEdges(spec, columns)),
+  };
+}

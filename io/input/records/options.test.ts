@@ -1,0 +1,38 @@
+import { Command } from "commander";
+import { expect, test } from "vitest";
+import { addInputOptions, inputOptionsFrom } from "../../../cli/input-options.js";
+import { checkInputOptions } from "./options.js";
+
+test("options get one spelling, which passes the check again", () => {
+  const options = checkInputOptions({ delimiter: ";", decimal: ",", encoding: "Latin1", maxRecordSize: "2Ki" });
+  expect(options).toMatchObject({
+    delimiter: "semicolon",
+    decimal: "comma",
+    encoding: "windows-1252",
+    maxRecordSize: "2048",
+  });
+  expect(checkInputOptions(options)).toEqual(options);
+});
+
+test.each([
+  [{ format: "xlsx" }, "--input-format"],
+  [{ delimiter: "::" }, "--delimiter"],
+  [{ decimal: "dot" }, "--decimal"],
+  [{ headerLine: "0" }, "--header-line"],
+  [{ columnNames: "a,a" }, "--column-names"],
+  [{ encoding: "klingon" }, "--encoding"],
+  [{ missing: "fill" }, "--missing"],
+  [{ missingValues: "-999" }, "--missing-values"],
+  [{ maxRecordSize: "1Gi" }, "--max-record-size"],
+  [{ seperator: ";" }, 'no input option "seperator"'],
+])("%j is refused", (given, named) => {
+  expect(() => checkInputOptions(given)).toThrow(named);
+});
+
+test("the command line hands on only the input options that were given", () => {
+  const command = addInputOptions(new Command().option("--name <name>"));
+  command.parse(["--name", "n", "--input-format", "tsv", "--header-line", "3", "--missing-values", ""], {
+    from: "user",
+  });
+  expect(inputOptionsFrom(command.opts())).toEqual({ format: "tsv", headerLine: "3", missingValues: "" });
+});

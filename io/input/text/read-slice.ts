@@ -1,0 +1,150 @@
+// Reads the records of a slice of a text file in blocks, and gives each error its file and line.
+import { openSource, type PinnedFile } from "../files/pinned-file.js";
+import type { Slice } from "../files/split.js";
+import type { CheckedOptions } from "../records/options.js";
+import { RecordError } from "../records/record-error.js";
+import { toUtf8 } from "./decode.js";
+import { afterBreak, brokenQuotesError, countBreaks, CR, State, walk, type Grammar } from "./grammar.js";
+import type { RecordFinder } from "./record-finder.js";
+import { blockBytes, longestRecordBytes, openText, readChunks, type TextFile } from "./text-file.js";
+
+/** A run of whole records. The bytes are valid only until the next block is asked for. */
+interface Block {
+  readonly bytes: Buffer;
+  readonly offset: number;
+}
+
+/** How far past a slice's end to read, in the hope of finishing its last record. */
+const overshootBytes = 4096;
+
+function tooLong(text: TextFile, state: number): RecordError {
+  const cause = state === State.quoted ? "Look for a quote that is not closed, or raise" : "Raise";
+  return new RecordError(`the record is longer than ${text.maxRecordBytes} bytes. ${cause} --max-record-size.`);
+}
+
+/** How many of `bytes` are whole records that start before `limit`. It throws only for an error in the first. */
+function wholeRecords(text: TextFile, grammar: Grammar, bytes: Buffer, limit: number, isLast: boolean): number {
+  // A final CR may be half of a CRLF.
+  const complete = !isLast && bytes.at(-1) === CR ? bytes.subarray(0, -1) : bytes;
+  const { state, lastEnd } = walk(grammar, State.cellStart, complete, Math.min(limit - 1, complete.length));
+  if (lastEnd >= 0) return afterBreak(bytes, lastEnd);
+  if (state === State.broken || (isLast && state === State.quoted)) throw brokenQuotesError();
+  if (isLast) return bytes.length;
+  if (bytes.length === longestRecordBytes(text)) throw tooLong(text, state);
+  return 0;
+}
+
+/** Yields the records from the one at `start` to the last that starts before `end`. Errors carry file offsets. */
+async function* readBlocks(text: TextFile, grammar: Grammar, start: number, end: number): AsyncGenerator<Block> {
+  const cursor = text.cursor(start);
+  let buffer = Buffer.allocUnsafe(Math.min(blockBytes, end - start + overshootBytes, longestRecordBytes(text)));
+  let offset = start;
+  let filled = 0;
+  try {
+    while (offset < end) {
+      filled += await cursor.read(buffer.subarray(filled));
+      if (filled === 0) return;
+      const size = wholeRecords(text, grammar, buffer.subarray(0, filled), end - offset, filled < buffer.length);
+      if (size === 0) {
+        buffer = Buffer.concat([buffer], Math.min(2 * buffer.length, longestRecordBytes(text)));
+        continue;
+      }
+      yield { bytes: buffer.subarray(0, size), offset };
+      buffer.copyWithin(0, size, filled);
+      filled -= size;
+      offset += size;
+    }
+  } catch (error) {
+    throw error instanceof RecordError ? error.atOffset(offset) : error;
+  } finally {
+    await cursor.close();
+  }
+}
+
+/** All that is needed to read any slice of a text file. */
+export interface TextLayout {
+  readonly file: PinnedFile;
+  readonly options: CheckedOptions;
+  readonly finder: RecordFinder;
+}
+
+/** Takes whole records as UTF-8. `bytesDone` is how far into the slice they end, where that is known. */
+type BlockParser<T> = (records: Buffer, bytesDone: number | undefined) => T;
+
+async function lineAt(text: TextFile, offset: number): Promise<number> {
+  let line = 1;
+  let previous = 0;
+  for await (const chunk of readChunks(text, 0, offset, blockBytes)) {
+    line += countBreaks(chunk, previous);
+    previous = chunk.at(-1)!;
+  }
+  return line;
+}
+
+/** Looks for broken quotes before `offset`. They garble all that follows, so they are the error to report. */
+async function earlierQuoteError(
+  text: TextFile,
+  finder: RecordFinder,
+  offset: number,
+): Promise<RecordError | undefined> {
+  if (!finder.grammar.hasQuotes || !text.isSeekable) return undefined;
+  try {
+    const blocks = readBlocks(text, finder.grammar, finder.dataStart, offset + 1);
+    while ((await blocks.next()).done !== true);
+    return undefined;
+  } catch (error) {
+    if (error instanceof RecordError) return error;
+    throw error;
+  }
+}
+
+async function* parseBlocks<T>(
+  text: TextFile,
+  finder: RecordFinder,
+  { start, end }: Slice,
+  parse: BlockParser<T>,
+): AsyncGenerator<T> {
+  let linesIntoBlock = 0;
+  try {
+    if (!text.isSeekable && start > 0) return;
+    const limit = text.isSeekable ? end : Infinity;
+    const first = await finder.firstIn(text, start, limit);
+    if (first === undefined) return;
+    for await (const { bytes, offset } of readBlocks(text, finder.grammar, first, limit)) {
+      let records = bytes;
+      try {
+        records = toUtf8(bytes, text.encoding);
+        yield parse(records, text.isSeekable ? offset + bytes.length - start : undefined);
+      } catch (error) {
+        if (!(error instanceof RecordError)) throw error;
+        linesIntoBlock = countBreaks(records.subarray(0, error.offset));
+        throw error.atOffset(offset);
+      }
+    }
+  } catch (error) {
+    if (!(error instanceof RecordError)) throw error;
+    const earlier = await earlierQuoteError(text, finder, error.offset);
+    const reported = earlier ?? error;
+    const line = (await lineAt(text, reported.offset)) + (earlier ? 0 : linesIntoBlock);
+    throw reported.toUserError(`${text.path} line ${line}`);
+  }
+}
+
+/**
+ * Parses the records that start in a slice, block by block, and gives any `RecordError` its file and line. A file that
+ * cannot be entered in the middle belongs whole to the slice with its first byte.
+ */
+export async function* readSlice<T>(layout: TextLayout, slice: Slice, parse: BlockParser<T>): AsyncGenerator<T> {
+  const source = await openSource(layout.file);
+  try {
+    yield* parseBlocks(await openText(source, layout.file, layout.options), layout.finder, slice, parse);
+  } finally {
+    await source.close();
+  }
+}
+
+/** Does what `readSlice` does, for a parser that keeps its own results. */
+export async function scanSlice(layout: TextLayout, slice: Slice, parse: BlockParser<void>): Promise<void> {
+  const blocks = readSlice(layout, slice, parse);
+  while ((await blocks.next()).done !== true);
+}

@@ -1,0 +1,164 @@
+// A text file as a sequence of bytes that can be read from any offset, whatever its compression and encoding, and its
+// head: the first lines, from which its format is detected.
+import { readRange, type ByteSource, type PinnedFile } from "../files/pinned-file.js";
+import type { CheckedOptions } from "../records/options.js";
+import { RecordError } from "../records/record-error.js";
+import { gunzip, keepsAscii, notTextError, toUtf8, transcode } from "./decode.js";
+import { countBreaks, lastBreak } from "./grammar.js";
+
+/** A position in a text file that moves forwards as it is read. */
+interface Cursor {
+  /** Fills `target`, short only at the end, and gives the number of bytes read. */
+  read(target: Buffer): Promise<number>;
+  close(): Promise<void>;
+}
+
+/** An open file as text whose line breaks, quotes and delimiters are ASCII bytes. Offsets count those bytes. */
+export interface TextFile {
+  readonly path: string;
+  /** The encoding of what cursors give. */
+  readonly encoding: string;
+  readonly maxRecordBytes: number;
+  /** False where offsets are not the file's own, and so each cursor has to work through it from the start. */
+  readonly isSeekable: boolean;
+  cursor(offset: number): Cursor;
+}
+
+/** How much text is read and parsed at a time. */
+export const blockBytes = 256 * 1024;
+const streamChunkBytes = 64 * 1024;
+
+/** The size of the longest record that is accepted, with its line ending. */
+export const longestRecordBytes = (text: TextFile): number => text.maxRecordBytes + 2;
+
+async function* chunksOf(source: ByteSource): AsyncGenerator<Buffer> {
+  for (let start = 0; ; start += streamChunkBytes) {
+    const chunk = await readRange(source, start, start + streamChunkBytes);
+    if (chunk.length === 0) return;
+    yield chunk;
+  }
+}
+
+function seekingCursor(source: ByteSource, offset: number): Cursor {
+  let position = offset;
+  return {
+    async read(target) {
+      const count = await source.read(target, position);
+      position += count;
+      return count;
+    },
+    close: () => Promise.resolve(),
+  };
+}
+
+function streamCursor(path: string, chunks: AsyncGenerator<Buffer>, offset: number): Cursor {
+  let chunk: Buffer = Buffer.alloc(0);
+  let toSkip = offset;
+  let line = 1;
+  let lastByte = 0;
+  return {
+    async read(target) {
+      let filled = 0;
+      for (;;) {
+        const copied = chunk.copy(target, filled);
+        chunk = chunk.subarray(copied);
+        filled += copied;
+        if (filled === target.length) return filled;
+        const next = await chunks.next().catch((error: unknown) => {
+          throw error instanceof RecordError ? error.toUserError(`${path} line ${line}`) : error;
+        });
+        if (next.done === true) return filled;
+        line += countBreaks(next.value, lastByte);
+        lastByte = next.value.at(-1) ?? lastByte;
+        chunk = next.value.subarray(toSkip);
+        toSkip -= next.value.length - chunk.length;
+      }
+    },
+    async close() {
+      await chunks.return(undefined);
+    },
+  };
+}
+
+export async function openText(source: ByteSource, { path }: PinnedFile, options: CheckedOptions): Promise<TextFile> {
+  const isGzip = (await readRange(source, 0, 2)).toString("hex") === "1f8b";
+  const isTranscoded = !keepsAscii(options.encoding);
+  const isSeekable = !isGzip && !isTranscoded;
+  return {
+    path,
+    encoding: isTranscoded ? "utf-8" : options.encoding,
+    maxRecordBytes: Number(options.maxRecordSize),
+    isSeekable,
+    cursor(offset) {
+      if (isSeekable) return seekingCursor(source, offset);
+      const bytes = isGzip ? gunzip(chunksOf(source)) : chunksOf(source);
+      return streamCursor(path, isTranscoded ? transcode(bytes, options.encoding) : bytes, offset);
+    },
+  };
+}
+
+/** Yields the bytes from `start` up to `end`. Each chunk is valid only until the next is asked for. */
+export async function* readChunks(text: TextFile, start: number, end: number, bytes: number): AsyncGenerator<Buffer> {
+  const cursor = text.cursor(start);
+  const buffer = Buffer.allocUnsafe(Math.min(bytes, end - start));
+  try {
+    for (let at = start; at < end;) {
+      const count = await cursor.read(buffer.subarray(0, end - at));
+      if (count === 0) return;
+      yield buffer.subarray(0, count);
+      at += count;
+    }
+  } finally {
+    await cursor.close();
+  }
+}
+
+/** Reads up to `bytes` bytes from `start`. */
+export async function peek(text: TextFile, start: number, bytes: number): Promise<Buffer> {
+  for await (const chunk of readChunks(text, start, start + bytes, bytes)) return chunk;
+  return Buffer.alloc(0);
+}
+
+/** The offset after any byte-order mark. */
+export async function textStart(text: TextFile): Promise<number> {
+  return (await peek(text, 0, 3)).toString("hex") === "efbbbf" ? 3 : 0;
+}
+
+/** The first lines of a file, from which its format and dialect are detected. */
+export interface Head {
+  readonly path: string;
+  /** Whole lines, as valid UTF-8. */
+  readonly bytes: Buffer;
+  /** The same lines as they are in the file, from offset `start` on. */
+  readonly raw: Buffer;
+  readonly start: number;
+}
+
+const headBytes = 64 * 1024;
+const minHeadLines = 8;
+
+/** Reads enough to hold a few lines that are not blank after the first `skippedLines`. */
+export async function readHead(text: TextFile, skippedLines: number): Promise<Head> {
+  const { path, encoding } = text;
+  const start = await textStart(text);
+  let raw: Buffer;
+  for (let size = headBytes; ; size *= 4) {
+    raw = await peek(text, start, size);
+    if (raw.length < size) break;
+    // A final CR may be half of a CRLF.
+    raw = raw.subarray(0, lastBreak(raw.subarray(0, -1)) + 1);
+    const filled = Buffer.from(raw.toString("latin1").trim(), "latin1");
+    if (countBreaks(filled) >= skippedLines + minHeadLines) break;
+    if (size <= 2 * longestRecordBytes(text)) continue;
+    if (filled.length > 0) break;
+    const problem = `no record ends within ${text.maxRecordBytes} bytes. Raise --max-record-size.`;
+    throw new RecordError(problem).toUserError(`${path} line ${countBreaks(raw) + 1}`);
+  }
+  try {
+    if (raw.subarray(0, 4).includes(0)) throw notTextError(encoding);
+    return { path, bytes: toUtf8(raw, encoding), raw, start };
+  } catch (error) {
+    if (!(error instanceof RecordError)) throw error;
+    throw error.toUserError(`${path} line ${countBreaks(raw.subarray(0, error.offset)) + 1}`);
+  }
+}

@@ -1,0 +1,83 @@
+// What the built-in graph jobs share: their parameters, reading and checking the edge list, and saving labels.
+import * as z from "zod";
+import { LockstepError } from "../../base/errors.js";
+import { sumOf } from "../../engine/graph/arrays.js";
+import { loadEdges, type EdgeStorage, type GraphPeer, type LoadedEdges } from "../../engine/graph/edges.js";
+import { saveValues, type Vertices } from "../../engine/graph/graph.js";
+import { idCount, idText } from "../../engine/graph/ids.js";
+import { assignSlots, fetchIds, sumAtOwners, watchSlots } from "../../engine/graph/slots.js";
+import { asJob } from "../../engine/job.js";
+import type { PartitionContext } from "../../engine/runtime/context.js";
+import { chooseEdgeColumns } from "../../io/input/edges/read-edges.js";
+import type { EdgeColumns, Partition } from "../../io/input/records/partition.js";
+import { peers } from "../../sdk/index.js";
+import type { Builtin, Submission } from "../builtin/builtin.js";
+
+const column = z.union([z.string(), z.int()], "give a column's name or its position").optional();
+
+/** The parameters of every graph job. */
+export const graphParams = z.object({ directed: z.boolean().default(true), from: column, to: column, weight: column });
+
+type GraphParams = z.infer<typeof graphParams>;
+
+/** How a job reads its edges. */
+export interface EdgeReading {
+  readonly storage: (directed: boolean) => EdgeStorage;
+  readonly isWeighted?: boolean;
+}
+
+export const asDirected: EdgeReading = { storage: (directed) => (directed ? "one" : "both") };
+export const bothWays: EdgeReading = { storage: () => "both" };
+
+const columnsOf = ({ from, to, weight }: GraphParams, { isWeighted }: EdgeReading): EdgeColumns => ({
+  from,
+  to,
+  weight: isWeighted ? weight : false,
+  allowNegative: false,
+});
+
+/** Makes a built-in of a graph algorithm. Its `check` chooses the columns as each partition will. */
+export function graphBuiltin<Params extends GraphParams, Result>(
+  params: z.ZodType<Params>,
+  reading: EdgeReading,
+  run: (peer: GraphPeer<Params>) => Promise<Result>,
+  summarize: (result: Result) => string,
+): Builtin {
+  function load(partition: Partition, ctx: PartitionContext<Params>): Promise<LoadedEdges> {
+    if (partition.index === 0 && ctx.params.weight !== undefined && !reading.isWeighted) {
+      ctx.log.warn('The parameter "weight" has no effect: of the graph jobs, only sssp uses weights.');
+    }
+    return loadEdges(partition, ctx, columnsOf(ctx.params, reading), reading.storage(ctx.params.directed));
+  }
+  async function check(given: Params, { input, files }: Submission): Promise<void> {
+    const unknown = [...files.keys()].find((name) => name !== "vertices");
+    if (unknown !== undefined) {
+      const advice = "This job takes --file vertices=PATH.";
+      throw new LockstepError("invalid", `There is no use for the file "${unknown}". ${advice}`);
+    }
+    await chooseEdgeColumns(input.files, input.options, columnsOf(given, reading));
+  }
+  return { job: asJob(peers({ params, load, run })), check, summarize };
+}
+
+/**
+ * Saves each vertex's label, which is a vertex number, as that vertex's id. On rank 0 it returns how many labels there
+ * are, and how many vertices have the commonest. It takes four supersteps.
+ */
+export async function saveLabels(
+  peer: GraphPeer,
+  { ids, firsts }: Vertices,
+  labels: Uint32Array,
+): Promise<{ groups: number; largest: number }> {
+  const slotOf = labels.slice();
+  const slots = assignSlots(slotOf, firsts);
+  const members = new Float64Array(slots.numbers.length);
+  for (const slot of slotOf) members[slot]!++;
+  const watched = await watchSlots(peer, slots, firsts);
+  const sizes = (await sumAtOwners(peer, slots, watched, members, idCount(ids))).filter((size) => size > 0);
+  const all =
+    (await peer.gather(0, { groups: sizes.length, largest: sizes.reduce((a, b) => Math.max(a, b), 0) })) ?? [];
+  const labelIds = await fetchIds(peer, watched, ids);
+  saveValues(peer, ids, (vertex) => idText(labelIds, slotOf[vertex]!));
+  return { groups: sumOf(all, (part) => part.groups), largest: Math.max(...all.map((part) => part.largest)) };
+}

@@ -1,0 +1,213 @@
+// Shortest paths, and the jobs `bfs` and `sssp`. In each superstep, every rank runs Dijkstra's algorithm over its own
+// vertices, and sends the shorter distances that it found for other vertices to their owners.
+import * as z from "zod";
+import { LockstepError } from "../../base/errors.js";
+import { quote } from "../../base/wording.js";
+import { lowerBound, pick, splitAt, sumOf } from "../../engine/graph/arrays.js";
+import { CheckpointSchedule } from "../../engine/graph/checkpoint-schedule.js";
+import type { GraphPeer } from "../../engine/graph/edges.js";
+import { buildGraph, graphSize, saveValues, type Graph } from "../../engine/graph/graph.js";
+import { countUpTo, findId, idCount, isInteger, oneId } from "../../engine/graph/ids.js";
+import type { Builtin } from "../builtin/builtin.js";
+import { figureTable } from "../builtin/text-table.js";
+import { asDirected, graphBuiltin, graphParams, type EdgeReading } from "./graph-job.js";
+
+/** A binary heap of vertices with the least key on top. Each vertex is in it at most once. */
+class VertexHeap {
+  size = 0;
+  private readonly heap: Uint32Array;
+  /** By vertex, one more than its index in `heap`, or 0. */
+  private readonly places: Uint32Array;
+
+  constructor(private readonly keys: Float64Array) {
+    this.heap = new Uint32Array(keys.length);
+    this.places = new Uint32Array(keys.length);
+  }
+
+  /** Lowers a vertex's key to `key` and queues the vertex, unless its key is that low already. */
+  decreaseKey(vertex: number, key: number): void {
+    const { heap, keys, places } = this;
+    if (key >= keys[vertex]!) return;
+    keys[vertex] = key;
+    let at = places[vertex] === 0 ? this.size++ : places[vertex]! - 1;
+    for (; at > 0 && keys[heap[(at - 1) >>> 1]!]! > key; at = (at - 1) >>> 1) this.put(at, heap[(at - 1) >>> 1]!);
+    this.put(at, vertex);
+  }
+
+  pop(): number {
+    const { heap, keys } = this;
+    const top = heap[0]!;
+    const last = heap[--this.size]!;
+    let at = 0;
+    for (let child = 1; child < this.size; child = 2 * at + 1) {
+      if (child + 1 < this.size && keys[heap[child + 1]!]! < keys[heap[child]!]!) child++;
+      if (keys[heap[child]!]! >= keys[last]!) break;
+      this.put(at, heap[child]!);
+      at = child;
+    }
+    this.put(at, last);
+    this.places[top] = 0;
+    return top;
+  }
+
+  private put(at: number, vertex: number): void {
+    this.heap[at] = vertex;
+    this.places[vertex] = at + 1;
+  }
+}
+
+/** Lower values for some vertices of one rank, which are given by number. */
+interface Updates {
+  readonly numbers: Uint32Array;
+  readonly values: Float64Array;
+}
+
+interface Relaxed {
+  readonly graph: Graph;
+  /** By vertex. */
+  readonly values: Float64Array;
+}
+
+interface State extends Relaxed {
+  /** By slot, the least value sent so far. */
+  readonly sent: Float64Array;
+  /** The updates that this rank has received and not yet applied. */
+  offers: readonly Updates[];
+}
+
+const edgeNs = 10;
+
+/** Dijkstra's algorithm within one rank. It collects the lower values that it finds for other ranks' vertices. */
+class LocalSearch {
+  private readonly heap: VertexHeap;
+  private readonly isChanged: Uint8Array;
+  private readonly changed: Uint32Array;
+
+  constructor(
+    private readonly state: State,
+    private readonly rank: number,
+    private readonly step: number,
+  ) {
+    this.heap = new VertexHeap(state.values);
+    this.isChanged = new Uint8Array(state.sent.length);
+    this.changed = new Uint32Array(state.sent.length);
+  }
+
+  /** Applies the received updates, and returns the updates for each rank and how many edges it followed. */
+  run(): { outgoing: Updates[]; followed: number } {
+    const { state, heap, isChanged, changed, rank, step } = this;
+    const { graph, values, sent } = state;
+    const { offsets, targets, weights } = graph;
+    const { numbers, starts } = graph.slots;
+    const first = graph.vertices.firsts[rank]!;
+    const ownStart = starts[rank]!;
+    const ownEnd = starts[rank + 1]!;
+    for (const offer of state.offers)
+      offer.numbers.forEach((number, at) => heap.decreaseKey(number - first, offer.values[at]!));
+
+    let changes = 0;
+    let followed = 0;
+    while (heap.size > 0) {
+      const vertex = heap.pop();
+      followed += offsets[vertex + 1]! - offsets[vertex]!;
+      for (let edge = offsets[vertex]!; edge < offsets[vertex + 1]!; edge++) {
+        const slot = targets[edge]!;
+        const value = values[vertex]! + (weights === undefined ? step : weights[edge]!);
+        if (value >= sent[slot]!) continue;
+        sent[slot] = value;
+        if (slot >= ownStart && slot < ownEnd) heap.decreaseKey(numbers[slot]! - first, value);
+        else if (isChanged[slot] === 0) {
+          isChanged[slot] = 1;
+          changed[changes++] = slot;
+        }
+      }
+    }
+
+    const slots = changed.subarray(0, changes).sort();
+    for (const slot of slots) isChanged[slot] = 0;
+    const byOwner = splitAt(
+      slots,
+      starts.map((start) => lowerBound(slots, start)),
+    );
+    return {
+      outgoing: byOwner.map((owned) => ({ numbers: pick(numbers, owned), values: pick(sent, owned) })),
+      followed,
+    };
+  }
+}
+
+async function firstState(peer: GraphPeer, seed: (graph: Graph) => Updates): Promise<State> {
+  const graph = await buildGraph(peer);
+  return {
+    graph,
+    values: new Float64Array(idCount(graph.vertices.ids)).fill(Infinity),
+    sent: new Float64Array(graph.slots.numbers.length).fill(Infinity),
+    offers: [seed(graph)],
+  };
+}
+
+/**
+ * Gives each vertex the least, over all paths from a seed, of the seed's value plus the path's weights. An edge without
+ * a weight counts as `step`. A superstep follows every path as far as it stays within a rank.
+ */
+export async function relax(peer: GraphPeer, step: number, seed: (graph: Graph) => Updates): Promise<Relaxed> {
+  const state = (peer.restored as State | undefined) ?? (await firstState(peer, seed));
+  const search = new LocalSearch(state, peer.rank, step);
+  const schedule = new CheckpointSchedule(state.graph.vertices);
+  for (;;) {
+    const { outgoing, followed } = search.run();
+    const isBusy = outgoing.some(({ numbers }) => numbers.length > 0);
+    const received = await peer.allToAll(
+      outgoing.map((offers) => ({ offers: offers.numbers.length > 0 ? [offers] : [], isBusy, followed })),
+    );
+    if (!received.some((part) => part.isBusy)) return state;
+    state.offers = received.flatMap((part) => part.offers);
+    if (schedule.isDue(edgeNs * sumOf(received, (part) => part.followed))) await peer.checkpoint(state);
+  }
+}
+
+const params = graphParams.extend({
+  source: z.union([z.string(), z.int()], "give a vertex's id, in quotes unless it is an integer below 2^53"),
+});
+
+interface Result {
+  vertices: number;
+  edges: number;
+  reached: number;
+  maxDistance: number;
+}
+
+function seedAt(source: string, rank: number, { vertices }: Graph): Updates {
+  const { splitters, ids, isNumeric, firsts } = vertices;
+  const id = oneId(source);
+  const canBeId = !isNumeric || isInteger(id, 0);
+  const owner = canBeId ? countUpTo(splitters, id, 0, isNumeric) : 0;
+  if (owner !== rank) return { numbers: new Uint32Array(0), values: new Float64Array(0) };
+  const vertex = canBeId ? findId(ids, id, 0, isNumeric) : -1;
+  if (vertex < 0) throw new LockstepError("invalid", `The source ${quote(source)} is not a vertex of the graph.`);
+  return { numbers: Uint32Array.of(firsts[rank]! + vertex), values: Float64Array.of(0) };
+}
+
+function distances(reading: EdgeReading): Builtin {
+  async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
+    const { graph, values } = await relax(peer, 1, (graph) => seedAt(String(peer.params.source), peer.rank, graph));
+    const finite = values.filter((value) => value < Infinity);
+    const own = { reached: finite.length, maxDistance: finite.reduce((a, b) => Math.max(a, b), 0) };
+    const all = (await peer.gather(0, own)) ?? [];
+    if (peer.rank === 0 && reading.isWeighted && graph.weights === undefined) {
+      peer.log.warn("The input has no column of weights, so each edge counts as 1.");
+    }
+    saveValues(peer, graph.vertices.ids, (vertex) => String(values[vertex]));
+    return {
+      ...graphSize(graph.vertices),
+      reached: sumOf(all, (part) => part.reached),
+      maxDistance: Math.max(...all.map((part) => part.maxDistance)),
+    };
+  }
+  return graphBuiltin(params, reading, run, ({ maxDistance, ...figures }: Result) =>
+    figureTable({ ...figures, "greatest distance": maxDistance }),
+  );
+}
+
+export const bfs = distances(asDirected);
+export const sssp = distances({ ...asDirected, isWeighted: true });

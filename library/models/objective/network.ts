@@ -1,0 +1,225 @@
+// A multilayer perceptron as an objective: the forward and backward passes, its loss over a partition's rows, and the
+// scaling of its inputs and outputs.
+import { addProduct } from "../../../engine/kernels/dense.js";
+import type { Inputs, Label } from "../../../engine/scoring/inputs.js";
+import type { SavedModel } from "../../../engine/scoring/model-file.js";
+import type { Dataset } from "../dataset/dataset.js";
+import { DenseRows } from "../dataset/features.js";
+import type { Statistics } from "../dataset/statistics.js";
+import { addScaled } from "../optimizer/vectors.js";
+
+/** Dense layers with ReLU between them. */
+export interface Network {
+  /** The number of features, then the size of each layer. */
+  readonly sizes: readonly number[];
+  /** For each layer: its weights, laid out [input][unit], then its biases. */
+  readonly parameters: Float64Array;
+}
+
+interface Layer {
+  readonly inputs: number;
+  readonly units: number;
+  readonly weights: Float64Array;
+  readonly biases: Float64Array;
+}
+
+export function parameterCount(sizes: readonly number[]): number {
+  return sizes.slice(1).reduce((count, units, layer) => count + (sizes[layer]! + 1) * units, 0);
+}
+
+/** Returns the layers, whose weights and biases are views of the parameters. */
+function layersOf({ sizes, parameters }: Network): Layer[] {
+  let end = 0;
+  function take(length: number): Float64Array {
+    end += length;
+    return parameters.subarray(end - length, end);
+  }
+  return sizes.slice(1).map((units, layer) => {
+    const inputs = sizes[layer]!;
+    return { inputs, units, weights: take(inputs * units), biases: take(units) };
+  });
+}
+
+/** Glorot's uniform initialisation. */
+export function randomNetwork(sizes: readonly number[], random: () => number): Network {
+  const network = { sizes, parameters: new Float64Array(parameterCount(sizes)) };
+  for (const { inputs, units, weights } of layersOf(network)) {
+    const bound = Math.sqrt(6 / (inputs + units));
+    weights.set(weights.map(() => bound * (2 * random() - 1)));
+  }
+  return network;
+}
+
+/** Returns `batch`, and then each layer's output for it, all stored by rows. */
+function forward(network: Network, batch: Float64Array): Float64Array[] {
+  const rows = batch.length / network.sizes[0]!;
+  const layers = layersOf(network);
+  const activations = [batch];
+  for (const layer of layers) {
+    const { inputs, units, weights, biases } = layer;
+    const sums = new Float64Array(rows * units);
+    for (let row = 0; row < rows; row++) sums.set(biases, row * units);
+    addProduct(sums, activations.at(-1)!, weights, { m: rows, k: inputs, n: units });
+    if (layer !== layers.at(-1)) for (let at = 0; at < sums.length; at++) sums[at] = Math.max(0, sums[at]!);
+    activations.push(sums);
+  }
+  return activations;
+}
+
+/** Adds the loss's derivatives by the parameters to `gradient`. `slopes` are its derivatives by the outputs. */
+function backward(
+  network: Network,
+  activations: readonly Float64Array[],
+  slopes: Float64Array,
+  gradient: Float64Array,
+): void {
+  const layers = layersOf(network);
+  const sums = layersOf({ ...network, parameters: gradient });
+  for (let layer = layers.length - 1, above = slopes; layer >= 0; layer--) {
+    const { inputs, units, weights } = layers[layer]!;
+    const { weights: weightSums, biases: biasSums } = sums[layer]!;
+    const input = activations[layer]!;
+    const rows = input.length / inputs;
+    addProduct(weightSums, input, above, { m: inputs, k: rows, n: units, transpose: "a" });
+    for (let at = 0; at < above.length; at += units) {
+      for (let unit = 0; unit < units; unit++) biasSums[unit]! += above[at + unit]!;
+    }
+    if (layer === 0) return;
+    const below = new Float64Array(input.length);
+    addProduct(below, above, weights, { m: rows, k: units, n: inputs, transpose: "b" });
+    for (let at = 0; at < below.length; at++) if (input[at] === 0) below[at] = 0;
+    above = below;
+  }
+}
+
+/** Adds the derivatives of the L2 penalty, `factor` times each weight, to `gradient`. Biases have no penalty. */
+export function addWeightDecay(network: Network, gradient: Float64Array, factor: number): void {
+  const sums = layersOf({ ...network, parameters: gradient });
+  layersOf(network).forEach(({ weights }, layer) => addScaled(sums[layer]!.weights, weights, factor));
+}
+
+/** How rows become a network's inputs and the outputs wanted of it. */
+export interface Encoding {
+  readonly inputs: Inputs;
+  readonly means: Float64Array;
+  readonly scales: Float64Array;
+  /** For classification. */
+  readonly classOfText?: ReadonlyMap<string, number>;
+  /** For regression: the network learns the label less `mean`, over `scale`. */
+  readonly target?: { readonly mean: number; readonly scale: number };
+}
+
+/** Weighted sums over rows. */
+export interface Score {
+  weight: number;
+  /** Log loss, or the squared error of the standardised label. */
+  loss: number;
+  correct: number;
+}
+
+const chunkRows = 128;
+
+export const emptyScore = (): Score => ({ weight: 0, loss: 0, correct: 0 });
+
+export function addScores(a: Score, b: Score): Score {
+  return { weight: a.weight + b.weight, loss: a.loss + b.loss, correct: a.correct + b.correct };
+}
+
+// Each of these scores one row, and replaces its outputs with the derivatives of its weighted loss.
+
+function scoreClass(outputs: Float64Array, wanted: number, weight: number, score: Score): void {
+  let likeliest = 0;
+  for (let at = 1; at < outputs.length; at++) if (outputs[at]! > outputs[likeliest]!) likeliest = at;
+  const greatest = outputs[likeliest]!;
+  const own = outputs[wanted]!;
+  let sum = 0;
+  for (let at = 0; at < outputs.length; at++) {
+    outputs[at] = Math.exp(outputs[at]! - greatest);
+    sum += outputs[at]!;
+  }
+  for (let at = 0; at < outputs.length; at++) outputs[at] = weight * (outputs[at]! / sum - Number(at === wanted));
+  score.loss += weight * (Math.log(sum) + (greatest - own));
+  if (likeliest === wanted) score.correct += weight;
+}
+
+function scoreNumber(outputs: Float64Array, wanted: number, weight: number, score: Score): void {
+  const error = outputs[0]! - wanted;
+  outputs[0] = 2 * weight * error;
+  score.loss += weight * error * error;
+}
+
+function standardized(features: DenseRows, rows: Uint32Array, { means, scales }: Encoding): Float64Array {
+  const { width } = features;
+  const batch = new Float64Array(rows.length * width);
+  rows.forEach((row, index) => {
+    features.copyRow(row, batch, index * width);
+    for (let feature = 0, at = index * width; feature < width; feature++, at++) {
+      batch[at] = (batch[at]! - means[feature]!) / scales[feature]!;
+    }
+  });
+  return batch;
+}
+
+/** Scores some of a partition's rows. With `gradient`, it also adds the derivatives of their loss to that. */
+export function scoreRows(
+  dataset: Dataset,
+  rows: Uint32Array,
+  { network, encoding }: { network: Network; encoding: Encoding },
+  gradient?: Float64Array,
+): Score {
+  const { labels, targets, weights } = dataset;
+  const { classOfText, target } = encoding;
+  const features = new DenseRows(dataset, encoding.inputs);
+  const classOfCode = labels?.values.map((text) => classOfText!.get(text)!);
+  const units = network.sizes.at(-1)!;
+  const score = emptyScore();
+  for (let first = 0; first < rows.length; first += chunkRows) {
+    const chunk = rows.subarray(first, first + chunkRows);
+    const activations = forward(network, standardized(features, chunk, encoding));
+    const outputs = activations.pop()!;
+    chunk.forEach((row, index) => {
+      const own = outputs.subarray(index * units, (index + 1) * units);
+      const weight = weights?.[row] ?? 1;
+      score.weight += weight;
+      if (target) scoreNumber(own, (targets![row]! - target.mean) / target.scale, weight, score);
+      else scoreClass(own, classOfCode![labels!.codes[row]!]!, weight, score);
+    });
+    if (gradient) backward(network, activations, outputs, gradient);
+  }
+  return score;
+}
+
+/** `loss` is the mean log loss, or the mean squared error in the label's own units. */
+export type Quality = { loss: number; accuracy?: number; r2?: number };
+
+export function encodingOf({ inputs, means, variances, classes, target }: Statistics): Encoding {
+  // Categorical levels stay 0 or 1, because a rare one would become huge if it were standardised.
+  const firstLevel = inputs.sparse ? means.length : inputs.numeric.length;
+  return {
+    inputs,
+    means: means.slice().fill(0, firstLevel),
+    scales: variances.map((variance) => Math.sqrt(variance) || 1).fill(1, firstLevel),
+    classOfText: classes?.indexOfText,
+    target: target && { mean: target.mean, scale: Math.sqrt(target.variance) || 1 },
+  };
+}
+
+export function qualityOf({ weight, loss, correct }: Score, { target }: Encoding): Quality {
+  if (target) return { loss: (loss / weight) * target.scale ** 2, r2: 1 - loss / weight };
+  return { loss: loss / weight, accuracy: correct / weight };
+}
+
+/** The label's mean and scale go into the last layer, so that it gives the label's own units. */
+export function savedNetwork(network: Network, encoding: Encoding, classes: Label[] | undefined): SavedModel {
+  const { inputs, means, scales, target } = encoding;
+  const layers = layersOf(network).map(({ inputs: length, units, weights, biases }, layer, all) => {
+    const { mean, scale } = target && layer === all.length - 1 ? target : { mean: 0, scale: 1 };
+    return {
+      weights: Array.from(biases, (_, unit) =>
+        Array.from({ length }, (_, from) => weights[from * units + unit]! * scale),
+      ),
+      biases: Array.from(biases, (bias) => bias * scale + mean),
+    };
+  });
+  return { kind: "neural-network", inputs, classes, means: [...means], scales: [...scales], layers };
+}
