@@ -9,7 +9,7 @@ import { readProfile } from "../../cluster/telemetry/profile.js";
 import type { ZnodeClient } from "../../cluster/znode-client.js";
 import { CommandDriver } from "./command-groups/driver.js";
 import type { Adoption, Driver, DriverContext } from "./driver.js";
-import { SuperstepDriver } from "./lifecycle/driver.js";
+import { LifecycleDriver } from "./lifecycle/driver.js";
 
 /** A job that has not ended, whichever replica owns it. */
 interface WatchedJob {
@@ -22,7 +22,7 @@ interface WatchedJob {
 }
 
 const driverFor = (context: DriverContext, adoption: Adoption): Driver =>
-  adoption.submission.spec.commands ? new CommandDriver(context, adoption) : new SuperstepDriver(context, adoption);
+  adoption.submission.spec.commands ? new CommandDriver(context, adoption) : new LifecycleDriver(context, adoption);
 
 /** For the length of one lease session, keeps a driver in `drivers` for each job that this replica can claim. */
 export function ownJobs(context: DriverContext, znodes: ZnodeClient, drivers: Map<string, Driver>): void {

@@ -62,15 +62,19 @@ async function warm() {
   ];
 }
 
-/** Off, on, on, off, so that a drift in the machine's speed cancels. */
+/** An empty superstep on two kinds of cluster, in the order B, A, A, B, so that a drift in the machine's speed cancels. */
+async function inTurns(a, b) {
+  const times = [];
+  for (const options of [b, a, a, b]) times.push((await resultOf("empty", four, options)).medianMs);
+  return [(times[1] + times[2]) / 2, (times[0] + times[3]) / 2];
+}
+
 async function traced() {
   const collector = await startReceiver("http/protobuf");
   const env = { ...collector.env, LOCKSTEP_HTTP_LISTEN: "127.0.0.1:0", OTEL_METRIC_EXPORT_INTERVAL: "5000" };
-  const times = [];
-  for (const options of [{}, { env }, { env }, {}]) times.push((await resultOf("empty", four, options)).medianMs);
+  const [ours, theirs] = await inTurns({ env }, {});
   collector.close();
   if (!collector.spans.some(({ name }) => name === "superstep")) throw new Error("Nothing was traced.");
-  const [ours, theirs] = [(times[1] + times[2]) / 2, (times[0] + times[3]) / 2];
   return [{ name: "empty with traces and metrics, ms", ours, peer: "without", theirs, target: 1.1 }];
 }
 
@@ -123,9 +127,16 @@ const ranking = (job, partitions, targets) => async () => {
 
 const overTcp = { cluster: { workerEnv: { LOCKSTEP_TRANSPORT: "tcp" } } };
 
+async function emptyOverGrpc() {
+  const overGrpc = { workerEnv: { LOCKSTEP_SYNC_CARRIER: "grpc" } };
+  const [ours, theirs] = await inTurns(overGrpc, {});
+  return [{ name: "empty over gRPC alone, ms", ours, peer: "framed", theirs }];
+}
+
 export const races = {
   empty: supersteps("empty", "empty", { "Ray compiled": 1, MPI: 3, "Ray actors": 0.5 }),
   "empty-16": supersteps("empty-16", "empty", { "Ray compiled": 0.5, MPI: 2 }, { count: 16 }),
+  "empty-grpc": emptyOverGrpc,
   traced,
   vector: supersteps("vector", "vector", { "Ray compiled": 1, "Ray actors": 1 }),
   "vector-tcp": supersteps("vector-tcp", "vector", { "Spark, four JVMs": 0.5 }, overTcp),

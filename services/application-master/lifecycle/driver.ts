@@ -10,7 +10,7 @@ import { Driver, type Adoption, type DriverContext } from "../driver.js";
 import { adoptJob, step } from "./lifecycle.js";
 import { containersOf, type Effect, type Event, type SuperstepJob } from "./state.js";
 
-export class SuperstepDriver extends Driver<Event, Effect> {
+export class LifecycleDriver extends Driver<Event, Effect> {
   private readonly job: SuperstepJob;
   /** The input of each partition. */
   private readonly slices: Slice[][];
