@@ -1,11 +1,8 @@
-// Amazon's answers come from a mock on loopback, as its documentation gives them. MinIO is real.
-import { AssumeRoleCommand, STSClient } from "@aws-sdk/nested-clients/sts";
+// Amazon's answers come from a mock on loopback, as its documentation gives them.
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { join } from "node:path";
-import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { lacksS3, startS3 } from "../../test/support/s3.js";
-import { scratch } from "../../test/support/scratch.js";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { loadWithS3Settings } from "../../test/support/s3-settings.js";
 
 const keys = { LOCKSTEP_S3_ACCESS_KEY_ID: "id", LOCKSTEP_S3_SECRET_ACCESS_KEY: "secret" };
 
@@ -14,17 +11,6 @@ async function serve(handle) {
   await once(server, "listening");
   onTestFinished(() => void server.close().closeAllConnections());
   return `http://127.0.0.1:${server.address().port}`;
-}
-
-/** Fresh modules, whose client sees these variables and none of the machine's own settings. */
-async function load(env) {
-  for (const name of Object.keys(process.env)) if (/^(AWS_|LOCKSTEP_S3_)/.test(name)) vi.stubEnv(name, undefined);
-  const none = join(scratch(), "none");
-  const closed = { AWS_EC2_METADATA_DISABLED: "true", AWS_CONFIG_FILE: none, AWS_SHARED_CREDENTIALS_FILE: none };
-  for (const [name, value] of Object.entries({ ...closed, ...env })) vi.stubEnv(name, value);
-  onTestFinished(() => void vi.unstubAllEnvs());
-  vi.resetModules();
-  return { ...(await import("./open-storage.js")), ...(await import("../input/files/pin.js")) };
 }
 
 const refuse = (response, status, code, headers) =>
@@ -42,7 +28,7 @@ describe("credentials", () => {
       Token: "token",
       Expiration: "2100-01-01T00:00:00Z",
     };
-    const { checkStorageAccess, pinFile } = await load({
+    const { checkStorageAccess, pinFile } = await loadWithS3Settings({
       LOCKSTEP_S3_ENDPOINT: await serve((_request, response) => response.writeHead(200, { etag: "e" }).end()),
       AWS_CONTAINER_CREDENTIALS_FULL_URI: await serve((_request, response) =>
         isAway ? response.writeHead(503).end() : response.end(JSON.stringify(fetched)),
@@ -58,7 +44,7 @@ describe("credentials", () => {
   }, 60_000);
 
   test("that have no source at all are a mistake", async () => {
-    const { checkStorageAccess } = await load({ LOCKSTEP_S3_ENDPOINT: await serve(() => undefined) });
+    const { checkStorageAccess } = await loadWithS3Settings({ LOCKSTEP_S3_ENDPOINT: await serve(() => undefined) });
     await expect(checkStorageAccess("s3://bucket/ours")).rejects.toMatchObject({ code: "invalid" });
   });
 });
@@ -76,7 +62,10 @@ describe("a policy that allows only our prefix", () => {
 
   test("on Amazon, tells a missing key from a forbidden one", async () => {
     const endpoint = await serve(amazon(["ours/a", "ours/absent-not", "ours/locked"]));
-    const { checkStorageAccess, openStorage, pinInputs } = await load({ ...keys, LOCKSTEP_S3_ENDPOINT: endpoint });
+    const { checkStorageAccess, openStorage, pinInputs } = await loadWithS3Settings({
+      ...keys,
+      LOCKSTEP_S3_ENDPOINT: endpoint,
+    });
     await checkStorageAccess("s3://bucket/ours");
     const storage = openStorage("s3://bucket/ours");
     expect([await storage.has("absent"), await storage.read("absent")]).toEqual([false, undefined]);
@@ -91,49 +80,9 @@ describe("a policy that allows only our prefix", () => {
       amazon(objects)(request, response);
       objects[0] = "ours/new";
     });
-    const { openStorage } = await load({ ...keys, LOCKSTEP_S3_ENDPOINT: endpoint });
+    const { openStorage } = await loadWithS3Settings({ ...keys, LOCKSTEP_S3_ENDPOINT: endpoint });
     expect(String(await openStorage("s3://bucket/ours").read("new"))).toBe("x");
   });
-
-  test.skipIf(lacksS3())(
-    "on MinIO, serves as storage, input and output",
-    async () => {
-      const minio = await startS3();
-      onTestFinished(minio.stop);
-      const [objectActions, bucket] = [
-        ["Get", "Put", "Delete"].map((verb) => `s3:${verb}Object`),
-        "arn:aws:s3:::lockstep",
-      ];
-      const Statement = [
-        { Effect: "Allow", Action: objectActions, Resource: [`${bucket}/ours/*`] },
-        {
-          Effect: "Allow",
-          Action: ["s3:ListBucket"],
-          Resource: [bucket],
-          Condition: { StringLike: { "s3:prefix": ["ours/*"] } },
-        },
-      ];
-      const { LOCKSTEP_S3_ENDPOINT: endpoint } = minio.env;
-      const sts = new STSClient({ endpoint, region: "us-east-1", credentials: await minio.api.config.credentials() });
-      const Policy = JSON.stringify({ Version: "2012-10-17", Statement });
-      const { Credentials: limited } = await sts.send(new AssumeRoleCommand({ Policy, RoleSessionName: "test" }));
-      const { openOutput, pinInputs, prepareStorage } = await load({
-        LOCKSTEP_S3_ENDPOINT: endpoint,
-        AWS_ACCESS_KEY_ID: limited.AccessKeyId,
-        AWS_SECRET_ACCESS_KEY: limited.SecretAccessKey,
-        AWS_SESSION_TOKEN: limited.SessionToken,
-      });
-      await prepareStorage("s3://lockstep/ours");
-      expect(await pinInputs(["s3://lockstep/ours"])).toHaveLength(1);
-      expect(await pinInputs(["s3://lockstep/ours/lock*"])).toHaveLength(1);
-      const output = openOutput("s3://lockstep/ours");
-      expect([await output.has("absent"), await output.move("absent", "b")]).toEqual([false, false]);
-      await output.remove("");
-      expect(await output.list("")).toEqual([]);
-      await expect(prepareStorage("s3://lockstep/theirs")).rejects.toThrow("--storage cannot be used");
-    },
-    60_000,
-  );
 });
 
 test.for([
@@ -143,7 +92,7 @@ test.for([
   const endpoint = await serve((_request, response) =>
     refuse(response, 400, "IllegalLocationConstraintException", headers),
   );
-  const { checkStorageAccess, pinFile } = await load({ ...keys, LOCKSTEP_S3_ENDPOINT: endpoint });
+  const { checkStorageAccess, pinFile } = await loadWithS3Settings({ ...keys, LOCKSTEP_S3_ENDPOINT: endpoint });
   await expect(pinFile("s3://bucket/a")).rejects.toThrow(advice);
   await expect(checkStorageAccess("s3://bucket/a")).rejects.toThrow(advice);
 });
@@ -153,7 +102,7 @@ test.for(["", "<NextContinuationToken>same</NextContinuationToken>"])(
   async (token) => {
     const page = listing(["a/1"], `<IsTruncated>true</IsTruncated>${token}`);
     const endpoint = await serve((_request, response) => response.end(page));
-    const { openStorage } = await load({ ...keys, LOCKSTEP_S3_ENDPOINT: endpoint });
+    const { openStorage } = await loadWithS3Settings({ ...keys, LOCKSTEP_S3_ENDPOINT: endpoint });
     await expect(openStorage("s3://bucket").list("a")).rejects.toThrow("listing does not go on");
   },
 );

@@ -1,9 +1,8 @@
-import { describe, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { seededRandom } from "../../engine/runtime/random.js";
 import { loadModel } from "../../sdk/index.js";
 import { runLocal } from "../../sdk/run-local.js";
-import { lacksSharedData } from "../../test/support/availability.js";
-import { csvFile, digits, labelled, savedModel } from "../../test/support/datasets.js";
+import { csvFile, labelled, savedModel } from "../../test/support/datasets.js";
 import job from "./neural-network.js";
 
 async function train(path, params = {}, options = {}) {
@@ -15,15 +14,6 @@ const random = seededRandom(4);
 const points = Array.from({ length: 600 }, () => [2 * random() - 1, 2 * random() - 1]);
 const accuracyOn = (records, model) =>
   records.filter((record) => model.predict(record).prediction === record.target).length / records.length;
-
-describe.skipIf(lacksSharedData())("on digits", () => {
-  test.each([0, 1, 2, 3, 4])("seed %i classes 96 in 100 of a held-out fifth", async (seed) => {
-    const data = digits();
-    const { model, result } = await train(data.train.path, {}, { seed });
-    expect(accuracyOn(data.heldOut.records, model)).toBeGreaterThanOrEqual(0.96);
-    expect(result).toMatchObject({ layers: [64, 100, 10], rows: 1438, converged: true });
-  });
-});
 
 test("learns a curve in the label's own units, and reports the error of what it saves", async () => {
   const x = points.map(([a, b]) => [1e6 + a, 1e-3 * b]);

@@ -7,7 +7,7 @@ import { stringify } from "yaml";
 import { GrpcLink } from "../../cluster/rpc/grpc-link.js";
 import { tarOf, zipOf } from "../../io/fixtures.js";
 import { jobService } from "../../proto/schema.js";
-import { inCheckout, lockstep, startCommand } from "../support/command.js";
+import { lockstep, startCommand } from "../support/command.js";
 import { eventually, isAlive, signal, untilGone } from "../support/processes.js";
 import { scratch } from "../support/scratch.js";
 import { clusterForSuite, clusterForTest } from "../support/test-cluster.js";
@@ -61,19 +61,6 @@ const containerOf = (instance, { containers }) =>
   containers.find((each) => each.containerId.startsWith(`${instance}.`));
 
 describe("lockstep run", () => {
-  test("runs the example", async () => {
-    const options = ["--env", `SHARED=${scratch()}`, "--env", "BELOW=1000", "--json"];
-    const { status, stderr, json } = await lockstep([
-      "run",
-      inCheckout("examples/command-groups/job.yaml"),
-      ...options,
-    ]);
-    expect(stderr).toContain("[reporter-0] There are 168 primes below 1000.");
-    expect(stderr).toContain("succeeded with 4 of 4 instances finished, 0 failures.");
-    expect(json).toMatchObject({ name: "primes", failures: 0, result: { instances: 4, succeeded: 4, failed: [] } });
-    expect(status).toBe(0);
-  });
-
   test("gives the line of a mistake, and refuses flags that are for other jobs", async () => {
     const cwd = scratch({ "job.yaml": "groups:\n  - name: a\n    command: [ls]\n    files: [gone.txt]\n" });
     expect(await lockstep(["run", "job.yaml"], { cwd })).toMatchObject({

@@ -1,19 +1,14 @@
 // What each release has stored must open, whole, in this one. record.ts made the folders.
-import { cpSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { pino } from "pino";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { records } from "../../cluster/records.js";
 import { loadModel } from "../../dist/index.js";
 import { sha256 } from "../../io/storage/storage.js";
 import { messageType } from "../../proto/schema.js";
-import { openStore } from "../../services/sync-barrier/store/open-store.js";
-import { inCheckout } from "../support/command.js";
-import { lacksRedis, startRedis } from "../support/redis.js";
 import { scratch } from "../support/scratch.js";
 import { startLocalCluster } from "./local-cluster.js";
-
-const releases = readdirSync(inCheckout("test/formats")).filter((name) => /^\d/.test(name));
+import { releases, storedBy } from "./releases.js";
 
 /** A job names its files by where they were. This points it at their copies in `folder`. */
 function movePaths(folder, jobId) {
@@ -31,7 +26,7 @@ function movePaths(folder, jobId) {
 }
 
 describe.for(releases)("the formats of %s", (release) => {
-  const stored = (name) => inCheckout(`test/formats/${release}/${name}`);
+  const stored = (name) => storedBy(release, name);
   const expected = JSON.parse(readFileSync(stored("expected.json"), "utf8"));
 
   test("a cluster's jobs are there, and those that were running or stopped go on from their commits", async () => {
@@ -74,19 +69,6 @@ describe.for(releases)("the formats of %s", (release) => {
     expect(model.predict({ x: 3.5, kind: "b" })).toEqual(
       JSON.parse(JSON.stringify(prediction), (_, each) => (typeof each === "number" ? expect.closeTo(each, 9) : each)),
     );
-  });
-
-  test.skipIf(lacksRedis())("a namespace in Redis has its nodes and leases", async () => {
-    const redis = await startRedis();
-    onTestFinished(redis.stop);
-    for (const [name, ...words] of JSON.parse(readFileSync(stored("redis.json"), "utf8"))) {
-      await redis.command(name, ...words.map((word) => Buffer.from(word, "latin1")));
-    }
-    const store = await openStore({ redis: redis.url, namespace: "fixture", log: pino({ enabled: false }) });
-    onTestFinished(() => store.close());
-    expect([await store.children("/"), String((await store.get("/a/b")).data)]).toEqual([["a", "held"], "in /a/b"]);
-    await store.revokeLease("lease");
-    expect(await store.children("/")).toEqual(["a"]);
   });
 });
 

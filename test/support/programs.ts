@@ -131,6 +131,9 @@ function withLock(lock, action) {
  * the packages, where one of that name on PATH would not do, and `within` its folder there, where that is not a usual one.
  */
 export function findProgram(name, { debian = [], conda = [], program = name, within, cache = programCache } = {}) {
+  if (process.env.FIRST_TIER) {
+    throw new Error(`\`npm test\` may not need ${name}. Move this test to a *.slow.test.ts file, or to test/e2e.`);
+  }
   const launcher = join(cache, "bin", name);
   const found = () => onPath(name) ?? (isProgram(launcher) ? launcher : undefined);
   if (found()) return found();
