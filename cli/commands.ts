@@ -5,16 +5,15 @@ import { serviceNames } from "../cluster/service-names.js";
 import type { BundleFlags } from "./commands/bundle.js";
 import type { ClusterFlags } from "./commands/cluster.js";
 import type { HealthFlags } from "./commands/health.js";
-import type { JobsFlags, RemoteFlags } from "./commands/remote.js";
+import type { RemoteName } from "./commands/remote.js";
 import type { RunFlags } from "./commands/run.js";
-import { addJobFlags, addResumeFlags, jobOptionsFrom } from "./job-flags.js";
-import { integer, jobStates, list, location, pairs } from "./parse-values.js";
+import { addJobFlags, addResumeFlags } from "./job-flags.js";
+import { integer, jobStates, list, location, pairs, path } from "./parse-values.js";
 import {
   coresSetting,
   httpListenSetting,
   leaseSetting,
   logLevelSetting,
-  path,
   redisSetting,
   retentionSetting,
   serviceSettings,
@@ -23,21 +22,20 @@ import {
   type ServiceFlags,
 } from "./service-flags.js";
 
-type Parsed<Flags> = Flags & Record<string, unknown>;
-
 const job = ["<job>", "a job file (TypeScript, JavaScript or YAML), or the name of a built-in"] as const;
 const json = ["--json", "print one line of JSON"] as const;
 const wait = ["--wait", "follow the job to its end, and print its result"] as const;
 
 /** Each command's code is imported when it runs, so that none pays for loading the others. */
 export function addCommands(program: Command): void {
-  const remote = (): Promise<typeof import("./commands/remote.js")> => import("./commands/remote.js");
-  const onJob = (name: string, description: string): Command =>
+  const onCluster = (name: RemoteName, description: string): Command =>
     program
       .command(name)
       .description(description)
-      .argument("<job-id>")
-      .option(...json);
+      .action(async function () {
+        await (await import("./commands/remote.js")).callCluster(name, this.args[0] ?? "", this.opts());
+      });
+  const onJob = (name: RemoteName, description: string): Command => onCluster(name, description).argument("<job-id>");
 
   program.configureOutput({ outputError: (message, write) => write(hideUrlPasswords(message)) });
   // Every user of the machine can read a command line, so one that may hold a password is replaced.
@@ -47,20 +45,15 @@ export function addCommands(program: Command): void {
     }
   });
 
-  addJobFlags(
-    program
-      .command("run")
-      .description("run a job on a private cluster")
-      .argument(...job),
-  )
+  addJobFlags(program.command("run"))
+    .description("run a job on a private cluster")
+    .argument(...job)
     .option(...json)
     .option("--explain", "at the end, say where the time went")
     .addOption(redisSetting())
     .addOption(leaseSetting())
     .addOption(logLevelSetting("print the services' logs as JSON, from this level up"))
-    .action(async (name: string, flags: Parsed<RunFlags>) =>
-      (await import("./commands/run.js")).run(name, jobOptionsFrom(flags), flags),
-    );
+    .action(async (name: string, flags: RunFlags) => (await import("./commands/run.js")).run(name, flags));
 
   program
     .command("cluster")
@@ -81,77 +74,42 @@ export function addCommands(program: Command): void {
     .addOption(logLevelSetting().default("info"))
     .action(async (flags: ClusterFlags) => (await import("./commands/cluster.js")).cluster(flags));
 
-  addJobFlags(
-    program
-      .command("submit")
-      .description("send a job to LOCKSTEP_ADDRESS, with LOCKSTEP_TOKEN")
-      .argument(...job),
-  )
+  addJobFlags(onCluster("submit", "send a job to LOCKSTEP_ADDRESS, with LOCKSTEP_TOKEN"))
+    .argument(...job)
     .option(...wait)
-    .option(...json)
-    .action(async (name: string, flags: Parsed<RemoteFlags>) =>
-      (await remote()).submit(name, jobOptionsFrom(flags), flags),
-    );
+    .option(...json);
 
-  addResumeFlags(onJob("resume", "start a new job from the last commit of a failed or cancelled one"))
-    .option(...wait)
-    .action(async (jobId: string, flags: Parsed<RemoteFlags>) =>
-      (await remote()).resume(jobId, jobOptionsFrom(flags), flags),
-    );
+  const resume = onJob("resume", "start a new job from the last commit of a failed or cancelled one").option(...json);
+  addResumeFlags(resume).option(...wait);
 
-  const simple = {
-    status: "print a job's status",
-    watch: "follow a job to its end",
-    result: "print a job's result",
-    cancel: "end a job",
-    explain: "say where a job's time has gone, and what to change",
-  };
-  for (const [name, description] of Object.entries(simple)) {
-    onJob(name, description).action(async (jobId: string, flags: RemoteFlags) =>
-      (await remote())[name as keyof typeof simple](jobId, flags),
-    );
-  }
+  onJob("status", "print a job's status").option(...json);
+  onJob("watch", "follow a job to its end").option(...json);
+  onJob("result", "print a job's result").option(...json);
+  onJob("cancel", "end a job").option(...json);
+  onJob("explain", "say where a job's time has gone, and what to change").option(...json);
 
-  program
-    .command("download")
-    .description("copy a job's output to this machine")
-    .argument("<job-id>")
+  onJob("download", "copy a job's output to this machine")
     .requiredOption("--output <dir>", "the folder for the files", location)
-    .option("--overwrite", "replace what is in --output, once the new files are whole")
-    .action(async (jobId: string, flags: { output: string }) => (await remote()).download(jobId, flags));
+    .option("--overwrite", "replace what is in --output, once the new files are whole");
 
-  program
-    .command("logs")
-    .description("print what a job has logged and printed")
-    .argument("<job-id>")
+  onJob("logs", "print what a job has logged and printed")
     .option("-f, --follow", "go on until the job has ended")
     .option("--container <id>", "only this container's lines")
-    .option("--json", "print each line as JSON")
-    .action(async (jobId: string, flags: RemoteFlags) => (await remote()).logs(jobId, flags));
+    .option("--json", "print each line as JSON");
 
-  program
-    .command("jobs")
-    .description("list jobs, the newest first")
+  onCluster("jobs", "list jobs, the newest first")
     .option("--state <states>", "only these, such as pending,running", jobStates)
     .option("--label <name=value>", "only those with this label (repeatable)", pairs(String))
     .option("--limit <n>", "at most this many", integer(1), 50)
-    .option(...json)
-    .action(async (flags: JobsFlags) => (await remote()).jobs(flags));
+    .option(...json);
 
-  program
-    .command("workers")
-    .description("list the workers and their free room")
-    .option(...json)
-    .action(async (flags: RemoteFlags) => (await remote()).workers(flags));
+  onCluster("workers", "list the workers and their free room").option(...json);
 
-  program
-    .command("drain")
-    .description("move a worker's containers elsewhere, and grant it no more")
+  onCluster("drain", "move a worker's containers elsewhere, and grant it no more")
     .argument("<worker>")
     .option("--wait", "until it has no containers")
     .option("--undo", "let it take containers again")
-    .option(...json)
-    .action(async (name: string, flags: RemoteFlags) => (await remote()).drain(name, flags));
+    .option(...json);
 
   program
     .command("bundle")

@@ -3,7 +3,7 @@ import { renameSync, writeFileSync } from "node:fs";
 import { mkdir, readFile } from "node:fs/promises";
 import { createServer, type AddressInfo, type Server } from "node:net";
 import { homedir } from "node:os";
-import { isAbsolute, join } from "node:path";
+import { dirname, isAbsolute, join } from "node:path";
 import * as z from "zod";
 import { LockstepError, messageOf } from "../base/errors.js";
 import { lockFolder, openPrivateFolder, type Unlock } from "../cluster/private-folder.js";
@@ -13,57 +13,38 @@ import { newNamespace, newSecret } from "./private-store.js";
 const maxDefaultFolders = 64;
 const ownNames = /^(cluster\.json(\.partial)?|storage|store|workers)$/;
 
-interface DataFolder {
-  readonly path: string;
-  readonly unlock: Unlock;
-}
-
-/** Locks a folder and closes it to other users. Undefined if another cluster has it. */
-async function take(path: string): Promise<DataFolder | undefined> {
-  const unlock = await lockFolder(path, (reason) =>
-    process.stderr.write(`Cannot lock ${path} (${reason}). Make sure that no other cluster uses it.\n`),
-  );
-  if (!unlock) return undefined;
-  await openPrivateFolder(path, ownNames);
-  await openPrivateFolder(join(path, "workers"), /^lockstep-/);
-  return { path, unlock };
-}
-
-async function takeGiven(path: string): Promise<DataFolder> {
-  await mkdir(path, { recursive: true });
-  const folder = await take(path);
-  if (folder) return folder;
-  throw new LockstepError(
-    "conflict",
-    `Another cluster is running on ${path}. Stop it first, or give this one another --data folder.`,
-  );
-}
-
-async function takeDefault(): Promise<DataFolder> {
+function defaultFolders(): string[] {
   // The XDG Base Directory Specification has a relative path ignored.
   const { XDG_STATE_HOME: given = "" } = process.env;
   const parent = join(isAbsolute(given) ? given : join(homedir(), ".local", "state"), "lockstep");
-  for (let number = 1; number <= maxDefaultFolders; number++) {
-    const path = join(parent, `cluster-${number}`);
-    await mkdir(path, { recursive: true, mode: 0o700 });
-    const folder = await take(path);
-    if (folder) return folder;
-  }
-  throw new LockstepError("conflict", `${maxDefaultFolders} clusters are running in ${parent}. Pass --data DIR.`);
+  return Array.from({ length: maxDefaultFolders }, (_, index) => join(parent, `cluster-${index + 1}`));
 }
 
 /** Locks `--data`, or else the first free folder in the user's state folder, and closes it to other users. */
-export async function takeDataFolder(data: string | undefined): Promise<DataFolder> {
+export async function takeDataFolder(data: string | undefined): Promise<{ path: string; unlock: Unlock }> {
+  let candidates: string[];
   try {
-    return await (data === undefined ? takeDefault() : takeGiven(data));
+    candidates = data ? [data] : defaultFolders();
+    for (const path of candidates) {
+      await mkdir(path, { recursive: true, mode: data ? 0o777 : 0o700 });
+      const unlock = await lockFolder(path, (reason) =>
+        process.stderr.write(`Cannot lock ${path} (${reason}). Make sure that no other cluster uses it.\n`),
+      );
+      if (!unlock) continue;
+      await openPrivateFolder(path, ownNames);
+      await openPrivateFolder(join(path, "workers"), /^lockstep-/);
+      return { path, unlock };
+    }
   } catch (error) {
-    if (error instanceof LockstepError) throw error;
-    const message =
-      data === undefined
-        ? `The state folder cannot be used (${messageOf(error)}). Pass --data DIR, or set XDG_STATE_HOME.`
-        : `--data cannot be used: ${messageOf(error)}`;
+    const message = data
+      ? `--data cannot be used: ${messageOf(error)}`
+      : `The state folder cannot be used (${messageOf(error)}). Pass --data DIR, or set XDG_STATE_HOME.`;
     throw new LockstepError("invalid", message, { cause: error });
   }
+  const message = data
+    ? `Another cluster is running on ${data}. Stop it first, or give this one another --data folder.`
+    : `${maxDefaultFolders} clusters are running in ${dirname(candidates[0]!)}. Pass --data DIR.`;
+  throw new LockstepError("conflict", message);
 }
 
 const formatVersion = 1;

@@ -18,8 +18,10 @@ function cgroupFolders(controller: "cpu" | "memory", root: string): string[] {
     });
 }
 
-const numbersIn = (folder: string, file: string): number[] =>
-  existsSync(join(folder, file)) ? readFileSync(join(folder, file), "utf8").trim().split(" ").map(Number) : [];
+const numbersIn = (folder: string, ...files: string[]): number[] =>
+  files
+    .filter((file) => existsSync(join(folder, file)))
+    .flatMap((file) => readFileSync(join(folder, file), "utf8").trim().split(" ").map(Number));
 
 /** No limit is written as "max" or as -1. */
 const least = (limits: number[]): number => Math.min(...limits.filter((limit) => limit > 0));
@@ -27,17 +29,15 @@ const least = (limits: number[]): number => Math.min(...limits.filter((limit) =>
 /** The cores that this process may keep busy. Node 20 knows of its processor set, but not of its quota. */
 export function machineCores(root = "/"): number {
   const quotas = cgroupFolders("cpu", root).map((folder) => {
-    const [quota = 0, period = 1] = ["cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"].flatMap((file) =>
-      numbersIn(folder, file),
-    );
+    const [quota = 0, period = 1] = numbersIn(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us");
     return quota / period;
   });
   return Math.max(1, Math.floor(least([availableParallelism(), ...quotas])));
 }
 
 export function machineMemoryBytes(root = "/"): number {
-  const limits = cgroupFolders("memory", root).flatMap((folder) =>
-    ["memory.max", "memory.limit_in_bytes"].flatMap((file) => numbersIn(folder, file)),
+  const limits = cgroupFolders("memory", root).map((folder) =>
+    numbersIn(folder, "memory.max", "memory.limit_in_bytes"),
   );
-  return least([totalmem(), ...limits]);
+  return least([totalmem(), ...limits.flat()]);
 }

@@ -1,13 +1,19 @@
 // Parsers for the values of flags. Each throws an error that says what the value must be.
 import { InvalidArgumentError } from "commander";
 import { isIPv6 } from "node:net";
+import { resolve } from "node:path";
 import { messageOf } from "../base/errors.js";
 import { parseDuration, parseSize } from "../base/quantities.js";
 import type { JobState } from "../client/status.js";
 import { endpointOf, hostOf, isWildcard, type Advertised } from "../cluster/rpc/transport.js";
+import { namePattern } from "../cluster/storage-layout.js";
 import { toLocation } from "../io/storage/location.js";
 
 export type Parser<Value> = (text: string) => Value;
+
+function must(rule: string): never {
+  throw new InvalidArgumentError(`It must ${rule}.`);
+}
 
 export const integer =
   (min: number, max = Number.MAX_SAFE_INTEGER): Parser<number> =>
@@ -15,43 +21,49 @@ export const integer =
     if (/^[+-]?\d+$/.test(text.trim()) && Number(text) >= min && Number(text) <= max) return Number(text);
     const range =
       max === Number.MAX_SAFE_INTEGER && Number(text) <= max ? `of at least ${min}` : `from ${min} to ${max}`;
-    throw new InvalidArgumentError(`It must be a whole number ${range}.`);
+    return must(`be a whole number ${range}`);
   };
 
 export function boolean(text: string): boolean {
   const value = /^(?:(true|yes|on|1)|false|no|off|0|)$/i.exec(text.trim());
-  if (value) return value[1] !== undefined;
-  throw new InvalidArgumentError("It must be true or false.");
+  return value ? value[1] !== undefined : must("be true or false");
 }
 
 export function share(text: string): number {
   const [, number, percent] = /^(\d*\.?\d+(?:e-\d+)?)(%?)$/.exec(text.trim()) ?? [];
   const value = Number(number) / (percent ? 100 : 1);
-  if (value <= 1) return value;
-  throw new InvalidArgumentError("It must be a number from 0 to 1, such as 0.75.");
+  return value <= 1 ? value : must("be a number from 0 to 1, such as 0.75");
 }
 
-export function size(text: string): number {
-  const bytes = parseSize(text);
-  if (bytes !== undefined) return bytes;
-  throw new InvalidArgumentError("It must be a size such as 512Mi or 2Gi.");
-}
+export const size: Parser<number> = (text) => parseSize(text) ?? must("be a size such as 512Mi or 2Gi");
 
-export function duration(text: string): number {
-  const ms = parseDuration(text);
-  if (ms !== undefined) return ms;
-  throw new InvalidArgumentError("It must be a time with its unit, such as 500ms, 30s, 10m or 1h30m.");
-}
+export const duration: Parser<number> = (text) =>
+  parseDuration(text) ?? must("be a time with its unit, such as 500ms, 30s, 10m or 1h30m");
 
-export const positiveDuration: Parser<number> = (text) => {
-  if (duration(text) > 0) return duration(text);
-  throw new InvalidArgumentError("It must be longer than 0.");
-};
+/** `range` gives the bounds in words. */
+export const durationWithin =
+  (minMs: number, maxMs: number, range: string): Parser<number> =>
+  (text) =>
+    duration(text) >= minMs && duration(text) <= maxMs ? duration(text) : must(`be ${range}`);
+
+export const positiveDuration = durationWithin(1, Infinity, "longer than 0");
+
+export const name: Parser<string> = (text) =>
+  namePattern.test(text) ? text : must("be at most 128 letters, digits, dots, dashes and underscores");
+
+export const path: Parser<string> = (text) => resolve(text);
+
+export const webAddress: Parser<string> = (text) =>
+  /^https?:$/.test(URL.parse(text)?.protocol ?? "") ? text.replace(/\/$/, "") : must("begin with http:// or https://");
+
+export const traceUrl: Parser<string> = (text) =>
+  text.includes("{traceId}")
+    ? webAddress(text)
+    : must("have {traceId} in it, as in http://127.0.0.1:16686/trace/{traceId}");
 
 export function address(text: string): string {
   const port = /^(?:\[[0-9a-f:.]+\]|[\w.-]+):(\d+)$/i.exec(text.trim())?.[1];
-  if (Number(port) < 2 ** 16) return text.trim();
-  throw new InvalidArgumentError("It must be HOST:PORT, with an IPv6 host in brackets.");
+  return Number(port) < 2 ** 16 ? text.trim() : must("be HOST:PORT, with an IPv6 host in brackets");
 }
 
 /** Without a host, it is every address of the machine. */
@@ -62,7 +74,7 @@ export function advertised(text: string): Advertised {
   const given = isIPv6(text.trim()) ? `[${text.trim()}]` : text.trim();
   const hasPort = /:\d+$/.test(given);
   const whole = address(hasPort ? given : `${given}:0`);
-  if (isWildcard(whole)) throw new InvalidArgumentError("It must be an address that others can reach.");
+  if (isWildcard(whole)) must("be an address that others can reach");
   return { host: hostOf(whole), ...(hasPort && { port: endpointOf(whole).port }) };
 }
 
@@ -116,7 +128,7 @@ export const pairs =
   <Value>(parse: Parser<Value>) =>
   (text: string, earlier: Record<string, Value> = {}): Record<string, Value> => {
     const equals = text.indexOf("=");
-    if (equals < 1) throw new InvalidArgumentError("It must be NAME=VALUE.");
+    if (equals < 1) must("be NAME=VALUE");
     const name = text.slice(0, equals);
     if (Object.hasOwn(earlier, name)) throw new InvalidArgumentError(`${name} is given twice.`);
     return { ...earlier, [name]: parse(text.slice(equals + 1)) };

@@ -19,7 +19,7 @@ import { machineCores, machineMemoryBytes } from "./machine-size.js";
 import { checkRedis, newNamespace, newSecret, removeNamespace } from "./private-store.js";
 import { startReaper } from "./reaper.js";
 
-export interface PrivateClusterOptions {
+interface PrivateClusterOptions {
   readonly job: JobOptions;
   /** Undefined unless the job is one of command groups. */
   readonly groups?: readonly CommandGroupInit[];
@@ -38,13 +38,10 @@ const keyExpiryMs = 10 * 60_000;
 /** The partitions of a job without a large input. */
 const likelyPartitions = 8;
 
+type WorkerSize = Record<"cores" | "memoryBytes" | "poolSize" | "initialPoolSize", number>;
+
 /** The worker offers whatever the job asks for, since `run` refuses no job for its size. */
-function workerSize(job: JobOptions): {
-  cores: number;
-  memoryBytes: number;
-  poolSize: number;
-  initialPoolSize: number;
-} {
+function workerSize(job: JobOptions): WorkerSize {
   const { threads = 1, memoryBytes = 0, minContainers = 1, partitions = likelyPartitions } = job;
   const asked = job.containers ?? minContainers;
   const containers = job.containers ?? Math.max(asked, Math.floor(machineCores() / threads));
@@ -57,7 +54,7 @@ function workerSize(job: JobOptions): {
   };
 }
 
-function workerSizeForGroups(groups: readonly CommandGroupInit[]): ReturnType<typeof workerSize> {
+function workerSizeForGroups(groups: readonly CommandGroupInit[]): WorkerSize {
   const total = (kind: "cores" | "memoryBytes"): number =>
     groups.reduce((sum, group) => sum + Number(group.instances) * Number(group[kind]), 0);
   const memoryBytes = Math.min(Math.max(machineMemoryBytes(), total("memoryBytes")), Number.MAX_SAFE_INTEGER);
@@ -70,7 +67,6 @@ export async function startPrivateCluster(options: PrivateClusterOptions): Promi
   const namespace = newNamespace();
   const serviceTokens = fixedTokens(newSecret());
   const clientToken = newSecret();
-  const credentials = credentialsOf(serviceTokens, undefined);
   if (redis !== undefined) await checkRedis(redis, namespace, keyExpiryMs);
   const scratch = await makeScratchFolder(tmpdir(), "run");
   const folder = scratch.path;
@@ -83,18 +79,18 @@ export async function startPrivateCluster(options: PrivateClusterOptions): Promi
     const tracer = await startTracer(name);
     // All are flushed together at the end, so that a collector that is down is waited for once.
     flushes.push(() => tracer.close());
-    const common = {
+    const service = await starter({
       world: systemWorld,
       listen: "127.0.0.1:0",
       serviceTokens,
-      credentials,
+      credentials: credentialsOf(serviceTokens, undefined),
       leaseMs,
       log: options.loggerFor(name),
-    };
-    started.unshift(
-      await starter({ ...common, metrics: new Metrics(), tracer: { ...tracer, close: () => Promise.resolve() } }),
-    );
-    return [started[0]!.address];
+      metrics: new Metrics(),
+      tracer: { ...tracer, close: () => Promise.resolve() },
+    });
+    started.unshift(service);
+    return [service.address];
   }
 
   async function stop(): Promise<void> {
@@ -110,14 +106,9 @@ export async function startPrivateCluster(options: PrivateClusterOptions): Promi
     const syncBarriers = await start("sync-barrier", (common) =>
       startSyncBarrier({ ...common, redis, namespace, keyExpiryMs }),
     );
+    const clientTokens = fixedTokens(clientToken);
     const resourceManagers = await start("resource-manager", (common) =>
-      startResourceManager({
-        ...common,
-        clientTokens: fixedTokens(clientToken),
-        retentionMs: Infinity,
-        storage,
-        syncBarriers,
-      }),
+      startResourceManager({ ...common, clientTokens, retentionMs: Infinity, storage, syncBarriers }),
     );
     const peers = { storage, syncBarriers, resourceManagers };
     await start("application-master", (common) => startApplicationMaster({ ...common, ...peers }));

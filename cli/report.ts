@@ -43,6 +43,11 @@ const describeNumbers = (record: Record<string, number>): string =>
     .map(([name, value]) => `${name} ${formatNumber(value)}`)
     .join(", ");
 
+export const describeLabels = ({ labels = {} }: JobStatus, separator: string): string =>
+  Object.entries(labels)
+    .map((pair) => pair.join("="))
+    .join(separator);
+
 /** Where a job's files are, or how to fetch them. */
 export function describeOutput(status: JobStatus): string | undefined {
   const { jobId, state, output } = status;
@@ -56,13 +61,12 @@ export function describeOutput(status: JobStatus): string | undefined {
 }
 
 export function printStatus(status: JobStatus): void {
-  const { jobId, name, state, supersteps, epochs, partitions, seed, traceId, reason, error } = status;
+  const { jobId, name, state, supersteps, epochs, partitions, seed, traceId, pageUrl, reason, error } = status;
   const containers = status.containers?.map(
     (each) =>
       `${each.containerId} on ${each.worker}, pid ${each.pid}` +
       (hasCommands(status) ? "" : `: ${each.partitions || "starting"}${each.isMaster ? ", master" : ""}`),
   );
-  const labels = Object.entries(status.labels ?? {}).map((pair) => pair.join("="));
   const rows = {
     ...{ job: jobId, name, state, reason, error, output: describeOutput(status) },
     ...(hasCommands(status)
@@ -73,7 +77,7 @@ export function printStatus(status: JobStatus): void {
       metrics: describeNumbers(status.metrics),
       warnings: status.warnings?.join("\n"),
     },
-    ...{ containers: containers?.join("\n"), labels: labels.join(", "), trace: traceId, page: status.pageUrl },
+    ...{ containers: containers?.join("\n"), labels: describeLabels(status, ", "), trace: traceId, page: pageUrl },
   };
   for (const [label, value = ""] of Object.entries(rows)) {
     if (value !== "") print(label.padEnd(12), printable(String(value)).replaceAll("\n", `\n${" ".repeat(12)}`));
@@ -125,16 +129,13 @@ function commandSummary({ instances, failures, toleratedFailures }: CommandStatu
 
 /** The rows that `lockstep status` prints for a job of command groups. */
 function commandRows({ instances, failures, toleratedFailures, groups }: CommandStatus): Record<string, string> {
+  const describeGroup = ({ name, finished, requested, failures }: CommandStatus["groups"][number]): string =>
+    `${name}: ${finished} of ${requested} finished, ${counted(failures, "failure")}`;
   return {
     finished: `${instances.finished} of ${instances.requested}`,
     failures: `${failures} (${toleratedFailures} tolerated)`,
     restarts: String(instances.restarts),
-    groups: groups
-      .map(
-        (group) =>
-          `${group.name}: ${group.finished} of ${group.requested} finished, ${counted(group.failures, "failure")}`,
-      )
-      .join("\n"),
+    groups: groups.map(describeGroup).join("\n"),
   };
 }
 
@@ -164,8 +165,6 @@ export class ProgressLine {
   private printed = { atMs: systemClock.now(), line: "" };
   private cancelTimer: (() => void) | undefined;
 
-  constructor(private readonly stream: Pick<NodeJS.WriteStream, "write" | "isTTY" | "columns"> = process.stderr) {}
-
   show(status: JobStatus): void {
     const { state, supersteps, uncommittedSupersteps = 0, metrics, reason, epochs } = status;
     const rate = this.rate(supersteps + uncommittedSupersteps);
@@ -183,32 +182,30 @@ export class ProgressLine {
       ...(reason ? [reason] : []),
     ];
     this.line = printable(parts.join("  ")).replace(/\s/g, " ");
-    if (this.stream.isTTY) this.redraw("");
-    else
-      this.cancelTimer ??= systemClock.after(this.printed.atMs + plainIntervalMs - systemClock.now(), () =>
-        this.printPlain(),
-      );
+    const untilDueMs = this.printed.atMs + plainIntervalMs - systemClock.now();
+    if (process.stderr.isTTY) this.redraw("");
+    else this.cancelTimer ??= systemClock.after(untilDueMs, () => this.printPlain());
   }
 
   /** Prints a message above the line. */
   note(message: string): void {
-    if (this.stream.isTTY) this.redraw(`${message}\n`);
-    else this.stream.write(`${message}\n`);
+    if (process.stderr.isTTY) this.redraw(`${message}\n`);
+    else process.stderr.write(`${message}\n`);
   }
 
   close(): void {
     this.cancelTimer?.();
     this.line = "";
-    if (this.stream.isTTY) this.redraw("");
+    if (process.stderr.isTTY) this.redraw("");
   }
 
   private redraw(above: string): void {
-    this.stream.write(`\r\x1b[K${above}${this.line.slice(0, (this.stream.columns || 80) - 1)}`);
+    process.stderr.write(`\r\x1b[K${above}${this.line.slice(0, (process.stderr.columns || 80) - 1)}`);
   }
 
   private printPlain(): void {
     this.cancelTimer = undefined;
-    if (this.line !== this.printed.line) this.stream.write(`${this.line}\n`);
+    if (this.line !== this.printed.line) process.stderr.write(`${this.line}\n`);
     this.printed = { atMs: systemClock.now(), line: this.line };
   }
 

@@ -1,28 +1,14 @@
 // The flags and variables that configure the services.
-import { InvalidArgumentError, Option } from "commander";
+import { Option } from "commander";
 import { hostname, tmpdir } from "node:os";
-import { resolve } from "node:path";
-import { durationUnits, formatDuration, formatSize } from "../base/quantities.js";
+import { formatSize } from "../base/quantities.js";
 import type { Advertised } from "../cluster/rpc/transport.js";
 import type { ServiceName } from "../cluster/service-names.js";
-import { namePattern } from "../cluster/storage-layout.js";
 import { machineCores, machineMemoryBytes } from "./machine-size.js";
-import {
-  addresses,
-  advertised,
-  boolean,
-  duration,
-  integer,
-  listenAddress,
-  location,
-  positiveDuration,
-  size,
-  type Parser,
-} from "./parse-values.js";
+import * as parse from "./parse-values.js";
 
-const defaultLeaseMs = 8_000;
-const defaultPodTimeoutMs = 300_000;
 const ports = { "resource-manager": 7400, "application-master": 7401, "sync-barrier": 7402, worker: 0 };
+const loopback = (service: ServiceName): string => `127.0.0.1:${ports[service]}`;
 
 /** What `serve` parses. Each service has only its own. */
 export interface ServiceFlags {
@@ -61,58 +47,32 @@ export interface ServiceFlags {
   syncCarrier: "auto" | "grpc";
 }
 
-/** A flag that can also be set by the variable of the same name: --log-level by LOCKSTEP_LOG_LEVEL. */
-export function setting<Value>(flags: string, description: string, parse?: Parser<Value>): Option {
+/**
+ * A flag that can also be set by the variable of the same name: --log-level by LOCKSTEP_LOG_LEVEL. `fallback` is its
+ * default, as a user would type it.
+ */
+export function setting(flags: string, description: string, parser?: parse.Parser<unknown>, fallback?: string): Option {
   const option = new Option(flags, description);
   option.env(`LOCKSTEP_${option.name().toUpperCase().replaceAll("-", "_")}`);
-  return parse ? option.argParser(parse) : option;
+  if (parser) option.argParser(parser);
+  return parser && fallback ? option.default(parser(fallback), fallback) : option;
 }
 
 /** A bare flag would be turned on by any value of its variable, "false" included. */
 const toggle = (flag: string, description: string): Option =>
-  setting(`${flag} [true|false]`, description, boolean).preset("true").default(false);
+  setting(`${flag} [true|false]`, description, parse.boolean).preset("true").default(false);
 
-function name(text: string): string {
-  if (namePattern.test(text)) return text;
-  throw new InvalidArgumentError("It must be at most 128 letters, digits, dots, dashes and underscores.");
-}
-
-function lease(text: string): number {
-  if (duration(text) >= 200 && duration(text) <= 3_600_000) return duration(text);
-  throw new InvalidArgumentError("It must be from 200ms to 1h.");
-}
-
-function retention(text: string): number {
-  if (duration(text) >= 1_000) return duration(text);
-  throw new InvalidArgumentError("It must be at least 1s.");
-}
-
-function webAddress(text: string): string {
-  if (/^https?:$/.test(URL.parse(text)?.protocol ?? "")) return text.replace(/\/$/, "");
-  throw new InvalidArgumentError("It must begin with http:// or https://.");
-}
-
-function traceUrl(text: string): string {
-  if (text.includes("{traceId}")) return webAddress(text);
-  throw new InvalidArgumentError("It must have {traceId} in it, as in http://127.0.0.1:16686/trace/{traceId}.");
-}
+const lease = parse.durationWithin(200, 3_600_000, "from 200ms to 1h");
+const retention = parse.durationWithin(1_000, Infinity, "at least 1s");
 
 export const traceUrlSetting = (): Option =>
-  setting("--trace-url <url>", "where the tracking page links to a trace, with {traceId} in it", traceUrl);
-
-export const path: Parser<string> = (text) => resolve(text);
+  setting("--trace-url <url>", "where the tracking page links to a trace, with {traceId} in it", parse.traceUrl);
 
 export const leaseSetting = (): Option =>
-  setting("--lease <time>", "how long a process may be silent before it is replaced", lease).default(
-    defaultLeaseMs,
-    formatDuration(defaultLeaseMs),
-  );
+  setting("--lease <time>", "how long a process may be silent before it is replaced", lease, "8s");
 
 export const retentionSetting = (): Option =>
-  setting("--retention <time>", "how long a job and its files are kept after its end", retention).default(
-    7 * durationUnits.d,
-    "7d",
-  );
+  setting("--retention <time>", "how long a job and its files are kept after its end", retention, "7d");
 
 export const logLevelSetting = (description = "the least that is logged"): Option =>
   setting("--log-level <level>", description).choices(["debug", "info", "warn", "error", "silent"]);
@@ -121,60 +81,60 @@ export const redisSetting = (): Option =>
   setting("--redis <url>", "keep the cluster's state in Redis (default: an embedded store)");
 
 export const httpListenSetting = (description: string): Option =>
-  setting("--http-listen <address>", description, listenAddress);
+  setting("--http-listen <address>", description, parse.listenAddress);
 
 export const coresSetting = (): Option =>
-  setting("--cores <n>", "what a worker offers", integer(1, 2 ** 16)).default(machineCores());
+  setting("--cores <n>", "what a worker offers", parse.integer(1, 2 ** 16)).default(machineCores());
 
 export function serviceSettings(service: ServiceName): Option[] {
   const peer = (other: ServiceName): Option =>
-    setting(`--${other} <addresses>`, "its replicas, with commas between them", addresses).default(
-      [`127.0.0.1:${ports[other]}`],
-      `127.0.0.1:${ports[other]}`,
-    );
+    setting(`--${other} <addresses>`, "its replicas, with commas between them", parse.addresses, loopback(other));
   const storage = setting(
     "--storage <location>",
     "the folder or the s3:// URL that all services and containers share",
-    location,
+    parse.location,
   ).makeOptionMandatory();
+  const memoryBytes = machineMemoryBytes();
   const own = {
     "sync-barrier": [
       redisSetting(),
-      setting("--namespace <name>", "keeps clusters that share a Redis apart", name).default("lockstep"),
-      setting("--data <dir>", "where the embedded store keeps its journal", path),
+      setting("--namespace <name>", "keeps clusters that share a Redis apart", parse.name).default("lockstep"),
+      setting("--data <dir>", "where the embedded store keeps its journal", parse.path),
     ],
     "resource-manager": [
       storage,
       peer("sync-barrier"),
       retentionSetting(),
-      setting("--page-url <url>", "where people reach the tracking page (default: from --http-listen)", webAddress),
+      setting(
+        "--page-url <url>",
+        "where people reach the tracking page (default: from --http-listen)",
+        parse.webAddress,
+      ),
       traceUrlSetting(),
-      setting("--pod-namespace <name>", "lets jobs have a Pod for each container, in this namespace", name),
-      setting("--default-pod-template <name>", "for jobs that name none (default: they use the workers)", name),
+      setting("--pod-namespace <name>", "lets jobs have a Pod for each container, in this namespace", parse.name),
+      setting("--default-pod-template <name>", "for jobs that name none (default: they use the workers)", parse.name),
       setting(
         "--pod-timeout <time>",
         "how long Pods may take to start before they are given back",
-        positiveDuration,
-      ).default(defaultPodTimeoutMs, formatDuration(defaultPodTimeoutMs)),
+        parse.positiveDuration,
+        "5m",
+      ),
     ],
     "application-master": [storage, peer("sync-barrier"), peer("resource-manager")],
     worker: [
       storage,
       peer("sync-barrier"),
       peer("resource-manager"),
-      setting("--name <name>", "unique in the cluster", name).default(`${hostname()}-${process.pid}`, "HOST-PID"),
+      setting("--name <name>", "unique in the cluster", parse.name).default(`${hostname()}-${process.pid}`, "HOST-PID"),
       coresSetting(),
-      setting("--memory <size>", "what it offers", size).default(
-        machineMemoryBytes(),
-        formatSize(machineMemoryBytes()),
-      ),
+      setting("--memory <size>", "what it offers", parse.size).default(memoryBytes, formatSize(memoryBytes)),
       setting(
         "--pool <n>",
         "started containers that wait for a job (default: one more than the cores, up to 5)",
-        integer(0, 1024),
+        parse.integer(0, 1024),
       ),
-      setting("--pod-of-job <job-id>", "set by the resource-manager in the Pods that it makes", name).hideHelp(),
-      setting("--work-dir <dir>", "for jobs' code and scratch files", path).default(tmpdir()),
+      setting("--pod-of-job <job-id>", "set by the resource-manager in the Pods that it makes", parse.name).hideHelp(),
+      setting("--work-dir <dir>", "for jobs' code and scratch files", parse.path).default(tmpdir()),
       setting("--container-tls-cert <file>", "the certificate that its containers show under --mutual-tls"),
       setting("--container-tls-key <file>", "that certificate's key, which jobs can read"),
       setting("--transport <kind>", "between containers: auto uses Unix sockets on one machine")
@@ -186,10 +146,10 @@ export function serviceSettings(service: ServiceName): Option[] {
     ],
   };
   return [
-    setting("--listen <address>", "where to serve; :PORT is every address", listenAddress).default(
-      `127.0.0.1:${ports[service]}`,
+    setting("--listen <address>", "where to serve; :PORT is every address", parse.listenAddress).default(
+      loopback(service),
     ),
-    setting("--advertise <host[:port]>", "the address that others use (default: where it listens)", advertised),
+    setting("--advertise <host[:port]>", "the address that others use (default: where it listens)", parse.advertised),
     httpListenSetting(
       service === "resource-manager"
         ? "where to serve the tracking page, probes and metrics (default: a free port beside --listen)"

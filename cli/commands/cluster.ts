@@ -13,6 +13,7 @@ import type { ServiceName } from "../../cluster/service-names.js";
 import { openClusterRecord, saveClusterRecord, takeDataFolder, type ClusterRecord } from "../data-folder.js";
 import { checkRedis } from "../private-store.js";
 import { print } from "../report.js";
+import type { ServiceFlags } from "../service-flags.js";
 import { requireTokens } from "../service-security.js";
 import { stopSignal } from "../stop-signals.js";
 
@@ -29,7 +30,6 @@ class SupervisedService {
   private child: ChildProcess | undefined;
   /** Resolves with how the latest process has ended. */
   private ended = Promise.resolve("");
-  private readonly supervision = new AbortController();
 
   /** @param restarted Hears how the last process ended, once a new one has been started. */
   constructor(
@@ -42,8 +42,8 @@ class SupervisedService {
     return this.child?.pid;
   }
 
-  /** Resolves once the service listens. One that cannot even start is not restarted. */
-  async start(): Promise<void> {
+  /** Resolves once the service listens. From then on it is restarted, until `signal` aborts. */
+  async start(signal: AbortSignal): Promise<void> {
     const child = this.spawn();
     const listening = new Promise<undefined>((resolve) => child.once("message", () => resolve(undefined)));
     const outcome = Promise.race([listening, this.ended.then((cause) => `It ended with ${cause}.`)]);
@@ -60,15 +60,10 @@ class SupervisedService {
       cause = await this.ended;
       throw new LockstepError("unavailable", `The ${this.service} ended with ${cause}.`);
     };
-    void keepTrying(systemTimers, this.supervision.signal, runToEnd, () => undefined, restartPauseMs);
-  }
-
-  stopRestarting(): void {
-    this.supervision.abort();
+    void keepTrying(systemTimers, signal, runToEnd, () => undefined, restartPauseMs);
   }
 
   async stop(): Promise<void> {
-    this.stopRestarting();
     const { child } = this;
     if (child?.pid === undefined) return;
     if (child.connected) child.disconnect();
@@ -91,17 +86,12 @@ class SupervisedService {
   }
 }
 
-export interface ClusterFlags {
+type SharedFlags = Pick<ServiceFlags, "cores" | "data" | "redis" | "retention" | "traceUrl" | "lease" | "logLevel">;
+
+export interface ClusterFlags extends SharedFlags {
   workers: number;
-  cores: number;
   port?: number;
-  data?: string;
   json?: boolean;
-  redis?: string;
-  retention: number;
-  traceUrl?: string;
-  lease: number;
-  logLevel: string;
 }
 
 /** A resource-manager that has not come to lead by then, beyond the lease of an earlier one, ends the start. */
@@ -111,13 +101,10 @@ const quietWaitMs = 3_000;
 /** Settings that are meant for another cluster, or that only one of the services may know. */
 const notPassedOn = /^LOCKSTEP_(.*(TOKEN|TLS|REDIS)|ADVERTISE|HTTP_LISTEN|PAGE_URL|.*POD_)/;
 
+type Settings = [ServiceName, NodeJS.ProcessEnv];
+
 /** Each service's settings. They go by variables, so that no secret is on a command line. */
-function settingsOf(
-  flags: ClusterFlags,
-  folder: string,
-  record: ClusterRecord,
-  token: string,
-): [ServiceName, NodeJS.ProcessEnv][] {
+function settingsOf(flags: ClusterFlags, folder: string, record: ClusterRecord, token: string): Settings[] {
   const at = (service: keyof ClusterRecord["ports"]): string => `127.0.0.1:${record.ports[service]}`;
   const common = {
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !notPassedOn.test(name))),
@@ -144,7 +131,7 @@ function settingsOf(
     ["sync-barrier", { ...common, ...store, LOCKSTEP_LISTEN: at("sync-barrier") }],
     ["resource-manager", { ...common, ...page, LOCKSTEP_TOKEN: token, LOCKSTEP_LISTEN: at("resource-manager") }],
     ["application-master", { ...common, LOCKSTEP_LISTEN: at("application-master") }],
-    ...Array.from({ length: flags.workers }, (_, index): [ServiceName, NodeJS.ProcessEnv] => [
+    ...Array.from({ length: flags.workers }, (_, index): Settings => [
       "worker",
       { ...common, ...worker, LOCKSTEP_NAME: `worker-${index + 1}` },
     ]),
@@ -190,13 +177,10 @@ async function supervise(flags: ClusterFlags, folder: string, record: ClusterRec
       }),
   );
   const stopping = new AbortController();
-  const stopped = stopSignal().then(() => {
-    stopping.abort();
-    for (const service of services) service.stopRestarting();
-  });
+  const stopped = stopSignal().then(() => stopping.abort());
 
   try {
-    await Promise.all(services.map((service) => service.start()));
+    await Promise.all(services.map((service) => service.start(stopping.signal)));
     save();
     await untilLeading(address, token, flags.lease, stopping.signal);
     if (stopping.signal.aborted) return;
@@ -212,7 +196,7 @@ async function supervise(flags: ClusterFlags, folder: string, record: ClusterRec
   } catch (error) {
     if (!stopping.signal.aborted) throw error;
   } finally {
-    for (const service of services) service.stopRestarting();
+    stopping.abort();
     // The sync-barrier goes last, so that the others can give up their leases.
     await Promise.all(services.slice(1).map((service) => service.stop()));
     await services[0]!.stop();

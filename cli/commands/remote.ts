@@ -4,12 +4,13 @@ import { formatDuration, formatSize } from "../../base/quantities.js";
 import { counted } from "../../base/wording.js";
 import { connect } from "../../client/client.js";
 import type { Connection, JobFilter } from "../../client/connection.js";
-import type { JobOptions } from "../../client/job-options.js";
 import { prepareJob } from "../../client/prepare.js";
-import { isFinal, withOrigin, type JobStatus, type LogLine, type WorkerStatus } from "../../client/status.js";
+import { isFinal, withOrigin, type JobStatus, type WorkerStatus } from "../../client/status.js";
 import { toJson } from "../../engine/values/json.js";
+import { jobOptionsFrom } from "../job-flags.js";
 import {
   describeExplanation,
+  describeLabels,
   describeOutput,
   follow,
   print,
@@ -22,22 +23,23 @@ import {
   resultOf,
 } from "../report.js";
 
-export interface RemoteFlags {
+/** What these commands parse, besides the flags of a job. Each has only its own. */
+interface RemoteFlags {
   json?: boolean;
   wait?: boolean;
+  output: string;
+  overwrite?: boolean;
+  follow?: boolean;
+  container?: string;
+  state?: JobFilter["states"];
+  label?: JobFilter["labels"];
+  limit: number;
+  undo?: boolean;
 }
 
 /** A call is repeated for this long, which outlasts the restart of a resource-manager. */
 const patienceMs = 12_000;
-
-async function withCluster(use: (connection: Connection) => Promise<void>): Promise<void> {
-  const connection = connect({ patienceMs });
-  try {
-    await use(connection);
-  } finally {
-    connection.close();
-  }
-}
+const drainedPollMs = 200;
 
 async function followToEnd(connection: Connection, jobId: string, { json }: RemoteFlags): Promise<void> {
   const final = await connection.deliver(await follow(connection, jobId));
@@ -57,95 +59,72 @@ async function reportSubmitted(connection: Connection, status: JobStatus, flags:
   await followToEnd(connection, status.jobId, flags);
 }
 
-export const submit = (job: string, options: JobOptions, flags: RemoteFlags): Promise<void> =>
-  withCluster(async (connection) =>
-    reportSubmitted(connection, await connection.submit(await prepareJob(job, options), options), flags),
-  );
+function jobRow(job: JobStatus): string[] {
+  const submitted = `${new Date(job.submittedAtMs).toISOString().slice(0, 19)}Z`;
+  const took = formatDuration(Math.max(0, (job.endedAtMs ?? systemClock.unixMs()) - job.submittedAtMs));
+  const note = (job.error ?? job.reason ?? "").split("\n")[0]!;
+  return [job.jobId, job.name, job.state, String(job.supersteps), submitted, took, describeLabels(job, ","), note];
+}
 
-export const resume = (jobId: string, options: JobOptions, flags: RemoteFlags): Promise<void> =>
-  withCluster(async (connection) => reportSubmitted(connection, await connection.resume(jobId, options), flags));
+function printWorkers(workers: readonly WorkerStatus[]): void {
+  const rows = workers.map(({ name, state, containers, cores, freeCores, memoryBytes, freeMemoryBytes, reason }) => {
+    const memory = `${formatSize(freeMemoryBytes)} of ${formatSize(memoryBytes)}`;
+    return [name, state, String(containers), `${freeCores} of ${cores}`, memory, reason ?? ""];
+  });
+  printTable(["WORKER", "STATE", "CONTAINERS", "FREE CORES", "FREE MEMORY", "NOTE"], rows);
+}
 
-export const watch = (jobId: string, flags: RemoteFlags): Promise<void> =>
-  withCluster((connection) => followToEnd(connection, jobId, flags));
+const commands = {
+  async submit(connection, job, flags) {
+    const options = jobOptionsFrom(flags);
+    await reportSubmitted(connection, await connection.submit(await prepareJob(job, options), options), flags);
+  },
 
-export const status = (jobId: string, { json }: RemoteFlags): Promise<void> =>
-  withCluster(async (connection) => {
+  async resume(connection, jobId, flags) {
+    await reportSubmitted(connection, await connection.resume(jobId, jobOptionsFrom(flags)), flags);
+  },
+
+  watch: followToEnd,
+
+  async status(connection, jobId, { json }) {
     const found = await connection.status(jobId);
     if (json) printJson(found, await resultOf(connection, found));
     else printStatus(found);
-  });
+  },
 
-export const result = (jobId: string, { json }: RemoteFlags): Promise<void> =>
-  withCluster(async (connection) => {
+  async result(connection, jobId, { json }) {
     const found = await connection.status(jobId);
     if (isFinal(found) && found.state !== "SUCCEEDED") return printEnd(found, undefined, false);
     const bytes = await connection.result(jobId);
     if (json) print(bytes);
     else await printResult(found, bytes);
-  });
+  },
 
-export const explain = (jobId: string, { json }: RemoteFlags): Promise<void> =>
-  withCluster(async (connection) => {
+  async explain(connection, jobId, { json }) {
     const explanation = await connection.explain(jobId);
     print(json ? JSON.stringify(explanation) : describeExplanation(explanation));
-  });
+  },
 
-export const download = (
-  jobId: string,
-  { output, overwrite = false }: { output: string; overwrite?: boolean },
-): Promise<void> =>
-  withCluster(async (connection) => {
+  async download(connection, jobId, { output, overwrite = false }) {
     const copied = await connection.download(jobId, { folder: output, overwrite });
     process.stderr.write(`Copied ${counted(copied.files, "file")} to ${output}.\n`);
-  });
+  },
 
-export const cancel = (jobId: string, { json }: RemoteFlags): Promise<void> =>
-  withCluster(async (connection) => {
+  async cancel(connection, jobId, { json }) {
     const final = await connection.cancel(jobId);
     if (json) printJson(final);
-    else
-      print(
-        final.state === "CANCELLED" ? `${jobId} is cancelled.` : `${jobId} had ended already: it is ${final.state}.`,
-      );
-  });
+    else if (final.state === "CANCELLED") print(`${jobId} is cancelled.`);
+    else print(`${jobId} had ended already: it is ${final.state}.`);
+  },
 
-export interface JobsFlags extends RemoteFlags {
-  state?: JobFilter["states"];
-  label?: JobFilter["labels"];
-  limit: number;
-}
+  async logs(connection, jobId, { follow, container, json }) {
+    for await (const line of connection.logs(jobId, { follow, containerId: container })) {
+      const prefix = `${new Date(line.timeMs).toISOString()} ${line.containerId} ${line.level.padEnd(5)}`;
+      print(json ? JSON.stringify(line) : printable(`${prefix} ${withOrigin(line, line.message)}`));
+    }
+  },
 
-const drainedPollMs = 200;
-
-function jobRow(job: JobStatus): string[] {
-  const {
-    jobId,
-    name,
-    state,
-    supersteps,
-    submittedAtMs,
-    endedAtMs = systemClock.unixMs(),
-    labels = {},
-    error,
-    reason,
-  } = job;
-  const submitted = `${new Date(submittedAtMs).toISOString().slice(0, 19)}Z`;
-  const labelled = Object.entries(labels).map((pair) => pair.join("="));
-  const took = formatDuration(Math.max(0, endedAtMs - submittedAtMs));
-  return [
-    jobId,
-    name,
-    state,
-    String(supersteps),
-    submitted,
-    took,
-    labelled.join(),
-    (error ?? reason ?? "").split("\n")[0]!,
-  ];
-}
-
-export const jobs = ({ state: states, label: labels, limit, json }: JobsFlags): Promise<void> =>
-  withCluster(async (connection) => {
+  async jobs(connection, _, { state: states, label: labels, limit, json }) {
     const found: JobStatus[] = [];
     for await (const job of connection.jobs({ states, labels })) {
       found.push(job);
@@ -155,27 +134,15 @@ export const jobs = ({ state: states, label: labels, limit, json }: JobsFlags): 
     if (json) print(toJson(shown, "jobs"));
     else printTable(["JOB", "NAME", "STATE", "SUPERSTEPS", "SUBMITTED", "TIME", "LABELS", "NOTE"], shown.map(jobRow));
     if (found.length > limit) process.stderr.write(`These are the newest ${limit}. Raise --limit for more.\n`);
-  });
+  },
 
-function printWorkers(workers: readonly WorkerStatus[]): void {
-  printTable(
-    ["WORKER", "STATE", "CONTAINERS", "FREE CORES", "FREE MEMORY", "NOTE"],
-    workers.map(({ name, state, containers, cores, freeCores, memoryBytes, freeMemoryBytes, reason = "" }) => [
-      ...[name, state, String(containers), `${freeCores} of ${cores}`],
-      ...[`${formatSize(freeMemoryBytes)} of ${formatSize(memoryBytes)}`, reason],
-    ]),
-  );
-}
-
-export const workers = ({ json }: RemoteFlags): Promise<void> =>
-  withCluster(async (connection) => {
+  async workers(connection, _, { json }) {
     const found = await connection.workers();
     if (json) print(JSON.stringify(found));
     else printWorkers(found);
-  });
+  },
 
-export const drain = (name: string, { undo = false, wait, json }: RemoteFlags & { undo?: boolean }): Promise<void> =>
-  withCluster(async (connection) => {
+  async drain(connection, name, { undo = false, wait, json }) {
     let worker = await connection.drain(name, undo);
     if (wait && worker.containers > 0)
       process.stderr.write(`Waiting for ${counted(worker.containers, "container")} to move.\n`);
@@ -185,16 +152,13 @@ export const drain = (name: string, { undo = false, wait, json }: RemoteFlags & 
     }
     if (json) print(JSON.stringify(worker));
     else printWorkers([worker]);
-  });
+  },
+} satisfies Record<string, (connection: Connection, argument: string, flags: RemoteFlags) => Promise<void>>;
 
-const describeLogLine = (line: LogLine): string =>
-  printable(
-    `${new Date(line.timeMs).toISOString()} ${line.containerId} ${line.level.padEnd(5)} ${withOrigin(line, line.message)}`,
-  );
+export type RemoteName = keyof typeof commands;
 
-export const logs = (jobId: string, flags: RemoteFlags & { follow?: boolean; container?: string }): Promise<void> =>
-  withCluster(async (connection) => {
-    for await (const line of connection.logs(jobId, { follow: flags.follow, containerId: flags.container })) {
-      print(flags.json ? JSON.stringify(line) : describeLogLine(line));
-    }
-  });
+/** `argument` is empty for a command that takes none. */
+export async function callCluster(name: RemoteName, argument: string, flags: RemoteFlags): Promise<void> {
+  const connection = connect({ patienceMs });
+  await commands[name](connection, argument, flags).finally(() => connection.close());
+}

@@ -3,16 +3,15 @@
 import { mkdir, rm } from "node:fs/promises";
 import { homedir, tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import type { DestinationStream } from "pino";
 import { LockstepError, messageOf } from "../../base/errors.js";
 import { connect } from "../../client/client.js";
 import type { Connection } from "../../client/connection.js";
-import type { JobOptions } from "../../client/job-options.js";
 import { prepareJob, type PreparedJob } from "../../client/prepare.js";
-import { hasCommands, withOrigin, type JobStatus } from "../../client/status.js";
+import { hasCommands, withOrigin, type JobStatus, type LogLine } from "../../client/status.js";
 import { createLogger } from "../../cluster/telemetry/logging.js";
 import { hiddenPrefix } from "../../io/output/listing.js";
 import { inputReaching } from "../../io/output/overlap.js";
+import { jobOptionsFrom } from "../job-flags.js";
 import { startPrivateCluster } from "../private-cluster.js";
 import { describeExplanation, describeOutput, follow, printEnd, ProgressLine, resultOf } from "../report.js";
 import { stopSignal } from "../stop-signals.js";
@@ -25,27 +24,18 @@ export interface RunFlags {
   logLevel?: string;
 }
 
-interface LogEntry {
-  level: string;
+interface LogEntry extends Pick<LogLine, "level" | "partition" | "superstep"> {
   msg: string;
   source?: string;
   epoch?: number;
   instance?: string;
-  partition?: number;
-  superstep?: number;
 }
 
 /** Shows what the job logs, its recoveries and the services' errors. */
-function readableLog(progress: ProgressLine): DestinationStream {
-  return {
-    write(line) {
-      const { level, msg, source, epoch, instance, partition, superstep } = JSON.parse(line) as LogEntry;
-      if (source === "job")
-        progress.note(instance ? `[${instance}] ${msg}` : withOrigin({ partition, superstep }, msg));
-      else if (level === "error" || epoch !== undefined || (level === "warn" && instance !== undefined))
-        progress.note(msg);
-    },
-  };
+function showLogEntry(progress: ProgressLine, entry: LogEntry): void {
+  const { level, msg, source, epoch, instance } = entry;
+  if (source === "job") progress.note(instance ? `[${instance}] ${msg}` : withOrigin(entry, msg));
+  else if (level === "error" || epoch !== undefined || (level === "warn" && instance !== undefined)) progress.note(msg);
 }
 
 /** What the same command would read again. A job file with `files: [.]` sends its whole folder. */
@@ -54,19 +44,21 @@ function inputsOf(job: string, { spec }: PreparedJob): string[] {
   return sendsFolder ? [dirname(resolve(job))] : (spec.inputs ?? []);
 }
 
-export async function run(job: string, options: JobOptions, flags: RunFlags): Promise<void> {
+export async function run(job: string, flags: RunFlags): Promise<void> {
   const { json, explain, redis, lease, logLevel } = flags;
+  const options = jobOptionsFrom(flags);
   const prepared = await prepareJob(job, options);
   const stopped = stopSignal();
   const progress = new ProgressLine();
-  const destination = logLevel ? { write: (line: string) => progress.note(line.trimEnd()) } : readableLog(progress);
+  const write = (line: string): void =>
+    logLevel ? progress.note(line.trimEnd()) : showLogEntry(progress, JSON.parse(line) as LogEntry);
   const cluster = await startPrivateCluster({
     job: options,
     groups: prepared.spec.commands?.groups,
     redis,
     leaseMs: lease,
     packageFolders: [dirname(resolve(job)), process.cwd()],
-    loggerFor: (service) => createLogger(service, logLevel ?? "info", destination),
+    loggerFor: (service) => createLogger(service, logLevel ?? "info", { write }),
   });
   const connection = connect({ ...cluster, tls: false });
   try {

@@ -1,6 +1,4 @@
-import { Command } from "commander";
 import { expect, test } from "vitest";
-import { addInputOptions, inputOptionsFrom } from "../../../cli/input-options.js";
 import { checkInputOptions } from "./options.js";
 
 test("options get one spelling, which passes the check again", () => {
@@ -27,12 +25,4 @@ test.each([
   [{ seperator: ";" }, 'no input option "seperator"'],
 ])("%j is refused", (given, named) => {
   expect(() => checkInputOptions(given)).toThrow(named);
-});
-
-test("the command line hands on only the input options that were given", () => {
-  const command = addInputOptions(new Command().option("--name <name>"));
-  command.parse(["--name", "n", "--input-format", "tsv", "--header-line", "3", "--missing-values", ""], {
-    from: "user",
-  });
-  expect(inputOptionsFrom(command.opts())).toEqual({ format: "tsv", headerLine: "3", missingValues: "" });
 });
