@@ -47,10 +47,8 @@ export async function checkBundle(
       stderr: true,
     });
     const refusal = await new Promise<string>((resolve) => {
-      thread
-        .on("message", resolve)
-        .on("error", () => resolve(""))
-        .on("exit", () => resolve(""));
+      thread.on("message", resolve);
+      for (const ending of ["error", "exit"]) thread.on(ending, () => resolve(""));
       setTimeout(resolve, checkTimeoutMs, "").unref();
     });
     await thread.terminate();

@@ -1,14 +1,7 @@
 // The public `Client`. It checks its arguments, and leaves the calls to a `Connection`, which the command line uses
 // too.
 import { LockstepError } from "../base/errors.js";
-import {
-  credentialsOf,
-  fixedTokens,
-  readTlsFiles,
-  tokensFrom,
-  type TlsOptions,
-  type TokenList,
-} from "../cluster/credentials.js";
+import { credentialsOf, fixedTokens, readTlsFiles, tokensFrom, type TlsOptions } from "../cluster/credentials.js";
 import { checkKeys } from "../engine/runtime/check-keys.js";
 import { toLocation } from "../io/storage/location.js";
 import { Connection, type JobFilter, type LogOptions } from "./connection.js";
@@ -22,8 +15,6 @@ function checkClientTokens(tokens: readonly string[]): void {
   }
   if (!/^[!-~]+$/.test(tokens[0])) throw new LockstepError("invalid", "A token is made of visible ASCII characters.");
 }
-
-const tokensFromEnvironment = (): TokenList => tokensFrom("LOCKSTEP_TOKEN", checkClientTokens);
 
 /** TLS is on once any of its variables is set. */
 function tlsFromEnvironment({ env } = process): TlsOptions | undefined {
@@ -53,9 +44,9 @@ export function connect(options: ClientOptions): Connection {
   const { address = process.env.LOCKSTEP_ADDRESS, token, tls = tlsFromEnvironment(), patienceMs = 20_000 } = options;
   if (!address)
     throw new LockstepError("invalid", "Set LOCKSTEP_ADDRESS to the cluster's address. `lockstep cluster` prints it.");
-  const tokens = token === undefined ? tokensFromEnvironment() : fixedTokens(token);
+  const tokens = token === undefined ? tokensFrom("LOCKSTEP_TOKEN", checkClientTokens) : fixedTokens(token);
   checkClientTokens(tokens());
-  return new Connection({ address, credentials: credentialsOf(tokens, tls || undefined), patienceMs });
+  return new Connection(address, credentialsOf(tokens, tls || undefined), patienceMs);
 }
 
 function signalOf(method: string, options: CallOptions): AbortSignal | undefined {

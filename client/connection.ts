@@ -53,14 +53,6 @@ export interface LogOptions {
   signal?: AbortSignal;
 }
 
-interface ConnectionOptions {
-  /** `host:port`, or several with commas between them. */
-  readonly address: string;
-  readonly credentials: Credentials;
-  /** For how long a call is repeated while no resource-manager answers. */
-  readonly patienceMs: number;
-}
-
 /** Yields the items of a stream, and opens it again whenever it breaks. `open` must go on from where it broke. */
 async function* resumeStream<Item>(open: () => AsyncIterable<Item>, policy: RetryPolicy): AsyncGenerator<Item> {
   let stream: AsyncIterator<Item> | undefined;
@@ -90,11 +82,15 @@ export class Connection {
   readonly localOutputs = new Map<string, Destination>();
   private readonly link: Link;
 
-  constructor(private readonly options: ConnectionOptions) {
-    const addresses = options.address.split(",").map((address) => address.trim());
+  /** `address` may be several, with commas between them. A call is repeated for `patienceMs`. */
+  constructor(
+    address: string,
+    credentials: Credentials,
+    private readonly patienceMs: number,
+  ) {
+    const addresses = address.split(",").map((each) => each.trim());
     const bad = addresses.find((address) => !/^(\[[0-9a-f:.]+\]|[\w.-]+):\d{1,5}$/i.test(address));
     if (bad !== undefined) throw new LockstepError("invalid", `The address "${bad}" is not of the form HOST:PORT.`);
-    const { credentials } = options;
     this.link = new GrpcLink({ peer: "the resource-manager", addresses, credentials, leaseMs: keepaliveLeaseMs });
   }
 
@@ -162,8 +158,7 @@ export class Connection {
     const filter = { states: states.map((state) => `JOB_STATE_${state}` as const), labels: toNamedText(labels) };
     let pageToken = "";
     do {
-      const request = { ...filter, pageToken };
-      const page = await this.call(jobService.ListJobs, request, callOptions({ signal }));
+      const page = await this.call(jobService.ListJobs, { ...filter, pageToken }, callOptions({ signal }));
       yield* page.jobs.map(toJobStatus);
       pageToken = page.nextPageToken;
     } while (pageToken !== "");
@@ -174,7 +169,7 @@ export class Connection {
     const open = (): AsyncIterable<GetLogsResponse> =>
       this.link.stream(jobService.GetLogs, { jobId, follow, containerId, cursor }, signal);
     if (follow) await this.status(jobId, signal);
-    const forMs = Math.max(this.options.patienceMs, follow ? followOutageMs : 0);
+    const forMs = Math.max(this.patienceMs, follow ? followOutageMs : 0);
     for await (const batch of resumeStream(open, { signal, forMs })) {
       cursor = batch.cursor;
       yield* batch.entries.map(toLogLine);
@@ -217,9 +212,8 @@ export class Connection {
   }
 
   async drain(name: string, undo: boolean, signal?: AbortSignal): Promise<WorkerStatus> {
-    return toWorkerStatus(
-      (await this.call(clusterService.DrainWorker, { name, undo }, callOptions({ signal }))).worker!,
-    );
+    const { worker } = await this.call(clusterService.DrainWorker, { name, undo }, callOptions({ signal }));
+    return toWorkerStatus(worker!);
   }
 
   close(): void {
@@ -251,7 +245,7 @@ export class Connection {
     let offset = 0;
     const open = (): AsyncIterable<DownloadResponse> =>
       this.link.stream(jobService.Download, { jobId, name, offset }, signal);
-    for await (const { chunk } of resumeStream(open, { signal, forMs: this.options.patienceMs })) {
+    for await (const { chunk } of resumeStream(open, { signal, forMs: this.patienceMs })) {
       offset += chunk.length;
       yield chunk;
     }
@@ -266,7 +260,7 @@ export class Connection {
   }
 
   private withRetries<Value>(attempt: () => Promise<Value>, signal: AbortSignal | undefined): Promise<Value> {
-    return retry(systemTimers, attempt, { signal, forMs: this.options.patienceMs });
+    return retry(systemTimers, attempt, { signal, forMs: this.patienceMs });
   }
 }
 

@@ -2,8 +2,10 @@
 // The bundler replaces each way of asking for a module's location by a marker. This module finds the markers that are
 // left after tree shaking. A package gets a copy of its files to look at, and other code is refused.
 import { isBuiltin } from "node:module";
-import { resolve } from "node:path";
+import { join, relative, resolve } from "node:path";
 import { LockstepError } from "../base/errors.js";
+import { checkBundleSize, copiesFolder, withCopies } from "../cluster/bundle-folder.js";
+import { cannotCopy, copyPackages, packageFolderOf } from "./copy-packages.js";
 
 /** Its digits are replaced by a module's number, which keeps the columns of the source map right. */
 export const locationMarker = "__lockstep_location_00000";
@@ -16,7 +18,7 @@ export const locationDefines = Object.fromEntries(
 );
 
 /** The part of a bundle that comes from one source file. `path` is undefined for the bundler's own code. */
-export interface BundledModule {
+interface BundledModule {
   readonly path: string | undefined;
   readonly code: string;
 }
@@ -34,9 +36,8 @@ export function splitModules(bundle: string, inputs: ReadonlySet<string>, folder
 }
 
 /** esbuild leaves `require(name)` for run time, when it would start from the bundle's folder and not the module's. */
-export function markComputedRequires({ path, code }: BundledModule): BundledModule {
-  return { path, code: code.replace(/(?<![\w$.])__require\((?!"[^"]*"\))/g, `${locationMarker}.require(`) };
-}
+const markComputedRequires = (code: string): string =>
+  code.replace(/(?<![\w$.])__require\((?!"[^"]*"\))/g, `${locationMarker}.require(`);
 
 /** The source of a function that runs in the bundle, and gives what Node would give the module at `url`. */
 const locateSource = `(url) => {
@@ -53,25 +54,6 @@ const locateSource = `(url) => {
   return { filename, dirname, require, resolve, meta: { url: url.href, filename, dirname, resolve: resolveUrl } };
 }`.replace(/\n */g, " ");
 
-/**
- * Gives each module a marker of its own, and returns one line of code that defines them all, if there are any. `copyOf`
- * gives the path from the bundle to a file's copy. A module without one is told the bundle's location.
- */
-export function bindLocations(
-  modules: readonly BundledModule[],
-  copyOf: (path: string) => string | undefined,
-): { code: string; declarations: string } {
-  const declarations = [`var __lockstep_locate = ${locateSource};`];
-  const pieces = modules.map(({ path, code }) => {
-    if (!code.includes(locationMarker)) return code;
-    const name = locationMarker.replace(/0+$/, (zeros) => String(declarations.length).padStart(zeros.length, "0"));
-    const relativeUrl = ((path && copyOf(path)) ?? "").split("/").map(encodeURIComponent).join("/");
-    declarations.push(`var ${name} = __lockstep_locate(new URL(${JSON.stringify(relativeUrl)}, import.meta.url));`);
-    return code.replaceAll(locationMarker, name);
-  });
-  return { code: pieces.join(""), declarations: declarations.length > 1 ? declarations.join(" ") : "" };
-}
-
 /** Uses of a location that reach no file. They match esbuild's output, which has one statement on a line. */
 const harmless = {
   /** `var here = dirname(fileURLToPath(import.meta.url));` is as harmless as the uses of `here` are. */
@@ -87,10 +69,7 @@ const harmless = {
 const markerUse = `${locationMarker}\\.(?:meta\\??\\.(?:url|dirname|filename|resolve)\\b|meta\\b(?!\\??\\.)|dirname|filename|require|resolve)`;
 
 /** The first line of `modules` that may use a module's location to reach a file, and the file that it comes from. */
-export function findFileAccess(
-  modules: readonly BundledModule[],
-  externals: readonly string[],
-): { path: string; line: string } | undefined {
+function findFileAccess(modules: readonly BundledModule[], externals: readonly string[]): BundledModule | undefined {
   const isOnWorkers = (name: string): boolean =>
     isBuiltin(name) || ["lockstep", ...externals].some((external) => `${name}/`.startsWith(`${external}/`));
   // The list grows as aliases are found. The bundler has made names at the top level unique, also across modules.
@@ -107,7 +86,7 @@ export function findFileAccess(
         if (alias && !patterns.includes(alias)) patterns.push(alias);
         const usesLeft = shape.split("@").length - 1;
         const isHarmless = alias !== undefined || usesLeft === 0 || (usesLeft === 1 && harmless.mainCheck.test(shape));
-        if (!isHarmless) return { path: path!, line };
+        if (!isHarmless) return { path, code: line };
       }
     }
   }
@@ -115,12 +94,12 @@ export function findFileAccess(
 }
 
 /** Refuses code outside node_modules that looks for files: nothing says which files are its own, to be copied. */
-export function refuseFileAccess(modules: readonly BundledModule[], externals: readonly string[]): void {
+function refuseFileAccess(modules: readonly BundledModule[], externals: readonly string[]): void {
   const found = findFileAccess(modules, externals);
   if (!found) return;
   const line = Object.entries(fields).reduce(
     (text, [name, field]) => text.replaceAll(`${locationMarker}.${field}`, name),
-    found.line.trim(),
+    found.code.trim(),
   );
   throw new LockstepError(
     "invalid",
@@ -128,4 +107,49 @@ export function refuseFileAccess(modules: readonly BundledModule[], externals: r
       "Import the file if it is code, JSON or text. Otherwise pass it with --file NAME=PATH and read ctx.file(NAME). " +
       "If this code is a package, you can also install it on the workers and pass --external PACKAGE.",
   );
+}
+
+/**
+ * Makes the modules that ask for their own location behave as under plain Node, or refuses them. Each gets a marker of
+ * its own, which is declared on the line of the bundle's `prelude`.
+ */
+export async function withLocations(
+  split: readonly BundledModule[],
+  externals: readonly string[],
+  prelude: string,
+): Promise<Uint8Array> {
+  // Where esbuild has defined this name, it has renamed any other that a package declares.
+  const hasRequire = split[0]!.code.includes("var __require =");
+  const modules = split.map(({ path, code }) => {
+    const folder = path && packageFolderOf(path);
+    return { path, folder, code: folder && hasRequire ? markComputedRequires(code) : code };
+  });
+  const modulesIn = (folder?: string): BundledModule[] => modules.filter((each) => each.path && each.folder === folder);
+  refuseFileAccess(modulesIn(undefined), externals);
+
+  const locating = modules.flatMap(({ code, folder }) => (folder && code.includes(locationMarker) ? folder : []));
+  const folders = [...new Set(locating)].filter((folder) => findFileAccess(modulesIn(folder), externals));
+  const copied = folders.length > 0 ? await copyPackages(folders, externals) : undefined;
+
+  const declarations = [`var __lockstep_locate = ${locateSource};`];
+  const pieces = modules.map(({ path, folder, code }) => {
+    if (!code.includes(locationMarker)) return code;
+    const name = locationMarker.replace(/0+$/, (zeros) => String(declarations.length).padStart(zeros.length, "0"));
+    const place = folder && copied?.places.get(folder);
+    // A module without a copy is told the bundle's own location.
+    const fromBundle = place ? join(copiesFolder, place, relative(folder, path!)) : "";
+    const url = fromBundle.split("/").map(encodeURIComponent).join("/");
+    declarations.push(`var ${name} = __lockstep_locate(new URL(${JSON.stringify(url)}, import.meta.url));`);
+    return code.replaceAll(locationMarker, name);
+  });
+  if (declarations.length === 1) return Buffer.from(pieces.join(""));
+  const code = pieces.join("").replace(prelude, () => [prelude, ...declarations].join(" "));
+  if (!copied) return Buffer.from(code);
+  const bundle = withCopies(code, copied.archive);
+  try {
+    checkBundleSize(bundle.length);
+  } catch (error) {
+    throw cannotCopy(folders, error);
+  }
+  return bundle;
 }

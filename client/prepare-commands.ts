@@ -69,13 +69,12 @@ async function toPrepared(file: JobFile, path: string, options: JobOptions): Pro
   const env = given.env ?? [];
   const overridden = new Set([...env.map(({ name }) => name), ...(given.secrets ?? [])]);
   const isKept = ({ name = "" }): boolean => !overridden.has(name);
-  const sources = file.commands.groups.flatMap(({ files }) =>
-    files.map((source) => resolve(dirname(path), source.path)),
-  );
   if (given.output) {
+    const files = file.commands.groups.flatMap((group) => group.files);
+    const sources = [...new Set(files.map((source) => resolve(dirname(path), source.path)))];
     await checkOutputExcludes(given.output, "the job file", [resolve(path)]);
-    await checkOutputExcludes(given.output, "the input", [...new Set(sources)]);
-    await checkOutsideInputs(given.output, [...new Set(sources)]);
+    await checkOutputExcludes(given.output, "the input", sources);
+    await checkOutsideInputs(given.output, sources);
   }
   const packed = new Map<string, Packed & { upload: string }>();
 

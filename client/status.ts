@@ -1,13 +1,6 @@
 // What the cluster reports, in the plain form that clients get: the status of jobs and workers, log lines and
 // explanations. Each comes with its conversion from protobuf.
-import type {
-  CommandProgress,
-  Explanation as ExplanationMessage,
-  Job,
-  LogEntry,
-  Straggler as StragglerMessage,
-  Worker,
-} from "../proto/generated/index.js";
+import type * as proto from "../proto/generated/index.js";
 
 export type JobState = "PENDING" | "RUNNING" | "SUCCEEDED" | "FAILED" | "CANCELLED";
 
@@ -67,28 +60,27 @@ export interface JobStatus extends Partial<CommandStatus> {
 const byName = <Value>(list: readonly { name: string; value: Value }[]): Record<string, Value> =>
   Object.fromEntries(list.map(({ name, value }) => [name, value]));
 
-function toCommandStatus(progress: CommandProgress): CommandStatus {
+function toCommandStatus(progress: proto.CommandProgress): CommandStatus {
   const { requested, finished, restarts, failures, toleratedFailures, groups } = progress;
   return { instances: { requested, finished, restarts }, failures, toleratedFailures, groups };
 }
 
-const toJobOutput = ({ files, sizeBytes, folder }: NonNullable<Job["output"]>): JobOutput => ({
-  files,
-  sizeBytes,
-  ...(folder && { folder }),
-});
+/** Protobuf gives an empty text or list where a client gets no field at all. */
+const unlessEmpty = <Fields extends Record<string, string | readonly unknown[]>>(fields: Fields): Partial<Fields> =>
+  Object.fromEntries(Object.entries(fields).filter(([, value]) => value.length > 0)) as Partial<Fields>;
+
+function toJobOutput({ files, sizeBytes, folder }: proto.JobOutput): JobOutput {
+  return { files, sizeBytes, ...unlessEmpty({ folder }) };
+}
 
 export const hasCommands = (status: JobStatus): status is JobStatus & CommandStatus => status.groups !== undefined;
 
-export const stateName = (state: Job["state"]): JobState => state.replace("JOB_STATE_", "") as JobState;
+export const stateName = (state: proto.Job["state"]): JobState => state.replace("JOB_STATE_", "") as JobState;
 
-export function toJobStatus(job: Job): JobStatus {
+export function toJobStatus(job: proto.Job): JobStatus {
   const { jobId, name, epochs, partitions, seed, traceId, builtin, containers, error, reason } = job;
   const { supersteps = 0, counters = [], metrics = [], warnings = [], uncommittedSupersteps } = job.progress ?? {};
-  const { submittedAtMs, endedAtMs, labels, pageUrl } = job;
-  const optional = Object.entries({ builtin, pageUrl, warnings, containers, error, reason }).filter(
-    ([, value]) => value.length > 0,
-  );
+  const { submittedAtMs, endedAtMs, labels, pageUrl, output } = job;
   return {
     jobId,
     name,
@@ -105,8 +97,8 @@ export function toJobStatus(job: Job): JobStatus {
     ...(endedAtMs > 0 && { endedAtMs }),
     ...(labels.length > 0 && { labels: byName(labels) }),
     ...(job.progress?.commands && toCommandStatus(job.progress.commands)),
-    ...(job.output && { output: toJobOutput(job.output) }),
-    ...Object.fromEntries(optional),
+    ...(output && { output: toJobOutput(output) }),
+    ...unlessEmpty({ builtin, pageUrl, warnings, containers, error, reason }),
   };
 }
 
@@ -125,13 +117,9 @@ export interface WorkerStatus {
   containers: number;
 }
 
-export function toWorkerStatus({ name, state, reason, ...sizes }: Worker): WorkerStatus {
-  return {
-    name,
-    state: state.replace("WORKER_STATE_", "") as WorkerStatus["state"],
-    ...(reason && { reason }),
-    ...sizes,
-  };
+export function toWorkerStatus({ name, state, reason, ...sizes }: proto.Worker): WorkerStatus {
+  const shortState = state.replace("WORKER_STATE_", "") as WorkerStatus["state"];
+  return { name, state: shortState, ...unlessEmpty({ reason }), ...sizes };
 }
 
 /** A line that a job has logged or printed. */
@@ -146,7 +134,7 @@ export interface LogLine {
   superstep?: number;
 }
 
-export function toLogLine({ timeMs, containerId, level, message, partition, superstep }: LogEntry): LogLine {
+export function toLogLine({ timeMs, containerId, level, message, partition, superstep }: proto.LogEntry): LogLine {
   return { timeMs, containerId, level: level as LogLine["level"], message, partition, superstep };
 }
 
@@ -203,20 +191,13 @@ export interface Explanation {
   straggler?: Straggler;
 }
 
-function toStraggler({ partition, containerId, worker, follows, costMs, description }: StragglerMessage): Straggler {
-  return {
-    ...(partition !== undefined && { partition }),
-    ...(containerId !== "" && { containerId }),
-    worker,
-    follows: follows as Straggler["follows"],
-    costMs,
-    description,
-  };
+function toStraggler({ partition, containerId, worker, follows, costMs, description }: proto.Straggler): Straggler {
+  const place = { ...(partition !== undefined && { partition }), ...unlessEmpty({ containerId }), worker };
+  return { ...place, follows: follows as Straggler["follows"], costMs, description };
 }
 
-export function toExplanation(explanation: ExplanationMessage): Explanation {
-  const { jobId, totalMs, cause, verdict, advice, straggler } = explanation;
-  const phasesMs = Object.fromEntries(explanation.phasesMs.map(({ name, value }) => [name, value]));
-  const summary = { jobId, totalMs, phasesMs, cause, verdict, advice } as Explanation;
+export function toExplanation(explanation: proto.Explanation): Explanation {
+  const { jobId, totalMs, phasesMs, cause, verdict, advice, straggler } = explanation;
+  const summary = { jobId, totalMs, phasesMs: byName(phasesMs), cause, verdict, advice } as Explanation;
   return straggler ? { ...summary, straggler: toStraggler(straggler) } : summary;
 }

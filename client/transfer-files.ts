@@ -18,17 +18,21 @@ import { openOutput } from "../io/storage/open-storage.js";
 import type { JobSpecInit, PathInfo } from "../proto/generated/index.js";
 import type { JobOutput } from "./status.js";
 
-/** Asks the cluster what it finds at each path. */
-type StatPaths = (paths: readonly string[]) => Promise<PathInfo[]>;
+/** The calls to the cluster that an upload needs. */
+interface Uploader {
+  statPaths(paths: readonly string[]): Promise<PathInfo[]>;
+  /** Returns the upload's id. `chunks` is asked again for each try. */
+  upload(chunks: () => AsyncIterable<Uint8Array>): Promise<string>;
+}
 
 /**
  * Returns the files of an input that exists on this machine, unless the cluster sees the same files at those paths. An
  * input that does not exist here is left for the cluster to find, or to refuse.
  */
-async function unsharedFiles(input: string, statPaths: StatPaths): Promise<PinnedFile[] | undefined> {
+async function unsharedFiles(input: string, uploader: Uploader): Promise<PinnedFile[] | undefined> {
   if (isS3Url(input)) return undefined;
   const files = await pinInputs([input]).catch(() => []);
-  const theirs = await statPaths(files.map(({ path }) => path));
+  const theirs = await uploader.statPaths(files.map(({ path }) => path));
   const isShared = files.every(
     ({ sizeBytes, version }, at) => theirs[at]!.sizeBytes === sizeBytes && theirs[at]!.version === version,
   );
@@ -36,7 +40,7 @@ async function unsharedFiles(input: string, statPaths: StatPaths): Promise<Pinne
 }
 
 /** True if an output folder would lie on a disk that only this machine has. */
-async function isUnsharedFolder(output: string, statPaths: StatPaths): Promise<boolean> {
+async function isUnsharedFolder(output: string, uploader: Uploader): Promise<boolean> {
   if (isS3Url(output)) return false;
   const absent: string[] = [];
   let nearest = output;
@@ -48,14 +52,8 @@ async function isUnsharedFolder(output: string, statPaths: StatPaths): Promise<b
     return false;
   }
   // The folder is the cluster's if the cluster sees the probe, or has more of the path than this machine has.
-  const found = await statPaths([probe, ...absent]).finally(() => rm(probe));
+  const found = await uploader.statPaths([probe, ...absent]).finally(() => rm(probe));
   return !found.some(({ exists }) => exists);
-}
-
-interface Uploader {
-  readonly statPaths: StatPaths;
-  /** Returns the upload's id. `chunks` is asked again for each try. */
-  upload(chunks: () => AsyncIterable<Uint8Array>): Promise<string>;
 }
 
 async function uploadFile(file: PinnedFile, uploader: Uploader): Promise<string> {
@@ -74,7 +72,7 @@ export async function uploadLocalFiles(spec: JobSpecInit, uploader: Uploader): P
   const { inputs: given = [], files: named = [], output, overwrite } = spec;
   const unshared = new Map<string, PinnedFile[] | undefined>();
   for (const path of [...given, ...named.map(({ value }) => value!)]) {
-    unshared.set(path, await unsharedFiles(path, uploader.statPaths));
+    unshared.set(path, await unsharedFiles(path, uploader));
   }
   const local = new Map([...unshared.values()].flatMap((files = []) => files.map((file) => [file.path, file])));
   if (local.size > limits.listEntries) {
@@ -83,14 +81,12 @@ export async function uploadLocalFiles(spec: JobSpecInit, uploader: Uploader): P
       `The cluster cannot see ${local.size} of the job's files, and at most ${limits.listEntries} are uploaded.`,
     );
   }
-  const keepOutput = Boolean(output && (await isUnsharedFolder(output, uploader.statPaths)));
+  const keepOutput = Boolean(output && (await isUnsharedFolder(output, uploader)));
   if (output) {
     // The cluster can check only the paths that it sees.
     await checkOutputExcludes(output, "the input", [...local.keys()]);
-    await checkOutsideInputs(
-      output,
-      given.filter((input) => !isS3Url(input) && (keepOutput || unshared.get(input))),
-    );
+    const unseen = given.filter((input) => !isS3Url(input) && (keepOutput || unshared.get(input)));
+    await checkOutsideInputs(output, unseen);
     if (keepOutput && !overwrite) await checkEmpty(openOutput(output), output);
   }
 

@@ -43,9 +43,6 @@ export class JobFileError extends LockstepError {
 /** A long text counts as several values, so that its aliases cannot multiply the work on it. */
 const charactersPerNode = 64;
 
-const tooDeep = (line: number): JobFileError =>
-  new JobFileError(line, `A job file may nest at most ${limits.jobFileDepth} levels deep.`, "too-large");
-
 function decode(bytes: Uint8Array): string {
   // YAML is Unicode, and Windows tools save it as UTF-16 with a byte order mark.
   const encoding = { 0xff: "utf-16le", 0xfe: "utf-16be" }[bytes[0] ?? 0] ?? "utf-8";
@@ -62,7 +59,9 @@ function* tokensOf(text: string, lines: LineCounter): Generator<CST.Token> {
   lines.addNewLine(0);
   for (const lexeme of new Lexer().lex(text)) {
     yield* parser.next(lexeme);
-    if (parser.stack.length > limits.jobFileDepth + 2) throw tooDeep(lines.linePos(parser.offset).line);
+    if (parser.stack.length <= limits.jobFileDepth + 2) continue;
+    const { line } = lines.linePos(parser.offset);
+    throw new JobFileError(line, `A job file may nest at most ${limits.jobFileDepth} levels deep.`, "too-large");
   }
   yield* parser.end();
 }

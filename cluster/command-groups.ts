@@ -8,7 +8,7 @@ import type { CommandFile, CommandGroup, CommandGroups, JobSpec, NamedText } fro
 import { reservedVariablePattern, variablePattern, whyTooLargeToStart } from "./job-environment.js";
 
 /** A group's name is part of its containers' ids, which go into paths and tokens. */
-export const groupPattern = /^[A-Za-z0-9][\w-]{0,62}$/;
+const groupPattern = /^[A-Za-z0-9][\w-]{0,62}$/;
 
 export const barrierPattern = /^[A-Za-z0-9][\w.-]{0,127}$/;
 
