@@ -87,9 +87,11 @@ const maxPathBytes = 1_024;
 
 const invalidArchive = (what: string): LockstepError => new LockstepError("invalid", `It ${what}.`);
 
+const overLimit = (limit: string): LockstepError =>
+  new LockstepError("too-large", `It holds more than the ${limit} that are allowed.`);
+
 function checkEntryCount(count: number): void {
-  if (count <= limits.archiveEntries) return;
-  throw new LockstepError("too-large", `It holds more than the ${limits.archiveEntries} entries that are allowed.`);
+  if (count > limits.archiveEntries) throw overLimit(`${limits.archiveEntries} entries`);
 }
 
 const stepsOf = (path: string): string[] => path.split("/").filter((step) => step !== "" && step !== ".");
@@ -152,11 +154,7 @@ async function* checkedItems(bytes: Buffer): AsyncGenerator<ArchiveItem> {
   function addBytes(count: number): void {
     sizes.set(currentPath, sizes.get(currentPath)! + count);
     totalBytes += count;
-    if (totalBytes <= limits.unpackedBytes) return;
-    throw new LockstepError(
-      "too-large",
-      `It holds more than the ${formatSize(limits.unpackedBytes)} that are allowed.`,
-    );
+    if (totalBytes > limits.unpackedBytes) throw overLimit(formatSize(limits.unpackedBytes));
   }
   try {
     for await (const item of uncheckedItems(bytes)) {
@@ -262,5 +260,5 @@ export async function pack(path: string, shouldUnpack: boolean): Promise<Packed>
   const bytes = await (found.isFile() ? readFile(path) : packFolder(path));
   const isArchive = shouldUnpack || found.isDirectory();
   if (isArchive) await checkArchive(bytes);
-  return { bytes, isArchive, isExecutable: !isArchive && (found.mode & 0o100) !== 0 };
+  return { bytes, isArchive, isExecutable: !isArchive && isExecutable(found.mode) };
 }

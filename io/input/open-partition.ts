@@ -73,7 +73,7 @@ async function readSparse(spec: PartitionSpec): Promise<SparseTable> {
       const remedy = "If it is LIBSVM, give --input-format libsvm.";
       throw new LockstepError("invalid", `${reader.path} reads as ${reader.format}, which is not sparse. ${remedy}`);
     }
-    await reader.fillSparse(slice, sparse);
+    await reader.fillSparse(slice, (lines) => sparse.add(lines));
   }
   return sparse.finish();
 }

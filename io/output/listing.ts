@@ -8,7 +8,7 @@ export const outputFormats = ["jsonl", "csv"] as const;
 export type OutputFormat = (typeof outputFormats)[number];
 
 export const successFile = "_SUCCESS";
-export const successFormat = 1;
+const successFormat = 1;
 
 /** Names the file for a partition's records, or for the master's if there is no partition. */
 export function recordsFile(partition: number | undefined, format: OutputFormat): string {

@@ -16,7 +16,10 @@ async function syncFolder(path: string): Promise<void> {
   await folder.sync().finally(() => folder.close());
 }
 
-const linkIfAbsent = (source: string, target: string): Promise<boolean> =>
+/** A way to put a file in its place: `rename` or `linkIfAbsent`. */
+type Place<Value> = (source: string, target: string) => Promise<Value>;
+
+const linkIfAbsent: Place<boolean> = (source, target) =>
   link(source, target).then(
     () => true,
     (error: Error) => (errnoOf(error) === "EEXIST" ? false : Promise.reject(error)),
@@ -38,7 +41,7 @@ export class FolderStorage implements Storage {
   }
 
   async has(key: string): Promise<boolean> {
-    return (await this.unlessMissing(() => access(join(this.root, key)).then(() => true))) ?? false;
+    return (await this.size(key)) !== undefined;
   }
 
   size(key: string): Promise<number | undefined> {
@@ -88,28 +91,20 @@ export class FolderStorage implements Storage {
     for (const name of names) if (name.startsWith(partialPrefix)) await this.remove(join(prefix, name));
   }
 
-  private async transfer(
-    from: string,
-    to: string,
-    act: (source: string, target: string) => Promise<unknown>,
-  ): Promise<boolean> {
+  private async transfer(from: string, to: string, place: Place<unknown>): Promise<boolean> {
     const source = join(this.root, from);
     const target = join(this.root, to);
     const isDone = await this.unlessMissing(async () => {
       await access(source);
       await mkdir(dirname(target), { recursive: true, mode: await this.folderMode() });
-      await act(source, target);
+      await place(source, target);
       await syncFolder(dirname(target));
       return true;
     });
     return isDone ?? false;
   }
 
-  private writeAtomically<Value>(
-    key: string,
-    content: Content,
-    publish: (partial: string, path: string) => Promise<Value>,
-  ): Promise<Value> {
+  private writeAtomically<Value>(key: string, content: Content, place: Place<Value>): Promise<Value> {
     const path = join(this.root, key);
     const partial = join(dirname(path), partialPrefix + randomUUID());
     return this.withStorageErrors(async () => {
@@ -121,10 +116,10 @@ export class FolderStorage implements Storage {
         await writeFile(file, content)
           .then(() => file.sync())
           .finally(() => file.close());
-        const published = await publish(partial, path);
+        const placed = await place(partial, path);
         await syncFolder(dirname(path));
         if (firstNewFolder !== undefined) await syncFolder(dirname(firstNewFolder));
-        return published;
+        return placed;
       } finally {
         await rm(partial, { force: true });
       }

@@ -1,6 +1,5 @@
 // The only module that calls the AWS SDK. It configures the SDK from the environment, and sorts its errors into those
 // that may pass and those that will not.
-import type { S3ClientConfig } from "@aws-sdk/client-s3";
 import type * as Sdk from "@aws-sdk/client-s3";
 import { Readable } from "node:stream";
 import { systemClock } from "../../base/clock.js";
@@ -17,24 +16,16 @@ const secretKeyVariable = "LOCKSTEP_S3_SECRET_ACCESS_KEY";
 export const s3Variables = (): NodeJS.ProcessEnv =>
   Object.fromEntries(Object.entries(process.env).filter(([name]) => /^(LOCKSTEP_S3_|AWS_)/.test(name)));
 
-export const credentialsAdvice = `Check ${keyIdVariable} and ${secretKeyVariable}, and what they are allowed.`;
-
-export const regionAdvice = (bucketRegion: string | undefined): string =>
-  bucketRegion
-    ? `The bucket is in ${bucketRegion}. Set LOCKSTEP_S3_REGION=${bucketRegion}.`
-    : "If the bucket is in another region, set LOCKSTEP_S3_REGION to the bucket's region.";
+const credentialsAdvice = `Check ${keyIdVariable} and ${secretKeyVariable}, and what they are allowed.`;
 
 /** True if the AWS SDK has a server or a profile to ask for credentials. By default it asks EC2's metadata service. */
-export function canFetchCredentials({ env } = process): boolean {
-  const asksMetadataService = !env.AWS_EC2_METADATA_DISABLED || env.AWS_EC2_METADATA_DISABLED === "false";
-  return (
-    asksMetadataService ||
-    Object.keys(env).some((name) => /^AWS_(CONTAINER_CREDENTIALS_|WEB_IDENTITY_|PROFILE$)/.test(name))
-  );
+function canFetchCredentials({ env } = process): boolean {
+  if (!env.AWS_EC2_METADATA_DISABLED || env.AWS_EC2_METADATA_DISABLED === "false") return true;
+  return Object.keys(env).some((name) => /^AWS_(CONTAINER_CREDENTIALS_|WEB_IDENTITY_|PROFILE$)/.test(name));
 }
 
 /** What is left out here, the AWS SDK finds in its usual places. */
-export function s3Settings({ env } = process): S3ClientConfig {
+export function s3Settings({ env } = process): Sdk.S3ClientConfig {
   const endpoint = env.LOCKSTEP_S3_ENDPOINT || env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || undefined;
   if (endpoint && !/^https?:$/.test(URL.parse(endpoint)?.protocol ?? "")) {
     throw new LockstepError("invalid", "LOCKSTEP_S3_ENDPOINT must begin with http:// or https://.");
@@ -72,7 +63,7 @@ export class S3Refusal extends LockstepError {
   constructor(
     readonly status: number,
     message: string,
-    options: ErrorOptions,
+    options?: ErrorOptions,
   ) {
     super("unavailable", message, options);
   }
@@ -109,7 +100,10 @@ function adviceFor(status: number, { name, $response }: Partial<Sdk.S3ServiceExc
   if (status === 401 || status === 403) return credentialsAdvice;
   // A region that must be opted into does not redirect. It answers 400, which for a HEAD comes without a name.
   const isWrongRegion = wrongRegionErrors.includes(name ?? "") || (name === "Unknown" && [301, 400].includes(status));
-  return isWrongRegion ? regionAdvice($response?.headers["x-amz-bucket-region"]) : "";
+  if (!isWrongRegion) return "";
+  const region = $response?.headers["x-amz-bucket-region"];
+  if (region) return `The bucket is in ${region}. Set LOCKSTEP_S3_REGION=${region}.`;
+  return "If the bucket is in another region, set LOCKSTEP_S3_REGION to the bucket's region.";
 }
 
 const reasonOf = (error: unknown): string | undefined =>
@@ -200,13 +194,10 @@ async function unlessAbsent<Value>(path: S3Path, read: () => Promise<Value>): Pr
   }
 }
 
-export const headObject = (path: S3Path): Promise<S3Object | undefined> =>
-  unlessAbsent(path, () =>
-    call(path, async (s3, target) => {
-      const { ContentLength: sizeBytes = 0, ETag: etag = "" } = await s3.headObject(target);
-      return { ...path, sizeBytes, etag };
-    }),
-  );
+export async function headObject(path: S3Path): Promise<S3Object | undefined> {
+  const head = await unlessAbsent(path, () => call(path, (s3, target) => s3.headObject(target)));
+  return head && { ...path, sizeBytes: head.ContentLength ?? 0, etag: head.ETag ?? "" };
+}
 
 async function bodyOf({ Body }: Sdk.GetObjectCommandOutput): Promise<Buffer> {
   const bytes = await Body!.transformToByteArray();
@@ -279,7 +270,6 @@ export async function* listPages(folder: S3Path, { isDeep = false } = {}): Async
       throw new S3Refusal(
         200,
         `S3 has cut short the listing of ${formatS3Url(folder)}, and the listing does not go on.`,
-        {},
       );
     }
     ContinuationToken = page.IsTruncated ? page.NextContinuationToken : undefined;

@@ -1,6 +1,6 @@
 // Chooses which columns of an edge list are the source, the target and the weight.
 import { LockstepError } from "../../../base/errors.js";
-import { quote } from "../../../base/wording.js";
+import { counted, quote } from "../../../base/wording.js";
 import { foldName, listNames, nameMatcher, resolveColumns } from "../records/column-names.js";
 import type { EdgeColumns } from "../records/partition.js";
 
@@ -33,7 +33,7 @@ export function chooseColumns(file: FileColumns, asked: EdgeColumns): string[] {
   const from = given[0] ?? left.shift();
   const to = given[1] ?? left.shift();
   if (from === undefined || to === undefined) {
-    const found = `${columns.length} ${columns.length === 1 ? "column" : "columns"}`;
+    const found = counted(columns.length, "column");
     const remedy = "If they are set apart in an unusual way, give --delimiter.";
     throw new LockstepError("invalid", `${path} has ${found}, and an edge needs a source and a target. ${remedy}`);
   }

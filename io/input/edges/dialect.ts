@@ -29,14 +29,14 @@ const usualNames = new Set(
 );
 
 /** Empties the comment lines, which keeps the numbers of the others. The line that `--header-line` names stays. */
-function withoutComments(head: Head, options: CheckedOptions): Head {
+function withoutComments(head: Head): Head {
   let isAtTop = true;
   const lines = head.bytes
     .toString()
     .split(/\r\n?|\n/)
     .map((line, index) => {
       const comment = isAtTop ? /^\s*([#%]|$)/ : /^\s*[#%]+(\s|$)/;
-      if (comment.test(line) && String(index + 1) !== options.headerLine) return "";
+      if (comment.test(line) && String(index + 1) !== head.options.headerLine) return "";
       isAtTop = false;
       return line;
     });
@@ -49,10 +49,10 @@ const isMostly = <T>(items: readonly T[], test: (item: T) => boolean): boolean =
   2 * items.filter(test).length > items.length;
 
 /** Unlike a table, an edge list may have spaces between words, and may mix tabs and spaces. */
-function edgeSample(head: Head, options: CheckedOptions): Sample {
-  const skippedLines = linesAboveHeader(options);
-  const delimited = sampleOf(head, options, skippedLines);
-  if (givenDelimiter(options) !== undefined) return delimited;
+function edgeSample(head: Head): Sample {
+  const skippedLines = linesAboveHeader(head.options);
+  const delimited = sampleOf(head, skippedLines);
+  if (givenDelimiter(head.options) !== undefined) return delimited;
   const spaced = takeSample(head.bytes, " ", skippedLines);
   if (delimited.width === 1) return isMostly(spaced.records, ({ cells }) => cells.length > 1) ? spaced : delimited;
   if (!isMostly(spaced.records, startsWithNumbers)) return delimited;
@@ -82,27 +82,23 @@ function findHeader(sample: Sample, options: CheckedOptions, wanted: readonly st
 }
 
 /** `wanted` are the column names that the job asks for. Undefined if the head is all comments and blank lines. */
-export function detectEdgeDialect(
-  wholeHead: Head,
-  options: CheckedOptions,
-  wanted: readonly string[],
-): EdgeDialect | undefined {
-  const head = withoutComments(wholeHead, options);
-  const sample = edgeSample(head, options);
-  checkHeaderLine(head, options, sample);
+export function detectEdgeDialect(wholeHead: Head, wanted: readonly string[]): EdgeDialect | undefined {
+  const head = withoutComments(wholeHead);
+  const { options } = head;
+  const sample = edgeSample(head);
+  checkHeaderLine(head, sample);
   const [first] = sample.records;
   if (first === undefined) return undefined;
 
   const header = findHeader(sample, options, wanted);
   const unnamed = { line: 0, lastLine: 0, cells: Array.from({ length: sample.width }, () => "") };
-  const names =
-    options.columnNames === "" ? namesIn(head.path, sample, header ?? unnamed) : listOf(options.columnNames);
+  const names = options.columnNames === "" ? namesIn(head, sample, header ?? unnamed) : listOf(options.columnNames);
   // Matrix Market gives the matrix's size in a line that reads like an edge.
   const hasSizeLine = wholeHead.bytes.toString("latin1", 0, 14) === "%%MatrixMarket";
   const lastLine = header?.lastLine ?? (hasSizeLine ? first.line : first.line - 1);
   const unmarked = sample.records.filter(({ line, cells }) => line > lastLine && !/^[#%]/.test(cells[0]!));
   return {
-    ...dialectBelow(head, options, sample, lastLine, names),
+    ...dialectBelow(head, sample, lastLine, names),
     hasMarkedIds: !sample.syntax.dropsEmptyCells && sample.width > 1 && !isMostly(unmarked, startsWithNumbers),
   };
 }

@@ -7,11 +7,10 @@ import { fillFromSlices, type PartitionInput, type Progress, type Warn } from ".
 import { checkInputOptions, type CheckedOptions } from "../records/options.js";
 import type { EdgeColumns, EdgeTable, IdList } from "../records/partition.js";
 import { countBreaks, lineGrammar } from "../text/grammar.js";
-import { scanSlice } from "../text/read-slice.js";
-import { RecordFinder } from "../text/record-finder.js";
+import { drain, layoutOf, readSlice } from "../text/read-slice.js";
 import { readHead, type Head, type TextFile } from "../text/text-file.js";
 import { chooseColumns, matchColumns, namesAskedFor, positionWarnings, type FileColumns } from "./columns.js";
-import { detectEdgeDialect, type EdgeDialect } from "./dialect.js";
+import { detectEdgeDialect } from "./dialect.js";
 import { EdgeBuilder, EdgeScanner } from "./scanner.js";
 
 /** One file of edges whose format and dialect are known. */
@@ -22,49 +21,32 @@ interface EdgeFile extends FileColumns {
 
 const cache = new OpenFileCache<EdgeFile | undefined>();
 
-/** Reads on past opening comments, however many there are. */
-async function findDialect(
-  text: TextFile,
-  firstHead: Head,
-  options: CheckedOptions,
-  wanted: readonly string[],
-): Promise<EdgeDialect | undefined> {
-  for (let head = firstHead; ;) {
-    const dialect = detectEdgeDialect(head, options, wanted);
-    if (dialect !== undefined) return dialect;
+/** `wanted` are the column names that the job asks for. Undefined for a file with nothing in it but comments. */
+async function openDelimited(text: TextFile, head: Head, wanted: readonly string[]): Promise<EdgeFile | undefined> {
+  const dialect = detectEdgeDialect(head, wanted);
+  if (dialect === undefined) {
+    // The opening comments may be longer than the head.
     const longer = await readHead(text, countBreaks(head.raw));
-    if (longer.raw.length === head.raw.length) return undefined;
-    head = longer;
+    return longer.raw.length === head.raw.length ? undefined : openDelimited(text, longer, wanted);
   }
+  const { syntax, names, dataStart } = dialect;
+  // Comments may hold any quotes, so between spaces no quote reaches past its line.
+  const layout = layoutOf(head, dataStart, syntax.dropsEmptyCells ? lineGrammar : syntax.grammar);
+  return {
+    path: head.file.path,
+    columns: names.filter((name) => name !== undefined),
+    fill(slice, builder, progress) {
+      const cells = builder.names.map((name) => names.indexOf(name));
+      const scanner = new EdgeScanner(dialect, builder, cells);
+      return drain(readSlice(layout, slice, (records) => scanner.scan(records), progress));
+    },
+  };
 }
 
-/** `wanted` are the column names that the job asks for. Undefined for a file with nothing in it but comments. */
-export function openEdgeFile(
-  file: PinnedFile,
-  options: CheckedOptions,
-  wanted: readonly string[],
-): Promise<EdgeFile | undefined> {
-  async function openDelimited(head: Head, text: TextFile): Promise<EdgeFile | undefined> {
-    const dialect = await findDialect(text, head, options, wanted);
-    if (dialect === undefined) return undefined;
-    const { syntax, names, dataStart } = dialect;
-    // Comments may hold any quotes, so between spaces no quote reaches past its line.
-    const finder = new RecordFinder(syntax.dropsEmptyCells ? lineGrammar : syntax.grammar, dataStart);
-    return {
-      path: file.path,
-      columns: names.filter((name) => name !== undefined),
-      fill(slice, builder, progress) {
-        const cells = builder.names.map((name) => names.indexOf(name));
-        const scanner = new EdgeScanner(dialect, builder, cells);
-        return scanSlice({ file, options, finder }, slice, (records, bytesDone) => {
-          scanner.scan(records);
-          progress(bytesDone);
-        });
-      },
-    };
-  }
-  return cache.get(file, [options, wanted], (source) => openByFormat(source, file, options, openDelimited));
-}
+const openEdgeFile = (file: PinnedFile, options: CheckedOptions, wanted: string[]): Promise<EdgeFile | undefined> =>
+  cache.get(file, [options, wanted], (source) =>
+    openByFormat(source, { file, options }, (head, text) => openDelimited(text, head, wanted)),
+  );
 
 /** Chooses the columns from the head of the first file that has any, and refuses a choice that cannot work. */
 export async function chooseEdgeColumns(

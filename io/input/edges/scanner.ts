@@ -5,7 +5,7 @@ import { Scanner } from "../formats/csv/scanner.js";
 import type { CheckedOptions } from "../records/options.js";
 import type { EdgeTable } from "../records/partition.js";
 import { RecordError, withOffset } from "../records/record-error.js";
-import { headroom, RowSink } from "../records/row-sink.js";
+import { RowSink } from "../records/row-sink.js";
 import { brokenQuotesError, CR, isBlank, LF, nextBreak, nextRecord, QUOTE, withFinalBreak } from "../text/grammar.js";
 import { NO_MARK, POINT, scanNumber } from "../text/scan-number.js";
 import type { EdgeDialect } from "./dialect.js";
@@ -43,11 +43,6 @@ export class EdgeBuilder extends RowSink {
     this.rows++;
   }
 
-  reserve(moreRows: number): void {
-    const estimate = this.rows + moreRows;
-    if (estimate > this.from.length) this.resize(Math.ceil(estimate * headroom));
-  }
-
   finish(): Omit<EdgeTable, "warnings"> {
     const { from, to, weights, rows } = this;
     return {
@@ -71,7 +66,8 @@ export class EdgeBuilder extends RowSink {
     );
   }
 
-  private resize(capacity: number): void {
+  protected resize(capacity: number): void {
+    this.capacity = capacity;
     this.from = resized(this.from, this.rows, capacity);
     this.to = resized(this.to, this.rows, capacity);
     this.weights &&= resized(this.weights, this.rows, capacity);

@@ -150,7 +150,7 @@ const localFiles: FileSystem = {
 
 /** Each request to S3 costs tens of milliseconds, so sequential reads fetch ahead by a doubling amount, up to this. */
 const maxReadAheadBytes = 8 * 2 ** 20;
-/** A read from S3 retries by itself, because it happens inside the job's ownReadings code. */
+/** A read from S3 retries by itself, because it happens inside the job's own code. */
 const s3RetryMs = 60_000;
 
 const refusalAsInvalid = <Value>(work: Promise<Value>): Promise<Value> =>

@@ -47,6 +47,8 @@ export function readingsOf(files: readonly PinnedFile[]): JobReading[] {
   });
 }
 
+const rangeOf = ({ start, end }: Reading): string => `${start}-${end}`;
+
 /** Throws "conflict" unless the file still holds what was read. It reads only the ranges whose stamp is out of date. */
 export async function verifyReadings<Kind extends Reading>(
   file: PinnedFile,
@@ -65,8 +67,6 @@ export async function verifyReadings<Kind extends Reading>(
   }
   return [...checked.values()];
 }
-
-const rangeOf = ({ start, end }: Reading): string => `${start}-${end}`;
 
 /**
  * Throws "conflict", naming the file, unless all readings of each file are of one content. Equal stamps prove that

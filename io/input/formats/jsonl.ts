@@ -1,15 +1,13 @@
 // Reads JSON Lines. Its columns are the keys that appear in the head of the file.
 import { messageOf } from "../../../base/errors.js";
-import type { PinnedFile } from "../files/pinned-file.js";
 import { foldName } from "../records/column-names.js";
 import { detectDecimal, pointDecimal } from "../records/decimal.js";
 import type { FileReader } from "../records/file-reader.js";
-import { listOf, type CheckedOptions } from "../records/options.js";
+import { listOf } from "../records/options.js";
 import type { Row } from "../records/partition.js";
 import { RecordError, withOffset } from "../records/record-error.js";
-import { countBreaks, lineGrammar, skipLines, splitLines } from "../text/grammar.js";
-import { readSlice, scanSlice } from "../text/read-slice.js";
-import { RecordFinder } from "../text/record-finder.js";
+import { countBreaks, skipLines, splitLines } from "../text/grammar.js";
+import { drain, layoutOf, readSlice } from "../text/read-slice.js";
 import type { Head } from "../text/text-file.js";
 
 function parseLine(line: string): Row {
@@ -46,7 +44,7 @@ function keysIn(head: Head): string[] {
     });
   } catch (error) {
     if (!(error instanceof RecordError)) throw error;
-    throw error.toUserError(`${head.path} line ${countBreaks(head.bytes.subarray(0, error.offset)) + 1}`);
+    throw error.atLine(head.file, countBreaks(head.bytes.subarray(0, error.offset)) + 1);
   }
   return [...keys];
 }
@@ -60,8 +58,9 @@ function valueIn(record: Row, name: string, columns: ReadonlySet<string>): unkno
 
 export const isJsonLines = (head: string): boolean => /^\s*\{/.test(head);
 
-export function openJsonLines(file: PinnedFile, options: CheckedOptions, head: Head): FileReader {
-  const layout = { file, options, finder: new RecordFinder(lineGrammar, head.start) };
+export function openJsonLines(head: Head): FileReader {
+  const { file, options } = head;
+  const layout = layoutOf(head, head.start);
   const columns = options.columnNames === "" ? keysIn(head) : listOf(options.columnNames);
   const known = new Set(columns);
   const decimal = options.decimal === "auto" ? pointDecimal : detectDecimal(options.decimal, [], undefined);
@@ -79,19 +78,18 @@ export function openJsonLines(file: PinnedFile, options: CheckedOptions, head: H
         return rows;
       });
     },
-    fill: (slice, table, progress) =>
-      scanSlice(layout, slice, (block, bytesDone) => {
-        forEachRecord(block, (record) => {
-          table.names.forEach((name, slot) => {
-            const value = valueIn(record, name, known);
-            if (slot >= table.numberCount && Number.isInteger(value) && !Number.isSafeInteger(value)) {
-              throw new RecordError("the number has too many digits to be kept exactly. Write it in quotes.", name);
-            }
-            table.setValue(slot, value, decimal);
-          });
-          table.endRow();
+    fill(slice, table, progress) {
+      function addRow(record: Row): void {
+        table.names.forEach((name, slot) => {
+          const value = valueIn(record, name, known);
+          if (slot >= table.numberCount && Number.isInteger(value) && !Number.isSafeInteger(value)) {
+            throw new RecordError("the number has too many digits to be kept exactly. Write it in quotes.", name);
+          }
+          table.setValue(slot, value, decimal);
         });
-        progress(bytesDone);
-      }),
+        table.endRow();
+      }
+      return drain(readSlice(layout, slice, (block) => forEachRecord(block, addRow), progress));
+    },
   };
 }

@@ -2,16 +2,13 @@
 import { LockstepError } from "../../../base/errors.js";
 import { resized } from "../../../base/resized.js";
 import { quote } from "../../../base/wording.js";
-import type { PinnedFile } from "../files/pinned-file.js";
 import { foldName } from "../records/column-names.js";
 import { pointDecimal } from "../records/decimal.js";
 import type { FileReader } from "../records/file-reader.js";
-import type { CheckedOptions } from "../records/options.js";
 import type { Row, SparseTable } from "../records/partition.js";
 import { RecordError, withOffset } from "../records/record-error.js";
-import { CR, isBlank, LF, lineGrammar, nextBreak, withFinalBreak } from "../text/grammar.js";
-import { readSlice, scanSlice } from "../text/read-slice.js";
-import { RecordFinder } from "../text/record-finder.js";
+import { CR, isBlank, LF, nextBreak, withFinalBreak } from "../text/grammar.js";
+import { drain, layoutOf, readSlice } from "../text/read-slice.js";
 import { POINT, scanNumber } from "../text/scan-number.js";
 import type { Head } from "../text/text-file.js";
 
@@ -138,23 +135,24 @@ export function isLibsvm(head: string): boolean {
   return /^[\d.eE+-]+\s+(qid|\d+):/.test(firstRow.trim());
 }
 
-export function openLibsvm(file: PinnedFile, options: CheckedOptions, head: Head): FileReader {
-  const layout = { file, options, finder: new RecordFinder(lineGrammar, head.start) };
+export function openLibsvm(head: Head): FileReader {
+  const { path } = head.file;
+  const layout = layoutOf(head, head.start);
   return {
-    path: file.path,
+    path,
     format: "libsvm",
     columns: [],
     rows: (slice) => readSlice(layout, slice, parseRows),
     async fill(slice, table, progress) {
-      const keys = table.names.map((name) => keyFor(file.path, name));
-      await scanSlice(layout, slice, (block, bytesDone) => {
+      const keys = table.names.map((name) => keyFor(path, name));
+      function addRows(block: Buffer): void {
         for (const row of parseRows(block)) {
           keys.forEach((key, slot) => table.setValue(slot, row[key] ?? 0, pointDecimal));
           table.endRow();
         }
-        progress(bytesDone);
-      });
+      }
+      await drain(readSlice(layout, slice, addRows, progress));
     },
-    fillSparse: (slice, sparse) => scanSlice(layout, slice, (block) => sparse.add(block)),
+    fillSparse: (slice, add) => drain(readSlice(layout, slice, add)),
   };
 }

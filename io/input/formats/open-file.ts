@@ -3,89 +3,64 @@ import { LockstepError } from "../../../base/errors.js";
 import { readRange, withSource, type ByteSource, type PinnedFile } from "../files/pinned-file.js";
 import type { FileReader } from "../records/file-reader.js";
 import { linesAboveHeader, type CheckedOptions, type Format } from "../records/options.js";
-import { lineGrammar } from "../text/grammar.js";
-import type { TextLayout } from "../text/read-slice.js";
-import { RecordFinder } from "../text/record-finder.js";
-import { openText, readHead, textStart, type Head, type TextFile } from "../text/text-file.js";
+import { layoutOf, type TextLayout } from "../text/read-slice.js";
+import { openText, readHead, textStart, type Head, type InputFile, type TextFile } from "../text/text-file.js";
 import { isJsonLines, openJsonLines } from "./jsonl.js";
 import { isLibsvm, openLibsvm } from "./libsvm.js";
-
-/** A format that is not text. It is recognised by its extension, or by the bytes that its files begin with. */
-interface BinaryFormat {
-  readonly name: string;
-  readonly extensions: readonly string[];
-  readonly magic: string;
-  open(file: PinnedFile, source: ByteSource): Promise<FileReader>;
-}
 
 /** A format of text, which may be gzipped and in any encoding. It is recognised by its extension, or else its head. */
 interface TextFormat {
   readonly extensions: readonly string[];
   readonly matches?: (head: string) => boolean;
-  open(file: PinnedFile, options: CheckedOptions, head: Head): Promise<FileReader | undefined> | FileReader;
+  open(head: Head): Promise<FileReader | undefined> | FileReader;
 }
 
-// These two readers need libraries that are slow to load.
-const openCsv: TextFormat["open"] = async (...args) => (await import("./csv/reader.js")).openCsv(...args);
-const openParquet: BinaryFormat["open"] = async (...args) => (await import("./parquet.js")).openParquet(...args);
+/** The readers of CSV and Parquet are imported on first use, since their libraries are slow to load. */
+const openCsv = async (head: Head): Promise<FileReader | undefined> => (await import("./csv/reader.js")).openCsv(head);
 
-/** The reader of each format. Text that matches none of the others is CSV. */
-const readers: Record<Format, BinaryFormat | TextFormat> = {
+/** The reader of each format of text. Text that matches none of the others is CSV. */
+const readers: Record<Exclude<Format, "parquet">, TextFormat> = {
   csv: { extensions: ["csv", "tsv"], open: openCsv },
   jsonl: { extensions: ["jsonl", "ndjson", "json"], matches: isJsonLines, open: openJsonLines },
   libsvm: { extensions: ["libsvm", "svm", "svmlight"], matches: isLibsvm, open: openLibsvm },
-  // The byte after PAR1 tells Parquet from a CSV header whose first name is PAR1.
-  parquet: { name: "Parquet", extensions: ["parquet"], magic: "PAR1\x15", open: openParquet },
 };
 
-const binaryFormats = Object.values(readers).filter((reader) => "magic" in reader);
-const textFormats = Object.values(readers).filter((reader): reader is TextFormat => !("magic" in reader));
-
-const longestMagicBytes = Math.max(...binaryFormats.map(({ magic }) => magic.length));
+/** The byte after PAR1 tells Parquet from a CSV header whose first name is PAR1. */
+const parquetMagic = "PAR1\x15";
 const zipMagic = "PK\x03\x04";
 
-/** The reader that `--input-format` names, if it names one. */
-const givenReader = ({ format }: CheckedOptions): BinaryFormat | TextFormat | undefined =>
-  format === "auto" ? undefined : readers[format === "tsv" ? "csv" : (format as Format)];
-
 const readMagic = async (source: ByteSource): Promise<string> =>
-  (await readRange(source, 0, longestMagicBytes)).toString("latin1");
+  (await readRange(source, 0, parquetMagic.length)).toString("latin1");
 
-function binaryFormatOf({ path }: PinnedFile, start: string, options: CheckedOptions): BinaryFormat | undefined {
-  const given = givenReader(options);
-  if (given) return binaryFormats.find((reader) => reader === given);
-  const extension = /\.(\w+)$/.exec(path.toLowerCase())?.[1] ?? "";
-  return binaryFormats.find(({ extensions, magic }) => extensions.includes(extension) || start.startsWith(magic));
-}
+const isParquet = ({ file, options: { format } }: InputFile, magic: string): boolean =>
+  format === "auto" ? /\.parquet$/i.test(file.path) || magic === parquetMagic : format === "parquet";
 
-function textFormatOf({ path, bytes }: Head, options: CheckedOptions): TextFormat | undefined {
-  const extension = /\.(\w+)(\.gz)?$/.exec(path.toLowerCase())?.[1] ?? "";
-  return (
-    textFormats.find((reader) => reader === givenReader(options)) ??
-    textFormats.find(({ extensions }) => extensions.includes(extension)) ??
-    textFormats.find(({ matches }) => matches?.(bytes.toString()))
-  );
+function textFormatOf({ file, options: { format }, bytes }: Head): TextFormat {
+  if (format !== "auto") return readers[format === "tsv" ? "csv" : (format as keyof typeof readers)];
+  const extension = /\.(\w+)(\.gz)?$/.exec(file.path.toLowerCase())?.[1] ?? "";
+  const formats = Object.values(readers);
+  const byExtension = formats.find(({ extensions }) => extensions.includes(extension));
+  return byExtension ?? formats.find(({ matches }) => matches?.(bytes.toString())) ?? readers.csv;
 }
 
 /** Opens a file by its format, and leaves CSV to `openDelimited`. Undefined for a file with nothing in it. */
 export async function openByFormat<Reader>(
   source: ByteSource,
-  file: PinnedFile,
-  options: CheckedOptions,
+  input: InputFile,
   openDelimited: (head: Head, text: TextFile) => Promise<Reader | undefined>,
 ): Promise<FileReader | Reader | undefined> {
+  const { file, options } = input;
   if (file.sizeBytes === 0) return undefined;
-  const start = await readMagic(source);
-  const binary = binaryFormatOf(file, start, options);
-  if (binary) return binary.open(file, source);
-  if (start.startsWith(zipMagic)) {
+  const magic = await readMagic(source);
+  if (isParquet(input, magic)) return (await import("./parquet.js")).openParquet(file, source);
+  if (magic.startsWith(zipMagic)) {
     throw new LockstepError("invalid", `${file.path} is a zip archive or a workbook. Unpack it, or save it as CSV.`);
   }
-  const text = await openText(source, file, options);
+  const text = await openText(source, input);
   const head = await readHead(text, linesAboveHeader(options));
   if (head.bytes.toString().trim() === "") return undefined;
-  const format = textFormatOf(head, options);
-  return format && format !== readers.csv ? format.open(file, options, head) : openDelimited(head, text);
+  const format = textFormatOf(head);
+  return format === readers.csv ? openDelimited(head, text) : format.open(head);
 }
 
 const maxCachedFiles = 64;
@@ -117,19 +92,16 @@ const cache = new OpenFileCache<FileReader | undefined>();
  * the same answer. Undefined for a file with nothing in it.
  */
 export const openFile = (file: PinnedFile, options: CheckedOptions): Promise<FileReader | undefined> =>
-  cache.get(file, options, (source) =>
-    openByFormat(source, file, options, async (head) => openCsv(file, options, head)),
-  );
+  cache.get(file, options, (source) => openByFormat(source, { file, options }, openCsv));
 
 /** Opens a file as plain lines, whatever they hold. */
 export function openLines(file: PinnedFile, options: CheckedOptions): Promise<TextLayout> {
   return withSource(file, async (source) => {
-    const binary = binaryFormatOf(file, await readMagic(source), options);
-    if (binary) {
-      throw new LockstepError("invalid", `${file.path} is ${binary.name}, which has no lines. Read it with rows().`);
+    if (isParquet({ file, options }, await readMagic(source))) {
+      throw new LockstepError("invalid", `${file.path} is Parquet, which has no lines. Read it with rows().`);
     }
-    const dataStart = await textStart(await openText(source, file, options));
-    return { file, options, finder: new RecordFinder(lineGrammar, dataStart) };
+    const text = await openText(source, { file, options });
+    return layoutOf(text, await textStart(text));
   });
 }
 

@@ -97,7 +97,7 @@ export async function openParquet(file: PinnedFile, source: ByteSource): Promise
             table.endRow();
           }
         } catch (error) {
-          throw error instanceof RecordError ? error.toUserError(`${path} row ${rowStart + row + 1}`) : error;
+          throw error instanceof RecordError ? error.atLine(file, rowStart + row + 1, "row") : error;
         }
       }
     },

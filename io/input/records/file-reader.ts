@@ -5,16 +5,11 @@ import type { CheckedOptions, Format } from "./options.js";
 import type { Row } from "./partition.js";
 import type { RowSink } from "./row-sink.js";
 
-/** Takes the number of a slice's bytes that have been read, or undefined where that is unknown, as in gzip. */
-export type Progress = (bytesDone: number | undefined) => void;
+/** Takes the number of a slice's bytes that have been read. It is not called where that is unknown, as in gzip. */
+export type Progress = (bytesDone: number) => void;
 
 /** Takes a warning about the input, after which reading goes on. */
 export type Warn = (warning: string) => void;
-
-/** Takes blocks of whole LIBSVM lines. */
-interface SparseSink {
-  add(lines: Buffer): void;
-}
 
 /** What one partition reads, and where it reports what it finds. */
 export interface PartitionInput {
@@ -37,8 +32,8 @@ export interface FileReader {
   rows(slice: Slice, keys: readonly string[], warn: Warn): AsyncIterable<readonly Row[]>;
   /** Adds to a table the columns that it names. */
   fill(slice: Slice, table: RowSink, progress: Progress, warn: Warn): Promise<void>;
-  /** Only a sparse format has this method. */
-  fillSparse?(slice: Slice, sparse: SparseSink): Promise<void>;
+  /** Only a sparse format has this method. `add` takes blocks of whole LIBSVM lines. */
+  fillSparse?(slice: Slice, add: (lines: Buffer) => void): Promise<void>;
 }
 
 /** Returns a function that builds a row. It copies a blank row, so that a column may be called `__proto__`. */
@@ -60,9 +55,7 @@ export async function fillFromSlices(
   let bytesLeft = slices.reduce((sum, { start, end }) => sum + end - start, 0);
   for (const slice of slices) {
     const rowsBefore = sink.rows;
-    await fill(slice, (bytesDone) => {
-      if (bytesDone !== undefined) sink.reserve(((sink.rows - rowsBefore) / bytesDone) * (bytesLeft - bytesDone));
-    });
+    await fill(slice, (bytesDone) => sink.reserve(((sink.rows - rowsBefore) / bytesDone) * (bytesLeft - bytesDone)));
     bytesLeft -= slice.end - slice.start;
   }
   if (sink.rowsSkipped > 0) countRows("input.rowsSkipped", sink.rowsSkipped);

@@ -38,7 +38,7 @@ interface OptionRule {
   readonly normalize: (given: string) => string | undefined;
 }
 
-/** The formats that can be read. The table of readers has a row for each. */
+/** The formats that can be read. formats/open-file.ts picks the reader of each. */
 const inputFormats = ["csv", "jsonl", "libsvm", "parquet"] as const;
 export type Format = (typeof inputFormats)[number];
 

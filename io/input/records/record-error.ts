@@ -19,10 +19,10 @@ export class RecordError extends Error {
     return this;
   }
 
-  /** Gives the error that the user sees. `place` reads like "sales.csv line 12". */
-  toUserError(place: string): LockstepError {
+  /** Gives the error that the user sees. A format without lines counts its rows. */
+  atLine({ path }: { readonly path: string }, number: number, unit: "line" | "row" = "line"): LockstepError {
     const column = this.column === undefined ? "" : `, column ${quote(this.column)}`;
-    return new LockstepError("invalid", `${place}${column}: ${this.message}`);
+    return new LockstepError("invalid", `${path} ${unit} ${number}${column}: ${this.message}`);
   }
 }
 

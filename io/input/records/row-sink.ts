@@ -6,6 +6,9 @@ import { listOf, type CheckedOptions } from "./options.js";
 import type { Table } from "./partition.js";
 import { RecordError } from "./record-error.js";
 
+/** An estimate of the rows is multiplied by this when room is reserved. */
+const headroom = 1.03;
+
 /**
  * Takes rows from a reader, and applies `--missing`. A reader sets every slot of a row and then ends it. Slots are the
  * numeric columns followed by the text ones.
@@ -19,6 +22,7 @@ export abstract class RowSink {
   /** The words that mean a missing value, in lower case. */
   readonly missingWords: ReadonlySet<string>;
 
+  protected capacity = 0;
   protected readonly rowTexts: string[];
   private isRowSkipped = false;
 
@@ -34,7 +38,13 @@ export abstract class RowSink {
   }
 
   /** Reserves room for about this many more rows, which saves growing the columns step by step. */
-  abstract reserve(moreRows: number): void;
+  reserve(moreRows: number): void {
+    const estimate = this.rows + moreRows;
+    if (estimate > this.capacity) this.resize(Math.ceil(estimate * headroom));
+  }
+
+  /** Gives each column room for so many rows, and sets `capacity`. */
+  protected abstract resize(capacity: number): void;
 
   /** Stores `row` and `rowTexts`, and adds one to `rows`. */
   protected abstract keepRow(): void;
@@ -88,24 +98,15 @@ export abstract class RowSink {
 }
 
 const firstCapacity = 64;
-/** An estimate of the rows is multiplied by this when room is reserved. */
-export const headroom = 1.03;
 /** A finished column whose capacity is more than this many times its rows is copied to its exact size. */
 const maxCapacityRatio = 1.1;
 
 /** Gathers rows into columns. */
 export class TableBuilder extends RowSink {
-  private capacity = firstCapacity;
-  private readonly numbers: Float64Array[];
-  private readonly codes: Uint32Array[];
-  private readonly dictionaries: Map<string, number>[];
-
-  constructor(names: readonly string[], numberCount: number, options: CheckedOptions) {
-    super(names, numberCount, options);
-    this.numbers = Array.from(this.row, () => new Float64Array(firstCapacity));
-    this.codes = this.rowTexts.map(() => new Uint32Array(firstCapacity));
-    this.dictionaries = this.rowTexts.map(() => new Map<string, number>());
-  }
+  protected override capacity = firstCapacity;
+  private readonly numbers = Array.from(this.row, () => new Float64Array(firstCapacity));
+  private readonly codes = this.rowTexts.map(() => new Uint32Array(firstCapacity));
+  private readonly dictionaries = this.rowTexts.map(() => new Map<string, number>());
 
   protected keepRow(): void {
     if (this.rows === this.capacity) this.resize(Math.ceil(1.5 * this.capacity));
@@ -123,11 +124,6 @@ export class TableBuilder extends RowSink {
     this.rows++;
   }
 
-  reserve(moreRows: number): void {
-    const estimate = this.rows + moreRows;
-    if (estimate > this.capacity) this.resize(Math.ceil(estimate * headroom));
-  }
-
   finish(): Table {
     const { rows } = this;
     if (this.capacity > rows * maxCapacityRatio) this.resize(rows);
@@ -141,7 +137,7 @@ export class TableBuilder extends RowSink {
     };
   }
 
-  private resize(capacity: number): void {
+  protected resize(capacity: number): void {
     this.capacity = capacity;
     // The columns are resized one at a time, so that each old column can be collected while the next is copied.
     for (const [slot, column] of this.numbers.entries()) this.numbers[slot] = resized(column, this.rows, capacity);

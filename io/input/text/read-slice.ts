@@ -1,12 +1,12 @@
 // Reads the records of a slice of a text file in blocks, and gives each error its file and line.
-import { openSource, type PinnedFile } from "../files/pinned-file.js";
+import { openSource } from "../files/pinned-file.js";
 import type { Slice } from "../files/split.js";
-import type { CheckedOptions } from "../records/options.js";
+import type { Progress } from "../records/file-reader.js";
 import { RecordError } from "../records/record-error.js";
 import { toUtf8 } from "./decode.js";
-import { afterBreak, brokenQuotesError, countBreaks, CR, State, walk, type Grammar } from "./grammar.js";
-import type { RecordFinder } from "./record-finder.js";
-import { blockBytes, longestRecordBytes, openText, readChunks, type TextFile } from "./text-file.js";
+import { afterBreak, brokenQuotesError, countBreaks, CR, lineGrammar, State, walk, type Grammar } from "./grammar.js";
+import { RecordFinder } from "./record-finder.js";
+import { blockBytes, longestRecordBytes, openText, readChunks, type InputFile, type TextFile } from "./text-file.js";
 
 /** A run of whole records. The bytes are valid only until the next block is asked for. */
 interface Block {
@@ -62,14 +62,19 @@ async function* readBlocks(text: TextFile, grammar: Grammar, start: number, end:
 }
 
 /** All that is needed to read any slice of a text file. */
-export interface TextLayout {
-  readonly file: PinnedFile;
-  readonly options: CheckedOptions;
+export interface TextLayout extends InputFile {
   readonly finder: RecordFinder;
 }
 
-/** Takes whole records as UTF-8. `bytesDone` is how far into the slice they end, where that is known. */
-type BlockParser<T> = (records: Buffer, bytesDone: number | undefined) => T;
+/** The layout of a file whose first record is at `dataStart`. */
+export function layoutOf({ file, options }: InputFile, dataStart: number, grammar = lineGrammar): TextLayout {
+  return { file, options, finder: new RecordFinder(grammar, dataStart) };
+}
+
+/** Reads to the end, for a parser that keeps its own results. */
+export async function drain(blocks: AsyncIterator<unknown>): Promise<void> {
+  while ((await blocks.next()).done !== true);
+}
 
 async function lineAt(text: TextFile, offset: number): Promise<number> {
   let line = 1;
@@ -81,16 +86,11 @@ async function lineAt(text: TextFile, offset: number): Promise<number> {
   return line;
 }
 
-/** Looks for broken quotes before `offset`. They garble all that follows, so they are the error to report. */
-async function earlierQuoteError(
-  text: TextFile,
-  finder: RecordFinder,
-  offset: number,
-): Promise<RecordError | undefined> {
-  if (!finder.grammar.hasQuotes || !text.isSeekable) return undefined;
+/** Looks for broken quotes before the offset `at`. They garble all that follows, so they are the error to report. */
+async function earlierQuoteError(text: TextFile, finder: RecordFinder, at: number): Promise<RecordError | undefined> {
   try {
-    const blocks = readBlocks(text, finder.grammar, finder.dataStart, offset + 1);
-    while ((await blocks.next()).done !== true);
+    if (finder.grammar.hasQuotes && text.isSeekable)
+      await drain(readBlocks(text, finder.grammar, finder.dataStart, at + 1));
     return undefined;
   } catch (error) {
     if (error instanceof RecordError) return error;
@@ -98,14 +98,22 @@ async function earlierQuoteError(
   }
 }
 
-async function* parseBlocks<T>(
-  text: TextFile,
-  finder: RecordFinder,
+/**
+ * Parses the records that start in a slice, and gives any `RecordError` its file and line. `parse` takes each block of
+ * whole records as UTF-8. A file that cannot be entered in the middle belongs whole to the slice with its first byte.
+ */
+export async function* readSlice<T>(
+  layout: TextLayout,
   { start, end }: Slice,
-  parse: BlockParser<T>,
+  parse: (records: Buffer) => T,
+  progress?: Progress,
 ): AsyncGenerator<T> {
+  const { file, finder } = layout;
+  const source = await openSource(file);
+  let text: TextFile | undefined;
   let linesIntoBlock = 0;
   try {
+    text = await openText(source, layout);
     if (!text.isSeekable && start > 0) return;
     const limit = text.isSeekable ? end : Infinity;
     const first = await finder.firstIn(text, start, limit);
@@ -114,37 +122,20 @@ async function* parseBlocks<T>(
       let records = bytes;
       try {
         records = toUtf8(bytes, text.encoding);
-        yield parse(records, text.isSeekable ? offset + bytes.length - start : undefined);
+        yield parse(records);
       } catch (error) {
         if (!(error instanceof RecordError)) throw error;
         linesIntoBlock = countBreaks(records.subarray(0, error.offset));
         throw error.atOffset(offset);
       }
+      if (text.isSeekable) progress?.(offset + bytes.length - start);
     }
   } catch (error) {
-    if (!(error instanceof RecordError)) throw error;
+    if (!(error instanceof RecordError && text)) throw error;
     const earlier = await earlierQuoteError(text, finder, error.offset);
     const reported = earlier ?? error;
-    const line = (await lineAt(text, reported.offset)) + (earlier ? 0 : linesIntoBlock);
-    throw reported.toUserError(`${text.path} line ${line}`);
-  }
-}
-
-/**
- * Parses the records that start in a slice, block by block, and gives any `RecordError` its file and line. A file that
- * cannot be entered in the middle belongs whole to the slice with its first byte.
- */
-export async function* readSlice<T>(layout: TextLayout, slice: Slice, parse: BlockParser<T>): AsyncGenerator<T> {
-  const source = await openSource(layout.file);
-  try {
-    yield* parseBlocks(await openText(source, layout.file, layout.options), layout.finder, slice, parse);
+    throw reported.atLine(file, (await lineAt(text, reported.offset)) + (earlier ? 0 : linesIntoBlock));
   } finally {
     await source.close();
   }
-}
-
-/** Does what `readSlice` does, for a parser that keeps its own results. */
-export async function scanSlice(layout: TextLayout, slice: Slice, parse: BlockParser<void>): Promise<void> {
-  const blocks = readSlice(layout, slice, parse);
-  while ((await blocks.next()).done !== true);
 }

@@ -6,6 +6,12 @@ import { RecordError } from "../records/record-error.js";
 import { gunzip, keepsAscii, notTextError, toUtf8, transcode } from "./decode.js";
 import { countBreaks, lastBreak } from "./grammar.js";
 
+/** A file, with the options that say how to read it. */
+export interface InputFile {
+  readonly file: PinnedFile;
+  readonly options: CheckedOptions;
+}
+
 /** A position in a text file that moves forwards as it is read. */
 interface Cursor {
   /** Fills `target`, short only at the end, and gives the number of bytes read. */
@@ -14,8 +20,7 @@ interface Cursor {
 }
 
 /** An open file as text whose line breaks, quotes and delimiters are ASCII bytes. Offsets count those bytes. */
-export interface TextFile {
-  readonly path: string;
+export interface TextFile extends InputFile {
   /** The encoding of what cursors give. */
   readonly encoding: string;
   readonly maxRecordBytes: number;
@@ -51,7 +56,7 @@ function seekingCursor(source: ByteSource, offset: number): Cursor {
   };
 }
 
-function streamCursor(path: string, chunks: AsyncGenerator<Buffer>, offset: number): Cursor {
+function streamCursor(file: PinnedFile, chunks: AsyncGenerator<Buffer>, offset: number): Cursor {
   let chunk: Buffer = Buffer.alloc(0);
   let toSkip = offset;
   let line = 1;
@@ -65,7 +70,7 @@ function streamCursor(path: string, chunks: AsyncGenerator<Buffer>, offset: numb
         filled += copied;
         if (filled === target.length) return filled;
         const next = await chunks.next().catch((error: unknown) => {
-          throw error instanceof RecordError ? error.toUserError(`${path} line ${line}`) : error;
+          throw error instanceof RecordError ? error.atLine(file, line) : error;
         });
         if (next.done === true) return filled;
         line += countBreaks(next.value, lastByte);
@@ -80,19 +85,20 @@ function streamCursor(path: string, chunks: AsyncGenerator<Buffer>, offset: numb
   };
 }
 
-export async function openText(source: ByteSource, { path }: PinnedFile, options: CheckedOptions): Promise<TextFile> {
+export async function openText(source: ByteSource, { file, options }: InputFile): Promise<TextFile> {
   const isGzip = (await readRange(source, 0, 2)).toString("hex") === "1f8b";
   const isTranscoded = !keepsAscii(options.encoding);
   const isSeekable = !isGzip && !isTranscoded;
   return {
-    path,
+    file,
+    options,
     encoding: isTranscoded ? "utf-8" : options.encoding,
     maxRecordBytes: Number(options.maxRecordSize),
     isSeekable,
     cursor(offset) {
       if (isSeekable) return seekingCursor(source, offset);
       const bytes = isGzip ? gunzip(chunksOf(source)) : chunksOf(source);
-      return streamCursor(path, isTranscoded ? transcode(bytes, options.encoding) : bytes, offset);
+      return streamCursor(file, isTranscoded ? transcode(bytes, options.encoding) : bytes, offset);
     },
   };
 }
@@ -125,8 +131,7 @@ export async function textStart(text: TextFile): Promise<number> {
 }
 
 /** The first lines of a file, from which its format and dialect are detected. */
-export interface Head {
-  readonly path: string;
+export interface Head extends InputFile {
   /** Whole lines, as valid UTF-8. */
   readonly bytes: Buffer;
   /** The same lines as they are in the file, from offset `start` on. */
@@ -139,7 +144,7 @@ const minHeadLines = 8;
 
 /** Reads enough to hold a few lines that are not blank after the first `skippedLines`. */
 export async function readHead(text: TextFile, skippedLines: number): Promise<Head> {
-  const { path, encoding } = text;
+  const { file, options, encoding } = text;
   const start = await textStart(text);
   let raw: Buffer;
   for (let size = headBytes; ; size *= 4) {
@@ -152,13 +157,13 @@ export async function readHead(text: TextFile, skippedLines: number): Promise<He
     if (size <= 2 * longestRecordBytes(text)) continue;
     if (filled.length > 0) break;
     const problem = `no record ends within ${text.maxRecordBytes} bytes. Raise --max-record-size.`;
-    throw new RecordError(problem).toUserError(`${path} line ${countBreaks(raw) + 1}`);
+    throw new RecordError(problem).atLine(file, countBreaks(raw) + 1);
   }
   try {
     if (raw.subarray(0, 4).includes(0)) throw notTextError(encoding);
-    return { path, bytes: toUtf8(raw, encoding), raw, start };
+    return { file, options, bytes: toUtf8(raw, encoding), raw, start };
   } catch (error) {
     if (!(error instanceof RecordError)) throw error;
-    throw error.toUserError(`${path} line ${countBreaks(raw.subarray(0, error.offset)) + 1}`);
+    throw error.atLine(file, countBreaks(raw.subarray(0, error.offset)) + 1);
   }
 }

@@ -1,6 +1,6 @@
 // Detects how a delimited file is written: its delimiter, any titles above the header, the column names and the decimal
 // mark. Where a file could be read in two ways, the error names the option that decides.
-import { quote } from "../../../../base/wording.js";
+import { counted, quote } from "../../../../base/wording.js";
 import { detectDecimal, looksNumeric, type DecimalStyle } from "../../records/decimal.js";
 import { delimiters, linesAboveHeader, listOf, type CheckedOptions } from "../../records/options.js";
 import { RecordError } from "../../records/record-error.js";
@@ -54,7 +54,7 @@ export function firstBelowTitles(sample: Sample): SampleRecord {
 }
 
 /** Finds the header in a sample that has records. A line that could as well be data is refused. */
-function findHeader(path: string, sample: Sample): SampleRecord {
+function findHeader({ file }: Head, sample: Sample): SampleRecord {
   const header = firstBelowTitles(sample);
   if (!hasNumber(header) || isAboveNumbers(sample, header)) return header;
   const sentences = [
@@ -64,11 +64,11 @@ function findHeader(path: string, sample: Sample): SampleRecord {
   if (sample.syntax.delimiter === "," && sample.width === 2 && header !== sample.records[0]) {
     sentences.push("If it is one column with decimal commas, give --delimiter semicolon.");
   }
-  throw new RecordError(sentences.join(" ")).toUserError(`${path} line ${header.line}`);
+  throw new RecordError(sentences.join(" ")).atLine(file, header.line);
 }
 
 /** A name for each cell. An unnamed column with values is called by its number, and one without has no name. */
-export function namesIn(path: string, sample: Sample, header: SampleRecord): (string | undefined)[] {
+export function namesIn({ file }: Head, sample: Sample, header: SampleRecord): (string | undefined)[] {
   const below = recordsBelow(sample, header);
   const seen = new Set<string>();
   return header.cells.map((cell, column) => {
@@ -76,9 +76,7 @@ export function namesIn(path: string, sample: Sample, header: SampleRecord): (st
     const name = cell.trim() || `column${column + 1}`;
     if (seen.has(name)) {
       const remedy = `Rename one, or give all the names with --header-line ${header.line} --column-names.`;
-      throw new RecordError(`two columns are named ${quote(name)}. ${remedy}`).toUserError(
-        `${path} line ${header.line}`,
-      );
+      throw new RecordError(`two columns are named ${quote(name)}. ${remedy}`).atLine(file, header.line);
     }
     seen.add(name);
     return name;
@@ -109,47 +107,42 @@ export function givenDelimiter({ delimiter, format }: CheckedOptions): string | 
   return named === "auto" ? undefined : delimiters[named as keyof typeof delimiters];
 }
 
-export function sampleOf(head: Head, options: CheckedOptions, skippedLines: number): Sample {
+export function sampleOf({ file, options, bytes }: Head, skippedLines: number): Sample {
   const delimiter = givenDelimiter(options);
-  if (delimiter !== undefined) return takeSample(head.bytes, delimiter, skippedLines);
-  const isTabbed = /\.tsv(\.gz)?$/i.test(head.path) || options.decimal === "comma";
-  return sampleWithBestDelimiter(head.bytes, skippedLines, isTabbed ? "\t" : ",");
+  if (delimiter !== undefined) return takeSample(bytes, delimiter, skippedLines);
+  const isTabbed = /\.tsv(\.gz)?$/i.test(file.path) || options.decimal === "comma";
+  return sampleWithBestDelimiter(bytes, skippedLines, isTabbed ? "\t" : ",");
 }
 
-export function checkHeaderLine({ path }: Head, { headerLine }: CheckedOptions, { records }: Sample): void {
+export function checkHeaderLine({ file, options: { headerLine } }: Head, { records }: Sample): void {
   if (headerLine === "auto" || records[0]?.line === Number(headerLine)) return;
-  throw new RecordError("--header-line names a line that is empty.").toUserError(`${path} line ${headerLine}`);
+  throw new RecordError("--header-line names a line that is empty.").atLine(file, Number(headerLine));
 }
 
 /** Returns undefined for a file that holds nothing but blank records. */
-export function detectDialect(head: Head, options: CheckedOptions): Dialect | undefined {
+export function detectDialect(head: Head): Dialect | undefined {
+  const { options } = head;
   const givenNames = listOf(options.columnNames);
   const hasHeader = options.headerLine !== "auto" || givenNames.length === 0;
   const skippedLines = hasHeader ? linesAboveHeader(options) : leadingComments(head);
-  const sample = sampleOf(head, options, skippedLines);
+  const sample = sampleOf(head, skippedLines);
   const [first] = sample.records;
-  checkHeaderLine(head, options, sample);
+  checkHeaderLine(head, sample);
   if (first === undefined) return undefined;
 
   let header = hasHeader ? first : undefined;
-  if (hasHeader && options.headerLine === "auto") header = findHeader(head.path, sample);
-  const names = header === undefined || givenNames.length > 0 ? givenNames : namesIn(head.path, sample, header);
-  return dialectBelow(head, options, sample, header?.lastLine ?? skippedLines, names);
+  if (hasHeader && options.headerLine === "auto") header = findHeader(head, sample);
+  const names = header === undefined || givenNames.length > 0 ? givenNames : namesIn(head, sample, header);
+  return dialectBelow(head, sample, header?.lastLine ?? skippedLines, names);
 }
 
 /** The dialect of a file whose records start below line `lastLine`. */
-export function dialectBelow(
-  head: Head,
-  options: CheckedOptions,
-  sample: Sample,
-  lastLine: number,
-  names: Dialect["names"],
-): Dialect {
+export function dialectBelow(head: Head, sample: Sample, lastLine: number, names: Dialect["names"]): Dialect {
   const cells = sample.records.flatMap(({ line, cells }) => (line > lastLine ? cells.map((cell) => cell.trim()) : []));
   const usualMark = sample.syntax.delimiter === ";" ? undefined : "point";
   return {
     syntax: sample.syntax,
-    decimal: detectDecimal(options.decimal, cells, usualMark),
+    decimal: detectDecimal(head.options.decimal, cells, usualMark),
     dataStart: head.start + skipLines(head.raw, lastLine),
     names,
     minCells: names.findLastIndex((name) => name !== undefined) + 1,
@@ -160,7 +153,7 @@ export function dialectBelow(
 /** Refuses a record of `count` cells that does not fit. `stray` is the first value in a cell without a name. */
 export function checkShape({ minCells, maxCells }: Dialect, count: number, stray: string | undefined): void {
   if (count < minCells || count > maxCells || (stray !== undefined && count > minCells)) {
-    throw new RecordError(`the row has ${count} ${count === 1 ? "cell" : "cells"}, where ${minCells} are expected.`);
+    throw new RecordError(`the row has ${counted(count, "cell")}, where ${minCells} are expected.`);
   }
   if (stray !== undefined) throw new RecordError(`${quote(stray)} is in a column that has no name in the header.`);
 }

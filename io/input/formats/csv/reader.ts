@@ -1,11 +1,9 @@
 // Reads CSV and other delimited text. Rows go through `csv-parse`, and typed columns through the faster `Scanner`.
 import { quote } from "../../../../base/wording.js";
-import type { PinnedFile } from "../../files/pinned-file.js";
 import type { Slice } from "../../files/split.js";
 import { resolveColumns } from "../../records/column-names.js";
 import { looksNumeric } from "../../records/decimal.js";
-import { rowMaker, type FileReader, type Warn } from "../../records/file-reader.js";
-import type { CheckedOptions } from "../../records/options.js";
+import { rowMaker, type FileReader, type Progress, type Warn } from "../../records/file-reader.js";
 import type { Row } from "../../records/partition.js";
 import { withOffset } from "../../records/record-error.js";
 import {
@@ -19,8 +17,7 @@ import {
   QUOTE,
   withFinalBreak,
 } from "../../text/grammar.js";
-import { readSlice, scanSlice, type TextLayout } from "../../text/read-slice.js";
-import { RecordFinder } from "../../text/record-finder.js";
+import { drain, layoutOf, readSlice, type TextLayout } from "../../text/read-slice.js";
 import type { Head } from "../../text/text-file.js";
 import { checkShape, decimalCommaConverter, detectDialect, type Dialect } from "./dialect.js";
 import { isBlankRecord, parseRecords, type Syntax } from "./sample.js";
@@ -38,38 +35,14 @@ function lastLine(records: Buffer, { separators }: Syntax): Buffer | undefined {
   return at < 0 ? undefined : records.subarray(lastBreak(records.subarray(0, at)) + 1, nextBreak(records, at));
 }
 
-/** Notices a file that ends in a spreadsheet's row of totals. One is made for each reading of a slice. */
-class TotalsRowDetector {
-  private last: Buffer | undefined;
-
-  constructor(
-    private readonly layout: TextLayout,
-    private readonly syntax: Syntax,
-    private readonly slice: Slice,
-  ) {}
-
-  /** Takes each of the slice's blocks in turn. */
-  observe(records: Buffer): void {
-    const line = lastLine(records, this.syntax);
-    if (line) this.last = Buffer.from(line);
-  }
-
-  /** Warns if the last row looks like totals. It is not dropped, since a row of data may have such a name. */
-  async finish(warn: Warn): Promise<void> {
-    const cells = (this.last && parseRecords(this.last, this.syntax)?.[0]) ?? [];
-    const [label = "", ...others] = cells.filter((cell) => cell !== "");
-    if (!totalsLabel.test(label) || !others.some(looksNumeric) || (await this.hasRowsAfter())) return;
-    const { path } = this.layout.file;
-    warn(`The last row of ${path} starts with ${quote(label)}, and was read as data. If it holds totals, delete it.`);
-  }
-
-  private async hasRowsAfter(): Promise<boolean> {
-    const { layout, syntax, slice } = this;
-    const rest = { ...slice, start: slice.end, end: layout.file.sizeBytes };
-    if (rest.start === rest.end) return false;
-    for await (const line of readSlice(layout, rest, (records) => lastLine(records, syntax))) if (line) return true;
-    return false;
-  }
+/** Gives the label of a slice's `last` line, if that line looks like a spreadsheet's totals and ends the file. */
+async function totalsIn(layout: TextLayout, syntax: Syntax, slice: Slice, last: Buffer): Promise<string | undefined> {
+  const [label = "", ...others] = parseRecords(last, syntax)?.[0]?.filter((cell) => cell !== "") ?? [];
+  if (!totalsLabel.test(label) || !others.some(looksNumeric)) return undefined;
+  const rest = { ...slice, start: slice.end, end: layout.file.sizeBytes };
+  if (rest.start === rest.end) return label;
+  for await (const line of readSlice(layout, rest, (records) => lastLine(records, syntax))) if (line) return undefined;
+  return label;
 }
 
 function rowParser(dialect: Dialect, keys: readonly string[]): (block: Buffer) => Row[] {
@@ -101,35 +74,43 @@ function rowParser(dialect: Dialect, keys: readonly string[]): (block: Buffer) =
   };
 }
 
-export function openCsv(file: PinnedFile, options: CheckedOptions, head: Head): FileReader | undefined {
-  const dialect = detectDialect(head, options);
+export function openCsv(head: Head): FileReader | undefined {
+  const dialect = detectDialect(head);
   if (dialect === undefined) return undefined;
-  const layout = { file, options, finder: new RecordFinder(dialect.syntax.grammar, dialect.dataStart) };
-  const columns = dialect.names.filter((name) => name !== undefined);
-  const cellByName = new Map(dialect.names.map((name, cell) => [name, cell]));
+  const { path } = head.file;
+  const { syntax, names } = dialect;
+  const layout = layoutOf(head, dialect.dataStart, syntax.grammar);
+  const columns = names.filter((name) => name !== undefined);
+  const cellByName = new Map(names.map((name, cell) => [name, cell]));
+
+  /** Reads a slice, and warns of a last row of totals. That is not dropped, since a row of data may have such a name. */
+  async function* read<T>(
+    slice: Slice,
+    parse: (block: Buffer) => T,
+    warn: Warn,
+    progress?: Progress,
+  ): AsyncGenerator<T> {
+    let last: Buffer | undefined;
+    function parseAndKeepLast(records: Buffer): T {
+      const line = lastLine(records, syntax);
+      if (line) last = Buffer.from(line);
+      return parse(records);
+    }
+    yield* readSlice(layout, slice, parseAndKeepLast, progress);
+    const label = last && (await totalsIn(layout, syntax, slice, last));
+    if (!label) return;
+    warn(`The last row of ${path} starts with ${quote(label)}, and was read as data. If it holds totals, delete it.`);
+  }
+
   return {
-    path: file.path,
+    path,
     format: "csv",
     columns,
-    async *rows(slice, keys, warn) {
-      const parse = rowParser(dialect, keys);
-      const totals = new TotalsRowDetector(layout, dialect.syntax, slice);
-      yield* readSlice(layout, slice, (records) => {
-        totals.observe(records);
-        return parse(records);
-      });
-      await totals.finish(warn);
-    },
+    rows: (slice, keys, warn) => read(slice, rowParser(dialect, keys), warn),
     async fill(slice, table, progress, warn) {
-      const cells = resolveColumns(columns, table.names, file.path).map((name) => cellByName.get(name)!);
+      const cells = resolveColumns(columns, table.names, path).map((name) => cellByName.get(name)!);
       const scanner = new Scanner(dialect, table, cells);
-      const totals = new TotalsRowDetector(layout, dialect.syntax, slice);
-      await scanSlice(layout, slice, (records, bytesDone) => {
-        totals.observe(records);
-        scanner.scan(records);
-        progress(bytesDone);
-      });
-      await totals.finish(warn);
+      await drain(read(slice, (records) => scanner.scan(records), warn, progress));
     },
   };
 }

@@ -21,17 +21,10 @@ export interface Syntax {
   readonly grammar: Grammar;
 }
 
-const syntaxes = new Map<string, Syntax>();
-
 function syntaxOf(delimiter: string): Syntax {
-  let syntax = syntaxes.get(delimiter);
-  if (syntax === undefined) {
-    const dropsEmptyCells = delimiter === " ";
-    const separators = [...Buffer.from(dropsEmptyCells ? " \t" : delimiter)];
-    syntax = { delimiter, separators, dropsEmptyCells, grammar: csvGrammar(separators) };
-    syntaxes.set(delimiter, syntax);
-  }
-  return syntax;
+  const dropsEmptyCells = delimiter === " ";
+  const separators = [...Buffer.from(dropsEmptyCells ? " \t" : delimiter)];
+  return { delimiter, separators, dropsEmptyCells, grammar: csvGrammar(separators) };
 }
 
 /** The cells of each record, blank ones included, or undefined where the library cannot read them. */
