@@ -7,7 +7,7 @@ import { buildGraph, graphSize, ownNumbers, type Graph } from "../../engine/grap
 import { watchSlots, type Watched } from "../../engine/graph/slots.js";
 import { discard } from "../../engine/values/buffers.js";
 import { figureTable } from "../builtin/text-table.js";
-import { bothWays, graphBuiltin, graphParams, saveLabels } from "./graph-job.js";
+import { graphBuiltin, graphParams, saveLabels } from "./graph-job.js";
 
 const params = graphParams.extend({ iterations: z.int().min(0).default(10) });
 
@@ -68,11 +68,8 @@ async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
   const { graph, watched, labels } = state;
   const schedule = new CheckpointSchedule(graph.vertices);
   while (state.iterations < peer.params.iterations) {
-    const { isSettled } = state;
-    const received = await moveAllToAll(
-      peer,
-      watched.map((vertices) => ({ labels: pick(labels, vertices), isSettled })),
-    );
+    const outgoing = watched.map((vertices) => ({ labels: pick(labels, vertices), isSettled: state.isSettled }));
+    const received = await moveAllToAll(peer, outgoing);
     if (received.every((part) => part.isSettled)) break;
     const labelBySlot = concat(received.map((part) => part.labels));
     state.isSettled = relabel(graph, labelBySlot, labels);
@@ -80,8 +77,8 @@ async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
     state.iterations++;
     if (schedule.isDue(edgeNs * graph.vertices.storedEdgeCount)) await peer.checkpoint(state);
   }
-  const { groups, largest } = await saveLabels(peer, graph.vertices, labels);
-  return { ...graphSize(graph.vertices), iterations: state.iterations, communities: groups, largest };
+  const { count, max } = await saveLabels(peer, graph.vertices, labels);
+  return { ...graphSize(graph.vertices), iterations: state.iterations, communities: count, largest: max };
 }
 
-export const builtin = graphBuiltin(params, bothWays, run, figureTable);
+export const builtin = graphBuiltin(params, { storage: "both" }, run, figureTable);

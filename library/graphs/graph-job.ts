@@ -21,33 +21,27 @@ export const graphParams = z.object({ directed: z.boolean().default(true), from:
 type GraphParams = z.infer<typeof graphParams>;
 
 /** How a job reads its edges. */
-export interface EdgeReading {
-  readonly storage: (directed: boolean) => EdgeStorage;
+interface EdgeReading {
+  /** How the edges of a directed graph are stored. Those of an undirected graph are always stored both ways. */
+  readonly storage: EdgeStorage;
   readonly isWeighted?: boolean;
 }
-
-export const asDirected: EdgeReading = { storage: (directed) => (directed ? "one" : "both") };
-export const bothWays: EdgeReading = { storage: () => "both" };
-
-const columnsOf = ({ from, to, weight }: GraphParams, { isWeighted }: EdgeReading): EdgeColumns => ({
-  from,
-  to,
-  weight: isWeighted ? weight : false,
-  allowNegative: false,
-});
 
 /** Makes a built-in of a graph algorithm. Its `check` chooses the columns as each partition will. */
 export function graphBuiltin<Params extends GraphParams, Result>(
   params: z.ZodType<Params>,
-  reading: EdgeReading,
+  { storage, isWeighted }: EdgeReading,
   run: (peer: GraphPeer<Params>) => Promise<Result>,
   summarize: (result: Result) => string,
 ): Builtin {
+  function columnsOf({ from, to, weight }: Params): EdgeColumns {
+    return { from, to, weight: isWeighted ? weight : false, allowNegative: false };
+  }
   function load(partition: Partition, ctx: PartitionContext<Params>): Promise<LoadedEdges> {
-    if (partition.index === 0 && ctx.params.weight !== undefined && !reading.isWeighted) {
+    if (partition.index === 0 && ctx.params.weight !== undefined && !isWeighted) {
       ctx.log.warn('The parameter "weight" has no effect: of the graph jobs, only sssp uses weights.');
     }
-    return loadEdges(partition, ctx, columnsOf(ctx.params, reading), reading.storage(ctx.params.directed));
+    return loadEdges(partition, ctx, columnsOf(ctx.params), ctx.params.directed ? storage : "both");
   }
   async function check(given: Params, { input, files }: Submission): Promise<void> {
     const unknown = [...files.keys()].find((name) => name !== "vertices");
@@ -55,29 +49,34 @@ export function graphBuiltin<Params extends GraphParams, Result>(
       const advice = "This job takes --file vertices=PATH.";
       throw new LockstepError("invalid", `There is no use for the file "${unknown}". ${advice}`);
     }
-    await chooseEdgeColumns(input.files, input.options, columnsOf(given, reading));
+    await chooseEdgeColumns(input.files, input.options, columnsOf(given));
   }
   return { job: asJob(peers({ params, load, run })), check, summarize };
+}
+
+/** How many values there are, and the greatest. */
+type CountAndMax = { count: number; max: number };
+
+/** Counts the values of all ranks, none of which may be negative, for rank 0. One superstep. */
+export async function countAndMax(peer: GraphPeer, values: Float64Array): Promise<CountAndMax> {
+  const all = (await peer.gather(0, { count: values.length, max: values.reduce((a, b) => Math.max(a, b), 0) })) ?? [];
+  return { count: sumOf(all, (part) => part.count), max: Math.max(...all.map((part) => part.max)) };
 }
 
 /**
  * Saves each vertex's label, which is a vertex number, as that vertex's id. On rank 0 it returns how many labels there
  * are, and how many vertices have the commonest. It takes four supersteps.
  */
-export async function saveLabels(
-  peer: GraphPeer,
-  { ids, firsts }: Vertices,
-  labels: Uint32Array,
-): Promise<{ groups: number; largest: number }> {
+export async function saveLabels(peer: GraphPeer, vertices: Vertices, labels: Uint32Array): Promise<CountAndMax> {
+  const { ids, firsts } = vertices;
   const slotOf = labels.slice();
   const slots = assignSlots(slotOf, firsts);
   const members = new Float64Array(slots.numbers.length);
   for (const slot of slotOf) members[slot]!++;
   const watched = await watchSlots(peer, slots, firsts);
   const sizes = (await sumAtOwners(peer, slots, watched, members, idCount(ids))).filter((size) => size > 0);
-  const all =
-    (await peer.gather(0, { groups: sizes.length, largest: sizes.reduce((a, b) => Math.max(a, b), 0) })) ?? [];
+  const groups = await countAndMax(peer, sizes);
   const labelIds = await fetchIds(peer, watched, ids);
   saveValues(peer, ids, (vertex) => idText(labelIds, slotOf[vertex]!));
-  return { groups: sumOf(all, (part) => part.groups), largest: Math.max(...all.map((part) => part.largest)) };
+  return groups;
 }

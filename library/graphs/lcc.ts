@@ -6,7 +6,7 @@ import { BACKWARD, FORWARD, pickRows, type Adjacency, type GraphPeer } from "../
 import { buildGraph, graphSize, saveValues, vertexCount, type Graph, type Vertices } from "../../engine/graph/graph.js";
 import { fetchValues, sumAtOwners, watchSlots, type Slots, type Watched } from "../../engine/graph/slots.js";
 import { figureTable } from "../builtin/text-table.js";
-import { graphBuiltin, graphParams, type EdgeReading } from "./graph-job.js";
+import { graphBuiltin, graphParams } from "./graph-job.js";
 
 /** Rows of distinct neighbours, ascending. A neighbour's direction has both bits if edges lead both ways. */
 interface Neighbours extends Adjacency {
@@ -71,7 +71,7 @@ function orientByDegree(all: Neighbours, numbers: Uint32Array, degreeBySlot: Uin
  */
 function neighbourListsFrom(
   up: Neighbours,
-  { numbers, starts }: Graph["slots"],
+  { numbers, starts }: Slots,
   first: number,
   from: number,
   budget: number,
@@ -165,7 +165,6 @@ interface State {
   next: number;
 }
 
-const reading: EdgeReading = { storage: (directed) => (directed ? "both-marked" : "both") };
 /**
  * How many neighbours a rank sends in one superstep. A row may go to every rank, so sending all rows at once could take
  * many times the memory of the graph.
@@ -208,15 +207,12 @@ async function run(peer: GraphPeer): Promise<Result> {
     const degree = degrees[vertex]!;
     return degree < 2 ? 0 : (count + credits.byVertex[vertex]!) / (degree * (degree - 1));
   });
-  const totals =
-    (await peer.gather(
-      0,
-      coefficients.reduce((a, b) => a + b, 0),
-    )) ?? [];
+  const ownTotal = coefficients.reduce((a, b) => a + b, 0);
+  const totals = (await peer.gather(0, ownTotal)) ?? [];
   saveValues(peer, vertices.ids, (vertex) => String(coefficients[vertex]));
   return { ...graphSize(vertices), mean: sumOf(totals, (total) => total) / vertexCount(vertices) };
 }
 
-export const builtin = graphBuiltin(graphParams, reading, run, ({ mean, ...figures }: Result) =>
+export const builtin = graphBuiltin(graphParams, { storage: "both-marked" }, run, ({ mean, ...figures }) =>
   figureTable({ ...figures, "mean coefficient": mean }),
 );

@@ -19,7 +19,7 @@ import {
 } from "../../engine/kernels/sparse.js";
 import { discard } from "../../engine/values/buffers.js";
 import { figureTable, textTable } from "../builtin/text-table.js";
-import { asDirected, graphBuiltin, graphParams } from "./graph-job.js";
+import { graphBuiltin, graphParams } from "./graph-job.js";
 
 /**
  * A rank's edges by target. Each owner's slots are sorted by how many edges lead to them, so that the processor can
@@ -197,10 +197,7 @@ async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
   return { ...graphSize(vertices), iterations: state.iterations, converged: state.change < tolerance, top: state.top };
 }
 
-export const builtin = graphBuiltin(
-  params,
-  asDirected,
-  run,
-  ({ top, ...figures }: Result) =>
-    `${textTable([["vertex", "rank"], ...top.map(({ id, rank }) => [String(id), rank])])}\n\n${figureTable(figures)}`,
-);
+export const builtin = graphBuiltin(params, { storage: "one" }, run, ({ top, ...figures }) => {
+  const table = textTable([["vertex", "rank"], ...top.map(({ id, rank }) => [String(id), rank])]);
+  return `${table}\n\n${figureTable(figures)}`;
+});

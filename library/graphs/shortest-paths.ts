@@ -10,7 +10,7 @@ import { buildGraph, graphSize, saveValues, type Graph } from "../../engine/grap
 import { countUpTo, findId, idCount, isInteger, oneId } from "../../engine/graph/ids.js";
 import type { Builtin } from "../builtin/builtin.js";
 import { figureTable } from "../builtin/text-table.js";
-import { asDirected, graphBuiltin, graphParams, type EdgeReading } from "./graph-job.js";
+import { countAndMax, graphBuiltin, graphParams } from "./graph-job.js";
 
 /** A binary heap of vertices with the least key on top. Each vertex is in it at most once. */
 class VertexHeap {
@@ -62,13 +62,10 @@ interface Updates {
   readonly values: Float64Array;
 }
 
-interface Relaxed {
+interface State {
   readonly graph: Graph;
   /** By vertex. */
   readonly values: Float64Array;
-}
-
-interface State extends Relaxed {
   /** By slot, the least value sent so far. */
   readonly sent: Float64Array;
   /** The updates that this rank has received and not yet applied. */
@@ -125,14 +122,9 @@ class LocalSearch {
 
     const slots = changed.subarray(0, changes).sort();
     for (const slot of slots) isChanged[slot] = 0;
-    const byOwner = splitAt(
-      slots,
-      starts.map((start) => lowerBound(slots, start)),
-    );
-    return {
-      outgoing: byOwner.map((owned) => ({ numbers: pick(numbers, owned), values: pick(sent, owned) })),
-      followed,
-    };
+    const ownerStarts = starts.map((start) => lowerBound(slots, start));
+    const updatesOf = (owned: Uint32Array): Updates => ({ numbers: pick(numbers, owned), values: pick(sent, owned) });
+    return { outgoing: splitAt(slots, ownerStarts).map(updatesOf), followed };
   }
 }
 
@@ -150,7 +142,7 @@ async function firstState(peer: GraphPeer, seed: (graph: Graph) => Updates): Pro
  * Gives each vertex the least, over all paths from a seed, of the seed's value plus the path's weights. An edge without
  * a weight counts as `step`. A superstep follows every path as far as it stays within a rank.
  */
-export async function relax(peer: GraphPeer, step: number, seed: (graph: Graph) => Updates): Promise<Relaxed> {
+export async function relax(peer: GraphPeer, step: number, seed: (graph: Graph) => Updates): Promise<State> {
   const state = (peer.restored as State | undefined) ?? (await firstState(peer, seed));
   const search = new LocalSearch(state, peer.rank, step);
   const schedule = new CheckpointSchedule(state.graph.vertices);
@@ -170,12 +162,7 @@ const params = graphParams.extend({
   source: z.union([z.string(), z.int()], "give a vertex's id, in quotes unless it is an integer below 2^53"),
 });
 
-interface Result {
-  vertices: number;
-  edges: number;
-  reached: number;
-  maxDistance: number;
-}
+type Distances = Record<"vertices" | "edges" | "reached" | "maxDistance", number>;
 
 function seedAt(source: string, rank: number, { vertices }: Graph): Updates {
   const { splitters, ids, isNumeric, firsts } = vertices;
@@ -188,26 +175,21 @@ function seedAt(source: string, rank: number, { vertices }: Graph): Updates {
   return { numbers: Uint32Array.of(firsts[rank]! + vertex), values: Float64Array.of(0) };
 }
 
-function distances(reading: EdgeReading): Builtin {
-  async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
+function distances(isWeighted: boolean): Builtin {
+  async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Distances> {
     const { graph, values } = await relax(peer, 1, (graph) => seedAt(String(peer.params.source), peer.rank, graph));
     const finite = values.filter((value) => value < Infinity);
-    const own = { reached: finite.length, maxDistance: finite.reduce((a, b) => Math.max(a, b), 0) };
-    const all = (await peer.gather(0, own)) ?? [];
-    if (peer.rank === 0 && reading.isWeighted && graph.weights === undefined) {
+    const { count, max } = await countAndMax(peer, finite);
+    if (peer.rank === 0 && isWeighted && graph.weights === undefined) {
       peer.log.warn("The input has no column of weights, so each edge counts as 1.");
     }
     saveValues(peer, graph.vertices.ids, (vertex) => String(values[vertex]));
-    return {
-      ...graphSize(graph.vertices),
-      reached: sumOf(all, (part) => part.reached),
-      maxDistance: Math.max(...all.map((part) => part.maxDistance)),
-    };
+    return { ...graphSize(graph.vertices), reached: count, maxDistance: max };
   }
-  return graphBuiltin(params, reading, run, ({ maxDistance, ...figures }: Result) =>
+  return graphBuiltin(params, { storage: "one", isWeighted }, run, ({ maxDistance, ...figures }) =>
     figureTable({ ...figures, "greatest distance": maxDistance }),
   );
 }
 
-export const bfs = distances(asDirected);
-export const sssp = distances({ ...asDirected, isWeighted: true });
+export const bfs = distances(false);
+export const sssp = distances(true);

@@ -2,7 +2,7 @@
 import type { GraphPeer } from "../../engine/graph/edges.js";
 import { graphSize, ownNumbers } from "../../engine/graph/graph.js";
 import { figureTable } from "../builtin/text-table.js";
-import { bothWays, graphBuiltin, graphParams, saveLabels } from "./graph-job.js";
+import { graphBuiltin, graphParams, saveLabels } from "./graph-job.js";
 import { relax } from "./shortest-paths.js";
 
 type Result = Record<"vertices" | "edges" | "components" | "largest", number>;
@@ -12,8 +12,8 @@ async function run(peer: GraphPeer): Promise<Result> {
     const numbers = ownNumbers(vertices, peer.rank);
     return { numbers, values: new Float64Array(numbers) };
   });
-  const { groups, largest } = await saveLabels(peer, graph.vertices, new Uint32Array(values));
-  return { ...graphSize(graph.vertices), components: groups, largest };
+  const { count, max } = await saveLabels(peer, graph.vertices, new Uint32Array(values));
+  return { ...graphSize(graph.vertices), components: count, largest: max };
 }
 
-export const builtin = graphBuiltin(graphParams, bothWays, run, figureTable);
+export const builtin = graphBuiltin(graphParams, { storage: "both" }, run, figureTable);

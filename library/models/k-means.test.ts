@@ -3,7 +3,9 @@ import { seededRandom } from "../../engine/runtime/random.js";
 import { runLocal } from "../../sdk/run-local.js";
 import { lacksSharedData } from "../../test/support/availability.js";
 import { csvFile, iris } from "../../test/support/datasets.js";
-import job from "./k-means.js";
+import { builtin } from "./k-means.js";
+
+const { job } = builtin;
 
 const cluster = (points, params, options = {}) =>
   runLocal(job, { inputs: [csvFile(points.map(([a, b]) => ({ a, b })))], params, ...options });

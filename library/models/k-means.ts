@@ -3,13 +3,12 @@ import * as z from "zod";
 import { LockstepError } from "../../base/errors.js";
 import { featureCount, featureNames, type Inputs } from "../../engine/scoring/inputs.js";
 import type { Context } from "../../sdk/index.js";
-import type { Builtin } from "../builtin/builtin.js";
 import { figureTable, textTable } from "../builtin/text-table.js";
-import { checkColumns, featureParams } from "./dataset/columns.js";
+import { featureParams } from "./dataset/columns.js";
 import type { Features } from "./dataset/features.js";
 import { clusterRows, meansOf, mergeClusters, recluster, type Clusters } from "./optimizer/lloyd.js";
 import { toRows } from "./optimizer/vectors.js";
-import { saveModel, trainingJob, warnOfLimit } from "./training-job.js";
+import { saveModel, trainingBuiltin, warnOfLimit } from "./training-job.js";
 
 const params = z.object({
   k: z.int().min(1).max(10_000),
@@ -46,12 +45,9 @@ function firstCenters({ inputs, centers }: Model, k: number): Float64Array {
   return Float64Array.from({ length: k * featureCount(inputs) }, (_, at) => centers[at % centers.length]!);
 }
 
-function finish(
-  ctx: Context<Params>,
-  model: Model,
-  { sizes, inertia }: Pick<Clusters, "sizes" | "inertia">,
-  converged: boolean,
-): { result: Result } {
+type Sizes = Pick<Clusters, "sizes" | "inertia">;
+
+function finish(ctx: Context<Params>, model: Model, { sizes, inertia }: Sizes, converged: boolean): { result: Result } {
   const { inputs } = model;
   const centers = toRows(firstCenters(model, ctx.params.k), featureCount(inputs));
   if (!converged) warnOfLimit(ctx, "maxIterations");
@@ -80,7 +76,7 @@ function moveCenters({ centers }: Model, clusters: Clusters): Float64Array {
   return moved;
 }
 
-const job = trainingJob<Params, Features, Model, undefined, Clusters, Result>({
+export const builtin = trainingBuiltin<Params, Features, Model, undefined, Clusters, Result>({
   params,
   labelKind: () => "none",
   prepare: (dataset) => dataset,
@@ -117,15 +113,9 @@ const job = trainingJob<Params, Features, Model, undefined, Clusters, Result>({
     const centers = iteration > 0 ? moveCenters(model, clusters) : seed(model, clusters, ctx);
     return { model: { ...model, centers }, state: undefined };
   },
-});
 
-export const builtin: Builtin = {
-  job,
-  check: checkColumns({ needsLabel: false }),
-  summarize({ features, centers, sizes, inertia, rows, converged }: Result) {
+  summarize({ features, centers, sizes, inertia, rows, converged }) {
     const clusters = centers.map((center, index) => [index, sizes[index], ...center]);
     return `${textTable([["cluster", "size", ...features], ...clusters])}\n\n${figureTable({ rows, inertia, converged })}`;
   },
-};
-
-export default job;
+});

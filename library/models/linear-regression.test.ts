@@ -4,7 +4,9 @@ import { runLocal } from "../../sdk/run-local.js";
 import { lacksSharedData } from "../../test/support/availability.js";
 import { csvFile, heartScale, labelled, nist, textFile } from "../../test/support/datasets.js";
 import { relativeError, solve } from "../../test/support/newton.js";
-import job from "./linear-regression.js";
+import { builtin } from "./linear-regression.js";
+
+const { job } = builtin;
 
 const fit = async (path, params = {}, partitions = undefined) =>
   (await runLocal(job, { inputs: [path], params: { label: "target", ...params }, partitions })).result;

@@ -4,21 +4,26 @@ import * as z from "zod";
 import { LockstepError } from "../../base/errors.js";
 import { matrixRows, triangleOf, type RowSource } from "../../engine/kernels/dense.js";
 import { featureNames, type Inputs } from "../../engine/scoring/inputs.js";
-import type { Builtin } from "../builtin/builtin.js";
+import type { Context } from "../../sdk/index.js";
 import { figureTable, textTable } from "../builtin/text-table.js";
-import { checkColumns, labelledParams } from "./dataset/columns.js";
+import { labelledParams } from "./dataset/columns.js";
 import type { Dataset } from "./dataset/dataset.js";
 import { DenseRows } from "./dataset/features.js";
 import type { Statistics } from "./dataset/statistics.js";
 import { findDependencies, project, squaredResidual, withDiagonal, type Triangle } from "./optimizer/least-squares.js";
 import { dot } from "./optimizer/vectors.js";
-import { saveModel, trainingJob } from "./training-job.js";
+import { saveModel, trainingBuiltin } from "./training-job.js";
 
-interface Fit {
-  readonly coefficients: number[];
-  readonly intercept: number;
-  readonly r2: number;
-  readonly meanSquaredError: number;
+const params = z.object({ ...labelledParams, l2: z.number().min(0).default(0) });
+
+type Params = z.infer<typeof params>;
+
+interface Result {
+  features: string[];
+  coefficients: number[];
+  intercept: number;
+  r2: number;
+  rows: number;
 }
 
 /** The feature index of each categorical column's first level. */
@@ -43,11 +48,10 @@ function checkIndependent(triangle: Triangle, { inputs, means, weight }: Statist
   throw new LockstepError("invalid", `The coefficients are not determined: ${faults.join("; ")}. ${remedy}`);
 }
 
-/**
- * Solves for the coefficients. `triangle` is the R factor of the columns 1, the centred features and the centred label.
- */
-function fitOf(triangle: Triangle, statistics: Statistics, l2: number): Fit {
+/** Solves for the model and saves it. `triangle` is the R factor of the system that `systemOf` describes. */
+function solve(triangle: Triangle, statistics: Statistics, ctx: Context<Params>): Result {
   const { inputs, means, rows, weight } = statistics;
+  const { l2 } = ctx.params;
   const target = statistics.target!;
   // A column's levels add up to the intercept. A penalty on the first alone makes it 0 and leaves the fit as it is.
   const references = l2 === 0 ? firstLevels(inputs) : [];
@@ -62,24 +66,14 @@ function fitOf(triangle: Triangle, statistics: Statistics, l2: number): Fit {
 
   const factors = project(penalized, triangle.size - 1);
   for (const feature of references) factors[1 + feature] = 0;
-  const coefficients = factors.subarray(1);
+  const coefficients = [...factors.subarray(1)];
+  const intercept = target.mean + factors[0]! - dot(factors.subarray(1), means);
   const meanSquaredError = squaredResidual(triangle, factors) / weight;
-  return {
-    coefficients: [...coefficients],
-    intercept: target.mean + factors[0]! - dot(coefficients, means),
-    r2: target.variance === 0 ? 1 : 1 - meanSquaredError / target.variance,
-    meanSquaredError,
-  };
-}
-
-const params = z.object({ ...labelledParams, l2: z.number().min(0).default(0) });
-
-interface Result {
-  features: string[];
-  coefficients: number[];
-  intercept: number;
-  r2: number;
-  rows: number;
+  const r2 = target.variance === 0 ? 1 : 1 - meanSquaredError / target.variance;
+  ctx.metric("loss", meanSquaredError);
+  ctx.metric("r2", r2);
+  saveModel(ctx, { kind: "linear-regression", inputs, coefficients, intercept });
+  return { features: featureNames(inputs), coefficients, intercept, r2, rows };
 }
 
 /** The limit exists because each partition's part grows with the square of the feature count. */
@@ -105,7 +99,7 @@ function systemOf(dataset: Dataset, { inputs, means, target }: Statistics): RowS
   };
 }
 
-const job = trainingJob<z.infer<typeof params>, Dataset, Statistics, undefined, Triangle, Result>({
+export const builtin = trainingBuiltin<Params, Dataset, Statistics, undefined, Triangle, Result>({
   params,
   labelKind: () => "number",
   prepare: (dataset) => dataset,
@@ -126,24 +120,11 @@ const job = trainingJob<z.infer<typeof params>, Dataset, Statistics, undefined, 
 
   combine: (a, { values, size }) => ({ values: triangleOf(matrixRows(values, size), a.values), size }),
 
-  update(triangle, { model: statistics }, ctx) {
-    const { inputs, rows } = statistics;
-    const { coefficients, intercept, r2, meanSquaredError } = fitOf(triangle, statistics, ctx.params.l2);
-    ctx.metric("loss", meanSquaredError);
-    ctx.metric("r2", r2);
-    saveModel(ctx, { kind: "linear-regression", inputs, coefficients, intercept });
-    return { result: { features: featureNames(inputs), coefficients, intercept, r2, rows } };
-  },
-});
+  update: (triangle, { model }, ctx) => ({ result: solve(triangle, model, ctx) }),
 
-export const builtin: Builtin = {
-  job,
-  check: checkColumns({ needsLabel: true }),
-  summarize({ features, coefficients, intercept, r2, rows }: Result) {
+  summarize({ features, coefficients, intercept, r2, rows }) {
     const terms = features.map((name, feature) => [name, coefficients[feature]]);
     const table = textTable([["feature", "coefficient"], ["(intercept)", intercept], ...terms]);
     return `${table}\n\n${figureTable({ rows, r2 })}`;
   },
-};
-
-export default job;
+});

@@ -2,12 +2,10 @@
 import * as z from "zod";
 import type { LogisticSums } from "../../engine/kernels/logistic.js";
 import { featureNames, type Label } from "../../engine/scoring/inputs.js";
-import type { Context } from "../../sdk/index.js";
-import type { Builtin } from "../builtin/builtin.js";
+import { sum, type Context } from "../../sdk/index.js";
 import { figureTable, textTable } from "../builtin/text-table.js";
-import { checkColumns, labelledParams } from "./dataset/columns.js";
+import { labelledParams } from "./dataset/columns.js";
 import {
-  addSums,
   fitAt,
   objectiveOf,
   parametersAt,
@@ -19,9 +17,9 @@ import {
   type Model,
   type Objective,
 } from "./objective/log-loss.js";
-import { advance, isStuck, nextPoint, searchFrom, type Search } from "./optimizer/lbfgs.js";
+import { advance, isStuck, nextPoint, searchFrom, type Sample, type Search } from "./optimizer/lbfgs.js";
 import { dot, toRows } from "./optimizer/vectors.js";
-import { saveModel, trainingJob, warnOfLimit } from "./training-job.js";
+import { saveModel, trainingBuiltin, warnOfLimit } from "./training-job.js";
 
 const params = z.object({
   ...labelledParams,
@@ -38,7 +36,7 @@ interface State {
   readonly rows: number;
   /** Where the partitions are evaluating the objective. */
   readonly point: Float64Array;
-  readonly search?: Search<Fit>;
+  readonly search?: Search<Fit & Sample>;
 }
 
 /** With more than two classes, there is a row of coefficients and an intercept for each. */
@@ -53,13 +51,7 @@ interface Result {
   converged: boolean;
 }
 
-function finish(
-  ctx: Context<Params>,
-  model: Model,
-  state: State,
-  fit: Omit<Fit, "gradient">,
-  converged: boolean,
-): Result {
+function finish(ctx: Context<Params>, model: Model, state: State, fit: Fit, converged: boolean): Result {
   const { inputs, means } = model;
   const { objective, classes, rows } = state;
   const centered = parametersAt(objective, fit.point);
@@ -83,12 +75,12 @@ function finish(
   };
 }
 
-const job = trainingJob<Params, Data, Model, State, LogisticSums, Result>({
+export const builtin = trainingBuiltin<Params, Data, Model, State, LogisticSums, Result>({
   params,
   labelKind: () => "class",
   prepare,
   compute: sumOverRows,
-  combine: addSums,
+  combine: sum,
 
   start(statistics, ctx) {
     const { inputs, means, rows } = statistics;
@@ -123,12 +115,8 @@ const job = trainingJob<Params, Data, Model, State, LogisticSums, Result>({
     }
     return { result: finish(ctx, model, state, search.best, false) };
   },
-});
 
-export const builtin: Builtin = {
-  job,
-  check: checkColumns({ needsLabel: true }),
-  summarize({ features, coefficients, intercept, classes, loss, accuracy, rows, converged }: Result) {
+  summarize({ features, coefficients, intercept, classes, loss, accuracy, rows, converged }) {
     const isBinary = classes.length === 2;
     const byClass = (isBinary ? [coefficients] : coefficients) as number[][];
     const table = textTable([
@@ -139,6 +127,6 @@ export const builtin: Builtin = {
     const positive = isBinary ? String(classes[1]) : undefined;
     return `${table}\n\n${figureTable({ "positive class": positive, rows, loss, accuracy, converged })}`;
   },
-};
+});
 
-export default job;
+export default builtin.job;

@@ -3,7 +3,9 @@ import { loadModel } from "../../sdk/index.js";
 import { runLocal } from "../../sdk/run-local.js";
 import { lacksSharedData } from "../../test/support/availability.js";
 import { digits, savedModel } from "../../test/support/datasets.js";
-import job from "./neural-network.js";
+import { builtin } from "./neural-network.js";
+
+const { job } = builtin;
 
 describe.skipIf(lacksSharedData())("on digits", () => {
   test.each([0, 1, 2, 3, 4])("seed %i classes 96 in 100 of a held-out fifth", async (seed) => {

@@ -3,7 +3,9 @@ import { seededRandom } from "../../engine/runtime/random.js";
 import { loadModel } from "../../sdk/index.js";
 import { runLocal } from "../../sdk/run-local.js";
 import { csvFile, labelled, savedModel } from "../../test/support/datasets.js";
-import job from "./neural-network.js";
+import { builtin } from "./neural-network.js";
+
+const { job } = builtin;
 
 async function train(path, params = {}, options = {}) {
   const outcome = await runLocal(job, { inputs: [path], params: { label: "target", ...params }, ...options });

@@ -2,14 +2,12 @@
 import * as z from "zod";
 import { LockstepError } from "../../base/errors.js";
 import { featureNames, type Label } from "../../engine/scoring/inputs.js";
-import type { Context } from "../../sdk/index.js";
-import type { Builtin } from "../builtin/builtin.js";
+import { sum, type Context } from "../../sdk/index.js";
 import { figureTable, textTable } from "../builtin/text-table.js";
 import { rowsOfBatch, splitRows, type Batch, type Split } from "./dataset/batches.js";
-import { checkColumns, labelledParams } from "./dataset/columns.js";
+import { labelledParams } from "./dataset/columns.js";
 import type { Dataset } from "./dataset/dataset.js";
 import {
-  addScores,
   addWeightDecay,
   emptyScore,
   encodingOf,
@@ -25,7 +23,7 @@ import {
 } from "./objective/network.js";
 import { descend, startAdam, type Adam } from "./optimizer/adam.js";
 import { addScaled } from "./optimizer/vectors.js";
-import { saveModel, trainingJob, warnOfLimit, type Step } from "./training-job.js";
+import { saveModel, trainingBuiltin, warnOfLimit, type Step } from "./training-job.js";
 
 const params = z.object({
   ...labelledParams,
@@ -141,7 +139,7 @@ function endEpoch(total: Part, model: Model, state: State, ctx: Context<Params>)
   return { model: { ...model, batch: firstBatch(model.batch.count, ctx) }, state };
 }
 
-const job = trainingJob<Params, { dataset: Dataset; split: Split }, Model, State, Part, Result>({
+export const builtin = trainingBuiltin<Params, { dataset: Dataset; split: Split }, Model, State, Part, Result>({
   params,
   labelKind: ({ task }) => (task === "classification" ? "class" : "number"),
   prepare: (dataset, _partial, ctx) => ({
@@ -178,8 +176,8 @@ const job = trainingJob<Params, { dataset: Dataset; split: Split }, Model, State
   },
 
   combine: (a, b) => ({
-    training: addScores(a.training, b.training),
-    validation: addScores(a.validation, b.validation),
+    training: sum(a.training, b.training),
+    validation: sum(a.validation, b.validation),
     gradient: a.gradient && addScaled(a.gradient, b.gradient!),
   }),
 
@@ -193,12 +191,8 @@ const job = trainingJob<Params, { dataset: Dataset; split: Split }, Model, State
     }
     return { model: { ...model, batch: { ...model.batch, index: model.batch.index + 1 } }, state };
   },
-});
 
-export const builtin: Builtin = {
-  job,
-  check: checkColumns({ needsLabel: true }),
-  summarize(result: Result) {
+  summarize(result) {
     const { classes, layers, validation, epochs, rows, converged } = result;
     const measure = classes ? "accuracy" : "r2";
     const table = textTable([
@@ -208,6 +202,4 @@ export const builtin: Builtin = {
     ]);
     return `${table}\n\n${figureTable({ layers: layers.join("-"), epochs, rows, converged })}`;
   },
-};
-
-export default job;
+});

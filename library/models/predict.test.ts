@@ -5,7 +5,9 @@ import { runLocal } from "../../sdk/run-local.js";
 import { lacksSharedData } from "../../test/support/availability.js";
 import { csvFile, heartScale, savedModel, textFile } from "../../test/support/datasets.js";
 import { loadBuiltin } from "../registry.js";
-import job from "./predict.js";
+import { builtin } from "./predict.js";
+
+const { job } = builtin;
 
 async function train(name, path, params) {
   const outcome = await runLocal((await loadBuiltin(name)).job, { inputs: [path], params });

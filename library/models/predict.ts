@@ -7,7 +7,7 @@ import { readModel, type SavedModel } from "../../engine/scoring/model-file.js";
 import { score, type Prediction } from "../../engine/scoring/scorer.js";
 import { describeInput, type InputDescription } from "../../io/input/formats/open-file.js";
 import { resolveColumns } from "../../io/input/records/column-names.js";
-import { iterative, type TextColumn } from "../../sdk/index.js";
+import { iterative, sum, type TextColumn } from "../../sdk/index.js";
 import type { Builtin } from "../builtin/builtin.js";
 import { figureTable } from "../builtin/text-table.js";
 import { columnName, type Columns } from "./dataset/columns.js";
@@ -105,7 +105,7 @@ const job = iterative<Params, Data, SavedModel, undefined, Counts, Result>({
     return { rows: features.rows, unseen };
   },
 
-  combine: (a, b) => ({ rows: a.rows + b.rows, unseen: a.unseen + b.unseen }),
+  combine: sum,
 
   update({ rows, unseen }, { model }, ctx) {
     ctx.metric("rows", rows);
@@ -126,5 +126,3 @@ export const builtin: Builtin = {
   },
   summarize: ({ model, rows }: Result) => figureTable({ model, rows }),
 };
-
-export default job;

@@ -1,9 +1,11 @@
-// The frame of every training job. Superstep 0 gathers the statistics of the input, and the model's own functions run
-// from then on.
+// The frame of every training job. Superstep 0 learns the features, their scales and the classes from all
+// partitions, and the model's own functions run from then on.
 import type { Job } from "../../engine/job.js";
 import { formatModel, modelFileName, type SavedModel } from "../../engine/scoring/model-file.js";
+import { describeInput } from "../../io/input/formats/open-file.js";
 import { iterative, type Context, type IterativeDefinition, type PartitionContext } from "../../sdk/index.js";
-import type { ColumnParams } from "./dataset/columns.js";
+import type { Builtin, Submission } from "../builtin/builtin.js";
+import { chooseColumns, type ColumnParams } from "./dataset/columns.js";
 import { readDataset, type Dataset, type LabelKind } from "./dataset/dataset.js";
 import {
   finishStatistics,
@@ -25,15 +27,16 @@ interface Training<Params, Data, Model, State, Part, Result> {
   compute(data: Data, model: Model, ctx: PartitionContext<Params>): Part;
   combine(a: Part, b: Part): Part;
   update(total: Part, position: { model: Model; state: State }, ctx: Context<Params>): Step<Model, State, Result>;
+  summarize: (result: Result) => string;
 }
 
-/** An iterative job whose superstep 0 learns the features, their scales and the classes from all partitions. */
-export function trainingJob<Params extends ColumnParams, Data, Model, State, Part, Result>(
+/** Makes a built-in of a model. Its `check` chooses the columns as each partition will, so a mistake shows at once. */
+export function trainingBuiltin<Params extends ColumnParams, Data, Model, State, Part, Result>(
   training: Training<Params, Data, Model, State, Part, Result>,
-): Job {
+): Builtin {
   type Loaded = { partial: PartialStatistics; data: Data };
   type Tagged = { partial: PartialStatistics } | { part: Part };
-  return iterative<Params, Loaded, Model | undefined, State | undefined, Tagged, Result>({
+  const job = iterative<Params, Loaded, Model | undefined, State | undefined, Tagged, Result>({
     params: training.params,
     async load(partition, ctx) {
       const dataset = await readDataset(partition, ctx.params, training.labelKind(ctx.params));
@@ -52,7 +55,11 @@ export function trainingJob<Params extends ColumnParams, Data, Model, State, Par
       ctx.metric("rows", total.partial.rows);
       return training.start(finishStatistics(total.partial), ctx);
     },
-  }) as Job;
+  });
+  async function check(params: Params, { input }: Submission): Promise<void> {
+    chooseColumns(await describeInput(input.files, input.options), params, training.labelKind(params) !== "none");
+  }
+  return { job: job as Job, check, summarize: training.summarize };
 }
 
 export function saveModel(ctx: Context<unknown>, model: SavedModel): void {

@@ -1,9 +1,8 @@
 // The parameters that choose a model's columns, and how they are resolved against the header of the input.
 import * as z from "zod";
 import { LockstepError } from "../../../base/errors.js";
-import { describeInput, type InputDescription } from "../../../io/input/formats/open-file.js";
+import type { InputDescription } from "../../../io/input/formats/open-file.js";
 import { resolveColumns } from "../../../io/input/records/column-names.js";
-import type { Submission } from "../../builtin/builtin.js";
 
 // A client may give a name such as 2024 as a number.
 export const columnName = z.preprocess((name) => (typeof name === "number" ? String(name) : name), z.string());
@@ -71,12 +70,5 @@ export function chooseColumns(input: InputDescription, params: ColumnParams, nee
     categorical: features.filter((name) => categorical.includes(name)),
     label,
     weight,
-  };
-}
-
-/** Returns a built-in's `check`, which chooses the columns as each partition will, so that a mistake shows at once. */
-export function checkColumns({ needsLabel }: { needsLabel: boolean }) {
-  return async (params: ColumnParams, { input }: Submission): Promise<void> => {
-    chooseColumns(await describeInput(input.files, input.options), params, needsLabel);
   };
 }

@@ -16,13 +16,6 @@ export interface Features {
   readonly keys: readonly (readonly Key[])[];
 }
 
-/** Features, and the other columns that were asked for. LIBSVM gives its labels as the only other one. */
-interface FeatureTable {
-  readonly features: Features;
-  readonly numbers: readonly Float64Array[];
-  readonly texts: readonly TextColumn[];
-}
-
 function oneHot(rows: number, texts: readonly TextColumn[]): Pick<Features, "sparse" | "keys"> {
   if (texts.length === 0) return { keys: [] };
   const indices = new Uint32Array(rows * texts.length);
@@ -46,12 +39,12 @@ function renumber({ rows, offsets, indices, values }: SparseTable): Features {
   return { rows, numbers: [], sparse, keys: [Array.from(present)] };
 }
 
-/** Reads the features and the `other` columns in one pass. */
+/** Reads the features and the `other` columns in one pass. LIBSVM gives its labels as the only other column. */
 export async function readFeatures(
   partition: Partition,
   { isSparse, numeric, categorical }: Columns,
   other: { numbers: readonly string[]; texts: readonly string[] },
-): Promise<FeatureTable> {
+): Promise<{ features: Features; numbers: readonly Float64Array[]; texts: readonly TextColumn[] }> {
   if (isSparse) {
     const table = await partition.sparse();
     return { features: renumber(table), numbers: [table.labels], texts: [] };

@@ -62,15 +62,6 @@ export function sumOverRows({ rows, centers, keys, labelTexts }: Data, model: Mo
   return { ...sums, gradient };
 }
 
-export function addSums(a: LogisticSums, b: LogisticSums): LogisticSums {
-  return {
-    loss: a.loss + b.loss,
-    correct: a.correct + b.correct,
-    gradient: addScaled(a.gradient, b.gradient),
-    interceptGradient: addScaled(a.interceptGradient, b.interceptGradient),
-  };
-}
-
 /**
  * The penalised mean log loss, as a function of a point: all coefficients and then the intercepts, each in units in
  * which the curvature is at most 1. That is what lets unscaled columns converge.
@@ -83,7 +74,8 @@ export interface Objective {
   readonly units: Float64Array;
 }
 
-export interface Fit extends Sample {
+/** How well the model at a point fits. */
+export interface Fit extends Omit<Sample, "gradient"> {
   readonly loss: number;
   readonly accuracy: number;
 }
@@ -98,7 +90,7 @@ export function objectiveOf({ weight, variances }: Statistics, classes: Classes,
 }
 
 /** The best model that ignores the features. Its gradient is not known. */
-export function priorFit({ units, outputs, weight }: Objective, { weights }: Classes): Omit<Fit, "gradient"> {
+export function priorFit({ units, outputs, weight }: Objective, { weights }: Classes): Fit {
   const logs = weights.map((classWeight) => Math.log(classWeight / weight));
   const meanLog = logs.reduce((sum, log) => sum + log) / logs.length;
   const intercepts = outputs === 1 ? [logs[1]! - logs[0]!] : logs.map((log) => log - meanLog);
@@ -120,7 +112,7 @@ export function parametersAt(objective: Objective, point: Float64Array): Pick<Mo
 }
 
 /** Evaluates the objective from the sums over all rows at `point`. */
-export function fitAt(objective: Objective, point: Float64Array, sums: LogisticSums): Fit {
+export function fitAt(objective: Objective, point: Float64Array, sums: LogisticSums): Fit & Sample {
   const { l2, weight, units } = objective;
   const { coefficients } = parametersAt(objective, point);
   const gradient = point.map((_, index) =>
