@@ -4,8 +4,9 @@ export type { Context, Log, PartitionContext, UpdateContext } from "../engine/ru
 export type { LogLevel } from "../engine/runtime/host.js";
 export { RetryableError } from "../base/errors.js";
 export type { VertexId } from "../engine/graph/ids.js";
-export { vertexProgram, type EdgeOptions, type VertexProgramDefinition } from "../engine/pregel/vertex-program.js";
-export type { Aggregator, Edge, Edges, Vertex, VertexContext } from "../engine/pregel/vertex.js";
+export { vertexProgram } from "../engine/pregel/vertex-program.js";
+export type { EdgeOptions, VertexProgramDefinition } from "../engine/pregel/definition.js";
+export type { Aggregator, Edge, Edges, Vertex, VertexContext } from "../engine/pregel/definition.js";
 export type {
   EdgeColumns,
   EdgeTable,
@@ -18,9 +19,8 @@ export type {
 } from "../io/input/records/partition.js";
 export type { InputOptions } from "../io/input/records/options.js";
 export { iterative, type IterativeDefinition, type IterativeJob } from "../engine/iterative/definition.js";
-export type { Label } from "../engine/scoring/inputs.js";
+export type { Label, UnseenLevels } from "../engine/scoring/inputs.js";
 export { loadModel, type LoadModelOptions, type Model } from "../engine/scoring/load-model.js";
-export type { UnseenLevels } from "../engine/scoring/inputs.js";
 export type { Prediction } from "../engine/scoring/scorer.js";
 export { max, min, sum } from "../engine/runtime/combiners.js";
 export { peers, type PeersDefinition, type PeersJob } from "../engine/peers/definition.js";

@@ -1,6 +1,6 @@
 // Operations on the typed arrays in which a graph is stored.
 
-export type Numbers = Uint8Array | Uint32Array | Float64Array;
+type Numbers = Uint8Array | Uint32Array | Float64Array;
 
 export const sumOf = <T>(items: readonly T[], value: (item: T) => number): number =>
   items.reduce((sum, item) => sum + value(item), 0);
@@ -36,10 +36,8 @@ export const splitAt = <T extends Numbers>(array: T, offsets: Uint32Array): T[] 
 
 /** Concatenates arrays, of which there must be at least one. */
 export function concat<T extends Numbers>(arrays: readonly T[]): T {
-  const joined = zerosLike(
-    arrays[0]!,
-    sumOf(arrays, (array) => array.length),
-  );
+  const length = sumOf(arrays, (array) => array.length);
+  const joined = zerosLike(arrays[0]!, length);
   let used = 0;
   for (const array of arrays) {
     joined.set(array, used);

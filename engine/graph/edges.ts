@@ -3,7 +3,7 @@ import type { EdgeColumns, EdgeTable, IdList, Partition } from "../../io/input/r
 import type { Peer } from "../peers/definition.js";
 import type { PartitionContext } from "../runtime/context.js";
 import { discard } from "../values/buffers.js";
-import { countsToOffsets, zerosLike, type Numbers } from "./arrays.js";
+import { countsToOffsets, zerosLike } from "./arrays.js";
 import { idCount, joinIds } from "./ids.js";
 
 export const FORWARD = 1;
@@ -50,32 +50,24 @@ function adjacencyOf({ from, to, weights }: EdgeTable, rows: number, storage: Ed
   return stored;
 }
 
-function assemble(
-  offsets: Uint32Array,
-  column: <T extends Numbers>(of: (part: Adjacency) => T | undefined) => T | undefined,
-): Adjacency {
-  return {
-    offsets,
-    targets: column((part) => part.targets)!,
-    weights: column((part) => part.weights),
-    directions: column((part) => part.directions),
-  };
-}
+type Column = "targets" | "weights" | "directions";
 
 /** A copy of some rows, in the order given. */
 export function pickRows(all: Adjacency, rows: Uint32Array): Adjacency {
   const offsets = new Uint32Array(rows.length + 1);
   for (let at = 0; at < rows.length; at++) offsets[at + 1] = all.offsets[rows[at]! + 1]! - all.offsets[rows[at]!]!;
-  return assemble(countsToOffsets(offsets), (of) => {
-    const source = of(all);
-    if (source === undefined) return undefined;
+  countsToOffsets(offsets);
+  function picked<Name extends Column>(name: Name): Adjacency[Name] {
+    const source = all[name];
+    if (source === undefined) return source;
     const column = zerosLike(source, offsets[rows.length]!);
     for (let at = 0; at < rows.length; at++) {
       let from = all.offsets[rows[at]!]!;
       for (let to = offsets[at]!; to < offsets[at + 1]!; to++) column[to] = source[from++]!;
     }
     return column;
-  });
+  }
+  return { offsets, targets: picked("targets"), weights: picked("weights"), directions: picked("directions") };
 }
 
 /** Merges parts into one list. Row `r` of part `p` is appended to row `places[p][r]` of the result. */
@@ -86,13 +78,14 @@ export function mergeRows(parts: readonly Adjacency[], places: readonly Uint32Ar
     for (let row = 0; row < place.length; row++)
       offsets[place[row]! + 1]! += part.offsets[row + 1]! - part.offsets[row]!;
   });
-  return assemble(countsToOffsets(offsets), (of) => {
-    const first = of(parts[0]!);
-    if (first === undefined) return undefined;
+  countsToOffsets(offsets);
+  function merged<Name extends Column>(name: Name): Adjacency[Name] {
+    const first = parts[0]![name];
+    if (first === undefined) return first;
     const column = zerosLike(first, offsets[rows]!);
     const next = offsets.slice();
     parts.forEach((part, index) => {
-      const source = of(part)!;
+      const source = part[name]!;
       const place = places[index]!;
       for (let row = 0; row < place.length; row++) {
         for (let from = part.offsets[row]!; from < part.offsets[row + 1]!; from++)
@@ -100,7 +93,8 @@ export function mergeRows(parts: readonly Adjacency[], places: readonly Uint32Ar
       }
     });
     return column;
-  });
+  }
+  return { offsets, targets: merged("targets"), weights: merged("weights"), directions: merged("directions") };
 }
 
 /** What one partition read, before the edges go to the owners of their sources. Rows and targets index `ids`. */

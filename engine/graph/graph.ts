@@ -24,15 +24,13 @@ interface IdRanges {
 }
 
 /** What one rank tells rank 0 about the ids that it loaded. */
-interface IdSummary {
+interface IdSummary extends Pick<IdRanges, "edgeCount" | "storedEdgeCount"> {
   readonly samples: IdList;
   /** The load that each sample stands for. */
   readonly step: number;
   readonly ids: number;
   readonly nonIntegers: number;
   readonly firstNonInteger: string | undefined;
-  readonly edgeCount: number;
-  readonly storedEdgeCount: number;
 }
 
 const totalSamples = 16_384;
@@ -51,16 +49,8 @@ function summarizeIds({ ids, offsets, targets, edgeCount }: LoadedEdges, ranks: 
     nonIntegers++;
     firstNonInteger ??= idText(ids, index);
   }
-  const sampled = pickIds(ids, Uint32Array.from(samples));
-  return {
-    samples: sampled,
-    step,
-    ids: count,
-    nonIntegers,
-    firstNonInteger,
-    edgeCount,
-    storedEdgeCount: targets.length,
-  };
+  const sizes = { ids: count, edgeCount, storedEdgeCount: targets.length };
+  return { ...sizes, samples: pickIds(ids, Uint32Array.from(samples)), step, nonIntegers, firstNonInteger };
 }
 
 function splittersOf(summaries: readonly IdSummary[], isNumeric: boolean): IdList {
@@ -77,6 +67,7 @@ function splittersOf(summaries: readonly IdSummary[], isNumeric: boolean): IdLis
   return pickIds(samples, Uint32Array.from(splitters));
 }
 
+/** Divides the ids into one range for each rank, of about equal load. */
 function chooseRanges(peer: GraphPeer, summaries: readonly IdSummary[]): IdRanges {
   const ids = sumOf(summaries, (summary) => summary.ids);
   if (ids === 0) throw new LockstepError("invalid", "The input has no edges.");
@@ -92,12 +83,6 @@ function chooseRanges(peer: GraphPeer, summaries: readonly IdSummary[]): IdRange
     edgeCount: sumOf(summaries, (summary) => summary.edgeCount),
     storedEdgeCount: sumOf(summaries, (summary) => summary.storedEdgeCount),
   };
-}
-
-/** Divides the ids into one range for each rank, of about equal load. Two supersteps. */
-async function agreeOnRanges(peer: GraphPeer): Promise<IdRanges> {
-  const summaries = await peer.gather(0, summarizeIds(peer.data, peer.size));
-  return peer.broadcast(0, summaries && chooseRanges(peer, summaries));
 }
 
 /** One rank's vertices. Each vertex of the graph has a number, which is its place in the order of ids. */
@@ -135,16 +120,8 @@ function rowsByOwner(ids: IdList, { splitters, isNumeric }: IdRanges, ranks: num
   return splitAt(order, offsets);
 }
 
-/** Gives this rank's ids, and for each rank the places among them of the ids that it sent. */
-async function collectIds(
-  peer: GraphPeer,
-  rows: readonly Uint32Array[],
-  isNumeric: boolean,
-): Promise<{ ids: IdList; places: Uint32Array[] }> {
-  const lists = await moveAllToAll(
-    peer,
-    rows.map((owned) => pickIds(peer.data.ids, owned)),
-  );
+/** The distinct ids that the ranks sent, and for each rank the places among them of those that it sent. */
+function mergeIds(lists: readonly IdList[], isNumeric: boolean): { ids: IdList; places: Uint32Array[] } {
   const starts = countsToOffsets(Uint32Array.from([0, ...lists.map(idCount)]));
   const all = joinIds(lists);
   discard(lists);
@@ -183,9 +160,11 @@ function numbered(edges: Adjacency, numbers: Uint32Array): Adjacency {
 
 /** Numbers the vertices and moves each edge to the owner of its source. Five supersteps. */
 export async function buildGraph(peer: GraphPeer): Promise<Graph> {
-  const idRanges = await agreeOnRanges(peer);
+  const summaries = await peer.gather(0, summarizeIds(peer.data, peer.size));
+  const idRanges = await peer.broadcast(0, summaries && chooseRanges(peer, summaries));
   const rows = rowsByOwner(peer.data.ids, idRanges, peer.size);
-  const { ids, places } = await collectIds(peer, rows, idRanges.isNumeric);
+  const idsByOwner = rows.map((owned) => pickIds(peer.data.ids, owned));
+  const { ids, places } = mergeIds(await moveAllToAll(peer, idsByOwner), idRanges.isNumeric);
   const { firsts, numbers } = await collectNumbers(peer, rows, places, idCount(ids));
   const leaving = rows.map((owned) => numbered(pickRows(peer.data, owned), numbers));
   discard(rows, numbers);

@@ -42,27 +42,20 @@ export function assignSlots(references: Uint32Array, firsts: Uint32Array): Slots
 
 /** Tells each owner which of its vertices this rank has slots for. One superstep. */
 export function watchSlots(peer: GraphPeer, { numbers, starts }: Slots, firsts: Uint32Array): Promise<Watched> {
-  return moveAllToAll(
-    peer,
-    splitAt(numbers, starts).map((owned, rank) => owned.map((number) => number - firsts[rank]!)),
-  );
+  const vertices = splitAt(numbers, starts).map((owned, rank) => owned.map((number) => number - firsts[rank]!));
+  return moveAllToAll(peer, vertices);
 }
 
 /** Takes a value for each of this rank's vertices, and gives one for each of its slots. One superstep. */
 export async function fetchValues(peer: GraphPeer, watched: Watched, values: Uint32Array): Promise<Uint32Array> {
-  return concat(
-    await moveAllToAll(
-      peer,
-      watched.map((vertices) => pick(values, vertices)),
-    ),
-  );
+  const wanted = watched.map((vertices) => pick(values, vertices));
+  return concat(await moveAllToAll(peer, wanted));
 }
 
+/** Like `fetchValues`, for the ids of the vertices. */
 export async function fetchIds(peer: GraphPeer, watched: Watched, ids: IdList): Promise<IdList> {
-  const lists = await moveAllToAll(
-    peer,
-    watched.map((vertices) => pickIds(ids, vertices)),
-  );
+  const wanted = watched.map((vertices) => pickIds(ids, vertices));
+  const lists = await moveAllToAll(peer, wanted);
   const joined = joinIds(lists);
   discard(lists);
   return joined;

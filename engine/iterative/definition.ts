@@ -7,9 +7,7 @@ import type { Context, PartitionContext, UpdateContext } from "../runtime/contex
 type Awaitable<T> = T | Promise<T>;
 
 /** The state of a job between two supersteps. `model` goes to every partition; `state` stays on the master. */
-export type Position<Model, State> = { model: Model } & (undefined extends State
-  ? { state?: State }
-  : { state: State });
+type Position<Model, State> = { model: Model } & (undefined extends State ? { state?: State } : { state: State });
 
 export interface IterativeDefinition<Params, Data, Model, State, Part, Result> {
   /** A Standard Schema, such as zod's, that checks the parameters before the job starts. */

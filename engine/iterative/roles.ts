@@ -2,30 +2,18 @@
 // master combines the rest, runs `update`, and releases the next model or returns the result.
 import { LockstepError } from "../../base/errors.js";
 import { call } from "../runtime/call.js";
-import {
-  bytesOf,
-  combineAll,
-  combineOperands,
-  CombineTree,
-  evaluatePlan,
-  offerPlanResult,
-  planReduction,
-  wrapCombine,
-  type Operand,
-  type Subtree,
-} from "../runtime/combine-tree.js";
+import { planReduction, Reduction, type Subtree } from "../runtime/combine-tree.js";
 import { largeValueBytes, masterHolder, partOrRef, releaseRef, sendPart, type ValueRef } from "../runtime/exchange.js";
 import type { Host } from "../runtime/host.js";
 import { abandoned } from "../runtime/job-failure.js";
-import { addReports, emptyTally, type OutputPiece, type Report, type Tally } from "../runtime/report.js";
+import type { Report, Tally } from "../runtime/report.js";
 import {
   checkHasRows,
-  releaseSuperstep,
+  MasterRole,
   smallSnapshotBytes,
   type Contribution,
   type LoadedPartition,
   type MasterAnswer,
-  type MasterRole,
   type PartitionRole,
 } from "../runtime/roles.js";
 import type { Encoded } from "../values/buffers.js";
@@ -90,11 +78,10 @@ export class IterativePartitions implements PartitionRole {
     const { exchange } = host;
     const canFetchAgain = exchange?.isNear && release.length >= largeValueBytes;
     const models = new ModelCopies(release, canFetchAgain ? () => exchange.receive(releaseRef(superstep)) : undefined);
-    const combine = wrapCombine(job.combine, superstep);
-    const tree = new CombineTree<Operand>(host.partitions, (a, b) => combineOperands(combine, a, b));
+    const reduction = new Reduction(exchange, host.partitions, job.combine, superstep);
     const reports: Report[] = [];
     const parts: Subtree<Uint8Array>[] = [];
-    const send = (first: number, bytes: Encoded): Uint8Array => sendPart(host.exchange, superstep, first, bytes);
+    const send = (first: number, bytes: Encoded): Uint8Array => sendPart(exchange, superstep, first, bytes);
 
     for (const [at, { index, data, cache }] of this.partitions.entries()) {
       if (!this.isWanted(superstep)) throw abandoned();
@@ -114,16 +101,16 @@ export class IterativePartitions implements PartitionRole {
       );
       if (report) reports.push(report);
       if (isAlone) parts.push({ first: index, count: 1, value: bytes });
-      else await tree.add({ first: index, count: 1, value: bytes });
+      else await reduction.add({ first: index, count: 1, value: bytes });
     }
 
-    for (const { first, count, value } of tree.subtrees)
-      parts.push({ first, count, value: send(first, bytesOf(value)) });
+    for (const { first, count, value } of reduction.takeSubtrees())
+      parts.push({ first, count, value: send(first, value) });
     return { parts: parts.sort((a, b) => a.first - b.first), reports };
   }
 
   assist(ref: ValueRef): Promise<void> {
-    return offerPlanResult(this.host.exchange!, ref, wrapCombine(this.job.combine, ref.superstep));
+    return new Reduction(this.host.exchange, this.host.partitions, this.job.combine, ref.superstep).offer(ref);
   }
 }
 
@@ -141,8 +128,7 @@ interface NextSuperstep {
 const has = <Key extends string>(value: unknown, key: Key): value is Record<Key, unknown> =>
   typeof value === "object" && value !== null && key in value;
 
-export class IterativeMaster implements MasterRole {
-  private tally = emptyTally();
+export class IterativeMaster extends MasterRole {
   private position: Position = { model: undefined, state: undefined };
   /** The encoded `position`, for as long as it is small. It lets `update` be tried again without a new epoch. */
   private snapshot: Uint8Array | undefined;
@@ -151,23 +137,24 @@ export class IterativeMaster implements MasterRole {
 
   constructor(
     private readonly job: IterativeJob,
-    private readonly host: Host,
-  ) {}
+    host: Host,
+  ) {
+    super(host);
+  }
 
   async start(loadReports: readonly Report[]): Promise<MasterAnswer> {
     checkHasRows(loadReports);
     const { value, report } = await call(this.host, { fn: "init", superstep: 0 }, {}, async (ctx) =>
       this.advance(await this.job.init(ctx), true, "{ model } or { model, state }"),
     );
-    return this.release(0, value, addReports(this.tally, [...loadReports, report]));
+    return this.release(0, [...loadReports, report], value.model, value.snapshot);
   }
 
   resume(supersteps: number, snapshot: Uint8Array, tally: Tally): Promise<MasterAnswer> {
     this.tally = tally;
     this.position = decodeValue(snapshot) as Position;
     this.keepIfSmall(snapshot);
-    const model = encodeInPlace(this.position.model, "model");
-    return Promise.resolve(this.release(supersteps, { model, snapshot: undefined }, []));
+    return Promise.resolve(this.release(supersteps, [], encodeInPlace(this.position.model, "model")));
   }
 
   async update(superstep: number, { parts, reports }: Contribution, wantsSnapshot: boolean): Promise<MasterAnswer> {
@@ -187,9 +174,8 @@ export class IterativeMaster implements MasterRole {
           : this.advance(next, wantsSnapshot, "{ model }, { model, state } or { result }");
       },
     );
-    const output = addReports(this.tally, [...reports, report]);
-    if (typeof value !== "string") return this.release(superstep + 1, value, output);
-    return { kind: "result", json: value, supersteps: superstep + 1, tally: this.tally, output };
+    if (typeof value === "string") return this.result(superstep + 1, [...reports, report], value);
+    return this.release(superstep + 1, [...reports, report], value.model, value.snapshot);
   }
 
   /**
@@ -220,18 +206,11 @@ export class IterativeMaster implements MasterRole {
   /** Combines the parts of all threads, pulling the large ones, and returns the encoded total. */
   private async combineParts(superstep: number, parts: Subtree<Uint8Array>[]): Promise<Uint8Array> {
     const { exchange, partitions } = this.host;
-    const combine = wrapCombine(this.job.combine, superstep);
+    const reduction = new Reduction(exchange, partitions, this.job.combine, superstep);
     // An empty value stands for a part that stayed with its holder.
-    if (parts.every(({ value }) => value.length > 0)) {
-      return bytesOf(await combineAll<Operand>(parts, partitions, (a, b) => combineOperands(combine, a, b)));
-    }
+    if (parts.every(({ value }) => value.length > 0)) return reduction.total(parts);
     const leaves = parts.map((part) => ({ ...part, value: partOrRef(superstep, part.first, part.value) }));
     const plan = await planReduction(exchange, superstep, leaves, partitions, masterHolder, exchange!.isNear);
-    return evaluatePlan(exchange, plan, combine);
-  }
-
-  private release(supersteps: number, next: NextSuperstep, output: OutputPiece[]): MasterAnswer {
-    const release = releaseSuperstep(this.host, supersteps, next.model);
-    return { kind: "release", release, snapshot: next.snapshot, supersteps, tally: this.tally, output };
+    return reduction.evaluate(plan);
   }
 }

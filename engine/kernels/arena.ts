@@ -23,6 +23,8 @@ const cacheLineBytes = 64;
 /** The most lasting data in one arena. An arena is freed as a whole, once nothing in it is in use. */
 const residentBytes = 256 * 2 ** 20;
 
+const padded = (bytes: number): number => Math.ceil(bytes / cacheLineBytes) * cacheLineBytes;
+
 let compiled: WebAssembly.Module | undefined;
 let newest: WeakRef<Arena> | undefined;
 let shared: Arena | undefined;
@@ -58,23 +60,28 @@ export class Arena {
     return shared;
   }
 
-  /**
-   * Allocates zeroed regions with these sizes in bytes, and returns their addresses. They last as long as the arena.
-   */
+  /** Allocates zeroed regions with these sizes in bytes, for as long as the arena lasts, and returns their addresses. */
   keep<Name extends string>(sizes: Record<Name, number>): Record<Name, number> {
-    const { addresses, end } = this.layOut(sizes);
-    this.top = end;
+    const addresses = this.borrow(sizes);
+    for (const name in sizes) this.top += padded(sizes[name]);
     return addresses;
   }
 
-  /** Like `keep`, but the regions last only until the next call of either. */
-  borrow<Name extends string>(sizes: Record<Name, number>): Record<Name, number> {
-    return this.layOut(sizes).addresses;
-  }
-
-  /** Like `borrow`, but the regions hold whatever was there. */
-  borrowUncleared<Name extends string>(sizes: Record<Name, number>): Record<Name, number> {
-    return this.layOut(sizes, false).addresses;
+  /** Like `keep`, but the regions last only until the next call of either. Without `clears`, they hold old data. */
+  borrow<Name extends string>(sizes: Record<Name, number>, clears = true): Record<Name, number> {
+    const addresses = { ...sizes };
+    let end = this.top;
+    for (const name in sizes) {
+      addresses[name] = end;
+      end += padded(sizes[name]);
+    }
+    if (end > addressableBytes) {
+      throw new LockstepError("too-large", "The model needs over 4 GiB of working memory. Use fewer features.");
+    }
+    if (clears) new Uint8Array(this.memory.buffer, this.top, Math.min(end, this.reached) - this.top).fill(0);
+    this.reached = Math.max(this.reached, end);
+    this.growTo(end);
+    return addresses;
   }
 
   /** This view, like that of `words`, is valid until the next `keep` or `borrow`. */
@@ -86,28 +93,7 @@ export class Arena {
     return new Uint32Array(this.memory.buffer, address, length);
   }
 
-  private layOut<Name extends string>(
-    sizes: Record<Name, number>,
-    clears = true,
-  ): { addresses: Record<Name, number>; end: number } {
-    const addresses = { ...sizes };
-    let end = this.top;
-    for (const name in sizes) {
-      addresses[name] = end;
-      end += Math.ceil(sizes[name] / cacheLineBytes) * cacheLineBytes;
-    }
-    if (end > addressableBytes) {
-      throw new LockstepError("too-large", "The model needs over 4 GiB of working memory. Use fewer features.");
-    }
-    if (clears) new Uint8Array(this.memory.buffer, this.top, Math.min(end, this.reached) - this.top).fill(0);
-    this.reached = Math.max(this.reached, end);
-    this.growTo(end);
-    return { addresses, end };
-  }
-
-  /**
-   * Grows in large steps, because V8 counts each growth as a new buffer of the whole size and collects garbage for it.
-   */
+  /** Grows in large steps: V8 counts each growth as a new buffer of the whole size, and collects garbage for it. */
   private growTo(end: number): void {
     const { byteLength } = this.memory.buffer;
     if (end <= byteLength) return;

@@ -39,14 +39,15 @@ export function sumGroups({ used, indices, runs, blocks }: Groups, values: Float
   let largest = 0;
   for (let run = 0; run < runs.length; run += 2) largest = Math.max(largest, runs[run]!);
   const arena = Arena.forScratch();
-  const at = arena.borrowUncleared({
+  const sizes = {
     runs: runs.byteLength,
     used: used.byteLength,
     picked: 8 * used.length,
     block: 4 * (blockIndices + largest),
     values: values.byteLength,
     sums: 8 * count,
-  });
+  };
+  const at = arena.borrow(sizes, false);
   arena.words(at.runs, runs.length).set(runs);
   arena.doubles(at.values, values.length).set(values);
   arena.words(at.used, used.length).set(used);

@@ -84,7 +84,7 @@ export function collectives({ rank, submit, wrap }: Caller, { ranks, positionOf,
   }
 
   function checked(name: string, combine: unknown): Combine {
-    return typeof combine === "function" ? wrap(combine as Combine) : refuse(name, "without a function to combine");
+    return typeof combine === "function" ? (combine as Combine) : refuse(name, "without a function to combine");
   }
 
   function inOrder(inbox: Message[]): unknown[] {
@@ -138,7 +138,7 @@ export function collectives({ rank, submit, wrap }: Caller, { ranks, positionOf,
         finish: isMember ? inOrder : onlyValue,
       }),
     reduceScatter(values, combine) {
-      const join = isMember ? checked("reduceScatter", combine) : undefined;
+      const join = isMember ? wrap(checked("reduceScatter", combine)) : undefined;
       const leavesOf = (inbox: Message[]): { first: number; count: number; value: unknown }[] =>
         inOrder(inbox).map((value, first) => ({ first, count: 1, value }));
       return submit({

@@ -8,12 +8,15 @@ import type { CallSite, Host } from "../runtime/host.js";
 import { callFailure, lateUseError } from "../runtime/job-failure.js";
 import type { Report } from "../runtime/report.js";
 import type { LoadedPartition } from "../runtime/roles.js";
-import { encodeValue } from "../values/encode.js";
+import { decodeValue } from "../values/decode.js";
+import { encodeExactly, encodeValue } from "../values/encode.js";
 import { toJson } from "../values/json.js";
 import { collectives, describeRanks, subgroup, type Caller, type Members } from "./collectives.js";
 import { failJobKey, type Peer, type PeersJob } from "./definition.js";
 import { MessageBuffer, type Request } from "./requests.js";
-import { encodeSnapshot, type RankSnapshot } from "./transfers.js";
+
+/** What a rank saves in a checkpoint: its state, and the messages that it has not yet synced. It is a stored format. */
+type Snapshot = { state: unknown } & Pick<MessageBuffer, "records" | "attachments">;
 
 /** One call of a job's `run`, which goes on for one superstep at a time. */
 export class Rank {
@@ -35,10 +38,12 @@ export class Rank {
     private readonly host: Host,
     private readonly partition: LoadedPartition,
     private readonly all: Members,
-    snapshot: RankSnapshot | undefined,
+    encodedSnapshot: Uint8Array | undefined,
   ) {
     this.rank = partition.index;
-    this.outbox = snapshot?.outbox ?? new MessageBuffer();
+    // Each typed array gets a buffer of its own, as one that the job had made itself would have.
+    const snapshot = encodedSnapshot && (decodeValue(encodedSnapshot) as Snapshot);
+    this.outbox = new MessageBuffer(snapshot?.records, snapshot?.attachments);
     this.resume = () => void this.run(job, this.createPeer(snapshot?.state));
   }
 
@@ -166,10 +171,11 @@ export class Rank {
       sync: () => {
         const { outbox } = this;
         this.outbox = new MessageBuffer();
-        return this.submit({ kind: "send", rank, description: "called sync()", outbox, finish: wholeInbox });
+        return this.submit({ kind: "send", rank, description: "called sync()", outbox, finish: (inbox) => inbox });
       },
       checkpoint: (state) => {
-        const bytes = encodeSnapshot({ state, outbox: this.outbox });
+        const { records, attachments } = this.outbox;
+        const bytes = encodeExactly({ state, records, attachments } satisfies Snapshot, "checkpoint");
         return this.submit({ kind: "checkpoint", rank, description: "called checkpoint()", bytes });
       },
       group(name, ranks) {
@@ -189,5 +195,3 @@ export class Rank {
     this.outbox.add(to, encodeValue(value, "message"));
   }
 }
-
-const wholeInbox = (inbox: unknown): unknown => inbox;

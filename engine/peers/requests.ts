@@ -1,9 +1,9 @@
-// What a rank asks for when it ends a superstep, and what threads tell each other about it through the barrier.
+// What a rank asks for when it ends a superstep, and the buffer that holds its messages.
 import { LockstepError } from "../../base/errors.js";
-import type { StoredBytes } from "../../io/storage/storage.js";
-import type { Combine, Subtree } from "../runtime/combine-tree.js";
-import { largeValueBytes, type InlineOrRef } from "../runtime/exchange.js";
-import { ByteReader, decodeOwned } from "../values/decode.js";
+import { resized } from "../../base/resized.js";
+import type { Combine } from "../runtime/combine-tree.js";
+import { largeValueBytes } from "../runtime/exchange.js";
+import { ByteReader } from "../values/decode.js";
 import { maxEncodedBytes } from "../values/format.js";
 import type { Message } from "./definition.js";
 
@@ -52,11 +52,6 @@ export class MessageBuffer {
     }
   }
 
-  /** Decodes the messages onto the end of `inbox`. They take over the memory of the attachments. */
-  decodeInto(inbox: Message[]): void {
-    this.forEach((from, message) => inbox.push({ from, value: decodeOwned(message) }));
-  }
-
   private varint(value: number): void {
     for (; value > 0x7f; value >>>= 7) this.bytes[this.length++] = (value & 0x7f) | 0x80;
     this.bytes[this.length++] = value;
@@ -68,9 +63,8 @@ export class MessageBuffer {
     if (neededBytes > maxEncodedBytes) {
       throw new LockstepError("too-large", "Small messages come to over 2 GiB in one superstep. Call sync more often.");
     }
-    const larger = new Uint8Array(Math.min(maxEncodedBytes, Math.max(64, neededBytes, 2 * this.length)));
-    larger.set(this.records);
-    this.bytes = larger;
+    const capacity = Math.min(maxEncodedBytes, Math.max(64, neededBytes, 2 * this.length));
+    this.bytes = resized(this.bytes, this.length, capacity);
   }
 }
 
@@ -118,44 +112,3 @@ interface ReturnRequest extends BaseRequest {
 
 /** How a rank ended its superstep. */
 export type Request = SendRequest | MulticastRequest | ReduceRequest | CheckpointRequest | ReturnRequest;
-
-/** All that the ranks of one thread send to one rank. */
-export interface MessageBatch {
-  readonly to: number;
-  readonly records: InlineOrRef;
-  readonly attachments: InlineOrRef[];
-}
-
-/**
- * What a thread tells the others through the barrier. The master joins the lists of all threads into the release. A
- * checkpoint's snapshot is this with `saved` alone, so that name and its contents are a stored format.
- */
-export interface Announcements {
-  readonly batches?: MessageBatch[];
-  readonly multicasts?: { from: number; value: InlineOrRef }[];
-  readonly leaves?: Subtree<InlineOrRef>[];
-  readonly saved?: SavedRank[];
-}
-
-export interface SavedRank {
-  readonly rank: number;
-  readonly content: Uint8Array | StoredBytes;
-}
-
-/** What a thread sends the master in a superstep. It has nothing but `calls` unless the thread's ranks agree. */
-export interface ThreadPart {
-  /** The ranks by the description of their request. */
-  readonly calls: Map<string, number[]>;
-  readonly announcements?: Announcements;
-  readonly json?: string;
-}
-
-/** Gives the result of a thread's `index`th request. It is called once for each, in order. */
-export type Results = (index: number) => unknown;
-
-/** One thread's side of an operation, which starts before the barrier and completes after it. */
-export interface Transfer {
-  readonly announcements: Announcements;
-  /** Completes the operation on this thread, given the announcements of all threads. */
-  readonly complete: (all: Announcements) => Promise<Results>;
-}

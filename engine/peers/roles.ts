@@ -4,14 +4,13 @@ import { LockstepError } from "../../base/errors.js";
 import { partOrRef, sendPart, takeBytes } from "../runtime/exchange.js";
 import type { Host } from "../runtime/host.js";
 import { abandoned } from "../runtime/job-failure.js";
-import { addReports, emptyTally, type OutputPiece, type Report, type Tally } from "../runtime/report.js";
+import type { Report, Tally } from "../runtime/report.js";
 import {
   checkHasRows,
-  releaseSuperstep,
+  MasterRole,
   type Contribution,
   type LoadedPartition,
   type MasterAnswer,
-  type MasterRole,
   type PartitionRole,
 } from "../runtime/roles.js";
 import { decodeValue } from "../values/decode.js";
@@ -19,8 +18,16 @@ import { encodeValue } from "../values/encode.js";
 import { describeRanks, everyRank } from "./collectives.js";
 import type { PeersJob } from "./definition.js";
 import { Rank } from "./rank.js";
-import type { Announcements, Request, Results, ThreadPart, Transfer } from "./requests.js";
-import { InlineBudget, readSnapshot, startCheckpoint, startMulticast, startReduce, startSend } from "./transfers.js";
+import type { Request } from "./requests.js";
+import { InlineBudget, startBy, type Announcements, type Results, type Transfer } from "./transfers.js";
+
+/** What a thread sends the master in a superstep. It has nothing but `calls` unless the thread's ranks agree. */
+interface ThreadPart {
+  /** The ranks by the description of their request. */
+  readonly calls: Map<string, number[]>;
+  readonly announcements?: Announcements;
+  readonly json?: string;
+}
 
 /** Runs one thread's ranks, one after the other in each superstep. */
 export class PeersPartitions implements PartitionRole {
@@ -58,7 +65,8 @@ export class PeersPartitions implements PartitionRole {
   private async begin({ saved }: Announcements): Promise<Results> {
     const all = everyRank(this.host.partitions);
     for (const partition of this.partitions) {
-      const snapshot = saved && (await readSnapshot(this.host, saved[partition.index]!));
+      const content = saved?.[partition.index]!.content;
+      const snapshot = content && (content instanceof Uint8Array ? content : await this.host.read(content));
       this.ranks.push(new Rank(this.job, this.host, partition, all, snapshot));
     }
     return () => undefined;
@@ -74,20 +82,10 @@ export class PeersPartitions implements PartitionRole {
     if (calls.size > 1) return { calls };
     const first = requests[0]!;
     if (first.kind === "return") return { calls, json: first.json };
-    const { announcements, complete } = await this.startTransfer(superstep, first.kind, requests as never[]);
+    const budget = new InlineBudget(this.host, this.held, superstep + 1);
+    const { announcements, complete } = await startBy[first.kind](requests as never[], budget);
     this.complete = complete;
     return { calls, announcements };
-  }
-
-  /** All of `requests` must be of the given kind. */
-  private startTransfer(
-    superstep: number,
-    kind: Exclude<Request["kind"], "return">,
-    requests: never[],
-  ): Transfer | Promise<Transfer> {
-    if (kind === "checkpoint") return startCheckpoint(requests, this.host);
-    const budget = new InlineBudget(this.host.exchange, this.held, superstep + 1);
-    return { send: startSend, multicast: startMulticast, reduce: startReduce }[kind](requests, budget);
   }
 }
 
@@ -114,47 +112,32 @@ function checkAgreement(superstep: number, threadParts: readonly ThreadPart[]): 
 }
 
 /** The master of a peers job runs none of the job's code. */
-export class PeersMaster implements MasterRole {
-  private tally = emptyTally();
-
-  constructor(private readonly host: Host) {}
-
+export class PeersMaster extends MasterRole {
   start(loadReports: readonly Report[]): Promise<MasterAnswer> {
     checkHasRows(loadReports);
-    return Promise.resolve(this.release(0, encodeAnnouncements({}), addReports(this.tally, loadReports)));
+    return Promise.resolve(this.release(0, loadReports, encodeAnnouncements({})));
   }
 
   resume(supersteps: number, snapshot: Uint8Array, tally: Tally): Promise<MasterAnswer> {
     this.tally = tally;
-    return Promise.resolve(this.release(supersteps, new Uint8Array(snapshot), []));
+    return Promise.resolve(this.release(supersteps, [], new Uint8Array(snapshot)));
   }
 
   async update(superstep: number, { parts, reports }: Contribution): Promise<MasterAnswer> {
-    const threadParts = await Promise.all(
-      parts.map(async ({ first, value }) => {
-        return decodeValue(await takeBytes(this.host.exchange, partOrRef(superstep, first, value))) as ThreadPart;
-      }),
-    );
+    const pulls = parts.map(({ first, value }) => takeBytes(this.host.exchange, partOrRef(superstep, first, value)));
+    const threadParts = (await Promise.all(pulls)).map((bytes) => decodeValue(bytes) as ThreadPart);
     checkAgreement(superstep, threadParts);
-    const output = addReports(this.tally, reports);
     const { json } = threadParts[0]!;
-    if (json !== undefined) return { kind: "result", json, supersteps: superstep + 1, tally: this.tally, output };
+    if (json !== undefined) return this.result(superstep + 1, reports, json);
 
     const all: Record<string, unknown[]> = {};
     for (const { announcements } of threadParts) {
       for (const [name, list] of Object.entries(announcements!)) all[name] = (all[name] ?? []).concat(list);
     }
     const { saved }: Announcements = all;
-    if (!saved) return this.release(superstep + 1, encodeAnnouncements(all), output);
-    return {
-      ...this.release(superstep + 1, encodeAnnouncements({}), output),
-      snapshot: encodeAnnouncements({ saved: saved.sort((a, b) => a.rank - b.rank) }),
-      checkpointFiles: saved.flatMap(({ content }) => (content instanceof Uint8Array ? [] : [content])),
-    };
-  }
-
-  private release(supersteps: number, bytes: Uint8Array, output: OutputPiece[]): MasterAnswer & { kind: "release" } {
-    const release = releaseSuperstep(this.host, supersteps, bytes);
-    return { kind: "release", release, supersteps, tally: this.tally, output };
+    if (!saved) return this.release(superstep + 1, reports, encodeAnnouncements(all));
+    const snapshot = encodeAnnouncements({ saved: saved.sort((a, b) => a.rank - b.rank) });
+    const checkpointFiles = saved.flatMap(({ content }) => (content instanceof Uint8Array ? [] : [content]));
+    return { ...this.release(superstep + 1, reports, encodeAnnouncements({}), snapshot), checkpointFiles };
   }
 }

@@ -1,34 +1,47 @@
 // Carries out the requests of one thread's ranks: sends, multicasts, reductions and checkpoints. Each starts before the
 // barrier, by announcing where its values are, and completes after it, by pulling what this thread needs.
-import {
-  bytesOf,
-  combineOperands,
-  CombineTree,
-  delegatedRefs,
-  evaluatePlan,
-  offerPlanResult,
-  planReduction,
-  type Combine,
-  type Operand,
-} from "../runtime/combine-tree.js";
-import type { Exchange, InlineOrRef, ReductionPlan } from "../runtime/exchange.js";
+import type { StoredBytes } from "../../io/storage/storage.js";
+import { delegatedRefs, planReduction, Reduction, type Subtree } from "../runtime/combine-tree.js";
+import type { InlineOrRef } from "../runtime/exchange.js";
 import type { Host } from "../runtime/host.js";
 import { smallSnapshotBytes } from "../runtime/roles.js";
-import { decodeCopy, decodeOwned, decodeValue } from "../values/decode.js";
-import { encodeExactly } from "../values/encode.js";
+import { decodeCopy, decodeOwned } from "../values/decode.js";
 import type { Message } from "./definition.js";
 import {
   MessageBuffer,
-  type Announcements,
   type CheckpointRequest,
-  type MessageBatch,
   type MulticastRequest,
   type ReduceRequest,
-  type Results,
-  type SavedRank,
   type SendRequest,
-  type Transfer,
 } from "./requests.js";
+
+/** All that the ranks of one thread send to one rank. */
+interface MessageBatch {
+  readonly to: number;
+  readonly records: InlineOrRef;
+  readonly attachments: InlineOrRef[];
+}
+
+/**
+ * What a thread tells the others through the barrier. The master joins the lists of all threads into the release. A
+ * checkpoint's snapshot is this with `saved` alone, so that name and its contents are a stored format.
+ */
+export interface Announcements {
+  readonly batches?: MessageBatch[];
+  readonly multicasts?: { from: number; value: InlineOrRef }[];
+  readonly leaves?: Subtree<InlineOrRef>[];
+  readonly saved?: { rank: number; content: Uint8Array | StoredBytes }[];
+}
+
+/** Gives the result of a thread's `index`th request. It is called once for each, in order. */
+export type Results = (index: number) => unknown;
+
+/** One thread's side of an operation, which starts before the barrier and completes after it. */
+export interface Transfer {
+  readonly announcements: Announcements;
+  /** Completes the operation on this thread, given the announcements of all threads. */
+  readonly complete: (all: Announcements) => Promise<Results>;
+}
 
 /** Inline values reach every container, so a thread may send only this much inline in one superstep. */
 const maxInlineBytes = 16 * 1024;
@@ -42,7 +55,7 @@ export class InlineBudget {
   private count = 0;
 
   constructor(
-    readonly exchange: Exchange | undefined,
+    readonly host: Host,
     /** The thread's ranks, ascending. */
     readonly ranks: ReadonlySet<number>,
     /** The superstep in which the values arrive. */
@@ -51,13 +64,14 @@ export class InlineBudget {
 
   /** Returns the bytes themselves while the budget lasts, and then a reference to them. The caller gives them up. */
   inlineOrRef(bytes: Uint8Array, how: "offer" | "publish"): InlineOrRef {
-    if (!this.exchange || bytes.length <= Math.max(this.inlineBytesLeft, alwaysInlineBytes)) {
+    const { exchange } = this.host;
+    if (!exchange || bytes.length <= Math.max(this.inlineBytesLeft, alwaysInlineBytes)) {
       this.inlineBytesLeft -= bytes.length;
       return bytes;
     }
     const [holder] = this.ranks;
     const ref = { holder: holder!, superstep: this.superstep, name: String(this.count++) };
-    this.exchange[how](ref, bytes);
+    exchange[how](ref, bytes);
     return ref;
   }
 
@@ -70,7 +84,7 @@ export class InlineBudget {
     const start = remote.findIndex(({ value }) => value.holder >= own!);
     const queue = [...remote.splice(Math.max(start, 0)), ...remote].values();
     const pull = async (): Promise<void> => {
-      for (const { value, index } of queue) collected[index] = await this.exchange![how](value);
+      for (const { value, index } of queue) collected[index] = await this.host.exchange![how](value);
     };
     await Promise.all(Array.from({ length: Math.min(concurrentPulls, values.length) }, pull));
     return collected as Uint8Array[];
@@ -78,7 +92,7 @@ export class InlineBudget {
 }
 
 /** Sends each receiver one batch from all of this thread's ranks. Messages between those ranks stay on the thread. */
-export function startSend(requests: readonly SendRequest[], budget: InlineBudget): Transfer {
+function startSend(requests: readonly SendRequest[], budget: InlineBudget): Transfer {
   const byReceiver = new Map<number, MessageBuffer>();
   for (const { rank, outbox } of requests) {
     outbox.forEach((to, message) => {
@@ -95,14 +109,8 @@ export function startSend(requests: readonly SendRequest[], budget: InlineBudget
       batches.push({ to, records: budget.inlineOrRef(buffer.records, "offer"), attachments });
     }
   }
-  return {
-    announcements: { batches },
-    complete: completeSend(
-      arrived,
-      requests.map(({ finish }) => finish),
-      budget,
-    ),
-  };
+  const finishes = requests.map(({ finish }) => finish);
+  return { announcements: { batches }, complete: completeSend(arrived, finishes, budget) };
 }
 
 /** This closure is made outside `startSend`, so that it does not keep the sent messages in memory. */
@@ -124,7 +132,8 @@ function completeSend(
     const buffers = [...arrived.values()];
     return (index) => {
       const inbox: Message[] = [];
-      for (const buffer of buffers[index]!.splice(0)) buffer.decodeInto(inbox);
+      for (const buffer of buffers[index]!.splice(0))
+        buffer.forEach((from, message) => inbox.push({ from, value: decodeOwned(message) }));
       // The sort is stable, and one sender's messages are all in one batch, so they stay in sending order.
       return finishes[index]!(inbox.sort((a, b) => a.from - b.from));
     };
@@ -135,7 +144,7 @@ function completeSend(
 const copyOf = (bytes: Uint8Array, isLast: boolean): unknown => (isLast ? decodeOwned(bytes) : decodeCopy(bytes));
 
 /** Sends values to many ranks. A thread pulls each once, however many of its ranks want it. */
-export function startMulticast(requests: readonly MulticastRequest[], budget: InlineBudget): Transfer {
+function startMulticast(requests: readonly MulticastRequest[], budget: InlineBudget): Transfer {
   const multicasts = requests.flatMap(({ rank, bytes }) =>
     bytes ? [{ from: rank, value: budget.inlineOrRef(bytes, "publish") }] : [],
   );
@@ -151,79 +160,47 @@ export function startMulticast(requests: readonly MulticastRequest[], budget: In
   };
 }
 
+const withoutResults: Transfer["complete"] = () => Promise.resolve(() => undefined);
+
 /** Combines the values of this thread's ranks as far as the tree allows. The rest is combined after the barrier. */
-export async function startReduce(requests: readonly ReduceRequest[], budget: InlineBudget): Promise<Transfer> {
+async function startReduce(requests: readonly ReduceRequest[], budget: InlineBudget): Promise<Transfer> {
   const operands = requests.flatMap(({ operand }) => operand ?? []).sort((a, b) => a.position - b.position);
-  if (operands.length === 0) return { announcements: {}, complete: () => Promise.resolve(() => undefined) };
-  const { combine } = operands[0]!;
-  const tree = new CombineTree<Operand>(requests[0]!.size, (a, b) => combineOperands(combine, a, b));
+  if (operands.length === 0) return { announcements: {}, complete: withoutResults };
+  const reduction = new Reduction(budget.host.exchange, requests[0]!.size, operands[0]!.combine, budget.superstep - 1);
   for (const operand of operands) {
-    await tree.add({ first: operand.position, count: 1, value: operand.bytes! });
+    await reduction.add({ first: operand.position, count: 1, value: operand.bytes! });
     operand.bytes = undefined;
   }
-  const leaves = tree.subtrees.splice(0).map(({ first, count, value }) => ({
-    first,
-    count,
-    value: budget.inlineOrRef(bytesOf(value), "offer"),
-  }));
-  return { announcements: { leaves }, complete: (all) => completeReduce(requests, budget, combine, all) };
+  const leaves = reduction.takeSubtrees().map((leaf) => ({ ...leaf, value: budget.inlineOrRef(leaf.value, "offer") }));
+  return { announcements: { leaves }, complete: (all) => completeReduce(requests, budget, reduction, all) };
 }
 
 async function completeReduce(
   requests: readonly ReduceRequest[],
-  budget: InlineBudget,
-  combine: Combine,
+  { host: { exchange }, superstep, ranks }: InlineBudget,
+  reduction: Reduction,
   { leaves = [] }: Announcements,
 ): Promise<Results> {
-  const { exchange, superstep, ranks } = budget;
   const { size, root, isForAll } = requests[0]!;
   leaves.sort((a, b) => a.first - b.first);
   const plan = await planReduction(exchange, superstep, leaves, size, root);
-  const isSmall = leaves.every(({ value }) => value instanceof Uint8Array);
+  async function getTotal(): Promise<Uint8Array | undefined> {
+    if (!isForAll) return ranks.has(root) ? reduction.evaluate(plan) : undefined;
+    if (leaves.every(({ value }) => value instanceof Uint8Array)) return reduction.evaluate(plan);
+    const ref = { holder: root, superstep, name: "total" };
+    if (ranks.has(root)) exchange!.publish(ref, await reduction.evaluate(plan));
+    return exchange!.receive(ref);
+  }
   // Every thread makes the same plan, and does its share before its ranks go on.
   const delegated = delegatedRefs(plan).filter(({ holder }) => ranks.has(holder));
-  const [total] = await Promise.all([
-    totalOf(plan, isSmall),
-    ...delegated.map((ref) => offerPlanResult(exchange!, ref, combine)),
-  ]);
+  const [total] = await Promise.all([getTotal(), ...delegated.map((ref) => reduction.offer(ref))]);
   const receives = requests.map(({ rank, operand }) => (isForAll ? operand !== undefined : rank === root));
   const last = receives.lastIndexOf(true);
   return (index) => (receives[index] ? copyOf(total!, index === last) : undefined);
-
-  async function totalOf(top: ReductionPlan, isAllInline: boolean): Promise<Uint8Array | undefined> {
-    const make = (): Promise<Uint8Array> => evaluatePlan(exchange, top, combine);
-    if (!isForAll) return ranks.has(root) ? make() : undefined;
-    if (isAllInline) return make();
-    const ref = { holder: root, superstep, name: "total" };
-    if (ranks.has(root)) exchange!.publish(ref, await make());
-    return exchange!.receive(ref);
-  }
-}
-
-/** What a rank saves in a checkpoint: its state, and the messages that it has not yet synced. */
-export interface RankSnapshot {
-  readonly state: unknown;
-  readonly outbox: MessageBuffer;
-}
-
-interface StoredSnapshot {
-  readonly state: unknown;
-  readonly records: Uint8Array;
-  readonly attachments: Uint8Array[];
-}
-
-export const encodeSnapshot = ({ state, outbox: { records, attachments } }: RankSnapshot): Uint8Array =>
-  encodeExactly({ state, records, attachments } satisfies StoredSnapshot, "checkpoint");
-
-export async function readSnapshot(host: Host, { content }: SavedRank): Promise<RankSnapshot> {
-  // Each typed array gets a buffer of its own, as one that the job had made itself would have.
-  const stored = decodeValue(content instanceof Uint8Array ? content : await host.read(content));
-  const { state, records, attachments } = stored as StoredSnapshot;
-  return { state, outbox: new MessageBuffer(records, attachments) };
 }
 
 /** Puts each rank's snapshot into storage, unless it is so small that those of all ranks fit into the commit record. */
-export async function startCheckpoint(requests: readonly CheckpointRequest[], host: Host): Promise<Transfer> {
+async function startCheckpoint(requests: readonly CheckpointRequest[], { host }: InlineBudget): Promise<Transfer> {
   const inlineBytes = Math.max(256, smallSnapshotBytes / 2 / host.partitions);
   const saved = await Promise.all(
     requests.map(async ({ rank, bytes }) => ({
@@ -231,5 +208,8 @@ export async function startCheckpoint(requests: readonly CheckpointRequest[], ho
       content: bytes.length <= inlineBytes ? bytes : await host.store(bytes),
     })),
   );
-  return { announcements: { saved }, complete: () => Promise.resolve(() => undefined) };
+  return { announcements: { saved }, complete: withoutResults };
 }
+
+/** The function that starts a transfer, by the kind of its requests. */
+export const startBy = { send: startSend, multicast: startMulticast, reduce: startReduce, checkpoint: startCheckpoint };

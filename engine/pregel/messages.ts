@@ -8,6 +8,7 @@ import type { IdList } from "../../io/input/records/partition.js";
 import { groupBy, pick, splitAt } from "../graph/arrays.js";
 import type { Graph, Vertices } from "../graph/graph.js";
 import { countUpTo, findId, idCount, idValue, isInteger, oneId, pickIds } from "../graph/ids.js";
+import type { Combine } from "../runtime/combine-tree.js";
 import { discard } from "../values/buffers.js";
 
 /** A list of values in the form in which it is sent and stored. */
@@ -23,13 +24,6 @@ export class ValueList {
     this.length = packed.length;
     this.numbers = Array.isArray(packed) ? new Float64Array(0) : packed;
     this.others = Array.isArray(packed) ? packed : undefined;
-  }
-
-  /** An empty list that holds this many numbers before it has to grow. */
-  static withCapacity(count: number): ValueList {
-    const list = new ValueList(new Float64Array(count));
-    list.clear();
-    return list;
   }
 
   get(index: number): unknown {
@@ -72,11 +66,7 @@ export class ValueList {
   }
 }
 
-export type MessageCombiner = (a: unknown, b: unknown) => unknown;
-
-/**
- * Messages in the order in which they were added, each with a numbered address. With a combiner, an address has one.
- */
+/** Messages in order of arrival, each with a numbered address. With a combiner, an address has one message. */
 class MessageList {
   readonly messages: ValueList;
   private addressOf: Uint32Array;
@@ -85,10 +75,11 @@ class MessageList {
 
   constructor(
     addresses: number,
-    private readonly combine: MessageCombiner | undefined,
+    private readonly combine: Combine | undefined,
   ) {
     const capacity = combine ? addresses : 0;
-    this.messages = ValueList.withCapacity(capacity);
+    this.messages = new ValueList(new Float64Array(capacity));
+    this.messages.clear();
     this.addressOf = new Uint32Array(capacity);
     this.combinedAt = new Uint32Array(capacity);
   }
@@ -174,7 +165,7 @@ export class Outbox {
   constructor(
     private readonly graph: Graph,
     private readonly slotIds: IdList,
-    combine: MessageCombiner | undefined,
+    combine: Combine | undefined,
   ) {
     const { numbers, starts } = graph.slots;
     this.list = new MessageList(numbers.length, combine);
@@ -243,7 +234,7 @@ export class Inbox {
 
   constructor(
     private readonly vertices: Vertices,
-    combine: MessageCombiner | undefined,
+    combine: Combine | undefined,
   ) {
     this.heads = new Uint32Array(idCount(vertices.ids));
     this.list = new MessageList(this.heads.length, combine);

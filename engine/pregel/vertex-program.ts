@@ -1,31 +1,26 @@
-// Pregel's model of graph computation, built on a peers job: the loop that each rank runs, and the public definition.
-import type { StandardSchemaV1 } from "@standard-schema/spec";
+// Pregel's model of graph computation, built on a peers job: the loop that each rank runs, and `vertexProgram`.
 import { LockstepError } from "../../base/errors.js";
-import type { EdgeColumns, IdList } from "../../io/input/records/partition.js";
+import type { IdList } from "../../io/input/records/partition.js";
 import { sumOf } from "../graph/arrays.js";
 import { CheckpointSchedule } from "../graph/checkpoint-schedule.js";
 import { loadEdges, type GraphPeer, type LoadedEdges } from "../graph/edges.js";
-import { buildGraph, graphSize, saveValues, vertexCount, type Graph } from "../graph/graph.js";
+import { buildGraph, graphSize, saveValues, type Graph } from "../graph/graph.js";
 import { idCount } from "../graph/ids.js";
 import { fetchIds, watchSlots } from "../graph/slots.js";
-import { failJobOf, peers, type Peer, type PeersJob } from "../peers/definition.js";
+import { peers, type Peer, type PeersJob } from "../peers/definition.js";
 import { checkDefinition, checkKeys } from "../runtime/check-keys.js";
 import { discard } from "../values/buffers.js";
 import { toJson } from "../values/json.js";
+import type { VertexProgramDefinition } from "./definition.js";
 import { ValueList, type PackedValues, type VertexMessages } from "./messages.js";
-import { Aggregation, VertexRunner, type Aggregates, type ContextMaker, type Program } from "./vertex-runner.js";
-import type { Aggregator, Vertex, VertexContext } from "./vertex.js";
+import { Aggregation, VertexRunner, type Aggregates, type Program, type Round } from "./vertex-runner.js";
 
 /** A rank's state before a round. Checkpoints hold it, so its field names are a stored format. */
-interface State {
+interface State extends Round {
   readonly graph: Graph;
   readonly slotIds: IdList;
-  readonly round: number;
   /** Undefined before `initial` has run. */
   readonly values: PackedValues | undefined;
-  readonly awake: Uint32Array;
-  readonly mail: readonly VertexMessages[];
-  readonly aggregated: Aggregates;
 }
 
 interface VertexProgramResult {
@@ -77,60 +72,17 @@ async function firstState(peer: GraphPeer, aggregation: Aggregation): Promise<St
   return { graph, slotIds, round: 0, values: undefined, awake, mail: [], aggregated: aggregation.total([]) };
 }
 
-function contextOf(peer: GraphPeer, { graph, round, aggregated }: State, aggregation: Aggregation): ContextMaker {
-  const { jobId, isLast, params, partitions, log } = peer;
-  const vertices = vertexCount(graph.vertices);
-  return (onUse) => ({
-    jobId,
-    superstep: round,
-    isLast,
-    params,
-    partitions,
-    log,
-    vertices,
-    aggregated,
-    aggregate(name, value) {
-      onUse("ctx.aggregate() was called");
-      aggregation.add(name, value);
-    },
-    random() {
-      onUse("ctx.random() was called");
-      return peer.random();
-    },
-    file(name) {
-      onUse("ctx.file() was called");
-      return peer.file(name);
-    },
-    count(name, n) {
-      onUse("ctx.count() was called");
-      peer.count(name, n);
-    },
-    metric(name, value) {
-      onUse("ctx.metric() was called");
-      peer.metric(name, value);
-    },
-    write(record) {
-      onUse("ctx.write() was called");
-      peer.write(record);
-    },
-    save(name, bytes) {
-      onUse("ctx.save() was called");
-      peer.save(name, bytes);
-    },
-  });
-}
-
 async function runProgram(peer: GraphPeer, program: Program): Promise<VertexProgramResult> {
   const aggregation = new Aggregation(program.aggregators);
   let state = (peer.restored as State | undefined) ?? (await firstState(peer, aggregation));
   const { graph, slotIds } = state;
   const values = new ValueList(state.values);
-  const runner = new VertexRunner(program, graph, slotIds, values, (thrown) => failJobOf(peer, thrown));
+  const runner = new VertexRunner(program, peer, graph, slotIds, values, aggregation);
   const schedule = new CheckpointSchedule(graph.vertices);
-  if (state.values === undefined) await runner.initialize(contextOf(peer, state, aggregation));
+  if (state.values === undefined) await runner.initialize(state);
 
   for (let freeable: VertexMessages[] = []; ;) {
-    const { awake, computed } = await runner.compute(state.awake, state.mail, contextOf(peer, state, aggregation));
+    const { awake, computed } = await runner.compute(state);
     discard(freeable);
     const outgoing = runner.outbox.take();
     const sent = sumOf(outgoing, ({ to }) => to.length);
@@ -163,39 +115,10 @@ async function runProgram(peer: GraphPeer, program: Program): Promise<VertexProg
   return { ...graphSize(graph.vertices), supersteps: state.round, aggregated: state.aggregated };
 }
 
-export interface EdgeOptions extends EdgeColumns {
-  /**
-   * With `false`, each edge also leads back.
-   * @default true
-   */
-  readonly directed?: boolean;
-}
-
-export interface VertexProgramDefinition<Params, Value, Message, Aggregates> {
-  /** A Standard Schema, such as zod's, that checks the parameters before the job starts. */
-  params?: StandardSchemaV1<unknown, Params>;
-  /** How to read the edge list. */
-  edges?: EdgeOptions | ((params: Params) => EdgeOptions);
-  /** Gives a vertex's value, before superstep 0. */
-  initial: (
-    vertex: Pick<Vertex, "id" | "edges">,
-    ctx: VertexContext<Params, NoInfer<Aggregates>>,
-  ) => Value | Promise<Value>;
-  /** Runs for each vertex that has not halted or has messages. These are ordered by sender, then by sending order. */
-  compute: (
-    vertex: Vertex<Value, Message>,
-    messages: Message[],
-    ctx: VertexContext<Params, NoInfer<Aggregates>>,
-  ) => void | Promise<void>;
-  /** Joins two messages to one vertex, `a` being the earlier. It must be associative, and must change neither. */
-  combine?: (a: Message, b: Message) => Message;
-  aggregators?: { [Name in keyof Aggregates]: Aggregator<Aggregates[Name]> };
-}
-
 const members = ["params", "edges", "initial", "compute", "combine", "aggregators"] as const;
 const edgeOptions = ["directed", "from", "to", "weight", "allowNegative"] as const;
 
-function checkProgram(program: Program & { params?: unknown; edges?: unknown }): void {
+function checkProgram(program: Program): void {
   checkKeys("vertexProgram()", program, members);
   const { initial, compute, combine, aggregators = {} } = program;
   const functions: Record<string, unknown> = { initial, compute, ...(combine === undefined ? {} : { combine }) };

@@ -3,21 +3,25 @@ import { inspect } from "node:util";
 import { LockstepError } from "../../base/errors.js";
 import type { IdList } from "../../io/input/records/partition.js";
 import { concat } from "../graph/arrays.js";
-import type { Graph } from "../graph/graph.js";
+import type { GraphPeer } from "../graph/edges.js";
+import { vertexCount, type Graph } from "../graph/graph.js";
 import { idCount, idValue, type VertexId } from "../graph/ids.js";
+import { failJobOf } from "../peers/definition.js";
 import { lateUseError } from "../runtime/job-failure.js";
-import { Inbox, Outbox, type MessageCombiner, type ValueList, type VertexMessages } from "./messages.js";
-import type { Aggregator, Edge, Edges, Vertex, VertexContext } from "./vertex.js";
+import type { Aggregator, Edge, Edges, Vertex, VertexContext, VertexProgramDefinition } from "./definition.js";
+import { Inbox, Outbox, type ValueList, type VertexMessages } from "./messages.js";
 
-type Aggregators = Readonly<Record<string, Aggregator<unknown>>>;
 export type Aggregates = Readonly<Record<string, unknown>>;
+
+/** A vertex program with its own types erased. */
+export type Program = VertexProgramDefinition<unknown, unknown, unknown, Aggregates>;
 
 /** Folds what one rank's vertices aggregate, and then all ranks' folds in rank order. */
 export class Aggregation {
   private readonly aggregators: Map<string, Aggregator<unknown>>;
   private partial = new Map<string, unknown>();
 
-  constructor(aggregators: Aggregators = {}) {
+  constructor(aggregators: Program["aggregators"] = {}) {
     this.aggregators = new Map(Object.entries(aggregators));
   }
 
@@ -152,16 +156,6 @@ class VertexCursor implements Vertex {
   };
 }
 
-type ProgramContext = VertexContext<unknown, Aggregates>;
-
-/** A vertex program with its own types erased. */
-export interface Program {
-  readonly initial: (vertex: Vertex, ctx: ProgramContext) => unknown;
-  readonly compute: (vertex: Vertex, messages: unknown[], ctx: ProgramContext) => unknown;
-  readonly combine?: MessageCombiner;
-  readonly aggregators?: Aggregators;
-}
-
 /** If fewer than one vertex in this many is listed, sorting the list is quicker than a pass over all vertices. */
 const sparseness = 32;
 
@@ -177,13 +171,18 @@ function ascendingDistinct(vertices: Uint32Array, count: number): Uint32Array {
   return vertices.subarray(0, used);
 }
 
-/** Makes a round's `ctx`, whose methods each call `onUse` first. */
-export type ContextMaker = (onUse: (action: string) => void) => ProgramContext;
+/** What a round starts from. Checkpoints hold it, so its field names are a stored format. */
+export interface Round {
+  readonly round: number;
+  readonly awake: Uint32Array;
+  readonly mail: readonly VertexMessages[];
+  readonly aggregated: Aggregates;
+}
 
 /** The `vertex` and the `ctx` that a series of calls gets. Once they are closed, any use of them fails the job. */
 interface CallScope {
   readonly cursor: VertexCursor;
-  readonly ctx: ProgramContext;
+  readonly ctx: VertexContext<unknown, Aggregates>;
   readonly close: () => void;
 }
 
@@ -196,22 +195,22 @@ export class VertexRunner {
   private readonly inbox: Inbox;
   private readonly count: number;
 
-  /** @param failJob Fails the job from code that nothing awaits. */
   constructor(
     private readonly program: Program,
+    private readonly peer: GraphPeer,
     private readonly graph: Graph,
     private readonly slotIds: IdList,
     private readonly values: ValueList,
-    private readonly failJob: (thrown: unknown) => void,
+    private readonly aggregation: Aggregation,
   ) {
     this.outbox = new Outbox(graph, slotIds, program.combine);
     this.inbox = new Inbox(graph.vertices, program.combine);
     this.count = idCount(graph.vertices.ids);
   }
 
-  async initialize(makeContext: ContextMaker): Promise<void> {
+  async initialize(round: Round): Promise<void> {
     const { program, values } = this;
-    let scope = this.openScope("initial", makeContext);
+    let scope = this.openScope("initial", round);
     try {
       for (let vertex = 0; vertex < this.count; vertex++) {
         scope.cursor.moveTo(vertex, undefined);
@@ -219,7 +218,7 @@ export class VertexRunner {
         values.push(value instanceof Promise ? await value : value);
         if (value instanceof Promise) {
           scope.close();
-          scope = this.openScope("initial", makeContext);
+          scope = this.openScope("initial", round);
         }
       }
     } catch (error) {
@@ -229,16 +228,13 @@ export class VertexRunner {
   }
 
   /** Runs one round, and returns the vertices that did not halt and how many were computed. It overwrites `awake`. */
-  async compute(
-    awake: Uint32Array,
-    batches: readonly VertexMessages[],
-    makeContext: ContextMaker,
-  ): Promise<{ awake: Uint32Array; computed: number }> {
+  async compute(round: Round): Promise<{ awake: Uint32Array; computed: number }> {
+    const { awake, mail } = round;
     const { program, values, inbox } = this;
-    const addressed = inbox.fill(batches);
+    const addressed = inbox.fill(mail);
     const due = awake.length === this.count ? awake : ascendingDistinct(concat([awake, addressed]), this.count);
     let kept = 0;
-    let scope = this.openScope("compute", makeContext);
+    let scope = this.openScope("compute", round);
     try {
       for (let at = 0; at < due.length; at++) {
         const vertex = due[at]!;
@@ -250,7 +246,7 @@ export class VertexRunner {
         if (!cursor.isHalted) due[kept++] = vertex;
         if (done instanceof Promise) {
           scope.close();
-          scope = this.openScope("compute", makeContext);
+          scope = this.openScope("compute", round);
         }
       }
     } catch (error) {
@@ -260,15 +256,37 @@ export class VertexRunner {
     return { awake: due.subarray(0, kept), computed: due.length };
   }
 
-  private openScope(fn: "initial" | "compute", makeContext: ContextMaker): CallScope {
-    const cursor = new VertexCursor(this.graph, this.slotIds, this.outbox);
-    const onLateUse = (action: string): void => this.failJob(lateUseError(action, fn));
+  private openScope(fn: "initial" | "compute", { round, aggregated }: Round): CallScope {
+    const { peer, graph, aggregation } = this;
+    const cursor = new VertexCursor(graph, this.slotIds, this.outbox);
+    const onLateUse = (action: string): void => failJobOf(peer, lateUseError(action, fn));
     let isClosed = false;
-    const ctx = makeContext((action) => (isClosed ? onLateUse(action) : undefined));
     function close(): void {
       isClosed = true;
       cursor.close(onLateUse);
     }
+    /** Returns `target`, after failing the job if the scope is closed. */
+    function checked<Target>(target: Target, action: string): Target {
+      if (isClosed) onLateUse(action);
+      return target;
+    }
+    const ctx: CallScope["ctx"] = {
+      jobId: peer.jobId,
+      superstep: round,
+      isLast: peer.isLast,
+      params: peer.params,
+      partitions: peer.partitions,
+      log: peer.log,
+      vertices: vertexCount(graph.vertices),
+      aggregated,
+      aggregate: (name, value) => checked(aggregation, "ctx.aggregate() was called").add(name, value),
+      random: () => checked(peer, "ctx.random() was called").random(),
+      file: (name) => checked(peer, "ctx.file() was called").file(name),
+      count: (name, n) => checked(peer, "ctx.count() was called").count(name, n),
+      metric: (name, value) => checked(peer, "ctx.metric() was called").metric(name, value),
+      write: (record) => checked(peer, "ctx.write() was called").write(record),
+      save: (name, bytes) => checked(peer, "ctx.save() was called").save(name, bytes),
+    };
     return { cursor, ctx, close };
   }
 }

@@ -6,6 +6,7 @@ import { limits } from "../../base/limits.js";
 import { systemRandom } from "../../base/random.js";
 import { retry } from "../../base/retry.js";
 import { checkSaveName } from "../../io/output/listing.js";
+import { viewBytes } from "../values/buffers.js";
 import { toJson } from "../values/json.js";
 import { watchValue, type IsUnchanged } from "../values/watch.js";
 import type { Log, PartitionContext, UpdateContext } from "./context.js";
@@ -151,12 +152,8 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
   readonly save = (name: string, bytes: Uint8Array | string): void => {
     CallContext.checkOpen(this, "ctx.save() was called");
     checkSave(name, bytes);
-    this.#outputBuffer().save(
-      name,
-      typeof bytes === "string"
-        ? new TextEncoder().encode(bytes)
-        : new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength).slice(),
-    );
+    const copy = typeof bytes === "string" ? new TextEncoder().encode(bytes) : viewBytes(bytes).slice();
+    this.#outputBuffer().add(name, copy);
   };
 
   get log(): Log {

@@ -32,8 +32,8 @@ export class CombineTree<Value> {
   readonly subtrees: Subtree<Value>[] = [];
 
   constructor(
-    private readonly partitions: number,
-    private readonly combine: (a: Value, b: Value) => Value | Promise<Value>,
+    protected readonly partitions: number,
+    protected readonly combine: (a: Value, b: Value) => Value | Promise<Value>,
   ) {}
 
   /** Subtrees must come in ascending order. */
@@ -41,19 +41,14 @@ export class CombineTree<Value> {
     let right = subtree;
     while (this.subtrees.length > 0 && areSiblings(this.subtrees.at(-1)!, right, this.partitions)) {
       const left = this.subtrees.pop()!;
-      right = {
-        first: left.first,
-        count: left.count + right.count,
-        value: await this.combine(left.value, right.value),
-      };
+      const value = await this.combine(left.value, right.value);
+      right = { first: left.first, count: left.count + right.count, value };
     }
     this.subtrees.push(right);
   }
 }
 
-/**
- * Combines ascending subtrees into the root. Partitions that none covers are left out; at least one must be covered.
- */
+/** Combines at least one ascending subtree into the root. Partitions that none covers are left out. */
 export async function combineAll<Value>(
   subtrees: readonly Subtree<Value>[],
   partitions: number,
@@ -75,47 +70,83 @@ export async function combineAll<Value>(
   return tree.subtrees[0]!.value![0];
 }
 
-export interface Combine {
-  (a: unknown, b: unknown): unknown;
-  /** True for `sum`, `min` and `max`, whose results are always encodable and which treat a decoded copy the same. */
-  readonly isBuiltIn?: boolean;
-}
+export type Combine = (a: unknown, b: unknown) => unknown;
 
 /** Wraps a job's `combine` so that what it throws becomes a failure that names the superstep. */
 export function wrapCombine(combine: Combine, superstep: number): Combine {
-  const wrapped = async (a: unknown, b: unknown): Promise<unknown> => {
+  return async (a, b) => {
     try {
       return await combine(a, b);
     } catch (thrown) {
       throw callFailure({ fn: "combine", superstep }, thrown);
     }
   };
-  return Object.assign(wrapped, { isBuiltIn: combine === sum || combine === min || combine === max });
 }
 
 /** The value of a node: encoded, or as it is where encoding could make no difference. */
-export type Operand = Uint8Array | { readonly value: unknown };
+type Operand = Uint8Array | { readonly value: unknown };
 
 const valueOf = (operand: Operand): unknown => (operand instanceof Uint8Array ? decodeOwned(operand) : operand.value);
 
 const isLarge = (operand: Operand): operand is Uint8Array =>
   operand instanceof Uint8Array && operand.length >= minSharedBytes;
 
-export const bytesOf = (operand: Operand): Uint8Array =>
+const bytesOf = (operand: Operand): Uint8Array =>
   operand instanceof Uint8Array ? operand : encodeValue(operand.value, "the result of combine");
 
 /**
  * Combines two operands, whose memory the caller gives up. The result is encoded even if it is next combined on the
  * same thread, so that `combine` gets the same values under every placement. Only numbers and the small results of
- * built-in combiners skip this, since encoding leaves them as they are.
+ * `sum`, `min` and `max` skip this, since encoding leaves them as they are.
  */
-export async function combineOperands(combine: Combine, a: Operand, b: Operand): Promise<Operand> {
-  const value = await combine(valueOf(a), valueOf(b));
-  if (typeof value === "number" || (combine.isBuiltIn && !isLarge(a) && !isLarge(b))) return { value };
-  const combined = joinPieces(encodeInPlace(value, "the result of combine"), isLarge(a) ? a : undefined);
-  // Left to the garbage collector, large operands would pile up and bring on full collections.
-  discard([a, b].filter((operand) => isLarge(operand) && operand !== combined && ownsBuffer(operand)));
-  return combined;
+function operandCombiner(combine: Combine, superstep: number): (a: Operand, b: Operand) => Promise<Operand> {
+  const wrapped = wrapCombine(combine, superstep);
+  const isBuiltIn = combine === sum || combine === min || combine === max;
+  return async (a, b) => {
+    const value = await wrapped(valueOf(a), valueOf(b));
+    if (typeof value === "number" || (isBuiltIn && !isLarge(a) && !isLarge(b))) return { value };
+    const combined = joinPieces(encodeInPlace(value, "the result of combine"), isLarge(a) ? a : undefined);
+    // Left to the garbage collector, large operands would pile up and bring on full collections.
+    discard([a, b].filter((operand) => isLarge(operand) && operand !== combined && ownsBuffer(operand)));
+    return combined;
+  };
+}
+
+/** The tree of one superstep over encoded values, which a job's `combine` joins. It consumes the large ones. */
+export class Reduction extends CombineTree<Operand> {
+  constructor(
+    private readonly exchange: Exchange | undefined,
+    partitions: number,
+    combine: Combine,
+    superstep: number,
+  ) {
+    super(partitions, operandCombiner(combine, superstep));
+  }
+
+  /** Removes the subtrees that `add` has made, and returns them encoded. */
+  takeSubtrees(): Subtree<Uint8Array>[] {
+    return this.subtrees.splice(0).map(({ first, count, value }) => ({ first, count, value: bytesOf(value) }));
+  }
+
+  /** The root of subtrees that are all at hand. */
+  async total(subtrees: readonly Subtree<Uint8Array>[]): Promise<Uint8Array> {
+    return bytesOf(await combineAll<Operand>(subtrees, this.partitions, this.combine));
+  }
+
+  /** Pulls and combines the values of a plan. */
+  async evaluate(plan: ReductionPlan): Promise<Uint8Array> {
+    const operandOf = async (node: ReductionPlan): Promise<Operand> => {
+      if (!Array.isArray(node)) return takeBytes(this.exchange, node);
+      const [a, b] = await Promise.all([operandOf(node[0]), operandOf(node[1])]);
+      return this.combine(a, b);
+    };
+    return bytesOf(await operandOf(plan));
+  }
+
+  /** Evaluates a node that was delegated to this holder, and offers the result. */
+  async offer(ref: ValueRef): Promise<void> {
+    this.exchange!.offer(ref, await this.evaluate(ref.plan!));
+  }
 }
 
 interface Branch {
@@ -146,7 +177,7 @@ export async function planReduction(
   function planFor(parent: number | undefined, { plan, holder }: Branch): ReductionPlan {
     if (holder === undefined || !Array.isArray(plan) || areTogether(holder, parent)) return plan;
     if (pullsPairs && plan.every(isLeaf)) return plan;
-    return { holder, superstep, name: `node ${delegated++}`, plan: plan };
+    return { holder, superstep, name: `node ${delegated++}`, plan };
   }
   const branches = leaves.map(({ first, count, value }) => ({
     first,
@@ -159,27 +190,6 @@ export async function planReduction(
   });
   // Delegating the top node to another container would add a hop and save `root` only one pull.
   return top.plan;
-}
-
-/** Pulls and combines the values of a plan, and returns the encoded result. The plan's large values are consumed. */
-export async function evaluatePlan(
-  exchange: Exchange | undefined,
-  plan: ReductionPlan,
-  combine: Combine,
-): Promise<Uint8Array> {
-  async function operandOf(node: ReductionPlan): Promise<Operand> {
-    if (!Array.isArray(node)) return takeBytes(exchange, node);
-    const [a, b] = await Promise.all([operandOf(node[0]), operandOf(node[1])]);
-    return combineOperands(combine, a, b);
-  }
-  return bytesOf(await operandOf(plan));
-}
-
-/**
- * Does the part of a reduction that was delegated to this holder: evaluates the plan of `ref`, and offers the result.
- */
-export async function offerPlanResult(exchange: Exchange, ref: ValueRef, combine: Combine): Promise<void> {
-  exchange.offer(ref, await evaluatePlan(exchange, ref.plan!, combine));
 }
 
 /** The references in a plan whose holders must first compute them. */

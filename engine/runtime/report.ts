@@ -1,4 +1,4 @@
-// What a call of a job's function counts, measures and writes, and how the master adds those reports up.
+// What a call of a job's function counts, measures and writes, and how its output is gathered.
 import { LockstepError } from "../../base/errors.js";
 import { limits } from "../../base/limits.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
@@ -30,8 +30,6 @@ export interface Tally {
   readonly warnings: string[];
 }
 
-export const emptyTally = (): Tally => ({ counters: new Map(), metrics: new Map(), warnings: [] });
-
 export function checkMeasureCount(measures: Map<string, number>, kind: "counter" | "metric"): void {
   if (measures.size <= limits.measures) return;
   throw new LockstepError("too-large", `A job may have at most ${limits.measures} ${kind} names.`);
@@ -39,20 +37,6 @@ export function checkMeasureCount(measures: Map<string, number>, kind: "counter"
 
 export function addWarning(warnings: string[], warning: string): void {
   if (warnings.length < limits.warnings && !warnings.includes(warning)) warnings.push(warning);
-}
-
-/** Adds reports to the tally in the order given, which fixes the bits of the sums, and returns their output. */
-export function addReports(tally: Tally, reports: readonly (Report | undefined)[]): OutputPiece[] {
-  const output: OutputPiece[] = [];
-  for (const report of reports) {
-    report?.counters?.forEach((n, name) => tally.counters.set(name, (tally.counters.get(name) ?? 0) + n));
-    report?.metrics?.forEach((value, name) => tally.metrics.set(name, value));
-    report?.warnings?.forEach((warning) => addWarning(tally.warnings, warning));
-    report?.output?.forEach((piece) => output.push(piece));
-  }
-  checkMeasureCount(tally.counters, "counter");
-  checkMeasureCount(tally.metrics, "metric");
-  return output;
 }
 
 /** Output up to this size travels inline with its call's report, and shares one file with the rest of its commit. */
@@ -75,11 +59,6 @@ export class OutputBuffer {
     if (this.lines.length >= chunkLength) this.flushLines();
   }
 
-  /** The caller gives up `bytes`. */
-  save(name: string, bytes: Uint8Array): void {
-    this.add(name, bytes);
-  }
-
   close(): Promise<OutputPiece[]> {
     this.flushLines();
     return Promise.all(this.pieces);
@@ -90,7 +69,8 @@ export class OutputBuffer {
     this.lines = "";
   }
 
-  private add(name: string | undefined, bytes: Uint8Array): void {
+  /** Adds a saved file or, without `name`, some records. The caller gives up `bytes`. */
+  add(name: string | undefined, bytes: Uint8Array): void {
     const isSmall = bytes.length <= this.inlineBytesLeft;
     if (isSmall) this.inlineBytesLeft -= bytes.length;
     const stored = isSmall ? Promise.resolve(bytes) : this.host.store(bytes);

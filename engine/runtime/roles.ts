@@ -6,16 +6,14 @@ import type { Encoded } from "../values/buffers.js";
 import type { Subtree } from "./combine-tree.js";
 import { sendRelease, type ValueRef } from "./exchange.js";
 import type { Host } from "./host.js";
-import type { OutputPiece, Report, Tally } from "./report.js";
+import { addWarning, checkMeasureCount, type OutputPiece, type Report, type Tally } from "./report.js";
 
 /** A partition that a thread holds. It outlasts epochs, for as long as the partition stays. */
 export interface LoadedPartition {
   readonly index: number;
   readonly data: unknown;
   readonly cache: Map<unknown, unknown>;
-  /**
-   * What `load` reported. Every epoch sends it again, and the master uses it only if there is no commit to resume from.
-   */
+  /** What `load` reported. Every epoch sends it again, and the master uses it only if there is no commit. */
   readonly loadReport: Report | undefined;
 }
 
@@ -56,14 +54,6 @@ export type MasterAnswer = {
   | { readonly kind: "result"; readonly json: string }
 );
 
-/** Runs a job's master through one epoch. Parts and reports come in partition order. */
-export interface MasterRole {
-  start(loadReports: readonly Report[]): Promise<MasterAnswer>;
-  resume(supersteps: number, snapshot: Uint8Array, tally: Tally): Promise<MasterAnswer>;
-  /** A large snapshot is made only if `wantsSnapshot` is true. */
-  update(superstep: number, contribution: Contribution, wantsSnapshot: boolean): Promise<MasterAnswer>;
-}
-
 /** A snapshot up to this size is made in every superstep, and stored inside the commit record. */
 export const smallSnapshotBytes = 128 * 1024;
 
@@ -74,11 +64,48 @@ export function checkHasRows(loadReports: readonly Report[]): void {
   }
 }
 
-/** Returns what the master gives the barrier to start `superstep`. It throws if that is past the job's limit. */
-export function releaseSuperstep({ maxSupersteps, exchange }: Host, superstep: number, value: Encoded): Uint8Array {
-  if (superstep < maxSupersteps) return sendRelease(exchange, superstep, value);
-  throw new LockstepError(
-    "invalid",
-    `The job went past --max-supersteps ${maxSupersteps}. Return a result when ctx.isLast is true, or raise the limit.`,
-  );
+type Release = Extract<MasterAnswer, { kind: "release" }>;
+type Reports = readonly (Report | undefined)[];
+
+/** Runs a job's master through one epoch. Parts and reports come in partition order. */
+export abstract class MasterRole {
+  protected tally: Tally = { counters: new Map(), metrics: new Map(), warnings: [] };
+
+  constructor(protected readonly host: Host) {}
+
+  abstract start(loadReports: readonly Report[]): Promise<MasterAnswer>;
+  abstract resume(supersteps: number, snapshot: Uint8Array, tally: Tally): Promise<MasterAnswer>;
+  /** A large snapshot is made only if `wantsSnapshot` is true. */
+  abstract update(superstep: number, contribution: Contribution, wantsSnapshot: boolean): Promise<MasterAnswer>;
+
+  /** The answer that starts the next superstep with `value`. It throws if that is past the job's limit. */
+  protected release(supersteps: number, reports: Reports, value: Encoded, snapshot?: Uint8Array): Release {
+    const { maxSupersteps, exchange } = this.host;
+    const output = this.addReports(reports);
+    if (supersteps >= maxSupersteps) {
+      const advice = "Return a result when ctx.isLast is true, or raise the limit.";
+      throw new LockstepError("invalid", `The job went past --max-supersteps ${maxSupersteps}. ${advice}`);
+    }
+    const release = sendRelease(exchange, supersteps, value);
+    return { kind: "release", release, snapshot, supersteps, tally: this.tally, output };
+  }
+
+  protected result(supersteps: number, reports: Reports, json: string): MasterAnswer {
+    return { kind: "result", json, supersteps, tally: this.tally, output: this.addReports(reports) };
+  }
+
+  /** Adds reports to the tally in the order given, which fixes the bits of the sums, and returns their output. */
+  private addReports(reports: Reports): OutputPiece[] {
+    const { counters, metrics, warnings } = this.tally;
+    const output: OutputPiece[] = [];
+    for (const report of reports) {
+      report?.counters?.forEach((n, name) => counters.set(name, (counters.get(name) ?? 0) + n));
+      report?.metrics?.forEach((value, name) => metrics.set(name, value));
+      report?.warnings?.forEach((warning) => addWarning(warnings, warning));
+      report?.output?.forEach((piece) => output.push(piece));
+    }
+    checkMeasureCount(counters, "counter");
+    checkMeasureCount(metrics, "metric");
+    return output;
+  }
 }

@@ -10,6 +10,9 @@ export type Encoded = Uint8Array | readonly Uint8Array[];
 export const encodedSize = (encoded: Encoded): number =>
   encoded instanceof Uint8Array ? encoded.length : encoded.reduce((total, { length }) => total + length, 0);
 
+export const viewBytes = (view: ArrayBufferView): Uint8Array =>
+  new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
+
 /** True if the bytes fill a buffer that is not a shared one. */
 export const ownsBuffer = ({ buffer, length }: Uint8Array): boolean =>
   buffer instanceof ArrayBuffer && length === buffer.byteLength;

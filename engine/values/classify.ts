@@ -9,10 +9,7 @@ const whatValuesAre =
 const shownSteps = 12;
 const shownKeyLength = 60;
 
-/**
- * Thrown for something that is not a value. Its path is gathered as the stack unwinds, which costs a valid value
- * nothing.
- */
+/** Thrown for what is not a value. Its path is gathered as the stack unwinds, which costs a valid value nothing. */
 export class NotAValueError extends Error {
   readonly steps: string[] = [];
 
@@ -32,14 +29,16 @@ export function cycleError(): NotAValueError {
   return new NotAValueError("refers to an object that contains it. A value cannot have cycles.");
 }
 
-export function tooDeepError(): NotAValueError {
-  return new NotAValueError(
-    `is nested more than ${maxDepth} levels deep. Use a flatter shape, such as an array of nodes.`,
-  );
-}
-
-export function tooManyObjectsError(): NotAValueError {
-  return new NotAValueError(`is past the limit of ${maxObjects} objects in one value. Use typed arrays.`, "too-large");
+/** Checks the limits for one more object, which lies at `depth` and comes after `count` others. */
+export function checkLimits(depth: number, count: number): void {
+  if (depth > maxDepth) {
+    throw new NotAValueError(
+      `is nested more than ${maxDepth} levels deep. Use a flatter shape, such as an array of nodes.`,
+    );
+  }
+  if (count === maxObjects) {
+    throw new NotAValueError(`is past the limit of ${maxObjects} objects in one value. Use typed arrays.`, "too-large");
+  }
 }
 
 /** Puts `step` at the front of a `NotAValueError`'s path. Any other error, such as a getter's, passes unchanged. */
@@ -48,22 +47,17 @@ export function prependPath(error: unknown, step: string): unknown {
   return error;
 }
 
-export function propertyStep(key: string): string {
-  return key.length <= shownKeyLength && /^[A-Za-z_$][\w$]*$/.test(key) ? `.${key}` : `[${quoted(key)}]`;
-}
-
-export function mapKeyStep(index: number): string {
-  return `.keys()[${index}]`;
-}
-
-export function memberStep(index: number): string {
-  return `.values()[${index}]`;
-}
-
-export function mapValueStep(key: unknown, index: number): string {
-  if (typeof key === "string") return `.get(${quoted(key)})`;
-  return typeof key === "number" ? `.get(${key})` : memberStep(index);
-}
+/** How a path spells the step to each kind of member. */
+export const pathStep = {
+  property: (key: string): string =>
+    key.length <= shownKeyLength && /^[A-Za-z_$][\w$]*$/.test(key) ? `.${key}` : `[${quoted(key)}]`,
+  member: (index: number): string => `.values()[${index}]`,
+  mapKey: (index: number): string => `.keys()[${index}]`,
+  mapValue(key: unknown, index: number): string {
+    if (typeof key === "string") return `.get(${quoted(key)})`;
+    return typeof key === "number" ? `.get(${key})` : pathStep.member(index);
+  },
+};
 
 /** Turns a `NotAValueError` into the error that users see, with `name` at the start of its path. */
 export function toUserError(error: unknown, name: string): unknown {

@@ -30,14 +30,14 @@ export class ByteReader {
     return this.bytes.length - this.offset;
   }
 
-  damaged(problem: string): LockstepError {
+  fail(problem: string): never {
     const place = `byte ${this.offset} of ${this.bytes.length}`;
-    return new LockstepError("damaged", `An encoded value is damaged at ${place}: ${problem}.`);
+    throw new LockstepError("damaged", `An encoded value is damaged at ${place}: ${problem}.`);
   }
 
   /** Moves past `byteLength` bytes, and returns where they start. */
   skip(byteLength: number): number {
-    if (byteLength > this.remaining) throw this.damaged("it ends too soon");
+    if (byteLength > this.remaining) this.fail("it ends too soon");
     this.offset += byteLength;
     return this.offset - byteLength;
   }
@@ -54,14 +54,14 @@ export class ByteReader {
       if (byte < 0x80 && value <= maxVarint) return value;
       if (byte < 0x80) break;
     }
-    throw this.damaged("a number is out of range");
+    this.fail("a number is out of range");
   }
 
   /** How many items follow. Each takes a byte at least, so a false count cannot cost time or memory. */
   count(limit: number): number {
     const count = this.varint();
-    if (count > this.remaining) throw this.damaged(`it ends too soon for ${count} items`);
-    if (count > limit) throw this.damaged(`${count} items are more than the limit of ${limit}`);
+    if (count > this.remaining) this.fail(`it ends too soon for ${count} items`);
+    if (count > limit) this.fail(`${count} items are more than the limit of ${limit}`);
     return count;
   }
 
@@ -76,12 +76,12 @@ export class ByteReader {
     const byteLength = header >>> 1;
     const start = this.skip(byteLength);
     if (header & 1) {
-      if (byteLength & 1) throw this.damaged("a string ends in half a character");
+      if (byteLength & 1) this.fail("a string ends in half a character");
       return this.textFrom(start, "utf16le");
     }
     const text = this.textFrom(start, "utf8");
     if (text.includes("\ufffd") && !isUtf8(this.bytes.subarray(start, this.offset))) {
-      throw this.damaged("a string is not UTF-8");
+      this.fail("a string is not UTF-8");
     }
     return text;
   }
@@ -91,7 +91,7 @@ export class ByteReader {
     try {
       return BigInt(`0x${digits}`);
     } catch {
-      throw this.damaged("a bigint is empty or too long");
+      this.fail("a bigint is empty or too long");
     }
   }
 
@@ -101,59 +101,45 @@ export class ByteReader {
     try {
       return this.asBuffer.toString(encoding, start, this.offset);
     } catch {
-      throw this.damaged("a string is too long");
+      this.fail("a string is too long");
     }
   }
-}
-
-interface StoredRegion {
-  readonly byteLength: number;
-  elementBytes: number;
-  memory?: { buffer: ArrayBufferLike; start: number };
-}
-
-interface StoredView {
-  readonly kind: number;
-  readonly region: StoredRegion;
-  readonly byteOffset: number;
-  readonly length: number;
 }
 
 /** Reads the table and the data that come before the structure, and gives the typed arrays in order of use. */
 function readTypedArrays(input: ByteReader, share: boolean): TypedArray[] {
   const regionCount = input.count(maxObjects);
   if (regionCount === 0) return [];
-  const regions: StoredRegion[] = [];
+  const regions: { byteLength: number; elementBytes: number }[] = [];
   while (regions.length < regionCount) regions.push({ byteLength: input.varint(), elementBytes: 1 });
-  const views: StoredView[] = [];
-  for (let left = input.count(maxObjects); left > 0; left--) views.push(readView(input, regions));
-  for (const region of regions) region.memory = readData(input, region, share);
-  return views.map(({ kind, region: { memory }, byteOffset, length }) => {
-    return viewOfKind(kind, memory!.buffer, memory!.start + byteOffset, length);
-  });
-}
 
-function readView(input: ByteReader, regions: StoredRegion[]): StoredView {
-  const kind = input.byte();
-  const type = classOfKind(kind);
-  if (!type) throw input.damaged(`this version of Node has no typed array of kind ${kind}`);
-  const region = regions[input.varint()];
-  const byteOffset = input.varint();
-  const length = input.varint();
-  const elementBytes = type.BYTES_PER_ELEMENT;
-  if (!region || byteOffset % elementBytes !== 0 || byteOffset + length * elementBytes > region.byteLength) {
-    throw input.damaged("a typed array does not fit its data");
+  const views = [];
+  for (let left = input.count(maxObjects); left > 0; left--) {
+    const kind = input.byte();
+    const type = classOfKind(kind) ?? input.fail(`this version of Node has no typed array of kind ${kind}`);
+    const regionIndex = input.varint();
+    const byteOffset = input.varint();
+    const length = input.varint();
+    const region = regions[regionIndex];
+    const elementBytes = type.BYTES_PER_ELEMENT;
+    if (!region || byteOffset % elementBytes !== 0 || byteOffset + length * elementBytes > region.byteLength) {
+      input.fail("a typed array does not fit its data");
+    }
+    region.elementBytes = Math.max(region.elementBytes, elementBytes);
+    views.push({ kind, regionIndex, byteOffset, length });
   }
-  region.elementBytes = Math.max(region.elementBytes, elementBytes);
-  return { kind, region, byteOffset, length };
-}
 
-function readData(input: ByteReader, region: StoredRegion, share: boolean): StoredRegion["memory"] {
-  while (input.offset < aligned(input.offset)) if (input.byte() !== 0) throw input.damaged("padding is not zero");
-  const { buffer, byteOffset } = input.bytes;
-  const start = byteOffset + input.skip(region.byteLength);
-  if (share && start % region.elementBytes === 0) return { buffer, start };
-  return { buffer: new Uint8Array(new Uint8Array(buffer, start, region.byteLength)).buffer, start: 0 };
+  const memories = regions.map(({ byteLength, elementBytes }) => {
+    while (input.offset < aligned(input.offset)) if (input.byte() !== 0) input.fail("padding is not zero");
+    const { buffer, byteOffset } = input.bytes;
+    const start = byteOffset + input.skip(byteLength);
+    if (share && start % elementBytes === 0) return { buffer, start };
+    return { buffer: new Uint8Array(new Uint8Array(buffer, start, byteLength)).buffer, start: 0 };
+  });
+  return views.map(({ kind, regionIndex, byteOffset, length }) => {
+    const { buffer, start } = memories[regionIndex]!;
+    return viewOfKind(kind, buffer, start + byteOffset, length);
+  });
 }
 
 /**
@@ -162,10 +148,10 @@ function readData(input: ByteReader, region: StoredRegion, share: boolean): Stor
  */
 export function decodeValue(bytes: Uint8Array, options?: { share?: boolean }): unknown {
   const input = new ByteReader(bytes);
-  if (bytes.length > maxEncodedBytes) throw input.damaged(`it is larger than the limit of ${maxEncodedBytes} bytes`);
+  if (bytes.length > maxEncodedBytes) input.fail(`it is larger than the limit of ${maxEncodedBytes} bytes`);
   const version = input.byte();
   if (version !== formatVersion) {
-    throw input.damaged(`it is in format ${version}, and this version of Lockstep reads format ${formatVersion}`);
+    input.fail(`it is in format ${version}, and this version of Lockstep reads format ${formatVersion}`);
   }
   return new ValueReader(input, readTypedArrays(input, options?.share ?? false)).readAll();
 }
@@ -183,8 +169,8 @@ export class ValueReader {
 
   readAll(): unknown {
     const value = this.read(0);
-    if (this.input.remaining > 0) throw this.input.damaged("bytes follow its end");
-    if (this.viewsUsed < this.views.length) throw this.input.damaged("a typed array is left over");
+    if (this.input.remaining > 0) this.input.fail("bytes follow its end");
+    if (this.viewsUsed < this.views.length) this.input.fail("a typed array is left over");
     return value;
   }
 
@@ -212,10 +198,10 @@ export class ValueReader {
       case Tag.string:
         return input.text();
       case Tag.reference:
-        return this.objects[input.varint()] ?? this.fail("a reference names no earlier object");
+        return this.objects[input.varint()] ?? this.input.fail("a reference names no earlier object");
       default: {
-        if (depth === maxDepth) this.fail(`it is nested more than ${maxDepth} levels deep`);
-        if (this.objects.length === maxObjects) this.fail(`it has more than ${maxObjects} objects`);
+        if (depth === maxDepth) this.input.fail(`it is nested more than ${maxDepth} levels deep`);
+        if (this.objects.length === maxObjects) this.input.fail(`it has more than ${maxObjects} objects`);
         const number = this.objects.length;
         this.objects.push(undefined);
         const object = this.readContents(tag, depth + 1);
@@ -234,7 +220,7 @@ export class ValueReader {
       case Tag.array:
         return this.readArray(depth);
       case Tag.typedArray:
-        return this.views[this.viewsUsed++] ?? this.fail("a typed array has no data");
+        return this.views[this.viewsUsed++] ?? this.input.fail("a typed array has no data");
       case Tag.map:
         return this.readMap(depth);
       case Tag.set:
@@ -242,7 +228,7 @@ export class ValueReader {
       case Tag.date:
         return new Date(this.input.float());
       default:
-        return this.fail(`${tag} is not the tag of a value`);
+        return this.input.fail(`${tag} is not the tag of a value`);
     }
   }
 
@@ -251,7 +237,7 @@ export class ValueReader {
       const key = this.input.text();
       const value = this.read(depth);
       if (!(key in object)) object[key] = value;
-      else if (Object.hasOwn(object, key)) this.fail("an object has a key twice");
+      else if (Object.hasOwn(object, key)) this.input.fail("an object has a key twice");
       // Assigning to an inherited key, such as "__proto__", could run a setter.
       else Object.defineProperty(object, key, { value, writable: true, enumerable: true, configurable: true });
     }
@@ -273,18 +259,14 @@ export class ValueReader {
     const size = this.input.count(maxObjects);
     const map = new Map<unknown, unknown>();
     for (let index = 0; index < size; index++) map.set(this.read(depth), this.read(depth));
-    return map.size === size ? map : this.fail("a Map has a key twice");
+    return map.size === size ? map : this.input.fail("a Map has a key twice");
   }
 
   private readSet(depth: number): Set<unknown> {
     const size = this.input.count(maxObjects);
     const set = new Set<unknown>();
     for (let index = 0; index < size; index++) set.add(this.read(depth));
-    return set.size === size ? set : this.fail("a Set has a member twice");
-  }
-
-  private fail(problem: string): never {
-    throw this.input.damaged(problem);
+    return set.size === size ? set : this.input.fail("a Set has a member twice");
   }
 }
 
@@ -295,9 +277,7 @@ export class ValueReader {
  */
 export const minSharedBytes = 64 * 1024;
 
-/**
- * Decodes a value for a job's function, from bytes that nothing else will read. The value may take over their memory.
- */
+/** Decodes a value for a job's function, from bytes that nothing else reads. The value may take over their memory. */
 export function decodeOwned(bytes: Uint8Array): unknown {
   return bytes.length >= minSharedBytes && ownsBuffer(bytes) ? decodeValue(bytes, { share: true }) : decodeCopy(bytes);
 }

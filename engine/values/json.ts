@@ -1,20 +1,16 @@
 // Writes values as JSON, for results and output records.
 import { constants } from "node:buffer";
 import {
+  checkLimits,
   classify,
   cycleError,
-  mapKeyStep,
-  mapValueStep,
-  memberStep,
   notAValue,
   NotAValueError,
+  pathStep,
   prependPath,
-  propertyStep,
-  tooDeepError,
-  tooManyObjectsError,
   toUserError,
 } from "./classify.js";
-import { maxDepth, maxObjects, Tag, type TypedArray } from "./format.js";
+import { Tag, type TypedArray } from "./format.js";
 
 /** Writes a value as JSON, by the rules in docs/values.md. `name` starts the path in the error for a non-value. */
 export function toJson(value: unknown, name: string): string {
@@ -57,8 +53,7 @@ class JsonWriter {
     const earlier = this.texts.get(value);
     if (earlier === "") throw cycleError();
     if (earlier) return earlier;
-    if (depth > maxDepth) throw tooDeepError();
-    if (this.texts.size === maxObjects) throw tooManyObjectsError();
+    checkLimits(depth, this.texts.size);
     this.texts.set(value, "");
     const text = this.writeContents(value, depth);
     this.texts.set(value, text);
@@ -73,11 +68,11 @@ class JsonWriter {
       case Tag.array:
         return list(value as unknown[], (item, index) => this.writeAt(item, depth, () => `[${index}]`));
       case Tag.set:
-        return list(value as Set<unknown>, (item, index) => this.writeAt(item, depth, () => memberStep(index)));
+        return list(value as Set<unknown>, (item, index) => this.writeAt(item, depth, () => pathStep.member(index)));
       case Tag.map:
         return list(value as Map<unknown, unknown>, ([key, item], index) => {
-          const keyText = this.writeAt(key, depth, () => mapKeyStep(index));
-          const itemText = this.writeAt(item, depth, () => mapValueStep(key, index));
+          const keyText = this.writeAt(key, depth, () => pathStep.mapKey(index));
+          const itemText = this.writeAt(item, depth, () => pathStep.mapValue(key, index));
           return `[${concat(keyText, ",", itemText)}]`;
         });
       case Tag.typedArray:
@@ -91,7 +86,7 @@ class JsonWriter {
     let text = "";
     for (const [key, item] of Object.entries(object)) {
       if (item === undefined) continue;
-      const itemText = this.writeAt(item, depth, () => propertyStep(key));
+      const itemText = this.writeAt(item, depth, () => pathStep.property(key));
       text = concat(text, ",", concat(JSON.stringify(key), ":", itemText));
     }
     return `{${text}}`;

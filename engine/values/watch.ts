@@ -1,4 +1,5 @@
 // Detects changes to a value that is meant to be read-only, such as the parameters or a reused model.
+import { viewBytes } from "./buffers.js";
 import { namedPropertyOf } from "./classify.js";
 
 /** True for as long as something is as it was when it was first watched. */
@@ -9,8 +10,6 @@ interface Watch {
   readonly isUnchanged: IsUnchanged;
   readonly contents: readonly unknown[];
 }
-
-const bytesOf = (view: ArrayBufferView): Uint8Array => new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
 
 function isSameList(now: readonly unknown[], before: readonly unknown[]): boolean {
   if (now.length !== before.length) return false;
@@ -41,7 +40,7 @@ function watchBytes(view: ArrayBufferView, original: Uint8Array): Watch {
   // A buffer that has been transferred has no length left, and cannot be viewed.
   const isUnchanged = (): boolean =>
     view.byteLength === original.length &&
-    (original.length === 0 || Buffer.compare(bytesOf(view), original) === 0) &&
+    (original.length === 0 || Buffer.compare(viewBytes(view), original) === 0) &&
     namedPropertyOf(view) === name;
   return { contents: [], isUnchanged };
 }
@@ -70,7 +69,7 @@ const isImmutable = (object: object): boolean =>
  */
 export function watchValue(
   value: unknown,
-  originalOf = (view: ArrayBufferView): Uint8Array => bytesOf(view).slice(),
+  originalOf = (view: ArrayBufferView): Uint8Array => viewBytes(view).slice(),
 ): IsUnchanged {
   const checks: IsUnchanged[] = [];
   const objects = new Set<object>(typeof value === "object" && value !== null ? [value] : []);

@@ -1,19 +1,15 @@
 // Writes the structure of a value: everything but the data of its typed arrays.
 import {
+  checkLimits,
   classify,
   cycleError,
-  mapKeyStep,
-  mapValueStep,
-  memberStep,
   namedPropertyOf,
   notAValue,
   NotAValueError,
+  pathStep,
   prependPath,
-  propertyStep,
-  tooDeepError,
-  tooManyObjectsError,
 } from "./classify.js";
-import { maxDepth, maxEncodedBytes, maxObjects, maxVarint, Tag, type TypedArray } from "./format.js";
+import { maxEncodedBytes, maxVarint, Tag, type TypedArray } from "./format.js";
 
 const maxVarintBytes = 5;
 /** Up to this many UTF-16 units, a string's header is one byte whatever its characters. */
@@ -93,10 +89,8 @@ function refuseNamedProperty(value: object): void {
   const name = namedPropertyOf(value);
   if (name === undefined) return;
   const advice = "Put both in a plain object, or pass a copy such as [...array].";
-  throw prependPath(
-    new NotAValueError(`is a named property, which only a plain object can keep. ${advice}`),
-    propertyStep(name),
-  );
+  const error = new NotAValueError(`is a named property, which only a plain object can keep. ${advice}`);
+  throw prependPath(error, pathStep.property(name));
 }
 
 function refuseInexactProperties(object: object): void {
@@ -105,7 +99,7 @@ function refuseInexactProperties(object: object): void {
     if (descriptor.enumerable && "value" in descriptor) continue;
     const what = descriptor.enumerable ? "is a getter" : "is not enumerable";
     const error = new NotAValueError(`${what}, so a recovery could not bring it back. Make it an ordinary property.`);
-    throw prependPath(error, propertyStep(key));
+    throw prependPath(error, pathStep.property(key));
   }
 }
 
@@ -162,9 +156,8 @@ export class ValueWriter {
       this.out.byte(Tag.reference);
       return this.out.varint(earlier);
     }
-    if (depth > maxDepth) throw tooDeepError();
     const number = numbers.size;
-    if (number === maxObjects) throw tooManyObjectsError();
+    checkLimits(depth, number);
     numbers.set(value, number);
     this.finished.push(false);
     this.writeContents(value, depth);
@@ -202,7 +195,7 @@ export class ValueWriter {
         this.out.text(key);
         this.write(object[key], depth);
       } catch (error) {
-        throw prependPath(error, propertyStep(key));
+        throw prependPath(error, pathStep.property(key));
       }
     }
   }
@@ -231,7 +224,7 @@ export class ValueWriter {
         keyWritten = true;
         this.write(item, depth);
       } catch (error) {
-        throw prependPath(error, keyWritten ? mapValueStep(key, index) : mapKeyStep(index));
+        throw prependPath(error, keyWritten ? pathStep.mapValue(key, index) : pathStep.mapKey(index));
       }
       index++;
     }
@@ -244,7 +237,7 @@ export class ValueWriter {
       try {
         this.write(member, depth);
       } catch (error) {
-        throw prependPath(error, memberStep(index));
+        throw prependPath(error, pathStep.member(index));
       }
       index++;
     }

@@ -1,4 +1,6 @@
-// The public types that a vertex program's functions receive.
+// The public types of a vertex program, and of what its functions receive.
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { EdgeColumns } from "../../io/input/records/partition.js";
 import type { VertexId } from "../graph/ids.js";
 import type { Context } from "../runtime/context.js";
 
@@ -43,4 +45,33 @@ export interface VertexContext<Params = Record<string, unknown>, Aggregates = un
   /** The aggregators' totals from the superstep before. */
   readonly aggregated: Readonly<Aggregates>;
   aggregate<Name extends keyof Aggregates>(name: Name, value: Aggregates[Name]): void;
+}
+
+export interface EdgeOptions extends EdgeColumns {
+  /**
+   * With `false`, each edge also leads back.
+   * @default true
+   */
+  readonly directed?: boolean;
+}
+
+export interface VertexProgramDefinition<Params, Value, Message, Aggregates> {
+  /** A Standard Schema, such as zod's, that checks the parameters before the job starts. */
+  params?: StandardSchemaV1<unknown, Params>;
+  /** How to read the edge list. */
+  edges?: EdgeOptions | ((params: Params) => EdgeOptions);
+  /** Gives a vertex's value, before superstep 0. */
+  initial: (
+    vertex: Pick<Vertex, "id" | "edges">,
+    ctx: VertexContext<Params, NoInfer<Aggregates>>,
+  ) => Value | Promise<Value>;
+  /** Runs for each vertex that has not halted or has messages. These are ordered by sender, then by sending order. */
+  compute: (
+    vertex: Vertex<Value, Message>,
+    messages: Message[],
+    ctx: VertexContext<Params, NoInfer<Aggregates>>,
+  ) => void | Promise<void>;
+  /** Joins two messages to one vertex, `a` being the earlier. It must be associative, and must change neither. */
+  combine?: (a: Message, b: Message) => Message;
+  aggregators?: { [Name in keyof Aggregates]: Aggregator<Aggregates[Name]> };
 }
