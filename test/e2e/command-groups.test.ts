@@ -147,17 +147,25 @@ describe("on a cluster", () => {
     await expect(cluster.client.resume(two.jobId)).rejects.toThrow("no commit to resume from");
   });
 
-  test("a timeout sends SIGTERM, and then ends a grandchild and a daemon that ignore it", async () => {
-    const job = jobOf({ a: { script: stubborn } }, { timeout: "1h", stopGrace: "300ms" });
-    const jobId = await start(job, { timeoutMs: 4_000 });
+  test("a job that fails sends SIGTERM, and then ends a grandchild and a daemon that ignore it", async () => {
+    const job = jobOf({ a: { script: stubborn }, b: { script: "hold fail; exit 1" } }, { stopGrace: "300ms" });
+    const jobId = await start(job);
     const pids = await job.pids(3);
+    job.release("fail");
+    expect(await cluster.client.wait(jobId)).toMatchObject({ state: "FAILED", failures: 1 });
+    await untilGone(pids);
+    expect(job.who("term")).toEqual(["a-0"]);
+  });
+
+  test("a timeout fails the job, and the submitter's wins over the file's", async () => {
+    const jobId = await start(jobOf({ a: { script: "hold never" } }, { timeout: "1h" }), { timeoutMs: 200 });
     expect(await cluster.client.wait(jobId)).toMatchObject({
       state: "FAILED",
       failures: 0,
-      error: "The job passed its 4s deadline with a 0 unfinished. Raise its timeout if this is expected.",
+      error: expect.stringMatching(
+        /^The job passed its 200ms deadline with a 0 unfinished\. .*Raise its timeout if this is expected\.$/,
+      ),
     });
-    await untilGone(pids);
-    expect(job.who("term")).toEqual(["a-0"]);
   });
 
   test("a cancel leaves a command its grace time", async () => {

@@ -1,4 +1,4 @@
-import { readdirSync, rmSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { jobWith } from "../support/job-files.js";
 import { probeInMidJob, submitProbe } from "../support/probe.js";
@@ -7,31 +7,19 @@ import { clusterForSuite } from "../support/test-cluster.js";
 
 const cluster = clusterForSuite();
 
+// These jobs can never get further, so they end alike however long they took to get there. What the errors say in other
+// cases is tested on simulated time, in services/application-master/lifecycle.
 describe("deadlines", () => {
   test("--superstep-timeout names the partitions that were missing", async () => {
-    const probe = await submitProbe(cluster, { holds: ["compute-4-3"], superstepTimeoutMs: 1_500 });
+    const probe = await submitProbe(cluster, { holds: ["compute-0"], containers: 1, superstepTimeoutMs: 200 });
     expect((await cluster.client.wait(probe.jobId)).error).toMatch(
-      /^Superstep 4 passed its 1\.5s deadline waiting for partitions 2-3 \(container \S+ on worker-1\)\. Raise --superstep-timeout if this is expected\.$/,
+      /^Superstep 0 passed its 200ms deadline waiting for partitions 0-5 \(container \S+ on worker-1\)\. Raise --superstep-timeout if this is expected\.$/,
     );
   });
 
-  test("--superstep-timeout names a slow master", async () => {
-    const probe = await submitProbe(cluster, { holds: ["update-2"], superstepTimeoutMs: 1_500 });
-    expect((await cluster.client.wait(probe.jobId)).error).toMatch(
-      /^Superstep 2 passed .* waiting for the master \(container /,
-    );
-  });
-
-  test("--timeout names them too", async () => {
-    const probe = await submitProbe(cluster, { holds: ["compute-4-0"], containers: 1, timeoutMs: 6_000 });
-    expect((await cluster.client.wait(probe.jobId)).error).toMatch(
-      /^The job passed its 6s deadline in superstep 4, waiting for partitions 0-5 \(container \S+ on worker-1\)\. Raise --timeout/,
-    );
-  });
-
-  test("--timeout ends a job that never got its containers, with what it lacked", async () => {
-    const { error } = await cluster.run(jobWith(""), { containers: 1, threads: 9, timeoutMs: 1_500 });
-    expect(error).toContain("deadline. A container needs 9 cores, and the largest worker offers 8 cores.");
+  test("--timeout ends a job that never got its containers", async () => {
+    const { error } = await cluster.run(jobWith(""), { containers: 1, threads: 9, timeoutMs: 200 });
+    expect(error).toMatch(/^The job passed its 200ms deadline\. .+ Raise --timeout if this is expected\.$/);
   });
 });
 
@@ -88,14 +76,23 @@ describe("resume", () => {
     });
   });
 
-  test("goes through a chain of failed jobs, also one that committed nothing", async () => {
-    const probe = await submitProbe(cluster, { holds: ["compute-4"], superstepTimeoutMs: 1_500 });
-    expect(await cluster.client.wait(probe.jobId)).toMatchObject({ state: "FAILED", supersteps: 4 });
-    const second = await cluster.client.wait((await cluster.client.resume(probe.jobId)).jobId);
-    expect(second).toMatchObject({ state: "FAILED", supersteps: 4 });
-    rmSync(`${probe.folder}/hold-compute-4`);
-    const third = await cluster.client.resume(second.jobId, { superstepTimeoutMs: 60_000 });
-    await probe.expectFaultFreeBits(await cluster.client.wait(third.jobId));
-    expect(probe.firstRepeated()).toBe(4);
+  test("goes through a chain of failed jobs, also ones that committed nothing, and keeps their options", async () => {
+    const probe = await probeInMidJob(cluster);
+    const resumed = async ({ jobId }, options) =>
+      cluster.client.wait((await cluster.client.resume(jobId, options)).jobId);
+    probe.throwIn("compute-5");
+    const first = await cluster.client.wait(probe.jobId);
+    expect(first).toMatchObject({ state: "FAILED", supersteps: 5 });
+
+    probe.stopThrowing("compute-5");
+    const timedOut = { state: "FAILED", supersteps: 5, error: expect.stringMatching(/^Superstep 5 passed its 200ms/) };
+    const second = await resumed(first, { superstepTimeoutMs: 200 });
+    expect(second).toMatchObject(timedOut);
+    const third = await resumed(second);
+    expect(third).toMatchObject(timedOut);
+
+    probe.release("compute-5");
+    await probe.expectFaultFreeBits(await resumed(third, { superstepTimeoutMs: 3_600_000 }));
+    expect(probe.firstRepeated()).toBe(5);
   });
 });

@@ -1,35 +1,46 @@
+// Real containers' timings reach an explanation. Which cause is the largest depends on the machine, so the verdicts are
+// tested on simulated time, beside the code. Here a job times its own calls, and its profile must show at least as much.
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
+import { records } from "../../cluster/records.js";
 import { lockstep } from "../support/command.js";
 import { jobWith } from "../support/job-files.js";
-import { clusterForSuite, clusterForTest } from "../support/test-cluster.js";
+import { probeInMidJob } from "../support/probe.js";
+import { clusterForSuite } from "../support/test-cluster.js";
 
-const cluster = clusterForSuite({ workers: [2, 2], pool: 2, lease: "2s" });
-const size = { containers: 4, partitions: 8 };
+const cluster = clusterForSuite({ workers: [2, 2], pool: 2 });
 
-/** `computeMs` and `updateMs` are expressions for how long each sleeps. */
-const sleepyJob = ({ computeMs = "0", updateMs = "0" }) =>
+/** Only partition 5 and the master work. The result says for how long. */
+const selfTimingJob = () =>
   jobWith(
-    `compute: (_data, _model, ctx) => delay(${computeMs}, 1),
-     async update(_total, position, ctx) {
-       await delay(${updateMs});
+    `init: () => ({ model: { computeMs: 0, updateMs: 0 } }),
+     compute: (_data, _model, ctx) => (ctx.partition === 5 ? work() : 0),
+     update(computeMs, { model }, ctx) {
        ctx.metric("loss", 1 / (1 + ctx.superstep));
-       return ctx.isLast ? { result: 0 } : position;
+       const next = { computeMs: model.computeMs + computeMs, updateMs: model.updateMs + work() };
+       return ctx.isLast ? { result: next } : { model: next };
      },`,
-    'import { setTimeout as delay } from "node:timers/promises";',
+    `import { pbkdf2Sync } from "node:crypto";
+     function work() {
+       const startMs = performance.now();
+       pbkdf2Sync("", "", 50_000, 32, "sha256");
+       return performance.now() - startMs;
+     }`,
   );
 
-async function explained(job, options, on = cluster) {
-  const final = await on.run(job, { ...size, maxSupersteps: 20, ...options });
-  const { json } = await on.lockstep(["explain", final.jobId, "--json"]);
+test("time is put down to the partition or the master that took it, and outlasts a restart of the cluster", async () => {
+  const final = await cluster.run(selfTimingJob(), { containers: 4, partitions: 8, maxSupersteps: 20 });
+  const { json } = await cluster.lockstep(["explain", final.jobId, "--json"]);
   expect(Object.values(json.phasesMs).reduce((a, b) => a + b)).toBeCloseTo(json.totalMs);
   expect(json.totalMs / (final.endedAtMs - final.submittedAtMs)).toBeCloseTo(1, 1);
-  return { final, json };
-}
+  expect(json.phasesMs.update).toBeGreaterThanOrEqual(final.result.updateMs);
+  const [epoch] = records.profile.decode(readFileSync(join(cluster.storage, "jobs", final.jobId, "profile"))).epochs;
+  expect(epoch.partitionMs[5]).toBeGreaterThanOrEqual(final.result.computeMs);
+  expect(epoch.containers.map(({ worker }) => worker).sort()).toEqual(["worker-1", "worker-1", "worker-2", "worker-2"]);
 
-test("one slow partition is named, and its plots and verdict outlast a restart of the cluster", async () => {
-  const { final, json } = await explained(sleepyJob({ computeMs: "ctx.partition === 5 ? 400 : 5" }));
-  expect(json).toMatchObject({ cause: "straggler", straggler: { partition: 5, follows: "data" } });
-  expect(json.verdict).toMatch(/^A straggler cost \d+% of the job's [\d.]+s\. Partition 5, on worker-\d, takes/);
+  const lines = (await cluster.lockstep(["explain", final.jobId])).stdout.trimEnd().split("\n");
+  expect([lines[0], lines.at(-1)]).toEqual([json.verdict, json.advice]);
 
   await Promise.all(cluster.all.map((each) => each.kill()));
   await Promise.all(cluster.all.map((each) => each.start()));
@@ -41,40 +52,22 @@ test("one slow partition is named, and its plots and verdict outlast a restart o
   expect(lanes).toHaveLength(4);
 });
 
-test("a slow update is named, also while the job runs", async () => {
-  const { jobId } = await cluster.client.submit(sleepyJob({ updateMs: "400" }), size);
-  await cluster.until(jobId, ({ supersteps }) => supersteps >= 20);
-  expect(await cluster.client.explain(jobId)).toMatchObject({ cause: "update" });
-  await cluster.client.cancel(jobId);
-  const { stdout } = await cluster.lockstep(["explain", jobId]);
-  expect(stdout).toMatch(/^The master's update took \d+% .*\n {2}update +[\d.]+s +\d+% +#+\n.*Move work from update/s);
+test("a job is explained while it runs", async () => {
+  const probe = await probeInMidJob(cluster);
+  await expect.poll(async () => (await cluster.client.explain(probe.jobId)).phasesMs.update).toBeGreaterThan(0);
+  expect(await cluster.client.cancel(probe.jobId)).toMatchObject({ state: "CANCELLED", supersteps: 5 });
 });
 
 test("a job that waits for room says what it lacks", async () => {
-  const { jobId } = await cluster.client.submit(sleepyJob({}), { containers: 6 });
+  const { jobId } = await cluster.client.submit(jobWith(""), { containers: 6 });
   await cluster.until(jobId, ({ reason }) => reason?.includes("6 containers"));
   const explanation = await cluster.client.explain(jobId);
   expect(explanation).toMatchObject({ cause: "queue", advice: expect.stringContaining("more than the cluster holds") });
   await cluster.client.cancel(jobId);
 });
 
-test("a slow worker is told from slow data", async () => {
-  const own = await clusterForTest({ workers: [2], workerEnv: { SLEEP_MS: "5" } });
-  await own.addWorker(2, { SLEEP_MS: "200" });
-  const { json } = await explained(
-    sleepyJob({ computeMs: "Number(process.env.SLEEP_MS)" }),
-    { secrets: ["SLEEP_MS"], maxSupersteps: 30 },
-    own,
-  );
-  expect(json).toMatchObject({ cause: "straggler", straggler: { worker: "worker-2", follows: "machine" } });
-  expect(json.straggler).not.toHaveProperty("partition");
-  expect(json.advice).toContain("lockstep drain worker-2");
-});
-
 test("`run --explain` needs no cluster, and an unknown job is a wrong request", async () => {
-  const flags = ["--containers", 1, "--max-supersteps", 4, "--explain"];
-  expect((await lockstep(["run", sleepyJob({ updateMs: "1500" }), ...flags])).stderr).toContain(
-    "The master's update took",
-  );
+  const { stderr } = await lockstep(["run", jobWith(""), "--containers", 1, "--explain"]);
+  expect(stderr).toMatch(/ \d+% of the job's [\d.]+m?s\./);
   expect(await cluster.lockstep(["explain", "none"])).toMatchObject({ status: 2, stderr: "There is no job none.\n" });
 });

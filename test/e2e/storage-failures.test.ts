@@ -1,7 +1,6 @@
 import { spawnSync } from "node:child_process";
-import { appendFileSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as delay } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { records } from "../../cluster/records.js";
 import { Client } from "../../dist/client.js";
@@ -12,6 +11,7 @@ import { eventually, signal } from "../support/processes.js";
 import { scratch } from "../support/scratch.js";
 import { clusterForSuite, clusterForTest } from "../support/test-cluster.js";
 
+const hasMaster = ({ containers = [] }) => containers.some(({ isMaster, pid }) => isMaster && pid);
 const killMaster = ({ containers }) => signal(containers.find(({ isMaster }) => isMaster).pid, "SIGKILL");
 
 describe("storage is away", () => {
@@ -42,40 +42,39 @@ describe("storage is away", () => {
   });
 });
 
-describe("the output's disk is full", () => {
-  const canMount = spawnSync("unshare", ["--mount", "mount", "-t", "tmpfs", "tmpfs", "/mnt"]).status === 0;
+const canMount = spawnSync("unshare", ["--mount", "mount", "-t", "tmpfs", "tmpfs", "/mnt"]).status === 0;
 
-  function smallDisk() {
-    const folder = scratch();
-    expect(spawnSync("mount", ["-t", "tmpfs", "-o", "size=1m", "tmpfs", folder]).status).toBe(0);
-    onTestFinished(() => void spawnSync("umount", ["--lazy", folder]));
-    return folder;
+describe.skipIf(lacks("the right to mount a tmpfs", canMount))("the output's disk is full", () => {
+  /** Submits a job that saves `bytes` to a disk with room for about 200 kB, and for 1 MiB without its file "filler". */
+  async function saveToFullDisk(cluster, bytes) {
+    const disk = scratch();
+    expect(spawnSync("mount", ["-t", "tmpfs", "-o", "size=1m", "tmpfs", disk]).status).toBe(0);
+    onTestFinished(() => void spawnSync("umount", ["--lazy", disk]));
+    writeFileSync(join(disk, "filler"), Buffer.alloc(800_000));
+    const job = jobWith(
+      `update: (_total, _position, ctx) => (ctx.save("big", new Uint8Array(${bytes})), { result: 0 })`,
+    );
+    const { jobId } = await cluster.client.submit(job, { containers: 1, output: join(disk, "out") });
+    return { disk, jobId };
   }
 
-  test.skipIf(lacks("the right to mount a tmpfs", canMount))(
-    "the job waits for room, and fails with the cause if none comes",
-    async () => {
-      const cluster = await clusterForTest({ lease: "1500ms" });
-      const disk = smallDisk();
-      writeFileSync(join(disk, "filler"), Buffer.alloc(800_000));
-      const job = jobWith(
-        `update: (_total, _position, ctx) => (ctx.save("big", new Uint8Array(ctx.params.bytes)), { result: 0 })`,
-      );
-      const submit = (name, bytes) =>
-        cluster.client.submit(job, { containers: 1, output: join(disk, name), params: { bytes } });
+  test("the job waits for room", async () => {
+    const cluster = await clusterForTest();
+    const { disk, jobId } = await saveToFullDisk(cluster, 500_000);
+    await cluster.until(jobId, ({ reason }) => reason?.includes("is full (ENOSPC"));
+    rmSync(join(disk, "filler"));
+    expect(await cluster.client.wait(jobId)).toMatchObject({ state: "SUCCEEDED" });
+    expect(readFileSync(join(disk, "out/big"))).toHaveLength(500_000);
+  });
 
-      const fits = await submit("fits", 500_000);
-      await cluster.until(fits.jobId, ({ reason }) => reason?.includes("is full (ENOSPC"));
-      rmSync(join(disk, "filler"));
-      expect(await cluster.client.wait(fits.jobId)).toMatchObject({ state: "SUCCEEDED" });
-      expect(readFileSync(join(disk, "fits/big"))).toHaveLength(500_000);
-
-      const { state, error } = await cluster.client.wait((await submit("never", 2_000_000)).jobId);
-      expect(state).toBe("FAILED");
-      expect(error).toMatch(/^Storage could not be used for 12s\. The folder \S+never is full \(ENOSPC/);
-      expect(readdirSync(join(disk, "never"))).toEqual([]);
-    },
-  );
+  test("the job fails with the cause if no room comes", async () => {
+    const cluster = await clusterForTest({ lease: "1500ms" });
+    const { disk, jobId } = await saveToFullDisk(cluster, 2_000_000);
+    const { state, error } = await cluster.client.wait(jobId);
+    expect(state).toBe("FAILED");
+    expect(error).toMatch(/^Storage could not be used for 12s\. The folder \S+out is full \(ENOSPC/);
+    expect(readdirSync(join(disk, "out"))).toEqual([]);
+  });
 });
 
 describe("stored data is damaged or changed", () => {
@@ -87,38 +86,44 @@ describe("stored data is damaged or changed", () => {
     writeFileSync(join(cluster.storage, key), bytes);
   }
 
-  /** The job's two commits in storage, once the newer one is that of `supersteps` and the third has been removed. */
-  async function copiesUpTo({ jobId }, supersteps) {
+  /** The job's last two commits in storage, once the newer one is that of `supersteps` and any third has been removed. */
+  function copiesUpTo({ jobId }, supersteps) {
     const folder = join(cluster.storage, "work", jobId, "commits");
     const read = (name) => records.commit.decode(readFileSync(join(folder, name)));
     return eventually(`the copy of commit ${supersteps}`, () => {
-      const names = readdirSync(folder).filter((name) => !name.startsWith("."));
-      return names.length === 2 && read(names.sort()[1]).progress.supersteps === supersteps && names.map(read);
+      const names = existsSync(folder) ? readdirSync(folder).filter((name) => !name.startsWith(".")) : [];
+      if (names.length !== Math.min(2, supersteps + 1)) return undefined;
+      return read(names.sort().at(-1)).progress.supersteps === supersteps && names.map(read);
     });
   }
 
-  /** Lets one superstep pass at a time until the job has checkpoints of two, and holds it in the next. */
+  /**
+   * A job that is held in superstep 2, with checkpoints from after supersteps 0 and 1. Only an epoch's first checkpoint
+   * is due whatever the time, so each superstep gets an epoch of its own.
+   */
   async function probeWithTwoCheckpoints() {
-    const probe = await submitProbe(cluster, { holds: ["compute-0"], params: { ballast: 20_000, supersteps: 200 } });
-    for (let done = 1, checkpoints = 0; ; done++) {
-      probe.hold(`compute-${done}`);
-      probe.release(`compute-${done - 1}`);
-      const status = await probe.until((now) => now.supersteps + (now.uncommittedSupersteps ?? 0) === done);
-      // Checkpoints are spaced by how long the disk took over the last one, and no event says when the next is due.
-      if (status.supersteps < done) await delay(5 * done);
-      else if (++checkpoints === 2)
-        return { probe, status, copies: await copiesUpTo(probe, done), hold: `compute-${done}` };
+    const holds = ["compute-0", "compute-1", "compute-2"];
+    const probe = await submitProbe(cluster, { holds, params: { ballast: 20_000 } });
+    for (const superstep of [0, 1]) {
+      await copiesUpTo(probe, superstep);
+      killMaster(await probe.until((status) => status.supersteps === superstep && hasMaster(status)));
+      await probe.until(({ epochs }) => epochs === superstep + 2);
+      probe.release(`compute-${superstep}`);
     }
+    const status = await probe.until(({ supersteps }) => supersteps === 2);
+    return { probe, status, copies: await copiesUpTo(probe, 2) };
   }
 
   test.for([1, 2])("%i of two checkpoints: the job falls back to the one before", async (damaged) => {
-    const { probe, status, copies, hold } = await probeWithTwoCheckpoints();
+    const { probe, status, copies } = await probeWithTwoCheckpoints();
     for (const { checkpoint } of copies.slice(-damaged)) flipByte(checkpoint.key);
+    const earlierCalls = probe.calls("compute").length;
     killMaster(status);
-    await probe.until(({ epochs }) => epochs === 2);
-    probe.release(hold);
+    await probe.until(({ epochs }) => epochs === 4);
+    probe.release("compute-2");
     await probe.finished();
-    expect(probe.firstRepeated()).toBe(damaged === 1 ? copies[0].progress.supersteps : 0);
+    const computedSince = probe.calls("compute").slice(earlierCalls);
+    expect(Math.min(...computedSince.map(({ superstep }) => superstep))).toBe(2 - damaged);
     await cluster.logged(
       ({ jobId, msg }) => jobId === probe.jobId && /The checkpoint of superstep \d+ is passed over/.test(msg),
     );

@@ -59,6 +59,9 @@ export function createProbe({ holds = [], params = {}, parent = undefined, ...op
     options: { containers: 3, partitions, output, params: { ...params, folder }, ...options },
     hold: (call) => writeFileSync(join(folder, `hold-${call}`), ""),
     release: (call) => rmSync(join(folder, `hold-${call}`)),
+    /** Makes a call that is held throw, until `stopThrowing`. */
+    throwIn: (call) => writeFileSync(join(folder, `throw-${call}`), ""),
+    stopThrowing: (call) => rmSync(join(folder, `throw-${call}`)),
     calls: (fn) =>
       readFileSync(join(folder, "journal"), "utf8")
         .split("\n")

@@ -1,0 +1,31 @@
+// The words of an explanation, for jobs on simulated time. profiler.test.ts checks which cause is found.
+import { expect, test } from "vitest";
+import { describeExplanation } from "../../../cli/report.js";
+import { evenly, Story } from "../../application-master/profile/fixtures.js";
+
+const explained = (options: object) => new Story().begin(evenly(2, 4)).run(0, 20, options).end();
+
+test("one slow partition is named, with its worker and its share of the time", () => {
+  const explanation = explained({ partitionMs: (partition) => (partition === 5 ? 400 : 5) });
+  expect(explanation).toMatchObject({ cause: "straggler", straggler: { partition: 5, follows: "data" } });
+  expect(explanation.verdict).toBe(
+    "A straggler cost 94% of the job's 8.4s. Partition 5, on on-c1, takes 400ms in a superstep, and the others 5ms. " +
+      "The other partitions on on-c1 are not as slow, so it follows the data.",
+  );
+});
+
+test("a slow worker is told from slow data", () => {
+  const explanation = explained({ partitionMs: (_partition, containerId) => (containerId === "c1" ? 200 : 5) });
+  expect(explanation).toMatchObject({ cause: "straggler", straggler: { worker: "on-c1", follows: "machine" } });
+  expect(explanation.straggler).not.toHaveProperty("partition");
+  expect(explanation.advice).toContain("lockstep drain on-c1");
+});
+
+test("a slow update is named, above its bar and its advice", () => {
+  const explanation = explained({ updateMs: 400 });
+  const phasesMs = Object.fromEntries(explanation.phasesMs.map(({ name, value }) => [name, value]));
+  expect(explanation.cause).toBe("update");
+  expect(describeExplanation({ ...explanation, phasesMs })).toMatch(
+    /^The master's update took \d+% .*\n {2}update +[\d.]+s +\d+% +#+\n.*Move work from update/s,
+  );
+});
