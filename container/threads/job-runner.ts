@@ -53,7 +53,10 @@ import {
 } from "./protocol.js";
 
 /** What the main thread may ask of a job's thread. The calls run one at a time. */
-export type ThreadCalls = Pick<JobRunner, "start" | "load" | "drive" | "compute" | "begin" | "update" | "stage">;
+export type ThreadCalls = Pick<
+  JobRunner,
+  "start" | "ping" | "load" | "drive" | "compute" | "begin" | "update" | "stage"
+>;
 
 /** Answers the main thread's calls. The function that it returns fails the job with an error from outside any call. */
 export function serveThread(
@@ -199,6 +202,11 @@ class JobRunner {
     this.storage = this.platform.world.openStorage(assignment.storage);
     this.files = new JobFiles(assignment.submission);
     this.currentTask = currentTask;
+    return Promise.resolve();
+  }
+
+  /** Its answer shows that the calls before it have returned. */
+  ping(): Promise<void> {
     return Promise.resolve();
   }
 

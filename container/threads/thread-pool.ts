@@ -16,6 +16,9 @@ export interface ThreadListener {
   uncaught(failure: Failure): void;
 }
 
+/** Node fires a longer timer at once. */
+const longestTimerMs = 2 ** 31 - 1;
+
 class JobThread {
   private readonly unanswered: { resolve(value: unknown): void; reject(error: FailureError): void }[] = [];
 
@@ -60,9 +63,11 @@ export class ThreadPool {
   /** Each partition's place among the container's. */
   private places = new Map<number, number>();
   private lastProcessorMs = 0;
+  /** True once the latest task has loaded. What the threads do from then on belongs to supersteps. */
+  private hasLoaded = false;
 
   constructor(
-    private readonly platform: Pick<ContainerPlatform, "startThread" | "processorMs">,
+    private readonly platform: Pick<ContainerPlatform, "world" | "startThread" | "processorMs" | "end">,
     private readonly assignment: Assignment,
     private readonly listener: ThreadListener,
   ) {}
@@ -91,6 +96,8 @@ export class ThreadPool {
   /** Abandons the work of any earlier epoch, and loads what the task adds. `connect` gives a thread its data plane. */
   async load({ epoch, inputs, reached }: Task, connect: (partitions: number[]) => ExchangePort): Promise<Arrival> {
     const { containerId, submission, dataPlane } = this.assignment;
+    if (this.hasLoaded) void this.endIfStuck();
+    this.hasLoaded = false;
     const taskNumber = Atomics.add(this.currentTask, 0, 1) + 1;
     this.places = new Map(inputs.map(({ partition }, at) => [partition, at]));
     const before = Array.from({ length: submission.spec.threads }, (_, thread): [string, number[]] => [
@@ -121,7 +128,22 @@ export class ThreadPool {
       const own = partitions.map((partition) => inputs[this.places.get(partition)!]!);
       return thread.call("load", { ...task, inputs: own }, connect(partitions));
     });
-    return this.merge([...shares.values()], await Promise.all(loading));
+    const arrivals = await Promise.all(loading);
+    this.hasLoaded = taskNumber === Atomics.load(this.currentTask, 0);
+    return this.merge([...shares.values()], arrivals);
+  }
+
+  /**
+   * A call that hangs in an epoch that has ended would keep every later one loading, where `--superstep-timeout` does not
+   * apply. The container makes way for another, in which the superstep runs again under its deadline.
+   */
+  private async endIfStuck(): Promise<void> {
+    const { superstepTimeoutMs } = this.assignment.submission.spec;
+    if (superstepTimeoutMs === 0) return;
+    const idle = Promise.all(this.threads.map((thread) => thread.call("ping")));
+    if (await this.platform.world.clock.waitAtMost(Math.min(superstepTimeoutMs, longestTimerMs), idle)) return;
+    const message = "was still busy with a superstep of an earlier epoch, past that superstep's deadline";
+    this.platform.end({ code: "FAILURE_CODE_STOPPED", message });
   }
 
   /** Leaves the supersteps of the epoch that has just loaded to the only thread. */
