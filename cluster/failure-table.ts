@@ -95,3 +95,6 @@ export const tickMs = (leaseMs: number): number => Math.min(250, leaseMs / 10);
 
 /** How often a lease's holder shows that it is alive. */
 export const heartbeatMs = (leaseMs: number): number => leaseMs / 5;
+
+/** How long a container may take from its grant to its first sign of life. */
+export const launchTimeoutMs = (leaseMs: number): number => Math.max(3 * leaseMs, 15_000);

@@ -1,4 +1,5 @@
 // The shell of a job that runs in supersteps. It adds the sync-barrier's epochs and the containers' tasks to the driver.
+import { launchTimeoutMs } from "../../../cluster/failure-table.js";
 import { hasCode, messageOf } from "../../../base/errors.js";
 import { keepTrying } from "../../../base/retry.js";
 import { childScope } from "../../../base/scope.js";
@@ -24,7 +25,7 @@ export class LifecycleDriver extends Driver<Event, Effect> {
       ...this.settings,
       adoption: adoption.number,
       recordedEpochs: storedProfile?.epochs.at(-1)?.number ?? 0,
-      launchTimeoutMs: Math.max(3 * context.leaseMs, 15_000),
+      launchTimeoutMs: launchTimeoutMs(context.leaseMs),
     };
     this.slices = splitInput(submission.inputs, submission.spec.partitions);
     const [job, effects] = adoptJob(settings, storedEpoch);

@@ -6,7 +6,7 @@ import { LockstepError, messageOf } from "../../../base/errors.js";
 import { retry, type Timers } from "../../../base/retry.js";
 import { someOf } from "../../../base/wording.js";
 import { barrierSocketVariable, groupAndIndexOf, instanceOf } from "../../../cluster/command-groups.js";
-import { failureTable, heartbeatMs, storageRetry } from "../../../cluster/failure-table.js";
+import { failureTable, heartbeatMs, launchTimeoutMs, storageRetry } from "../../../cluster/failure-table.js";
 import { defaultTimeZone, isOffsetRule } from "../../../cluster/job-environment.js";
 import type { Submission } from "../../../cluster/records.js";
 import { keys } from "../../../cluster/storage-layout.js";
@@ -21,7 +21,8 @@ import type { InstanceFolder, JobFolder, Machine, MadeFiles, ReadUpload } from "
 /** The worker's view of a supervisor. If that dies or freezes, its command is ended from here. */
 class SupervisorProcess extends ContainerProcess {
   /** Counted in the worker's own ticks, so that a worker that was frozen itself blames nobody. */
-  private silentMs = -Infinity;
+  private silentMs = 0;
+  private hasShownLife = false;
 
   constructor(
     machine: Machine,
@@ -36,7 +37,9 @@ class SupervisorProcess extends ContainerProcess {
     void this.ended.then(() => running.abort());
     clock.every(heartbeatMs(leaseMs), running.signal, () => {
       this.silentMs += heartbeatMs(leaseMs);
-      if (this.silentMs > leaseMs) this.kill({ code: "FAILURE_CODE_LOST", message: "was silent for too long" });
+      if (this.silentMs <= (this.hasShownLife ? leaseMs : launchTimeoutMs(leaseMs))) return;
+      const code = this.hasShownLife ? "FAILURE_CODE_LOST" : "FAILURE_CODE_LAUNCH_FAILED";
+      this.kill({ code, message: "was silent for too long" });
     });
   }
 
@@ -50,8 +53,9 @@ class SupervisorProcess extends ContainerProcess {
   }
 
   protected override receive(message: ContainerMessage): void {
-    if (message.kind === "alive") this.silentMs = 0;
-    else super.receive(message);
+    if (message.kind !== "alive") return super.receive(message);
+    this.hasShownLife = true;
+    this.silentMs = 0;
   }
 }
 
