@@ -93,7 +93,11 @@ function reconcile(job: SuperstepJob, nowMs: number): Effect[] {
 }
 
 function apply(job: SuperstepJob, event: Event, nowMs: number): Effect[] {
-  if ("epochId" in event && event.epochId !== job.epoch?.record.id) return [];
+  if ("epochId" in event && event.epochId !== job.epoch?.record.id) {
+    // The barrier of an epoch that has just failed may be the only one to tell how far that epoch came.
+    if (event.kind === "barrier-status") noteReached(job, event.status.reached, 1);
+    return [];
+  }
   switch (event.kind) {
     case "resource-manager-connected":
       job.allocation.note(event, nowMs);
@@ -172,15 +176,18 @@ function noteReport(job: SuperstepJob, id: string, report: AttachRequest, isFirs
   }
 }
 
+function noteReached(job: SuperstepJob, superstep: number, failuresSince: number): void {
+  if (superstep <= job.reached) return;
+  job.reached = superstep;
+  forgetFailures(job, failuresSince);
+}
+
 function noteBarrierStatus(job: SuperstepJob, status: OpenEpochResponse, nowMs: number): Effect[] {
   const epoch = job.epoch!;
   const isOpening = !epoch.status;
   epoch.status = status;
-  if (status.reached > job.reached) {
-    job.reached = status.reached;
-    // The superstep that an opening epoch reports was reached before the failure that began it, which still counts.
-    forgetFailures(job, isOpening ? 1 : 0);
-  }
+  // The superstep that an opening epoch reports was reached before the failure that began it, which still counts.
+  noteReached(job, status.reached, isOpening ? 1 : 0);
   const disconnected = new Set(status.disconnected);
   for (const container of job.containers.values()) {
     if (disconnected.has(container.id)) container.disconnectedSinceMs ??= nowMs;
