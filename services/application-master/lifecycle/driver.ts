@@ -110,19 +110,20 @@ export class LifecycleDriver extends Driver<Event, Effect> {
       : undefined;
     const request = { jobId, lease: leaseSession.lease, epoch, follow, traceparent };
     // No container hears of an epoch before it has opened, so until then it can be tried again on any replica.
-    let canRetry = !follow;
+    let openAt = follow ? epoch.barrierAddress : undefined;
     const watch = async (): Promise<void> => {
       const { token } = credentials;
       try {
         for await (const status of (directLink ?? syncBarrier).stream(barrierService.OpenEpoch, request, signal)) {
-          canRetry = false;
+          openAt = status.barrierAddress;
           this.handle({ kind: "barrier-status", epochId, status });
         }
       } catch (error) {
         if (hasCode(error, "already-exists")) return this.adoption.superseded();
-        // A stream ends when its token is withdrawn, which says nothing about the epoch.
-        if (canRetry || token !== credentials.token) throw error;
-        this.handle({ kind: "barrier-lost", epochId, cause: messageOf(error) });
+        if (openAt === undefined) throw error;
+        if (token === credentials.token) return this.handle({ kind: "barrier-lost", epochId, cause: messageOf(error) });
+        // A stream ends when its token is withdrawn, which says nothing about the epoch. That is still open on its replica.
+        if (!signal.aborted) void this.watchEpoch({ ...epoch, barrierAddress: openAt }, true);
       }
     };
     await keepTrying(world, signal, watch, (error) =>
