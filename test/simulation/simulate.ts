@@ -1,52 +1,81 @@
-import { Violation } from "./checks/violation.js";
-import { submit } from "./client.js";
-import { leaseMs } from "./engine/timers.js";
+// The simulator's program. It runs the seeds that its arguments name, and sends the outcome of each to launcher.ts.
+import { findUnremoved, findUnrest } from "./checks/at-rest.js";
+import type { Check } from "./checks/referee.js";
+import { Client } from "./client.js";
+import { Cluster } from "./cluster.js";
 import { planFaults } from "./fault-plan.js";
-import { World } from "./world.js";
+import { Job } from "./jobs/job.js";
+import type { Outcome } from "./launcher.js";
+import { installStandIns } from "./world/stand-ins.js";
+import { leaseMs } from "./world/timeline.js";
 
 const lookEveryMs = 250;
 /** How long after the last fault began all must be over. */
-const patienceMs = 40 * leaseMs;
+const patienceMs = 50 * leaseMs;
 
-export interface Simulation {
-  /** The first promise that was broken, or what a state machine threw. */
-  readonly failure: string | undefined;
-  readonly reached: ReadonlySet<string>;
-  /** Empty unless asked for. */
-  readonly transcript: string;
+let cluster: Cluster;
+
+/** Runs until `findObstacle` finds none. One that is still there at the deadline fails the seed. */
+function runUntilClear(deadlineMs: number, findObstacle: () => [Check, string] | undefined): void {
+  const { timeline, referee } = cluster;
+  while (!referee.failure) {
+    timeline.runUntil(timeline.nowMs + lookEveryMs);
+    referee.look();
+    const obstacle = findObstacle();
+    // A process that is frozen or cut off may still do harm when it comes back.
+    if (!obstacle && timeline.nowMs > referee.faultsEndAtMs + lookEveryMs) return;
+    if (obstacle && timeline.nowMs > deadlineMs)
+      referee.fail(obstacle[0], `${obstacle[1]}, long after the last fault.`);
+  }
 }
 
-export function simulate(seed: number, { isTranscribed = false } = {}): Simulation {
-  const world = new World(seed, isTranscribed);
-  const { timeline, referee, transcript } = world;
-  for (const job of world.jobs) timeline.at(job.submitAtMs, () => submit(world, job));
-  const deadlineMs = planFaults(world) + patienceMs;
-  let failure: string | undefined;
+function run(): void {
+  const { timeline, random, transcript } = cluster;
+  const client = new Client(cluster);
+  const jobs = random.pick([1, 1, 2, 2, 3]);
+  for (let number = 1; number <= jobs; number++)
+    client.run(new Job(cluster, `job-${number}`), random.between(1, 1_200));
+  runUntilClear(planFaults(cluster, client) + patienceMs, () => findUnrest(cluster));
+  if (!random.chance(0.025)) return;
+  transcript.reach("retention has passed");
+  runUntilClear(timeline.nowMs + patienceMs, () => {
+    timeline.startUnixMs += 3_600_000;
+    return findUnremoved(cluster);
+  });
+}
+
+function simulate(seed: number, isTranscribed: boolean): Outcome {
+  const usedBefore = process.cpuUsage();
+  cluster = new Cluster(seed, isTranscribed);
+  const { referee, transcript, timeline } = cluster;
+  installStandIns(timeline);
   try {
-    for (let unfinished = referee.unfinished(); unfinished; unfinished = referee.unfinished()) {
-      if (timeline.nowMs > deadlineMs) throw new Violation(...unfinished);
-      timeline.runUntil(timeline.nowMs + lookEveryMs);
-      referee.look();
-    }
+    run();
   } catch (error) {
-    failure = error instanceof Violation ? error.message : `[no exception] ${(error as Error).stack}`;
+    referee.fail("no exception", `${timeline.running?.name}: ${error.stack}`);
   }
-  transcript.voiceOf("referee")?.(failure ?? "All is well.");
-  return { failure, reached: transcript.reached, transcript: transcript.lines.join("\n") };
+  const { user, system } = process.cpuUsage(usedBefore);
+  return {
+    seed,
+    failure: referee.failure,
+    processorMs: (user + system) / 1000,
+    reached: [...transcript.reached],
+    endMs: timeline.nowMs,
+    transcript: transcript.lines.join("\n"),
+  };
 }
 
-/** Throws at the first seed that fails, with its transcript. Returns how many seeds reached each kind of event. */
-export function sweep(firstSeed: number, count: number): Map<string, number> {
-  const tally = new Map<string, number>();
-  for (let seed = firstSeed; seed < firstSeed + count; seed++) {
-    const { failure, reached } = simulate(seed);
-    if (failure) {
-      const { transcript } = simulate(seed, { isTranscribed: true });
-      throw new Error(
-        `Seed ${seed}: ${failure}\nReplay it: SIMULATION_SEED=${seed} npx vitest run test/simulation\n\n${transcript}`,
-      );
-    }
-    for (const kind of reached) tally.set(kind, (tally.get(kind) ?? 0) + 1);
-  }
-  return tally;
+process.on("unhandledRejection", (reason: Error) =>
+  cluster.referee.fail("no exception", `${cluster.timeline.running.name}, unhandled: ${reason?.stack ?? reason}`),
+);
+
+const { firstSeed, count, isTranscribed } = JSON.parse(process.argv[2]);
+// Stack traces would be a good part of a sweep's time.
+Error.stackTraceLimit = isTranscribed ? 20 : 0;
+
+/** Each seed starts in a callback of the event loop, since a timeline cannot run inside a promise callback. */
+function next(seed: number): void {
+  if (seed === firstSeed + count) return process.disconnect();
+  setImmediate(() => process.send(simulate(seed, isTranscribed), () => next(seed + 1)));
 }
+next(firstSeed);

@@ -1,9 +1,10 @@
 import { beforeAll, describe, expect, test } from "vitest";
 import { faults } from "./faults.js";
-import { tempers } from "./job.js";
-import { simulate, sweep } from "./simulate.js";
+import { tempers } from "./jobs/tempers.js";
+import { runSeeds, sweep, type Outcome, type Sweep } from "./launcher.js";
 
 const replayed = process.env.SIMULATION_SEED;
+const seeds = 300;
 
 const recoveries = [
   "barrier lost",
@@ -13,14 +14,18 @@ const recoveries = [
   "failing launch",
   "job cancelled",
   "job grew",
+  "job resumed",
   "job shrank",
   "late message",
+  "late request to storage",
+  "lost answer",
   "lost lease",
   "lost message",
   "new leader over running containers",
   "partial superstep",
   "preemption",
   "repeated message",
+  "request served after its caller gave up",
   "resumed from a commit",
   "running epoch adopted",
   "silent container replaced",
@@ -32,45 +37,65 @@ const recoveries = [
   "worker rested",
 ];
 
-test(`seed ${replayed ?? 0} keeps every promise`, () => {
-  const { failure, transcript } = simulate(Number(replayed ?? 0), { isTranscribed: true });
-  if (replayed) process.stdout.write(`${transcript}\n`);
+const features = [
+  "arrival in frames",
+  "arrival over gRPC",
+  "job thread drives its supersteps",
+  "checkpoint stored",
+  "large value pulled",
+  "output kept",
+  "output published to a folder",
+  "iterative job succeeded",
+  "peers job succeeded",
+  "commands job succeeded",
+  "command barrier opened",
+  "job succeeded in Pods",
+  "retention has passed",
+];
+
+async function outcomesOf(firstSeed: number, count: number, isTranscribed: boolean): Promise<Outcome[]> {
+  const outcomes = [];
+  await runSeeds({ firstSeed, count, isTranscribed }, (outcome) => outcomes.push(outcome));
+  return outcomes;
+}
+
+test.runIf(replayed)("the seed in SIMULATION_SEED keeps every promise", async () => {
+  const [{ failure, transcript }] = await outcomesOf(Number(replayed), 1, true);
+  process.stdout.write(`${transcript}\n`);
   expect(failure).toBeUndefined();
 });
 
-describe.skipIf(replayed)("the simulator", () => {
-  let tally: Map<string, number>;
-  beforeAll(() => void (tally = sweep(1, 1_000)));
-
-  test("keeps every promise over 1,000 seeds, in which each kind of fault lands in mid-job", () => {
-    expect(Object.keys(faults).filter((kind) => !tally.has(kind))).toEqual([]);
+describe.skipIf(replayed)(`over ${seeds} seeds, the simulator`, () => {
+  let swept: Sweep;
+  beforeAll(async () => {
+    swept = await sweep(1, seeds);
   });
+  const missing = (kinds: string[]) => kinds.filter((kind) => !swept.tally.has(kind));
 
-  test.each([
-    [9338, "a fallen leader ends a container that the new one still plans"],
-    [40425, "a new leader freezes while its workers look for it"],
-  ])("keeps every promise in seed %i, where %s", (seed) => expect(simulate(seed).failure).toBeUndefined());
-
-  test("comes to each kind of recovery", () => {
-    expect(recoveries.filter((kind) => !tally.has(kind))).toEqual([]);
-  });
-
+  test("keeps every promise", () => expect(swept.failures).toEqual([]));
+  test("lands each kind of fault in mid-job", () => expect(missing(Object.keys(faults))).toEqual([]));
+  test("comes to each kind of recovery", () => expect(missing(recoveries)).toEqual([]));
+  test("runs each feature", () => expect(missing(features)).toEqual([]));
   test("brings each kind of job to its own end", () => {
-    expect(tempers.filter((temper) => !tally.has(`${temper} job ended`))).toEqual([]);
+    expect(missing(tempers.map((temper) => `${temper} job ended`))).toEqual([]);
+  });
+});
+
+describe.skipIf(replayed)("a seed", () => {
+  let transcribed: Outcome[];
+  beforeAll(async () => {
+    transcribed = await outcomesOf(1, 16, true);
   });
 
-  test("gives each seed its own transcript, the same every time", () => {
-    const seeds = Array.from({ length: 20 }, (_, index) => index + 1);
-    const transcribe = () => seeds.map((seed) => simulate(seed, { isTranscribed: true }).transcript);
-    const transcripts = transcribe();
-    expect(transcribe()).toEqual(transcripts);
-    expect(new Set(transcripts).size).toBe(seeds.length);
+  test("has its own transcript, the same every time and whichever seeds have run before it", async () => {
+    const transcripts = transcribed.map(({ transcript }) => transcript);
+    expect((await outcomesOf(5, 12, true)).map(({ transcript }) => transcript)).toEqual(transcripts.slice(4));
+    expect(new Set(transcripts).size).toBe(transcripts.length);
     expect(transcripts[0]).toMatch(/client +submits job-1/);
   });
 
-  test("takes the same course whether or not it is transcribed", () => {
-    for (let seed = 1; seed <= 20; seed++) {
-      expect([...simulate(seed, { isTranscribed: true }).reached]).toEqual([...simulate(seed).reached]);
-    }
+  test("takes the same course whether or not it is transcribed", async () => {
+    const course = ({ reached, endMs }: Outcome) => ({ reached, endMs });
+    expect((await outcomesOf(1, 16, false)).map(course)).toEqual(transcribed.map(course));
   });
 });

@@ -1,14 +1,16 @@
-import { setImmediate as breathe } from "node:timers/promises";
+import { availableParallelism } from "node:os";
 import { expect, test } from "vitest";
 import { faults } from "../simulation/faults.js";
-import { sweep } from "../simulation/simulate.js";
+import { sweep } from "../simulation/launcher.js";
 
-const seedsPerTest = 2_000;
-const firstSeeds = Array.from({ length: 100_000 / seedsPerTest }, (_, index) => 1 + index * seedsPerTest);
+const seeds = 100_000;
 
-test.each(firstSeeds)(`${seedsPerTest} seeds from %i on keep every promise`, async (firstSeed) => {
-  // A sweep never yields, and the runner's own messages must get through between two.
-  await breathe();
-  const tally = sweep(firstSeed, seedsPerTest);
-  expect(Object.keys(faults).filter((kind) => !tally.has(kind))).toEqual([]);
+test(`${seeds} seeds keep every promise`, async () => {
+  const cores = availableParallelism();
+  const startOf = (core: number): number => 1 + Math.floor((core * seeds) / cores);
+  const sweeps = await Promise.all(
+    Array.from({ length: cores }, (_, core) => sweep(startOf(core), startOf(core + 1) - startOf(core))),
+  );
+  expect(sweeps.flatMap(({ failures }) => failures)).toEqual([]);
+  expect(Object.keys(faults).filter((kind) => !sweeps.some(({ tally }) => tally.has(kind)))).toEqual([]);
 });

@@ -1,167 +1,370 @@
+// The checks that concern one job. They know what has really happened, which no service does.
 import { limits } from "../../../base/limits.js";
-import { retryLimits } from "../../../cluster/failure-table.js";
-import type { Arrival, Epoch } from "../../../proto/generated/index.js";
-import type { Effect } from "../../../services/application-master/life/state.js";
-import { leaseMs } from "../engine/timers.js";
-import type { Final, Job } from "../job.js";
-import type { Container } from "../models/container.js";
-import { faultFreeRun, type Position } from "../program.js";
-import type { World } from "../world.js";
-import { checkGang, checkPlacement, checkSurvivors } from "./placements.js";
-import {
-  checkLoaded,
-  checkParts,
-  checkPosition,
-  diagnoses,
-  failedInARow,
-  lostInARow,
-  superstepOverdue,
-} from "./results.js";
-import { Violation } from "./violation.js";
+import { compareRanks, isLaterEpoch } from "../../../cluster/authority.js";
+import { patienceInLeases, retryLimits } from "../../../cluster/failure-table.js";
+import { records, type Commit, type FinalRecord } from "../../../cluster/records.js";
+import { znodes } from "../../../cluster/storage-layout.js";
+import type { Epoch, Job as Status, Task } from "../../../proto/generated/index.js";
+import type { Cluster } from "../cluster.js";
+import type { Job, Place } from "../jobs/job.js";
+import { diagnoses } from "../jobs/tempers.js";
+import type { Container } from "../world/machine.js";
+import { leaseMs } from "../world/timeline.js";
+import type { Check } from "./referee.js";
+import { storageLocation } from "../world/storage.js";
 
 /** A second until a wait is worth a word, and then the time that it takes to notice a silent peer or two. */
 const longestSilenceMs = 1_000 + 1.5 * leaseMs;
 
-/** The checks that concern one job. They know what really happened, which no state machine does. */
+/** What one of the job's containers has been seen to do. */
+interface Seen {
+  /** The partitions that it has begun to load, and that each of its tasks since has given it. */
+  readonly loaded: Set<number>;
+  latestTask?: Epoch;
+  /** The epoch for which it has last finished loading, and the last superstep of each partition and of itself there. */
+  working?: { epochId: string; computed: Map<number, number>; arrived: number };
+}
+
 export class JobReferee {
-  private readonly faultFree: Position[];
-  private readonly launched = new Set<string>();
+  traceId: string | undefined;
+  hasRootSpan = false;
+  /** The reason in the client's latest status. Undefined while the client knows that it is not being told. */
+  shownReason: string | undefined;
+  /** Set once the client has checked the job's answer. */
+  expectedFiles: Record<string, string> | undefined;
+  /** True once the job may rightly lose its containers, since its end is on its way to storage. */
+  isEnding = false;
+  private isCancelled = false;
+  private readonly seen = new Map<string, Seen>();
   /** Containers that may be ended though nothing is wrong with them. */
   private readonly forfeited = new Set<string>();
-  private readonly opened = new Map<string, Epoch>();
+  private readonly placed = new Map<string, string>();
+  /** For each epoch, how many supersteps were committed when it opened. */
+  private readonly committedBefore = new Map<string, number>();
+  private readonly finishedAdoptions = new Set<number>();
+  private readonly crashedSupersteps = new Set<number>();
+  private readonly barrierArrivals = new Map<string, Set<number>>();
   private latest: { epoch: Epoch; isLoaded: boolean } | undefined;
   private highest = { superstep: -1, epochId: "" };
   private injectedCrashes = 0;
   private blankBarriers = 0;
-  private silentSinceMs = 0;
+  private hasLostState = false;
+  private silentSinceMs: number | undefined;
 
   constructor(
-    private readonly world: World,
+    private readonly cluster: Cluster,
     private readonly job: Job,
-  ) {
-    this.faultFree = faultFreeRun(job.spec.partitions, job.supersteps);
-  }
+  ) {}
 
-  forfeit(container: string): void {
-    this.forfeited.add(container);
+  forfeit(containerId: string): void {
+    this.forfeited.add(containerId);
   }
 
   noteInjectedCrash(): void {
     this.injectedCrashes++;
   }
 
+  /** The store has lost writes, or a checkpoint has been damaged, so committed supersteps may be repeated. */
+  noteLostState(): void {
+    this.hasLostState = true;
+  }
+
+  noteCancel(): void {
+    this.isCancelled = true;
+    this.isEnding = true;
+  }
+
+  noteEnding(): void {
+    this.isEnding = true;
+  }
+
+  noteFinish(adoption: number): void {
+    this.finishedAdoptions.add(adoption);
+  }
+
   noteMotion(): void {
-    this.silentSinceMs = this.world.timeline.nowMs;
+    this.silentSinceMs = this.cluster.timeline.nowMs;
   }
 
-  noteDelivery({ id }: Epoch): void {
-    if (this.latest?.epoch.id === id) this.latest.isLoaded = true;
+  isFirstCrashIn(superstep: number): boolean {
+    const isFirst = !this.crashedSupersteps.has(superstep);
+    this.crashedSupersteps.add(superstep);
+    return isFirst;
   }
 
-  checkSilence(isSilent: boolean): void {
-    if (!isSilent) return this.noteMotion();
-    const forMs = this.world.timeline.nowMs - this.silentSinceMs;
-    if (forMs > longestSilenceMs)
-      throw new Violation("a reason to wait", `${this.job.id} has stood still for ${forMs} ms, with no reason.`);
+  hasLoaded({ id }: Container): boolean {
+    return this.seen.get(id).loaded.size > 0;
   }
 
-  checkLaunch({ id, name }: Container): void {
-    if (this.launched.has(id)) throw new Violation("one owner", `${name} was granted twice.`);
-    this.launched.add(id);
+  // Containers
+
+  checkLaunch(container: Container): void {
+    const { id, machine } = container;
+    if (this.seen.has(id)) this.fail("one owner", `has container ${id} launched twice.`);
+    this.seen.set(id, { loaded: new Set() });
+    const beside = this.cluster.assigned.filter((other) => other.machine === machine);
+    const cores = beside.reduce((sum, { job }) => sum + job.resources.cores, 0);
+    if (cores > machine.cores) this.fail("capacity", `makes ${cores} cores run on ${machine.worker.name}.`);
   }
 
-  checkKill({ id, name, loaded }: Container, why: string): void {
-    if (loaded.size === 0 || this.job.final || this.forfeited.has(id) || this.world.referee.hasExcuse) return;
-    throw new Violation("no needless kill", `${name} was sound, and had its data. ${why}`);
+  checkKill(container: Container, why: string): void {
+    const isExcused =
+      this.isEnding ||
+      this.job.temper === "hanging" ||
+      this.forfeited.has(container.id) ||
+      this.cluster.referee.hasExcuse;
+    if (isExcused) this.forfeit(container.id);
+    else if (this.hasLoaded(container)) this.fail("no needless kill", `loses ${container.id}, which was sound. ${why}`);
   }
 
-  checkEffect(effect: Effect, hasFinished: boolean, isStoreAway: boolean): void {
-    const { job, world } = this;
-    if (hasFinished && effect.kind !== "statusReport")
-      throw new Violation("one final state", `${job.id} goes on after its end: ${effect.kind}.`);
-    if (effect.kind === "open-epoch" && !effect.follow) checkPlacement(effect.epoch, job.spec);
-    if (effect.kind !== "dismiss") return;
-    if (isStoreAway && /silent|could not reach/.test(effect.reason))
-      throw new Violation(
-        "no needless kill",
-        `${job.id} gives a container up while the store is away. ${effect.reason}`,
-      );
-    if (world.referee.hasExcuse) this.forfeit(effect.container);
-    if (effect.reason.includes("silent")) world.reach("silent container replaced");
-    if (effect.reason.includes("could not reach")) world.reach("container without a barrier replaced");
-    if (effect.reason.includes("taken back") && world.referee.isCalm && job.temper === "sound") {
-      throw new Violation("no needless kill", `${job.id} did not give a container back in time. ${effect.reason}`);
+  /** The reason may never reach the container, so it is taken from the application-master's log. */
+  checkEpochEnd(reason: string): void {
+    const { referee, store, transcript } = this.cluster;
+    const isSilent = reason.includes("was silent for too long");
+    const isCutOff = reason.includes("could not reach the sync-barrier");
+    if ((isSilent || isCutOff) && store.awayForMs > leaseMs / 2) {
+      this.fail("no needless kill", `gives a container up while the store is away. ${reason}`);
     }
+    if (reason.includes("taken back") && referee.isCalm && this.canPauseInTime) {
+      this.fail("no needless kill", `did not give a container back in time. ${reason}`);
+    }
+    if (isSilent) transcript.reach("silent container replaced");
+    if (isCutOff) transcript.reach("container without a barrier replaced");
+    const [, containerId] = /^Container ([^ ,]+)/.exec(reason) ?? [];
+    if (containerId && referee.hasExcuse) this.forfeit(containerId);
+  }
+
+  // Epochs
+
+  checkPlacement({ id, placements, master, adoption }: Epoch): void {
+    const { partitions, containers } = this.job.spec;
+    const placed = placements.flatMap((placement) => placement.partitions).sort((a, b) => a - b);
+    if (placed.length !== partitions || placed.some((partition, index) => partition !== index)) {
+      this.fail("one owner", `places partitions ${placed} of ${partitions} in epoch ${id}.`);
+    }
+    if (!placements.some(({ containerId }) => containerId === master)) {
+      this.fail("one owner", `has its master outside the containers of epoch ${id}.`);
+    }
+    if (placements.length > Math.min(containers || Infinity, partitions)) {
+      this.fail("size", `has ${placements.length} containers in epoch ${id}, more than it may have.`);
+    }
+    const text = JSON.stringify(placements);
+    if ((this.placed.get(id) ?? text) !== text) this.fail("one owner", `has two epochs called ${id}.`);
+    if (this.finishedAdoptions.has(adoption) && !this.placed.has(id))
+      this.fail("one final state", `opens epoch ${id} after its end.`);
+    this.placed.set(id, text);
+  }
+
+  /** The store is about to make `epoch` the job's current one. */
+  checkFence(epoch: Epoch): void {
+    const current = this.stored("epoch");
+    if (current && current.id !== epoch.id && !isLaterEpoch(epoch, current)) {
+      this.fail("authority", `goes back from epoch ${current.id} to ${epoch.id}.`);
+    }
+    if (!this.committedBefore.has(epoch.id))
+      this.committedBefore.set(epoch.id, this.stored("commit")?.progress.supersteps ?? 0);
   }
 
   /** `reached` is how far the replica knows the job to have come. One that the job comes back to may be behind. */
-  checkOpening(epoch: Epoch, reached: number | undefined): void {
-    const { job, world, latest } = this;
-    if (reached === undefined || reached < this.highest.superstep) this.blankBarriers++;
-    const namesake = this.opened.get(epoch.id);
-    if (namesake && namesake.placements !== epoch.placements) {
-      throw new Violation("one owner", `${job.id} has two epochs called ${epoch.id}.`);
-    }
-    if (namesake) return;
-    this.opened.set(epoch.id, epoch);
+  checkOpening(epoch: Epoch, reached: number): void {
+    const { latest } = this;
+    const { referee, transcript } = this.cluster;
+    if (reached < this.highest.superstep) this.blankBarriers++;
+    if (latest?.epoch.id === epoch.id) return;
     this.latest = { epoch, isLoaded: false };
-    if (!latest && world.referee.isCalm && this.forfeited.size === 0) checkGang(epoch, job.spec);
-    if (!latest?.isLoaded || epoch.number <= latest.epoch.number) return;
-    if (checkSurvivors(latest.epoch, epoch)) world.reach("survivors kept their data");
+    const { minContainers, containers, partitions } = this.job.spec;
+    const isShort = epoch.placements.length < Math.min(minContainers || containers, partitions);
+    if (!latest && isShort && referee.isCalm && this.forfeited.size === 0) {
+      this.fail("size", `starts with ${epoch.placements.length} containers, fewer than its minimum.`);
+    }
+    if (!latest?.isLoaded || !isLaterEpoch(epoch, latest.epoch)) return;
     const growth = epoch.placements.length - latest.epoch.placements.length;
-    if (growth !== 0) world.reach(growth > 0 ? "job grew" : "job shrank");
+    if (growth !== 0) transcript.reach(growth > 0 ? "job grew" : "job shrank");
+    if (growth <= 0) this.checkSurvivors(latest.epoch, epoch);
   }
 
-  /** `last` is what the same container computed before in this epoch. */
-  checkCompute({ id }: Epoch, last: number, superstep: number): void {
-    const { job, highest } = this;
-    // With no fault, a job that changes its size commits first and so loses nothing.
-    const isRedone =
-      this.world.referee.isCalm && job.temper === "sound" && id !== highest.epochId && superstep <= highest.superstep;
-    if (superstep <= last || isRedone)
-      throw new Violation("no repeated superstep", `${job.id} computes superstep ${superstep} again in epoch ${id}.`);
-    if (superstep > highest.superstep) this.highest = { superstep, epochId: id };
-  }
-
-  checkDelivery(position: Position | undefined, delivery: Arrival): void {
-    if (delivery.superstep < 0) return checkLoaded(this.job, delivery);
-    checkParts(this.job, position!, delivery);
-    if (delivery.parts.length < this.job.spec.partitions) this.world.reach("partial superstep");
-  }
-
-  checkCommit(epochId: string, stored: Position | undefined, next: Position): void {
-    const { id, temper } = this.job;
-    if (temper !== "partial") checkPosition(`A commit of ${id}`, next, this.faultFree[next.supersteps]!);
-    if (stored && next.supersteps < stored.supersteps) {
-      throw new Violation(
-        "no repeated superstep",
-        `Epoch ${epochId} takes ${id} back from ${stored.supersteps} to ${next.supersteps} supersteps.`,
+  /** Unless the job has grown, a container that had loaded a partition keeps it. */
+  private checkSurvivors(loaded: Epoch, next: Epoch): void {
+    for (const { containerId, partitions } of loaded.placements) {
+      const kept = next.placements.find((placement) => placement.containerId === containerId)?.partitions;
+      if (!kept) continue;
+      this.cluster.transcript.reach("survivors kept their data");
+      if (partitions.every((partition) => kept.includes(partition))) continue;
+      this.fail(
+        "survivors keep their data",
+        `gives ${containerId}, which had ${partitions}, only ${kept} in epoch ${next.id}.`,
       );
     }
   }
 
-  checkFinal({ state, epochId, error = "" }: Final): void {
-    const { job, world } = this;
-    const diagnosis = diagnoses[job.temper];
-    if (state === "JOB_STATE_CANCELLED") return world.reach("job cancelled");
-    if (state === "JOB_STATE_SUCCEEDED") {
-      const result = job.staged.get(epochId!);
-      if (diagnosis || !result) throw new Violation("true final state", `${job.id} succeeded without a result.`);
-      if (job.temper !== "partial") checkPosition(`The result of ${job.id}`, result, this.faultFree.at(-1)!);
-      return world.reach(`${job.temper} job ended`);
+  checkTask({ epoch }: Task): void {
+    if (!this.committedBefore.has(epoch.id))
+      this.fail("authority", `hands out epoch ${epoch.id}, which the store never had.`);
+  }
+
+  noteTask({ id }: Container, { epoch, inputs }: Task): void {
+    const seen = this.seen.get(id);
+    if (seen.latestTask && !isLaterEpoch(epoch, seen.latestTask)) return;
+    seen.latestTask = epoch;
+    for (const partition of seen.loaded) {
+      if (!inputs.some((input) => input.partition === partition)) seen.loaded.delete(partition);
     }
-    if (diagnosis?.test(error)) return world.reach(`${job.temper} job ended`);
-    if (failedInARow.test(error) && this.mayRunOutOfAttempts()) return;
-    if (lostInARow.test(error) && world.referee.faults >= retryLimits.losses.times) return;
-    if (superstepOverdue.test(error) && world.referee.hadExcuse) return;
-    throw new Violation("true final state", `${job.id}, which is ${job.temper}, failed: ${error}`);
+  }
+
+  noteArrival({ id }: Container, epochId: string, superstep: number): void {
+    const seen = this.seen.get(id);
+    if (superstep < 0 && epochId === seen.latestTask.id && seen.working?.epochId !== epochId) {
+      seen.working = { epochId, computed: new Map(), arrived: -1 };
+    }
+    if (seen.working?.epochId !== epochId || superstep < 0) return;
+    if (superstep === seen.working.arrived) this.cluster.transcript.reach("repeated message");
+    seen.working.arrived = superstep;
+  }
+
+  noteDelivery(epochId: string): void {
+    if (this.latest?.epoch.id === epochId) this.latest.isLoaded = true;
+    this.noteMotion();
+  }
+
+  // The job's own calls
+
+  checkLoad({ id }: Container, partition: number): void {
+    const { loaded } = this.seen.get(id);
+    if (loaded.has(partition) && this.job.temper !== "retrying") {
+      this.fail("survivors keep their data", `loads partition ${partition} in ${id} again.`);
+    }
+    loaded.add(partition);
+  }
+
+  checkCompute({ container, thread }: Place, partition: number, superstep: number): void {
+    if (!thread.isAlive) return;
+    const { highest } = this;
+    const { epochId, computed } = this.seen.get(container.id).working;
+    const isAgain = superstep <= computed.get(partition) && this.job.temper !== "retrying";
+    const isCommitted = superstep < this.committedBefore.get(epochId) && !this.hasLostState;
+    // With no fault, a job that changes its size commits first and so loses nothing.
+    const isLost =
+      this.cluster.referee.isCalm &&
+      this.canPauseInTime &&
+      epochId !== highest.epochId &&
+      superstep <= highest.superstep;
+    if (isAgain || isCommitted || isLost) {
+      this.fail("no repeated superstep", `computes superstep ${superstep} again in epoch ${epochId}.`);
+    }
+    computed.set(partition, superstep);
+    if (superstep > highest.superstep) this.highest = { superstep, epochId };
+  }
+
+  noteBarrierArrival(name: string, instance: number): void {
+    this.barrierArrivals.set(name, (this.barrierArrivals.get(name) ?? new Set()).add(instance));
+  }
+
+  checkBarrierOpening(name: string): void {
+    this.cluster.transcript.reach("command barrier opened");
+    if (this.barrierArrivals.get(name).size < this.job.partitions)
+      this.fail("barriers", `passes ${name} before all have come.`);
+  }
+
+  // Commits and the end
+
+  /** The store is about to take `commit`. */
+  checkCommit({ rank, progress, checkpoint, checkpointFiles, output }: Commit): void {
+    const { job, cluster } = this;
+    const epoch = this.stored("epoch");
+    const before = this.stored("commit");
+    if (rank[0] !== epoch.adoption || rank[1] !== epoch.number || (before && compareRanks(rank, before.rank) <= 0)) {
+      this.fail("authority", `commits as ${rank} in epoch ${epoch.id}, after ${before?.rank}.`);
+    }
+    if (progress.supersteps < before?.progress.supersteps && !this.hasLostState) {
+      this.fail(
+        "no repeated superstep",
+        `goes back from ${before.progress.supersteps} to ${progress.supersteps} supersteps.`,
+      );
+    }
+    // Not even a partial barrier goes on before every partition is loaded.
+    const calls = progress.counters.find(({ name }) => name === "calls")?.value;
+    const isCountKnown = job.temper !== "partial" || progress.supersteps === 0;
+    if (isCountKnown && calls !== job.partitions * (1 + progress.supersteps)) {
+      this.fail("same bits", `commits ${calls} calls after ${progress.supersteps} supersteps.`);
+    }
+    if (checkpoint || checkpointFiles.length > 0) cluster.transcript.reach("checkpoint stored");
+    const missing = [checkpoint, output, ...checkpointFiles].find(
+      (stored) => stored && !cluster.storage.files.has(`${storageLocation}/${stored.key}`),
+    );
+    if (missing && !this.isEnding) this.fail("whole commits", `commits ${missing.key}, which is not in storage.`);
+  }
+
+  checkSilence(): void {
+    if (this.shownReason !== "" || this.job.final) return this.noteMotion();
+    // A command may compute for as long as it likes, and nobody waits for it.
+    const allowedMs = longestSilenceMs + (this.job.spec.commands ? this.job.superstepMs : 0);
+    const forMs = this.cluster.timeline.nowMs - this.silentSinceMs;
+    if (forMs > allowedMs) this.fail("a reason to wait", `has stood still for ${forMs} ms, with no reason.`);
+  }
+
+  /** For each status that the client is given. */
+  checkStatus({ jobId, state }: Status): void {
+    const { id, final } = this.job;
+    const hasEnded = state !== "JOB_STATE_PENDING" && state !== "JOB_STATE_RUNNING";
+    if (jobId !== id) this.fail("one final state", `is accepted as ${jobId}, which is not in storage.`);
+    if (hasEnded && state !== final?.job.state)
+      this.fail("one final state", `is shown as ${state}, and stored as ${final?.job.state}.`);
+  }
+
+  checkFinal(final: FinalRecord): void {
+    const { job } = this;
+    const { transcript } = this.cluster;
+    const { state, error } = final.job;
+    const diagnosis = diagnoses[job.temper];
+    job.final = final;
+    this.isEnding = true;
+    if (state === "JOB_STATE_CANCELLED") {
+      if (!this.isCancelled) this.fail("true final state", "is cancelled, though nobody has asked for that.");
+      return transcript.reach("job cancelled");
+    }
+    if (state === "JOB_STATE_SUCCEEDED") {
+      if (diagnosis) this.fail("true final state", `has succeeded, though it is ${job.temper}.`);
+      transcript.reach(`${job.kind.name} job succeeded`);
+      if (job.spec.podTemplate) transcript.reach("job succeeded in Pods");
+      if (job.has.output) transcript.reach(job.spec.output ? "output published to a folder" : "output kept");
+    } else if (!diagnosis?.test(error)) {
+      if (!this.mayFailOfFaults(error)) this.fail("true final state", `is ${job.temper}, and has failed: ${error}`);
+      return;
+    }
+    transcript.reach(`${job.temper} job ended`);
+  }
+
+  /** True if the faults were enough to use up one of the limits in docs/failures.md. */
+  private mayFailOfFaults(error: string): boolean {
+    const { referee } = this.cluster;
+    if (/^The job failed 4 times in a row/.test(error)) return this.mayRunOutOfAttempts();
+    if (/ 5 times in a row/.test(error)) return referee.faults >= retryLimits.losses.times;
+    if (/^Superstep \d+ passed its 2s deadline/.test(error)) return referee.hasHeldUpSupersteps;
+    if (/could not be (used|put in place) for/.test(error))
+      return referee.storageTroubleMs >= patienceInLeases.storage * leaseMs;
+    return false;
   }
 
   private mayRunOutOfAttempts(): boolean {
     const { temper } = this.job;
-    if (["crashing", "stillborn", "retrying"].includes(temper)) return this.injectedCrashes > 0;
-    // Progress between two of a flaky job's crashes may show only afterwards, and a blank barrier hides it.
-    const own = temper === "flaky" ? 1 + this.blankBarriers : 0;
+    if (["crashing", "stillborn", "retrying", "greedy"].includes(temper)) return this.injectedCrashes > 0;
+    // Progress between two of a job's own crashes may show only afterwards, and a blank barrier hides it.
+    const own = temper === "flaky" || temper === "chaotic" ? 1 + this.blankBarriers : 0;
     return this.injectedCrashes + own >= limits.consecutiveFailures;
+  }
+
+  /** True if the job can commit and pause well within the time that it has to give a container back. */
+  private get canPauseInTime(): boolean {
+    const { temper, kind, superstepMs } = this.job;
+    return temper === "sound" && (kind.name === "iterative" || superstepMs < leaseMs);
+  }
+
+  private stored(what: "epoch" | "commit") {
+    const data = this.cluster.store.tree.node(znodes[what](this.job.id))?.data;
+    return data?.length ? records[what].decode(data) : undefined;
+  }
+
+  private fail(check: Check, predicate: string): void {
+    this.cluster.referee.fail(check, `${this.job.name} ${predicate}`);
   }
 }

@@ -1,112 +1,216 @@
-import type { AllocateResponse, WorkerContainer } from "../../../proto/generated/index.js";
-import type { Scheduler } from "../../../services/resource-manager/scheduler/state.js";
-import { leaseMs } from "../engine/timers.js";
-import type { World } from "../world.js";
-import { checkCapacity, checkDrain, checkWait } from "./grants.js";
-import { Lingering } from "./lingering.js";
-import { Violation, type Check } from "./violation.js";
+// The checks see what an outsider could: calls, the store, storage, the jobs' own calls, and processes that start and
+// end. This file keeps the verdict, knows which faults excuse what, and passes what it sees to each job's referee.
+import { records } from "../../../cluster/records.js";
+import { znodes } from "../../../cluster/storage-layout.js";
+import { traceIdOf, type SpanRecord } from "../../../cluster/telemetry/spans.js";
+import { barrierService, resourceService, taskService, znodeService } from "../../../proto/schema.js";
+import type { Cluster } from "../cluster.js";
+import type { Call } from "../world/call.js";
+import type { StoredFile } from "../world/storage.js";
+import { leaseMs } from "../world/timeline.js";
+import { GrantReferee } from "./grant-referee.js";
 
-/** The checks that concern the whole cluster. */
+/** The promises that a seed can break. */
+export type Check =
+  | "one owner"
+  | "capacity"
+  | "priority"
+  | "size"
+  | "authority"
+  | "one final state"
+  | "true final state"
+  | "same bits"
+  | "whole commits"
+  | "barriers"
+  | "survivors keep their data"
+  | "no needless kill"
+  | "no repeated superstep"
+  | "a reason to wait"
+  | "telemetry"
+  | "nothing left"
+  | "an end"
+  | "no exception";
+
 export class Referee {
-  /** No fault so far but drains and cancels. */
+  /** The first promise that was broken. */
+  failure: string | undefined;
+  /** True while there has been no fault but drains and cancels. */
   isCalm = true;
-  /** How many have struck so far. */
+  /** How many faults have struck so far. */
   faults = 0;
+  /** For how long storage, or a part of it, has been in trouble so far. */
+  storageTroubleMs = 0;
+  /** True once a fault may have made a superstep pass its deadline. */
+  hasHeldUpSupersteps = false;
+  /** When the last fault so far is over. */
+  faultsEndAtMs = 0;
+  readonly grants: GrantReferee;
   private excusedUntilMs = 0;
-  private disturbedUntilMs = 0;
-  /** By container, the worker on which any leader has granted it. */
-  private readonly homes = new Map<string, string>();
-  private readonly lingering: Lingering;
 
-  constructor(private readonly world: World) {
-    this.lingering = new Lingering(world);
+  constructor(private readonly cluster: Cluster) {
+    this.grants = new GrantReferee(cluster);
+    this.watchEpochs();
+    this.watchContainers();
+    this.watchRoles();
+    cluster.storage.writeListeners.push((path, file) => this.checkWrite(path, file));
+    cluster.store.onEdit = (edit) => {
+      const job = edit.kind === "put" && edit.data.length > 0 && cluster.jobWithId(edit.path.split("/")[2]);
+      if (!job) return;
+      if (edit.path === znodes.commit(job.id)) job.referee.checkCommit(records.commit.decode(edit.data));
+      if (edit.path === znodes.epoch(job.id)) job.referee.checkFence(records.epoch.decode(edit.data));
+    };
   }
 
-  /** True while a sound container may look dead, or a superstep be held up, through no fault of Lockstep's. */
+  /** It does not throw, since the shipped code that the checks run inside would catch that. */
+  fail(check: Check, details: string): void {
+    if (this.failure) return;
+    this.failure = `[${check}] ${details}`;
+    this.cluster.transcript.say?.("REFEREE", this.failure);
+  }
+
+  /** True while a sound container may look dead through no fault of Lockstep's. */
   get hasExcuse(): boolean {
-    return this.world.timeline.nowMs < this.excusedUntilMs;
+    return this.cluster.timeline.nowMs < this.excusedUntilMs;
   }
 
-  get hadExcuse(): boolean {
-    return this.excusedUntilMs > 0;
+  /** A fault is felt until every lease and launch that it touched has run out. */
+  get isDisturbed(): boolean {
+    return !this.isCalm && this.cluster.timeline.nowMs < this.faultsEndAtMs + 4 * leaseMs;
   }
 
   /** A verdict can take a while to reach its container, so an excuse outlasts its cause. */
   excuse(forMs: number): void {
-    this.excusedUntilMs = Math.max(this.excusedUntilMs, this.world.timeline.nowMs + forMs + 3 * leaseMs);
+    this.hasHeldUpSupersteps = true;
+    this.noteDisturbance(forMs);
+    this.excusedUntilMs = Math.max(this.excusedUntilMs, this.cluster.timeline.nowMs + forMs + 3 * leaseMs);
   }
 
-  /** A fault is felt until every lease and launch that it touched has run out. */
-  noteFault(forMs: number): void {
-    this.disturbedUntilMs = Math.max(this.disturbedUntilMs, this.world.timeline.nowMs + forMs + 4 * leaseMs);
+  /** Something other than a drain or a cancel has struck, and goes on for `forMs`. */
+  noteDisturbance(forMs: number): void {
+    this.isCalm = false;
+    this.faultsEndAtMs = Math.max(this.faultsEndAtMs, this.cluster.timeline.nowMs + forMs);
   }
 
-  noteTerm(roster: readonly string[]): void {
-    const { world } = this;
-    if (world.containers.length > 0) world.reach("new leader over running containers");
-    // A leader cannot wait for a worker whose registration the store never got, or has forgotten.
-    for (const container of world.containers) {
-      if (!roster.includes(container.host)) container.job.referee.forfeit(container.id);
-    }
+  checkSpan({ name, parent, identity, startMs, endMs = startMs }: SpanRecord): void {
+    const job = this.cluster.jobs.find(({ referee }) => referee.traceId === traceIdOf(identity ?? parent));
+    if (!job || !(startMs <= endMs))
+      return this.fail("telemetry", `The span "${name}" is in no job's trace, or ends before it starts.`);
+    job.referee.hasRootSpan ||= name === "job";
   }
 
-  checkPlan({ workers }: Scheduler, name: string, plan: readonly WorkerContainer[]): void {
-    const { capacity } = this.world.workers.find((address) => address.name === name)!.server;
-    checkCapacity(name, capacity, plan);
-    for (const { jobId, containerId } of plan) this.checkHome(`${jobId}/${containerId}`, name);
-    checkDrain(workers.get(name)!);
-    if (workers.get(name)!.rest) this.world.reach("worker rested");
-  }
-
-  checkAllocation(scheduler: Scheduler, jobId: string, allocation: AllocateResponse, nowMs: number): void {
-    const { jobs } = this.world;
-    const job = jobs.find(({ id }) => id === jobId)!;
-    checkWait(scheduler, job, allocation, nowMs);
-    for (const { containerId, reclaimedFor } of allocation.containers) {
-      if (reclaimedFor === "") continue;
-      job.referee.forfeit(containerId);
-      const claimant = jobs.find(({ id }) => reclaimedFor.startsWith(id));
-      this.world.reach(claimant ? "preemption" : "container drained");
-      if (claimant && claimant.spec.priority <= job.spec.priority) {
-        throw new Violation(
-          "priority",
-          `${jobId} must give a container to ${claimant.id}, whose priority is no higher.`,
-        );
-      }
-    }
-  }
-
-  /** Asks, as a client would, why each job waits. Without an owner's stream the resource-manager has its own reason. */
+  /** Makes the checks that are about what lasts. */
   look(): void {
-    const leaders = this.world.resourceManagers.filter(({ server }) => server.term);
-    const term = leaders.length === 1 && leaders[0]!.server.isAwake ? leaders[0]!.server.term : undefined;
-    for (const job of this.world.jobs) {
-      const isSilent = !job.final && term?.owners.has(job.id) === true && term.active.get(job) === "";
-      job.referee.checkSilence(isSilent);
+    for (const job of this.cluster.jobs) job.referee.checkSilence();
+    this.grants.look();
+  }
+
+  private checkWrite(path: string, file: StoredFile): void {
+    const [, id, name] = /^\/storage\/jobs\/([^/]+)\/(submission|verdict|final)$/.exec(path) ?? [];
+    if (!name) return;
+    if (this.cluster.storage.files.has(path)) this.fail("one final state", `${path} is written again.`);
+    if (name === "verdict") return this.cluster.jobWithId(id).referee.noteEnding();
+    if (name === "final") return this.cluster.jobWithId(id).referee.checkFinal(records.final.decode(file.bytes));
+    const submission = records.submission.decode(file.bytes);
+    const job = this.cluster.jobs.find(
+      ({ name }) => name === submission.spec.name + "r".repeat(submission.resumes.length),
+    );
+    job.id = id;
+    job.spec = submission.spec;
+    job.referee.traceId = traceIdOf(submission.traceparent);
+  }
+
+  /** The container that makes a call. */
+  private callerOf({ client }: Call) {
+    for (const container of this.cluster.containers) if (container.process === client.main) return container;
+    return undefined;
+  }
+
+  private watchEpochs(): void {
+    const { wiretap, transcript } = this.cluster;
+    wiretap.on(barrierService.OpenEpoch, () => {
+      let request;
+      let isOpen = false;
+      const job = () => this.cluster.jobWithId(request.jobId);
+      return {
+        requestSent(sent) {
+          request = sent;
+          if (!request.follow) job().referee.checkPlacement(request.epoch);
+        },
+        responseSent({ superstep, reached }) {
+          if (isOpen) return;
+          isOpen = true;
+          if (!request.follow) job().referee.checkOpening(request.epoch, reached);
+          else if (superstep >= 0) transcript.reach("running epoch adopted");
+        },
+        ended(error) {
+          if (error?.code === "already-exists") transcript.reach("owner outranked");
+          if (error && isOpen && !job().final) transcript.reach("barrier lost");
+        },
+      };
+    });
+    const refusal = (error): void => {
+      if (error?.message.includes("not the job's current one")) transcript.reach("stale epoch refused by the store");
+    };
+    wiretap.on(barrierService.PutCommit, () => ({ ended: refusal }));
+    wiretap.on(barrierService.GetCommit, () => ({
+      responseArrived: ({ commit }) => commit.length > 0 && transcript.reach("resumed from a commit"),
+      ended: refusal,
+    }));
+    wiretap.on(resourceService.FinishJob, () => ({
+      requestSent: ({ jobId, adoption }) => this.cluster.jobWithId(jobId).referee.noteFinish(adoption),
+      requestArrived: ({ jobId }) => this.cluster.jobWithId(jobId).referee.noteEnding(),
+    }));
+  }
+
+  private watchContainers(): void {
+    const { wiretap, transcript } = this.cluster;
+    wiretap.on(taskService.Attach, (call) => {
+      const container = this.callerOf(call);
+      return {
+        responseSent({ task, dismissal }) {
+          if (task) container?.job.referee.checkTask(task);
+          if (dismissal && this.hasExcuse) container?.job.referee.forfeit(container.id);
+        },
+        responseArrived: ({ task }) => task && container?.job.referee.noteTask(container, task),
+      };
+    });
+    wiretap.on(barrierService.Sync, (call) => {
+      const container = this.callerOf(call);
+      let epochId: string;
+      return {
+        requestSent({ join, arrival }) {
+          if (join) epochId = join.epochId;
+          if (!arrival || !container) return;
+          container.job.referee.noteArrival(container, epochId, arrival.superstep);
+          if (arrival.superstep >= 0)
+            transcript.reach(call.socket.isFramed ? "arrival in frames" : "arrival over gRPC");
+          if (call.client.parent) transcript.reach("job thread drives its supersteps");
+        },
+        responseSent: ({ delivery }) => delivery && container?.job.referee.noteDelivery(epochId),
+      };
+    });
+  }
+
+  private watchRoles(): void {
+    const { wiretap, transcript } = this.cluster;
+    wiretap.on(znodeService.RenewLease, () => ({
+      responseArrived: ({ isAlive }) => isAlive || transcript.reach("lost lease"),
+    }));
+    wiretap.on(znodeService.GetZnode, () => {
+      let path: string;
+      return {
+        requestSent: (request) => (path = request.path),
+        responseArrived: ({ znode }) => path === znodes.workers && this.noteTerm(znode),
+      };
+    });
+  }
+
+  /** A new leader cannot wait for a worker whose registration the store never got, or has forgotten. */
+  private noteTerm(znode): void {
+    const known = znode?.data.length ? records.roster.decode(znode.data).workers : [];
+    for (const { job, id, process } of this.cluster.assigned) {
+      this.cluster.transcript.reach("new leader over running containers");
+      if (!known.includes(process.host)) job.referee.forfeit(id);
     }
-    this.lingering.look(this.world.timeline.nowMs < this.disturbedUntilMs ? undefined : term);
-  }
-
-  /** What keeps the cluster from being at rest, if anything. */
-  unfinished(): [Check, string] | undefined {
-    const { jobs, workers, resourceManagers, applicationMasters } = this.world;
-    const open = jobs.find(({ final }) => !final);
-    if (open) return ["an end", `${open.id} has not ended, long after the last fault.`];
-    const schedulers = resourceManagers.flatMap(({ server }) => server.term?.scheduler ?? []);
-    const holder =
-      workers.find(({ server }) => server.isAlive && server.planned.size > 0) ??
-      schedulers
-        .flatMap((scheduler) => [...scheduler.workers.values()])
-        .find(({ containers }) => containers.size > 0) ??
-      applicationMasters.find(({ server }) => server.drivers.size > 0);
-    return holder && ["capacity", `All jobs have ended, and ${holder.name} still holds a part of one.`];
-  }
-
-  /** It counts whether or not the first grant was heard, since only luck decides that. */
-  private checkHome(container: string, worker: string): void {
-    const home = this.homes.get(container) ?? worker;
-    if (home !== worker)
-      throw new Violation("one owner", `${container} was granted on ${home}, and again on ${worker}.`);
-    this.homes.set(container, worker);
   }
 }

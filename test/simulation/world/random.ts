@@ -1,7 +1,11 @@
+import type { Random } from "../../../base/random.js";
+
 /** The only source of chance in a simulation (mulberry32). */
-export class Random {
-  constructor(private state: number) {
-    this.state = Math.imul(state ^ (state >>> 15), 0x9e3779b1);
+export class SeededRandom implements Random {
+  private state: number;
+
+  constructor(seed: number) {
+    this.state = Math.imul(seed ^ (seed >>> 15), 0x9e3779b1);
   }
 
   fraction(): number {
@@ -11,20 +15,23 @@ export class Random {
     return ((bits ^ (bits >>> 14)) >>> 0) / 2 ** 32;
   }
 
+  hex(bytes: number): string {
+    const drawn = Buffer.allocUnsafe(bytes);
+    for (let at = 0; at < bytes; at++) drawn[at] = this.between(0, 255);
+    return drawn.toString("hex");
+  }
+
   chance(probability: number): boolean {
     return this.fraction() < probability;
   }
 
-  /** Both ends included. */
+  /** Both ends are included. */
   between(least: number, most: number): number {
     return least + Math.floor(this.fraction() * (most - least + 1));
   }
 
-  pick<Item>(items: readonly Item[]): Item | undefined {
+  /** Undefined if there are no items. */
+  pick<Item>(items: readonly Item[]): Item {
     return items[this.between(0, items.length - 1)];
-  }
-
-  hex(): string {
-    return this.between(0x100000, 0xffffff).toString(16);
   }
 }

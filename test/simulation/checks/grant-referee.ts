@@ -1,0 +1,167 @@
+// The checks of what resource-managers grant, from their streams with workers and with application-masters.
+import type {
+  AllocateResponse,
+  Demand,
+  RegisterWorkerRequest,
+  WorkerContainer,
+} from "../../../proto/generated/index.js";
+import { resourceService } from "../../../proto/schema.js";
+import type { Cluster } from "../cluster.js";
+import { howManyFit, type Job } from "../jobs/job.js";
+import type { Call } from "../world/call.js";
+import { leaseMs } from "../world/timeline.js";
+import type { Check } from "./referee.js";
+
+/** The latest that a leader has heard and said on each kind of stream. */
+interface WorkerStream {
+  readonly call: Call;
+  report?: RegisterWorkerRequest;
+  plan: readonly WorkerContainer[];
+}
+
+interface JobStream {
+  readonly call: Call;
+  demand?: Demand;
+  allocation?: AllocateResponse;
+}
+
+const sumOf = (plan: readonly WorkerContainer[], kind: "cores" | "memoryBytes"): number =>
+  plan.reduce((sum, { resources }) => sum + resources[kind], 0);
+
+export class GrantReferee {
+  /** The newest stream of each worker, and of each job. */
+  readonly workers = new Map<string, WorkerStream>();
+  readonly jobs = new Map<Job, JobStream>();
+  /** By container, the worker on which any leader has granted it. */
+  private readonly homes = new Map<string, string>();
+  /** Since when each blemish has been seen. */
+  private blemishes = new Map<string, number>();
+
+  constructor(private readonly cluster: Cluster) {
+    cluster.wiretap.on(resourceService.RegisterWorker, (call) => {
+      const stream: WorkerStream = { call, plan: [] };
+      return {
+        requestArrived: (report) => (stream.report = report),
+        responseSent: ({ containers, shouldDrain }) => {
+          this.workers.set(stream.report.name, stream);
+          if (shouldDrain === undefined) this.checkPlan(stream, containers);
+        },
+      };
+    });
+    cluster.wiretap.on(resourceService.Allocate, (call) => {
+      const stream: JobStream = { call };
+      let job: Job;
+      return {
+        requestArrived: ({ registration, demand }) => {
+          if (registration) job = cluster.jobWithId(registration.jobId);
+          if (demand) stream.demand = demand;
+        },
+        responseSent: (allocation) => {
+          this.jobs.set(job, stream);
+          stream.allocation = allocation;
+          this.checkAllocation(job, allocation);
+        },
+      };
+    });
+  }
+
+  /** Finds what may be so for a moment, or under a fault, but must not last in a cluster that is left alone. */
+  look(): void {
+    const { referee, timeline } = this.cluster;
+    const before = this.blemishes;
+    this.blemishes = new Map();
+    if (referee.isDisturbed) return;
+    for (const job of this.cluster.jobs) {
+      if (!job.id || job.referee.isEnding) continue;
+      for (const [check, what, allowedMs] of this.blemishesOf(job)) {
+        const sinceMs = before.get(what) ?? timeline.nowMs;
+        this.blemishes.set(what, sinceMs);
+        if (timeline.nowMs - sinceMs > allowedMs) referee.fail(check, `${what}, after ${timeline.nowMs - sinceMs} ms.`);
+      }
+    }
+  }
+
+  private checkPlan(stream: WorkerStream, plan: readonly WorkerContainer[]): void {
+    const { referee } = this.cluster;
+    const { name, capacity } = stream.report;
+    for (const kind of ["cores", "memoryBytes"] as const) {
+      const granted = sumOf(plan, kind);
+      if (granted > capacity[kind])
+        referee.fail("capacity", `${name} has ${capacity[kind]} ${kind}, and ${granted} are granted.`);
+    }
+    for (const { jobId, containerId } of plan) {
+      // A grant counts whether or not it is heard, since only luck decides that.
+      const container = `${jobId}/${containerId}`;
+      const home = this.homes.get(container);
+      if (home === undefined && stream.report.isDraining)
+        referee.fail("capacity", `${name} is draining, and is granted ${container}.`);
+      if (home !== undefined && home !== name)
+        referee.fail("one owner", `${container} was granted on ${home}, and again on ${name}.`);
+      this.homes.set(container, name);
+    }
+    stream.plan = plan;
+  }
+
+  private checkAllocation(job: Job, allocation: AllocateResponse): void {
+    const { referee, transcript, jobs } = this.cluster;
+    if (allocation.reason.includes("is resting")) transcript.reach("worker rested");
+    for (const { containerId, state, reclaimedFor } of allocation.containers) {
+      if (state === "GRANT_STATE_LOST" && reclaimedFor === "") transcript.reach("worker lost");
+      if (reclaimedFor === "") continue;
+      job.referee.forfeit(containerId);
+      const claimant = jobs.find(({ id }) => reclaimedFor.startsWith(id));
+      transcript.reach(claimant ? "preemption" : "container drained");
+      // A job of command groups that has been short of instances for long also yields to one of its own priority.
+      const least = job.spec.priority + (job.spec.commands ? 0 : 1);
+      if (claimant?.spec.priority < least) {
+        referee.fail("priority", `${job.name} must give a container to ${claimant.name}, whose priority is no higher.`);
+      }
+    }
+  }
+
+  private *blemishesOf(job: Job): Generator<[check: Check, what: string, allowedMs: number]> {
+    const { name } = job;
+    const stream = this.jobs.get(job);
+    if (!stream?.call.isOpen || !stream.demand)
+      return yield ["capacity", `No leader knows what ${name} wants`, 2 * leaseMs];
+
+    // A demand that was lost with a stream would keep room for containers that the job has dropped.
+    const wanted = stream.demand.containers.map(({ containerId }) => containerId);
+    for (const { containerId, state, worker, reclaimedFor } of stream.allocation.containers) {
+      if (!wanted.includes(containerId) || state === "GRANT_STATE_EXITED") {
+        yield ["capacity", `Room is kept for ${name}/${containerId}`, 2 * leaseMs];
+      }
+      if (state === "GRANT_STATE_GRANTED" && reclaimedFor === "" && this.workers.get(worker)?.report.isDraining) {
+        yield ["capacity", `${name}/${containerId} is to stay on ${worker}, which is draining`, 0];
+      }
+    }
+    // The containers that a job was granted are put to work once they have all started, and the job can pause.
+    const started = this.cluster.assigned.filter((container) => container.job === job);
+    const granted = stream.allocation.containers.filter(({ state }) => state === "GRANT_STATE_GRANTED");
+    for (const container of job.temper === "sound" && started.length >= granted.length ? started : []) {
+      if (job.referee.hasLoaded(container)) continue;
+      yield [
+        "size",
+        `${container.process.name} holds no partition`,
+        2 * leaseMs + (job.kind.name === "peers" ? 4 : 1) * job.superstepMs,
+      ];
+    }
+    if (this.waitsForLowerPriorities(job, stream)) {
+      yield ["priority", `${name} waits, though it would fit without the jobs of lower priority`, leaseMs / 4];
+    }
+  }
+
+  /** A job may be told that there is no room only if there would be none without the lower priorities either. */
+  private waitsForLowerPriorities(job: Job, { allocation, demand }: JobStream): boolean {
+    const holdsNone = allocation.containers.every(({ state }) => state === "GRANT_STATE_WAITING");
+    if (!allocation.reason.includes("Free now") || !holdsNone || demand.isSuspect) return false;
+    let room = 0;
+    for (const { call, report, plan } of this.workers.values()) {
+      if (!call.isOpen || report.isDraining || report.isPod) continue;
+      const staying = plan.filter(({ jobId }) => this.cluster.jobWithId(jobId).spec.priority >= job.spec.priority);
+      const free = (kind: "cores" | "memoryBytes"): number => report.capacity[kind] - sumOf(staying, kind);
+      room += howManyFit(job.resources, { cores: free("cores"), memoryBytes: free("memoryBytes") });
+    }
+    return room >= demand.minimum;
+  }
+}

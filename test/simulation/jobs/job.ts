@@ -1,0 +1,140 @@
+// A job as a seed draws it. A new kind of job is a `JobKind`, which `kinds` lists.
+import type { FinalRecord } from "../../../cluster/records.js";
+import type { Job as Definition } from "../../../engine/job.js";
+import type { JobSpecInit, Resources } from "../../../proto/generated/index.js";
+import { JobReferee } from "../checks/job-referee.js";
+import type { Cluster } from "../cluster.js";
+import { podTemplate } from "../world/kubernetes.js";
+import { secret, type Container } from "../world/machine.js";
+import type { SimulatedProcess } from "../world/process.js";
+import { leaseMs } from "../world/timeline.js";
+import { commandsKind } from "./commands.js";
+import { iterativeKind } from "./iterative.js";
+import { peersKind } from "./peers.js";
+import type { Temper } from "./tempers.js";
+
+/** Where a job's code runs. */
+export interface Place {
+  readonly container: Container;
+  readonly thread: SimulatedProcess;
+}
+
+/** What a job that succeeds must give, whatever has happened to it. */
+export interface Answer {
+  readonly result: unknown;
+  readonly counters: Record<string, number>;
+  /** The text of each file of its output. */
+  readonly files: Record<string, string>;
+}
+
+export interface JobKind {
+  readonly name: string;
+  /** The ways in which a job of this kind can be other than sound. */
+  readonly tempers: readonly Temper[];
+  /** The fields of the spec that only this kind has. `upload` is the id of a bundle or a file. */
+  specOf(job: Job, upload: string): JobSpecInit;
+  /** The job's code, as one thread imports it. */
+  define?(job: Job, place: Place): Definition;
+  /** `result` is the one that the job has given. Only a job with a partial barrier may depend on it. */
+  answerOf(job: Job, result: unknown): Answer;
+}
+
+export const kinds = [iterativeKind, peersKind, commandsKind];
+
+export const howManyFit = (wanted: Resources, { cores, memoryBytes }: Resources): number =>
+  Math.floor(Math.min(cores / wanted.cores, wanted.memoryBytes > 0 ? memoryBytes / wanted.memoryBytes : Infinity));
+
+export class Job {
+  readonly kind: JobKind;
+  readonly temper: Temper;
+  /** The fields of the spec that all kinds have. */
+  readonly common: JobSpecInit;
+  readonly resources: Resources;
+  readonly size: { containers?: number; minContainers?: number };
+  /** For command groups, the number of instances. */
+  readonly partitions: number;
+  readonly supersteps: number;
+  /** The longest that the partitions take together over a superstep. */
+  readonly superstepMs: number;
+  /** Where an ill-tempered job goes wrong. Superstep -1 is the loading. */
+  readonly fateful: { superstep: number; partition: number };
+  /** A value over 64 KiB takes the data plane, and a state over 128 KiB is stored as a checkpoint. */
+  readonly has: { largeValues: boolean; largeState: boolean; output: boolean; csv: boolean; log: boolean };
+  /** What its output folder holds before it starts. */
+  readonly oldFiles: Record<string, string>;
+  readonly referee: JobReferee;
+
+  /** These three are set from what is written to storage. */
+  id: string | undefined;
+  spec: JobSpecInit | undefined;
+  final: FinalRecord | undefined;
+  /** True once the client has seen all that it wants of the job. */
+  isDone = false;
+
+  /** A job that resumes another is the same job, with its fault mended. */
+  constructor(
+    readonly cluster: Cluster,
+    readonly name: string,
+    readonly resumes?: Job,
+  ) {
+    const { random } = cluster;
+    if (resumes) {
+      const temper = resumes.temper === "partial" ? "partial" : "sound";
+      Object.assign(this, resumes, { name, resumes, temper, id: undefined, final: undefined, isDone: false });
+      this.referee = new JobReferee(cluster, this);
+      return;
+    }
+    this.kind = random.pick([iterativeKind, iterativeKind, ...kinds]);
+    const { tempers } = this.kind;
+    const temper = random.chance(0.6) ? "sound" : random.pick(random.chance(0.3) ? tempers.slice(0, 3) : tempers);
+    this.temper = temper;
+    const isInPods =
+      cluster.kubernetes !== undefined && random.chance(0.8) && !["ruinous", "oversized"].includes(temper);
+
+    const memoryBytes = temper === "greedy" || random.chance(0.2) ? 2 ** 30 : 0;
+    this.resources = { cores: temper === "oversized" ? 64 : random.pick([1, 1, 1, 2]), memoryBytes };
+    const room = cluster.living("worker").reduce((sum, { size }) => sum + howManyFit(this.resources, size), 0);
+    const least = random.between(1, Math.max(1, Math.min(room, 4)));
+    this.size = random.pick([
+      {},
+      { containers: least },
+      { minContainers: least, containers: least + random.between(0, 3) },
+    ]);
+    this.partitions = this.kind === commandsKind ? least : random.between(1, 6);
+
+    // Some jobs outlast every timer, in many supersteps or in a few that are busy for longer than a lease.
+    const pace = temper === "sound" ? random.fraction() : 1;
+    this.supersteps = pace < 0.06 ? random.between(20, 30) : random.between(1, pace < 0.1 ? 2 : 7);
+    this.superstepMs = pace < 0.06 ? 900 : pace < 0.1 ? 2.5 * leaseMs : random.pick([20, 300, 600, 900]);
+    if (temper === "deserting" && this.partitions === 1) this.temper = "sound";
+    this.fateful = {
+      superstep: random.between(temper === "hanging" ? 0 : -1, this.supersteps - 1),
+      partition: random.between(0, this.partitions - 1),
+    };
+    this.has = {
+      largeValues: this.supersteps < 10 && random.chance(0.1),
+      largeState: this.supersteps < 10 && random.chance(cluster.faultKinds.includes("damaged checkpoint") ? 0.8 : 0.08),
+      output: random.chance(0.4),
+      csv: random.chance(0.15),
+      log: random.chance(0.15),
+    };
+    const hasFolder = random.chance(this.has.output ? 0.6 : 0.1);
+    const overwrite = hasFolder && random.chance(0.4);
+    this.oldFiles = overwrite ? { "old.txt": "old", "part-00000.jsonl": "old" } : {};
+    this.common = {
+      name,
+      priority: random.between(0, 2),
+      output: hasFolder ? `/output/${name}` : "",
+      overwrite,
+      podTemplate: isInPods ? podTemplate : "",
+      secrets: temper === "misconfigured" ? ["MISSING"] : this.has.log ? [secret.name] : [],
+      timeoutMs: temper === "oversized" ? 2 * leaseMs : 0,
+    };
+    this.referee = new JobReferee(cluster, this);
+  }
+
+  toString(): string {
+    const has = Object.keys(this.has).filter((what) => this.has[what]);
+    return `${this.name} (${[this.kind.name, this.temper, `${this.supersteps} supersteps`, ...has].join(", ")})`;
+  }
+}

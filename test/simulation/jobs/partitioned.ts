@@ -1,0 +1,79 @@
+// What iterative and peers jobs share: their spec, their calls' reports, and values that show any mix-up.
+import type { PartitionContext } from "../../../engine/runtime/context.js";
+import type { JobSpecInit } from "../../../proto/generated/index.js";
+import { secret } from "../world/machine.js";
+import { leaseMs } from "../world/timeline.js";
+import type { Job, Place } from "./job.js";
+import { work } from "./tempers.js";
+
+/** A hash to which every number, and their order, makes a difference. It is small enough to be added up exactly. */
+export const mix = (...numbers: number[]): number =>
+  numbers.reduce((hash, number) => (Math.imul(hash ^ (hash >>> 9), 0x2c1b3c6d) + number) & 0xffffff, 1);
+
+/** A value that has `number` at both its ends. */
+export function pack(number: number, isLarge: boolean, largeBytes = 66 * 1024): Int32Array {
+  const cells = new Int32Array(isLarge ? largeBytes / 4 : 2);
+  cells[0] = number;
+  cells[cells.length - 1] = number;
+  return cells;
+}
+
+export const largeStateBytes = 130 * 1024;
+
+export function unpack(job: Job, cells: Int32Array): number {
+  if (cells[0] !== cells.at(-1)) job.cluster.referee.fail("same bits", `${job.name} has got a value that is torn.`);
+  return cells[0];
+}
+
+export function partitionedSpec(job: Job, bundle: string): JobSpecInit {
+  const { temper, partitions, resources } = job;
+  const { random } = job.cluster;
+  const mayHaveDeadline = temper !== "partial" && temper !== "retrying" && job.superstepMs < leaseMs;
+  return {
+    ...job.size,
+    bundle,
+    partitions,
+    threads: resources.cores,
+    memoryBytes: resources.memoryBytes,
+    outputFormat: job.has.csv ? "csv" : "",
+    superstepTimeoutMs: temper === "hanging" || (mayHaveDeadline && random.chance(0.3)) ? leaseMs : 0,
+    ...(temper === "partial" && { quorum: random.pick([0.3, 0.5, 0.8]), graceMs: random.pick([0, 20]) }),
+    ...(temper === "chaotic" && { chaos: 0.2, seed: random.between(0, 1_000) }),
+  };
+}
+
+/** The `load` of both kinds. */
+export async function load(job: Job, place: Place, ctx: PartitionContext): Promise<number> {
+  const { partition } = ctx;
+  job.referee.checkLoad(place.container, partition);
+  await work(job, place, -1, partition);
+  ctx.count("calls");
+  if (job.has.log) ctx.log.info(`Partition ${partition} has loaded with ${secret.value}.`);
+  return partition;
+}
+
+/** What a partition does in each superstep of both kinds. */
+export async function compute(job: Job, place: Place, ctx: PartitionContext, hash: number): Promise<void> {
+  const { superstep, partition } = ctx;
+  job.referee.checkCompute(place, partition, superstep);
+  await work(job, place, superstep, partition);
+  ctx.count("calls");
+  if (job.has.output) ctx.write({ superstep, hash });
+}
+
+/** Collects the records that a job must write, as the text of its files. */
+export class ExpectedFiles {
+  readonly files: Record<string, string> = {};
+
+  constructor(private readonly job: Job) {}
+
+  /** Without a partition, it is the master that writes. */
+  write(partition: number | undefined, superstep: number, hash: number): void {
+    const { output, csv } = this.job.has;
+    if (!output) return;
+    const stem = partition === undefined ? "master" : `part-0000${partition}`;
+    const name = `${stem}.${csv ? "csv" : "jsonl"}`;
+    this.files[name] ??= csv ? "superstep,hash\n" : "";
+    this.files[name] += csv ? `${superstep},${hash}\n` : `${JSON.stringify({ superstep, hash })}\n`;
+  }
+}
