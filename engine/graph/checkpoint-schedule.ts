@@ -24,9 +24,7 @@ export class CheckpointSchedule {
     this.graphNs = checkpointNs + storedEdgeNs * vertices.storedEdgeCount + storedVertexNs * vertexCount(vertices);
   }
 
-  /**
-   * Must be called once a superstep, with the work of all ranks. `extraNs` is the cost of storing any further state.
-   */
+  /** Must be called once a superstep, with the work of all ranks. `extraNs` is the cost of storing further state. */
   isDue(workNs: number, extraNs = 0): boolean {
     this.sinceNs += superstepNs + workNs;
     if (this.sinceNs < workPerCheckpoint * (this.graphNs + extraNs)) return false;

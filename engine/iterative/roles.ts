@@ -210,7 +210,7 @@ export class IterativeMaster extends MasterRole {
     // An empty value stands for a part that stayed with its holder.
     if (parts.every(({ value }) => value.length > 0)) return reduction.total(parts);
     const leaves = parts.map((part) => ({ ...part, value: partOrRef(superstep, part.first, part.value) }));
-    const plan = await planReduction(exchange, superstep, leaves, partitions, masterHolder, exchange!.isNear);
+    const plan = await planReduction(exchange, superstep, leaves, masterHolder, exchange!.isNear);
     return reduction.evaluate(plan);
   }
 }

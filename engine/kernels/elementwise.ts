@@ -15,13 +15,9 @@ let scratch: { arena: Arena; left: Uint8Array; right: Uint8Array } | undefined;
 
 function createScratch(): NonNullable<typeof scratch> {
   const arena = new Arena();
-  const at = arena.keep({ left: blockBytes, right: blockBytes });
+  const { left, right } = arena.keep({ left: blockBytes, right: blockBytes });
   const { buffer } = arena.words(0, 0);
-  return {
-    arena,
-    left: new Uint8Array(buffer, at.left, blockBytes),
-    right: new Uint8Array(buffer, at.right, blockBytes),
-  };
+  return { arena, left: new Uint8Array(buffer, left, blockBytes), right: new Uint8Array(buffer, right, blockBytes) };
 }
 
 /** Combines `b` into `a`, which has the same type and length. It returns false if there is no kernel for that type. */

@@ -7,7 +7,7 @@ import { formatRanges } from "../../base/wording.js";
 import { combineAll, type Combine } from "../runtime/combine-tree.js";
 import { encodeValue } from "../values/encode.js";
 import type { Group, Message } from "./definition.js";
-import { MessageBuffer, type Request } from "./requests.js";
+import { MessageBuffer, type Finish, type Request } from "./requests.js";
 
 /** The ranks that a collective runs over, in the order of its lists. */
 export interface Members {
@@ -26,6 +26,9 @@ export interface Caller {
   /** Wraps a `combine` so that its errors name the current superstep. */
   readonly wrap: (combine: Combine) => Combine;
 }
+
+/** The root that a job gave, which is not yet checked, or nothing for a collective that has none. */
+type Root = [number] | [];
 
 type Collectives = Omit<Group, "name" | "ranks" | "isMember">;
 
@@ -65,22 +68,11 @@ export function collectives({ rank, submit, wrap }: Caller, { ranks, positionOf,
     throw new LockstepError("invalid", `Rank ${rank} called ${name}${suffix} ${why}.`);
   }
 
-  function describe(name: string, ...root: [number] | []): { rank: number; description: string } {
+  function describe(name: string, root: Root): { rank: number; description: string } {
     if (root.length === 1 && positionOf(root[0]) === undefined) {
       refuse(name, `with root ${inspect(root[0])}, which is not among ${describeRanks(ranks)}`);
     }
     return { rank, description: `called ${name}(${root.length === 1 ? `root ${root[0]}` : ""})${suffix}` };
-  }
-
-  function oneForEach(name: string, values: readonly unknown[] | undefined, isSender: boolean): MessageBuffer {
-    const outbox = new MessageBuffer();
-    if (!isSender) return outbox;
-    if (!Array.isArray(values) || values.length !== ranks.length) {
-      const given = Array.isArray(values) ? `an array of ${values.length}` : "no array";
-      refuse(name, `with ${given}. It needs an array of ${ranks.length}: one value for each rank`);
-    }
-    ranks.forEach((to, index) => outbox.add(to, encodeValue(values[index], `values[${index}]`)));
-    return outbox;
   }
 
   function checked(name: string, combine: unknown): Combine {
@@ -91,10 +83,33 @@ export function collectives({ rank, submit, wrap }: Caller, { ranks, positionOf,
     return inbox.sort((a, b) => positionOf(a.from)! - positionOf(b.from)!).map(({ value }) => value);
   }
 
-  function reduction<Result>(name: string, root: [number] | [], value: unknown, combine: unknown): Promise<Result> {
+  const isSender = (root: Root): boolean => (root.length === 1 ? rank === root[0] : isMember);
+
+  /** Sends one value to all members, from the root or else from each member. */
+  function multicast<Result>(name: string, root: Root, value: unknown, finish: Finish): Promise<Result> {
+    const described = describe(name, root);
+    const bytes = isSender(root) ? encodeValue(value, "value") : undefined;
+    return submit({ kind: "multicast", ...described, bytes, finish: isMember ? finish : undefined });
+  }
+
+  /** Sends each member its own value, from the root or else from each member. */
+  function sendEach<Result>(name: string, root: Root, values: unknown, finish: Finish): Promise<Result> {
+    const described = describe(name, root);
+    const outbox = new MessageBuffer();
+    if (isSender(root)) {
+      if (!Array.isArray(values) || values.length !== ranks.length) {
+        const given = Array.isArray(values) ? `an array of ${values.length}` : "no array";
+        refuse(name, `with ${given}. It needs an array of ${ranks.length}: one value for each rank`);
+      }
+      ranks.forEach((to, index) => outbox.add(to, encodeValue(values[index], `values[${index}]`)));
+    }
+    return submit({ kind: "send", ...described, outbox, finish: isMember ? finish : onlyValue });
+  }
+
+  function reduction<Result>(name: string, root: Root, value: unknown, combine: unknown): Promise<Result> {
     return submit({
       kind: "reduce",
-      ...describe(name, ...root),
+      ...describe(name, root),
       size: ranks.length,
       root: root[0] ?? ranks[0]!,
       isForAll: root.length === 0,
@@ -103,49 +118,21 @@ export function collectives({ rank, submit, wrap }: Caller, { ranks, positionOf,
   }
 
   return {
-    broadcast: (root, value) =>
-      submit({
-        kind: "multicast",
-        ...describe("broadcast", root),
-        bytes: rank === root ? encodeValue(value, "value") : undefined,
-        finish: isMember ? onlyValue : undefined,
-      }),
-    allGather: (value) =>
-      submit({
-        kind: "multicast",
-        ...describe("allGather"),
-        bytes: isMember ? encodeValue(value, "value") : undefined,
-        finish: isMember ? inOrder : undefined,
-      }),
-    scatter: (root, values) =>
-      submit({
-        kind: "send",
-        ...describe("scatter", root),
-        outbox: oneForEach("scatter", values, rank === root),
-        finish: onlyValue,
-      }),
+    broadcast: (root, value) => multicast("broadcast", [root], value, onlyValue),
+    allGather: (value) => multicast("allGather", [], value, inOrder),
+    scatter: (root, values) => sendEach("scatter", [root], values, onlyValue),
+    allToAll: (values) => sendEach("allToAll", [], values, inOrder),
     gather(root, value) {
-      const described = describe("gather", root);
+      const described = describe("gather", [root]);
       const outbox = new MessageBuffer();
       if (isMember) outbox.add(root, encodeValue(value, "value"));
       return submit({ kind: "send", ...described, outbox, finish: rank === root ? inOrder : onlyValue });
     },
-    allToAll: (values) =>
-      submit({
-        kind: "send",
-        ...describe("allToAll"),
-        outbox: oneForEach("allToAll", values, isMember),
-        finish: isMember ? inOrder : onlyValue,
-      }),
     reduceScatter(values, combine) {
       const join = isMember ? wrap(checked("reduceScatter", combine)) : undefined;
-      const leavesOf = (inbox: Message[]): { first: number; count: number; value: unknown }[] =>
-        inOrder(inbox).map((value, first) => ({ first, count: 1, value }));
-      return submit({
-        kind: "send",
-        ...describe("reduceScatter"),
-        outbox: oneForEach("reduceScatter", values, isMember),
-        finish: (inbox) => join && combineAll(leavesOf(inbox), ranks.length, join),
+      return sendEach("reduceScatter", [], values, (inbox) => {
+        const leaves = inOrder(inbox).map((value, first) => ({ first, value }));
+        return combineAll(leaves, join!);
       });
     },
     reduce: (root, value, combine) => reduction("reduce", [root], value, combine),

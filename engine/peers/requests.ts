@@ -74,18 +74,21 @@ interface BaseRequest {
   readonly description: string;
 }
 
-/** Sends each value to one rank. `finish` turns the messages that arrive into the call's result. */
+/** Turns the messages that arrive into a call's result. */
+export type Finish = (inbox: Message[]) => unknown;
+
+/** Sends each value to one rank. */
 export interface SendRequest extends BaseRequest {
   readonly kind: "send";
   readonly outbox: MessageBuffer;
-  readonly finish: (inbox: Message[]) => unknown;
+  readonly finish: Finish;
 }
 
 /** Sends each value to every rank that has a `finish`. */
 export interface MulticastRequest extends BaseRequest {
   readonly kind: "multicast";
   readonly bytes: Uint8Array | undefined;
-  readonly finish: ((inbox: Message[]) => unknown) | undefined;
+  readonly finish: Finish | undefined;
 }
 
 export interface ReduceRequest extends BaseRequest {

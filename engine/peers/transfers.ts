@@ -10,6 +10,7 @@ import type { Message } from "./definition.js";
 import {
   MessageBuffer,
   type CheckpointRequest,
+  type Finish,
   type MulticastRequest,
   type ReduceRequest,
   type SendRequest,
@@ -116,7 +117,7 @@ function startSend(requests: readonly SendRequest[], budget: InlineBudget): Tran
 /** This closure is made outside `startSend`, so that it does not keep the sent messages in memory. */
 function completeSend(
   arrived: Map<number, MessageBuffer[]>,
-  finishes: readonly SendRequest["finish"][],
+  finishes: readonly Finish[],
   budget: InlineBudget,
 ): Transfer["complete"] {
   return async ({ batches = [] }) => {
@@ -181,9 +182,9 @@ async function completeReduce(
   reduction: Reduction,
   { leaves = [] }: Announcements,
 ): Promise<Results> {
-  const { size, root, isForAll } = requests[0]!;
+  const { root, isForAll } = requests[0]!;
   leaves.sort((a, b) => a.first - b.first);
-  const plan = await planReduction(exchange, superstep, leaves, size, root);
+  const plan = await planReduction(exchange, superstep, leaves, root);
   async function getTotal(): Promise<Uint8Array | undefined> {
     if (!isForAll) return ranks.has(root) ? reduction.evaluate(plan) : undefined;
     if (leaves.every(({ value }) => value instanceof Uint8Array)) return reduction.evaluate(plan);

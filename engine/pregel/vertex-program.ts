@@ -48,10 +48,7 @@ function textOf(value: unknown): string {
 const numbersIn = (mail: readonly VertexMessages[]): unknown[] =>
   mail.map(({ to, messages }) => (Array.isArray(messages) ? to : [to, messages]));
 
-/**
- * True if what a rank sent can be freed after use. It arrives as one buffer, which any typed array of the program's
- * shares.
- */
+/** True if what a rank sent can be freed after use. It arrives as one buffer, which the program's own arrays share. */
 const isAllNumbers = (mail: readonly VertexMessages[], partial: Map<string, unknown>): boolean =>
   !mail.some(({ messages }) => Array.isArray(messages)) &&
   [...partial.values()].every((value) => typeof value !== "object");

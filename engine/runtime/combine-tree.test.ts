@@ -14,7 +14,7 @@ function expected(first, count, isPresent) {
 }
 
 test("five partitions combine in this order", async () => {
-  expect(await combineAll([0, 1, 2, 3, 4].map(leaf), 5, pair)).toBe("(((0 1) (2 3)) 4)");
+  expect(await combineAll([0, 1, 2, 3, 4].map(leaf), pair)).toBe("(((0 1) (2 3)) 4)");
 });
 
 test("any placement gives the one tree, also where a holder has not arrived", async () => {
@@ -26,7 +26,7 @@ test("any placement gives the one tree, also where a holder has not arrived", as
     const arrived = trees.flatMap(({ subtrees }, holder) => (holder === absent ? [] : subtrees));
     arrived.sort((a, b) => a.first - b.first);
     const isPresent = (partition) => holderOf[partition] !== absent;
-    expect(await combineAll(arrived, holderOf.length, pair)).toBe(expected(0, holderOf.length, isPresent));
+    expect(await combineAll(arrived, pair)).toBe(expected(0, holderOf.length, isPresent));
   });
   await fc.assert(property, { seed: 1, numRuns: 300 });
 });

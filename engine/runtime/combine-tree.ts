@@ -32,7 +32,7 @@ export class CombineTree<Value> {
   readonly subtrees: Subtree<Value>[] = [];
 
   constructor(
-    protected readonly partitions: number,
+    private readonly partitions: number,
     protected readonly combine: (a: Value, b: Value) => Value | Promise<Value>,
   ) {}
 
@@ -50,24 +50,15 @@ export class CombineTree<Value> {
 
 /** Combines at least one ascending subtree into the root. Partitions that none covers are left out. */
 export async function combineAll<Value>(
-  subtrees: readonly Subtree<Value>[],
-  partitions: number,
+  subtrees: readonly Omit<Subtree<Value>, "count">[],
   combine: (a: Value, b: Value) => Value | Promise<Value>,
 ): Promise<Value> {
-  const tree = new CombineTree<[Value] | undefined>(partitions, async (a, b) =>
-    a && b ? [await combine(a[0], b[0])] : (a ?? b),
-  );
-  let next = 0;
-  const skipTo = async (partition: number): Promise<void> => {
-    for (; next < partition; next++) await tree.add({ first: next, count: 1, value: undefined });
-  };
-  for (const { first, count, value } of subtrees) {
-    await skipTo(first);
-    await tree.add({ first, count, value: [value] });
-    next += count;
-  }
-  await skipTo(partitions);
-  return tree.subtrees[0]!.value![0];
+  if (subtrees.length === 1) return subtrees[0]!.value;
+  // The highest bit in which the partitions differ divides them between the children of their lowest common node.
+  const bit = 1 << (31 - Math.clz32(subtrees[0]!.first ^ subtrees.at(-1)!.first));
+  const middle = subtrees.findIndex(({ first }) => (first & bit) !== 0);
+  const left = await combineAll(subtrees.slice(0, middle), combine);
+  return combine(left, await combineAll(subtrees.slice(middle), combine));
 }
 
 export type Combine = (a: unknown, b: unknown) => unknown;
@@ -130,7 +121,7 @@ export class Reduction extends CombineTree<Operand> {
 
   /** The root of subtrees that are all at hand. */
   async total(subtrees: readonly Subtree<Uint8Array>[]): Promise<Uint8Array> {
-    return bytesOf(await combineAll<Operand>(subtrees, this.partitions, this.combine));
+    return bytesOf(await combineAll<Operand>(subtrees, this.combine));
   }
 
   /** Pulls and combines the values of a plan. */
@@ -167,7 +158,6 @@ export async function planReduction(
   exchange: Exchange | undefined,
   superstep: number,
   leaves: readonly Subtree<InlineOrRef>[],
-  size: number,
   root: number,
   pullsPairs = false,
 ): Promise<ReductionPlan> {
@@ -179,12 +169,11 @@ export async function planReduction(
     if (pullsPairs && plan.every(isLeaf)) return plan;
     return { holder, superstep, name: `node ${delegated++}`, plan };
   }
-  const branches = leaves.map(({ first, count, value }) => ({
+  const branches = leaves.map(({ first, value }) => ({
     first,
-    count,
     value: { plan: value, holder: value instanceof Uint8Array ? undefined : value.holder },
   }));
-  const top = await combineAll<Branch>(branches, size, (a, b) => {
+  const top = await combineAll<Branch>(branches, (a, b) => {
     const holder = areTogether(b.holder, root) ? b.holder : (a.holder ?? b.holder);
     return { plan: [planFor(holder, a), planFor(holder, b)], holder };
   });

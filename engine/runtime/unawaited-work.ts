@@ -1,7 +1,6 @@
 // Detects work that a job's function starts and does not await. Such work must fail the job, and not be lost in silence
 // because the job finished first.
-import { setImmediate } from "node:timers";
-import { setTimeout as delay } from "node:timers/promises";
+import { setTimeout as delay, setImmediate as nextTurn } from "node:timers/promises";
 import { promiseHooks } from "node:v8";
 
 /**
@@ -89,8 +88,6 @@ function hasMoreThan(before: readonly string[]): boolean {
   if (now.every((kind, at) => kind === before[at])) return false;
   return [...new Set(now)].some((kind) => countOf(kind, now) > countOf(kind, before));
 }
-
-const nextTurn = (): Promise<void> => new Promise((resolve) => setImmediate(resolve));
 
 /**
  * Watches for work that a job's functions start and do not await. Such work fails the job if it uses the `ctx` of a
