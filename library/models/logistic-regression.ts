@@ -2,10 +2,11 @@
 import * as z from "zod";
 import type { LogisticSums } from "../../engine/kernels/logistic.js";
 import { featureNames, type Label } from "../../engine/scoring/inputs.js";
-import { sum, type Context } from "../../sdk/index.js";
+import type { Context } from "../../sdk/index.js";
 import { figureTable, textTable } from "../builtin/text-table.js";
 import { labelledParams } from "./dataset/columns.js";
 import {
+  addSums,
   fitAt,
   objectiveOf,
   parametersAt,
@@ -80,7 +81,7 @@ export const builtin = trainingBuiltin<Params, Data, Model, State, LogisticSums,
   labelKind: () => "class",
   prepare,
   compute: sumOverRows,
-  combine: sum,
+  combine: addSums,
 
   start(statistics, ctx) {
     const { inputs, means, rows } = statistics;

@@ -62,6 +62,15 @@ export function sumOverRows({ rows, centers, keys, labelTexts }: Data, model: Mo
   return { ...sums, gradient };
 }
 
+export function addSums(a: LogisticSums, b: LogisticSums): LogisticSums {
+  return {
+    loss: a.loss + b.loss,
+    correct: a.correct + b.correct,
+    gradient: addScaled(a.gradient, b.gradient),
+    interceptGradient: addScaled(a.interceptGradient, b.interceptGradient),
+  };
+}
+
 /**
  * The penalised mean log loss, as a function of a point: all coefficients and then the intercepts, each in units in
  * which the curvature is at most 1. That is what lets unscaled columns converge.
