@@ -39,6 +39,8 @@ export class JobRegistry {
   /** Asks for the jobs' znodes to be brought in line with `active`. */
   readonly syncZnodes: () => void;
   private readonly lookups = new Map<string, Promise<ActiveJob | FinalRecord>>();
+  /** The jobs whose leftovers could not be removed at the last try. */
+  private readonly uncleaned = new Set<string>();
 
   constructor(
     private readonly context: TermContext,
@@ -80,9 +82,20 @@ export class JobRegistry {
   async cleanUp(jobId: string): Promise<void> {
     const { storage } = this.context;
     await this.active.get(jobId)?.ending;
+    // The job counts as uncleaned until this has succeeded.
+    this.uncleaned.add(jobId);
     const final = await readFinal(storage, jobId);
-    if (!final || (await storage.has(keys.active(jobId)))) return;
-    await removeLeftovers(this.context, await readSubmission(storage, jobId), final);
+    if (final && !(await storage.has(keys.active(jobId)))) {
+      await removeLeftovers(this.context, await readSubmission(storage, jobId), final);
+    }
+    this.uncleaned.delete(jobId);
+  }
+
+  /** Cleans up after the jobs for which that has failed, and after those that have had files written to them since. */
+  async cleanUpAgain(onFailure: (error: unknown) => void): Promise<void> {
+    const withWork = await this.context.storage.list(keys.work());
+    const succeeded = withWork.filter((jobId) => this.ended.get(jobId)?.summary.state === "JOB_STATE_SUCCEEDED");
+    for (const jobId of new Set([...this.uncleaned, ...succeeded])) await this.cleanUp(jobId).catch(onFailure);
   }
 
   /** Adds a job to `ended`. Its submission is gone if its removal was cut short. */
@@ -183,7 +196,11 @@ export class JobRegistry {
     const attempt = async (): Promise<void> => {
       const final = await storeEnd(new Finalizer(this.context, job));
       // The end does not depend on this removal, which `cleanUp` repeats when the job's last process has gone.
-      await world.clock.waitAtMost(leaseMs, removeLeftovers(this.context, submission, final).catch(warn));
+      const removing = removeLeftovers(this.context, submission, final).catch((error: unknown) => {
+        this.uncleaned.add(jobId);
+        warn(error);
+      });
+      await world.clock.waitAtMost(leaseMs, removing);
       await storage.removeUnfinished?.(keys.job(jobId)).catch(warn);
       await storage.remove(keys.active(jobId));
       this.active.delete(jobId);

@@ -28,8 +28,12 @@ export class Retention {
     const { world, log, signal, retentionMs } = this.context;
     const warn = warnSparingly(log);
     await keepTrying(world, signal, () => this.loadEnded(), warn);
-    const expire = coalesce(world, signal, () => this.loadEnded().then(() => this.removeExpired()), warn);
-    world.clock.every(Math.min(retentionMs / 10, longestPauseMs), signal, expire);
+    const tidy = async (): Promise<void> => {
+      await this.loadEnded();
+      await this.jobs.cleanUpAgain(warn);
+      await this.removeExpired();
+    };
+    world.clock.every(Math.min(retentionMs / 10, longestPauseMs), signal, coalesce(world, signal, tidy, warn));
   }
 
   /** Reads the jobs in storage that the registry does not know. */
