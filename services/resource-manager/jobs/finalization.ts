@@ -65,6 +65,7 @@ export class Finalizer {
     const proposed = { ...end, job: { ...end.job, endedAtMs: world.clock.unixMs() } };
     const final = await this.storeOnce(keys.final(this.jobId), proposed);
     if (final === proposed) telemetry.reportEnd(this.job, final.job);
+    telemetry.exportEnd(this.job, final.job);
     return final;
   }
 

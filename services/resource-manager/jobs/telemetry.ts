@@ -27,10 +27,14 @@ export class JobTelemetry {
     if (this.tracer.exports(traceparent)) await this.storage.write(keys.untraced(jobId), "");
   }
 
-  reportEnd({ submission, log }: ActiveJob, job: Job): void {
+  reportEnd({ log }: ActiveJob, job: Job): void {
     const state = stateName(job.state);
     log.info({ state, error: job.error || undefined }, "The job has ended.");
     this.endCounts[state.toLowerCase()]!++;
+  }
+
+  /** Call it once the final record is in storage, whoever has put it there: that one may have died, or not have heard. */
+  exportEnd({ submission, log }: ActiveJob, job: Job): void {
     this.exportSpan(submission, job).catch(warnSparingly(log));
   }
 
