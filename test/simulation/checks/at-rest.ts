@@ -5,12 +5,6 @@ import type { Job } from "../jobs/job.js";
 import type { Check } from "./referee.js";
 import { storageLocation } from "../world/storage.js";
 
-/** A write that lands after its writer has died or given up can come after every sweep. Nothing ever reads it. */
-function filesBelow({ storage }: Cluster, folder: string): string[] {
-  const paths = storage.pathsBelow(folder).filter((path) => !storage.files.get(path).isLate);
-  return paths.map((path) => path.slice(folder.length + 1));
-}
-
 /** The folder of a job that has succeeded holds just its output, and that of any other is as it was. */
 function wrongInOutputFolder(cluster: Cluster, job: Job): string | undefined {
   const folder = job.spec.output;
@@ -25,8 +19,13 @@ function wrongInOutputFolder(cluster: Cluster, job: Job): string | undefined {
   const hasKeptStaged = job.final.epochId !== "" || job.resumes?.final.epochId;
   const isExpected = (name: string): boolean =>
     name in expected || (name === "_SUCCESS" && expectedFiles) || (hasKeptStaged && name.startsWith(".lockstep-"));
-  const extra = filesBelow(cluster, folder).find((name) => !isExpected(name));
-  return extra && `${folder}/${extra} is left`;
+  // A write that lands after its writer has died or given up can come after the last sweep of a hidden folder.
+  const isLateAndHidden = (path: string): boolean =>
+    cluster.storage.files.get(path).isLate && path.includes("/.lockstep-");
+  const extra = cluster.storage
+    .pathsBelow(folder)
+    .find((path) => !isExpected(path.slice(folder.length + 1)) && !isLateAndHidden(path));
+  return extra && `${extra} is left`;
 }
 
 function leftOfJob(cluster: Cluster, job: Job): string | undefined {
@@ -36,8 +35,8 @@ function leftOfJob(cluster: Cluster, job: Job): string | undefined {
   if (cluster.isObserved && !job.referee.hasRootSpan) return `The trace of ${name} has no root`;
   const hasSucceeded = job.final.job.state === "JOB_STATE_SUCCEEDED";
   for (const key of [keys.active(id), ...(hasSucceeded ? [keys.work(id)] : [])]) {
-    const [file] = filesBelow(cluster, `${storageLocation}/${key}`);
-    if (file !== undefined) return `${key}/${file} is left in storage`;
+    const [path] = cluster.storage.pathsBelow(`${storageLocation}/${key}`);
+    if (path) return `${path} is left`;
   }
   return wrongInOutputFolder(cluster, job);
 }

@@ -348,8 +348,8 @@ export class JobReferee {
   private mayRunOutOfAttempts(): boolean {
     const { temper } = this.job;
     if (["crashing", "stillborn", "retrying", "greedy"].includes(temper)) return this.injectedCrashes > 0;
-    // Progress between two of a job's own crashes may show only afterwards, and a blank barrier hides it.
-    const own = temper === "flaky" || temper === "chaotic" ? 1 + this.blankBarriers : 0;
+    // A crash can hide the superstep before it, so two of a job's own may count as in a row. A blank barrier hides more.
+    const own = temper === "flaky" || temper === "chaotic" ? 2 + this.blankBarriers : 0;
     return this.injectedCrashes + own >= limits.consecutiveFailures;
   }
 

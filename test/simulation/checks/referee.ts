@@ -208,9 +208,10 @@ export class Referee {
   /** A new leader cannot wait for a worker whose registration the store never got, or has forgotten. */
   private noteTerm(znode): void {
     const known = znode?.data.length ? records.roster.decode(znode.data).workers : [];
-    for (const { job, id, process } of this.cluster.assigned) {
-      this.cluster.transcript.reach("new leader over running containers");
-      if (!known.includes(process.host)) job.referee.forfeit(id);
+    if (this.cluster.assigned.length > 0) this.cluster.transcript.reach("new leader over running containers");
+    for (const [name, { plan }] of this.grants.workers) {
+      if (known.includes(name)) continue;
+      for (const { jobId, containerId } of plan) this.cluster.jobWithId(jobId).referee.forfeit(containerId);
     }
   }
 }

@@ -79,7 +79,7 @@ export class Job {
   ) {
     const { random } = cluster;
     if (resumes) {
-      const temper = resumes.temper === "partial" ? "partial" : "sound";
+      const temper = ["partial", "chaotic"].includes(resumes.temper) ? resumes.temper : "sound";
       Object.assign(this, resumes, { name, resumes, temper, id: undefined, final: undefined, isDone: false });
       this.referee = new JobReferee(cluster, this);
       return;
