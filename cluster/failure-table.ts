@@ -1,4 +1,5 @@
-// The one table that says whose a failure is, and for how long it is retried. docs/failures.md shows it to users.
+// The one table that says whose a failure is, and for how long it is retried, with the times that follow from a lease.
+// docs/failures.md shows both to users.
 import { LockstepError, messageOf } from "../base/errors.js";
 import { limits } from "../base/limits.js";
 import { formatDuration } from "../base/quantities.js";
@@ -45,7 +46,7 @@ export const failureTable: Record<FailureCode, FailureRule> = {
 export const patienceInLeases = {
   /** For storage, or an output folder, that is full or away. */
   storage: 8,
-  /** For another container or a sync-barrier. One that is dead or frozen is replaced within a lease, which ends the epoch. */
+  /** For another container. One that is dead or frozen is replaced within a lease, which ends the epoch. */
   peer: 2,
 };
 

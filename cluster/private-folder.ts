@@ -1,4 +1,6 @@
-import { createHash, randomBytes } from "node:crypto";
+// Folders that hold tokens, code or results, which other users of the machine must not read, and the lock that keeps two
+// processes from sharing one.
+import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { chmod, lstat, mkdir, mkdtemp, readdir, rm, stat, symlink } from "node:fs/promises";
 import { connect, createServer } from "node:net";
@@ -6,8 +8,9 @@ import { hostname } from "node:os";
 import { join, resolve } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { messageOf } from "../base/errors.js";
+import { systemRandom } from "../base/random.js";
 
-export const lockPattern = /^lock-[0-9a-f]{12}$/;
+const lockPattern = /^lock-[0-9a-f]{12}$/;
 /** Leaves room for a lock's name within the 104 bytes that macOS allows a socket's path. */
 const longestFolderBytes = 80;
 /** Contenders that start together may all step back, so each tries again after a pause of its own. */
@@ -18,7 +21,7 @@ const settledMs = 1_000;
 
 export type Unlock = () => Promise<void>;
 
-const randomName = (prefix: string): string => `${prefix}-${randomBytes(6).toString("hex")}`;
+const randomName = (prefix: string): string => `${prefix}-${systemRandom.hex(6)}`;
 
 async function withShortPath<Value>(folder: string, use: (path: string) => Promise<Value>): Promise<Value> {
   if (Buffer.byteLength(folder) <= longestFolderBytes) return use(folder);
@@ -102,8 +105,6 @@ export function isAbandoned(folder: string): Promise<boolean> {
     return locks.length > 0;
   });
 }
-
-// Folders that hold tokens, code or results, which other users of the machine must not read.
 
 const [sticky, groupWrite, groupBits, otherBits] = [0o1000, 0o020, 0o070, 0o007];
 const storageNames = /^(lockstep-storage|uploads|active|jobs|terms|untraced|work|\.partial-.*)$/;

@@ -7,7 +7,7 @@ export const keys = {
   upload: (id = ""): string => `uploads/${id}`,
   /** One record for each leader's term, by its number. */
   terms: "terms",
-  /** One empty file for each job that has not been wound up, so that a restart need not read every job. */
+  /** One empty file for each job whose end is not stored whole, so that a restart need not read every job. */
   active: (jobId = ""): string => `active/${jobId}`,
   job: (jobId = ""): string => `jobs/${jobId}`,
   submission: (jobId: string): string => `jobs/${jobId}/submission`,

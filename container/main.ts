@@ -2,7 +2,7 @@
 import { MessageChannel, Worker } from "node:worker_threads";
 import { programPath } from "../base/package-files.js";
 import type { WorkerMessage } from "./assignment.js";
-import type { ContainerPlatform } from "./platform.js";
+import { processorMs, type ContainerPlatform } from "./platform.js";
 import type { ChaosMessage, WarmUpRequest } from "./threads/main.js";
 import { endGroup, endSelf, tellWorker } from "./worker-pipe.js";
 
@@ -12,14 +12,15 @@ const chaosDelayMs = 5;
 function startThread(heapBytes: number): Worker {
   const resourceLimits = heapBytes > 0 ? { maxOldGenerationSizeMb: heapBytes / 2 ** 20 } : undefined;
   const thread = new Worker(programPath("job-thread"), { resourceLimits });
+  const crashed = (message: string): void => endSelf({ code: "FAILURE_CODE_CRASH", message });
   thread.on("error", (error: NodeJS.ErrnoException) => {
-    const isOutOfMemory = error.code === "ERR_WORKER_OUT_OF_MEMORY";
-    if (isOutOfMemory) endSelf("ran out of memory for JavaScript objects", "FAILURE_CODE_OUT_OF_MEMORY");
-    else endSelf(`crashed: ${error.message}`, "FAILURE_CODE_CRASH");
+    if (error.code !== "ERR_WORKER_OUT_OF_MEMORY") return crashed(`crashed: ${error.message}`);
+    endSelf({ code: "FAILURE_CODE_OUT_OF_MEMORY", message: "ran out of memory for JavaScript objects" });
   });
-  thread.on("exit", (status) => endSelf(`exited with status ${status}`, "FAILURE_CODE_CRASH"));
+  thread.on("exit", (status) => crashed(`exited with status ${status}`));
   thread.on("message", ({ kind }: ChaosMessage) => {
-    if (kind === "chaos") setTimeout(() => endSelf("was crashed by --chaos", "FAILURE_CODE_STOPPED"), chaosDelayMs);
+    if (kind !== "chaos") return;
+    setTimeout(endSelf, chaosDelayMs, { code: "FAILURE_CODE_STOPPED", message: "was crashed by --chaos" });
   });
   return thread;
 }
@@ -47,12 +48,9 @@ const platform: ContainerPlatform = {
     return [port1, port2];
   },
   openPullNetwork,
-  processorMs() {
-    const { user, system } = process.cpuUsage();
-    return (user + system) / 1000;
-  },
+  processorMs,
   log: (level, message) => writeLog(level, message, undefined),
-  end: ({ message, code }) => endSelf(message, code),
+  end: endSelf,
 };
 
 const credentials = { token: "" };

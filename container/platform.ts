@@ -69,3 +69,8 @@ export interface ThreadPlatform {
 
 export type ThreadWorld = Timers &
   Pick<World, "openStorage" | "openOutput"> & { readonly transport: Pick<Transport, "framedSession"> };
+
+export function processorMs(): number {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1000;
+}

@@ -1,4 +1,4 @@
-import type { Exit } from "../proto/generated/index.js";
+import type { Failure } from "../proto/generated/index.js";
 import type { ContainerMessage } from "./assignment.js";
 import { ProcessTree } from "./process-tree.js";
 
@@ -12,6 +12,7 @@ export function tellWorker(message: ContainerMessage, sent: () => void = () => u
   process.send!(message, sent);
 }
 
-export function endSelf(cause: string, code: Exit["code"]): void {
-  tellWorker({ kind: "ending", cause, code }, endGroup);
+/** The message goes on a sentence that begins "The container". */
+export function endSelf({ code, message }: Failure): void {
+  tellWorker({ kind: "ending", cause: message, code }, endGroup);
 }

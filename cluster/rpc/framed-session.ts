@@ -9,10 +9,10 @@ import { version } from "../../base/package-files.js";
 import { childScope, onAbort } from "../../base/scope.js";
 import type * as Proto from "../../proto/generated/index.js";
 import { messageType } from "../../proto/schema.js";
-import { endpointOf, versionHeader, type Route, type Transport } from "./transport.js";
+import { endpointOf, lostTouch, versionHeader, type Route, type Transport } from "./transport.js";
 
 /** A frame is its body's length, as a little-endian 32-bit integer, and then its body. */
-export const lengthBytes = 4;
+const lengthBytes = 4;
 
 export function frame(body: Uint8Array): Buffer {
   const framed = Buffer.concat([Buffer.alloc(lengthBytes), body]);
@@ -95,7 +95,7 @@ export const framedSession: Transport["framedSession"] = (target, method, signal
       reject(error);
       scope.abort();
     }
-    const lose = (cause: string): void => end(new LockstepError("unavailable", `Lost touch with ${peer}: ${cause}.`));
+    const lose = (cause: string): void => end(lostTouch(peer, cause));
 
     function receive(body: Buffer): void {
       if (body[0] === Kind.message) return handlers.received(method.responseDeserialize(body.subarray(1)));
@@ -121,7 +121,7 @@ export const framedSession: Transport["framedSession"] = (target, method, signal
     const secured = tls && { ca: tls.ca, cert: tls.cert, key: tls.key, servername, ALPNProtocols: [framedProtocol] };
     const socket = secured ? connectTls({ ...options, ...secured }) : connect(options);
     socket.setNoDelay();
-    socket.on("error", (error) => lose(error.message)).on("close", () => lose("it closed the connection"));
+    socket.on("error", (error: Error) => lose(error.message)).on("close", () => lose("it closed the connection"));
     // The token waits until the certificate has been checked.
     socket.once(tls ? "secureConnect" : "connect", () => {
       const headers = [

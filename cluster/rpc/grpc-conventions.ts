@@ -69,8 +69,8 @@ export function toStatus(error: unknown): StatusObject {
 
 export const isFromService = ({ metadata }: CallStatus): boolean => Boolean(metadata?.get(serviceTrailer).length);
 
-export function fromStatus(ending: CallStatus): LockstepError {
+export function fromStatus(given: CallStatus): LockstepError {
   // grpc-js reports a connection that was reset in mid-call as INTERNAL.
-  const wasReset = ending.code === status.INTERNAL && !isFromService(ending);
-  return new LockstepError(wasReset ? "unavailable" : (codeOfStatus.get(ending.code) ?? "internal"), ending.details);
+  const wasReset = given.code === status.INTERNAL && !isFromService(given);
+  return new LockstepError(wasReset ? "unavailable" : (codeOfStatus.get(given.code) ?? "internal"), given.details);
 }

@@ -1,14 +1,5 @@
 // Calls over gRPC: connecting, choosing among a service's replicas, and the four kinds of call.
-import {
-  Client,
-  connectivityState,
-  credentials as grpcCredentials,
-  Metadata,
-  status,
-  type ChannelCredentials,
-  type ChannelOptions,
-  type StatusObject,
-} from "@grpc/grpc-js";
+import * as grpc from "@grpc/grpc-js";
 import { randomInt } from "node:crypto";
 import { lookup } from "node:dns/promises";
 import { isIP } from "node:net";
@@ -18,10 +9,10 @@ import { systemClock } from "../../base/clock.js";
 import { hasCode, LockstepError } from "../../base/errors.js";
 import { limits } from "../../base/limits.js";
 import { version } from "../../base/package-files.js";
-import type { TlsOptions } from "../credentials.js";
 import { channelOptions, clientOptions, fromStatus, isFromService, type CallStatus } from "./grpc-conventions.js";
 import {
   endpointOf,
+  lostTouch,
   versionHeader,
   type CallOptions,
   type ClientMethod,
@@ -30,38 +21,30 @@ import {
   type SessionHandlers,
 } from "./transport.js";
 
-/** grpc-js tells why a channel has failed only to a call on it, which it then refuses at once. */
-function whyFailed(client: Client): Promise<string> {
+/**
+ * Why a channel has failed, or nothing if simply nobody has answered. grpc-js tells that only to a call on the channel,
+ * which it then refuses at once.
+ */
+async function whyFailed(client: grpc.Client): Promise<string> {
   const same = (bytes: Buffer): Buffer => bytes;
-  return new Promise((resolve) =>
-    client.makeUnaryRequest(
-      "/grpc.health.v1.Health/Check",
-      same,
-      same,
-      Buffer.alloc(0),
-      { deadline: Date.now() + 100 },
-      (error) =>
-        resolve(
-          /Last error: (?:Error: )?(.*?)\.? *(?:Resolution note|$)/s.exec(error?.details ?? "")?.[1]?.trim() ?? "",
-        ),
-    ),
+  const options = { deadline: Date.now() + 100 };
+  const error = await new Promise<grpc.ServiceError | null>((resolve) =>
+    client.makeUnaryRequest("/grpc.health.v1.Health/Check", same, same, Buffer.alloc(0), options, resolve),
   );
-}
-
-function explain(cause: string): string {
-  if (cause === "" || /ECONNREFUSED|E(HOST|NET)UNREACH/.test(cause)) return "";
+  const cause = /Last error: (?:Error: )?(.*?)\.? *(?:Resolution note|$)/s.exec(error?.details ?? "")?.[1]?.trim();
+  if (!cause || /ECONNREFUSED|E(HOST|NET)UNREACH/.test(cause)) return "";
   const detail = /SSL routines:\w*:([^:]+)/.exec(cause)?.[1] ?? cause;
   return `the connection failed (${detail}). Check that both ends agree on TLS and its certificates`;
 }
 
 /** Undefined once the channel is ready. Otherwise what went wrong, which is empty if simply nobody answered. */
-export async function connect(client: Client, deadline: number): Promise<string | undefined> {
+async function connect(client: grpc.Client, deadline: number): Promise<string | undefined> {
   const channel = client.getChannel();
   for (;;) {
     const state = channel.getConnectivityState(true);
-    if (state === connectivityState.READY) return undefined;
-    if (state === connectivityState.SHUTDOWN) return "";
-    if (state === connectivityState.TRANSIENT_FAILURE) return explain(await whyFailed(client));
+    if (state === grpc.connectivityState.READY) return undefined;
+    if (state === grpc.connectivityState.SHUTDOWN) return "";
+    if (state === grpc.connectivityState.TRANSIENT_FAILURE) return whyFailed(client);
     const timedOut = await new Promise((resolve) => channel.watchConnectivityState(state, deadline, resolve));
     if (timedOut) return "";
   }
@@ -69,16 +52,8 @@ export async function connect(client: Client, deadline: number): Promise<string 
 
 const pemBytes = (text: string | undefined): Buffer | null => (text === undefined ? null : Buffer.from(text));
 
-function channelSecurity(tls: TlsOptions | undefined): [ChannelCredentials, ChannelOptions] {
-  if (!tls) return [grpcCredentials.createInsecure(), {}];
-  return [
-    grpcCredentials.createSsl(pemBytes(tls.ca), pemBytes(tls.key), pemBytes(tls.cert)),
-    tls.serverName === undefined ? {} : { "grpc.ssl_target_name_override": tls.serverName },
-  ];
-}
-
-export interface Replica {
-  readonly client: Client;
+interface Replica {
+  readonly client: grpc.Client;
   /** Must be called once the call is over. After one that found it unavailable, the next goes to another replica. */
   release(wasUnavailable: boolean): void;
 }
@@ -108,11 +83,11 @@ async function rotatedTarget(address: string, patienceMs: number): Promise<strin
  * A channel to whichever replica of a service answers. One that has failed is dropped, so the next attempt waits out
  * neither gRPC's backoff nor its DNS cache, and may reach another replica behind the same address.
  */
-export class Replicas {
+class Replicas {
   private turn = 0;
-  private current: Promise<Client> | undefined;
+  private current: Promise<grpc.Client> | undefined;
   /** How many callers each channel has. To close one would end their calls at its next keepalive. */
-  private readonly users = new Map<Promise<Client>, number>();
+  private readonly users = new Map<Promise<grpc.Client>, number>();
   private isClosed = false;
 
   constructor(private readonly options: LinkOptions) {}
@@ -132,10 +107,8 @@ export class Replicas {
       cause ||= failure;
       this.release(channel, true);
     }
-    throw new LockstepError(
-      "unavailable",
-      `Cannot reach ${peer} at ${addresses.join(" or ")}${cause && `: ${cause}`}.`,
-    );
+    const where = addresses.join(" or ");
+    throw new LockstepError("unavailable", `Cannot reach ${peer} at ${where}${cause && `: ${cause}`}.`);
   }
 
   close(): void {
@@ -143,7 +116,7 @@ export class Replicas {
     for (const channel of this.users.keys()) void channel.then((client) => client.close());
   }
 
-  private release(channel: Promise<Client>, wasUnavailable: boolean): void {
+  private release(channel: Promise<grpc.Client>, wasUnavailable: boolean): void {
     const users = this.users.get(channel)! - 1;
     this.users.set(channel, users);
     if (wasUnavailable && channel === this.current) {
@@ -155,18 +128,23 @@ export class Replicas {
     void channel.then((client) => client.close());
   }
 
-  private async open(address: string): Promise<Client> {
+  private async open(address: string): Promise<grpc.Client> {
     const { leaseMs, credentials } = this.options;
     const target = await rotatedTarget(address, leaseMs / 4);
     const { tls } = credentials;
-    const named = tls && target ? { ...tls, serverName: tls.serverName ?? endpointOf(address).host } : tls;
-    const [security, naming] = channelSecurity(named);
-    const options = { ...channelOptions(leaseMs, limits.internalMessageBytes), ...clientOptions, ...naming };
-    return new Client(target ?? address, security, options);
+    const options = { ...channelOptions(leaseMs, limits.internalMessageBytes), ...clientOptions };
+    if (!tls) return new grpc.Client(target ?? address, grpc.credentials.createInsecure(), options);
+    const serverName = tls.serverName ?? (target && endpointOf(address).host);
+    if (serverName !== undefined) options["grpc.ssl_target_name_override"] = serverName;
+    const security = grpc.credentials.createSsl(pemBytes(tls.ca), pemBytes(tls.key), pemBytes(tls.cert));
+    return new grpc.Client(target ?? address, security, options);
   }
 }
 
-async function useReplica<Response>(replica: Replica, use: (client: Client) => Promise<Response>): Promise<Response> {
+async function useReplica<Response>(
+  replica: Replica,
+  use: (client: grpc.Client) => Promise<Response>,
+): Promise<Response> {
   const response = await use(replica.client).catch((error: unknown) => {
     replica.release(hasCode(error, "unavailable"));
     throw error;
@@ -175,7 +153,15 @@ async function useReplica<Response>(replica: Replica, use: (client: Client) => P
   return response;
 }
 
-/** A link over gRPC. */
+/** The first arguments of each of grpc-js's calls. */
+const signatureOf = <Request, Response>(
+  method: ClientMethod<Request, Response>,
+): [string, grpc.serialize<Request>, grpc.deserialize<Response>] => [
+  method.path,
+  method.requestSerialize,
+  method.responseDeserialize,
+];
+
 export class GrpcLink implements Link {
   private readonly replicas: Replicas;
 
@@ -188,7 +174,6 @@ export class GrpcLink implements Link {
     request: NoInfer<Request>,
     options: CallOptions = {},
   ): Promise<Response> {
-    const { path, requestSerialize, responseDeserialize } = method;
     return this.onAnyReplica(
       (client) =>
         new Promise((resolve, reject) => {
@@ -199,9 +184,7 @@ export class GrpcLink implements Link {
             call.cancel();
           };
           const call = client.makeUnaryRequest(
-            path,
-            requestSerialize,
-            responseDeserialize,
+            ...signatureOf(method),
             request,
             this.metadata(options),
             { deadline: Date.now() + timeoutMs },
@@ -220,22 +203,15 @@ export class GrpcLink implements Link {
     method: ClientMethod<Request, Response>,
     requests: () => Iterable<NoInfer<Request>> | AsyncIterable<NoInfer<Request>>,
   ): Promise<Response> {
-    const { path, requestSerialize, responseDeserialize } = method;
     return this.onAnyReplica(
       (client) =>
         new Promise((resolve, reject) => {
           const source = Readable.from(requests());
-          const call = client.makeClientStreamRequest(
-            path,
-            requestSerialize,
-            responseDeserialize,
-            this.metadata(),
-            (error, response) => {
-              source.destroy();
-              if (error) reject(this.explain(error));
-              else resolve(response!);
-            },
-          );
+          const call = client.makeClientStreamRequest(...signatureOf(method), this.metadata(), (error, response) => {
+            source.destroy();
+            if (error) reject(this.explain(error));
+            else resolve(response!);
+          });
           // Cancelled, the call cannot be taken for a whole upload.
           source.on("error", (error) => {
             reject(error);
@@ -253,14 +229,7 @@ export class GrpcLink implements Link {
   ): AsyncGenerator<Response> {
     const replica = await this.replicas.reach();
     if (signal?.aborted) return replica.release(false);
-    const { path, requestSerialize, responseDeserialize } = method;
-    const call = replica.client.makeServerStreamRequest(
-      path,
-      requestSerialize,
-      responseDeserialize,
-      request,
-      this.metadata(),
-    );
+    const call = replica.client.makeServerStreamRequest(...signatureOf(method), request, this.metadata());
     const cancel = (): void => call.cancel();
     signal?.addEventListener("abort", cancel);
     call.on("error", () => undefined);
@@ -269,7 +238,7 @@ export class GrpcLink implements Link {
       yield* call as AsyncIterable<Response>;
     } catch (error) {
       if (signal?.aborted) return;
-      failure = this.explain(error as StatusObject);
+      failure = this.explain(error as grpc.StatusObject);
       throw failure;
     } finally {
       signal?.removeEventListener("abort", cancel);
@@ -283,21 +252,20 @@ export class GrpcLink implements Link {
     signal: AbortSignal,
     handlers: NoInfer<SessionHandlers<Request, Response>>,
   ): Promise<void> {
-    const { path, requestSerialize, responseDeserialize } = method;
     return useReplica(await this.replicas.reach(), async (client) => {
       if (signal.aborted) return;
-      const call = client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize, this.metadata());
+      const call = client.makeBidiStreamRequest(...signatureOf(method), this.metadata());
       let isOpen = true;
       const cancel = (): void => call.cancel();
       signal.addEventListener("abort", cancel);
       try {
         await new Promise<void>((resolve, reject) => {
           call.on("error", () => undefined);
-          call.on("status", (ending: StatusObject) => {
+          call.on("status", (status: grpc.StatusObject) => {
             isOpen = false;
             if (signal.aborted) return resolve();
-            const closed = { code: status.UNAVAILABLE, details: "it closed the stream" };
-            reject(this.explain(ending.code === status.OK ? closed : ending));
+            const closed = { code: grpc.status.UNAVAILABLE, details: "it closed the stream" };
+            reject(this.explain(status.code === grpc.status.OK ? closed : status));
           });
           call.on("data", (response: Response) => isOpen && !signal.aborted && handlers.received(response));
           handlers.opened((request) => isOpen && call.write(request));
@@ -313,7 +281,7 @@ export class GrpcLink implements Link {
     this.replicas.close();
   }
 
-  private async onAnyReplica<Response>(attempt: (client: Client) => Promise<Response>): Promise<Response> {
+  private async onAnyReplica<Response>(attempt: (client: grpc.Client) => Promise<Response>): Promise<Response> {
     for (let left = this.options.addresses.length; ; left--) {
       const replica = await this.replicas.reach();
       try {
@@ -325,17 +293,14 @@ export class GrpcLink implements Link {
   }
 
   /** Lockstep's own messages are sentences. Those of the transport need to be told whom they are about. */
-  private explain(ending: CallStatus): LockstepError {
-    const error = fromStatus(ending);
-    if (error.code !== "unavailable" || isFromService(ending)) return error;
-    return new LockstepError(
-      "unavailable",
-      `Lost touch with ${this.options.peer}: ${error.message.replace(/\.$/, "")}.`,
-    );
+  private explain(status: CallStatus): LockstepError {
+    const error = fromStatus(status);
+    if (error.code !== "unavailable" || isFromService(status)) return error;
+    return lostTouch(this.options.peer, error.message);
   }
 
-  private metadata({ headers = {} }: CallOptions = {}): Metadata {
-    const metadata = new Metadata();
+  private metadata({ headers = {} }: CallOptions = {}): grpc.Metadata {
+    const metadata = new grpc.Metadata();
     metadata.set("authorization", `Bearer ${this.options.credentials.token}`);
     metadata.set(versionHeader, version);
     for (const [name, value] of Object.entries(headers)) metadata.set(name, value);

@@ -1,5 +1,6 @@
 // How processes exchange whole protobuf messages. The product's transport is gRPC, and the simulator brings its own.
 import type { MethodDefinition } from "@grpc/proto-loader";
+import { LockstepError } from "../../base/errors.js";
 import type { Credentials, TlsOptions } from "../credentials.js";
 
 export interface Transport {
@@ -78,6 +79,9 @@ export interface Link {
   ): Promise<void>;
   close(): void;
 }
+
+export const lostTouch = (peer: string, cause: string): LockstepError =>
+  new LockstepError("unavailable", `Lost touch with ${peer}: ${cause.replace(/\.$/, "")}.`);
 
 /** Every call says which Lockstep makes it. */
 export const versionHeader = "lockstep-version";

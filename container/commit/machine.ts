@@ -52,8 +52,9 @@ export interface Commits {
 }
 
 export type Event =
-  /** The master is about to start, from a commit that names this output if from any. */
+  /** All containers have loaded, and the master is about to start. */
   | { kind: "begun" }
+  /** It starts from a commit, which names this output. */
   | { kind: "restored"; output: StoredBytes | undefined }
   | { kind: "answered"; output: readonly OutputPiece[]; candidate: Candidate | undefined; isHeld: boolean }
   | { kind: "finished"; output: readonly OutputPiece[] }

@@ -8,13 +8,11 @@ import { keepTrying } from "../../base/retry.js";
 import type { Credentials } from "../../cluster/credentials.js";
 import type { Subtree } from "../../engine/runtime/combine-tree.js";
 import { failureOf } from "../../engine/runtime/job-failure.js";
-import { smallSnapshotBytes } from "../../engine/runtime/roles.js";
 import type { ContainerTiming, Failure, SyncRequestInit } from "../../proto/generated/index.js";
 import { barrierService } from "../../proto/schema.js";
 import { CommitFlags } from "../commit/machine.js";
-import { transferOf } from "../data-plane/memory.js";
 import type { ThreadWorld } from "../platform.js";
-import type { Restored, TimedAnswer } from "../threads/protocol.js";
+import { largeSnapshotOf, type Restored, type TimedAnswer } from "../threads/protocol.js";
 
 /** These three are the messages of barrier_service.proto. Their bytes need not be Buffers here. */
 export interface Arrival {
@@ -227,21 +225,18 @@ export class SuperstepDriver {
     this.post({ kind: "loaded" });
   }
 
-  /** Nearly every answer starts the next superstep at once, and the main thread commits it behind that one's back. */
+  /** Nearly every answer starts the next superstep at once, and the main thread commits it meanwhile. */
   private answer({ superstep, timings }: Arrival, deliveredMs: number, answering: Promise<TimedAnswer>): void {
     answering.then((answer) => {
       const times = { superstep, timings, deliveredMs, updatedMs: this.world.clock.preciseUnixMs() };
       if (answer.kind === "result")
         return this.post({ kind: "answered", answered: { ...times, answer, isHeld: false } });
       const release = { superstep: answer.supersteps, value: answer.release };
-      const isLarge = (answer.snapshot?.length ?? 0) > smallSnapshotBytes;
-      const isHeld = isLarge || answer.checkpointFiles !== undefined || this.flags!.mustWait;
+      const transfer = largeSnapshotOf(answer);
+      const isHeld = transfer.length > 0 || answer.checkpointFiles !== undefined || this.flags!.mustWait;
       if (isHeld) this.held = release;
       else this.handle({ kind: "answered", release });
-      this.post(
-        { kind: "answered", answered: { ...times, answer, isHeld } },
-        isLarge ? transferOf(answer.snapshot) : [],
-      );
+      this.post({ kind: "answered", answered: { ...times, answer, isHeld } }, transfer);
     }, this.fail);
   }
 

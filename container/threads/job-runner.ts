@@ -1,5 +1,4 @@
 // One thread's share of a job: its partitions and, if it is placed here, the master.
-import type { Clock } from "../../base/clock.js";
 import { LockstepError, RetryableError } from "../../base/errors.js";
 import { retry } from "../../base/retry.js";
 import { childScope } from "../../base/scope.js";
@@ -13,14 +12,7 @@ import { abandoned, failureOf } from "../../engine/runtime/job-failure.js";
 import { checkParams } from "../../engine/runtime/params.js";
 import { seededRandom } from "../../engine/runtime/random.js";
 import type { Report } from "../../engine/runtime/report.js";
-import {
-  smallSnapshotBytes,
-  type Contribution,
-  type LoadedPartition,
-  type MasterAnswer,
-  type MasterRole,
-  type PartitionRole,
-} from "../../engine/runtime/roles.js";
+import type { Contribution, LoadedPartition, MasterRole, PartitionRole } from "../../engine/runtime/roles.js";
 import { decodeValue } from "../../engine/values/decode.js";
 import { encodeValue } from "../../engine/values/encode.js";
 import type { JobReading } from "../../io/input/files/readings.js";
@@ -29,9 +21,8 @@ import { checkInputOptions } from "../../io/input/records/options.js";
 import { readStored, storeBytes, type Storage, type StoredBytes } from "../../io/storage/storage.js";
 import type { Assignment } from "../assignment.js";
 import { PortExchange, type ExchangePort } from "../data-plane/exchange.js";
-import { transferOf } from "../data-plane/memory.js";
 import { stageOutput } from "../output/stage-output.js";
-import type { OwnSpans, Port, ThreadPlatform, ThreadPort } from "../platform.js";
+import type { Port, ThreadPlatform, ThreadPort } from "../platform.js";
 import {
   SuperstepDriver,
   type Arrival,
@@ -43,14 +34,15 @@ import {
 } from "../superstep/driver.js";
 import { JobFiles } from "./job-files.js";
 import {
+  largeSnapshotOf,
   ownBytes,
   type Restored,
   type ThreadMessage,
   type ThreadRequest,
   type ThreadTask,
-  type ThreadTiming,
   type TimedAnswer,
 } from "./protocol.js";
+import { Stopwatch } from "./stopwatch.js";
 
 /** What the main thread may ask of a job's thread. The calls run one at a time. */
 export type ThreadCalls = Pick<
@@ -66,69 +58,17 @@ export function serveThread(
   const runner = new JobRunner(platform, (message) => port.postMessage(message));
   async function serve({ call, args, port: given }: ThreadRequest): Promise<void> {
     try {
-      const method = runner[call as keyof ThreadCalls] as (...args: unknown[]) => Promise<unknown>;
-      const value = await method.call(runner, ...args, given);
-      const { snapshot } = (value ?? {}) as Partial<MasterAnswer & { kind: "release" }>;
-      const isLarge = (snapshot?.length ?? 0) > smallSnapshotBytes;
-      port.postMessage({ kind: "returned", value }, isLarge ? transferOf(snapshot) : []);
+      const method = runner[call as keyof ThreadCalls].bind(runner) as (
+        ...args: unknown[]
+      ) => Promise<object | undefined>;
+      const value = await method(...args, given);
+      port.postMessage({ kind: "returned", value }, largeSnapshotOf(value ?? {}));
     } catch (thrown) {
       port.postMessage({ kind: "threw", failure: failureOf(thrown) });
     }
   }
   port.on("message", (request) => void runner.inTurn(() => serve(request)));
   return (error) => runner.fail(error);
-}
-
-/** Times what a thread does for one call. */
-class Stopwatch {
-  ownSpans: OwnSpans | undefined;
-  private startedAtMs = 0;
-  private calledAtMs = 0;
-  private partitionMs = new Map<number, number>();
-  /** Transfers may overlap, and the time for which any is under way counts once. */
-  private readonly transfers = { open: 0, sinceMs: 0, totalMs: 0 };
-  private pulledBytes = 0;
-
-  constructor(private readonly clock: Clock) {}
-
-  start(): void {
-    this.startedAtMs = this.clock.now();
-    this.transfers.sinceMs = this.startedAtMs;
-    this.transfers.totalMs = 0;
-    this.partitionMs = new Map();
-  }
-
-  beforeCall(): void {
-    this.calledAtMs = this.clock.now();
-  }
-
-  afterCall({ partition }: CallSite): void {
-    if (partition !== undefined) this.partitionMs.set(partition, this.clock.now() - this.calledAtMs);
-  }
-
-  beforeTransfer(): void {
-    if (this.transfers.open === 0) this.transfers.sinceMs = this.clock.now();
-    this.transfers.open++;
-  }
-
-  afterTransfer(pulledBytes = 0): void {
-    this.transfers.open--;
-    if (this.transfers.open === 0) this.transfers.totalMs += this.clock.now() - this.transfers.sinceMs;
-    this.pulledBytes += pulledBytes;
-  }
-
-  /** `partitions` are those of the thread, in order. */
-  stop(partitions: readonly { partition: number }[] = []): ThreadTiming {
-    const { pulledBytes } = this;
-    this.pulledBytes = 0;
-    return {
-      computeMs: this.clock.now() - this.startedAtMs - this.transfers.totalMs,
-      partitionMs: partitions.map(({ partition }) => this.partitionMs.get(partition) ?? 0),
-      partitionRows: [],
-      pulledBytes,
-      spans: this.ownSpans?.take() ?? "",
-    };
-  }
 }
 
 /** When a thread has loaded, it sends the checksums of what it has read along with its partitions' reports. */

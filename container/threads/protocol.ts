@@ -1,8 +1,9 @@
 // What a container's main thread and the threads that run the job's code say to each other.
 import type { Tally } from "../../engine/runtime/report.js";
-import type { MasterAnswer } from "../../engine/runtime/roles.js";
+import { smallSnapshotBytes, type MasterAnswer } from "../../engine/runtime/roles.js";
 import type { Slice } from "../../io/input/files/split.js";
 import type { ContainerTiming, Failure } from "../../proto/generated/index.js";
+import { transferOf } from "../data-plane/memory.js";
 
 /** How long a thread took over one call. */
 export type ThreadTiming = Omit<ContainerTiming, "placement" | "arrivedMs" | "processorMs">;
@@ -55,3 +56,7 @@ export function ownBytes(bytes: Uint8Array): Uint8Array {
   const { buffer, byteOffset, length } = bytes;
   return buffer.byteLength > 2 * length ? new Uint8Array(bytes) : new Uint8Array(buffer, byteOffset, length);
 }
+
+/** What to transfer with a master's answer: its snapshot, if that is large. The master keeps no hold on such a one. */
+export const largeSnapshotOf = ({ snapshot }: { snapshot?: Uint8Array }): ArrayBuffer[] =>
+  snapshot && snapshot.length > smallSnapshotBytes ? transferOf(snapshot) : [];
