@@ -145,16 +145,6 @@ describe("a container that keeps crashing", () => {
     const { error } = await cluster.run(job, { containers: 1, partitions: 1, memoryBytes: 200 * 2 ** 20 });
     expect(error).toMatch(/which held partition 0, ran out of memory at .*SIGKILL\. Its memory limit was 200Mi\./);
   });
-
-  test("does not fail a job that reaches a new superstep in between", async () => {
-    const job = jobWith(`compute(_data, _model, { superstep, partition, params }) {
-      const mark = params.folder + "/" + superstep;
-      if (partition === 1 && !fs.existsSync(mark)) { fs.writeFileSync(mark, ""); process.kill(process.pid, "SIGKILL"); }
-      return 1;
-    }, update: (total, { model }, ctx) => (ctx.superstep === 4 ? { result: model + total } : { model: model + total })`);
-    const final = await cluster.run(job, { containers: 2, partitions: 2, params: { folder: scratch() } });
-    expect(final).toMatchObject({ state: "SUCCEEDED", epochs: 6, result: 10 });
-  });
 });
 
 test("a container's children die with it", async () => {

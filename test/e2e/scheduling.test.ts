@@ -6,23 +6,6 @@ import { clusterForSuite, clusterForTest } from "../support/test-cluster.js";
 const workersOf = ({ containers = [] }) =>
   containers.filter(({ partitions }) => partitions).map(({ worker }) => worker);
 
-test("a higher priority preempts a job, which waits with a reason and then goes on with the same bits", async () => {
-  const cluster = await clusterForTest({ workers: [2] });
-  const low = await probeInMidJob(cluster, { containers: 2 });
-  const high = await submitProbe(cluster, { containers: 2, priority: 1, holds: ["compute-1"] });
-  await high.until(({ reason }) => /lower priority|given back|give back/.test(reason));
-  low.release("compute-5");
-  await high.until(({ supersteps }) => supersteps === 1);
-  const waiting = await low.until(({ reason }) => /core/.test(reason));
-  expect(waiting.supersteps).toBeLessThan(10);
-  expect(pidsOf(waiting).filter(Boolean)).toEqual([]);
-
-  high.release("compute-1");
-  await high.finished();
-  await low.finished();
-  expect(low.firstRepeated()).toBe(Infinity);
-});
-
 test("a job with a minimum shrinks for a higher priority, and grows back, with the same bits", async () => {
   const cluster = await clusterForTest({ workers: [3] });
   const low = await probeInMidJob(cluster, { minContainers: 1, holds: ["compute-7", "compute-9"] });

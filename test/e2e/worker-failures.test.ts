@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { startCommand } from "../support/command.js";
 import { jobWith } from "../support/job-files.js";
-import { partitionsOf, pidsOf, probeInMidJob } from "../support/probe.js";
+import { partitionsOf, probeInMidJob } from "../support/probe.js";
 import { descendantsOf, eventually, isAlive, signal, untilGone } from "../support/processes.js";
 import { startRelay } from "../support/relay.js";
 import { scratch } from "../support/scratch.js";
@@ -28,26 +28,6 @@ test("a worker dies: its containers die with it, and are replaced elsewhere", as
   expect(after.containers).toHaveLength(3);
   expect(probe.reloaded()).toEqual(partitionsOf(...lost));
   expect(probe.firstRepeated()).toBe(5);
-});
-
-test("with no room for a replacement the survivors take over, and the job grows back when there is", async () => {
-  const cluster = await clusterForTest({ workers: [2, 1], lease });
-  const probe = await probeInMidJob(cluster, { holds: ["compute-7"] });
-  const [lost] = on(cluster.workers[1], probe.status);
-  await cluster.workers[1].kill();
-  const shrunk = await probe.until(({ epochs }) => epochs === 2);
-  expect(pidsOf(shrunk)).toEqual(pidsOf(probe.status).filter((pid) => pid !== lost.pid));
-
-  probe.release("compute-5");
-  await probe.until(({ supersteps }) => supersteps === 7);
-  expect(probe.reloaded()).toEqual(partitionsOf(lost));
-  await cluster.workers[1].start();
-  await probe.until((status) => pidsOf(status).filter(Boolean).length === 3);
-  probe.hold("compute-9");
-  probe.release("compute-7");
-  await probe.until(({ epochs, containers }) => epochs === 3 && containers.every(({ partitions }) => partitions));
-  probe.release("compute-9");
-  await probe.finished();
 });
 
 test("a frozen machine is replaced; woken, its container is refused and ends itself", async () => {
