@@ -47,6 +47,8 @@ export interface Commits {
   afterFlush: "proceed" | "paused" | undefined;
   hasBegun: boolean;
   shouldPause: boolean;
+  /** The pause came before the master had begun. Its first answer may still come, and stays held back. */
+  isPausedAtStart: boolean;
   /** The job has its result. Nothing is committed any more. */
   isFinishing: boolean;
 }
@@ -93,6 +95,7 @@ export function createCommits(nowMs: number): Commits {
     afterFlush: undefined,
     hasBegun: false,
     shouldPause: false,
+    isPausedAtStart: false,
     isFinishing: false,
   };
 }
@@ -112,7 +115,7 @@ export function step(commits: Commits, event: Event, nowMs: number): Effect[] {
       commits.output = event.output;
       return [];
     case "answered":
-      return takeAnswer(commits, event, nowMs);
+      return commits.isPausedAtStart ? [] : takeAnswer(commits, event, nowMs);
     case "finished":
       addOutput(commits, event.output);
       commits.isFinishing = true;
@@ -121,7 +124,9 @@ export function step(commits: Commits, event: Event, nowMs: number): Effect[] {
     case "pause":
       commits.shouldPause = true;
       // An epoch whose master has not begun has nothing to commit.
-      return commits.hasBegun ? [] : [{ kind: "paused" }];
+      if (commits.hasBegun) return [];
+      commits.isPausedAtStart = true;
+      return [{ kind: "paused" }];
     case "output-stored":
       commits.output = event.segment;
       commits.unstoredBytes -= commits.round.outputBytes;
