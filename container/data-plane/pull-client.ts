@@ -1,4 +1,4 @@
-// The side of the data plane that pulls, over real sockets.
+// The side of the data plane that pulls.
 import type { OnReadOpts, Socket } from "node:net";
 import { LockstepError, messageOf } from "../../base/errors.js";
 import { formatDuration } from "../../base/quantities.js";
@@ -19,7 +19,7 @@ import {
 } from "./pull-protocol.js";
 import { servePulls } from "./pull-server.js";
 import { MemoryFile, pathTo, type FileAddress } from "./shared-files.js";
-import { connectTcp, connectUnix, listen, type Endpoint } from "./sockets.js";
+import { connectUnix, systemSockets, type Endpoint } from "./sockets.js";
 import { gone, type HeldValue } from "./value-store.js";
 
 export interface Source extends Endpoint {
@@ -52,9 +52,9 @@ export class PullConnection {
     { resolve(unixSocket: FileAddress | undefined): void; reject(error: LockstepError): void } | undefined;
 
   /** Dials over TCP, and moves to the source's Unix socket if that can be reached from here. Rejects as "unavailable". */
-  static async open(source: Source): Promise<PullConnection> {
+  static async open(source: Source, sockets = systemSockets): Promise<PullConnection> {
     const remote = new PullConnection();
-    const unixSocket = await remote.connect(source, (onread) => connectTcp(source, onread));
+    const unixSocket = await remote.connect(source, (onread) => sockets.connectTcp(source, onread));
     const path = source.usesUnixSocket && unixSocket ? pathTo(unixSocket) : undefined;
     if (path === undefined) return remote;
     const local = new PullConnection();
@@ -178,8 +178,12 @@ export class PullConnection {
   }
 }
 
-/** The real network: a server, and connections to the job's other containers, which outlast epochs. */
-export const openPullNetwork: OpenPullNetwork = async ({ containerId, leaseMs, dataPlane }, find) => {
+/** A server, and connections to the job's other containers, which outlast epochs. */
+export async function openPullNetwork(
+  { containerId, leaseMs, dataPlane }: Parameters<OpenPullNetwork>[0],
+  find: Parameters<OpenPullNetwork>[1],
+  sockets = systemSockets,
+): ReturnType<OpenPullNetwork> {
   const { jobKey, transport, usesTls, listenHost, advertiseHost } = dataPlane;
   /** By container. There are as many as there have been pulls at once. */
   const idle = new Map<string, PullConnection[]>();
@@ -189,11 +193,16 @@ export const openPullNetwork: OpenPullNetwork = async ({ containerId, leaseMs, d
   });
   const context = {
     authToken: authTokenFor(jobKey, containerId),
+    clock: sockets.clock,
     leaseMs,
     unixSocket: () => listening.unixSocket,
     find,
   };
-  const listening = await listen(listenHost, endpointOf(containerId), (socket) => void servePulls(socket, context));
+  const listening = await sockets.listen(
+    listenHost,
+    endpointOf(containerId),
+    (socket) => void servePulls(socket, context),
+  );
 
   function connectionTo({
     containerId: id,
@@ -201,10 +210,10 @@ export const openPullNetwork: OpenPullNetwork = async ({ containerId, leaseMs, d
   }: Placement): PullConnection | Promise<PullConnection> {
     const connections = idle.get(id)?.filter(({ isOpen }) => isOpen) ?? [];
     idle.set(id, connections);
-    return (
-      connections.pop() ??
-      PullConnection.open({ address, ...endpointOf(id), authToken: authTokenFor(jobKey, id), silenceMs: leaseMs / 2 })
-    );
+    const reused = connections.pop();
+    if (reused) return reused;
+    const source = { address, ...endpointOf(id), authToken: authTokenFor(jobKey, id), silenceMs: leaseMs / 2 };
+    return PullConnection.open(source, sockets);
   }
 
   return {
@@ -226,4 +235,4 @@ export const openPullNetwork: OpenPullNetwork = async ({ containerId, leaseMs, d
     },
     close: () => listening.close(),
   };
-};
+}

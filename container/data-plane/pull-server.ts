@@ -1,6 +1,7 @@
-// The side of the data plane that answers pulls, over real sockets.
+// The side of the data plane that answers pulls.
 import { timingSafeEqual } from "node:crypto";
 import type { Socket } from "node:net";
+import type { Clock } from "../../base/clock.js";
 import { hasCode } from "../../base/errors.js";
 import { decodeValue } from "../../engine/values/decode.js";
 import { encodeReply, readFrames, Reply, type PullMessage } from "./pull-protocol.js";
@@ -12,6 +13,7 @@ const chunkBytes = 2 ** 20;
 
 export interface ServerContext {
   readonly authToken: Buffer;
+  readonly clock: Clock;
   readonly leaseMs: number;
   readonly unixSocket: () => FileAddress | undefined;
   /** Undefined in any epoch but the container's current one. */
@@ -26,10 +28,14 @@ async function send(
   socket: Socket,
   held: HeldValue | undefined,
   request: PullMessage,
-  leaseMs: number,
+  { clock, leaseMs }: ServerContext,
 ): Promise<boolean> {
-  const heartbeat = setInterval(() => socket.write(encodeReply(Reply.waiting)), leaseMs / 8);
-  const stopHeartbeat = (): void => clearInterval(heartbeat);
+  const beat = (): void => {
+    socket.write(encodeReply(Reply.waiting));
+    cancelBeat = clock.after(leaseMs / 8, beat);
+  };
+  let cancelBeat = clock.after(leaseMs / 8, beat);
+  const stopHeartbeat = (): void => cancelBeat();
   socket.once("close", stopHeartbeat);
   let hasBegun = false;
   try {
@@ -62,10 +68,8 @@ async function send(
 }
 
 /** Answers one connection's pulls, one after the other. Whatever goes wrong closes it, and the puller tries again. */
-export async function servePulls(
-  socket: Socket,
-  { authToken, leaseMs, unixSocket, find }: ServerContext,
-): Promise<void> {
+export async function servePulls(socket: Socket, context: ServerContext): Promise<void> {
+  const { authToken, leaseMs, unixSocket, find } = context;
   socket.on("error", () => undefined).setTimeout(leaseMs, () => socket.destroy());
   const frames = readFrames(socket);
   try {
@@ -77,7 +81,7 @@ export async function servePulls(
     for await (const body of frames) {
       const request = decodeValue(body) as PullMessage;
       const held = find(request);
-      if (!(await send(socket, held, request, leaseMs))) continue;
+      if (!(await send(socket, held, request, context))) continue;
       const { value: receipt } = await frames.next();
       if (receipt?.length === 0 && request.how === "take") held!.drop();
     }

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { closeSync, fstatSync, mkdtempSync, openSync, rmSync } from "node:fs";
 import { connect, createServer, type AddressInfo, type OnReadOpts, type Server, type Socket } from "node:net";
 import { connect as connectTls, createServer as createTlsServer, type ConnectionOptions } from "node:tls";
+import { systemClock, type Clock } from "../../base/clock.js";
 import { endpointOf } from "../../cluster/rpc/transport.js";
 import type { FileAddress } from "./shared-files.js";
 
@@ -19,7 +20,7 @@ export interface Endpoint {
 /** TLS 1.2, since only there can a client insist on a shared key, and take no certificate in its place. */
 const sharedKeyOnly = { ciphers: "ECDHE-PSK-CHACHA20-POLY1305", minVersion: "TLSv1.2", maxVersion: "TLSv1.2" } as const;
 
-export function connectTcp({ address, tlsKey }: Endpoint, onread: OnReadOpts): Socket {
+function connectTcp({ address, tlsKey }: Endpoint, onread: OnReadOpts): Socket {
   const options = { ...endpointOf(address), onread };
   const secured: ConnectionOptions | undefined = tlsKey && {
     ...sharedKeyOnly,
@@ -81,5 +82,14 @@ export async function listen(
     close: () => [tcp, local].forEach((server) => server.close()),
   };
 }
+
+/** What pulls need of the machine. The simulator brings its own. */
+export interface Sockets {
+  readonly clock: Clock;
+  readonly connectTcp: typeof connectTcp;
+  readonly listen: typeof listen;
+}
+
+export const systemSockets: Sockets = { clock: systemClock, connectTcp, listen };
 
 export const connectUnix = (path: string, onread: OnReadOpts): Socket => connect({ path, onread });
