@@ -128,7 +128,7 @@ export class Replica {
           ...options,
           clientTokens: () => clientTokens,
           retentionMs,
-          pods: api && { api, namespace: "jobs", defaultTemplate: undefined, timeoutMs: 2 * leaseMs },
+          pods: api && { api, namespace: "jobs", defaultTemplate: undefined, timeoutMs: leaseMs },
           machine: { hostname: name, prepareStorage: async () => undefined, resolveOutput: async (output) => output },
         });
       }

@@ -212,6 +212,17 @@ export const lastingFaults: Record<string, Fault> = {
     network.cut((a, b) => a === victim && b.host.startsWith("barrier"), leaseMs + forMs);
     return victim.name;
   },
+  "containers cut off from each other"({ assigned, network, random, referee }, forMs) {
+    const job = random.pick(assigned)?.job;
+    if (!job) return undefined;
+    const isOfJob = ({ name }: SimulatedProcess): boolean => name.startsWith(`${job.name}/`);
+    network.cut((a, b) => isOfJob(a) && isOfJob(b), leaseMs + forMs);
+    referee.noteDisturbance(leaseMs + forMs);
+    referee.hasHeldUpSupersteps = true;
+    // Each two leases for which a value cannot be pulled count as a crash.
+    for (let leftMs = leaseMs + forMs; leftMs > 0; leftMs -= 2 * leaseMs) job.referee.noteInjectedCrash();
+    return job.name;
+  },
   "leader cut off from the store"(cluster, forMs) {
     const host = leaderOf(cluster)?.name;
     cluster.network.cut((a, b) => a.host === host && b.host.startsWith("barrier"), forMs);

@@ -112,7 +112,9 @@ export class Job {
       partition: random.between(0, this.partitions - 1),
     };
     this.has = {
-      largeValues: this.supersteps < 10 && random.chance(0.1),
+      largeValues:
+        this.supersteps < 10 &&
+        random.chance(cluster.faultKinds.includes("containers cut off from each other") ? 0.8 : 0.1),
       largeState: this.supersteps < 10 && random.chance(cluster.faultKinds.includes("damaged checkpoint") ? 0.8 : 0.08),
       output: random.chance(0.4),
       csv: random.chance(0.15),

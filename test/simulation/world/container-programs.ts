@@ -2,14 +2,15 @@
 import { logLineMark, type WorkerMessage } from "../../../container/assignment.js";
 import { linksOf, stayAttached } from "../../../container/attachment.js";
 import { runContainer } from "../../../container/container.js";
+import { openPullNetwork } from "../../../container/data-plane/pull-client.js";
 import type { ContainerPlatform, ThreadPlatform } from "../../../container/platform.js";
 import { serveThread } from "../../../container/threads/job-runner.js";
 import { Supervisor, type WaitAtBarrier } from "../../../services/worker/command/supervisor.js";
 import { runCommand } from "../jobs/commands.js";
+import { socketsOf } from "./byte-sockets.js";
 import type { Container } from "./machine.js";
 import { SimulatedPort } from "./ports.js";
 import { SimulatedProcess } from "./process.js";
-import { pullNetworkOf } from "./pull-network.js";
 
 export interface RunningProgram {
   receive(message: WorkerMessage): void;
@@ -75,7 +76,7 @@ export function startContainer(container: Container): RunningProgram {
       return own;
     },
     channel,
-    openPullNetwork: pullNetworkOf(cluster, process, `${process.host}:${pid}`),
+    openPullNetwork: (assignment, find) => openPullNetwork(assignment, find, socketsOf(cluster, process, pid)),
     processorMs: () => process.clock.now(),
     log: (level, message) => writeLog(container, level, message),
     end: (failure) => endSelf(container, failure),

@@ -1,5 +1,5 @@
 // Connections between processes, as TCP with keepalives gives them: what is sent arrives once and in order, or the
-// connection breaks. transport.ts carries calls over them, and the containers' data plane its pulls.
+// connection breaks. transport.ts carries calls over them, and byte-sockets.ts the containers' pulls.
 import type { SimulatedProcess } from "./process.js";
 import type { SeededRandom } from "./random.js";
 import { leaseMs, type Timeline } from "./timeline.js";
