@@ -78,7 +78,11 @@ export const requestFor = (container: Container, resources: Resources): Containe
 });
 
 /** Stands in for the exit of a container whose grant is "lost", which no worker is left to report. */
-export const lostWithWorker: Exit = { code: "FAILURE_CODE_LOST", cause: "was lost with its worker", lastLogLines: [] };
+export const lostWithWorker: Exit = {
+  code: "FAILURE_CODE_LOST",
+  message: "was lost with its worker",
+  lastLogLines: [],
+};
 
 /** Whether containers are lost so often that the job may be what ends their workers. */
 export const isSuspect = (streaks: ReadonlyMap<RetryLimit, Streak>): boolean =>

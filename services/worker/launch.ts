@@ -147,9 +147,9 @@ async function runProcess(
 
 function failedLaunch(error: unknown, log: Logger): Exit {
   const code = hasCode(error, "invalid", "damaged") ? "FAILURE_CODE_BAD_REQUEST" : "FAILURE_CODE_LAUNCH_FAILED";
-  const cause = `could not start: ${messageOf(error).replace(/\.$/, "")}`;
-  log.warn(`A container ${cause}.`);
-  return { code, cause, lastLogLines: [] };
+  const message = `could not start: ${messageOf(error).replace(/\.$/, "")}`;
+  log.warn(`A container ${message}.`);
+  return { code, message, lastLogLines: [] };
 }
 
 /** Runs one container to its exit. `onStart` gets its process, and `signal` stops it. */
@@ -168,7 +168,7 @@ export async function runContainer(
   } catch (error) {
     return failedLaunch(error, context.log.child({ jobId, containerId }));
   }
-  if (!launched) return { code: released.code, cause: released.message, lastLogLines: [] };
+  if (!launched) return { ...released, lastLogLines: [] };
 
   const { submission, span, child, instance } = launched;
   const log = jobLogger(context.log, submission).child({ containerId, instance: instance && instanceOf(containerId) });
@@ -191,11 +191,9 @@ export async function runContainer(
   log.debug({ containerPid: child.pid }, "Launched a container.");
 
   const failure = await runProcess(context, launched, onLine);
-  const exit = instance
-    ? await keepFiles({ ...destination, leaseMs, onLine }, instance, failure)
-    : { code: failure.code, cause: failure.message };
+  const exit = instance ? await keepFiles({ ...destination, leaseMs, onLine }, instance, failure) : failure;
 
-  const summary = `The container ${exit.cause}.`;
+  const summary = `The container ${exit.message}.`;
   const isError = exit.code !== "FAILURE_CODE_STOPPED" && exit.code !== "FAILURE_CODE_UNSPECIFIED";
   log[isError ? "info" : "debug"](summary);
   tracer.emit({ ...spanFields, name: "container", identity: span, error: isError ? summary : undefined });

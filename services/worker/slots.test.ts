@@ -3,7 +3,7 @@ import { limits } from "../../base/limits.js";
 import { runContainer } from "./launch.js";
 import { Slots } from "./slots.js";
 
-const released = { cause: "was released", code: "FAILURE_CODE_STOPPED", lastLogLines: [] };
+const released = { message: "was released", code: "FAILURE_CODE_STOPPED", lastLogLines: [] };
 const context = { metrics: { gauge() {}, counters: () => ({}) }, jobs: { keepOnly() {} } };
 
 vi.mock("./launch.js", () => ({
@@ -27,7 +27,11 @@ test("a container that comes back into the plan is reported as ended, and launch
 });
 
 test("a report fits in a message, however many containers have crashed and whatever they said", async () => {
-  const crashed = { cause: "x".repeat(5e6), code: "FAILURE_CODE_CRASH", lastLogLines: Array(10).fill("€".repeat(300)) };
+  const crashed = {
+    message: "x".repeat(5e6),
+    code: "FAILURE_CODE_CRASH",
+    lastLogLines: Array(10).fill("€".repeat(300)),
+  };
   runContainer.mockResolvedValue(crashed);
   const resources = { cores: 1, memoryBytes: 0 };
   const slots = new Slots(context, { cores: 500, memoryBytes: 0 }, () => undefined);

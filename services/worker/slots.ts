@@ -29,8 +29,8 @@ const exitsInFull = 64;
 
 const fitted = (exit: Exit, isInFull: boolean): Exit =>
   isInFull
-    ? { ...exit, cause: shortened(exit.cause, 4_000) }
-    : { ...exit, cause: shortened(exit.cause, 200), lastLogLines: [] };
+    ? { ...exit, message: shortened(exit.message, 4_000) }
+    : { ...exit, message: shortened(exit.message, 200), lastLogLines: [] };
 
 const keyOf = ({ jobId, containerId }: WorkerContainer): string => `${jobId}/${containerId}`;
 

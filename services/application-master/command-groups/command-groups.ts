@@ -169,23 +169,23 @@ function noteGrant(job: CommandJob, grant: Grant, nowMs: number): Effect[] {
 
 /** A command's own failure ends its instance. After any other, it runs again for as long as the failure table allows. */
 function noteExit(job: CommandJob, instance: Instance, exit: Exit, nowMs: number): Effect[] {
-  const { cause, code, lastLogLines, hasFiles } = exit;
+  const { message, code, lastLogLines, hasFiles } = exit;
   const { name, group, streaks } = instance;
   const { owner, limit } = failureTable[code];
   const subject = subjectOf(instance);
   if (code === "FAILURE_CODE_UNSPECIFIED") instance.end = { instance: name, failure: "", lastLogLines: [] };
-  else if (limit === retryLimits.none) failJob(job, `${subject} ${cause}.`);
+  else if (limit === retryLimits.none) failJob(job, `${subject} ${message}.`);
   else if (owner === "job") {
     const isOverLimit = code === "FAILURE_CODE_OUT_OF_MEMORY" && group.memoryBytes > 0;
     const memory = isOverLimit ? ` Its memory limit was ${formatSize(group.memoryBytes)}.` : "";
-    instance.end = { instance: name, failure: `${subject} ${cause}.${memory}`, lastLogLines };
+    instance.end = { instance: name, failure: `${subject} ${message}.${memory}`, lastLogLines };
   } else {
     if (limit) streaks.set(limit, extendStreak(streaks.get(limit), nowMs));
     if (!limit || !isExhausted(streaks.get(limit)!, limit, job.settings.leaseMs, nowMs))
-      return runAgain(job, instance, `lost its container, which ${cause}`);
+      return runAgain(job, instance, `lost its container, which ${message}`);
     const advice = code === "FAILURE_CODE_LOST" ? ` ${lossAdvice("the group's memory")}` : "";
     const lost = `${subject} lost its container ${streaks.get(limit)!.count} times in a row.`;
-    instance.end = { instance: name, failure: `${lost} The last one ${cause}.${advice}`, lastLogLines };
+    instance.end = { instance: name, failure: `${lost} The last one ${message}.${advice}`, lastLogLines };
   }
   if (instance.end && hasFiles) instance.end.filesContainer = instance.container!.id;
   return [];

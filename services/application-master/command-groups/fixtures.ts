@@ -101,8 +101,11 @@ export class Story {
     this.allocate();
   }
 
-  exit(instance, code, cause = "exited with status 3", lastLogLines = []) {
-    this.change(instance, { state: "GRANT_STATE_EXITED", exit: { code: `FAILURE_CODE_${code}`, cause, lastLogLines } });
+  exit(instance, code, message = "exited with status 3", lastLogLines = []) {
+    this.change(instance, {
+      state: "GRANT_STATE_EXITED",
+      exit: { code: `FAILURE_CODE_${code}`, message, lastLogLines },
+    });
   }
 
   lose(instance) {

@@ -52,7 +52,7 @@ describe("the limit on failures", () => {
   test("gives up on launches only once they have failed for 40 leases", () => {
     const story = new Story({ containers: 1 });
     story.allocate();
-    const exit = { cause: "could not start: the disk is full", code: "FAILURE_CODE_LAUNCH_FAILED", lastLogLines: [] };
+    const exit = { message: "could not start: the disk is full", code: "FAILURE_CODE_LAUNCH_FAILED", lastLogLines: [] };
     while (!story.finalState && story.nowMs < 100 * leaseMs) {
       story.pass(leaseMs);
       story.allocate({ [parseInt(story.wanted[0])]: { exit } });
@@ -104,7 +104,7 @@ describe("the limit on failures", () => {
 
   test("cuts an error short, so that it fits in the call that ends the job", () => {
     const story = new Story().run();
-    story.allocate({ 1: { exit: { ...killed, code: "FAILURE_CODE_BAD_REQUEST", cause: "x".repeat(5e6) } } });
+    story.allocate({ 1: { exit: { ...killed, code: "FAILURE_CODE_BAD_REQUEST", message: "x".repeat(5e6) } } });
     expect(story.finalState.error).toMatch(/^Container 1-a .{0,16000} \[\d+ characters left out\] x{1,16000}\.$/);
   });
 

@@ -92,7 +92,7 @@ export function loseContainer(
   const isUnused = !isPlaced && container.partitions.length === 0;
   const failure: Failure = {
     code: exit.code === "FAILURE_CODE_LOST" && isUnused ? "FAILURE_CODE_LAUNCH_FAILED" : exit.code,
-    message: `${subject} ${exit.cause}.`,
+    message: `${subject} ${exit.message}.`,
   };
   // A job that runs on without the container has lost nothing, so a bad worker must not fail it.
   const isHarmless = job.epoch !== undefined && !isPlaced && failureTable[failure.code].owner !== "job";
@@ -116,8 +116,12 @@ function describeMemoryLimit({ settings }: SuperstepJob, { code }: Failure): str
   return failureTable[code].owner === "job" ? limit : "";
 }
 
-const silent: Exit = { code: "FAILURE_CODE_LOST", cause: "was silent for too long", lastLogLines: [] };
-const cutOff: Exit = { code: "FAILURE_CODE_EPOCH_BROKEN", cause: "could not reach the sync-barrier", lastLogLines: [] };
+const silent: Exit = { code: "FAILURE_CODE_LOST", message: "was silent for too long", lastLogLines: [] };
+const cutOff: Exit = {
+  code: "FAILURE_CODE_EPOCH_BROKEN",
+  message: "could not reach the sync-barrier",
+  lastLogLines: [],
+};
 
 /** Loses the containers that have been silent, or unable to reach the barrier, for too long. */
 export function expireContainers(job: SuperstepJob, isStoreAway: boolean, nowMs: number): Effect[] {

@@ -2,7 +2,7 @@ import { adoptJob, step } from "./lifecycle.js";
 
 export const leaseMs = 2_000;
 export const failure = (code, message) => ({ outcome: "failure", failure: { code: `FAILURE_CODE_${code}`, message } });
-export const killed = { cause: "was ended by SIGKILL", code: "FAILURE_CODE_CRASH", lastLogLines: [] };
+export const killed = { message: "was ended by SIGKILL", code: "FAILURE_CODE_CRASH", lastLogLines: [] };
 
 /** One job's state machine among stand-ins that do as they are told. Containers go by their numbers: "1-x" is 1. */
 export class Story {

@@ -22,7 +22,7 @@ test.for([
   [{ phase: "Failed", ...worker({ terminated: { exitCode: 2, reason: "Error" } }) }, "exited with status 2", "LOST"],
   [{ phase: "Failed", reason: "OutOfcpu", message: "Node didn't have enough" }, "failed (OutOfcpu: Node", "LOST"],
 ])("a Pod's end: %j", ([status, cause, code]) => {
-  expect(observe(status).end).toMatchObject({ cause: expect.stringContaining(cause), code: `FAILURE_CODE_${code}` });
+  expect(observe(status).end).toMatchObject({ message: expect.stringContaining(cause), code: `FAILURE_CODE_${code}` });
 });
 
 test("a Pod that is only starting has no reason to wait and no end", () => {

@@ -92,8 +92,8 @@ function endOf(pod: V1Pod, containers: readonly V1ContainerStatus[]): Exit | und
   if (!own && phase !== "Failed" && phase !== "Succeeded") return undefined;
   const ended = own ?? containers.map(({ state }) => state?.terminated).find((each) => each?.exitCode);
   const lastLogLines = ended?.message?.trim().split("\n").slice(-keptLines) ?? [];
-  const exit = (cause: string, code: Exit["code"] = "FAILURE_CODE_LOST"): Exit => ({
-    cause,
+  const exit = (message: string, code: Exit["code"] = "FAILURE_CODE_LOST"): Exit => ({
+    message,
     code,
     lastLogLines: lastLogLines.map((line) => line.slice(0, longestMessage)),
   });

@@ -87,7 +87,7 @@ export class Cluster {
 
   /** Ends every container in the worker's plan. */
   exitAll(name, code) {
-    const exit = { cause: "could not start: the disk is full", code, lastLogLines: [] };
+    const exit = { message: "could not start: the disk is full", code, lastLogLines: [] };
     this.report(name, { containers: this.plans.get(name).map((each) => ({ ...each, exit })) });
   }
 

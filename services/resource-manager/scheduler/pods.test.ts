@@ -3,7 +3,7 @@ import { Cluster, options } from "./fixtures.js";
 import { createScheduler } from "./scheduler.js";
 
 const timeoutMs = 8_000;
-const ended = (cause, code = "FAILURE_CODE_LAUNCH_FAILED") => ({ end: { cause, code, lastLogLines: [] } });
+const ended = (message, code = "FAILURE_CODE_LAUNCH_FAILED") => ({ end: { message, code, lastLogLines: [] } });
 
 /** A cluster whose Pods come and go only when the test says so. */
 class PodCluster extends Cluster {
@@ -130,7 +130,7 @@ test.for([
   cluster.show(pod, ended(cause, code));
   expect(cluster.inState("job", "EXITED")[0].exit).toMatchObject({
     code,
-    cause: `ended with its Pod, which ${cause}`,
+    message: `ended with its Pod, which ${cause}`,
   });
   expect(cluster.take("delete-pod")).toEqual([pod.name]);
   cluster.replace("job");
@@ -142,7 +142,7 @@ test("a Pod that went while nobody watched is missed in the next listing", () =>
   const [cluster, [pod]] = withPods(1);
   cluster.start(pod);
   cluster.handle({ kind: "pods-listed", pods: [] });
-  expect(cluster.inState("job", "EXITED")[0].exit.cause).toContain("was deleted");
+  expect(cluster.inState("job", "EXITED")[0].exit.message).toContain("was deleted");
 });
 
 test("a Pod that appears after its job has ended is deleted", () => {

@@ -28,7 +28,7 @@ export type PodEvent =
   /** Pods cannot be listed or watched. */
   | { kind: "pods-unknown"; cause: string };
 
-const deleted: Exit = { cause: "was deleted", code: "FAILURE_CODE_STOPPED", lastLogLines: [] };
+const deleted: Exit = { message: "was deleted", code: "FAILURE_CODE_STOPPED", lastLogLines: [] };
 
 export const newPodRequest = (template: string): PodRequest => ({
   template,
@@ -91,12 +91,12 @@ function observe(scheduler: Scheduler, observed: ObservedPod, nowMs: number): Ef
 
   const container = job?.containers.get(observed.containerId);
   if (job?.podRequest && container && !before?.isAbandoned) {
-    const lastFailure = [`Pod ${name} ${end.cause}.`, ...end.lastLogLines.slice(-1)].join(" ");
+    const lastFailure = [`Pod ${name} ${end.message}.`, ...end.lastLogLines.slice(-1)].join(" ");
     if (container.state === "waiting") backOff(scheduler, job.podRequest, lastFailure, nowMs);
     else if (container.state === "granted" && container.worker!.name === name) {
       job.podRequest.lastFailure = lastFailure;
       container.state = "exited";
-      container.exit = { ...end, cause: `ended with its Pod, which ${end.cause}` };
+      container.exit = { ...end, message: `ended with its Pod, which ${end.message}` };
       scheduler.changed.jobs.add(job);
     }
   }
@@ -105,7 +105,7 @@ function observe(scheduler: Scheduler, observed: ObservedPod, nowMs: number): Ef
 }
 
 function forget(scheduler: Scheduler, observed: ObservedPod, nowMs: number): Effect[] {
-  const end = observed.end ?? { ...deleted, cause: observed.deletionReason || deleted.cause };
+  const end = observed.end ?? { ...deleted, message: observed.deletionReason || deleted.message };
   const effects = observe(scheduler, { ...observed, end }, nowMs);
   scheduler.pods.delete(observed.name);
   return effects;

@@ -150,7 +150,7 @@ function applyWorkerReport(
     scheduler.changed.jobs.add(container.job);
     worker.launchFailures = exit.code === "FAILURE_CODE_LAUNCH_FAILED" ? worker.launchFailures + 1 : 0;
     if (worker.launchFailures >= launchFailuresToRest) {
-      worker.rest = { untilMs: nowMs + scheduler.options.restMs, cause: exit.cause };
+      worker.rest = { untilMs: nowMs + scheduler.options.restMs, cause: exit.message };
     }
   }
 

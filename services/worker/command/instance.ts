@@ -175,22 +175,22 @@ export async function keepFiles(
   { folder, instancesInJob }: Instance,
   failure: Failure,
 ): Promise<Omit<Exit, "lastLogLines">> {
-  const { code, message: cause } = failure;
-  const failedBy = (losses: readonly string[]): Pick<Exit, "code" | "cause"> => ({
+  const { code, message } = failure;
+  const failedBy = (losses: readonly string[]): Failure => ({
     code: code === "FAILURE_CODE_UNSPECIFIED" ? "FAILURE_CODE_CRASH" : code,
-    cause: `${cause}, but ${losses.join(", and ")}`,
+    message: `${message}, but ${losses.join(", and ")}`,
   });
   try {
-    if (!(await isLastRun(options, failure))) return { code, cause };
+    if (!(await isLastRun(options, failure))) return failure;
     const { kept, lost, links } = await folder.findMadeFiles(instancesInJob);
     if (links.length > 0) {
-      const message = `Links that lead to no file in the working folder are not kept: ${quoted(links)}.`;
-      options.onLine({ level: "warn", message });
+      const warning = `Links that lead to no file in the working folder are not kept: ${quoted(links)}.`;
+      options.onLine({ level: "warn", message: warning });
     }
     const hasFiles = kept.length > 0;
     if (hasFiles) await storeFiles(options, kept);
     const losses = [...lost].map(([why, names]) => `${quoted(names)} could not be kept: ${why}`);
-    return losses.length === 0 ? { code, cause, hasFiles } : { ...failedBy(losses), hasFiles };
+    return { ...(losses.length === 0 ? failure : failedBy(losses)), hasFiles };
   } catch (error) {
     return { ...failedBy([`its files could not be kept: ${messageOf(error).replace(/\.$/, "")}`]), hasFiles: false };
   } finally {
