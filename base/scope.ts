@@ -1,13 +1,13 @@
 import { setMaxListeners } from "node:events";
+import type { Clock } from "./clock.js";
 
-/** A controller that also aborts when `parent` does, and leaves nothing on `parent` once it has. */
-export function childScope(parent?: AbortSignal): AbortController {
+/** A controller that also aborts when any of `parents` does, and leaves nothing on them once it has. */
+export function childScope(...parents: (AbortSignal | undefined)[]): AbortController {
   const child = new AbortController();
   setMaxListeners(0, child.signal);
-  if (parent?.aborted) child.abort();
-  else if (parent) {
-    const abort = (): void => child.abort();
-    parent.addEventListener("abort", abort, { once: true });
+  const abort = (): void => child.abort();
+  for (const parent of parents.filter((each) => each !== undefined)) {
+    onAbort(parent, abort);
     onAbort(child.signal, () => parent.removeEventListener("abort", abort));
   }
   return child;
@@ -37,5 +37,13 @@ export class Notifier {
       this.waiters.add(wake);
       onAbort(signal, wake);
     });
+  }
+
+  /** Resolves once `isMet`, which is asked now and after each `notify`, or else after `timeoutMs`. */
+  async waitUntil(isMet: () => boolean, clock: Clock, timeoutMs: number): Promise<void> {
+    const deadline = new AbortController();
+    const cancelDeadline = clock.after(timeoutMs, () => deadline.abort());
+    while (!isMet() && !deadline.signal.aborted) await this.changed(deadline.signal);
+    cancelDeadline();
   }
 }

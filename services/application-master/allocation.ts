@@ -2,19 +2,10 @@
 // what is granted, and the status and the final state that it reports. Each kind's state machine is built on this. It is
 // pure, as they are: the time since the job's adoption comes in as an argument, and effects go out.
 import { retryLimits, suspectAfterLosses, type RetryLimit, type Streak } from "../../cluster/failure-table.js";
-import type {
-  AllocateResponse,
-  ContainerRequest,
-  Demand,
-  Exit,
-  Grant,
-  JobSpec,
-  Resources,
-  StatusReport,
-} from "../../proto/generated/index.js";
+import type * as Proto from "../../proto/generated/index.js";
 
 export interface JobSettings {
-  readonly spec: JobSpec;
+  readonly spec: Proto.JobSpec;
   /** Unix time. */
   readonly submittedAtMs: number;
   readonly leaseMs: number;
@@ -25,23 +16,29 @@ export interface JobSettings {
 type ResourceManagerEvent =
   | { kind: "resource-manager-connected" }
   | { kind: "resource-manager-away" }
-  | { kind: "allocation"; allocation: AllocateResponse };
+  | { kind: "allocation"; allocation: Proto.AllocateResponse };
 
 export type CommonEvent = ResourceManagerEvent | { kind: "tick"; unixMs: number; isStoreAway: boolean };
 
 export type CommonEffect =
-  | { kind: "demand"; demand: Demand }
-  | { kind: "status-report"; statusReport: StatusReport }
+  | { kind: "demand"; demand: Proto.Demand }
+  | { kind: "status-report"; statusReport: Proto.StatusReport }
   | { kind: "dismiss"; container: string; reason: string };
 
 /** `Success` is what a job of one kind has to show when it has succeeded. */
-export type FinalState<Success> =
-  ({ state: "JOB_STATE_SUCCEEDED" } & Success) | { state: "JOB_STATE_FAILED"; error: string };
+type FinalState<Success> = ({ state: "JOB_STATE_SUCCEEDED" } & Success) | { state: "JOB_STATE_FAILED"; error: string };
+
+/** What every kind of job holds from its adoption to its end. */
+export interface Job<Success> {
+  readonly settings: JobSettings;
+  readonly allocation: Allocation;
+  finalState?: FinalState<Success>;
+}
 
 export interface FinishEffect<Success> {
   kind: "finish";
   finalState: FinalState<Success>;
-  statusReport: StatusReport;
+  statusReport: Proto.StatusReport;
 }
 
 /** A container that the job has, or has asked for. */
@@ -65,20 +62,20 @@ export const newContainer = (id: string, grant: Container["grant"]): Container =
 export const isGranted = (container: Container | undefined): boolean => container?.grant === "granted";
 
 /** A container that has once been granted stays so, whatever a new leader says while it is learning who has what. */
-export function applyGrant(container: Container, { state, worker, reclaimedFor }: Grant): void {
+export function applyGrant(container: Container, { state, worker, reclaimedFor }: Proto.Grant): void {
   container.worker = worker || container.worker;
   container.reclaimedFor = reclaimedFor;
   if (!isGranted(container)) container.grant = state === "GRANT_STATE_WAITING" ? "waiting" : "granted";
 }
 
-export const requestFor = (container: Container, resources: Resources): ContainerRequest => ({
+export const requestFor = (container: Container, resources: Proto.Resources): Proto.ContainerRequest => ({
   containerId: container.id,
   resources,
   wasGranted: isGranted(container),
 });
 
 /** Stands in for the exit of a container whose grant is "lost", which no worker is left to report. */
-export const lostWithWorker: Exit = {
+export const lostWithWorker: Proto.Exit = {
   code: "FAILURE_CODE_LOST",
   message: "was lost with its worker",
   lastLogLines: [],
@@ -101,7 +98,7 @@ export const dismissUnwanted = (container: string): CommonEffect => ({
   reason: "The job has gone on without it.",
 });
 
-export const finish = <Success>(finalState: FinalState<Success>, last: StatusReport): FinishEffect<Success> => ({
+export const finish = <Success>(finalState: FinalState<Success>, last: Proto.StatusReport): FinishEffect<Success> => ({
   kind: "finish",
   finalState,
   statusReport: { ...last, reason: "" },
@@ -115,7 +112,7 @@ export const waitingFor = {
 /** What the resource-manager has last said of the job, and what it has last been sent. */
 export class Allocation {
   /** The first answer comes before any demand, and lists the containers that an earlier owner of the job had. */
-  latest: AllocateResponse | undefined;
+  latest: Proto.AllocateResponse | undefined;
   /** Since when there has been no stream on which the resource-manager has answered. */
   awaySinceMs: number | undefined = 0;
   /** By kind, the latest effect on the current stream, as JSON. */
@@ -143,17 +140,14 @@ export class Allocation {
    * Sends whichever of the two has changed. A demand releases every container that it leaves out, so a job has none
    * until it knows which containers it has.
    */
-  update(demand: Demand | undefined, statusReport: StatusReport): CommonEffect[] {
+  update(demand: Proto.Demand | undefined, statusReport: Proto.StatusReport): CommonEffect[] {
     const effects: CommonEffect[] = demand ? [{ kind: "demand", demand }] : [];
     effects.push({ kind: "status-report", statusReport });
-    return effects.filter((effect) => this.markSent(effect));
-  }
-
-  /** Returns false if the same has been sent before. */
-  private markSent(effect: CommonEffect): boolean {
-    const json = JSON.stringify(effect);
-    const hasChanged = json !== this.sent.get(effect.kind);
-    this.sent.set(effect.kind, json);
-    return hasChanged;
+    return effects.filter((effect) => {
+      const json = JSON.stringify(effect);
+      const hasChanged = json !== this.sent.get(effect.kind);
+      this.sent.set(effect.kind, json);
+      return hasChanged;
+    });
   }
 }

@@ -22,10 +22,8 @@ export function createJobMetrics(metrics: Metrics, countJobs: () => number): Job
     "data-plane",
     "checkpoint",
   ]);
-  const phases = ["compute", "waiting", "transfer", "update", "checkpoint"] as const;
-  const seconds = metrics.counters("lockstep_phase_seconds_total", "Where supersteps' time went.", "phase", [
-    ...phases,
-  ]);
+  const phases: (keyof ReturnType<typeof phasesOf>)[] = ["compute", "waiting", "transfer", "update", "checkpoint"];
+  const seconds = metrics.counters("lockstep_phase_seconds_total", "Where supersteps' time went.", "phase", phases);
   return {
     addTimings({ stretches, commitLagsMs, checkpoints, pulledBytes }) {
       commitLagsMs.forEach((ms) => commitLag(ms));

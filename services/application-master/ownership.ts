@@ -8,7 +8,7 @@ import { warnSparingly } from "../../cluster/telemetry/logging.js";
 import { readProfile } from "../../cluster/telemetry/profile.js";
 import type { ZnodeClient } from "../../cluster/znode-client.js";
 import { CommandDriver } from "./command-groups/driver.js";
-import type { Adoption, Driver, DriverContext } from "./driver.js";
+import type { Driver, DriverContext } from "./driver.js";
 import { LifecycleDriver } from "./lifecycle/driver.js";
 
 /** A job that has not ended, whichever replica owns it. */
@@ -20,9 +20,6 @@ interface WatchedJob {
   /** The scope of this replica's latest adoption of the job. */
   adoptionScope?: AbortController;
 }
-
-const driverFor = (context: DriverContext, adoption: Adoption): Driver =>
-  adoption.submission.spec.commands ? new CommandDriver(context, adoption) : new LifecycleDriver(context, adoption);
 
 /** For the length of one lease session, keeps a driver in `drivers` for each job that this replica can claim. */
 export function ownJobs(context: DriverContext, znodes: ZnodeClient, drivers: Map<string, Driver>): void {
@@ -59,7 +56,8 @@ export function ownJobs(context: DriverContext, znodes: ZnodeClient, drivers: Ma
       scope.abort();
       job.reconcile();
     };
-    const driver = driverFor(context, { number, submission, storedEpoch, storedProfile, signal, superseded });
+    const adoption = { number, submission, storedEpoch, storedProfile, signal, superseded };
+    const driver = new (submission.spec.commands ? CommandDriver : LifecycleDriver)(context, adoption);
     job.adoptionScope = scope;
     drivers.set(jobId, driver);
     onAbort(signal, () => drivers.delete(jobId));

@@ -1,6 +1,7 @@
 // The application-master owns jobs: it gets their containers, opens their epochs, and recovers them from failures.
 import { limits } from "../../base/limits.js";
 import { holdLease } from "../../cluster/lease.js";
+import type { Link } from "../../cluster/rpc/transport.js";
 import { startService, type Service, type ServiceOptions } from "../../cluster/service.js";
 import { ZnodeClient } from "../../cluster/znode-client.js";
 import { taskService } from "../../proto/schema.js";
@@ -18,18 +19,10 @@ export function startApplicationMaster(options: ApplicationMasterOptions): Promi
   const { world, credentials, leaseMs, log } = options;
   return startService(options, { maxMessageBytes: limits.internalMessageBytes }, ({ server, address, signal }) => {
     const znodes = new ZnodeClient(world, { addresses: options.syncBarriers, credentials, leaseMs });
-    const syncBarrier = world.transport.link({
-      peer: "the sync-barrier",
-      addresses: options.syncBarriers,
-      credentials,
-      leaseMs,
-    });
-    const resourceManager = world.transport.link({
-      peer: "the resource-manager",
-      addresses: options.resourceManagers,
-      credentials,
-      leaseMs,
-    });
+    const linkTo = (peer: string, addresses: readonly string[]): Link =>
+      world.transport.link({ peer, addresses, credentials, leaseMs });
+    const syncBarrier = linkTo("the sync-barrier", options.syncBarriers);
+    const resourceManager = linkTo("the resource-manager", options.resourceManagers);
     const storage = world.openStorage(options.storage);
     const drivers = new Map<string, Driver>();
     const pendingProfiles = new Set<Promise<void>>();
@@ -41,12 +34,9 @@ export function startApplicationMaster(options: ApplicationMasterOptions): Promi
       return driver.attach(stream);
     });
 
+    const context = { ...options, resourceManager, syncBarrier, storage, pendingProfiles, jobMetrics };
     const lease = holdLease({ world, znodes, address, leaseMs, log }, signal, (leaseSession) =>
-      ownJobs(
-        { ...options, resourceManager, syncBarrier, leaseSession, storage, pendingProfiles, jobMetrics },
-        znodes,
-        drivers,
-      ),
+      ownJobs({ ...context, leaseSession }, znodes, drivers),
     );
     return {
       notReadyReason: lease.notReadyReason,

@@ -10,18 +10,14 @@ import type { Session } from "../../cluster/rpc/server.js";
 import { znodes as paths } from "../../cluster/storage-layout.js";
 import { warnSparingly } from "../../cluster/telemetry/logging.js";
 import type { ZnodeClient } from "../../cluster/znode-client.js";
-import type {
-  AllocateResponseInit,
-  RegisterWorkerRequest,
-  RegisterWorkerResponseInit,
-} from "../../proto/generated/index.js";
+import type * as Proto from "../../proto/generated/index.js";
 import type { TermContext } from "./context.js";
 import type { PodScheduler } from "./pods/pod-provider.js";
 import { createScheduler, step, type Event } from "./scheduler/scheduler.js";
 import type { Effect, Scheduler, Worker } from "./scheduler/state.js";
 
-type WorkerStream = Session<"service", RegisterWorkerResponseInit>;
-type OwnerStream = Session<"service", AllocateResponseInit>;
+type WorkerStream = Session<"service", Proto.RegisterWorkerResponseInit>;
+type OwnerStream = Session<"service", Proto.AllocateResponseInit>;
 
 interface AllocatorContext extends TermContext {
   /** This leader's term. Every message to a worker or an application-master carries it. */
@@ -30,8 +26,6 @@ interface AllocatorContext extends TermContext {
   /** Removes the files that a process of an ended job may have left. It never rejects. */
   readonly cleanUp: (jobId: string) => Promise<void>;
 }
-
-const replaced = (): LockstepError => new LockstepError("unavailable", "A newer stream has taken this one's place.");
 
 /** The names of the last leader's workers, which a new leader waits for before it grants anything. */
 export async function readKnownWorkers(znodes: ZnodeClient): Promise<readonly string[]> {
@@ -93,26 +87,17 @@ export class Allocator {
   /** Resolves once the worker reports the change. The worker remembers it, so it outlasts this leader. */
   async drain(name: string, shouldDrain: boolean): Promise<Worker> {
     const { world, leaseMs, term } = this.context;
-    const deadline = new AbortController();
-    const cancelDeadline = world.clock.after(leaseMs, () => deadline.abort());
+    const { workers } = this.scheduler;
     this.workerStreams.get(name)?.send({ shouldDrain, term });
-    try {
-      for (;;) {
-        const worker = this.scheduler.workers.get(name);
-        if (!worker) throw new LockstepError("not-found", `There is no worker ${JSON.stringify(name)}.`);
-        if (worker.isDraining === shouldDrain) return worker;
-        if (deadline.signal.aborted) {
-          throw new LockstepError("conflict", `Worker ${name} does not answer, or is stopping.`);
-        }
-        await this.workerReports.changed(deadline.signal);
-      }
-    } finally {
-      cancelDeadline();
-    }
+    const isSettled = (): boolean => !workers.has(name) || workers.get(name)!.isDraining === shouldDrain;
+    await this.workerReports.waitUntil(isSettled, world.clock, leaseMs);
+    if (!isSettled()) throw new LockstepError("conflict", `Worker ${name} does not answer, or is stopping.`);
+    if (!workers.has(name)) throw new LockstepError("not-found", `There is no worker ${JSON.stringify(name)}.`);
+    return workers.get(name)!;
   }
 
   /** Takes a worker's new stream, and returns the function that takes its reports. */
-  attachWorker(stream: WorkerStream): (report: RegisterWorkerRequest) => void {
+  attachWorker(stream: WorkerStream): (report: Proto.RegisterWorkerRequest) => void {
     let isFirst = true;
     return (report) => {
       if (isFirst) this.registerWorker(stream, report);
@@ -128,7 +113,7 @@ export class Allocator {
     this.handle({ kind: "owner-registered", jobId });
   }
 
-  private registerWorker(stream: WorkerStream, { name, startedAtMs, capacity }: RegisterWorkerRequest): void {
+  private registerWorker(stream: WorkerStream, { name, startedAtMs, capacity }: Proto.RegisterWorkerRequest): void {
     if (this.workerStreams.has(name) && (this.scheduler.workers.get(name)?.startedAtMs ?? 0) > startedAtMs) {
       throw new LockstepError("already-exists", `A worker that started later has taken the name ${name}.`);
     }
@@ -178,7 +163,7 @@ function replaceStream<Stream extends WorkerStream | OwnerStream>(
 ): void {
   const old = streams.get(key);
   streams.set(key, stream);
-  old?.end(replaced());
+  old?.end(new LockstepError("unavailable", "A newer stream has taken this one's place."));
   onAbort(stream.signal, () => {
     if (streams.get(key) !== stream) return;
     streams.delete(key);

@@ -42,16 +42,7 @@ async function openPods({ world, pods, log }: ResourceManagerOptions): Promise<P
 }
 
 export async function startResourceManager(options: ResourceManagerOptions): Promise<Service> {
-  const {
-    world,
-    machine = systemMachine,
-    storage: storageLocation,
-    credentials,
-    leaseMs,
-    log,
-    tracer,
-    metrics,
-  } = options;
+  const { world, machine = systemMachine, storage: storageLocation, credentials, leaseMs, log, metrics } = options;
   const storage = world.openStorage(storageLocation);
   // Storage that is set wrongly ends the start. A server that has not started yet is waited for.
   let storageFailure = await machine.prepareStorage(storageLocation).then(
@@ -59,7 +50,7 @@ export async function startResourceManager(options: ResourceManagerOptions): Pro
     (error: Error) => (hasCode(error, "unavailable") ? error.message : Promise.reject(error)),
   );
   const pods = await openPods(options);
-  const telemetry = new JobTelemetry(storage, tracer, metrics);
+  const telemetry = new JobTelemetry(storage, options.tracer, metrics);
   let onStorageTaken: (error: Error) => void;
   const finished = new Promise<void>((_resolve, reject) => {
     onStorageTaken = reject;

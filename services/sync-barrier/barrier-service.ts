@@ -7,8 +7,7 @@ import { jobLogger } from "../../cluster/telemetry/logging.js";
 import type { OpenEpochRequest, SyncRequest } from "../../proto/generated/index.js";
 import { barrierService } from "../../proto/schema.js";
 import { EpochRecords, outranked } from "./epoch-records.js";
-import { barrierMetrics } from "./metrics.js";
-import { notOpen, OpenEpoch } from "./open-epoch.js";
+import { barrierMetrics, notOpen, OpenEpoch } from "./open-epoch.js";
 import type { Store } from "./store/store.js";
 
 export function serveBarriers(
@@ -56,8 +55,7 @@ export function serveBarriers(
 
   server.stream(barrierService.OpenEpoch, "service", async function* (request, call) {
     const open = await openEpoch(request);
-    const following = childScope(open.signal);
-    onAbort(call.signal, () => following.abort());
+    const following = childScope(open.signal, call.signal);
     open.followers++;
     try {
       while (!following.signal.aborted) {

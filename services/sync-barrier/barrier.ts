@@ -1,5 +1,4 @@
-import type { Epoch } from "../../proto/generated/index.js";
-import type { Arrival, Release } from "../../proto/generated/index.js";
+import type { Arrival, Epoch, OpenEpochResponse, Release } from "../../proto/generated/index.js";
 
 /** One epoch's superstep barrier. It is a pure state machine: time comes in as an argument, and effects go out. */
 export interface Barrier {
@@ -26,12 +25,6 @@ export type Effect =
   | { kind: "deliver"; to: string; delivery: Arrival }
   /** Call `expireGrace` after this long. */
   | { kind: "wake"; afterMs: number };
-
-export interface BarrierStatus {
-  superstep: number;
-  waitedMs: number;
-  missing: string[];
-}
 
 export function createBarrier(epoch: Epoch, nowMs: number): Barrier {
   const shares = new Map(epoch.placements.map(({ containerId, partitions }) => [containerId, partitions.length]));
@@ -104,7 +97,10 @@ export function answer(barrier: Barrier, container: string, release: Release, no
   return effects;
 }
 
-export function statusOf(barrier: Barrier, nowMs: number): BarrierStatus {
+export function statusOf(
+  barrier: Barrier,
+  nowMs: number,
+): Pick<OpenEpochResponse, "superstep" | "waitedMs" | "missing"> {
   return {
     superstep: barrier.superstep,
     waitedMs: Math.floor(nowMs - barrier.startedAtMs),

@@ -2,6 +2,7 @@ import type { Clock } from "../../base/clock.js";
 import { LockstepError } from "../../base/errors.js";
 import { childScope, onAbort } from "../../base/scope.js";
 import type { Session } from "../../cluster/rpc/server.js";
+import type { Metrics } from "../../cluster/telemetry/metrics.js";
 import type * as Proto from "../../proto/generated/index.js";
 import {
   answer,
@@ -13,14 +14,36 @@ import {
   type Barrier,
   type Effect,
 } from "./barrier.js";
-import type { BarrierMetrics } from "./metrics.js";
 
 export const notOpen = (epochId: string): LockstepError =>
   new LockstepError("not-found", `Epoch ${epochId} is not open on this sync-barrier.`);
 
 type Stream = Session<"container", Proto.SyncResponseInit>;
 
-export interface EpochContext {
+interface BarrierMetrics {
+  released(release: Proto.Release): void;
+  delivered(delivery: Proto.Arrival): void;
+  superstepEnded(ms: number): void;
+}
+
+export function barrierMetrics(metrics: Metrics, countEpochs: () => number): BarrierMetrics {
+  metrics.gauge("lockstep_open_epochs", "Jobs whose barrier is on this replica.", countEpochs);
+  const bytes = metrics.counters("lockstep_barrier_bytes_total", "Values that rode the barrier.", "kind", [
+    "release",
+    "arrival",
+  ]);
+  const waited = metrics.durations("lockstep_barrier_wait_seconds", "From a superstep's first arrival to its last.");
+  return {
+    superstepEnded: metrics.durations("lockstep_superstep_seconds", "From one release to the next."),
+    released: ({ value }) => void (bytes.release += value.length),
+    delivered({ superstep, parts, timings }) {
+      for (const { value } of parts) bytes.arrival += value.length;
+      if (superstep >= 0 && timings.length > 0) waited(timings.at(-1)!.arrivedMs - timings[0]!.arrivedMs);
+    },
+  };
+}
+
+interface EpochContext {
   readonly clock: Clock;
   /** The time for which this process has been awake. */
   readonly now: () => number;

@@ -38,7 +38,7 @@ export function jobEnv(machine: Machine, spec: EnvSpec): NodeJS.ProcessEnv {
   return { ...baseEnv(machine, spec.timeZone ? spec : undefined), ...Object.fromEntries(variables) };
 }
 
-export interface ProcessOptions {
+interface ProcessOptions {
   readonly program: Program;
   readonly env: NodeJS.ProcessEnv;
   /** How its death counts, where nobody has given a reason, before and after it has said that it is ready. */
@@ -127,10 +127,8 @@ export class ContainerProcess {
   }
 
   private classify(exit: ProcessExit): Failure {
-    const deathCode = this.options.deathCodes[this.isReady ? "ready" : "starting"];
-    return {
-      code: exit.kind === "not-started" ? "FAILURE_CODE_LAUNCH_FAILED" : deathCode,
-      message: describeExit(exit),
-    };
+    const stage = this.isReady ? "ready" : "starting";
+    const code = exit.kind === "not-started" ? "FAILURE_CODE_LAUNCH_FAILED" : this.options.deathCodes[stage];
+    return { code, message: describeExit(exit) };
   }
 }

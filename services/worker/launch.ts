@@ -1,5 +1,4 @@
 // One container from its launch to its exit: its job's folder, its process, its credentials, its log and its spans.
-import type { Logger } from "pino";
 import { hasCode, messageOf } from "../../base/errors.js";
 import { onAbort } from "../../base/scope.js";
 import { instanceOf } from "../../cluster/command-groups.js";
@@ -145,13 +144,6 @@ async function runProcess(
   return failure;
 }
 
-function failedLaunch(error: unknown, log: Logger): Exit {
-  const code = hasCode(error, "invalid", "damaged") ? "FAILURE_CODE_BAD_REQUEST" : "FAILURE_CODE_LAUNCH_FAILED";
-  const message = `could not start: ${messageOf(error).replace(/\.$/, "")}`;
-  log.warn(`A container ${message}.`);
-  return { code, message, lastLogLines: [] };
-}
-
 /** Runs one container to its exit. `onStart` gets its process, and `signal` stops it. */
 export async function runContainer(
   context: LaunchContext,
@@ -166,7 +158,10 @@ export async function runContainer(
   try {
     launched = await launch(context, granted, signal);
   } catch (error) {
-    return failedLaunch(error, context.log.child({ jobId, containerId }));
+    const code = hasCode(error, "invalid", "damaged") ? "FAILURE_CODE_BAD_REQUEST" : "FAILURE_CODE_LAUNCH_FAILED";
+    const message = `could not start: ${messageOf(error).replace(/\.$/, "")}`;
+    context.log.warn({ jobId, containerId }, `A container ${message}.`);
+    return { code, message, lastLogLines: [] };
   }
   if (!launched) return { ...released, lastLogLines: [] };
 

@@ -111,10 +111,7 @@ class Worker {
     log.info("Draining.");
     this.isStopping = true;
     this.report();
-    const overdue = new AbortController();
-    const cancel = world.clock.after(drainLeases * leaseMs, () => overdue.abort());
-    while (!this.slots.isEmpty && !overdue.signal.aborted) await this.reported.changed(overdue.signal);
-    cancel();
+    await this.reported.waitUntil(() => this.slots.isEmpty, world.clock, drainLeases * leaseMs);
   }
 
   async close(): Promise<void> {

@@ -40,7 +40,7 @@ export function adoptJob(settings: JobSettings): CommandJob {
   for (const group of settings.spec.commands!.groups.toSorted((a, b) => b.priority - a.priority)) {
     for (let index = 0; index < group.instances; index++) {
       const name = instanceName(group.name, index);
-      instances.set(name, { name, group, container: undefined, end: undefined, streaks: new Map() });
+      instances.set(name, { name, group, streaks: new Map() });
     }
   }
   return {
@@ -48,13 +48,10 @@ export function adoptJob(settings: JobSettings): CommandJob {
     allocation: new Allocation(),
     instances,
     reports: new Map(),
-    ledger: undefined,
     unstored: { openedBarriers: new Set(), interrupted: new Set() },
     isStoring: false,
     storageNotReadyReason: "",
     isRestored: false,
-    deadlockedSinceMs: undefined,
-    finalState: undefined,
   };
 }
 

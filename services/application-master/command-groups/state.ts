@@ -3,35 +3,27 @@ import { formatRanges, someOf } from "../../../base/wording.js";
 import { groupAndIndexOf } from "../../../cluster/command-groups.js";
 import { statusReportFrom, type Ledger } from "../../../cluster/command-ledger.js";
 import type { RetryLimit, Streak } from "../../../cluster/failure-table.js";
-import type {
-  AttachRequest,
-  CommandGroup,
-  InstanceEnd,
-  LedgerEntry,
-  StatusReport,
-} from "../../../proto/generated/index.js";
+import type * as Proto from "../../../proto/generated/index.js";
 import {
   isGranted,
   waitingFor,
-  type Allocation,
   type CommonEffect,
   type CommonEvent,
   type Container,
-  type FinalState,
   type FinishEffect,
-  type JobSettings,
+  type Job,
 } from "../allocation.js";
 
-type Report = Pick<AttachRequest, "pid" | "barriers">;
+type Report = Pick<Proto.AttachRequest, "pid" | "barriers">;
 
 /** An instance of a command, until its end is in the ledger. */
 export interface Instance {
   readonly name: string;
-  readonly group: CommandGroup;
+  readonly group: Proto.CommandGroup;
   /** The container that it has or has asked for. */
-  container: Container | undefined;
+  container?: Container;
   /** Its end, while that waits to be stored. It keeps its container until then, so a new owner would hear of the exit. */
-  end: InstanceEnd | undefined;
+  end?: Proto.InstanceEnd;
   /** How often it has lost its container since a barrier last opened. */
   readonly streaks: Map<RetryLimit, Streak>;
 }
@@ -41,15 +33,13 @@ interface Success {
 }
 
 /** A job from its adoption to its end. */
-export interface CommandJob {
-  readonly settings: JobSettings;
-  readonly allocation: Allocation;
+export interface CommandJob extends Job<Success> {
   /** By name, with the highest priority first. */
   readonly instances: Map<string, Instance>;
   /** By container, the latest report on each open stream. */
   readonly reports: Map<string, Report>;
   /** Undefined until it has been read. The job acts on an instance's end or an open barrier only once it is in here. */
-  ledger: Ledger | undefined;
+  ledger?: Ledger;
   /** What the ledger's next entry will say, besides the instances' ends. */
   readonly unstored: { openedBarriers: Set<string>; interrupted: Set<string> };
   isStoring: boolean;
@@ -58,15 +48,14 @@ export interface CommandJob {
   /** True once this owner has read the ledger and heard from the resource-manager which containers the job has. */
   isRestored: boolean;
   /** Since when every instance has waited at a barrier, with no barrier at which all wait. */
-  deadlockedSinceMs: number | undefined;
-  finalState: FinalState<Success> | undefined;
+  deadlockedSinceMs?: number;
 }
 
 export type Event =
   | CommonEvent
   | { kind: "ledger-read"; ledger: Ledger }
   | { kind: "ledger-unreadable"; cause: string }
-  | { kind: "stored"; entry: LedgerEntry }
+  | { kind: "stored"; entry: Proto.LedgerEntry }
   /** A use of storage has failed, and is being tried again. */
   | { kind: "storage-not-ready"; cause: string }
   | { kind: "report"; container: string; report: Report }
@@ -76,7 +65,7 @@ export type Effect =
   | CommonEffect
   | FinishEffect<Success>
   /** Asks for a "stored" event, with whichever entry comes to have that index in the ledger. */
-  | { kind: "store"; index: number; entry: LedgerEntry }
+  | { kind: "store"; index: number; entry: Proto.LedgerEntry }
   | { kind: "barrier-opened"; container: string; barrier: string }
   | { kind: "warn"; instance: string; message: string };
 
@@ -134,7 +123,7 @@ export function waitReasonOf(job: CommandJob): string {
   return reasons.join(" ");
 }
 
-export function statusReportOf(job: CommandJob): StatusReport {
+export function statusReportOf(job: CommandJob): Proto.StatusReport {
   const { progress, epochs } = statusReportFrom(job.settings.spec.commands!, job.ledger);
   return {
     progress: job.ledger ? progress : null,

@@ -44,8 +44,11 @@ function countFailure(job: SuperstepJob, attempt: number, failure: Failure, nowM
   failJob(job, `The job failed ${streak.count} times in a row ${where}. ${failure.message}${details}`);
 }
 
-/** Called when the job has reached a new superstep, since when it has had at most `kept` failures of each kind. */
-export function forgetFailures({ retries }: SuperstepJob, kept: number): void {
+/** Progress forgives failures. Since it reached a new superstep, the job has had at most `kept` of each kind. */
+export function noteReached(job: SuperstepJob, superstep: number, kept: number): void {
+  const { retries } = job;
+  if (superstep <= job.reached) return;
+  job.reached = superstep;
   for (const [limit, streak] of retries.streaks)
     retries.streaks.set(limit, { ...streak, count: Math.min(streak.count, kept) });
   retries.retryAtMs = 0;

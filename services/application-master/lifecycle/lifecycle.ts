@@ -12,9 +12,9 @@ import {
   endEpoch,
   expireContainers,
   failEpoch,
-  forgetFailures,
   loseContainer,
   noteExit,
+  noteReached,
   releaseContainer,
 } from "./failures.js";
 import {
@@ -55,7 +55,6 @@ export function adoptJob(settings: SuperstepSettings, stored: Epoch | undefined)
     retries: { attempt: 0, streaks: new Map(), lastCause: "", retryAtMs: 0 },
     isPreempted: false,
     isReconcileDue: false,
-    finalState: undefined,
   };
   for (const { containerId } of stored?.placements ?? []) addContainer(job, containerId, "granted", settings.leaseMs);
   return [job, stored ? [{ kind: "open-epoch", epoch: stored, follow: true }] : []];
@@ -107,7 +106,9 @@ function apply(job: SuperstepJob, event: Event, nowMs: number): Effect[] {
       job.allocation.note(event, nowMs);
       return [];
     case "allocation":
-      if (!job.allocation.latest) adoptContainers(job, event.allocation.containers);
+      // The first answer lists the containers of an earlier owner, which this one takes over.
+      for (const { containerId } of job.allocation.latest ? [] : event.allocation.containers)
+        if (!job.containers.has(containerId)) addContainer(job, containerId, "waiting");
       job.allocation.note(event, nowMs);
       return event.allocation.containers.flatMap((grant) => noteGrant(job, grant, nowMs));
     case "report":
@@ -126,11 +127,6 @@ function apply(job: SuperstepJob, event: Event, nowMs: number): Effect[] {
       checkJobTimeout(job, event.unixMs, nowMs);
       return expireContainers(job, event.isStoreAway, nowMs);
   }
-}
-
-/** Takes over the containers of an earlier owner. */
-function adoptContainers(job: SuperstepJob, grants: readonly Grant[]): void {
-  for (const { containerId } of grants) if (!job.containers.has(containerId)) addContainer(job, containerId, "waiting");
 }
 
 function noteGrant(job: SuperstepJob, grant: Grant, nowMs: number): Effect[] {
@@ -176,12 +172,6 @@ function noteReport(job: SuperstepJob, id: string, report: AttachRequest, isFirs
   }
 }
 
-function noteReached(job: SuperstepJob, superstep: number, failuresSince: number): void {
-  if (superstep <= job.reached) return;
-  job.reached = superstep;
-  forgetFailures(job, failuresSince);
-}
-
 function noteBarrierStatus(job: SuperstepJob, status: OpenEpochResponse, nowMs: number): Effect[] {
   const epoch = job.epoch!;
   const isOpening = !epoch.status;
@@ -225,7 +215,6 @@ function pauseToResize(job: SuperstepJob): Effect[] {
 const unopenedEpoch = (record: Epoch, attempt: number): CurrentEpoch => ({
   record,
   partitions: new Map(record.placements.map(({ containerId, partitions }) => [containerId, partitions])),
-  status: undefined,
   notReadyReason: "",
   isPausing: false,
   attempt,

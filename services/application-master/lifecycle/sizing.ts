@@ -18,14 +18,7 @@ export function addContainer(
   grant: Container["grant"],
   reportDueAtMs = Infinity,
 ): TaskContainer {
-  const container = {
-    ...newContainer(id, grant),
-    reportDueAtMs,
-    report: undefined,
-    partitions: [],
-    attempt: job.retries.attempt,
-    disconnectedSinceMs: undefined,
-  };
+  const container = { ...newContainer(id, grant), reportDueAtMs, partitions: [], attempt: job.retries.attempt };
   job.containers.set(id, container);
   job.lastContainerNumber = Math.max(job.lastContainerNumber, parseInt(id) || 0);
   return container;

@@ -1,22 +1,15 @@
 // The state of a job that runs in supersteps, the events and effects of its state machine, and the status that it reports.
 import { formatRanges, someOf } from "../../../base/wording.js";
 import type { RetryLimit, Streak } from "../../../cluster/failure-table.js";
-import type {
-  AttachRequest,
-  Epoch,
-  OpenEpochResponse,
-  Progress,
-  StatusReport,
-} from "../../../proto/generated/index.js";
+import type * as Proto from "../../../proto/generated/index.js";
 import {
   isGranted,
   waitingFor,
-  type Allocation,
   type CommonEffect,
   type CommonEvent,
   type Container,
-  type FinalState,
   type FinishEffect,
+  type Job,
   type JobSettings,
 } from "../allocation.js";
 
@@ -34,27 +27,27 @@ export interface TaskContainer extends Container {
   /** The container counts as lost unless it has reported by then. */
   reportDueAtMs: number;
   /** Its latest report. */
-  report: AttachRequest | undefined;
+  report?: Proto.AttachRequest;
   /** The partitions that it holds, or will once its latest task reaches it. */
   partitions: readonly number[];
   /** The attempt in which it was asked for, or whose epoch it has since taken up. */
   attempt: number;
   /** Since when the barrier has had no stream from it. */
-  disconnectedSinceMs: number | undefined;
+  disconnectedSinceMs?: number;
 }
 
 export interface CurrentEpoch {
-  record: Epoch;
+  record: Proto.Epoch;
   /** The partitions of each container in the epoch. */
   readonly partitions: ReadonlyMap<string, number[]>;
   /** Undefined until the sync-barrier has opened the epoch. */
-  status: OpenEpochResponse | undefined;
+  status?: Proto.OpenEpochResponse;
   /** Why it has not opened yet. */
   notReadyReason: string;
   /** True once its master is to commit and pause, so that the job can change its size. */
   isPausing: boolean;
   /** How far into a superstep the cluster, and not the job's code, was last seen to hold it up. */
-  clusterDelay?: Pick<OpenEpochResponse, "superstep" | "waitedMs">;
+  clusterDelay?: Pick<Proto.OpenEpochResponse, "superstep" | "waitedMs">;
   /** The attempt in which it was opened. */
   readonly attempt: number;
 }
@@ -77,9 +70,8 @@ interface Success {
 }
 
 /** A job from its adoption to its end. */
-export interface SuperstepJob {
+export interface SuperstepJob extends Job<Success> {
   readonly settings: SuperstepSettings;
-  readonly allocation: Allocation;
   readonly containers: Map<string, TaskContainer>;
   /** The highest number with which a container's id begins. */
   lastContainerNumber: number;
@@ -91,20 +83,19 @@ export interface SuperstepJob {
   lastEpochNumber: number;
   /** The highest superstep that is known to have started, or -1. */
   reached: number;
-  progress: Progress | null;
+  progress: Proto.Progress | null;
   readonly retries: Retries;
   /** True from giving back all containers until the job has some again. */
   isPreempted: boolean;
   /** True from a "reconcile" effect until its event. */
   isReconcileDue: boolean;
-  finalState: FinalState<Success> | undefined;
 }
 
 export type Event =
   | CommonEvent
   /** `isFirst` is true for the first report on a new stream. */
-  | { kind: "report"; container: string; report: AttachRequest; isFirst: boolean }
-  | { kind: "barrier-status"; epochId: string; status: OpenEpochResponse }
+  | { kind: "report"; container: string; report: Proto.AttachRequest; isFirst: boolean }
+  | { kind: "barrier-status"; epochId: string; status: Proto.OpenEpochResponse }
   /** The epoch has not opened yet, and is being tried again. */
   | { kind: "barrier-not-ready"; epochId: string; cause: string }
   | { kind: "barrier-lost"; epochId: string; cause: string }
@@ -114,9 +105,9 @@ export type Effect =
   | CommonEffect
   | FinishEffect<Success>
   /** With `follow`, the epoch is open already. Any earlier epoch is no longer watched. */
-  | { kind: "open-epoch"; epoch: Epoch; follow: boolean }
-  | { kind: "task"; container: string; epoch: Epoch; partitions: number[]; reached: number; shouldPause: boolean }
-  | { kind: "epoch-ended"; epoch: Epoch; cause: string; isPlanned: boolean }
+  | { kind: "open-epoch"; epoch: Proto.Epoch; follow: boolean }
+  | { kind: "task"; container: string; epoch: Proto.Epoch; partitions: number[]; reached: number; shouldPause: boolean }
+  | { kind: "epoch-ended"; epoch: Proto.Epoch; cause: string; isPlanned: boolean }
   /** Asks for the event of this name, after those that have arrived meanwhile. */
   | { kind: "reconcile" }
   /** The job has been adopted since, so this owner must give it up. */
@@ -169,7 +160,7 @@ export function waitReasonOf(job: SuperstepJob, nowMs: number): string {
   return waitingFor.answer;
 }
 
-export function statusReportOf(job: SuperstepJob, nowMs: number): StatusReport {
+export function statusReportOf(job: SuperstepJob, nowMs: number): Proto.StatusReport {
   return {
     progress: job.progress,
     epochs: job.epochs,

@@ -12,18 +12,10 @@ import {
   withoutSpans,
 } from "../../../cluster/telemetry/profile.js";
 import type { SpanRecord, Traceparent } from "../../../cluster/telemetry/spans.js";
-import type {
-  Epoch,
-  EpochProfile,
-  Phases,
-  Profile,
-  RangeTiming,
-  Series,
-  Timings,
-} from "../../../proto/generated/index.js";
+import type * as Proto from "../../../proto/generated/index.js";
 import { TraceSampler } from "./trace.js";
 
-type Phase = keyof Phases;
+type Phase = keyof Proto.Phases;
 
 const keptEpochs = 32;
 /** The timeline has at most `most` ranges, and fewer where that many would list more than `cells` containers in all. */
@@ -55,8 +47,7 @@ export class Profiler {
     random: Random,
   ) {
     profile.owners++;
-    this.sampler =
-      job === undefined ? undefined : new TraceSampler(profile, job, random, (span) => this.spans.push(span));
+    if (job !== undefined) this.sampler = new TraceSampler(profile, job, random, this.spans);
   }
 
   /** Notes whether the job has containers, or is queued until there is room for them. */
@@ -66,7 +57,7 @@ export class Profiler {
   }
 
   /** `isAdopted` is true if the epoch began under an earlier owner, which may have died before it stored that. */
-  epochBegan({ number, master, placements }: Epoch, isAdopted: boolean, nowMs: number): void {
+  epochBegan({ number, master, placements }: Proto.Epoch, isAdopted: boolean, nowMs: number): void {
     const { profile } = this;
     if (isAdopted && epochNumbered(profile, number)?.endedAtMs === 0) return;
     const containers = placements.map(({ containerId, partitions }) => ({
@@ -97,7 +88,7 @@ export class Profiler {
     if (this.profile.currentPhase !== "queue") this.profile.currentPhase = this.interruption()!;
   }
 
-  addTimings(timings: Timings): void {
+  addTimings(timings: Proto.Timings): void {
     const { profile, sampler } = this;
     const epoch = profile.epochs.at(-1);
     if (epoch?.number !== timings.epoch || epoch.endedAtMs > 0) return;
@@ -151,10 +142,10 @@ export class Profiler {
   }
 }
 
-const epochNumbered = (profile: Profile, number: number): EpochProfile | undefined =>
+const epochNumbered = (profile: Proto.Profile, number: number): Proto.EpochProfile | undefined =>
   profile.epochs.find((epoch) => epoch.number === number);
 
-function addEpoch(profile: Profile, epoch: EpochProfile): void {
+function addEpoch(profile: Proto.Profile, epoch: Proto.EpochProfile): void {
   // An epoch that never opened leaves its number to the next.
   const isKept = (number: number): boolean => number < epoch.number && number > epoch.number - keptEpochs;
   profile.epochs = [...profile.epochs.filter(({ number }) => isKept(number)), epoch];
@@ -168,7 +159,7 @@ function advance(profile: KeptProfile, toMs: number): void {
 }
 
 /** Adds a range that the profile has been advanced to. */
-function addRange(profile: KeptProfile, range: RangeTiming): void {
+function addRange(profile: KeptProfile, range: Proto.RangeTiming): void {
   const { phases } = profile;
   const { firstSuperstep, supersteps, endMs } = range;
   // Its start may lie before `untilMs`, which another machine's clock has set.
@@ -187,7 +178,7 @@ function addRange(profile: KeptProfile, range: RangeTiming): void {
 }
 
 /** Shortens a full timeline by joining the two neighbours that are shortest together, which keeps its ranges even. */
-function coarsen({ timeline: ranges }: Profile): void {
+function coarsen({ timeline: ranges }: Proto.Profile): void {
   const fitting = Math.floor(timeline.cells / ranges.at(-1)!.containers.length);
   if (ranges.length <= Math.min(timeline.most, Math.max(timeline.least, fitting))) return;
   let best = 0;
@@ -204,7 +195,7 @@ function coarsen({ timeline: ranges }: Profile): void {
 }
 
 /** Adds points to a metric's series. Those of supersteps that a recovery has repeated replace the earlier ones. */
-function addPoints(series: Series, more: Series): void {
+function addPoints(series: Proto.Series, more: Proto.Series): void {
   const latest = more.supersteps.at(-1)!;
   const supersteps = [...series.supersteps.filter((superstep) => superstep < more.supersteps[0]!), ...more.supersteps];
   const values = [...series.values.slice(0, supersteps.length - more.values.length), ...more.values];
@@ -213,7 +204,7 @@ function addPoints(series: Series, more: Series): void {
 }
 
 /** Adds all of `timings` but its ranges. */
-function addTotals(profile: Profile, epoch: EpochProfile, timings: Timings): void {
+function addTotals(profile: Proto.Profile, epoch: Proto.EpochProfile, timings: Proto.Timings): void {
   for (const [partition, ms] of timings.partitionMs.entries())
     epoch.partitionMs[partition] = (epoch.partitionMs[partition] ?? 0) + ms;
   if (timings.partitionRows.length > 0) profile.partitionRows = timings.partitionRows;

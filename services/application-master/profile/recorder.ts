@@ -41,12 +41,8 @@ export class Recorder {
     signal: AbortSignal,
   ) {
     const { traceparent, submittedAtMs } = submission;
-    const isTraced = context.tracer.exports(traceparent);
-    this.profiler = new Profiler(
-      stored ?? newProfile(submittedAtMs),
-      isTraced ? traceparent : undefined,
-      context.world.random,
-    );
+    const jobSpan = context.tracer.exports(traceparent) ? traceparent : undefined;
+    this.profiler = new Profiler(stored ?? newProfile(submittedAtMs), jobSpan, context.world.random);
     this.warn = warnSparingly(log);
     onAbort(signal, () => {
       if (this.isOver) return;

@@ -38,7 +38,7 @@ export class TraceSampler {
     private readonly profile: KeptProfile,
     private readonly job: Traceparent,
     private readonly random: Random,
-    private readonly emit: (span: SpanRecord) => void,
+    private readonly emitted: SpanRecord[],
   ) {}
 
   add(range: RangeTiming): void {
@@ -93,7 +93,11 @@ export class TraceSampler {
 
   private summarize(): void {
     const { trace } = this.profile;
-    if (trace.folded) this.spend([summarySpan(trace.folded, this.epochOf(trace.folded), this.job)]);
+    if (!trace.folded) return;
+    const { firstSuperstep, supersteps, startMs, endMs } = trace.folded;
+    const extent = { "lockstep.superstep": firstSuperstep, "lockstep.supersteps": supersteps };
+    const attributes = { ...extent, ...attributesOf(trace.folded, this.epochOf(trace.folded)) };
+    this.spend([{ name: "supersteps", parent: this.job, startMs, endMs, attributes }]);
     trace.folded = null;
   }
 
@@ -105,7 +109,7 @@ export class TraceSampler {
 
   private spend(spans: readonly SpanRecord[]): void {
     this.profile.trace.spentSpans += spans.length;
-    spans.forEach(this.emit);
+    this.emitted.push(...spans);
   }
 
   private epochOf({ epoch }: RangeTiming): EpochProfile {
@@ -114,6 +118,8 @@ export class TraceSampler {
 }
 
 type Attributes = SpanRecord["attributes"];
+/** A step of a superstep, with the encoded spans that the job's code has made in it. */
+type Part = [name: string, ms: number, own?: string];
 type Call = SpanRecord & { identity: Traceparent; endMs: number };
 
 /** A superstep with more containers than this shows those that arrived last. */
@@ -139,16 +145,6 @@ function attributesOf(range: RangeTiming, { containers }: EpochProfile): Attribu
     "lockstep.straggler.partition": supersteps === 1 ? last.slowestPartition : undefined,
     "lockstep.straggler.late_ms": rounded(last.lateMs),
   };
-}
-
-function summarySpan(range: RangeTiming, epoch: EpochProfile, job: Traceparent): SpanRecord {
-  const { firstSuperstep: first, supersteps, startMs, endMs } = range;
-  const attributes = {
-    "lockstep.superstep": first,
-    "lockstep.supersteps": supersteps,
-    ...attributesOf(range, epoch),
-  };
-  return { name: "supersteps", parent: job, startMs, endMs, attributes };
 }
 
 /** The spans that the job's code made in one call, each after its parent. One without a parent goes under the call. */
@@ -183,11 +179,7 @@ function superstepSpans(range: RangeTiming, epoch: EpochProfile, job: Traceparen
   let ownLeft: number = limits.ownSpans;
 
   /** Lays out one container's parts end to end, and leaves out those that are too short to see. */
-  function addRow(
-    container: ProfiledContainer,
-    fromMs: number,
-    parts: [name: string, ms: number, own?: string][],
-  ): void {
+  function addRow(container: ProfiledContainer, fromMs: number, parts: Part[]): void {
     const common = { parent: identity, attributes: containerAttributes(container, "lockstep.container") };
     for (const [part, ms, own] of parts) {
       const call = {

@@ -83,7 +83,7 @@ function parsePageToken(pageToken: string): SortKey {
 /** A page token names a place in the order, so jobs that come or go between two pages shift nothing. */
 export function pageOfJobs(
   all: readonly Job[],
-  { states, labels, pageSize, pageToken }: ListJobsRequest,
+  { states = [], labels = [], pageSize, pageToken = "" }: Partial<ListJobsRequest>,
 ): ListJobsResponse {
   if (labels.length > limits.labels) {
     throw new LockstepError("too-large", `A filter may have at most ${limits.labels} labels.`);

@@ -1,7 +1,7 @@
 // The public JobService: first the calls about jobs, and then those that move bytes.
 import { LockstepError } from "../../../base/errors.js";
 import { limits } from "../../../base/limits.js";
-import { childScope, onAbort } from "../../../base/scope.js";
+import { childScope } from "../../../base/scope.js";
 import { stateName } from "../../../client/status.js";
 import { readSubmission } from "../../../cluster/records.js";
 import type { Call, RpcServer } from "../../../cluster/rpc/server.js";
@@ -59,8 +59,7 @@ export function serveJobs(server: RpcServer, queries: JobQueries, submitter: Sub
       yield { job: withPageUrl(found.job) };
       return;
     }
-    const watching = childScope(term.signal);
-    onAbort(call.signal, () => watching.abort());
+    const watching = childScope(term.signal, call.signal);
     try {
       while (!watching.signal.aborted) {
         const changed = found.changes.changed(watching.signal);

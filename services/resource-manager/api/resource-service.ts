@@ -1,19 +1,13 @@
 // The internal ResourceService: workers report to it, and application-masters ask it for containers and end their jobs.
 import { LockstepError } from "../../../base/errors.js";
 import { childScope, onAbort } from "../../../base/scope.js";
-import type { RpcServer, Session } from "../../../cluster/rpc/server.js";
+import type { RpcServer } from "../../../cluster/rpc/server.js";
 import { znodes as paths } from "../../../cluster/storage-layout.js";
 import type { ZnodeClient } from "../../../cluster/znode-client.js";
 import type { AllocateRequest, Registration } from "../../../proto/generated/index.js";
 import { resourceService } from "../../../proto/schema.js";
 import { ActiveJob } from "../jobs/active-job.js";
 import { notLeading, type Leadership, type Term } from "../leadership.js";
-
-function endWithTerm(stream: Pick<Session<"service", never>, "signal" | "end">, term: Term): void {
-  const both = childScope(term.signal);
-  onAbort(stream.signal, () => both.abort());
-  onAbort(both.signal, () => stream.end(notLeading()));
-}
 
 export function serveResources(server: RpcServer, leadership: Leadership, znodes: ZnodeClient): void {
   /** The job that a caller asks about, or undefined if it has begun to end. It throws unless the caller owns the job. */
@@ -32,7 +26,7 @@ export function serveResources(server: RpcServer, leadership: Leadership, znodes
 
   server.session(resourceService.RegisterWorker, "service", (stream) => {
     const term = leadership.current();
-    endWithTerm(stream, term);
+    onAbort(childScope(term.signal, stream.signal).signal, () => stream.end(notLeading()));
     const takeReport = term.allocator.attachWorker(stream);
     return (report) => {
       term.checkLatest(report.term);
@@ -42,7 +36,7 @@ export function serveResources(server: RpcServer, leadership: Leadership, znodes
 
   server.session(resourceService.Allocate, "service", (stream) => {
     const term = leadership.current();
-    endWithTerm(stream, term);
+    onAbort(childScope(term.signal, stream.signal).signal, () => stream.end(notLeading()));
     let registered: Promise<ActiveJob> | undefined;
 
     async function register({ registration }: AllocateRequest): Promise<ActiveJob> {

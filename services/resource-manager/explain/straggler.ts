@@ -3,13 +3,7 @@
 import { formatDuration } from "../../../base/quantities.js";
 import { counted } from "../../../base/wording.js";
 import { extend, isLoading, withoutSpans } from "../../../cluster/telemetry/profile.js";
-import type {
-  ContainerTime,
-  EpochProfile,
-  Profile,
-  ProfiledContainer,
-  Straggler,
-} from "../../../proto/generated/index.js";
+import type * as Proto from "../../../proto/generated/index.js";
 
 /**
  * How many times the usual time a partition or a whole worker must take to be a straggler, and in what share of the
@@ -23,7 +17,7 @@ const noiseMs = 5;
 /** One epoch's supersteps, added up. */
 interface Totals {
   readonly supersteps: number;
-  readonly containers: (ProfiledContainer & ContainerTime)[];
+  readonly containers: (Proto.ProfiledContainer & Proto.ContainerTime)[];
   /** Each one's time is that of a mean superstep. */
   readonly partitions: { index: number; ms: number; rows: number; containerId: string; worker: string }[];
 }
@@ -37,9 +31,7 @@ const medianOf = <Field extends string>(all: readonly Record<Field, number>[], f
 const mostBy = <Item>(all: readonly Item[], amount: (item: Item) => number): Item =>
   all.reduce((most, item) => (amount(item) > amount(most) ? item : most));
 
-const times = (ratio: number): string => `${Number(ratio.toPrecision(2))} times`;
-
-function totalsOf(profile: Profile, epoch: EpochProfile): Totals[] {
+function totalsOf(profile: Proto.Profile, epoch: Proto.EpochProfile): Totals[] {
   const ranges = profile.timeline.filter((range) => range.epoch === epoch.number && !isLoading(range));
   if (ranges.length === 0) return [];
   const sum = withoutSpans(ranges[0]!);
@@ -60,35 +52,30 @@ function byRows(rows: number, usualRows: number, slowness: number): string | und
   return explains ? `${counted(rows, "row")}, where the others have about ${usualRows}` : undefined;
 }
 
-function slowWorker({ containers, partitions }: Totals): Straggler | undefined {
+function slowWorker({ containers, partitions }: Totals): Proto.Straggler | undefined {
   const { worker } = mostBy(containers, ({ lateMs }) => lateMs);
   const own = partitions.filter((partition) => partition.worker === worker);
   const rest = partitions.filter((partition) => partition.worker !== worker);
   const ms = medianOf(own, "ms");
   const usualMs = medianOf(rest, "ms");
   if (own.length < 2 || rest.length === 0 || ms <= thresholds.worker * usualMs) return undefined;
-  const waits = (isOwn: boolean): number =>
-    medianOf(
-      containers.filter((container) => (container.worker === worker) === isOwn),
-      "waitMs",
-    );
+  const here = containers.filter((container) => container.worker === worker);
+  const elsewhere = containers.filter((container) => container.worker !== worker);
   const rows = byRows(medianOf(own, "rows"), medianOf(rest, "rows"), ms / usualMs);
   const evidence = rows ? `They have ${rows}, so it follows the data.` : "That follows the machine.";
   return {
     containerId: "",
     worker,
     follows: rows ? "data" : "machine",
-    costMs: waits(false) - waits(true),
+    costMs: medianOf(elsewhere, "waitMs") - medianOf(here, "waitMs"),
     description: `The partitions on ${worker} take ${formatDuration(ms)} each in a superstep, and those elsewhere ${formatDuration(usualMs)}. ${evidence}`,
   };
 }
 
 /** How many times the usual a partition took, with that usual time. */
 function slownessOf({ partitions }: Totals, index: number): { slowness: number; usualMs: number } {
-  const usualMs = medianOf(
-    partitions.filter((partition) => partition.index !== index),
-    "ms",
-  );
+  const others = partitions.filter((partition) => partition.index !== index);
+  const usualMs = medianOf(others, "ms");
   return { slowness: partitions.find((partition) => partition.index === index)!.ms / usualMs, usualMs };
 }
 
@@ -110,7 +97,7 @@ function whatItFollows(slow: Totals["partitions"][number], epoch: Totals, all: r
   return ["unknown", `It is the only partition on ${worker}, so it may follow either the data or the machine.`];
 }
 
-function slowPartition(epoch: Totals, all: readonly Totals[]): Straggler | undefined {
+function slowPartition(epoch: Totals, all: readonly Totals[]): Proto.Straggler | undefined {
   const slow = mostBy(epoch.partitions, ({ ms }) => ms);
   const { slowness, usualMs } = slownessOf(epoch, slow.index);
   if (epoch.partitions.length < 2 || !(slowness > thresholds.partition)) return undefined;
@@ -121,7 +108,7 @@ function slowPartition(epoch: Totals, all: readonly Totals[]): Straggler | undef
 }
 
 /** For a container that is late although none of its partitions stands out. */
-function lateContainer({ containers, supersteps }: Totals): Straggler | undefined {
+function lateContainer({ containers, supersteps }: Totals): Proto.Straggler | undefined {
   const late = mostBy(containers, ({ lateMs }) => lateMs);
   const others = containers.filter((container) => container !== late);
   if (others.length === 0 || late.timesLast < thresholds.lastShare * supersteps) return undefined;
@@ -131,17 +118,20 @@ function lateContainer({ containers, supersteps }: Totals): Straggler | undefine
     late.transferMs - medianOf(others, "transferMs") > late.lateMs / 2
       ? ["machine", "It loses that time in transfer, so it follows the machine or its link."]
       : late.partitions.length > usualCount
-        ? ["placement", `It has ${times(late.partitions.length / usualCount)} the partitions of the others.`]
+        ? [
+            "placement",
+            `It has ${Number((late.partitions.length / usualCount).toPrecision(2))} times the partitions of the others.`,
+          ]
         : ["unknown", "None of its partitions stands out."];
   const { containerId, worker } = late;
   const description = `Container ${containerId}, on ${worker}, came last in ${late.timesLast} of ${counted(supersteps, "superstep")}, by ${formatDuration(late.lateMs / late.timesLast)} on average. ${evidence}`;
   return { containerId, worker, follows, costMs: late.lateMs, description };
 }
 
-const isSame = (a: Straggler, b: Straggler): boolean =>
+const isSame = (a: Proto.Straggler, b: Proto.Straggler): boolean =>
   a.partition === b.partition && (a.partition !== undefined || a.worker === b.worker);
 
-export function findStraggler(profile: Profile): Straggler | undefined {
+export function findStraggler(profile: Proto.Profile): Proto.Straggler | undefined {
   const epochs = profile.epochs.flatMap((epoch) => totalsOf(profile, epoch));
   const found = epochs.flatMap((epoch) => {
     const suspects = [slowWorker(epoch), slowPartition(epoch, epochs), lateContainer(epoch)].filter((each) => !!each);

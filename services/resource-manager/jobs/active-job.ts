@@ -34,26 +34,25 @@ export class ActiveJob {
   status(): Job {
     const { jobId, spec, traceparent, submittedAtMs } = this.submission;
     const { progress, epochs, reason, containers } = this.statusReport;
-    return (
-      this.final ?? {
-        jobId,
-        name: spec.name,
-        state: epochs > 0 ? "JOB_STATE_RUNNING" : "JOB_STATE_PENDING",
-        reason: this.waitReason || reason,
-        error: "",
-        progress: progress ?? noProgress,
-        epochs,
-        partitions: spec.partitions,
-        seed: spec.seed,
-        traceId: traceIdOf(traceparent),
-        submittedAtMs,
-        endedAtMs: 0,
-        containers,
-        builtin: spec.builtin ?? "",
-        labels: spec.labels,
-        pageUrl: "",
-      }
-    );
+    if (this.final) return this.final;
+    return {
+      jobId,
+      name: spec.name,
+      state: epochs > 0 ? "JOB_STATE_RUNNING" : "JOB_STATE_PENDING",
+      reason: this.waitReason || reason,
+      error: "",
+      progress: progress ?? noProgress,
+      epochs,
+      partitions: spec.partitions,
+      seed: spec.seed,
+      traceId: traceIdOf(traceparent),
+      submittedAtMs,
+      endedAtMs: 0,
+      containers,
+      builtin: spec.builtin ?? "",
+      labels: spec.labels,
+      pageUrl: "",
+    };
   }
 
   /** Known progress is kept, since an owner that has just adopted the job may not know it yet. */

@@ -121,20 +121,13 @@ export class JobRegistry {
     if (isMarked) await this.restoreProgress(job);
     this.ended.delete(jobId);
     this.active.set(jobId, job);
+    const { submittedAtMs } = submission;
+    const { priority, podTemplate } = submission.spec;
     // An earlier leader may have died at any step of the job's end.
     if (final && awaitsPublishing(final)) void this.finalize(job, (finalizer) => finalizer.replaceOldFinal(final));
     else if (final) void this.finalize(job, () => Promise.resolve(final));
     else if (verdict) void this.finalize(job, (finalizer) => this.conclude(job, finalizer, verdict));
-    else {
-      const { priority, podTemplate } = submission.spec;
-      this.tellScheduler({
-        kind: "job-accepted",
-        jobId,
-        priority,
-        podTemplate,
-        submittedAtMs: submission.submittedAtMs,
-      });
-    }
+    else this.tellScheduler({ kind: "job-accepted", jobId, priority, podTemplate, submittedAtMs });
     this.syncZnodes();
     return job;
   }

@@ -53,12 +53,8 @@ export function servePage(queries: JobQueries, options: ServiceOptions & { trace
       throw new LockstepError("forbidden", "This cluster uses mutual TLS. Give the browser a client certificate.");
     }
     admitCaller(request.headers.authorization, options, "client", "The page");
-    send(
-      response,
-      200,
-      "application/json",
-      JSON.stringify(await answer(queries, request.method!, url, options.traceUrl)),
-    );
+    const body = await answer(queries, request.method!, url, options.traceUrl);
+    send(response, 200, "application/json", JSON.stringify(body));
   }
 
   return (request, response) =>
@@ -72,7 +68,8 @@ export function servePage(queries: JobQueries, options: ServiceOptions & { trace
 }
 
 async function overview(queries: JobQueries, query: URLSearchParams): Promise<Overview> {
-  const [text, state] = [(query.get("search") ?? "").trim().toLowerCase(), query.get("state")];
+  const text = (query.get("search") ?? "").trim().toLowerCase();
+  const state = query.get("state");
   const matching = (await queries.all()).filter(
     (job) =>
       (!state || job.state === `JOB_STATE_${state}`) &&
@@ -80,12 +77,7 @@ async function overview(queries: JobQueries, query: URLSearchParams): Promise<Ov
         each.toLowerCase().includes(text),
       ),
   );
-  const page = pageOfJobs(matching, {
-    states: [],
-    labels: [],
-    pageSize: jobsPerPage,
-    pageToken: query.get("page") ?? "",
-  });
+  const page = pageOfJobs(matching, { pageSize: jobsPerPage, pageToken: query.get("page") ?? "" });
   return {
     jobs: page.jobs.map(toJobStatus),
     nextPageToken: page.nextPageToken,

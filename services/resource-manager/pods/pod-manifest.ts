@@ -1,11 +1,5 @@
 // Translates between the scheduler and Kubernetes' Pod objects: the manifest of a Pod, and what its status means.
-import type {
-  V1Container,
-  V1ContainerStatus,
-  V1Pod,
-  V1PodTemplateSpec,
-  V1ResourceRequirements,
-} from "@kubernetes/client-node";
+import type * as k8s from "@kubernetes/client-node";
 import type { Exit, Resources } from "../../../proto/generated/index.js";
 import type { ObservedPod, PodOrder } from "../scheduler/state.js";
 
@@ -18,11 +12,14 @@ const workerBytes = 256 * 2 ** 20;
 const longestMessage = 600;
 const keptLines = 10;
 
-const workerIn = (containers: readonly V1Container[]): V1Container | undefined =>
+const workerIn = (containers: readonly k8s.V1Container[]): k8s.V1Container | undefined =>
   containers.find(({ name }) => name === "worker") ?? containers[0];
 
 /** What the job does not say stays as the template has it, such as a GPU, or the memory of a job without --memory. */
-function resourcesFor({ cores, memoryBytes }: Resources, given: V1ResourceRequirements = {}): V1ResourceRequirements {
+function resourcesFor(
+  { cores, memoryBytes }: Resources,
+  given: k8s.V1ResourceRequirements = {},
+): k8s.V1ResourceRequirements {
   const cpu = { cpu: String(cores) };
   const memory = memoryBytes > 0 && { memory: String(memoryBytes + workerBytes) };
   return {
@@ -33,7 +30,7 @@ function resourcesFor({ cores, memoryBytes }: Resources, given: V1ResourceRequir
 }
 
 /** The operator's template, as a worker with room for one container. Nothing in it but sizes comes from the job. */
-export function podFrom(template: V1PodTemplateSpec, { name, jobId, containerId, resources }: PodOrder): V1Pod {
+export function podFrom(template: k8s.V1PodTemplateSpec, { name, jobId, containerId, resources }: PodOrder): k8s.V1Pod {
   const { metadata, spec } = template;
   const worker = workerIn(spec!.containers)!;
   const settings = {
@@ -43,7 +40,7 @@ export function podFrom(template: V1PodTemplateSpec, { name, jobId, containerId,
     LOCKSTEP_POOL: "1",
     ...(resources.memoryBytes > 0 && { LOCKSTEP_MEMORY: String(resources.memoryBytes) }),
   };
-  const sized: V1Container = {
+  const sized: k8s.V1Container = {
     ...worker,
     env: [
       ...(worker.env ?? []).filter((variable) => !Object.hasOwn(settings, variable.name)),
@@ -69,7 +66,7 @@ export function podFrom(template: V1PodTemplateSpec, { name, jobId, containerId,
 const describeCause = (reason: string | undefined, message: string | undefined): string =>
   [reason, message?.trim().replace(/\.$/, "").slice(0, longestMessage)].filter(Boolean).join(": ");
 
-function notReadyReasonOf({ status }: V1Pod, containers: readonly V1ContainerStatus[]): string {
+function notReadyReasonOf({ status }: k8s.V1Pod, containers: readonly k8s.V1ContainerStatus[]): string {
   const scheduled = status?.conditions?.find(({ type }) => type === "PodScheduled");
   if (scheduled?.status === "False") return `has no node (${describeCause(scheduled.reason, scheduled.message)})`;
   const waiting = containers
@@ -79,13 +76,13 @@ function notReadyReasonOf({ status }: V1Pod, containers: readonly V1ContainerSta
 }
 
 /** Preemption, the draining of a node and the loss of one all set this condition before they delete a Pod. */
-function deletionReasonOf({ metadata, status }: V1Pod): string {
+function deletionReasonOf({ metadata, status }: k8s.V1Pod): string {
   if (!metadata?.deletionTimestamp) return "";
   const disruption = status?.conditions?.find(({ type, status }) => type === "DisruptionTarget" && status === "True");
   return disruption ? `was evicted (${describeCause(disruption.reason, disruption.message)})` : "was deleted";
 }
 
-function endOf(pod: V1Pod, containers: readonly V1ContainerStatus[]): Exit | undefined {
+function endOf(pod: k8s.V1Pod, containers: readonly k8s.V1ContainerStatus[]): Exit | undefined {
   const { phase, reason, message } = pod.status ?? {};
   // A sidecar may keep a Pod running after its worker has ended.
   const own = containers.find(({ name }) => name === workerIn(pod.spec?.containers ?? [])?.name)?.state?.terminated;
@@ -107,7 +104,7 @@ function endOf(pod: V1Pod, containers: readonly V1ContainerStatus[]): Exit | und
 }
 
 /** What a Pod's status means for its container. */
-export function observePod(pod: V1Pod): ObservedPod {
+export function observePod(pod: k8s.V1Pod): ObservedPod {
   const { metadata, status } = pod;
   const containers = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
   return {

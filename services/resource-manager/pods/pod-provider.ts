@@ -136,12 +136,8 @@ export class PodProvider {
         throw error;
       }
     };
-    void keepTrying(
-      this.world,
-      signal,
-      () => this.limit(attempt),
-      () => undefined,
-    );
+    const attemptInTurn = (): Promise<void> => this.limit(attempt);
+    void keepTrying(this.world, signal, attemptInTurn, () => undefined);
   }
 
   private pauseAfter(error: unknown, signal: AbortSignal): Promise<void> {

@@ -108,7 +108,8 @@ export function schedule(scheduler: Scheduler, nowMs: number): void {
       reservedFor = job;
       isPreempting = victims !== undefined;
     }
-    return victims ? preemptingReason(wanted) : lacksRoomReason(wanted, openTo(job, room));
+    if (victims) return `${waitingFor(wanted)}, which jobs of lower priority are giving back.`;
+    return lacksRoomReason(wanted, openTo(job, room));
   }
 
   /** For a rigid job that holds part of its gang. Returns why the rest waits, or nothing once it is granted. */
@@ -188,9 +189,6 @@ function neverFitsReason(gang: readonly Container[], usable: readonly Worker[], 
 
 const lacksRoomReason = (gang: readonly Container[], room: Room): string =>
   `${waitingFor(gang)}. Free now: ${describeResources(total([...room.values()]), wantsMemory(gang))}.`;
-
-const preemptingReason = (gang: readonly Container[]): string =>
-  `${waitingFor(gang)}, which jobs of lower priority are giving back.`;
 
 const behindReason = (gang: readonly Container[], jobId: string): string =>
   `${waitingFor(gang)}, behind ${jobId}, for which room is being kept.`;

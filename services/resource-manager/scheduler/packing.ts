@@ -74,17 +74,12 @@ export function chooseVictims(
 ): Container[] | undefined {
   const lastFirst = yielding.toReversed();
   if (lastFirst.length === 0) return undefined;
-  const surplus = lastFirst.flatMap((job) =>
-    containersOf(job, isLive)
-      .slice(job.minimum ?? Infinity)
-      .reverse(),
-  );
-  const singly = (containers: Container[]): Container[][] => containers.map((container) => [container]);
+  const liveOf = (job: Job): Container[] => containersOf(job, isLive);
+  const singlyFromEnd = (containers: Container[]): Container[][] =>
+    containers.toReversed().map((container) => [container]);
   const candidates = [
-    ...singly(surplus),
-    ...lastFirst.flatMap((job) =>
-      job.isRigid ? singly(containersOf(job, isLive).reverse()) : [containersOf(job, isLive)],
-    ),
+    ...lastFirst.flatMap((job) => singlyFromEnd(liveOf(job).slice(job.minimum ?? Infinity))),
+    ...lastFirst.flatMap((job) => (job.isRigid ? singlyFromEnd(liveOf(job)) : [liveOf(job)])),
   ];
   const isEnough = (chosen: readonly Container[][]): boolean => {
     const leaving = new Set(chosen.flat());

@@ -1,6 +1,5 @@
 // Gives each container of a job that has a Pod template a Pod of its own, and takes away every other Pod.
 import { formatDuration } from "../../../base/quantities.js";
-import type { Exit } from "../../../proto/generated/index.js";
 import { takesContainers } from "./gang-scheduling.js";
 import {
   containersOf,
@@ -28,11 +27,8 @@ export type PodEvent =
   /** Pods cannot be listed or watched. */
   | { kind: "pods-unknown"; cause: string };
 
-const deleted: Exit = { message: "was deleted", code: "FAILURE_CODE_STOPPED", lastLogLines: [] };
-
 export const newPodRequest = (template: string): PodRequest => ({
   template,
-  sinceMs: undefined,
   retryAtMs: 0,
   isBackingOff: false,
   failures: 0,
@@ -105,7 +101,8 @@ function observe(scheduler: Scheduler, observed: ObservedPod, nowMs: number): Ef
 }
 
 function forget(scheduler: Scheduler, observed: ObservedPod, nowMs: number): Effect[] {
-  const end = observed.end ?? { ...deleted, message: observed.deletionReason || deleted.message };
+  const message = observed.deletionReason || "was deleted";
+  const end = observed.end ?? { code: "FAILURE_CODE_STOPPED", message, lastLogLines: [] };
   const effects = observe(scheduler, { ...observed, end }, nowMs);
   scheduler.pods.delete(observed.name);
   return effects;
@@ -197,7 +194,6 @@ function grantPods(
       ...identity,
       notReadyReason: "",
       deletionReason: "",
-      end: undefined,
       isObserved: false,
       isAbandoned: false,
     });

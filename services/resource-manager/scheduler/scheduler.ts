@@ -1,13 +1,6 @@
 // The scheduler is a pure state machine: `step` takes an event and the time, and returns effects. It applies the event,
 // grants what can be granted, and tells each worker and job that is affected its whole new state.
-import type {
-  AllocateResponse,
-  Demand,
-  Grant,
-  RegisterWorkerRequest,
-  Resources,
-  WorkerContainer,
-} from "../../../proto/generated/index.js";
+import type * as Proto from "../../../proto/generated/index.js";
 import { schedule } from "./gang-scheduling.js";
 import { bySize } from "./packing.js";
 import { newPodRequest, applyPodEvent, schedulePods, type PodEvent } from "./pods.js";
@@ -16,7 +9,6 @@ import {
   containersOf,
   grant,
   launchFailuresToRest,
-  newContainer,
   reclaim,
   removeWorker,
   vacate,
@@ -33,15 +25,16 @@ export type Event =
   | { kind: "job-ended"; jobId: string }
   /** An application-master has a new stream, and needs the job's allocation. */
   | { kind: "owner-registered"; jobId: string }
-  | { kind: "demand"; jobId: string; demand: Demand }
+  | { kind: "demand"; jobId: string; demand: Proto.Demand }
   /** `isFirst` is true for the first report of a stream. */
-  | { kind: "worker-report"; report: RegisterWorkerRequest; isFirst: boolean }
+  | { kind: "worker-report"; report: Proto.RegisterWorkerRequest; isFirst: boolean }
   | { kind: "worker-disconnected"; worker: string }
   /** `gapMs` is the real time since the tick before, with any freeze. */
   | { kind: "tick"; gapMs: number; isStoreAway?: boolean }
   | PodEvent;
 
 const noResources = { cores: 0, memoryBytes: 0 };
+const oneCore = { cores: 1, memoryBytes: 0 };
 
 /** `knownWorkers` are the names of the last leader's workers. */
 export function createScheduler(options: SchedulerOptions, knownWorkers: readonly string[], nowMs: number): Scheduler {
@@ -82,10 +75,8 @@ function apply(scheduler: Scheduler, event: Event, nowMs: number): Effect[] {
         priority,
         submittedAtMs,
         containers: new Map(),
-        minimum: undefined,
         isRigid: false,
         isSuspect: false,
-        blockedSinceMs: undefined,
         reason: "",
         podRequest: event.podTemplate ? newPodRequest(event.podTemplate) : undefined,
       });
@@ -128,7 +119,7 @@ function apply(scheduler: Scheduler, event: Event, nowMs: number): Effect[] {
 /** Registers the worker if it is new, and takes note of what has happened to its containers. */
 function applyWorkerReport(
   scheduler: Scheduler,
-  report: RegisterWorkerRequest,
+  report: Proto.RegisterWorkerRequest,
   isFirst: boolean,
   nowMs: number,
 ): Effect[] {
@@ -139,8 +130,9 @@ function applyWorkerReport(
   worker.heardAtMs = nowMs;
   worker.isConnected = true;
   if (isFirst) scheduler.changed.workers.add(worker);
-  if (report.isDraining) drainWorker(scheduler, worker, nowMs);
-  else worker.isDraining = false;
+  worker.isDraining = report.isDraining;
+  if (worker.isDraining)
+    for (const each of worker.containers) reclaim(scheduler, each, `the draining of ${worker.name}`, nowMs);
 
   for (const { jobId, containerId, exit } of report.containers) {
     const container = scheduler.jobs.get(jobId)?.containers.get(containerId);
@@ -160,12 +152,7 @@ function applyWorkerReport(
   return [...effects, ...cleanUpsFor(scheduler, departed)];
 }
 
-function drainWorker(scheduler: Scheduler, worker: Worker, nowMs: number): void {
-  worker.isDraining = true;
-  for (const container of worker.containers) reclaim(scheduler, container, `the draining of ${worker.name}`, nowMs);
-}
-
-function registerWorker(scheduler: Scheduler, report: RegisterWorkerRequest): Worker {
+function registerWorker(scheduler: Scheduler, report: Proto.RegisterWorkerRequest): Worker {
   const worker: Worker = {
     name: report.name,
     startedAtMs: report.startedAtMs,
@@ -176,7 +163,6 @@ function registerWorker(scheduler: Scheduler, report: RegisterWorkerRequest): Wo
     isConnected: true,
     isDraining: false,
     launchFailures: 0,
-    rest: undefined,
     hostedJobs: new Set(),
   };
   scheduler.workers.set(worker.name, worker);
@@ -187,24 +173,28 @@ function registerWorker(scheduler: Scheduler, report: RegisterWorkerRequest): Wo
 }
 
 /** Grants are not stored, so an earlier leader's are learnt from the workers that hold them. */
-function adopt(scheduler: Scheduler, worker: Worker, { jobId, containerId: id, resources }: WorkerContainer): void {
+function adopt(
+  scheduler: Scheduler,
+  worker: Worker,
+  { jobId, containerId: id, resources }: Proto.WorkerContainer,
+): void {
   const job = scheduler.jobs.get(jobId);
   if (!job) return;
   if (job.minimum === undefined && !job.containers.has(id)) {
-    job.containers.set(id, newContainer(job, id, resources ?? noResources, "unseen"));
+    job.containers.set(id, { id, job, resources: resources ?? noResources, state: "unseen" });
   }
   const container = job.containers.get(id);
   if (container?.state === "unseen" || container?.state === "waiting") grant(scheduler, container, worker);
 }
 
-function setDemand(scheduler: Scheduler, job: Job, demand: Demand): void {
+function setDemand(scheduler: Scheduler, job: Job, demand: Proto.Demand): void {
   const before = job.containers;
   job.containers = new Map();
   job.minimum = Math.max(1, demand.minimum);
   job.isRigid = demand.isRigid ?? false;
   job.isSuspect = demand.isSuspect ?? false;
   for (const { containerId: id, resources, wasGranted } of demand.containers) {
-    const container = before.get(id) ?? newContainer(job, id, resources ?? { cores: 1, memoryBytes: 0 }, "waiting");
+    const container: Container = before.get(id) ?? { id, job, resources: resources ?? oneCore, state: "waiting" };
     if (wasGranted && container.state === "waiting") container.state = scheduler.takeover ? "unseen" : "lost";
     job.containers.set(id, container);
   }
@@ -254,10 +244,11 @@ function takeChanges({ changed, takeover, workers, jobs }: Scheduler): Effect[] 
     })),
   }));
   changed.workers.clear();
-  if (changed.knownWorkers)
+  if (changed.knownWorkers) {
     effects.unshift({ kind: "known-workers", workers: [...workers.keys(), ...(takeover?.awaited ?? [])] });
-  // A change of workers may change the largest container to be had.
-  if (changed.knownWorkers) for (const job of jobs.values()) changed.jobs.add(job);
+    // A change of workers may change the largest container to be had.
+    for (const job of jobs.values()) changed.jobs.add(job);
+  }
   changed.knownWorkers = false;
   if (takeover || changed.jobs.size === 0) return effects;
 
@@ -268,7 +259,7 @@ function takeChanges({ changed, takeover, workers, jobs }: Scheduler): Effect[] 
   return effects;
 }
 
-const grantStates: Record<Container["state"], Grant["state"]> = {
+const grantStates: Record<Container["state"], Proto.Grant["state"]> = {
   waiting: "GRANT_STATE_WAITING",
   unseen: "GRANT_STATE_LOST",
   granted: "GRANT_STATE_GRANTED",
@@ -276,7 +267,7 @@ const grantStates: Record<Container["state"], Grant["state"]> = {
   lost: "GRANT_STATE_LOST",
 };
 
-function allocationOf({ containers, reason }: Job, largest: Resources | null): AllocateResponse {
+function allocationOf({ containers, reason }: Job, largest: Proto.Resources | null): Proto.AllocateResponse {
   return {
     containers: [...containers.values()].map(({ id, state, worker, exit, reclaim }) => ({
       containerId: id,

@@ -28,7 +28,7 @@ export interface Worker {
   isDraining: boolean;
   launchFailures: number;
   /** Set while the worker gets no containers, because its last launches have failed. */
-  rest: { untilMs: number; cause: string } | undefined;
+  rest?: { untilMs: number; cause: string };
   /** Jobs that have a process here, by its own report. */
   hostedJobs: Set<string>;
 }
@@ -40,10 +40,10 @@ export interface Container {
   /** "unseen" is a grant of an earlier leader, which no worker has reported yet. */
   state: "waiting" | "unseen" | "granted" | "exited" | "lost";
   /** The worker on which it is, or was last. */
-  worker: Worker | undefined;
-  exit: Exit | undefined;
+  worker?: Worker;
+  exit?: Exit;
   /** Set once the job has been asked to give it back. It is taken away at `byMs`. */
-  reclaim: { reason: string; byMs: number } | undefined;
+  reclaim?: { reason: string; byMs: number };
 }
 
 export interface Job {
@@ -53,13 +53,13 @@ export interface Job {
   /** In the order of the demand. */
   containers: Map<string, Container>;
   /** The size of its gang. Undefined until this leader has seen a demand. */
-  minimum: number | undefined;
+  minimum?: number;
   /** It needs every container that it asks for, so with only some of them it may never end. */
   isRigid: boolean;
   /** It keeps losing containers, and may be crashing their workers. */
   isSuspect: boolean;
   /** Since when it has waited for room, with a gang that the cluster could hold. */
-  blockedSinceMs: number | undefined;
+  blockedSinceMs?: number;
   /** Why it waits, or empty. */
   reason: string;
   /** Present if its containers run in Pods of their own. */
@@ -70,7 +70,7 @@ export interface Job {
 export interface PodRequest {
   readonly template: string;
   /** When the current try began. */
-  sinceMs: number | undefined;
+  sinceMs?: number;
   /** No Pod is asked for until then. */
   retryAtMs: number;
   /** Its Pods did not all start in time, so it has given them back until `retryAtMs`. */
@@ -97,7 +97,7 @@ export interface PodOrder extends PodIdentity {
 export interface ObservedPod extends PodIdentity {
   readonly notReadyReason: string;
   readonly deletionReason: string;
-  readonly end: Exit | undefined;
+  readonly end?: Exit;
 }
 
 export interface Pod extends ObservedPod {
@@ -138,10 +138,6 @@ export const isLive = (container: Container): boolean => container.state === "gr
 
 export const containersOf = (job: Job, test: (container: Container) => boolean): Container[] =>
   [...job.containers.values()].filter(test);
-
-export function newContainer(job: Job, id: string, resources: Resources, state: Container["state"]): Container {
-  return { id, job, resources, state, worker: undefined, exit: undefined, reclaim: undefined };
-}
 
 export function grant({ changed }: Scheduler, container: Container, worker: Worker): void {
   container.state = "granted";

@@ -32,9 +32,6 @@ export async function openStore(options: StoreOptions): Promise<Store> {
     return RedisStore.open({ target, namespace, keyExpiryMs, timeoutMs: commandTimeoutMs }, log);
   }
   const tree = new Tree();
-  return new EmbeddedStore(
-    systemTimers,
-    tree,
-    journalFolder === undefined ? undefined : await Journal.open(journalFolder, tree, log),
-  );
+  const journal = journalFolder === undefined ? undefined : await Journal.open(journalFolder, tree, log);
+  return new EmbeddedStore(systemTimers, tree, journal);
 }

@@ -12,7 +12,8 @@ const editsPerRecord = 64;
 
 /** An open journal that only ever ends in a whole record, or in the start of one. */
 class JournalFile {
-  private wholeBytes = 0;
+  /** The length without a torn last record. */
+  wholeBytes = 0;
   private isTorn = false;
 
   private constructor(readonly handle: FileHandle) {}
@@ -35,10 +36,6 @@ class JournalFile {
       await file.handle.close();
       throw error;
     }
-  }
-
-  get bytes(): number {
-    return this.wholeBytes;
   }
 
   /** Once this returns, the record outlasts the process. */
@@ -91,7 +88,7 @@ export class Journal {
     private readonly unlock: () => Promise<void>,
     private file: JournalFile,
   ) {
-    this.compactAtBytes = 2 * file.bytes + slackBytes;
+    this.compactAtBytes = 2 * file.wholeBytes + slackBytes;
   }
 
   /** Fills `tree`, which must be empty, from the journal in `folder`. */
@@ -131,7 +128,7 @@ export class Journal {
     this.lastWarning = "";
     this.isDirty = true;
     this.backlog?.push(record);
-    if (this.file.bytes < this.compactAtBytes) return;
+    if (this.file.wholeBytes < this.compactAtBytes) return;
     this.compactAtBytes = Infinity;
     this.enqueue(() => this.compact());
   }
@@ -171,10 +168,10 @@ export class Journal {
     this.backlog = backlog;
     // The new file until the rename, and the old one after it.
     let unused: JournalFile | undefined;
-    let stateBytes = this.file.bytes / 2;
+    let stateBytes = this.file.wholeBytes / 2;
     try {
       unused = await JournalFile.create(nextPath(this.folder), [...this.tree.snapshot()]);
-      const snapshotBytes = unused.bytes;
+      const snapshotBytes = unused.wholeBytes;
       for (const record of backlog) unused.append(record);
       renameSync(nextPath(this.folder), livePath(this.folder));
       [this.file, unused] = [unused, this.file];

@@ -29,11 +29,8 @@ export class Tree {
   private readonly childPaths = new Map<string, Set<string>>();
   private readonly leases = new Map<string, { ttlMs: number; paths: Set<string> }>();
   private readonly receipts: Record<Lane, Map<string, Outcome>> = { overwrites: new Map(), others: new Map() };
-  private sequence = 0;
-
-  get nextSequence(): number {
-    return this.sequence;
-  }
+  /** The number that the next sequential create tries first. */
+  nextSequence = 0;
 
   node(path: string): Znode | undefined {
     return path === "/" ? root : this.nodes.get(path);
@@ -69,7 +66,7 @@ export class Tree {
         this.leases.delete(edit.lease);
         return;
       case "sequence":
-        this.sequence = edit.next;
+        this.nextSequence = edit.next;
         return;
       case "receipt": {
         const lane = this.receipts[edit.lane].set(edit.id, edit.outcome);
@@ -80,19 +77,12 @@ export class Tree {
 
   /** The edits that make an empty tree equal to this one. */
   *snapshot(): Generator<Edit> {
-    yield { kind: "sequence", next: this.sequence };
+    yield { kind: "sequence", next: this.nextSequence };
     for (const [lease, ttlMs] of this.leaseTtls()) yield { kind: "grant", lease, ttlMs };
     for (const [path, node] of this.nodes) yield { kind: "put", path, ...node };
     for (const lane of ["overwrites", "others"] as const) {
       for (const [id, outcome] of this.receipts[lane]) yield { kind: "receipt", lane, id, outcome };
     }
-  }
-
-  /** A tree with the same content, which later edits of this one leave alone. */
-  copy(): Tree {
-    const copy = new Tree();
-    for (const edit of this.snapshot()) copy.apply(edit);
-    return copy;
   }
 
   private put({ path, data, version, lease }: Edit & { kind: "put" }): void {
