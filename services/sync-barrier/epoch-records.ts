@@ -8,9 +8,6 @@ import type { Operation, Store } from "./store/store.js";
 
 const nothing = Buffer.alloc(0);
 
-const staleEpoch = (epochId: string): LockstepError =>
-  new LockstepError("conflict", `Epoch ${epochId} is not the job's current one.`);
-
 const changed = (jobId: string): LockstepError =>
   new LockstepError("unavailable", `Job ${jobId} changed in the store.`);
 
@@ -88,7 +85,7 @@ export class EpochRecords {
   /** The number of the epoch's last commit. It rejects if the epoch is not the current one. */
   private async lastSequence(jobId: string, epochId: string): Promise<number> {
     const [current, sequence] = (await this.store.get(znodes.fence(jobId)))?.data.toString().split(" ") ?? [];
-    if (current !== epochId) throw staleEpoch(epochId);
+    if (current !== epochId) throw new LockstepError("conflict", `Epoch ${epochId} is not the job's current one.`);
     return Number(sequence);
   }
 }

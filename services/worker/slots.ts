@@ -88,12 +88,11 @@ export class Slots {
   /** Stops the containers that `plan` lacks, and launches its new ones. */
   follow(plan: readonly WorkerContainer[]): void {
     const before = this.planned;
-    this.planned = new Map(
-      plan.map((granted) => [
-        keyOf(granted),
-        before.get(keyOf(granted)) ?? this.dropped.get(keyOf(granted)) ?? { granted, planned: new AbortController() },
-      ]),
-    );
+    this.planned = new Map();
+    for (const granted of plan) {
+      const key = keyOf(granted);
+      this.planned.set(key, before.get(key) ?? this.dropped.get(key) ?? { granted, planned: new AbortController() });
+    }
     for (const [key, slot] of before) if (!this.planned.has(key)) this.drop(key, slot);
     this.reconcile();
   }

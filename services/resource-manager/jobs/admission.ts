@@ -46,10 +46,8 @@ function checkNames(entries: readonly (string | NamedText)[], what: string, patt
   atMost(entries.length, limits.listEntries, `${what}s`);
   const seen = new Set<string>();
   for (const name of entries.map((entry) => (typeof entry === "string" ? entry : entry.name))) {
-    need(
-      name.length <= limits.nameLength && pattern.test(name),
-      `${JSON.stringify(name)} is not a valid name for a ${what}.`,
-    );
+    const isValid = name.length <= limits.nameLength && pattern.test(name);
+    need(isValid, `${JSON.stringify(name)} is not a valid name for a ${what}.`);
     need(!seen.has(name), `The ${what} ${name} is given twice.`);
     seen.add(name);
   }
@@ -98,10 +96,8 @@ function checkPaths({ inputs, files, output, overwrite, keepOutput, outputFormat
   for (const path of [...read, ...(output ? [output] : [])]) checkLocation(path);
   need(output === "" || !keepOutput, "A job cannot have both an output folder and keep_output.");
   need(output !== "" || !overwrite, "--overwrite needs --output.");
-  need(
-    outputFormats.some((format) => format === outputFormat),
-    `--output-format must be ${outputFormats.join(" or ")}.`,
-  );
+  const isKnownFormat = outputFormats.some((format) => format === outputFormat);
+  need(isKnownFormat, `--output-format must be ${outputFormats.join(" or ")}.`);
 }
 
 function checkLabels({ labels }: JobSpec): void {

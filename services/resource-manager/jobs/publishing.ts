@@ -23,11 +23,9 @@ import type { JobOutput } from "../../../proto/generated/index.js";
 import type { ReplicaContext } from "../context.js";
 import { hasSucceeded } from "./active-job.js";
 
-export const hasStagedFiles = async (
-  storage: Storage,
-  { jobId, spec }: Submission,
-  epochId: string,
-): Promise<boolean> => !isKept(spec) || storage.has(keys.outputMark(jobId, epochId));
+export async function hasStagedFiles(storage: Storage, { jobId, spec }: Submission, epochId: string): Promise<boolean> {
+  return !isKept(spec) || storage.has(keys.outputMark(jobId, epochId));
+}
 
 export async function publishResult(storage: Storage, jobId: string, epochId: string): Promise<void> {
   const staged = keys.stagedResult(jobId, epochId);

@@ -166,32 +166,6 @@ export function hashRequest(request: object): string {
   );
 }
 
-/** How the files of a stored job have changed. An upload is named by its content, so the request's hash covers it. */
-async function changeInFiles(
-  stored: Submission,
-  { inputs }: JobSpec,
-  storageLocation: string,
-): Promise<string | undefined> {
-  const uploads = joinLocation(storageLocation, keys.inputs(stored.jobId));
-  const isShared = ({ path }: { path: string }): boolean => !containsPath(uploads, path);
-  // The file that is being checked, should the check fail.
-  let subject = "";
-  try {
-    for (const file of [...stored.inputs, ...stored.files].filter(isShared)) {
-      subject = file.path;
-      await checkUnchanged([file]);
-    }
-    subject = "its input";
-    const known = new Set(stored.inputs.map(({ path }) => path));
-    const now = await pinInputs(inputs.filter((input) => !parseUploadUrl(input)));
-    const added = now.find(({ path }) => !known.has(path));
-    return added && `its input did not hold ${added.path}`;
-  } catch (error) {
-    if (!hasCode(error, "conflict", "invalid")) throw error;
-    return `${subject} has changed since`;
-  }
-}
-
 /** How a request differs from a stored one that has the same hash, or undefined if it is a true repeat. */
 export async function differenceFrom(
   stored: Submission,
@@ -204,5 +178,24 @@ export async function differenceFrom(
   // Version 0.1.0 stored none of these fields.
   const fields = stored.spec.timeZone === "" ? [] : (Object.keys(unhashedFields) as (keyof typeof unhashedFields)[]);
   const changed = fields.find((field) => !isDeepStrictEqual(stored.spec[field], spec[field]));
-  return changed ? unhashedFields[changed] : changeInFiles(stored, spec, storageLocation);
+  if (changed) return unhashedFields[changed];
+
+  // An upload is named by its content, so the request's hash covers it.
+  const uploads = joinLocation(storageLocation, keys.inputs(stored.jobId));
+  // The file that is being checked, should the check fail.
+  let subject = "";
+  try {
+    for (const file of [...stored.inputs, ...stored.files].filter(({ path }) => !containsPath(uploads, path))) {
+      subject = file.path;
+      await checkUnchanged([file]);
+    }
+    subject = "its input";
+    const known = new Set(stored.inputs.map(({ path }) => path));
+    const now = await pinInputs(spec.inputs.filter((input) => !parseUploadUrl(input)));
+    const added = now.find(({ path }) => !known.has(path));
+    return added && `its input did not hold ${added.path}`;
+  } catch (error) {
+    if (!hasCode(error, "conflict", "invalid")) throw error;
+    return `${subject} has changed since`;
+  }
 }

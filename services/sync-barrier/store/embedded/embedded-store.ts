@@ -1,5 +1,6 @@
 import { hasCode } from "../../../../base/errors.js";
 import type { Timers } from "../../../../base/retry.js";
+import { onAbort } from "../../../../base/scope.js";
 import { ChangeLog } from "../change-log.js";
 import {
   checkGrant,
@@ -37,6 +38,7 @@ export class EmbeddedStore implements Store {
     for (const [lease, ttlMs] of tree.leaseTtls()) this.deadlines.extend(lease, ttlMs);
     this.deadlines.giveGrace();
     clock.every(leaseTimes.sweepMs, this.scope.signal, () => this.sweep());
+    onAbort(this.scope.signal, () => this.changes.close());
   }
 
   get(path: string): Promise<Znode | undefined> {
@@ -97,12 +99,12 @@ export class EmbeddedStore implements Store {
 
   async destroy(): Promise<void> {
     if (this.scope.signal.aborted) throw closedError();
-    this.stop();
+    this.scope.abort();
     await this.journal?.destroy();
   }
 
   async close(): Promise<void> {
-    this.stop();
+    this.scope.abort();
     await this.journal?.close();
   }
 
@@ -134,10 +136,5 @@ export class EmbeddedStore implements Store {
       // The journal has logged why it cannot be written, and the next sweep tries again.
       if (!hasCode(error, "unavailable")) throw error;
     }
-  }
-
-  private stop(): void {
-    this.scope.abort();
-    this.changes.close();
   }
 }

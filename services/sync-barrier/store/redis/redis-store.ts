@@ -3,6 +3,7 @@ import type { Logger } from "pino";
 import { systemClock } from "../../../../base/clock.js";
 import { messageOf } from "../../../../base/errors.js";
 import { keepTrying, retry, systemTimers } from "../../../../base/retry.js";
+import { onAbort } from "../../../../base/scope.js";
 import { ChangeLog, type Change } from "../change-log.js";
 import {
   checkGrant,
@@ -39,7 +40,7 @@ export class RedisStore implements Store {
 
   private constructor(private readonly options: ConnectionOptions) {
     this.connection = new Connection(options);
-    this.feed = new ChangeFeed(this.connection, options);
+    this.feed = new ChangeFeed(this.connection, options, this.scope.signal);
   }
 
   static async open(options: ConnectionOptions, log: Logger): Promise<RedisStore> {
@@ -75,12 +76,7 @@ export class RedisStore implements Store {
       chunks.push(...(pieces ?? []));
       return { ...operation, data: undefined, chunks: pieces?.length };
     });
-    const request = JSON.stringify({
-      id: transaction.id,
-      lease: transaction.lease,
-      lane: laneOf(transaction),
-      operations,
-    });
+    const request = JSON.stringify({ ...transaction, lane: laneOf(transaction), operations });
     return JSON.parse(String(await this.connection.run("transact", request, ...chunks))) as Outcome;
   }
 
@@ -108,13 +104,11 @@ export class RedisStore implements Store {
     const removal = this.connection.use(({ client }) => client.del(allKeys(this.options.namespace)));
     // Whatever ran after the removal would find the keys gone, and open the store again.
     this.scope.abort();
-    this.feed.close();
     await removal.finally(() => this.close());
   }
 
   close(): Promise<void> {
     this.scope.abort();
-    this.feed.close();
     this.connection.close();
     return Promise.resolve();
   }
@@ -143,44 +137,38 @@ const blockMs = 1_000;
 /** Copies Redis's change log into memory over one connection, however many watches read it. */
 class ChangeFeed {
   private readonly log = new ChangeLog();
-  private readonly scope = new AbortController();
   private readonly blocking: Connection;
   private readonly streamKey: string;
 
   constructor(
     private readonly commands: Connection,
     options: ConnectionOptions,
+    private readonly closed: AbortSignal,
   ) {
     this.blocking = new Connection({ ...options, timeoutMs: options.timeoutMs + blockMs });
     this.streamKey = keyOf(options.namespace, "changes");
+    onAbort(closed, () => {
+      this.blocking.close();
+      this.log.close();
+    });
   }
 
   async start(): Promise<void> {
     await this.blocking.start();
     // The lease sweep meets the same outages, and logs them.
-    void keepTrying(
-      systemTimers,
-      this.scope.signal,
-      () => this.follow(),
-      () => undefined,
-    );
+    const ignoreFailure = (): void => undefined;
+    void keepTrying(systemTimers, this.closed, () => this.follow(), ignoreFailure);
   }
 
   async *watch(request: WatchRequest, signal: AbortSignal): AsyncGenerator<WatchEvent> {
     // The cursor may come from a replica that is further on, and a first reset must not lie before earlier writes.
     const catchUp = async (): Promise<void> => {
-      if (!this.scope.signal.aborted) await this.pull(this.commands);
+      if (!this.closed.aborted) await this.pull(this.commands);
     };
     await retry(systemTimers, catchUp, { signal }).catch((error: unknown) => {
       if (!signal.aborted) throw error;
     });
     yield* this.log.watch(request, signal);
-  }
-
-  close(): void {
-    this.scope.abort();
-    this.blocking.close();
-    this.log.close();
   }
 
   private async follow(): Promise<never> {
