@@ -5,6 +5,12 @@ import { methods } from "./generated/methods.js";
 /** These must match the type generator's, in scripts/build-protos.js. */
 const options = { longs: Number, enums: String, defaults: true, oneofs: true };
 
+/**
+ * Converting these from and to plain objects would be a tenth of an empty superstep. A field that is not on the wire is
+ * only on the prototype of what they decode to, and is lost on the way to another thread, so senders set them all.
+ */
+const unconverted = ["SyncRequest", "SyncResponse"];
+
 interface Codec {
   fromObject(init: unknown): unknown;
   encode(message: unknown): { finish(): Buffer };
@@ -26,6 +32,9 @@ export interface MessageType<Init, Message> {
 
 export function messageType<Init, Message>(name: string): MessageType<Init, Message> {
   const codec = lockstep.v1[name] as Codec;
+  if (unconverted.includes(name)) {
+    return { serialize: (init) => codec.encode(init).finish(), deserialize: (bytes) => codec.decode(bytes) as Message };
+  }
   return {
     serialize: (init) => codec.encode(codec.fromObject(init)).finish(),
     deserialize: (bytes) => codec.toObject(codec.decode(bytes), options) as Message,
