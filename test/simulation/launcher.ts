@@ -1,5 +1,5 @@
-// Runs seeds in a process of their own. The simulator is bundled for it, which makes it twice as fast as under a test
-// runner's module loader, and turns each lazy import into one that needs no real time.
+// Runs seeds in a process of their own. The simulator is bundled for it, which spares it a test runner's module loader,
+// and turns each lazy import into one that needs no real time.
 import { buildSync } from "esbuild";
 import { fork } from "node:child_process";
 import { once } from "node:events";
@@ -62,6 +62,9 @@ export async function runSeeds(
   if (nextSeed < firstSeed + count) throw new Error(`The simulator has died in seed ${nextSeed}.`);
 }
 
+export const describeFailure = ({ seed, failure }: Outcome): string =>
+  `${failure} Replay it: SIMULATION_SEED=${seed} npx vitest run test/simulation`;
+
 export interface Sweep {
   /** One line for each seed that has failed, with the command that replays it. */
   readonly failures: string[];
@@ -73,9 +76,8 @@ export async function sweep(firstSeed: number, count: number, heard?: (outcome: 
   const failures = [];
   const tally = new Map();
   await runSeeds({ firstSeed, count }, (outcome) => {
-    const { seed, failure, reached } = outcome;
-    if (failure) failures.push(`${failure} Replay it: SIMULATION_SEED=${seed} npx vitest run test/simulation`);
-    for (const kind of reached) tally.set(kind, (tally.get(kind) ?? 0) + 1);
+    if (outcome.failure) failures.push(describeFailure(outcome));
+    for (const kind of outcome.reached) tally.set(kind, (tally.get(kind) ?? 0) + 1);
     heard?.(outcome);
   });
   return { failures, tally };

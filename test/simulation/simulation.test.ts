@@ -1,10 +1,12 @@
 import { beforeAll, describe, expect, test } from "vitest";
 import { faults } from "./faults.js";
 import { tempers } from "./jobs/tempers.js";
-import { runSeeds, sweep, type Outcome, type Sweep } from "./launcher.js";
+import { describeFailure, runSeeds, type Outcome } from "./launcher.js";
 
 const replayed = process.env.SIMULATION_SEED;
 const seeds = 300;
+/** Any change to the shipped code changes what each seed comes to, so a rare kind of event may need more of them. */
+const mostSeeds = 1_000;
 
 const recoveries = [
   "barrier lost",
@@ -65,37 +67,42 @@ test.runIf(replayed)("the seed in SIMULATION_SEED keeps every promise", async ()
   expect(failure).toBeUndefined();
 });
 
-describe.skipIf(replayed)(`over ${seeds} seeds, the simulator`, () => {
-  let swept: Sweep;
-  beforeAll(async () => {
-    swept = await sweep(1, seeds);
-  });
-  const missing = (kinds: string[]) => kinds.filter((kind) => !swept.tally.has(kind));
-
-  test("keeps every promise", () => expect(swept.failures).toEqual([]));
-  test("lands each kind of fault in mid-job", () => expect(missing(Object.keys(faults))).toEqual([]));
-  test("comes to each kind of recovery", () => expect(missing(recoveries)).toEqual([]));
-  test("runs each feature", () => expect(missing(features)).toEqual([]));
-  test("brings each kind of job to its own end", () => {
-    expect(missing(tempers.map((temper) => `${temper} job ended`))).toEqual([]);
-  });
-});
-
-describe.skipIf(replayed)("a seed", () => {
+describe.skipIf(replayed)("the simulator", () => {
+  const endings = tempers.map((temper) => `${temper} job ended`);
+  let swept: Outcome[];
   let transcribed: Outcome[];
+  const missing = (kinds: string[]) => kinds.filter((kind) => !swept.some(({ reached }) => reached.includes(kind)));
+
   beforeAll(async () => {
-    transcribed = await outcomesOf(1, 16, true);
+    swept = await outcomesOf(1, seeds, false);
+    const wanted = [...Object.keys(faults), ...recoveries, ...features, ...endings];
+    while (missing(wanted).length > 0 && swept.length < mostSeeds) {
+      swept.push(...(await outcomesOf(1 + swept.length, 100, false)));
+    }
+    transcribed = await outcomesOf(1, 12, true);
   });
 
-  test("has its own transcript, the same every time and whichever seeds have run before it", async () => {
+  test(`keeps every promise over ${seeds} seeds`, () => {
+    expect(swept.filter(({ failure }) => failure).map(describeFailure)).toEqual([]);
+  });
+
+  test("lands each kind of fault in mid-job", () => expect(missing(Object.keys(faults))).toEqual([]));
+
+  test("comes to each kind of recovery", () => expect(missing(recoveries)).toEqual([]));
+
+  test("runs each feature", () => expect(missing(features)).toEqual([]));
+
+  test("brings each kind of job to its own end", () => expect(missing(endings)).toEqual([]));
+
+  test("gives each seed its own transcript, the same every time and whichever seeds have run before it", async () => {
     const transcripts = transcribed.map(({ transcript }) => transcript);
-    expect((await outcomesOf(5, 12, true)).map(({ transcript }) => transcript)).toEqual(transcripts.slice(4));
+    expect((await outcomesOf(5, 8, true)).map(({ transcript }) => transcript)).toEqual(transcripts.slice(4));
     expect(new Set(transcripts).size).toBe(transcripts.length);
     expect(transcripts[0]).toMatch(/client +submits job-1/);
   });
 
-  test("takes the same course whether or not it is transcribed", async () => {
+  test("takes the same course whether or not it is transcribed", () => {
     const course = ({ reached, endMs }: Outcome) => ({ reached, endMs });
-    expect((await outcomesOf(1, 16, false)).map(course)).toEqual(transcribed.map(course));
+    expect(swept.slice(0, transcribed.length).map(course)).toEqual(transcribed.map(course));
   });
 });

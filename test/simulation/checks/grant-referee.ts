@@ -34,6 +34,7 @@ export class GrantReferee {
   readonly jobs = new Map<Job, JobStream>();
   /** By container, the worker on which any leader has granted it. */
   private readonly homes = new Map<string, string>();
+  private readonly sentDemands = new Map<Job, Demand["containers"]>();
   /** Since when each blemish has been seen. */
   private blemishes = new Map<string, number>();
 
@@ -52,10 +53,11 @@ export class GrantReferee {
       const stream: JobStream = { call };
       let job: Job;
       return {
-        requestArrived: ({ registration, demand }) => {
+        requestSent: ({ registration, demand }) => {
           if (registration) job = cluster.jobWithId(registration.jobId);
-          if (demand) stream.demand = demand;
+          if (demand) this.noteDemand(job, demand);
         },
+        requestArrived: ({ demand }) => (stream.demand = demand ?? stream.demand),
         responseSent: (allocation) => {
           this.jobs.set(job, stream);
           stream.allocation = allocation;
@@ -79,6 +81,14 @@ export class GrantReferee {
         if (timeline.nowMs - sinceMs > allowedMs) referee.fail(check, `${what}, after ${timeline.nowMs - sinceMs} ms.`);
       }
     }
+  }
+
+  /** An owner whose stream breaks asks under new names, and so gives up any grant that it has not heard of. */
+  private noteDemand(job: Job, { containers }: Demand): void {
+    for (const { containerId, wasGranted } of this.sentDemands.get(job) ?? []) {
+      if (!wasGranted && !containers.some((each) => each.containerId === containerId)) job.referee.forfeit(containerId);
+    }
+    this.sentDemands.set(job, containers);
   }
 
   private checkPlan(stream: WorkerStream, plan: readonly WorkerContainer[]): void {

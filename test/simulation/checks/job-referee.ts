@@ -41,7 +41,8 @@ export class JobReferee {
   private readonly placed = new Map<string, string>();
   /** For each epoch, how many supersteps were committed when it opened. */
   private readonly committedBefore = new Map<string, number>();
-  private readonly finishedAdoptions = new Set<number>();
+  /** For each adoption whose owner has reported the job's end, how many epochs it has asked for since. */
+  private readonly epochsAfterFinish = new Map<number, number>();
   private readonly crashedSupersteps = new Set<number>();
   private readonly barrierArrivals = new Map<string, Set<number>>();
   private latest: { epoch: Epoch; isLoaded: boolean } | undefined;
@@ -79,7 +80,7 @@ export class JobReferee {
   }
 
   noteFinish(adoption: number): void {
-    this.finishedAdoptions.add(adoption);
+    if (!this.epochsAfterFinish.has(adoption)) this.epochsAfterFinish.set(adoption, 0);
   }
 
   noteMotion(): void {
@@ -150,8 +151,12 @@ export class JobReferee {
     }
     const text = JSON.stringify(placements);
     if ((this.placed.get(id) ?? text) !== text) this.fail("one owner", `has two epochs called ${id}.`);
-    if (this.finishedAdoptions.has(adoption) && !this.placed.has(id))
-      this.fail("one final state", `opens epoch ${id} after its end.`);
+    if (this.epochsAfterFinish.has(adoption) && !this.placed.has(id)) {
+      // One that was decided on before the end may get through only now, if the sync-barrier was out of reach.
+      const count = this.epochsAfterFinish.get(adoption) + 1;
+      this.epochsAfterFinish.set(adoption, count);
+      if (count > 1) this.fail("one final state", `opens epoch ${id} after its end.`);
+    }
     this.placed.set(id, text);
   }
 
@@ -230,10 +235,14 @@ export class JobReferee {
 
   checkLoad({ id }: Container, partition: number): void {
     const { loaded } = this.seen.get(id);
-    if (loaded.has(partition) && this.job.temper !== "retrying") {
+    if (loaded.has(partition)) {
       this.fail("survivors keep their data", `loads partition ${partition} in ${id} again.`);
     }
     loaded.add(partition);
+  }
+
+  noteFailedLoad({ id }: Container, partition: number): void {
+    this.seen.get(id).loaded.delete(partition);
   }
 
   checkCompute({ container, thread }: Place, partition: number, superstep: number): void {

@@ -46,7 +46,12 @@ export function partitionedSpec(job: Job, bundle: string): JobSpecInit {
 export async function load(job: Job, place: Place, ctx: PartitionContext): Promise<number> {
   const { partition } = ctx;
   job.referee.checkLoad(place.container, partition);
-  await work(job, place, -1, partition);
+  try {
+    await work(job, place, -1, partition);
+  } catch (error) {
+    job.referee.noteFailedLoad(place.container, partition);
+    throw error;
+  }
   ctx.count("calls");
   if (job.has.log) ctx.log.info(`Partition ${partition} has loaded with ${secret.value}.`);
   return partition;

@@ -96,17 +96,13 @@ export class Network {
   dial(client: SimulatedProcess, address: string, { isFramed = false } = {}): Promise<Socket | string> {
     return new Promise((resolve) => {
       const port = this.ports.get(address);
-      let near: Socket | undefined;
-      const cancelTimeout = client.clock.after(leaseMs / 2, () => {
-        resolve("it does not answer");
-        near?.close("it does not answer");
-      });
-      if (port?.process.hasVanished) return;
+      const timedOut = "it does not answer";
+      if (port?.process.hasVanished) return client.deliver(leaseMs / 2, () => resolve(timedOut));
       if (!port?.process.isAlive) {
-        cancelTimeout();
         return client.deliver(this.random.between(1, 3), () => resolve("the connection was refused"));
       }
-      near = this.open(client, port, isFramed);
+      const near = this.open(client, port, isFramed);
+      const cancelTimeout = client.clock.after(leaseMs / 2, () => near.close(timedOut));
       const far = this.open(port.process, port, isFramed);
       far.noticesSilence = !isFramed;
       near.peer = far;
