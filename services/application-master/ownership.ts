@@ -81,6 +81,9 @@ export function ownJobs(context: DriverContext, znodes: ZnodeClient, drivers: Ma
       // The resource-manager puts back a job that a roll-back has removed, so only the record of its end counts.
       if (!present.has(jobId) && (await storage.has(keys.final(jobId)))) job.scope.abort();
     }
+    // A job that had begun to end is not put back, so no change in the store will tell of its end.
+    const isAnyMissing = [...jobs.keys()].some((jobId) => !present.has(jobId));
+    if (isAnyMissing) void world.clock.sleep(context.leaseMs, leaseSession.signal).then(resync);
   }
 
   const resync = coalesce(world, leaseSession.signal, readAllJobs, warnSparingly(log));
