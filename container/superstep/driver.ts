@@ -228,15 +228,17 @@ export class SuperstepDriver {
   /** Nearly every answer starts the next superstep at once, and the main thread commits it meanwhile. */
   private answer({ superstep, timings }: Arrival, deliveredMs: number, answering: Promise<TimedAnswer>): void {
     answering.then((answer) => {
-      const times = { superstep, timings, deliveredMs, updatedMs: this.world.clock.preciseUnixMs() };
-      if (answer.kind === "result")
-        return this.post({ kind: "answered", answered: { ...times, answer, isHeld: false } });
+      const updatedMs = this.world.clock.preciseUnixMs();
+      const answered = { superstep, timings, answer, deliveredMs, updatedMs, isHeld: false };
+      if (answer.kind === "result") return this.post({ kind: "answered", answered });
       const release = { superstep: answer.supersteps, value: answer.release };
       const transfer = largeSnapshotOf(answer);
-      const isHeld = transfer.length > 0 || answer.checkpointFiles !== undefined || this.flags!.mustWait;
-      if (isHeld) this.held = release;
+      answered.isHeld = transfer !== undefined || answer.checkpointFiles !== undefined || this.flags!.mustWait;
+      if (answered.isHeld) this.held = release;
       else this.handle({ kind: "answered", release });
-      this.post({ kind: "answered", answered: { ...times, answer, isHeld } }, transfer);
+      // The main thread has no use for the release, which would be copied for it.
+      answered.answer = { ...answer, release: undefined! };
+      this.post({ kind: "answered", answered }, transfer);
     }, this.fail);
   }
 

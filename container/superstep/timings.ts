@@ -1,6 +1,5 @@
 import { durationOf, extend, isInSample, isPlotted, seriesNamed } from "../../cluster/telemetry/profile.js";
 import type { ContainerTime, ContainerTiming, Epoch, RangeTiming, Timings } from "../../proto/generated/index.js";
-import type { ThreadTiming } from "../threads/protocol.js";
 import type { Arrival } from "./driver.js";
 
 /** A superstep is slow at this many times the usual, if that is also more than a pause for garbage collection. */
@@ -68,7 +67,12 @@ export class TimingRecorder {
   }
 
   /** `own` is the master's part, and `metrics` gives the job's after this superstep. */
-  record(delivery: Delivered, own: ThreadTiming, times: MasterTimes, metrics: () => ReadonlyMap<string, number>): void {
+  record(
+    delivery: Delivered,
+    own: ContainerTiming,
+    times: MasterTimes,
+    metrics: () => ReadonlyMap<string, number>,
+  ): void {
     const range = this.rangeOf(delivery, own, times);
     this.lastEndMs = times.endMs;
     this.addTotals(delivery, own);
@@ -103,7 +107,7 @@ export class TimingRecorder {
 
   private rangeOf(
     { superstep, timings: arrived }: Delivered,
-    own: ThreadTiming,
+    own: ContainerTiming,
     { deliveredMs, updatedMs, endMs }: MasterTimes,
   ): RangeTiming {
     const { number, placements } = this.epoch;
@@ -132,7 +136,7 @@ export class TimingRecorder {
     };
   }
 
-  private addTotals({ superstep, timings: arrived }: Delivered, own: ThreadTiming): void {
+  private addTotals({ superstep, timings: arrived }: Delivered, own: ContainerTiming): void {
     const { timings, epoch } = this;
     const sums = superstep < 0 ? timings.partitionRows : timings.partitionMs;
     if (sums.length === 0) for (const { partitions } of epoch.placements) sums.push(...partitions.map(() => 0));

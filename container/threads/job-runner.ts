@@ -272,7 +272,7 @@ class JobRunner {
     superstep: number,
     { parts, reports }: Pick<Contribution, "parts"> & { reports: Reported[] },
   ): Arrival {
-    const timing = { placement: 0, arrivedMs: 0, processorMs: 0, ...this.stopwatch.stop(this.task.inputs) };
+    const timing = this.stopwatch.stop(this.task.inputs);
     return {
       superstep,
       parts,

@@ -5,10 +5,7 @@ import type { Slice } from "../../io/input/files/split.js";
 import type { ContainerTiming, Failure } from "../../proto/generated/index.js";
 import { transferOf } from "../data-plane/memory.js";
 
-/** How long a thread took over one call. */
-export type ThreadTiming = Omit<ContainerTiming, "placement" | "arrivedMs" | "processorMs">;
-
-export type TimedAnswer = MasterAnswer & { readonly timing: ThreadTiming };
+export type TimedAnswer = MasterAnswer & { readonly timing: ContainerTiming };
 
 /** A thread's work in one epoch. */
 export interface ThreadTask {
@@ -58,5 +55,5 @@ export function ownBytes(bytes: Uint8Array): Uint8Array {
 }
 
 /** What to transfer with a master's answer: its snapshot, if that is large. The master keeps no hold on such a one. */
-export const largeSnapshotOf = ({ snapshot }: { snapshot?: Uint8Array }): ArrayBuffer[] =>
-  snapshot && snapshot.length > smallSnapshotBytes ? transferOf(snapshot) : [];
+export const largeSnapshotOf = ({ snapshot }: { snapshot?: Uint8Array }): ArrayBuffer[] | undefined =>
+  snapshot && snapshot.length > smallSnapshotBytes ? transferOf(snapshot) : undefined;

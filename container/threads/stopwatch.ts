@@ -1,7 +1,7 @@
 import type { Clock } from "../../base/clock.js";
 import type { CallSite } from "../../engine/runtime/host.js";
 import type { OwnSpans } from "../platform.js";
-import type { ThreadTiming } from "./protocol.js";
+import type { ContainerTiming } from "../../proto/generated/index.js";
 
 /** Times what a thread does for one call. */
 export class Stopwatch {
@@ -41,11 +41,14 @@ export class Stopwatch {
     this.pulledBytes += pulledBytes;
   }
 
-  /** `partitions` are those of the thread, in order. */
-  stop(partitions: readonly { partition: number }[] = []): ThreadTiming {
+  /** `partitions` are those of the thread, in order. The fields that are 0 here are for others to fill in. */
+  stop(partitions: readonly { partition: number }[] = []): ContainerTiming {
     const { pulledBytes } = this;
     this.pulledBytes = 0;
     return {
+      placement: 0,
+      arrivedMs: 0,
+      processorMs: 0,
       computeMs: this.clock.now() - this.startedAtMs - this.transfers.totalMs,
       partitionMs: partitions.map(({ partition }) => this.partitionMs.get(partition) ?? 0),
       partitionRows: [],
