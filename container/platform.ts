@@ -70,7 +70,15 @@ export interface ThreadPlatform {
 export type ThreadWorld = Timers &
   Pick<World, "openStorage" | "openOutput"> & { readonly transport: Pick<Transport, "framedSession"> };
 
-export function processorMs(): number {
-  const { user, system } = process.cpuUsage();
-  return (user + system) / 1000;
+/** The system call would be a fiftieth of an empty superstep, so a reading serves for a moment. Sums stay right. */
+export function processorClock(): () => number {
+  let usedMs = 0;
+  let readAtMs = -Infinity;
+  return () => {
+    if (performance.now() - readAtMs < 5) return usedMs;
+    const { user, system } = process.cpuUsage();
+    usedMs = (user + system) / 1000;
+    readAtMs = performance.now();
+    return usedMs;
+  };
 }

@@ -147,6 +147,9 @@ export const framedSession: Transport["framedSession"] = (target, method, signal
     });
   });
 
+/** A response that goes to many callers in a row, as a release does, is encoded once. */
+let lastSent: { response: unknown; frame: Buffer } | undefined;
+
 /** The server's end. `routes` has the methods by their paths. */
 export function serveFramedSession(socket: Socket, routes: ReadonlyMap<string, Route>, leaseMs: number): void {
   const scope = childScope();
@@ -173,7 +176,10 @@ export function serveFramedSession(socket: Socket, routes: ReadonlyMap<string, R
     const { requestDeserialize, responseSerialize } = route.method;
     const header = (name: string): string | undefined => headers.find((each) => each.name === name)?.value;
     const send = (response: unknown): void => {
-      if (isOpen) socket.write(frameOf(Kind.message, responseSerialize(response)));
+      if (!isOpen) return;
+      if (lastSent?.response !== response)
+        lastSent = { response, frame: frameOf(Kind.message, responseSerialize(response)) };
+      socket.write(lastSent!.frame);
     };
     const handle = route.handle(send, { header, signal, fail });
     return (message) => handle(requestDeserialize(message));

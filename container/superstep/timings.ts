@@ -27,7 +27,7 @@ function timeOf(
   hopsMs: number,
 ): ContainerTime {
   // A partial barrier has gone on without a container that has no timing.
-  const { arrivedMs = phaseMs, computeMs = phaseMs, processorMs = 0, partitionMs = [], spans = "" } = timing ?? {};
+  const { arrivedMs = phaseMs, computeMs = phaseMs, processorMs = 0, partitionMs = [], spans } = timing ?? {};
   const busyMs = Math.min(arrivedMs + hopsMs, phaseMs);
   const slowest = partitionMs.reduce((best, ms, at) => (ms > partitionMs[best]! ? at : best), 0);
   return {
@@ -38,7 +38,7 @@ function timeOf(
     timesLast: 0,
     lateMs: 0,
     slowestPartition: partitions[slowest]!,
-    spans,
+    spans: spans ?? "",
   };
 }
 
@@ -132,7 +132,7 @@ export class TimingRecorder {
       updateMs,
       commitMs: endMs - updatedMs,
       isSlow: false,
-      spans: own.spans,
+      spans: own.spans ?? "",
     };
   }
 
@@ -140,12 +140,12 @@ export class TimingRecorder {
     const { timings, epoch } = this;
     const sums = superstep < 0 ? timings.partitionRows : timings.partitionMs;
     if (sums.length === 0) for (const { partitions } of epoch.placements) sums.push(...partitions.map(() => 0));
-    timings.pulledBytes += own.pulledBytes;
+    timings.pulledBytes += own.pulledBytes ?? 0;
     for (const { placement, partitionMs, partitionRows, pulledBytes } of arrived) {
       const { partitions } = epoch.placements[placement]!;
       const amounts = superstep < 0 ? partitionRows : partitionMs;
       for (const [at, amount] of amounts.entries()) sums[partitions[at]!]! += amount;
-      timings.pulledBytes += pulledBytes;
+      timings.pulledBytes += pulledBytes ?? 0;
     }
   }
 

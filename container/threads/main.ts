@@ -15,7 +15,7 @@ import { loadBuiltin } from "../../library/registry.js";
 import { barrierService } from "../../proto/schema.js";
 import { adoptS3Variables, type Assignment } from "../assignment.js";
 import { capturePrinting, writeLog } from "../job-log.js";
-import { processorMs, type ThreadPlatform } from "../platform.js";
+import { processorClock, type ThreadPlatform } from "../platform.js";
 import { redactor } from "../redaction.js";
 import { serveThread } from "./job-runner.js";
 import type { ThreadRequest } from "./protocol.js";
@@ -52,7 +52,7 @@ const platform: ThreadPlatform = {
     return { job, ownSpans };
   },
   strayWork: new UnawaitedWork(),
-  processorMs,
+  processorMs: processorClock(),
   log: writeLog,
   crash() {
     port.postMessage({ kind: "chaos" } satisfies ChaosMessage);

@@ -52,8 +52,8 @@ export class Stopwatch {
       computeMs: this.clock.now() - this.startedAtMs - this.transfers.totalMs,
       partitionMs: partitions.map(({ partition }) => this.partitionMs.get(partition) ?? 0),
       partitionRows: [],
-      pulledBytes,
-      spans: this.ownSpans?.take() ?? "",
+      pulledBytes: pulledBytes || undefined,
+      spans: this.ownSpans?.take() || undefined,
     };
   }
 }

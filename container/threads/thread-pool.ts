@@ -173,8 +173,8 @@ export class ThreadPool {
       merged.parts.push(...parts);
       merged.reports.push(...reports);
       total.computeMs = Math.max(total.computeMs, own.computeMs);
-      total.pulledBytes += own.pulledBytes;
-      total.spans += own.spans;
+      total.pulledBytes += own.pulledBytes ?? 0;
+      total.spans += own.spans ?? "";
       shares[thread]!.forEach((partition, at) => {
         const place = this.places.get(partition)!;
         total.partitionMs[place] = own.partitionMs[at]!;

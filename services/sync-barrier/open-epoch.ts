@@ -149,10 +149,13 @@ export class OpenEpoch {
   /** What is sent to a container without a working stream is lost. It gets that again when it names a route. */
   private perform(effects: Effect[]): void {
     const { clock, now, metrics } = this.context;
+    let released: Proto.SyncResponseInit | undefined;
     for (const effect of effects) {
       switch (effect.kind) {
         case "release":
-          this.routes.get(effect.to)?.stream.send({ release: effect.release });
+          // One event gives all containers the same release.
+          released ??= { release: effect.release };
+          this.routes.get(effect.to)?.stream.send(released);
           metrics.released(effect.release);
           break;
         case "deliver":
