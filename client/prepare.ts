@@ -30,7 +30,7 @@ export async function prepareJob(job: string, options: JobOptions): Promise<Prep
   }
   if (/\.ya?ml$/i.test(path)) return (await import("./prepare-commands.js")).prepareCommands(job, options);
   if (spec.output) await checkOutputExcludes(spec.output, "the job file", [path]);
-  const [{ bundleJob }, { checkBundle }] = await Promise.all([import("./bundle.js"), import("./check-bundle.js")]);
+  const { bundleJob, checkBundle } = await import("./bundle.js");
   const bundle = await bundleJob(path, options.externals ?? []);
   await checkBundle(bundle, spec, options, dirname(path));
   return { spec: { ...spec, name: spec.name ?? basename(path, extname(path)) }, bundle };

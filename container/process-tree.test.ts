@@ -1,7 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { expect, test } from "vitest";
-import { listProcesses } from "./process-list.js";
-import { ProcessTree } from "./process-tree.js";
+import { listProcesses, ProcessTree } from "./process-tree.js";
 
 // No system gives out these ids.
 const [leader, child, stranger] = [5_000_001, 5_000_002, 5_000_003];

@@ -1,10 +1,45 @@
 // What the parts of a resource-manager are given. start.ts makes one context for the replica, and each term adds to it.
+import { hostname } from "node:os";
+import { LockstepError } from "../../base/errors.js";
 import type { ServiceOptions } from "../../cluster/service.js";
 import type { ZnodeClient } from "../../cluster/znode-client.js";
+import { canonicalPath, checkOutputExcludes, checkOutsideInputs, containsPath } from "../../io/output/overlap.js";
+import { prepareStorage } from "../../io/storage/open-storage.js";
 import type { Storage } from "../../io/storage/storage.js";
 import type { JobTelemetry } from "./jobs/telemetry.js";
-import type { Machine } from "./machine.js";
 import type { PodProvider } from "./pods/pod-provider.js";
+
+/** The locations that a job's `--output` must keep clear of. */
+export interface ProtectedPaths {
+  /** The cluster's storage. */
+  readonly storage: string;
+  /** The files that the job reads. */
+  readonly files: readonly string[];
+  /** The folders and globs that a next run of the job would look through again. */
+  readonly inputs: readonly string[];
+}
+
+/** What only real folders and S3 settings can answer. */
+export interface Machine {
+  readonly hostname: string;
+  /** Makes a location ready for `World.openStorage`. It rejects as "unavailable" only where waiting may help. */
+  prepareStorage(location: string): Promise<void>;
+  /** Returns `output` with its links resolved, or rejects as "invalid" if it overlaps a protected path. */
+  resolveOutput(output: string, protectedPaths: ProtectedPaths): Promise<string>;
+}
+
+async function resolveOutput(output: string, { storage, files, inputs }: ProtectedPaths): Promise<string> {
+  await checkOutputExcludes(output, "the input", files);
+  await checkOutsideInputs(output, inputs);
+  await checkOutputExcludes(output, "the cluster's storage", [storage]);
+  const resolved = await canonicalPath(output);
+  if (containsPath(await canonicalPath(storage), resolved)) {
+    throw new LockstepError("invalid", `--output ${output} lies in the cluster's storage. Choose another folder.`);
+  }
+  return resolved;
+}
+
+export const systemMachine: Machine = { hostname: hostname(), prepareStorage, resolveOutput };
 
 export interface ReplicaContext extends Pick<ServiceOptions, "world" | "log" | "tracer" | "leaseMs"> {
   readonly machine: Machine;

@@ -12,10 +12,10 @@ import { observeCluster, serveCluster } from "./api/cluster-status.js";
 import { JobQueries } from "./api/job-queries.js";
 import { serveJobs, serveTransfers } from "./api/job-service.js";
 import { serveResources } from "./api/resource-service.js";
+import { systemMachine, type Machine } from "./context.js";
 import { Submitter } from "./jobs/submission.js";
 import { JobTelemetry } from "./jobs/telemetry.js";
 import { Leadership } from "./leadership.js";
-import { systemMachine, type Machine } from "./machine.js";
 import { servePage } from "./page/server.js";
 import { PodProvider, type PodSettings } from "./pods/pod-provider.js";
 

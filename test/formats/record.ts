@@ -1,12 +1,12 @@
 // npx tsx test/formats/record.ts FOLDER: stores one of everything with this version, for all later ones to open.
 // A folder that has been released is never written again. A new format gets a new one.
+import { Redis } from "ioredis";
 import { cpSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { Redis } from "ioredis";
 import { pino } from "pino";
 import { loadModel } from "../../dist/index.js";
 import { openStore } from "../../services/sync-barrier/store/open-store.js";
-import { allKeys } from "../../services/sync-barrier/store/redis/keys.js";
+import { allKeys } from "../../services/sync-barrier/store/redis/scripts.js";
 import { inCheckout } from "../support/command.js";
 import { startRedis } from "../support/redis.js";
 import { startLocalCluster } from "./local-cluster.js";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { seededRandom } from "../../engine/runtime/random.js";
-import { allKeys, keyOf } from "../../services/sync-barrier/store/redis/keys.js";
+import { allKeys, keyOf } from "../../services/sync-barrier/store/redis/scripts.js";
 import { inCheckout } from "../support/command.js";
 import { jobWith } from "../support/job-files.js";
 import { filesIn, probeJob } from "../support/probe.js";

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
-import { listProcesses } from "../../container/process-list.js";
+import { listProcesses } from "../../container/process-tree.js";
 
 /** For what no event announces, such as the death of another process's child. Returns what `probe` found. */
 export async function eventually(what, probe, { patienceMs = 60_000, everyMs = 10 } = {}) {

@@ -5,7 +5,7 @@ import { lacksRedis, startRedis, startSentinelGroup } from "../../../../test/sup
 import { apply, check, create, recordingLog, remove, set, textAt, Watcher } from "../fixtures.js";
 import { openStore } from "../open-store.js";
 import { leaseTimes, storeLimits } from "../store.js";
-import { keyOf, lastingKeys } from "./keys.js";
+import { keyOf, lastingKeys } from "./scripts.js";
 
 async function started(starting) {
   const server = await starting;

@@ -23,7 +23,7 @@ import {
   type Znode,
 } from "../store.js";
 import { Connection, type ConnectionOptions } from "./connection.js";
-import { allKeys, keyOf } from "./keys.js";
+import { allKeys, keyOf } from "./scripts.js";
 
 function chunksOf(data: Buffer): Buffer[] {
   const { chunkBytes } = storeLimits;
