@@ -92,6 +92,14 @@ test("a master that has not begun pauses at once", () => {
   expect(step(createCommits(0), { kind: "pause" }, 0)).toEqual([{ kind: "paused" }]);
 });
 
+test("a master that begins after it has paused starts no superstep", () => {
+  const commits = createCommits(0);
+  step(commits, { kind: "pause" }, 0);
+  step(commits, { kind: "begun" }, 1);
+  // The first answer of a master that resumes from a commit has nothing new to commit.
+  expect(step(commits, { kind: "answered", output: [], candidate: undefined, isHeld: true }, 2)).toEqual([]);
+});
+
 test("output goes to storage without a commit once there is much of it, and the job waits when storage falls behind", () => {
   const { at, flagsAt } = begun();
   expect(at(0, "answered", { output: [piece(2 ** 20)] })).toEqual([]);

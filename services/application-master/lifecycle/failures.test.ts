@@ -27,6 +27,18 @@ describe("the limit on failures", () => {
     expect([story.finalState, story.epoch.number]).toEqual([undefined, 10]);
   });
 
+  test("starts afresh with a superstep that only the failed epoch reports, and counts the crash in it", () => {
+    const story = new Story({ containers: 1 }).run(7);
+    const crash = () => story.allocate({ [parseInt(story.wanted[0])]: { exit: killed } });
+    for (let crashes = 0; crashes < 2; crashes++) replace(story, { exit: killed }, 7);
+    crash();
+    story.status({ superstep: 8 });
+    for (let crashes = 0; crashes < 2; crashes++) crash();
+    expect(story.finalState).toBeUndefined();
+    crash();
+    expect(story.finalState.error).toMatch(/^The job failed 4 times in a row in superstep 8\./);
+  });
+
   test("never counts a container that was stopped on purpose", () => {
     const story = new Story({ containers: 1 }).run();
     for (let stops = 0; stops < 90; stops++) replace(story, { exit: { ...killed, code: "FAILURE_CODE_STOPPED" } }, 0);

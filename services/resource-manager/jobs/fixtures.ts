@@ -6,9 +6,12 @@ import { Metrics } from "../../../cluster/telemetry/metrics.js";
 import { traceparent } from "../../../cluster/telemetry/spans.js";
 import { systemWorld } from "../../../cluster/world.js";
 import { JobRegistry } from "./registry.js";
+import { Retention } from "./retention.js";
 import { Submitter } from "./submission.js";
 import { JobTelemetry } from "./telemetry.js";
 import { Uploads } from "./uploads.js";
+
+export const retentionMs = 100_000;
 
 /** A storage in memory, which has the methods that the jobs need. */
 export function memoryStorage(files = new Map()) {
@@ -51,7 +54,7 @@ const storeOf = (paths) => ({
  * A leader over `storage`. `beforeChange` is given the key of each change that it is about to make there, and may throw
  * or call `die`. A dead leader changes nothing more.
  */
-export function startLeader(storage, { leaseMs = 5_000, beforeChange = () => undefined } = {}) {
+export function startLeader(storage, { leaseMs = 5_000, isExporting = false, beforeChange = () => undefined } = {}) {
   const life = new AbortController();
   const die = () => life.abort();
   onTestFinished(die);
@@ -68,8 +71,9 @@ export function startLeader(storage, { leaseMs = 5_000, beforeChange = () => und
   const logLines = [];
   const znodePaths = new Set();
   const tracer = {
-    isExporting: false,
-    exports: () => false,
+    isExporting,
+    exports: () => isExporting,
+    flush: async () => undefined,
     begin: () => traceparent("1".repeat(32), "1".repeat(16), false),
     emit: (span) => spans.push(span),
   };
@@ -83,11 +87,13 @@ export function startLeader(storage, { leaseMs = 5_000, beforeChange = () => und
     tracer,
     telemetry: new JobTelemetry(guarded, tracer, new Metrics()),
     leaseMs,
+    retentionMs,
     signal: life.signal,
   };
   const jobs = new JobRegistry(context, (event) => schedulerEvents.push(event));
   const uploads = new Uploads(systemWorld, guarded);
   const submitter = new Submitter(context);
   const submit = async (request) => submitter.submit({ jobs, uploads }, request, "");
-  return { jobs, submit, signal: life.signal, schedulerEvents, spans, logLines, znodePaths };
+  const retention = new Retention(context, jobs, uploads);
+  return { jobs, retention, submit, signal: life.signal, schedulerEvents, spans, logLines, znodePaths };
 }

@@ -2,9 +2,10 @@ import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { LockstepError } from "../../../base/errors.js";
 import { readFinal, readSubmission } from "../../../cluster/records.js";
 import { keys } from "../../../cluster/storage-layout.js";
+import { stagingFolder } from "../../../io/output/listing.js";
 import { messageType } from "../../../proto/schema.js";
 import { statusOf } from "./active-job.js";
-import { memoryStorage, startLeader } from "./fixtures.js";
+import { memoryStorage, retentionMs, startLeader } from "./fixtures.js";
 
 const bundle = "b".repeat(64);
 const succeeded = { state: "JOB_STATE_SUCCEEDED", error: "", epochId: "1" };
@@ -158,6 +159,20 @@ describe("an end", () => {
     expect(await storage.list(keys.active())).toEqual([]);
   });
 
+  test("exports the job's span also if storage took the final record and its answer was lost", async () => {
+    const jobId = await finishedWork();
+    async function create(key, content) {
+      const isNew = await storage.create(key, content);
+      if (isNew && key === keys.final(jobId)) throw new LockstepError("unavailable", "The answer was lost.");
+      return isNew;
+    }
+    const leader = startLeader({ ...storage, create }, { isExporting: true });
+    void end(leader, jobId, failed);
+    await pass(250);
+    expect(leader.spans).toMatchObject([{ name: "job", error: failed.error }]);
+    expect(await storage.list(keys.untraced())).toEqual([]);
+  });
+
   test("waits for as long as storage is away, and says so", async () => {
     const jobId = await finishedWork();
     let isAway = true;
@@ -175,5 +190,39 @@ describe("an end", () => {
     isAway = false;
     await pass(250);
     expect(job.status()).toMatchObject({ ...cancelled, reason: "" });
+  });
+});
+
+describe("what an ended job has left", () => {
+  const tidyEveryMs = retentionMs / 10;
+
+  test.for(["at the end", "after the end"])("is removed later if storage refuses that %s", async (when) => {
+    const jobId = await finishedWork();
+    const staging = `${keys.output(jobId)}/${stagingFolder(jobId)}`;
+    let isRefusing = when === "at the end";
+    const beforeChange = (key) => {
+      if (isRefusing && key === staging) throw new LockstepError("unavailable", "The disk is away.");
+    };
+    const leader = startLeader(storage, { beforeChange });
+    await leader.retention.start();
+    await end(leader, jobId, failed);
+    files.set(`${staging}/1/model`, Buffer.from("half"));
+    isRefusing = true;
+    if (when === "after the end") await expect(leader.jobs.cleanUp(jobId)).rejects.toThrow("The disk is away.");
+    await pass(tidyEveryMs);
+    expect(await storage.has(staging)).toBe(true);
+    isRefusing = false;
+    await pass(tidyEveryMs);
+    expect([await storage.has(staging), await storage.has(keys.work(jobId))]).toEqual([false, true]);
+  });
+
+  test("is removed again if it is written after the job has succeeded", async () => {
+    const jobId = await finishedWork();
+    const leader = startLeader(storage);
+    await leader.retention.start();
+    await end(leader, jobId, succeeded);
+    files.set(keys.ledgerEntry(jobId, 0), Buffer.from("late"));
+    await pass(tidyEveryMs);
+    expect([await storage.has(keys.work(jobId)), await storage.has(keys.result(jobId))]).toEqual([false, true]);
   });
 });

@@ -1,0 +1,78 @@
+import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { systemTimers } from "../../base/retry.js";
+import { ThreadPool } from "./thread-pool.js";
+
+const superstepTimeoutMs = 1_000;
+const arrival = { superstep: -1, parts: [], reports: [], timings: [{ partitionMs: [0], partitionRows: [] }] };
+
+beforeEach(() => vi.useFakeTimers());
+afterEach(() => vi.useRealTimers());
+
+const pass = (ms) => vi.advanceTimersByTimeAsync(ms);
+
+/** A pool whose thread answers its calls in order, each after the time that `durationsMs` gives for its name. */
+function startPool(durationsMs, spec = { superstepTimeoutMs }) {
+  const ends = [];
+  function startThread() {
+    let answer;
+    let queue = Promise.resolve();
+    return {
+      on: (_event, listener) => (answer = listener),
+      postMessage({ call }) {
+        queue = queue.then(async () => {
+          if (durationsMs[call]) await systemTimers.clock.sleep(durationsMs[call]);
+          answer({ kind: "returned", value: arrival });
+        });
+      },
+    };
+  }
+  const platform = { world: systemTimers, startThread, processorMs: () => 0, end: (failure) => ends.push(failure) };
+  const submission = { spec: { threads: 1, quorum: 0, ...spec } };
+  const pool = new ThreadPool(platform, { containerId: "1-a", submission, dataPlane: { transport: "tcp" } }, {});
+  const placements = [{ containerId: "1-a", partitions: [0] }];
+  const inputs = [{ partition: 0, slices: [] }];
+  return {
+    ends,
+    load: (number) => pool.load({ epoch: { id: `${number}`, number, master: "1-a", placements }, inputs }, () => ({})),
+    compute: () => pool.work.compute({ superstep: 0, value: new Uint8Array() }),
+  };
+}
+
+/** Begins a second epoch while a superstep of the first has `computeMs` to go, and returns how the container ends. */
+async function interruptSuperstep(computeMs, spec?) {
+  const { ends, load, compute } = startPool({ compute: computeMs }, spec);
+  await load(1);
+  void compute();
+  void load(2);
+  return ends;
+}
+
+describe("a container whose thread is still busy with an earlier epoch", () => {
+  test("makes way for another once a superstep's deadline has passed", async () => {
+    const ends = await interruptSuperstep(3_600_000);
+    await pass(superstepTimeoutMs - 1);
+    expect(ends).toEqual([]);
+    await pass(1);
+    expect(ends).toEqual([{ code: "FAILURE_CODE_STOPPED", message: expect.stringContaining("an earlier epoch") }]);
+  });
+
+  test.for([
+    ["the superstep ends in time", superstepTimeoutMs - 1, { superstepTimeoutMs }],
+    ["supersteps have no deadline", 3_600_000, { superstepTimeoutMs: 0 }],
+    ["the deadline is longer than a timer can be", 3_600_000, { superstepTimeoutMs: 2 ** 40 }],
+  ])("stays if %s", async ([, computeMs, spec]) => {
+    const ends = await interruptSuperstep(computeMs, spec);
+    await pass(60_000);
+    expect(ends).toEqual([]);
+  });
+
+  test("stays if the thread is loading, which has no deadline", async () => {
+    const { ends, load } = startPool({ load: 10 * superstepTimeoutMs });
+    void load(1);
+    void load(2);
+    await pass(15 * superstepTimeoutMs);
+    void load(3);
+    await pass(60_000);
+    expect(ends).toEqual([]);
+  });
+});
