@@ -42,7 +42,13 @@ export class Client {
     job.referee.noteCancel();
     this.process.deliver(1, async () => {
       const cancel = () => this.link.call(jobService.CancelJob, { jobId: job.id });
-      job.referee.checkStatus((await this.patiently(cancel, "conflict")).job);
+      const { clock } = this.world;
+      const sentAtMs = clock.now();
+      const { job: status } = await this.patiently(cancel, "conflict");
+      job.referee.checkStatus(status);
+      const { referee } = this.cluster;
+      if (referee.isCalm && (!hasEnded(status) || clock.now() - sentAtMs > 2 * leaseMs))
+        referee.fail("an end", `${job.name} is slow to end after a cancel, with no fault to excuse it.`);
     });
   }
 

@@ -22,6 +22,8 @@ const conspiracies = [
   ["emptied store", "frozen application-master", "frozen resource-manager", "container crash"],
   ["leader cut off from the store", "container crash", "cancel"],
   ["frozen resource-manager", "resource-manager crash", "flaky storage", "cancel"],
+  ["late writes to the store", "container crash"],
+  ["replaced leader among workers", "container crash"],
 ];
 
 export const podFaults = ["evicted Pod", "Kubernetes down", "Kubernetes full"];
@@ -68,6 +70,26 @@ function onDelicateMoment({ wiretap, storage }: Cluster, action: () => void): vo
   storage.writeListeners.push(
     (path) => /\/(verdict|cleared|result\.json|terms\/\d+|ledger\/\d+)$/.test(path) && action(),
   );
+}
+
+/** These faults last for as long as their job does, which must end all the same. */
+export function planEndlessFaults(cluster: Cluster, client: Client): void {
+  const { storage, wiretap, timeline, random } = cluster;
+  storage.writeListeners.push((path) => {
+    const job = cluster.jobWithId(/\/jobs\/([^/]+)\/verdict$/.exec(path)?.[1]);
+    if (job?.temper !== "unpublishable") return;
+    const affects = (_process: unknown, location: string): boolean => location === job.spec.output && !job.final;
+    storage.outages.push({ kind: "refusing", untilMs: Infinity, affects });
+    if (random.chance(0.4)) timeline.after(random.between(1, 2 * leaseMs), () => job.final || client.cancel(job));
+  });
+  wiretap.on(barrierService.Sync, (call) => {
+    const container = cluster.assigned.find(({ process }) => process === call.client.main);
+    if (container?.job.temper === "stranded") {
+      container.job.referee.forfeit(container.id);
+      call.client.deliver(0, () => call.loseServer("the connection was reset"));
+    }
+    return {};
+  });
 }
 
 /**

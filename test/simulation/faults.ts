@@ -6,6 +6,7 @@ import type { Cluster, Replica, ServiceKind } from "./cluster.js";
 import type { LaunchTrouble } from "./world/machine.js";
 import type { SimulatedProcess } from "./world/process.js";
 import { storageLocation, type Outage } from "./world/storage.js";
+import { latestWriteMs } from "./world/store.js";
 import { leaseMs } from "./world/timeline.js";
 
 /** Does its harm and says to whom, or returns nothing if there is no one to harm. */
@@ -108,6 +109,35 @@ function breakFramedSession(cluster: Cluster, isHalfOpen: boolean): string | und
   network.sever(socket, isHalfOpen ? random.between((3 * leaseMs) / 4, leaseMs) : 1, serverNoticeMs);
   cluster.referee.hasHeldUpSupersteps ||= isHalfOpen;
   return socket.process.name;
+}
+
+/**
+ * Cuts the leader off from the store for long enough to be replaced, and perhaps from storage, which would tell it so.
+ * Meanwhile one worker's connections keep breaking, so that it goes back and forth between the two leaders.
+ */
+function replaceLeaderUnawares(cluster: Cluster, forMs: number): string | undefined {
+  const { network, storage, timeline, random, referee } = cluster;
+  const host = leaderOf(cluster)?.name;
+  if (!host) return undefined;
+  const cutMs = 2 * leaseMs + forMs;
+  referee.noteDisturbance(cutMs);
+  network.cut((a, b) => a.host === host && b.host.startsWith("barrier"), cutMs);
+  if (random.chance(0.7)) {
+    storage.outages.push({
+      kind: "refusing",
+      affects: (process) => process.host === host,
+      untilMs: timeline.nowMs + cutMs,
+    });
+    referee.storageTroubleMs += cutMs;
+  }
+  const worker = anyOf(cluster, "worker")?.name;
+  for (let afterMs = leaseMs; afterMs < 2 * leaseMs; afterMs += random.between(100, 500)) {
+    timeline.after(afterMs, () => {
+      const stream = referee.grants.workers.get(worker);
+      if (stream?.call.isOpen) network.sever(stream.call.socket, 1, 1);
+    });
+  }
+  return host;
 }
 
 /** The steps of docs/security.md. The operator takes each once every process has had time to hear of the one before. */
@@ -228,6 +258,7 @@ export const lastingFaults: Record<string, Fault> = {
     cluster.network.cut((a, b) => a.host === host && b.host.startsWith("barrier"), forMs);
     return host;
   },
+  "replaced leader among workers": replaceLeaderUnawares,
   "noisy network"({ network }, forMs) {
     network.makeNoise(forMs);
     return "all";
@@ -238,6 +269,16 @@ export const lastingFaults: Record<string, Fault> = {
   },
   "store hung"({ store }, forMs) {
     store.goAway(forMs, { hangs: true });
+    return "store";
+  },
+  "late writes to the store"(cluster, forMs) {
+    cluster.store.delaysWritesUntilMs = cluster.timeline.nowMs + forMs;
+    cluster.referee.noteDisturbance(forMs + latestWriteMs);
+    // Recoveries give the late writes something to overtake them.
+    for (let count = 0; count < 2; count++)
+      cluster.timeline.after(cluster.random.between(0, Math.min(forMs, leaseMs)), () =>
+        crashContainers(cluster, false),
+      );
     return "store";
   },
   "store roll-back": (cluster, forMs) => loseWrites(cluster, cluster.random.between(10, 3_000), forMs),

@@ -1,9 +1,10 @@
 // The simulator's program. It runs the seeds that its arguments name, and sends the outcome of each to launcher.ts.
+import { retryLimits } from "../../cluster/failure-table.js";
 import { findUnremoved, findUnrest } from "./checks/at-rest.js";
 import type { Check } from "./checks/referee.js";
 import { Client } from "./client.js";
 import { Cluster } from "./cluster.js";
-import { planFaults } from "./fault-plan.js";
+import { planEndlessFaults, planFaults } from "./fault-plan.js";
 import { Job } from "./jobs/job.js";
 import type { Outcome } from "./launcher.js";
 import { installStandIns } from "./world/stand-ins.js";
@@ -35,7 +36,10 @@ function run(): void {
   const jobs = random.pick([1, 1, 2, 2, 3]);
   for (let number = 1; number <= jobs; number++)
     client.run(new Job(cluster, `job-${number}`), random.between(1, 1_200));
-  runUntilClear(planFaults(cluster, client) + patienceMs, () => findUnrest(cluster));
+  planEndlessFaults(cluster, client);
+  const strandedMs =
+    cluster.jobs.filter(({ temper }) => temper === "stranded").length * retryLimits.outages.leases * leaseMs;
+  runUntilClear(planFaults(cluster, client) + strandedMs + patienceMs, () => findUnrest(cluster));
   if (!random.chance(0.025)) return;
   transcript.reach("retention has passed");
   runUntilClear(timeline.nowMs + patienceMs, () => {

@@ -9,6 +9,7 @@ import { resourceService } from "../../../proto/schema.js";
 import type { Cluster } from "../cluster.js";
 import { howManyFit, type Job } from "../jobs/job.js";
 import type { Call } from "../world/call.js";
+import type { SimulatedProcess } from "../world/process.js";
 import { leaseMs } from "../world/timeline.js";
 import type { Check } from "./referee.js";
 
@@ -35,6 +36,8 @@ export class GrantReferee {
   /** By container, the worker on which any leader has granted it. */
   private readonly homes = new Map<string, string>();
   private readonly sentDemands = new Map<Job, Demand["containers"]>();
+  /** The highest term in which each worker's process has been given orders. */
+  private readonly terms = new Map<SimulatedProcess, number>();
   /** Since when each blemish has been seen. */
   private blemishes = new Map<string, number>();
 
@@ -47,6 +50,7 @@ export class GrantReferee {
           this.workers.set(stream.report.name, stream);
           if (shouldDrain === undefined) this.checkPlan(stream, containers);
         },
+        responseArrived: ({ term }) => this.checkTerm(call, term),
       };
     });
     cluster.wiretap.on(resourceService.Allocate, (call) => {
@@ -89,6 +93,14 @@ export class GrantReferee {
       if (!wasGranted && !containers.some((each) => each.containerId === containerId)) job.referee.forfeit(containerId);
     }
     this.sentDemands.set(job, containers);
+  }
+
+  /** A worker tells each leader the highest term that it knows, so one that has been replaced gives it no orders. */
+  private checkTerm({ client, server }: Call, term: number): void {
+    const known = this.terms.get(client) ?? 0;
+    if (term >= known) this.terms.set(client, term);
+    else
+      this.cluster.referee.fail("authority", `${server.name} orders ${client.name} in term ${term}, after ${known}.`);
   }
 
   private checkPlan(stream: WorkerStream, plan: readonly WorkerContainer[]): void {
@@ -153,7 +165,7 @@ export class GrantReferee {
       yield [
         "size",
         `${container.process.name} holds no partition`,
-        2 * leaseMs + (job.kind.name === "peers" ? 4 : 1) * job.superstepMs,
+        2 * leaseMs + job.importMs + (job.kind.name === "peers" ? 4 : 1) * job.superstepMs,
       ];
     }
     if (this.waitsForLowerPriorities(job, stream)) {

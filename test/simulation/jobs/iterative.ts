@@ -27,6 +27,7 @@ export const iterativeKind: JobKind = {
   tempers: [
     ...["partial", "flaky", "partial", "chaotic", "crashing", "greedy", "ruinous", "stillborn"],
     ...["retrying", "throwing", "hanging", "misconfigured", "oversized"],
+    ...["verbose", "unpublishable", "stranded"],
   ],
   specOf: partitionedSpec,
 

@@ -56,6 +56,8 @@ export class Job {
   readonly supersteps: number;
   /** The longest that the partitions take together over a superstep. */
   readonly superstepMs: number;
+  /** The longest that a thread takes to import the job's code. */
+  readonly importMs: number;
   /** Where an ill-tempered job goes wrong. Superstep -1 is the loading. */
   readonly fateful: { superstep: number; partition: number };
   /** A value over 64 KiB takes the data plane, and a state over 128 KiB is stored as a checkpoint. */
@@ -106,6 +108,7 @@ export class Job {
     const pace = temper === "sound" ? random.fraction() : 1;
     this.supersteps = pace < 0.06 ? random.between(20, 30) : random.between(1, pace < 0.1 ? 2 : 7);
     this.superstepMs = pace < 0.06 ? 900 : pace < 0.1 ? 2.5 * leaseMs : random.pick([20, 300, 600, 900]);
+    this.importMs = random.chance(0.12) ? leaseMs : 20;
     if (temper === "deserting" && this.partitions === 1) this.temper = "sound";
     this.fateful = {
       superstep: random.between(temper === "hanging" ? 0 : -1, this.supersteps - 1),
@@ -116,11 +119,11 @@ export class Job {
         this.supersteps < 10 &&
         random.chance(cluster.faultKinds.includes("containers cut off from each other") ? 0.8 : 0.1),
       largeState: this.supersteps < 10 && random.chance(cluster.faultKinds.includes("damaged checkpoint") ? 0.8 : 0.08),
-      output: random.chance(0.4),
+      output: temper === "unpublishable" || random.chance(0.4),
       csv: random.chance(0.15),
       log: random.chance(0.15),
     };
-    const hasFolder = random.chance(this.has.output ? 0.6 : 0.1);
+    const hasFolder = temper === "unpublishable" || random.chance(this.has.output ? 0.6 : 0.1);
     const overwrite = hasFolder && random.chance(0.4);
     this.oldFiles = overwrite ? { "old.txt": "old", "part-00000.jsonl": "old" } : {};
     this.common = {

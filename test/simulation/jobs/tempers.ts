@@ -1,5 +1,6 @@
 // How a job's code behaves, and how each kind of faulty job must end.
 import { RetryableError } from "../../../base/errors.js";
+import { limits } from "../../../base/limits.js";
 import type { Job, Place } from "./job.js";
 
 /** These must succeed. A flaky job crashes once in each superstep, and a tolerant one has an instance that fails. */
@@ -15,6 +16,12 @@ export const diagnoses = {
   stillborn: /^The job failed 4 times in a row before its first superstep\. Container .* was ended by SIGKILL/,
   retrying: /It asked to\./,
   throwing: /It threw\.|^1 instance failed, .* exited with status 1\./,
+  /** Its error is longer than a message to the resource-manager may be. */
+  verbose: /It threw at length\./,
+  /** Its output folder refuses everything from the moment that its work is done. */
+  unpublishable: /its output could not be put in place for 16s/,
+  /** No container of its ever gets a line to a sync-barrier, so each of its epochs breaks. */
+  stranded: /^The job failed \d\d+ times in a row before its first superstep\./,
   hanging: /^Superstep \d+ passed its 2s deadline waiting for partitions? \d/,
   /** One of its instances ends while the others wait at a barrier. */
   deserting: /barrier "last"/,
@@ -53,6 +60,8 @@ export async function work(
   switch (temper) {
     case "throwing":
       throw new Error("It threw.");
+    case "verbose":
+      throw new Error("It threw at length.".padEnd(limits.publicMessageBytes + 1, " And so on."));
     case "retrying":
       throw new RetryableError("It asked to.");
     case "greedy":

@@ -35,6 +35,12 @@ export class Wiretap {
   }
 }
 
+/** What answers at a service's port. */
+export interface Server {
+  readonly routes: Map<string, Route>;
+  readonly maxMessageBytes: number;
+}
+
 export interface ClientSide {
   /** Who is at the other end, for messages. */
   readonly peer: string;
@@ -116,7 +122,7 @@ export class Call {
   ) {
     this.client = socket.process;
     this.server = socket.peer.process;
-    this.route = (socket.port.server as Map<string, Route>).get(method.path);
+    this.route = (socket.port.server as Server).routes.get(method.path);
     this.observers = wiretap.observersOf(this);
     socket.closeListeners.add(this.loseServer);
     if (this.route?.kind !== "unary" && this.route?.kind !== "stream") socket.send(() => this.serve(undefined));
@@ -133,7 +139,15 @@ export class Call {
 
   send(init: unknown): void {
     if (!this.isOpenAtClient || !this.route || !this.client.isAlive) return;
-    const request = this.route.method.requestDeserialize(this.method.requestSerialize(init));
+    const bytes = this.method.requestSerialize(init);
+    if (bytes.length > (this.socket.port.server as Server).maxMessageBytes) {
+      const error = new LockstepError("too-large", `A message of ${bytes.length} bytes is too large.`);
+      return this.socket.send(() => {
+        this.serving ??= new CallSignal();
+        this.finish(error);
+      });
+    }
+    const request = this.route.method.requestDeserialize(bytes);
     this.transcribe("request", request);
     for (const observer of this.observers) observer.requestSent?.(request);
     this.socket.send(() => {

@@ -36,7 +36,8 @@ function threadPlatform(container: Container, thread: SimulatedProcess): ThreadP
     world: cluster.worldOf(thread),
     start: () => undefined,
     async importJob() {
-      await thread.compute(cluster.random.between(1, 20));
+      await thread.compute(cluster.random.between(1, job.importMs));
+      job.referee.noteMotion();
       return { job: job.kind.define(job, { container, thread }) };
     },
     // The real one watches all the promises and timers of its thread, which simulated threads share.

@@ -11,12 +11,16 @@ import { SimulatedProcess } from "./process.js";
 import type { SeededRandom } from "./random.js";
 import { leaseMs, type Timeline } from "./timeline.js";
 
+export const latestWriteMs = 2 * leaseMs;
+
 export class SharedStore {
   readonly process: SimulatedProcess;
   /** For the checks to read. */
   tree: Tree;
   /** Hears of each edit before it is applied. */
   onEdit: (edit: Edit) => void = () => undefined;
+  /** Until then a write may fail for its caller, and be applied up to `latestWriteMs` later. */
+  delaysWritesUntilMs = 0;
   private embedded: EmbeddedStore;
   private history: { atMs: number; edit: Edit }[] = [];
   private outage = { sinceMs: 0, untilMs: 0, hangs: false };
@@ -68,7 +72,11 @@ export class SharedStore {
     return {
       get: remote("get"),
       children: remote("children"),
-      transact: remote("transact"),
+      transact: (transaction) => {
+        const write = () => this.embedded.transact(transaction);
+        const isLate = this.timeline.nowMs < this.delaysWritesUntilMs && this.random.chance(0.4);
+        return isLate ? this.requestLate(replica, write) : this.request(replica, write);
+      },
       grantLease: remote("grantLease"),
       renewLease: remote("renewLease"),
       revokeLease: remote("revokeLease"),
@@ -120,6 +128,15 @@ export class SharedStore {
       const hangs = this.outage.hangs || !this.isAway;
       replica.deliver(hangs ? leaseMs / 2 : 1, () => reject(new LockstepError("unavailable", "The store is away.")));
       if (hangs && this.random.chance(0.5)) this.process.deliver(waitMs, () => this.isAway || serve());
+    });
+  }
+
+  private requestLate(replica: SimulatedProcess, run: () => Promise<unknown>): Promise<never> {
+    // Nobody is left to hear the outcome.
+    this.process.deliver(this.random.between(1, latestWriteMs), () => this.isAway || run().catch(() => undefined));
+    return new Promise((_resolve, reject) => {
+      const error = new LockstepError("unavailable", "The connection to the store was reset.");
+      replica.deliver(this.random.between(1, 50), () => reject(error));
     });
   }
 

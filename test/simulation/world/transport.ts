@@ -240,13 +240,13 @@ export function transportOf(wires: Wires, process: SimulatedProcess): Transport 
       }
     },
 
-    async listen({ address }) {
+    async listen({ address, maxMessageBytes }) {
       const routes = new Map();
       return {
         port: Number(address.split(":")[1]),
         add: (route) => void routes.set(route.method.path, route),
         addReflection: () => undefined,
-        close: network.listen(address, { process, server: routes }),
+        close: network.listen(address, { process, server: { routes, maxMessageBytes } }),
       };
     },
   };
