@@ -272,13 +272,13 @@ export const lastingFaults: Record<string, Fault> = {
     return "store";
   },
   "late writes to the store"(cluster, forMs) {
-    cluster.store.delaysWritesUntilMs = cluster.timeline.nowMs + forMs;
-    cluster.referee.noteDisturbance(forMs + latestWriteMs);
-    // Recoveries give the late writes something to overtake them.
-    for (let count = 0; count < 2; count++)
-      cluster.timeline.after(cluster.random.between(0, Math.min(forMs, leaseMs)), () =>
-        crashContainers(cluster, false),
-      );
+    const { store, timeline, random, referee } = cluster;
+    if (cluster.assigned.length === 0) return undefined;
+    store.delaysWritesUntilMs = timeline.nowMs + leaseMs + forMs;
+    referee.noteDisturbance(leaseMs + forMs + latestWriteMs);
+    // One recovery after another gives each late write a newer one to be overtaken by.
+    for (const afterMs of [0, leaseMs / 4, leaseMs / 2])
+      timeline.after(afterMs + random.between(0, leaseMs / 8), () => crashContainers(cluster, false));
     return "store";
   },
   "store roll-back": (cluster, forMs) => loseWrites(cluster, cluster.random.between(10, 3_000), forMs),

@@ -1,4 +1,6 @@
 // The checks of what resource-managers grant, from their streams with workers and with application-masters.
+import { records } from "../../../cluster/records.js";
+import { keys, znodes } from "../../../cluster/storage-layout.js";
 import type {
   AllocateResponse,
   Demand,
@@ -10,6 +12,7 @@ import type { Cluster } from "../cluster.js";
 import { howManyFit, type Job } from "../jobs/job.js";
 import type { Call } from "../world/call.js";
 import type { SimulatedProcess } from "../world/process.js";
+import { storageLocation } from "../world/storage.js";
 import { leaseMs } from "../world/timeline.js";
 import type { Check } from "./referee.js";
 
@@ -18,6 +21,7 @@ interface WorkerStream {
   readonly call: Call;
   report?: RegisterWorkerRequest;
   plan: readonly WorkerContainer[];
+  term?: number;
 }
 
 interface JobStream {
@@ -25,6 +29,8 @@ interface JobStream {
   demand?: Demand;
   allocation?: AllocateResponse;
 }
+
+type Blemish = [check: Check, what: string, allowedMs: number];
 
 const sumOf = (plan: readonly WorkerContainer[], kind: "cores" | "memoryBytes"): number =>
   plan.reduce((sum, { resources }) => sum + resources[kind], 0);
@@ -46,7 +52,8 @@ export class GrantReferee {
       const stream: WorkerStream = { call, plan: [] };
       return {
         requestArrived: (report) => (stream.report = report),
-        responseSent: ({ containers, shouldDrain }) => {
+        responseSent: ({ containers, shouldDrain, term }) => {
+          stream.term = term;
           this.workers.set(stream.report.name, stream);
           if (shouldDrain === undefined) this.checkPlan(stream, containers);
         },
@@ -71,19 +78,33 @@ export class GrantReferee {
     });
   }
 
-  /** Finds what may be so for a moment, or under a fault, but must not last in a cluster that is left alone. */
+  /** Finds what may be so for a moment, or under a fault that excuses it, but must not last. */
   look(): void {
     const { referee, timeline } = this.cluster;
     const before = this.blemishes;
     this.blemishes = new Map();
+    for (const [check, what, allowedMs] of this.allBlemishes()) {
+      const sinceMs = before.get(what) ?? timeline.nowMs;
+      this.blemishes.set(what, sinceMs);
+      if (timeline.nowMs - sinceMs > allowedMs) referee.fail(check, `${what}, after ${timeline.nowMs - sinceMs} ms.`);
+    }
+  }
+
+  private *allBlemishes(): Generator<Blemish> {
+    const { referee, jobs } = this.cluster;
+    if (!referee.hasExcuse) yield* this.keptWorkers();
     if (referee.isDisturbed) return;
-    for (const job of this.cluster.jobs) {
-      if (!job.id || job.referee.isEnding) continue;
-      for (const [check, what, allowedMs] of this.blemishesOf(job)) {
-        const sinceMs = before.get(what) ?? timeline.nowMs;
-        this.blemishes.set(what, sinceMs);
-        if (timeline.nowMs - sinceMs > allowedMs) referee.fail(check, `${what}, after ${timeline.nowMs - sinceMs} ms.`);
-      }
+    for (const job of jobs) if (job.id && !job.referee.isEnding) yield* this.blemishesOf(job);
+  }
+
+  /** A leader that has been replaced lets its workers go, even if it can reach neither the store nor storage. */
+  private *keptWorkers(): Generator<Blemish> {
+    const { store, storage } = this.cluster;
+    for (const [name, { call, term }] of this.workers) {
+      if (!call.isOpen || !storage.files.has(`${storageLocation}/${keys.terms}/${term + 1}`)) continue;
+      const leader = store.isAway ? undefined : store.tree.node(znodes.leader);
+      if (!leader || records.holder.decode(leader.data).address.startsWith(`${call.server.host}:`)) continue;
+      yield ["authority", `${call.server.name} has been replaced and keeps ${name}`, 1.5 * leaseMs];
     }
   }
 
@@ -141,7 +162,7 @@ export class GrantReferee {
     }
   }
 
-  private *blemishesOf(job: Job): Generator<[check: Check, what: string, allowedMs: number]> {
+  private *blemishesOf(job: Job): Generator<Blemish> {
     const { name } = job;
     const stream = this.jobs.get(job);
     if (!stream?.call.isOpen || !stream.demand)
