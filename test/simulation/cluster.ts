@@ -189,7 +189,7 @@ export class Cluster {
     const names = (prefix: string, most: number) =>
       ["a", "b", "c"].slice(0, random.between(1, most)).map((letter) => `${prefix}-${letter}`);
     for (const name of names("barrier", 2)) this.add("sync-barrier", name);
-    const needsStandby = this.faultKinds.includes("replaced leader among workers");
+    const needsStandby = this.faultKinds.some((kind) => kind.includes("leader"));
     for (const name of needsStandby ? ["rm-a", "rm-b"] : names("rm", 2)) this.add("resource-manager", name);
     for (const name of names("am", 2)) this.add("application-master", name);
     for (const name of names("worker", 3)) {

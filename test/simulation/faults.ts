@@ -255,7 +255,9 @@ export const lastingFaults: Record<string, Fault> = {
   },
   "leader cut off from the store"(cluster, forMs) {
     const host = leaderOf(cluster)?.name;
-    cluster.network.cut((a, b) => a.host === host && b.host.startsWith("barrier"), forMs);
+    const cutMs = forMs + cluster.random.pick([0, 3 * leaseMs]);
+    cluster.referee.noteDisturbance(cutMs);
+    cluster.network.cut((a, b) => a.host === host && b.host.startsWith("barrier"), cutMs);
     return host;
   },
   "replaced leader among workers": replaceLeaderUnawares,
@@ -273,7 +275,7 @@ export const lastingFaults: Record<string, Fault> = {
   },
   "late writes to the store"(cluster, forMs) {
     const { store, timeline, random, referee } = cluster;
-    if (cluster.assigned.length === 0) return undefined;
+    if (!cluster.assigned.some((container) => container.job.referee.hasLoaded(container))) return undefined;
     store.delaysWritesUntilMs = timeline.nowMs + leaseMs + forMs;
     referee.noteDisturbance(leaseMs + forMs + latestWriteMs);
     // One recovery after another gives each late write a newer one to be overtaken by.

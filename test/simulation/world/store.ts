@@ -24,6 +24,8 @@ export class SharedStore {
   private embedded: EmbeddedStore;
   private history: { atMs: number; edit: Edit }[] = [];
   private outage = { sinceMs: 0, untilMs: 0, hangs: false };
+  /** For each write that is still on its way, what lands it, and the last znode that it changes. */
+  private readonly lateWrites = new Map<() => void, string>();
   private readonly replicas = new Set<SimulatedProcess>();
 
   constructor(
@@ -72,11 +74,7 @@ export class SharedStore {
     return {
       get: remote("get"),
       children: remote("children"),
-      transact: (transaction) => {
-        const write = () => this.embedded.transact(transaction);
-        const isLate = this.timeline.nowMs < this.delaysWritesUntilMs && this.random.chance(0.4);
-        return isLate ? this.requestLate(replica, write) : this.request(replica, write);
-      },
+      transact: (transaction) => this.transact(replica, transaction),
       grantLease: remote("grantLease"),
       renewLease: remote("renewLease"),
       revokeLease: remote("revokeLease"),
@@ -131,9 +129,23 @@ export class SharedStore {
     });
   }
 
-  private requestLate(replica: SimulatedProcess, run: () => Promise<unknown>): Promise<never> {
-    // Nobody is left to hear the outcome.
-    this.process.deliver(this.random.between(1, latestWriteMs), () => this.isAway || run().catch(() => undefined));
+  /** Chance alone would seldom let a late write land just after a newer one to its znode, so many are made to. */
+  private transact(replica: SimulatedProcess, transaction: Parameters<Store["transact"]>[0]): Promise<unknown> {
+    const { random, lateWrites } = this;
+    const write = () => this.embedded.transact(transaction);
+    const paths = transaction.operations.filter(({ kind }) => kind !== "check").map(({ path }) => path);
+    if (this.timeline.nowMs >= this.delaysWritesUntilMs || random.chance(0.5)) {
+      for (const [land, path] of lateWrites) {
+        if (paths.includes(path) && random.chance(0.4)) this.process.deliver(random.between(2, 20), land);
+      }
+      return this.request(replica, write);
+    }
+    const land = (): void => {
+      // Nobody is left to hear the outcome.
+      if (lateWrites.delete(land) && !this.isAway) write().catch(() => undefined);
+    };
+    lateWrites.set(land, paths.at(-1));
+    this.process.deliver(random.between(1, latestWriteMs), land);
     return new Promise((_resolve, reject) => {
       const error = new LockstepError("unavailable", "The connection to the store was reset.");
       replica.deliver(this.random.between(1, 50), () => reject(error));
