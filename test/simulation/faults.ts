@@ -279,7 +279,7 @@ export const lastingFaults: Record<string, Fault> = {
     store.delaysWritesUntilMs = timeline.nowMs + leaseMs + forMs;
     referee.noteDisturbance(leaseMs + forMs + latestWriteMs);
     // One recovery after another gives each late write a newer one to be overtaken by.
-    for (const afterMs of [0, leaseMs / 4, leaseMs / 2])
+    for (const afterMs of [0, leaseMs / 4, leaseMs / 2, (3 * leaseMs) / 4, leaseMs])
       timeline.after(afterMs + random.between(0, leaseMs / 8), () => crashContainers(cluster, false));
     return "store";
   },

@@ -108,6 +108,11 @@ export class Job {
     const pace = temper === "sound" ? random.fraction() : 1;
     this.supersteps = pace < 0.06 ? random.between(20, 30) : random.between(1, pace < 0.1 ? 2 : 7);
     this.superstepMs = pace < 0.06 ? 900 : pace < 0.1 ? 2.5 * leaseMs : random.pick([20, 300, 600, 900]);
+    // A late write can harm only a job that is still running when it lands.
+    if (cluster.faultKinds.includes("late writes to the store") && pace >= 0.1) {
+      this.supersteps = 7;
+      this.superstepMs = 600;
+    }
     this.importMs = random.chance(0.12) ? leaseMs : 20;
     if (temper === "deserting" && this.partitions === 1) this.temper = "sound";
     this.fateful = {
