@@ -280,7 +280,9 @@ export const lastingFaults: Record<string, Fault> = {
     referee.noteDisturbance(leaseMs + forMs + latestWriteMs);
     // One recovery after another gives each late write a newer one to be overtaken by.
     for (const afterMs of [0, leaseMs / 4, leaseMs / 2, (3 * leaseMs) / 4, leaseMs])
-      timeline.after(afterMs + random.between(0, leaseMs / 8), () => crashContainers(cluster, false));
+      timeline.after(afterMs + random.between(0, leaseMs / 8), () => {
+        if (crashContainers(cluster, false)) referee.faults++;
+      });
     return "store";
   },
   "store roll-back": (cluster, forMs) => loseWrites(cluster, cluster.random.between(10, 3_000), forMs),
