@@ -12,8 +12,8 @@ function byAttachment(partitions: readonly number[]): number[] {
 
 /**
  * Deals `count` partitions out evenly, and moves as few as that allows; with `keepAll` it moves none, and deals the
- * others as evenly as it then can. `held` gives what each holder has now. Two may claim the same partition; each
- * partition still gets one holder, though `keepAll` may then have to move some.
+ * others as evenly as it then can. `held` gives what each owner has now. Two may claim the same partition; each
+ * partition still gets one owner, though `keepAll` may then have to move some.
  */
 export function place(
   count: number,
@@ -24,13 +24,13 @@ export function place(
   const free = new Set(Array.from({ length: count }, (_, partition) => partition));
   const shares = new Map<string, { quota: number; partitions: number[] }>();
   let undealt = count;
-  fullestFirst.forEach(([holder, partitions], rank) => {
+  fullestFirst.forEach(([owner, partitions], rank) => {
     const claimed = byAttachment(partitions.filter((partition) => free.has(partition)));
     const fair = Math.ceil(undealt / (held.size - rank));
     const quota = keepAll ? Math.min(Math.max(fair, claimed.length), undealt) : fair;
     const kept = claimed.slice(0, quota);
     for (const partition of kept) free.delete(partition);
-    shares.set(holder, { quota, partitions: kept });
+    shares.set(owner, { quota, partitions: kept });
     undealt -= quota;
   });
 

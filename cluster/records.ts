@@ -55,7 +55,7 @@ export const records = {
   epoch: codec<Proto.EpochInit, Proto.Epoch>("Epoch"),
   ledgerEntry: codec<Proto.LedgerEntryInit, Proto.LedgerEntry>("LedgerEntry"),
   profile: codec<Proto.ProfileInit, KeptProfile>("Profile"),
-  roster: codec<Proto.KnownWorkersInit, Proto.KnownWorkers>("KnownWorkers"),
+  knownWorkers: codec<Proto.KnownWorkersInit, Proto.KnownWorkers>("KnownWorkers"),
   term: codec<Proto.TermRecordInit, Proto.TermRecord>("TermRecord"),
   holder: codec<Proto.HolderInit, Proto.Holder>("Holder"),
 };

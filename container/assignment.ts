@@ -12,7 +12,7 @@ export type WarmUp = Pick<Assignment, "syncBarriers" | "leaseMs">;
 
 /** A container in the pool is told to warm up, and later gets its assignment. New credentials alone follow a rotation. */
 export interface WorkerMessage {
-  readonly rehearsal?: WarmUp;
+  readonly warmUp?: WarmUp;
   readonly assignment?: Assignment;
   readonly credentials: Credentials;
 }

@@ -54,11 +54,11 @@ const platform: ContainerPlatform = {
 };
 
 const credentials = { token: "" };
-process.on("message", ({ rehearsal, assignment, credentials: given }: WorkerMessage) => {
+process.on("message", ({ warmUp: targets, assignment, credentials: given }: WorkerMessage) => {
   Object.assign(credentials, given);
-  if (rehearsal) {
-    spare?.postMessage({ warmUp: rehearsal, credentials: given } satisfies WarmUpRequest);
-    void warmUp(rehearsal, given);
+  if (targets) {
+    spare?.postMessage({ warmUp: targets, credentials: given } satisfies WarmUpRequest);
+    void warmUp(targets, given);
   }
   if (!assignment) return;
   process.chdir(assignment.folder);

@@ -19,7 +19,7 @@ const groups = [
   { cli: "cli/main.ts" },
   { reaper: "cli/reaper-main.ts" },
   { container: "container/main.ts" },
-  { keeper: "services/worker/command/main.ts" },
+  { supervisor: "services/worker/command/main.ts" },
 ];
 for (const entryPoints of groups) {
   await build({

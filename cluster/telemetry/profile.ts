@@ -38,13 +38,13 @@ export const follows = (later: RangeTiming, earlier: RangeTiming): boolean =>
   !isLoading(earlier) &&
   later.firstSuperstep === earlier.firstSuperstep + earlier.supersteps;
 
-export const withoutSpans = (stretch: RangeTiming): RangeTiming => ({
-  ...stretch,
+export const withoutSpans = (range: RangeTiming): RangeTiming => ({
+  ...range,
   spans: "",
-  containers: stretch.containers.map((time) => ({ ...time, spans: "" })),
+  containers: range.containers.map((time) => ({ ...time, spans: "" })),
 });
 
-/** Adds to `earlier` a stretch that follows it. */
+/** Adds to `earlier` a range that follows it. */
 export function extend(earlier: RangeTiming, later: RangeTiming): void {
   earlier.supersteps += later.supersteps;
   earlier.endMs = later.endMs;
@@ -65,11 +65,11 @@ export function extend(earlier: RangeTiming, later: RangeTiming): void {
   });
 }
 
-/** A stretch's time by phase, in milliseconds that add up to its duration. */
+/** A range's time by phase, in milliseconds that add up to its duration. */
 export function phasesOf(
-  stretch: RangeTiming,
+  range: RangeTiming,
 ): Record<"compute" | "waiting" | "transfer" | "update" | "checkpoint", number> {
-  const { containers, gatherMs, updateMs, commitMs } = stretch;
+  const { containers, gatherMs, updateMs, commitMs } = range;
   const mean = (field: "computeMs" | "waitMs" | "transferMs"): number =>
     containers.reduce((sum, time) => sum + time[field], 0) / containers.length;
   return {

@@ -45,7 +45,7 @@ export class Master {
   readonly flags = new CommitFlags();
   private readonly commits: Commits;
   private readonly storage: Storage;
-  private readonly timekeeper: TimingRecorder;
+  private readonly timings: TimingRecorder;
   private readonly latest: Promise<LatestCommit | undefined>;
   private readonly timers = new Set<() => void>();
   private committed: Progress = { supersteps: 0, counters: [], metrics: [], warnings: [], uncommittedSupersteps: 0 };
@@ -61,8 +61,8 @@ export class Master {
     this.storage = platform.world.openStorage(assignment.storage);
     this.commits = createCommits(nowMs);
     this.flags.update(this.commits, nowMs);
-    this.timekeeper = new TimingRecorder(epoch);
-    status.takeTimings = () => this.timekeeper.take();
+    this.timings = new TimingRecorder(epoch);
+    status.takeTimings = () => this.timings.take();
     const warn = (message: string): void => platform.log("warn", message);
     this.latest = this.withStore(() => barrier.call(barrierService.GetCommit, { epochId: epoch.id })).then(
       ({ commit }) => this.withStorage(() => findLatestCommit(this.storage, assignment.submission, commit, warn)),
@@ -171,7 +171,7 @@ export class Master {
     const sizeBytes = checkpointFiles.reduce((sum, file) => sum + file.sizeBytes, snapshot.length);
     const hasStoredState = checkpoint !== undefined || candidate.checkpointFiles !== undefined;
     const time = hasStoredState ? { supersteps, startMs: takenAtMs, endMs, sizeBytes } : undefined;
-    this.timekeeper.noteCommit(endMs - takenAtMs, time);
+    this.timings.noteCommit(endMs - takenAtMs, time);
     this.lastRecord = { rank, bytes };
     this.committed = progress;
     this.showProgress();
@@ -220,7 +220,7 @@ export class Master {
   private recordTimes(answered: Answered, endMs: number): void {
     const { answer, deliveredMs, updatedMs } = answered;
     const metrics = (): Map<string, number> => this.shownMetrics(answer.tally);
-    this.timekeeper.record(answered, answer.timing, { deliveredMs, updatedMs, endMs }, metrics);
+    this.timings.record(answered, answer.timing, { deliveredMs, updatedMs, endMs }, metrics);
     this.context.status.reportSoon();
   }
 

@@ -42,13 +42,13 @@ async function startEpoch(
   );
   function put(ref, length, inFile = false) {
     const address = inFile && sharedFiles.write(ref.superstep, valueOf(length));
-    if (address) planes[ref.holder].putFile(ref, address);
-    else planes[ref.holder].put(ref, valueOf(length));
+    if (address) planes[ref.producer].putFile(ref, address);
+    else planes[ref.producer].put(ref, valueOf(length));
   }
   return { servers, planes, put, reasons, failures };
 }
 
-const ref = { holder: 0, superstep: 0, name: "value" };
+const ref = { producer: 0, superstep: 0, name: "value" };
 
 test("every container gets a value whole, whatever the transports and whether it asks before or after the put", async () => {
   const cases = fc.record({
@@ -65,7 +65,7 @@ test("every container gets a value whole, whatever the transports and whether it
     cases,
     async ({ transports, origin, length, how, isShared, inFile, isPutFirst, usesTls }) => {
       const { planes, put, failures } = await startEpoch(transports, { isShared, usesTls });
-      const request = { ref: { ...ref, holder: origin % planes.length }, how };
+      const request = { ref: { ...ref, producer: origin % planes.length }, how };
       if (isPutFirst) put(request.ref, length, inFile);
       const pulls = planes.slice(how === "take" ? -1 : 0).map((plane) => plane.obtain(request));
       if (!isPutFirst) put(request.ref, length, inFile);

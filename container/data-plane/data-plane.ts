@@ -5,7 +5,7 @@ import { formatDuration } from "../../base/quantities.js";
 import { retry, type Timers } from "../../base/retry.js";
 import { patienceInLeases } from "../../cluster/failure-table.js";
 import { hostOf } from "../../cluster/rpc/transport.js";
-import { isRelease, masterHolder, type ValueRef } from "../../engine/runtime/exchange.js";
+import { isRelease, masterProducer, type ValueRef } from "../../engine/runtime/exchange.js";
 import type { Epoch, Failure, Placement } from "../../proto/generated/index.js";
 import type { Assignment } from "../assignment.js";
 import type { PullRequest } from "./pull-protocol.js";
@@ -74,12 +74,12 @@ export class DataPlane {
 /** How many containers pull a broadcast value from one. */
 const fanOut = 3;
 
-/** For each holder, the index of its container among the epoch's placements. */
+/** For each producer, the index of its container among the epoch's placements. */
 export function ownersOf({ placements, master }: Pick<Epoch, "placements" | "master">): Map<number, number> {
   const owners = new Map<number, number>();
   placements.forEach(({ containerId, partitions }, owner) => {
     for (const partition of partitions) owners.set(partition, owner);
-    if (containerId === master) owners.set(masterHolder, owner);
+    if (containerId === master) owners.set(masterProducer, owner);
   });
   return owners;
 }
@@ -169,8 +169,8 @@ export class EpochPlane {
 
   /** The value for another container's pull. No thread here may know of it, as when this container only passes it on. */
   serve(request: Omit<PullRequest, "epochId">): HeldValue {
-    const { holder, superstep } = request.ref;
-    if (this.owners.get(holder) !== this.owner) this.onRelay?.(superstep);
+    const { producer, superstep } = request.ref;
+    if (this.owners.get(producer) !== this.owner) this.onRelay?.(superstep);
     return this.find(request);
   }
 
@@ -179,10 +179,10 @@ export class EpochPlane {
     const held = this.store.heldValue(ref);
     if (held.isRequested || held.signal.aborted) return held;
     held.isRequested = true;
-    const origin = this.owners.get(ref.holder)!;
+    const origin = this.owners.get(ref.producer)!;
     const source = how === "take" ? origin : placeInTree(this.epoch, origin, this.owner).parent!;
     if (origin !== this.owner) void this.fetch(this.epoch.placements[source]!, { ref, how }, held);
-    else if (ref.plan) this.makers.get(ref.holder)!(ref);
+    else if (ref.plan) this.makers.get(ref.producer)!(ref);
     return held;
   }
 
@@ -205,7 +205,7 @@ export class EpochPlane {
   private handOver(request: Omit<PullRequest, "epochId">): Promise<Uint8Array> {
     const held = this.find(request);
     const { isShared } = this.context;
-    const { hasChildren } = placeInTree(this.epoch, this.owners.get(request.ref.holder)!, this.owner);
+    const { hasChildren } = placeInTree(this.epoch, this.owners.get(request.ref.producer)!, this.owner);
     // A `compute` that is tried again fetches the model anew, if it is near.
     const isNeededAgain = isShared || hasChildren || (this.isOnOneMachine && isRelease(request.ref));
     return request.how === "receive" && isNeededAgain ? held.copy(isShared) : held.takeAway();

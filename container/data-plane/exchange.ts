@@ -1,5 +1,5 @@
 // How a job's thread uses the data plane. The main thread runs that, so that a busy thread holds up nobody's pull.
-import { isPart, masterHolder, type Exchange, type ValueRef } from "../../engine/runtime/exchange.js";
+import { isPart, masterProducer, type Exchange, type ValueRef } from "../../engine/runtime/exchange.js";
 import { abandoned, failureOf } from "../../engine/runtime/job-failure.js";
 import { joinPieces, type Encoded } from "../../engine/values/buffers.js";
 import type { Failure } from "../../proto/generated/index.js";
@@ -87,12 +87,12 @@ export class PortExchange implements Exchange {
     if (superstep <= this.usedUntil + 1) this.post({ kind: "advance", superstep });
   }
 
-  containerOf(holder: number): number {
-    return this.task.owners.get(holder)!;
+  containerOf(producer: number): number {
+    return this.task.owners.get(producer)!;
   }
 
   offer(ref: ValueRef, encoded: Encoded): void {
-    const staysHere = isPart(ref) && this.containerOf(ref.holder) === this.containerOf(masterHolder);
+    const staysHere = isPart(ref) && this.containerOf(ref.producer) === this.containerOf(masterProducer);
     this.putUp(ref, encoded, staysHere ? undefined : this.sharedFiles);
   }
 

@@ -133,8 +133,8 @@ export class ValueStore {
   private superstep = -1;
 
   /** A value of an earlier superstep comes dropped. */
-  heldValue({ holder, superstep, name }: ValueRef): HeldValue {
-    const key = `${holder} ${superstep} ${name}`;
+  heldValue({ producer, superstep, name }: ValueRef): HeldValue {
+    const key = `${producer} ${superstep} ${name}`;
     const held = this.values.get(key) ?? new HeldValue(superstep);
     if (superstep < this.superstep) held.drop();
     else this.values.set(key, held);

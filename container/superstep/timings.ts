@@ -98,7 +98,7 @@ export class TimingRecorder {
   take(): Timings | undefined {
     const { timings, latest } = this;
     if (!latest && timings.commitLagsMs.length === 0) return undefined;
-    if (latest) timings.stretches.push(latest.range);
+    if (latest) timings.ranges.push(latest.range);
     this.timings = this.blank();
     this.latest = undefined;
     this.ordinary = undefined;
@@ -160,17 +160,17 @@ export class TimingRecorder {
   private settleLatest(): void {
     if (!this.latest) return;
     const { range, isNotable } = this.latest;
-    const { stretches } = this.timings;
-    const staysApart = isNotable && stretches.length < maxEntries;
+    const { ranges } = this.timings;
+    const staysApart = isNotable && ranges.length < maxEntries;
     if (this.ordinary && !staysApart) return extend(this.ordinary, range);
-    stretches.push(range);
+    ranges.push(range);
     this.ordinary = staysApart ? undefined : range;
   }
 
   private blank(): Timings {
     return {
       epoch: this.epoch.number,
-      stretches: [],
+      ranges: [],
       partitionMs: [],
       partitionRows: [],
       series: [],

@@ -3,7 +3,14 @@
 import { LockstepError } from "../../base/errors.js";
 import { call } from "../runtime/call.js";
 import { planReduction, Reduction, type Subtree } from "../runtime/combine-tree.js";
-import { largeValueBytes, masterHolder, partOrRef, releaseRef, sendPart, type ValueRef } from "../runtime/exchange.js";
+import {
+  largeValueBytes,
+  masterProducer,
+  partOrRef,
+  releaseRef,
+  sendPart,
+  type ValueRef,
+} from "../runtime/exchange.js";
 import type { Host } from "../runtime/host.js";
 import { abandoned } from "../runtime/job-failure.js";
 import type { Report, Tally } from "../runtime/report.js";
@@ -207,10 +214,10 @@ export class IterativeMaster extends MasterRole {
   private async combineParts(superstep: number, parts: Subtree<Uint8Array>[]): Promise<Uint8Array> {
     const { exchange, partitions } = this.host;
     const reduction = new Reduction(exchange, partitions, this.job.combine, superstep);
-    // An empty value stands for a part that stayed with its holder.
+    // An empty value stands for a part that stayed with its producer.
     if (parts.every(({ value }) => value.length > 0)) return reduction.total(parts);
     const leaves = parts.map((part) => ({ ...part, value: partOrRef(superstep, part.first, part.value) }));
-    const plan = await planReduction(exchange, superstep, leaves, masterHolder, exchange!.isNear);
+    const plan = await planReduction(exchange, superstep, leaves, masterProducer, exchange!.isNear);
     return reduction.evaluate(plan);
   }
 }

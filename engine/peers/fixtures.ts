@@ -17,8 +17,8 @@ interface Pull {
 /** A data plane in memory that, like the real one, takes the buffers it is given and serves an offer once. */
 function memoryPlane(threads: Threads, pulls: Pull[], assist: (ref: ValueRef) => Promise<void> | undefined) {
   const values = new Map<string, { bytes: Promise<Uint8Array>; put: (bytes: Uint8Array) => void; isTaken?: true }>();
-  function entryOf({ holder, superstep, name }: ValueRef) {
-    const key = `${holder}/${superstep}/${name}`;
+  function entryOf({ producer, superstep, name }: ValueRef) {
+    const key = `${producer}/${superstep}/${name}`;
     if (!values.has(key)) {
       let put!: (bytes: Uint8Array) => void;
       const bytes = new Promise<Uint8Array>((resolve) => {
@@ -32,7 +32,7 @@ function memoryPlane(threads: Threads, pulls: Pull[], assist: (ref: ValueRef) =>
     const bytes = joinPieces(encoded);
     entryOf(ref).put(structuredClone(bytes, { transfer: [bytes.buffer as ArrayBuffer] }));
   }
-  const containerOf = (holder: number) => (threads[holder] ?? 0) >> 1;
+  const containerOf = (producer: number) => (threads[producer] ?? 0) >> 1;
   return (container: number): Exchange => ({
     containerOf,
     offer: put,
@@ -42,7 +42,7 @@ function memoryPlane(threads: Threads, pulls: Pull[], assist: (ref: ValueRef) =>
       const entry = entryOf(ref);
       if (entry.isTaken) throw new Error(`${ref.name} was taken twice.`);
       entry.isTaken = true;
-      pulls.push({ from: containerOf(ref.holder), by: container });
+      pulls.push({ from: containerOf(ref.producer), by: container });
       if (ref.plan) await assist(ref);
       return entry.bytes;
     },
@@ -66,7 +66,7 @@ export async function runPlaced(exported: { kind: string }, placements: readonly
   const { answer } = await runEpochs(loaded, () => {
     const threads = placements[epochs++ % placements.length]!;
     const roles = new Map<number, PartitionRole>();
-    const exchangeAt = memoryPlane(threads, pulls, (ref) => roles.get(threads[ref.holder]!)!.assist?.(ref));
+    const exchangeAt = memoryPlane(threads, pulls, (ref) => roles.get(threads[ref.producer]!)!.assist?.(ref));
     const hostAt = (container: number): Host => ({
       jobId: "placed",
       seed: 0,

@@ -70,8 +70,8 @@ export class InlineBudget {
       this.inlineBytesLeft -= bytes.length;
       return bytes;
     }
-    const [holder] = this.ranks;
-    const ref = { holder: holder!, superstep: this.superstep, name: String(this.count++) };
+    const [producer] = this.ranks;
+    const ref = { producer: producer!, superstep: this.superstep, name: String(this.count++) };
     exchange[how](ref, bytes);
     return ref;
   }
@@ -82,7 +82,7 @@ export class InlineBudget {
     const remote = values.flatMap((value, index) => (value instanceof Uint8Array ? [] : [{ value, index }]));
     // Each thread starts at a different sender, so that no sender serves all of them at once.
     const [own] = this.ranks;
-    const start = remote.findIndex(({ value }) => value.holder >= own!);
+    const start = remote.findIndex(({ value }) => value.producer >= own!);
     const queue = [...remote.splice(Math.max(start, 0)), ...remote].values();
     const pull = async (): Promise<void> => {
       for (const { value, index } of queue) collected[index] = await this.host.exchange![how](value);
@@ -188,12 +188,12 @@ async function completeReduce(
   async function getTotal(): Promise<Uint8Array | undefined> {
     if (!isForAll) return ranks.has(root) ? reduction.evaluate(plan) : undefined;
     if (leaves.every(({ value }) => value instanceof Uint8Array)) return reduction.evaluate(plan);
-    const ref = { holder: root, superstep, name: "total" };
+    const ref = { producer: root, superstep, name: "total" };
     if (ranks.has(root)) exchange!.publish(ref, await reduction.evaluate(plan));
     return exchange!.receive(ref);
   }
   // Every thread makes the same plan, and does its share before its ranks go on.
-  const delegated = delegatedRefs(plan).filter(({ holder }) => ranks.has(holder));
+  const delegated = delegatedRefs(plan).filter(({ producer }) => ranks.has(producer));
   const [total] = await Promise.all([getTotal(), ...delegated.map((ref) => reduction.offer(ref))]);
   const receives = requests.map(({ rank, operand }) => (isForAll ? operand !== undefined : rank === root));
   const last = receives.lastIndexOf(true);

@@ -17,13 +17,13 @@ test("five partitions combine in this order", async () => {
   expect(await combineAll([0, 1, 2, 3, 4].map(leaf), pair)).toBe("(((0 1) (2 3)) 4)");
 });
 
-test("any placement gives the one tree, also where a holder has not arrived", async () => {
+test("any placement gives the one tree, also where a producer has not arrived", async () => {
   const placements = fc.array(fc.nat(4), { minLength: 1, maxLength: 70, size: "max" });
   const property = fc.asyncProperty(placements, fc.nat(9), async (holderOf, absent) => {
-    fc.pre(holderOf.some((holder) => holder !== absent));
+    fc.pre(holderOf.some((producer) => producer !== absent));
     const trees = Array.from({ length: 5 }, () => new CombineTree(holderOf.length, pair));
-    for (const [partition, holder] of holderOf.entries()) await trees[holder].add(leaf(partition));
-    const arrived = trees.flatMap(({ subtrees }, holder) => (holder === absent ? [] : subtrees));
+    for (const [partition, producer] of holderOf.entries()) await trees[producer].add(leaf(partition));
+    const arrived = trees.flatMap(({ subtrees }, producer) => (producer === absent ? [] : subtrees));
     arrived.sort((a, b) => a.first - b.first);
     const isPresent = (partition) => holderOf[partition] !== absent;
     expect(await combineAll(arrived, pair)).toBe(expected(0, holderOf.length, isPresent));

@@ -134,7 +134,7 @@ export class Reduction extends CombineTree<Operand> {
     return bytesOf(await operandOf(plan));
   }
 
-  /** Evaluates a node that was delegated to this holder, and offers the result. */
+  /** Evaluates a node that was delegated to this producer, and offers the result. */
   async offer(ref: ValueRef): Promise<void> {
     this.exchange!.offer(ref, await this.evaluate(ref.plan!));
   }
@@ -143,7 +143,7 @@ export class Reduction extends CombineTree<Operand> {
 interface Branch {
   readonly plan: ReductionPlan;
   /** Who combines the branch. It is undefined if all of its values are inline, so that anyone can. */
-  readonly holder: number | undefined;
+  readonly producer: number | undefined;
 }
 
 const isLeaf = (plan: ReductionPlan): boolean => plan instanceof Uint8Array || !(Array.isArray(plan) || plan.plan);
@@ -164,24 +164,24 @@ export async function planReduction(
   const areTogether = (a: number | undefined, b: number | undefined): boolean =>
     a !== undefined && b !== undefined && exchange!.containerOf(a) === exchange!.containerOf(b);
   let delegated = 0;
-  function planFor(parent: number | undefined, { plan, holder }: Branch): ReductionPlan {
-    if (holder === undefined || !Array.isArray(plan) || areTogether(holder, parent)) return plan;
+  function planFor(parent: number | undefined, { plan, producer }: Branch): ReductionPlan {
+    if (producer === undefined || !Array.isArray(plan) || areTogether(producer, parent)) return plan;
     if (pullsPairs && plan.every(isLeaf)) return plan;
-    return { holder, superstep, name: `node ${delegated++}`, plan };
+    return { producer, superstep, name: `node ${delegated++}`, plan };
   }
   const branches = leaves.map(({ first, value }) => ({
     first,
-    value: { plan: value, holder: value instanceof Uint8Array ? undefined : value.holder },
+    value: { plan: value, producer: value instanceof Uint8Array ? undefined : value.producer },
   }));
   const top = await combineAll<Branch>(branches, (a, b) => {
-    const holder = areTogether(b.holder, root) ? b.holder : (a.holder ?? b.holder);
-    return { plan: [planFor(holder, a), planFor(holder, b)], holder };
+    const producer = areTogether(b.producer, root) ? b.producer : (a.producer ?? b.producer);
+    return { plan: [planFor(producer, a), planFor(producer, b)], producer };
   });
   // Delegating the top node to another container would add a hop and save `root` only one pull.
   return top.plan;
 }
 
-/** The references in a plan whose holders must first compute them. */
+/** The references in a plan whose producers must first compute them. */
 export function delegatedRefs(plan: ReductionPlan): ValueRef[] {
   if (Array.isArray(plan)) return plan.flatMap(delegatedRefs);
   return plan instanceof Uint8Array || !plan.plan ? [] : [plan, ...delegatedRefs(plan.plan)];

@@ -5,17 +5,17 @@ import { encodedSize, joinPieces, type Encoded } from "../values/buffers.js";
 /** An encoded value of at least this size travels over the data plane, and not through the barrier. */
 export const largeValueBytes = 64 * 1024;
 
-/** The `holder` of the master's values. Any other holder is the number of a partition. */
-export const masterHolder = -1;
+/** The `producer` of the master's values. Any other producer is the number of a partition. */
+export const masterProducer = -1;
 
 /** A reference to encoded bytes that a container holds, or soon will. */
 export interface ValueRef {
-  readonly holder: number;
+  readonly producer: number;
   /** The superstep in which the bytes are pulled. They are dropped when the next one starts. */
   readonly superstep: number;
-  /** The name is unique for one holder and superstep. */
+  /** The name is unique for one producer and superstep. */
   readonly name: string;
-  /** How the holder computes the bytes, if they are the result of combining other values. */
+  /** How the producer computes the bytes, if they are the result of combining other values. */
   readonly plan?: ReductionPlan;
 }
 
@@ -32,8 +32,8 @@ export interface Exchange {
    * containers of one job may differ in this.
    */
   readonly isNear?: boolean;
-  /** Identifies the container of a holder. */
-  containerOf(holder: number): number;
+  /** Identifies the container of a producer. */
+  containerOf(producer: number): number;
   /** Makes bytes available for one `take`. The caller gives up their whole buffer, unless they come in pieces. */
   offer(ref: ValueRef, bytes: Encoded): void;
   /** Pulls offered bytes, which the caller then owns. */
@@ -44,7 +44,7 @@ export interface Exchange {
   receive(ref: ValueRef): Promise<Uint8Array>;
 }
 
-/** Stands in a barrier message for a value that stayed with its holder. No encoded value is empty. */
+/** Stands in a barrier message for a value that stayed with its producer. No encoded value is empty. */
 const onDataPlane = new Uint8Array(0);
 
 const partName = "part";
@@ -53,7 +53,7 @@ const releaseName = "release";
 /** True for a reference to a partition's part. Within the master's container, only the master takes these. */
 export const isPart = ({ name }: ValueRef): boolean => name === partName;
 
-const partRef = (superstep: number, first: number): ValueRef => ({ holder: first, superstep, name: partName });
+const partRef = (superstep: number, first: number): ValueRef => ({ producer: first, superstep, name: partName });
 
 /** Returns what the arrival carries for the part that starts at partition `first`. A large part is offered instead. */
 export function sendPart(exchange: Exchange | undefined, superstep: number, first: number, bytes: Encoded): Uint8Array {
@@ -66,9 +66,9 @@ export function sendPart(exchange: Exchange | undefined, superstep: number, firs
 export const partOrRef = (superstep: number, first: number, value: Uint8Array): InlineOrRef =>
   value.length > 0 ? value : partRef(superstep, first);
 
-export const releaseRef = (superstep: number): ValueRef => ({ holder: masterHolder, superstep, name: releaseName });
+export const releaseRef = (superstep: number): ValueRef => ({ producer: masterProducer, superstep, name: releaseName });
 
-export const isRelease = ({ holder, name }: ValueRef): boolean => holder === masterHolder && name === releaseName;
+export const isRelease = ({ producer, name }: ValueRef): boolean => producer === masterProducer && name === releaseName;
 
 /** Returns what the barrier's release of `superstep` carries. A large value is published instead. */
 export function sendRelease(exchange: Exchange | undefined, superstep: number, bytes: Encoded): Uint8Array {

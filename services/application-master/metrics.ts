@@ -25,11 +25,11 @@ export function createJobMetrics(metrics: Metrics, countJobs: () => number): Job
   const phases: (keyof ReturnType<typeof phasesOf>)[] = ["compute", "waiting", "transfer", "update", "checkpoint"];
   const seconds = metrics.counters("lockstep_phase_seconds_total", "Where supersteps' time went.", "phase", phases);
   return {
-    addTimings({ stretches, commitLagsMs, checkpoints, pulledBytes }) {
+    addTimings({ ranges, commitLagsMs, checkpoints, pulledBytes }) {
       commitLagsMs.forEach((ms) => commitLag(ms));
       bytes["data-plane"] += pulledBytes;
       for (const { sizeBytes } of checkpoints) bytes.checkpoint += sizeBytes;
-      for (const spent of stretches.filter((range) => !isLoading(range)).map(phasesOf)) {
+      for (const spent of ranges.filter((range) => !isLoading(range)).map(phasesOf)) {
         for (const phase of phases) seconds[phase] += spent[phase] / 1000;
       }
     },

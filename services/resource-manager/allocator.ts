@@ -29,7 +29,7 @@ interface AllocatorContext extends TermContext {
 
 /** The names of the last leader's workers, which a new leader waits for before it grants anything. */
 export async function readKnownWorkers(znodes: ZnodeClient): Promise<readonly string[]> {
-  return unlessDamaged(records.roster, (await znodes.get(paths.workers))?.data)?.workers ?? [];
+  return unlessDamaged(records.knownWorkers, (await znodes.get(paths.workers))?.data)?.workers ?? [];
 }
 
 export class Allocator {
@@ -124,7 +124,7 @@ export class Allocator {
   private async writeKnownWorkers(): Promise<void> {
     const { znodes } = this.context;
     await znodes.ensure(paths.workers);
-    const data = records.roster.encode({ workers: [...this.knownWorkers] });
+    const data = records.knownWorkers.encode({ workers: [...this.knownWorkers] });
     await znodes.transact([{ kind: "OPERATION_KIND_SET", path: paths.workers, data }]);
   }
 

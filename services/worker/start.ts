@@ -81,7 +81,7 @@ class Worker {
     this.startedAtMs = clock.unixMs();
     this.warn = warnSparingly(options.log);
 
-    const warmUp = { rehearsal: { syncBarriers, leaseMs }, credentials: { token: "", tls } };
+    const warmUp = { warmUp: { syncBarriers, leaseMs }, credentials: { token: "", tls } };
     // A Pod runs only one container, so its pool is never refilled.
     const sizes = podOfJob ? { size: 0, initialSize: poolSize } : { size: poolSize, initialSize: initialPoolSize };
     this.pool = new Pool({ clock, machine, warmUp, ...sizes });

@@ -25,7 +25,7 @@ const isBarrierCommand = (pid: number): boolean =>
 
 function spawn(program: Program, env: NodeJS.ProcessEnv, listener: ProcessListener): ProcessHandle {
   const mark = String(randomInt(2 ** 32, 2 ** 48));
-  const child = fork(programPath(program === "supervisor" ? "keeper" : program), [], {
+  const child = fork(programPath(program), [], {
     env: { ...env, [treeVariable]: mark },
     execArgv: [],
     detached: true,

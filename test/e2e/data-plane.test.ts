@@ -8,7 +8,7 @@ import { ZnodeClient } from "../../cluster/znode-client.js";
 import { PullConnection } from "../../container/data-plane/pull-client.js";
 import { authTokenFor } from "../../container/data-plane/pull-protocol.js";
 import { HeldValue } from "../../container/data-plane/value-store.js";
-import { masterHolder } from "../../engine/runtime/exchange.js";
+import { masterProducer } from "../../engine/runtime/exchange.js";
 import { decodeValue } from "../../engine/values/decode.js";
 import { openStorage } from "../../io/storage/open-storage.js";
 import { runLocal } from "../../sdk/run-local.js";
@@ -115,7 +115,7 @@ test("a container serves only those who hold its own job's key", async () => {
     const channel = await PullConnection.open({ address, usesUnixSocket: false, authToken, silenceMs: 30_000 });
     onTestFinished(() => channel.close());
     const item = new HeldValue(1);
-    const ref = { holder: masterHolder, superstep: 1, name: "release" };
+    const ref = { producer: masterProducer, superstep: 1, name: "release" };
     await channel.pull({ epochId: epoch, ref, how: "receive" }, item, false);
     return decodeValue(item.bytes);
   }

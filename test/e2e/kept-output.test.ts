@@ -100,7 +100,7 @@ describe("on a cluster", () => {
     const output = join(scratch(), "out");
     const { jobId } = await cluster.client.submit(job.path, { output });
     const pidFile = join(job.here, "pid");
-    signal(await eventually("the keeper", () => existsSync(pidFile) && Number(readFileSync(pidFile))), "SIGKILL");
+    signal(await eventually("the supervisor", () => existsSync(pidFile) && Number(readFileSync(pidFile))), "SIGKILL");
     expect(await cluster.client.wait(jobId)).toMatchObject({
       state: "SUCCEEDED",
       output: { files: 2, folder: output },

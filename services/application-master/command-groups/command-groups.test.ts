@@ -60,7 +60,7 @@ test("an instance that is lost, preempted or not launched runs again, and is no 
   });
 });
 
-test("an instance that keeps losing its worker or its keeper has failed, unless a barrier opens in between", () => {
+test("an instance that keeps losing its worker or its supervisor has failed, unless a barrier opens in between", () => {
   const story = new Story(groups, { toleratedFailures: 5 });
   for (let losses = 0; losses < 4; losses++) story.lose("a-0");
   for (const instance of all) story.arrive(instance, "saved");

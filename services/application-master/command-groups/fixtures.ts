@@ -10,7 +10,7 @@ export class Story {
   entries = [];
   /** By container. */
   grants = new Map();
-  /** By container, what its keeper reports. */
+  /** By container, what its supervisor reports. */
   waits = new Map();
   effects = [];
   hasRoom = true;

@@ -18,7 +18,7 @@ export class Story {
   profiler = new Profiler(newProfile(0), job, systemRandom);
   private ids = 0;
   private epoch = { number: 0 };
-  private keeper;
+  private recorder;
   private toldAtMs = 0;
 
   /** `shares` gives the partitions of each worker's container. */
@@ -28,7 +28,7 @@ export class Story {
     this.profiler.noteRoom(true, (this.nowMs += 10));
     this.profiler.epochBegan(this.epoch, false, (this.nowMs += 20));
     this.profiler.nameWorkers((id) => `on-${id}`);
-    this.keeper = new TimingRecorder(this.epoch);
+    this.recorder = new TimingRecorder(this.epoch);
     this.step(-1, { partitionMs: () => 5, rows });
     return this;
   }
@@ -49,7 +49,7 @@ export class Story {
     const deliveredMs = this.nowMs + Math.max(...timings.map(({ arrivedMs }) => arrivedMs));
     const endMs = (this.nowMs = deliveredMs + updateMs);
     const [own, metrics] = [{ computeMs: updateMs, pulledBytes: 0, spans: "" }, new Map([["loss", this.epoch.number]])];
-    this.keeper.record({ superstep, timings }, own, { deliveredMs, updatedMs: endMs, endMs }, () => metrics);
+    this.recorder.record({ superstep, timings }, own, { deliveredMs, updatedMs: endMs, endMs }, () => metrics);
     if (this.nowMs > this.toldAtMs + 100) this.tell();
   }
 
@@ -59,7 +59,7 @@ export class Story {
   }
 
   tell() {
-    const timings = this.keeper.take();
+    const timings = this.recorder.take();
     if (timings) this.profiler.addTimings(timings);
     this.spans.push(...this.profiler.spans.splice(0));
     this.toldAtMs = this.nowMs;

@@ -92,7 +92,7 @@ export class Profiler {
     const { profile, sampler } = this;
     const epoch = profile.epochs.at(-1);
     if (epoch?.number !== timings.epoch || epoch.endedAtMs > 0) return;
-    for (const range of timings.stretches) {
+    for (const range of timings.ranges) {
       if (range.startMs > profile.untilMs + gapMs) this.closePhase(range.startMs);
       addRange(profile, range);
       profile.currentPhase = "other";

@@ -81,7 +81,7 @@ function exitWithWorker(): void {
   process.exit(1);
 }
 
-process.title = "lockstep-keeper";
+process.title = "lockstep-supervisor";
 // A write fails if the worker has gone, which "disconnect" is about to report.
 process.stdout.on("error", () => undefined);
 process.on("disconnect", exitWithWorker);
