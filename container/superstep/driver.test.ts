@@ -129,6 +129,15 @@ describe("a driver", () => {
     expect(posted).toEqual([{ kind: "slow-carrier", cause: broken.message }]);
   });
 
+  test("reports no slow carrier once a later dial has joined", async () => {
+    const { posted, dials, overGrpc } = connected();
+    dials[0].fail(broken);
+    await pass(100);
+    join(dials[1]);
+    overGrpc({ release: release(0) });
+    expect(posted).toEqual([]);
+  });
+
   test("reports no slow carrier for a session that broke after it had joined", async () => {
     const { posted, dials, overGrpc } = connected();
     join(dials[0]);

@@ -252,6 +252,7 @@ export class SuperstepDriver {
   /** Moves all traffic, in both directions, to the framed session or else to gRPC. */
   private route(sendFramed: SuperstepDriver["sendFramed"]): void {
     this.sendFramed = sendFramed;
+    if (sendFramed) this.dialFailure = undefined;
     this.routes++;
     this.send({ route: this.routes });
     this.handle({ kind: "connected" });

@@ -25,6 +25,7 @@ interface WatchedJob {
 export function ownJobs(context: DriverContext, znodes: ZnodeClient, drivers: Map<string, Driver>): void {
   const { world, leaseSession, log, storage } = context;
   const jobs = new Map<string, WatchedJob>();
+  let isAnyMissing = false;
 
   async function reconcile(jobId: string): Promise<void> {
     const job = jobs.get(jobId)!;
@@ -81,12 +82,14 @@ export function ownJobs(context: DriverContext, znodes: ZnodeClient, drivers: Ma
       // The resource-manager puts back a job that a roll-back has removed, so only the record of its end counts.
       if (!present.has(jobId) && (await storage.has(keys.final(jobId)))) job.scope.abort();
     }
-    // A job that had begun to end is not put back, so no change in the store will tell of its end.
-    const isAnyMissing = [...jobs.keys()].some((jobId) => !present.has(jobId));
-    if (isAnyMissing) void world.clock.sleep(context.leaseMs, leaseSession.signal).then(resync);
+    isAnyMissing = [...jobs.keys()].some((jobId) => !present.has(jobId));
   }
 
   const resync = coalesce(world, leaseSession.signal, readAllJobs, warnSparingly(log));
+  // A job that had begun to end is not put back, so no change in the store will tell of its end.
+  world.clock.every(context.leaseMs, leaseSession.signal, () => {
+    if (isAnyMissing) resync();
+  });
   znodes.watch(
     { path: paths.jobs, depth: 2 },
     leaseSession.signal,

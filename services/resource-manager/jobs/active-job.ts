@@ -19,6 +19,10 @@ export class ActiveJob {
   adoption = 0;
   /** A client has asked to cancel it, perhaps after it had begun to end. */
   isCancelled = false;
+  /** The time in the final record that this leader proposes. It stays the same, so a record whose answer was lost is known. */
+  proposedEndMs: number | undefined;
+  /** The steps of an end are repeated until all succeed, but the end is reported once. */
+  isEndReported = false;
   private statusReport: StatusReport = { progress: null, epochs: 0, reason: "", containers: [] };
   /** What the resource-manager itself waits for. The status shows it in place of the application-master's reason. */
   private waitReason = "Waiting for an application-master to take the job.";

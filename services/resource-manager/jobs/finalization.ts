@@ -57,15 +57,16 @@ export class Finalizer {
     return this.storeOnce(keys.verdict(this.jobId), verdict);
   }
 
-  /** Publishes what a verdict calls for, and stores the final record. The leader whose record stands reports the end. */
+  /** Publishes what a verdict calls for, and stores the final record. */
   async storeFinal(verdict: FinalRecord): Promise<FinalRecord> {
     const { world, telemetry } = this.context;
     await telemetry.markSpanPending(this.job.submission);
     const end = await this.publish(verdict, publishFiles);
-    const proposed = { ...end, job: { ...end.job, endedAtMs: world.clock.unixMs() } };
+    const earlierMs = this.job.proposedEndMs;
+    this.job.proposedEndMs ??= world.clock.unixMs();
+    const proposed = { ...end, job: { ...end.job, endedAtMs: this.job.proposedEndMs } };
     const final = await this.storeOnce(keys.final(this.jobId), proposed);
-    if (final === proposed) telemetry.reportEnd(this.job, final.job);
-    telemetry.exportEnd(this.job, final.job);
+    telemetry.reportEnd(this.job, final.job, { isOwn: final === proposed || final.job.endedAtMs === earlierMs });
     return final;
   }
 

@@ -170,7 +170,18 @@ describe("an end", () => {
     void end(leader, jobId, failed);
     await pass(250);
     expect(leader.spans).toMatchObject([{ name: "job", error: failed.error }]);
+    expect(reportedEnds(leader)).toBe(1);
     expect(await storage.list(keys.untraced())).toEqual([]);
+  });
+
+  test("exports the job's span once, however often a later step is repeated", async () => {
+    const jobId = await finishedWork();
+    const remove = (key) =>
+      key === keys.active(jobId) ? Promise.reject(new LockstepError("unavailable", "No.")) : storage.remove(key);
+    const leader = startLeader({ ...storage, remove }, { isExporting: true });
+    void end(leader, jobId, failed);
+    await pass(10_000);
+    expect(leader.spans).toMatchObject([{ name: "job" }]);
   });
 
   test("waits for as long as storage is away, and says so", async () => {

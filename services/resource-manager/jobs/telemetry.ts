@@ -27,15 +27,18 @@ export class JobTelemetry {
     if (this.tracer.exports(traceparent)) await this.storage.write(keys.untraced(jobId), "");
   }
 
-  reportEnd({ log }: ActiveJob, job: Job): void {
+  /**
+   * Call it once the final record is in storage. Only the leader whose record stands logs and counts the end. Any leader
+   * exports the span, since that one may have died.
+   */
+  reportEnd(active: ActiveJob, job: Job, { isOwn }: { isOwn: boolean }): void {
+    if (active.isEndReported) return;
+    active.isEndReported = true;
+    this.exportSpan(active.submission, job).catch(warnSparingly(active.log));
+    if (!isOwn) return;
     const state = stateName(job.state);
-    log.info({ state, error: job.error || undefined }, "The job has ended.");
+    active.log.info({ state, error: job.error || undefined }, "The job has ended.");
     this.endCounts[state.toLowerCase()]!++;
-  }
-
-  /** Call it once the final record is in storage, whoever has put it there: that one may have died, or not have heard. */
-  exportEnd({ submission, log }: ActiveJob, job: Job): void {
-    this.exportSpan(submission, job).catch(warnSparingly(log));
   }
 
   /** Exports the spans that an earlier leader has left. */

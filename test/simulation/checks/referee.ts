@@ -207,7 +207,7 @@ export class Referee {
 
   /** A new leader cannot wait for a worker whose registration the store never got, or has forgotten. */
   private noteTerm(znode): void {
-    const known = znode?.data.length ? records.roster.decode(znode.data).workers : [];
+    const known = znode?.data.length ? records.knownWorkers.decode(znode.data).workers : [];
     if (this.cluster.assigned.length > 0) this.cluster.transcript.reach("new leader over running containers");
     for (const [name, { plan }] of this.grants.workers) {
       if (known.includes(name)) continue;
