@@ -185,6 +185,36 @@ const pauseMs = (failedTries: number): number => (failedTries === 1 ? 0 : 100 * 
 
 const noJitter = { ...systemRandom, fraction: () => 0 };
 
+type Attempt<Value> = (ctx: CallContext, isRepeat: boolean) => Value | Promise<Value>;
+
+/** The tries after the first, which has thrown `first`. */
+async function tryAgain<Value>(
+  host: Host,
+  site: CallSite,
+  extras: CallExtras & { canRetry?: boolean },
+  attempt: Attempt<Value>,
+  first: unknown,
+): Promise<{ ctx: CallContext; value: Value }> {
+  const { canRetry = true } = extras;
+  let tries = 0;
+  async function nextTry(): Promise<{ ctx: CallContext; value: Value }> {
+    tries++;
+    if (tries === 1) throw first;
+    const ctx = new CallContext(host, site, extras);
+    checkParamsUnchanged(host.params);
+    const value = await attempt(ctx, true);
+    checkParamsUnchanged(host.params);
+    return { ctx, value };
+  }
+  return retry({ clock: host.clock ?? systemClock, random: noJitter }, nextTry, {
+    retries: (thrown) => canRetry && thrown instanceof RetryableError && tries < limits.callAttempts,
+    pauseMs: () => pauseMs(tries),
+    onFailure: (thrown) => host.log("info", `Trying ${site.fn} again: ${messageOf(thrown)}`, site),
+  }).catch((thrown: unknown) => {
+    throw thrown instanceof FailureError ? thrown : callFailure(site, thrown, canRetry ? tries : undefined);
+  });
+}
+
 /**
  * Calls one of a job's functions, again after each `RetryableError`, and returns the value and report of the try that
  * succeeded. Set `canRetry` to false if a failed try may have changed arguments of which there is no copy: the job then
@@ -194,30 +224,19 @@ export async function call<Value>(
   host: Host,
   site: CallSite,
   extras: CallExtras & { canRetry?: boolean },
-  attempt: (ctx: CallContext, isRepeat: boolean) => Value | Promise<Value>,
+  attempt: Attempt<Value>,
 ): Promise<{ value: Value; report: Report | undefined }> {
-  let tries = 0;
-  let ctx: CallContext;
-  async function tryOnce(): Promise<Value> {
-    tries++;
-    ctx = new CallContext(host, site, extras);
-    if (tries === 1) host.beforeCall?.(site);
-    checkParamsUnchanged(host.params);
-    const value = await attempt(ctx, tries > 1);
-    checkParamsUnchanged(host.params);
-    return value;
-  }
-  const { canRetry = true } = extras;
+  // The first try stays outside `retry`, whose cost would be paid for each partition in each superstep.
+  let ctx = new CallContext(host, site, extras);
   let value: Value;
   try {
-    value = await retry({ clock: host.clock ?? systemClock, random: noJitter }, tryOnce, {
-      retries: (thrown) => canRetry && thrown instanceof RetryableError && tries < limits.callAttempts,
-      pauseMs: () => pauseMs(tries),
-      onFailure: (thrown) => host.log("info", `Trying ${site.fn} again: ${messageOf(thrown)}`, site),
-    });
+    host.beforeCall?.(site);
+    checkParamsUnchanged(host.params);
+    value = await attempt(ctx, false);
+    checkParamsUnchanged(host.params);
   } catch (thrown) {
-    throw thrown instanceof FailureError ? thrown : callFailure(site, thrown, canRetry ? tries : undefined);
+    ({ ctx, value } = await tryAgain(host, site, extras, attempt, thrown));
   }
   host.afterCall?.(site);
-  return { value, report: await CallContext.close(ctx!) };
+  return { value, report: await CallContext.close(ctx) };
 }
