@@ -31,6 +31,19 @@ test.for([
   expect(statSync(join(root, "jobs/a")).mode & 0o777).toBe(parseInt(inside, 8) & 0o666);
 });
 
+test("storage opens while another replica writes its marker", async () => {
+  const root = scratch({ "lockstep-storage": "" });
+  const storage = new FolderStorage(root);
+  const writers = Array.from({ length: 8 }, async () => {
+    for (let write = 0; write < 25; write++) await storage.create("lockstep-storage", "");
+  });
+  let isWriting = true;
+  const written = Promise.all(writers).finally(() => (isWriting = false));
+  while (isWriting) await openStorageFolder(root);
+  await written;
+  expect([modeOf(root), readdirSync(root)]).toEqual(["700", ["lockstep-storage"]]);
+});
+
 test("output follows the umask", async () => {
   const root = scratch();
   await new FolderStorage(root).write("out/a", "");

@@ -133,12 +133,12 @@ export async function openPrivateFolder(folder: string, ownNames: RegExp): Promi
 /** Closes storage that was made with the user's umask. What is written to it from now on is closed by itself. */
 export async function openStorageFolder(folder: string): Promise<void> {
   await openPrivateFolder(folder, storageNames);
-  const names = await readdir(folder);
+  const entries = await readdir(folder, { withFileTypes: true });
   // The folder itself may have had to stay open. Without the marker, a "jobs" or "work" in it is the user's.
-  if (!names.includes("lockstep-storage")) return;
-  for (const name of names.filter((each) => storageNames.test(each))) {
-    const found = await lstat(join(folder, name));
-    if (found.isDirectory()) await closeToOthers(join(folder, name), found.mode);
+  if (!entries.some(({ name }) => name === "lockstep-storage")) return;
+  // Another replica may be at work here. Its temporary files come and go, and the folders stay.
+  for (const { name } of entries.filter((each) => each.isDirectory() && storageNames.test(each.name))) {
+    await closeToOthers(join(folder, name), (await lstat(join(folder, name))).mode);
   }
 }
 
