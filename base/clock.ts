@@ -69,6 +69,9 @@ export abstract class Clock {
   }
 }
 
+/** Node fires a timer of more than these 24 days at once. */
+const longestTimerMs = 2 ** 31 - 1;
+
 class SystemClock extends Clock {
   private readonly originMs = performance.timeOrigin;
 
@@ -85,7 +88,7 @@ class SystemClock extends Clock {
   }
 
   after(ms: number, action: () => void): () => void {
-    const timer = setTimeout(action, ms);
+    const timer = setTimeout(action, Math.min(ms, longestTimerMs));
     return () => clearTimeout(timer);
   }
 

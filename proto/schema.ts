@@ -9,7 +9,7 @@ const options = { longs: Number, enums: String, defaults: true, oneofs: true };
  * Converting these from and to plain objects would be a tenth of an empty superstep. A field that is not on the wire is
  * only on the prototype of what they decode to, and is lost on the way to another thread, so senders set all that are not optional.
  */
-const unconverted = ["SyncRequest", "SyncResponse"];
+const unconverted = ["SyncRequest", "SyncResponse", "Contribution"];
 
 interface Codec {
   fromObject(init: unknown): unknown;

@@ -30,29 +30,20 @@ async function serve(leaseMs) {
   const heard = [];
   const handle = (send) => (request) => {
     heard.push(request);
-    send({ delivery: request.arrival });
+    send({ delivery: { superstep: request.arrival?.superstep, contributions: [request.arrival?.contribution] } });
   };
   listener.add({ kind: "session", method: barrierService.Sync, takesFrames: true, handle });
   listener.add({ kind: "session", method: taskService.Attach, takesFrames: false, handle });
   return { address: `127.0.0.1:${listener.port}`, heard };
 }
 
-const numbers = fc.array(fc.double());
-const bytes = fc.uint8Array({ maxLength: 300 }).map((each) => Buffer.from(each));
-const plain = (fields) => fc.record(fields, { noNullPrototype: true });
-const arrival = plain({
-  superstep: fc.oneof(fc.constant(-1), fc.maxSafeNat()),
-  parts: fc.array(plain({ first: fc.nat(), count: fc.nat(), value: bytes })),
-  reports: fc.array(bytes),
-  timings: fc.array(
-    plain({
-      ...{ placement: fc.nat(), arrivedMs: fc.double(), computeMs: fc.double(), processorMs: fc.double() },
-      ...{ pulledBytes: fc.maxSafeNat(), partitionMs: numbers, partitionRows: numbers },
-      spans: fc.string({ unit: "grapheme" }),
-    }),
-    { maxLength: 3 },
-  ),
-});
+const arrival = fc.record(
+  {
+    superstep: fc.oneof(fc.constant(-1), fc.maxSafeNat()),
+    contribution: fc.uint8Array({ maxLength: 3_000, size: "max" }).map((each) => Buffer.from(each)),
+  },
+  { noNullPrototype: true },
+);
 
 test.for(["gRPC", "frames"])("arrivals come through whole over %s", async (carrier) => {
   const { address } = await serve(60_000);
@@ -63,7 +54,9 @@ test.for(["gRPC", "frames"])("arrivals come through whole over %s", async (carri
   const [received, done] = [[], new AbortController()];
   const handlers = {
     opened: (send) => sent.forEach((each) => send({ arrival: each })),
-    received: ({ delivery }) => received.push(delivery) === sent.length && done.abort(),
+    received: ({ delivery }) =>
+      received.push({ superstep: delivery.superstep, contribution: delivery.contributions[0] }) === sent.length &&
+      done.abort(),
   };
   if (carrier === "gRPC") await link.session(barrierService.Sync, done.signal, handlers);
   else await framedSession(target, barrierService.Sync, done.signal, handlers);

@@ -3,9 +3,12 @@ import { systemClock } from "../../base/clock.js";
 import { LockstepError } from "../../base/errors.js";
 import { CommitFlags } from "../commit/machine.js";
 import { createParticipant, step, SuperstepDriver } from "./driver.js";
+import { encodeArrival } from "./messages.js";
 
 const release = (superstep) => ({ superstep, value: Buffer.alloc(0) });
-const arrival = (superstep) => ({ superstep, parts: [], reports: [] });
+const computed = (superstep) => ({ superstep, parts: [], reports: [] });
+const arrival = (superstep) => encodeArrival(computed(superstep));
+const delivery = (superstep) => ({ superstep, contributions: [], placements: [], arrivedMs: [] });
 
 function loaded() {
   const participant = createParticipant(arrival(-1));
@@ -21,8 +24,8 @@ test("computes each release once", () => {
 
 test("gives the master each delivery once", () => {
   const hear = loaded();
-  expect(hear({ kind: "delivered", delivery: arrival(-1) })).toEqual([{ kind: "update", delivery: arrival(-1) }]);
-  expect(hear({ kind: "delivered", delivery: arrival(-1) })).toEqual([]);
+  expect(hear({ kind: "delivered", delivery: delivery(-1) })).toEqual([{ kind: "update", delivery: delivery(-1) }]);
+  expect(hear({ kind: "delivered", delivery: delivery(-1) })).toEqual([]);
 });
 
 test("after reconnecting, sends its answer before the arrival that depends on it", () => {
@@ -61,9 +64,9 @@ describe("a driver", () => {
       });
     const driver = new SuperstepDriver(
       { clock: systemClock, random: { fraction: () => 0 }, transport: { framedSession } },
-      { epochId: "1-a", framedAddress: "barrier", loaded: arrival(-1), flags: new CommitFlags().cells, ...settings },
+      { epochId: "1-a", framedAddress: "barrier", loaded: computed(-1), flags: new CommitFlags().cells, ...settings },
       {
-        compute: async ({ superstep }) => arrival(superstep),
+        compute: async ({ superstep }) => computed(superstep),
         update: async ({ superstep }) => ({ supersteps: superstep + 1, release: Buffer.alloc(0) }),
       },
       (message) => (message.kind === "send" ? grpc.push(message.request) : posted.push(message)),
@@ -108,7 +111,7 @@ describe("a driver", () => {
     const { grpc, dials } = connected();
     grpc.length = 0;
     join(dials[0]);
-    dials[0].received({ delivery: arrival(0) });
+    dials[0].received({ delivery: delivery(0) });
     await pass(0);
     dials[0].fail(broken);
     await pass(10);

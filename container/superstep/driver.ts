@@ -6,31 +6,13 @@
 import { hasCode } from "../../base/errors.js";
 import { keepTrying } from "../../base/retry.js";
 import type { Credentials } from "../../cluster/credentials.js";
-import type { Subtree } from "../../engine/runtime/combine-tree.js";
 import { failureOf } from "../../engine/runtime/job-failure.js";
-import type { ContainerTiming, Failure, SyncRequestInit } from "../../proto/generated/index.js";
+import type * as Proto from "../../proto/generated/index.js";
 import { barrierService } from "../../proto/schema.js";
 import { CommitFlags } from "../commit/machine.js";
 import type { ThreadWorld } from "../platform.js";
 import { largeSnapshotOf, type Restored, type TimedAnswer } from "../threads/protocol.js";
-
-/** These three are the messages of barrier_service.proto. Their bytes need not be Buffers here. */
-export interface Arrival {
-  readonly superstep: number;
-  readonly parts: Subtree<Uint8Array>[];
-  readonly reports: Uint8Array[];
-  readonly timings: ContainerTiming[];
-}
-
-export interface Release {
-  readonly superstep: number;
-  readonly value: Uint8Array;
-}
-
-interface SyncResponse {
-  readonly release?: Release | null;
-  readonly delivery?: Arrival | null;
-}
+import { decodeDelivery, encodeArrival, type Arrival, type Delivery, type Release } from "./messages.js";
 
 export interface Participant {
   isComputing: boolean;
@@ -40,7 +22,7 @@ export interface Participant {
   next: Release | undefined;
   /** The latest superstep that its master has been given. */
   delivered: number;
-  lastArrival: Arrival;
+  lastArrival: Proto.Arrival;
   lastAnswer: Release | undefined;
 }
 
@@ -48,18 +30,18 @@ export type Event =
   /** It has a new stream to the barrier, and what it sent before may be lost. */
   | { kind: "connected" }
   | { kind: "released"; release: Release }
-  | { kind: "computed"; arrival: Arrival }
-  | { kind: "delivered"; delivery: Arrival }
+  | { kind: "computed"; arrival: Proto.Arrival }
+  | { kind: "delivered"; delivery: Proto.Delivery }
   /** The master, which is in this container, starts the next superstep. */
   | { kind: "answered"; release: Release };
 
 export type Effect =
-  | { kind: "send"; request: { arrival: Arrival } | { release: Release } }
+  | { kind: "send"; request: { arrival: Proto.Arrival } | { release: Release } }
   | { kind: "compute"; release: Release }
-  | { kind: "update"; delivery: Arrival };
+  | { kind: "update"; delivery: Proto.Delivery };
 
 /** @param loaded The arrival of superstep -1, which is the loading. */
-export function createParticipant(loaded: Arrival): Participant {
+export function createParticipant(loaded: Proto.Arrival): Participant {
   return {
     isComputing: false,
     released: -1,
@@ -110,7 +92,7 @@ function computeNext(participant: Participant): Effect[] {
 }
 
 /** The master's answer to one superstep, with the times of that superstep. */
-export interface Answered extends Pick<Arrival, "superstep" | "timings"> {
+export interface Answered extends Pick<Delivery, "superstep" | "timings"> {
   readonly answer: TimedAnswer;
   /** Unix time. */
   readonly deliveredMs: number;
@@ -122,19 +104,19 @@ export interface Answered extends Pick<Arrival, "superstep" | "timings"> {
 export type ToDriver =
   /** The main thread has joined the epoch on a new gRPC stream. */
   | { kind: "connected"; credentials: Credentials }
-  | { kind: "received"; response: SyncResponse }
+  | { kind: "received"; response: Proto.SyncResponse }
   /** The answer to "loaded": where the master is to start. Undefined is from nothing. */
   | { kind: "restored"; restored: Restored | undefined }
   | { kind: "proceed" };
 
 export type FromDriver =
-  | { kind: "send"; request: SyncRequestInit }
+  | { kind: "send"; request: Proto.SyncRequestInit }
   /** For the master: all containers have loaded. */
   | { kind: "loaded" }
   | { kind: "answered"; answered: Answered }
   /** Supersteps go over gRPC, since no framed session can be had. */
   | { kind: "slow-carrier"; cause: string }
-  | { kind: "failed"; failure: Failure };
+  | { kind: "failed"; failure: Proto.Failure };
 
 /** Plain data, so that it can be sent to the thread that is to drive. */
 export interface DriverSettings {
@@ -152,8 +134,8 @@ export interface SuperstepWork {
   /** Hears at once of a release, which may have to wait for an earlier `compute`. */
   released?(superstep: number): void;
   compute(release: Release): Promise<Arrival>;
-  begin(loaded: Arrival, restored: Restored | undefined): Promise<TimedAnswer>;
-  update(delivery: Arrival, wantsSnapshot: boolean): Promise<TimedAnswer>;
+  begin(loaded: Delivery, restored: Restored | undefined): Promise<TimedAnswer>;
+  update(delivery: Delivery, wantsSnapshot: boolean): Promise<TimedAnswer>;
 }
 
 /** Behind a proxy every dial fails, so they become rare. */
@@ -164,12 +146,12 @@ export class SuperstepDriver {
   private readonly flags: CommitFlags | undefined;
   private credentials: Credentials | undefined;
   /** Set while the framed session is in use. Otherwise the main thread's gRPC stream is. */
-  private sendFramed: ((request: SyncRequestInit) => void) | undefined;
+  private sendFramed: ((request: Proto.SyncRequestInit) => void) | undefined;
   private routes = 0;
   /** Why the last dial failed. It is reported once gRPC has shown that the sync-barrier itself is well. */
   private dialFailure: string | undefined;
   /** The delivery of the loading, until it is known where the master starts. */
-  private loaded: { delivery: Arrival; atMs: number } | undefined;
+  private loaded: { delivery: Delivery; atMs: number } | undefined;
   private held: Release | undefined;
 
   constructor(
@@ -179,7 +161,7 @@ export class SuperstepDriver {
     private readonly post: (message: FromDriver, transfer?: ArrayBuffer[]) => void,
     private readonly signal: AbortSignal,
   ) {
-    this.participant = createParticipant(settings.loaded);
+    this.participant = createParticipant(encodeArrival(settings.loaded));
     this.flags = settings.flags && new CommitFlags(settings.flags);
   }
 
@@ -202,7 +184,7 @@ export class SuperstepDriver {
     }
   }
 
-  private hear({ release, delivery }: SyncResponse): void {
+  private hear({ release, delivery }: Proto.SyncResponse): void {
     if (release) this.handle({ kind: "released", release });
     else if (delivery) this.handle({ kind: "delivered", delivery });
   }
@@ -212,12 +194,15 @@ export class SuperstepDriver {
     if ("release" in event) this.work.released?.(event.release.superstep);
     for (const effect of step(this.participant, event)) {
       if (effect.kind === "send") this.send(effect.request);
-      else if (effect.kind === "update") this.update(effect.delivery);
-      else this.work.compute(effect.release).then((arrival) => this.handle({ kind: "computed", arrival }), this.fail);
+      else if (effect.kind === "update") this.update(decodeDelivery(effect.delivery));
+      else this.work.compute(effect.release).then(this.computed, this.fail);
     }
   }
 
-  private update(delivery: Arrival): void {
+  private readonly computed = (arrival: Arrival): void =>
+    this.handle({ kind: "computed", arrival: encodeArrival(arrival) });
+
+  private update(delivery: Delivery): void {
     const atMs = this.world.clock.preciseUnixMs();
     if (delivery.superstep >= 0)
       return this.answer(delivery, atMs, this.work.update(delivery, this.flags!.wantsSnapshot));
@@ -226,7 +211,7 @@ export class SuperstepDriver {
   }
 
   /** Nearly every answer starts the next superstep at once, and the main thread commits it meanwhile. */
-  private answer({ superstep, timings }: Arrival, deliveredMs: number, answering: Promise<TimedAnswer>): void {
+  private answer({ superstep, timings }: Delivery, deliveredMs: number, answering: Promise<TimedAnswer>): void {
     answering.then((answer) => {
       const updatedMs = this.world.clock.preciseUnixMs();
       const answered = { superstep, timings, answer, deliveredMs, updatedMs, isHeld: false };
@@ -244,7 +229,7 @@ export class SuperstepDriver {
 
   private readonly fail = (thrown: unknown): void => this.post({ kind: "failed", failure: failureOf(thrown) });
 
-  private send(request: SyncRequestInit): void {
+  private send(request: Proto.SyncRequestInit): void {
     if (this.sendFramed) this.sendFramed(request);
     else this.post({ kind: "send", request });
   }
@@ -277,7 +262,7 @@ export class SuperstepDriver {
   private async dial(address: string): Promise<void> {
     const { epochId, leaseMs } = this.settings;
     const target = { peer: `the sync-barrier at ${address}`, address, credentials: this.credentials!, leaseMs };
-    let send: (request: SyncRequestInit) => void;
+    let send: (request: Proto.SyncRequestInit) => void;
     try {
       await this.world.transport.framedSession(target, barrierService.Sync, this.signal, {
         opened(write) {

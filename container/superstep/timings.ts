@@ -1,6 +1,6 @@
 import { durationOf, extend, isInSample, isPlotted, seriesNamed } from "../../cluster/telemetry/profile.js";
 import type { ContainerTime, ContainerTiming, Epoch, RangeTiming, Timings } from "../../proto/generated/index.js";
-import type { Arrival } from "./driver.js";
+import type { Delivery } from "./messages.js";
 
 /** A superstep is slow at this many times the usual, if that is also more than a pause for garbage collection. */
 const slow = { factor: 3, marginMs: 5 };
@@ -11,7 +11,7 @@ const maxEntries = 256;
 /** An epoch's first supersteps are kept apart, since they follow a failure. */
 const firstOfEpoch = 2;
 
-type Delivered = Pick<Arrival, "superstep" | "timings">;
+type Delivered = Pick<Delivery, "superstep" | "timings">;
 
 /** The master's clock, as Unix time, at three points of one superstep. */
 export interface MasterTimes {
@@ -21,14 +21,14 @@ export interface MasterTimes {
 }
 
 function timeOf(
-  timing: ContainerTiming | undefined,
+  arrived: Delivery["timings"][number] | undefined,
   partitions: readonly number[],
   phaseMs: number,
   hopsMs: number,
 ): ContainerTime {
   // A partial barrier has gone on without a container that has no timing.
-  const { arrivedMs = phaseMs, computeMs = phaseMs, processorMs = 0, partitionMs = [], spans } = timing ?? {};
-  const busyMs = Math.min(arrivedMs + hopsMs, phaseMs);
+  const { computeMs = phaseMs, processorMs = 0, partitionMs = [], spans } = arrived?.timing ?? {};
+  const busyMs = arrived ? Math.min(arrived.arrivedMs + hopsMs, phaseMs) : phaseMs;
   const slowest = partitionMs.reduce((best, ms, at) => (ms > partitionMs[best]! ? at : best), 0);
   return {
     computeMs: Math.min(computeMs, busyMs),
@@ -116,8 +116,8 @@ export class TimingRecorder {
     const phaseMs = deliveredMs - startMs;
     // The barrier's clock does not see the way from the master to the barrier and back.
     const hopsMs = arrived.length === placements.length ? Math.max(0, phaseMs - lastArrivalMs) : 0;
-    const placed: ContainerTiming[] = [];
-    for (const timing of arrived) placed[timing.placement] = timing;
+    const placed: Delivery["timings"] = [];
+    for (const each of arrived) placed[each.placement] = each;
     const containers = placements.map(({ partitions }, index) => timeOf(placed[index], partitions, phaseMs, hopsMs));
     markLast(containers);
     const updateMs = Math.min(own.computeMs, updatedMs - deliveredMs);
@@ -141,11 +141,11 @@ export class TimingRecorder {
     const sums = superstep < 0 ? timings.partitionRows : timings.partitionMs;
     if (sums.length === 0) for (const { partitions } of epoch.placements) sums.push(...partitions.map(() => 0));
     timings.pulledBytes += own.pulledBytes ?? 0;
-    for (const { placement, partitionMs, partitionRows, pulledBytes } of arrived) {
+    for (const { placement, timing } of arrived) {
       const { partitions } = epoch.placements[placement]!;
-      const amounts = superstep < 0 ? partitionRows : partitionMs;
-      for (const [at, amount] of amounts.entries()) sums[partitions[at]!]! += amount;
-      timings.pulledBytes += pulledBytes ?? 0;
+      const amounts = superstep < 0 ? timing.partitionRows : timing.partitionMs;
+      for (let at = 0; at < amounts.length; at++) sums[partitions[at]!]! += amounts[at]!;
+      timings.pulledBytes += timing.pulledBytes ?? 0;
     }
   }
 

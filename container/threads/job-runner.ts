@@ -25,17 +25,15 @@ import { stageOutput } from "../output/stage-output.js";
 import type { Port, ThreadPlatform, ThreadPort } from "../platform.js";
 import {
   SuperstepDriver,
-  type Arrival,
   type DriverSettings,
   type FromDriver,
-  type Release,
   type SuperstepWork,
   type ToDriver,
 } from "../superstep/driver.js";
+import { ownBytes, type Arrival, type Delivery, type Release } from "../superstep/messages.js";
 import { JobFiles } from "./job-files.js";
 import {
   largeSnapshotOf,
-  ownBytes,
   type Restored,
   type ThreadMessage,
   type ThreadRequest,
@@ -74,10 +72,9 @@ export function serveThread(
 /** When a thread has loaded, it sends the checksums of what it has read along with its partitions' reports. */
 type Reported = Report | { readonly readings: JobReading[] };
 
-const reportedIn = ({ reports }: Arrival): Reported[] =>
-  reports.flatMap((list) => decodeValue(ownBytes(list)) as Reported[]);
+const reportedIn = ({ reports }: Delivery): Reported[] => reports.flatMap((list) => decodeValue(list) as Reported[]);
 
-const reportsOf = (delivery: Arrival): Report[] =>
+const reportsOf = (delivery: Delivery): Report[] =>
   reportedIn(delivery)
     .flatMap((each) => ("readings" in each ? [] : [each]))
     .sort((a, b) => a.partition! - b.partition!);
@@ -173,7 +170,7 @@ class JobRunner {
     this.master = createMasterRole(job, host);
     const reports = [...held.flatMap(({ loadReport }) => loadReport ?? []), { readings: this.files.readings }];
     const arrival = this.arrivalOf(-1, { parts: [], reports });
-    arrival.timings[0]!.partitionRows = held.map(({ loadReport }) => loadReport?.recordsRead ?? 0);
+    arrival.timing.partitionRows = held.map(({ loadReport }) => loadReport?.recordsRead ?? 0);
     return arrival;
   }
 
@@ -186,7 +183,7 @@ class JobRunner {
     const compute = async (release: Release): Promise<Arrival> => {
       const arrival = await this.compute(release);
       const usedMs = platform.processorMs();
-      arrival.timings[0]!.processorMs = usedMs - lastProcessorMs;
+      arrival.timing.processorMs = usedMs - lastProcessorMs;
       lastProcessorMs = usedMs;
       return arrival;
     };
@@ -218,7 +215,7 @@ class JobRunner {
   }
 
   /** Starts the master, from a commit or else from nothing. */
-  async begin(loaded: Arrival, restored: Restored | undefined): Promise<TimedAnswer> {
+  async begin(loaded: Delivery, restored: Restored | undefined): Promise<TimedAnswer> {
     this.checkWanted();
     await this.checkReadings(loaded);
     this.stopwatch.start();
@@ -230,12 +227,11 @@ class JobRunner {
     return { ...answer, timing: this.stopwatch.stop() };
   }
 
-  async update(delivery: Arrival, wantsSnapshot: boolean): Promise<TimedAnswer> {
+  async update(delivery: Delivery, wantsSnapshot: boolean): Promise<TimedAnswer> {
     this.checkWanted();
     this.stopwatch.start();
     this.exchange.advance(delivery.superstep);
-    const parts = delivery.parts.map(({ first, count, value }) => ({ first, count, value: ownBytes(value) }));
-    const contribution = { parts, reports: reportsOf(delivery) };
+    const contribution = { parts: delivery.parts, reports: reportsOf(delivery) };
     const answer = await this.watched(() => this.master.update(delivery.superstep, contribution, wantsSnapshot));
     return { ...answer, timing: this.stopwatch.stop() };
   }
@@ -253,7 +249,7 @@ class JobRunner {
     await this.withStorageInEpoch(() => this.storage.write(keys.stagedResult(jobId, epochId), resultJson));
   }
 
-  private async checkReadings(loaded: Arrival): Promise<void> {
+  private async checkReadings(loaded: Delivery): Promise<void> {
     const readings = reportedIn(loaded).flatMap((each) => ("readings" in each ? each.readings : []));
     let shown: string | undefined;
     const onChunk = ({ path }: { path: string }): void => {
@@ -273,12 +269,7 @@ class JobRunner {
     { parts, reports }: Pick<Contribution, "parts"> & { reports: Reported[] },
   ): Arrival {
     const timing = this.stopwatch.stop(this.task.inputs);
-    return {
-      superstep,
-      parts,
-      reports: reports.length > 0 ? [encodeValue(reports, "reports")] : [],
-      timings: [timing],
-    };
+    return { superstep, parts, reports: reports.length > 0 ? [encodeValue(reports, "reports")] : [], timing };
   }
 
   /** Runs calls of the job's code, and waits for what they leave running. The built-ins await all that they start. */

@@ -45,15 +45,6 @@ export type ThreadMessage =
   /** An error of the job's code, outside any call. */
   | { kind: "uncaught"; failure: Failure };
 
-/**
- * Bytes that came in a message, as a plain array. A small view of a socket's buffer is copied, since it would keep all of
- * that in memory, and take it along to another thread.
- */
-export function ownBytes(bytes: Uint8Array): Uint8Array {
-  const { buffer, byteOffset, length } = bytes;
-  return buffer.byteLength > 2 * length ? new Uint8Array(bytes) : new Uint8Array(buffer, byteOffset, length);
-}
-
 /** What to transfer with a master's answer: its snapshot, if that is large. The master keeps no hold on such a one. */
 export const largeSnapshotOf = ({ snapshot }: { snapshot?: Uint8Array }): ArrayBuffer[] | undefined =>
   snapshot && snapshot.length > smallSnapshotBytes ? transferOf(snapshot) : undefined;

@@ -41,13 +41,11 @@ export class Stopwatch {
     this.pulledBytes += pulledBytes;
   }
 
-  /** `partitions` are those of the thread, in order. The fields that are 0 here are for others to fill in. */
+  /** `partitions` are those of the thread, in order. The processor time and the rows are for others to fill in. */
   stop(partitions: readonly { partition: number }[] = []): ContainerTiming {
     const { pulledBytes } = this;
     this.pulledBytes = 0;
     return {
-      placement: 0,
-      arrivedMs: 0,
       processorMs: 0,
       computeMs: this.clock.now() - this.startedAtMs - this.transfers.totalMs,
       partitionMs: partitions.map(({ partition }) => this.partitionMs.get(partition) ?? 0),

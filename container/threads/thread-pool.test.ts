@@ -3,7 +3,7 @@ import { systemTimers } from "../../base/retry.js";
 import { ThreadPool } from "./thread-pool.js";
 
 const superstepTimeoutMs = 1_000;
-const arrival = { superstep: -1, parts: [], reports: [], timings: [{ partitionMs: [0], partitionRows: [] }] };
+const arrival = { superstep: -1, parts: [], reports: [], timing: { partitionMs: [0], partitionRows: [] } };
 
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());

@@ -7,17 +7,15 @@ import type { Assignment } from "../assignment.js";
 import { ownersOf, suitsFiles } from "../data-plane/data-plane.js";
 import type { ExchangePort } from "../data-plane/exchange.js";
 import type { ContainerPlatform, Port, ThreadPort } from "../platform.js";
-import type { Arrival, DriverSettings, FromDriver, SuperstepWork, ToDriver } from "../superstep/driver.js";
+import type { DriverSettings, FromDriver, SuperstepWork, ToDriver } from "../superstep/driver.js";
+import { ownBytes, type Arrival, type Delivery } from "../superstep/messages.js";
 import type { ThreadCalls } from "./job-runner.js";
-import { ownBytes, type ThreadMessage, type ThreadRequest } from "./protocol.js";
+import type { ThreadMessage, ThreadRequest } from "./protocol.js";
 
 export interface ThreadListener {
   waiting(reason: string | undefined): void;
   uncaught(failure: Failure): void;
 }
-
-/** Node fires a longer timer at once. */
-const longestTimerMs = 2 ** 31 - 1;
 
 class JobThread {
   private readonly unanswered: { resolve(value: unknown): void; reject(error: FailureError): void }[] = [];
@@ -45,13 +43,8 @@ class JobThread {
   }
 }
 
-/** A delivery without what the master's thread has no use for, and without the socket's buffer behind its bytes. */
-const forThread = ({ superstep, parts, reports }: Arrival): Arrival => ({
-  superstep,
-  parts: parts.map(({ first, count, value }) => ({ first, count, value: ownBytes(value) })),
-  reports: reports.map(ownBytes),
-  timings: [],
-});
+/** The master's thread has no use for a delivery's timings, which would be copied for it. */
+const forThread = (delivery: Delivery): Delivery => ({ ...delivery, timings: [] });
 
 /** A partition stays on its thread for as long as it stays in the container. */
 export class ThreadPool {
@@ -141,7 +134,7 @@ export class ThreadPool {
     const { superstepTimeoutMs } = this.assignment.submission.spec;
     if (superstepTimeoutMs === 0) return;
     const idle = Promise.all(this.threads.map((thread) => thread.call("ping")));
-    if (await this.platform.world.clock.waitAtMost(Math.min(superstepTimeoutMs, longestTimerMs), idle)) return;
+    if (await this.platform.world.clock.waitAtMost(superstepTimeoutMs, idle)) return;
     const message = "was still busy with a superstep of an earlier epoch, past that superstep's deadline";
     this.platform.end({ code: "FAILURE_CODE_STOPPED", message });
   }
@@ -158,18 +151,11 @@ export class ThreadPool {
   /** The threads' arrivals as one. `shares` has the partitions behind each. */
   private merge(shares: readonly number[][], arrivals: Arrival[]): Arrival {
     const usedMs = this.platform.processorMs();
-    const times = {
-      placement: 0,
-      arrivedMs: 0,
-      computeMs: 0,
-      processorMs: usedMs - this.lastProcessorMs,
-      pulledBytes: 0,
-    };
+    const times = { computeMs: 0, processorMs: usedMs - this.lastProcessorMs, pulledBytes: 0, spans: "" };
     this.lastProcessorMs = usedMs;
-    const total = { ...times, partitionMs: [] as number[], partitionRows: [] as number[], spans: "" };
-    const merged: Arrival = { superstep: arrivals[0]!.superstep, parts: [], reports: [], timings: [total] };
-    arrivals.forEach(({ parts, reports, timings }, thread) => {
-      const own = timings[0]!;
+    const total = { ...times, partitionMs: [] as number[], partitionRows: [] as number[] };
+    const merged: Arrival = { superstep: arrivals[0]!.superstep, parts: [], reports: [], timing: total };
+    arrivals.forEach(({ parts, reports, timing: own }, thread) => {
       merged.parts.push(...parts);
       merged.reports.push(...reports);
       total.computeMs = Math.max(total.computeMs, own.computeMs);

@@ -4,11 +4,11 @@ import { answer, arrive, createBarrier, expireGrace, missedBy, statusOf } from "
 const shares = { master: [0, 1], b: [2, 3], c: [4] };
 const release = (superstep) => ({ superstep, value: Buffer.from(`model ${superstep}`) });
 const released = (to, superstep) => ({ kind: "release", to, release: release(superstep) });
-const partsIn = (effects) => effects.map(({ delivery }) => delivery.parts.map(({ first }) => first));
+const partsIn = (effects) =>
+  effects.map(({ delivery }) => delivery.contributions.flatMap((bytes) => [...bytes]).sort());
 
 function comes(barrier, container, superstep, nowMs = 0) {
-  const parts = shares[container].map((first) => ({ first, count: 1, value: Buffer.alloc(0) }));
-  return arrive(barrier, container, { superstep, parts, reports: [Buffer.from(container)], timings: [] }, nowMs);
+  return arrive(barrier, container, { superstep, contribution: Buffer.from(shares[container]) }, nowMs);
 }
 
 function loading({ quorum = 0, graceMs = 0 } = {}) {
@@ -24,12 +24,12 @@ function inSuperstep0(options?) {
 }
 
 describe("a full barrier", () => {
-  test("delivers once all have come, in partition order, and counts a repeat once", () => {
+  test("delivers once all have come, with who came when, and counts a repeat once", () => {
     const barrier = inSuperstep0();
     expect(["c", "c", "master"].flatMap((container) => comes(barrier, container, 0))).toEqual([]);
-    const effects = comes(barrier, "b", 0);
+    const effects = comes(barrier, "b", 0, 7);
     expect(partsIn(effects)).toEqual([[0, 1, 2, 3, 4]]);
-    expect(effects[0].delivery.reports).toHaveLength(3);
+    expect(effects[0].delivery).toMatchObject({ superstep: 0, placements: [2, 0, 1], arrivedMs: [0, 0, 7] });
     expect(comes(barrier, "b", 0)).toEqual([]);
   });
 

@@ -1,10 +1,10 @@
-import type { Arrival, Epoch, OpenEpochResponse, Release } from "../../proto/generated/index.js";
+import type { Arrival, Delivery, Epoch, OpenEpochResponse, Release } from "../../proto/generated/index.js";
 
 /** One epoch's superstep barrier. It is a pure state machine: time comes in as an argument, and effects go out. */
 export interface Barrier {
   readonly epoch: Epoch;
-  /** How many partitions each container holds. */
-  readonly shares: ReadonlyMap<string, number>;
+  /** Each container's index in the epoch's placements. */
+  readonly placements: ReadonlyMap<string, number>;
   /** How many partitions let a partial barrier's grace time begin; Infinity where the barrier is full. */
   readonly quorum: number;
   /** -1 while the containers load. */
@@ -13,55 +13,60 @@ export interface Barrier {
   /** What started this superstep. */
   release: Release | undefined;
   missing: Set<string>;
-  arrivals: Arrival[];
+  arrivals: Delivery;
   arrivedPartitions: number;
   graceEndsAtMs: number;
-  /** Set once the superstep has gone to the master. */
-  delivery: Arrival | undefined;
+  /** True once the arrivals have gone to the master. */
+  isDelivered: boolean;
 }
 
 export type Effect =
   | { kind: "release"; to: string; release: Release }
-  | { kind: "deliver"; to: string; delivery: Arrival }
+  | { kind: "deliver"; to: string; delivery: Delivery }
   /** Call `expireGrace` after this long. */
   | { kind: "wake"; afterMs: number };
 
+const noArrivals = (superstep: number): Delivery => ({ superstep, contributions: [], placements: [], arrivedMs: [] });
+
 export function createBarrier(epoch: Epoch, nowMs: number): Barrier {
-  const shares = new Map(epoch.placements.map(({ containerId, partitions }) => [containerId, partitions.length]));
-  const partitions = [...shares.values()].reduce((sum, share) => sum + share, 0);
+  const placements = new Map(epoch.placements.map(({ containerId }, index) => [containerId, index]));
+  const partitions = epoch.placements.reduce((sum, placement) => sum + placement.partitions.length, 0);
   return {
     epoch,
-    shares,
+    placements,
     // The allowance keeps 0.7 of 10 from rounding up to 8.
     quorum: epoch.quorum > 0 ? Math.ceil(epoch.quorum * partitions - 1e-9) : Infinity,
     superstep: -1,
     startedAtMs: nowMs,
     release: undefined,
-    missing: new Set(shares.keys()),
-    arrivals: [],
+    missing: new Set(placements.keys()),
+    arrivals: noArrivals(-1),
     arrivedPartitions: 0,
     graceEndsAtMs: Infinity,
-    delivery: undefined,
+    isDelivered: false,
   };
 }
 
 /** What to send again to a container that has changed its stream. */
 export function missedBy(barrier: Barrier, container: string): Effect[] {
   if (container !== barrier.epoch.master) return catchUp(barrier, container);
-  return barrier.delivery ? [{ kind: "deliver", to: container, delivery: barrier.delivery }] : [];
+  return barrier.isDelivered ? deliver(barrier) : [];
 }
 
 /** Records an arrival. Repeats are harmless: a container resends after reconnecting. */
 export function arrive(barrier: Barrier, container: string, arrival: Arrival, nowMs: number): Effect[] {
-  if (barrier.delivery) {
+  if (barrier.isDelivered) {
     // Too late for this superstep, but in time to start the next with the others.
     barrier.missing.delete(container);
     return [];
   }
   if (arrival.superstep < barrier.superstep) return catchUp(barrier, container);
   if (arrival.superstep > barrier.superstep || !barrier.missing.delete(container)) return [];
-  barrier.arrivals.push(arrival);
-  barrier.arrivedPartitions += barrier.shares.get(container)!;
+  const placement = barrier.placements.get(container)!;
+  barrier.arrivals.contributions.push(arrival.contribution);
+  barrier.arrivals.placements.push(placement);
+  barrier.arrivals.arrivedMs.push(nowMs - barrier.startedAtMs);
+  barrier.arrivedPartitions += barrier.epoch.placements[placement]!.partitions.length;
   if (barrier.missing.size === 0) return deliver(barrier);
 
   const hasQuorum = barrier.superstep >= 0 && barrier.arrivedPartitions >= barrier.quorum;
@@ -72,7 +77,7 @@ export function arrive(barrier: Barrier, container: string, arrival: Arrival, no
 
 /** Lets a partial barrier go on without those who are still missing, if their time is up. */
 export function expireGrace(barrier: Barrier, nowMs: number): Effect[] {
-  if (barrier.delivery || barrier.graceEndsAtMs === Infinity) return [];
+  if (barrier.isDelivered || barrier.graceEndsAtMs === Infinity) return [];
   return nowMs >= barrier.graceEndsAtMs ? deliver(barrier) : [{ kind: "wake", afterMs: barrier.graceEndsAtMs - nowMs }];
 }
 
@@ -81,15 +86,16 @@ export function expireGrace(barrier: Barrier, nowMs: number): Effect[] {
  * so nothing queues up behind it.
  */
 export function answer(barrier: Barrier, container: string, release: Release, nowMs: number): Effect[] {
-  if (container !== barrier.epoch.master || !barrier.delivery || release.superstep <= barrier.superstep) return [];
+  if (container !== barrier.epoch.master || !barrier.isDelivered || release.superstep <= barrier.superstep) return [];
   const late = barrier.missing;
   barrier.superstep = release.superstep;
   barrier.startedAtMs = nowMs;
   barrier.release = release;
-  barrier.missing = new Set(barrier.shares.keys());
+  barrier.missing = new Set(barrier.placements.keys());
+  barrier.arrivals = noArrivals(release.superstep);
   barrier.arrivedPartitions = 0;
   barrier.graceEndsAtMs = Infinity;
-  barrier.delivery = undefined;
+  barrier.isDelivered = false;
   const effects: Effect[] = [];
   for (const to of barrier.missing) {
     if (to !== container && !late.has(to)) effects.push({ kind: "release", to, release });
@@ -104,24 +110,15 @@ export function statusOf(
   return {
     superstep: barrier.superstep,
     waitedMs: Math.floor(nowMs - barrier.startedAtMs),
-    missing: barrier.delivery ? [] : [...barrier.missing],
+    missing: barrier.isDelivered ? [] : [...barrier.missing],
   };
 }
 
-function catchUp({ release, delivery, missing, epoch }: Barrier, to: string): Effect[] {
-  return release && !delivery && missing.has(to) && to !== epoch.master ? [{ kind: "release", to, release }] : [];
+function catchUp({ release, isDelivered, missing, epoch }: Barrier, to: string): Effect[] {
+  return release && !isDelivered && missing.has(to) && to !== epoch.master ? [{ kind: "release", to, release }] : [];
 }
 
 function deliver(barrier: Barrier): Effect[] {
-  const { superstep, arrivals, epoch } = barrier;
-  const delivery: Arrival = { superstep, parts: [], reports: [], timings: [] };
-  for (const { parts, reports, timings } of arrivals) {
-    delivery.parts.push(...parts);
-    delivery.reports.push(...reports);
-    delivery.timings.push(...timings);
-  }
-  delivery.parts.sort((a, b) => a.first - b.first);
-  barrier.arrivals = [];
-  barrier.delivery = delivery;
-  return [{ kind: "deliver", to: epoch.master, delivery }];
+  barrier.isDelivered = true;
+  return [{ kind: "deliver", to: barrier.epoch.master, delivery: barrier.arrivals }];
 }

@@ -22,13 +22,13 @@ type Stream = Session<"container", Proto.SyncResponseInit>;
 
 interface BarrierMetrics {
   released(release: Proto.Release): void;
-  delivered(delivery: Proto.Arrival): void;
+  delivered(delivery: Proto.Delivery): void;
   superstepEnded(ms: number): void;
 }
 
 export function barrierMetrics(metrics: Metrics, countEpochs: () => number): BarrierMetrics {
   metrics.gauge("lockstep_open_epochs", "Jobs whose barrier is on this replica.", countEpochs);
-  const bytes = metrics.counters("lockstep_barrier_bytes_total", "Values that rode the barrier.", "kind", [
+  const bytes = metrics.counters("lockstep_barrier_bytes_total", "What rode the barrier.", "kind", [
     "release",
     "arrival",
   ]);
@@ -36,9 +36,9 @@ export function barrierMetrics(metrics: Metrics, countEpochs: () => number): Bar
   return {
     superstepEnded: metrics.durations("lockstep_superstep_seconds", "From one release to the next."),
     released: ({ value }) => void (bytes.release += value.length),
-    delivered({ superstep, parts, timings }) {
-      for (const { value } of parts) bytes.arrival += value.length;
-      if (superstep >= 0 && timings.length > 0) waited(timings.at(-1)!.arrivedMs - timings[0]!.arrivedMs);
+    delivered({ superstep, contributions, arrivedMs }) {
+      for (const { length } of contributions) bytes.arrival += length;
+      if (superstep >= 0) waited(arrivedMs.at(-1)! - arrivedMs[0]!);
     },
   };
 }
@@ -91,7 +91,7 @@ export class OpenEpoch {
 
   status(): Proto.OpenEpochResponse {
     const { barrier, epoch, reached } = this;
-    const disconnected = [...barrier.shares.keys()].filter((container) => !this.lifeStreams.has(container));
+    const disconnected = [...barrier.placements.keys()].filter((container) => !this.lifeStreams.has(container));
     return { ...statusOf(barrier, this.context.now()), disconnected, reached, barrierAddress: epoch.barrierAddress };
   }
 
@@ -105,15 +105,14 @@ export class OpenEpoch {
   /** Takes a stream that has sent its join, and returns the function that takes its further messages. */
   join(stream: Stream, showsLife: boolean): (request: Proto.SyncRequest) => void {
     const container = stream.caller.containerId;
-    const placement = this.epoch.placements.findIndex(({ containerId }) => containerId === container);
-    if (placement < 0) throw notOpen(this.epoch.id);
+    if (!this.barrier.placements.has(container)) throw notOpen(this.epoch.id);
     const streams = showsLife ? this.lifeStreams : this.extraStreams;
     streams.get(container)?.end(new LockstepError("unavailable", "The container has opened another stream."));
     streams.set(container, stream);
     onAbort(stream.signal, () => streams.delete(container));
     stream.send({ joined: true });
     return ({ arrival, release, route }) => {
-      if (arrival) this.arrive(container, placement, arrival);
+      if (arrival) this.perform(arrive(this.barrier, container, arrival, this.context.now()));
       else if (release) this.answer(container, release);
       else if (route) this.route(container, route, stream);
     };
@@ -127,15 +126,6 @@ export class OpenEpoch {
     if (number <= (this.routes.get(container)?.number ?? 0)) return;
     this.routes.set(container, { number, stream });
     this.perform(missedBy(this.barrier, container));
-  }
-
-  private arrive(container: string, placement: number, arrival: Proto.Arrival): void {
-    const nowMs = this.context.now();
-    for (const timing of arrival.timings) {
-      timing.placement = placement;
-      timing.arrivedMs = nowMs - this.barrier.startedAtMs;
-    }
-    this.perform(arrive(this.barrier, container, arrival, nowMs));
   }
 
   private answer(container: string, release: Proto.Release): void {

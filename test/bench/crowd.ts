@@ -5,6 +5,7 @@ import { heartbeatMs } from "../../cluster/failure-table.js";
 import { framedSession } from "../../cluster/rpc/framed-session.js";
 import { GrpcLink } from "../../cluster/rpc/grpc-link.js";
 import { containerToken } from "../../cluster/tokens.js";
+import { decodeDelivery, encodeArrival } from "../../container/superstep/messages.js";
 import { barrierService, resourceService, taskService } from "../../proto/schema.js";
 import { serviceToken } from "../support/cluster.js";
 import { inCheckout } from "../support/command.js";
@@ -22,9 +23,9 @@ const ignore = () => undefined;
 function playEpoch({ epoch, inputs }, containerId, credentials, { signal, answered }) {
   let send;
   function arrive(superstep) {
-    const times = { arrivedMs: 0, computeMs: 0, processorMs: 0, pulledBytes: 0, partitionMs: [0], partitionRows: [] };
+    const timing = { computeMs: 0, processorMs: 0, partitionMs: [0], partitionRows: [] };
     const parts = [{ first: inputs[0].partition, count: 1, value }];
-    send({ arrival: { superstep, parts, reports: [], timings: [{ placement: 0, spans: "", ...times }] } });
+    send({ arrival: encodeArrival({ superstep, parts, reports: [], timing }) });
   }
   // A real container shows life on a gRPC stream beside this one, which is silent while all goes well.
   const target = { peer: "the sync-barrier", address: epoch.barrierAddress, credentials, leaseMs };
@@ -37,7 +38,7 @@ function playEpoch({ epoch, inputs }, containerId, credentials, { signal, answer
     },
     received({ release, delivery }) {
       if (release) return arrive(release.superstep);
-      if (!delivery || !answered(delivery.superstep)) return;
+      if (!delivery || !answered(decodeDelivery(delivery).superstep)) return;
       send({ release: { superstep: delivery.superstep + 1, value } });
       arrive(delivery.superstep + 1);
     },

@@ -40,11 +40,11 @@ export class Story {
     const ownSpan = () => ({ name: "own", id: String(++this.ids).padStart(16, "0"), startMs: -1, endMs: 0 });
     const timings = this.epoch.placements.map(({ containerId, partitions }, placement) => {
       const times = partitions.map((partition) => partitionMs(partition, containerId, superstep));
-      return {
-        ...{ placement, arrivedMs: sum(times) + transferMs(containerId), computeMs: sum(times) },
-        ...{ processorMs: sum(times), pulledBytes: 0, partitionMs: times, partitionRows: partitions.map(rows) },
+      const timing = {
+        ...{ computeMs: sum(times), processorMs: sum(times), partitionMs: times, partitionRows: partitions.map(rows) },
         spans: hasSpans ? encodeOwnSpans(partitions.map(ownSpan)) : "",
       };
+      return { placement, arrivedMs: sum(times) + transferMs(containerId), timing };
     });
     const deliveredMs = this.nowMs + Math.max(...timings.map(({ arrivedMs }) => arrivedMs));
     const endMs = (this.nowMs = deliveredMs + updateMs);
