@@ -89,7 +89,10 @@ async function takeTerm(context: TermContext): Promise<HeldTerm> {
     if (last && last.storeId !== own.storeId && last.leader !== own.leader) {
       const wait = formatDuration(probePolls * last.pollMs);
       log.warn(`Storage was last used with another store. Waiting ${wait} for a sign of its leader, ${last.leader}.`);
-      if (await isLeaderAlive(context, latest, last.pollMs)) throw new StorageTakenError(last.leader);
+      if (await isLeaderAlive(context, latest, last.pollMs)) {
+        // If this replica's store has been emptied since, that leader may be one of its own cluster.
+        throw (await ensureStoreId(context)) === own.storeId ? new StorageTakenError(last.leader) : notLeading();
+      }
     }
     return records.term.encode(own);
   });
