@@ -1,4 +1,5 @@
 // A job of command groups. Its instances stand in for partitions, and meet at a barrier after each superstep.
+import { retryLimits } from "../../../cluster/failure-table.js";
 import type { CommandAssignment } from "../../../container/assignment.js";
 import { secret } from "../world/machine.js";
 import type { Job, JobKind, Place } from "./job.js";
@@ -52,12 +53,15 @@ export const commandsKind: JobKind = {
   },
 
   answerOf(job, result) {
+    const error = result.failed?.[0]?.error;
+    // Faults can make the tolerated instance fail before it gets to its own failure, and to its file.
+    const wasLost = / 5 times in a row/.test(error) && job.cluster.referee.faults >= retryLimits.losses.times;
     const files = {};
     for (let partition = 0; partition < job.partitions && job.has.output; partition++) {
       const { group, index } = instanceOf(partition);
+      if (wasLost && partition === job.fateful.partition) continue;
       files[`${group}-${index}/made.txt`] = `By ${partition}.`;
     }
-    const error = result.failed?.[0]?.error;
     const failed = job.temper === "tolerant" ? [{ ...instanceOf(job.fateful.partition), error }] : [];
     return {
       result: { instances: job.partitions, succeeded: job.partitions - failed.length, failed },
