@@ -1,4 +1,4 @@
-import { createHash, createHmac, timingSafeEqual } from "node:crypto";
+import { createHmac, hash, timingSafeEqual } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import type { Clock } from "../base/clock.js";
 import { LockstepError } from "../base/errors.js";
@@ -18,7 +18,7 @@ export interface Tokens {
   readonly clientTokens?: TokenList;
 }
 
-const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
+const digest = (text: string): Buffer => hash("sha256", text, "buffer");
 const matches = (given: string, expected: string): boolean => timingSafeEqual(digest(given), digest(expected));
 
 /** Opens one job's calls, as one container. Any service can check it, and no container can forge another. */

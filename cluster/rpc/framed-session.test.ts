@@ -16,7 +16,7 @@ const forever = new AbortController().signal;
 test("frames arrive as they were sent, wherever the chunks end", () => {
   const bodies = fc.array(fc.uint8Array({ maxLength: 300 }).map((bytes) => Buffer.from(bytes)));
   const property = fc.property(bodies, fc.integer({ min: 1, max: 700 }), (sent, chunkBytes) => {
-    const [wire, reader, read] = [Buffer.concat(sent.map(frame)), new FrameReader(1e6, 1e6), []];
+    const [wire, reader, read] = [Buffer.concat(sent.map((body) => frame(body))), new FrameReader(1e6, 1e6), []];
     for (let at = 0; at < wire.length; at += chunkBytes) read.push(...reader.read(wire.subarray(at, at + chunkBytes)));
     expect(read).toEqual(sent);
   });

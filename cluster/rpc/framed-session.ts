@@ -14,9 +14,13 @@ import { endpointOf, lostTouch, versionHeader, type Route, type Transport } from
 /** A frame is its body's length, as a little-endian 32-bit integer, and then its body. */
 const lengthBytes = 4;
 
-export function frame(body: Uint8Array): Buffer {
-  const framed = Buffer.concat([Buffer.alloc(lengthBytes), body]);
-  framed.writeUInt32LE(body.length);
+/** The body is `bytes`, after the byte `kind` if there is one. */
+export function frame(bytes: Uint8Array, kind?: number): Buffer {
+  const headBytes = kind === undefined ? lengthBytes : lengthBytes + 1;
+  const framed = Buffer.allocUnsafe(headBytes + bytes.length);
+  framed.writeUInt32LE(framed.length - lengthBytes);
+  if (kind !== undefined) framed[lengthBytes] = kind;
+  framed.set(bytes, headBytes);
   return framed;
 }
 
@@ -69,14 +73,6 @@ const readBytes = 64 * 1024;
 const beatsPerLease = 4;
 const silentBeats = 3;
 
-function frameOf(kind: number, message: Uint8Array): Buffer {
-  const framed = Buffer.allocUnsafe(lengthBytes + 1 + message.length);
-  framed.writeUInt32LE(1 + message.length);
-  framed[lengthBytes] = kind;
-  framed.set(message, lengthBytes + 1);
-  return framed;
-}
-
 const asLockstepError = (error: unknown): LockstepError =>
   error instanceof LockstepError ? error : new LockstepError("invalid", `A frame is malformed: ${messageOf(error)}.`);
 
@@ -128,10 +124,10 @@ export const framedSession: Transport["framedSession"] = (target, method, signal
         { name: "authorization", value: `Bearer ${credentials.token}` },
         { name: versionHeader, value: version },
       ];
-      socket.write(frameOf(Kind.call, callType.serialize({ path: method.path, headers })));
+      socket.write(frame(callType.serialize({ path: method.path, headers }), Kind.call));
       isOpen = true;
       handlers.opened((request) => {
-        if (isOpen) socket.write(frameOf(Kind.message, method.requestSerialize(request)));
+        if (isOpen) socket.write(frame(method.requestSerialize(request), Kind.message));
       });
     });
     systemClock.every(leaseMs / beatsPerLease, scope.signal, () => {
@@ -161,7 +157,7 @@ export function serveFramedSession(socket: Socket, routes: ReadonlyMap<string, R
   function fail(error: unknown): void {
     if (!isOpen) return;
     const code = error instanceof LockstepError ? error.code : "internal";
-    socket.write(frameOf(Kind.status, statusType.serialize({ code, message: messageOf(error) })));
+    socket.write(frame(statusType.serialize({ code, message: messageOf(error) }), Kind.status));
     socket.destroySoon();
     scope.abort();
   }
@@ -178,7 +174,7 @@ export function serveFramedSession(socket: Socket, routes: ReadonlyMap<string, R
     const send = (response: unknown): void => {
       if (!isOpen) return;
       if (lastSent?.response !== response)
-        lastSent = { response, frame: frameOf(Kind.message, responseSerialize(response)) };
+        lastSent = { response, frame: frame(responseSerialize(response), Kind.message) };
       socket.write(lastSent!.frame);
     };
     const handle = route.handle(send, { header, signal, fail });

@@ -42,13 +42,7 @@ export class RpcServer {
     allowed: Kind,
     handle: (request: Request, call: Call<Kind>) => NoInfer<Response> | Promise<NoInfer<Response>>,
   ): void {
-    const admitted = async (request: Request, call: IncomingCall): Promise<Response> =>
-      handle(request, this.admit(call, allowed, method.path));
-    this.listener.add<Request, Response>({
-      kind: "unary",
-      method,
-      handle: (request, call) => admitted(request, call).catch((error: unknown) => this.rethrow(error, method.path)),
-    });
+    this.listener.add({ kind: "unary", method, handle: this.guarded(method.path, allowed, handle) });
   }
 
   upload<Request, Response, Kind extends Caller["kind"]>(
@@ -56,13 +50,7 @@ export class RpcServer {
     allowed: Kind,
     handle: (requests: AsyncIterable<Request>, call: Call<Kind>) => Promise<NoInfer<Response>>,
   ): void {
-    const admitted = async (requests: AsyncIterable<Request>, call: IncomingCall): Promise<Response> =>
-      handle(requests, this.admit(call, allowed, method.path));
-    this.listener.add<Request, Response>({
-      kind: "upload",
-      method,
-      handle: (requests, call) => admitted(requests, call).catch((error: unknown) => this.rethrow(error, method.path)),
-    });
+    this.listener.add({ kind: "upload", method, handle: this.guarded(method.path, allowed, handle) });
   }
 
   /** The handler is not asked for more while the client is behind. */
@@ -124,6 +112,16 @@ export class RpcServer {
       if (identify(bearerOf(call.header("authorization"))!, this.tokens)) continue;
       call.fail(new LockstepError("unavailable", "The stream's token has been withdrawn."));
     }
+  }
+
+  private guarded<Given, Response, Kind extends Caller["kind"]>(
+    path: string,
+    allowed: Kind,
+    handle: (given: Given, call: Call<Kind>) => Response | Promise<Response>,
+  ): (given: Given, call: IncomingCall) => Promise<Response> {
+    const admitted = async (given: Given, call: IncomingCall): Promise<Response> =>
+      handle(given, this.admit(call, allowed, path));
+    return (given, call) => admitted(given, call).catch((error: unknown) => this.rethrow(error, path));
   }
 
   private admit<Kind extends Caller["kind"]>(call: IncomingCall, allowed: Kind, path: string): Call<Kind> {

@@ -1,5 +1,5 @@
 import type { Attributes } from "@opentelemetry/api";
-import { randomBytes } from "node:crypto";
+import { systemRandom } from "../../base/random.js";
 
 /** A span's identity, as W3C Trace Context writes it: `00-<trace id>-<span id>-<flags>`. */
 export type Traceparent = string;
@@ -15,10 +15,8 @@ export function traceparent(traceId: string, spanId: string, sampled: boolean): 
   return `00-${traceId}-${spanId}-${sampled ? "01" : "00"}`;
 }
 
-export const randomHex = (bytes: number): string => randomBytes(bytes).toString("hex");
-
 /** Another span in the same trace. */
-export const childOf = (parent: Traceparent, spanId = randomHex(8)): Traceparent =>
+export const childOf = (parent: Traceparent, spanId = systemRandom.hex(8)): Traceparent =>
   traceparent(traceIdOf(parent), spanId, isSampled(parent));
 
 /** A span that has ended, as plain data. */

@@ -2,7 +2,8 @@ import type { Context, HrTime, ProxyTracerProvider, TracerProvider } from "@open
 import { systemClock } from "../../base/clock.js";
 import type { ServiceName } from "../service-names.js";
 import { flushed, isExported, startSdk } from "./otel-sdk.js";
-import { isSampled, randomHex, spanIdOf, traceIdOf, traceparent, type SpanRecord, type Traceparent } from "./spans.js";
+import { systemRandom } from "../../base/random.js";
+import { isSampled, spanIdOf, traceIdOf, traceparent, type SpanRecord, type Traceparent } from "./spans.js";
 
 export interface Tracer {
   readonly isExporting: boolean;
@@ -28,7 +29,7 @@ const silentTracer: Tracer = {
   isExporting: false,
   exports: () => false,
   begin: (caller) =>
-    traceparent(caller ? traceIdOf(caller) : randomHex(16), randomHex(8), !caller || isSampled(caller)),
+    traceparent(caller ? traceIdOf(caller) : systemRandom.hex(16), systemRandom.hex(8), !caller || isSampled(caller)),
   emit: () => undefined,
   flush: () => Promise.resolve(),
   close: () => Promise.resolve(),
@@ -42,8 +43,8 @@ export async function startTracer(service: ServiceName): Promise<Tracer> {
   process.env.OTEL_BSP_MAX_QUEUE_SIZE ||= "32768";
   let chosen: Traceparent | undefined;
   const idGenerator = {
-    generateTraceId: () => (chosen ? traceIdOf(chosen) : randomHex(16)),
-    generateSpanId: () => (chosen ? spanIdOf(chosen) : randomHex(8)),
+    generateTraceId: () => (chosen ? traceIdOf(chosen) : systemRandom.hex(16)),
+    generateSpanId: () => (chosen ? spanIdOf(chosen) : systemRandom.hex(8)),
   };
   const { api, provider, close } = await startSdk(service, { metricReaders: [], idGenerator }, (api) => {
     const provider: Provider = (api.trace.getTracerProvider() as ProxyTracerProvider).getDelegate();

@@ -4,7 +4,8 @@ import { AsyncLocalStorageContextManager } from "@opentelemetry/context-async-ho
 import { AlwaysOnSampler, TracerProvider, type ReadableSpan } from "@opentelemetry/sdk-trace";
 import { systemClock } from "../../base/clock.js";
 import { limits } from "../../base/limits.js";
-import { encodeOwnSpans, randomHex } from "../../cluster/telemetry/spans.js";
+import { systemRandom } from "../../base/random.js";
+import { encodeOwnSpans } from "../../cluster/telemetry/spans.js";
 import type { CallSite } from "../../engine/runtime/host.js";
 import type { OwnSpans } from "../platform.js";
 import { secretLookahead, type Redactor } from "../redaction.js";
@@ -36,7 +37,7 @@ export function collectOwnSpans(traceId: string, currentSite: () => CallSite | u
     forceFlush: () => Promise.resolve(),
     shutdown: () => Promise.resolve(),
   };
-  const idGenerator = { generateTraceId: () => traceId, generateSpanId: () => randomHex(8) };
+  const idGenerator = { generateTraceId: () => traceId, generateSpanId: () => systemRandom.hex(8) };
   context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
   trace.setGlobalTracerProvider(
     new TracerProvider({ sampler: new AlwaysOnSampler(), spanLimits, idGenerator, spanProcessors: [processor] }),
