@@ -23,16 +23,9 @@ export function asJob(exported: unknown): Job {
   );
 }
 
-/** `partitions` must be ascending. The role abandons a superstep as soon as `isWanted` returns false for it. */
-export function createPartitionRole(
-  job: Job,
-  host: Host,
-  partitions: readonly LoadedPartition[],
-  isWanted: (superstep: number) => boolean,
-): PartitionRole {
-  return job.kind === "peers"
-    ? new PeersPartitions(job, host, partitions, isWanted)
-    : new IterativePartitions(job, host, partitions, isWanted);
+export function createPartitionRole(...given: ConstructorParameters<typeof PartitionRole<Job>>): PartitionRole {
+  const [job, ...rest] = given;
+  return job.kind === "peers" ? new PeersPartitions(job, ...rest) : new IterativePartitions(job, ...rest);
 }
 
 export function createMasterRole(job: Job, host: Host): MasterRole {

@@ -5,18 +5,8 @@ export type { LogLevel } from "../engine/runtime/host.js";
 export { RetryableError } from "../base/errors.js";
 export type { VertexId } from "../engine/graph/ids.js";
 export { vertexProgram } from "../engine/pregel/vertex-program.js";
-export type { EdgeOptions, VertexProgramDefinition } from "../engine/pregel/definition.js";
-export type { Aggregator, Edge, Edges, Vertex, VertexContext } from "../engine/pregel/definition.js";
-export type {
-  EdgeColumns,
-  EdgeTable,
-  IdList,
-  Partition,
-  Row,
-  SparseTable,
-  Table,
-  TextColumn,
-} from "../io/input/records/partition.js";
+export type * from "../engine/pregel/definition.js";
+export type * from "../io/input/records/partition.js";
 export type { InputOptions } from "../io/input/records/options.js";
 export { iterative, type IterativeDefinition, type IterativeJob } from "../engine/iterative/definition.js";
 export type { Label, UnseenLevels } from "../engine/scoring/inputs.js";

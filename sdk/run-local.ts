@@ -2,7 +2,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { resolve } from "node:path";
 import { limits } from "../base/limits.js";
-import { asJob, createMasterRole, createPartitionRole, loadPartition, type Job } from "../engine/job.js";
+import { asJob, createMasterRole, createPartitionRole, loadPartition } from "../engine/job.js";
 import { checkKeys } from "../engine/runtime/check-keys.js";
 import type { Host } from "../engine/runtime/host.js";
 import { FailureError, uncaughtFailure } from "../engine/runtime/job-failure.js";
@@ -12,7 +12,6 @@ import type { LoadedPartition, MasterAnswer, MasterRole, PartitionRole } from ".
 import { UnawaitedWork } from "../engine/runtime/unawaited-work.js";
 import { toJson } from "../engine/values/json.js";
 import { pinInputs } from "../io/input/files/pin.js";
-import type { PinnedFile } from "../io/input/files/pinned-file.js";
 import { readingsOf, reconcileReadings, recordingReads } from "../io/input/files/readings.js";
 import { defaultPartitionCount, splitInput } from "../io/input/files/split.js";
 import { openPartition } from "../io/input/open-partition.js";
@@ -127,27 +126,6 @@ export interface LocalOutcome {
   saved: Record<string, Uint8Array>;
 }
 
-async function loadAndRun(
-  job: Job,
-  host: Host,
-  files: readonly PinnedFile[],
-  strayWork: UnawaitedWork,
-): ReturnType<typeof runEpochs> {
-  const loaded: LoadedPartition[] = [];
-  for (let index = 0; index < host.partitions; index++) loaded.push(await loadPartition(job, host, index));
-  await reconcileReadings(files, readingsOf(files));
-  return runEpochs(loaded, () => {
-    const partitions = createPartitionRole(job, host, loaded, () => true);
-    return {
-      master: createMasterRole(job, host),
-      step(superstep, release) {
-        strayWork.check();
-        return partitions.step(superstep, release);
-      },
-    };
-  });
-}
-
 /** Runs a job in this process, on one thread, with exactly the result that a cluster gives. */
 export async function runLocal(job: { readonly kind: string }, options: LocalOptions = {}): Promise<LocalOutcome> {
   checkKeys("runLocal()", options, [
@@ -189,9 +167,25 @@ export async function runLocal(job: { readonly kind: string }, options: LocalOpt
       openPartition({ index, count, files, slices: slices[index]!, options: inputOptions, ...reporter }),
   };
 
+  async function loadAndRun(): ReturnType<typeof runEpochs> {
+    const loaded: LoadedPartition[] = [];
+    for (let index = 0; index < host.partitions; index++) loaded.push(await loadPartition(checked, host, index));
+    await reconcileReadings(files, readingsOf(files));
+    return runEpochs(loaded, () => {
+      const partitions = createPartitionRole(checked, host, loaded, () => true);
+      return {
+        master: createMasterRole(checked, host),
+        step(superstep, release) {
+          strayWork.check();
+          return partitions.step(superstep, release);
+        },
+      };
+    });
+  }
+
   const { answer, output: pieces } = await withOwnRejections(
     (reason) => strayWork.fail(uncaughtFailure(reason)),
-    () => strayWork.after(() => loadAndRun(checked, host, files, strayWork)),
+    () => strayWork.after(loadAndRun),
   );
   hasSucceeded = true;
 

@@ -2,26 +2,17 @@
 // master combines the rest, runs `update`, and releases the next model or returns the result.
 import { LockstepError } from "../../base/errors.js";
 import { call } from "../runtime/call.js";
-import { planReduction, Reduction, type Subtree } from "../runtime/combine-tree.js";
-import {
-  largeValueBytes,
-  masterProducer,
-  partOrRef,
-  releaseRef,
-  sendPart,
-  type ValueRef,
-} from "../runtime/exchange.js";
+import { Reduction, type Subtree } from "../runtime/combine-tree.js";
+import { largeValueBytes, releaseRef, sendPart, type ValueRef } from "../runtime/exchange.js";
 import type { Host } from "../runtime/host.js";
 import { abandoned } from "../runtime/job-failure.js";
 import type { Report, Tally } from "../runtime/report.js";
 import {
-  checkHasRows,
   MasterRole,
+  PartitionRole,
   smallSnapshotBytes,
   type Contribution,
-  type LoadedPartition,
   type MasterAnswer,
-  type PartitionRole,
 } from "../runtime/roles.js";
 import type { Encoded } from "../values/buffers.js";
 import { decodeCopy, decodeOwned, decodeValue, minSharedBytes } from "../values/decode.js";
@@ -72,14 +63,7 @@ class ModelCopies {
   }
 }
 
-export class IterativePartitions implements PartitionRole {
-  constructor(
-    private readonly job: IterativeJob,
-    private readonly host: Host,
-    private readonly partitions: readonly LoadedPartition[],
-    private readonly isWanted: (superstep: number) => boolean,
-  ) {}
-
+export class IterativePartitions extends PartitionRole<IterativeJob> {
   async step(superstep: number, release: Uint8Array): Promise<Contribution> {
     const { job, host } = this;
     const { exchange } = host;
@@ -116,7 +100,7 @@ export class IterativePartitions implements PartitionRole {
     return { parts: parts.sort((a, b) => a.first - b.first), reports };
   }
 
-  assist(ref: ValueRef): Promise<void> {
+  override assist(ref: ValueRef): Promise<void> {
     return new Reduction(this.host.exchange, this.host.partitions, this.job.combine, ref.superstep).offer(ref);
   }
 }
@@ -149,8 +133,7 @@ export class IterativeMaster extends MasterRole {
     super(host);
   }
 
-  async start(loadReports: readonly Report[]): Promise<MasterAnswer> {
-    checkHasRows(loadReports);
+  protected async begin(loadReports: readonly Report[]): Promise<MasterAnswer> {
     const { value, report } = await call(this.host, { fn: "init", superstep: 0 }, {}, async (ctx) =>
       this.advance(await this.job.init(ctx), true, "{ model } or { model, state }"),
     );
@@ -168,7 +151,7 @@ export class IterativeMaster extends MasterRole {
     const { job, host, snapshot: before } = this;
     const arrived = parts.flatMap(({ first, count }) => Array.from({ length: count }, (_, offset) => first + offset));
     const canRetry = before !== undefined;
-    const total = await this.combineParts(superstep, parts);
+    const total = await new Reduction(host.exchange, host.partitions, job.combine, superstep).total(parts);
     const { value, report } = await call(
       host,
       { fn: "update", superstep },
@@ -208,16 +191,5 @@ export class IterativeMaster extends MasterRole {
 
   private keepIfSmall(snapshot: Uint8Array | undefined): void {
     this.snapshot = snapshot && snapshot.length <= smallSnapshotBytes ? snapshot : undefined;
-  }
-
-  /** Combines the parts of all threads, pulling the large ones, and returns the encoded total. */
-  private async combineParts(superstep: number, parts: Subtree<Uint8Array>[]): Promise<Uint8Array> {
-    const { exchange, partitions } = this.host;
-    const reduction = new Reduction(exchange, partitions, this.job.combine, superstep);
-    // An empty value stands for a part that stayed with its producer.
-    if (parts.every(({ value }) => value.length > 0)) return reduction.total(parts);
-    const leaves = parts.map((part) => ({ ...part, value: partOrRef(superstep, part.first, part.value) }));
-    const plan = await planReduction(exchange, superstep, leaves, masterProducer, exchange!.isNear);
-    return reduction.evaluate(plan);
   }
 }

@@ -2,17 +2,9 @@
 // made the same call, and passes on what the threads have for each other.
 import { LockstepError } from "../../base/errors.js";
 import { partOrRef, sendPart, takeBytes } from "../runtime/exchange.js";
-import type { Host } from "../runtime/host.js";
 import { abandoned } from "../runtime/job-failure.js";
 import type { Report, Tally } from "../runtime/report.js";
-import {
-  checkHasRows,
-  MasterRole,
-  type Contribution,
-  type LoadedPartition,
-  type MasterAnswer,
-  type PartitionRole,
-} from "../runtime/roles.js";
+import { MasterRole, PartitionRole, type Contribution, type MasterAnswer } from "../runtime/roles.js";
 import { decodeValue } from "../values/decode.js";
 import { encodeValue } from "../values/encode.js";
 import { describeRanks, everyRank } from "./collectives.js";
@@ -30,20 +22,10 @@ interface ThreadPart {
 }
 
 /** Runs one thread's ranks, one after the other in each superstep. */
-export class PeersPartitions implements PartitionRole {
-  isSuspended = false;
+export class PeersPartitions extends PartitionRole<PeersJob> {
   private readonly ranks: Rank[] = [];
-  private readonly held: ReadonlySet<number>;
+  private readonly held = new Set(this.partitions.map(({ index }) => index));
   private complete: Transfer["complete"] = (announcements) => this.begin(announcements);
-
-  constructor(
-    private readonly job: PeersJob,
-    private readonly host: Host,
-    private readonly partitions: readonly LoadedPartition[],
-    private readonly isWanted: (superstep: number) => boolean,
-  ) {
-    this.held = new Set(partitions.map(({ index }) => index));
-  }
 
   async step(superstep: number, release: Uint8Array): Promise<Contribution> {
     const resultOf = await this.complete(decodeValue(release) as Announcements);
@@ -113,8 +95,7 @@ function checkAgreement(superstep: number, threadParts: readonly ThreadPart[]): 
 
 /** The master of a peers job runs none of the job's code. */
 export class PeersMaster extends MasterRole {
-  start(loadReports: readonly Report[]): Promise<MasterAnswer> {
-    checkHasRows(loadReports);
+  protected begin(loadReports: readonly Report[]): Promise<MasterAnswer> {
     return Promise.resolve(this.release(0, loadReports, encodeAnnouncements({})));
   }
 

@@ -165,39 +165,36 @@ const withoutResults: Transfer["complete"] = () => Promise.resolve(() => undefin
 
 /** Combines the values of this thread's ranks as far as the tree allows. The rest is combined after the barrier. */
 async function startReduce(requests: readonly ReduceRequest[], budget: InlineBudget): Promise<Transfer> {
+  const { superstep, ranks } = budget;
+  const { exchange } = budget.host;
   const operands = requests.flatMap(({ operand }) => operand ?? []).sort((a, b) => a.position - b.position);
   if (operands.length === 0) return { announcements: {}, complete: withoutResults };
-  const reduction = new Reduction(budget.host.exchange, requests[0]!.size, operands[0]!.combine, budget.superstep - 1);
+  const reduction = new Reduction(exchange, requests[0]!.size, operands[0]!.combine, superstep - 1);
   for (const operand of operands) {
     await reduction.add({ first: operand.position, count: 1, value: operand.bytes! });
     operand.bytes = undefined;
   }
-  const leaves = reduction.takeSubtrees().map((leaf) => ({ ...leaf, value: budget.inlineOrRef(leaf.value, "offer") }));
-  return { announcements: { leaves }, complete: (all) => completeReduce(requests, budget, reduction, all) };
-}
+  const own = reduction.takeSubtrees().map((leaf) => ({ ...leaf, value: budget.inlineOrRef(leaf.value, "offer") }));
 
-async function completeReduce(
-  requests: readonly ReduceRequest[],
-  { host: { exchange }, superstep, ranks }: InlineBudget,
-  reduction: Reduction,
-  { leaves = [] }: Announcements,
-): Promise<Results> {
-  const { root, isForAll } = requests[0]!;
-  leaves.sort((a, b) => a.first - b.first);
-  const plan = await planReduction(exchange, superstep, leaves, root);
-  async function getTotal(): Promise<Uint8Array | undefined> {
-    if (!isForAll) return ranks.has(root) ? reduction.evaluate(plan) : undefined;
-    if (leaves.every(({ value }) => value instanceof Uint8Array)) return reduction.evaluate(plan);
-    const ref = { producer: root, superstep, name: "total" };
-    if (ranks.has(root)) exchange!.publish(ref, await reduction.evaluate(plan));
-    return exchange!.receive(ref);
+  async function complete({ leaves = [] }: Announcements): Promise<Results> {
+    const { root, isForAll } = requests[0]!;
+    leaves.sort((a, b) => a.first - b.first);
+    const plan = await planReduction(exchange, superstep, leaves, root);
+    async function getTotal(): Promise<Uint8Array | undefined> {
+      if (!isForAll) return ranks.has(root) ? reduction.evaluate(plan) : undefined;
+      if (leaves.every(({ value }) => value instanceof Uint8Array)) return reduction.evaluate(plan);
+      const ref = { producer: root, superstep, name: "total" };
+      if (ranks.has(root)) exchange!.publish(ref, await reduction.evaluate(plan));
+      return exchange!.receive(ref);
+    }
+    // Every thread makes the same plan, and does its share before its ranks go on.
+    const delegated = delegatedRefs(plan).filter(({ producer }) => ranks.has(producer));
+    const [total] = await Promise.all([getTotal(), ...delegated.map((ref) => reduction.offer(ref))]);
+    const receives = requests.map(({ rank, operand }) => (isForAll ? operand !== undefined : rank === root));
+    const last = receives.lastIndexOf(true);
+    return (index) => (receives[index] ? copyOf(total!, index === last) : undefined);
   }
-  // Every thread makes the same plan, and does its share before its ranks go on.
-  const delegated = delegatedRefs(plan).filter(({ producer }) => ranks.has(producer));
-  const [total] = await Promise.all([getTotal(), ...delegated.map((ref) => reduction.offer(ref))]);
-  const receives = requests.map(({ rank, operand }) => (isForAll ? operand !== undefined : rank === root));
-  const last = receives.lastIndexOf(true);
-  return (index) => (receives[index] ? copyOf(total!, index === last) : undefined);
+  return { announcements: { leaves: own }, complete };
 }
 
 /** Puts each rank's snapshot into storage, unless it is so small that those of all ranks fit into the commit record. */

@@ -1,9 +1,12 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { combineAll, CombineTree } from "./combine-tree.js";
+import { decodeValue } from "../values/decode.js";
+import { encodeValue } from "../values/encode.js";
+import { combineAll, Reduction } from "./combine-tree.js";
 
 const pair = (a, b) => `(${a} ${b})`;
 const leaf = (first) => ({ first, count: 1, value: String(first) });
+const encodedLeaf = (first) => ({ ...leaf(first), value: encodeValue(String(first), "part") });
 
 /** The tree from the top: the left child is the largest power of two that leaves something for the right. */
 function expected(first, count, isPresent) {
@@ -21,12 +24,12 @@ test("any placement gives the one tree, also where a producer has not arrived", 
   const placements = fc.array(fc.nat(4), { minLength: 1, maxLength: 70, size: "max" });
   const property = fc.asyncProperty(placements, fc.nat(9), async (holderOf, absent) => {
     fc.pre(holderOf.some((producer) => producer !== absent));
-    const trees = Array.from({ length: 5 }, () => new CombineTree(holderOf.length, pair));
-    for (const [partition, producer] of holderOf.entries()) await trees[producer].add(leaf(partition));
-    const arrived = trees.flatMap(({ subtrees }, producer) => (producer === absent ? [] : subtrees));
+    const trees = Array.from({ length: 5 }, () => new Reduction(undefined, holderOf.length, pair, 0));
+    for (const [partition, producer] of holderOf.entries()) await trees[producer].add(encodedLeaf(partition));
+    const arrived = trees.flatMap((tree, producer) => (producer === absent ? [] : tree.takeSubtrees()));
     arrived.sort((a, b) => a.first - b.first);
     const isPresent = (partition) => holderOf[partition] !== absent;
-    expect(await combineAll(arrived, pair)).toBe(expected(0, holderOf.length, isPresent));
+    expect(decodeValue(await trees[0].total(arrived))).toBe(expected(0, holderOf.length, isPresent));
   });
   await fc.assert(property, { seed: 1, numRuns: 300 });
 });

@@ -5,7 +5,15 @@ import { discard, joinPieces, ownsBuffer } from "../values/buffers.js";
 import { decodeOwned, minSharedBytes } from "../values/decode.js";
 import { encodeInPlace, encodeValue } from "../values/encode.js";
 import { max, min, sum } from "./combiners.js";
-import { takeBytes, type Exchange, type InlineOrRef, type ReductionPlan, type ValueRef } from "./exchange.js";
+import {
+  masterProducer,
+  partOrRef,
+  takeBytes,
+  type Exchange,
+  type InlineOrRef,
+  type ReductionPlan,
+  type ValueRef,
+} from "./exchange.js";
 import { callFailure } from "./job-failure.js";
 
 /** The combined value of `count` partitions from `first` on. */
@@ -24,28 +32,6 @@ function areSiblings(left: Subtree<unknown>, right: Subtree<unknown>, partitions
   const fillsParent =
     right.count === left.count || (right.count < left.count && right.first + right.count === partitions);
   return isLeftChild && right.first === left.first + left.count && fillsParent;
-}
-
-/** Combines the subtrees that it is given whenever two of them are siblings. */
-export class CombineTree<Value> {
-  /** The largest subtrees so far, ascending. */
-  readonly subtrees: Subtree<Value>[] = [];
-
-  constructor(
-    private readonly partitions: number,
-    protected readonly combine: (a: Value, b: Value) => Value | Promise<Value>,
-  ) {}
-
-  /** Subtrees must come in ascending order. */
-  async add(subtree: Subtree<Value>): Promise<void> {
-    let right = subtree;
-    while (this.subtrees.length > 0 && areSiblings(this.subtrees.at(-1)!, right, this.partitions)) {
-      const left = this.subtrees.pop()!;
-      const value = await this.combine(left.value, right.value);
-      right = { first: left.first, count: left.count + right.count, value };
-    }
-    this.subtrees.push(right);
-  }
 }
 
 /** Combines at least one ascending subtree into the root. Partitions that none covers are left out. */
@@ -104,14 +90,29 @@ function operandCombiner(combine: Combine, superstep: number): (a: Operand, b: O
 }
 
 /** The tree of one superstep over encoded values, which a job's `combine` joins. It consumes the large ones. */
-export class Reduction extends CombineTree<Operand> {
+export class Reduction {
+  /** The largest subtrees so far, ascending. */
+  private readonly subtrees: Subtree<Operand>[] = [];
+  private readonly combine: ReturnType<typeof operandCombiner>;
+
   constructor(
     private readonly exchange: Exchange | undefined,
-    partitions: number,
+    private readonly partitions: number,
     combine: Combine,
-    superstep: number,
+    private readonly superstep: number,
   ) {
-    super(partitions, operandCombiner(combine, superstep));
+    this.combine = operandCombiner(combine, superstep);
+  }
+
+  /** Adds a subtree, and combines it with each sibling that is at hand. Subtrees must come in ascending order. */
+  async add(subtree: Subtree<Uint8Array>): Promise<void> {
+    let right: Subtree<Operand> = subtree;
+    while (this.subtrees.length > 0 && areSiblings(this.subtrees.at(-1)!, right, this.partitions)) {
+      const left = this.subtrees.pop()!;
+      const value = await this.combine(left.value, right.value);
+      right = { first: left.first, count: left.count + right.count, value };
+    }
+    this.subtrees.push(right);
   }
 
   /** Removes the subtrees that `add` has made, and returns them encoded. */
@@ -119,9 +120,13 @@ export class Reduction extends CombineTree<Operand> {
     return this.subtrees.splice(0).map(({ first, count, value }) => ({ first, count, value: bytesOf(value) }));
   }
 
-  /** The root of subtrees that are all at hand. */
-  async total(subtrees: readonly Subtree<Uint8Array>[]): Promise<Uint8Array> {
-    return bytesOf(await combineAll<Operand>(subtrees, this.combine));
+  /** Combines the parts of all threads on the master, pulling the large ones, and returns the encoded total. */
+  async total(parts: readonly Subtree<Uint8Array>[]): Promise<Uint8Array> {
+    const { exchange, superstep } = this;
+    // An empty value stands for a part that stayed with its producer.
+    if (parts.every(({ value }) => value.length > 0)) return bytesOf(await combineAll<Operand>(parts, this.combine));
+    const leaves = parts.map((part) => ({ ...part, value: partOrRef(superstep, part.first, part.value) }));
+    return this.evaluate(await planReduction(exchange, superstep, leaves, masterProducer, exchange!.isNear));
   }
 
   /** Pulls and combines the values of a plan. */

@@ -24,10 +24,19 @@ export interface Contribution {
 }
 
 /** Runs one thread's partitions through the supersteps of one epoch. */
-export interface PartitionRole {
+export abstract class PartitionRole<Job = unknown> {
   /** True between two steps if calls of the job's code are waiting for the next. */
-  readonly isSuspended?: boolean;
-  step(superstep: number, release: Uint8Array): Promise<Contribution>;
+  isSuspended = false;
+
+  /** `partitions` must be ascending. The role abandons a superstep as soon as `isWanted` returns false for it. */
+  constructor(
+    protected readonly job: Job,
+    protected readonly host: Host,
+    protected readonly partitions: readonly LoadedPartition[],
+    protected readonly isWanted: (superstep: number) => boolean,
+  ) {}
+
+  abstract step(superstep: number, release: Uint8Array): Promise<Contribution>;
   /** Computes and offers a node of the combine tree that the master has delegated to this thread, between two steps. */
   assist?(ref: ValueRef): Promise<void>;
 }
@@ -57,13 +66,6 @@ export type MasterAnswer = {
 /** A snapshot up to this size is made in every superstep, and stored inside the commit record. */
 export const smallSnapshotBytes = 128 * 1024;
 
-/** Refuses an input in which every partition was read to its end and had no rows. */
-export function checkHasRows(loadReports: readonly Report[]): void {
-  if (loadReports.length > 0 && loadReports.every((report) => report.recordsRead === 0)) {
-    throw new LockstepError("invalid", "The input has no rows.");
-  }
-}
-
 type Release = Extract<MasterAnswer, { kind: "release" }>;
 type Reports = readonly (Report | undefined)[];
 
@@ -73,10 +75,16 @@ export abstract class MasterRole {
 
   constructor(protected readonly host: Host) {}
 
-  abstract start(loadReports: readonly Report[]): Promise<MasterAnswer>;
+  protected abstract begin(loadReports: readonly Report[]): Promise<MasterAnswer>;
   abstract resume(supersteps: number, snapshot: Uint8Array, tally: Tally): Promise<MasterAnswer>;
   /** A large snapshot is made only if `wantsSnapshot` is true. */
   abstract update(superstep: number, contribution: Contribution, wantsSnapshot: boolean): Promise<MasterAnswer>;
+
+  /** Starts the job from its beginning. It refuses an input whose partitions were all read to the end and had no rows. */
+  start(loadReports: readonly Report[]): Promise<MasterAnswer> {
+    const isEmpty = loadReports.length > 0 && loadReports.every((report) => report.recordsRead === 0);
+    return isEmpty ? Promise.reject(new LockstepError("invalid", "The input has no rows.")) : this.begin(loadReports);
+  }
 
   /** The answer that starts the next superstep with `value`. It throws if that is past the job's limit. */
   protected release(supersteps: number, reports: Reports, value: Encoded, snapshot?: Uint8Array): Release {

@@ -19,14 +19,15 @@ export class NotAValueError extends Error {
   ) {
     super(problem);
   }
-}
 
-export function notAValue(what: string): NotAValueError {
-  return new NotAValueError(`is ${what}, which is not a value. ${whatValuesAre}`);
-}
+  /** `what` says what was found, such as "a function". */
+  static of(what: string): NotAValueError {
+    return new NotAValueError(`is ${what}, which is not a value. ${whatValuesAre}`);
+  }
 
-export function cycleError(): NotAValueError {
-  return new NotAValueError("refers to an object that contains it. A value cannot have cycles.");
+  static cycle(): NotAValueError {
+    return new NotAValueError("refers to an object that contains it. A value cannot have cycles.");
+  }
 }
 
 /** Checks the limits for one more object, which lies at `depth` and comes after `count` others. */
@@ -91,7 +92,7 @@ export function classify(value: object): ObjectTag {
   if (prototype === Map.prototype && types.isMap(value)) return Tag.map;
   if (prototype === Set.prototype && types.isSet(value)) return Tag.set;
   if (prototype === Date.prototype && types.isDate(value)) return Tag.date;
-  throw notAValue(describeInstance(prototype));
+  throw NotAValueError.of(describeInstance(prototype));
 }
 
 /** The number in the encoding of something that `classify` called a typed array. */

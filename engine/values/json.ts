@@ -1,15 +1,6 @@
 // Writes values as JSON, for results and output records.
 import { constants } from "node:buffer";
-import {
-  checkLimits,
-  classify,
-  cycleError,
-  notAValue,
-  NotAValueError,
-  pathStep,
-  prependPath,
-  toUserError,
-} from "./classify.js";
+import { checkLimits, classify, NotAValueError, pathStep, prependPath, toUserError } from "./classify.js";
 import { Tag, type TypedArray } from "./format.js";
 
 /** Writes a value as JSON, by the rules in docs/values.md. `name` starts the path in the error for a non-value. */
@@ -45,13 +36,13 @@ class JsonWriter {
       case "object":
         return value === null ? "null" : this.writeOnce(value, depth + 1);
       default:
-        throw notAValue(`a ${typeof value}`);
+        throw NotAValueError.of(`a ${typeof value}`);
     }
   }
 
   private writeOnce(value: object, depth: number): string {
     const earlier = this.texts.get(value);
-    if (earlier === "") throw cycleError();
+    if (earlier === "") throw NotAValueError.cycle();
     if (earlier) return earlier;
     checkLimits(depth, this.texts.size);
     this.texts.set(value, "");

@@ -1,14 +1,5 @@
 // Writes the structure of a value: everything but the data of its typed arrays.
-import {
-  checkLimits,
-  classify,
-  cycleError,
-  namedPropertyOf,
-  notAValue,
-  NotAValueError,
-  pathStep,
-  prependPath,
-} from "./classify.js";
+import { checkLimits, classify, namedPropertyOf, NotAValueError, pathStep, prependPath } from "./classify.js";
 import { maxEncodedBytes, maxVarint, Tag, type TypedArray } from "./format.js";
 
 const maxVarintBytes = 5;
@@ -133,7 +124,7 @@ export class ValueWriter {
         out.byte(value < 0n ? Tag.negativeBigint : Tag.bigint);
         return out.magnitude(value < 0n ? -value : value);
       default:
-        throw notAValue(`a ${typeof value}`);
+        throw NotAValueError.of(`a ${typeof value}`);
     }
   }
 
@@ -152,7 +143,7 @@ export class ValueWriter {
     const { numbers } = this;
     const earlier = numbers.get(value);
     if (earlier !== undefined) {
-      if (!this.finished[earlier]) throw cycleError();
+      if (!this.finished[earlier]) throw NotAValueError.cycle();
       this.out.byte(Tag.reference);
       return this.out.varint(earlier);
     }

@@ -5,42 +5,16 @@ import { addTo, plusProduct } from "./lanes";
 // because V8 loads a vector faster than it builds one.
 
 /** 1/n! for n from 0 to 13. */
-const EXP_SERIES = memory.data<f64>([
-  1.0,
-  1.0,
-  1.0 / 2,
-  1.0 / 6,
-  1.0 / 24,
-  1.0 / 120,
-  1.0 / 720,
-  1.0 / 5040,
-  1.0 / 40320,
-  1.0 / 362880,
-  1.0 / 3628800,
-  1.0 / 39916800,
-  1.0 / 479001600,
-  1.0 / 6227020800.0,
-]);
+const EXP_SERIES = memory.data(14 * 8);
+let factorial: f64 = 1;
+for (let n: usize = 0; n < 14; n++) {
+  store<f64>(EXP_SERIES + 8 * n, 1 / factorial);
+  factorial *= f64(n + 1);
+}
 
 /** 2/(2n + 1) for n from 0 to 15. */
-const ATANH_SERIES = memory.data<f64>([
-  2.0,
-  2.0 / 3,
-  2.0 / 5,
-  2.0 / 7,
-  2.0 / 9,
-  2.0 / 11,
-  2.0 / 13,
-  2.0 / 15,
-  2.0 / 17,
-  2.0 / 19,
-  2.0 / 21,
-  2.0 / 23,
-  2.0 / 25,
-  2.0 / 27,
-  2.0 / 29,
-  2.0 / 31,
-]);
+const ATANH_SERIES = memory.data(16 * 8);
+for (let n: usize = 0; n < 16; n++) store<f64>(ATANH_SERIES + 8 * n, 2 / f64(2 * n + 1));
 
 /**
  * The least exponent, far enough from the subnormals that products stay fast; 1/ln 2; a number whose addition rounds
