@@ -16,11 +16,6 @@ export interface InputReporter extends Pick<PartitionInput, "countRows" | "warn"
   readonly onRead?: () => void;
 }
 
-interface PartitionSpec extends PartitionInput, InputReporter {
-  readonly index: number;
-  readonly count: number;
-}
-
 export type OpenPartition = Partition & {
   /** How many records the last complete read gave. Undefined until one has reached the end. */
   readonly recordsRead: number | undefined;
@@ -28,14 +23,14 @@ export type OpenPartition = Partition & {
   checkIdle(): void;
 };
 
-async function* readersOf({ files, slices, options }: PartitionSpec): AsyncGenerator<[FileReader, Slice]> {
+async function* readersOf({ files, slices, options }: PartitionInput): AsyncGenerator<[FileReader, Slice]> {
   for (const slice of slices) {
     const reader = await openFile(files[slice.file]!, options);
     if (reader !== undefined) yield [reader, slice];
   }
 }
 
-async function* lineBatches({ files, slices, options }: PartitionSpec): AsyncGenerator<readonly string[]> {
+async function* lineBatches({ files, slices, options }: PartitionInput): AsyncGenerator<readonly string[]> {
   checkHasInput(files);
   for (const slice of slices) yield* readSlice(await openLines(files[slice.file]!, options), slice, splitLines);
 }
@@ -49,12 +44,12 @@ function keysFor(reader: FileReader, first: FileReader): string[] {
   return reader.columns.map((name) => match(name).find((spelling) => !own.has(spelling)) ?? name);
 }
 
-async function* rowBatches(spec: PartitionSpec): AsyncGenerator<readonly Row[]> {
+async function* rowBatches(spec: PartitionInput): AsyncGenerator<readonly Row[]> {
   const first = await firstNonEmptyFile(spec.files, spec.options);
   for await (const [reader, slice] of readersOf(spec)) yield* reader.rows(slice, keysFor(reader, first), spec.warn);
 }
 
-async function readTable(spec: PartitionSpec, numbers: readonly string[], texts: readonly string[]): Promise<Table> {
+async function readTable(spec: PartitionInput, numbers: readonly string[], texts: readonly string[]): Promise<Table> {
   const first = await firstNonEmptyFile(spec.files, spec.options);
   const wanted = [...numbers, ...texts];
   const names = first.format === "libsvm" ? wanted : resolveColumns(first.columns, wanted, first.path);
@@ -65,7 +60,7 @@ async function readTable(spec: PartitionSpec, numbers: readonly string[], texts:
   return table.finish();
 }
 
-async function readSparse(spec: PartitionSpec): Promise<SparseTable> {
+async function readSparse(spec: PartitionInput): Promise<SparseTable> {
   await firstNonEmptyFile(spec.files, spec.options);
   const sparse = new SparseBuilder();
   for await (const [reader, slice] of readersOf(spec)) {
@@ -79,7 +74,9 @@ async function readSparse(spec: PartitionSpec): Promise<SparseTable> {
 }
 
 /** Nothing is read until a method is called, and each call reads the partition anew. */
-export function openPartition(spec: PartitionSpec): OpenPartition {
+export function openPartition(
+  spec: PartitionInput & InputReporter & Pick<Partition, "index" | "count">,
+): OpenPartition {
   let recordsRead: number | undefined;
   const unfinished = new Set<LockstepError>();
 

@@ -20,17 +20,13 @@ export const graphParams = z.object({ directed: z.boolean().default(true), from:
 
 type GraphParams = z.infer<typeof graphParams>;
 
-/** How a job reads its edges. */
-interface EdgeReading {
-  /** How the edges of a directed graph are stored. Those of an undirected graph are always stored both ways. */
-  readonly storage: EdgeStorage;
-  readonly isWeighted?: boolean;
-}
-
-/** Makes a built-in of a graph algorithm. Its `check` chooses the columns as each partition will. */
+/**
+ * Makes a built-in of a graph algorithm. Its `check` chooses the columns as each partition will. `storage` applies to a
+ * directed graph: the edges of an undirected one are always stored both ways.
+ */
 export function graphBuiltin<Params extends GraphParams, Result>(
   params: z.ZodType<Params>,
-  { storage, isWeighted }: EdgeReading,
+  { storage, isWeighted }: { storage: EdgeStorage; isWeighted?: boolean },
   run: (peer: GraphPeer<Params>) => Promise<Result>,
   summarize: (result: Result) => string,
 ): Builtin {

@@ -74,25 +74,15 @@ interface State {
 
 const edgeNs = 10;
 
-/** Dijkstra's algorithm within one rank. It collects the lower values that it finds for other ranks' vertices. */
-class LocalSearch {
-  private readonly heap: VertexHeap;
-  private readonly isChanged: Uint8Array;
-  private readonly changed: Uint32Array;
-
-  constructor(
-    private readonly state: State,
-    private readonly rank: number,
-    private readonly step: number,
-  ) {
-    this.heap = new VertexHeap(state.values);
-    this.isChanged = new Uint8Array(state.sent.length);
-    this.changed = new Uint32Array(state.sent.length);
-  }
-
-  /** Applies the received updates, and returns the updates for each rank and how many edges it followed. */
-  run(): { outgoing: Updates[]; followed: number } {
-    const { state, heap, isChanged, changed, rank, step } = this;
+/**
+ * Dijkstra's algorithm within one rank. Each call of the search applies the received updates, and returns the lower values
+ * that it found for each rank's vertices and how many edges it followed.
+ */
+function localSearch(state: State, rank: number, step: number): () => { outgoing: Updates[]; followed: number } {
+  const heap = new VertexHeap(state.values);
+  const isChanged = new Uint8Array(state.sent.length);
+  const changed = new Uint32Array(state.sent.length);
+  return () => {
     const { graph, values, sent } = state;
     const { offsets, targets, weights } = graph;
     const { numbers, starts } = graph.slots;
@@ -125,7 +115,7 @@ class LocalSearch {
     const ownerStarts = starts.map((start) => lowerBound(slots, start));
     const updatesOf = (owned: Uint32Array): Updates => ({ numbers: pick(numbers, owned), values: pick(sent, owned) });
     return { outgoing: splitAt(slots, ownerStarts).map(updatesOf), followed };
-  }
+  };
 }
 
 async function firstState(peer: GraphPeer, seed: (graph: Graph) => Updates): Promise<State> {
@@ -144,10 +134,10 @@ async function firstState(peer: GraphPeer, seed: (graph: Graph) => Updates): Pro
  */
 export async function relax(peer: GraphPeer, step: number, seed: (graph: Graph) => Updates): Promise<State> {
   const state = (peer.restored as State | undefined) ?? (await firstState(peer, seed));
-  const search = new LocalSearch(state, peer.rank, step);
+  const search = localSearch(state, peer.rank, step);
   const schedule = new CheckpointSchedule(state.graph.vertices);
   for (;;) {
-    const { outgoing, followed } = search.run();
+    const { outgoing, followed } = search();
     const isBusy = outgoing.some(({ numbers }) => numbers.length > 0);
     const received = await peer.allToAll(
       outgoing.map((offers) => ({ offers: offers.numbers.length > 0 ? [offers] : [], isBusy, followed })),

@@ -3,7 +3,7 @@
 import * as z from "zod";
 import { LockstepError } from "../../base/errors.js";
 import { matrixRows, triangleOf, type RowSource } from "../../engine/kernels/dense.js";
-import { featureNames, type Inputs } from "../../engine/scoring/inputs.js";
+import { featureCount, featureNames, type Inputs } from "../../engine/scoring/inputs.js";
 import type { Context } from "../../sdk/index.js";
 import { figureTable, textTable } from "../builtin/text-table.js";
 import { labelledParams } from "./dataset/columns.js";
@@ -28,12 +28,7 @@ interface Result {
 
 /** The feature index of each categorical column's first level. */
 function firstLevels({ numeric, categorical }: Inputs): number[] {
-  let next = numeric.length;
-  return categorical.map(({ levels }) => {
-    const first = next;
-    next += levels.length;
-    return first;
-  });
+  return categorical.map((_, column) => featureCount({ numeric, categorical: categorical.slice(0, column) }));
 }
 
 function checkIndependent(triangle: Triangle, { inputs, means, weight }: Statistics): void {

@@ -2,13 +2,12 @@
 import * as z from "zod";
 import { LockstepError } from "../../base/errors.js";
 import { featureNames, type Label } from "../../engine/scoring/inputs.js";
-import type { Context } from "../../sdk/index.js";
+import { sum, type Context } from "../../sdk/index.js";
 import { figureTable, textTable } from "../builtin/text-table.js";
 import { rowsOfBatch, splitRows, type Batch, type Split } from "./dataset/batches.js";
 import { labelledParams } from "./dataset/columns.js";
 import type { Dataset } from "./dataset/dataset.js";
 import {
-  addScores,
   addWeightDecay,
   emptyScore,
   encodingOf,
@@ -177,8 +176,8 @@ export const builtin = trainingBuiltin<Params, { dataset: Dataset; split: Split 
   },
 
   combine: (a, b) => ({
-    training: addScores(a.training, b.training),
-    validation: addScores(a.validation, b.validation),
+    training: sum(a.training, b.training),
+    validation: sum(a.validation, b.validation),
     gradient: a.gradient && addScaled(a.gradient, b.gradient!),
   }),
 

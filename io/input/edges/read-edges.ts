@@ -16,13 +16,13 @@ import { readHead, type Head, type TextFile } from "../text/text-file.js";
 import { detectEdgeDialect } from "./dialect.js";
 import { EdgeBuilder, EdgeScanner } from "./scanner.js";
 
-export interface FileColumns {
+interface FileColumns {
   readonly path: string;
   readonly columns: readonly string[];
 }
 
 /** The names that the job asks for. */
-export const namesAskedFor = ({ from, to, weight }: EdgeColumns): string[] =>
+const namesAskedFor = ({ from, to, weight }: EdgeColumns): string[] =>
   [from, to, weight].filter((column) => typeof column === "string");
 
 function columnOf({ path, columns }: FileColumns, asked: string | number): string {
@@ -34,7 +34,7 @@ function columnOf({ path, columns }: FileColumns, asked: string | number): strin
 }
 
 /** A file's columns in the order of `EdgeBuilder`'s slots. Those not asked for are the first that are left. */
-export function chooseColumns(file: FileColumns, asked: EdgeColumns): string[] {
+function chooseColumns(file: FileColumns, asked: EdgeColumns): string[] {
   const { path, columns } = file;
   const given = [asked.from, asked.to, asked.weight].map((column) =>
     column === undefined || column === false ? undefined : columnOf(file, column),
@@ -61,11 +61,7 @@ const usualNames = {
 };
 
 /** Warns of each `chosen` column that was taken by its position, although another's name suggests that role. */
-export function positionWarnings(
-  { path, columns }: FileColumns,
-  asked: EdgeColumns,
-  chosen: readonly string[],
-): string[] {
+function positionWarnings({ path, columns }: FileColumns, asked: EdgeColumns, chosen: readonly string[]): string[] {
   return (["weight", "from", "to"] as const).slice(-chosen.length).flatMap((role, slot) => {
     const named = columns.filter((name) => usualNames[role].includes(foldName(name)));
     if (asked[role] !== undefined || named.length === 0 || named.includes(chosen[slot]!)) return [];
@@ -74,7 +70,7 @@ export function positionWarnings(
 }
 
 /** Chooses the columns of a later file: those named as in the first file, if it has them, or else by the same rules. */
-export function matchColumns(file: FileColumns, asked: EdgeColumns, first: readonly string[]): string[] {
+function matchColumns(file: FileColumns, asked: EdgeColumns, first: readonly string[]): string[] {
   const match = nameMatcher(file.columns);
   if (first.every((name) => match(name).length === 1)) return first.map((name) => match(name)[0]!);
   const own = chooseColumns(file, first.length === 2 ? { ...asked, weight: false } : asked);

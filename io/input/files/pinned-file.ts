@@ -243,12 +243,14 @@ export async function readRange(source: ByteSource, start: number, end: number):
   return bytes.subarray(0, await source.read(bytes, start));
 }
 
+export async function* chunksIn(source: ByteSource, { sizeBytes }: PinnedFile, bytes: number): AsyncGenerator<Buffer> {
+  for (let at = 0; at < sizeBytes; at += bytes) yield await readRange(source, at, Math.min(at + bytes, sizeBytes));
+}
+
 export async function* chunksOf(file: PinnedFile): AsyncGenerator<Buffer> {
   const source = await openSource(file);
   try {
-    for (let start = 0; start < file.sizeBytes; start += chunkBytes) {
-      yield await readRange(source, start, Math.min(start + chunkBytes, file.sizeBytes));
-    }
+    yield* chunksIn(source, file, chunkBytes);
   } finally {
     await source.close();
   }

@@ -105,11 +105,7 @@ export function openLines(file: PinnedFile, options: CheckedOptions): Promise<Te
   });
 }
 
-export interface InputDescription {
-  readonly format: Format;
-  /** LIBSVM has no column names, so for it the list is empty. */
-  readonly columns: readonly string[];
-}
+export type InputDescription = Pick<FileReader, "format" | "columns">;
 
 export function checkHasInput(files: readonly PinnedFile[]): void {
   if (files.length === 0) throw new LockstepError("invalid", "The job reads input, and has none. Give --input.");

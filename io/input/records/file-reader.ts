@@ -27,6 +27,7 @@ export interface PartitionInput {
 export interface FileReader {
   readonly path: string;
   readonly format: Format;
+  /** LIBSVM has no column names, so for it the list is empty. */
   readonly columns: readonly string[];
   /** Yields rows in batches. `keys` gives the key for each of `columns`. */
   rows(slice: Slice, keys: readonly string[], warn: Warn): AsyncIterable<readonly Row[]>;

@@ -2,7 +2,7 @@
 import { openSource } from "../files/pinned-file.js";
 import type { Slice } from "../files/split.js";
 import type { Progress } from "../records/file-reader.js";
-import { RecordError } from "../records/record-error.js";
+import { RecordError, withOffset } from "../records/record-error.js";
 import { toUtf8 } from "./decode.js";
 import { afterBreak, brokenQuotesError, countBreaks, CR, lineGrammar, State, walk, type Grammar } from "./grammar.js";
 import { RecordFinder } from "./record-finder.js";
@@ -36,13 +36,13 @@ function wholeRecords(text: TextFile, grammar: Grammar, bytes: Buffer, limit: nu
 
 /** Yields the records from the one at `start` to the last that starts before `end`. Errors carry file offsets. */
 async function* readBlocks(text: TextFile, grammar: Grammar, start: number, end: number): AsyncGenerator<Block> {
-  const cursor = text.cursor(start);
+  const cursor = text.cursor();
   let buffer = Buffer.allocUnsafe(Math.min(blockBytes, end - start + overshootBytes, longestRecordBytes(text)));
   let offset = start;
   let filled = 0;
   try {
     while (offset < end) {
-      filled += await cursor.read(buffer.subarray(filled));
+      filled += await cursor.read(buffer.subarray(filled), offset + filled);
       if (filled === 0) return;
       const size = wholeRecords(text, grammar, buffer.subarray(0, filled), end - offset, filled < buffer.length);
       if (size === 0) {
@@ -55,7 +55,7 @@ async function* readBlocks(text: TextFile, grammar: Grammar, start: number, end:
       offset += size;
     }
   } catch (error) {
-    throw error instanceof RecordError ? error.atOffset(offset) : error;
+    throw withOffset(error, offset);
   } finally {
     await cursor.close();
   }

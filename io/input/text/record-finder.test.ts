@@ -67,10 +67,9 @@ function countingText(bytes, maxRecordBytes) {
   const text = {
     maxRecordBytes,
     bytesRead: 0,
-    cursor: (offset) => ({
-      async read(target) {
+    cursor: () => ({
+      async read(target, offset) {
         const count = bytes.copy(target, 0, Math.min(offset, bytes.length));
-        offset += count;
         text.bytesRead += count;
         return count;
       },

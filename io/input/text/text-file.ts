@@ -1,6 +1,6 @@
 // A text file as a sequence of bytes that can be read from any offset, whatever its compression and encoding, and its
 // head: the first lines, from which its format is detected.
-import { readRange, type ByteSource, type PinnedFile } from "../files/pinned-file.js";
+import { chunksIn, readRange, type ByteSource, type PinnedFile } from "../files/pinned-file.js";
 import type { CheckedOptions } from "../records/options.js";
 import { RecordError } from "../records/record-error.js";
 import { gunzip, keepsAscii, notTextError, toUtf8, transcode } from "./decode.js";
@@ -12,13 +12,6 @@ export interface InputFile {
   readonly options: CheckedOptions;
 }
 
-/** A position in a text file that moves forwards as it is read. */
-interface Cursor {
-  /** Fills `target`, short only at the end, and gives the number of bytes read. */
-  read(target: Buffer): Promise<number>;
-  close(): Promise<void>;
-}
-
 /** An open file as text whose line breaks, quotes and delimiters are ASCII bytes. Offsets count those bytes. */
 export interface TextFile extends InputFile {
   /** The encoding of what cursors give. */
@@ -26,7 +19,8 @@ export interface TextFile extends InputFile {
   readonly maxRecordBytes: number;
   /** False where offsets are not the file's own, and so each cursor has to work through it from the start. */
   readonly isSeekable: boolean;
-  cursor(offset: number): Cursor;
+  /** Opens the text for one pass. Each read must start at or after the end of the one before. */
+  cursor(): ByteSource;
 }
 
 /** How much text is read and parsed at a time. */
@@ -36,38 +30,16 @@ const streamChunkBytes = 64 * 1024;
 /** The size of the longest record that is accepted, with its line ending. */
 export const longestRecordBytes = (text: TextFile): number => text.maxRecordBytes + 2;
 
-async function* chunksOf(source: ByteSource): AsyncGenerator<Buffer> {
-  for (let start = 0; ; start += streamChunkBytes) {
-    const chunk = await readRange(source, start, start + streamChunkBytes);
-    if (chunk.length === 0) return;
-    yield chunk;
-  }
-}
-
-function seekingCursor(source: ByteSource, offset: number): Cursor {
-  let position = offset;
-  return {
-    async read(target) {
-      const count = await source.read(target, position);
-      position += count;
-      return count;
-    },
-    close: () => Promise.resolve(),
-  };
-}
-
-function streamCursor(file: PinnedFile, chunks: AsyncGenerator<Buffer>, offset: number): Cursor {
+function streamCursor(file: PinnedFile, chunks: AsyncGenerator<Buffer>): ByteSource {
   let chunk: Buffer = Buffer.alloc(0);
-  let toSkip = offset;
+  let chunkStart = 0;
   let line = 1;
   let lastByte = 0;
   return {
-    async read(target) {
+    async read(target, position) {
       let filled = 0;
       for (;;) {
-        const copied = chunk.copy(target, filled);
-        chunk = chunk.subarray(copied);
-        filled += copied;
+        filled += chunk.subarray(position + filled - chunkStart).copy(target, filled);
         if (filled === target.length) return filled;
         const next = await chunks.next().catch((error: unknown) => {
           throw error instanceof RecordError ? error.atLine(file, line) : error;
@@ -75,8 +47,8 @@ function streamCursor(file: PinnedFile, chunks: AsyncGenerator<Buffer>, offset: 
         if (next.done === true) return filled;
         line += countBreaks(next.value, lastByte);
         lastByte = next.value.at(-1) ?? lastByte;
-        chunk = next.value.subarray(toSkip);
-        toSkip -= next.value.length - chunk.length;
+        chunkStart += chunk.length;
+        chunk = next.value;
       }
     },
     async close() {
@@ -95,21 +67,22 @@ export async function openText(source: ByteSource, { file, options }: InputFile)
     encoding: isTranscoded ? "utf-8" : options.encoding,
     maxRecordBytes: Number(options.maxRecordSize),
     isSeekable,
-    cursor(offset) {
-      if (isSeekable) return seekingCursor(source, offset);
-      const bytes = isGzip ? gunzip(chunksOf(source)) : chunksOf(source);
-      return streamCursor(file, isTranscoded ? transcode(bytes, options.encoding) : bytes, offset);
+    cursor() {
+      if (isSeekable) return { ...source, close: () => Promise.resolve() };
+      const stored = chunksIn(source, file, streamChunkBytes);
+      const bytes = isGzip ? gunzip(stored) : stored;
+      return streamCursor(file, isTranscoded ? transcode(bytes, options.encoding) : bytes);
     },
   };
 }
 
 /** Yields the bytes from `start` up to `end`. Each chunk is valid only until the next is asked for. */
 export async function* readChunks(text: TextFile, start: number, end: number, bytes: number): AsyncGenerator<Buffer> {
-  const cursor = text.cursor(start);
+  const cursor = text.cursor();
   const buffer = Buffer.allocUnsafe(Math.min(bytes, end - start));
   try {
     for (let at = start; at < end;) {
-      const count = await cursor.read(buffer.subarray(0, end - at));
+      const count = await cursor.read(buffer.subarray(0, end - at), at);
       if (count === 0) return;
       yield buffer.subarray(0, count);
       at += count;

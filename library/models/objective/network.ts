@@ -121,10 +121,6 @@ const chunkRows = 128;
 
 export const emptyScore = (): Score => ({ weight: 0, loss: 0, correct: 0 });
 
-export function addScores(a: Score, b: Score): Score {
-  return { weight: a.weight + b.weight, loss: a.loss + b.loss, correct: a.correct + b.correct };
-}
-
 // Each of these scores one row, and replaces its outputs with the derivatives of its weighted loss.
 
 function scoreClass(outputs: Float64Array, wanted: number, weight: number, score: Score): void {
