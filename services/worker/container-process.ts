@@ -1,5 +1,6 @@
 // A container's process as its worker sees it: the variables that it starts with, what it prints, and how it ends.
 import { LockstepError } from "../../base/errors.js";
+import { formatSize } from "../../base/quantities.js";
 import type { Credentials } from "../../cluster/credentials.js";
 import type { FailureCode } from "../../cluster/failure-table.js";
 import { regionalVariables, whyTooLargeToStart, type RegionalSettings } from "../../cluster/job-environment.js";
@@ -64,7 +65,7 @@ export class ContainerProcess {
 
   constructor(
     private readonly machine: Machine,
-    private readonly options: ProcessOptions,
+    readonly options: ProcessOptions,
   ) {
     let resolveEnded: (failure: Failure) => void;
     this.ended = new Promise((resolve) => (resolveEnded = resolve));
@@ -103,8 +104,11 @@ export class ContainerProcess {
     void this.ready.then(() => this.handle.send(message));
   }
 
-  residentBytes(): Promise<number> {
-    return this.handle.residentBytes();
+  async killIfOverLimit(limitBytes: number): Promise<void> {
+    const usedBytes = await this.handle.residentBytes();
+    if (usedBytes <= limitBytes) return;
+    const message = `ran out of memory at ${formatSize(usedBytes)}, and was ended by SIGKILL`;
+    this.kill({ code: "FAILURE_CODE_OUT_OF_MEMORY", message });
   }
 
   /** Ends the process as gently as its program allows. A job's container has nothing to save, and is killed. */

@@ -4,6 +4,7 @@ import { onAbort } from "../../base/scope.js";
 import { instanceOf } from "../../cluster/command-groups.js";
 import type { Credentials, TlsOptions } from "../../cluster/credentials.js";
 import { readSubmission, type Submission } from "../../cluster/records.js";
+import { hostOf } from "../../cluster/rpc/transport.js";
 import type { ServiceContext, ServiceOptions } from "../../cluster/service.js";
 import { keys } from "../../cluster/storage-layout.js";
 import { jobLogger, warnSparingly } from "../../cluster/telemetry/logging.js";
@@ -69,15 +70,21 @@ export class LocalJobs {
   }
 }
 
-export interface LaunchContext
-  extends
-    Pick<ServiceOptions, "world" | "credentials" | "leaseMs" | "log" | "tracer" | "metrics">,
-    Pick<ServiceContext, "tokenChanges">,
-    Pick<Assignment, "storage" | "syncBarriers" | "syncCarrier"> {
-  /** The worker's name. */
+/** The options of a worker that its launches need. */
+export interface LaunchOptions extends ServiceOptions {
+  /** Unique in the cluster. A worker that restarts under its name has its containers replaced at once. */
   readonly name: string;
+  readonly storage: string;
+  readonly syncBarriers: readonly string[];
+  /** What containers connect with, if the cluster uses TLS. */
   readonly containerTls?: TlsOptions;
-  readonly dataPlane: DataPlaneSettings;
+  /** @default "auto" */
+  readonly transport?: DataPlaneSettings["transport"];
+  /** @default "auto" */
+  readonly syncCarrier?: Assignment["syncCarrier"];
+}
+
+export interface LaunchContext extends LaunchOptions, Pick<ServiceContext, "address" | "tokenChanges"> {
   readonly machine: Machine;
   readonly jobs: LocalJobs;
   readonly pool: Pool;
@@ -109,7 +116,8 @@ async function launch(
 }
 
 function assignmentOf(context: LaunchContext, { submission, folder, containerId, instance }: Launched): Assignment {
-  const { machine, storage, syncBarriers, syncCarrier, leaseMs, tracer } = context;
+  const { machine, storage, syncBarriers, syncCarrier = "auto", transport = "auto", leaseMs, tracer } = context;
+  const hosts = { listenHost: hostOf(context.listen), advertiseHost: hostOf(context.address) };
   const { spec, inputs, files } = submission;
   const locations = [storage, spec.output, ...[...inputs, ...files].map(({ path }) => path)];
   return {
@@ -122,7 +130,7 @@ function assignmentOf(context: LaunchContext, { submission, folder, containerId,
     leaseMs,
     isTraced: tracer.exports(submission.traceparent),
     folder: folder.path,
-    dataPlane: { ...context.dataPlane, jobKey: submission.dataPlaneKey },
+    dataPlane: { ...hosts, transport, usesTls: context.containerTls !== undefined, jobKey: submission.dataPlaneKey },
     command: instance?.command,
   };
 }

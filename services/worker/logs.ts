@@ -83,7 +83,7 @@ const entryOverheadBytes = 32;
 
 const sizeOf = ({ message = "" }: LogEntryInit): number => Buffer.byteLength(message) + entryOverheadBytes;
 
-interface LogStoreOptions {
+export interface LogStoreOptions {
   readonly world: Timers;
   readonly storage: Storage;
   readonly jobId: string;

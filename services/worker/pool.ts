@@ -17,11 +17,6 @@ const refillDelayMs = 1_000;
 /** Spares that keep dying are not replaced until the next job, whose own launch then shows the cause. */
 const maxLostSpares = 10;
 
-interface Spare {
-  readonly container: ContainerProcess;
-  readonly env: NodeJS.ProcessEnv;
-}
-
 interface PoolOptions {
   readonly clock: Clock;
   readonly machine: Machine;
@@ -32,11 +27,11 @@ interface PoolOptions {
   readonly size: number;
 }
 
-const discard = ({ container }: Spare): void =>
-  container.kill({ code: "FAILURE_CODE_STOPPED", message: "was not needed" });
+const discard = (spare: ContainerProcess): void =>
+  spare.kill({ code: "FAILURE_CODE_STOPPED", message: "was not needed" });
 
 export class Pool {
-  private readonly spares: Spare[] = [];
+  private readonly spares: ContainerProcess[] = [];
   private refillEnv: NodeJS.ProcessEnv;
   private cancelRefill: (() => void) | undefined;
   /** The size to which the next refill brings the pool. */
@@ -68,12 +63,12 @@ export class Pool {
     this.cancelRefill?.();
     const spares = this.spares.splice(0);
     spares.forEach(discard);
-    await Promise.all(spares.map(({ container }) => container.ended));
+    await Promise.all(spares.map(({ ended }) => ended));
   }
 
   private takeSpare(env: NodeJS.ProcessEnv): ContainerProcess | undefined {
-    const index = this.spares.findIndex((spare) => isDeepStrictEqual(spare.env, env));
-    if (index >= 0) return this.spares.splice(index, 1)[0]!.container;
+    const index = this.spares.findIndex((spare) => isDeepStrictEqual(spare.options.env, env));
+    if (index >= 0) return this.spares.splice(index, 1)[0];
     const oldest = this.spares.shift();
     if (oldest) discard(oldest);
     return undefined;
@@ -106,19 +101,18 @@ export class Pool {
   }
 
   private fill(size: number): void {
-    const suitsLatestJob = this.spares.some(({ env }) => isDeepStrictEqual(env, this.refillEnv));
+    const suitsLatestJob = this.spares.some(({ options }) => isDeepStrictEqual(options.env, this.refillEnv));
     if (size > 0 && !suitsLatestJob && this.spares.length < this.options.size) this.addSpare();
     while (this.spares.length < size) this.addSpare();
   }
 
   private addSpare(): void {
-    const container = this.start(this.refillEnv);
-    const spare = { container, env: this.refillEnv };
+    const spare = this.start(this.refillEnv);
     this.spares.push(spare);
-    void container.ready.then(() => {
-      if (this.spares.includes(spare)) container.send(this.options.warmUp);
+    void spare.ready.then(() => {
+      if (this.spares.includes(spare)) spare.send(this.options.warmUp);
     });
-    void container.ended.then(() => {
+    void spare.ended.then(() => {
       if (!this.spares.includes(spare)) return;
       this.spares.splice(this.spares.indexOf(spare), 1);
       this.lostSpares++;

@@ -1,6 +1,5 @@
 // Keeps a worker's containers as the resource-manager's plan has them, within the worker's capacity and their own
 // limits on memory.
-import { formatSize } from "../../base/quantities.js";
 import { shortened } from "../../base/wording.js";
 import { failureTable } from "../../cluster/failure-table.js";
 import type { Exit, RegisterWorkerRequest, Resources, WorkerContainer } from "../../proto/generated/index.js";
@@ -33,13 +32,6 @@ const fitted = (exit: Exit, isInFull: boolean): Exit =>
     : { ...exit, message: shortened(exit.message, 200), lastLogLines: [] };
 
 const keyOf = ({ jobId, containerId }: WorkerContainer): string => `${jobId}/${containerId}`;
-
-async function killIfOverLimit(child: ContainerProcess, limitBytes: number): Promise<void> {
-  const usedBytes = await child.residentBytes();
-  if (usedBytes <= limitBytes) return;
-  const message = `ran out of memory at ${formatSize(usedBytes)}, and was ended by SIGKILL`;
-  child.kill({ code: "FAILURE_CODE_OUT_OF_MEMORY", message });
-}
 
 export class Slots {
   private planned = new Map<string, Slot>();
@@ -107,7 +99,7 @@ export class Slots {
     const hasLimit = alive.some(({ granted }) => granted.resources!.memoryBytes > 0);
     if (alive.length === 0 || (!hasLimit && nowMs - this.sampledAtMs < unlimitedSampleMs)) return;
     this.sampledAtMs = nowMs;
-    for (const { granted, child } of alive) void killIfOverLimit(child!, granted.resources!.memoryBytes || Infinity);
+    for (const { granted, child } of alive) void child!.killIfOverLimit(granted.resources!.memoryBytes || Infinity);
   }
 
   async close(): Promise<void> {

@@ -9,11 +9,11 @@ import { LockstepError, messageOf } from "../../base/errors.js";
 import { programPath } from "../../base/package-files.js";
 import { findPackage, layOutBundle } from "../../cluster/bundle-folder.js";
 import { ownRegionalSettings } from "../../cluster/job-environment.js";
-import { makeScratchFolder, removeFolder } from "../../cluster/private-folder.js";
+import { makeScratchFolder } from "../../cluster/private-folder.js";
 import type { ContainerMessage } from "../../container/assignment.js";
 import { markByLimit, nextListing, ProcessTree, treeVariable, wordsOf } from "../../container/process-tree.js";
 import { s3Variables } from "../../io/storage/s3-client.js";
-import { InstanceFolders } from "./command/instance-folder.js";
+import { jobFolderAt } from "./command/instance-folder.js";
 import { processExit, type Machine, type ProcessHandle, type ProcessListener, type Program } from "./machine.js";
 
 const zoneFolders = ["/usr/share/zoneinfo", "/etc/zoneinfo"];
@@ -106,12 +106,7 @@ export async function openSystemMachine(workFolder: string, packageFolders: read
       await mkdir(root.path, { recursive: true });
       const path = await mkdtemp(join(root.path, `${jobId}-`));
       if (bundle) await layOutBundle(path, bundle, packages);
-      const instances = new InstanceFolders(path);
-      return {
-        path,
-        makeInstanceFolder: (files, read, signal) => instances.make(files, read, signal),
-        remove: () => removeFolder(path),
-      };
+      return jobFolderAt(path);
     },
     close: () => root.remove(),
   };

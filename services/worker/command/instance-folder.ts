@@ -10,7 +10,7 @@ import { removeFolder } from "../../../cluster/private-folder.js";
 import { isInsideFolder } from "../../../io/output/listing.js";
 import { containsPath } from "../../../io/output/overlap.js";
 import type { CommandFile } from "../../../proto/generated/index.js";
-import type { InstanceFolder, MadeFiles, ReadUpload } from "../machine.js";
+import type { JobFolder, MadeFiles, ReadUpload } from "../machine.js";
 
 const maxBytesPerInstance = 16 * 2 ** 30;
 const maxFilesPerInstance = 10_000;
@@ -117,14 +117,35 @@ async function copy({ isArchive, isExecutable }: CommandFile, source: string, ta
   await fs.chmod(target, isExecutable ? 0o755 : 0o644);
 }
 
-/** Makes the folders of one job's instances. Each file is fetched once, when the first instance needs it. */
-export class InstanceFolders {
-  private readonly fetchedPaths = new Map<string, Promise<string>>();
+async function fetchFile({ name, upload, isArchive }: CommandFile, read: ReadUpload, folder: string): Promise<string> {
+  const path = join(folder, `file-${systemRandom.hex(8)}`);
+  try {
+    const bytes = await read(upload);
+    if (isArchive) await (await import("../../../io/archive.js")).unpack(bytes, path);
+    else await fs.writeFile(path, bytes);
+    return path;
+  } catch (error) {
+    if (!hasCode(error, "invalid", "too-large", "damaged")) throw error;
+    throw new LockstepError("invalid", `its file ${JSON.stringify(name)} cannot be used. ${error.message}`);
+  }
+}
 
-  constructor(private readonly jobFolder: string) {}
+/** A job's folder, in which it makes those of its instances. Each file is fetched once, when the first one needs it. */
+export function jobFolderAt(path: string): JobFolder {
+  const fetchedPaths = new Map<string, Promise<string>>();
 
-  async make(files: readonly CommandFile[], read: ReadUpload, signal: AbortSignal): Promise<InstanceFolder> {
-    const root = await fs.realpath(await fs.mkdtemp(join(this.jobFolder, "instance-")));
+  function fetchOnce(file: CommandFile, read: ReadUpload): Promise<string> {
+    const key = `${file.upload}:${file.isArchive}`;
+    if (!fetchedPaths.has(key)) {
+      const fetching = fetchFile(file, read, path);
+      fetchedPaths.set(key, fetching);
+      fetching.catch(() => fetchedPaths.delete(key));
+    }
+    return fetchedPaths.get(key)!;
+  }
+
+  const makeInstanceFolder: JobFolder["makeInstanceFolder"] = async (files, read, signal) => {
+    const root = await fs.realpath(await fs.mkdtemp(join(path, "instance-")));
     const workFolder = join(root, "work");
     const binFolder = join(root, "bin");
     // A command can make its files impossible to remove. They then stay in the worker's scratch folder.
@@ -133,7 +154,7 @@ export class InstanceFolders {
       await installCli(binFolder);
       await fs.mkdir(workFolder);
       for (const file of files) {
-        if (!signal.aborted) await copy(file, await this.fetchOnce(file, read), join(workFolder, file.name));
+        if (!signal.aborted) await copy(file, await fetchOnce(file, read), join(workFolder, file.name));
       }
       const given = await takeSnapshot(workFolder);
       const find = (instances: number): Promise<MadeFiles> => findMadeFiles(workFolder, given, instances);
@@ -142,28 +163,6 @@ export class InstanceFolders {
       void remove();
       throw error;
     }
-  }
-
-  private fetchOnce(file: CommandFile, read: ReadUpload): Promise<string> {
-    const key = `${file.upload}:${file.isArchive}`;
-    if (!this.fetchedPaths.has(key)) {
-      const fetching = this.fetch(file, read);
-      this.fetchedPaths.set(key, fetching);
-      fetching.catch(() => this.fetchedPaths.delete(key));
-    }
-    return this.fetchedPaths.get(key)!;
-  }
-
-  private async fetch({ name, upload, isArchive }: CommandFile, read: ReadUpload): Promise<string> {
-    const path = join(this.jobFolder, `file-${systemRandom.hex(8)}`);
-    try {
-      const bytes = await read(upload);
-      if (isArchive) await (await import("../../../io/archive.js")).unpack(bytes, path);
-      else await fs.writeFile(path, bytes);
-      return path;
-    } catch (error) {
-      if (!hasCode(error, "invalid", "too-large", "damaged")) throw error;
-      throw new LockstepError("invalid", `its file ${JSON.stringify(name)} cannot be used. ${error.message}`);
-    }
-  }
+  };
+  return { path, makeInstanceFolder, remove: () => removeFolder(path) };
 }

@@ -13,9 +13,9 @@ import { keys } from "../../../cluster/storage-layout.js";
 import type { Traceparent } from "../../../cluster/telemetry/spans.js";
 import type { CommandAssignment, ContainerMessage, LogLine } from "../../../container/assignment.js";
 import { formatListing, mapFiles, writeListed } from "../../../io/output/listing.js";
-import type { Storage } from "../../../io/storage/storage.js";
 import type { CommandGroup, Exit, Failure, JobSpec } from "../../../proto/generated/index.js";
 import { baseEnv, ContainerProcess, jobEnv } from "../container-process.js";
+import type { LogStoreOptions } from "../logs.js";
 import type { InstanceFolder, JobFolder, Machine, MadeFiles, ReadUpload } from "../machine.js";
 
 /** The worker's view of a supervisor. If that dies or freezes, its command is ended from here. */
@@ -132,11 +132,7 @@ export async function startInstance(options: InstanceOptions, signal: AbortSigna
   }
 }
 
-interface KeepFilesOptions {
-  readonly world: Timers;
-  readonly storage: Storage;
-  readonly jobId: string;
-  readonly containerId: string;
+interface KeepFilesOptions extends Pick<LogStoreOptions, "world" | "storage" | "jobId" | "containerId"> {
   readonly leaseMs: number;
   /** Adds a line to the job's log. */
   readonly onLine: (line: LogLine) => void;
