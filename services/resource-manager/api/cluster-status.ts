@@ -53,25 +53,20 @@ function usageOf(term: Term, resource: keyof Resources): { granted: number; free
 
 /** Only the leader reports jobs and workers, so that a sum over the replicas is right. */
 export function observeCluster(metrics: Metrics, leadership: Leadership, clock: Clock): void {
-  const whileLeading =
-    <Value>(read: (term: Term) => Value) =>
-    (): Value | undefined =>
-      leadership.term && read(leadership.term);
+  const gauges = (name: string, help: string, label: string, read: (term: Term) => Record<string, number>): void =>
+    metrics.gauges(name, help, label, () => leadership.term && read(leadership.term));
   const activeJobs = ({ jobs }: Term): Job[] => [...jobs.active.values()].map((job) => job.status());
-  const jobCounts = whileLeading((term) => countByState(["pending", "running"], activeJobs(term)));
-  const queueAgeSeconds = whileLeading((term) => {
-    const pending = activeJobs(term).filter(({ state }) => state === "JOB_STATE_PENDING");
-    return pending.reduce((longest, { submittedAtMs }) => Math.max(longest, clock.unixMs() - submittedAtMs), 0) / 1000;
-  });
-  const workerStates = ["ready", "draining", "resting", "disconnected"];
-  const workerCounts = whileLeading((term) => countByState(workerStates, describeWorkers(term)));
-  const cores = whileLeading((term) => usageOf(term, "cores"));
-  const memoryBytes = whileLeading((term) => usageOf(term, "memoryBytes"));
+  const jobCounts = (term: Term): Record<string, number> => countByState(["pending", "running"], activeJobs(term));
+  const workerCounts = (term: Term): Record<string, number> =>
+    countByState(["ready", "draining", "resting", "disconnected"], describeWorkers(term));
 
   metrics.gauge("lockstep_leading", "1 on the resource-manager that leads.", () => (leadership.term ? 1 : 0));
-  metrics.gauges("lockstep_jobs", "Jobs that have not ended.", "state", jobCounts);
-  metrics.gauge("lockstep_queue_age_seconds", "How long the oldest pending job has waited.", queueAgeSeconds);
-  metrics.gauges("lockstep_workers", "Registered workers.", "state", workerCounts);
-  metrics.gauges("lockstep_capacity_cores", "The workers' cores.", "use", cores);
-  metrics.gauges("lockstep_capacity_memory_bytes", "The workers' memory.", "use", memoryBytes);
+  gauges("lockstep_jobs", "Jobs that have not ended.", "state", jobCounts);
+  metrics.gauge("lockstep_queue_age_seconds", "How long the oldest pending job has waited.", () => {
+    const pending = leadership.term && activeJobs(leadership.term).filter(({ state }) => state === "JOB_STATE_PENDING");
+    return pending?.reduce((longest, job) => Math.max(longest, (clock.unixMs() - job.submittedAtMs) / 1000), 0);
+  });
+  gauges("lockstep_workers", "Registered workers.", "state", workerCounts);
+  gauges("lockstep_capacity_cores", "The workers' cores.", "use", (term) => usageOf(term, "cores"));
+  gauges("lockstep_capacity_memory_bytes", "The workers' memory.", "use", (term) => usageOf(term, "memoryBytes"));
 }

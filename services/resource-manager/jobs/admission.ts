@@ -24,7 +24,7 @@ import { outputFormats, stagingFolder } from "../../../io/output/listing.js";
 import { checkEmpty } from "../../../io/output/publish.js";
 import { checkLocation, joinLocation } from "../../../io/storage/location.js";
 import { loadBuiltin } from "../../../library/registry.js";
-import type { CommandGroups, JobSpec, NamedText, PinnedFile } from "../../../proto/generated/index.js";
+import type { CommandGroups, JobSpec, NamedText } from "../../../proto/generated/index.js";
 import type { ReplicaContext } from "../context.js";
 
 const uploadIdPattern = /^[0-9a-f]{64}$/;
@@ -194,13 +194,7 @@ export function checkSpec(given: JobSpec | null): JobSpec {
 }
 
 /** A spec that can run, with the files that it will read. */
-export interface Admitted {
-  readonly spec: JobSpec;
-  readonly inputs: PinnedFile[];
-  readonly files: PinnedFile[];
-  /** The jobs that this one resumes, the latest first. */
-  readonly resumes?: string[];
-}
+export type Admitted = Pick<Submission, "spec" | "inputs" | "files" | "resumes">;
 
 /** Checks a new job against the files that it names. Its spec has passed `checkSpec`, and its uploads exist. */
 export async function admit(context: ReplicaContext, jobId: string, spec: JobSpec): Promise<Admitted> {
@@ -217,7 +211,7 @@ export async function admit(context: ReplicaContext, jobId: string, spec: JobSpe
   }
   const partitions = spec.partitions || defaultPartitionCount(inputs);
   const searchedInputs = spec.inputs.filter((input) => !parseUploadUrl(input));
-  return withOutput(context, jobId, { spec: { ...spec, partitions }, inputs, files }, searchedInputs);
+  return withOutput(context, jobId, { spec: { ...spec, partitions }, inputs, files, resumes: [] }, searchedInputs);
 }
 
 /** A resumed job goes on from a commit of `old`, which is worth nothing if its files have changed. */
@@ -238,7 +232,7 @@ function admitCommands(spec: JobSpec, { groups }: CommandGroups): Admitted {
     need(uploadIdPattern.test(upload), `The file ${JSON.stringify(name)} needs an id that Upload has returned.`);
   }
   const priority = spec.priority + Math.max(...groups.map((group) => group.priority));
-  return { spec: { ...spec, priority }, inputs: [], files: [] };
+  return { spec: { ...spec, priority }, inputs: [], files: [], resumes: [] };
 }
 
 /** Copies each uploaded file into the job's folder in storage, and returns `paths` with the copies in their place. */

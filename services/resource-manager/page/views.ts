@@ -2,7 +2,7 @@
 import { formatRanges } from "../../../base/wording.js";
 import type { Explanation, JobStatus, LogLine, WorkerStatus } from "../../../client/status.js";
 import { durationOf, isLoading } from "../../../cluster/telemetry/profile.js";
-import type { Profile, RangeTiming, Series } from "../../../proto/generated/index.js";
+import type { Profile, ProfiledContainer, RangeTiming, Series } from "../../../proto/generated/index.js";
 
 export interface Overview {
   /** One page of the jobs that match. */
@@ -16,27 +16,14 @@ export interface Overview {
 export type Activity = "load" | "transfer" | "compute" | "wait" | "update";
 
 /** One container's part in some supersteps, or in an epoch's loading. */
-export interface Segment {
-  startMs: number;
-  endMs: number;
-  firstSuperstep: number;
-  supersteps: number;
+export interface Segment extends Pick<RangeTiming, "startMs" | "endMs" | "firstSuperstep" | "supersteps"> {
   spentMs: Partial<Record<Activity, number>>;
 }
 
-export interface Lane {
-  containerId: string;
-  worker: string;
+export interface Lane extends Omit<ProfiledContainer, "partitions"> {
   /** The partitions that it had in its last epoch. */
   partitions: string;
-  isMaster: boolean;
   segments: Segment[];
-}
-
-export interface Interruption {
-  atMs: number;
-  cause: string;
-  isFailure: boolean;
 }
 
 export interface JobView {
@@ -46,7 +33,7 @@ export interface JobView {
   lanes: Lane[];
   /** How many more containers there are than lanes. */
   hiddenLanes: number;
-  interruptions: Interruption[];
+  interruptions: { atMs: number; cause: string; isFailure: boolean }[];
   traceUrl: string | undefined;
   nowMs: number;
 }

@@ -34,6 +34,9 @@ export const card = (title: string, ...children: Child[]): HTMLElement =>
 
 export const note = (...children: Child[]): HTMLElement => element("p", { className: "note" }, ...children);
 
+/** A note within a line. */
+export const aside = (text: Child): HTMLElement => element("span", { className: "note" }, text);
+
 export const badge = (state: string): HTMLElement =>
   element("span", { className: `badge ${state.toLowerCase()}` }, state.toLowerCase());
 
@@ -41,8 +44,9 @@ export const badge = (state: string): HTMLElement =>
 export const legendItem = (name: string, ...children: Child[]): HTMLElement =>
   element("li", {}, element("span", { className: `swatch ${name}` }), ...children);
 
-/** A heading that begins with "#" is that of a column of numbers. */
-export function table(headings: readonly string[], rows: readonly Child[][]): HTMLElement {
+/** A heading that begins with "#" is that of a column of numbers. `none` is shown in place of no rows. */
+export function table(headings: readonly string[], rows: readonly Child[][], none: string): HTMLElement {
+  if (rows.length === 0) return note(none);
   const styleOf = (at: number): { className: string } => ({ className: headings[at]!.startsWith("#") ? "number" : "" });
   const heads = headings.map((heading, at) =>
     element("th", { scope: "col", ...styleOf(at) }, heading.replace("#", "")),

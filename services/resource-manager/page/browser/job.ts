@@ -3,7 +3,8 @@ import { formatDuration } from "../../../../base/quantities.js";
 import { isFinal, withOrigin, type Explanation, type JobStatus, type LogLine } from "../../../../client/status.js";
 import type { JobView, LogView } from "../views.js";
 import { call, poll, showError } from "./api.js";
-import { badge, card, element, fill, formatNumber, formatTime, legendItem, note, table, type Child } from "./dom.js";
+import { aside, badge, card, element, fill, formatNumber, formatTime, legendItem, note, table } from "./dom.js";
+import type { Child } from "./dom.js";
 import { Plots } from "./plots.js";
 import { timeline } from "./timeline.js";
 
@@ -39,8 +40,7 @@ function verdict({ totalMs, phasesMs, cause, verdict, advice, straggler }: Expla
     part.style.flexGrow = String(ms);
     return part;
   });
-  const share = (ms: number): Child =>
-    element("span", { className: "note" }, `${formatDuration(ms)}, ${Math.round((100 * ms) / totalMs)}%`);
+  const share = (ms: number): Child => aside(`${formatDuration(ms)}, ${Math.round((100 * ms) / totalMs)}%`);
   return [
     element("p", { className: "verdict" }, verdict),
     straggler && cause !== "straggler" && element("p", {}, straggler.description),
@@ -53,16 +53,13 @@ function verdict({ totalMs, phasesMs, cause, verdict, advice, straggler }: Expla
 function counters(job: JobStatus): Child {
   const rows = [...Object.entries(job.counters), ...Object.entries(job.metrics)];
   const cells = rows.map(([name, value]) => [name, formatNumber(value)]);
-  return rows.length > 0 ? table(["Name", "#Value"], cells) : note("The job has counted and measured nothing.");
+  return table(["Name", "#Value"], cells, "The job has counted and measured nothing.");
 }
 
-const lineOf = (line: LogLine): HTMLElement =>
-  element(
-    "div",
-    { className: line.level },
-    element("span", { className: "note" }, `${new Date(line.timeMs).toLocaleTimeString()} ${line.containerId} `),
-    withOrigin(line, line.message),
-  );
+function lineOf(line: LogLine): HTMLElement {
+  const source = aside(`${new Date(line.timeMs).toLocaleTimeString()} ${line.containerId} `);
+  return element("div", { className: line.level }, source, withOrigin(line, line.message));
+}
 
 /** The end of a job's log. It scrolls along for as long as the reader stays at its bottom. */
 function followLog(jobId: string, signal: AbortSignal, isSettled: () => boolean): HTMLElement {

@@ -4,7 +4,7 @@ import { counted } from "../../../../base/wording.js";
 import type { JobStatus, WorkerStatus } from "../../../../client/status.js";
 import type { Overview } from "../views.js";
 import { call, poll } from "./api.js";
-import { badge, card, element, fill, formatNumber, formatTime, note, table, type Child } from "./dom.js";
+import { aside, badge, card, element, fill, formatNumber, formatTime, table, type Child } from "./dom.js";
 
 const states = ["PENDING", "RUNNING", "SUCCEEDED", "FAILED", "CANCELLED"];
 
@@ -20,7 +20,7 @@ function jobRow(job: JobStatus, nowMs: number): Child[] {
     formatNumber(supersteps),
     formatDuration(Math.max(0, endedAtMs - submittedAtMs)),
     element("time", {}, formatTime(submittedAtMs)),
-    element("span", { className: "note" }, (error ?? reason ?? "").split("\n")[0]),
+    aside((error ?? reason ?? "").split("\n")[0]),
   ];
 }
 
@@ -38,7 +38,7 @@ const workerRow = (worker: WorkerStatus): Child[] => [
   worker.containers,
   usage(worker.freeCores, worker.cores, String),
   usage(worker.freeMemoryBytes, worker.memoryBytes, formatSize),
-  element("span", { className: "note" }, worker.reason),
+  aside(worker.reason),
 ];
 
 export function showOverview(main: HTMLElement, signal: AbortSignal): void {
@@ -73,15 +73,9 @@ export function showOverview(main: HTMLElement, signal: AbortSignal): void {
     fill(count, counted(view.matching, "job"), filter.pages.length > 1 && `, page ${filter.pages.length}`);
     const rows = view.jobs.map((job) => jobRow(job, view.nowMs));
     const none = filter.search || filter.state ? "No job matches." : "No jobs yet. Start one with lockstep submit.";
-    fill(
-      jobs,
-      rows.length > 0 ? table(["Job", "State", "#Supersteps", "#Time", "Submitted", "Note"], rows) : note(none),
-    );
+    fill(jobs, table(["Job", "State", "#Supersteps", "#Time", "Submitted", "Note"], rows, none));
     const headings = ["Worker", "State", "#Containers", "Cores granted", "Memory granted", "Note"];
-    fill(
-      workers,
-      view.workers.length > 0 ? table(headings, view.workers.map(workerRow)) : note("No worker has registered."),
-    );
+    fill(workers, table(headings, view.workers.map(workerRow), "No worker has registered."));
   }
 
   let polling = new AbortController();

@@ -2,7 +2,7 @@
 import { formatDuration } from "../../../../base/quantities.js";
 import { counted } from "../../../../base/wording.js";
 import type { Activity, JobView, Lane, Segment } from "../views.js";
-import { element, legendItem, note, type Child } from "./dom.js";
+import { aside, element, legendItem, note, type Child } from "./dom.js";
 
 const activities: Activity[] = ["load", "compute", "update", "transfer", "wait"];
 const tickSteps = [
@@ -79,11 +79,7 @@ export function timeline({ job, lanes, hiddenLanes, interruptions, nowMs }: JobV
     at(fromMs + tick * stepMs, element("span", {}, tick === 0 ? "0" : formatDuration(tick * stepMs))),
   );
   const events = interruptions.map(({ atMs, cause, isFailure }) =>
-    legendItem(
-      isFailure ? "recovery" : "resize",
-      element("span", { className: "note" }, formatDuration(atMs - fromMs)),
-      cause,
-    ),
+    legendItem(isFailure ? "recovery" : "resize", aside(formatDuration(atMs - fromMs)), cause),
   );
   return [
     element(
