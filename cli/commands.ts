@@ -9,18 +9,8 @@ import type { RemoteName } from "./commands/remote.js";
 import type { RunFlags } from "./commands/run.js";
 import { addJobFlags, addResumeFlags } from "./job-flags.js";
 import { integer, jobStates, list, location, pairs, path } from "./parse-values.js";
-import {
-  coresSetting,
-  httpListenSetting,
-  leaseSetting,
-  logLevelSetting,
-  redisSetting,
-  retentionSetting,
-  serviceSettings,
-  setting,
-  traceUrlSetting,
-  type ServiceFlags,
-} from "./service-flags.js";
+import { httpListenSetting, logLevelSetting, serviceSettings, setting, shared } from "./service-flags.js";
+import type { ServiceFlags } from "./service-flags.js";
 
 const job = ["<job>", "a job file (TypeScript, JavaScript or YAML), or the name of a built-in"] as const;
 const json = ["--json", "print one line of JSON"] as const;
@@ -50,8 +40,8 @@ export function addCommands(program: Command): void {
     .argument(...job)
     .option(...json)
     .option("--explain", "at the end, say where the time went")
-    .addOption(redisSetting())
-    .addOption(leaseSetting())
+    .addOption(shared.redis)
+    .addOption(shared.lease)
     .addOption(logLevelSetting("print the services' logs as JSON, from this level up"))
     .action(async (name: string, flags: RunFlags) => (await import("./commands/run.js")).run(name, flags));
 
@@ -59,7 +49,7 @@ export function addCommands(program: Command): void {
     .command("cluster")
     .description("run a cluster on this machine, with each service in its own process")
     .option("--workers <n>", "how many workers", integer(1, 256), 1)
-    .addOption(coresSetting())
+    .addOption(shared.cores)
     .option("--port <n>", "the resource-manager's port (default: a free one)", integer(1, 2 ** 16 - 1))
     .option(
       "--data <dir>",
@@ -67,10 +57,10 @@ export function addCommands(program: Command): void {
       path,
     )
     .option(...json)
-    .addOption(redisSetting())
-    .addOption(retentionSetting())
-    .addOption(traceUrlSetting())
-    .addOption(leaseSetting())
+    .addOption(shared.redis)
+    .addOption(shared.retention)
+    .addOption(shared.traceUrl)
+    .addOption(shared.lease)
     .addOption(logLevelSetting().default("info"))
     .action(async (flags: ClusterFlags) => (await import("./commands/cluster.js")).cluster(flags));
 

@@ -38,10 +38,8 @@ export function printTable(headings: readonly string[], rows: readonly (readonly
   for (const cells of lines) print(printable(cells.map((cell, at) => cell.padEnd(widths[at]!)).join("  ")).trimEnd());
 }
 
-const describeNumbers = (record: Record<string, number>): string =>
-  Object.entries(record)
-    .map(([name, value]) => `${name} ${formatNumber(value)}`)
-    .join(", ");
+const namedNumbers = (record: Record<string, number>): string[] =>
+  Object.entries(record).map(([name, value]) => `${name} ${formatNumber(value)}`);
 
 export const describeLabels = ({ labels = {} }: JobStatus, separator: string): string =>
   Object.entries(labels)
@@ -73,8 +71,8 @@ export function printStatus(status: JobStatus): void {
       ? commandRows(status)
       : { supersteps, uncommitted: status.uncommittedSupersteps, epochs, partitions, seed }),
     ...{
-      counters: describeNumbers(status.counters),
-      metrics: describeNumbers(status.metrics),
+      counters: namedNumbers(status.counters).join(", "),
+      metrics: namedNumbers(status.metrics).join(", "),
       warnings: status.warnings?.join("\n"),
     },
     ...{ containers: containers?.join("\n"), labels: describeLabels(status, ", "), trace: traceId, page: pageUrl },
@@ -99,18 +97,13 @@ export const resultOf = async (connection: Connection, { state, jobId }: JobStat
   state === "SUCCEEDED" ? connection.result(jobId) : undefined;
 
 /** Prints how a job ended, and sets the exit status. */
-export async function printEnd(
-  status: JobStatus,
-  result: Buffer | undefined,
-  json: boolean | undefined,
-  output?: string,
-): Promise<void> {
+export async function printEnd(status: JobStatus, result?: Buffer, json = false, output?: string): Promise<void> {
   const { jobId, state, supersteps, epochs, counters, warnings = [], error } = status;
   const after = counted(supersteps, "superstep") + (epochs > 1 ? ` in ${epochs} epochs` : "");
   const verdict = { SUCCEEDED: "succeeded", FAILED: "failed" }[state as string] ?? "was cancelled";
   const extent = hasCommands(status) ? `with ${commandSummary(status).join(", ")}` : `after ${after}`;
   const lines = [`${jobId} ${verdict} ${extent}.`, ...warnings.map((warning) => `Warning: ${warning}`)];
-  if (Object.keys(counters).length > 0) lines.push(`Counters: ${describeNumbers(counters)}`);
+  if (Object.keys(counters).length > 0) lines.push(`Counters: ${namedNumbers(counters).join(", ")}`);
   if (error) lines.push(error);
   if (output) lines.push(`Output: ${output}`);
   process.stderr.write(`${printable(lines.join("\n"))}\n`);
@@ -176,9 +169,7 @@ export class ProgressLine {
     const parts = [
       ...(state === "PENDING" ? ["pending"] : hasCommands(status) ? commandSummary(status) : running),
       ...(epochs > 1 && !hasCommands(status) ? [`epoch ${epochs}`] : []),
-      ...Object.entries(metrics)
-        .slice(0, 6)
-        .map(([name, value]) => `${name} ${formatNumber(value)}`),
+      ...namedNumbers(metrics).slice(0, 6),
       ...(reason ? [reason] : []),
     ];
     this.line = printable(parts.join("  ")).replace(/\s/g, " ");

@@ -2,36 +2,32 @@
 import { Option } from "commander";
 import { hostname, tmpdir } from "node:os";
 import { formatSize } from "../base/quantities.js";
-import type { Advertised } from "../cluster/rpc/transport.js";
 import type { ServiceName } from "../cluster/service-names.js";
+import type { ResourceManagerOptions } from "../services/resource-manager/start.js";
+import type { WorkerOptions } from "../services/worker/start.js";
 import { machineCores, machineMemoryBytes } from "./machine-size.js";
 import * as parse from "./parse-values.js";
 
 const ports = { "resource-manager": 7400, "application-master": 7401, "sync-barrier": 7402, worker: 0 };
 const loopback = (service: ServiceName): string => `127.0.0.1:${ports[service]}`;
 
+/** The flags that a service takes as they are, under the same name. */
+type SameNameOptions = Pick<ResourceManagerOptions, "listen" | "advertise" | "httpListen" | "pageUrl" | "traceUrl"> &
+  Pick<WorkerOptions, "storage" | "name" | "cores" | "podOfJob" | "transport" | "syncCarrier">;
+
 /** What `serve` parses. Each service has only its own. */
-export interface ServiceFlags {
-  listen: string;
-  advertise?: Advertised;
-  httpListen?: string;
-  pageUrl?: string;
-  traceUrl?: string;
+export interface ServiceFlags extends SameNameOptions {
   podNamespace?: string;
   defaultPodTemplate?: string;
   podTimeout: number;
-  podOfJob?: string;
   lease: number;
   logLevel: string;
   retention: number;
-  storage: string;
   syncBarrier: string[];
   resourceManager: string[];
   redis?: string;
   namespace: string;
   data?: string;
-  name: string;
-  cores: number;
   memory: number;
   pool?: number;
   workDir: string;
@@ -43,8 +39,6 @@ export interface ServiceFlags {
   allowPlaintext: boolean;
   containerTlsCert?: string;
   containerTlsKey?: string;
-  transport: "auto" | "tcp";
-  syncCarrier: "auto" | "grpc";
 }
 
 /**
@@ -65,26 +59,24 @@ const toggle = (flag: string, description: string): Option =>
 const lease = parse.durationWithin(200, 3_600_000, "from 200ms to 1h");
 const retention = parse.durationWithin(1_000, Infinity, "at least 1s");
 
-export const traceUrlSetting = (): Option =>
-  setting("--trace-url <url>", "where the tracking page links to a trace, with {traceId} in it", parse.traceUrl);
-
-export const leaseSetting = (): Option =>
-  setting("--lease <time>", "how long a process may be silent before it is replaced", lease, "8s");
-
-export const retentionSetting = (): Option =>
-  setting("--retention <time>", "how long a job and its files are kept after its end", retention, "7d");
+/** The settings that several commands have. */
+export const shared = {
+  cores: setting("--cores <n>", "what a worker offers", parse.integer(1, 2 ** 16)).default(machineCores()),
+  lease: setting("--lease <time>", "how long a process may be silent before it is replaced", lease, "8s"),
+  redis: setting("--redis <url>", "keep the cluster's state in Redis (default: an embedded store)"),
+  retention: setting("--retention <time>", "how long a job and its files are kept after its end", retention, "7d"),
+  traceUrl: setting(
+    "--trace-url <url>",
+    "where the tracking page links to a trace, with {traceId} in it",
+    parse.traceUrl,
+  ),
+};
 
 export const logLevelSetting = (description = "the least that is logged"): Option =>
   setting("--log-level <level>", description).choices(["debug", "info", "warn", "error", "silent"]);
 
-export const redisSetting = (): Option =>
-  setting("--redis <url>", "keep the cluster's state in Redis (default: an embedded store)");
-
 export const httpListenSetting = (description: string): Option =>
   setting("--http-listen <address>", description, parse.listenAddress);
-
-export const coresSetting = (): Option =>
-  setting("--cores <n>", "what a worker offers", parse.integer(1, 2 ** 16)).default(machineCores());
 
 export function serviceSettings(service: ServiceName): Option[] {
   const peer = (other: ServiceName): Option =>
@@ -97,20 +89,20 @@ export function serviceSettings(service: ServiceName): Option[] {
   const memoryBytes = machineMemoryBytes();
   const own = {
     "sync-barrier": [
-      redisSetting(),
+      shared.redis,
       setting("--namespace <name>", "keeps clusters that share a Redis apart", parse.name).default("lockstep"),
       setting("--data <dir>", "where the embedded store keeps its journal", parse.path),
     ],
     "resource-manager": [
       storage,
       peer("sync-barrier"),
-      retentionSetting(),
+      shared.retention,
       setting(
         "--page-url <url>",
         "where people reach the tracking page (default: from --http-listen)",
         parse.webAddress,
       ),
-      traceUrlSetting(),
+      shared.traceUrl,
       setting("--pod-namespace <name>", "lets jobs have a Pod for each container, in this namespace", parse.name),
       setting("--default-pod-template <name>", "for jobs that name none (default: they use the workers)", parse.name),
       setting(
@@ -126,7 +118,7 @@ export function serviceSettings(service: ServiceName): Option[] {
       peer("sync-barrier"),
       peer("resource-manager"),
       setting("--name <name>", "unique in the cluster", parse.name).default(`${hostname()}-${process.pid}`, "HOST-PID"),
-      coresSetting(),
+      shared.cores,
       setting("--memory <size>", "what it offers", parse.size).default(memoryBytes, formatSize(memoryBytes)),
       setting(
         "--pool <n>",
@@ -162,7 +154,7 @@ export function serviceSettings(service: ServiceName): Option[] {
     setting("--tls-server-name <name>", "the name in the other services' certificates (default: their host)"),
     toggle("--mutual-tls", "refuse callers without a certificate from --tls-ca"),
     toggle("--allow-plaintext", "listen beyond loopback without TLS"),
-    leaseSetting(),
+    shared.lease,
     logLevelSetting().default("info"),
   ];
 }

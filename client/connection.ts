@@ -9,8 +9,7 @@ import { singleUseRequestId } from "../cluster/submission.js";
 import { parseListing, successFile, type Listing } from "../io/output/listing.js";
 import type { DownloadResponse, GetLogsResponse, PathInfo } from "../proto/generated/index.js";
 import { clusterService, jobService } from "../proto/schema.js";
-import { toNamedText, toResumeRequest, type ResumeOptions } from "./job-options.js";
-import type { PreparedJob } from "./prepare.js";
+import { toNamedText, toResumeRequest, type PreparedJob, type ResumeOptions } from "./job-options.js";
 import {
   isFinal,
   toExplanation,

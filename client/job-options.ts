@@ -165,3 +165,11 @@ export function toSpec(options: JobOptions): JobSpecInit & SpecParams {
     externals: [...new Set(options.externals)],
   };
 }
+
+/** A job that has passed every check that needs no cluster. */
+export interface PreparedJob {
+  readonly spec: JobSpecInit;
+  readonly bundle?: Uint8Array;
+  /** The files of command groups, which the spec names by their hashes. */
+  readonly uploads?: readonly Uint8Array[];
+}

@@ -10,13 +10,8 @@ import { checkOutputExcludes, checkOutsideInputs } from "../io/output/overlap.js
 import { sha256 } from "../io/storage/storage.js";
 import type { CommandFile, JobSpecInit } from "../proto/generated/index.js";
 import { parseJobFile, type FileSource, type JobFile } from "./job-file.js";
-import { toSpec, type JobOptions } from "./job-options.js";
+import type { JobOptions, PreparedJob } from "./job-options.js";
 import { JobFileError } from "./yaml.js";
-
-interface PreparedCommands {
-  readonly spec: JobSpecInit;
-  readonly uploads: readonly Uint8Array[];
-}
 
 const inFile = (key: string): string => ` Set ${key} in the file.`;
 
@@ -64,15 +59,13 @@ async function packSource({ path, shouldUnpack, line }: FileSource, folder: stri
 }
 
 /** The options override the file, and `--env` also overrides a group's own variables. */
-async function toPrepared(file: JobFile, path: string, options: JobOptions): Promise<PreparedCommands> {
-  const given = toSpec(options);
+async function toPrepared(file: JobFile, path: string, given: JobSpecInit): Promise<PreparedJob> {
   const env = given.env ?? [];
   const overridden = new Set([...env.map(({ name }) => name), ...(given.secrets ?? [])]);
   const isKept = ({ name = "" }): boolean => !overridden.has(name);
   if (given.output) {
     const files = file.commands.groups.flatMap((group) => group.files);
     const sources = [...new Set(files.map((source) => resolve(dirname(path), source.path)))];
-    await checkOutputExcludes(given.output, "the job file", [resolve(path)]);
     await checkOutputExcludes(given.output, "the input", sources);
     await checkOutsideInputs(given.output, sources);
   }
@@ -108,15 +101,15 @@ async function toPrepared(file: JobFile, path: string, options: JobOptions): Pro
   return { spec, uploads: [...packed.values()].map(({ bytes }) => bytes) };
 }
 
-/** Reads a YAML job file, and the files that it names. */
-export async function prepareCommands(path: string, options: JobOptions): Promise<PreparedCommands> {
+/** Reads a YAML job file, and the files that it names. `spec` is made from `options`. */
+export async function prepareCommands(path: string, options: JobOptions, spec: JobSpecInit): Promise<PreparedJob> {
   refuseInapplicable(options);
   // One byte more than is allowed shows that the file is too large.
   const bytes = await buffer(createReadStream(path, { end: limits.jobFileBytes })).catch((error: unknown) => {
     throw new LockstepError("invalid", `Cannot read ${path}: ${messageOf(error)}.`);
   });
   try {
-    return await toPrepared(parseJobFile(bytes), path, options);
+    return await toPrepared(parseJobFile(bytes), path, spec);
   } catch (error) {
     throw error instanceof JobFileError
       ? new LockstepError(error.code, `${path} line ${error.line}: ${error.message}`)

@@ -4,16 +4,7 @@ import { basename, dirname, extname, resolve } from "node:path";
 import { LockstepError } from "../base/errors.js";
 import { checkOutputExcludes } from "../io/output/overlap.js";
 import { builtinNames } from "../library/registry.js";
-import type { JobSpecInit } from "../proto/generated/index.js";
-import { toSpec, type JobOptions } from "./job-options.js";
-
-/** A job that has passed every check that needs no cluster. */
-export interface PreparedJob {
-  readonly spec: JobSpecInit;
-  readonly bundle?: Uint8Array;
-  /** The files of command groups, which the spec names by their hashes. */
-  readonly uploads?: readonly Uint8Array[];
-}
+import { toSpec, type JobOptions, type PreparedJob } from "./job-options.js";
 
 /** `job` is a built-in's name or the path of a file. */
 export async function prepareJob(job: string, options: JobOptions): Promise<PreparedJob> {
@@ -28,8 +19,8 @@ export async function prepareJob(job: string, options: JobOptions): Promise<Prep
       `${job} is neither a file nor a built-in job. The built-ins are ${builtinNames.join(", ")}.`,
     );
   }
-  if (/\.ya?ml$/i.test(path)) return (await import("./prepare-commands.js")).prepareCommands(job, options);
   if (spec.output) await checkOutputExcludes(spec.output, "the job file", [path]);
+  if (/\.ya?ml$/i.test(path)) return (await import("./prepare-commands.js")).prepareCommands(job, options, spec);
   const { bundleJob, checkBundle } = await import("./bundle.js");
   const bundle = await bundleJob(path, options.externals ?? []);
   await checkBundle(bundle, spec, options, dirname(path));

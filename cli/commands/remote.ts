@@ -94,7 +94,7 @@ const commands = {
 
   async result(connection, jobId, { json }) {
     const found = await connection.status(jobId);
-    if (isFinal(found) && found.state !== "SUCCEEDED") return printEnd(found, undefined, false);
+    if (isFinal(found) && found.state !== "SUCCEEDED") return printEnd(found);
     const bytes = await connection.result(jobId);
     if (json) print(bytes);
     else await printResult(found, bytes);

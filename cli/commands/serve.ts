@@ -41,15 +41,8 @@ export function advertisedHost(
 const defaultPoolSize = (cores: number): number => Math.min(cores, 4) + 1;
 
 async function start(service: ServiceName, flags: ServiceFlags, common: ServiceOptions): Promise<Service> {
-  const options = {
-    ...common,
-    storage: flags.storage,
-    retentionMs: flags.retention,
-    pageUrl: flags.pageUrl,
-    traceUrl: flags.traceUrl,
-    syncBarriers: flags.syncBarrier,
-    resourceManagers: flags.resourceManager,
-  };
+  const { retention: retentionMs, syncBarrier: syncBarriers, resourceManager: resourceManagers } = flags;
+  const options = { ...flags, ...common, retentionMs, syncBarriers, resourceManagers };
   switch (service) {
     case "sync-barrier": {
       const { redis = readSecret("LOCKSTEP_REDIS"), namespace, data: journalFolder } = flags;
@@ -76,19 +69,15 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
       await checkStorageAccess(flags.storage);
       return (await import("../../services/application-master/start.js")).startApplicationMaster(options);
     case "worker": {
-      const { name, cores, memory: memoryBytes, pool: poolSize = defaultPoolSize(cores), workDir: workFolder } = flags;
+      const { cores, memory: memoryBytes, pool: poolSize = defaultPoolSize(cores), workDir: workFolder } = flags;
       await checkStorageAccess(flags.storage);
       const { startWorker } = await import("../../services/worker/start.js");
+      const containerTls = containerTlsFrom(flags, common.credentials.tls);
       return startWorker({
         ...options,
-        name,
-        cores,
         memoryBytes,
         poolSize,
-        podOfJob: flags.podOfJob,
-        transport: flags.transport,
-        syncCarrier: flags.syncCarrier,
-        containerTls: containerTlsFrom(flags, common.credentials.tls),
+        containerTls,
         workFolder,
         packageFolders: [process.cwd()],
       });
