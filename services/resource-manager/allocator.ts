@@ -13,8 +13,8 @@ import type { ZnodeClient } from "../../cluster/znode-client.js";
 import type * as Proto from "../../proto/generated/index.js";
 import type { TermContext } from "./context.js";
 import type { PodScheduler } from "./pods/pod-provider.js";
-import { createScheduler, step, type Event } from "./scheduler/scheduler.js";
-import type { Effect, Scheduler, Worker } from "./scheduler/state.js";
+import { step, type Event } from "./scheduler/scheduler.js";
+import { Scheduler, type Effect, type Worker } from "./scheduler/state.js";
 
 type WorkerStream = Session<"service", Proto.RegisterWorkerResponseInit>;
 type OwnerStream = Session<"service", Proto.AllocateResponseInit>;
@@ -52,7 +52,7 @@ export class Allocator {
       this.handle({ kind: "tick", gapMs, isStoreAway: session.isStoreAway() }),
     );
     const pods = context.pods && { timeoutMs: context.pods.settings.timeoutMs, random: () => world.random.fraction() };
-    this.scheduler = createScheduler(
+    this.scheduler = new Scheduler(
       { leaseMs, overtakeMs: 4 * leaseMs, reclaimMs: 3 * leaseMs, restMs: 4 * leaseMs, pods },
       knownWorkers,
       this.awakeMs(),

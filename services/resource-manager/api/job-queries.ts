@@ -43,11 +43,6 @@ export class JobQueries {
     return [...active, ...[...jobs.ended.values()].map(({ summary }) => summary)];
   }
 
-  async list(request: ListJobsRequest): Promise<ListJobsResponse> {
-    const page = pageOfJobs(await this.all(), request);
-    return { ...page, jobs: page.jobs.map(this.withPageUrl) };
-  }
-
   /** Returns the job's final status, which is not "cancelled" if it had begun to end in another way. */
   async cancel(jobId: string): Promise<Job> {
     const term = this.leadership.current();

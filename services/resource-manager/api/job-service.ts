@@ -17,7 +17,7 @@ import { ActiveJob, hasEnded, hasSucceeded } from "../jobs/active-job.js";
 import { gatherInstanceFiles } from "../jobs/publishing.js";
 import type { Submitter } from "../jobs/submission.js";
 import { notLeading } from "../leadership.js";
-import type { JobQueries } from "./job-queries.js";
+import { pageOfJobs, type JobQueries } from "./job-queries.js";
 import { LogReader } from "./log-reader.js";
 
 /** Storage announces no changes, so a log that is followed is read this often. */
@@ -44,7 +44,10 @@ export function serveJobs(server: RpcServer, queries: JobQueries, submitter: Sub
 
   server.unary(jobService.GetJob, "client", async ({ jobId }) => ({ job: await queries.status(jobId) }));
 
-  server.unary(jobService.ListJobs, "client", (request) => queries.list(request));
+  server.unary(jobService.ListJobs, "client", async (request) => {
+    const page = pageOfJobs(await queries.all(), request);
+    return { ...page, jobs: page.jobs.map(withPageUrl) };
+  });
 
   server.unary(jobService.CancelJob, "client", async ({ jobId }) => ({ job: await queries.cancel(jobId) }));
 

@@ -14,12 +14,12 @@ import type { Traceparent } from "../../../cluster/telemetry/spans.js";
 import { checkUnchanged, pinInputs } from "../../../io/input/files/pin.js";
 import { containsPath } from "../../../io/output/overlap.js";
 import { joinLocation } from "../../../io/storage/location.js";
-import type { Job, JobSpec, ResumeJobRequest } from "../../../proto/generated/index.js";
+import type { Job, JobSpec, ResumeJobRequest, SubmitJobRequest } from "../../../proto/generated/index.js";
 import type { ReplicaContext } from "../context.js";
+import type { Term } from "../leadership.js";
 import { ActiveJob, statusOf } from "./active-job.js";
 import { admit, admitResumed, checkSpec, type Admitted } from "./admission.js";
 import type { JobRegistry } from "./registry.js";
-import type { Uploads } from "./uploads.js";
 
 const sha256 = (text: string): string => createHash("sha256").update(text).digest("hex");
 
@@ -29,11 +29,7 @@ export class Submitter {
 
   constructor(private readonly context: ReplicaContext) {}
 
-  submit(
-    { jobs, uploads }: { readonly jobs: JobRegistry; readonly uploads: Uploads },
-    request: { spec: JobSpec | null; requestId: string },
-    caller: Traceparent,
-  ): Promise<Job> {
+  submit({ jobs, uploads }: Term, request: SubmitJobRequest, caller: Traceparent): Promise<Job> {
     const checked = checkSpec(request.spec);
     const spec = { ...checked, timeZone: checked.timeZone || defaultTimeZone, locale: checked.locale || defaultLocale };
     const prepare = async (jobId: string): Promise<Admitted> => {

@@ -1,4 +1,5 @@
-import { createScheduler, step } from "./scheduler.js";
+import { step } from "./scheduler.js";
+import { Scheduler } from "./state.js";
 
 export const options = { leaseMs: 1_000, overtakeMs: 4_000, reclaimMs: 3_000, restMs: 4_000 };
 export const GiB = 2 ** 30;
@@ -16,7 +17,7 @@ export class Cluster {
   private named = 0;
 
   constructor(knownWorkers = []) {
-    this.scheduler = createScheduler(options, knownWorkers, 0);
+    this.scheduler = new Scheduler(options, knownWorkers, 0);
   }
 
   handle(event) {

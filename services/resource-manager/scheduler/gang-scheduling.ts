@@ -4,24 +4,10 @@ import { formatSize } from "../../../base/quantities.js";
 import { counted, someOf } from "../../../base/wording.js";
 import type { Resources } from "../../../proto/generated/index.js";
 import { bySize, chooseVictims, fits, pack, roomOn, type Room } from "./packing.js";
-import {
-  containersOf,
-  grant,
-  isLive,
-  reclaim,
-  setReason,
-  type Container,
-  type Job,
-  type Scheduler,
-  type Worker,
-} from "./state.js";
+import { isLive, type Container, type Job, type Scheduler, type Worker } from "./state.js";
 
 const byQueueOrder = (a: Job, b: Job): number =>
   b.priority - a.priority || a.submittedAtMs - b.submittedAtMs || (a.id < b.id ? -1 : 1);
-
-const waitingOf = (job: Job): Container[] => containersOf(job, ({ state }) => state === "waiting");
-
-const isGranted = ({ state }: Container): boolean => state === "granted";
 
 /** A worker that has been silent for half a lease gets nothing new, since it may be dead. */
 export const takesContainers = (worker: Worker, nowMs: number, leaseMs: number): boolean =>
@@ -44,8 +30,8 @@ const openTo = (job: Job, room: Room): Room =>
 export function schedule(scheduler: Scheduler, nowMs: number): void {
   const { options } = scheduler;
   const queue = [...scheduler.jobs.values()].filter(({ podRequest }) => !podRequest).sort(byQueueOrder);
-  const wanting = queue.filter((job) => waitingOf(job).length > 0);
-  for (const job of queue) if (job.isRigid && waitingOf(job).length === 0) job.blockedSinceMs = undefined;
+  const wanting = queue.filter((job) => job.inState("waiting").length > 0);
+  for (const job of queue) if (job.isRigid && job.inState("waiting").length === 0) job.blockedSinceMs = undefined;
   if (wanting.length === 0) return;
   const all = [...scheduler.workers.values()].filter(({ isPod }) => !isPod);
   const workers = all.filter((worker) => takesContainers(worker, nowMs, options.leaseMs));
@@ -61,23 +47,23 @@ export function schedule(scheduler: Scheduler, nowMs: number): void {
 
   function yieldsTo(job: Job, other: Job): boolean {
     if (other.priority !== job.priority) return other.priority < job.priority;
-    const isStuck = other.isRigid && hasWaitedLong(other) && containersOf(other, isGranted).length > 0;
+    const isStuck = other.isRigid && hasWaitedLong(other) && other.inState("granted").length > 0;
     return isStuck && (stranded.has(other) || byQueueOrder(job, other) < 0);
   }
 
   function tryGrant(job: Job, containers: readonly Container[]): boolean {
     const packed = pack(containers, openTo(job, room));
     if (!packed) return false;
-    packed.places.forEach((worker, container) => grant(scheduler, container, worker));
+    packed.places.forEach((worker, container) => scheduler.grant(container, worker));
     packed.left.forEach((left, worker) => room.set(worker, left));
     return true;
   }
 
   /** Grants waiting containers to a running job until it has `size`, together if they fit, and else one by one. */
   function growTo(job: Job, size: number): void {
-    const live = containersOf(job, isLive).length;
+    const live = job.live().length;
     if (live === 0) return;
-    const wanted = waitingOf(job).slice(0, Math.max(0, size - live));
+    const wanted = job.inState("waiting").slice(0, Math.max(0, size - live));
     if (!tryGrant(job, wanted)) for (const container of wanted) if (!tryGrant(job, [container])) break;
   }
 
@@ -102,7 +88,7 @@ export function schedule(scheduler: Scheduler, nowMs: number): void {
     const victims = chooseVictims(wanted, yielding, [...openTo(job, room).keys()]);
     for (const victim of victims ?? []) {
       const why = victim.job.priority < job.priority ? "has a higher priority" : "can run whole";
-      reclaim(scheduler, victim, `${job.id}, which ${why}`, nowMs);
+      scheduler.reclaim(victim, `${job.id}, which ${why}`, nowMs);
     }
     if (victims || hasWaitedLong(job)) {
       reservedFor = job;
@@ -115,16 +101,16 @@ export function schedule(scheduler: Scheduler, nowMs: number): void {
   /** For a rigid job that holds part of its gang. Returns why the rest waits, or nothing once it is granted. */
   function completeGang(job: Job): string {
     job.blockedSinceMs ??= nowMs;
-    const live = containersOf(job, isLive);
+    const live = job.live();
     const besideLive = (): Room => roomOn(workers, (container) => container.job === job && isLive(container));
-    const whole = [...live, ...waitingOf(job)];
-    if (!pack(whole, roomIfEmpty) && !pack(waitingOf(job), besideLive())) {
+    const whole = [...live, ...job.inState("waiting")];
+    if (!pack(whole, roomIfEmpty) && !pack(job.inState("waiting"), besideLive())) {
       stranded.add(job);
       return neverFitsReason(whole, workers, all);
     }
-    if (isPreempting) return behindReason(waitingOf(job), reservedFor!.id);
+    if (isPreempting) return behindReason(job.inState("waiting"), reservedFor!.id);
     growTo(job, Infinity);
-    const rest = waitingOf(job);
+    const rest = job.inState("waiting");
     if (rest.length === 0) {
       job.blockedSinceMs = undefined;
       return "";
@@ -132,17 +118,16 @@ export function schedule(scheduler: Scheduler, nowMs: number): void {
     if (!pack(rest, openTo(job, roomIfEmpty))) return keptApartReason(rest);
     if (hasWaitedLong(job) && !pack(rest, besideLive())) {
       // Its own containers are in the way of the rest.
-      for (const own of containersOf(job, isLive))
-        reclaim(scheduler, own, "a placement in which the whole job fits", nowMs);
+      for (const own of job.live()) scheduler.reclaim(own, "a placement in which the whole job fits", nowMs);
     }
     return reservedFor ? lacksRoomReason(rest, room) : makeRoom(job, rest);
   }
 
   for (const job of wanting) if (!job.isRigid) growTo(job, job.minimum ?? 0);
   for (const job of wanting) {
-    const isRunning = containersOf(job, isLive).length > 0;
-    if (isRunning) setReason(scheduler, job, job.isRigid ? completeGang(job) : "");
-    else setReason(scheduler, job, grantGang(job, waitingOf(job).slice(0, job.minimum)));
+    const isRunning = job.live().length > 0;
+    if (isRunning) scheduler.setReason(job, job.isRigid ? completeGang(job) : "");
+    else scheduler.setReason(job, grantGang(job, job.inState("waiting").slice(0, job.minimum)));
   }
   for (const job of wanting) if (!reservedFor || job.priority > reservedFor.priority) growTo(job, Infinity);
 }

@@ -1,6 +1,6 @@
 // Bin packing: where containers fit, and which others must be preempted so that they do.
 import type { Resources } from "../../../proto/generated/index.js";
-import { containersOf, isLive, type Container, type Job, type Worker } from "./state.js";
+import type { Container, Job, Worker } from "./state.js";
 
 /** What is free on each worker that takes containers. */
 export type Room = Map<Worker, Resources>;
@@ -74,12 +74,11 @@ export function chooseVictims(
 ): Container[] | undefined {
   const lastFirst = yielding.toReversed();
   if (lastFirst.length === 0) return undefined;
-  const liveOf = (job: Job): Container[] => containersOf(job, isLive);
   const singlyFromEnd = (containers: Container[]): Container[][] =>
     containers.toReversed().map((container) => [container]);
   const candidates = [
-    ...lastFirst.flatMap((job) => singlyFromEnd(liveOf(job).slice(job.minimum ?? Infinity))),
-    ...lastFirst.flatMap((job) => (job.isRigid ? singlyFromEnd(liveOf(job)) : [liveOf(job)])),
+    ...lastFirst.flatMap((job) => singlyFromEnd(job.live().slice(job.minimum ?? Infinity))),
+    ...lastFirst.flatMap((job) => (job.isRigid ? singlyFromEnd(job.live()) : [job.live()])),
   ];
   const isEnough = (chosen: readonly Container[][]): boolean => {
     const leaving = new Set(chosen.flat());

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { Cluster, options } from "./fixtures.js";
-import { createScheduler } from "./scheduler.js";
+import { Scheduler } from "./state.js";
 
 const timeoutMs = 8_000;
 const ended = (message, code = "FAILURE_CODE_LAUNCH_FAILED") => ({ end: { message, code, lastLogLines: [] } });
@@ -13,7 +13,7 @@ class PodCluster extends Cluster {
   constructor(listed = []) {
     super();
     const random = () => (++this.draws * 0.618) % 1;
-    this.scheduler = createScheduler({ ...options, pods: { timeoutMs, random } }, [], 0);
+    this.scheduler = new Scheduler({ ...options, pods: { timeoutMs, random } }, [], 0);
     this.handle({ kind: "tick" });
     if (listed) this.handle({ kind: "pods-listed", pods: listed });
   }

@@ -1,21 +1,7 @@
 // Gives each container of a job that has a Pod template a Pod of its own, and takes away every other Pod.
 import { formatDuration } from "../../../base/quantities.js";
 import { takesContainers } from "./gang-scheduling.js";
-import {
-  containersOf,
-  grant,
-  isLive,
-  removeWorker,
-  setReason,
-  vacate,
-  type Container,
-  type Effect,
-  type Job,
-  type ObservedPod,
-  type Pod,
-  type PodRequest,
-  type Scheduler,
-} from "./state.js";
+import { PodRequest, type Container, type Job, type ObservedPod, type Pod, type Scheduler } from "./state.js";
 
 export type PodEvent =
   /** `pods` are all that exist. */
@@ -27,26 +13,16 @@ export type PodEvent =
   /** Pods cannot be listed or watched. */
   | { kind: "pods-unknown"; cause: string };
 
-export const newPodRequest = (template: string): PodRequest => ({
-  template,
-  retryAtMs: 0,
-  isBackingOff: false,
-  failures: 0,
-  timeouts: 0,
-  lastFailure: "",
-});
-
-export function applyPodEvent(scheduler: Scheduler, event: PodEvent, nowMs: number): Effect[] {
+export function applyPodEvent(scheduler: Scheduler, event: PodEvent, nowMs: number): void {
   const { pods } = scheduler;
   switch (event.kind) {
     case "pods-listed": {
       scheduler.podsUnknownReason = "";
       const listed = new Set(event.pods.map(({ name }) => name));
       const gone = [...pods.values()].filter(({ name, isObserved }) => isObserved && !listed.has(name));
-      return [
-        ...gone.flatMap((pod) => forget(scheduler, pod, nowMs)),
-        ...event.pods.flatMap((pod) => observe(scheduler, pod, nowMs)),
-      ];
+      for (const pod of gone) forget(scheduler, pod, nowMs);
+      for (const pod of event.pods) observe(scheduler, pod, nowMs);
+      return;
     }
     case "pod-changed":
       return observe(scheduler, event.pod, nowMs);
@@ -55,16 +31,15 @@ export function applyPodEvent(scheduler: Scheduler, event: PodEvent, nowMs: numb
     case "pod-refused": {
       const pod = pods.get(event.name);
       const request = pod && !pod.isObserved ? scheduler.jobs.get(pod.jobId)?.podRequest : undefined;
-      if (!request) return [];
+      if (!request) return;
       // The job's other requests would meet the same refusal.
       for (const other of pods.values()) if (other.jobId === pod!.jobId && !other.isObserved) pods.delete(other.name);
       backOff(scheduler, request, event.cause, nowMs);
       request.retryAtMs = Math.max(request.retryAtMs, nowMs + event.retryAfterMs);
-      return [];
+      return;
     }
     case "pods-unknown":
       scheduler.podsUnknownReason = event.cause;
-      return [];
   }
 }
 
@@ -76,14 +51,14 @@ function backOff({ options }: Scheduler, request: PodRequest, lastFailure: strin
 }
 
 /** Records a Pod's state. If the Pod has just ended, so have its container and its worker. */
-function observe(scheduler: Scheduler, observed: ObservedPod, nowMs: number): Effect[] {
+function observe(scheduler: Scheduler, observed: ObservedPod, nowMs: number): void {
   const before = scheduler.pods.get(observed.name);
   const { name, end } = observed;
   scheduler.pods.set(name, { ...observed, isObserved: true, isAbandoned: before?.isAbandoned ?? false });
   const job = scheduler.jobs.get(observed.jobId);
   if (job?.podRequest && observed.deletionReason && !before?.isAbandoned)
     job.podRequest.lastFailure = `Pod ${name} ${observed.deletionReason}.`;
-  if (!end || before?.end) return [];
+  if (!end || before?.end) return;
 
   const container = job?.containers.get(observed.containerId);
   if (job?.podRequest && container && !before?.isAbandoned) {
@@ -97,23 +72,22 @@ function observe(scheduler: Scheduler, observed: ObservedPod, nowMs: number): Ef
     }
   }
   const worker = scheduler.workers.get(name);
-  return worker ? removeWorker(scheduler, worker) : [];
+  if (worker) scheduler.removeWorker(worker);
 }
 
-function forget(scheduler: Scheduler, observed: ObservedPod, nowMs: number): Effect[] {
+function forget(scheduler: Scheduler, observed: ObservedPod, nowMs: number): void {
   const message = observed.deletionReason || "was deleted";
   const end = observed.end ?? { code: "FAILURE_CODE_STOPPED", message, lastLogLines: [] };
-  const effects = observe(scheduler, { ...observed, end }, nowMs);
+  observe(scheduler, { ...observed, end }, nowMs);
   scheduler.pods.delete(observed.name);
-  return effects;
 }
 
 /** A Pod that has not been observed may never come, so it is only forgotten. If it does come, it is deleted then. */
-function abandon(scheduler: Scheduler, pod: Pod): Effect[] {
-  for (const container of scheduler.workers.get(pod.name)?.containers ?? []) vacate(scheduler, container);
+function abandon(scheduler: Scheduler, pod: Pod): void {
+  for (const container of scheduler.workers.get(pod.name)?.containers ?? []) scheduler.vacate(container);
   pod.isAbandoned = true;
-  if (!pod.isObserved) scheduler.pods.delete(pod.name);
-  return pod.isObserved ? [{ kind: "delete-pod", name: pod.name }] : [];
+  if (pod.isObserved) scheduler.effects.push({ kind: "delete-pod", name: pod.name });
+  else scheduler.pods.delete(pod.name);
 }
 
 /** True if the container runs in this Pod, or could. */
@@ -123,8 +97,7 @@ function serves(pod: Pod, { state, worker, job }: Container): boolean {
 }
 
 /** Deletes the Pods that serve no container, and then grants or orders Pods for each job that wants them. */
-export function schedulePods(scheduler: Scheduler, nowMs: number): Effect[] {
-  const effects: Effect[] = [];
+export function schedulePods(scheduler: Scheduler, nowMs: number): void {
   const podOf = new Map<Container, Pod>();
   for (const pod of scheduler.pods.values()) {
     const job = scheduler.jobs.get(pod.jobId);
@@ -132,38 +105,31 @@ export function schedulePods(scheduler: Scheduler, nowMs: number): Effect[] {
     if (pod.isAbandoned || (job && job.minimum === undefined)) continue;
     const container = job?.containers.get(pod.containerId);
     if (container && !podOf.has(container) && serves(pod, container)) podOf.set(container, pod);
-    else effects.push(...abandon(scheduler, pod));
+    else abandon(scheduler, pod);
   }
   for (const job of scheduler.jobs.values()) {
-    if (job.podRequest) setReason(scheduler, job, grantPods(scheduler, job, podOf, effects, nowMs));
+    if (job.podRequest) scheduler.setReason(job, grantPods(scheduler, job, podOf, nowMs));
   }
-  return effects;
 }
 
 /**
  * Grants the containers whose Pods are ready, and a job's gang only as a whole. It orders the Pods that are missing,
  * and gives all back if they take too long. Returns why containers still wait.
  */
-function grantPods(
-  scheduler: Scheduler,
-  job: Job,
-  podOf: Map<Container, Pod>,
-  effects: Effect[],
-  nowMs: number,
-): string {
-  const { options, workers } = scheduler;
+function grantPods(scheduler: Scheduler, job: Job, podOf: Map<Container, Pod>, nowMs: number): string {
+  const { options, workers, effects } = scheduler;
   const request = job.podRequest!;
-  const waiting = containersOf(job, ({ state }) => state === "waiting");
+  const waiting = job.inState("waiting");
   const ready = waiting.flatMap((container) => {
     const worker = workers.get(podOf.get(container)?.name ?? "");
     return worker && takesContainers(worker, nowMs, options.leaseMs) ? [{ container, worker }] : [];
   });
-  const needed = containersOf(job, isLive).length > 0 ? 1 : Math.min(job.minimum ?? 0, job.containers.size);
+  const needed = job.live().length > 0 ? 1 : Math.min(job.minimum ?? 0, job.containers.size);
   if (waiting.length === 0) request.sinceMs = undefined;
   if (ready.length > 0 && ready.length >= needed) {
-    for (const { container, worker } of ready) grant(scheduler, container, worker);
-    job.podRequest = { ...newPodRequest(request.template), retryAtMs: request.retryAtMs };
-    return grantPods(scheduler, job, podOf, effects, nowMs);
+    for (const { container, worker } of ready) scheduler.grant(container, worker);
+    job.podRequest = new PodRequest(request.template, request.retryAtMs);
+    return grantPods(scheduler, job, podOf, nowMs);
   }
   if (waiting.length === 0) return "";
   if (scheduler.podsUnknownReason) return `Waiting for Kubernetes. ${scheduler.podsUnknownReason}`;
@@ -174,8 +140,7 @@ function grantPods(
   if (request.isBackingOff && nowMs >= request.retryAtMs) request.isBackingOff = false;
   if (!request.isBackingOff) request.sinceMs ??= nowMs;
   if (!request.isBackingOff && nowMs - request.sinceMs! >= timeoutMs) {
-    for (const container of waiting)
-      if (podOf.has(container)) effects.push(...abandon(scheduler, podOf.get(container)!));
+    for (const container of waiting) if (podOf.has(container)) abandon(scheduler, podOf.get(container)!);
     // Two gangs that each hold what the other lacks must not come back at the same moment.
     const pauseMs = (timeoutMs / 4) * 2 ** Math.min(request.timeouts, 3) * (1 + random());
     request.timeouts++;

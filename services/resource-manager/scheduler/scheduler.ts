@@ -3,22 +3,11 @@
 import type * as Proto from "../../../proto/generated/index.js";
 import { schedule } from "./gang-scheduling.js";
 import { bySize } from "./packing.js";
-import { newPodRequest, applyPodEvent, schedulePods, type PodEvent } from "./pods.js";
-import {
-  cleanUpsFor,
-  containersOf,
-  grant,
-  launchFailuresToRest,
-  reclaim,
-  removeWorker,
-  vacate,
-  type Container,
-  type Effect,
-  type Job,
-  type Scheduler,
-  type SchedulerOptions,
-  type Worker,
-} from "./state.js";
+import { applyPodEvent, schedulePods, type PodEvent } from "./pods.js";
+import { Job, launchFailuresToRest, PodRequest, Worker, type Container, type Effect, type Scheduler } from "./state.js";
+
+/** `isFirst` is true for the first report of a stream. */
+type WorkerReport = { kind: "worker-report"; report: Proto.RegisterWorkerRequest; isFirst: boolean };
 
 export type Event =
   | { kind: "job-accepted"; jobId: string; priority: number; submittedAtMs: number; podTemplate?: string }
@@ -26,8 +15,7 @@ export type Event =
   /** An application-master has a new stream, and needs the job's allocation. */
   | { kind: "owner-registered"; jobId: string }
   | { kind: "demand"; jobId: string; demand: Proto.Demand }
-  /** `isFirst` is true for the first report of a stream. */
-  | { kind: "worker-report"; report: Proto.RegisterWorkerRequest; isFirst: boolean }
+  | WorkerReport
   | { kind: "worker-disconnected"; worker: string }
   /** `gapMs` is the real time since the tick before, with any freeze. */
   | { kind: "tick"; gapMs: number; isStoreAway?: boolean }
@@ -36,76 +24,53 @@ export type Event =
 const noResources = { cores: 0, memoryBytes: 0 };
 const oneCore = { cores: 1, memoryBytes: 0 };
 
-/** `knownWorkers` are the names of the last leader's workers. */
-export function createScheduler(options: SchedulerOptions, knownWorkers: readonly string[], nowMs: number): Scheduler {
-  return {
-    options,
-    workers: new Map(),
-    jobs: new Map(),
-    pods: new Map(),
-    podsUnknownReason: options.pods
-      ? "Its Pods have not been listed yet."
-      : "The resource-manager has no --pod-namespace.",
-    takeover: { awaited: new Set(knownWorkers), untilMs: nowMs + options.leaseMs },
-    changed: { workers: new Set(), jobs: new Set(), knownWorkers: false },
-  };
-}
-
 export function step(scheduler: Scheduler, event: Event, nowMs: number): Effect[] {
-  const effects = apply(scheduler, event, nowMs);
+  apply(scheduler, event, nowMs);
   const { takeover, changed } = scheduler;
   if (takeover && (takeover.awaited.size === 0 || nowMs >= takeover.untilMs)) endTakeover(scheduler);
   const isMereHeartbeat = event.kind === "worker-report" && changed.workers.size + changed.jobs.size === 0;
   if (!scheduler.takeover && !isMereHeartbeat) {
     schedule(scheduler, nowMs);
-    effects.push(...schedulePods(scheduler, nowMs));
+    schedulePods(scheduler, nowMs);
   }
-  return [...effects, ...takeChanges(scheduler)];
+  return [...scheduler.effects.splice(0), ...takeChanges(scheduler)];
 }
 
-function apply(scheduler: Scheduler, event: Event, nowMs: number): Effect[] {
+function apply(scheduler: Scheduler, event: Event, nowMs: number): void {
   const { jobs, workers, changed } = scheduler;
   const job = "jobId" in event ? jobs.get(event.jobId) : undefined;
   switch (event.kind) {
     case "job-accepted": {
-      const { jobId: id, priority, submittedAtMs } = event;
-      if (job) return [];
-      jobs.set(id, {
-        id,
-        priority,
-        submittedAtMs,
-        containers: new Map(),
-        isRigid: false,
-        isSuspect: false,
-        reason: "",
-        podRequest: event.podTemplate ? newPodRequest(event.podTemplate) : undefined,
-      });
-      return [];
+      const { jobId, priority, submittedAtMs, podTemplate } = event;
+      const podRequest = podTemplate ? new PodRequest(podTemplate) : undefined;
+      if (!job) jobs.set(jobId, new Job(jobId, priority, submittedAtMs, podRequest));
+      return;
     }
     case "job-ended":
-      if (!job) return [];
+      if (!job) return;
       for (const container of job.containers.values()) {
         // A container that lasts until it is released reports no exit, so this is where a good launch shows.
         if (container.state === "granted") container.worker!.launchFailures = 0;
-        vacate(scheduler, container);
+        scheduler.vacate(container);
       }
       jobs.delete(job.id);
       changed.jobs.delete(job);
-      return [];
+      return;
     case "owner-registered":
       if (job) changed.jobs.add(job);
-      return [];
+      return;
     case "demand":
       if (job) setDemand(scheduler, job, event.demand);
-      return [];
+      return;
     case "worker-report":
-      return applyWorkerReport(scheduler, event.report, event.isFirst, nowMs);
+      return applyWorkerReport(scheduler, event, nowMs);
     case "worker-disconnected": {
       const worker = workers.get(event.worker);
-      if (!worker) return [];
+      if (!worker) return;
       worker.isConnected = false;
       // A drained worker has left in good order, so there is nothing to wait for.
-      return worker.isDraining && worker.containers.size === 0 ? removeWorker(scheduler, worker) : [];
+      if (worker.isDraining && worker.containers.size === 0) scheduler.removeWorker(worker);
+      return;
     }
     case "tick":
       // Without the store, this replica may be the one that is cut off, and a worker's silence proves nothing.
@@ -117,22 +82,17 @@ function apply(scheduler: Scheduler, event: Event, nowMs: number): Effect[] {
 }
 
 /** Registers the worker if it is new, and takes note of what has happened to its containers. */
-function applyWorkerReport(
-  scheduler: Scheduler,
-  report: Proto.RegisterWorkerRequest,
-  isFirst: boolean,
-  nowMs: number,
-): Effect[] {
+function applyWorkerReport(scheduler: Scheduler, { report, isFirst }: WorkerReport, nowMs: number): void {
   const known = scheduler.workers.get(report.name);
   const isSame = known?.startedAtMs === report.startedAtMs;
-  const effects = known && !isSame ? removeWorker(scheduler, known) : [];
+  if (known && !isSame) scheduler.removeWorker(known);
   const worker = isSame ? known : registerWorker(scheduler, report);
   worker.heardAtMs = nowMs;
   worker.isConnected = true;
   if (isFirst) scheduler.changed.workers.add(worker);
   worker.isDraining = report.isDraining;
   if (worker.isDraining)
-    for (const each of worker.containers) reclaim(scheduler, each, `the draining of ${worker.name}`, nowMs);
+    for (const each of worker.containers) scheduler.reclaim(each, `the draining of ${worker.name}`, nowMs);
 
   for (const { jobId, containerId, exit } of report.containers) {
     const container = scheduler.jobs.get(jobId)?.containers.get(containerId);
@@ -147,24 +107,12 @@ function applyWorkerReport(
   }
 
   const hosted = new Set([...report.containers.map(({ jobId }) => jobId), ...report.stoppingJobs]);
-  const departed = [...worker.hostedJobs].filter((jobId) => !hosted.has(jobId));
+  scheduler.cleanUpAfter([...worker.hostedJobs].filter((jobId) => !hosted.has(jobId)));
   worker.hostedJobs = hosted;
-  return [...effects, ...cleanUpsFor(scheduler, departed)];
 }
 
 function registerWorker(scheduler: Scheduler, report: Proto.RegisterWorkerRequest): Worker {
-  const worker: Worker = {
-    name: report.name,
-    startedAtMs: report.startedAtMs,
-    capacity: report.capacity ?? noResources,
-    isPod: report.isPod,
-    containers: new Set(),
-    heardAtMs: 0,
-    isConnected: true,
-    isDraining: false,
-    launchFailures: 0,
-    hostedJobs: new Set(),
-  };
+  const worker = new Worker(report.name, report.startedAtMs, report.capacity ?? noResources, report.isPod);
   scheduler.workers.set(worker.name, worker);
   scheduler.takeover?.awaited.delete(worker.name);
   scheduler.changed.knownWorkers = true;
@@ -184,7 +132,7 @@ function adopt(
     job.containers.set(id, { id, job, resources: resources ?? noResources, state: "unseen" });
   }
   const container = job.containers.get(id);
-  if (container?.state === "unseen" || container?.state === "waiting") grant(scheduler, container, worker);
+  if (container?.state === "unseen" || container?.state === "waiting") scheduler.grant(container, worker);
 }
 
 function setDemand(scheduler: Scheduler, job: Job, demand: Proto.Demand): void {
@@ -198,7 +146,7 @@ function setDemand(scheduler: Scheduler, job: Job, demand: Proto.Demand): void {
     if (wasGranted && container.state === "waiting") container.state = scheduler.takeover ? "unseen" : "lost";
     job.containers.set(id, container);
   }
-  for (const [id, container] of before) if (!job.containers.has(id)) vacate(scheduler, container);
+  for (const [id, container] of before) if (!job.containers.has(id)) scheduler.vacate(container);
   scheduler.changed.jobs.add(job);
 }
 
@@ -209,18 +157,17 @@ function restartLeases({ takeover, workers, options }: Scheduler, nowMs: number)
 }
 
 /** Ends the rests, the reclaimed containers and the leases whose time has run out. */
-function expire(scheduler: Scheduler, nowMs: number): Effect[] {
-  const effects: Effect[] = [];
+function expire(scheduler: Scheduler, nowMs: number): void {
   for (const worker of scheduler.workers.values()) {
     if (worker.rest && nowMs >= worker.rest.untilMs) worker.rest = undefined;
     for (const container of worker.containers) {
-      if (container.reclaim && nowMs >= container.reclaim.byMs) vacate(scheduler, container);
+      if (container.reclaim && nowMs >= container.reclaim.byMs) scheduler.vacate(container);
     }
     if (nowMs - worker.heardAtMs > scheduler.options.leaseMs) {
-      effects.push({ kind: "worker-lost", worker: worker.name }, ...removeWorker(scheduler, worker));
+      scheduler.effects.push({ kind: "worker-lost", worker: worker.name });
+      scheduler.removeWorker(worker);
     }
   }
-  return effects;
 }
 
 /** Grants of the last leader that no worker has reported by now are lost. */
@@ -228,7 +175,7 @@ function endTakeover(scheduler: Scheduler): void {
   scheduler.takeover = undefined;
   scheduler.changed.knownWorkers = true;
   for (const job of scheduler.jobs.values()) {
-    for (const container of containersOf(job, ({ state }) => state === "unseen")) vacate(scheduler, container);
+    for (const container of job.inState("unseen")) scheduler.vacate(container);
   }
 }
 

@@ -15,22 +15,25 @@ export interface SchedulerOptions {
 
 export const launchFailuresToRest = 3;
 
-export interface Worker {
-  readonly name: string;
-  readonly startedAtMs: number;
-  readonly capacity: Resources;
-  /** A Pod's worker is there for one container, and is no part of the room that jobs share. */
-  readonly isPod: boolean;
+export class Worker {
   /** The containers that are granted here, whether they run or have exited. */
-  readonly containers: Set<Container>;
-  heardAtMs: number;
-  isConnected: boolean;
-  isDraining: boolean;
-  launchFailures: number;
+  readonly containers = new Set<Container>();
+  heardAtMs = 0;
+  isConnected = true;
+  isDraining = false;
+  launchFailures = 0;
   /** Set while the worker gets no containers, because its last launches have failed. */
   rest?: { untilMs: number; cause: string };
   /** Jobs that have a process here, by its own report. */
-  hostedJobs: Set<string>;
+  hostedJobs = new Set<string>();
+
+  constructor(
+    readonly name: string,
+    readonly startedAtMs: number,
+    readonly capacity: Resources,
+    /** A Pod's worker is there for one container, and is no part of the room that jobs share. */
+    readonly isPod: boolean,
+  ) {}
 }
 
 export interface Container {
@@ -46,39 +49,56 @@ export interface Container {
   reclaim?: { reason: string; byMs: number };
 }
 
-export interface Job {
-  readonly id: string;
-  readonly priority: number;
-  readonly submittedAtMs: number;
+/** True for a container that is granted, and that its job has not been asked to give back. */
+export const isLive = (container: Container): boolean => container.state === "granted" && !container.reclaim;
+
+export class Job {
   /** In the order of the demand. */
-  containers: Map<string, Container>;
+  containers = new Map<string, Container>();
   /** The size of its gang. Undefined until this leader has seen a demand. */
   minimum?: number;
   /** It needs every container that it asks for, so with only some of them it may never end. */
-  isRigid: boolean;
+  isRigid = false;
   /** It keeps losing containers, and may be crashing their workers. */
-  isSuspect: boolean;
+  isSuspect = false;
   /** Since when it has waited for room, with a gang that the cluster could hold. */
   blockedSinceMs?: number;
   /** Why it waits, or empty. */
-  reason: string;
-  /** Present if its containers run in Pods of their own. */
-  podRequest: PodRequest | undefined;
+  reason = "";
+
+  constructor(
+    readonly id: string,
+    readonly priority: number,
+    readonly submittedAtMs: number,
+    /** Present if its containers run in Pods of their own. */
+    public podRequest: PodRequest | undefined,
+  ) {}
+
+  inState(wanted: Container["state"]): Container[] {
+    return [...this.containers.values()].filter(({ state }) => state === wanted);
+  }
+
+  live(): Container[] {
+    return [...this.containers.values()].filter(isLive);
+  }
 }
 
 /** A job's attempts to get Pods, since it was last granted any. */
-export interface PodRequest {
-  readonly template: string;
+export class PodRequest {
   /** When the current try began. */
   sinceMs?: number;
-  /** No Pod is asked for until then. */
-  retryAtMs: number;
   /** Its Pods did not all start in time, so it has given them back until `retryAtMs`. */
-  isBackingOff: boolean;
-  failures: number;
-  timeouts: number;
+  isBackingOff = false;
+  failures = 0;
+  timeouts = 0;
   /** The last thing that went wrong, as a sentence. */
-  lastFailure: string;
+  lastFailure = "";
+
+  constructor(
+    readonly template: string,
+    /** No Pod is asked for until then. */
+    public retryAtMs = 0,
+  ) {}
 }
 
 interface PodIdentity {
@@ -107,20 +127,6 @@ export interface Pod extends ObservedPod {
   isAbandoned: boolean;
 }
 
-/** Who holds which capacity. */
-export interface Scheduler {
-  readonly options: SchedulerOptions;
-  readonly workers: Map<string, Worker>;
-  readonly jobs: Map<string, Job>;
-  readonly pods: Map<string, Pod>;
-  /** Why `pods` may lack some. No Pod is asked for meanwhile. */
-  podsUnknownReason: string;
-  /** A new leader grants nothing until the last one's workers have reported, or a lease has passed. */
-  takeover: { awaited: Set<string>; untilMs: number } | undefined;
-  /** What has changed since effects were last taken. */
-  readonly changed: { workers: Set<Worker>; jobs: Set<Job>; knownWorkers: boolean };
-}
-
 export type Effect =
   /** All the containers that a worker should have. */
   | { kind: "plan"; worker: string; containers: WorkerContainer[] }
@@ -133,48 +139,67 @@ export type Effect =
   /** A process of a job that has ended is gone, and may have left files. */
   | { kind: "clean-up"; jobId: string };
 
-/** True for a container that is granted, and that its job has not been asked to give back. */
-export const isLive = (container: Container): boolean => container.state === "granted" && !container.reclaim;
+/** Who holds which capacity. */
+export class Scheduler {
+  readonly workers = new Map<string, Worker>();
+  readonly jobs = new Map<string, Job>();
+  readonly pods = new Map<string, Pod>();
+  /** Why `pods` may lack some. No Pod is asked for meanwhile. */
+  podsUnknownReason = "The resource-manager has no --pod-namespace.";
+  /** A new leader grants nothing until the last one's workers have reported, or a lease has passed. */
+  takeover: { awaited: Set<string>; untilMs: number } | undefined;
+  /** What has changed since effects were last taken. */
+  readonly changed = { workers: new Set<Worker>(), jobs: new Set<Job>(), knownWorkers: false };
+  /** What the current step has asked for so far. */
+  readonly effects: Effect[] = [];
 
-export const containersOf = (job: Job, test: (container: Container) => boolean): Container[] =>
-  [...job.containers.values()].filter(test);
+  /** `knownWorkers` are the names of the last leader's workers. */
+  constructor(
+    readonly options: SchedulerOptions,
+    knownWorkers: readonly string[],
+    nowMs: number,
+  ) {
+    if (options.pods) this.podsUnknownReason = "Its Pods have not been listed yet.";
+    this.takeover = { awaited: new Set(knownWorkers), untilMs: nowMs + options.leaseMs };
+  }
 
-export function grant({ changed }: Scheduler, container: Container, worker: Worker): void {
-  container.state = "granted";
-  container.worker = worker;
-  worker.containers.add(container);
-  changed.workers.add(worker);
-  changed.jobs.add(container.job);
-}
+  grant(container: Container, worker: Worker): void {
+    container.state = "granted";
+    container.worker = worker;
+    worker.containers.add(container);
+    this.changed.workers.add(worker);
+    this.changed.jobs.add(container.job);
+  }
 
-/** Frees a container's room, and takes it out of its worker's plan. */
-export function vacate({ changed }: Scheduler, container: Container): void {
-  if (container.worker?.containers.delete(container)) changed.workers.add(container.worker);
-  // The cause of an exit is worth more than the later loss of its worker.
-  if (container.state !== "exited") container.state = "lost";
-  changed.jobs.add(container.job);
-}
+  /** Frees a container's room, and takes it out of its worker's plan. */
+  vacate(container: Container): void {
+    if (container.worker?.containers.delete(container)) this.changed.workers.add(container.worker);
+    // The cause of an exit is worth more than the later loss of its worker.
+    if (container.state !== "exited") container.state = "lost";
+    this.changed.jobs.add(container.job);
+  }
 
-export function reclaim(scheduler: Scheduler, container: Container, reason: string, nowMs: number): void {
-  if (!isLive(container)) return;
-  container.reclaim = { reason, byMs: nowMs + scheduler.options.reclaimMs };
-  scheduler.changed.jobs.add(container.job);
-}
+  reclaim(container: Container, reason: string, nowMs: number): void {
+    if (!isLive(container)) return;
+    container.reclaim = { reason, byMs: nowMs + this.options.reclaimMs };
+    this.changed.jobs.add(container.job);
+  }
 
-export function setReason({ changed }: Scheduler, job: Job, reason: string): void {
-  if (reason !== job.reason) changed.jobs.add(job);
-  job.reason = reason;
-}
+  setReason(job: Job, reason: string): void {
+    if (reason !== job.reason) this.changed.jobs.add(job);
+    job.reason = reason;
+  }
 
-export function removeWorker(scheduler: Scheduler, worker: Worker): Effect[] {
-  for (const container of worker.containers) vacate(scheduler, container);
-  scheduler.workers.delete(worker.name);
-  scheduler.changed.workers.delete(worker);
-  scheduler.changed.knownWorkers = true;
-  return cleanUpsFor(scheduler, [...worker.hostedJobs]);
-}
+  removeWorker(worker: Worker): void {
+    for (const container of worker.containers) this.vacate(container);
+    this.workers.delete(worker.name);
+    this.changed.workers.delete(worker);
+    this.changed.knownWorkers = true;
+    this.cleanUpAfter(worker.hostedJobs);
+  }
 
-/** For jobs of which a process has just gone. Only those that have ended are cleaned up. */
-export function cleanUpsFor({ jobs }: Scheduler, jobIds: readonly string[]): Effect[] {
-  return jobIds.filter((jobId) => !jobs.has(jobId)).map((jobId) => ({ kind: "clean-up", jobId }));
+  /** For jobs of which a process has just gone. Only those that have ended are cleaned up. */
+  cleanUpAfter(jobIds: Iterable<string>): void {
+    for (const jobId of jobIds) if (!this.jobs.has(jobId)) this.effects.push({ kind: "clean-up", jobId });
+  }
 }
