@@ -4,6 +4,7 @@ import { isIPv6 } from "node:net";
 import { resolve } from "node:path";
 import { messageOf } from "../base/errors.js";
 import { parseDuration, parseSize } from "../base/quantities.js";
+import { isAddress } from "../client/address.js";
 import type { JobState } from "../client/status.js";
 import { endpointOf, hostOf, isWildcard, type Advertised } from "../cluster/rpc/transport.js";
 import { namePattern } from "../cluster/storage-layout.js";
@@ -61,10 +62,8 @@ export const traceUrl: Parser<string> = (text) =>
     ? webAddress(text)
     : must("have {traceId} in it, as in http://127.0.0.1:16686/trace/{traceId}");
 
-export function address(text: string): string {
-  const port = /^(?:\[[0-9a-f:.]+\]|[\w.-]+):(\d+)$/i.exec(text.trim())?.[1];
-  return Number(port) < 2 ** 16 ? text.trim() : must("be HOST:PORT, with an IPv6 host in brackets");
-}
+export const address: Parser<string> = (text) =>
+  isAddress(text.trim()) ? text.trim() : must("be HOST:PORT, with an IPv6 host in brackets");
 
 /** Without a host, it is every address of the machine. */
 export const listenAddress: Parser<string> = (text) =>

@@ -9,6 +9,7 @@ import { singleUseRequestId } from "../cluster/submission.js";
 import { parseListing, successFile, type Listing } from "../io/output/listing.js";
 import type { DownloadResponse, GetLogsResponse, PathInfo } from "../proto/generated/index.js";
 import { clusterService, jobService } from "../proto/schema.js";
+import { isAddress } from "./address.js";
 import { toNamedText, toResumeRequest, type PreparedJob, type ResumeOptions } from "./job-options.js";
 import {
   isFinal,
@@ -88,7 +89,7 @@ export class Connection {
     private readonly patienceMs: number,
   ) {
     const addresses = address.split(",").map((each) => each.trim());
-    const bad = addresses.find((address) => !/^(\[[0-9a-f:.]+\]|[\w.-]+):\d{1,5}$/i.test(address));
+    const bad = addresses.find((each) => !isAddress(each));
     if (bad !== undefined) throw new LockstepError("invalid", `The address "${bad}" is not of the form HOST:PORT.`);
     this.link = new GrpcLink({ peer: "the resource-manager", addresses, credentials, leaseMs: keepaliveLeaseMs });
   }
