@@ -1,12 +1,8 @@
-// The program that reaper.ts starts once `lockstep run` has died.
+// The program that `startReaper` starts once `lockstep run` has died.
 import { removeFolder } from "../cluster/private-folder.js";
-import { removeNamespace } from "./private-store.js";
-import { leftoversVariable, type Leftovers } from "./reaper.js";
+import { leftoversVariable, removeNamespace, type Leftovers } from "./private-store.js";
 
 const retryRedisForMs = 60_000;
 
-const { folder, redis, namespace } = JSON.parse(process.env[leftoversVariable]!) as Leftovers;
-await Promise.allSettled([
-  removeFolder(folder),
-  redis === undefined ? undefined : removeNamespace(redis, namespace, retryRedisForMs),
-]);
+const leftovers = JSON.parse(process.env[leftoversVariable]!) as Leftovers;
+await Promise.allSettled([removeFolder(leftovers.folder), removeNamespace(leftovers, retryRedisForMs)]);

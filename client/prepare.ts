@@ -20,7 +20,7 @@ export async function prepareJob(job: string, options: JobOptions): Promise<Prep
     );
   }
   if (spec.output) await checkOutputExcludes(spec.output, "the job file", [path]);
-  if (/\.ya?ml$/i.test(path)) return (await import("./prepare-commands.js")).prepareCommands(job, options, spec);
+  if (/\.ya?ml$/i.test(path)) return (await import("./job-file.js")).prepareCommands(job, options, spec);
   const { bundleJob, checkBundle } = await import("./bundle.js");
   const bundle = await bundleJob(path, options.externals ?? []);
   await checkBundle(bundle, spec, options, dirname(path));

@@ -31,11 +31,11 @@ class SupervisedService {
   /** Resolves with how the latest process has ended. */
   private ended = Promise.resolve("");
 
-  /** @param restarted Hears how the last process ended, once a new one has been started. */
+  /** @param restarted Called once a new process has been started in place of one that ended. */
   constructor(
     readonly service: ServiceName,
     private readonly env: NodeJS.ProcessEnv,
-    private readonly restarted: (cause: string) => void,
+    private readonly restarted: () => void,
   ) {}
 
   get pid(): number | undefined {
@@ -55,7 +55,10 @@ class SupervisedService {
     const runToEnd = async (): Promise<never> => {
       if (cause !== undefined) {
         this.spawn();
-        this.restarted(cause);
+        const { service, pid } = this;
+        const msg = `The ${service} ended with ${cause}, and has been restarted.`;
+        process.stderr.write(`${JSON.stringify({ level: "warn", time: systemClock.unixMs(), service, pid, msg })}\n`);
+        this.restarted();
       }
       cause = await this.ended;
       throw new LockstepError("unavailable", `The ${this.service} ended with ${cause}.`);
@@ -162,20 +165,15 @@ async function supervise(flags: ClusterFlags, folder: string, record: ClusterRec
     record.processes = services.map(({ service, pid }) => ({ service, pid }));
     saveClusterRecord(folder, record);
   };
-  const services: SupervisedService[] = settingsOf(flags, folder, record, token).map(
-    ([service, env], index) =>
-      new SupervisedService(service, env, (cause) => {
-        const msg = `The ${service} ended with ${cause}, and has been restarted.`;
-        process.stderr.write(
-          `${JSON.stringify({ level: "warn", time: systemClock.unixMs(), service, pid: services[index]!.pid, msg })}\n`,
-        );
-        try {
-          save();
-        } catch {
-          // A full disk must not end the cluster: only the process ids are out of date.
-        }
-      }),
-  );
+  const saveAfterRestart = (): void => {
+    try {
+      save();
+    } catch {
+      // A full disk must not end the cluster: only the process ids are out of date.
+    }
+  };
+  const settings = settingsOf(flags, folder, record, token);
+  const services = settings.map(([service, env]) => new SupervisedService(service, env, saveAfterRestart));
   const stopping = new AbortController();
   const stopped = stopSignal().then(() => stopping.abort());
 

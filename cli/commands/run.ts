@@ -6,22 +6,33 @@ import { dirname, join, resolve } from "node:path";
 import { LockstepError, messageOf } from "../../base/errors.js";
 import { connect } from "../../client/client.js";
 import type { Connection } from "../../client/connection.js";
-import type { PreparedJob } from "../../client/job-options.js";
 import { prepareJob } from "../../client/prepare.js";
 import { hasCommands, withOrigin, type JobStatus, type LogLine } from "../../client/status.js";
+import { credentialsOf, fixedTokens } from "../../cluster/credentials.js";
+import { makeScratchFolder } from "../../cluster/private-folder.js";
+import type { ServiceName } from "../../cluster/service-names.js";
+import type { Service, ServiceOptions } from "../../cluster/service.js";
 import { createLogger } from "../../cluster/telemetry/logging.js";
+import { Metrics } from "../../cluster/telemetry/metrics.js";
+import { startTracer } from "../../cluster/telemetry/tracer.js";
+import { systemWorld } from "../../cluster/world.js";
 import { hiddenPrefix } from "../../io/output/listing.js";
 import { inputReaching } from "../../io/output/overlap.js";
+import type { JobSpecInit } from "../../proto/generated/index.js";
+import { startApplicationMaster } from "../../services/application-master/start.js";
+import { startResourceManager } from "../../services/resource-manager/start.js";
+import { startSyncBarrier } from "../../services/sync-barrier/start.js";
+import { startWorker, type WorkerOptions } from "../../services/worker/start.js";
 import { jobOptionsFrom } from "../job-flags.js";
-import { startPrivateCluster } from "../private-cluster.js";
+import { machineCores, machineMemoryBytes } from "../machine-size.js";
+import { checkRedis, newNamespace, newSecret, removeNamespace, startReaper } from "../private-store.js";
 import { describeExplanation, describeOutput, follow, printEnd, ProgressLine, resultOf } from "../report.js";
+import type { ServiceFlags } from "../service-flags.js";
 import { stopSignal } from "../stop-signals.js";
 
-export interface RunFlags {
+export interface RunFlags extends Pick<ServiceFlags, "redis" | "lease"> {
   json?: boolean;
   explain?: boolean;
-  redis?: string;
-  lease: number;
   logLevel?: string;
 }
 
@@ -39,41 +50,124 @@ function showLogEntry(progress: ProgressLine, entry: LogEntry): void {
   else if (level === "error" || epoch !== undefined || (level === "warn" && instance !== undefined)) progress.note(msg);
 }
 
+/**
+ * Redis drops the keys of a run that has been silent for this long, as when its machine has died with its reaper. A run
+ * that was only asleep then finds Redis empty, and goes on from what is in its storage.
+ */
+const keyExpiryMs = 10 * 60_000;
+
+/** The partitions of a job without a large input. */
+const likelyPartitions = 8;
+
+/** The worker offers whatever the job asks for, since `run` refuses no job for its size. */
+function workerSize(spec: JobSpecInit): Pick<WorkerOptions, "cores" | "memoryBytes" | "poolSize" | "initialPoolSize"> {
+  const atLeast = (bytes: number): number => Math.min(Math.max(machineMemoryBytes(), bytes), Number.MAX_SAFE_INTEGER);
+  const { threads = 1, memoryBytes = 0, minContainers = 1, partitions = likelyPartitions, commands } = spec;
+  if (commands) {
+    const total = (kind: "cores" | "memoryBytes"): number =>
+      commands.groups!.reduce((sum, group) => sum + Number(group.instances) * Number(group[kind]), 0);
+    return { cores: total("cores"), memoryBytes: atLeast(total("memoryBytes")), poolSize: 0 };
+  }
+  const asked = spec.containers ?? minContainers;
+  const containers = spec.containers ?? Math.max(asked, Math.floor(machineCores() / threads));
+  const size = { cores: Math.min(containers * threads, 2 ** 31), memoryBytes: atLeast(asked * Number(memoryBytes)) };
+  if (spec.env?.length || spec.secrets?.length) return { ...size, poolSize: 0 };
+  return { ...size, poolSize: 1, initialPoolSize: Math.min(containers, partitions, 2 * likelyPartitions) };
+}
+
+/** The four services in this process, on loopback, for one job. Nothing of it outlasts `stop`, or this process. */
+async function startPrivateCluster(
+  job: string,
+  spec: JobSpecInit,
+  flags: RunFlags,
+  progress: ProgressLine,
+): Promise<Service & { token: string }> {
+  const { redis, lease: leaseMs, logLevel } = flags;
+  const packageFolders = [dirname(resolve(job)), process.cwd()];
+  const write = (line: string): void =>
+    logLevel ? progress.note(line.trimEnd()) : showLogEntry(progress, JSON.parse(line) as LogEntry);
+  const namespace = newNamespace();
+  const serviceTokens = fixedTokens(newSecret());
+  const clientToken = newSecret();
+  if (redis !== undefined) await checkRedis(redis, namespace, keyExpiryMs);
+  const scratch = await makeScratchFolder(tmpdir(), "run");
+  const folder = scratch.path;
+  const dismissReaper = startReaper({ folder, redis, namespace });
+  const storage = join(folder, "storage");
+  const started: Service[] = [];
+  const flushes: (() => Promise<void>)[] = [];
+
+  async function start(name: ServiceName, starter: (common: ServiceOptions) => Promise<Service>): Promise<string[]> {
+    const tracer = await startTracer(name);
+    // All are flushed together at the end, so that a collector that is down is waited for once.
+    flushes.push(() => tracer.close());
+    const service = await starter({
+      world: systemWorld,
+      listen: "127.0.0.1:0",
+      serviceTokens,
+      credentials: credentialsOf(serviceTokens, undefined),
+      leaseMs,
+      log: createLogger(name, logLevel ?? "info", { write }),
+      metrics: new Metrics(),
+      tracer: { ...tracer, close: () => Promise.resolve() },
+    });
+    started.unshift(service);
+    return [service.address];
+  }
+
+  async function stop(): Promise<void> {
+    for (const service of started) await service.stop();
+    const removals = [scratch.remove(), removeNamespace({ folder, redis, namespace })];
+    // What cannot be removed now, as while Redis is away, is left to the reaper.
+    const cleaned = Promise.all(removals).then(dismissReaper, () => undefined);
+    await Promise.all([...flushes.map((flush) => flush()), cleaned]);
+  }
+
+  try {
+    const syncBarriers = await start("sync-barrier", (common) =>
+      startSyncBarrier({ ...common, redis, namespace, keyExpiryMs }),
+    );
+    const clientTokens = fixedTokens(clientToken);
+    const resourceManagers = await start("resource-manager", (common) =>
+      startResourceManager({ ...common, clientTokens, retentionMs: Infinity, storage, syncBarriers }),
+    );
+    const peers = { storage, syncBarriers, resourceManagers };
+    await start("application-master", (common) => startApplicationMaster({ ...common, ...peers }));
+    const worker = { name: "local", workFolder: folder, packageFolders, ...workerSize(spec) };
+    await start("worker", (common) => startWorker({ ...common, ...peers, ...worker }));
+    return { address: resourceManagers[0]!, token: clientToken, stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
 /** What the same command would read again. A job file with `files: [.]` sends its whole folder. */
-function inputsOf(job: string, { spec }: PreparedJob): string[] {
+function inputsOf(job: string, spec: JobSpecInit): string[] {
   const sendsFolder = spec.commands?.groups?.some(({ files }) => files?.some(({ name }) => name === "."));
   return sendsFolder ? [dirname(resolve(job))] : (spec.inputs ?? []);
 }
 
 export async function run(job: string, flags: RunFlags): Promise<void> {
-  const { json, explain, redis, lease, logLevel } = flags;
   const options = jobOptionsFrom(flags);
   const prepared = await prepareJob(job, options);
+  const { spec } = prepared;
   const stopped = stopSignal();
   const progress = new ProgressLine();
-  const write = (line: string): void =>
-    logLevel ? progress.note(line.trimEnd()) : showLogEntry(progress, JSON.parse(line) as LogEntry);
-  const cluster = await startPrivateCluster({
-    job: options,
-    groups: prepared.spec.commands?.groups,
-    redis,
-    leaseMs: lease,
-    packageFolders: [dirname(resolve(job)), process.cwd()],
-    loggerFor: (service) => createLogger(service, logLevel ?? "info", { write }),
-  });
+  const cluster = await startPrivateCluster(job, spec, flags, progress);
   const connection = connect({ ...cluster, tls: false });
   try {
     const { jobId } = await connection.submit(prepared, options, true);
     stopped.then(() => connection.cancel(jobId)).catch(() => undefined);
     const ended = await follow(connection, jobId, progress);
     const result = await resultOf(connection, ended);
-    const final = await saveKeptOutput(connection, ended, inputsOf(job, prepared)).catch(async (error: unknown) => {
+    const final = await saveKeptOutput(connection, ended, inputsOf(job, spec)).catch(async (error: unknown) => {
       // The result at least is not lost with files that fit nowhere.
-      await printEnd(ended, result, json);
+      await printEnd(ended, result, flags.json);
       throw error;
     });
-    await printEnd(final, result, json, final.output && describeOutput(final));
-    if (explain) process.stderr.write(`\n${describeExplanation(await connection.explain(jobId))}\n`);
+    await printEnd(final, result, flags.json, final.output && describeOutput(final));
+    if (flags.explain) process.stderr.write(`\n${describeExplanation(await connection.explain(jobId))}\n`);
   } finally {
     connection.close();
     await cluster.stop();
