@@ -79,7 +79,8 @@ export function planEndlessFaults(cluster: Cluster, client: Client): void {
     const job = cluster.jobWithId(/\/jobs\/([^/]+)\/verdict$/.exec(path)?.[1]);
     if (job?.temper !== "unpublishable") return;
     const affects = (_process: unknown, location: string): boolean => location === job.spec.output && !job.final;
-    storage.outages.push({ kind: "refusing", untilMs: Infinity, affects });
+    // Of several outages the first counts, and no milder one may let the output through.
+    storage.outages.unshift({ kind: "refusing", untilMs: Infinity, affects });
     if (random.chance(0.4)) timeline.after(random.between(1, 2 * leaseMs), () => job.final || client.cancel(job));
   });
   wiretap.on(barrierService.Sync, (call) => {
