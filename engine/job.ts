@@ -29,7 +29,7 @@ export function createPartitionRole(...given: ConstructorParameters<typeof Parti
 }
 
 export function createMasterRole(job: Job, host: Host): MasterRole {
-  return job.kind === "peers" ? new PeersMaster(host) : new IterativeMaster(job, host);
+  return job.kind === "peers" ? new PeersMaster(job, host) : new IterativeMaster(job, host);
 }
 
 /** Imports a bundle. Stack traces then name the user's own files and lines. */

@@ -80,9 +80,6 @@ async function* zipItems(bytes: Buffer): AsyncGenerator<ArchiveItem> {
 /** How a zip archive begins: with an entry or, if it has none, with its end. */
 const zipSignatures = ["504b0304", "504b0506"];
 
-const uncheckedItems = (bytes: Buffer): AsyncGenerator<ArchiveItem> =>
-  zipSignatures.includes(bytes.toString("hex", 0, 4)) ? zipItems(bytes) : tarItems(bytes);
-
 const maxPathBytes = 1_024;
 
 const invalidArchive = (what: string): LockstepError => new LockstepError("invalid", `It ${what}.`);
@@ -147,6 +144,7 @@ function entryChecker(): (entry: ArchiveEntry) => ArchiveEntry {
 }
 
 async function* checkedItems(bytes: Buffer): AsyncGenerator<ArchiveItem> {
+  const isZip = zipSignatures.includes(bytes.toString("hex", 0, 4));
   const check = entryChecker();
   const sizes = new Map<string, number>();
   let currentPath = "";
@@ -157,7 +155,7 @@ async function* checkedItems(bytes: Buffer): AsyncGenerator<ArchiveItem> {
     if (totalBytes > limits.unpackedBytes) throw overLimit(formatSize(limits.unpackedBytes));
   }
   try {
-    for await (const item of uncheckedItems(bytes)) {
+    for await (const item of isZip ? zipItems(bytes) : tarItems(bytes)) {
       if (Buffer.isBuffer(item)) {
         addBytes(item.length);
         yield item;

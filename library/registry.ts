@@ -1,7 +1,7 @@
 // The built-in jobs by name. Each is imported only when it is asked for, so that a container loads just the one it
 // runs.
 import { LockstepError } from "../base/errors.js";
-import type { Builtin } from "./builtin/builtin.js";
+import type { Builtin } from "./builtin.js";
 
 const modules = new Map<string, () => Promise<{ builtin: Builtin }>>([
   ["logistic-regression", () => import("./models/logistic-regression.js")],

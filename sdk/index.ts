@@ -1,6 +1,6 @@
 // The `lockstep` package: everything that a job's author imports.
 
-export type { Context, Log, PartitionContext, UpdateContext } from "../engine/runtime/context.js";
+export type * from "../engine/runtime/context.js";
 export type { LogLevel } from "../engine/runtime/host.js";
 export { RetryableError } from "../base/errors.js";
 export type { VertexId } from "../engine/graph/ids.js";
@@ -11,7 +11,7 @@ export type { InputOptions } from "../io/input/records/options.js";
 export { iterative, type IterativeDefinition, type IterativeJob } from "../engine/iterative/definition.js";
 export type { Label, UnseenLevels } from "../engine/scoring/inputs.js";
 export { loadModel, type LoadModelOptions, type Model } from "../engine/scoring/load-model.js";
-export type { Prediction } from "../engine/scoring/scorer.js";
+export type { Prediction } from "../engine/scoring/load-model.js";
 export { max, min, sum } from "../engine/runtime/combiners.js";
 export { peers, type PeersDefinition, type PeersJob } from "../engine/peers/definition.js";
 export type { Combiner, Group, Message, Peer } from "../engine/peers/definition.js";

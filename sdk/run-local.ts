@@ -19,11 +19,6 @@ import { checkInputOptions, type InputOptions } from "../io/input/records/option
 import { toLocation } from "../io/storage/location.js";
 import type { StoredBytes } from "../io/storage/storage.js";
 
-/** The roles of one epoch. `step` runs all of the job's partitions. */
-interface LocalEpoch extends Pick<PartitionRole, "step"> {
-  readonly master: MasterRole;
-}
-
 interface LocalCommit {
   readonly supersteps: number;
   readonly snapshot: Uint8Array;
@@ -34,10 +29,11 @@ interface LocalCommit {
 
 /**
  * Runs a job to its end in this process. As on a cluster, a retryable failure starts a new epoch from the last commit.
+ * `openEpoch` gives the roles of one epoch, whose `step` runs all of the job's partitions.
  */
 export async function runEpochs(
   loaded: readonly LoadedPartition[],
-  openEpoch: () => LocalEpoch,
+  openEpoch: () => { master: MasterRole; step: PartitionRole["step"] },
 ): Promise<{ answer: MasterAnswer & { kind: "result" }; output: OutputPiece[] }> {
   const output: OutputPiece[] = [];
   let commit: LocalCommit | undefined;

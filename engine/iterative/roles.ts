@@ -4,7 +4,6 @@ import { LockstepError } from "../../base/errors.js";
 import { call } from "../runtime/call.js";
 import { Reduction, type Subtree } from "../runtime/combine-tree.js";
 import { largeValueBytes, releaseRef, sendPart, type ValueRef } from "../runtime/exchange.js";
-import type { Host } from "../runtime/host.js";
 import { abandoned } from "../runtime/job-failure.js";
 import type { Report, Tally } from "../runtime/report.js";
 import {
@@ -105,33 +104,17 @@ export class IterativePartitions extends PartitionRole<IterativeJob> {
   }
 }
 
-interface Position {
-  model: unknown;
-  state: unknown;
-}
-
-/** The encoded model for the partitions, and the encoded position for a commit, if one was taken. */
-interface NextSuperstep {
-  readonly model: Encoded;
-  readonly snapshot: Uint8Array | undefined;
-}
+type Position = Parameters<IterativeJob["update"]>[1];
 
 const has = <Key extends string>(value: unknown, key: Key): value is Record<Key, unknown> =>
   typeof value === "object" && value !== null && key in value;
 
-export class IterativeMaster extends MasterRole {
+export class IterativeMaster extends MasterRole<IterativeJob> {
   private position: Position = { model: undefined, state: undefined };
   /** The encoded `position`, for as long as it is small. It lets `update` be tried again without a new epoch. */
   private snapshot: Uint8Array | undefined;
   /** Set once the position has too many objects to be rebuilt in every superstep. */
   private isKeptAsReturned = false;
-
-  constructor(
-    private readonly job: IterativeJob,
-    host: Host,
-  ) {
-    super(host);
-  }
 
   protected async begin(loadReports: readonly Report[]): Promise<MasterAnswer> {
     const { value, report } = await call(this.host, { fn: "init", superstep: 0 }, {}, async (ctx) =>
@@ -170,9 +153,14 @@ export class IterativeMaster extends MasterRole {
 
   /**
    * Takes what `init` or `update` returned as the new position. The next `update` gets it in the form that decoding a
-   * snapshot would give, so that a job cannot notice a recovery.
+   * snapshot would give, so that a job cannot notice a recovery. It returns the encoded model for the partitions, and
+   * the encoded position for a commit, if one was taken.
    */
-  private advance(returned: unknown, wantsSnapshot: boolean, expected: string): NextSuperstep {
+  private advance(
+    returned: unknown,
+    wantsSnapshot: boolean,
+    expected: string,
+  ): { model: Encoded; snapshot?: Uint8Array } {
     if (!has(returned, "model")) throw new LockstepError("invalid", `It must return ${expected}.`);
     const next = { model: returned.model, state: has(returned, "state") ? returned.state : undefined };
     const model = encodeInPlace(next.model, "model");

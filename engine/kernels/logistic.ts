@@ -1,13 +1,11 @@
 // The kernel for the log loss of a linear model and its gradient, over dense and sparse features.
+import type { SparseTable } from "../../io/input/records/partition.js";
 import { Arena } from "./arena.js";
 
 /** Compressed sparse rows: row `r` holds the entries from `offsets[r]` up to `offsets[r + 1]`. */
-export interface SparseRows {
+export interface SparseRows extends Pick<SparseTable, "offsets" | "indices" | "values"> {
   /** One more than the greatest index. */
   readonly width: number;
-  readonly offsets: Uint32Array;
-  readonly indices: Uint32Array;
-  readonly values: Float64Array;
 }
 
 interface LogisticInput {

@@ -2,7 +2,7 @@
 // superstep resumes it with that call's result.
 import { inspect } from "node:util";
 import { LockstepError } from "../../base/errors.js";
-import { CallContext, checkParamsUnchanged, createLog } from "../runtime/call.js";
+import { call, CallContext, createLog } from "../runtime/call.js";
 import { wrapCombine } from "../runtime/combine-tree.js";
 import type { CallSite, Host } from "../runtime/host.js";
 import { callFailure, lateUseError } from "../runtime/job-failure.js";
@@ -13,7 +13,7 @@ import { encodeExactly, encodeValue } from "../values/encode.js";
 import { toJson } from "../values/json.js";
 import { collectives, describeRanks, subgroup, type Caller, type Members } from "./collectives.js";
 import { failJobKey, type Peer, type PeersJob } from "./definition.js";
-import { MessageBuffer, type Request } from "./requests.js";
+import { MessageBuffer, type Request } from "./transfers.js";
 
 /** What a rank saves in a checkpoint: its state, and the messages that it has not yet synced. It is a stored format. */
 type Snapshot = { state: unknown } & Pick<MessageBuffer, "records" | "attachments">;
@@ -48,24 +48,16 @@ export class Rank {
   }
 
   /** Resumes `run` with the result of its last request, and waits for its next request. */
-  async advance(superstep: number, result: unknown): Promise<{ request: Request; report: Report | undefined }> {
-    let request: Request;
-    try {
-      if (this.pendingError) throw this.pendingError.thrown;
-      this.site = { fn: "run", partition: this.rank, superstep };
-      this.ctx = new CallContext(this.host, this.site, { cache: this.partition.cache });
-      this.host.beforeCall?.(this.site);
-      checkParamsUnchanged(this.host.params);
-      request = await new Promise((end, fail) => {
+  advance(superstep: number, result: unknown): Promise<{ value: Request; report: Report | undefined }> {
+    if (this.pendingError) throw callFailure(this.site, this.pendingError.thrown);
+    this.site = { fn: "run", partition: this.rank, superstep };
+    return call(this.host, this.site, { cache: this.partition.cache, canRetry: false }, (ctx) => {
+      this.ctx = ctx;
+      return new Promise<Request>((end, fail) => {
         this.turn = { end, fail };
         this.resume(result);
       });
-      checkParamsUnchanged(this.host.params);
-    } catch (thrown) {
-      throw callFailure(this.site, thrown);
-    }
-    this.host.afterCall?.(this.site);
-    return { request, report: await CallContext.close(this.ctx) };
+    });
   }
 
   private async run(job: PeersJob, peer: Peer<unknown>): Promise<void> {

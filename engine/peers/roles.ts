@@ -10,8 +10,7 @@ import { encodeValue } from "../values/encode.js";
 import { describeRanks, everyRank } from "./collectives.js";
 import type { PeersJob } from "./definition.js";
 import { Rank } from "./rank.js";
-import type { Request } from "./requests.js";
-import { InlineBudget, startBy, type Announcements, type Results, type Transfer } from "./transfers.js";
+import { InlineBudget, startBy, type Announcements, type Request, type Results, type Transfer } from "./transfers.js";
 
 /** What a thread sends the master in a superstep. It has nothing but `calls` unless the thread's ranks agree. */
 interface ThreadPart {
@@ -33,7 +32,7 @@ export class PeersPartitions extends PartitionRole<PeersJob> {
     const reports: Report[] = [];
     for (const [index, rank] of this.ranks.entries()) {
       if (!this.isWanted(superstep)) throw abandoned();
-      const { request, report } = await rank.advance(superstep, await resultOf(index));
+      const { value: request, report } = await rank.advance(superstep, await resultOf(index));
       requests.push(request);
       if (report) reports.push(report);
     }

@@ -94,32 +94,34 @@ class EdgeCursor implements Edges {
 class VertexCursor implements Vertex {
   readonly edges: EdgeCursor;
   isHalted = false;
+  /** Once this is set, each use of the vertex is reported to `onLateUse`. */
+  isClosed = false;
   #value: unknown;
   #vertex = 0;
-  /** Set once the cursor is closed. */
-  #onLateUse: ((action: string) => void) | undefined;
+  readonly #onLateUse: (action: string) => void;
   readonly #graph: Graph;
   readonly #outbox: Outbox;
 
-  constructor(graph: Graph, slotIds: IdList, outbox: Outbox) {
+  constructor(graph: Graph, slotIds: IdList, outbox: Outbox, onLateUse: (action: string) => void) {
+    this.#onLateUse = onLateUse;
     this.#graph = graph;
     this.#outbox = outbox;
     this.edges = new EdgeCursor(graph, slotIds);
   }
 
   get id(): VertexId {
-    this.#onLateUse?.("vertex.id was read");
+    if (this.isClosed) this.#onLateUse("vertex.id was read");
     const { ids, isNumeric } = this.#graph.vertices;
     return idValue(ids, this.#vertex, isNumeric);
   }
 
   get value(): unknown {
-    this.#onLateUse?.("vertex.value was read");
+    if (this.isClosed) this.#onLateUse("vertex.value was read");
     return this.#value;
   }
 
   set value(value: unknown) {
-    this.#onLateUse?.("vertex.value was set");
+    if (this.isClosed) this.#onLateUse("vertex.value was set");
     this.#value = value;
   }
 
@@ -132,26 +134,21 @@ class VertexCursor implements Vertex {
     this.edges.length = offsets[vertex + 1]! - offsets[vertex]!;
   }
 
-  /** After this, each use of the vertex is reported to `onLateUse`. */
-  close(onLateUse: (action: string) => void): void {
-    this.#onLateUse = onLateUse;
-  }
-
   readonly send = (to: VertexId | undefined, message: unknown): void => {
-    if (this.#onLateUse) return this.#onLateUse("vertex.send() was called");
+    if (this.isClosed) return this.#onLateUse("vertex.send() was called");
     const { lastEdge, lastTarget } = this.edges;
     if (to === lastTarget && to !== undefined) this.#outbox.sendAlong(lastEdge, lastEdge + 1, message);
     else this.#outbox.sendTo(to, message);
   };
 
   readonly sendToNeighbors = (message: unknown): void => {
-    if (this.#onLateUse) return this.#onLateUse("vertex.sendToNeighbors() was called");
+    if (this.isClosed) return this.#onLateUse("vertex.sendToNeighbors() was called");
     const { first, length } = this.edges;
     this.#outbox.sendAlong(first, first + length, message);
   };
 
   readonly halt = (): void => {
-    this.#onLateUse?.("vertex.halt() was called");
+    if (this.isClosed) this.#onLateUse("vertex.halt() was called");
     this.isHalted = true;
   };
 }
@@ -179,11 +176,10 @@ export interface Round {
   readonly aggregated: Aggregates;
 }
 
-/** The `vertex` and the `ctx` that a series of calls gets. Once they are closed, any use of them fails the job. */
+/** The `vertex` and the `ctx` that a series of calls gets. Once the cursor is closed, any use of them fails the job. */
 interface CallScope {
   readonly cursor: VertexCursor;
   readonly ctx: VertexContext<unknown, Aggregates>;
-  readonly close: () => void;
 }
 
 /**
@@ -217,14 +213,14 @@ export class VertexRunner {
         const value = program.initial(scope.cursor, scope.ctx);
         values.push(value instanceof Promise ? await value : value);
         if (value instanceof Promise) {
-          scope.close();
+          scope.cursor.isClosed = true;
           scope = this.openScope("initial", round);
         }
       }
     } catch (error) {
       throw withVertexInMessage(error, scope.cursor, "initial");
     }
-    scope.close();
+    scope.cursor.isClosed = true;
   }
 
   /** Runs one round, and returns the vertices that did not halt and how many were computed. It overwrites `awake`. */
@@ -245,29 +241,24 @@ export class VertexRunner {
         values.set(vertex, cursor.value);
         if (!cursor.isHalted) due[kept++] = vertex;
         if (done instanceof Promise) {
-          scope.close();
+          scope.cursor.isClosed = true;
           scope = this.openScope("compute", round);
         }
       }
     } catch (error) {
       throw withVertexInMessage(error, scope.cursor, `superstep ${scope.ctx.superstep} of compute`);
     }
-    scope.close();
+    scope.cursor.isClosed = true;
     return { awake: due.subarray(0, kept), computed: due.length };
   }
 
   private openScope(fn: "initial" | "compute", { round, aggregated }: Round): CallScope {
     const { peer, graph, aggregation } = this;
-    const cursor = new VertexCursor(graph, this.slotIds, this.outbox);
     const onLateUse = (action: string): void => failJobOf(peer, lateUseError(action, fn));
-    let isClosed = false;
-    function close(): void {
-      isClosed = true;
-      cursor.close(onLateUse);
-    }
+    const cursor = new VertexCursor(graph, this.slotIds, this.outbox, onLateUse);
     /** Returns `target`, after failing the job if the scope is closed. */
     function checked<Target>(target: Target, action: string): Target {
-      if (isClosed) onLateUse(action);
+      if (cursor.isClosed) onLateUse(action);
       return target;
     }
     const ctx: CallScope["ctx"] = {
@@ -287,7 +278,7 @@ export class VertexRunner {
       write: (record) => checked(peer, "ctx.write() was called").write(record),
       save: (name, bytes) => checked(peer, "ctx.save() was called").save(name, bytes),
     };
-    return { cursor, ctx, close };
+    return { cursor, ctx };
   }
 }
 

@@ -21,7 +21,7 @@ const paramWatches = new WeakMap<object, IsUnchanged>();
  * Throws if a job's parameters have changed since it was first given them. All calls on a thread share them, and
  * freezing does not protect a Map, Set, Date or typed array that a schema has made.
  */
-export function checkParamsUnchanged(params: unknown): void {
+function checkParamsUnchanged(params: unknown): void {
   if (typeof params !== "object" || params === null) return;
   const isUnchanged = paramWatches.get(params);
   if (isUnchanged === undefined) paramWatches.set(params, watchValue(params));
@@ -36,10 +36,7 @@ const randomAt = (seed: number, { fn, partition = -1, superstep }: CallSite): ((
   seededRandom(seed, randomStreams[fn], partition, superstep);
 
 /** The members of `ctx` that only some functions have. */
-interface CallExtras {
-  readonly cache?: Map<unknown, unknown>;
-  readonly arrived?: readonly number[];
-}
+type CallExtras = Partial<Pick<CallContext, "cache" | "arrived">>;
 
 export function checkSave(name: string, bytes: unknown): void {
   checkSaveName(name);

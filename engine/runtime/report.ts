@@ -13,11 +13,8 @@ export interface OutputPiece {
 }
 
 /** What one call counted, measured and wrote. It takes effect when its superstep does. */
-export interface Report {
+export interface Report extends Partial<Tally> {
   partition?: number;
-  counters?: Map<string, number>;
-  metrics?: Map<string, number>;
-  warnings?: string[];
   output?: OutputPiece[];
   /** Set by a `load` that read its partition to the end. */
   recordsRead?: number;
@@ -25,9 +22,9 @@ export interface Report {
 
 /** The sum of the reports so far. */
 export interface Tally {
-  readonly counters: Map<string, number>;
-  readonly metrics: Map<string, number>;
-  readonly warnings: string[];
+  counters: Map<string, number>;
+  metrics: Map<string, number>;
+  warnings: string[];
 }
 
 export function checkMeasureCount(measures: Map<string, number>, kind: "counter" | "metric"): void {

@@ -70,17 +70,20 @@ type Release = Extract<MasterAnswer, { kind: "release" }>;
 type Reports = readonly (Report | undefined)[];
 
 /** Runs a job's master through one epoch. Parts and reports come in partition order. */
-export abstract class MasterRole {
+export abstract class MasterRole<Job = unknown> {
   protected tally: Tally = { counters: new Map(), metrics: new Map(), warnings: [] };
 
-  constructor(protected readonly host: Host) {}
+  constructor(
+    protected readonly job: Job,
+    protected readonly host: Host,
+  ) {}
 
   protected abstract begin(loadReports: readonly Report[]): Promise<MasterAnswer>;
   abstract resume(supersteps: number, snapshot: Uint8Array, tally: Tally): Promise<MasterAnswer>;
   /** A large snapshot is made only if `wantsSnapshot` is true. */
   abstract update(superstep: number, contribution: Contribution, wantsSnapshot: boolean): Promise<MasterAnswer>;
 
-  /** Starts the job from its beginning. It refuses an input whose partitions were all read to the end and had no rows. */
+  /** Starts the job from its beginning, unless every partition was read to its end and had no rows. */
   start(loadReports: readonly Report[]): Promise<MasterAnswer> {
     const isEmpty = loadReports.length > 0 && loadReports.every((report) => report.recordsRead === 0);
     return isEmpty ? Promise.reject(new LockstepError("invalid", "The input has no rows.")) : this.begin(loadReports);

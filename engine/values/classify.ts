@@ -1,6 +1,7 @@
 // Decides what counts as a value, for the binary encoding and for JSON alike, and words the errors for what does not.
 import { inspect, types } from "node:util";
 import { LockstepError } from "../../base/errors.js";
+import { quote } from "../../base/wording.js";
 import { bufferKind, maxArrayLength, maxDepth, maxObjects, Tag, typedArrayClasses } from "./format.js";
 
 const whatValuesAre =
@@ -51,11 +52,11 @@ export function prependPath(error: unknown, step: string): unknown {
 /** How a path spells the step to each kind of member. */
 export const pathStep = {
   property: (key: string): string =>
-    key.length <= shownKeyLength && /^[A-Za-z_$][\w$]*$/.test(key) ? `.${key}` : `[${quoted(key)}]`,
+    key.length <= shownKeyLength && /^[A-Za-z_$][\w$]*$/.test(key) ? `.${key}` : `[${quote(key)}]`,
   member: (index: number): string => `.values()[${index}]`,
   mapKey: (index: number): string => `.keys()[${index}]`,
   mapValue(key: unknown, index: number): string {
-    if (typeof key === "string") return `.get(${quoted(key)})`;
+    if (typeof key === "string") return `.get(${quote(key)})`;
     return typeof key === "number" ? `.get(${key})` : pathStep.member(index);
   },
 };
@@ -67,10 +68,6 @@ export function toUserError(error: unknown, name: string): unknown {
   const shown =
     steps.length > 2 * shownSteps ? [...steps.slice(0, shownSteps), "…", ...steps.slice(-shownSteps)] : steps;
   return new LockstepError(error.code, `${name}${shown.join("")} ${error.message}`);
-}
-
-function quoted(key: string): string {
-  return JSON.stringify(key.length > shownKeyLength ? `${key.slice(0, shownKeyLength)}…` : key);
 }
 
 type ObjectTag = (typeof Tag)["array" | "object" | "bareObject" | "map" | "set" | "date" | "typedArray"];
@@ -85,7 +82,8 @@ export function classify(value: object): ObjectTag {
   if (Array.isArray(value)) {
     if (prototype === Array.prototype) return checkArray(value);
   } else if (prototype === Object.prototype || prototype === null) {
-    refuseSymbolKeys(value);
+    const symbol = symbolKeyOf(value);
+    if (symbol) throw new NotAValueError(`has the key ${symbol}. An object's keys must be strings.`);
     return prototype === null ? Tag.bareObject : Tag.object;
   }
   if (ArrayBuffer.isView(value) && typedArrayKinds.has(prototype)) return Tag.typedArray;
@@ -108,12 +106,10 @@ function checkArray(array: unknown[]): typeof Tag.array {
   );
 }
 
-function refuseSymbolKeys(value: object): void {
-  for (const key of Object.getOwnPropertySymbols(value)) {
-    if (Object.prototype.propertyIsEnumerable.call(value, key)) {
-      throw new NotAValueError(`has the key ${String(key)}. An object's keys must be strings.`);
-    }
-  }
+/** The first symbol that is an enumerable key, as text. */
+function symbolKeyOf(value: object): string | undefined {
+  const symbols = Object.getOwnPropertySymbols(value);
+  return symbols.find((key) => Object.prototype.propertyIsEnumerable.call(value, key))?.toString();
 }
 
 function describeInstance(prototype: unknown): string {
@@ -134,6 +130,5 @@ export function namedPropertyOf(value: object): string | undefined {
   // Indices come before names.
   const last = Object.keys(value).at(-1);
   if (last !== undefined && !(String(Number(last) >>> 0) === last && Number(last) < length)) return last;
-  const symbols = Object.getOwnPropertySymbols(value);
-  return symbols.find((key) => Object.prototype.propertyIsEnumerable.call(value, key))?.toString();
+  return symbolKeyOf(value);
 }

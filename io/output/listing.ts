@@ -54,16 +54,13 @@ export interface Listing {
 export const formatListing = (listing: Listing): string =>
   `${JSON.stringify({ formatVersion: successFormat, ...listing }, null, 2)}\n`;
 
-function parseJson(bytes: Buffer): (Listing & { formatVersion: number }) | undefined {
-  try {
-    return JSON.parse(bytes.toString()) as Listing & { formatVersion: number };
-  } catch {
-    return undefined;
-  }
-}
-
 export function parseListing(bytes: Buffer): Listing {
-  const listing = parseJson(bytes);
+  let listing: (Listing & { formatVersion: number }) | undefined;
+  try {
+    listing = JSON.parse(bytes.toString()) as typeof listing;
+  } catch {
+    // What is not JSON is refused below, as having no list of files.
+  }
   if (listing && listing.formatVersion > successFormat) {
     throw new LockstepError(
       "conflict",

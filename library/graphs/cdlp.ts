@@ -6,7 +6,7 @@ import { moveAllToAll, type GraphPeer } from "../../engine/graph/edges.js";
 import { buildGraph, graphSize, ownNumbers, type Graph } from "../../engine/graph/graph.js";
 import { watchSlots, type Watched } from "../../engine/graph/slots.js";
 import { discard } from "../../engine/values/buffers.js";
-import { figureTable } from "../builtin/text-table.js";
+import { figureTable } from "../builtin.js";
 import { graphBuiltin, graphParams, saveLabels } from "./graph-job.js";
 
 const params = graphParams.extend({ iterations: z.int().min(0).default(10) });

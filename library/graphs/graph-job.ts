@@ -11,7 +11,7 @@ import type { PartitionContext } from "../../engine/runtime/context.js";
 import { chooseEdgeColumns } from "../../io/input/edges/read-edges.js";
 import type { EdgeColumns, Partition } from "../../io/input/records/partition.js";
 import { peers } from "../../sdk/index.js";
-import type { Builtin, Submission } from "../builtin/builtin.js";
+import type { Builtin, Submission } from "../builtin.js";
 
 const column = z.union([z.string(), z.int()], "give a column's name or its position").optional();
 

@@ -5,7 +5,7 @@ import { CheckpointSchedule } from "../../engine/graph/checkpoint-schedule.js";
 import { BACKWARD, FORWARD, pickRows, type Adjacency, type GraphPeer } from "../../engine/graph/edges.js";
 import { buildGraph, graphSize, saveValues, vertexCount, type Graph, type Vertices } from "../../engine/graph/graph.js";
 import { fetchValues, sumAtOwners, watchSlots, type Slots, type Watched } from "../../engine/graph/slots.js";
-import { figureTable } from "../builtin/text-table.js";
+import { figureTable } from "../builtin.js";
 import { graphBuiltin, graphParams } from "./graph-job.js";
 
 /** Rows of distinct neighbours, ascending. A neighbour's direction has both bits if edges lead both ways. */

@@ -18,19 +18,8 @@ import {
   type Ranking,
 } from "../../engine/kernels/sparse.js";
 import { discard } from "../../engine/values/buffers.js";
-import { figureTable, textTable } from "../builtin/text-table.js";
+import { figureTable, textTable } from "../builtin.js";
 import { graphBuiltin, graphParams } from "./graph-job.js";
-
-/**
- * A rank's edges by target. Each owner's slots are sorted by how many edges lead to them, so that the processor can
- * predict the length of the inner loop. Most slots have few edges, and a misprediction costs more than summing those.
- */
-interface EdgesByTarget {
-  /** Here an owner's slots are in that order, and not ascending. */
-  readonly slots: Slots;
-  /** For each slot, the sources of its edges. */
-  readonly sources: Groups;
-}
 
 /** Slots and sources with more edges than this stay in the order of their numbers. */
 const longestSorted = 255;
@@ -42,7 +31,12 @@ function busiestFirst(offsets: Uint32Array): Uint32Array {
   return groups.order.subarray(0, groups.offsets[longestSorted]);
 }
 
-function sortByTarget({ offsets, targets, slots }: Graph): EdgesByTarget {
+/**
+ * Gives, for each slot, the sources of its edges. Each owner's slots are sorted by how many edges lead to them, and no
+ * longer ascend, so that the processor can predict the length of the inner loop. Most slots have few edges, and a
+ * misprediction costs more than summing those.
+ */
+function sortByTarget({ offsets, targets, slots }: Graph): { slots: Slots; sources: Groups } {
   const { starts } = slots;
   const lengths = new Uint32Array(slots.numbers.length);
   for (let edge = 0; edge < targets.length; edge++) lengths[targets[edge]!]!++;

@@ -8,8 +8,7 @@ import { CheckpointSchedule } from "../../engine/graph/checkpoint-schedule.js";
 import type { GraphPeer } from "../../engine/graph/edges.js";
 import { buildGraph, graphSize, saveValues, type Graph } from "../../engine/graph/graph.js";
 import { countUpTo, findId, idCount, isInteger, oneId } from "../../engine/graph/ids.js";
-import type { Builtin } from "../builtin/builtin.js";
-import { figureTable } from "../builtin/text-table.js";
+import { figureTable, type Builtin } from "../builtin.js";
 import { countAndMax, graphBuiltin, graphParams } from "./graph-job.js";
 
 /** A binary heap of vertices with the least key on top. Each vertex is in it at most once. */
@@ -75,8 +74,8 @@ interface State {
 const edgeNs = 10;
 
 /**
- * Dijkstra's algorithm within one rank. Each call of the search applies the received updates, and returns the lower values
- * that it found for each rank's vertices and how many edges it followed.
+ * Dijkstra's algorithm within one rank. Each call of the search applies the received updates, and returns the lower
+ * values that it found for each rank's vertices and how many edges it followed.
  */
 function localSearch(state: State, rank: number, step: number): () => { outgoing: Updates[]; followed: number } {
   const heap = new VertexHeap(state.values);

@@ -1,7 +1,7 @@
 // Weakly connected components. Each vertex is labelled with the least vertex that reaches it over edges of length 0.
 import type { GraphPeer } from "../../engine/graph/edges.js";
 import { graphSize, ownNumbers } from "../../engine/graph/graph.js";
-import { figureTable } from "../builtin/text-table.js";
+import { figureTable } from "../builtin.js";
 import { graphBuiltin, graphParams, saveLabels } from "./graph-job.js";
 import { relax } from "./shortest-paths.js";
 

@@ -3,10 +3,9 @@ import * as z from "zod";
 import { LockstepError } from "../../base/errors.js";
 import { featureNames, type Label } from "../../engine/scoring/inputs.js";
 import { sum, type Context } from "../../sdk/index.js";
-import { figureTable, textTable } from "../builtin/text-table.js";
+import { figureTable, textTable } from "../builtin.js";
 import { rowsOfBatch, splitRows, type Batch, type Split } from "./dataset/batches.js";
-import { labelledParams } from "./dataset/columns.js";
-import type { Dataset } from "./dataset/dataset.js";
+import { labelledParams, type Dataset } from "./dataset/dataset.js";
 import {
   addWeightDecay,
   emptyScore,

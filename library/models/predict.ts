@@ -3,15 +3,13 @@ import * as z from "zod";
 import { LockstepError } from "../../base/errors.js";
 import type { Job } from "../../engine/job.js";
 import { unseenLevelError, unseenLevelRules, type Entries, type Inputs } from "../../engine/scoring/inputs.js";
+import { score, type Prediction } from "../../engine/scoring/load-model.js";
 import { readModel, type SavedModel } from "../../engine/scoring/model-file.js";
-import { score, type Prediction } from "../../engine/scoring/scorer.js";
 import { describeInput, type InputDescription } from "../../io/input/formats/open-file.js";
 import { resolveColumns } from "../../io/input/records/column-names.js";
 import { iterative, sum, type TextColumn } from "../../sdk/index.js";
-import type { Builtin } from "../builtin/builtin.js";
-import { figureTable } from "../builtin/text-table.js";
-import { columnName, type Columns } from "./dataset/columns.js";
-import { featureIndicesOf, readFeatures, type Features } from "./dataset/features.js";
+import { figureTable, type Builtin } from "../builtin.js";
+import { columnName, featureIndicesOf, readFeatures, type Columns, type Features } from "./dataset/dataset.js";
 
 const ownFields: readonly string[] = [
   "prediction",

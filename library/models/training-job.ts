@@ -4,9 +4,8 @@ import type { Job } from "../../engine/job.js";
 import { formatModel, modelFileName, type SavedModel } from "../../engine/scoring/model-file.js";
 import { describeInput } from "../../io/input/formats/open-file.js";
 import { iterative, type Context, type IterativeDefinition, type PartitionContext } from "../../sdk/index.js";
-import type { Builtin, Submission } from "../builtin/builtin.js";
-import { chooseColumns, type ColumnParams } from "./dataset/columns.js";
-import { readDataset, type Dataset, type LabelKind } from "./dataset/dataset.js";
+import type { Builtin, Submission } from "../builtin.js";
+import { chooseColumns, readDataset, type ColumnParams, type Dataset, type LabelKind } from "./dataset/dataset.js";
 import {
   finishStatistics,
   mergeStatistics,

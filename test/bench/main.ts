@@ -1,7 +1,7 @@
 // npm run bench -- [WORKLOAD...] [--runs N]: Lockstep and its peers in turn, on the same work.
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
-import { textTable } from "../../library/builtin/text-table.js";
+import { textTable } from "../../library/builtin.js";
 import { crowd } from "./crowd.js";
 import { delayed } from "./delayed.js";
 import { growth } from "./growth.js";

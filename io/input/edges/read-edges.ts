@@ -7,7 +7,13 @@ import type { PinnedFile } from "../files/pinned-file.js";
 import { splitInput, type Slice } from "../files/split.js";
 import { checkHasInput, openByFormat, OpenFileCache } from "../formats/open-file.js";
 import { foldName, listNames, nameMatcher, resolveColumns } from "../records/column-names.js";
-import { fillFromSlices, type PartitionInput, type Progress, type Warn } from "../records/file-reader.js";
+import {
+  fillFromSlices,
+  type FileReader,
+  type PartitionInput,
+  type Progress,
+  type Warn,
+} from "../records/file-reader.js";
 import { checkInputOptions, type CheckedOptions } from "../records/options.js";
 import type { EdgeColumns, EdgeTable, IdList } from "../records/partition.js";
 import { countBreaks, lineGrammar } from "../text/grammar.js";
@@ -16,10 +22,7 @@ import { readHead, type Head, type TextFile } from "../text/text-file.js";
 import { detectEdgeDialect } from "./dialect.js";
 import { EdgeBuilder, EdgeScanner } from "./scanner.js";
 
-interface FileColumns {
-  readonly path: string;
-  readonly columns: readonly string[];
-}
+type FileColumns = Pick<FileReader, "path" | "columns">;
 
 /** The names that the job asks for. */
 const namesAskedFor = ({ from, to, weight }: EdgeColumns): string[] =>

@@ -3,10 +3,9 @@ import { openSource } from "../files/pinned-file.js";
 import type { Slice } from "../files/split.js";
 import type { Progress } from "../records/file-reader.js";
 import { RecordError, withOffset } from "../records/record-error.js";
-import { toUtf8 } from "./decode.js";
 import { afterBreak, brokenQuotesError, countBreaks, CR, lineGrammar, State, walk, type Grammar } from "./grammar.js";
 import { RecordFinder } from "./record-finder.js";
-import { blockBytes, longestRecordBytes, openText, readChunks, type InputFile, type TextFile } from "./text-file.js";
+import { blockBytes, openText, readChunks, toUtf8, type InputFile, type TextFile } from "./text-file.js";
 
 /** A run of whole records. The bytes are valid only until the next block is asked for. */
 interface Block {
@@ -17,11 +16,6 @@ interface Block {
 /** How far past a slice's end to read, in the hope of finishing its last record. */
 const overshootBytes = 4096;
 
-function tooLong(text: TextFile, state: number): RecordError {
-  const cause = state === State.quoted ? "Look for a quote that is not closed, or raise" : "Raise";
-  return new RecordError(`the record is longer than ${text.maxRecordBytes} bytes. ${cause} --max-record-size.`);
-}
-
 /** How many of `bytes` are whole records that start before `limit`. It throws only for an error in the first. */
 function wholeRecords(text: TextFile, grammar: Grammar, bytes: Buffer, limit: number, isLast: boolean): number {
   // A final CR may be half of a CRLF.
@@ -30,14 +24,15 @@ function wholeRecords(text: TextFile, grammar: Grammar, bytes: Buffer, limit: nu
   if (lastEnd >= 0) return afterBreak(bytes, lastEnd);
   if (state === State.broken || (isLast && state === State.quoted)) throw brokenQuotesError();
   if (isLast) return bytes.length;
-  if (bytes.length === longestRecordBytes(text)) throw tooLong(text, state);
-  return 0;
+  if (bytes.length !== text.longestRecordBytes) return 0;
+  const cause = state === State.quoted ? "Look for a quote that is not closed, or raise" : "Raise";
+  throw new RecordError(`the record is longer than ${text.options.maxRecordSize} bytes. ${cause} --max-record-size.`);
 }
 
 /** Yields the records from the one at `start` to the last that starts before `end`. Errors carry file offsets. */
 async function* readBlocks(text: TextFile, grammar: Grammar, start: number, end: number): AsyncGenerator<Block> {
   const cursor = text.cursor();
-  let buffer = Buffer.allocUnsafe(Math.min(blockBytes, end - start + overshootBytes, longestRecordBytes(text)));
+  let buffer = Buffer.allocUnsafe(Math.min(blockBytes, end - start + overshootBytes, text.longestRecordBytes));
   let offset = start;
   let filled = 0;
   try {
@@ -46,7 +41,7 @@ async function* readBlocks(text: TextFile, grammar: Grammar, start: number, end:
       if (filled === 0) return;
       const size = wholeRecords(text, grammar, buffer.subarray(0, filled), end - offset, filled < buffer.length);
       if (size === 0) {
-        buffer = Buffer.concat([buffer], Math.min(2 * buffer.length, longestRecordBytes(text)));
+        buffer = Buffer.concat([buffer], Math.min(2 * buffer.length, text.longestRecordBytes));
         continue;
       }
       yield { bytes: buffer.subarray(0, size), offset };

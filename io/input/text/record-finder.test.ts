@@ -65,7 +65,7 @@ test("a CRLF across two blocks is one line ending", async () => {
 
 function countingText(bytes, maxRecordBytes) {
   const text = {
-    maxRecordBytes,
+    longestRecordBytes: maxRecordBytes + 2,
     bytesRead: 0,
     cursor: () => ({
       async read(target, offset) {

@@ -1,5 +1,5 @@
 import { afterBreak, brokenQuotesError, State, walk, type Grammar } from "./grammar.js";
-import { blockBytes, longestRecordBytes, peek, readChunks, type TextFile } from "./text-file.js";
+import { blockBytes, peek, readChunks, type TextFile } from "./text-file.js";
 
 const firstLookbackBytes = 4096;
 const anyState = [State.cellStart, State.plain, State.quoted, State.quote, State.closed];
@@ -49,7 +49,7 @@ export class RecordFinder {
     for (
       let lookbackBytes = firstLookbackBytes;
       ;
-      lookbackBytes = Math.max(4 * lookbackBytes, longestRecordBytes(text) + 1)
+      lookbackBytes = Math.max(4 * lookbackBytes, text.longestRecordBytes + 1)
     ) {
       const from = Math.max(nearest.offset, offset - lookbackBytes);
       const states = await this.follow(text, from === nearest.offset ? [nearest.state] : anyState, from, offset);
@@ -67,7 +67,7 @@ export class RecordFinder {
       for (const [from, before] of recordBytesByState) {
         const { state, lastEnd } = walk(this.grammar, from, chunk);
         const recordBytes = lastEnd < 0 ? before + chunk.length : chunk.length - lastEnd - 1;
-        if (state === State.broken || recordBytes > longestRecordBytes(text)) continue;
+        if (state === State.broken || recordBytes > text.longestRecordBytes) continue;
         survivors.set(state, Math.min(recordBytes, survivors.get(state) ?? Infinity));
       }
       recordBytesByState = survivors;

@@ -1,10 +1,100 @@
 // A text file as a sequence of bytes that can be read from any offset, whatever its compression and encoding, and its
 // head: the first lines, from which its format is detected.
+import { isAscii } from "node:buffer";
+import { once } from "node:events";
+import { createGunzip } from "node:zlib";
 import { chunksIn, readRange, type ByteSource, type PinnedFile } from "../files/pinned-file.js";
 import type { CheckedOptions } from "../records/options.js";
 import { RecordError } from "../records/record-error.js";
-import { gunzip, keepsAscii, notTextError, toUtf8, transcode } from "./decode.js";
-import { countBreaks, lastBreak } from "./grammar.js";
+import { afterBreak, countBreaks, lastBreak, nextBreak } from "./grammar.js";
+
+/** In these encodings a byte below 128 is always that ASCII character, so records can be found before decoding. */
+const keepsAscii = (encoding: string): boolean => /^(utf-8|windows-|iso-8859-|koi8-|macintosh)/.test(encoding);
+
+const notTextError = (encoding: string): RecordError =>
+  new RecordError(
+    `this is not ${encoding} text. Name the file's encoding with --encoding, such as windows-1252 or utf-16le.`,
+  );
+
+/** Gives a function from successive chunks to their text, or to undefined at invalid bytes. No chunk means the end. */
+function decoderFor(encoding: string): (chunk?: Buffer) => string | undefined {
+  const decoder = new TextDecoder(encoding, { fatal: true, ignoreBOM: true });
+  return (chunk) => {
+    try {
+      return decoder.decode(chunk, { stream: chunk !== undefined });
+    } catch {
+      return undefined;
+    }
+  };
+}
+
+function decodeWhole(bytes: Buffer, encoding: string): string | undefined {
+  const decode = decoderFor(encoding);
+  const text = decode(bytes);
+  return decode() === undefined ? undefined : text;
+}
+
+/** Converts whole lines, in an encoding that keeps ASCII, to valid UTF-8. */
+export function toUtf8(lines: Buffer, encoding: string): Buffer {
+  if (isAscii(lines)) return lines;
+  const text = decodeWhole(lines, encoding);
+  if (text !== undefined) return encoding === "utf-8" ? lines : Buffer.from(text);
+  for (let start = 0; ;) {
+    const end = afterBreak(lines, nextBreak(lines, start));
+    if (decodeWhole(lines.subarray(start, end), encoding) === undefined) throw notTextError(encoding).atOffset(start);
+    start = end;
+  }
+}
+
+/** Converts a stream in any encoding to UTF-8. */
+async function* transcode(chunks: AsyncIterable<Buffer>, encoding: string): AsyncGenerator<Buffer> {
+  const decode = decoderFor(encoding);
+  // A decoder that has failed has lost its state, so a second one stays a chunk behind to find the valid part.
+  const trailing = decoderFor(encoding);
+  for await (const chunk of chunks) {
+    const text = decode(chunk);
+    if (text === undefined) {
+      yield Buffer.from(validStart(chunk, trailing));
+      throw notTextError(encoding);
+    }
+    trailing(chunk);
+    yield Buffer.from(text);
+  }
+  if (decode() === undefined) throw notTextError(encoding);
+}
+
+function validStart(chunk: Buffer, decode: (chunk: Buffer) => string | undefined): string {
+  let text = "";
+  for (let at = 0; at < chunk.length; at++) {
+    const more = decode(chunk.subarray(at, at + 1));
+    if (more === undefined) break;
+    text += more;
+  }
+  return text;
+}
+
+/** Unlike a piped stream, this yields all that came before an error, so that the error names the right line. */
+async function* gunzip(compressed: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  const stream = createGunzip({ chunkSize: 256 * 1024 });
+  const output: Buffer[] = [];
+  stream.on("data", (chunk: Buffer) => output.push(chunk));
+  // A write that fails never calls back, so each one also waits for this.
+  const closed = once(stream, "close").catch(() => undefined);
+
+  try {
+    for await (const chunk of compressed) {
+      await Promise.race([closed, new Promise((resolve) => stream.write(chunk, resolve))]);
+      yield* output.splice(0);
+      if (stream.errored) break;
+    }
+    stream.end();
+    await closed;
+    yield* output.splice(0);
+    if (stream.errored) throw new RecordError(`the gzip stream is cut off or damaged (${stream.errored.message}).`);
+  } finally {
+    stream.destroy();
+  }
+}
 
 /** A file, with the options that say how to read it. */
 export interface InputFile {
@@ -16,7 +106,8 @@ export interface InputFile {
 export interface TextFile extends InputFile {
   /** The encoding of what cursors give. */
   readonly encoding: string;
-  readonly maxRecordBytes: number;
+  /** The size of the longest record that is accepted, with its line ending. */
+  readonly longestRecordBytes: number;
   /** False where offsets are not the file's own, and so each cursor has to work through it from the start. */
   readonly isSeekable: boolean;
   /** Opens the text for one pass. Each read must start at or after the end of the one before. */
@@ -26,9 +117,6 @@ export interface TextFile extends InputFile {
 /** How much text is read and parsed at a time. */
 export const blockBytes = 256 * 1024;
 const streamChunkBytes = 64 * 1024;
-
-/** The size of the longest record that is accepted, with its line ending. */
-export const longestRecordBytes = (text: TextFile): number => text.maxRecordBytes + 2;
 
 function streamCursor(file: PinnedFile, chunks: AsyncGenerator<Buffer>): ByteSource {
   let chunk: Buffer = Buffer.alloc(0);
@@ -65,7 +153,7 @@ export async function openText(source: ByteSource, { file, options }: InputFile)
     file,
     options,
     encoding: isTranscoded ? "utf-8" : options.encoding,
-    maxRecordBytes: Number(options.maxRecordSize),
+    longestRecordBytes: Number(options.maxRecordSize) + 2,
     isSeekable,
     cursor() {
       if (isSeekable) return { ...source, close: () => Promise.resolve() };
@@ -127,9 +215,9 @@ export async function readHead(text: TextFile, skippedLines: number): Promise<He
     raw = raw.subarray(0, lastBreak(raw.subarray(0, -1)) + 1);
     const filled = Buffer.from(raw.toString("latin1").trim(), "latin1");
     if (countBreaks(filled) >= skippedLines + minHeadLines) break;
-    if (size <= 2 * longestRecordBytes(text)) continue;
+    if (size <= 2 * text.longestRecordBytes) continue;
     if (filled.length > 0) break;
-    const problem = `no record ends within ${text.maxRecordBytes} bytes. Raise --max-record-size.`;
+    const problem = `no record ends within ${options.maxRecordSize} bytes. Raise --max-record-size.`;
     throw new RecordError(problem).atLine(file, countBreaks(raw) + 1);
   }
   try {

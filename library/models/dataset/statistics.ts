@@ -2,9 +2,7 @@
 // means and variances.
 import { LockstepError } from "../../../base/errors.js";
 import { featureCount, featureNames, type Inputs } from "../../../engine/scoring/inputs.js";
-import type { Columns } from "./columns.js";
-import { findClasses, type Classes, type Dataset } from "./dataset.js";
-import type { Key } from "./features.js";
+import { findClasses, type Classes, type Columns, type Dataset, type Key } from "./dataset.js";
 
 /** For each key, ascending: the weight of its values, their mean, and their weighted squared distance from it. */
 interface Moments {

@@ -3,8 +3,7 @@
 import { addProduct } from "../../../engine/kernels/dense.js";
 import type { Inputs, Label } from "../../../engine/scoring/inputs.js";
 import type { SavedModel } from "../../../engine/scoring/model-file.js";
-import type { Dataset } from "../dataset/dataset.js";
-import { DenseRows } from "../dataset/features.js";
+import { DenseRows, type Dataset } from "../dataset/dataset.js";
 import type { Statistics } from "../dataset/statistics.js";
 import { addScaled } from "../optimizer/vectors.js";
 

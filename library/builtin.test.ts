@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { figureTable, textTable } from "./text-table.js";
+import { figureTable, textTable } from "./builtin.js";
 
 test("aligns columns, rounds fractions and disarms control characters", () => {
   expect(figureTable({ "a\x1b[2J": 1 / 3, rows: 123456789, absent: undefined, ok: true }).split("\n")).toEqual([
