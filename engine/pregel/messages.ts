@@ -184,7 +184,7 @@ export class Outbox {
     const id = oneId(String(to));
     if (isNumeric && !isInteger(id, 0)) throw noSuchVertex(inspect(to));
     const slot = findId(this.slotIds, id, 0, isNumeric);
-    this.list.add(slot >= 0 ? slot : this.ownerOfSlot.length + this.named.add(id.bytes), message);
+    this.list.add(slot >= 0 ? slot : this.ownerOfSlot.length + this.named.add(id.bytes, 0, id.bytes.length), message);
   }
 
   /** Empties the outbox into one batch for each rank. */

@@ -27,7 +27,7 @@ export class IdDictionary {
   private shift = 32 - 6;
 
   /** Returns the number of the id in these bytes, and adds the id if it is new. */
-  add(source: Uint8Array, start = 0, end = source.length): number {
+  add(source: Uint8Array, start: number, end: number): number {
     const key = keyOf(source, start, end);
     const { buckets } = this;
     for (let at = this.bucketOf(key); ; at = (at + 2) & (buckets.length - 1)) {

@@ -115,5 +115,7 @@ test("the dictionary tells apart ids whose hashes collide", () => {
   const dictionary = new IdDictionary();
   const texts = ["costarring", "liquid", ...Array.from({ length: 3000 }, (_, at) => `${at % 2 ? "" : "0"}${at >> 1}`)];
   for (let pass = 0; pass < 2; pass++)
-    expect(texts.map((text) => dictionary.add(Buffer.from(text)))).toEqual([...texts.keys()]);
+    expect(texts.map((text) => dictionary.add(Buffer.from(text), 0, Buffer.byteLength(text)))).toEqual([
+      ...texts.keys(),
+    ]);
 });

@@ -59,7 +59,7 @@ export class EdgeBuilder extends RowSink {
 
   private idIn(end: number): number {
     const text = this.rowTexts[end]!;
-    if (!/[\t\r\n]/.test(text)) return this.ids.add(Buffer.from(text));
+    if (!/[\t\r\n]/.test(text)) return this.ids.add(Buffer.from(text), 0, Buffer.byteLength(text));
     throw new RecordError(
       `${quote(text)} has a tab or a line break, which an id may not.`,
       this.names[this.numberCount + end],
