@@ -236,4 +236,15 @@ describe("what an ended job has left", () => {
     await pass(tidyEveryMs);
     expect([await storage.has(keys.work(jobId)), await storage.has(keys.result(jobId))]).toEqual([false, true]);
   });
+
+  test("goes with the job, also the mark of a span that storage has kept", async () => {
+    const jobId = await finishedWork();
+    const leader = startLeader(storage, { isExporting: true });
+    await leader.retention.start();
+    await end(leader, jobId, failed);
+    await pass(tidyEveryMs);
+    files.set(keys.untraced(jobId), Buffer.alloc(0));
+    await pass(retentionMs + tidyEveryMs);
+    expect([...files.keys()].filter((key) => key.includes(jobId))).toEqual([]);
+  });
 });

@@ -83,8 +83,12 @@ export class Retention {
     if (!signal.aborted) await this.uploads.removeUnused(new Set(inUse), lastUsedAtMs);
   }
 
-  /** The submission goes first, since a submission without its final record would run again. */
+  /**
+   * The submission goes before the job's folder, since without its final record it would run again. The mark of a pending
+   * span is normally long gone, but storage may have failed at that moment.
+   */
   private async remove(jobId: string): Promise<void> {
-    for (const key of [keys.submission, keys.work, keys.job]) await this.context.storage.remove(key(jobId));
+    for (const key of [keys.untraced, keys.submission, keys.work, keys.job])
+      await this.context.storage.remove(key(jobId));
   }
 }
