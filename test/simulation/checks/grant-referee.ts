@@ -51,7 +51,12 @@ export class GrantReferee {
     cluster.wiretap.on(resourceService.RegisterWorker, (call) => {
       const stream: WorkerStream = { call, plan: [] };
       return {
-        requestArrived: (report) => (stream.report = report),
+        requestArrived: (report) => {
+          stream.report = report;
+          // A drain takes containers back, also from an owner that is away and cannot be told.
+          for (const { jobId, containerId } of report.isDraining ? report.containers : [])
+            cluster.jobWithId(jobId).referee.forfeit(containerId);
+        },
         responseSent: ({ containers, shouldDrain, term }) => {
           stream.term = term;
           this.workers.set(stream.report.name, stream);
