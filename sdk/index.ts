@@ -11,7 +11,7 @@ export type { InputOptions } from "../io/input/records/options.js";
 export { iterative, type IterativeDefinition, type IterativeJob } from "../engine/iterative/definition.js";
 export type { Label, UnseenLevels } from "../engine/scoring/inputs.js";
 export { loadModel, type LoadModelOptions, type Model } from "../engine/scoring/load-model.js";
-export type { Prediction } from "../engine/scoring/load-model.js";
+export type { Prediction } from "../engine/scoring/scorer.js";
 export { max, min, sum } from "../engine/runtime/combiners.js";
 export { peers, type PeersDefinition, type PeersJob } from "../engine/peers/definition.js";
 export type { Combiner, Group, Message, Peer } from "../engine/peers/definition.js";

@@ -140,9 +140,12 @@ export class LogisticRows {
       arena.doubles(scratch.coefficients, size).set(coefficients);
       arena.doubles(scratch.intercepts, outputs).set(intercepts);
       arena.doubles(scratch.classes, classes.length).set(classes);
-      // The regions of `at` and of `scratch` are allocated in the order of the kernel's parameters.
-      const sizes = [tileCount, this.columns, this.width, outputs];
-      arena.kernels.logistic(...Object.values(at), ...sizes, ...Object.values(scratch));
+      arena.kernels.logistic(
+        ...[at.tiles, at.offsets, at.indices, at.values, at.codes, at.weights],
+        ...[tileCount, this.columns, this.width, outputs],
+        ...[scratch.coefficients, scratch.intercepts, scratch.classes],
+        ...[scratch.scores, scratch.gradient, scratch.totals],
+      );
       addLanes(gradient, arena.doubles(scratch.gradient, 2 * size));
       addLanes(totals, arena.doubles(scratch.totals, 2 * totals.length));
     }

@@ -4,8 +4,9 @@ import type { Slice } from "./files/split.js";
 import { SparseBuilder } from "./formats/libsvm.js";
 import { checkHasInput, describeInput, firstNonEmptyFile, openFile, openLines } from "./formats/open-file.js";
 import { nameMatcher, resolveColumns } from "./records/column-names.js";
-import { fillFromSlices, TableBuilder, type FileReader, type PartitionInput } from "./records/file-reader.js";
+import { fillFromSlices, type FileReader, type PartitionInput } from "./records/file-reader.js";
 import type { Partition, Row, SparseTable, Table } from "./records/partition.js";
+import { TableBuilder } from "./records/row-sink.js";
 import { splitLines } from "./text/grammar.js";
 import { readSlice } from "./text/read-slice.js";
 

@@ -3,8 +3,8 @@ import * as z from "zod";
 import type { LogisticSums } from "../../engine/kernels/logistic.js";
 import { featureNames, type Label } from "../../engine/scoring/inputs.js";
 import type { Context } from "../../sdk/index.js";
-import { figureTable, textTable } from "../builtin/text-table.js";
-import { labelledParams } from "./dataset/columns.js";
+import { figureTable, textTable } from "../builtin.js";
+import { labelledParams } from "./dataset/dataset.js";
 import {
   addSums,
   fitAt,

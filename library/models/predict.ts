@@ -3,7 +3,7 @@ import * as z from "zod";
 import { LockstepError } from "../../base/errors.js";
 import type { Job } from "../../engine/job.js";
 import { unseenLevelError, unseenLevelRules, type Entries, type Inputs } from "../../engine/scoring/inputs.js";
-import { score, type Prediction } from "../../engine/scoring/load-model.js";
+import { score, type Prediction } from "../../engine/scoring/scorer.js";
 import { readModel, type SavedModel } from "../../engine/scoring/model-file.js";
 import { describeInput, type InputDescription } from "../../io/input/formats/open-file.js";
 import { resolveColumns } from "../../io/input/records/column-names.js";

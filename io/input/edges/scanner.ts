@@ -5,7 +5,7 @@ import { Scanner } from "../formats/csv/scanner.js";
 import type { CheckedOptions } from "../records/options.js";
 import type { EdgeTable } from "../records/partition.js";
 import { RecordError, withOffset } from "../records/record-error.js";
-import { RowSink } from "../records/file-reader.js";
+import { RowSink } from "../records/row-sink.js";
 import { brokenQuotesError, CR, isBlank, LF, nextBreak, nextRecord, QUOTE, withFinalBreak } from "../text/grammar.js";
 import { NO_MARK, POINT, scanNumber } from "../text/scan-number.js";
 import type { EdgeDialect } from "./dialect.js";

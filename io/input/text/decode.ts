@@ -1,7 +1,6 @@
 // Turns the bytes of a file into UTF-8 text, through gzip and other encodings.
 import { isAscii } from "node:buffer";
 import { createGunzip } from "node:zlib";
-import { messageOf } from "../../../base/errors.js";
 import { RecordError } from "../records/record-error.js";
 import { afterBreak, nextBreak } from "./grammar.js";
 
@@ -75,11 +74,9 @@ export async function* gunzip(compressed: AsyncIterable<Buffer>): AsyncGenerator
   const stream = createGunzip({ chunkSize: 256 * 1024 });
   const output: Buffer[] = [];
   stream.on("data", (chunk: Buffer) => output.push(chunk));
-  let failure: unknown;
   let wake = (): void => undefined;
-  stream.on("error", (error) => {
-    failure = error;
-  });
+  // An error is read from the stream below.
+  stream.on("error", () => undefined);
   stream.on("close", () => wake());
   const untilProcessed = (start: () => void): Promise<void> =>
     new Promise((resolve) => {
@@ -92,11 +89,11 @@ export async function* gunzip(compressed: AsyncIterable<Buffer>): AsyncGenerator
     for await (const chunk of compressed) {
       await untilProcessed(() => stream.write(chunk, () => wake()));
       yield* output.splice(0);
-      if (failure !== undefined) break;
+      if (stream.errored) break;
     }
     await untilProcessed(() => stream.end());
     yield* output.splice(0);
-    if (failure !== undefined) throw new RecordError(`the gzip stream is cut off or damaged (${messageOf(failure)}).`);
+    if (stream.errored) throw new RecordError(`the gzip stream is cut off or damaged (${stream.errored.message}).`);
   } finally {
     stream.destroy();
   }

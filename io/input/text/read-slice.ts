@@ -3,9 +3,10 @@ import { openSource } from "../files/pinned-file.js";
 import type { Slice } from "../files/split.js";
 import type { Progress } from "../records/file-reader.js";
 import { RecordError, withOffset } from "../records/record-error.js";
+import { toUtf8 } from "./decode.js";
 import { afterBreak, brokenQuotesError, countBreaks, CR, lineGrammar, State, walk, type Grammar } from "./grammar.js";
 import { RecordFinder } from "./record-finder.js";
-import { blockBytes, openText, readChunks, toUtf8, type InputFile, type TextFile } from "./text-file.js";
+import { blockBytes, openText, readChunks, type InputFile, type TextFile } from "./text-file.js";
 
 /** A run of whole records. The bytes are valid only until the next block is asked for. */
 interface Block {

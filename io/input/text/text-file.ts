@@ -1,100 +1,10 @@
 // A text file as a sequence of bytes that can be read from any offset, whatever its compression and encoding, and its
 // head: the first lines, from which its format is detected.
-import { isAscii } from "node:buffer";
-import { once } from "node:events";
-import { createGunzip } from "node:zlib";
 import { chunksIn, readRange, type ByteSource, type PinnedFile } from "../files/pinned-file.js";
 import type { CheckedOptions } from "../records/options.js";
 import { RecordError } from "../records/record-error.js";
-import { afterBreak, countBreaks, lastBreak, nextBreak } from "./grammar.js";
-
-/** In these encodings a byte below 128 is always that ASCII character, so records can be found before decoding. */
-const keepsAscii = (encoding: string): boolean => /^(utf-8|windows-|iso-8859-|koi8-|macintosh)/.test(encoding);
-
-const notTextError = (encoding: string): RecordError =>
-  new RecordError(
-    `this is not ${encoding} text. Name the file's encoding with --encoding, such as windows-1252 or utf-16le.`,
-  );
-
-/** Gives a function from successive chunks to their text, or to undefined at invalid bytes. No chunk means the end. */
-function decoderFor(encoding: string): (chunk?: Buffer) => string | undefined {
-  const decoder = new TextDecoder(encoding, { fatal: true, ignoreBOM: true });
-  return (chunk) => {
-    try {
-      return decoder.decode(chunk, { stream: chunk !== undefined });
-    } catch {
-      return undefined;
-    }
-  };
-}
-
-function decodeWhole(bytes: Buffer, encoding: string): string | undefined {
-  const decode = decoderFor(encoding);
-  const text = decode(bytes);
-  return decode() === undefined ? undefined : text;
-}
-
-/** Converts whole lines, in an encoding that keeps ASCII, to valid UTF-8. */
-export function toUtf8(lines: Buffer, encoding: string): Buffer {
-  if (isAscii(lines)) return lines;
-  const text = decodeWhole(lines, encoding);
-  if (text !== undefined) return encoding === "utf-8" ? lines : Buffer.from(text);
-  for (let start = 0; ;) {
-    const end = afterBreak(lines, nextBreak(lines, start));
-    if (decodeWhole(lines.subarray(start, end), encoding) === undefined) throw notTextError(encoding).atOffset(start);
-    start = end;
-  }
-}
-
-/** Converts a stream in any encoding to UTF-8. */
-async function* transcode(chunks: AsyncIterable<Buffer>, encoding: string): AsyncGenerator<Buffer> {
-  const decode = decoderFor(encoding);
-  // A decoder that has failed has lost its state, so a second one stays a chunk behind to find the valid part.
-  const trailing = decoderFor(encoding);
-  for await (const chunk of chunks) {
-    const text = decode(chunk);
-    if (text === undefined) {
-      yield Buffer.from(validStart(chunk, trailing));
-      throw notTextError(encoding);
-    }
-    trailing(chunk);
-    yield Buffer.from(text);
-  }
-  if (decode() === undefined) throw notTextError(encoding);
-}
-
-function validStart(chunk: Buffer, decode: (chunk: Buffer) => string | undefined): string {
-  let text = "";
-  for (let at = 0; at < chunk.length; at++) {
-    const more = decode(chunk.subarray(at, at + 1));
-    if (more === undefined) break;
-    text += more;
-  }
-  return text;
-}
-
-/** Unlike a piped stream, this yields all that came before an error, so that the error names the right line. */
-async function* gunzip(compressed: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-  const stream = createGunzip({ chunkSize: 256 * 1024 });
-  const output: Buffer[] = [];
-  stream.on("data", (chunk: Buffer) => output.push(chunk));
-  // A write that fails never calls back, so each one also waits for this.
-  const closed = once(stream, "close").catch(() => undefined);
-
-  try {
-    for await (const chunk of compressed) {
-      await Promise.race([closed, new Promise((resolve) => stream.write(chunk, resolve))]);
-      yield* output.splice(0);
-      if (stream.errored) break;
-    }
-    stream.end();
-    await closed;
-    yield* output.splice(0);
-    if (stream.errored) throw new RecordError(`the gzip stream is cut off or damaged (${stream.errored.message}).`);
-  } finally {
-    stream.destroy();
-  }
-}
+import { gunzip, keepsAscii, notTextError, toUtf8, transcode } from "./decode.js";
+import { countBreaks, lastBreak } from "./grammar.js";
 
 /** A file, with the options that say how to read it. */
 export interface InputFile {

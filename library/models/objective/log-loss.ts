@@ -2,8 +2,7 @@
 // penalised function that the optimiser sees.
 import { LogisticRows, type LogisticSums } from "../../../engine/kernels/logistic.js";
 import type { Inputs } from "../../../engine/scoring/inputs.js";
-import type { Classes, Dataset } from "../dataset/dataset.js";
-import { featureIndicesOf, type Features } from "../dataset/features.js";
+import { featureIndicesOf, type Classes, type Dataset, type Features } from "../dataset/dataset.js";
 import type { PartialStatistics, Statistics } from "../dataset/statistics.js";
 import type { Sample } from "../optimizer/lbfgs.js";
 import { addScaled, dot } from "../optimizer/vectors.js";

@@ -2,7 +2,7 @@
 // ends the k-means|| seeding of Bahmani and others.
 import { assignToNearest, matrixRows } from "../../../engine/kernels/dense.js";
 import type { Inputs } from "../../../engine/scoring/inputs.js";
-import { DenseRows, type Features } from "../dataset/features.js";
+import { DenseRows, type Features } from "../dataset/dataset.js";
 import { addScaled, dot } from "./vectors.js";
 
 interface PassOptions {

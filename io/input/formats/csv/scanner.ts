@@ -1,6 +1,6 @@
 // The fast path from CSV bytes to typed columns. Its loops run once for each byte of the input.
 import { withOffset } from "../../records/record-error.js";
-import type { RowSink } from "../../records/file-reader.js";
+import type { RowSink } from "../../records/row-sink.js";
 import { CR, isBlank, LF, QUOTE, withFinalBreak } from "../../text/grammar.js";
 import { COMMA, NO_MARK, POINT, scanNumber } from "../../text/scan-number.js";
 import { checkShape, decimalCommaConverter, type Dialect } from "./dialect.js";
