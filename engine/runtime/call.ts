@@ -100,13 +100,12 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
   }
 
   /**
-   * Ends the call, waits until its output is stored, and returns its report, if it reported anything. A try that threw
-   * is never closed, so work that it left running may go on using its `ctx`, to no effect.
+   * Ends the call, and returns its report, if it reported anything, once any output is stored. A try that threw is never
+   * closed, so work that it left running may go on using its `ctx`, to no effect.
    */
-  static async close(ctx: CallContext): Promise<Report | undefined> {
+  static close(ctx: CallContext): Report | undefined | Promise<Report> {
     ctx.#isClosed = true;
-    if (ctx.#output) ctx.#reported().output = await ctx.#output.close();
-    return ctx.#report;
+    return ctx.#output?.close().then((output) => ({ ...ctx.#reported(), output })) ?? ctx.#report;
   }
 
   readonly random = (): number => {
@@ -235,5 +234,6 @@ export async function call<Value>(
     ({ ctx, value } = await tryAgain(host, site, extras, attempt, thrown));
   }
   host.afterCall?.(site);
-  return { value, report: await CallContext.close(ctx) };
+  const report = CallContext.close(ctx);
+  return { value, report: report instanceof Promise ? await report : report };
 }

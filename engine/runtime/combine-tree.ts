@@ -49,13 +49,20 @@ export async function combineAll<Value>(
 
 export type Combine = (a: unknown, b: unknown) => unknown;
 
-/** Wraps a job's `combine` so that what it throws becomes a failure that names the superstep. */
+/**
+ * Wraps a job's `combine` so that what it throws becomes a failure that names the superstep. A number is returned without
+ * a promise, which would cost more than the call.
+ */
 export function wrapCombine(combine: Combine, superstep: number): Combine {
-  return async (a, b) => {
+  function fail(thrown: unknown): never {
+    throw callFailure({ fn: "combine", superstep }, thrown);
+  }
+  return (a, b) => {
     try {
-      return await combine(a, b);
+      const value = combine(a, b);
+      return typeof value === "number" ? value : Promise.resolve(value).catch(fail);
     } catch (thrown) {
-      throw callFailure({ fn: "combine", superstep }, thrown);
+      fail(thrown);
     }
   };
 }
@@ -80,7 +87,8 @@ function operandCombiner(combine: Combine, superstep: number): (a: Operand, b: O
   const wrapped = wrapCombine(combine, superstep);
   const isBuiltIn = combine === sum || combine === min || combine === max;
   return async (a, b) => {
-    const value = await wrapped(valueOf(a), valueOf(b));
+    let value = wrapped(valueOf(a), valueOf(b));
+    if (value instanceof Promise) value = await value;
     if (typeof value === "number" || (isBuiltIn && !isLarge(a) && !isLarge(b))) return { value };
     const combined = joinPieces(encodeInPlace(value, "the result of combine"), isLarge(a) ? a : undefined);
     // Left to the garbage collector, large operands would pile up and bring on full collections.
