@@ -2,7 +2,7 @@
 import { MessageChannel, Worker } from "node:worker_threads";
 import { programPath } from "../base/package-files.js";
 import type { WorkerMessage } from "./assignment.js";
-import { processorClock, type ContainerPlatform } from "./platform.js";
+import type { ContainerPlatform } from "./platform.js";
 import type { ChaosMessage, WarmUpRequest } from "./threads/main.js";
 import { endGroup, endSelf, tellWorker } from "./worker-pipe.js";
 
@@ -48,7 +48,6 @@ const platform: ContainerPlatform = {
     return [port1, port2];
   },
   openPullNetwork,
-  processorMs: processorClock(),
   log: (level, message) => writeLog(level, message, undefined),
   end: endSelf,
 };

@@ -37,8 +37,6 @@ export interface ContainerPlatform {
   startThread(heapBytes: number): ThreadPort<ThreadRequest, ThreadMessage>;
   channel<Out, In>(): [Port<Out, In>, Port<In, Out>];
   readonly openPullNetwork: OpenPullNetwork;
-  /** The processor time that the whole process has used. */
-  processorMs(): number;
   /** Writes to the job's log. */
   log(level: LogLevel, message: string): void;
   /** Tells the worker why, and ends the process. The message goes on a sentence that begins "The container". */
@@ -61,6 +59,7 @@ export interface ThreadPlatform {
     currentSite: () => CallSite | undefined,
   ): Promise<{ job: Job; ownSpans?: OwnSpans }>;
   readonly strayWork: Pick<UnawaitedWork, "after" | "fail" | "hasFailed">;
+  /** The processor time that the whole process has used. */
   processorMs(): number;
   log(level: LogLevel, message: string, site: CallSite): void;
   /** Ends the container for `--chaos`. It does not return. */
@@ -69,16 +68,3 @@ export interface ThreadPlatform {
 
 export type ThreadWorld = Timers &
   Pick<World, "openStorage" | "openOutput"> & { readonly transport: Pick<Transport, "framedSession"> };
-
-/** The system call would be a fiftieth of an empty superstep, so a reading serves for a moment. Sums stay right. */
-export function processorClock(): () => number {
-  let usedMs = 0;
-  let readAtMs = -Infinity;
-  return () => {
-    if (performance.now() - readAtMs < 5) return usedMs;
-    const { user, system } = process.cpuUsage();
-    usedMs = (user + system) / 1000;
-    readAtMs = performance.now();
-    return usedMs;
-  };
-}

@@ -107,6 +107,7 @@ class JobRunner {
   private master!: MasterRole;
   private readonly loaded = new Map<number, LoadedPartition>();
   private readonly stopwatch: Stopwatch;
+  private lastProcessorMs = 0;
   private site: CallSite | undefined;
   private queue: Promise<unknown> = Promise.resolve();
 
@@ -179,16 +180,8 @@ class JobRunner {
     const { task, platform } = this;
     const inEpoch = <Value>(work: () => Promise<Value>): Promise<Value> =>
       this.inTurn(() => (this.task === task ? work() : Promise.reject(abandoned())));
-    let lastProcessorMs = platform.processorMs();
-    const compute = async (release: Release): Promise<Arrival> => {
-      const arrival = await this.compute(release);
-      const usedMs = platform.processorMs();
-      arrival.timing.processorMs = usedMs - lastProcessorMs;
-      lastProcessorMs = usedMs;
-      return arrival;
-    };
     const work: SuperstepWork = {
-      compute: (release) => inEpoch(() => compute(release)),
+      compute: (release) => inEpoch(() => this.compute(release)),
       begin: (loaded, restored) => inEpoch(() => this.begin(loaded, restored)),
       update: (delivery, wantsSnapshot) => inEpoch(() => this.update(delivery, wantsSnapshot)),
     };
@@ -269,6 +262,9 @@ class JobRunner {
     { parts, reports }: Pick<Contribution, "parts"> & { reports: Reported[] },
   ): Arrival {
     const timing = this.stopwatch.stop(this.task.inputs);
+    const usedMs = this.platform.processorMs();
+    timing.processorMs = usedMs - this.lastProcessorMs;
+    this.lastProcessorMs = usedMs;
     return { superstep, parts, reports: reports.length > 0 ? [encodeValue(reports, "reports")] : [], timing };
   }
 

@@ -15,7 +15,7 @@ import { loadBuiltin } from "../../library/registry.js";
 import { barrierService } from "../../proto/schema.js";
 import { adoptS3Variables, type Assignment } from "../assignment.js";
 import { capturePrinting, writeLog } from "../job-log.js";
-import { processorClock, type ThreadPlatform } from "../platform.js";
+import type { ThreadPlatform } from "../platform.js";
 import { redactor } from "../redaction.js";
 import { serveThread } from "./job-runner.js";
 import type { ThreadRequest } from "./protocol.js";
@@ -33,6 +33,19 @@ const apiMark = "opentelemetry.js.api.";
 async function canStartSpans({ submission: { spec }, folder, isTraced }: Assignment): Promise<boolean> {
   if (!isTraced || spec.builtin) return false;
   return spec.externals.length > 0 || (await readFile(join(folder, bundleFile))).includes(apiMark);
+}
+
+/** The system call would be a fiftieth of an empty superstep, so a reading serves for a moment. Sums stay right. */
+function processorClock(): () => number {
+  let usedMs = 0;
+  let readAtMs = -Infinity;
+  return () => {
+    if (performance.now() - readAtMs < 5) return usedMs;
+    const { user, system } = process.cpuUsage();
+    usedMs = (user + system) / 1000;
+    readAtMs = performance.now();
+    return usedMs;
+  };
 }
 
 const platform: ThreadPlatform = {

@@ -26,7 +26,7 @@ function startPool(durationsMs, spec = { superstepTimeoutMs }) {
       },
     };
   }
-  const platform = { world: systemTimers, startThread, processorMs: () => 0, end: (failure) => ends.push(failure) };
+  const platform = { world: systemTimers, startThread, end: (failure) => ends.push(failure) };
   const submission = { spec: { threads: 1, quorum: 0, ...spec } };
   const pool = new ThreadPool(platform, { containerId: "1-a", submission, dataPlane: { transport: "tcp" } }, {});
   const placements = [{ containerId: "1-a", partitions: [0] }];

@@ -55,12 +55,11 @@ export class ThreadPool {
   private held: number[][] = [];
   /** Each partition's place among the container's. */
   private places = new Map<number, number>();
-  private lastProcessorMs = 0;
   /** True once the latest task has loaded. What the threads do from then on belongs to supersteps. */
   private hasLoaded = false;
 
   constructor(
-    private readonly platform: Pick<ContainerPlatform, "world" | "startThread" | "processorMs" | "end">,
+    private readonly platform: Pick<ContainerPlatform, "world" | "startThread" | "end">,
     private readonly assignment: Assignment,
     private readonly listener: ThreadListener,
   ) {}
@@ -150,9 +149,8 @@ export class ThreadPool {
 
   /** The threads' arrivals as one. `shares` has the partitions behind each. */
   private merge(shares: readonly number[][], arrivals: Arrival[]): Arrival {
-    const usedMs = this.platform.processorMs();
-    const times = { computeMs: 0, processorMs: usedMs - this.lastProcessorMs, pulledBytes: 0, spans: "" };
-    this.lastProcessorMs = usedMs;
+    // Each thread gives the processor time of the whole process.
+    const times = { computeMs: 0, processorMs: arrivals[0]!.timing.processorMs, pulledBytes: 0, spans: "" };
     const total = { ...times, partitionMs: [] as number[], partitionRows: [] as number[] };
     const merged: Arrival = { superstep: arrivals[0]!.superstep, parts: [], reports: [], timing: total };
     arrivals.forEach(({ parts, reports, timing: own }, thread) => {

@@ -78,7 +78,6 @@ export function startContainer(container: Container): RunningProgram {
     },
     channel,
     openPullNetwork: (assignment, find) => openPullNetwork(assignment, find, socketsOf(cluster, process, pid)),
-    processorMs: () => process.clock.now(),
     log: (level, message) => writeLog(container, level, message),
     end: (failure) => endSelf(container, failure),
   };
