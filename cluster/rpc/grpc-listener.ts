@@ -60,20 +60,23 @@ function createRouter(
 type RawCall = Pick<grpc.ServerUnaryCall<unknown, unknown>, "metadata"> & EventEmitter;
 type RawStream = grpc.ServerDuplexStream<unknown, unknown>;
 
+/** The reason of every call's signal. Node would otherwise make an error, with its stack, for each. */
+const callIsOver = new DOMException("The call is over.", "AbortError");
+
 /** `sendStatus` is how a call of this kind is ended. */
 function incoming(
   raw: RawCall,
   sendStatus = (status: grpc.StatusObject): unknown => raw.emit("error", status),
 ): IncomingCall {
   const over = new AbortController();
-  raw.once("cancelled", () => over.abort());
+  raw.once("cancelled", () => over.abort(callIsOver));
   return {
     header: (name) => raw.metadata.get(name)[0]?.toString(),
     signal: over.signal,
     fail(error) {
       if (over.signal.aborted) return;
       sendStatus(toStatus(error));
-      over.abort();
+      over.abort(callIsOver);
     },
   };
 }
