@@ -2,13 +2,13 @@ import { messageOf } from "../base/errors.js";
 import { isLaterEpoch } from "../cluster/authority.js";
 import type { Credentials } from "../cluster/credentials.js";
 import { heartbeatMs } from "../cluster/failure-table.js";
-import type { Task } from "../proto/generated/index.js";
+import { records } from "../cluster/records.js";
 import type { Assignment } from "./assignment.js";
 import { linksOf, stayAttached } from "./attachment.js";
 import { DataPlane } from "./data-plane/data-plane.js";
 import type { ContainerPlatform } from "./platform.js";
 import { redactor } from "./redaction.js";
-import { Status } from "./status.js";
+import { Status, type Task } from "./status.js";
 import { EpochRun } from "./superstep/epoch.js";
 import { ThreadPool } from "./threads/thread-pool.js";
 
@@ -47,7 +47,7 @@ export async function runContainer(
   }
 
   function take(task: Task): void {
-    const epoch = task.epoch!;
+    const { epoch } = task;
     if (!run || isLaterEpoch(epoch, run.epoch)) {
       run?.abandon();
       status.noteTask(task);
@@ -75,7 +75,9 @@ export async function runContainer(
     },
     closed: () => (status.send = undefined),
     received: ({ task }) =>
-      task ? take(task) : platform.end({ code: "FAILURE_CODE_STOPPED", message: "was dismissed" }),
+      task
+        ? take({ ...task, epoch: records.epoch.decode(task.epoch) })
+        : platform.end({ code: "FAILURE_CODE_STOPPED", message: "was dismissed" }),
   });
   world.clock.every(heartbeatMs(assignment.leaseMs), new AbortController().signal, () => status.report());
 }

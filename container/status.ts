@@ -1,7 +1,16 @@
 import type { Clock } from "../base/clock.js";
 import { limits } from "../base/limits.js";
 import { shortened } from "../base/wording.js";
-import type { AttachRequestInit, Failure, Progress, Task, Timings } from "../proto/generated/index.js";
+import type {
+  AttachRequestInit,
+  Epoch,
+  Failure,
+  Progress,
+  Task as EncodedTask,
+  Timings,
+} from "../proto/generated/index.js";
+
+export type Task = Omit<EncodedTask, "epoch"> & { readonly epoch: Epoch };
 
 export type Outcome = { succeeded: true } | { paused: true } | { failure: Failure };
 
@@ -35,9 +44,9 @@ export class Status {
     this.isProgressUnsent = false;
     this.send?.({
       ...this.identity,
-      epochNumber: task?.epoch!.number,
-      epochId: task?.epoch!.id,
-      epochAdoption: task?.epoch!.adoption,
+      epochNumber: task?.epoch.number,
+      epochId: task?.epoch.id,
+      epochAdoption: task?.epoch.adoption,
       partitions: task?.inputs.map(({ partition }) => partition),
       progress,
       timings: this.takeTimings?.(),

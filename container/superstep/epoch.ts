@@ -7,14 +7,14 @@ import type { Credentials } from "../../cluster/credentials.js";
 import { patienceInLeases } from "../../cluster/failure-table.js";
 import type { Link } from "../../cluster/rpc/transport.js";
 import { FailureError, failureOf } from "../../engine/runtime/job-failure.js";
-import type { Epoch, Failure, SyncRequestInit, Task } from "../../proto/generated/index.js";
+import type { Epoch, Failure, SyncRequestInit } from "../../proto/generated/index.js";
 import { barrierService } from "../../proto/schema.js";
 import type { Assignment } from "../assignment.js";
 import { Master } from "../commit/master.js";
 import type { DataPlane, EpochPlane } from "../data-plane/data-plane.js";
 import { serveExchange, type FromExchange, type ToExchange } from "../data-plane/exchange.js";
 import type { ContainerPlatform } from "../platform.js";
-import type { Status } from "../status.js";
+import type { Status, Task } from "../status.js";
 import type { ThreadPool } from "../threads/thread-pool.js";
 import { SuperstepDriver, type DriverSettings, type FromDriver, type ToDriver } from "./driver.js";
 
@@ -56,7 +56,7 @@ export class EpochRun {
   ) {
     const { platform, assignment, status, threads } = context;
     const { signal } = this.scope;
-    const epoch = task.epoch!;
+    const { epoch } = task;
     const failCall = (error: unknown): void => this.fail(failureOfCall(error));
     this.epoch = epoch;
     this.plane = context.dataPlane.enter(epoch, assignment.submission.spec.threads > 1, {

@@ -2,11 +2,12 @@
 import { place } from "../../cluster/placement.js";
 import { FailureError } from "../../engine/runtime/job-failure.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
-import type { Failure, Task } from "../../proto/generated/index.js";
+import type { Failure } from "../../proto/generated/index.js";
 import type { Assignment } from "../assignment.js";
 import { ownersOf, suitsFiles } from "../data-plane/data-plane.js";
 import type { ExchangePort } from "../data-plane/exchange.js";
 import type { ContainerPlatform, Port, ThreadPort } from "../platform.js";
+import type { Task } from "../status.js";
 import type { DriverSettings, FromDriver, SuperstepWork, ToDriver } from "../superstep/driver.js";
 import { ownBytes, type Arrival, type Delivery } from "../superstep/messages.js";
 import type { ThreadCalls } from "./job-runner.js";
@@ -105,15 +106,15 @@ export class ThreadPool {
     this.held.forEach((partitions, index) => {
       if (partitions.length > 0 || this.threads[index]) shares.set(this.thread(index), partitions);
     });
-    if (epoch!.master === containerId && !shares.has(this.master())) shares.set(this.master(), []);
+    if (epoch.master === containerId && !shares.has(this.master())) shares.set(this.master(), []);
 
-    const usesFiles = dataPlane.transport === "auto" && suitsFiles(epoch!);
+    const usesFiles = dataPlane.transport === "auto" && suitsFiles(epoch);
     const task = {
-      epochId: epoch!.id,
-      epochNumber: epoch!.number,
+      epochId: epoch.id,
+      epochNumber: epoch.number,
       taskNumber,
       reached,
-      owners: ownersOf(epoch!),
+      owners: ownersOf(epoch),
       usesFiles,
     };
     const loading = Array.from(shares, ([thread, partitions]) => {

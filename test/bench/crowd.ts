@@ -2,6 +2,7 @@
 import { systemClock } from "../../base/clock.js";
 import { childScope } from "../../base/scope.js";
 import { heartbeatMs } from "../../cluster/failure-table.js";
+import { records } from "../../cluster/records.js";
 import { framedSession } from "../../cluster/rpc/framed-session.js";
 import { GrpcLink } from "../../cluster/rpc/grpc-link.js";
 import { containerToken } from "../../cluster/tokens.js";
@@ -57,9 +58,10 @@ function playContainer({ jobId, containerId }, address, play) {
     },
     received({ task }) {
       if (!task) return;
-      Object.assign(status, { epochNumber: task.epoch.number, epochId: task.epoch.id });
+      const epoch = records.epoch.decode(task.epoch);
+      Object.assign(status, { epochNumber: epoch.number, epochId: epoch.id });
       report();
-      playEpoch(task, containerId, credentials, play);
+      playEpoch({ ...task, epoch }, containerId, credentials, play);
     },
   };
   void link

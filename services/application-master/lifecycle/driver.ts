@@ -1,8 +1,9 @@
 // The shell of a job that runs in supersteps. It adds the sync-barrier's epochs and the containers' tasks to the driver.
-import { launchTimeoutMs } from "../../../cluster/failure-table.js";
 import { hasCode, messageOf } from "../../../base/errors.js";
 import { keepTrying } from "../../../base/retry.js";
 import { childScope } from "../../../base/scope.js";
+import { launchTimeoutMs } from "../../../cluster/failure-table.js";
+import { records } from "../../../cluster/records.js";
 import { splitInput, type Slice } from "../../../io/input/files/split.js";
 import type { AttachRequest, Epoch } from "../../../proto/generated/index.js";
 import { barrierService } from "../../../proto/schema.js";
@@ -17,6 +18,7 @@ export class LifecycleDriver extends Driver<Event, Effect> {
   private readonly slices: Slice[][];
   /** The scope of the stream on which the sync-barrier reports the current epoch. */
   private epochScope = childScope();
+  private readonly encodedEpochs = new WeakMap<Epoch, Buffer>();
 
   constructor(context: DriverContext, adoption: Adoption) {
     super(context, adoption);
@@ -64,7 +66,9 @@ export class LifecycleDriver extends Driver<Event, Effect> {
         this.recordWorkers();
         return void this.watchEpoch(effect.epoch, effect.follow);
       case "task": {
-        const { container, epoch, partitions, reached, shouldPause } = effect;
+        const { container, partitions, reached, shouldPause } = effect;
+        const epoch = this.encodedEpochs.get(effect.epoch) ?? records.epoch.encode(effect.epoch);
+        this.encodedEpochs.set(effect.epoch, epoch);
         const inputs = partitions.map((partition) => ({ partition, slices: this.slices[partition] }));
         return this.sendToContainer(container, { task: { epoch, inputs, reached, shouldPause } });
       }

@@ -202,12 +202,14 @@ export class JobReferee {
     }
   }
 
-  checkTask({ epoch }: Task): void {
+  checkTask(task: Task): void {
+    const epoch = records.epoch.decode(task.epoch);
     if (!this.committedBefore.has(epoch.id))
       this.fail("authority", `hands out epoch ${epoch.id}, which the store never had.`);
   }
 
-  noteTask({ id }: Container, { epoch, inputs }: Task): void {
+  noteTask({ id }: Container, { epoch: encoded, inputs }: Task): void {
+    const epoch = records.epoch.decode(encoded);
     const seen = this.seen.get(id);
     if (seen.latestTask && !isLaterEpoch(epoch, seen.latestTask)) return;
     seen.latestTask = epoch;
