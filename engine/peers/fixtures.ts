@@ -50,7 +50,7 @@ function memoryPlane(threads: Threads, pulls: Pull[], assist: (ref: ValueRef) =>
 }
 
 /** Runs a job without input as a cluster would under this placement, which may change with each epoch. */
-export async function runPlaced(exported: { kind: string }, placements: readonly Threads[]) {
+export async function runPlaced(exported: { kind: string }, placements: readonly Threads[], beforeRead?: () => void) {
   const job = asJob(exported);
   const loaded = placements[0]!.map((_, index) => ({
     index,
@@ -78,7 +78,10 @@ export async function runPlaced(exported: { kind: string }, placements: readonly
       log: () => undefined,
       fail: (failure) => strayWork.fail(failure),
       store: async (bytes) => ({ key: String(stored.push(bytes) - 1), sizeBytes: bytes.length, sha256: "" }),
-      read: async ({ key }) => stored[Number(key)]!.slice(),
+      async read({ key }) {
+        beforeRead?.();
+        return stored[Number(key)]!.slice();
+      },
       openPartition: () => {
         throw new Error("There is no input.");
       },

@@ -1,6 +1,6 @@
 import fc from "fast-check";
-import { describe, expect, it } from "vitest";
-import { RetryableError } from "../../base/errors.js";
+import { describe, expect, it, vi } from "vitest";
+import { LockstepError, RetryableError } from "../../base/errors.js";
 import { runLocal } from "../../sdk/run-local.js";
 import { sum } from "../runtime/combiners.js";
 import { peers, type Peer } from "./definition.js";
@@ -60,6 +60,14 @@ describe("checkpoints", () => {
       },
     );
     await fc.assert(property, { seed: 4, numRuns: 20 });
+  });
+
+  it("cost an epoch, and not the job, if one turns out to be damaged as its rank reads it", async () => {
+    const { json } = await runPlaced(ring(100_000), [[0, 0]]);
+    const beforeRead = vi.fn().mockImplementationOnce(() => {
+      throw new LockstepError("damaged", "It is damaged.");
+    });
+    expect(await runPlaced(ring(100_000, once(1, 4)), [[0, 0]], beforeRead)).toMatchObject({ json, epochs: 3 });
   });
 
   it("never settle the calls of a run that was abandoned", async () => {

@@ -1,8 +1,8 @@
 // One superstep of a peers job. Each thread advances its ranks to their next request. The master checks that all ranks
 // made the same call, and passes on what the threads have for each other.
-import { LockstepError } from "../../base/errors.js";
+import { hasCode, LockstepError } from "../../base/errors.js";
 import { partOrRef, sendPart, takeBytes } from "../runtime/exchange.js";
-import { abandoned } from "../runtime/job-failure.js";
+import { abandoned, FailureError } from "../runtime/job-failure.js";
 import type { Report, Tally } from "../runtime/report.js";
 import { MasterRole, PartitionRole, type Contribution, type MasterAnswer } from "../runtime/roles.js";
 import { decodeValue } from "../values/decode.js";
@@ -18,6 +18,11 @@ interface ThreadPart {
   readonly calls: Map<string, number[]>;
   readonly announcements?: Announcements;
   readonly json?: string;
+}
+
+/** For a checkpoint that was whole when the master chose it. If it is damaged now, the next master passes it over. */
+function askForEpoch(error: unknown): never {
+  throw hasCode(error, "damaged") ? new FailureError("FAILURE_CODE_RETRY_REQUESTED", error.message) : error;
 }
 
 /** Runs one thread's ranks, one after the other in each superstep. */
@@ -47,7 +52,8 @@ export class PeersPartitions extends PartitionRole<PeersJob> {
     const all = everyRank(this.host.partitions);
     for (const partition of this.partitions) {
       const content = saved?.[partition.index]!.content;
-      const snapshot = content && (content instanceof Uint8Array ? content : await this.host.read(content));
+      const snapshot =
+        content && (content instanceof Uint8Array ? content : await this.host.read(content).catch(askForEpoch));
       this.ranks.push(new Rank(this.job, this.host, partition, all, snapshot));
     }
     return () => undefined;
