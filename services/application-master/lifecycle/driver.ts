@@ -12,6 +12,9 @@ import { Driver, type Adoption, type DriverContext } from "../driver.js";
 import { adoptJob, step } from "./lifecycle.js";
 import { containersOf, type Effect, type Event, type SuperstepJob } from "./state.js";
 
+/** Reconciling goes over all containers. In a large job it waits for more reports, so that it takes a small share of the time. */
+const containersPerPauseMs = 50;
+
 export class LifecycleDriver extends Driver<Event, Effect> {
   private readonly job: SuperstepJob;
   /** The input of each partition. */
@@ -78,8 +81,13 @@ export class LifecycleDriver extends Driver<Event, Effect> {
         this.recorder.note((profiler, nowMs) => profiler.epochEnded(epoch.number, cause, !isPlanned, nowMs));
         return this.log.warn({ epoch: epoch.number }, `${cause} The job goes on from its last commit.`);
       }
-      case "reconcile":
-        return this.context.world.clock.soon(() => this.handle(effect));
+      case "reconcile": {
+        const { clock } = this.context.world;
+        const pauseMs = Math.floor(this.job.containers.size / containersPerPauseMs);
+        return pauseMs === 0
+          ? clock.soon(() => this.handle(effect))
+          : void clock.after(pauseMs, () => this.handle(effect));
+      }
       case "superseded":
         return this.adoption.superseded();
       case "finish":
