@@ -147,7 +147,17 @@ export class GrantReferee {
         referee.fail("one owner", `${container} was granted on ${home}, and again on ${name}.`);
       this.homes.set(container, name);
     }
+    for (const { jobId, containerId } of stream.plan) {
+      if (!plan.some((each) => each.containerId === containerId)) this.noteTakenBack(jobId, containerId);
+    }
     stream.plan = plan;
+  }
+
+  /** A job without an owner cannot be told that it is preempted, and loses its containers all the same. */
+  private noteTakenBack(jobId: string, containerId: string): void {
+    const job = this.cluster.jobWithId(jobId);
+    const isOutranked = this.cluster.jobs.some(({ spec, final }) => !final && spec?.priority > job.spec.priority);
+    if (isOutranked && !this.jobs.get(job)?.call.isOpen) job.referee.forfeit(containerId);
   }
 
   private checkAllocation(job: Job, allocation: AllocateResponse): void {
