@@ -8,6 +8,7 @@ import type {
   WorkerContainer,
 } from "../../../proto/generated/index.js";
 import { resourceService } from "../../../proto/schema.js";
+import { launchFailuresToRest } from "../../../services/resource-manager/scheduler/state.js";
 import type { Cluster } from "../cluster.js";
 import { howManyFit, type Job } from "../jobs/job.js";
 import type { Call } from "../world/call.js";
@@ -44,6 +45,8 @@ export class GrantReferee {
   private readonly sentDemands = new Map<Job, Demand["containers"]>();
   /** The highest term in which each worker's process has been given orders. */
   private readonly terms = new Map<SimulatedProcess, number>();
+  /** By worker, when each of its failed launches was first reported. */
+  private readonly failedLaunches = new Map<string, Map<string, number>>();
   /** Since when each blemish has been seen. */
   private blemishes = new Map<string, number>();
 
@@ -53,6 +56,7 @@ export class GrantReferee {
       return {
         requestArrived: (report) => {
           stream.report = report;
+          this.noteFailedLaunches(report);
           // A drain takes containers back, also from an owner that is away and cannot be told.
           for (const { jobId, containerId } of report.isDraining ? report.containers : [])
             cluster.jobWithId(jobId).referee.forfeit(containerId);
@@ -111,6 +115,21 @@ export class GrantReferee {
       if (!leader || records.holder.decode(leader.data).address.startsWith(`${call.server.host}:`)) continue;
       yield ["authority", `${call.server.name} has been replaced and keeps ${name}`, 1.5 * leaseMs];
     }
+  }
+
+  private noteFailedLaunches({ name, containers }: RegisterWorkerRequest): void {
+    for (const { containerId, exit } of containers) {
+      if (exit?.code !== "FAILURE_CODE_LAUNCH_FAILED") continue;
+      const failed = this.failedLaunches.get(name) ?? new Map();
+      if (!failed.has(containerId)) failed.set(containerId, this.cluster.timeline.nowMs);
+      this.failedLaunches.set(name, failed);
+    }
+  }
+
+  /** A worker whose launches keep failing is given nothing for four leases, and until the next tick. */
+  private mayBeResting(name: string): boolean {
+    const timesMs = [...(this.failedLaunches.get(name)?.values() ?? [])];
+    return timesMs.length >= launchFailuresToRest && this.cluster.timeline.nowMs < timesMs.at(-1) + 4.25 * leaseMs;
   }
 
   /** An owner whose stream breaks asks under new names, and so gives up any grant that it has not heard of. */
@@ -215,7 +234,7 @@ export class GrantReferee {
     if (!allocation.reason.includes("Free now") || !holdsNone || demand.isSuspect) return false;
     let room = 0;
     for (const { call, report, plan } of this.workers.values()) {
-      if (!call.isOpen || report.isDraining || report.isPod) continue;
+      if (!call.isOpen || report.isDraining || report.isPod || this.mayBeResting(report.name)) continue;
       const staying = plan.filter(({ jobId }) => this.cluster.jobWithId(jobId).spec.priority >= job.spec.priority);
       const free = (kind: "cores" | "memoryBytes"): number => report.capacity[kind] - sumOf(staying, kind);
       room += howManyFit(job.resources, { cores: free("cores"), memoryBytes: free("memoryBytes") });
