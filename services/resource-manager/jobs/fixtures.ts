@@ -94,6 +94,7 @@ export function startLeader(storage, { leaseMs = 5_000, isExporting = false, bef
   const uploads = new Uploads(systemWorld, guarded);
   const submitter = new Submitter(context);
   const submit = async (request) => submitter.submit({ jobs, uploads }, request, "");
+  const resume = async (request) => submitter.resume(jobs, request, "");
   const retention = new Retention(context, jobs, uploads);
-  return { jobs, retention, submit, signal: life.signal, schedulerEvents, spans, logLines, znodePaths };
+  return { jobs, retention, submit, resume, signal: life.signal, schedulerEvents, spans, logLines, znodePaths };
 }

@@ -1,9 +1,13 @@
+import { readdirSync } from "node:fs";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { LockstepError } from "../../../base/errors.js";
-import { readFinal, readSubmission } from "../../../cluster/records.js";
+import { readFinal, readSubmission, records } from "../../../cluster/records.js";
 import { keys } from "../../../cluster/storage-layout.js";
 import { stagingFolder } from "../../../io/output/listing.js";
+import { clearedMark } from "../../../io/output/publish.js";
+import { FolderStorage } from "../../../io/storage/folder-storage.js";
 import { messageType } from "../../../proto/schema.js";
+import { scratch } from "../../../test/support/scratch.js";
 import { statusOf } from "./active-job.js";
 import { memoryStorage, retentionMs, startLeader } from "./fixtures.js";
 
@@ -225,6 +229,19 @@ describe("what an ended job has left", () => {
     isRefusing = false;
     await pass(tidyEveryMs);
     expect([await storage.has(staging), await storage.has(keys.work(jobId))]).toEqual([false, true]);
+  });
+
+  test("is removed before the job is resumed, which would be refused for files in its output folder", async () => {
+    const output = scratch();
+    const leader = startLeader(storage);
+    const { jobId } = await leader.submit(request("nightly", { output }));
+    await end(leader, jobId, cancelled);
+    const final = await readFinal(storage, jobId);
+    files.set(keys.final(jobId), records.final.encode({ ...final, epochId: "1" }));
+    await new FolderStorage(output).write(clearedMark(jobId), "model");
+    await new FolderStorage(output).write("model", "half of an output");
+    expect(await leader.resume({ jobId, requestId: "", env: [] })).toMatchObject({ state: "JOB_STATE_PENDING" });
+    expect(readdirSync(output)).toEqual([]);
   });
 
   test("is removed again if it is written after the job has succeeded", async () => {

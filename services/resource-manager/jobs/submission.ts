@@ -54,6 +54,8 @@ export class Submitter {
       if (old.spec.commands) {
         throw new LockstepError("conflict", "A job of command groups has no commit to resume from. Submit it again.");
       }
+      // If the output folder was away at the job's end, it may still hold part of the job's output.
+      await jobs.cleanUp(request.jobId);
       const output = old.spec.keepOutput ? "" : old.spec.output;
       const spec = { ...old.spec, output, env: toNamed(new Map(entriesOf([...old.spec.env, ...request.env]))) };
       for (const field of resumableFields) spec[field] = request[field] ?? spec[field];
