@@ -1,4 +1,8 @@
 import { expect, onTestFinished, test } from "vitest";
+import { znodes } from "../../cluster/storage-layout.js";
+import { apply, check, create, recordingLog, set } from "../../services/sync-barrier/store/fixtures.js";
+import { openStore } from "../../services/sync-barrier/store/open-store.js";
+import { storeLimits } from "../../services/sync-barrier/store/store.js";
 import { textFile } from "../support/datasets.js";
 import { jobWith } from "../support/job-files.js";
 import { lacksRedis, startRedis } from "../support/redis.js";
@@ -6,15 +10,35 @@ import { clusterForTest } from "../support/test-cluster.js";
 import { memoryBytes } from "../support/usage.js";
 
 const supersteps = 100_000;
-/** A leak of 200 bytes a superstep would pass this between the two stretches that are compared. */
-const allowedGrowthBytes = { process: 10e6, redis: 0.2e6 };
-/** Left alone, V8 widens each thread's young generation to 48 MB at times of its own choosing, which would read as a leak. */
-const env = { NODE_OPTIONS: "--max-semi-space-size=4" };
+/** A leak of 100 bytes a superstep would pass this between the two stretches that are compared. */
+const allowedGrowthBytes = { process: 5e6, redis: 0.2e6 };
+
+/**
+ * Left alone, V8 widens each thread's young generation to 48 MB, and lets garbage gather in the old one for minutes.
+ * Either would read as a leak.
+ */
+function withSteadyHeaps() {
+  const collector = textFile("collect.cjs", "setInterval(gc, 2_000).unref();");
+  return { NODE_OPTIONS: `--max-semi-space-size=4 --expose-gc --require ${collector}` };
+}
+
+/** Redis keeps the last so many outcomes and changes. A job alone would take minutes of commits to fill those lists. */
+async function fillLists(redis, { namespace }) {
+  const store = await openStore({ redis: redis.url, namespace, log: recordingLog() });
+  const jobId = `job-${"0".repeat(16)}`;
+  const [fence, commit] = [znodes.fence(jobId), znodes.commit(jobId)].map((path) => path.replace("/jobs", "/fill"));
+  await apply(store, create("/fill"), create(`/fill/${jobId}`), create(fence), create(commit));
+  for (let filled = 0; filled < Math.max(storeLimits.receipts, storeLimits.changes); filled++)
+    await apply(store, check(fence), set(fence, "1"), set(commit, "1"));
+  await store.close();
+}
 
 test.skipIf(lacksRedis())(`memory stays flat over ${supersteps} supersteps`, async () => {
   const redis = await startRedis({ persist: true });
   onTestFinished(() => redis.stop());
+  const env = withSteadyHeaps();
   const cluster = await clusterForTest({ redis: redis.url, env });
+  await fillLists(redis, cluster);
   const job = jobWith(`compute: (_data, _model, ctx) => (ctx.count("computed"), 1),
     update(total, { model }, ctx) {
       ctx.metric("model", model);
