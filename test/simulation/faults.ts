@@ -160,9 +160,11 @@ function rotateTokens(cluster: Cluster): string | undefined {
 const suddenFaults: Record<string, Fault> = {
   "container crash": (cluster) => crashContainers(cluster, false),
   "crash of all of a job's containers": (cluster) => crashContainers(cluster, true),
-  "crash of a pooled container"({ containers, random }) {
+  "crash of a pooled container"({ containers, random, timeline }) {
     const victim = random.pick([...containers].filter(({ job, program }) => program && !job));
     victim?.process.kill();
+    // Its worker may be handing it to a job, or do so before it hears of the crash, which is then that job's.
+    timeline.after(2, () => victim?.meantFor?.referee.noteInjectedCrash());
     return victim?.process.name;
   },
   "worker crash": crashOf("worker"),

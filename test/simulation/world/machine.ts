@@ -20,6 +20,8 @@ export class Container {
   /** These two are set once the process has its assignment. */
   job: Job | undefined;
   id: string | undefined;
+  /** The job whose assignment the worker has sent it, which may never arrive. */
+  meantFor: Job | undefined;
   residentBytes = 2 ** 20;
   program: RunningProgram | undefined;
   private exit: ProcessExit = { kind: "signalled", signal: "SIGKILL" };
@@ -113,6 +115,7 @@ export class SimulatedMachine implements Machine {
       },
       send(message: WorkerMessage) {
         const copy = JSON.parse(JSON.stringify(message));
+        if (copy.assignment) container.meantFor = cluster.jobWithId(copy.assignment.submission.jobId);
         process.deliver(1, () => container.receive(copy));
       },
       terminate() {
