@@ -65,11 +65,14 @@ const groups = (): Record<string, { [Key in keyof JobOptions]: Option }> => ({
 const allFlags = (): [key: string, option: Option][] => Object.values(groups()).flatMap((each) => Object.entries(each));
 
 const inputHelp: Record<InputOptionName, readonly [placeholder: string, description: string]> = {
-  format: ["format", "csv, tsv, jsonl, libsvm or parquet (default: from each file)"],
+  format: ["format", "csv, tsv, jsonl, libsvm, parquet or arrow (default: from each file)"],
   delimiter: ["name", "comma, semicolon, tab, pipe or space (default: from each file)"],
   decimal: ["mark", "point or comma; the other then groups thousands (default: from each file)"],
+  dateOrder: ["order", "day-first or month-first, for dates such as 01/02/2024 (default: from each file)"],
   headerLine: ["n", "the line that holds the header; those above it are skipped (default: from each file)"],
   columnNames: ["a,b,...", "names for a file without a header; with --header-line, they replace its names"],
+  totals: ["action", "on a row that may hold totals: skip or keep (default: skip if sure, or else stop)"],
+  comments: ["which", "of an edge list's lines that start with # or %: all or none (default: from each file)"],
   encoding: ["name", `the text's encoding (default: ${inputOptionRules.encoding.fallback})`],
   missing: ["action", "on a missing value: error, skip (the row) or fill=NUMBER (default: error)"],
   missingValues: ["a,b,...", `words that mean a missing value (default: ${inputOptionRules.missingValues.fallback})`],

@@ -64,7 +64,7 @@ async function uploadFile(file: PinnedFile, uploader: Uploader): Promise<string>
     );
   }
   const id = await uploader.upload(() => chunksOf(file));
-  return uploadUrl(id, basename(file.path));
+  return uploadUrl({ id, name: basename(file.path), folders: file.folders, isOutput: file.isOutput });
 }
 
 /** Returns the spec with uploads in place of the files that the cluster cannot see, and `keepOutput` if needed. */
@@ -90,6 +90,8 @@ export async function uploadLocalFiles(spec: JobSpecInit, uploader: Uploader): P
     if (keepOutput && !overwrite) await checkEmpty(openOutput(output), output);
   }
 
+  // Which folders give columns depends on all the inputs together.
+  for (const file of await pinInputs(given.filter((input) => unshared.get(input)))) local.set(file.path, file);
   const inputs = [];
   // A file that two inputs name is read once, as on the cluster.
   for (const path of new Set(given.flatMap((input) => unshared.get(input)?.map(({ path }) => path) ?? input))) {

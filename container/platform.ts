@@ -9,6 +9,7 @@ import type { UnawaitedWork } from "../engine/runtime/unawaited-work.js";
 import type { Failure } from "../proto/generated/index.js";
 import type { Assignment } from "./assignment.js";
 import type { OpenPullNetwork } from "./data-plane/data-plane.js";
+import type { Spill } from "./output/output-queue.js";
 import type { ThreadMessage, ThreadRequest } from "./threads/protocol.js";
 
 /** One end of a channel between two threads, as Node's MessagePort is. Messages are cloned, and wait for a listener. */
@@ -59,6 +60,8 @@ export interface ThreadPlatform {
     currentSite: () => CallSite | undefined,
   ): Promise<{ job: Job; ownSpans?: OwnSpans }>;
   readonly strayWork: Pick<UnawaitedWork, "after" | "fail" | "hasFailed">;
+  /** Gives the place in the job's folder where its output waits to be stored. */
+  openSpill(folder: string): Spill;
   /** The processor time that the whole process has used. */
   processorMs(): number;
   log(level: LogLevel, message: string, site: CallSite): void;

@@ -1,11 +1,10 @@
 // What every built-in job provides beside the job itself, and the tables in which it shows its result on a terminal.
 import type { Job } from "../engine/job.js";
-import type { PinnedFile } from "../io/input/files/pinned-file.js";
-import type { CheckedOptions } from "../io/input/records/options.js";
+import type { Input } from "../io/input/records/file-reader.js";
 
 /** What a job is about to be submitted with. */
 export interface Submission {
-  readonly input: { readonly files: readonly PinnedFile[]; readonly options: CheckedOptions };
+  readonly input: Input;
   /** The local paths of the side files, by name. */
   readonly files: ReadonlyMap<string, string>;
 }

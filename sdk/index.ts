@@ -8,6 +8,8 @@ export { vertexProgram } from "../engine/pregel/vertex-program.js";
 export type * from "../engine/pregel/definition.js";
 export type * from "../io/input/records/partition.js";
 export type { InputOptions } from "../io/input/records/options.js";
+export { Decimal } from "../io/types/decimal.js";
+export { Timestamp, type TimestampKind } from "../io/types/timestamp.js";
 export { iterative, type IterativeDefinition, type IterativeJob } from "../engine/iterative/definition.js";
 export type { Label, UnseenLevels } from "../engine/scoring/inputs.js";
 export { loadModel, type LoadModelOptions, type Model } from "../engine/scoring/load-model.js";

@@ -7,7 +7,8 @@ import { checkKeys } from "../engine/runtime/check-keys.js";
 import type { Host } from "../engine/runtime/host.js";
 import { FailureError, uncaughtFailure } from "../engine/runtime/job-failure.js";
 import { checkParams } from "../engine/runtime/params.js";
-import type { OutputPiece, Tally } from "../engine/runtime/report.js";
+import { recordsIn, type OutputPiece } from "../engine/runtime/output-buffer.js";
+import type { Tally } from "../engine/runtime/report.js";
 import type { LoadedPartition, MasterAnswer, MasterRole, PartitionRole } from "../engine/runtime/roles.js";
 import { UnawaitedWork } from "../engine/runtime/unawaited-work.js";
 import { toJson } from "../engine/values/json.js";
@@ -196,8 +197,7 @@ export async function runLocal(job: { readonly kind: string }, options: LocalOpt
     records: pieces
       .filter((piece) => piece.name === undefined)
       .sort((a, b) => (a.partition ?? -1) - (b.partition ?? -1))
-      .flatMap((piece) => new TextDecoder().decode(bytesOf(piece.content)).trimEnd().split("\n"))
-      .map((line): unknown => JSON.parse(line)),
+      .flatMap((piece) => Array.from(recordsIn(bytesOf(piece.content), "jsonl"), ([record]) => record)),
     saved: Object.fromEntries(
       pieces.flatMap(({ name, content }) => (name === undefined ? [] : [[name, bytesOf(content)]])),
     ),

@@ -4,7 +4,8 @@ import { CallContext, checkSave } from "../engine/runtime/call.js";
 import { checkKeys } from "../engine/runtime/check-keys.js";
 import type { PartitionContext, UpdateContext } from "../engine/runtime/context.js";
 import type { Host, LogLevel } from "../engine/runtime/host.js";
-import { toJson } from "../engine/values/json.js";
+import { toRecordJson } from "../engine/values/json.js";
+import { parseExactJson } from "../io/types/exact-json.js";
 
 export interface TestContextOptions<Params> {
   /** The parameters, which no schema checks. @default {} */
@@ -80,7 +81,7 @@ export function testContext<Params = Record<string, unknown>>(
       reported.metrics[name] = value;
     },
     write(record) {
-      reported.records.push(JSON.parse(toJson(record, "record")));
+      reported.records.push(parseExactJson(toRecordJson(record), true));
     },
     save(name, bytes) {
       checkSave(name, bytes);

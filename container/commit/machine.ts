@@ -2,7 +2,8 @@
 // go out. Commits trail behind the supersteps, one at a time, and skip to the latest answer when they fall behind.
 //
 // A round stores the output so far, then commits, then may copy the commit to storage, and then rests.
-import type { OutputPiece, Tally } from "../../engine/runtime/report.js";
+import type { OutputPiece } from "../../engine/runtime/output-buffer.js";
+import type { Tally } from "../../engine/runtime/report.js";
 import { smallSnapshotBytes } from "../../engine/runtime/roles.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
 

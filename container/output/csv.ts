@@ -1,44 +1,42 @@
-import { stringify, type Options } from "csv-stringify/sync";
+// Writes records as CSV with a header. Text that a spreadsheet would run as a formula gets a leading apostrophe.
+import { stringify } from "csv-stringify/sync";
+import { toRecordJson } from "../../engine/values/json.js";
+import { escapeFormula } from "../../io/output/formulas.js";
+import { scalarText } from "../../io/types/scalars.js";
+import { fieldOf, valueColumn, type TableWriter } from "./table-writer.js";
 
-type Fields = Record<string, unknown>;
+const batchBytes = 256 * 1024;
 
-const options: Options = {
-  escape_formulas: true,
-  // A lone empty cell would otherwise be an empty line, which readers skip.
-  quoted_match: /^$/,
-  cast: {
-    // A minus sign before a number starts no formula.
-    number: (value) => ({ value: String(value), escape_formulas: false }),
-    string: (value) => (/^-\d+$/.test(value) ? { value, escape_formulas: false } : value),
-    boolean: String,
-  },
-};
+/** Quotes tell empty text from a null, and keep padding and line breaks in their cell. */
+const linesOf = (rows: (string | null)[][]): Buffer =>
+  Buffer.from(stringify(rows, { quoted_match: /^$|^\s|\s$|[\r\n]/ }));
 
-/** A chunk of JSON Lines holds whole records. One that is not an object becomes the column "value". */
-function recordsIn(chunk: Buffer): Fields[] {
-  return chunk
-    .toString()
-    .trimEnd()
-    .split("\n")
-    .map((line) => JSON.parse(line) as unknown)
-    .map((record) =>
-      typeof record === "object" && record !== null && !Array.isArray(record) ? (record as Fields) : { value: record },
-    );
-}
+const cellOf = (value: unknown): string | null =>
+  value === null ? null : escapeFormula(scalarText(value) ?? toRecordJson(value));
 
-/** Adds the keys of the records to `columns`, so that none is dropped for being absent from the first. */
-export async function gatherColumns(chunks: AsyncIterable<Buffer>, columns: Set<string>): Promise<void> {
-  for await (const chunk of chunks)
-    for (const record of recordsIn(chunk)) for (const key of Object.keys(record)) columns.add(key);
-}
-
-/** JSON Lines as CSV with a header. Text that a spreadsheet would run as a formula gets a leading apostrophe. */
-export async function* toCsv(chunks: AsyncIterable<Buffer>, columns: readonly string[]): AsyncGenerator<Buffer> {
-  yield Buffer.from(stringify([columns], options));
-  for await (const chunk of chunks) {
-    const rows = recordsIn(chunk).map((record) =>
-      columns.map((key) => (Object.hasOwn(record, key) ? record[key] : null)),
-    );
-    yield Buffer.from(stringify(rows, options));
-  }
+export function csvWriter(): TableWriter {
+  const names = new Set<string>();
+  return {
+    survey(fields) {
+      for (const name of Object.keys(fields)) names.add(name);
+    },
+    async *write(batches) {
+      const columns = names.size > 0 ? [...names] : [valueColumn];
+      // A lone null would be an empty line, which readers skip.
+      const absent = columns.length === 1 ? "" : null;
+      let rows: (string | null)[][] = [columns.map(escapeFormula)];
+      let gatheredBytes = 0;
+      for await (const batch of batches) {
+        for (const [fields, sizeBytes] of batch) {
+          rows.push(columns.map((name) => cellOf(fieldOf(fields, name)) ?? absent));
+          gatheredBytes += sizeBytes + columns.length;
+          if (gatheredBytes < batchBytes) continue;
+          yield linesOf(rows);
+          rows = [];
+          gatheredBytes = 0;
+        }
+      }
+      yield linesOf(rows);
+    },
+  };
 }

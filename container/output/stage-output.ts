@@ -13,7 +13,9 @@ import {
   type OutputFormat,
 } from "../../io/output/listing.js";
 import { readStored, type Storage, type StoredBytes } from "../../io/storage/storage.js";
+import type { ColumnType } from "../../io/types/column-type.js";
 import type { JobSpec, OutputPiece } from "../../proto/generated/index.js";
+import { batchesIn, type TableWriter } from "./table-writer.js";
 
 /** How much of the output's small pieces is held in memory at once. */
 const batchBytes = 32 * 2 ** 20;
@@ -145,6 +147,14 @@ interface Staging {
   readonly jobId: string;
   readonly epochId: string;
   readonly spec: Pick<JobSpec, "output" | "keepOutput" | "outputFormat">;
+  readonly inputTypes: () => Promise<ReadonlyMap<string, ColumnType>>;
+}
+
+/** Undefined for JSON Lines, which is what the pieces hold. */
+async function tableWriterFor({ spec, inputTypes }: Staging): Promise<TableWriter | undefined> {
+  if (spec.outputFormat === "csv") return (await import("./csv.js")).csvWriter();
+  if (spec.outputFormat === "parquet") return (await import("./parquet.js")).parquetWriter(await inputTypes());
+  return undefined;
 }
 
 /** Joins small chunks, so that each write is worth its system call. */
@@ -170,20 +180,25 @@ async function* inLargeChunks(chunks: AsyncIterable<Buffer>, checkWanted: () => 
 export async function stageOutput(
   storage: Storage,
   head: StoredBytes | undefined,
-  { world, jobId, epochId, spec }: Staging,
+  staging: Staging,
   checkWanted: () => void,
 ): Promise<void> {
+  const { world, jobId, epochId, spec } = staging;
   const format = spec.outputFormat as OutputFormat;
   const list = await OutputList.read(storage, head, format);
-  const csv = format === "csv" ? await import("./csv.js") : undefined;
-  const columns = new Set<string>();
-  if (csv) for await (const file of list.files()) if (file.holdsRecords) await csv.gatherColumns(file.chunks, columns);
+  const table = await tableWriterFor(staging);
+  for await (const { holdsRecords, chunks } of table ? list.files() : []) {
+    for await (const batch of holdsRecords ? batchesIn(chunks, format) : []) {
+      checkWanted();
+      for (const [fields] of batch) table!.survey(fields);
+    }
+  }
 
   const output = outputOf(world, storage, { jobId, spec });
   const staged = stagedFolder(jobId, epochId);
   const files: ListedFile[] = [];
   for await (const { name, holdsRecords, chunks } of list.files()) {
-    const content = csv && holdsRecords ? csv.toCsv(chunks, [...columns]) : chunks;
+    const content = table && holdsRecords ? table.write(batchesIn(chunks, format)) : chunks;
     files.push(await writeListed(output, staged, name, inLargeChunks(content, checkWanted)));
   }
   await output.write(`${staged}/${successFile}`, formatListing({ files }));

@@ -15,12 +15,16 @@ import type { Report } from "../../engine/runtime/report.js";
 import type { Contribution, LoadedPartition, MasterRole, PartitionRole } from "../../engine/runtime/roles.js";
 import { decodeValue } from "../../engine/values/decode.js";
 import { encodeValue } from "../../engine/values/encode.js";
+import { inputTypes } from "../../io/input/data-set.js";
 import type { JobReading } from "../../io/input/files/readings.js";
 import { openPartition } from "../../io/input/open-partition.js";
+import type { Input } from "../../io/input/records/file-reader.js";
 import { checkInputOptions } from "../../io/input/records/options.js";
+import type { OutputFormat } from "../../io/output/listing.js";
 import { readStored, storeBytes, type Storage, type StoredBytes } from "../../io/storage/storage.js";
 import type { Assignment } from "../assignment.js";
 import { PortExchange, type ExchangePort } from "../data-plane/exchange.js";
+import { OutputQueue } from "../output/output-queue.js";
 import { stageOutput } from "../output/stage-output.js";
 import type { Port, ThreadPlatform, ThreadPort } from "../platform.js";
 import {
@@ -236,7 +240,7 @@ class JobRunner {
     // The job's code reads side files when it likes, so only now is it known that they held still.
     await this.withStorageInEpoch(() => this.files.checkSideFiles());
     if (output || !isKept(spec)) {
-      const staging = { world: this.platform.world, jobId, epochId, spec };
+      const staging = { world: this.platform.world, jobId, epochId, spec, inputTypes: () => inputTypes(this.input()) };
       await this.withStorageInEpoch(() => stageOutput(this.storage, output, staging, () => this.checkWanted()));
     }
     await this.withStorageInEpoch(() => this.storage.write(keys.stagedResult(jobId, epochId), resultJson));
@@ -295,11 +299,24 @@ class JobRunner {
     });
   }
 
+  /** Stores bytes under the epoch of `task`, unless that has ended. */
+  private store(bytes: Uint8Array, task: ThreadTask): Promise<StoredBytes> {
+    const key = `${keys.epoch(this.assignment.submission.jobId, task.epochId)}/${this.platform.world.random.hex(16)}`;
+    return this.withStorageInEpoch(() => {
+      if (task.taskNumber !== this.task.taskNumber) throw abandoned();
+      return storeBytes(this.storage, key, bytes);
+    });
+  }
+
+  private input(): Input {
+    const given = Object.fromEntries(entriesOf(this.assignment.submission.spec.inputOptions));
+    return { files: this.files.inputs, options: checkInputOptions(given) };
+  }
+
   /** Every later epoch gets this same promise, so nothing in here may give up when an epoch ends. */
   private async openJob(): Promise<{ job: Job; host: Host }> {
     const { platform, assignment, storage } = this;
     const { jobId, spec } = assignment.submission;
-    const files = this.files.inputs;
     await this.files.noteSideFiles();
     const { job, ownSpans } = await platform.importJob(assignment, () => this.site);
     if (job.kind === "peers" && spec.quorum > 0) {
@@ -309,7 +326,8 @@ class JobRunner {
       );
     }
     this.stopwatch.ownSpans = ownSpans;
-    const options = checkInputOptions(Object.fromEntries(entriesOf(spec.inputOptions)));
+    const input = this.input();
+    const outputQueue = new OutputQueue(platform.openSpill(assignment.folder));
     const host: Host = {
       jobId,
       seed: spec.seed,
@@ -320,14 +338,16 @@ class JobRunner {
       clock: platform.world.clock,
       log: (level, message, site) => platform.log(level, message, site),
       fail: (error) => this.fail(error),
-      store: (bytes) => {
-        const key = `${keys.epoch(jobId, this.task.epochId)}/${platform.world.random.hex(16)}`;
-        return this.withStorageInEpoch(() => storeBytes(storage, key, bytes));
+      outputFormat: spec.outputFormat as OutputFormat,
+      store: (bytes) => this.store(bytes, this.task),
+      storeOutput: (bytes) => {
+        const { task } = this;
+        return outputQueue.add(bytes, (own) => this.store(own, task));
       },
       read: (stored) => this.withStorageInEpoch(() => readStored(storage, stored)),
       openPartition: (index, reporter) => {
         const { slices } = this.task.inputs.find(({ partition }) => partition === index)!;
-        return openPartition({ index, count: spec.partitions, files, slices, options, ...reporter });
+        return openPartition({ index, count: spec.partitions, slices, ...input, ...reporter });
       },
       beforeCall: (site) => this.beforeCall(site),
       afterCall: (site) => this.stopwatch.afterCall(site),

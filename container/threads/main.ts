@@ -15,6 +15,7 @@ import { loadBuiltin } from "../../library/registry.js";
 import { barrierService } from "../../proto/schema.js";
 import { adoptS3Variables, type Assignment } from "../assignment.js";
 import { capturePrinting, writeLog } from "../job-log.js";
+import { spillFile } from "../output/spill-file.js";
 import type { ThreadPlatform } from "../platform.js";
 import { redactor } from "../redaction.js";
 import { serveThread } from "./job-runner.js";
@@ -65,6 +66,7 @@ const platform: ThreadPlatform = {
     return { job, ownSpans };
   },
   strayWork: new UnawaitedWork(),
+  openSpill: spillFile,
   processorMs: processorClock(),
   log: writeLog,
   crash() {

@@ -1,6 +1,7 @@
 // Edges in compressed sparse rows, and how a partition loads its part of an edge list into them.
 import type { EdgeColumns, EdgeTable, IdList, Partition } from "../../io/input/records/partition.js";
 import type { Peer } from "../peers/definition.js";
+import { CallContext } from "../runtime/call.js";
 import type { PartitionContext } from "../runtime/context.js";
 import { discard } from "../values/buffers.js";
 import { countsToOffsets, zerosLike } from "./arrays.js";
@@ -18,16 +19,17 @@ export interface Adjacency {
   readonly directions: Uint8Array | undefined;
 }
 
-/** How to store an edge: as given, or also reversed, or also reversed and with `directions`. */
+/** How to store a directed edge: as given, or also reversed, or also reversed and with `directions`. */
 export type EdgeStorage = "one" | "both" | "both-marked";
 
 /** Sorts an edge table by source. A self-loop is its own reverse, and is stored once. */
-function adjacencyOf({ from, to, weights }: EdgeTable, rows: number, storage: EdgeStorage): Adjacency {
-  const hasReverses = storage !== "one";
+function adjacencyOf({ from, to, weights, undirected }: EdgeTable, rows: number, storage: EdgeStorage): Adjacency {
+  const hasReverse = (edge: number): boolean =>
+    (storage !== "one" || undirected?.[edge] === 1) && from[edge] !== to[edge];
   const offsets = new Uint32Array(rows + 1);
   for (let edge = 0; edge < from.length; edge++) {
     offsets[from[edge]! + 1]!++;
-    if (hasReverses && from[edge] !== to[edge]) offsets[to[edge]! + 1]!++;
+    if (hasReverse(edge)) offsets[to[edge]! + 1]!++;
   }
   const next = countsToOffsets(offsets).slice();
   const count = offsets[rows]!;
@@ -41,11 +43,11 @@ function adjacencyOf({ from, to, weights }: EdgeTable, rows: number, storage: Ed
     const at = next[source]!++;
     stored.targets[at] = target;
     if (weights) stored.weights![at] = weights[edge]!;
-    if (stored.directions) stored.directions[at] = direction;
+    if (stored.directions) stored.directions[at] = undirected?.[edge] ? FORWARD | BACKWARD : direction;
   };
   for (let edge = 0; edge < from.length; edge++) {
     put(edge, from[edge]!, to[edge]!, FORWARD);
-    if (hasReverses && from[edge] !== to[edge]) put(edge, to[edge]!, from[edge]!, BACKWARD);
+    if (hasReverse(edge)) put(edge, to[edge]!, from[edge]!, BACKWARD);
   }
   return stored;
 }
@@ -103,6 +105,8 @@ export interface LoadedEdges extends Adjacency {
   readonly ids: IdList;
   /** How many edges the input gave. */
   readonly edgeCount: number;
+  /** True if the vertices' values are to be written as typed records, and not saved as text. */
+  readonly writesRecords: boolean;
 }
 
 /** One rank of a graph job. */
@@ -123,8 +127,8 @@ export async function loadEdges(
   columns: EdgeColumns,
   storage: EdgeStorage,
 ): Promise<LoadedEdges> {
-  const edges = await partition.edges(columns);
-  if (partition.index === 0) for (const warning of edges.warnings) ctx.log.warn(warning);
+  // Where every edge is stored both ways, what the files say of direction makes no difference.
+  const edges = await partition.edges(storage === "both" ? { ...columns, directed: true } : columns);
   const lists = [edges.ids];
   const path = verticesPath(ctx);
   if (path !== undefined) {
@@ -132,7 +136,8 @@ export async function loadEdges(
     lists.push(await readIds(path, partition.index, partition.count));
   }
   const ids = joinIds(lists);
-  const loaded = { ...adjacencyOf(edges, idCount(ids), storage), ids, edgeCount: edges.from.length };
+  const writesRecords = CallContext.outputFormatOf(ctx as CallContext) === "parquet";
+  const loaded = { ...adjacencyOf(edges, idCount(ids), storage), ids, edgeCount: edges.from.length, writesRecords };
   discard(edges, lists);
   return loaded;
 }

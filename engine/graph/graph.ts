@@ -6,9 +6,10 @@ import { quote } from "../../base/wording.js";
 import type { IdList } from "../../io/input/records/partition.js";
 import { recordsFile } from "../../io/output/listing.js";
 import { discard } from "../values/buffers.js";
+import { toJson } from "../values/json.js";
 import { countsToOffsets, groupBy, splitAt, sumOf } from "./arrays.js";
 import { mergeRows, moveAllToAll, pickRows, type Adjacency, type GraphPeer, type LoadedEdges } from "./edges.js";
-import { countUpTo, distinctIds, idCount, idText, isInteger, joinIds, pickIds, sortedOrder } from "./ids.js";
+import { countUpTo, distinctIds, idCount, idValue, idText, isInteger, joinIds, pickIds, sortedOrder } from "./ids.js";
 import { assignSlots, type Slots } from "./slots.js";
 
 /** How the ids are divided among the ranks, and the size of the graph. All ranks have the same. */
@@ -177,13 +178,34 @@ export async function buildGraph(peer: GraphPeer): Promise<Graph> {
 const TAB = 0x09;
 const LF = 0x0a;
 
-/** Saves a line of `id<TAB>value` for each of this rank's vertices. A rank without any saves no file. */
-export function saveValues(peer: GraphPeer, ids: IdList, textOf: (vertex: number) => string): void {
+/** Formats a vertex's value as plain text where that fits on a line, and otherwise as JSON. */
+function textOf(value: unknown): string {
+  if (typeof value === "number" || typeof value === "bigint") return String(value);
+  return typeof value === "string" && !/^"|[\t\r\n]/.test(value) ? value : toJson(value, "vertex.value");
+}
+
+/**
+ * Puts the values of this rank's vertices into the output: as records in Parquet, and otherwise as lines of `id<TAB>value`.
+ * A rank without vertices leaves no file. With `areIds`, the values are ids, which are saved as they stand.
+ */
+export function saveValues(
+  peer: GraphPeer,
+  vertices: Vertices,
+  valueOf: (vertex: number) => unknown,
+  areIds = false,
+): void {
+  const { ids, isNumeric } = vertices;
+  if (peer.data.writesRecords) {
+    for (let vertex = 0; vertex < idCount(ids); vertex++) {
+      peer.write({ id: idValue(ids, vertex, isNumeric), value: valueOf(vertex) });
+    }
+    return;
+  }
   const { bytes, offsets } = ids;
   let out = Buffer.allocUnsafe(bytes.length + 24 * idCount(ids));
   let used = 0;
   for (let vertex = 0; vertex < idCount(ids); vertex++) {
-    const text = textOf(vertex);
+    const text = (areIds ? String : textOf)(valueOf(vertex));
     const neededBytes = used + offsets[vertex + 1]! - offsets[vertex]! + 3 * text.length + 2;
     if (neededBytes > out.length) out = Buffer.concat([out], Math.ceil(1.5 * neededBytes));
     for (let at = offsets[vertex]!; at < offsets[vertex + 1]!; at++) out[used++] = bytes[at]!;
@@ -191,5 +213,5 @@ export function saveValues(peer: GraphPeer, ids: IdList, textOf: (vertex: number
     used += out.write(text, used);
     out[used++] = LF;
   }
-  if (used > 0) peer.save(recordsFile(peer.rank, "csv").replace(/csv$/, "tsv"), out.subarray(0, used));
+  if (used > 0) peer.save(recordsFile(peer.rank, "tsv"), out.subarray(0, used));
 }

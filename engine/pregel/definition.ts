@@ -47,13 +47,7 @@ export interface VertexContext<Params = Record<string, unknown>, Aggregates = un
   aggregate<Name extends keyof Aggregates>(name: Name, value: Aggregates[Name]): void;
 }
 
-export interface EdgeOptions extends EdgeColumns {
-  /**
-   * With `false`, each edge also leads back.
-   * @default true
-   */
-  readonly directed?: boolean;
-}
+export type EdgeOptions = EdgeColumns;
 
 export interface VertexProgramDefinition<Params, Value, Message, Aggregates> {
   /** A Standard Schema, such as zod's, that checks the parameters before the job starts. */

@@ -143,7 +143,7 @@ test("values of any kind stay on their line", async () => {
 
 test("compute may be async, and the edges' options may follow the parameters", async () => {
   const job = program({
-    edges: (params) => ({ from: params.start, weight: false }),
+    edges: (params) => ({ from: params.start, to: "b", weight: false }),
     async compute(vertex) {
       await new Promise(setImmediate);
       vertex.value = vertex.edges.at(0)?.target ?? "none";

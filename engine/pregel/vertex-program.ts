@@ -10,7 +10,6 @@ import { fetchIds, watchSlots } from "../graph/slots.js";
 import { peers, type Peer, type PeersJob } from "../peers/definition.js";
 import { checkDefinition, checkKeys } from "../runtime/check-keys.js";
 import { discard } from "../values/buffers.js";
-import { toJson } from "../values/json.js";
 import type { VertexProgramDefinition } from "./definition.js";
 import { ValueList, type PackedValues, type VertexMessages } from "./messages.js";
 import { Aggregation, VertexRunner, type Aggregates, type Program, type Round } from "./vertex-runner.js";
@@ -37,12 +36,6 @@ const costNs = { vertex: 100, message: 30, storedNumber: 50, storedOther: 2000 }
 
 const storingNs = (packed: PackedValues): number =>
   packed.length * (Array.isArray(packed) ? costNs.storedOther : costNs.storedNumber);
-
-/** Formats a vertex's value as plain text where that fits on a line, and otherwise as JSON. */
-function textOf(value: unknown): string {
-  if (typeof value === "number" || typeof value === "bigint") return String(value);
-  return typeof value === "string" && !/^"|[\t\r\n]/.test(value) ? value : toJson(value, "vertex.value");
-}
 
 /** The arrays of these batches that can be freed, because they hold none of the program's own objects. */
 const numbersIn = (mail: readonly VertexMessages[]): unknown[] =>
@@ -108,12 +101,12 @@ async function runProgram(peer: GraphPeer, program: Program): Promise<VertexProg
     if (schedule.isDue(total("workNs"), total("storingNs")) && !peer.isLast) await peer.checkpoint(state);
   }
 
-  saveValues(peer, graph.vertices.ids, (vertex) => textOf(values.get(vertex)));
+  saveValues(peer, graph.vertices, (vertex) => values.get(vertex));
   return { ...graphSize(graph.vertices), supersteps: state.round, aggregated: state.aggregated };
 }
 
 const members = ["params", "edges", "initial", "compute", "combine", "aggregators"] as const;
-const edgeOptions = ["directed", "from", "to", "weight", "allowNegative"] as const;
+const edgeOptions = ["directed", "bipartite", "from", "to", "weight", "allowNegative"] as const;
 
 function checkProgram(program: Program): void {
   checkKeys("vertexProgram()", program, members);

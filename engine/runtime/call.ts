@@ -5,15 +5,15 @@ import { LockstepError, messageOf, RetryableError } from "../../base/errors.js";
 import { limits } from "../../base/limits.js";
 import { systemRandom } from "../../base/random.js";
 import { retry } from "../../base/retry.js";
-import { checkSaveName } from "../../io/output/listing.js";
+import { checkSaveName, type OutputFormat } from "../../io/output/listing.js";
 import { viewBytes } from "../values/buffers.js";
-import { toJson } from "../values/json.js";
 import { watchValue, type IsUnchanged } from "../values/watch.js";
 import type { Log, PartitionContext, UpdateContext } from "./context.js";
 import type { CallSite, Host, LogLevel } from "./host.js";
 import { callFailure, FailureError, lateUseError, redactAndShorten } from "./job-failure.js";
+import { OutputBuffer } from "./output-buffer.js";
 import { seededRandom } from "./random.js";
-import { addWarning, checkMeasureCount, OutputBuffer, type Report } from "./report.js";
+import { addWarning, checkMeasureCount, type Report } from "./report.js";
 
 const paramWatches = new WeakMap<object, IsUnchanged>();
 
@@ -94,6 +94,10 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
     this.arrived = extras.arrived!;
   }
 
+  static outputFormatOf(ctx: CallContext): OutputFormat | undefined {
+    return ctx.#host.outputFormat;
+  }
+
   /** Fails the job if the call has already returned. It does not throw, because nothing awaits the late caller. */
   static checkOpen(ctx: CallContext, action: string): void {
     if (ctx.#isClosed) ctx.#host.fail(callFailure(ctx.#site, lateUseError(action, ctx.#site.fn)));
@@ -141,8 +145,7 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
 
   readonly write = (record: unknown): void => {
     CallContext.checkOpen(this, "ctx.write() was called");
-    const json = toJson(record, "record");
-    this.#outputBuffer().write(json);
+    this.#outputBuffer().write(record);
   };
 
   readonly save = (name: string, bytes: Uint8Array | string): void => {

@@ -1,6 +1,7 @@
 // What the engine needs from the place where a job runs. It knows nothing else of processes, networks or storage.
 import type { Clock } from "../../base/clock.js";
 import type { InputReporter, OpenPartition } from "../../io/input/open-partition.js";
+import type { OutputFormat } from "../../io/output/listing.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
 import type { Exchange } from "./exchange.js";
 
@@ -22,6 +23,8 @@ export interface Host {
   /** It is Infinity where there is no limit. */
   readonly maxSupersteps: number;
   readonly files: ReadonlyMap<string, string>;
+  /** @default "jsonl" */
+  readonly outputFormat?: OutputFormat;
   /** For the pauses between the tries of a call. @default the system's */
   readonly clock?: Clock;
   log(level: LogLevel, message: string, site: CallSite): void;
@@ -31,6 +34,8 @@ export interface Host {
   readonly exchange?: Exchange;
   /** Stores output, or a rank's checkpoint, that is too large to travel inline. */
   store(bytes: Uint8Array): Promise<StoredBytes>;
+  /** Takes output in place of `store`, and keeps little of it in memory while it waits. It may free the bytes. */
+  storeOutput?(bytes: Uint8Array): Promise<StoredBytes>;
   /** Reads stored bytes, which the caller then owns. */
   read(stored: StoredBytes): Promise<Uint8Array>;
   openPartition(index: number, reporter: InputReporter): OpenPartition;

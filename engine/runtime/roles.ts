@@ -6,7 +6,8 @@ import type { Encoded } from "../values/buffers.js";
 import type { Subtree } from "./combine-tree.js";
 import { sendRelease, type ValueRef } from "./exchange.js";
 import type { Host } from "./host.js";
-import { addWarning, checkMeasureCount, type OutputPiece, type Report, type Tally } from "./report.js";
+import type { OutputPiece } from "./output-buffer.js";
+import { addWarning, checkMeasureCount, type Report, type Tally } from "./report.js";
 
 /** A partition that a thread holds. It outlasts epochs, for as long as the partition stays. */
 export interface LoadedPartition {

@@ -3,6 +3,8 @@ import { inspect } from "node:util";
 import { LockstepError } from "../../base/errors.js";
 import { foldName } from "../../io/input/records/column-names.js";
 import type { Row } from "../../io/input/records/partition.js";
+import { Decimal } from "../../io/types/decimal.js";
+import { numberLikeValue, scalarText } from "../../io/types/scalars.js";
 
 /** A class, in the type that all of its column's values share. */
 export type Label = number | boolean | string;
@@ -52,14 +54,15 @@ function cellOf(row: Row, column: string): unknown {
 
 function numberOf(value: unknown, column: string): number {
   const isDecimal = typeof value === "string" && /^\s*[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?\s*$/i.test(value);
-  const number = isDecimal || typeof value === "bigint" ? Number(value) : value;
-  if (typeof number === "number" && Number.isFinite(number)) return number;
+  const isNumber = isDecimal || typeof value === "number" || typeof value === "bigint" || value instanceof Decimal;
+  const number = isNumber ? Number(value) : numberLikeValue(typeof value === "string" ? value.trim() : value);
+  if (number !== undefined && Number.isFinite(number)) return number;
   throw new LockstepError("invalid", `The row's "${column}" is ${inspect(value)}, which is not a finite number.`);
 }
 
 function textOf(value: unknown, column: string): string {
-  if (value instanceof Date) return value.toISOString();
-  if (["string", "number", "bigint", "boolean"].includes(typeof value)) return String(value);
+  const text = scalarText(value);
+  if (text !== undefined) return text;
   throw new LockstepError("invalid", `The row's "${column}" is ${inspect(value)}, where a single value is needed.`);
 }
 

@@ -2,6 +2,8 @@
 import { inspect, types } from "node:util";
 import { LockstepError } from "../../base/errors.js";
 import { quote } from "../../base/wording.js";
+import { Decimal } from "../../io/types/decimal.js";
+import { Timestamp } from "../../io/types/timestamp.js";
 import { bufferKind, maxArrayLength, maxDepth, maxObjects, Tag, typedArrayClasses } from "./format.js";
 
 const whatValuesAre =
@@ -70,7 +72,8 @@ export function toUserError(error: unknown, name: string): unknown {
   return new LockstepError(error.code, `${name}${shown.join("")} ${error.message}`);
 }
 
-type ObjectTag = (typeof Tag)["array" | "object" | "bareObject" | "map" | "set" | "date" | "typedArray"];
+type ObjectTag = (typeof Tag)[
+  "array" | "object" | "bareObject" | "map" | "set" | "date" | "timestamp" | "decimal" | "typedArray"];
 
 const typedArrayKinds = new Map<unknown, number>(
   typedArrayClasses.flatMap((type, kind) => (type ? [[type.prototype, kind] as const] : [])),
@@ -90,6 +93,8 @@ export function classify(value: object): ObjectTag {
   if (prototype === Map.prototype && types.isMap(value)) return Tag.map;
   if (prototype === Set.prototype && types.isSet(value)) return Tag.set;
   if (prototype === Date.prototype && types.isDate(value)) return Tag.date;
+  if (prototype === Timestamp.prototype && types.isDate(value)) return Tag.timestamp;
+  if (prototype === Decimal.prototype && types.isNumberObject(value)) return Tag.decimal;
   throw NotAValueError.of(describeInstance(prototype));
 }
 

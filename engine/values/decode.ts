@@ -1,6 +1,8 @@
 // Decodes values. The bytes are not trusted: whatever is wrong with them is reported as damage, with its offset.
 import { isUtf8 } from "node:buffer";
 import { LockstepError } from "../../base/errors.js";
+import { Decimal } from "../../io/types/decimal.js";
+import { Timestamp } from "../../io/types/timestamp.js";
 import { joinPieces, ownsBuffer } from "./buffers.js";
 import {
   aligned,
@@ -12,6 +14,7 @@ import {
   maxObjects,
   maxVarint,
   Tag,
+  timestampKinds,
   viewOfKind,
   type TypedArray,
 } from "./format.js";
@@ -227,6 +230,12 @@ export class ValueReader {
         return this.readSet(depth);
       case Tag.date:
         return new Date(this.input.float());
+      case Tag.timestamp: {
+        const kind = timestampKinds[this.input.byte()] ?? this.input.fail("a timestamp is of no known kind");
+        return new Timestamp(kind, this.input.float(), this.input.varint());
+      }
+      case Tag.decimal:
+        return new Decimal(this.input.text());
       default:
         return this.input.fail(`${tag} is not the tag of a value`);
     }

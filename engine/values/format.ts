@@ -23,7 +23,12 @@ export const Tag = {
   date: 16,
   typedArray: 17,
   reference: 18,
+  timestamp: 19,
+  decimal: 20,
 } as const;
+
+/** The kinds of `Timestamp`, by their number in the encoding. */
+export const timestampKinds = ["date", "local", "utc"] as const;
 
 /** Typed-array data starts at a multiple of this, so that it can be used where it lies. */
 const alignmentBytes = 8;

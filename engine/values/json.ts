@@ -1,12 +1,29 @@
 // Writes values as JSON, for results and output records.
 import { constants } from "node:buffer";
+import type { Decimal } from "../../io/types/decimal.js";
+import { decimalJson } from "../../io/types/exact-json.js";
 import { checkLimits, classify, NotAValueError, pathStep, prependPath, toUserError } from "./classify.js";
 import { Tag, type TypedArray } from "./format.js";
 
 /** Writes a value as JSON, by the rules in docs/values.md. `name` starts the path in the error for a non-value. */
-export function toJson(value: unknown, name: string): string {
+export const toJson = (value: unknown, name: string): string => writeJson(value, name, portableNumber);
+
+/** Writes an output record, in which a bigint or a `Decimal` is a JSON number with all its digits, as data tools expect. */
+export const toRecordJson = (record: unknown): string => writeJson(record, "record", exactNumber);
+
+type NumberFormat = (value: number | bigint | Decimal) => string;
+
+const portableNumber: NumberFormat = (value) => (Number.isFinite(value) ? String(value) : `"${String(value)}"`);
+
+function exactNumber(value: number | bigint | Decimal): string {
+  if (typeof value !== "number") return typeof value === "bigint" ? String(value) : decimalJson(value);
+  // Written out in full, a large double would be read back as an exact integer that it is not.
+  return Number.isInteger(value) && !Number.isSafeInteger(value) ? value.toExponential() : portableNumber(value);
+}
+
+function writeJson(value: unknown, name: string, numberText: NumberFormat): string {
   try {
-    return new JsonWriter().write(value, 0);
+    return new JsonWriter(numberText).write(value, 0);
   } catch (error) {
     throw toUserError(error, name);
   }
@@ -23,11 +40,13 @@ class JsonWriter {
    */
   private readonly texts = new Map<object, string>();
 
+  constructor(private readonly numberText: NumberFormat) {}
+
   write(value: unknown, depth: number): string {
     switch (typeof value) {
       case "number":
       case "bigint":
-        return numberText(value);
+        return this.numberText(value);
       case "string":
       case "boolean":
         return JSON.stringify(value);
@@ -67,9 +86,12 @@ class JsonWriter {
           return `[${concat(keyText, ",", itemText)}]`;
         });
       case Tag.typedArray:
-        return typedArrayText(value as TypedArray);
+        return typedArrayText(value as TypedArray, this.numberText);
       case Tag.date:
+      case Tag.timestamp:
         return JSON.stringify(value);
+      case Tag.decimal:
+        return this.numberText(value as Decimal);
     }
   }
 
@@ -92,11 +114,7 @@ class JsonWriter {
   }
 }
 
-function numberText(value: number | bigint): string {
-  return Number.isFinite(value) ? String(value) : `"${value}"`;
-}
-
-function typedArrayText(view: TypedArray): string {
+function typedArrayText(view: TypedArray, numberText: NumberFormat): string {
   let text = "";
   for (let start = 0; start < view.length; start += numbersPerBatch) {
     const length = Math.min(numbersPerBatch, view.length - start);

@@ -1,6 +1,8 @@
 // Writes the structure of a value: everything but the data of its typed arrays.
+import type { Decimal } from "../../io/types/decimal.js";
+import type { Timestamp } from "../../io/types/timestamp.js";
 import { checkLimits, classify, namedPropertyOf, NotAValueError, pathStep, prependPath } from "./classify.js";
-import { maxEncodedBytes, maxVarint, Tag, type TypedArray } from "./format.js";
+import { maxEncodedBytes, maxVarint, Tag, timestampKinds, type TypedArray } from "./format.js";
 
 const maxVarintBytes = 5;
 /** Up to this many UTF-16 units, a string's header is one byte whatever its characters. */
@@ -175,7 +177,17 @@ export class ValueWriter {
         return this.writeSet(value as Set<unknown>, depth);
       case Tag.date:
         return this.out.float((value as Date).getTime());
+      case Tag.timestamp:
+        return this.writeTimestamp(value as Timestamp);
+      case Tag.decimal:
+        return this.out.text((value as Decimal).toString());
     }
+  }
+
+  private writeTimestamp(timestamp: Timestamp): void {
+    this.out.byte(timestampKinds.indexOf(timestamp.kind));
+    this.out.float(timestamp.getTime());
+    this.out.varint(timestamp.nanoseconds);
   }
 
   private writeObject(object: Record<string, unknown>, depth: number): void {

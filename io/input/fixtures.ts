@@ -12,9 +12,13 @@ export const collect = async (iterable) => {
 };
 
 /** Writes files (name to content, or the content of data.csv) and reads them through all their partitions in order. */
-export async function input(content, given = {}) {
+export function input(content, given = {}) {
   const isOneFile = typeof content === "string" || content instanceof Uint8Array;
-  const folder = scratch(isOneFile ? { "data.csv": content } : content);
+  return inputAt(scratch(isOneFile ? { "data.csv": content } : content), given);
+}
+
+/** The same for a file or a folder that exists. */
+export async function inputAt(folder, given = {}) {
   const files = await pinInputs([folder]);
   const options = checkInputOptions(given);
   const counters = {};
@@ -38,6 +42,7 @@ export async function input(content, given = {}) {
   };
   return {
     files,
+    options,
     counters,
     warnings,
     partitions,

@@ -1,12 +1,24 @@
 // Implements `Partition`: each method reads the partition's slices through the readers of their files.
 import { LockstepError } from "../../base/errors.js";
+import {
+  checkHasInput,
+  checkMayLack,
+  fillFromSlices,
+  firstNonEmptyFile,
+  folderValues,
+  indexOf,
+  namedColumns,
+  planSlots,
+  surveyInput,
+  type Survey,
+} from "./data-set.js";
 import type { Slice } from "./files/split.js";
 import { SparseBuilder } from "./formats/libsvm.js";
-import { checkHasInput, describeInput, firstNonEmptyFile, openFile, openLines } from "./formats/open-file.js";
+import { openFile, openLines } from "./formats/open-file.js";
 import { nameMatcher, resolveColumns } from "./records/column-names.js";
-import { fillFromSlices, type FileReader, type PartitionInput } from "./records/file-reader.js";
+import type { FileReader, PartitionInput } from "./records/file-reader.js";
 import type { Partition, Row, SparseTable, Table } from "./records/partition.js";
-import { TableBuilder } from "./records/row-sink.js";
+import { TableBuilder } from "./records/table-builder.js";
 import { splitLines } from "./text/grammar.js";
 import { readSlice } from "./text/read-slice.js";
 
@@ -30,43 +42,69 @@ async function* readersOf({ files, slices, options }: PartitionInput): AsyncGene
   }
 }
 
-async function* lineBatches({ files, slices, options }: PartitionInput): AsyncGenerator<readonly string[]> {
-  checkHasInput(files);
-  for (const slice of slices) yield* readSlice(await openLines(files[slice.file]!, options), slice, splitLines);
+async function* lineBatches(spec: PartitionInput): AsyncGenerator<readonly string[]> {
+  checkHasInput(spec);
+  for (const slice of spec.slices) {
+    yield* readSlice(await openLines(spec.files[slice.file]!, spec.options), slice, splitLines);
+  }
 }
 
 /** Gives the row keys for a file's columns, spelled as the input's first file spells them. */
-function keysFor(reader: FileReader, first: FileReader): string[] {
-  if (reader.format === "csv" || reader.format === "parquet")
-    resolveColumns(reader.columns, first.columns, reader.path);
+function keysFor(spec: PartitionInput, reader: FileReader, first: FileReader): string[] {
+  if (reader.keyFor === undefined) {
+    const present = nameMatcher([...reader.columns, ...folderValues(spec, reader).keys(), ...indexOf(first)]);
+    const absent = first.columns.find((name) => present(name).length === 0);
+    if (absent !== undefined) checkMayLack(spec, reader, absent);
+  }
   const own = new Set(reader.columns);
   const match = nameMatcher(first.columns);
   return reader.columns.map((name) => match(name).find((spelling) => !own.has(spelling)) ?? name);
 }
 
 async function* rowBatches(spec: PartitionInput): AsyncGenerator<readonly Row[]> {
-  const first = await firstNonEmptyFile(spec.files, spec.options);
-  for await (const [reader, slice] of readersOf(spec)) yield* reader.rows(slice, keysFor(reader, first), spec.warn);
+  const first = await firstNonEmptyFile(spec);
+  for await (const [reader, slice] of readersOf(spec)) {
+    const fromFolders = Object.fromEntries(folderValues(spec, reader));
+    const hasFolders = Object.keys(fromFolders).length > 0;
+    for await (const rows of reader.rows(slice, keysFor(spec, reader, first), spec.warn)) {
+      yield hasFolders ? rows.map((row) => ({ ...row, ...fromFolders })) : rows;
+    }
+  }
 }
 
-async function readTable(spec: PartitionInput, numbers: readonly string[], texts: readonly string[]): Promise<Table> {
-  const first = await firstNonEmptyFile(spec.files, spec.options);
-  const wanted = [...numbers, ...texts];
-  const names = first.format === "libsvm" ? wanted : resolveColumns(first.columns, wanted, first.path);
-  const table = new TableBuilder(names, numbers.length, spec.options);
-  await fillFromSlices(spec, table, async (slice, progress) => {
-    await (await openFile(spec.files[slice.file]!, spec.options))?.fill(slice, table, progress, spec.warn);
+/** The input's spelling of each wanted column. Most are in its first file, which saves a survey of the others. */
+async function spellingsOf(spec: PartitionInput, wanted: readonly string[]): Promise<readonly string[]> {
+  const first = await firstNonEmptyFile(spec);
+  if (first.format === "libsvm") return wanted;
+  const match = nameMatcher(first.columns);
+  const areInFirst = wanted.every((name) => match(name).length > 0);
+  const known = areInFirst ? first.columns : namedColumns((await surveyInput(spec)).description);
+  return resolveColumns(known, wanted, areInFirst || spec.files.length === 1 ? first.file.path : "The input");
+}
+
+async function readTable(
+  spec: PartitionInput,
+  { numbers = [], texts = [] }: Parameters<Partition["table"]>[0],
+  relied: Survey | undefined,
+): Promise<Table> {
+  const table = new TableBuilder(await spellingsOf(spec, [...numbers, ...texts]), numbers.length, spec.options);
+  await fillFromSlices(spec, table, async (file) => {
+    const reader = await openFile(file, spec.options);
+    return reader && { reader, plan: planSlots(spec, reader, table.names, relied) };
   });
   return table.finish();
 }
 
 async function readSparse(spec: PartitionInput): Promise<SparseTable> {
-  await firstNonEmptyFile(spec.files, spec.options);
+  await firstNonEmptyFile(spec);
   const sparse = new SparseBuilder();
   for await (const [reader, slice] of readersOf(spec)) {
     if (reader.fillSparse === undefined) {
       const remedy = "If it is LIBSVM, give --input-format libsvm.";
-      throw new LockstepError("invalid", `${reader.path} reads as ${reader.format}, which is not sparse. ${remedy}`);
+      throw new LockstepError(
+        "invalid",
+        `${reader.file.path} reads as ${reader.format}, which is not sparse. ${remedy}`,
+      );
     }
     await reader.fillSparse(slice, (lines) => sparse.add(lines));
   }
@@ -78,6 +116,8 @@ export function openPartition(
   spec: PartitionInput & InputReporter & Pick<Partition, "index" | "count">,
 ): OpenPartition {
   let recordsRead: number | undefined;
+  /** Set once the job has been told the columns. It may then take those for all. */
+  let relied: Survey | undefined;
   const unfinished = new Set<LockstepError>();
 
   async function* records<T>(batches: AsyncIterable<readonly T[]>): AsyncGenerator<T> {
@@ -120,11 +160,14 @@ export function openPartition(
     lines: () => records(lineBatches(spec)),
     rows: () => records(rowBatches(spec)),
     async columns<Name extends string>(names: readonly Name[]) {
-      const { numbers } = await counted(() => readTable(spec, names, []));
+      const { numbers } = await counted(() => readTable(spec, { numbers: names }, relied));
       return Object.fromEntries(names.map((name, slot) => [name, numbers[slot]!])) as Record<Name, Float64Array>;
     },
-    describe: () => tracked(() => describeInput(spec.files, spec.options)),
-    table: async ({ numbers = [], texts = [] }) => counted(() => readTable(spec, numbers, texts)),
+    async describe() {
+      relied = await tracked(() => surveyInput(spec));
+      return structuredClone(relied.description);
+    },
+    table: (names) => counted(() => readTable(spec, names, relied)),
     sparse: () => counted(() => readSparse(spec)),
     // Reading edges leaves `recordsRead` unset, because a graph may have vertices and no edges.
     edges: (columns = {}) => tracked(async () => (await import("./edges/read-edges.js")).readEdges(spec, columns)),

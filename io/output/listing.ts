@@ -4,16 +4,19 @@ import { LockstepError } from "../../base/errors.js";
 import { limits } from "../../base/limits.js";
 import type { Storage } from "../storage/storage.js";
 
-export const outputFormats = ["jsonl", "csv"] as const;
+export const outputFormats = ["jsonl", "csv", "parquet"] as const;
 export type OutputFormat = (typeof outputFormats)[number];
 
 export const successFile = "_SUCCESS";
 const successFormat = 1;
 
 /** Names the file for a partition's records, or for the master's if there is no partition. */
-export function recordsFile(partition: number | undefined, format: OutputFormat): string {
+export function recordsFile(partition: number | undefined, format: OutputFormat | "tsv"): string {
   return `${partition === undefined ? "master" : `part-${String(partition).padStart(5, "0")}`}.${format}`;
 }
+
+/** True for a name that `recordsFile` gives. A graph job saves its vertices' values as "tsv". */
+export const isRecordsFile = (name: string): boolean => /^(master|part-\d{5})\.(jsonl|csv|parquet|tsv)$/.test(name);
 
 /** The prefix of the hidden folders that Lockstep makes among a user's files. No job gets them as input. */
 export const hiddenPrefix = ".lockstep-";

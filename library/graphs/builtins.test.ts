@@ -187,14 +187,16 @@ test.for([false, true])("pagerank gives what it has at the superstep limit (chec
   }
 });
 
-test("ids with a decimal point, and a header that suggests other columns, get a warning", async () => {
-  expect((await run("wcc", "1.0 2.0\n")).warnings).toEqual([expect.stringContaining('"1.0" has a decimal point')]);
-  const csv = "Id,Source,Target\n0,5,6\n";
-  expect((await run("wcc", csv)).warnings).toEqual([
-    expect.stringContaining('"from" is the column "Id" by its position, and not "Source".'),
-    expect.stringContaining('"to" is the column "Source" by its position, and not "Target".'),
-  ]);
-  expect((await run("wcc", csv, { params: { from: "target", to: 2 } })).warnings).toEqual([]);
+test("ids that are fractions are compared as strings, with a warning", async () => {
+  expect((await run("wcc", "1.5 2.0\n")).warnings).toEqual([expect.stringContaining('"1.5" has a decimal point')]);
+});
+
+test("each edge of Gephi's has its own direction", async () => {
+  const mixed = "Source,Target,Type\n1,2,Directed\n3,2,Undirected\n3,1,Undirected\n";
+  const spelledOut = "1 2\n3 2\n2 3\n3 1\n1 3\n";
+  for (const job of ["pagerank", "lcc"])
+    expect((await run(job, mixed)).values).toEqual((await run(job, spelledOut)).values);
+  expect((await run("bfs", mixed, { params: { source: 2 } })).values).toEqual({ 1: "2", 2: "0", 3: "1" });
 });
 
 test("pagerank tells apart more than 2^16 sources in one partition", async () => {

@@ -4,7 +4,7 @@ import { LockstepError } from "../../base/errors.js";
 import { sumOf } from "../../engine/graph/arrays.js";
 import { loadEdges, type EdgeStorage, type GraphPeer, type LoadedEdges } from "../../engine/graph/edges.js";
 import { saveValues, type Vertices } from "../../engine/graph/graph.js";
-import { idCount, idText } from "../../engine/graph/ids.js";
+import { idCount, idValue } from "../../engine/graph/ids.js";
 import { assignSlots, fetchIds, sumAtOwners, watchSlots } from "../../engine/graph/slots.js";
 import { asJob } from "../../engine/job.js";
 import type { PartitionContext } from "../../engine/runtime/context.js";
@@ -16,7 +16,14 @@ import type { Builtin, Submission } from "../builtin.js";
 const column = z.union([z.string(), z.int()], "give a column's name or its position").optional();
 
 /** The parameters of every graph job. */
-export const graphParams = z.object({ directed: z.boolean().default(true), from: column, to: column, weight: column });
+export const graphParams = z.object({
+  directed: z.boolean().optional(),
+  bipartite: z.boolean().optional(),
+  from: column,
+  to: column,
+  // The command line gives `false` as text wherever a parameter takes text.
+  weight: z.preprocess((given) => (given === "false" ? false : given), z.union([z.literal(false), column])),
+});
 
 type GraphParams = z.infer<typeof graphParams>;
 
@@ -30,14 +37,14 @@ export function graphBuiltin<Params extends GraphParams, Result>(
   run: (peer: GraphPeer<Params>) => Promise<Result>,
   summarize: (result: Result) => string,
 ): Builtin {
-  function columnsOf({ from, to, weight }: Params): EdgeColumns {
-    return { from, to, weight: isWeighted ? weight : false, allowNegative: false };
+  function columnsOf({ from, to, weight, directed, bipartite }: Params): EdgeColumns {
+    return { from, to, directed, bipartite, weight: isWeighted ? weight : false, allowNegative: false };
   }
   function load(partition: Partition, ctx: PartitionContext<Params>): Promise<LoadedEdges> {
-    if (partition.index === 0 && ctx.params.weight !== undefined && !isWeighted) {
+    if (partition.index === 0 && ctx.params.weight && !isWeighted) {
       ctx.log.warn('The parameter "weight" has no effect: of the graph jobs, only sssp uses weights.');
     }
-    return loadEdges(partition, ctx, columnsOf(ctx.params), ctx.params.directed ? storage : "both");
+    return loadEdges(partition, ctx, columnsOf(ctx.params), ctx.params.directed === false ? "both" : storage);
   }
   async function check(given: Params, { input, files }: Submission): Promise<void> {
     const unknown = [...files.keys()].find((name) => name !== "vertices");
@@ -45,7 +52,7 @@ export function graphBuiltin<Params extends GraphParams, Result>(
       const advice = "This job takes --file vertices=PATH.";
       throw new LockstepError("invalid", `There is no use for the file "${unknown}". ${advice}`);
     }
-    await chooseEdgeColumns(input.files, input.options, columnsOf(given));
+    await chooseEdgeColumns(input, columnsOf(given));
   }
   return { job: asJob(peers({ params, load, run })), check, summarize };
 }
@@ -73,6 +80,6 @@ export async function saveLabels(peer: GraphPeer, vertices: Vertices, labels: Ui
   const sizes = (await sumAtOwners(peer, slots, watched, members, idCount(ids))).filter((size) => size > 0);
   const groups = await countAndMax(peer, sizes);
   const labelIds = await fetchIds(peer, watched, ids);
-  saveValues(peer, ids, (vertex) => idText(labelIds, slotOf[vertex]!));
+  saveValues(peer, vertices, (vertex) => idValue(labelIds, slotOf[vertex]!, vertices.isNumeric), true);
   return groups;
 }

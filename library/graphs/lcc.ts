@@ -209,7 +209,7 @@ async function run(peer: GraphPeer): Promise<Result> {
   });
   const ownTotal = coefficients.reduce((a, b) => a + b, 0);
   const totals = (await peer.gather(0, ownTotal)) ?? [];
-  saveValues(peer, vertices.ids, (vertex) => String(coefficients[vertex]));
+  saveValues(peer, vertices, (vertex) => coefficients[vertex]);
   return { ...graphSize(vertices), mean: sumOf(totals, (total) => total) / vertexCount(vertices) };
 }
 

@@ -187,7 +187,7 @@ async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
   if (peer.rank === 0 && !isDone()) {
     peer.log.warn(`PageRank stopped at --max-supersteps after ${state.iterations} iterations. Raise the limit.`);
   }
-  saveValues(peer, vertices.ids, (vertex) => String(state.ranks[vertex]));
+  saveValues(peer, vertices, (vertex) => state.ranks[vertex]);
   return { ...graphSize(vertices), iterations: state.iterations, converged: state.change < tolerance, top: state.top };
 }
 

@@ -155,7 +155,7 @@ type Distances = Record<"vertices" | "edges" | "reached" | "maxDistance", number
 
 function seedAt(source: string, rank: number, { vertices }: Graph): Updates {
   const { splitters, ids, isNumeric, firsts } = vertices;
-  const id = oneId(source);
+  const id = oneId(isNumeric ? source.replace(/\.0+$/, "") : source);
   const canBeId = !isNumeric || isInteger(id, 0);
   const owner = canBeId ? countUpTo(splitters, id, 0, isNumeric) : 0;
   if (owner !== rank) return { numbers: new Uint32Array(0), values: new Float64Array(0) };
@@ -169,10 +169,10 @@ function distances(isWeighted: boolean): Builtin {
     const { graph, values } = await relax(peer, 1, (graph) => seedAt(String(peer.params.source), peer.rank, graph));
     const finite = values.filter((value) => value < Infinity);
     const { count, max } = await countAndMax(peer, finite);
-    if (peer.rank === 0 && isWeighted && graph.weights === undefined) {
+    if (peer.rank === 0 && isWeighted && graph.weights === undefined && peer.params.weight !== false) {
       peer.log.warn("The input has no column of weights, so each edge counts as 1.");
     }
-    saveValues(peer, graph.vertices.ids, (vertex) => String(values[vertex]));
+    saveValues(peer, graph.vertices, (vertex) => values[vertex]);
     return { ...graphSize(graph.vertices), reached: count, maxDistance: max };
   }
   return graphBuiltin(params, { storage: "one", isWeighted }, run, ({ maxDistance, ...figures }) =>

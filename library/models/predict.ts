@@ -5,9 +5,9 @@ import type { Job } from "../../engine/job.js";
 import { unseenLevelError, unseenLevelRules, type Entries, type Inputs } from "../../engine/scoring/inputs.js";
 import { score, type Prediction } from "../../engine/scoring/scorer.js";
 import { readModel, type SavedModel } from "../../engine/scoring/model-file.js";
-import { describeInput, type InputDescription } from "../../io/input/formats/open-file.js";
+import { describeInput, namedColumns } from "../../io/input/data-set.js";
 import { resolveColumns } from "../../io/input/records/column-names.js";
-import { iterative, sum, type TextColumn } from "../../sdk/index.js";
+import { iterative, sum, type InputDescription, type TextColumn } from "../../sdk/index.js";
 import { figureTable, type Builtin } from "../builtin.js";
 import { columnName, featureIndicesOf, readFeatures, type Columns, type Features } from "./dataset/dataset.js";
 
@@ -29,10 +29,10 @@ function columnsFor(inputs: Inputs, input: InputDescription, id: string | undefi
     if (isSparse) throw new LockstepError("invalid", 'LIBSVM input has no column names. Leave out the parameter "id".');
     if (ownFields.includes(id))
       throw new LockstepError("invalid", `The id column cannot be "${id}": predict writes that.`);
-    resolveColumns(input.columns, [id], 'Parameter "id": the input');
+    resolveColumns(namedColumns(input), [id], 'Parameter "id": the input');
   }
   const find = (names: readonly string[]): string[] =>
-    resolveColumns(input.columns, names, "The model does not fit the input, which");
+    resolveColumns(namedColumns(input), names, "The model does not fit the input, which");
   return { isSparse, numeric: find(inputs.numeric), categorical: find(inputs.categorical.map(({ name }) => name)) };
 }
 
@@ -120,7 +120,7 @@ export const builtin: Builtin = {
   async check({ id }: Params, { input, files }) {
     const path = files.get("model");
     if (path === undefined) throw new LockstepError("invalid", "predict needs a model. Pass --file model=PATH.");
-    columnsFor((await readModel(path)).inputs, await describeInput(input.files, input.options), id);
+    columnsFor((await readModel(path)).inputs, await describeInput(input), id);
   },
   summarize: ({ model, rows }: Result) => figureTable({ model, rows }),
 };

@@ -2,7 +2,7 @@
 // partitions, and the model's own functions run from then on.
 import type { Job } from "../../engine/job.js";
 import { formatModel, modelFileName, type SavedModel } from "../../engine/scoring/model-file.js";
-import { describeInput } from "../../io/input/formats/open-file.js";
+import { describeInput } from "../../io/input/data-set.js";
 import { iterative, type Context, type IterativeDefinition, type PartitionContext } from "../../sdk/index.js";
 import type { Builtin, Submission } from "../builtin.js";
 import { chooseColumns, readDataset, type ColumnParams, type Dataset, type LabelKind } from "./dataset/dataset.js";
@@ -56,7 +56,7 @@ export function trainingBuiltin<Params extends ColumnParams, Data, Model, State,
     },
   });
   async function check(params: Params, { input }: Submission): Promise<void> {
-    chooseColumns(await describeInput(input.files, input.options), params, training.labelKind(params) !== "none");
+    chooseColumns(await describeInput(input), params, training.labelKind(params) !== "none");
   }
   return { job: job as Job, check, summarize: training.summarize };
 }

@@ -31,23 +31,49 @@ test.for([
   ["gzip", gzipSync("1 2\n30 4\n")],
   ["JSON Lines", { "e.jsonl": '{"a":1,"b":"2"}\n{"b":4,"a":30}\n' }],
   ["files with their own column order", { a: "# empty\n", b: "x,y\n1,2\n", c: "Y;X\n4;30\n" }],
-  ["files of which one has a header", { a: "x,y\n1,2\n", b: "30 4 0.5\n" }],
+  ["files of which one has a header", { a: "x,y\n1,2\n", b: "30 4\n" }],
+  ["ids that went through doubles", "a,b\n1.0,2.00\n3e+01,4.000000000000000000e+00\n"],
+  ["ids with decimal commas", "a;b\n1,0;2,0\n30,0;4,0\n"],
+  ["usual names in any order", "id,Target,note,Source\n7,2,x,1\n8,4,y,30\n"],
+  ["usual names in a comment", "# target,source\n2,1\n4,30\n"],
+  ["numbered ends", "id,node2,node1\n7,2,1\n8,4,30\n"],
+  ["pandas' numbers for names", ",0,1\n0,1,2\n1,30,4\n"],
+  ["R's row names", '"from" "to"\n"a" 1 2\n"b" 30 4\n'],
+  ["a title and no header", "Who follows whom\n1 2\n30 4\n"],
+  ["the header again", "a,b\n1,2\nA,B\n30,4\n"],
+  ["a JSON array", { "e.json": '[{"to":2,"from":1},{"from":30,"to":4.0}]' }],
+  ["sources in folders", { "src=1/a.csv": "dst\n2\n", "src=30/a.csv": "dst\n4\n" }],
 ])("reads %s", async ([, content]) => {
   for (const split of [1, 2, 7]) expect(await edgesOf(content, { split })).toEqual(["1>2", "30>4"]);
 });
 
 test.for([
-  ["ann bob\ncy dee\n", ["ann>bob", "cy>dee"]],
+  ["ann bob\nbob dee\n", ["ann>bob", "bob>dee"]],
   ["Source Target\nann bob\n", ["ann>bob"]],
-  ["who,whom\nann,bob\n", ["ann>bob"]],
+  ["source,target\ntarget,source2\n", ["target>source2"]],
   ["ann,bob\nbob,cy\n", ["ann>bob", "bob>cy"]],
   ["ann,bob,2\ncy,dee,1e-3\n", ["ann>bob:2", "cy>dee:0.001"]],
-  ["New York\tBoston\nÅre\tDen Haag\n", ["New York>Boston", "Åre>Den Haag"]],
-  ["tag,other\n#a,#b\n# a comment\n%20,c\n", ["#a>#b", "%20>c"]],
-  ['a,b,w,note\n1,2,3,"two\nlines"\n4,5,6,\n', ["1>2:3", "4>5:6"]],
+  ["New York\tBoston\nÅre\tNew York\n", ["New York>Boston", "Åre>New York"]],
+  ["from,to\n#a,#b\n# a comment\n%20,c\n", ["#a>#b", "%20>c"]],
+  ['from,to,w,note\n1,2,3,"two\nlines"\n4,5,6,\n', ["1>2:3", "4>5:6"]],
   ["a;b;w\n1;2;0,5\n", ["1>2:0.5"]],
   ["1 2 0,5\n3 4 1,25\n", ["1>2:0.5", "3>4:1.25"]],
-  ["1\t2\t3\tgood friend\n4\t5\t6\t\n7\t8\t9\tfoe\n", ["1>2:3", "4>5:6", "7>8:9"]],
+  ["src\tdst\tkm\tnote\n1\t2\t3\tgood friend\n4\t5\t6\t\n7\t8\t9\tfoe\n", ["1>2:3", "4>5:6", "7>8:9"]],
+  ["#a #b\n#comment of words\nann #b\n", ["#a>#b", "ann>#b"]],
+  ["#a\tann\n#b\tann\n", ["#a>ann", "#b>ann"]],
+  ["#source,target\nann,bob\n", ["ann>bob"]],
+  ["Friends\nann,bob\nbob,cy\n", ["ann>bob", "bob>cy"]],
+  ["a b\nb t\nt f\n", ["a>b", "b>t", "t>f"]],
+  ["from,to\n1.0,1.1\n1,1.10\n", ["1.0>1.1", "1>1.10"]],
+  ["from,to\n1e5,10.0.0.1\n007,NA\n", ["1e5>10.0.0.1", "007>NA"]],
+  ['"from","to"\n"ZA","NA"\n', ["ZA>NA"]],
+  [{ "e.jsonl": '{"a":"NULL","b":9007199254740993}\n{"a":"2.0","b":2.0}' }, ["NULL>9007199254740993", "2.0>2"]],
+  ["weight,year,to,from\n5,2020,2,1\n", ["1>2:5"]],
+  ["a,b,km\n1,2,5\n", ["1>2:5"]],
+  ["% asym posweighted\n1 2 5 1200000000\n", ["1>2:5"]],
+  ["%%MatrixMarket matrix coordinate real general\n2 3 1\n2 2 0.5\n", ["left:2>right:2:0.5"]],
+  ["1 2 {}\n2 3 {'label': 'a, {b}: c', 'at': (1, 2), 'weight': np.float64(0.5)}\n", ["1>2:1", "2>3:0.5"]],
+  ["New York\tOslo\t{'length': 3}\n", ["New York>Oslo:3"]],
   ["007 7\n18446744073709551615 -1\n", ["007>7", "18446744073709551615>-1"]],
 ])("reads %j", async ([content, edges]) => {
   expect(await edgesOf(content)).toEqual(edges);
@@ -56,8 +82,8 @@ test.for([
 test("columns are chosen by name or position", async () => {
   const csv = "w,b,a\n5,1,2\n";
   expect(await edgesOf(csv, { columns: { from: "A", to: 2, weight: "w" } })).toEqual(["2>1:5"]);
-  expect(await edgesOf(csv, { columns: { from: "a", to: "b" } })).toEqual(["2>1"]);
-  expect(await edgesOf(csv, { columns: { weight: false } })).toEqual(["5>1"]);
+  expect(await edgesOf(csv, { columns: { from: "a", to: "b" } })).toEqual(["2>1:5"]);
+  expect(await edgesOf(csv, { columns: { weight: false } })).toEqual(["1>2"]);
   expect(await edgesOf("5 1 2\n", { columnNames: "w,b,a", columns: { weight: "w" } })).toEqual(["1>2:5"]);
   expect(await edgesOf("#0 #1\n1 2\n", { headerLine: "1", columns: { from: "#1" } })).toEqual(["2>1"]);
 });
@@ -71,6 +97,7 @@ test("64-bit ids in Parquet are exact", async () => {
 test("--missing applies to ids and weights", async () => {
   const csv = "a,b,w\n1,,2\nNA,3,4\n5,6,\n7,8,9\n";
   expect(await edgesOf(csv, { missing: "skip" })).toEqual(["7>8:9"]);
+  expect(await edgesOf(csv, { missing: "fill=0" })).toEqual(["5>6:0", "7>8:9"]);
   expect(await edgesOf(csv, { missing: "skip", missingValues: "" })).toEqual(["NA>3:4", "7>8:9"]);
 });
 
@@ -84,9 +111,56 @@ test.for([
   ['1 2\n3 "4\n5 6"\n', "data.csv line 2: a quoted cell is not closed"],
   ["1\n2\n", "data.csv has 1 column, and an edge needs a source and a target."],
   [{ a: "1 2 3\n", b: "1 2\n" }, "b has no column of weights"],
-  [{ "e.jsonl": '{"a":1,"b":9007199254740993}\n' }, "too many digits"],
+  [{ a: "1 2\n", b: "1 2 3\n" }, "b has a column of weights"],
+  [{ "e.jsonl": '{"a":1,"b":1e+20}\n' }, "has lost digits"],
+  ["a,b\n1,1.2345678901234568e+18\n", 'line 2, column "b": the id "1.2345678901234568e+18" has lost digits'],
+  ["a,b\n1,1.23457E+11\n", "has lost digits"],
+  ["a,b\n1,2\n3,NA\n", 'line 3, column "b": "NA" marks a missing value'],
+  ['"from","to"\n"ann","bob"\n"cy",NA\n', 'line 3, column "to": "NA" marks a missing value'],
+  ["id,a,b\n0,1,2\n", "does not say which are the source and the target"],
+  ["7 1 2 3\n", "does not say which are the source and the target"],
+  ["ann knows bob\nbob knows cy\n", "does not say which are the source and the target"],
+  ["from,to,year\n1,2,2020\n", "does not say which is the weight"],
+  ["from,to,km,minutes\n1,2,3,4\n", "does not say which is the weight"],
+  ["ann bob\ncy dee\n", 'line 1: "ann bob" may be a header or an edge'],
+  ["ann bob\n#cy ann\nbob cy\n", /line 2: "#cy ann" may be a comment, or an edge.*--comments/],
+  [`${"ann bob\nbob cy\n".repeat(9000)}#cy ann\n`, 'line 18001: "#cy ann" may be a comment'],
+  ["%%MatrixMarket matrix array real general\n2 2\n1\n", 'line 1: the matrix is stored as "array"'],
+  ["%%MatrixMarket matrix coordinate pattern general\n2 2 1\n0 1\n", 'line 3: "0" is outside the matrix'],
+  ["%%MatrixMarket matrix coordinate real skew-symmetric\n2 2 1\n2 1 5\n", "its values are no weights"],
+  [{ a: "# Undirected graph\n1 2\n", b: "3 4\n" }, 'Set "directed" to true or false'],
 ])("refuses a malformed list (%#)", async ([content, message]) => {
   await expect(edgesOf(content)).rejects.toThrow(message);
+});
+
+test("--comments settles what a line with a mark is", async () => {
+  const content = "ann bob\n#cy ann\nbob cy\n";
+  expect(await edgesOf(content, { comments: "all" })).toEqual(["ann>bob", "bob>cy"]);
+  expect(await edgesOf(content, { comments: "none" })).toEqual(["ann>bob", "#cy>ann", "bob>cy"]);
+});
+
+test.for([
+  ["# Undirected graph: roads.txt\n1 2\n", [1]],
+  ["# Directed graph (each unordered pair of nodes is saved once)\n1 2\n", undefined],
+  ["% sym unweighted\n1 2\n", [1]],
+  ["% asym unweighted\n1 2\n", undefined],
+  ["%%MatrixMarket matrix coordinate pattern symmetric\n2 2 1\n2 1\n", [1]],
+  ['Source,Target,Type\n1,2,Directed\n1,3,"Undirected"\n1,4,\n1,5,undirected\n', [0, 1, 0, 1]],
+])("%j says which edges lead back, unless the job does", async ([content, flags]) => {
+  const [partition] = (await input(content)).partitions(1);
+  expect((await partition.edges()).undirected).toEqual(flags && Uint8Array.from(flags));
+  expect((await partition.edges({ directed: true })).undirected).toBeUndefined();
+  expect(new Set((await partition.edges({ directed: false })).undirected)).toEqual(new Set([1]));
+});
+
+test.for(["7 7 1\n3 2\n", "7 7 0\n"])("all vertices of the matrix %j exist, under any split", async (body) => {
+  const file = await input(`%%MatrixMarket matrix coordinate pattern general\n${body}`);
+  for (const split of [1, 4, 100]) {
+    const lists = await Promise.all(
+      file.partitions(split).map(async (partition) => (await partition.edges()).ids.bytes),
+    );
+    expect([...new Set(Buffer.concat(lists).toString())].sort().join("")).toBe("1234567");
+  }
 });
 
 test("any split gives each edge once, in order", async () => {

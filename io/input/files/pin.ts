@@ -1,6 +1,8 @@
 // Resolves the paths, folders and globs of `--input` to a list of pinned files.
 import { LockstepError } from "../../../base/errors.js";
 import { isS3Url } from "../../storage/location.js";
+import { withFolders } from "./hive.js";
+import { onlyRecords } from "./job-output.js";
 import { checkSame, fileSystemOf, lookUp, type FolderEntries, type PinnedFile } from "./pinned-file.js";
 
 /** Matches hidden files, and what Hadoop, Spark, Office and file managers leave beside data. */
@@ -54,19 +56,30 @@ async function pinAll(listing: FolderEntries): Promise<PinnedFile[]> {
   return found.flat();
 }
 
-async function pinInput(input: string): Promise<PinnedFile[]> {
+/** The files of one input, and the folder or file at which the search for them starts. */
+async function pinInput(input: string): Promise<{ root: string; files: PinnedFile[] }> {
   const entry = await lookUp(input);
   const matches = entry === undefined ? await matchGlob(input) : undefined;
-  const files = await pinAll(matches === undefined ? new Map([[input, entry]]) : dataInOrder(matches));
-  if (files.length > 0) return files;
-  throw new LockstepError("invalid", `${input} ${matches === undefined ? "holds" : "matches"} no files.`);
+  const found = await pinAll(matches === undefined ? new Map([[input, entry]]) : dataInOrder(matches));
+  if (found.length === 0) {
+    throw new LockstepError("invalid", `${input} ${matches === undefined ? "holds" : "matches"} no files.`);
+  }
+  const root = matches === undefined ? input : (await splitGlob(input)).root;
+  return { root, files: await onlyRecords(found, entry?.kind === "folder" ? input : undefined) };
 }
 
 /** The files that absolute paths, folders and globs name: in the order given, then by name, and each once. */
 export async function pinInputs(inputs: readonly string[]): Promise<PinnedFile[]> {
   const byPath = new Map<string, PinnedFile>();
-  for (const input of inputs) for (const file of await pinInput(input)) byPath.set(file.path, file);
-  return [...byPath.values()];
+  const roots = new Map<string, string>();
+  for (const input of inputs) {
+    const { root, files } = await pinInput(input);
+    for (const file of files) {
+      byPath.set(file.path, file);
+      roots.set(file.path, root);
+    }
+  }
+  return withFolders([...byPath.values()], roots);
 }
 
 /** Throws "conflict", naming the first file that has changed or gone. */

@@ -24,6 +24,10 @@ export interface PinnedFile {
   readonly sizeBytes: number;
   /** The modification time in nanoseconds, or the ETag. */
   readonly version: string;
+  /** The folders on its path that give it columns, as they are named: `region=north`. */
+  readonly folders?: readonly string[];
+  /** True if a Lockstep job wrote it, so that how it is written is known. */
+  readonly isOutput?: boolean;
   /** If this list is present, each read of a local file is recorded in it. */
   readonly readings?: Reading[];
 }

@@ -31,7 +31,6 @@ test.each([
   ['{"x":null,"id":"a"}', ', column "x": the value is missing'],
   ['{"x":true,"id":"a"}', ', column "x": true is not a number'],
   ['{"x":[1],"id":"a"}', ', column "x": the value is a list or an object'],
-  ['{"x":1,"id":12345678901234567890}', ', column "id": the number has too many digits'],
 ])("%s is refused with its line", async (line, problem) => {
   for (const before of [1, 5000]) {
     const file = await input({ "a.jsonl": `${'{"x":1,"id":"a"}\n'.repeat(before)}${line}\n` });
@@ -39,8 +38,55 @@ test.each([
   }
 });
 
-test("a key that first appears far down can be named with --column-names", async () => {
-  const files = { "a.jsonl": `${'{"x":1}\n'.repeat(10_000)}{"x":1,"late":2}\n` };
-  await expect((await input(files)).table(["late"])).rejects.toThrow('has no column "late"');
-  expect(await (await input(files, { columnNames: "x,late", missing: "skip" })).table(["late"])).toEqual([[2]]);
+test("a key that first appears far down is a column", async () => {
+  const file = await input({ "a.jsonl": `${'{"x":1}\n'.repeat(100_000)}{"x":1,"late":2}\n` }, { missing: "skip" });
+  expect(await file.columns()).toEqual(["x", "late"]);
+  expect(await file.table(["late"])).toEqual([[2]]);
+});
+
+test("a key beyond the search for columns stops a job that was told the columns", async () => {
+  const files = { "a.jsonl": `${`{"x":1,"pad":"${"p".repeat(2 ** 20)}"}\n`.repeat(34)}{"x":1,"late":2}\n` };
+  const last = async (options) => (await input(files, options)).partitions([34 * 2 ** 20]).at(-1);
+  const partition = await last();
+  expect((await partition.columns(["x"])).x).toHaveLength(1);
+  await partition.describe();
+  await expect(partition.columns(["x"])).rejects.toThrow(/has a column "late".*--column-names/);
+  const named = await last({ columnNames: "x,late" });
+  await named.describe();
+  expect((await named.columns(["late"])).late).toEqual(Float64Array.of(2));
+});
+
+test("large whole numbers and Python's NaN keep their values, and text that looks like them stays text", async () => {
+  const line =
+    '{"a":[-9007199254740993,9007199254740991,1e+20],"b":NaN,"c":-Infinity,"d":"NaN \\" 12345678901234567890"}';
+  const file = await input({ "a.jsonl": line });
+  expect(await file.rows()).toEqual([
+    { a: [-9007199254740993n, 9007199254740991, 1e20], b: NaN, c: -Infinity, d: 'NaN " 12345678901234567890' },
+  ]);
+  await expect(file.table(["b"])).rejects.toThrow("the value is missing");
+});
+
+const records = Array.from({ length: 3000 }, (_, at) => ({
+  at,
+  text: `], {"\\${"é".repeat(at % 50)}`,
+  list: [{ at }],
+}));
+
+test.each([
+  ["on one line", { "a.json": JSON.stringify(records) }, { maxRecordSize: "1Ki" }],
+  ["indented, without an extension", { a: `\ufeff\r\n${JSON.stringify(records, null, 2)}\r\n` }],
+  ["under gzip", { "a.json.gz": gzipSync(JSON.stringify(records)) }],
+  ["in UTF-16", { "a.json": Buffer.from(`\ufeff${JSON.stringify(records)}`, "utf16le") }, { encoding: "utf-16le" }],
+])("an array of records is read %s", async (_, files, options) => {
+  expect(await (await input(files, options)).rows()).toEqual(records);
+});
+
+test.each([
+  ['[{"x":1},\n\n{"x":"a"}]', 'a.json record 2, column "x": "a" is not a number'],
+  ['[{"x":1},[2]]', "a.json record 2: this is not a JSON object"],
+  ['[{"x":1},{"x":2}', "a.json record 2: the JSON array is not closed"],
+  ['[{"x":1}]\n[{"x":2}]', "more follows the end of the JSON array"],
+  ["[]", "The input has no rows"],
+])("the array %j is refused", async (content, problem) => {
+  await expect((await input({ "a.json": content })).table(["x"])).rejects.toThrow(problem);
 });

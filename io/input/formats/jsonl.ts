@@ -1,95 +1,117 @@
-// Reads JSON Lines. Its columns are the keys that appear in the head of the file.
+// Reads JSON Lines, and a JSON array of records as the lines that its text is turned into.
 import { messageOf } from "../../../base/errors.js";
-import { foldName } from "../records/column-names.js";
-import { detectDecimal, pointDecimal } from "../records/decimal.js";
-import type { FileReader } from "../records/file-reader.js";
+import { parseExactJson } from "../../types/exact-json.js";
+import { columnCollector, foldName, nameMatcher } from "../records/column-names.js";
+import { detectDecimal, pointDecimal } from "../records/decimal-mark.js";
+import { wholeFile, type FileReader } from "../records/file-reader.js";
 import { listOf } from "../records/options.js";
 import type { Row } from "../records/partition.js";
 import { RecordError, withOffset } from "../records/record-error.js";
 import { countBreaks, skipLines, splitLines } from "../text/grammar.js";
 import { drain, layoutOf, readSlice } from "../text/read-slice.js";
-import type { Head } from "../text/text-file.js";
+import { errorAt, type Head, type InputFile } from "../text/text-file.js";
 
-function parseLine(line: string): Row {
-  const rule = "JSON Lines has one whole object on each line.";
+const sampleRecords = 100;
+
+function parseLine(line: string, { file, isJsonArray }: InputFile): Row {
+  const rule = isJsonArray
+    ? "The array must hold an object for each row."
+    : "JSON Lines has one whole object on each line.";
   let value: unknown;
   try {
-    value = JSON.parse(line);
+    value = parseExactJson(line, file.isOutput);
   } catch (error) {
     throw new RecordError(`this is not JSON (${messageOf(error)}). ${rule}`);
   }
-  if (typeof value === "object" && value !== null && !Array.isArray(value)) return value as Row;
+  if (typeof value === "object" && value !== null && Object.getPrototypeOf(value) === Object.prototype) {
+    return value as Row;
+  }
+  // A job may write any value as a record, and the other formats put it in this column.
+  if (file.isOutput) return { value };
   throw new RecordError(`this is not a JSON object. ${rule}`);
 }
 
-function forEachRecord(block: Buffer, visit: (record: Row) => void): void {
+function forEachRecord(block: Buffer, input: InputFile, visit: (record: Row) => void): void {
   splitLines(block).forEach((line, index) => {
     try {
-      if (line.trim() !== "") visit(parseLine(line));
+      if (line.trim() !== "") visit(parseLine(line, input));
     } catch (error) {
       throw withOffset(error, skipLines(block, index));
     }
   });
 }
 
-function keysIn(head: Head): string[] {
-  const keys = new Set<string>();
-  const folded = new Set<string>();
+function recordsInHead(head: Head): Row[] {
+  const records: Row[] = [];
   try {
-    forEachRecord(head.bytes, (record) => {
-      // Spellings that differ only in case are two columns where one record has both.
-      const added = Object.keys(record).filter((key) => !keys.has(key) && !folded.has(foldName(key)));
-      for (const key of added) keys.add(key);
-      for (const key of added) folded.add(foldName(key));
-    });
+    forEachRecord(head.bytes, head, (record) => records.push(record));
   } catch (error) {
     if (!(error instanceof RecordError)) throw error;
-    throw error.atLine(head.file, countBreaks(head.bytes.subarray(0, error.offset)) + 1);
+    throw errorAt(error, head, countBreaks(head.bytes.subarray(0, error.offset)) + 1);
   }
-  return [...keys];
+  return records;
 }
 
 function valueIn(record: Row, name: string, columns: ReadonlySet<string>): unknown {
   if (Object.hasOwn(record, name)) return record[name];
   const isOtherColumn = (key: string): boolean => columns.has(name) && columns.has(key);
-  const key = Object.keys(record).find((key) => foldName(key) === foldName(name) && !isOtherColumn(key));
+  const key = Object.keys(record).find((key) => !isOtherColumn(key) && foldName(key) === foldName(name));
   return key === undefined ? undefined : record[key];
 }
 
 export const isJsonLines = (head: string): boolean => /^\s*\{/.test(head);
 
 export function openJsonLines(head: Head): FileReader {
-  const { file, options } = head;
+  const { file, options, isWhole } = head;
   const layout = layoutOf(head, head.start);
-  const columns = options.columnNames === "" ? keysIn(head) : listOf(options.columnNames);
+  const first = recordsInHead(head);
+  const columns = listOf(options.columnNames);
+  const areGiven = columns.length > 0;
+  if (!areGiven) first.map(Object.keys).forEach(columnCollector(columns));
   const known = new Set(columns);
+  const match = nameMatcher(columns);
   const decimal = options.decimal === "auto" ? pointDecimal : detectDecimal(options.decimal, [], undefined);
   return {
-    path: file.path,
+    file,
     format: "jsonl",
     columns,
+    sample: first.slice(0, sampleRecords),
+    keyFor: (name) => match(name)[0] ?? name,
+    async scanColumns(maxBytes) {
+      if (areGiven || isWhole) return { columns, isComplete: true };
+      const found: string[] = [];
+      const collect = columnCollector(found);
+      function scan(block: Buffer): number {
+        forEachRecord(block, layout, (record) => collect(Object.keys(record)));
+        return block.length;
+      }
+      let scannedBytes = 0;
+      for await (const bytes of readSlice(layout, wholeFile(file), scan)) {
+        scannedBytes += bytes;
+        if (scannedBytes > maxBytes) return { columns: found, isComplete: false };
+      }
+      return { columns: found, isComplete: true };
+    },
     rows(slice, keys) {
       const renamed = new Map(columns.flatMap((name, at) => (name === keys[at] ? [] : [[name, keys[at]!] as const])));
       const rename = (record: Row): Row =>
         Object.fromEntries(Object.entries(record).map(([key, value]) => [renamed.get(key) ?? key, value]));
       return readSlice(layout, slice, (block) => {
         const rows: Row[] = [];
-        forEachRecord(block, (record) => rows.push(renamed.size === 0 ? record : rename(record)));
+        forEachRecord(block, layout, (record) => rows.push(renamed.size === 0 ? record : rename(record)));
         return rows;
       });
     },
-    fill(slice, table, progress) {
+    fill(slice, sink, progress) {
+      const { sources, checkColumns } = sink.plan;
       function addRow(record: Row): void {
-        table.names.forEach((name, slot) => {
-          const value = valueIn(record, name, known);
-          if (slot >= table.numberCount && Number.isInteger(value) && !Number.isSafeInteger(value)) {
-            throw new RecordError("the number has too many digits to be kept exactly. Write it in quotes.", name);
-          }
-          table.setValue(slot, value, decimal);
+        if (!areGiven) checkColumns?.(Object.keys(record));
+        sources.forEach((key, slot) => {
+          if (key !== undefined) sink.setValue(slot, valueIn(record, key, known), decimal);
         });
-        table.endRow();
+        sink.endRow();
       }
-      return drain(readSlice(layout, slice, (block) => forEachRecord(block, addRow), progress));
+      return drain(readSlice(layout, slice, (block) => forEachRecord(block, layout, addRow), progress));
     },
   };
 }

@@ -36,12 +36,25 @@ test.each([
   ["1 7:x", ', column "7": "x" is not a number'],
   ["1 7:", ', column "7": "" is not a number'],
   ["1 7", ': "7" is not a feature number and a value'],
-  ["1 qid:3 1:2", ': "qid:3" is not a feature number and a value'],
+  ["1 qid:x 1:2", `: "qid:x" is not a query's number`],
   ["1 4294967296:1", ': "4294967296:1" is not a feature number'],
   ["1 3:1 3:2", ": feature 3 follows 3"],
 ])("%s is refused with its line", async (line, problem) => {
   const [partition] = (await input({ train: `1 1:1\n\n${line}\n` })).partitions(1);
   await expect(partition.sparse()).rejects.toThrow(`train line 3${problem}`);
+});
+
+test("a qid is a column, and no feature", async () => {
+  const file = await input({ train: "1 qid:7 2:0.5\n0 qid:8\n" });
+  expect(await file.rows()).toEqual([
+    { label: 1, qid: 7, 2: 0.5 },
+    { label: 0, qid: 8 },
+  ]);
+  expect(await file.table(["qid", "2"])).toEqual([
+    [7, 0.5],
+    [8, 0],
+  ]);
+  expect((await file.partitions(1)[0].sparse()).indices).toEqual(Uint32Array.of(2));
 });
 
 test("a table is not sparse", async () => {

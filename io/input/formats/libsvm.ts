@@ -1,9 +1,9 @@
-// Reads LIBSVM, in which each line is a label followed by `index:value` pairs.
+// Reads LIBSVM, in which each line is a label, perhaps the `qid` of its query, and then `index:value` pairs.
 import { LockstepError } from "../../../base/errors.js";
 import { resized } from "../../../base/resized.js";
 import { quote } from "../../../base/wording.js";
+import { wholeValue } from "../../types/decimal.js";
 import { foldName } from "../records/column-names.js";
-import { pointDecimal } from "../records/decimal.js";
 import type { FileReader } from "../records/file-reader.js";
 import type { Row, SparseTable } from "../records/partition.js";
 import { RecordError, withOffset } from "../records/record-error.js";
@@ -14,6 +14,7 @@ import type { Head } from "../text/text-file.js";
 
 const COLON = 0x3a;
 const HASH = 0x23;
+const LOWER_Q = 0x71;
 const maxIndex = 2 ** 32 - 1;
 
 const endsLine = (byte: number): boolean => byte === LF || byte === CR || byte === HASH;
@@ -60,6 +61,9 @@ export class SparseBuilder {
   private indices = new Uint32Array(1024);
   private values = new Float64Array(1024);
 
+  /** `onQuery` takes the `qid` of each row that has one, which is no feature. */
+  constructor(private readonly onQuery?: (row: number, qid: string) => void) {}
+
   add(lines: Buffer): void {
     const bytes = withFinalBreak(lines);
     for (let start = 0; start < bytes.length;) {
@@ -89,9 +93,17 @@ export class SparseBuilder {
       this.offsets = doubled(this.offsets);
     }
     let at = skipBlanks(bytes, readNumber(bytes, start, this.labels, this.rows, "label"));
+    if (bytes[at] === LOWER_Q) at = skipBlanks(bytes, this.addQuery(bytes, at));
     while (!endsLine(bytes[at]!)) at = skipBlanks(bytes, this.addEntry(bytes, at));
     this.offsets[++this.rows] = this.entries;
     return at;
+  }
+
+  private addQuery(bytes: Buffer, start: number): number {
+    const word = wordAt(bytes, start);
+    if (!/^qid:-?\d+$/.test(word)) throw new RecordError(`${quote(word)} is not a query's number, such as qid:7.`);
+    this.onQuery?.(this.rows, word.slice("qid:".length));
+    return start + word.length;
   }
 
   private addEntry(bytes: Buffer, start: number): number {
@@ -113,19 +125,20 @@ export class SparseBuilder {
 }
 
 function parseRows(block: Buffer): Row[] {
-  const builder = new SparseBuilder();
+  const queries = new Map<number, string>();
+  const builder = new SparseBuilder((row, qid) => queries.set(row, qid));
   builder.add(block);
   const { labels, offsets, indices, values } = builder.finish();
   return Array.from(labels, (label, at) => {
-    const row: Row = { label };
+    const row: Row = queries.has(at) ? { label, qid: wholeValue(queries.get(at)!) } : { label };
     for (let entry = offsets[at]!; entry < offsets[at + 1]!; entry++) row[indices[entry]!] = values[entry];
     return row;
   });
 }
 
 function keyFor(path: string, name: string): string {
-  if (/^(label|0|[1-9]\d*)$/.test(foldName(name))) return foldName(name);
-  const known = 'It is LIBSVM, whose columns are "label" and the feature numbers.';
+  if (/^(label|qid|0|[1-9]\d*)$/.test(foldName(name))) return foldName(name);
+  const known = 'It is LIBSVM, whose columns are "label", "qid" and the feature numbers.';
   throw new LockstepError("invalid", `${path} has no column ${quote(name)}. ${known}`);
 }
 
@@ -136,19 +149,21 @@ export function isLibsvm(head: string): boolean {
 }
 
 export function openLibsvm(head: Head): FileReader {
-  const { path } = head.file;
+  const { file } = head;
   const layout = layoutOf(head, head.start);
   return {
-    path,
+    file,
     format: "libsvm",
     columns: [],
+    keyFor: (name) => keyFor(file.path, name),
     rows: (slice) => readSlice(layout, slice, parseRows),
-    async fill(slice, table, progress) {
-      const keys = table.names.map((name) => keyFor(path, name));
+    async fill(slice, sink, progress) {
       function addRows(block: Buffer): void {
         for (const row of parseRows(block)) {
-          keys.forEach((key, slot) => table.setValue(slot, row[key] ?? 0, pointDecimal));
-          table.endRow();
+          sink.plan.sources.forEach((key, slot) => {
+            if (key !== undefined) sink.setValue(slot, row[key] ?? (key === "qid" ? undefined : 0));
+          });
+          sink.endRow();
         }
       }
       await drain(readSlice(layout, slice, addRows, progress));

@@ -1,46 +1,75 @@
 // Opens an input file: detects its format, and hands it to that format's reader.
 import { LockstepError } from "../../../base/errors.js";
-import { readRange, withSource, type ByteSource, type PinnedFile } from "../files/pinned-file.js";
+import { withSource, type ByteSource, type PinnedFile } from "../files/pinned-file.js";
 import type { FileReader } from "../records/file-reader.js";
 import { linesAboveHeader, type CheckedOptions, type Format } from "../records/options.js";
 import { layoutOf, type TextLayout } from "../text/read-slice.js";
-import { openText, readHead, textStart, type Head, type InputFile, type TextFile } from "../text/text-file.js";
+import { openText, peek, readHead, textStart, type Head, type InputFile, type TextFile } from "../text/text-file.js";
 import { isJsonLines, openJsonLines } from "./jsonl.js";
 import { isLibsvm, openLibsvm } from "./libsvm.js";
+import { checkIsTable, checkIsText, markBytes } from "./other-formats.js";
+import { openVertexValues } from "./vertex-values.js";
 
-/** A format of text, which may be gzipped and in any encoding. It is recognised by its extension, or else its head. */
-interface TextFormat {
+/** A format is recognised by the extension of a file's name, or else by how the file starts. */
+interface FormatMarks {
   readonly extensions: readonly string[];
-  readonly matches?: (head: string) => boolean;
-  open(head: Head): Promise<FileReader | undefined> | FileReader;
+  readonly matches?: (start: string) => boolean;
 }
 
-/** The readers of CSV and Parquet are imported on first use, since their libraries are slow to load. */
-const openCsv = async (head: Head): Promise<FileReader | undefined> => (await import("./csv/reader.js")).openCsv(head);
+interface BinaryFormat extends FormatMarks {
+  readonly title: string;
+  open(file: PinnedFile, source: ByteSource): Promise<FileReader>;
+}
 
-/** The reader of each format of text. Text that matches none of the others is CSV. */
-const readers: Record<Exclude<Format, "parquet">, TextFormat> = {
-  csv: { extensions: ["csv", "tsv"], open: openCsv },
-  jsonl: { extensions: ["jsonl", "ndjson", "json"], matches: isJsonLines, open: openJsonLines },
-  libsvm: { extensions: ["libsvm", "svm", "svmlight"], matches: isLibsvm, open: openLibsvm },
-};
+/** The readers that need a library are imported on first use, since those are slow to load. */
+const binaryFormats = {
+  parquet: {
+    title: "Parquet",
+    extensions: ["parquet"],
+    // The byte after PAR1 tells Parquet from a CSV header whose first name is PAR1.
+    matches: (start) => start.startsWith("PAR1\x15"),
+    open: async (file, source) => (await import("./parquet/reader.js")).openParquet(file, source),
+  },
+  arrow: {
+    title: "Arrow",
+    extensions: [],
+    matches: (start) => start.startsWith("ARROW1\0") || start.startsWith("\xff\xff\xff\xff"),
+    open: async (file, source) => (await import("./arrow.js")).openArrow(file, source),
+  },
+} satisfies Partial<Record<Format, BinaryFormat>>;
 
-/** The byte after PAR1 tells Parquet from a CSV header whose first name is PAR1. */
-const parquetMagic = "PAR1\x15";
-const zipMagic = "PK\x03\x04";
+/** Text may be compressed, and in any encoding. Text that matches none of the others is CSV. */
+const textFormats = {
+  csv: { extensions: ["csv", "tsv"] },
+  jsonl: { extensions: ["jsonl", "ndjson", "json"], matches: isJsonLines },
+  libsvm: { extensions: ["libsvm", "svm", "svmlight"], matches: isLibsvm },
+} satisfies Record<Exclude<Format, keyof typeof binaryFormats>, FormatMarks>;
 
-const readMagic = async (source: ByteSource): Promise<string> =>
-  (await readRange(source, 0, parquetMagic.length)).toString("latin1");
+/** The one of `formats` that a file has, if any. */
+function formatAmong<Name extends Format>(
+  formats: Record<Name, FormatMarks>,
+  { file, options: { format } }: InputFile,
+  start: string,
+): Name | undefined {
+  const names = Object.keys(formats) as Name[];
+  if (format !== "auto") return names.find((name) => name === (format === "tsv" ? "csv" : format));
+  const extension = /\.(\w+?)(\.(gz|zstd?))?$/.exec(file.path.toLowerCase())?.[1] ?? "";
+  const byExtension = names.find((name) => formats[name].extensions.includes(extension));
+  return byExtension ?? names.find((name) => formats[name].matches?.(start));
+}
 
-const isParquet = ({ file, options: { format } }: InputFile, magic: string): boolean =>
-  format === "auto" ? /\.parquet$/i.test(file.path) || magic === parquetMagic : format === "parquet";
-
-function textFormatOf({ file, options: { format }, bytes }: Head): TextFormat {
-  if (format !== "auto") return readers[format === "tsv" ? "csv" : (format as keyof typeof readers)];
-  const extension = /\.(\w+)(\.gz)?$/.exec(file.path.toLowerCase())?.[1] ?? "";
-  const formats = Object.values(readers);
-  const byExtension = formats.find(({ extensions }) => extensions.includes(extension));
-  return byExtension ?? formats.find(({ matches }) => matches?.(bytes.toString())) ?? readers.csv;
+/** Opens a file as text, or gives its binary format. It refuses one that is neither. */
+async function openTextOrFormat(source: ByteSource, given: InputFile): Promise<TextFile | BinaryFormat> {
+  // The options describe other people's files.
+  const input = given.file.isOutput
+    ? { ...given, options: { ...given.options, format: "auto", encoding: "utf-8" } }
+    : given;
+  const bytes = await openText(source, { ...input, options: { ...input.options, encoding: "utf-8" } });
+  const start = await peek(bytes, 0, markBytes);
+  const binary = bytes.isSeekable ? formatAmong(binaryFormats, input, start.toString("latin1")) : undefined;
+  if (binary !== undefined) return binaryFormats[binary];
+  if (!input.file.isOutput) checkIsText(input.file.path, start, input.options.encoding);
+  return input.options.encoding === "utf-8" ? bytes : openText(source, input);
 }
 
 /** Opens a file by its format, and leaves CSV to `openDelimited`. Undefined for a file with nothing in it. */
@@ -49,18 +78,25 @@ export async function openByFormat<Reader>(
   input: InputFile,
   openDelimited: (head: Head, text: TextFile) => Promise<Reader | undefined>,
 ): Promise<FileReader | Reader | undefined> {
-  const { file, options } = input;
+  const { file } = input;
   if (file.sizeBytes === 0) return undefined;
-  const magic = await readMagic(source);
-  if (isParquet(input, magic)) return (await import("./parquet.js")).openParquet(file, source);
-  if (magic.startsWith(zipMagic)) {
-    throw new LockstepError("invalid", `${file.path} is a zip archive or a workbook. Unpack it, or save it as CSV.`);
-  }
-  const text = await openText(source, input);
-  const head = await readHead(text, linesAboveHeader(options));
+  const opened = await openTextOrFormat(source, input);
+  if ("open" in opened) return opened.open(file, source);
+
+  const start = await peek(opened, await textStart(opened), markBytes);
+  if (!file.isOutput && opened.options.format === "auto") checkIsTable(file.path, start);
+  const named = formatAmong(textFormats, opened, "");
+  const arrayStart = named === "jsonl" ? /^\s*\[/ : /^\s*\[\s*\{/;
+  const isJsonArray = !file.isOutput && (named ?? "jsonl") === "jsonl" && arrayStart.test(start.toString());
+  const text = isJsonArray ? await openText(source, { ...opened, isJsonArray }) : opened;
+  const head = await readHead(text, linesAboveHeader(text.options));
   if (head.bytes.toString().trim() === "") return undefined;
-  const format = textFormatOf(head);
-  return format === readers.csv ? openDelimited(head, text) : format.open(head);
+
+  const format = isJsonArray ? "jsonl" : formatAmong(textFormats, head, head.bytes.toString());
+  if (format === "jsonl") return openJsonLines(head);
+  if (format === "libsvm") return openLibsvm(head);
+  if (!file.isOutput || !file.path.endsWith(".tsv")) return openDelimited(head, text);
+  return openVertexValues(head) ?? openDelimited({ ...head, file: { ...file, isOutput: false } }, text);
 }
 
 const maxCachedFiles = 64;
@@ -87,6 +123,8 @@ export class OpenFileCache<Opened> {
 
 const cache = new OpenFileCache<FileReader | undefined>();
 
+const openCsv = async (head: Head): Promise<FileReader | undefined> => (await import("./csv/reader.js")).openCsv(head);
+
 /**
  * Detects how a file is written, from its head and the options alone, so that every partition on every thread comes to
  * the same answer. Undefined for a file with nothing in it.
@@ -97,33 +135,8 @@ export const openFile = (file: PinnedFile, options: CheckedOptions): Promise<Fil
 /** Opens a file as plain lines, whatever they hold. */
 export function openLines(file: PinnedFile, options: CheckedOptions): Promise<TextLayout> {
   return withSource(file, async (source) => {
-    if (isParquet({ file, options }, await readMagic(source))) {
-      throw new LockstepError("invalid", `${file.path} is Parquet, which has no lines. Read it with rows().`);
-    }
-    const text = await openText(source, { file, options });
-    return layoutOf(text, await textStart(text));
+    const opened = await openTextOrFormat(source, { file, options });
+    if (!("open" in opened)) return layoutOf(opened, await textStart(opened));
+    throw new LockstepError("invalid", `${file.path} is ${opened.title}, which has no lines. Read it with rows().`);
   });
-}
-
-export type InputDescription = Pick<FileReader, "format" | "columns">;
-
-export function checkHasInput(files: readonly PinnedFile[]): void {
-  if (files.length === 0) throw new LockstepError("invalid", "The job reads input, and has none. Give --input.");
-}
-
-/** Opens the first file with anything in it, which decides the input's format and columns. */
-export async function firstNonEmptyFile(files: readonly PinnedFile[], options: CheckedOptions): Promise<FileReader> {
-  checkHasInput(files);
-  for (const file of files) {
-    const reader = await openFile(file, options);
-    if (reader !== undefined) return reader;
-  }
-  const which = files.length === 1 ? `${files[0]!.path} is` : `its ${files.length} files are`;
-  throw new LockstepError("invalid", `The input has no rows: ${which} empty.`);
-}
-
-/** Reads only the head of the first file, and refuses one that is empty or ambiguous. */
-export async function describeInput(files: readonly PinnedFile[], options: CheckedOptions): Promise<InputDescription> {
-  const { format, columns } = await firstNonEmptyFile(files, options);
-  return { format, columns };
 }

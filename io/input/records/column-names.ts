@@ -20,16 +20,43 @@ export function nameMatcher(known: readonly string[]): (name: string) => readonl
   return (name) => (exact.has(name) ? [name] : (folded.get(foldName(name)) ?? []));
 }
 
+export const noColumnError = (where: string, name: string, known: readonly string[], remedy = ""): LockstepError =>
+  new LockstepError("invalid", `${where} has no column ${quote(name)}. Its columns are: ${listNames(known)}.${remedy}`);
+
+/** Returns a function that gives the known spelling of a name, if it has one. It refuses a name that fits several. */
+export function columnFinder(known: readonly string[], where: string): (name: string) => string | undefined {
+  const match = nameMatcher(known);
+  return (name) => {
+    const found = match(name);
+    if (found.length <= 1) return found[0];
+    const problem = `has several columns that ${quote(name)} could mean: ${listNames(found)}`;
+    throw new LockstepError("invalid", `${where} ${problem}. Spell it as one of them.`);
+  };
+}
+
 /** The known spelling of each wanted name. An unknown one is refused with the list of known ones. */
 export function resolveColumns(known: readonly string[], wanted: readonly string[], where = "The input"): string[] {
-  const match = nameMatcher(known);
+  const find = columnFinder(known, where);
   return wanted.map((name) => {
-    const found = match(name);
-    if (found.length === 1) return found[0]!;
-    const problem =
-      found.length === 0
-        ? `has no column ${quote(name)}. Its columns are: ${listNames(known)}.`
-        : `has several columns that ${quote(name)} could mean: ${listNames(found)}. Spell it as one of them.`;
-    throw new LockstepError("invalid", `${where} ${problem}`);
+    const found = find(name);
+    if (found === undefined) throw noColumnError(where, name, known);
+    return found;
   });
+}
+
+/**
+ * Returns a function that adds to `columns`, which starts empty, the names that it lacks in any spelling. Two spellings
+ * that come in one call are two columns.
+ */
+export function columnCollector(columns: string[]): (names: readonly string[]) => void {
+  const exact = new Set<string>();
+  const folded = new Set<string>();
+  return (names) => {
+    const added = names.filter((name) => !exact.has(name) && !folded.has(foldName(name)));
+    for (const name of added) {
+      columns.push(name);
+      exact.add(name);
+      folded.add(foldName(name));
+    }
+  };
 }

@@ -1,4 +1,5 @@
-// The interface that the reader of each format implements, and the loop that runs readers over a partition's slices.
+// The interface that the reader of each format implements.
+import type { ColumnType } from "../../types/column-type.js";
 import type { PinnedFile } from "../files/pinned-file.js";
 import type { Slice } from "../files/split.js";
 import type { CheckedOptions, Format } from "./options.js";
@@ -11,13 +12,16 @@ export type Progress = (bytesDone: number) => void;
 /** Takes a warning about the input, after which reading goes on. */
 export type Warn = (warning: string) => void;
 
-/** What one partition reads, and where it reports what it finds. */
-export interface PartitionInput {
-  /** All of the job's files. */
+/** A job's files, and how to read them. */
+export interface Input {
   readonly files: readonly PinnedFile[];
-  /** This partition's share of them. */
-  readonly slices: readonly Slice[];
   readonly options: CheckedOptions;
+}
+
+/** What one partition reads, and where it reports what it finds. */
+export interface PartitionInput extends Input {
+  /** This partition's share of the files. */
+  readonly slices: readonly Slice[];
   /** Takes the counts of skipped rows and filled values, where there are any. */
   readonly countRows: (name: string, n: number) => void;
   readonly warn: Warn;
@@ -25,17 +29,32 @@ export interface PartitionInput {
 
 /** One file whose format and dialect are known. Each method reads the records that start in a slice. */
 export interface FileReader {
-  readonly path: string;
+  readonly file: PinnedFile;
   readonly format: Format;
   /** LIBSVM has no column names, so for it the list is empty. */
   readonly columns: readonly string[];
+  /** Those of `columns` that the file marks as a data frame's row index. */
+  readonly index?: readonly string[];
+  /** The types of the columns, in a format that has them. */
+  readonly types?: ReadonlyMap<string, ColumnType>;
+  /** The first rows, in a format of text. */
+  readonly sample?: readonly Row[];
+  /** For a format whose records may have columns beyond `columns`: the key under which they hold a wanted one. */
+  keyFor?(name: string): string;
+  /** For such a format: the columns of the records in about its first `maxBytes`, and whether those were all. */
+  scanColumns?(maxBytes: number): Promise<{ columns: readonly string[]; isComplete: boolean }>;
   /** Yields rows in batches. `keys` gives the key for each of `columns`. */
   rows(slice: Slice, keys: readonly string[], warn: Warn): AsyncIterable<readonly Row[]>;
-  /** Adds to a table the columns that it names. */
-  fill(slice: Slice, table: RowSink, progress: Progress, warn: Warn): Promise<void>;
+  /** Adds rows to a sink, setting each slot that has one of `sink.sources`. */
+  fill(slice: Slice, sink: RowSink, progress: Progress, warn: Warn): Promise<void>;
   /** Only a sparse format has this method. `add` takes blocks of whole LIBSVM lines. */
   fillSparse?(slice: Slice, add: (lines: Buffer) => void): Promise<void>;
 }
+
+/** What it takes to fill a sink. An edge list gives no rows. */
+export type FillableFile = Omit<FileReader, "rows"> & Partial<Pick<FileReader, "rows">>;
+
+export const wholeFile = ({ sizeBytes }: PinnedFile): Slice => ({ file: 0, start: 0, end: sizeBytes });
 
 /** Returns a function that builds a row. It copies a blank row, so that a column may be called `__proto__`. */
 export function rowMaker(keys: readonly string[]): (valueAt: (column: number) => unknown) => Row {
@@ -45,20 +64,4 @@ export function rowMaker(keys: readonly string[]): (valueAt: (column: number) =>
     for (let column = 0; column < keys.length; column++) row[keys[column]!] = valueAt(column);
     return row;
   };
-}
-
-/** Calls `fill` for each slice, tells the sink how many rows to expect, and counts what `--missing` did. */
-export async function fillFromSlices(
-  { slices, countRows }: PartitionInput,
-  sink: RowSink,
-  fill: (slice: Slice, progress: Progress) => Promise<void>,
-): Promise<void> {
-  let bytesLeft = slices.reduce((sum, { start, end }) => sum + end - start, 0);
-  for (const slice of slices) {
-    const rowsBefore = sink.rows;
-    await fill(slice, (bytesDone) => sink.reserve(((sink.rows - rowsBefore) / bytesDone) * (bytesLeft - bytesDone)));
-    bytesLeft -= slice.end - slice.start;
-  }
-  if (sink.rowsSkipped > 0) countRows("input.rowsSkipped", sink.rowsSkipped);
-  if (sink.valuesFilled > 0) countRows("input.valuesFilled", sink.valuesFilled);
 }

@@ -1,19 +1,26 @@
 // The options for reading input: their flags, their defaults and their checks.
 import { LockstepError } from "../../../base/errors.js";
 import { parseSize } from "../../../base/quantities.js";
+import { encodingOf } from "../text/encodings.js";
 
 /** How to read a job's input. Each option takes what the flag of its name does. */
 export interface InputOptions {
-  /** csv, tsv, jsonl, libsvm or parquet. @default from each file */
+  /** csv, tsv, jsonl, libsvm, parquet or arrow. @default from each file */
   format?: string;
   /** comma, semicolon, tab, pipe or space, or that character. @default from each file */
   delimiter?: string;
   /** point or comma. The other then groups thousands. @default from each file */
   decimal?: string;
+  /** day-first or month-first, for dates such as 01/02/2024. @default from each file */
+  dateOrder?: string;
   /** The line that holds the header, from 1. Those above it are skipped. @default from each file */
   headerLine?: number | string;
   /** Names for a file without a header, with commas between them. */
   columnNames?: string;
+  /** What to do with a row that may hold totals: skip or keep. @default left out if it is sure to, and else refused */
+  totals?: string;
+  /** In an edge list, whether a line that starts with # or % is a comment: all or none. @default from each file */
+  comments?: string;
   /** @default "utf-8" */
   encoding?: string;
   /** What a missing value does: error, skip (the row) or fill=NUMBER. @default "error" */
@@ -39,7 +46,7 @@ interface OptionRule {
 }
 
 /** The formats that can be read. formats/open-file.ts picks the reader of each. */
-const inputFormats = ["csv", "jsonl", "libsvm", "parquet"] as const;
+const inputFormats = ["csv", "jsonl", "libsvm", "parquet", "arrow"] as const;
 export type Format = (typeof inputFormats)[number];
 
 /** `--input-format` also takes "tsv", which is CSV with tabs. */
@@ -52,14 +59,6 @@ const maxRecordSizeLimit = 256 * 2 ** 20;
 function oneOf(names: readonly string[], aliases: Record<string, string> = {}): OptionRule["normalize"] {
   const spellings = new Map([...names.map((name) => [name, name] as const), ...Object.entries(aliases)]);
   return (given) => spellings.get(given.toLowerCase());
-}
-
-function normalizeEncoding(label: string): string | undefined {
-  try {
-    return new TextDecoder(label).encoding;
-  } catch {
-    return undefined;
-  }
 }
 
 function normalizeSize(given: string): string | undefined {
@@ -79,7 +78,7 @@ export const inputOptionRules: Record<InputOptionName, OptionRule> = {
     flag: "--input-format",
     fallback: "auto",
     takes: `${formatChoices.slice(0, -1).join(", ")} or ${formatChoices.at(-1)}`,
-    normalize: oneOf(["auto", ...formatChoices]),
+    normalize: oneOf(["auto", ...formatChoices], { json: "jsonl", feather: "arrow" }),
   },
   delimiter: {
     flag: "--delimiter",
@@ -96,6 +95,12 @@ export const inputOptionRules: Record<InputOptionName, OptionRule> = {
     takes: "point or comma",
     normalize: oneOf(["auto", "point", "comma"], { ".": "point", ",": "comma" }),
   },
+  dateOrder: {
+    flag: "--date-order",
+    fallback: "auto",
+    takes: "day-first or month-first",
+    normalize: oneOf(["auto", "day-first", "month-first"], { dmy: "day-first", mdy: "month-first" }),
+  },
   headerLine: {
     flag: "--header-line",
     fallback: "auto",
@@ -108,11 +113,23 @@ export const inputOptionRules: Record<InputOptionName, OptionRule> = {
     takes: "distinct names with commas between them",
     normalize: normalizeNames,
   },
+  totals: {
+    flag: "--totals",
+    fallback: "auto",
+    takes: "skip or keep",
+    normalize: oneOf(["auto", "skip", "keep"]),
+  },
+  comments: {
+    flag: "--comments",
+    fallback: "auto",
+    takes: "all or none",
+    normalize: oneOf(["auto", "all", "none"]),
+  },
   encoding: {
     flag: "--encoding",
     fallback: "utf-8",
     takes: "the name of an encoding, such as utf-8, windows-1252, utf-16le or shift_jis",
-    normalize: normalizeEncoding,
+    normalize: encodingOf,
   },
   missing: {
     flag: "--missing",
@@ -156,3 +173,7 @@ export function checkInputOptions(given: InputOptions): CheckedOptions {
 
 export const linesAboveHeader = ({ headerLine }: CheckedOptions): number =>
   headerLine === "auto" ? 0 : Number(headerLine) - 1;
+
+/** The texts that mean a missing value, in lower case. */
+export const missingWordsOf = ({ missingValues }: CheckedOptions): Set<string> =>
+  new Set(["", ...listOf(missingValues.toLowerCase())]);

@@ -36,32 +36,54 @@ export interface IdList {
   readonly offsets: Uint32Array;
 }
 
-/** Which columns of an edge list to read, each by its name or by its position from 1. */
+/** How to read an edge list. A column is given by its name, or by its position from 1. */
 export interface EdgeColumns {
-  /** @default the first */
+  /** @default the column with a usual name, such as "source", or else the first */
   readonly from?: string | number;
-  /** @default the second */
+  /** @default the column with a usual name, such as "target", or else the second */
   readonly to?: string | number;
   /**
    * `false` reads no weights.
-   * @default the third, if there is one
+   * @default the column "weight", or else the only other one
    */
   readonly weight?: string | number | false;
   /** @default true */
   readonly allowNegative?: boolean;
+  /**
+   * With `false`, each edge also leads back.
+   * @default what the file says, or else true
+   */
+  readonly directed?: boolean;
+  /**
+   * With `true`, sources and targets are numbered apart, and their ids start with `left:` and `right:`.
+   * @default what the file says, or else false
+   */
+  readonly bipartite?: boolean;
 }
 
 /** The edges of an edge list, in input order. */
 export interface EdgeTable {
-  /** The distinct ids in this partition, in order of first appearance. */
+  /** The distinct ids in this partition, in order of first appearance, with its share of those that a file declares. */
   readonly ids: IdList;
   /** For each edge, an index into `ids`. */
   readonly from: Uint32Array;
   readonly to: Uint32Array;
   /** On every partition or on none. */
   readonly weights: Float64Array | undefined;
-  /** Where the header suggests other columns than those read by default. The same on every partition. */
-  readonly warnings: readonly string[];
+  /** For each edge, 1 if it also leads back. Undefined if none does. */
+  readonly undirected: Uint8Array | undefined;
+}
+
+/** What a job's input holds. */
+export interface InputDescription {
+  /** That of the first file. */
+  readonly format: "csv" | "jsonl" | "libsvm" | "parquet" | "arrow";
+  /** Those of all files and their folders. LIBSVM has no names. */
+  readonly columns: readonly string[];
+  /** The columns of a row index that pandas or R has saved, if there is one. They are not among `columns`. */
+  readonly index?: readonly string[];
+  /** Those of `columns` that are words in the names of folders, if there are any. */
+  readonly categorical?: readonly string[];
 }
 
 /** A fixed, numbered share of the job's input. It may be empty. */
@@ -75,8 +97,8 @@ export interface Partition {
   rows(): AsyncIterable<Row>;
   /** Numeric columns, keyed by the names given. */
   columns<const Name extends string>(names: readonly Name[]): Promise<Record<Name, Float64Array>>;
-  /** The input's format and column names: the same on every partition, also an empty one. LIBSVM has no names. */
-  describe(): Promise<{ format: "csv" | "jsonl" | "libsvm" | "parquet"; columns: readonly string[] }>;
+  /** The input's format and column names: the same on every partition, also an empty one. */
+  describe(): Promise<InputDescription>;
   /** Numeric and text columns, read in one pass. */
   table(names: { numbers?: readonly string[]; texts?: readonly string[] }): Promise<Table>;
   /** The rows of LIBSVM input. */

@@ -19,8 +19,8 @@ export class RecordError extends Error {
     return this;
   }
 
-  /** Gives the error that the user sees. A format without lines counts its rows. */
-  atLine({ path }: { readonly path: string }, number: number, unit: "line" | "row" = "line"): LockstepError {
+  /** Gives the error that the user sees. A format without lines counts its rows or records. */
+  atLine({ path }: { readonly path: string }, number: number, unit: "line" | "row" | "record" = "line"): LockstepError {
     const column = this.column === undefined ? "" : `, column ${quote(this.column)}`;
     return new LockstepError("invalid", `${path} ${unit} ${number}${column}: ${this.message}`);
   }

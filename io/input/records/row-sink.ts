@@ -1,40 +1,58 @@
-// Collects the cells that readers parse into typed columns, and deals with missing values.
-import { resized } from "../../../base/resized.js";
+// Takes the cells that readers parse, turns them into numbers and text, and deals with missing values.
 import { quote } from "../../../base/wording.js";
-import { parseNumber, type DecimalStyle } from "./decimal.js";
-import { listOf, type CheckedOptions } from "./options.js";
-import type { Table } from "./partition.js";
-import { RecordError } from "./record-error.js";
+import { Decimal } from "../../types/decimal.js";
+import { numberLikeValue, scalarText } from "../../types/scalars.js";
+import type { ColumnKinds } from "./column-kinds.js";
+import { looksNumeric, parseNumber, pointDecimal, type DecimalStyle } from "./decimal-mark.js";
+import { missingWordsOf, type CheckedOptions } from "./options.js";
+import { RecordError, withOffset } from "./record-error.js";
 
 /** An estimate of the rows is multiplied by this when room is reserved. */
 const headroom = 1.03;
 
+/** How one file fills a sink's slots. */
+export interface SlotPlan {
+  /** The file's own column for each slot, where it has one. */
+  readonly sources: readonly (string | undefined)[];
+  /** The value of each other slot, which is the same in every row. */
+  readonly constants: readonly (readonly [slot: number, value: unknown])[];
+  readonly kinds: ColumnKinds;
+  /** If it is present, a reader whose records have their own columns calls it with those of each. */
+  readonly checkColumns?: (columns: readonly string[]) => void;
+}
+
+/** The values of one slot in a batch of rows. Numbers that lie in the slot's `room` have NaN for a null. */
+export type BatchColumn = Float64Array | ((row: number) => unknown);
+
 /**
- * Takes rows from a reader, and applies `--missing`. A reader sets every slot of a row and then ends it. Slots are the
- * numeric columns followed by the text ones.
+ * Takes rows from a reader, and applies `--missing`. A reader sets every slot of a row that has a source, and then ends
+ * the row. Slots are the numeric columns followed by the text ones.
  */
 export abstract class RowSink {
-  /** The numeric slots of the row being read. A reader may write finite numbers here itself. */
+  /** The numeric slots of the row being read. A reader may write finite numbers here itself, if `takesNumbers`. */
   readonly row: Float64Array;
   rows = 0;
   rowsSkipped = 0;
   valuesFilled = 0;
-  /** The words that mean a missing value, in lower case. */
-  readonly missingWords: ReadonlySet<string>;
+  plan!: SlotPlan;
+  /** By slot, true if it is numeric and its column is not known to hold booleans, dates or times. */
+  takesNumbers: readonly boolean[] = [];
 
   protected capacity = 0;
   protected readonly rowTexts: string[];
-  private isRowSkipped = false;
+  protected isRowSkipped = false;
+  /** The words that mean a missing value, in lower case. */
+  protected readonly missingWords: ReadonlySet<string>;
 
   constructor(
     /** The column name of each slot. */
-    public names: readonly string[],
+    readonly names: readonly string[],
     readonly numberCount: number,
-    private readonly options: CheckedOptions,
+    protected readonly options: CheckedOptions,
   ) {
     this.row = new Float64Array(numberCount);
     this.rowTexts = names.slice(numberCount).map(() => "");
-    this.missingWords = new Set(["", ...listOf(options.missingValues.toLowerCase())]);
+    this.missingWords = missingWordsOf(options);
   }
 
   /** Reserves room for about this many more rows, which saves growing the columns step by step. */
@@ -43,48 +61,109 @@ export abstract class RowSink {
     if (estimate > this.capacity) this.resize(Math.ceil(estimate * headroom));
   }
 
+  /** Makes sure of room for this many more rows. Many small calls cost no more than a large one. */
+  ensureRoom(moreRows: number): void {
+    if (this.rows + moreRows > this.capacity) this.resize(Math.max(this.rows + moreRows, Math.ceil(1.5 * this.rows)));
+  }
+
+  /** Returns a function that takes back all rows that are added from now on. */
+  savepoint(): () => void {
+    const { rows, rowsSkipped, valuesFilled } = this;
+    return () => void Object.assign(this, { rows, rowsSkipped, valuesFilled, isRowSkipped: false });
+  }
+
   /** Gives each column room for so many rows, and sets `capacity`. */
   protected abstract resize(capacity: number): void;
 
   /** Stores `row` and `rowTexts`, and adds one to `rows`. */
   protected abstract keepRow(): void;
 
+  /** Call it before each file is read. */
+  usePlan(plan: SlotPlan): void {
+    this.plan = plan;
+    this.takesNumbers = plan.sources.map(
+      (source, slot) => slot < this.numberCount && (source === undefined || plan.kinds.kindOf(source) === undefined),
+    );
+  }
+
   /** Sets a slot from text. */
   setCell(slot: number, text: string, decimal: DecimalStyle): void {
     const trimmed = text.trim();
-    if (this.missingWords.has(trimmed.toLowerCase())) this.setMissing(slot, trimmed);
-    else if (slot < this.numberCount) this.row[slot] = parseNumber(trimmed, decimal, this.names[slot]!);
-    else this.rowTexts[slot - this.numberCount] = text;
+    if (this.isMissing(slot, trimmed.toLowerCase())) this.setMissing(slot, trimmed);
+    else if (slot >= this.numberCount) this.rowTexts[slot - this.numberCount] = text;
+    else {
+      const number = this.takesNumbers[slot] && looksNumeric(trimmed) ? undefined : this.numberLike(slot, trimmed);
+      this.row[slot] = number ?? parseNumber(trimmed, decimal, this.nameOf(slot));
+    }
   }
 
   /** Sets a slot from a value of a typed format. */
-  setValue(slot: number, value: unknown, decimal: DecimalStyle): void {
+  setValue(slot: number, value: unknown, decimal = pointDecimal): void {
     if (typeof value === "string") this.setCell(slot, value, decimal);
     else if (value === null || value === undefined || Number.isNaN(value)) this.setMissing(slot, "");
     else if (slot >= this.numberCount) this.rowTexts[slot - this.numberCount] = this.textOf(slot, value);
-    else if (typeof value === "bigint" || Number.isFinite(value)) this.row[slot] = Number(value);
-    else throw new RecordError(`${this.textOf(slot, value)} is not a number.`, this.names[slot]);
+    else {
+      const isNumber = Number.isFinite(value) || typeof value === "bigint" || value instanceof Decimal;
+      const number = isNumber && this.takesNumbers[slot] ? Number(value) : this.numberLike(slot, value);
+      if (number === undefined)
+        throw new RecordError(`${this.textOf(slot, value)} is not a number.`, this.nameOf(slot));
+      this.row[slot] = number;
+    }
   }
 
   endRow(): void {
+    const { constants } = this.plan;
+    for (let at = 0; at < constants.length; at++) this.setValue(constants[at]![0], constants[at]![1]);
     if (this.isRowSkipped) this.rowsSkipped++;
     else this.keepRow();
     this.isRowSkipped = false;
   }
 
-  private textOf(slot: number, value: unknown): string {
-    if (typeof value === "number" || typeof value === "bigint" || typeof value === "boolean") return String(value);
-    if (value instanceof Date) return value.toISOString();
-    throw new RecordError("the value is a list or an object, where a single value is needed.", this.names[slot]);
+  /** Where a reader of whole columns may put the numbers of a slot for the next `count` rows. */
+  room(_slot: number, count: number): Float64Array {
+    return new Float64Array(count);
   }
 
-  private setMissing(slot: number, word: string): void {
+  /** Adds rows from a reader of whole columns. The offset of an error is its row in the batch. */
+  addBatch(count: number, columns: readonly (BatchColumn | undefined)[]): void {
+    const slots = columns.flatMap((column, slot) => (column === undefined ? [] : [slot]));
+    let row = 0;
+    try {
+      for (; row < count; row++) {
+        for (const slot of slots) {
+          const column = columns[slot]!;
+          const value = typeof column === "function" ? column(row) : column[row];
+          if (typeof column !== "function" && Number.isFinite(value)) this.row[slot] = value as number;
+          else this.setValue(slot, value);
+        }
+        this.endRow();
+      }
+    } catch (error) {
+      throw withOffset(error, row);
+    }
+  }
+
+  protected nameOf(slot: number): string {
+    return this.plan.sources[slot] ?? this.names[slot]!;
+  }
+
+  protected isMissing(_slot: number, lowerCase: string): boolean {
+    return this.missingWords.has(lowerCase);
+  }
+
+  protected textOf(slot: number, value: unknown): string {
+    const text = scalarText(value);
+    if (text !== undefined) return text;
+    throw new RecordError("the value is a list or an object, where a single value is needed.", this.nameOf(slot));
+  }
+
+  protected setMissing(slot: number, word: string): void {
     const { missing } = this.options;
     if (missing === "error") {
       const meaning = slot < this.numberCount ? "is not a number" : "marks a missing value (see --missing-values)";
       const problem = word === "" ? "the value is missing" : `${quote(word)} ${meaning}`;
       const remedy = "To read on past missing values, give --missing skip or --missing fill=NUMBER.";
-      throw new RecordError(`${problem}. ${remedy}`, this.names[slot]);
+      throw new RecordError(`${problem}. ${remedy}`, this.nameOf(slot));
     }
     if (missing === "skip") {
       this.isRowSkipped = true;
@@ -95,52 +174,9 @@ export abstract class RowSink {
     else this.rowTexts[slot - this.numberCount] = fill;
     this.valuesFilled++;
   }
-}
 
-const firstCapacity = 64;
-/** A finished column whose capacity is more than this many times its rows is copied to its exact size. */
-const maxCapacityRatio = 1.1;
-
-/** Gathers rows into columns. */
-export class TableBuilder extends RowSink {
-  protected override capacity = firstCapacity;
-  private readonly numbers = Array.from(this.row, () => new Float64Array(firstCapacity));
-  private readonly codes = this.rowTexts.map(() => new Uint32Array(firstCapacity));
-  private readonly dictionaries = this.rowTexts.map(() => new Map<string, number>());
-
-  protected keepRow(): void {
-    if (this.rows === this.capacity) this.resize(Math.ceil(1.5 * this.capacity));
-    const { row, rows, numbers, dictionaries } = this;
-    for (let slot = 0; slot < numbers.length; slot++) numbers[slot]![rows] = row[slot]!;
-    for (let text = 0; text < dictionaries.length; text++) {
-      const dictionary = dictionaries[text]!;
-      let code = dictionary.get(this.rowTexts[text]!);
-      if (code === undefined) {
-        code = dictionary.size;
-        dictionary.set(this.rowTexts[text]!, code);
-      }
-      this.codes[text]![rows] = code;
-    }
-    this.rows++;
-  }
-
-  finish(): Table {
-    const { rows } = this;
-    if (this.capacity > rows * maxCapacityRatio) this.resize(rows);
-    return {
-      rows,
-      numbers: this.numbers.map((column) => column.subarray(0, rows)),
-      texts: this.codes.map((codes, text) => ({
-        values: [...this.dictionaries[text]!.keys()],
-        codes: codes.subarray(0, rows),
-      })),
-    };
-  }
-
-  protected resize(capacity: number): void {
-    this.capacity = capacity;
-    // The columns are resized one at a time, so that each old column can be collected while the next is copied.
-    for (const [slot, column] of this.numbers.entries()) this.numbers[slot] = resized(column, this.rows, capacity);
-    for (const [text, codes] of this.codes.entries()) this.codes[text] = resized(codes, this.rows, capacity);
+  private numberLike(slot: number, value: unknown): number | undefined {
+    const source = this.plan.sources[slot];
+    return source === undefined ? numberLikeValue(value) : this.plan.kinds.numberOf(source, value);
   }
 }

@@ -1,7 +1,7 @@
-// Turns the bytes of a file into UTF-8 text, through gzip and other encodings.
-import { isAscii } from "node:buffer";
-import { createGunzip } from "node:zlib";
+// Turns text in any encoding into valid UTF-8, and finds the line at which that fails.
+import { isAscii, isUtf8 } from "node:buffer";
 import { RecordError } from "../records/record-error.js";
+import { strictDecoder } from "./encodings.js";
 import { afterBreak, nextBreak } from "./grammar.js";
 
 /** In these encodings a byte below 128 is always that ASCII character, so records can be found before decoding. */
@@ -14,7 +14,7 @@ export const notTextError = (encoding: string): RecordError =>
 
 /** Gives a function from successive chunks to their text, or to undefined at invalid bytes. No chunk means the end. */
 function decoderFor(encoding: string): (chunk?: Buffer) => string | undefined {
-  const decoder = new TextDecoder(encoding, { fatal: true, ignoreBOM: true });
+  const decoder = strictDecoder(encoding);
   return (chunk) => {
     try {
       return decoder.decode(chunk, { stream: chunk !== undefined });
@@ -32,9 +32,9 @@ function decodeWhole(bytes: Buffer, encoding: string): string | undefined {
 
 /** Converts whole lines, in an encoding that keeps ASCII, to valid UTF-8. */
 export function toUtf8(lines: Buffer, encoding: string): Buffer {
-  if (isAscii(lines)) return lines;
+  if (encoding === "utf-8" ? isUtf8(lines) : isAscii(lines)) return lines;
   const text = decodeWhole(lines, encoding);
-  if (text !== undefined) return encoding === "utf-8" ? lines : Buffer.from(text);
+  if (text !== undefined) return Buffer.from(text);
   for (let start = 0; ;) {
     const end = afterBreak(lines, nextBreak(lines, start));
     if (decodeWhole(lines.subarray(start, end), encoding) === undefined) throw notTextError(encoding).atOffset(start);
@@ -67,34 +67,4 @@ function validStart(chunk: Buffer, decode: (chunk: Buffer) => string | undefined
     text += more;
   }
   return text;
-}
-
-/** Unlike a piped stream, this yields all that came before an error, so that the error names the right line. */
-export async function* gunzip(compressed: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-  const stream = createGunzip({ chunkSize: 256 * 1024 });
-  const output: Buffer[] = [];
-  stream.on("data", (chunk: Buffer) => output.push(chunk));
-  let wake = (): void => undefined;
-  // An error is read from the stream below.
-  stream.on("error", () => undefined);
-  stream.on("close", () => wake());
-  const untilProcessed = (start: () => void): Promise<void> =>
-    new Promise((resolve) => {
-      wake = resolve;
-      if (stream.destroyed) resolve();
-      else start();
-    });
-
-  try {
-    for await (const chunk of compressed) {
-      await untilProcessed(() => stream.write(chunk, () => wake()));
-      yield* output.splice(0);
-      if (stream.errored) break;
-    }
-    await untilProcessed(() => stream.end());
-    yield* output.splice(0);
-    if (stream.errored) throw new RecordError(`the gzip stream is cut off or damaged (${stream.errored.message}).`);
-  } finally {
-    stream.destroy();
-  }
 }

@@ -6,13 +6,17 @@ import { RecordError, withOffset } from "../records/record-error.js";
 import { toUtf8 } from "./decode.js";
 import { afterBreak, brokenQuotesError, countBreaks, CR, lineGrammar, State, walk, type Grammar } from "./grammar.js";
 import { RecordFinder } from "./record-finder.js";
-import { blockBytes, openText, readChunks, type InputFile, type TextFile } from "./text-file.js";
+import { blockBytes, errorAt, openText, readChunks, type InputFile, type TextFile } from "./text-file.js";
 
 /** A run of whole records. The bytes are valid only until the next block is asked for. */
 interface Block {
   readonly bytes: Buffer;
   readonly offset: number;
+  /** At least `lookaheadBytes` of what comes after them, unless the file ends before that. */
+  readonly following: Buffer;
 }
+
+const lookaheadBytes = 256;
 
 /** How far past a slice's end to read, in the hope of finishing its last record. */
 const overshootBytes = 4096;
@@ -33,19 +37,22 @@ function wholeRecords(text: TextFile, grammar: Grammar, bytes: Buffer, limit: nu
 /** Yields the records from the one at `start` to the last that starts before `end`. Errors carry file offsets. */
 async function* readBlocks(text: TextFile, grammar: Grammar, start: number, end: number): AsyncGenerator<Block> {
   const cursor = text.cursor();
-  let buffer = Buffer.allocUnsafe(Math.min(blockBytes, end - start + overshootBytes, text.longestRecordBytes));
+  let windowBytes = Math.min(blockBytes, end - start + overshootBytes, text.longestRecordBytes);
+  let buffer = Buffer.allocUnsafe(windowBytes + lookaheadBytes);
   let offset = start;
   let filled = 0;
   try {
     while (offset < end) {
       filled += await cursor.read(buffer.subarray(filled), offset + filled);
       if (filled === 0) return;
-      const size = wholeRecords(text, grammar, buffer.subarray(0, filled), end - offset, filled < buffer.length);
+      const window = buffer.subarray(0, Math.min(filled, windowBytes));
+      const size = wholeRecords(text, grammar, window, end - offset, filled < windowBytes);
       if (size === 0) {
-        buffer = Buffer.concat([buffer], Math.min(2 * buffer.length, text.longestRecordBytes));
+        windowBytes = Math.min(2 * windowBytes, text.longestRecordBytes);
+        buffer = Buffer.concat([buffer], windowBytes + lookaheadBytes);
         continue;
       }
-      yield { bytes: buffer.subarray(0, size), offset };
+      yield { bytes: buffer.subarray(0, size), offset, following: buffer.subarray(size, filled) };
       buffer.copyWithin(0, size, filled);
       filled -= size;
       offset += size;
@@ -63,8 +70,12 @@ export interface TextLayout extends InputFile {
 }
 
 /** The layout of a file whose first record is at `dataStart`. */
-export function layoutOf({ file, options }: InputFile, dataStart: number, grammar = lineGrammar): TextLayout {
-  return { file, options, finder: new RecordFinder(grammar, dataStart) };
+export function layoutOf(
+  { file, options, isJsonArray }: InputFile,
+  dataStart: number,
+  grammar = lineGrammar,
+): TextLayout {
+  return { file, options, isJsonArray, finder: new RecordFinder(grammar, dataStart) };
 }
 
 /** Reads to the end, for a parser that keeps its own results. */
@@ -96,12 +107,12 @@ async function earlierQuoteError(text: TextFile, finder: RecordFinder, at: numbe
 
 /**
  * Parses the records that start in a slice, and gives any `RecordError` its file and line. `parse` takes each block of
- * whole records as UTF-8. A file that cannot be entered in the middle belongs whole to the slice with its first byte.
+ * whole records as UTF-8, and the bytes that follow it. A file that cannot be entered in the middle belongs whole to the slice with its first byte.
  */
 export async function* readSlice<T>(
   layout: TextLayout,
   { start, end }: Slice,
-  parse: (records: Buffer) => T,
+  parse: (records: Buffer, following: Buffer) => T | Promise<T>,
   progress?: Progress,
 ): AsyncGenerator<T> {
   const { file, finder } = layout;
@@ -114,11 +125,11 @@ export async function* readSlice<T>(
     const limit = text.isSeekable ? end : Infinity;
     const first = await finder.firstIn(text, start, limit);
     if (first === undefined) return;
-    for await (const { bytes, offset } of readBlocks(text, finder.grammar, first, limit)) {
+    for await (const { bytes, offset, following } of readBlocks(text, finder.grammar, first, limit)) {
       let records = bytes;
       try {
         records = toUtf8(bytes, text.encoding);
-        yield parse(records);
+        yield await parse(records, following);
       } catch (error) {
         if (!(error instanceof RecordError)) throw error;
         linesIntoBlock = countBreaks(records.subarray(0, error.offset));
@@ -130,7 +141,7 @@ export async function* readSlice<T>(
     if (!(error instanceof RecordError && text)) throw error;
     const earlier = await earlierQuoteError(text, finder, error.offset);
     const reported = earlier ?? error;
-    throw reported.atLine(file, (await lineAt(text, reported.offset)) + (earlier ? 0 : linesIntoBlock));
+    throw errorAt(reported, text, (await lineAt(text, reported.offset)) + (earlier ? 0 : linesIntoBlock));
   } finally {
     await source.close();
   }

@@ -1,15 +1,20 @@
 // A text file as a sequence of bytes that can be read from any offset, whatever its compression and encoding, and its
 // head: the first lines, from which its format is detected.
+import type { LockstepError } from "../../../base/errors.js";
 import { chunksIn, readRange, type ByteSource, type PinnedFile } from "../files/pinned-file.js";
 import type { CheckedOptions } from "../records/options.js";
 import { RecordError } from "../records/record-error.js";
-import { gunzip, keepsAscii, notTextError, toUtf8, transcode } from "./decode.js";
+import { keepsAscii, notTextError, toUtf8, transcode } from "./decode.js";
+import { decompressorFor } from "./decompress.js";
 import { countBreaks, lastBreak } from "./grammar.js";
+import { arrayToLines } from "./json-array.js";
 
 /** A file, with the options that say how to read it. */
 export interface InputFile {
   readonly file: PinnedFile;
   readonly options: CheckedOptions;
+  /** True if the file is one JSON array. Its text then has each item on a line, and errors count those. */
+  readonly isJsonArray?: boolean;
 }
 
 /** An open file as text whose line breaks, quotes and delimiters are ASCII bytes. Offsets count those bytes. */
@@ -28,7 +33,11 @@ export interface TextFile extends InputFile {
 export const blockBytes = 256 * 1024;
 const streamChunkBytes = 64 * 1024;
 
-function streamCursor(file: PinnedFile, chunks: AsyncGenerator<Buffer>): ByteSource {
+/** Gives an error the line of the text at which it arose. */
+export const errorAt = (error: RecordError, { file, isJsonArray }: InputFile, line: number): LockstepError =>
+  error.atLine(file, line, isJsonArray ? "record" : "line");
+
+function streamCursor(input: InputFile, chunks: AsyncGenerator<Buffer>): ByteSource {
   let chunk: Buffer = Buffer.alloc(0);
   let chunkStart = 0;
   let line = 1;
@@ -40,7 +49,7 @@ function streamCursor(file: PinnedFile, chunks: AsyncGenerator<Buffer>): ByteSou
         filled += chunk.subarray(position + filled - chunkStart).copy(target, filled);
         if (filled === target.length) return filled;
         const next = await chunks.next().catch((error: unknown) => {
-          throw error instanceof RecordError ? error.atLine(file, line) : error;
+          throw error instanceof RecordError ? errorAt(error, input, line) : error;
         });
         if (next.done === true) return filled;
         line += countBreaks(next.value, lastByte);
@@ -55,21 +64,22 @@ function streamCursor(file: PinnedFile, chunks: AsyncGenerator<Buffer>): ByteSou
   };
 }
 
-export async function openText(source: ByteSource, { file, options }: InputFile): Promise<TextFile> {
-  const isGzip = (await readRange(source, 0, 2)).toString("hex") === "1f8b";
+export async function openText(source: ByteSource, { file, options, isJsonArray }: InputFile): Promise<TextFile> {
+  const decompress = decompressorFor(await readRange(source, 0, 4));
   const isTranscoded = !keepsAscii(options.encoding);
-  const isSeekable = !isGzip && !isTranscoded;
+  const isSeekable = !decompress && !isTranscoded && !isJsonArray;
+  const input = { file, options, isJsonArray };
   return {
-    file,
-    options,
+    ...input,
     encoding: isTranscoded ? "utf-8" : options.encoding,
     longestRecordBytes: Number(options.maxRecordSize) + 2,
     isSeekable,
     cursor() {
       if (isSeekable) return { ...source, close: () => Promise.resolve() };
-      const stored = chunksIn(source, file, streamChunkBytes);
-      const bytes = isGzip ? gunzip(stored) : stored;
-      return streamCursor(file, isTranscoded ? transcode(bytes, options.encoding) : bytes);
+      let chunks = chunksIn(source, file, streamChunkBytes);
+      if (decompress) chunks = decompress(chunks);
+      if (isTranscoded) chunks = transcode(chunks, options.encoding);
+      return streamCursor(input, isJsonArray ? arrayToLines(chunks) : chunks);
     },
   };
 }
@@ -108,6 +118,8 @@ export interface Head extends InputFile {
   /** The same lines as they are in the file, from offset `start` on. */
   readonly raw: Buffer;
   readonly start: number;
+  /** True if the file ends with them. */
+  readonly isWhole: boolean;
 }
 
 const headBytes = 64 * 1024;
@@ -115,12 +127,14 @@ const minHeadLines = 8;
 
 /** Reads enough to hold a few lines that are not blank after the first `skippedLines`. */
 export async function readHead(text: TextFile, skippedLines: number): Promise<Head> {
-  const { file, options, encoding } = text;
+  const { file, options, isJsonArray, encoding } = text;
   const start = await textStart(text);
   let raw: Buffer;
+  let isWhole: boolean;
   for (let size = headBytes; ; size *= 4) {
     raw = await peek(text, start, size);
-    if (raw.length < size) break;
+    isWhole = raw.length < size;
+    if (isWhole) break;
     // A final CR may be half of a CRLF.
     raw = raw.subarray(0, lastBreak(raw.subarray(0, -1)) + 1);
     const filled = Buffer.from(raw.toString("latin1").trim(), "latin1");
@@ -128,13 +142,13 @@ export async function readHead(text: TextFile, skippedLines: number): Promise<He
     if (size <= 2 * text.longestRecordBytes) continue;
     if (filled.length > 0) break;
     const problem = `no record ends within ${options.maxRecordSize} bytes. Raise --max-record-size.`;
-    throw new RecordError(problem).atLine(file, countBreaks(raw) + 1);
+    throw errorAt(new RecordError(problem), text, countBreaks(raw) + 1);
   }
   try {
     if (raw.subarray(0, 4).includes(0)) throw notTextError(encoding);
-    return { file, options, bytes: toUtf8(raw, encoding), raw, start };
+    return { file, options, isJsonArray, bytes: toUtf8(raw, encoding), raw, start, isWhole };
   } catch (error) {
     if (!(error instanceof RecordError)) throw error;
-    throw error.atLine(file, countBreaks(raw.subarray(0, error.offset)) + 1);
+    throw errorAt(error, text, countBreaks(raw.subarray(0, error.offset)) + 1);
   }
 }

@@ -5,9 +5,9 @@ import { LockstepError } from "../../../base/errors.js";
 import type { RowSource } from "../../../engine/kernels/dense.js";
 import type { SparseRows } from "../../../engine/kernels/logistic.js";
 import { featureCount, type Inputs, type Label } from "../../../engine/scoring/inputs.js";
-import type { InputDescription } from "../../../io/input/formats/open-file.js";
+import { namedColumns } from "../../../io/input/data-set.js";
 import { resolveColumns } from "../../../io/input/records/column-names.js";
-import type { Partition, SparseTable, TextColumn } from "../../../sdk/index.js";
+import type { InputDescription, Partition, SparseTable, TextColumn } from "../../../sdk/index.js";
 
 // A client may give a name such as 2024 as a number.
 export const columnName = z.preprocess((name) => (typeof name === "number" ? String(name) : name), z.string());
@@ -50,7 +50,7 @@ export function chooseColumns(input: InputDescription, params: ColumnParams, nee
   if (needsLabel && params.label === undefined) refuse('Parameter "label" is missing. Pass --param label=COLUMN.');
 
   const find = (key: keyof ColumnParams): string[] =>
-    resolveColumns(input.columns, [params[key] ?? []].flat(), `Parameter "${key}": the input`);
+    resolveColumns(namedColumns(input), [params[key] ?? []].flat(), `Parameter "${key}": the input`);
   const [label] = find("label");
   const [weight] = find("weight");
   const excluded = find("exclude");
@@ -69,10 +69,12 @@ export function chooseColumns(input: InputDescription, params: ColumnParams, nee
   if (nonFeature !== undefined)
     refuse(`Parameter "categorical" names "${nonFeature}", which is not among the features.`);
   if (features.length === 0) refuse("No column is left to learn from. Check the input's header and the parameters.");
+  const isCategorical = (name: string): boolean =>
+    categorical.includes(name) || input.categorical?.includes(name) === true;
   return {
     isSparse: false,
-    numeric: features.filter((name) => !categorical.includes(name)),
-    categorical: features.filter((name) => categorical.includes(name)),
+    numeric: features.filter((name) => !isCategorical(name)),
+    categorical: features.filter(isCategorical),
     label,
     weight,
   };

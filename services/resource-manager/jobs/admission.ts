@@ -15,9 +15,10 @@ import {
 } from "../../../cluster/job-environment.js";
 import { entriesOf, type Submission } from "../../../cluster/records.js";
 import { isKept, keys } from "../../../cluster/storage-layout.js";
-import { parseUploadUrl } from "../../../cluster/submission.js";
+import { parseUploadUrl, type Upload } from "../../../cluster/submission.js";
 import { checkParams } from "../../../engine/runtime/params.js";
 import { checkUnchanged, pinFile, pinInputs } from "../../../io/input/files/pin.js";
+import type { PinnedFile } from "../../../io/input/files/pinned-file.js";
 import { defaultPartitionCount } from "../../../io/input/files/split.js";
 import { checkInputOptions } from "../../../io/input/records/options.js";
 import { outputFormats, stagingFolder } from "../../../io/output/listing.js";
@@ -97,7 +98,7 @@ function checkPaths({ inputs, files, output, overwrite, keepOutput, outputFormat
   need(output === "" || !keepOutput, "A job cannot have both an output folder and keep_output.");
   need(output !== "" || !overwrite, "--overwrite needs --output.");
   const isKnownFormat = outputFormats.some((format) => format === outputFormat);
-  need(isKnownFormat, `--output-format must be ${outputFormats.join(" or ")}.`);
+  need(isKnownFormat, `--output-format must be one of ${outputFormats.join(", ")}.`);
 }
 
 function checkLabels({ labels }: JobSpec): void {
@@ -196,13 +197,22 @@ export function checkSpec(given: JobSpec | null): JobSpec {
 /** A spec that can run, with the files that it will read. */
 export type Admitted = Pick<Submission, "spec" | "inputs" | "files" | "resumes">;
 
+/** A file as a submission holds it. An upload has left its place behind, and its URL says what that told of it. */
+function asStored(file: PinnedFile, upload?: Upload): Submission["inputs"][number] {
+  const { folders = [], isOutput = false } = upload ?? file;
+  return { ...file, folders: [...folders], isOutput };
+}
+
 /** Checks a new job against the files that it names. Its spec has passed `checkSpec`, and its uploads exist. */
 export async function admit(context: ReplicaContext, jobId: string, spec: JobSpec): Promise<Admitted> {
   if (spec.commands) return withOutput(context, jobId, admitCommands(spec, spec.commands));
   const options = checkInputOptions(Object.fromEntries(entriesOf(spec.inputOptions)));
   const paths = await placeUploads(context, jobId, [...spec.inputs, ...spec.files.map(({ value }) => value)]);
-  const inputs = await pinInputs(paths.slice(0, spec.inputs.length));
-  const files = await Promise.all(paths.slice(spec.inputs.length).map(pinFile));
+  const uploads = new Map(spec.inputs.map((input, at) => [paths[at], parseUploadUrl(input)]));
+  const inputs = (await pinInputs(paths.slice(0, spec.inputs.length))).map((file) =>
+    asStored(file, uploads.get(file.path)),
+  );
+  const files = (await Promise.all(paths.slice(spec.inputs.length).map(pinFile))).map((file) => asStored(file));
   if (spec.builtin) {
     const builtin = await loadBuiltin(spec.builtin);
     const params = await checkParams(builtin.job.params, spec.paramsJson, spec.paramTexts);

@@ -41,6 +41,10 @@ function threadPlatform(container: Container, thread: SimulatedProcess): ThreadP
       return { job: job.kind.define(job, { container, thread }) };
     },
     // The real one watches all the promises and timers of its thread, which simulated threads share.
+    openSpill: () => (bytes) => {
+      const copy = bytes.slice();
+      return () => copy;
+    },
     strayWork: {
       get hasFailed() {
         return failure !== undefined;

@@ -44,6 +44,16 @@ describe("a file as people save it gives the same table and rows", () => {
     ["windows-1252", Buffer.from(`Büro\n${clean}`, "latin1"), { encoding: "windows-1252" }],
     ["UTF-16", Buffer.from(`\ufeff${clean}`, "utf16le"), { encoding: "utf-16le" }],
     ["no header", clean.replace(/.*\n/, ""), { columnNames: "x,y,city" }],
+    ["a title and no header", clean.replace(/.*\n/, "Sales, 2024\n"), { columnNames: "x,y,city" }],
+    ["a padded title and no header", clean.replace(/.*\n/, "Sales,,\n"), { columnNames: "x,y,city" }],
+    ["a header and the same names", clean, { columnNames: "x,y,city" }],
+    ["the header again", clean.replace("3,4", "x,y,city\n3,4")],
+    ["the header again, with a byte-order mark and quotes", clean.replace("3,4", '\ufeff"X","Y","City"\r\n3,4')],
+    [
+      "the header again, under other names",
+      clean.replace("3,4", "x,y,city\n3,4").replaceAll("x,y", "a,b"),
+      { columnNames: "x,y,city", headerLine: "1" },
+    ],
     ["other names", clean.replace("x,y", "a,a"), { columnNames: "x,y,city", headerLine: "1" }],
     ["a title that looks like a header", `a,b,c\n${clean}`, { headerLine: "2" }],
   ])("%s", async (_, content, options) => {
@@ -100,10 +110,12 @@ describe("the dialect", () => {
   test.each([
     ["one column with spaces", "city name\nNew York\nSan Jose\n", ["city name"]],
     ["a title above one column", "Report\n\nx\n1\n2\n", ["x"]],
-    ["a row index and one name below a title", "Report\n,a\n0,1\n1,2\n", ["column1", "a"]],
+    ["a row index and one name below a title", "Report\n,a\n0,1\n1,2\n", ["a"]],
     ["only words", "from,to\na,b\n", ["from", "to"]],
     ["numbers beside a name", "0,1,target\n5,6,1\n", ["0", "1", "target"]],
-    ["an unnamed column", ",a\n0,1\n", ["column1", "a"]],
+    ["an unnamed column", "a,,b\n0,1,2\n", ["a", "column2", "b"]],
+    ["dates as names", "land,2024-01-01\nNO,1\n", ["land", "2024-01-01"]],
+    ["a name that is also a boolean", "no,t\nann,bob\n", ["no", "t"]],
     ["a line break in a name", '"a\nb",c\n1,2\n', ["a\nb", "c"]],
     ["no rows", "a,b\n", ["a", "b"]],
   ])("finds the header with %s", async (_, content, columns) => {
@@ -118,6 +130,18 @@ describe("the dialect", () => {
 
   test("leaves a list in a tab-separated cell as it is", async () => {
     expect(await (await input("id\tlinks\n1\t2,3\n")).rows()).toEqual([{ id: "1", links: "2,3" }]);
+  });
+
+  test("leaves out a repeated header whose names are numbers", async () => {
+    expect(await (await input("k,2020\n1,5\nk,2020\n2,6\n")).table(["2020"])).toEqual([[5], [6]]);
+  });
+
+  test.each([
+    ["Fruit\n\napple\npear\n", ["apple", "pear"]],
+    ["Prices\n1\n2\n", ["1", "2"]],
+    ["apple\npear\n", ["apple", "pear"]],
+  ])("finds the values of the list %j", async (content, values) => {
+    expect((await (await input(content, { columnNames: "a" })).table([], ["a"])).flat()).toEqual(values);
   });
 
   test("lets a column be called __proto__", async () => {
@@ -139,9 +163,21 @@ describe("an ambiguous file names the option that settles it", () => {
     ["1,2\n3,4\n", /line 1: the file seems to have no header.*--column-names.*--header-line 1/],
     ["5.1,setosa\n4.9,setosa\n", /no header/],
     ["1,NA\n3,4\n", /no header/],
+    ["2024-01-01,ann\n2024-01-02,bob\n", /no header, as this line reads like data/],
+    ["True,ann\nFalse,bob\n", /no header, as this line reads like data/],
+    [`red,S\n${"blue,M\n".repeat(500)}red,L\n`, /line 1: .* no header, as "red" comes again in line 502/],
+    ["apple\npear\napple\n", /no header, as "apple" comes again/],
     ["a\n1,5\n2,5\n", /one column with decimal commas, give --delimiter semicolon/],
   ])("%#", async (content, message) => {
     await expect((await input(content)).table(["a"])).rejects.toThrow(message);
+  });
+
+  test("a line of words that comes again far down may be data", async () => {
+    const content = `red,S\n${"blue,M\n".repeat(20_000)}red,S\n`;
+    const problem = /line 20002: this row is the same as line 1.*--header-line 1/;
+    await expect((await input(content)).rows()).rejects.toThrow(problem);
+    await expect((await input(content)).table([], ["red"])).rejects.toThrow(problem);
+    expect(await (await input(content, { headerLine: 1 })).rows()).toHaveLength(20_000);
   });
 
   test("two names that differ only in case must be spelled exactly", async () => {

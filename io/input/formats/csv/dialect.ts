@@ -1,71 +1,22 @@
-// Detects how a delimited file is written: its delimiter, any titles above the header, the column names and the decimal
-// mark. Where a file could be read in two ways, the error names the option that decides.
+// Detects how a delimited file is written: its delimiter, where its data starts, the column names and the decimal mark.
+// Where a file could be read in two ways, the error names the option that decides.
 import { counted, quote } from "../../../../base/wording.js";
-import { detectDecimal, looksNumeric, type DecimalStyle } from "../../records/decimal.js";
+import { unescapeFormula } from "../../../output/formulas.js";
+import { detectDecimal, pointDecimal, type DecimalStyle } from "../../records/decimal-mark.js";
 import { delimiters, linesAboveHeader, listOf, type CheckedOptions } from "../../records/options.js";
 import { RecordError } from "../../records/record-error.js";
-import { skipLines } from "../../text/grammar.js";
+import { nextRecord, skipLines } from "../../text/grammar.js";
 import type { Head } from "../../text/text-file.js";
-import { sampleWithBestDelimiter, takeSample, type Sample, type SampleRecord, type Syntax } from "./sample.js";
-
-const filledCells = ({ cells }: SampleRecord): number => cells.filter((cell) => cell !== "").length;
-export const hasNumber = ({ cells }: SampleRecord): boolean => cells.some(looksNumeric);
-
-export const recordsBelow = (sample: Sample, header: SampleRecord): SampleRecord[] =>
-  sample.records.filter(({ line }) => line > header.line);
-
-/** True if some column has a word here and mostly numbers below, as a header has. */
-export function isAboveNumbers(sample: Sample, record: SampleRecord): boolean {
-  const below = recordsBelow(sample, record);
-  return record.cells.some((cell, column) => {
-    if (/^(|n\/?a|#n\/a|nan|null|\?)$/i.test(cell) || looksNumeric(cell)) return false;
-    const values = below.map(({ cells }) => cells[column] ?? "").filter((value) => value !== "");
-    return values.length > 0 && 2 * values.filter(looksNumeric).length >= values.length;
-  });
-}
-
-const isClearHeader = (sample: Sample, record: SampleRecord): boolean =>
-  !hasNumber(record) && isAboveNumbers(sample, record);
-
-/** Above a single column, only an empty line tells a title from the header. */
-function belowSingleTitle(sample: Sample): SampleRecord {
-  const [first, second] = sample.records as readonly [SampleRecord, SampleRecord?];
-  const isSetApart = second !== undefined && second.line > first.lastLine + 1;
-  return isSetApart && !hasNumber(first) && isClearHeader(sample, second) ? second : first;
-}
-
-/**
- * Passes over titles. A line of one filled cell above a wider table is one. Longer lines are taken for titles only if
- * they are narrower than the table, are not all numbers, and a line below them is clearly the header.
- */
-export function firstBelowTitles(sample: Sample): SampleRecord {
-  const { records, width } = sample;
-  if (width === 1) return belowSingleTitle(sample);
-  const usedColumns = Array.from({ length: width }, (_, column) =>
-    records.some(({ cells }) => cells.length === width && cells[column] !== ""),
-  ).filter(Boolean).length;
-  // A header leaves its first cell empty above a row index.
-  const spansTable = (record: SampleRecord): boolean =>
-    filledCells(record) >= usedColumns - (record.cells[0] === "" ? 1 : 0);
-  const isNumbers = ({ cells }: SampleRecord): boolean => cells.every((cell) => cell === "" || looksNumeric(cell));
-  const first = records.find((record) => filledCells(record) > 1 || spansTable(record)) ?? records[0]!;
-  const wide = records.find((record) => spansTable(record) || (filledCells(record) > 1 && isNumbers(record)));
-  return wide?.cells.length === width && isClearHeader(sample, wide) ? wide : first;
-}
-
-/** Finds the header in a sample that has records. A line that could as well be data is refused. */
-function findHeader({ file }: Head, sample: Sample): SampleRecord {
-  const header = firstBelowTitles(sample);
-  if (!hasNumber(header) || isAboveNumbers(sample, header)) return header;
-  const sentences = [
-    "the file seems to have no header, as this line reads like data.",
-    `Name the columns with --column-names, or give --header-line ${header.line} if it is the header.`,
-  ];
-  if (sample.syntax.delimiter === "," && sample.width === 2 && header !== sample.records[0]) {
-    sentences.push("If it is one column with decimal commas, give --delimiter semicolon.");
-  }
-  throw new RecordError(sentences.join(" ")).atLine(file, header.line);
-}
+import { findHeader, firstOfData, headerRepeats, recordsBelow, type HeaderRepeats } from "./header.js";
+import {
+  recordsIn,
+  sampleWithBestDelimiter,
+  syntaxOf,
+  takeSample,
+  type Sample,
+  type SampleRecord,
+  type Syntax,
+} from "./sample.js";
 
 /** A name for each cell. An unnamed column with values is called by its number, and one without has no name. */
 export function namesIn({ file }: Head, sample: Sample, header: SampleRecord): (string | undefined)[] {
@@ -93,6 +44,18 @@ export interface Dialect {
   readonly names: readonly (string | undefined)[];
   readonly minCells: number;
   readonly maxCells: number;
+  /** The first records of data. */
+  readonly sample: readonly (readonly string[])[];
+  /** It is absent where no record can be told for a repeat of the header. */
+  readonly repeats?: HeaderRepeats;
+  /** True for a file that Lockstep wrote, in which a row of empty cells is a record and formulas are escaped. */
+  readonly isOutput?: true;
+}
+
+/** The columns without a name that come before those with one. They are a row index, as pandas and R write it. */
+export function indexColumns({ names, isOutput }: Dialect): string[] {
+  const firstNamed = names.findIndex((name, cell) => name !== undefined && name !== `column${cell + 1}`);
+  return isOutput ? [] : names.slice(0, Math.max(0, firstNamed)).filter((name) => name !== undefined);
 }
 
 /** Counts the comment lines at the top of an edge list or a matrix. */
@@ -110,7 +73,7 @@ export function givenDelimiter({ delimiter, format }: CheckedOptions): string | 
 export function sampleOf({ file, options, bytes }: Head, skippedLines: number): Sample {
   const delimiter = givenDelimiter(options);
   if (delimiter !== undefined) return takeSample(bytes, delimiter, skippedLines);
-  const isTabbed = /\.tsv(\.gz)?$/i.test(file.path) || options.decimal === "comma";
+  const isTabbed = /\.tsv(\.(gz|zstd?))?$/i.test(file.path) || options.decimal === "comma";
   return sampleWithBestDelimiter(bytes, skippedLines, isTabbed ? "\t" : ",");
 }
 
@@ -119,26 +82,42 @@ export function checkHeaderLine({ file, options: { headerLine } }: Head, { recor
   throw new RecordError("--header-line names a line that is empty.").atLine(file, Number(headerLine));
 }
 
+/** The dialect of `--output-format csv`. Nothing is detected, since its records may look like titles or totals. */
+function outputDialect(head: Head): Dialect {
+  const syntax = syntaxOf(",");
+  const [header] = recordsIn(head.bytes.subarray(0, nextRecord(syntax.grammar, head.bytes, 0)), syntax);
+  const { columnNames } = head.options;
+  const names = columnNames === "" ? header!.cells.map(unescapeFormula) : listOf(columnNames);
+  const cellCounts = { minCells: names.length, maxCells: names.length };
+  const dataStart = head.start + header!.end;
+  return { syntax, decimal: pointDecimal, dataStart, names, ...cellCounts, sample: [], isOutput: true };
+}
+
 /** Returns undefined for a file that holds nothing but blank records. */
 export function detectDialect(head: Head): Dialect | undefined {
+  if (head.file.isOutput) return outputDialect(head);
   const { options } = head;
   const givenNames = listOf(options.columnNames);
   const hasHeader = options.headerLine !== "auto" || givenNames.length === 0;
-  const skippedLines = hasHeader ? linesAboveHeader(options) : leadingComments(head);
-  const sample = sampleOf(head, skippedLines);
+  const sample = sampleOf(head, hasHeader ? linesAboveHeader(options) : leadingComments(head));
   const [first] = sample.records;
   checkHeaderLine(head, sample);
   if (first === undefined) return undefined;
+  if (!hasHeader) {
+    const dialect = dialectBelow(head, sample, firstOfData(sample, givenNames.length).line - 1, givenNames);
+    return { ...dialect, repeats: headerRepeats(sample, { ...first, cells: givenNames }, true) };
+  }
 
-  let header = hasHeader ? first : undefined;
-  if (hasHeader && options.headerLine === "auto") header = findHeader(head, sample);
-  const names = header === undefined || givenNames.length > 0 ? givenNames : namesIn(head, sample, header);
-  return dialectBelow(head, sample, header?.lastLine ?? skippedLines, names);
+  const header = options.headerLine === "auto" ? findHeader(head, sample) : first;
+  const names = givenNames.length > 0 ? givenNames : namesIn(head, sample, header);
+  const repeats = headerRepeats(sample, header, options.headerLine !== "auto");
+  return { ...dialectBelow(head, sample, header.lastLine, names), repeats };
 }
 
 /** The dialect of a file whose records start below line `lastLine`. */
 export function dialectBelow(head: Head, sample: Sample, lastLine: number, names: Dialect["names"]): Dialect {
-  const cells = sample.records.flatMap(({ line, cells }) => (line > lastLine ? cells.map((cell) => cell.trim()) : []));
+  const records = sample.records.flatMap(({ line, cells }) => (line > lastLine ? [cells] : []));
+  const cells = records.flat().map((cell) => cell.trim());
   const usualMark = sample.syntax.delimiter === ";" ? undefined : "point";
   return {
     syntax: sample.syntax,
@@ -147,6 +126,7 @@ export function dialectBelow(head: Head, sample: Sample, lastLine: number, names
     names,
     minCells: names.findLastIndex((name) => name !== undefined) + 1,
     maxCells: Math.max(names.length, sample.width),
+    sample: records,
   };
 }
 
@@ -159,10 +139,11 @@ export function checkShape({ minCells, maxCells }: Dialect, count: number, stray
 }
 
 /**
- * Returns a function that turns decimal commas into points in cells read as text, so that `Number` reads them. That is
+ * Returns the function from a cell to its text. It turns decimal commas into points, so that `Number` reads them. That is
  * safe only with semicolons as the delimiter or with `--decimal comma`: elsewhere `1,2` may well be a list.
  */
-export function decimalCommaConverter({ decimal, syntax }: Dialect): (cell: string) => string {
+export function cellConverter({ decimal, syntax, isOutput }: Dialect): (cell: string) => string {
+  if (isOutput) return unescapeFormula;
   if (decimal.preferred !== "comma" || !(decimal.isGiven || syntax.delimiter === ";")) return (cell) => cell;
   return (cell) => (/^[+-]?\d*,\d+(e[+-]?\d+)?$/i.test(cell) ? cell.replace(",", ".") : cell);
 }

@@ -1,14 +1,16 @@
-// Parses the first records of a delimited file, and finds the delimiter that fits them best.
+// Parses the records of a delimited file into cells, and finds the delimiter that fits its first ones best.
 import { parse } from "csv-parse/sync";
-import { looksNumeric } from "../../records/decimal.js";
+import { looksNumeric } from "../../records/decimal-mark.js";
 import {
   afterBreak,
+  brokenQuotesError,
   countBreaks,
   csvGrammar,
   nextBreak,
   nextRecord,
   QUOTE,
   skipLines,
+  withFinalBreak,
   type Grammar,
 } from "../../text/grammar.js";
 
@@ -21,7 +23,7 @@ export interface Syntax {
   readonly grammar: Grammar;
 }
 
-function syntaxOf(delimiter: string): Syntax {
+export function syntaxOf(delimiter: string): Syntax {
   const dropsEmptyCells = delimiter === " ";
   const separators = [...Buffer.from(dropsEmptyCells ? " \t" : delimiter)];
   return { delimiter, separators, dropsEmptyCells, grammar: csvGrammar(separators) };
@@ -43,6 +45,38 @@ export function parseRecords(bytes: Buffer, { separators, dropsEmptyCells }: Syn
     return undefined;
   }
   return dropsEmptyCells ? records.map((cells) => cells.filter((cell) => cell !== "")) : records;
+}
+
+/** A record of a block, which lies from `start` up to `end`. */
+export interface ParsedRecord {
+  readonly cells: readonly string[];
+  readonly start: number;
+  readonly end: number;
+}
+
+/** The library is called for this many records at a time, so that a reader that stops early pays for little more. */
+const recordsPerCall = 256;
+
+/** The records of a block whose quotes are known to be sound, blank ones included. */
+export function* recordsIn(block: Buffer, syntax: Syntax): Generator<ParsedRecord> {
+  const bytes = withFinalBreak(block);
+  for (let first = 0; first < bytes.length;) {
+    const bounds = [first];
+    while (bounds.at(-1)! < bytes.length && bounds.length <= recordsPerCall) {
+      bounds.push(nextRecord(syntax.grammar, bytes, bounds.at(-1)!));
+    }
+    const all = parseRecords(bytes.subarray(first, bounds.at(-1)), syntax);
+    // Where the library and the grammar disagree about records, going one at a time finds the line.
+    const agreed = all?.length === bounds.length - 1 ? all : undefined;
+    for (let record = 0; record < bounds.length - 1; record++) {
+      const start = bounds[record]!;
+      const end = bounds[record + 1]!;
+      const cells = agreed?.[record] ?? parseRecords(bytes.subarray(start, end), syntax)?.[0];
+      if (cells === undefined) throw brokenQuotesError().atOffset(start);
+      yield { cells, start, end };
+    }
+    first = bounds.at(-1)!;
+  }
 }
 
 export const isBlankRecord = (cells: readonly string[]): boolean => cells.every((cell) => cell === "");
@@ -71,11 +105,11 @@ function commonestWidth(records: readonly SampleRecord[]): number {
 }
 
 /** A line that the syntax cannot read counts as one cell: it may be a title, or belong to another syntax. */
-export function takeSample(head: Buffer, delimiter: string, skippedLines: number): Sample {
+export function takeSample(head: Buffer, delimiter: string, skippedLines: number, limit = sampleRecords): Sample {
   const syntax = syntaxOf(delimiter);
   const records: SampleRecord[] = [];
   let line = skippedLines + 1;
-  for (let start = skipLines(head, skippedLines); start < head.length && records.length < sampleRecords;) {
+  for (let start = skipLines(head, skippedLines); start < head.length && records.length < limit;) {
     const next = nextRecord(syntax.grammar, head, start);
     const bytes = head.subarray(start, next < 0 ? afterBreak(head, nextBreak(head, start)) : next);
     const text = bytes.toString().trim();

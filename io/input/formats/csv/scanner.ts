@@ -1,9 +1,10 @@
 // The fast path from CSV bytes to typed columns. Its loops run once for each byte of the input.
 import { withOffset } from "../../records/record-error.js";
 import type { RowSink } from "../../records/row-sink.js";
-import { CR, isBlank, LF, QUOTE, withFinalBreak } from "../../text/grammar.js";
+import { CR, isBlank, LF, nextRecord, QUOTE, withFinalBreak } from "../../text/grammar.js";
 import { COMMA, NO_MARK, POINT, scanNumber } from "../../text/scan-number.js";
-import { checkShape, decimalCommaConverter, type Dialect } from "./dialect.js";
+import { checkShape, cellConverter, type Dialect } from "./dialect.js";
+import { parseRecords } from "./sample.js";
 
 /** Kinds of byte. The last two end a cell. */
 const OTHER = 0;
@@ -23,16 +24,14 @@ export class Scanner {
   private readonly slotsByCell: number[][];
   private readonly bareMark: number;
   private readonly quotedMark: number;
-  private readonly convertDecimalComma: (cell: string) => string;
+  private readonly convertCell: (cell: string) => string;
   /** The cells of the current record that are kept as text until the record is known to have the right shape. */
   private readonly pendingCells: number[] = [];
   private readonly pendingTexts: string[] = [];
 
-  /** `cells` gives the cell for each of the table's slots. */
   constructor(
     private readonly dialect: Dialect,
     private readonly table: RowSink,
-    cells: readonly number[],
   ) {
     const { syntax, decimal, names } = dialect;
     this.kinds = Uint8Array.from({ length: 256 }, (_, byte) => {
@@ -41,24 +40,37 @@ export class Scanner {
       return isBlank(byte) ? PADDING : OTHER;
     });
     this.slotsByCell = names.map(() => []);
-    cells.forEach((cell, slot) => this.slotsByCell[cell]!.push(slot));
+    const cellByName = new Map(names.map((name, cell) => [name, cell]));
+    table.plan.sources.forEach((source, slot) => {
+      if (source !== undefined) this.slotsByCell[cellByName.get(source)!]!.push(slot);
+    });
     this.plans = Int32Array.from(this.slotsByCell, (slots, cell) => {
       if (slots.length === 0) return names[cell] === undefined ? UNNAMED : UNUSED;
-      return slots.length === 1 && slots[0]! < table.numberCount ? slots[0]! : AS_TEXT;
+      return slots.length === 1 && table.takesNumbers[slots[0]!] ? slots[0]! : AS_TEXT;
     });
     this.quotedMark = decimal.preferred === undefined ? NO_MARK : { point: POINT, comma: COMMA }[decimal.preferred];
     this.bareMark = syntax.separators.includes(this.quotedMark) ? NO_MARK : this.quotedMark;
-    this.convertDecimalComma = decimalCommaConverter(dialect);
+    this.convertCell = cellConverter(dialect);
   }
 
   scan(records: Buffer): void {
     const bytes = withFinalBreak(records);
     let start = 0;
     try {
-      while (start < bytes.length) start = this.kinds[bytes[start]!] === BREAK ? start + 1 : this.record(bytes, start);
+      while (start < bytes.length) {
+        if (this.kinds[bytes[start]!] === BREAK) start++;
+        else start = this.afterRepeatedHeader(bytes, start) ?? this.record(bytes, start);
+      }
     } catch (error) {
       throw withOffset(error, start);
     }
+  }
+
+  private afterRepeatedHeader(bytes: Buffer, start: number): number | undefined {
+    const { repeats, syntax } = this.dialect;
+    if (!repeats?.mayStartAt(bytes, start)) return undefined;
+    const end = nextRecord(syntax.grammar, bytes, start);
+    return repeats.matches(parseRecords(bytes.subarray(start, end), syntax)?.[0] ?? []) ? end : undefined;
   }
 
   /** Reads one record, and returns the index after its first line-break byte. */
@@ -66,7 +78,7 @@ export class Scanner {
     const { kinds, plans, bareMark } = this;
     const { row } = this.table;
     const { dropsEmptyCells } = this.dialect.syntax;
-    let hasValue = false;
+    let hasValue = this.dialect.isOutput === true;
     let cell = 0;
     let at = start;
     for (; ; at++) {
@@ -148,7 +160,7 @@ export class Scanner {
     for (let index = 0; index < pendingCells.length; index++) {
       const text = pendingTexts[index]!;
       for (const slot of this.slotsByCell[pendingCells[index]!] ?? []) {
-        table.setCell(slot, slot < table.numberCount ? text : this.convertDecimalComma(text), dialect.decimal);
+        table.setCell(slot, slot < table.numberCount ? text : this.convertCell(text), dialect.decimal);
       }
     }
     table.endRow();

@@ -50,6 +50,10 @@ export function detectDecimal(given: string, cells: readonly string[], usual: Ma
   return { allowed: marks, preferred: usual, isGiven: false };
 }
 
+/** The number that a cell is most likely to be, if it is one. */
+export const likelyNumber = (text: string, { allowed, preferred }: DecimalStyle): number | undefined =>
+  readWith(text, preferred ?? allowed[0]!) ?? readWith(text, allowed.at(-1)!);
+
 /** Parses a trimmed cell as a finite number, and refuses one that could be read in two ways. */
 export function parseNumber(text: string, { allowed, preferred, isGiven }: DecimalStyle, column: string): number {
   const invalid = (problem: string): RecordError => new RecordError(`${quote(text)} ${problem}`, column);

@@ -1,7 +1,7 @@
 import { parquetMetadata } from "hyparquet";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { expect, test } from "vitest";
-import { input } from "../fixtures.js";
+import { input } from "../../fixtures.js";
 
 const ids = Array.from({ length: 100 }, (_, id) => id);
 

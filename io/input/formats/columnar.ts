@@ -1,0 +1,113 @@
+// What the readers of Parquet and Arrow share: both store typed columns in batches of rows.
+import { LockstepError, messageOf } from "../../../base/errors.js";
+import { quote } from "../../../base/wording.js";
+import { orNull, valueReader, type ColumnType, type Converter } from "../../types/column-type.js";
+import { numberLikeValue } from "../../types/scalars.js";
+import type { PinnedFile } from "../files/pinned-file.js";
+import type { Slice } from "../files/split.js";
+import { rowMaker, type FileReader } from "../records/file-reader.js";
+import { RecordError } from "../records/record-error.js";
+import type { BatchColumn, RowSink } from "../records/row-sink.js";
+
+/** Some rows of a file, whose columns are decoded when they are asked for. */
+export interface Batch {
+  /** How many of the file's rows come before it. */
+  readonly rowStart: number;
+  readonly rows: number;
+  /** A column's values as they are stored, which `valueReader` takes. */
+  stored(column: string): Promise<ArrayLike<unknown>>;
+  /** Decodes a column of plain numbers, with NaN for a null. False if it is stored in a way that needs `stored`. */
+  readNumbers(column: string, target: Float64Array): Promise<boolean>;
+}
+
+export interface ColumnarFile extends Pick<FileReader, "file" | "format"> {
+  readonly fields: readonly (readonly [name: string, type: ColumnType])[];
+  /** What pandas has noted under the key "pandas", if it wrote the file. */
+  readonly pandasMetadata: string | undefined;
+  /** How many rows belong to a slice. */
+  rowsIn(slice: Slice): number;
+  batches(slice: Slice): AsyncIterable<Batch>;
+}
+
+/** Gives any error of a format's library a message that names the place. */
+export async function orUnreadable<T>(place: string, format: string, read: () => Promise<T> | T): Promise<T> {
+  try {
+    return await read();
+  } catch (cause) {
+    if (cause instanceof LockstepError) throw cause;
+    throw new LockstepError("invalid", `${place} cannot be read as ${format}: ${messageOf(cause)}.`, { cause });
+  }
+}
+
+/** An index that is a plain range is described there, and has no column. */
+function pandasIndex(metadata: string | undefined): string[] {
+  const names = /"index_columns":\s*(\[(?:"(?:[^"\\]|\\.)*"|[\s,])*\])/.exec(metadata ?? "")?.[1];
+  return names === undefined ? [] : (JSON.parse(names) as string[]);
+}
+
+/** True if a column stores the very numbers that it gives. A date is its days since 1970 either way. */
+const storesNumbers = ({ kind }: ColumnType): boolean => kind === "integer" || kind === "float" || kind === "date";
+
+function numberReader(type: ColumnType): Converter {
+  const read = valueReader(type);
+  const isNumberLike = ["boolean", "date", "time", "timestamp"].includes(type.kind);
+  return isNumberLike ? orNull((stored) => numberLikeValue(read(stored))) : read;
+}
+
+const rowsPerYield = 4096;
+
+export function columnarReader(source: ColumnarFile): FileReader {
+  const { file, format, fields } = source;
+  const columns = fields.map(([name]) => name);
+  const types = new Map(fields);
+  if (types.size < columns.length) {
+    const twice = columns.find((name, at) => columns.indexOf(name) < at)!;
+    throw new LockstepError("invalid", `${file.path} has two columns named ${quote(twice)}. Rename one.`);
+  }
+
+  async function columnFor(batch: Batch, sink: RowSink, name: string, slot: number): Promise<BatchColumn> {
+    const type = types.get(name)!;
+    const isNumeric = slot < sink.numberCount;
+    if (isNumeric && storesNumbers(type)) {
+      const numbers = sink.room(slot, batch.rows);
+      if (await batch.readNumbers(name, numbers)) return numbers;
+    }
+    const stored = await batch.stored(name);
+    const read = isNumeric ? numberReader(type) : valueReader(type);
+    return (row) => read(stored[row]);
+  }
+
+  return {
+    file,
+    format,
+    columns,
+    types,
+    index: pandasIndex(source.pandasMetadata),
+    async *rows(slice, keys) {
+      const makeRow = rowMaker(keys);
+      const readers = fields.map(([, type]) => valueReader(type));
+      for await (const batch of source.batches(slice)) {
+        const stored: ArrayLike<unknown>[] = [];
+        for (const name of columns) stored.push(await batch.stored(name));
+        for (let first = 0; first < batch.rows; first += rowsPerYield) {
+          const length = Math.min(rowsPerYield, batch.rows - first);
+          yield Array.from({ length }, (_, row) => makeRow((column) => readers[column]!(stored[column]![first + row])));
+        }
+      }
+    },
+    async fill(slice, sink) {
+      sink.ensureRoom(source.rowsIn(slice));
+      for await (const batch of source.batches(slice)) {
+        const filled: (BatchColumn | undefined)[] = [];
+        for (const [slot, name] of sink.plan.sources.entries()) {
+          filled.push(name === undefined ? undefined : await columnFor(batch, sink, name, slot));
+        }
+        try {
+          sink.addBatch(batch.rows, filled);
+        } catch (error) {
+          throw error instanceof RecordError ? error.atLine(file, batch.rowStart + error.offset + 1, "row") : error;
+        }
+      }
+    },
+  };
+}

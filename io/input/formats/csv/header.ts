@@ -1,0 +1,186 @@
+// Tells a delimited file's header from the titles above it, from its data, and from repeats of it further down.
+import { quote } from "../../../../base/wording.js";
+import { numberLikeKind } from "../../../types/scalars.js";
+import { foldName } from "../../records/column-names.js";
+import { looksNumeric } from "../../records/decimal-mark.js";
+import { RecordError } from "../../records/record-error.js";
+import { CR, isBlank, LF, QUOTE } from "../../text/grammar.js";
+import type { Head } from "../../text/text-file.js";
+import { takeSample, type Sample, type SampleRecord, type Syntax } from "./sample.js";
+
+const filledCells = ({ cells }: SampleRecord): number => cells.filter((cell) => cell !== "").length;
+export const hasNumber = ({ cells }: SampleRecord): boolean => cells.some(looksNumeric);
+
+export const recordsBelow = (sample: Sample, header: SampleRecord): SampleRecord[] =>
+  sample.records.filter(({ line }) => line > header.line);
+
+const isMissing = (cell: string): boolean => /^(|n\/?a|#n\/a|nan|null|\?)$/i.test(cell);
+
+function kindOf(cell: string): string | undefined {
+  if (looksNumeric(cell)) return "number";
+  // `t` and `f` are too short to prove anything.
+  return cell.length > 1 ? numberLikeKind(cell) : undefined;
+}
+
+/** The kind that at least half of a column's values have, unless they are words. */
+function kindBelow(below: readonly SampleRecord[], column: number): string | undefined {
+  const kinds = below.flatMap(({ cells }) => (isMissing(cells[column] ?? "") ? [] : [kindOf(cells[column]!)]));
+  return [...new Set(kinds)].find((kind) => kind && 2 * kinds.filter((each) => each === kind).length >= kinds.length);
+}
+
+/** True if some column has a name here and mostly numbers, dates or booleans below, as a header has. */
+export function isAboveValues(sample: Sample, record: SampleRecord): boolean {
+  const below = recordsBelow(sample, record);
+  return record.cells.some((cell, column) => {
+    if (isMissing(cell) || looksNumeric(cell)) return false;
+    const kind = kindBelow(below, column);
+    return kind !== undefined && kind !== kindOf(cell);
+  });
+}
+
+const isClearHeader = (sample: Sample, record: SampleRecord): boolean =>
+  !hasNumber(record) && isAboveValues(sample, record);
+
+const isSetApart = (record: SampleRecord, next: SampleRecord | undefined): boolean =>
+  next !== undefined && next.line > record.lastLine + 1;
+
+/** Above a single column, only an empty line tells a title from the header. */
+function belowSingleTitle(sample: Sample): SampleRecord {
+  const [first, second] = sample.records as readonly [SampleRecord, SampleRecord?];
+  return isSetApart(first, second) && !hasNumber(first) && isClearHeader(sample, second!) ? second! : first;
+}
+
+/**
+ * Passes over titles. A line of one filled cell above a wider table is one. Longer lines are taken for titles only if
+ * they are narrower than the table, are not all numbers, and a line below them is clearly the header.
+ */
+export function firstBelowTitles(sample: Sample): SampleRecord {
+  const { records, width } = sample;
+  if (width === 1) return belowSingleTitle(sample);
+  const usedColumns = Array.from({ length: width }, (_, column) =>
+    records.some(({ cells }) => cells.length === width && cells[column] !== ""),
+  ).filter(Boolean).length;
+  // A header leaves its first cell empty above a row index.
+  const spansTable = (record: SampleRecord): boolean =>
+    filledCells(record) >= usedColumns - (record.cells[0] === "" ? 1 : 0);
+  const isNumbers = ({ cells }: SampleRecord): boolean => cells.every((cell) => cell === "" || looksNumeric(cell));
+  const first = records.find((record) => filledCells(record) > 1 || spansTable(record)) ?? records[0]!;
+  const wide = records.find((record) => spansTable(record) || (filledCells(record) > 1 && isNumbers(record)));
+  return wide?.cells.length === width && isClearHeader(sample, wide) ? wide : first;
+}
+
+/**
+ * Passes over the titles of a list that has no header and `width` columns. A title starts with words, and has another
+ * number of cells than a row. One that a spreadsheet has padded must stand above numbers or an empty line.
+ */
+export function firstOfData(sample: Sample, width: number): SampleRecord {
+  const { records } = sample;
+  const isNameOfData = (text: string): boolean => records.some(({ cells }) => cells.length > 1 && cells.includes(text));
+  function isTitle(record: SampleRecord, at: number): boolean {
+    const [text = ""] = record.cells;
+    if (isMissing(text) || kindOf(text) !== undefined) return false;
+    if (record.cells.length < width) return !isNameOfData(text) || record.cells.length > 1;
+    if (width > 1 && filledCells(record) === width) return false;
+    if (isAboveValues(sample, record)) return true;
+    // The lines of a title may stand together, above one empty line.
+    const isAboveGap = records.slice(at, 4).some((each, step) => isSetApart(each, records[at + step + 1]));
+    const hasLaterGaps = records.slice(4).some((each, step) => isSetApart(each, records[step + 5]));
+    return filledCells(record) === 1 && isAboveGap && !hasLaterGaps && (width > 1 || at === 0);
+  }
+  return records.find((record, at) => !isTitle(record, at)) ?? records[0]!;
+}
+
+/** A cell as it is compared with the header's. A file that was appended to another may bring its byte-order mark. */
+const plainName = (cell: string): string => foldName(foldName(cell).replace(/^"(.*)"$/s, "$1"));
+
+/** The first value in the file's head that is also the name of its column. */
+function recurringName(head: Head, sample: Sample, header: SampleRecord): { name: string; line: number } | undefined {
+  for (const { cells, line } of takeSample(head.bytes, sample.syntax.delimiter, header.lastLine, Infinity).records) {
+    const name = cells.find((cell, column) => cell !== "" && cell === header.cells[column]);
+    if (name !== undefined) return { name, line };
+  }
+  return undefined;
+}
+
+const headerRemedy = (line: number): string =>
+  `Name the columns with --column-names, or give --header-line ${line} if it is the header.`;
+
+/** Finds the header in a sample that has records. A line that could as well be data is refused. */
+export function findHeader(head: Head, sample: Sample): SampleRecord {
+  const header = firstBelowTitles(sample);
+  if (isAboveValues(sample, header)) return header;
+  const below = recordsBelow(sample, header);
+  const isLikeBelow = (cell: string, column: number): boolean =>
+    kindOf(cell) !== undefined && kindOf(cell) === kindBelow(below, column);
+  const readsAsData = hasNumber(header) || header.cells.some(isLikeBelow);
+  const recurring = readsAsData ? undefined : recurringName(head, sample, header);
+  if (!readsAsData && recurring === undefined) return header;
+
+  const reason = recurring
+    ? `${quote(recurring.name)} comes again in line ${recurring.line}`
+    : "this line reads like data";
+  const sentences = [`the file seems to have no header, as ${reason}.`, headerRemedy(header.line)];
+  if (sample.syntax.delimiter === "," && sample.width === 2 && header !== sample.records[0]) {
+    sentences.push("If it is one column with decimal commas, give --delimiter semicolon.");
+  }
+  throw new RecordError(sentences.join(" ")).atLine(head.file, header.line);
+}
+
+/** With this bit set, an ASCII letter is in lower case. */
+const LOWER_CASE = 0x20;
+
+/** Finds the header where it comes again, as in files that were joined end to end. */
+export class HeaderRepeats {
+  private readonly names: readonly string[];
+  /** Holds 1 for each byte that may lie between or around names. */
+  private readonly isFiller: Uint8Array;
+  /** The header's other bytes. */
+  private readonly signature: Uint8Array;
+
+  /** Without `isCertain`, a repeat may as well show that the header is a row of data. */
+  constructor(
+    private readonly header: SampleRecord,
+    { separators }: Syntax,
+    private readonly isCertain: boolean,
+  ) {
+    this.names = header.cells.map(plainName);
+    const fillers = [...separators, QUOTE, ...Buffer.from("\ufeff")];
+    this.isFiller = Uint8Array.from({ length: 256 }, (_, byte) => Number(isBlank(byte) || fillers.includes(byte)));
+    this.signature = Buffer.from(header.cells.join("")).filter((byte) => this.isFiller[byte] === 0);
+  }
+
+  /** A quick test of the bytes of a record, which ends in a line break. It fails for nearly all that are no header. */
+  mayStartAt(bytes: Buffer, start: number): boolean {
+    const { signature, isFiller } = this;
+    let at = start;
+    for (let next = 0; next < signature.length; next++) {
+      while (isFiller[bytes[at]!] === 1) at++;
+      if ((bytes[at++]! | LOWER_CASE) !== (signature[next]! | LOWER_CASE)) return false;
+    }
+    while (isFiller[bytes[at]!] === 1) at++;
+    return bytes[at] === LF || bytes[at] === CR;
+  }
+
+  isSame(cells: readonly string[]): boolean {
+    return this.names.every((name, column) => plainName(cells[column] ?? "") === name);
+  }
+
+  /** True for a record that is to be left out as a repeat. */
+  matches(cells: readonly string[]): boolean {
+    if (!this.isSame(cells)) return false;
+    if (this.isCertain) return true;
+    const { line } = this.header;
+    throw new RecordError(`this row is the same as line ${line}, which may be data as well. ${headerRemedy(line)}`);
+  }
+}
+
+/**
+ * `isGiven` is true if an option names the header. Undefined where a row of data may well equal it: if it is all numbers,
+ * or if it is known to be the name of a single column of words.
+ */
+export function headerRepeats(sample: Sample, header: SampleRecord, isGiven: boolean): HeaderRepeats | undefined {
+  const isAbove = isAboveValues(sample, header);
+  if (header.cells.every((cell) => cell === "" || looksNumeric(cell))) return undefined;
+  if (isGiven && !isAbove && filledCells(header) === 1) return undefined;
+  return new HeaderRepeats(header, sample.syntax, isGiven || isAbove);
+}

@@ -1,0 +1,75 @@
+// The types of columns in Parquet and Arrow, and the values that a job gets for what they store.
+import { decimalValue } from "./decimal.js";
+import { formatTime, msPerDay, Timestamp, timestampAt } from "./timestamp.js";
+
+export const nanosPerUnit = { s: 1_000_000_000n, ms: 1_000_000n, us: 1000n, ns: 1n } as const;
+export type TimeUnit = keyof typeof nanosPerUnit;
+
+export type ColumnType =
+  // "any" is a column whose values are of several types, or of one that has no counterpart here.
+  | { readonly kind: "boolean" | "string" | "binary" | "uuid" | "date" | "any" }
+  | { readonly kind: "integer"; readonly bits: number; readonly isSigned: boolean }
+  | { readonly kind: "float"; readonly bits: 32 | 64 }
+  | { readonly kind: "decimal"; readonly precision: number; readonly scale: number }
+  | { readonly kind: "time"; readonly unit: TimeUnit }
+  | { readonly kind: "timestamp"; readonly unit: TimeUnit; readonly hasZone: boolean }
+  | { readonly kind: "list"; readonly item: ColumnType }
+  | { readonly kind: "map"; readonly key: ColumnType; readonly value: ColumnType }
+  | { readonly kind: "struct"; readonly fields: ReadonlyMap<string, ColumnType> };
+
+export type Converter = (stored: unknown) => unknown;
+
+/** Makes a converter pass nulls by. */
+export const orNull =
+  (convert: Converter): Converter =>
+  (value) =>
+    value === null || value === undefined ? null : convert(value);
+
+/** A decimal's digits are stored as an integer, or as its big-endian bytes. */
+function storedInteger(stored: unknown): bigint {
+  if (!(stored instanceof Uint8Array)) return BigInt(stored as number | bigint);
+  const hex = Buffer.from(stored.buffer, stored.byteOffset, stored.length).toString("hex");
+  return BigInt.asIntN(8 * stored.length, BigInt(`0x0${hex}`));
+}
+
+/** A map is an object, or its list of entries. */
+const entriesOf = (map: unknown): [unknown, unknown][] =>
+  Array.isArray(map) ? (map as [unknown, unknown][]) : Object.entries(map as object);
+
+/**
+ * Returns the function from what a column stores to what a job gets. Dates are stored as days, and times and timestamps
+ * as a count of their unit.
+ */
+export function valueReader(type: ColumnType): Converter {
+  switch (type.kind) {
+    case "binary":
+      // A copy, since a view would keep its whole page in memory.
+      return orNull((bytes) => new Uint8Array(bytes as Uint8Array));
+    case "decimal":
+      return orNull((digits) => decimalValue(storedInteger(digits), type.scale));
+    case "date":
+      return orNull((days) => new Timestamp("date", Number(days) * msPerDay));
+    case "time":
+      return orNull((count) => formatTime(Number(storedInteger(count) * nanosPerUnit[type.unit])));
+    case "timestamp":
+      return orNull((count) =>
+        timestampAt(type.hasZone ? "utc" : "local", (count as bigint) * nanosPerUnit[type.unit]),
+      );
+    case "list": {
+      const readItem = valueReader(type.item);
+      return orNull((items) => Array.from(items as ArrayLike<unknown>, (item) => readItem(item)));
+    }
+    case "map": {
+      const readValue = valueReader(type.value);
+      return orNull((map) => Object.fromEntries(entriesOf(map).map(([key, value]) => [key, readValue(value)])));
+    }
+    case "struct": {
+      const readers = Array.from(type.fields, ([name, field]) => [name, valueReader(field)] as const);
+      return orNull((struct) =>
+        Object.fromEntries(readers.map(([name, read]) => [name, read((struct as Record<string, unknown>)[name])])),
+      );
+    }
+    default:
+      return (stored) => stored ?? null;
+  }
+}

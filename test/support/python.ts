@@ -1,0 +1,30 @@
+// The real pandas, pyarrow, DuckDB and NetworkX, to write what Lockstep reads and to read what it writes.
+import { execFileSync } from "node:child_process";
+import { lacks } from "./availability.js";
+import { findProgram } from "./programs.js";
+
+const packages = ["python=3.12", "pandas", "pyarrow", "python-duckdb", "networkx", "scipy"];
+const program = findProgram("python-with-tables", { conda: packages, program: "python" });
+
+export const lacksPython = () => lacks("Python with pandas, pyarrow, DuckDB and NetworkX", program);
+
+const imports = `
+import datetime as dt, json, uuid
+from decimal import Decimal
+import duckdb, numpy as np, pandas as pd, pyarrow as pa, pyarrow.parquet as pq
+duckdb.sql("set autoinstall_known_extensions = false")
+`;
+
+/** Runs a script in a folder, and gives what it prints, parsed as JSON. A failed `assert` throws. */
+export function python(folder, script) {
+  const indent = /^\n?( *)/.exec(script)[1];
+  const input = imports + script.replaceAll(`\n${indent}`, "\n");
+  const printed = execFileSync(program, ["-"], {
+    cwd: folder,
+    input,
+    encoding: "utf8",
+    stdio: "pipe",
+    maxBuffer: 2 ** 28,
+  });
+  return printed === "" ? undefined : JSON.parse(printed);
+}
