@@ -20,5 +20,5 @@ export async function install(peer) {
 export async function runPeer(peer, workload, ...settings) {
   await install(peer);
   const { stdout } = await script("run", [peer, workload, ...settings]);
-  return Object.assign(...stdout.match(/^\{.*/gm).map((line) => JSON.parse(line)));
+  return Object.assign({}, ...(stdout.match(/^\{.*/gm) ?? []).map((line) => JSON.parse(line)));
 }

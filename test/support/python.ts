@@ -4,9 +4,9 @@ import { lacks } from "./availability.js";
 import { findProgram } from "./programs.js";
 
 const packages = ["python=3.12", "pandas", "pyarrow", "python-duckdb", "networkx", "scipy"];
-const program = findProgram("python-with-tables", { conda: packages, program: "python" });
+const findPython = () => findProgram("python-with-tables", { conda: packages, program: "python" });
 
-export const lacksPython = () => lacks("Python with pandas, pyarrow, DuckDB and NetworkX", program);
+export const lacksPython = () => lacks("Python with pandas, pyarrow, DuckDB and NetworkX", findPython());
 
 const imports = `
 import datetime as dt, json, uuid
@@ -19,7 +19,7 @@ duckdb.sql("set autoinstall_known_extensions = false")
 export function python(folder, script) {
   const indent = /^\n?( *)/.exec(script)[1];
   const input = imports + script.replaceAll(`\n${indent}`, "\n");
-  const printed = execFileSync(program, ["-"], {
+  const printed = execFileSync(findPython(), ["-"], {
     cwd: folder,
     input,
     encoding: "utf8",

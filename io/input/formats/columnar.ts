@@ -54,6 +54,23 @@ function numberReader(type: ColumnType): Converter {
   return isNumberLike ? orNull((stored) => numberLikeValue(read(stored))) : read;
 }
 
+/** The sum is finite only if each number is. It is taken in four parts, which a processor adds side by side. */
+function sumOf(numbers: Float64Array): number {
+  let first = 0;
+  let second = 0;
+  let third = 0;
+  let fourth = 0;
+  const odd = numbers.length % 4;
+  for (let at = 0; at < odd; at++) first += numbers[at]!;
+  for (let at = odd; at < numbers.length; at += 4) {
+    first += numbers[at]!;
+    second += numbers[at + 1]!;
+    third += numbers[at + 2]!;
+    fourth += numbers[at + 3]!;
+  }
+  return first + second + third + fourth;
+}
+
 const rowsPerYield = 4096;
 
 export function columnarReader(source: ColumnarFile): FileReader {
@@ -70,7 +87,8 @@ export function columnarReader(source: ColumnarFile): FileReader {
     const isNumeric = slot < sink.numberCount;
     if (isNumeric && storesNumbers(type)) {
       const numbers = sink.room(slot, batch.rows);
-      if (await batch.readNumbers(name, numbers)) return numbers;
+      if (await batch.readNumbers(name, numbers))
+        return Number.isFinite(sumOf(numbers)) ? numbers : (row) => numbers[row];
     }
     const stored = await batch.stored(name);
     const read = isNumeric ? numberReader(type) : valueReader(type);

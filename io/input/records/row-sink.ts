@@ -21,7 +21,7 @@ export interface SlotPlan {
   readonly checkColumns?: (columns: readonly string[]) => void;
 }
 
-/** The values of one slot in a batch of rows. Numbers that lie in the slot's `room` have NaN for a null. */
+/** The values of one slot in a batch of rows: finite numbers that lie in its `room`, or else a function that gives each. */
 export type BatchColumn = Float64Array | ((row: number) => unknown);
 
 /**
@@ -132,9 +132,8 @@ export abstract class RowSink {
       for (; row < count; row++) {
         for (const slot of slots) {
           const column = columns[slot]!;
-          const value = typeof column === "function" ? column(row) : column[row];
-          if (typeof column !== "function" && Number.isFinite(value)) this.row[slot] = value as number;
-          else this.setValue(slot, value);
+          if (typeof column === "function") this.setValue(slot, column(row));
+          else this.row[slot] = column[row]!;
         }
         this.endRow();
       }

@@ -7,19 +7,13 @@ const firstCapacity = 64;
 /** A finished column whose capacity is more than this many times its rows is copied to its exact size. */
 const maxCapacityRatio = 1.1;
 
-function isAllFinite(numbers: Float64Array): boolean {
-  for (let at = 0; at < numbers.length; at++) if (numbers[at]! * 0 !== 0) return false;
-  return true;
-}
-
 export class TableBuilder extends RowSink {
   protected override capacity = firstCapacity;
   private readonly numbers = Array.from(this.row, () => new Float64Array(firstCapacity));
   private readonly codes = this.rowTexts.map(() => new Uint32Array(firstCapacity));
   private readonly dictionaries = this.rowTexts.map(() => new Map<string, number>());
-  private readonly numericSlots = Int32Array.from(this.row, (_, slot) => slot);
-  /** The numeric slots that `keepRow` stores. The others of a batch already lie in their columns. */
-  private storedSlots = this.numericSlots;
+  /** While a batch is added: the numeric slots that `keepRow` stores, since the others already lie in their columns. */
+  private storedSlots: readonly number[] | undefined;
 
   /** The slot's own column, so that most numbers are written once. */
   override room(slot: number, count: number): Float64Array {
@@ -27,27 +21,28 @@ export class TableBuilder extends RowSink {
     return this.numbers[slot]!.subarray(this.rows, this.rows + count);
   }
 
-  /** A column of finite numbers stays where it lies, unless a row may be skipped and later ones must move up. */
+  /** A column of numbers stays where it lies, unless a row may be skipped and later ones must move up. */
   override addBatch(count: number, columns: readonly (BatchColumn | undefined)[]): void {
-    const isDone = columns.map((column) => column instanceof Float64Array && isAllFinite(column));
+    const isDone = columns.map((column) => column instanceof Float64Array);
     if (isDone.every(Boolean)) {
       this.rows += count;
       return;
     }
     if (this.options.missing === "skip") return super.addBatch(count, columns);
     const others = columns.map((column, slot) => (isDone[slot] ? undefined : column));
-    this.storedSlots = this.numericSlots.filter((slot) => !isDone[slot]);
+    this.storedSlots = [...this.numbers.keys()].filter((slot) => !isDone[slot]);
     try {
       super.addBatch(count, others);
     } finally {
-      this.storedSlots = this.numericSlots;
+      this.storedSlots = undefined;
     }
   }
 
   protected keepRow(): void {
     if (this.rows === this.capacity) this.resize(Math.ceil(1.5 * this.capacity));
     const { row, rows, numbers, dictionaries, storedSlots } = this;
-    for (let at = 0; at < storedSlots.length; at++) numbers[storedSlots[at]!]![rows] = row[storedSlots[at]!]!;
+    if (storedSlots) for (const slot of storedSlots) numbers[slot]![rows] = row[slot]!;
+    else for (let slot = 0; slot < numbers.length; slot++) numbers[slot]![rows] = row[slot]!;
     for (let text = 0; text < dictionaries.length; text++) {
       const dictionary = dictionaries[text]!;
       let code = dictionary.get(this.rowTexts[text]!);

@@ -1,27 +1,37 @@
 // The fast path from the pages of a flat Parquet column of numbers to doubles. Its loops run once for each value.
-import type { ColumnMetaData, Compressors, SchemaElement } from "hyparquet";
+import type { ColumnMetaData, CompressionCodec, SchemaElement } from "hyparquet";
 import { parquetHeader } from "hyparquet/src/column.js";
 import { decompressPage } from "hyparquet/src/datapage.js";
 import { readVarInt } from "hyparquet/src/thrift.js";
+import { unsnappy } from "./snappy.js";
 
 const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 
-/** Reads as many values as `target` holds, from the byte `start` on. Pages are not aligned for typed arrays. */
-type PlainDecoder = (view: DataView, start: number, target: Float64Array) => void;
+/** Reads as many values as `target` holds from the start of `bytes`, which it may overwrite. */
+type PlainDecoder = (bytes: Uint8Array, target: Float64Array) => void;
+
+/** A typed array converts fastest, and needs its bytes aligned. What lies before them has been read. */
+function typedDecoder(type: Float32ArrayConstructor | Int32ArrayConstructor): PlainDecoder {
+  return (bytes, target) => {
+    if (bytes.length < 4 * target.length) throw new Error("a page is cut short");
+    const start = bytes.byteOffset - (bytes.byteOffset % 4);
+    if (start !== bytes.byteOffset)
+      new Uint8Array(bytes.buffer).copyWithin(start, bytes.byteOffset, bytes.byteOffset + bytes.length);
+    target.set(new type(bytes.buffer as ArrayBuffer, start, target.length));
+  };
+}
 
 const plainDecoders: Partial<Record<string, PlainDecoder>> = {
-  FLOAT(view, start, target) {
-    for (let at = 0; at < target.length; at++) target[at] = view.getFloat32(start + 4 * at, true);
+  FLOAT: typedDecoder(Float32Array),
+  INT32: typedDecoder(Int32Array),
+  DOUBLE(bytes, target) {
+    if (bytes.length < target.byteLength) throw new Error("a page is cut short");
+    new Uint8Array(target.buffer, target.byteOffset, target.byteLength).set(bytes.subarray(0, target.byteLength));
   },
-  DOUBLE(view, start, target) {
-    for (let at = 0; at < target.length; at++) target[at] = view.getFloat64(start + 8 * at, true);
-  },
-  INT32(view, start, target) {
-    for (let at = 0; at < target.length; at++) target[at] = view.getInt32(start + 4 * at, true);
-  },
-  INT64(view, start, target) {
+  INT64(bytes, target) {
+    const view = viewOf(bytes);
     for (let at = 0; at < target.length; at++) {
-      target[at] = view.getInt32(start + 8 * at + 4, true) * 2 ** 32 + view.getUint32(start + 8 * at, true);
+      target[at] = view.getInt32(8 * at + 4, true) * 2 ** 32 + view.getUint32(8 * at, true);
     }
   },
 };
@@ -85,19 +95,37 @@ function spread(target: Float64Array, count: number, presence: Float64Array): vo
   for (let row = target.length - 1; row >= next; row--) target[row] = presence[row] === 1 ? target[--next]! : NaN;
 }
 
+/** Decompresses a page. The result is valid until the next call. */
+type Unpack = (bytes: Uint8Array, sizeBytes: number, codec: CompressionCodec) => Promise<Uint8Array>;
+
+/** Snappy that has saved less than this is mostly literals. The library is faster for the rest. */
+const minLiteralShare = 0.9;
+
+export function pageUnpacker(): Unpack {
+  let output = new Uint8Array(0);
+  return async (bytes, sizeBytes, codec) => {
+    if (codec === "UNCOMPRESSED") return bytes;
+    if (codec !== "SNAPPY" || bytes.length < minLiteralShare * sizeBytes)
+      return decompressPage(bytes, sizeBytes, codec, (await import("hyparquet-compressors")).compressors);
+    if (output.length < sizeBytes) output = new Uint8Array(sizeBytes);
+    unsnappy(bytes, output.subarray(0, sizeBytes));
+    return output.subarray(0, sizeBytes);
+  };
+}
+
 const knownEncodings: readonly string[] = ["PLAIN", "PLAIN_DICTIONARY", "RLE_DICTIONARY", "RLE", "BIT_PACKED"];
 
 export const hasFastPath = ({ type, encodings }: ColumnMetaData): boolean =>
   type in plainDecoders && encodings.every((encoding) => knownEncodings.includes(encoding));
 
 /** Decodes a column chunk into `target`, with NaN for a null. False if it meets a page that it does not know. */
-export function decodeNumbers(
+export async function decodeNumbers(
   chunk: Uint8Array,
   { type, codec }: ColumnMetaData,
   element: SchemaElement,
-  compressors: Compressors,
+  unpack: Unpack,
   target: Float64Array,
-): boolean {
+): Promise<boolean> {
   const decodePlain = plainDecoders[type]!;
   const isOptional = element.repetition_type !== "REQUIRED";
   const reader = { view: viewOf(chunk), offset: 0 };
@@ -112,10 +140,10 @@ export function decodeNumbers(
     const pageBytes = header.uncompressed_page_size - levelBytes;
     const isCompressed = second?.is_compressed !== false && pageBytes > 0;
     const body = stored.subarray(levelBytes);
-    const page = isCompressed ? decompressPage(body, pageBytes, codec, compressors) : body;
+    const page = isCompressed ? await unpack(body, pageBytes, codec) : body;
     if (ofDictionary) {
       dictionary = new Float64Array(ofDictionary.num_values);
-      decodePlain(viewOf(page), 0, dictionary);
+      decodePlain(page, dictionary);
       continue;
     }
 
@@ -133,7 +161,7 @@ export function decodeNumbers(
           presence.reduce((sum, level) => sum + level),
         )
       : rows;
-    if (data.encoding === "PLAIN" || values.length === 0) decodePlain(viewOf(page), start, values);
+    if (data.encoding === "PLAIN" || values.length === 0) decodePlain(page.subarray(start), values);
     else if (!data.encoding.endsWith("_DICTIONARY") || page[start]! > maxIndexBits) return false;
     else decodeIndexed(page, start + 1, page[start]!, dictionary, values);
     if (presence) spread(rows, values.length, presence);

@@ -9,14 +9,13 @@ import {
   type ParquetScan,
   type RowGroup,
 } from "hyparquet";
-import { compressors } from "hyparquet-compressors";
 import { LockstepError } from "../../../../base/errors.js";
 import { parseExactJson } from "../../../types/exact-json.js";
 import { openSource, readRange, type ByteSource, type PinnedFile } from "../../files/pinned-file.js";
 import type { Slice } from "../../files/split.js";
 import type { FileReader } from "../../records/file-reader.js";
 import { columnarReader, orUnreadable, type Batch } from "../columnar.js";
-import { decodeNumbers, hasFastPath } from "./numbers.js";
+import { decodeNumbers, hasFastPath, pageUnpacker } from "./numbers.js";
 import { storedSchema, typeOf } from "./schema.js";
 
 interface PlacedGroup extends Pick<Batch, "rowStart" | "rows"> {
@@ -63,8 +62,9 @@ export async function openParquet(file: PinnedFile, source: ByteSource): Promise
     const owned = groupsIn(slice);
     if (owned.length === 0) return;
     const source = await openSource(file);
-    const options = { file: asyncBuffer(source, file), metadata, compressors, parsers, utf8: false };
+    const options = { file: asyncBuffer(source, file), metadata, parsers, utf8: false };
     let scan: ParquetScan | undefined;
+    const unpack = pageUnpacker();
     let buffer = Buffer.alloc(0);
 
     function batchOf({ rowStart, rows, chunks }: PlacedGroup): Batch {
@@ -76,7 +76,10 @@ export async function openParquet(file: PinnedFile, source: ByteSource): Promise
         rows,
         stored: (column) =>
           orUnreadable(placeOf(column), "Parquet", async () => {
-            scan ??= await parquetScan(options);
+            scan ??= await parquetScan({
+              ...options,
+              compressors: (await import("hyparquet-compressors")).compressors,
+            });
             const values = await scan.readColumn({ column, rowStart, rowEnd });
             if (values.length === rows) return values;
             throw new LockstepError("invalid", `${placeOf(column)} is cut short.`);
@@ -91,7 +94,7 @@ export async function openParquet(file: PinnedFile, source: ByteSource): Promise
             if (buffer.length < sizeBytes) buffer = Buffer.allocUnsafeSlow(sizeBytes);
             const bytes = buffer.subarray(0, sizeBytes);
             const read = await source.read(bytes, Number(chunk.dictionary_page_offset || chunk.data_page_offset));
-            return decodeNumbers(bytes.subarray(0, read), chunk, node.element, compressors, target);
+            return decodeNumbers(bytes.subarray(0, read), chunk, node.element, unpack, target);
           }),
       };
     }
