@@ -112,7 +112,13 @@ describe("a client with a disk of its own", () => {
     async () => {
       const job = jobWith(`async load(partition, ctx) { for await (const row of partition.rows()) ctx.write(row); },
       init: (ctx) => (ctx.save("a/b.txt", fs.readFileSync(ctx.file("side"))), { model: 0 })`);
-      const files = { "in/1.csv": "x\n1\n2\n", "in/2.tsv": "x\n1\n2\n", "in/_SUCCESS": "", "side.txt": "side" };
+      // What a file's place says of it must arrive too: the column of its folder, and that a job wrote it.
+      const written = "x\n'@a\n";
+      const files = {
+        ...{ "in/1.csv": "x\n1\n2\n", "in/k=a%2Fb/2.tsv": "x\n1\n2\n", "in/_SUCCESS": "", "side.txt": "side" },
+        "in/out/master.csv": written,
+        "in/out/_SUCCESS": JSON.stringify({ files: [{ name: "master.csv", sizeBytes: written.length }] }),
+      };
       // The cluster sees a stale file at one of these paths.
       const [source, disk, back] = [scratch(files), scratch({ "in/1.csv": "x\n9\n9\n" }), scratch()];
       const shared = join(scratch({ "3.csv": "x\n3\n" }), "3.csv");
@@ -138,11 +144,12 @@ describe("a client with a disk of its own", () => {
       );
       expect(status, stderr).toBe(0);
       const uploaded = Object.keys(filesIn(join(cluster.storage, "jobs", JSON.parse(stdout).jobId, "inputs")));
-      expect(uploaded.map((path) => path.split("/")[1])).toEqual(["1.csv", "2.tsv", "side.txt"]);
+      expect(uploaded.map((path) => path.split("/")[1])).toEqual(["1.csv", "2.tsv", "master.csv", "side.txt"]);
       expect(existsSync(join(disk, "runs"))).toBe(false);
 
       await cluster.lockstep(["submit", ...args, "--output", "runs/out"], { cwd: source });
       expect(filesIn(join(source, "runs/out"))["a/b.txt"]).toBe("side");
+      expect(Object.values(filesIn(join(back, "runs"))).join("")).toContain('{"x":"2","k":"a/b"}\n{"x":"@a"}');
       expect(filesIn(join(back, "runs"))).toEqual(filesIn(join(source, "runs")));
     },
   );

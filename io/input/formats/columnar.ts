@@ -3,7 +3,6 @@ import { LockstepError, messageOf } from "../../../base/errors.js";
 import { quote } from "../../../base/wording.js";
 import { orNull, valueReader, type ColumnType, type Converter } from "../../types/column-type.js";
 import { numberLikeValue } from "../../types/scalars.js";
-import type { PinnedFile } from "../files/pinned-file.js";
 import type { Slice } from "../files/split.js";
 import { rowMaker, type FileReader } from "../records/file-reader.js";
 import { RecordError } from "../records/record-error.js";

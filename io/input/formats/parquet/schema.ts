@@ -21,6 +21,8 @@ function annotatedType({
       return { kind: "timestamp", unit: units[logical.unit]!, hasZone: logical.isAdjustedToUTC };
     case "INTEGER":
       return { kind: "integer", bits: logical.bitWidth, isSigned: logical.isSigned };
+    default:
+      break;
   }
   const [name, detail = ""] = (logical?.type ?? converted)?.split("_") ?? [];
   switch (name) {
