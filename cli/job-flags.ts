@@ -68,7 +68,7 @@ const inputHelp: Record<InputOptionName, readonly [placeholder: string, descript
   format: ["format", "csv, tsv, jsonl, libsvm, parquet or arrow (default: from each file)"],
   delimiter: ["name", "comma, semicolon, tab, pipe or space (default: from each file)"],
   decimal: ["mark", "point or comma; the other then groups thousands (default: from each file)"],
-  dateOrder: ["order", "day-first or month-first, for dates such as 01/02/2024 (default: from each file)"],
+  dateOrder: ["order", "day-first, month-first or year-first, for dates such as 01/02/24 (default: from each file)"],
   headerLine: ["n", "the line that holds the header; those above it are skipped (default: from each file)"],
   columnNames: ["a,b,...", "names for a file without a header; with --header-line, they replace its names"],
   totals: ["action", "on a row that may hold totals: skip or keep (default: skip if sure, or else stop)"],

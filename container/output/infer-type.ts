@@ -10,6 +10,8 @@ const int64: ColumnType = { kind: "integer", bits: 64, isSigned: true };
 const maxPrecision = 38;
 /** Objects with more keys than this between them are dictionaries, and a column for each key would be absurd. */
 const maxStructFields = 1000;
+/** So are those with more keys than this, if each has less than a tenth of them. */
+const maxSparseFields = 50;
 const maxDepth = 16;
 /** Nanoseconds in 64 bits reach this far from 1970. */
 const maxNanosecondMs = 9.223e12;
@@ -83,6 +85,9 @@ export class TypeInference {
   /** An object's fields, a map's "key" and "value", or a list's "item". */
   private readonly parts = new Map<string, TypeInference>();
 
+  private structs = 0;
+  private fields = 0;
+
   constructor(private readonly depth = 0) {}
 
   add(value: unknown, floatBits = 0): void {
@@ -111,7 +116,8 @@ export class TypeInference {
       case "map":
         return { kind, key: this.part("key").type(), value: this.part("value").type() };
       case "struct":
-        return this.parts.size === 0
+        return this.parts.size === 0 ||
+          (this.parts.size > maxSparseFields && 10 * this.fields < this.structs * this.parts.size)
           ? any
           : { kind, fields: new Map(Array.from(this.parts, ([name, part]) => [name, part.type()])) };
       default:
@@ -138,7 +144,10 @@ export class TypeInference {
     }
     if (this.depth === maxDepth) return "any";
     if (isFields(value)) {
-      for (const [name, field] of Object.entries(value)) if (field !== undefined) this.part(name).add(field);
+      const entries = Object.entries(value).filter(([, field]) => field !== undefined);
+      for (const [name, field] of entries) this.part(name).add(field);
+      this.structs++;
+      this.fields += entries.length;
       return "struct";
     }
     if (value instanceof Map) {

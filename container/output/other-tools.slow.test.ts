@@ -140,6 +140,35 @@ describe.skipIf(lacksPython())("other tools", () => {
     ]);
   });
 
+  test("DuckDB's infinite dates, its end of a day and the keys of its maps survive", async () => {
+    const folder = scratch();
+    const select = "select 'infinity'::date a, '-infinity'::timestamp b, time '24:00:00' c";
+    python(folder, `duckdb.sql("copy (${select}, map {date '2024-01-01': 1} d) to 'in' (format parquet)")`);
+    const input = await inputAt(folder);
+    const [{ d, ...row }] = await input.rows();
+    expect([row, d]).toEqual([{ a: Infinity, b: -Infinity, c: "24:00:00" }, { "2024-01-01": 1 }]);
+    expect(await input.table(["c"])).toEqual([[1]]);
+    await expect(input.table(["a"])).rejects.toThrow('row 1, column "a": Infinity is not a number');
+    const output = await outputOf([[row]], "parquet", { input });
+    expect(python(folder, `print(len(duckdb.sql("from '${output}/*.parquet' intersect ${select}")))`)).toBe(1);
+  });
+
+  test("Arrow that is cut off or joined end to end is refused", async () => {
+    const folder = scratch();
+    python(
+      folder,
+      `
+      table = pa.table({"a": range(100)})
+      for name, new in [("file", pa.ipc.new_file), ("stream", pa.ipc.new_stream)]:
+          with new(name, table.schema) as writer: writer.write_table(table)
+          whole = open(name, "rb").read(); open(name, "wb").write(whole[:-300])
+      open("joined", "wb").write(2 * whole)`,
+    );
+    await eachFile(folder, (input) =>
+      expect(input.rows()).rejects.toThrow(/cannot be read as Arrow: (it is cut off|more follows)/),
+    );
+  });
+
   test("columns of numbers are the same under every encoding, with and without nulls", async () => {
     const folder = scratch();
     const columns = python(

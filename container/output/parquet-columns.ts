@@ -1,7 +1,14 @@
 // How each column type is declared in a Parquet file, and how its values are stored there.
 import type { ParquetWriter } from "hyparquet-writer";
 import { toRecordJson } from "../../engine/values/json.js";
-import { nanosPerUnit, type ColumnType, type Converter, type TimeUnit } from "../../io/types/column-type.js";
+import {
+  infiniteCount,
+  infiniteDays,
+  nanosPerUnit,
+  type ColumnType,
+  type Converter,
+  type TimeUnit,
+} from "../../io/types/column-type.js";
 import { readTime } from "../../io/types/dates.js";
 import { Decimal, digitsAt } from "../../io/types/decimal.js";
 import { formatTime, kindOf, msPerDay, nanosecondsOf, nanosPerMs } from "../../io/types/timestamp.js";
@@ -97,6 +104,8 @@ export const asDeclared = (element: SchemaElement): SchemaElement =>
 const isNumeric = (value: unknown): value is number | bigint | Decimal =>
   Number.isFinite(value) || typeof value === "bigint" || value instanceof Decimal;
 
+const isInfinite = (value: unknown): value is number => value === Infinity || value === -Infinity;
+
 const within = (value: bigint | undefined, min: bigint, end: bigint): bigint | undefined =>
   value !== undefined && value >= min && value < end ? value : undefined;
 
@@ -166,14 +175,18 @@ function presentStorer(type: ColumnType): Converter {
       return (value) => within(isNumeric(value) ? digitsAt(value, type.scale) : undefined, 1n - end, end);
     }
     case "date":
-      return (value) => (value instanceof Date && kindOf(value) === "date" ? value.getTime() / msPerDay : undefined);
+      return (value) => {
+        if (isInfinite(value)) return Math.sign(value) * Number(infiniteDays);
+        return value instanceof Date && kindOf(value) === "date" ? value.getTime() / msPerDay : undefined;
+      };
     case "time":
       return (value) => timeOf(value, type.unit);
     case "timestamp":
-      return (value) =>
-        value instanceof Date && kindOf(value) === (type.hasZone ? "utc" : "local")
-          ? countOf(BigInt(value.getTime()) * nanosPerMs + BigInt(nanosecondsOf(value)), type.unit)
-          : undefined;
+      return (value) => {
+        if (isInfinite(value) && type.unit !== "ns") return value > 0 ? infiniteCount : -infiniteCount;
+        if (!(value instanceof Date) || kindOf(value) !== (type.hasZone ? "utc" : "local")) return undefined;
+        return countOf(BigInt(value.getTime()) * nanosPerMs + BigInt(nanosecondsOf(value)), type.unit);
+      };
     case "list": {
       const storeItem = valueStorer(type.item);
       const isList = (value: unknown): boolean =>

@@ -52,11 +52,15 @@ export function parquetWriter(inputTypes: ReadonlyMap<string, ColumnType>): Tabl
         name,
         type: inherited?.type ?? inference.type(),
       }));
-      const group = typed.map(({ name, type }) => ({ name, store: valueStorer(type), data: [] as unknown[] }));
-      const schema = [
-        { name: "root", num_children: typed.length },
-        ...typed.flatMap(({ name, type }) => schemaOf(name, type)),
-      ];
+      const group = typed.map(({ name, type }) => {
+        const elements = schemaOf(name, type);
+        // The library's dictionaries take 0 and -0 for one value.
+        const encoding = elements.some(({ type }) => type === "DOUBLE" || type === "FLOAT")
+          ? ("PLAIN" as const)
+          : undefined;
+        return { name, elements, encoding, store: valueStorer(type), data: [] as unknown[] };
+      });
+      const schema = [{ name: "root", num_children: group.length }, ...group.flatMap(({ elements }) => elements)];
       const bytes = new ByteWriter();
       const writer = new ParquetWriter({ writer: bytes, schema });
       let rows = 0;
@@ -69,7 +73,7 @@ export function parquetWriter(inputTypes: ReadonlyMap<string, ColumnType>): Tabl
       }
 
       async function writeGroup(): Promise<Buffer> {
-        const columnData = group.map(({ name, data }) => ({ name, data: data.splice(0) }));
+        const columnData = group.map(({ name, data, encoding }) => ({ name, encoding, data: data.splice(0) }));
         await writer.write({ columnData, rowGroupSize: rows });
         rows = 0;
         gatheredBytes = 0;
@@ -85,7 +89,7 @@ export function parquetWriter(inputTypes: ReadonlyMap<string, ColumnType>): Tabl
           }
           rows++;
           gatheredBytes += sizeBytes;
-          if (gatheredBytes >= groupBytes || rows * group.length >= groupCells) yield await writeGroup();
+          if (gatheredBytes >= groupBytes || rows * schema.length >= groupCells) yield await writeGroup();
         }
       }
       if (rows > 0) yield await writeGroup();

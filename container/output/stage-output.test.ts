@@ -144,6 +144,11 @@ describe.each(formats)("a folder of %s", (format) => {
     expect(await (await inputAt(folder)).rows()).toHaveLength(3);
   });
 
+  test("is read the same under options that are meant for other files", async () => {
+    const options = { decimal: "comma", delimiter: "tab", encoding: "utf-16le", columnNames: "x,y" };
+    expect(await (await inputAt(await outputOf([[{ a: "1.250" }]], format), options)).table(["a"])).toEqual([[1.25]]);
+  });
+
   test("without records is refused", async () => {
     await expect(inputAt(await outputOf([], format, { saved }))).rejects.toThrow(
       "wrote no records, and saved more/notes.csv",
@@ -186,6 +191,17 @@ describe("a Parquet column", () => {
     [[null, new Map([["a", 1]])], { kind: "map", key: { kind: "string" }, value: int64 }],
   ])("has one type in all files (%#)", async ([first, second], type) => {
     expect((await typesOf([[{ a: first }], [{ a: second }]])).a).toEqual(type);
+  });
+
+  test("keeps the sign of each zero", async () => {
+    const written = Array.from({ length: 1000 }, (_, at) => ({ a: [0, -0, 0.5][at % 3] }));
+    expect(await readBack([written], "parquet")).toEqual(written);
+  });
+
+  test("of objects that are dictionaries is JSON", async () => {
+    expect((await typesOf([Array.from({ length: 100 }, (_, at) => ({ a: { [`word${at}`]: 1 } }))])).a).toEqual({
+      kind: "any",
+    });
   });
 
   test("of mixed values is JSON, and loses none", async () => {

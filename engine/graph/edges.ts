@@ -100,7 +100,7 @@ export function mergeRows(parts: readonly Adjacency[], places: readonly Uint32Ar
 }
 
 /** What one partition read, before the edges go to the owners of their sources. Rows and targets index `ids`. */
-export interface LoadedEdges extends Adjacency {
+export interface LoadedEdges extends Adjacency, Pick<EdgeTable, "absentEntries"> {
   /** The ids in the edges, then those in the file of vertices. An id may be in both. */
   readonly ids: IdList;
   /** How many edges the input gave. */
@@ -137,7 +137,13 @@ export async function loadEdges(
   }
   const ids = joinIds(lists);
   const writesRecords = CallContext.outputFormatOf(ctx as CallContext) === "parquet";
-  const loaded = { ...adjacencyOf(edges, idCount(ids), storage), ids, edgeCount: edges.from.length, writesRecords };
+  const loaded = {
+    ...adjacencyOf(edges, idCount(ids), storage),
+    ids,
+    edgeCount: edges.from.length,
+    absentEntries: edges.absentEntries,
+    writesRecords,
+  };
   discard(edges, lists);
   return loaded;
 }

@@ -25,7 +25,7 @@ interface IdRanges {
 }
 
 /** What one rank tells rank 0 about the ids that it loaded. */
-interface IdSummary extends Pick<IdRanges, "edgeCount" | "storedEdgeCount"> {
+interface IdSummary extends Pick<IdRanges, "edgeCount" | "storedEdgeCount">, Pick<LoadedEdges, "absentEntries"> {
   readonly samples: IdList;
   /** The load that each sample stands for. */
   readonly step: number;
@@ -38,7 +38,7 @@ const totalSamples = 16_384;
 const minSamples = 32;
 
 /** Samples ids in proportion to their load: one for being there, and one for each edge. */
-function summarizeIds({ ids, offsets, targets, edgeCount }: LoadedEdges, ranks: number): IdSummary {
+function summarizeIds({ ids, offsets, targets, edgeCount, absentEntries }: LoadedEdges, ranks: number): IdSummary {
   const count = idCount(ids);
   const step = Math.max(1, (count + targets.length) / Math.max(minSamples, totalSamples / ranks));
   const samples: number[] = [];
@@ -50,7 +50,7 @@ function summarizeIds({ ids, offsets, targets, edgeCount }: LoadedEdges, ranks: 
     nonIntegers++;
     firstNonInteger ??= idText(ids, index);
   }
-  const sizes = { ids: count, edgeCount, storedEdgeCount: targets.length };
+  const sizes = { ids: count, edgeCount, storedEdgeCount: targets.length, absentEntries };
   return { ...sizes, samples: pickIds(ids, Uint32Array.from(samples)), step, nonIntegers, firstNonInteger };
 }
 
@@ -72,6 +72,11 @@ function splittersOf(summaries: readonly IdSummary[], isNumeric: boolean): IdLis
 function chooseRanges(peer: GraphPeer, summaries: readonly IdSummary[]): IdRanges {
   const ids = sumOf(summaries, (summary) => summary.ids);
   if (ids === 0) throw new LockstepError("invalid", "The input has no edges.");
+  const absent = sumOf(summaries, (summary) => summary.absentEntries);
+  if (absent !== 0) {
+    const difference = `${Math.abs(absent)} ${absent > 0 ? "fewer" : "more"} entries than its size line says`;
+    throw new LockstepError("invalid", `The input's matrix has ${difference}. Its file may be cut off or edited.`);
+  }
   const nonInteger = summaries.find((summary) => summary.nonIntegers > 0)?.firstNonInteger;
   if (nonInteger !== undefined && 2 * sumOf(summaries, (summary) => summary.nonIntegers) < ids) {
     peer.log.warn(`Most ids are integers, but ${quote(nonInteger)} is not, so all are compared as strings.`);

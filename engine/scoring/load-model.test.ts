@@ -37,6 +37,14 @@ test("takes numbers as text, names in another case, and extra keys", async () =>
   expect(predict({ Age: " 4.0", PLAN: "paid", other: [] })).toEqual(predict({ age: 4n, plan: "paid" }));
 });
 
+test("takes booleans and dates as the numbers that training saw", async () => {
+  const { predict } = await loadModel(saved);
+  for (const age of [true, "TRUE", "1970-01-02", "02.01.1970", new Date(86_400_000)]) {
+    expect(predict({ age, plan: "paid" })).toEqual(predict({ age: 1, plan: "paid" }));
+  }
+  expect(() => predict({ age: "01/02/1970", plan: "paid" })).toThrow("not a finite number");
+});
+
 test.each([
   [{ plan: "free" }, 'no value for "age"'],
   [{ age: null, plan: "free" }, 'no value for "age"'],

@@ -1,5 +1,6 @@
 // The types of columns in Parquet and Arrow, and the values that a job gets for what they store.
 import { decimalValue } from "./decimal.js";
+import { scalarText } from "./scalars.js";
 import { formatTime, msPerDay, Timestamp, timestampAt } from "./timestamp.js";
 
 export const nanosPerUnit = { s: 1_000_000_000n, ms: 1_000_000n, us: 1000n, ns: 1n } as const;
@@ -32,6 +33,26 @@ function storedInteger(stored: unknown): bigint {
   return BigInt.asIntN(8 * stored.length, BigInt(`0x0${hex}`));
 }
 
+/** DuckDB and PostgreSQL store an infinite date or timestamp as these, or as their negatives. */
+export const infiniteDays = 2n ** 31n - 1n;
+export const infiniteCount = 2n ** 63n - 1n;
+
+function orInfinite(timestamp: Timestamp, stored: unknown, infinite: bigint): Timestamp | number {
+  if (!Number.isNaN(timestamp.getTime())) return timestamp;
+  const count = storedInteger(stored);
+  if (count >= infinite || count <= -infinite) return Number(count) * Infinity;
+  throw new RangeError("a date lies more than 270,000 years from 1970");
+}
+
+/** The text of a map's key. hyparquet has made it the text of what is stored. */
+function keyReader(type: ColumnType): (key: unknown) => string {
+  const read = valueReader(type);
+  const isConverted = ["binary", "decimal", "date", "time", "timestamp"].includes(type.kind);
+  const storedOf = (text: string): unknown =>
+    type.kind === "binary" || text.includes(",") ? Uint8Array.from(text.match(/\d+/g) ?? [], Number) : BigInt(text);
+  return (key) => scalarText(isConverted ? read(typeof key === "string" ? storedOf(key) : key) : key) ?? String(key);
+}
+
 /** A map is an object, or its list of entries. */
 const entriesOf = (map: unknown): [unknown, unknown][] =>
   Array.isArray(map) ? (map as [unknown, unknown][]) : Object.entries(map as object);
@@ -48,20 +69,27 @@ export function valueReader(type: ColumnType): Converter {
     case "decimal":
       return orNull((digits) => decimalValue(storedInteger(digits), type.scale));
     case "date":
-      return orNull((days) => new Timestamp("date", Number(days) * msPerDay));
+      return orNull((days) => orInfinite(new Timestamp("date", Number(days) * msPerDay), days, infiniteDays));
     case "time":
       return orNull((count) => formatTime(Number(storedInteger(count) * nanosPerUnit[type.unit])));
     case "timestamp":
       return orNull((count) =>
-        timestampAt(type.hasZone ? "utc" : "local", (count as bigint) * nanosPerUnit[type.unit]),
+        orInfinite(
+          timestampAt(type.hasZone ? "utc" : "local", (count as bigint) * nanosPerUnit[type.unit]),
+          count,
+          infiniteCount,
+        ),
       );
     case "list": {
       const readItem = valueReader(type.item);
       return orNull((items) => Array.from(items as ArrayLike<unknown>, (item) => readItem(item)));
     }
     case "map": {
+      const readKey = keyReader(type.key);
       const readValue = valueReader(type.value);
-      return orNull((map) => Object.fromEntries(entriesOf(map).map(([key, value]) => [key, readValue(value)])));
+      return orNull((map) =>
+        Object.fromEntries(entriesOf(map).map(([key, value]) => [readKey(key), readValue(value)])),
+      );
     }
     case "struct": {
       const readers = Array.from(type.fields, ([name, field]) => [name, valueReader(field)] as const);

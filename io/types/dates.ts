@@ -1,7 +1,7 @@
 // Dates and times as people and their programs write them.
 import { daysOf } from "./timestamp.js";
 
-export type DateOrder = "day-first" | "month-first";
+export type DateOrder = "day-first" | "month-first" | "year-first";
 
 /** What a date's text can mean, in days since 1970. A reading that gives no real date is undefined. */
 export interface DateReadings extends Readonly<Record<DateOrder, number | undefined>> {
@@ -19,7 +19,7 @@ const timeAtEnd = new RegExp(`(?:t|,?\\s+)${clock}\\s?${zone}?$`, "i");
 /** The time that a match of `clock` gives, as milliseconds and the nanoseconds past them. */
 function timeIn(match: RegExpExecArray): { ms: number; nanoseconds: number } | undefined {
   const [, hours, minutes, seconds = 0, fraction = "", half, sign, zoneHours = 0, zoneMinutes = 0] = match;
-  if (Number(hours) > (half ? 12 : 23)) return undefined;
+  if (Number(hours) > (half ? 12 : 24)) return undefined;
   const hour = half ? (Number(hours) % 12) + (half.toLowerCase() === "p" ? 12 : 0) : Number(hours);
   const offsetMinutes = (sign === "-" ? -1 : 1) * (60 * Number(zoneHours) + Number(zoneMinutes));
   const digits = fraction.padEnd(9, "0");
@@ -67,7 +67,7 @@ interface DateFields {
   readonly isFixed?: true;
 }
 
-const yearFirst = /^(\d{4})([-/.])(\d{1,2})\2(\d{1,2})$/;
+const isoLike = /^(\d{4})([-/.])(\d{1,2})\2(\d{1,2})$/;
 // `24-01-02` may start with its year, and `1.2.10` is as likely a version.
 const yearLast = /^(\d{1,2})([-/.])(\d{1,2})\2(\d{4})$|^(\d{1,2})(\/)(\d{1,2})\/(\d\d)$|^(\d\d)(\.)(\d\d)\.(\d\d)$/;
 const dayThenName = /^(?:\p{L}+\.?,\s)?(\d{1,2})\.?[-/\s]?(\p{L}{3,})\.?[-/\s]?(\d{4}|\d\d)$/u;
@@ -76,7 +76,7 @@ const nameThenDay = /^(?:\p{L}+\.?,\s)?(\p{L}{3,})\.?\s(\d{1,2})(?:st|nd|rd|th)?
 function fieldsIn(text: string): DateFields | undefined {
   const fixed = (year: string, month: number, day: string): DateFields | undefined =>
     month === 0 ? undefined : { year, first: Number(day), second: month, implied: "day-first", isFixed: true };
-  const iso = yearFirst.exec(text);
+  const iso = isoLike.exec(text);
   if (iso) return fixed(iso[1]!, Number(iso[3]), iso[4]!);
   const numeric = yearLast.exec(text)?.filter((group) => group !== undefined);
   if (numeric) {
@@ -100,6 +100,8 @@ function midnightMs(year: number, month: number, day: number): number | undefine
   return date.getUTCMonth() === month - 1 && date.getUTCDate() === day ? ms : undefined;
 }
 
+const withCentury = (year: number): number => year + (year < 30 ? 2000 : 1900);
+
 /** No date is spelled at greater length, and longer text is not searched. */
 const maxDateLength = 80;
 
@@ -114,14 +116,21 @@ export function readDate(text: string): DateReadings | undefined {
   const { first, second, implied, isFixed } = fields;
   const written = Number(fields.year);
   const isShort = fields.year.length === 2;
-  const year = isShort ? written + (written < 30 ? 2000 : 1900) : written;
-  function days(month: number, day: number): number | undefined {
-    const ms = midnightMs(year, month, day);
+  const year = isShort ? withCentury(written) : written;
+  function days(month: number, day: number, inYear = year): number | undefined {
+    const ms = midnightMs(inYear, month, day);
     return ms === undefined ? undefined : daysOf(ms + time!.ms, time!.nanoseconds);
   }
   const dayFirst = days(second, first);
   const monthFirst = isFixed ? dayFirst : days(first, second);
-  if (dayFirst === undefined && monthFirst === undefined) return undefined;
+  const yearFirst = isShort && !isFixed && first < 30 ? days(second, written, withCentury(first)) : undefined;
+  if ((dayFirst ?? monthFirst ?? yearFirst) === undefined) return undefined;
   const lacksCentury = isShort && written >= 30 && written < 69;
-  return { "day-first": dayFirst, "month-first": monthFirst, implied, lacksCentury };
+  return {
+    "day-first": dayFirst,
+    "month-first": monthFirst,
+    "year-first": isFixed ? dayFirst : yearFirst,
+    implied,
+    lacksCentury,
+  };
 }

@@ -191,6 +191,13 @@ test("ids that are fractions are compared as strings, with a warning", async () 
   expect((await run("wcc", "1.5 2.0\n")).warnings).toEqual([expect.stringContaining('"1.5" has a decimal point')]);
 });
 
+test("a matrix that is cut off is refused, and a source is spelled as the ids are", async () => {
+  const matrix = "%%MatrixMarket matrix coordinate pattern general\n4 4 5\n1 2\n2 3\n";
+  await expect(run("wcc", matrix)).rejects.toThrow("3 fewer entries than its size line says");
+  expect((await run("bfs", "1e+05 2\n", { params: { source: "1e+05" } })).result.reached).toBe(2);
+  await expect(run("bfs", "% bip\n1 2\n", { params: { source: 1 }, partitions: 1 })).rejects.toThrow("left:1");
+});
+
 test("each edge of Gephi's has its own direction", async () => {
   const mixed = "Source,Target,Type\n1,2,Directed\n3,2,Undirected\n3,1,Undirected\n";
   const spelledOut = "1 2\n3 2\n2 3\n3 1\n1 3\n";

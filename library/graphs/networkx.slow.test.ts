@@ -36,7 +36,7 @@ describe.skipIf(lacksPython())("NetworkX", () => {
       nx.write_weighted_edgelist(graph, "weighted.edgelist")
       frame = nx.to_pandas_edgelist(graph)[["year", "target", "note", "weight", "source"]].sample(frac=1, random_state=1)
       frame.to_csv("index.csv"); frame.astype({"target": float}).to_csv("doubles.csv", sep=";", decimal=",")
-      frame.to_parquet("index.parquet"); frame.to_feather("index.feather"); frame.to_json("array.json", orient="records")
+      frame.set_index(["source", "target"]).to_parquet("index.parquet"); frame.to_feather("index.feather"); frame.to_json("array.json", orient="records")
       np.savetxt("numpy.txt", frame[["target", "source", "weight"]], header="target source weight")`,
     );
     expect(readdirSync(folder)).toHaveLength(10);

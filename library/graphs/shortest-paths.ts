@@ -7,7 +7,8 @@ import { lowerBound, pick, splitAt, sumOf } from "../../engine/graph/arrays.js";
 import { CheckpointSchedule } from "../../engine/graph/checkpoint-schedule.js";
 import type { GraphPeer } from "../../engine/graph/edges.js";
 import { buildGraph, graphSize, saveValues, type Graph } from "../../engine/graph/graph.js";
-import { countUpTo, findId, idCount, isInteger, oneId } from "../../engine/graph/ids.js";
+import { countUpTo, findId, idCount, idText, isInteger, oneId } from "../../engine/graph/ids.js";
+import { wholeId } from "../../io/input/edges/ids.js";
 import { figureTable, type Builtin } from "../builtin.js";
 import { countAndMax, graphBuiltin, graphParams } from "./graph-job.js";
 
@@ -155,12 +156,16 @@ type Distances = Record<"vertices" | "edges" | "reached" | "maxDistance", number
 
 function seedAt(source: string, rank: number, { vertices }: Graph): Updates {
   const { splitters, ids, isNumeric, firsts } = vertices;
-  const id = oneId(isNumeric ? source.replace(/\.0+$/, "") : source);
+  const id = oneId(isNumeric ? (wholeId(source) ?? source) : source);
   const canBeId = !isNumeric || isInteger(id, 0);
   const owner = canBeId ? countUpTo(splitters, id, 0, isNumeric) : 0;
   if (owner !== rank) return { numbers: new Uint32Array(0), values: new Float64Array(0) };
   const vertex = canBeId ? findId(ids, id, 0, isNumeric) : -1;
-  if (vertex < 0) throw new LockstepError("invalid", `The source ${quote(source)} is not a vertex of the graph.`);
+  if (vertex < 0) {
+    const isBipartite = idCount(ids) > 0 && /^(left|right):/.test(idText(ids, 0));
+    const hint = isBipartite ? " Its ids start with their side, as left:1 and right:1 do." : "";
+    throw new LockstepError("invalid", `The source ${quote(source)} is not a vertex of the graph.${hint}`);
+  }
   return { numbers: Uint32Array.of(firsts[rank]! + vertex), values: Float64Array.of(0) };
 }
 

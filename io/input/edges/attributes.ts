@@ -5,6 +5,7 @@ import { RecordError, withOffset } from "../records/record-error.js";
 import { skipLines, splitLines } from "../text/grammar.js";
 import { drain, layoutOf, readSlice } from "../text/read-slice.js";
 import type { Head } from "../text/text-file.js";
+import type { Candidates } from "./columns.js";
 
 /** Matches each string, so that what lies inside it is passed over, and each mark that gives a literal its shape. */
 const tokens = /'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*"|[[\](){},:]/g;
@@ -43,7 +44,10 @@ function edgeIn(line: string, delimiter: string): Map<string, string> | undefine
 const isComment = (line: string): boolean => /^\s*(#(\s|$|[^{]*$)|$)/.test(line);
 
 /** Undefined unless the first of the head's `lines` that is no comment has that shape. */
-export function openWithAttributes(head: Head, lines: readonly string[]): FillableFile | undefined {
+export function openWithAttributes(
+  head: Head,
+  lines: readonly string[],
+): (FillableFile & Pick<Candidates, "weightFit">) | undefined {
   const edgeLines = lines.filter((line) => !isComment(line));
   const delimiter = /([ \t,;|])\{(['"].*)?\}\s*$/.exec(edgeLines[0] ?? "")?.[1];
   if (delimiter === undefined || edgeIn(edgeLines[0]!, delimiter) === undefined) return undefined;
@@ -70,7 +74,10 @@ export function openWithAttributes(head: Head, lines: readonly string[]): Fillab
   return {
     file: head.file,
     format: "csv",
-    columns: ["from", "to", ...(measures.length > 0 ? measures : ["weight"])],
+    columns: ["from", "to", ...new Set([...measures, "weight"])],
+    // Beside other numbers, a weight that the first edges lack counts only if the job asks for it.
+    index: measures.length > 0 && !measures.includes("weight") ? ["weight"] : [],
+    weightFit: () => "unsure",
     sample,
     fill(slice, sink, progress) {
       function add(edge: Map<string, string>): void {

@@ -7,10 +7,12 @@ import { RecordError } from "../records/record-error.js";
 import { RowSink } from "../records/row-sink.js";
 import type { Declaration } from "./declaration.js";
 import { IdDictionary } from "./id-dictionary.js";
-import { idStyleOf, lostDigitsError, plainId, type IdStyle } from "./ids.js";
+import { lostDigitsError, plainId, type IdStyle } from "./ids.js";
 
 /** The source or the target. */
 export type End = 0 | 1;
+
+const isDigit = (byte: number): boolean => (byte - 0x30) >>> 0 <= 9;
 
 const sidePrefixes = ["left:", "right:"] as const;
 
@@ -30,6 +32,9 @@ export class EdgeBuilder extends RowSink {
   private to = new Uint32Array(0);
   private weights: Float64Array | undefined;
   private undirected: Uint8Array | undefined;
+  private absentEntries = 0;
+  /** How many lines had been read when the file at hand was started. */
+  private linesBefore = 0;
   private readonly hasOwnMissingWords: boolean;
 
   constructor(
@@ -42,10 +47,11 @@ export class EdgeBuilder extends RowSink {
     this.hasOwnMissingWords = options.missingValues !== inputOptionRules.missingValues.fallback;
   }
 
-  /** Call it before each file is read. `firstIds` are some ids of a text file. */
-  startFile(graph: Declaration, firstIds: readonly string[] | undefined): void {
+  /** Call it before each file is read. */
+  startFile(graph: Declaration, idStyle: IdStyle | undefined): void {
+    this.countEntries();
     this.graph = graph;
-    this.idStyle = firstIds && idStyleOf(firstIds.filter((id) => !this.missingWords.has(id.toLowerCase())));
+    this.idStyle = idStyle;
     this.rowTexts.fill("");
   }
 
@@ -55,7 +61,9 @@ export class EdgeBuilder extends RowSink {
     const { ids } = this;
     const known = ids.size;
     const id = ids.add(bytes, start, stop);
-    if (id === known && this.graph.size) this.checkDeclared(end, bytes.toString("utf8", start, stop));
+    if (id < known) return id;
+    const isSuspect = this.graph.matrix !== undefined || (this.idStyle?.areNumbers === true && !isDigit(bytes[start]!));
+    if (isSuspect) this.checkId(end, bytes.toString("utf8", start, stop));
     return id;
   }
 
@@ -65,13 +73,15 @@ export class EdgeBuilder extends RowSink {
       throw new RecordError(`${quote(text)} has a tab or a line break, which an id may not.`, column);
     }
     const id = this.idStyle?.readsDoubles ? plainId(text, column) : text;
-    this.checkDeclared(end, id);
+    this.checkId(end, id);
     return this.addId(end, id);
   }
 
-  /** Adds the share, from 0 to 1, of the vertices that the file declares. */
+  /** Adds the share, from 0 to 1, of the vertices that a matrix declares. The share that starts it brings its entries. */
   addDeclared(fromShare: number, toShare: number): void {
-    this.graph.size?.forEach((count, end) => {
+    const { matrix } = this.graph;
+    if (matrix && fromShare === 0) this.absentEntries += matrix.entries;
+    matrix?.size.forEach((count, end) => {
       const last = Math.floor(count * toShare);
       for (let id = Math.floor(count * fromShare) + 1; id <= last; id++) this.addId(end as End, String(id));
     });
@@ -98,6 +108,7 @@ export class EdgeBuilder extends RowSink {
   }
 
   finish(): EdgeTable {
+    this.countEntries();
     const { from, to, weights, undirected, rows } = this;
     return {
       ids: this.ids.list(),
@@ -105,6 +116,7 @@ export class EdgeBuilder extends RowSink {
       to: to.subarray(0, rows),
       weights: weights?.subarray(0, rows),
       undirected: undirected?.subarray(0, rows),
+      absentEntries: this.absentEntries,
     };
   }
 
@@ -121,9 +133,14 @@ export class EdgeBuilder extends RowSink {
 
   /** No value stands in for an id, since that would make up a vertex. */
   protected override setMissing(slot: number, word: string): void {
-    if (this.isTypeSlot(slot)) this.rowTexts[2] = "";
-    else if (slot >= this.numberCount && this.options.missing !== "error") this.isRowSkipped = true;
-    else super.setMissing(slot, word);
+    if (slot < this.numberCount) super.setMissing(slot, word);
+    else if (this.isTypeSlot(slot)) this.rowTexts[2] = "";
+    else if (this.options.missing !== "error") this.isRowSkipped = true;
+    else {
+      const problem = word === "" ? "the value is missing" : `${quote(word)} marks a missing value`;
+      const asId = word === "" ? "" : ' If it is an id, give --missing-values "".';
+      throw new RecordError(`${problem}. To leave out such edges, give --missing skip.${asId}`, this.nameOf(slot));
+    }
   }
 
   protected override textOf(slot: number, value: unknown): string {
@@ -150,10 +167,25 @@ export class EdgeBuilder extends RowSink {
     return this.ids.add(bytes, 0, bytes.length);
   }
 
-  private checkDeclared(end: End, id: string): void {
-    const count = this.graph.size?.[end];
-    if (count === undefined || (/^[1-9]\d*$/.test(id) && Number(id) <= count)) return;
-    const what = end === 0 ? "rows" : "columns";
-    throw new RecordError(`${quote(id)} is outside the matrix, whose ${what} are numbered from 1 to ${count}.`);
+  private countEntries(): void {
+    const lines = this.rows + this.rowsSkipped;
+    if (this.graph.matrix) this.absentEntries -= lines - this.linesBefore;
+    this.linesBefore = lines;
+  }
+
+  private checkId(end: End, id: string): void {
+    const count = this.graph.matrix?.size[end];
+    if (count !== undefined && !(/^[1-9]\d*$/.test(id) && Number(id) <= count)) {
+      throw new RecordError(
+        `${quote(id)} is outside the matrix, whose size allows the numbers from 1 to ${count} there.`,
+      );
+    }
+    if (this.hasOwnMissingWords || !this.idStyle?.strayWords.has(id.toLowerCase())) return;
+    const remedy =
+      'If it marks a missing value, list it in --missing-values. If it is an id, give --missing-values "".';
+    throw new RecordError(
+      `${quote(id)} stands among ids that are numbers. ${remedy}`,
+      this.nameOf(this.numberCount + end),
+    );
   }
 }

@@ -1,19 +1,24 @@
 // Chooses which columns of an edge list are the source, the target and the weight. Where their names and their number
 // leave that open, it asks.
 import { LockstepError } from "../../../base/errors.js";
-import { counted } from "../../../base/wording.js";
-import { foldName, listNames, nameMatcher, resolveColumns } from "../records/column-names.js";
+import { counted, quote } from "../../../base/wording.js";
+import { listNames, nameMatcher, resolveColumns } from "../records/column-names.js";
 import type { EdgeColumns } from "../records/partition.js";
+import { endNames, isLabelName, isMeasureName, isPair, isTimeName, isWeightName, namesBothEnds } from "./names.js";
+
+/** What a column's type or its first values say of it as the weight. */
+export type WeightFit = "yes" | "no" | "unsure";
 
 /** The columns of one file. */
 export interface Candidates {
   readonly path: string;
   readonly columns: readonly string[];
-  /** Those of `columns` that are a row index, and the columns that the file's folders add. */
+  /** Those of `columns` that count only by their names, such as a row index, and those that the file's folders add. */
   readonly index: readonly string[];
   readonly fromFolders: readonly string[];
-  /** Those whose first values are words without any digit. */
-  readonly ofWords: readonly string[];
+  readonly weightFit: (column: string) => WeightFit;
+  /** False if the columns are called by their positions. */
+  readonly hasNames: boolean;
   /** True if the file has no names, and its columns are known to be the source, the target and the weight in turn. */
   readonly isInOrder: boolean;
 }
@@ -24,24 +29,7 @@ export interface ChosenColumns {
   readonly weight: string | undefined;
 }
 
-const named =
-  (pattern: RegExp) =>
-  (name: string): boolean =>
-    pattern.test(foldName(name).replace(/[\s_-]/g, ""));
-
-export const isSourceName = named(/^(from|source|src|origin)(node|vertex)?(id)?$/);
-export const isTargetName = named(/^(to|target|tgt|dst|dest|destination)(node|vertex)?(id)?$/);
-/** These say less: `u` may as well be a vertex. */
-export const isFirstName = named(/^(u|(node|vertex|id)(1|a))$/);
-export const isSecondName = named(/^(v|(node|vertex|id)(2|b))$/);
-export const isVertexName = named(/^((node|vertex)?id|node|vertex|name)$/);
-export const isTypeName = named(/^type$/);
-const isWeightName = named(/^(edge)?weights?$/);
-const isMeasureName = named(/^((edge)?weights?|w|cost|distance|dist|length|value|count|score|rating|amount)$/);
-/** A column of such a name is no weight, whatever it holds. Gephi writes most of them for every edge. */
-const isLabelName = named(/^((edge|row)?id|index|key|type|label|timeset|kind)$/);
-/** A time may say when, or how long. */
-const isTimeName = named(/^(.*(year|date|time|timestamp)|month|day|ts)$/);
+const endsRemedy = 'Set "from" and "to" to their names or positions, as with --param from=NAME --param to=NAME.';
 
 function columnOf({ path, columns, fromFolders }: Candidates, asked: string | number): string {
   if (typeof asked === "string") return resolveColumns([...columns, ...fromFolders], [asked], path)[0]!;
@@ -58,33 +46,34 @@ function choiceError({ path, columns }: Candidates, question: string, remedy: st
 
 const only = (names: readonly string[]): string | undefined => (names.length === 1 ? names[0] : undefined);
 
-function chooseEnds(file: Candidates, given: Partial<ChosenColumns>, readsWeights: boolean): [string, string] {
-  const free = file.columns.filter((name) => !file.index.includes(name) && !Object.values(given).includes(name));
-  function byName(isUsual: (name: string) => boolean, isOrdinal: (name: string) => boolean): string | undefined {
-    return only(free.some(isUsual) ? free.filter(isUsual) : free.filter(isOrdinal));
-  }
-  let from = given.from ?? byName(isSourceName, isFirstName);
-  let to = given.to ?? byName(isTargetName, isSecondName);
-  if (to !== undefined) from ??= only(file.fromFolders.filter(isSourceName));
-  if (from !== undefined) to ??= only(file.fromFolders.filter(isTargetName));
+/** The source and the target, as far as the job or their names say. */
+function namedEnds(file: Candidates, given: Partial<ChosenColumns>): [string | undefined, string | undefined] {
+  const free = file.columns.filter((name) => !Object.values(given).includes(name));
+  const [plainest] = endNames;
+  // One plain name says enough, while the others need their counterpart.
+  const [isSource, isTarget] = endNames.find((ends) => ends.every((isEnd) => file.columns.some(isEnd))) ?? plainest;
+  let from = given.from ?? only(free.filter(isSource));
+  let to = given.to ?? only(free.filter(isTarget));
+  if (to !== undefined) from ??= only(file.fromFolders.filter(isSource));
+  if (from !== undefined) to ??= only(file.fromFolders.filter(isTarget));
+  return [from, to];
+}
 
+function chooseEnds(file: Candidates, given: Partial<ChosenColumns>, readsWeights: boolean): [string, string] {
+  const [from, to] = namedEnds(file, given);
   const needed = Number(from === undefined) + Number(to === undefined);
-  const others = free.filter((name) => name !== from && name !== to);
-  const left = others.length > needed ? others.filter((name) => !isMeasureName(name)) : others;
-  if (others.length < needed) {
+  const others = file.columns.filter((name) => !file.index.includes(name) && ![from, to, given.weight].includes(name));
+  if (file.columns.length < 2 && needed > others.length) {
     const found = counted(file.columns.length, "column");
     const remedy = "If they are set apart in an unusual way, give --delimiter.";
     throw new LockstepError("invalid", `${file.path} has ${found}, and an edge needs a source and a target. ${remedy}`);
   }
-  const endsWithWeight =
-    readsWeights &&
-    given.weight === undefined &&
-    others.length === needed + 1 &&
-    !file.ofWords.includes(others.at(-1)!) &&
-    !others.some((name) => isLabelName(name) || isTimeName(name));
-  if (needed > 0 && left.length !== needed && !(left.length > needed && (endsWithWeight || file.isInOrder))) {
-    const remedy = 'Set "from" and "to" to their names or positions, as with --param from=NAME --param to=NAME.';
-    throw choiceError(file, "are the source and the target", remedy);
+  const left = others.length > needed ? others.filter((name) => !isMeasureName(name)) : others;
+  const [first = "", second = "", third = ""] = left;
+  const isPairAndWeight =
+    readsWeights && file.hasNames && others.length === 3 && isPair(first, second) && file.weightFit(third) === "yes";
+  if (needed > 0 && left.length !== needed && !(needed === 2 && isPairAndWeight) && !file.isInOrder) {
+    throw choiceError(file, "are the source and the target", endsRemedy);
   }
   return [from ?? left.shift()!, to ?? left.shift()!];
 }
@@ -92,11 +81,12 @@ function chooseEnds(file: Candidates, given: Partial<ChosenColumns>, readsWeight
 function chooseWeight(file: Candidates, ends: readonly string[]): string | undefined {
   const left = file.columns.filter((name) => !file.index.includes(name) && !ends.includes(name));
   if (file.isInOrder) return left.find((name) => name === file.columns[2]);
-  const weight = only(left.filter(isWeightName));
-  const numeric = left.filter((name) => isMeasureName(name) || !(isLabelName(name) || file.ofWords.includes(name)));
-  if (weight !== undefined || numeric.length === 0) return weight;
-  if (numeric.length === 1 && !isTimeName(numeric[0]!)) return numeric[0];
-  const remedy = `Set "weight" to its name or position, as with --param weight=NAME, or to false for none.`;
+  const weight = only(left.filter(isWeightName)) ?? only(file.fromFolders.filter(isWeightName));
+  if (weight !== undefined) return weight;
+  const possible = left.filter((name) => isMeasureName(name) || (!isLabelName(name) && file.weightFit(name) !== "no"));
+  const [sole, ...more] = possible;
+  if (sole === undefined || (more.length === 0 && !isTimeName(sole) && file.weightFit(sole) !== "unsure")) return sole;
+  const remedy = 'Set "weight" to its name or position, as with --param weight=NAME, or to false for none.';
   throw choiceError(file, "is the weight", remedy);
 }
 
@@ -105,17 +95,50 @@ export function chooseColumns(file: Candidates, asked: EdgeColumns): ChosenColum
     column === undefined || column === false ? undefined : columnOf(file, column);
   const weight = given(asked.weight);
   const [from, to] = chooseEnds(file, { from: given(asked.from), to: given(asked.to), weight }, asked.weight !== false);
+  if (from === to) {
+    const problem = `"from" and "to" both mean the column ${quote(from)} of ${file.path}`;
+    throw new LockstepError("invalid", `${problem}. A number is a column's name if one has it, and else its position.`);
+  }
   return { from, to, weight: asked.weight === undefined ? chooseWeight(file, [from, to]) : weight };
 }
 
-/** Chooses the columns of a later file: those named as in the first file, if it has them, or else by the same rules. */
-export function matchColumns(file: Candidates, asked: EdgeColumns, first: ChosenColumns): ChosenColumns {
+/** A file with the columns that were chosen in it. */
+export interface Choice {
+  readonly file: Candidates;
+  readonly columns: ChosenColumns;
+}
+
+function laterColumns(file: Candidates, asked: EdgeColumns, first: Choice): ChosenColumns {
+  const { from, to, weight } = first.columns;
+  // `split` leaves the header in the first part alone.
+  const isRest = !file.hasNames && file.columns.length === first.file.columns.length;
   const match = nameMatcher([...file.columns, ...file.fromFolders]);
-  const [from, to, weight] = [first.from, first.to, first.weight].map((name) => name && only(match(name)));
-  const hasWeights = first.weight !== undefined;
-  const own = from && to && Boolean(weight) === hasWeights ? { from, to, weight } : chooseColumns(file, asked);
-  const weightHere = hasWeights || asked.weight === false ? own.weight : chooseWeight(file, [own.from, own.to]);
-  if ((weightHere !== undefined) === hasWeights) return own;
+  const counterpart = (name: string): string | undefined =>
+    isRest && first.file.columns.includes(name) ? file.columns[first.file.columns.indexOf(name)] : only(match(name));
+  const [ownFrom, ownTo, ownWeight] = [from, to, weight].map((name) => name && counterpart(name));
+  if (ownFrom && ownTo && (ownWeight || !weight) && (isRest || file.hasNames)) {
+    return {
+      from: ownFrom,
+      to: ownTo,
+      weight: ownWeight ?? (isRest || asked.weight === false ? undefined : chooseWeight(file, [ownFrom, ownTo])),
+    };
+  }
+
+  const own = chooseColumns(file, asked);
+  const hasEnds =
+    typeof asked.from === "number" || namesBothEnds([own.from, own.to]) || (own.from === ownFrom && own.to === ownTo);
+  const hasWeight =
+    own.weight === undefined || typeof asked.weight === "number" || isWeightName(own.weight) || !first.file.hasNames;
+  if (!file.hasNames || (hasEnds && (hasWeight || own.weight === ownWeight))) return own;
+  const problem = `${file.path} has the columns ${listNames(file.columns)}, and ${first.file.path} has others`;
+  throw new LockstepError("invalid", `${problem}. If it holds edges too, set "from", "to" and "weight" to positions.`);
+}
+
+/** Chooses the columns of a later file: those of the first file, or else by the same rules if their names are usual. */
+export function matchColumns(file: Candidates, asked: EdgeColumns, first: Choice): ChosenColumns {
+  const own = laterColumns(file, asked, first);
+  const hasWeights = first.columns.weight !== undefined;
+  if ((own.weight !== undefined) === hasWeights) return own;
   const difference = hasWeights
     ? "no column of weights, and the input's first file has one"
     : "a column of weights, and the input's first file has none";

@@ -4,6 +4,7 @@ import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { input } from "../fixtures.js";
 import { IdDictionary } from "./id-dictionary.js";
+import { readIds } from "./read-edges.js";
 
 /** Each edge as `from>to`, with `:weight` where there is one. */
 async function edgesOf(content, { columns, split = 3, ...options } = {}) {
@@ -41,6 +42,16 @@ test.for([
   ["R's row names", '"from" "to"\n"a" 1 2\n"b" 30 4\n'],
   ["a title and no header", "Who follows whom\n1 2\n30 4\n"],
   ["the header again", "a,b\n1,2\nA,B\n30,4\n"],
+  ["names that have a direction in them", "to_account,from_account,from_date\n2,1,x\n4,30,y\n"],
+  ["numbered ends in a comment", "# id node1 node2\n7 1 2\n8 30 4\n"],
+  ["R's row names without quotes", "V1 V2\n1 1 2\n2 30 4\n"],
+  ["a title as wide as the header", "My graph\nsource target\n1 2\n30 4\n"],
+  [
+    "dates, booleans, codes and ids beside the ends",
+    "src,dst,opened,active,road,line_id\n1,2,2020-01-01,true,A12,7\n30,4,2021-01-01,false,B1,8\n",
+  ],
+  ["a header in the first part alone", { a: "target,source\n2,1\n", b: "4,30\n" }],
+  ["a part of only a header", { a: "src,dst,kin\n", b: "src,dst,kin\n1,2,aunt\n30,4,son\n" }],
   ["a JSON array", { "e.json": '[{"to":2,"from":1},{"from":30,"to":4.0}]' }],
   ["sources in folders", { "src=1/a.csv": "dst\n2\n", "src=30/a.csv": "dst\n4\n" }],
 ])("reads %s", async ([, content]) => {
@@ -73,7 +84,16 @@ test.for([
   ["% asym posweighted\n1 2 5 1200000000\n", ["1>2:5"]],
   ["%%MatrixMarket matrix coordinate real general\n2 3 1\n2 2 0.5\n", ["left:2>right:2:0.5"]],
   ["1 2 {}\n2 3 {'label': 'a, {b}: c', 'at': (1, 2), 'weight': np.float64(0.5)}\n", ["1>2:1", "2>3:0.5"]],
-  ["New York\tOslo\t{'length': 3}\n", ["New York>Oslo:3"]],
+  ["New York\tOslo\t{'weight': 3}\n", ["New York>Oslo:3"]],
+  ["0,1\nann,bob\ncy,dee\n", ["ann>bob", "cy>dee"]],
+  ["_c0,_c1\nann,bob\n", ["ann>bob"]],
+  ["ROOT,X1\nROOT,1\n1,3\n", ["ROOT>X1", "ROOT>1", "1>3"]],
+  ["from to 5\nto be 3\n", ["from>to:5", "to>be:3"]],
+  ["from,to\n1,#tag\n#tag,1\n2,3\n4,5\n6,7\n", ["1>#tag", "#tag>1", "2>3", "4>5", "6>7"]],
+  ['from,to\n"Korea, South",DE\nNA,DE\n', ["Korea, South>DE", "NA>DE"]],
+  [{ a: "from,to\n1.5,1.0\n", b: "from,to\n1.0,2\n" }, ["1.5>1.0", "1.0>2"]],
+  [{ "weight=2/a.csv": "src,dst\n1,3\n" }, ["1>3:2"]],
+  [{ "a.mtx": "4 4 1\n1 2\n" }, ["1>2"]],
   ["007 7\n18446744073709551615 -1\n", ["007>7", "18446744073709551615>-1"]],
 ])("reads %j", async ([content, edges]) => {
   expect(await edgesOf(content)).toEqual(edges);
@@ -85,6 +105,8 @@ test("columns are chosen by name or position", async () => {
   expect(await edgesOf(csv, { columns: { from: "a", to: "b" } })).toEqual(["2>1:5"]);
   expect(await edgesOf(csv, { columns: { weight: false } })).toEqual(["1>2"]);
   expect(await edgesOf("5 1 2\n", { columnNames: "w,b,a", columns: { weight: "w" } })).toEqual(["1>2:5"]);
+  expect(await edgesOf("of the\nfrom to\n", { columnNames: "from,to" })).toEqual(["of>the", "from>to"]);
+  await expect(edgesOf("0,1\n5,6\n", { headerLine: 1, columns: { from: 1, to: 2 } })).rejects.toThrow("both mean");
   expect(await edgesOf("#0 #1\n1 2\n", { headerLine: "1", columns: { from: "#1" } })).toEqual(["2>1"]);
 });
 
@@ -117,13 +139,26 @@ test.for([
   ["a,b\n1,1.23457E+11\n", "has lost digits"],
   ["a,b\n1,2\n3,NA\n", 'line 3, column "b": "NA" marks a missing value'],
   ['"from","to"\n"ann","bob"\n"cy",NA\n', 'line 3, column "to": "NA" marks a missing value'],
+  ["txn,sender,receiver\n100,1,2\n", "does not say which are the source and the target"],
+  ["0,10,20\n1,20,30\n2,40,50\n", "does not say which are the source and the target"],
+  ["user,friend,0\na,b,2\n", "may be a header or an edge"],
+  ["a b\nb c 2\nc d 3\n", "line 1: the row has 2 cells"],
+  ["a,b\n1,2\n3,\\N\n", "stands among ids that are numbers"],
+  ["source,target\n1,2\ntarget,source\n3,2\n", 'line 3, column "source": "target" stands among ids'],
+  ["1 2 {'capacity': 7}\n", "does not say which is the weight"],
+  ["src,dst,notes\n1,2,\n", "does not say which is the weight"],
+  [
+    { "edges.csv": "Source,Target\n1,2\n", "nodes.csv": "Id,Label\n1,Ann\n" },
+    'nodes.csv has the columns "Id", "Label"',
+  ],
+  [{ a: "src,dst,cost\n1,2,3\n", b: "src,dst,capacity\n1,2,3\n" }, "has others"],
   ["id,a,b\n0,1,2\n", "does not say which are the source and the target"],
   ["7 1 2 3\n", "does not say which are the source and the target"],
   ["ann knows bob\nbob knows cy\n", "does not say which are the source and the target"],
   ["from,to,year\n1,2,2020\n", "does not say which is the weight"],
   ["from,to,km,minutes\n1,2,3,4\n", "does not say which is the weight"],
   ["ann bob\ncy dee\n", 'line 1: "ann bob" may be a header or an edge'],
-  ["ann bob\n#cy ann\nbob cy\n", /line 2: "#cy ann" may be a comment, or an edge.*--comments/],
+  ["ann bob\n#cy ann\nbob cy\n", /line 2: "#cy ann" may be a comment, or have an id.*--comments/],
   [`${"ann bob\nbob cy\n".repeat(9000)}#cy ann\n`, 'line 18001: "#cy ann" may be a comment'],
   ["%%MatrixMarket matrix array real general\n2 2\n1\n", 'line 1: the matrix is stored as "array"'],
   ["%%MatrixMarket matrix coordinate pattern general\n2 2 1\n0 1\n", 'line 3: "0" is outside the matrix'],
@@ -161,6 +196,21 @@ test.for(["7 7 1\n3 2\n", "7 7 0\n"])("all vertices of the matrix %j exist, unde
     );
     expect([...new Set(Buffer.concat(lists).toString())].sort().join("")).toBe("1234567");
   }
+});
+
+test.for([
+  ["v.txt", "New York\nSmith, John\nBoston\n", ["New York", "Smith, John", "Boston"]],
+  ["v.txt", "user_id\nann\n#tag\n# a comment\n", ["ann", "#tag"]],
+  ["v.txt", "1 Ann\n2.0 Bob\n", ["1", "2"]],
+  ["v.csv", "Label,Id\nx,1\ny,9\n", ["1", "9"]],
+  ["v.csv", ",0\n0,ann\n1,bob\n", ["ann", "bob"]],
+  ["v.csv", '"","x"\n"1","a"\n', ["a"]],
+])("the vertices in %s %j are found", async ([name, content, expected]) => {
+  const { bytes, offsets } = await readIds((await input({ [name]: content })).path(name), 0, 1);
+  expect(expected.map((_, at) => Buffer.from(bytes.subarray(offsets[at], offsets[at + 1])).toString())).toEqual(
+    expected,
+  );
+  expect(offsets).toHaveLength(expected.length + 1);
 });
 
 test("any split gives each edge once, in order", async () => {

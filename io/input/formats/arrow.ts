@@ -135,7 +135,10 @@ async function messagesIn(source: ByteSource, { sizeBytes }: PinnedFile): Promis
     // Before Arrow 0.15, no mark of -1 came before a header's size.
     const prefixBytes = prefix.readInt32LE(0) === -1 ? 8 : 4;
     const headerEnd = start + prefixBytes + prefix.readUInt32LE(prefixBytes - 4);
-    if (headerEnd === start + prefixBytes) break;
+    if (headerEnd === start + prefixBytes) {
+      if (first === 0 && headerEnd < limit) throw new Error("more follows the end of its stream");
+      break;
+    }
     if (headerEnd > limit) throw new Error("it is cut off");
     const bytes = await readRange(source, start + prefixBytes, headerEnd);
     const table = bytes.readUInt32LE(0);
@@ -180,7 +183,10 @@ function asStored(type: ColumnType, value: unknown): unknown {
     case "list":
       return Array.from(value as ArrayLike<unknown>, (item) => asStored(type.item, item));
     case "map":
-      return (value as [unknown, unknown][]).map(([key, item]) => [key, asStored(type.value, item)]);
+      return (value as [unknown, unknown][]).map(([key, item]) => [
+        asStored(type.key, key),
+        asStored(type.value, item),
+      ]);
     case "struct":
       return Object.fromEntries(
         Array.from(type.fields, ([name, field]) => [name, asStored(field, (value as Record<string, unknown>)[name])]),
@@ -211,7 +217,7 @@ export async function openArrow(file: PinnedFile, source: ByteSource): Promise<F
           Array.from(table.getChild(column), (value) => asStored(types.get(column)!, value)),
         ),
       readNumbers(column, target) {
-        const values = types.get(column)!.kind === "date" ? undefined : table.getChild(column).toArray();
+        const values = table.getChild(column).toArray();
         const isPlain = ArrayBuffer.isView(values) && typeof values[0] === "number";
         if (isPlain) target.set(values as ArrayLike<number>);
         return Promise.resolve(isPlain);

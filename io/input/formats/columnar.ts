@@ -1,7 +1,7 @@
 // What the readers of Parquet and Arrow share: both store typed columns in batches of rows.
 import { LockstepError, messageOf } from "../../../base/errors.js";
 import { quote } from "../../../base/wording.js";
-import { orNull, valueReader, type ColumnType, type Converter } from "../../types/column-type.js";
+import { valueReader, type ColumnType } from "../../types/column-type.js";
 import { numberLikeValue } from "../../types/scalars.js";
 import type { Slice } from "../files/split.js";
 import { rowMaker, type FileReader } from "../records/file-reader.js";
@@ -44,13 +44,25 @@ function pandasIndex(metadata: string | undefined): string[] {
   return names === undefined ? [] : (JSON.parse(names) as string[]);
 }
 
-/** True if a column stores the very numbers that it gives. A date is its days since 1970 either way. */
-const storesNumbers = ({ kind }: ColumnType): boolean => kind === "integer" || kind === "float" || kind === "date";
+const storesNumbers = ({ kind }: ColumnType): boolean => kind === "integer" || kind === "float";
 
-function numberReader(type: ColumnType): Converter {
+/** Gives the value in a row of a column, for a numeric slot as a number where it has one. */
+function cellReader(
+  name: string,
+  type: ColumnType,
+  stored: ArrayLike<unknown>,
+  isNumeric = false,
+): (row: number) => unknown {
   const read = valueReader(type);
-  const isNumberLike = ["boolean", "date", "time", "timestamp"].includes(type.kind);
-  return isNumberLike ? orNull((stored) => numberLikeValue(read(stored))) : read;
+  const isNumberLike = isNumeric && ["boolean", "date", "time", "timestamp"].includes(type.kind);
+  return (row) => {
+    try {
+      const value = read(stored[row]);
+      return isNumberLike ? (numberLikeValue(value) ?? value) : value;
+    } catch (error) {
+      throw new RecordError(`${messageOf(error)}.`, name).atOffset(row);
+    }
+  };
 }
 
 /** The sum is finite only if each number is. It is taken in four parts, which a processor adds side by side. */
@@ -81,6 +93,15 @@ export function columnarReader(source: ColumnarFile): FileReader {
     throw new LockstepError("invalid", `${file.path} has two columns named ${quote(twice)}. Rename one.`);
   }
 
+  /** Gives an error in a batch its row in the file. */
+  function inBatch<T>({ rowStart }: Batch, work: () => T): T {
+    try {
+      return work();
+    } catch (error) {
+      throw error instanceof RecordError ? error.atLine(file, rowStart + error.offset + 1, "row") : error;
+    }
+  }
+
   async function columnFor(batch: Batch, sink: RowSink, name: string, slot: number): Promise<BatchColumn> {
     const type = types.get(name)!;
     const isNumeric = slot < sink.numberCount;
@@ -89,9 +110,7 @@ export function columnarReader(source: ColumnarFile): FileReader {
       if (await batch.readNumbers(name, numbers))
         return Number.isFinite(sumOf(numbers)) ? numbers : (row) => numbers[row];
     }
-    const stored = await batch.stored(name);
-    const read = isNumeric ? numberReader(type) : valueReader(type);
-    return (row) => read(stored[row]);
+    return cellReader(name, type, await batch.stored(name), isNumeric);
   }
 
   return {
@@ -102,13 +121,14 @@ export function columnarReader(source: ColumnarFile): FileReader {
     index: pandasIndex(source.pandasMetadata),
     async *rows(slice, keys) {
       const makeRow = rowMaker(keys);
-      const readers = fields.map(([, type]) => valueReader(type));
       for await (const batch of source.batches(slice)) {
-        const stored: ArrayLike<unknown>[] = [];
-        for (const name of columns) stored.push(await batch.stored(name));
+        const cells: ((row: number) => unknown)[] = [];
+        for (const [name, type] of fields) cells.push(cellReader(name, type, await batch.stored(name)));
         for (let first = 0; first < batch.rows; first += rowsPerYield) {
           const length = Math.min(rowsPerYield, batch.rows - first);
-          yield Array.from({ length }, (_, row) => makeRow((column) => readers[column]!(stored[column]![first + row])));
+          yield inBatch(batch, () =>
+            Array.from({ length }, (_, row) => makeRow((column) => cells[column]!(first + row))),
+          );
         }
       }
     },
@@ -119,11 +139,7 @@ export function columnarReader(source: ColumnarFile): FileReader {
         for (const [slot, name] of sink.plan.sources.entries()) {
           filled.push(name === undefined ? undefined : await columnFor(batch, sink, name, slot));
         }
-        try {
-          sink.addBatch(batch.rows, filled);
-        } catch (error) {
-          throw error instanceof RecordError ? error.atLine(file, batch.rowStart + error.offset + 1, "row") : error;
-        }
+        inBatch(batch, () => sink.addBatch(batch.rows, filled));
       }
     },
   };

@@ -58,12 +58,21 @@ function formatAmong<Name extends Format>(
   return byExtension ?? names.find((name) => formats[name].matches?.(start));
 }
 
+/** The options describe other people's files. They may still name a graph job's columns, or rename those of a header. */
+function optionsForOutput({ file, options }: InputFile): CheckedOptions {
+  const takesNames = options.headerLine !== "auto" || file.path.endsWith(".tsv");
+  return {
+    ...options,
+    format: "auto",
+    encoding: "utf-8",
+    decimal: "auto",
+    columnNames: takesNames ? options.columnNames : "",
+  };
+}
+
 /** Opens a file as text, or gives its binary format. It refuses one that is neither. */
 async function openTextOrFormat(source: ByteSource, given: InputFile): Promise<TextFile | BinaryFormat> {
-  // The options describe other people's files.
-  const input = given.file.isOutput
-    ? { ...given, options: { ...given.options, format: "auto", encoding: "utf-8" } }
-    : given;
+  const input = given.file.isOutput ? { ...given, options: optionsForOutput(given) } : given;
   const bytes = await openText(source, { ...input, options: { ...input.options, encoding: "utf-8" } });
   const start = await peek(bytes, 0, markBytes);
   const binary = bytes.isSeekable ? formatAmong(binaryFormats, input, start.toString("latin1")) : undefined;

@@ -57,6 +57,16 @@ test("--date-order settles what no date does", async () => {
   expect((await numbersOf(cells, { dateOrder: "month-first" }))[1]).toBe(days("2024-01-02"));
 });
 
+test("short years that may come first are not guessed at, and text in another column settles nothing", async () => {
+  const cells = ["24/01/15", "24/02/16"];
+  await expect(numbersOf(cells)).rejects.toThrow("its year may come first or last");
+  expect(await numbersOf(cells, { dateOrder: "year-first" })).toEqual([days("2024-01-15"), days("2024-02-16")]);
+  expect(await numbersOf(cells, { dateOrder: "day-first" })).toEqual([days("2015-01-24"), days("2016-02-24")]);
+  await expect((await input("d,note\n01/02/2024,x\n03/04/2024,13/1/24\n")).table(["d"])).rejects.toThrow(
+    "is ambiguous",
+  );
+});
+
 test("a column that starts with many blanks has the kind of its first value, and its rows count once", async () => {
   const file = await fileOf([...Array(300).fill(""), "True", "False"], { missing: "fill=5" });
   expect((await file.table(["a"], [], 1)).flat()).toEqual([...Array(300).fill(5), 1, 0]);

@@ -21,8 +21,19 @@ export class Unsettled extends Error {
 function orderShownBy(value: unknown): DateOrder | undefined {
   const date = typeof value === "string" ? readDate(value.trim()) : undefined;
   if (date === undefined || date.implied !== undefined) return undefined;
-  if (date["month-first"] === undefined) return "day-first";
+  if (date["month-first"] === undefined) return date["day-first"] === undefined ? undefined : "day-first";
   return date["day-first"] === undefined ? "month-first" : undefined;
+}
+
+const sampleRows = 100;
+
+/** True for dates of three short numbers, as `24/01/15`, whose first varies less than the last, as a year would. */
+function startWithYears(values: readonly unknown[]): boolean {
+  const parts = values
+    .map((value) => /^(\d\d)[/.]\d\d[/.](\d\d)\b/.exec(scalarText(value) ?? ""))
+    .filter((match) => match !== null);
+  const distinct = (group: number): number => new Set(parts.map((match) => match[group])).size;
+  return distinct(1) < distinct(2) && parts.every(([date]) => readDate(date)?.["year-first"] !== undefined);
 }
 
 export class ColumnKinds {
@@ -30,6 +41,7 @@ export class ColumnKinds {
   private readonly kinds = new Map<string, NumberLike | "other" | "unknown">();
   /** The order of the file's first date that has only one. It is null if there is no such date. */
   private shownOrder: DateOrder | null | undefined;
+  private readonly mayStartWithYears = new Set<string>();
   private readonly givenOrder: DateOrder | undefined;
   private readonly missingWords: ReadonlySet<string>;
 
@@ -68,9 +80,15 @@ export class ColumnKinds {
     const date = readDate(text);
     if (date === undefined) return undefined;
     const invalid = (problem: string): RecordError => new RecordError(`${quote(text)} ${problem}`, column);
+    if (this.givenOrder === "year-first" && date["year-first"] !== undefined) return date["year-first"];
+    if (this.givenOrder === undefined && this.mayStartWithYears.has(column)) {
+      throw invalid(
+        "is ambiguous: its year may come first or last. Give --date-order year-first, day-first or month-first.",
+      );
+    }
     if (date.lacksCentury)
       throw invalid("may lie in either of two centuries. Save the file with years of four digits.");
-    if (date["day-first"] === date["month-first"]) return date["day-first"];
+    if (date["day-first"] === date["month-first"] && date["day-first"] !== undefined) return date["day-first"];
     const order = this.givenOrder ?? date.implied ?? this.shownOrder;
     if (order === undefined) throw new Unsettled(() => this.findOrder());
     if (order === null) {
@@ -90,6 +108,7 @@ export class ColumnKinds {
       if (value === undefined || value === null || Number.isNaN(value)) continue;
       if (typeof value === "string" && this.missingWords.has(value.toLowerCase())) continue;
       this.kinds.set(column, numberLikeKind(value) ?? "other");
+      if (startWithYears(rows.slice(0, sampleRows).map((each) => each[column]))) this.mayStartWithYears.add(column);
       return true;
     }
     return false;
@@ -103,7 +122,9 @@ export class ColumnKinds {
   private async findOrder(): Promise<void> {
     for await (const rows of this.allRows()) {
       for (const row of rows) {
-        const order = Object.values(row).map(orderShownBy).find(Boolean);
+        const order = Object.keys(row)
+          .map((column) => (this.kindOf(column) === "date" ? orderShownBy(row[column]) : undefined))
+          .find(Boolean);
         if (order === undefined) continue;
         this.shownOrder = order;
         return;

@@ -11,7 +11,7 @@ export interface InputOptions {
   delimiter?: string;
   /** point or comma. The other then groups thousands. @default from each file */
   decimal?: string;
-  /** day-first or month-first, for dates such as 01/02/2024. @default from each file */
+  /** day-first, month-first or year-first, for dates such as 01/02/2024. @default from each file */
   dateOrder?: string;
   /** The line that holds the header, from 1. Those above it are skipped. @default from each file */
   headerLine?: number | string;
@@ -98,8 +98,8 @@ export const inputOptionRules: Record<InputOptionName, OptionRule> = {
   dateOrder: {
     flag: "--date-order",
     fallback: "auto",
-    takes: "day-first or month-first",
-    normalize: oneOf(["auto", "day-first", "month-first"], { dmy: "day-first", mdy: "month-first" }),
+    takes: "day-first, month-first or year-first",
+    normalize: oneOf(["auto", "day-first", "month-first", "year-first"]),
   },
   headerLine: {
     flag: "--header-line",

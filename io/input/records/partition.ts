@@ -72,6 +72,8 @@ export interface EdgeTable {
   readonly weights: Float64Array | undefined;
   /** For each edge, 1 if it also leads back. Undefined if none does. */
   readonly undirected: Uint8Array | undefined;
+  /** Summed over all partitions, how many more entries the input's matrices declare than they hold. */
+  readonly absentEntries: number;
 }
 
 /** What a job's input holds. */

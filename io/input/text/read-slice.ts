@@ -16,7 +16,7 @@ interface Block {
   readonly following: Buffer;
 }
 
-const lookaheadBytes = 256;
+export const lookaheadBytes = 4096;
 
 /** How far past a slice's end to read, in the hope of finishing its last record. */
 const overshootBytes = 4096;

@@ -114,6 +114,8 @@ describe("the dialect", () => {
     ["only words", "from,to\na,b\n", ["from", "to"]],
     ["numbers beside a name", "0,1,target\n5,6,1\n", ["0", "1", "target"]],
     ["an unnamed column", "a,,b\n0,1,2\n", ["a", "column2", "b"]],
+    ["a name like those that are made up", "column1,a\n1,2\n", ["column1", "a"]],
+    ["a name that is also a word in a count", "word,n\nword,2\n", ["word", "n"]],
     ["dates as names", "land,2024-01-01\nNO,1\n", ["land", "2024-01-01"]],
     ["a name that is also a boolean", "no,t\nann,bob\n", ["no", "t"]],
     ["a line break in a name", '"a\nb",c\n1,2\n', ["a\nb", "c"]],
@@ -140,8 +142,23 @@ describe("the dialect", () => {
     ["Fruit\n\napple\npear\n", ["apple", "pear"]],
     ["Prices\n1\n2\n", ["1", "2"]],
     ["apple\npear\n", ["apple", "pear"]],
+    ["apple\npear\n\nplum\n", ["apple", "pear", "plum"]],
+    ["A17\n1002\n1003\n", ["A17", "1002", "1003"]],
+    ["inf\n3\n4\n", ["inf", "3", "4"]],
   ])("finds the values of the list %j", async (content, values) => {
     expect((await (await input(content, { columnNames: "a" })).table([], ["a"])).flat()).toEqual(values);
+  });
+
+  test("takes a quoted blank in a single column for pandas' null", async () => {
+    const file = await input('x\n1.5\n""\n\n3\n', { missing: "fill=0" });
+    expect([(await file.table(["x"])).flat(), (await file.rows()).length]).toEqual([[1.5, 0, 3], 3]);
+  });
+
+  test("refuses a short first row, and the header again in another order", async () => {
+    await expect((await input("bob,3\ncy,4,x\n", { columnNames: "a,b,c" })).rows()).rejects.toThrow(
+      "line 1: the row has 2 cells",
+    );
+    await expect((await input("x,y\n1,2\n3,5\ny,x\n7,9\n")).rows()).rejects.toThrow("line 4: this is the header again");
   });
 
   test("lets a column be called __proto__", async () => {
@@ -164,6 +181,9 @@ describe("an ambiguous file names the option that settles it", () => {
     ["5.1,setosa\n4.9,setosa\n", /no header/],
     ["1,NA\n3,4\n", /no header/],
     ["2024-01-01,ann\n2024-01-02,bob\n", /no header, as this line reads like data/],
+    ["1,\\N,red\n2,3.5,blue\n", /no header/],
+    ["C5,red,1\n536,red,1\n537,blue,2\n", /no header, as "red" comes again/],
+    ["a,b,\nAnna,absent,late\nBob,3,\nCy,5,\n", /line 1: this line may be a title or the header/],
     ["True,ann\nFalse,bob\n", /no header, as this line reads like data/],
     [`red,S\n${"blue,M\n".repeat(500)}red,L\n`, /line 1: .* no header, as "red" comes again in line 502/],
     ["apple\npear\napple\n", /no header, as "apple" comes again/],

@@ -5,9 +5,16 @@ import { unescapeFormula } from "../../../output/formulas.js";
 import { detectDecimal, pointDecimal, type DecimalStyle } from "../../records/decimal-mark.js";
 import { delimiters, linesAboveHeader, listOf, type CheckedOptions } from "../../records/options.js";
 import { RecordError } from "../../records/record-error.js";
-import { nextRecord, skipLines } from "../../text/grammar.js";
+import { CR, LF, nextRecord, QUOTE, skipLines } from "../../text/grammar.js";
 import type { Head } from "../../text/text-file.js";
-import { findHeader, firstOfData, headerRepeats, recordsBelow, type HeaderRepeats } from "./header.js";
+import {
+  findHeader,
+  firstOfData,
+  givenNameRepeats,
+  headerRepeats,
+  recordsBelow,
+  type HeaderRepeats,
+} from "./header.js";
 import {
   recordsIn,
   sampleWithBestDelimiter,
@@ -46,16 +53,18 @@ export interface Dialect {
   readonly maxCells: number;
   /** The first records of data. */
   readonly sample: readonly (readonly string[])[];
+  /** The columns of a row index. */
+  readonly index?: readonly string[];
   /** It is absent where no record can be told for a repeat of the header. */
   readonly repeats?: HeaderRepeats;
   /** True for a file that Lockstep wrote, in which a row of empty cells is a record and formulas are escaped. */
   readonly isOutput?: true;
 }
 
-/** The columns without a name that come before those with one. They are a row index, as pandas and R write it. */
-export function indexColumns({ names, isOutput }: Dialect): string[] {
-  const firstNamed = names.findIndex((name, cell) => name !== undefined && name !== `column${cell + 1}`);
-  return isOutput ? [] : names.slice(0, Math.max(0, firstNamed)).filter((name) => name !== undefined);
+/** The columns whose cells in the header are empty, before the first that is not. pandas and R write a row index so. */
+export function indexColumns(header: SampleRecord, names: Dialect["names"]): string[] {
+  const firstNamed = header.cells.findIndex((cell) => cell.trim() !== "");
+  return names.slice(0, Math.max(0, firstNamed)).filter((name) => name !== undefined);
 }
 
 /** Counts the comment lines at the top of an edge list or a matrix. */
@@ -104,14 +113,21 @@ export function detectDialect(head: Head): Dialect | undefined {
   checkHeaderLine(head, sample);
   if (first === undefined) return undefined;
   if (!hasHeader) {
-    const dialect = dialectBelow(head, sample, firstOfData(sample, givenNames.length).line - 1, givenNames);
-    return { ...dialect, repeats: headerRepeats(sample, { ...first, cells: givenNames }, true) };
+    const start = firstOfData(sample, givenNames.length);
+    return {
+      ...dialectBelow(head, sample, start.line - 1, givenNames),
+      repeats: givenNameRepeats(sample, start, givenNames),
+    };
   }
 
   const header = options.headerLine === "auto" ? findHeader(head, sample) : first;
   const names = givenNames.length > 0 ? givenNames : namesIn(head, sample, header);
   const repeats = headerRepeats(sample, header, options.headerLine !== "auto");
-  return { ...dialectBelow(head, sample, header.lastLine, names), repeats };
+  return {
+    ...dialectBelow(head, sample, header.lastLine, names),
+    repeats,
+    index: givenNames.length > 0 ? [] : indexColumns(header, names),
+  };
 }
 
 /** The dialect of a file whose records start below line `lastLine`. */
@@ -129,6 +145,10 @@ export function dialectBelow(head: Head, sample: Sample, lastLine: number, names
     sample: records,
   };
 }
+
+/** True if the record at `start` is a row even if all its cells are empty. pandas quotes a null that is alone in its row. */
+export const isRowIfBlank = ({ isOutput, names }: Dialect, bytes: Buffer, start: number): boolean =>
+  isOutput ? bytes[start] !== LF && bytes[start] !== CR : names.length === 1 && bytes[start] === QUOTE;
 
 /** Refuses a record of `count` cells that does not fit. `stray` is the first value in a cell without a name. */
 export function checkShape({ minCells, maxCells }: Dialect, count: number, stray: string | undefined): void {

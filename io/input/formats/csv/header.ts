@@ -4,9 +4,9 @@ import { numberLikeKind } from "../../../types/scalars.js";
 import { foldName } from "../../records/column-names.js";
 import { looksNumeric } from "../../records/decimal-mark.js";
 import { RecordError } from "../../records/record-error.js";
-import { CR, isBlank, LF, QUOTE } from "../../text/grammar.js";
+import { CR, isBlank, LF, QUOTE, splitLines } from "../../text/grammar.js";
 import type { Head } from "../../text/text-file.js";
-import { takeSample, type Sample, type SampleRecord, type Syntax } from "./sample.js";
+import { parseRecords, type Sample, type SampleRecord, type Syntax } from "./sample.js";
 
 const filledCells = ({ cells }: SampleRecord): number => cells.filter((cell) => cell !== "").length;
 export const hasNumber = ({ cells }: SampleRecord): boolean => cells.some(looksNumeric);
@@ -14,7 +14,7 @@ export const hasNumber = ({ cells }: SampleRecord): boolean => cells.some(looksN
 export const recordsBelow = (sample: Sample, header: SampleRecord): SampleRecord[] =>
   sample.records.filter(({ line }) => line > header.line);
 
-const isMissing = (cell: string): boolean => /^(|n\/?a|#n\/a|nan|null|\?)$/i.test(cell);
+const isMissing = (cell: string): boolean => /^(|n\/?a|#n\/a|nan|null|none|\\n|-?inf|[?-])$/i.test(cell);
 
 function kindOf(cell: string): string | undefined {
   if (looksNumeric(cell)) return "number";
@@ -44,6 +44,8 @@ const isClearHeader = (sample: Sample, record: SampleRecord): boolean =>
 const isSetApart = (record: SampleRecord, next: SampleRecord | undefined): boolean =>
   next !== undefined && next.line > record.lastLine + 1;
 
+const maxTitleLines = 4;
+
 /** Above a single column, only an empty line tells a title from the header. */
 function belowSingleTitle(sample: Sample): SampleRecord {
   const [first, second] = sample.records as readonly [SampleRecord, SampleRecord?];
@@ -70,22 +72,27 @@ export function firstBelowTitles(sample: Sample): SampleRecord {
 }
 
 /**
- * Passes over the titles of a list that has no header and `width` columns. A title starts with words, and has another
- * number of cells than a row. One that a spreadsheet has padded must stand above numbers or an empty line.
+ * Passes over the titles of a list that has no header and `width` columns. A title starts with words, and is shown to be
+ * no row by its number of cells, by standing above numbers, or by an empty line below it.
  */
 export function firstOfData(sample: Sample, width: number): SampleRecord {
   const { records } = sample;
-  const isNameOfData = (text: string): boolean => records.some(({ cells }) => cells.length > 1 && cells.includes(text));
+  const gaps = records.flatMap((record, at) => (isSetApart(record, records[at + 1]) ? [at] : []));
+  // Empty lines all through a file set nothing apart.
+  const lastOfTitle = gaps.every((at) => at < (width === 1 ? 1 : maxTitleLines)) ? (gaps[0] ?? -1) : -1;
   function isTitle(record: SampleRecord, at: number): boolean {
-    const [text = ""] = record.cells;
-    if (isMissing(text) || kindOf(text) !== undefined) return false;
-    if (record.cells.length < width) return !isNameOfData(text) || record.cells.length > 1;
-    if (width > 1 && filledCells(record) === width) return false;
-    if (isAboveValues(sample, record)) return true;
-    // The lines of a title may stand together, above one empty line.
-    const isAboveGap = records.slice(at, 4).some((each, step) => isSetApart(each, records[at + step + 1]));
-    const hasLaterGaps = records.slice(4).some((each, step) => isSetApart(each, records[step + 5]));
-    return filledCells(record) === 1 && isAboveGap && !hasLaterGaps && (width > 1 || at === 0);
+    const { cells } = record;
+    const [text = ""] = cells;
+    if (isMissing(text) || kindOf(text) !== undefined || !/\p{L}/u.test(text)) return false;
+    const rows = recordsBelow(sample, record).filter((row) => row.cells.length === width);
+    const comesAgain = (word: string): boolean => rows.some((row) => row.cells.includes(word));
+    if (cells.slice(0, 2).some((word) => word !== "" && kindOf(word) === undefined && comesAgain(word))) return false;
+    const isAlone = filledCells(record) === 1;
+    if (cells.length === width && !isAlone)
+      return at <= lastOfTitle && filledCells(record) < width && isAboveValues(sample, record);
+    if (at <= lastOfTitle || (isAlone && cells.length < width)) return true;
+    // In a single column, a code such as A17 may stand among numbers.
+    return isAboveValues(sample, record) && (width > 1 || !/\d/.test(text));
   }
   return records.find((record, at) => !isTitle(record, at)) ?? records[0]!;
 }
@@ -93,11 +100,36 @@ export function firstOfData(sample: Sample, width: number): SampleRecord {
 /** A cell as it is compared with the header's. A file that was appended to another may bring its byte-order mark. */
 const plainName = (cell: string): string => foldName(foldName(cell).replace(/^"(.*)"$/s, "$1"));
 
-/** The first value in the file's head that is also the name of its column. */
-function recurringName(head: Head, sample: Sample, header: SampleRecord): { name: string; line: number } | undefined {
-  for (const { cells, line } of takeSample(head.bytes, sample.syntax.delimiter, header.lastLine, Infinity).records) {
-    const name = cells.find((cell, column) => cell !== "" && cell === header.cells[column]);
-    if (name !== undefined) return { name, line };
+/** The lines of the head below a record in which one of some words stands alone. Only those are parsed. */
+export function* linesWith(
+  head: Head,
+  syntax: Syntax,
+  above: SampleRecord,
+  words: readonly string[],
+): Generator<SampleRecord> {
+  const sought = new Set(words.filter((word) => word !== ""));
+  const separators = new RegExp(`[${String.fromCharCode(...syntax.separators)}"]`);
+  const isQuoted = (word: string): boolean => separators.test(word);
+  const quoted = [...sought].filter(isQuoted);
+  for (const [at, text] of splitLines(head.bytes).entries()) {
+    if (at < above.lastLine) continue;
+    const hasWord =
+      text.split(separators).some((part) => sought.has(part.trim())) || quoted.some((word) => text.includes(word));
+    const cells = hasWord ? parseRecords(Buffer.from(text), syntax)?.[0] : undefined;
+    if (cells) yield { line: at + 1, lastLine: at + 1, cells };
+  }
+}
+
+/** The first value in the file's head that is also the name of its column. With `isAbove`, a whole repeat is none. */
+function recurringName(
+  head: Head,
+  { syntax }: Sample,
+  header: SampleRecord,
+  isAbove: boolean,
+): { name: string; line: number } | undefined {
+  for (const { cells, line } of linesWith(head, syntax, header, header.cells)) {
+    const name = cells.find((cell, column) => cell !== "" && !looksNumeric(cell) && cell === header.cells[column]);
+    if (name !== undefined && !(isAbove && cells.join() === header.cells.join())) return { name, line };
   }
   return undefined;
 }
@@ -105,15 +137,28 @@ function recurringName(head: Head, sample: Sample, header: SampleRecord): { name
 const headerRemedy = (line: number): string =>
   `Name the columns with --column-names, or give --header-line ${line} if it is the header.`;
 
+/** Refuses a header that differs from a line of names just above it only by a column that has no values. */
+function checkNotBelowHeader({ file }: Head, sample: Sample, header: SampleRecord): void {
+  const above = sample.records.find(({ lastLine }) => lastLine === header.line - 1);
+  if (above?.cells.length !== header.cells.length || filledCells(above) < 2 || hasNumber(above)) return;
+  const below = recordsBelow(sample, header);
+  const isUsed = (column: number): boolean => below.some(({ cells }) => (cells[column] ?? "") !== "");
+  if (above.cells.some((cell, column) => cell === "" && isUsed(column))) return;
+  const problem = `this line may be a title or the header. Give --header-line ${above.line} or --header-line ${header.line}.`;
+  throw new RecordError(problem).atLine(file, above.line);
+}
+
 /** Finds the header in a sample that has records. A line that could as well be data is refused. */
 export function findHeader(head: Head, sample: Sample): SampleRecord {
   const header = firstBelowTitles(sample);
-  if (isAboveValues(sample, header)) return header;
+  checkNotBelowHeader(head, sample, header);
+  const isAbove = isAboveValues(sample, header);
+  if (isAbove && !hasNumber(header)) return header;
   const below = recordsBelow(sample, header);
   const isLikeBelow = (cell: string, column: number): boolean =>
     kindOf(cell) !== undefined && kindOf(cell) === kindBelow(below, column);
-  const readsAsData = hasNumber(header) || header.cells.some(isLikeBelow);
-  const recurring = readsAsData ? undefined : recurringName(head, sample, header);
+  const readsAsData = !isAbove && (hasNumber(header) || header.cells.some(isLikeBelow));
+  const recurring = readsAsData ? undefined : recurringName(head, sample, header, isAbove);
   if (!readsAsData && recurring === undefined) return header;
 
   const reason = recurring
@@ -167,7 +212,12 @@ export class HeaderRepeats {
 
   /** True for a record that is to be left out as a repeat. */
   matches(cells: readonly string[]): boolean {
-    if (!this.isSame(cells)) return false;
+    const { names } = this;
+    if (!names.includes(plainName(cells[0] ?? ""))) return false;
+    if (!this.isSame(cells)) {
+      if (!this.isCertain || cells.map(plainName).sort().join() !== names.toSorted().join()) return false;
+      throw new RecordError("this is the header again, with its columns in another order. Keep such files apart.");
+    }
     if (this.isCertain) return true;
     const { line } = this.header;
     throw new RecordError(`this row is the same as line ${line}, which may be data as well. ${headerRemedy(line)}`);
@@ -183,4 +233,15 @@ export function headerRepeats(sample: Sample, header: SampleRecord, isGiven: boo
   if (header.cells.every((cell) => cell === "" || looksNumeric(cell))) return undefined;
   if (isGiven && !isAbove && filledCells(header) === 1) return undefined;
   return new HeaderRepeats(header, sample.syntax, isGiven || isAbove);
+}
+
+/** For a file that `--column-names` says has no header. A row of those names is one all the same, unless it may be data. */
+export function givenNameRepeats(
+  sample: Sample,
+  first: SampleRecord,
+  names: readonly string[],
+): HeaderRepeats | undefined {
+  const header = { line: first.line - 1, lastLine: first.line - 1, cells: names };
+  const repeats = headerRepeats(sample, header, true);
+  return repeats?.isSame(first.cells) || isAboveValues(sample, header) ? repeats : undefined;
 }

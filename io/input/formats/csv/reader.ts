@@ -3,10 +3,9 @@ import type { Slice } from "../../files/split.js";
 import { rowMaker, type FileReader, type Progress, type Warn } from "../../records/file-reader.js";
 import type { Row } from "../../records/partition.js";
 import { withOffset } from "../../records/record-error.js";
-import { nextBreak } from "../../text/grammar.js";
 import { drain, layoutOf, readSlice } from "../../text/read-slice.js";
 import type { Head } from "../../text/text-file.js";
-import { cellConverter, checkShape, detectDialect, indexColumns, type Dialect } from "./dialect.js";
+import { cellConverter, checkShape, detectDialect, isRowIfBlank, type Dialect } from "./dialect.js";
 import { isBlankRecord, recordsIn } from "./sample.js";
 import { Scanner } from "./scanner.js";
 import { TotalsFilter } from "./totals.js";
@@ -19,13 +18,13 @@ function cellsToRow(dialect: Dialect, keys: readonly string[]): (cells: readonly
 }
 
 function rowParser(dialect: Dialect, keys: readonly string[]): (block: Buffer) => Row[] {
-  const { syntax, names, repeats, isOutput } = dialect;
+  const { syntax, names, repeats } = dialect;
   const rowOf = cellsToRow(dialect, keys);
   return (block) => {
     const rows: Row[] = [];
     for (const { cells, start } of recordsIn(block, syntax)) {
       try {
-        const isEmpty = isOutput ? nextBreak(block, start) === start : isBlankRecord(cells);
+        const isEmpty = isBlankRecord(cells) && !isRowIfBlank(dialect, block, start);
         if (isEmpty || repeats?.matches(cells)) continue;
         const stray = cells.find((cell, index) => names[index] === undefined && cell !== "");
         checkShape(dialect, cells.length, stray);
@@ -57,7 +56,7 @@ export function openCsv(head: Head): FileReader | undefined {
     file: head.file,
     format: "csv",
     columns,
-    index: indexColumns(dialect),
+    index: dialect.index,
     sample: dialect.sample.filter((cells) => !dialect.repeats?.isSame(cells)).map(cellsToRow(dialect, columns)),
     rows: (slice, keys, warn) => read(slice, rowParser(dialect, keys), warn),
     async fill(slice, sink, progress, warn) {

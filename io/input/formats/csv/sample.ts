@@ -105,11 +105,11 @@ function commonestWidth(records: readonly SampleRecord[]): number {
 }
 
 /** A line that the syntax cannot read counts as one cell: it may be a title, or belong to another syntax. */
-export function takeSample(head: Buffer, delimiter: string, skippedLines: number, limit = sampleRecords): Sample {
+export function takeSample(head: Buffer, delimiter: string, skippedLines: number): Sample {
   const syntax = syntaxOf(delimiter);
   const records: SampleRecord[] = [];
   let line = skippedLines + 1;
-  for (let start = skipLines(head, skippedLines); start < head.length && records.length < limit;) {
+  for (let start = skipLines(head, skippedLines); start < head.length && records.length < sampleRecords;) {
     const next = nextRecord(syntax.grammar, head, start);
     const bytes = head.subarray(start, next < 0 ? afterBreak(head, nextBreak(head, start)) : next);
     const text = bytes.toString().trim();

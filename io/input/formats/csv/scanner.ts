@@ -3,7 +3,7 @@ import { withOffset } from "../../records/record-error.js";
 import type { RowSink } from "../../records/row-sink.js";
 import { CR, isBlank, LF, nextRecord, QUOTE, withFinalBreak } from "../../text/grammar.js";
 import { COMMA, NO_MARK, POINT, scanNumber } from "../../text/scan-number.js";
-import { checkShape, cellConverter, type Dialect } from "./dialect.js";
+import { checkShape, cellConverter, isRowIfBlank, type Dialect } from "./dialect.js";
 import { parseRecords } from "./sample.js";
 
 /** Kinds of byte. The last two end a cell. */
@@ -78,7 +78,7 @@ export class Scanner {
     const { kinds, plans, bareMark } = this;
     const { row } = this.table;
     const { dropsEmptyCells } = this.dialect.syntax;
-    let hasValue = this.dialect.isOutput === true;
+    let hasValue = isRowIfBlank(this.dialect, bytes, start);
     let cell = 0;
     let at = start;
     for (; ; at++) {
