@@ -239,6 +239,21 @@ describe.skipIf(lacksPython())("other tools", () => {
     await eachFile(folder, check, { missing: "fill=-9" });
   });
 
+  test("an index that pandas keeps as a range is a column if it has a name", async () => {
+    const folder = scratch();
+    python(
+      folder,
+      `pd.DataFrame({"x": [5, 6, 7]}, pd.RangeIndex(10, 16, 2, name="id")).to_parquet("a", row_group_size=2)`,
+    );
+    const input = await inputAt(folder);
+    expect(await input.partitions(1)[0].describe()).toEqual({ format: "parquet", columns: ["x"], index: ["id"] });
+    expect(await input.table(["x", "id"])).toEqual([
+      [5, 10],
+      [6, 12],
+      [7, 14],
+    ]);
+  });
+
   test("zstd is read across blocks and frames, and refused where it is cut off", async () => {
     const folder = scratch();
     python(

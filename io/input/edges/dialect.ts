@@ -19,10 +19,10 @@ import { commentedNames, findStart, type Purpose } from "./header.js";
 import { namesBothEnds, vertexNames } from "./names.js";
 
 /**
- * What a line is that starts with `#` or `%`. With "edge-if-fitting" and "unsure" it is a comment if a space follows the
- * mark, or if it has another number of cells than an edge.
+ * What a line is that starts with `#` or `%`. Under the last three it is a comment if a space follows the mark, or if it has
+ * another number of cells than an edge. "among-numbers" is unsure only of a word before a number, as in `#tag 7`.
  */
-export type MarkedLines = "comment" | "edge" | "edge-if-fitting" | "unsure";
+export type MarkedLines = "comment" | "edge" | "edge-if-fitting" | "unsure" | "among-numbers";
 
 export interface EdgeDialect extends Dialect {
   readonly markedLines: MarkedLines;
@@ -95,8 +95,8 @@ function separateComments(
     ? isMostly(plain, ({ cells }) => looksNumeric(cells[0]!))
     : plain.some(startsWithNumbers) && isMostly(plain.slice(plain.findIndex(startsWithNumbers)), startsWithNumbers);
   const hasMarkedTarget = ({ cells }: SampleRecord): boolean => /^[#%]\S/.test(cells[1] ?? "");
-  if (comments === "all" || (hasNumericIds && !plain.some(hasMarkedTarget)))
-    return { head: unmarked, markedLines: "comment" };
+  if (comments === "all") return { head: unmarked, markedLines: "comment" };
+  if (hasNumericIds && !plain.some(hasMarkedTarget)) return { head: unmarked, markedLines: "among-numbers" };
 
   const { records, width, syntax } = sampleFor(
     without(whole, lines, (line) => plainComment.test(line)),

@@ -152,6 +152,7 @@ test.for([
     'nodes.csv has the columns "Id", "Label"',
   ],
   [{ a: "src,dst,cost\n1,2,3\n", b: "src,dst,capacity\n1,2,3\n" }, "has others"],
+  ["from,to\n#tag,1\n2,3\n4,5\n", 'line 2: "#tag,1" may be a comment'],
   ["id,a,b\n0,1,2\n", "does not say which are the source and the target"],
   ["7 1 2 3\n", "does not say which are the source and the target"],
   ["ann knows bob\nbob knows cy\n", "does not say which are the source and the target"],

@@ -135,9 +135,10 @@ export class EdgeScanner {
     while (isCommentMark(bytes[at]!)) at++;
     const end = nextBreak(bytes, at);
     if (markedLines === "comment" || bytes[at]! <= 0x20) return end + 1;
-    const count = parseRecords(bytes.subarray(start, end), syntax)?.[0]?.length ?? 0;
-    if (count < minCells || count > maxCells) return end + 1;
-    if (markedLines === "unsure") throw markedLineError(bytes.toString("utf8", start, end));
+    const cells = parseRecords(bytes.subarray(start, end), syntax)?.[0] ?? [];
+    if (cells.length < minCells || cells.length > maxCells) return end + 1;
+    if (markedLines === "among-numbers" && !/^[#%]\p{L}\S* \d+$/u.test(cells.slice(0, 2).join(" "))) return end + 1;
+    if (markedLines !== "edge-if-fitting") throw markedLineError(bytes.toString("utf8", start, end));
     return -1;
   }
 

@@ -4,9 +4,10 @@ import { quote } from "../../../base/wording.js";
 import { valueReader, type ColumnType } from "../../types/column-type.js";
 import { numberLikeValue } from "../../types/scalars.js";
 import type { Slice } from "../files/split.js";
-import { rowMaker, type FileReader } from "../records/file-reader.js";
+import { rowMaker, wholeFile, type FileReader } from "../records/file-reader.js";
 import { RecordError } from "../records/record-error.js";
 import type { BatchColumn, RowSink } from "../records/row-sink.js";
+import { pandasIndex, type RangeIndex } from "./pandas-index.js";
 
 /** Some rows of a file, whose columns are decoded when they are asked for. */
 export interface Batch {
@@ -38,10 +39,28 @@ export async function orUnreadable<T>(place: string, format: string, read: () =>
   }
 }
 
-/** An index that is a plain range is described there, and has no column. */
-function pandasIndex(metadata: string | undefined): string[] {
-  const names = /"index_columns":\s*(\[(?:"(?:[^"\\]|\\.)*"|[\s,])*\])/.exec(metadata ?? "")?.[1];
-  return names === undefined ? [] : (JSON.parse(names) as string[]);
+/** Gives a file the column of its range index, if that has a name: `set_index("id")` of the ids 1, 2, 3 makes one. */
+function withRange(source: ColumnarFile, range: RangeIndex | undefined): ColumnarFile {
+  const name = range?.name;
+  if (typeof name !== "string" || source.fields.some(([other]) => other === name)) return source;
+  const { start, stop, step } = range!;
+  // Another tool may have kept the metadata, and changed the rows.
+  if (Math.ceil((Number(stop) - Number(start)) / step) !== source.rowsIn(wholeFile(source.file))) return source;
+  const valuesIn = ({ rowStart, rows }: Batch): bigint[] =>
+    Array.from({ length: rows }, (_, row) => BigInt(start) + BigInt((rowStart + row) * step));
+  return {
+    ...source,
+    fields: [...source.fields, [name, { kind: "integer", bits: 64, isSigned: true }]],
+    async *batches(slice) {
+      for await (const batch of source.batches(slice)) {
+        yield {
+          ...batch,
+          stored: async (column) => (column === name ? valuesIn(batch) : batch.stored(column)),
+          readNumbers: async (column, target) => column !== name && batch.readNumbers(column, target),
+        };
+      }
+    },
+  };
 }
 
 const storesNumbers = ({ kind }: ColumnType): boolean => kind === "integer" || kind === "float";
@@ -84,7 +103,9 @@ function sumOf(numbers: Float64Array): number {
 
 const rowsPerYield = 4096;
 
-export function columnarReader(source: ColumnarFile): FileReader {
+export async function columnarReader(stored: ColumnarFile): Promise<FileReader> {
+  const index = await orUnreadable(stored.file.path, "a data frame", () => pandasIndex(stored.pandasMetadata));
+  const source = withRange(stored, index.range);
   const { file, format, fields } = source;
   const columns = fields.map(([name]) => name);
   const types = new Map(fields);
@@ -118,7 +139,7 @@ export function columnarReader(source: ColumnarFile): FileReader {
     format,
     columns,
     types,
-    index: pandasIndex(source.pandasMetadata),
+    index: [...index.columns, ...columns.slice(stored.fields.length)],
     async *rows(slice, keys) {
       const makeRow = rowMaker(keys);
       for await (const batch of source.batches(slice)) {

@@ -1,4 +1,5 @@
 // Recognises the compressions and formats that Lockstep does not read, so that each is refused by its name.
+import { isUtf8 } from "node:buffer";
 import { LockstepError } from "../../../base/errors.js";
 
 /** A format is known by its first bytes, taken as Latin-1, or if it has no such mark by the end of its file's name. */
@@ -14,7 +15,7 @@ const compressions: readonly OtherFormat[] = [
   ["LZO", { start: /^\x89LZO/ }],
   ["Snappy", { start: /^\xff\x06\0\0sNaPpY/, extension: /\.(snappy|sz)$/ }],
   ["Brotli", { extension: /\.(br|brotli)$/ }],
-  ["deflate", { start: /^x[\x01\x9c]/, extension: /\.(deflate|zz|zlib)$/ }],
+  ["deflate", { start: /^x[\x9c\xda]/, extension: /\.(deflate|zz|zlib)$/ }],
   ["Unix compress", { start: /^\x1f\x9d/ }],
   ["gzip twice", { start: /^\x1f\x8b/ }],
 ];
@@ -52,7 +53,8 @@ const binaryFormats: readonly OtherFormat[] = [
 
 /** UTF-16 has a byte-order mark, or else starts with a Latin letter and a zero. */
 const utf16Start = /^(\xff\xfe|\xfe\xff|[\t-~]\0[^\0]|\0[\t-~])/;
-const controlBytes = /[\0-\x08\x0e-\x19\x1c]/g;
+/** Hive sets its cells apart by the bytes 1 to 3. */
+const controlBytes = /[\0\x04-\x08\x0e-\x19\x1c]/g;
 /* eslint-enable no-control-regex */
 
 const textFormats: readonly OtherFormat[] = [
@@ -86,7 +88,8 @@ export function checkIsText(path: string, bytes: Buffer, encoding: string): void
   const compression = nameIn(compressions, path, start);
   if (compression) throw refusal(path, `compressed with ${compression}`, "Unpack it, or use gzip or zstd.");
   if (encoding.startsWith("utf-16") || utf16Start.test(start)) return;
-  const isBinary = 20 * (start.match(controlBytes)?.length ?? 0) > start.length && start.includes("\0");
+  const isBinary =
+    30 * (start.match(controlBytes)?.length ?? 0) > start.length && (bytes.includes(0) || !isUtf8(bytes));
   if (isBinary) throw refusal(path, "binary data of an unknown format", "Convert it to Parquet, or save it as CSV.");
 }
 

@@ -184,6 +184,7 @@ describe("an ambiguous file names the option that settles it", () => {
     ["1,\\N,red\n2,3.5,blue\n", /no header/],
     ["C5,red,1\n536,red,1\n537,blue,2\n", /no header, as "red" comes again/],
     ["a,b,\nAnna,absent,late\nBob,3,\nCy,5,\n", /line 1: this line may be a title or the header/],
+    ["ann,NA\nbob,3\n", /no header, as this line reads like data/],
     ["True,ann\nFalse,bob\n", /no header, as this line reads like data/],
     [`red,S\n${"blue,M\n".repeat(500)}red,L\n`, /line 1: .* no header, as "red" comes again in line 502/],
     ["apple\npear\napple\n", /no header, as "apple" comes again/],

@@ -156,7 +156,9 @@ export function findHeader(head: Head, sample: Sample): SampleRecord {
   if (isAbove && !hasNumber(header)) return header;
   const below = recordsBelow(sample, header);
   const isLikeBelow = (cell: string, column: number): boolean =>
-    kindOf(cell) !== undefined && kindOf(cell) === kindBelow(below, column);
+    cell !== "" &&
+    kindBelow(below, column) !== undefined &&
+    (isMissing(cell) || kindOf(cell) === kindBelow(below, column));
   const readsAsData = !isAbove && (hasNumber(header) || header.cells.some(isLikeBelow));
   const recurring = readsAsData ? undefined : recurringName(head, sample, header, isAbove);
   if (!readsAsData && recurring === undefined) return header;

@@ -83,7 +83,12 @@ export class TotalsJudge {
       }
     }
     const blanks = open.filter(({ mark }) => mark === "blank");
-    const unlabelled = [blanks, [last], [first]].find((rows) => !rows.some((row) => found.has(row)) && giveAway(rows));
+    // A few rows with blanks may be the sums and the averages.
+    const hasSums =
+      blanks.length <= levels.length && blanks.some(({ numbers }) => sumsWithout(blanks).giveAway(numbers, true));
+    const areUnlabelled = (rows: readonly JudgedRow[]): boolean =>
+      !rows.some((row) => found.has(row)) && ((rows === blanks && hasSums) || giveAway(rows));
+    const unlabelled = [blanks, [last], [first]].find(areUnlabelled);
     for (const row of unlabelled ?? []) found.set(row, "sums");
     for (const row of found.has(last) ? summaries : [])
       found.set(row, found.get(last) === "certain" ? "certain" : "label");

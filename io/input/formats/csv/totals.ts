@@ -26,7 +26,10 @@ function labelPatterns({ separators }: Dialect["syntax"]): Record<Exclude<Mark, 
   const cellEnd = ` ?:?[" ]*[${marks}]`;
   return {
     totals: new RegExp(`${cellStart}(?:${totalsWords})${cellEnd}`, "im"),
-    group: new RegExp(`${cellStart}(?:${groupWords}) | (?:${groupWords})${cellEnd}`, "im"),
+    group: new RegExp(
+      `${cellStart}(?:${groupWords}) | (?:${groupWords})${cellEnd}|[${marks}]"?(?:${groupWords})"?$`,
+      "im",
+    ),
     summary: new RegExp(`${cellStart}(?:${summaryWords})${cellEnd}`, "im"),
   };
 }
