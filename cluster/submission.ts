@@ -10,8 +10,8 @@ export const singleUseRequestId = (): string => singleUsePrefix + randomUUID();
 export const isSingleUse = (requestId: string): boolean => requestId.startsWith(singleUsePrefix);
 
 /**
- * After the upload's id comes the file's name, which tells its format and appears in messages. Before the name may stand
- * the folders that give the file columns, and then `output` if a job wrote it.
+ * After the upload's id comes the file's name, which tells its format and appears in messages. Before the name may
+ * stand the folders that give the file columns, and then `output` if a job wrote it.
  */
 const uploadUrlPattern = /^upload:\/\/([0-9a-f]{64})\/((?:[^/=]+=[^/]*\/)*)(output\/)?(?!\.\.?$)([^/\p{Cc}]{1,255})$/u;
 

@@ -24,7 +24,9 @@ class NumberRange {
   private hasDoubles = false;
   private hasNonFinite = false;
   private exceedsDoubles = false;
-  /** The sizes of the elements of the typed arrays of floats that values came from, and 0 if any came from elsewhere. */
+  /**
+   * The sizes of the elements of the typed arrays of floats that values came from, and 0 if any came from elsewhere.
+   */
   private readonly floatBits = new Set<number>();
 
   add(value: number | bigint | Decimal, floatBits: number): void {

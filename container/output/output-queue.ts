@@ -1,5 +1,5 @@
-// Output on its way to storage. `ctx.write` cannot wait, and in a loop that never awaits nothing is stored until the loop
-// ends. So what does not fit a small budget of memory waits on the worker's disk.
+// Output on its way to storage. `ctx.write` cannot wait, and in a loop that never awaits nothing is stored until the
+// loop ends. So what does not fit a small budget of memory waits on the worker's disk.
 import { discard } from "../../engine/values/buffers.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
 

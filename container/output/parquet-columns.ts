@@ -95,8 +95,8 @@ export function schemaOf(
 }
 
 /**
- * An element as the file's footer has it. DuckDB knows JSON by its converted type, and given that while it writes values,
- * the library would make the JSON itself and round large numbers.
+ * An element as the file's footer has it. DuckDB knows JSON by its converted type, and given that while it writes
+ * values, the library would make the JSON itself and round large numbers.
  */
 export const asDeclared = (element: SchemaElement): SchemaElement =>
   element.logical_type?.type === "JSON" ? { ...element, converted_type: "JSON" } : element;
@@ -209,8 +209,8 @@ function presentStorer(type: ColumnType): Converter {
 }
 
 /**
- * Returns the function from a job's value to what the library takes for a column of a type. That is null for a null, and
- * undefined for a value that the type cannot hold exactly.
+ * Returns the function from a job's value to what the library takes for a column of a type. That is null for a null,
+ * and undefined for a value that the type cannot hold exactly.
  */
 export function valueStorer(type: ColumnType): Converter {
   const store = presentStorer(type);

@@ -1,5 +1,5 @@
-// Writes records as Parquet. A column has the type of the input's column of its name, if that holds all its values exactly,
-// and otherwise the plainest type that does.
+// Writes records as Parquet. A column has the type of the input's column of its name, if that holds all its values
+// exactly, and otherwise the plainest type that does.
 import { ByteWriter, ParquetWriter } from "hyparquet-writer";
 import type { ColumnType, Converter } from "../../io/types/column-type.js";
 import { TypeInference } from "./infer-type.js";

@@ -190,8 +190,9 @@ function textOf(value: unknown): string {
 }
 
 /**
- * Puts the values of this rank's vertices into the output: as records in Parquet, and otherwise as lines of `id<TAB>value`.
- * A rank without vertices leaves no file. With `areIds`, the values are ids, which are saved as they stand.
+ * Puts the values of this rank's vertices into the output: as records in Parquet, and otherwise as lines of
+ * `id<TAB>value`. A rank without vertices leaves no file. With `areIds`, the values are ids, which are saved as they
+ * stand.
  */
 export function saveValues(
   peer: GraphPeer,

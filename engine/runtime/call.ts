@@ -104,8 +104,8 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
   }
 
   /**
-   * Ends the call, and returns its report, if it reported anything, once any output is stored. A try that threw is never
-   * closed, so work that it left running may go on using its `ctx`, to no effect.
+   * Ends the call, and returns its report, if it reported anything, once any output is stored. A try that threw is
+   * never closed, so work that it left running may go on using its `ctx`, to no effect.
    */
   static close(ctx: CallContext): Report | undefined | Promise<Report> {
     ctx.#isClosed = true;

@@ -8,8 +8,8 @@ import { toRecordJson } from "../values/json.js";
 import type { Host } from "./host.js";
 
 /**
- * Whole records or, with `name`, a saved file. Records are JSON Lines, except for Parquet, which needs their types: there
- * each is its size in four bytes, and then its encoding as a value. Both are stored formats.
+ * Whole records or, with `name`, a saved file. Records are JSON Lines, except for Parquet, which needs their types:
+ * there each is its size in four bytes, and then its encoding as a value. Both are stored formats.
  */
 export interface OutputPiece {
   /** It is absent for the master's output. */

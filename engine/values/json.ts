@@ -8,7 +8,9 @@ import { Tag, type TypedArray } from "./format.js";
 /** Writes a value as JSON, by the rules in docs/values.md. `name` starts the path in the error for a non-value. */
 export const toJson = (value: unknown, name: string): string => writeJson(value, name, portableNumber);
 
-/** Writes an output record, in which a bigint or a `Decimal` is a JSON number with all its digits, as data tools expect. */
+/**
+ * Writes an output record, in which a bigint or a `Decimal` is a JSON number with all its digits, as data tools expect.
+ */
 export const toRecordJson = (record: unknown): string => writeJson(record, "record", exactNumber);
 
 type NumberFormat = (value: number | bigint | Decimal) => string;

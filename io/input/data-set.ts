@@ -183,7 +183,9 @@ export interface FileToFill {
   readonly plan: SlotPlan;
 }
 
-/** Fills a sink from each of a partition's slices, tells it how many rows to expect, and counts what `--missing` did. */
+/**
+ * Fills a sink from each of a partition's slices, tells it how many rows to expect, and counts what `--missing` did.
+ */
 export async function fillFromSlices(
   { files, slices, countRows, warn }: PartitionInput,
   sink: RowSink,

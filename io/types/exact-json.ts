@@ -1,9 +1,10 @@
-// Parses JSON as data tools write it: whole numbers past 2^53 become bigints, and Python's NaN and Infinity are numbers.
+// Parses JSON as data tools write it: whole numbers past 2^53 become bigints, and Python's NaN and Infinity are
+// numbers.
 import { randomUUID } from "node:crypto";
 import { Decimal, wholeValue } from "./decimal.js";
 
-/** Matches each string, so that what lies inside it is passed over, and each number. */
-const tokens = /"[^"\\]*(?:\\.[^"\\]*)*"|NaN|-?Infinity|-?\d[\d.eE+-]*/g;
+/** Matches each string, so that what lies inside it is passed over, and each number. An open string ends it. */
+const tokens = /"[^"\\]*(?:\\.[^"\\]*)*"?|NaN|-?Infinity|-?\d[\d.eE+-]*/g;
 const longWhole = /^-?[1-9]\d{15,}$/;
 const markedDecimal = /\.\d+0(?=[,\]}]|$)/;
 
@@ -26,8 +27,8 @@ function numberOf(token: string): unknown {
 }
 
 /**
- * With `keepsDecimals`, what `decimalJson` wrote becomes a `Decimal` again. Other writers' fractions are doubles, which they
- * may pad with digits that mean nothing.
+ * With `keepsDecimals`, what `decimalJson` wrote becomes a `Decimal` again. Other writers' fractions are doubles, which
+ * they may pad with digits that mean nothing.
  */
 export function parseExactJson(text: string, keepsDecimals = false): unknown {
   if (!/NaN|Infinity/.test(text) && !(keepsDecimals && markedDecimal.test(text))) {

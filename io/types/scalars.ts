@@ -23,8 +23,8 @@ export function numberLikeKind(value: unknown): NumberLike | undefined {
 }
 
 /**
- * A boolean as 0 or 1, a date as its days since 1970, and a time as its share of a day. Undefined for anything else, and
- * for a date that is in doubt without an `order`, or is none in that order.
+ * A boolean as 0 or 1, a date as its days since 1970, and a time as its share of a day. Undefined for anything else,
+ * and for a date that is in doubt without an `order`, or is none in that order.
  */
 export function numberLikeValue(value: unknown, order?: DateOrder): number | undefined {
   if (typeof value === "boolean") return Number(value);

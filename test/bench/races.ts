@@ -65,7 +65,9 @@ async function warm() {
   ];
 }
 
-/** An empty superstep on two kinds of cluster, in the order B, A, A, B, so that a drift in the machine's speed cancels. */
+/**
+ * An empty superstep on two kinds of cluster, in the order B, A, A, B, so that a drift in the machine's speed cancels.
+ */
 async function inTurns(a, b) {
   const times = [];
   for (const options of [b, a, a, b]) times.push((await resultOf("empty", four, options)).medianMs);

@@ -1,4 +1,5 @@
-// Reads the edge lists that NetworkX writes by default, in which a Python dictionary follows each edge: `1 2 {'weight': 3}`.
+// Reads the edge lists that NetworkX writes by default, in which a Python dictionary follows each edge: `1 2 {'weight':
+// 3}`.
 import { looksNumeric } from "../records/decimal-mark.js";
 import type { FillableFile } from "../records/file-reader.js";
 import { RecordError, withOffset } from "../records/record-error.js";
@@ -8,7 +9,7 @@ import type { Head } from "../text/text-file.js";
 import type { Candidates } from "./columns.js";
 
 /** Matches each string, so that what lies inside it is passed over, and each mark that gives a literal its shape. */
-const tokens = /'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*"|[[\](){},:]/g;
+const tokens = /'[^'\\]*(?:\\.[^'\\]*)*'?|"[^"\\]*(?:\\.[^"\\]*)*"?|[[\](){},:]/g;
 
 const unquoted = (text: string): string => text.replace(/^(['"])(.*)\1$/, "$2");
 
@@ -49,7 +50,7 @@ export function openWithAttributes(
   lines: readonly string[],
 ): (FillableFile & Pick<Candidates, "weightFit">) | undefined {
   const edgeLines = lines.filter((line) => !isComment(line));
-  const delimiter = /([ \t,;|])\{(['"].*)?\}\s*$/.exec(edgeLines[0] ?? "")?.[1];
+  const delimiter = /([ \t,;|])\{['"}]/.exec(edgeLines[0] ?? "")?.[1];
   if (delimiter === undefined || edgeIn(edgeLines[0]!, delimiter) === undefined) return undefined;
   const sample = edgeLines.flatMap((line) => edgeIn(line, delimiter) ?? []).map((edge) => Object.fromEntries(edge));
   const numeric = new Set(sample.flatMap((edge) => Object.keys(edge).filter((key) => looksNumeric(edge[key]!))));

@@ -77,7 +77,9 @@ export class EdgeBuilder extends RowSink {
     return this.addId(end, id);
   }
 
-  /** Adds the share, from 0 to 1, of the vertices that a matrix declares. The share that starts it brings its entries. */
+  /**
+   * Adds the share, from 0 to 1, of the vertices that a matrix declares. The share that starts it brings its entries.
+   */
   addDeclared(fromShare: number, toShare: number): void {
     const { matrix } = this.graph;
     if (matrix && fromShare === 0) this.absentEntries += matrix.entries;

@@ -19,8 +19,9 @@ import { commentedNames, findStart, type Purpose } from "./header.js";
 import { namesBothEnds, vertexNames } from "./names.js";
 
 /**
- * What a line is that starts with `#` or `%`. Under the last three it is a comment if a space follows the mark, or if it has
- * another number of cells than an edge. "among-numbers" is unsure only of a word before a number, as in `#tag 7`.
+ * What a line is that starts with `#` or `%`. Under the last three it is a comment if a space follows the mark, or if
+ * it has another number of cells than an edge. "among-numbers" is unsure only of a word before a number, as in `#tag
+ * 7`.
  */
 export type MarkedLines = "comment" | "edge" | "edge-if-fitting" | "unsure" | "among-numbers";
 
@@ -28,7 +29,10 @@ export interface EdgeDialect extends Dialect {
   readonly markedLines: MarkedLines;
   /** False if the columns are called by their positions. */
   readonly hasNames: boolean;
-  /** True if the first edge starts with quotes that it does not need. R quotes all text, and not the `NA` of a missing value. */
+  /**
+   * True if the first edge starts with quotes that it does not need. R quotes all text, and not the `NA` of a missing
+   * value.
+   */
   readonly quotesText: boolean;
 }
 

@@ -13,8 +13,9 @@ const isHiveFolder = (step: string): boolean => step.indexOf("=") > 0;
 const keyOf = (folder: string): string => unescape(folder.slice(0, folder.indexOf("=")));
 
 /**
- * Notes the folders that give each file columns. Those are the ones below the root of its input, which `roots` has by its
- * path. One above the root counts only if it tells the inputs apart, so that `/runs/id=7/` adds nothing to what it holds.
+ * Notes the folders that give each file columns. Those are the ones below the root of its input, which `roots` has by
+ * its path. One above the root counts only if it tells the inputs apart, so that `/runs/id=7/` adds nothing to what it
+ * holds.
  */
 export function withFolders(files: readonly PinnedFile[], roots: ReadonlyMap<string, string>): PinnedFile[] {
   const folderLists = files.map(({ path }) => path.split("/").slice(0, -1));

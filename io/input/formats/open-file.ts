@@ -58,7 +58,9 @@ function formatAmong<Name extends Format>(
   return byExtension ?? names.find((name) => formats[name].matches?.(start));
 }
 
-/** The options describe other people's files. They may still name a graph job's columns, or rename those of a header. */
+/**
+ * The options describe other people's files. They may still name a graph job's columns, or rename those of a header.
+ */
 function optionsForOutput({ file, options }: InputFile): CheckedOptions {
   const takesNames = options.headerLine !== "auto" || file.path.endsWith(".tsv");
   return {

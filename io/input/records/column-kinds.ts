@@ -1,6 +1,6 @@
 // Which of a file's columns hold booleans, dates or times, and whether its dates put the day or the month first. Both
-// follow from the file as a whole, so that every partition reads a cell the same way, and so that a stray date in a column
-// of prices is an error and not a price.
+// follow from the file as a whole, so that every partition reads a cell the same way, and so that a stray date in a
+// column of prices is an error and not a price.
 import { quote } from "../../../base/wording.js";
 import { readDate, type DateOrder } from "../../types/dates.js";
 import { numberLikeKind, numberLikeValue, scalarText, type NumberLike } from "../../types/scalars.js";
@@ -61,7 +61,9 @@ export class ColumnKinds {
     return kind === "other" || kind === "unknown" ? undefined : kind;
   }
 
-  /** Reads a boolean, a date or a time as a number. Undefined for anything else, in a column that holds none of those. */
+  /**
+   * Reads a boolean, a date or a time as a number. Undefined for anything else, in a column that holds none of those.
+   */
   numberOf(column: string, value: unknown): number | undefined {
     const expected = this.kindOf(column);
     const number = expected === "date" && typeof value === "string" ? this.dateIn(column, value) : undefined;

@@ -21,7 +21,9 @@ export interface SlotPlan {
   readonly checkColumns?: (columns: readonly string[]) => void;
 }
 
-/** The values of one slot in a batch of rows: finite numbers that lie in its `room`, or else a function that gives each. */
+/**
+ * The values of one slot in a batch of rows: finite numbers that lie in its `room`, or else a function that gives each.
+ */
 export type BatchColumn = Float64Array | ((row: number) => unknown);
 
 /**

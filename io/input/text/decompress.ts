@@ -1,5 +1,5 @@
-// The compressions that a text file may have: gzip and zstd. Each yields all that came before an error, so that the error
-// names the right line.
+// The compressions that a text file may have: gzip and zstd. Each yields all that came before an error, so that the
+// error names the right line.
 import { createGunzip } from "node:zlib";
 import { messageOf } from "../../../base/errors.js";
 import { RecordError } from "../records/record-error.js";

@@ -107,7 +107,8 @@ async function earlierQuoteError(text: TextFile, finder: RecordFinder, at: numbe
 
 /**
  * Parses the records that start in a slice, and gives any `RecordError` its file and line. `parse` takes each block of
- * whole records as UTF-8, and the bytes that follow it. A file that cannot be entered in the middle belongs whole to the slice with its first byte.
+ * whole records as UTF-8, and the bytes that follow it. A file that cannot be entered in the middle belongs whole to
+ * the slice with its first byte.
  */
 export async function* readSlice<T>(
   layout: TextLayout,

@@ -257,7 +257,9 @@ async function placeUploads(context: ReplicaContext, jobId: string, paths: reado
   return placed;
 }
 
-/** Gives the job an output: the folder that it names, if that is safe and writable, or else one that the cluster keeps. */
+/**
+ * Gives the job an output: the folder that it names, if that is safe and writable, or else one that the cluster keeps.
+ */
 async function withOutput(
   { world, machine, storageLocation }: ReplicaContext,
   jobId: string,

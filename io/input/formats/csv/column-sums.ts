@@ -68,8 +68,8 @@ export class ColumnSums {
   }
 
   /**
-   * For a row without one, more is asked: 1, 2 and 3 are data. A sum must also exceed each of its terms. `hasBlanks` says
-   * that the row lacks text that the others have.
+   * For a row without one, more is asked: 1, 2 and 3 are data. A sum must also exceed each of its terms. `hasBlanks`
+   * says that the row lacks text that the others have.
    */
   giveAway(numbers: Numbers, hasBlanks: boolean): boolean {
     const matching = this.matching(numbers, sameSum);

@@ -146,7 +146,10 @@ export function dialectBelow(head: Head, sample: Sample, lastLine: number, names
   };
 }
 
-/** True if the record at `start` is a row even if all its cells are empty. pandas quotes a null that is alone in its row. */
+/**
+ * True if the record at `start` is a row even if all its cells are empty. pandas quotes a null that is alone in its
+ * row.
+ */
 export const isRowIfBlank = ({ isOutput, names }: Dialect, bytes: Buffer, start: number): boolean =>
   isOutput ? bytes[start] !== LF && bytes[start] !== CR : names.length === 1 && bytes[start] === QUOTE;
 
@@ -159,8 +162,8 @@ export function checkShape({ minCells, maxCells }: Dialect, count: number, stray
 }
 
 /**
- * Returns the function from a cell to its text. It turns decimal commas into points, so that `Number` reads them. That is
- * safe only with semicolons as the delimiter or with `--decimal comma`: elsewhere `1,2` may well be a list.
+ * Returns the function from a cell to its text. It turns decimal commas into points, so that `Number` reads them. That
+ * is safe only with semicolons as the delimiter or with `--decimal comma`: elsewhere `1,2` may well be a list.
  */
 export function cellConverter({ decimal, syntax, isOutput }: Dialect): (cell: string) => string {
   if (isOutput) return unescapeFormula;

@@ -72,8 +72,8 @@ export function firstBelowTitles(sample: Sample): SampleRecord {
 }
 
 /**
- * Passes over the titles of a list that has no header and `width` columns. A title starts with words, and is shown to be
- * no row by its number of cells, by standing above numbers, or by an empty line below it.
+ * Passes over the titles of a list that has no header and `width` columns. A title starts with words, and is shown to
+ * be no row by its number of cells, by standing above numbers, or by an empty line below it.
  */
 export function firstOfData(sample: Sample, width: number): SampleRecord {
   const { records } = sample;
@@ -227,8 +227,8 @@ export class HeaderRepeats {
 }
 
 /**
- * `isGiven` is true if an option names the header. Undefined where a row of data may well equal it: if it is all numbers,
- * or if it is known to be the name of a single column of words.
+ * `isGiven` is true if an option names the header. Undefined where a row of data may well equal it: if it is all
+ * numbers, or if it is known to be the name of a single column of words.
  */
 export function headerRepeats(sample: Sample, header: SampleRecord, isGiven: boolean): HeaderRepeats | undefined {
   const isAbove = isAboveValues(sample, header);
@@ -237,7 +237,9 @@ export function headerRepeats(sample: Sample, header: SampleRecord, isGiven: boo
   return new HeaderRepeats(header, sample.syntax, isGiven || isAbove);
 }
 
-/** For a file that `--column-names` says has no header. A row of those names is one all the same, unless it may be data. */
+/**
+ * For a file that `--column-names` says has no header. A row of those names is one all the same, unless it may be data.
+ */
 export function givenNameRepeats(
   sample: Sample,
   first: SampleRecord,

@@ -2,8 +2,8 @@
 import { ColumnSums, type Numbers } from "./column-sums.js";
 
 /**
- * What sets a row apart: a word such as `Total`, a longer label with such a word, as `North Total`, a word such as `Average`,
- * or a blank where other rows have text, as SQL's ROLLUP leaves it.
+ * What sets a row apart: a word such as `Total`, a longer label with such a word, as `North Total`, a word such as
+ * `Average`, or a blank where other rows have text, as SQL's ROLLUP leaves it.
  */
 export type Mark = "totals" | "group" | "summary" | "blank";
 

@@ -1,6 +1,6 @@
-// Takes a spreadsheet's rows of totals out of a file as it is read. Rows that have a label and add up are left out. One that
-// only may hold totals stops the job, since a row of data can look the same. Adding up a file costs a pass over it, which
-// is made only where a label or the first or last row gives cause.
+// Takes a spreadsheet's rows of totals out of a file as it is read. Rows that have a label and add up are left out. One
+// that only may hold totals stops the job, since a row of data can look the same. Adding up a file costs a pass over
+// it, which is made only where a label or the first or last row gives cause.
 import { quote } from "../../../../base/wording.js";
 import { wholeFile, type Warn } from "../../records/file-reader.js";
 import { RecordError } from "../../records/record-error.js";
@@ -22,8 +22,8 @@ const summaryWords = "average|mean|median|count|min|max|mittelwert|durchschnitt|
 /** For each mark that is a label, a pattern that finds it in a line or a block. */
 function labelPatterns({ separators }: Dialect["syntax"]): Record<Exclude<Mark, "blank">, RegExp> {
   const marks = String.fromCharCode(...separators);
-  const cellStart = `(?:^|[${marks}])[" ]*`;
-  const cellEnd = ` ?:?[" ]*[${marks}]`;
+  const cellStart = `(?:^|[${marks}])[" ]{0,64}`;
+  const cellEnd = ` ?:?[" ]{0,64}[${marks}]`;
   return {
     totals: new RegExp(`${cellStart}(?:${totalsWords})${cellEnd}`, "im"),
     group: new RegExp(
@@ -34,7 +34,10 @@ function labelPatterns({ separators }: Dialect["syntax"]): Record<Exclude<Mark, 
   };
 }
 
-/** Each thread that meets a label goes through the whole file. In a larger file, only the first and last rows are judged. */
+/**
+ * Each thread that meets a label goes through the whole file. In a larger file, only the first and last rows are
+ * judged.
+ */
 const maxScannedBytes = 4 * 2 ** 20;
 /** Blanks are common, so only a file as small as a report is gone through for them. */
 const maxReportBytes = 64 * 1024;
@@ -78,8 +81,11 @@ export class TotalsFilter {
 
   private async verdictsFor(block: Buffer, following: Buffer): Promise<Verdicts> {
     const isSmall = this.layout.file.sizeBytes <= maxScannedBytes;
-    if (isSmall && this.verdicts === undefined && this.givesCause(block, following)) this.verdicts = await this.judge();
-    if (this.verdicts) return this.verdicts;
+    // What another partition has found on this thread must not change what this one reads.
+    if (isSmall && this.givesCause(block, following)) {
+      this.verdicts ??= await this.judge();
+      return this.verdicts;
+    }
 
     const [first = [], ...others] = this.dialect.sample;
     this.firstRowVerdicts ??= await this.judgeAlone(first, others);
@@ -100,16 +106,20 @@ export class TotalsFilter {
     const isReport = this.layout.file.sizeBytes <= maxReportBytes;
     const text = block.toString("latin1");
     if (labels.totals.test(text) || labels.group.test(text)) return true;
-    if (following.length < lookaheadBytes && labels.summary.test(text.slice(-lookaheadBytes))) return true;
+    if (
+      (following.length < lookaheadBytes || this.lastValueIn(following) < 0) &&
+      labels.summary.test(text.slice(0, this.lastValueIn(block) + 2).slice(-lookaheadBytes))
+    )
+      return true;
     const { delimiter } = dialect.syntax;
     const hasBlanks = new RegExp(`(^|[${delimiter}])("")?[${delimiter}]|[${delimiter}]("")?$`, "m");
     return isReport && textCells.length > 0 && hasBlanks.test(text);
   }
 
-  /** True if a block's `last` line has a label, and the lines before it have none. */
+  /** True if a block's `last` line has a label that the lines before it lack. */
   private endsWithLoneLabel(block: Buffer, last: Buffer | undefined): boolean {
-    const hasLabel = (bytes: Buffer): boolean => this.labels.totals.test(bytes.toString("latin1"));
-    return last !== undefined && hasLabel(last) && !hasLabel(block.subarray(0, last.byteOffset - block.byteOffset));
+    const label = last && this.labels.totals.exec(last.toString("latin1"))?.[0];
+    return label !== undefined && !block.subarray(0, last!.byteOffset - block.byteOffset).includes(label, "latin1");
   }
 
   private lastValueIn(bytes: Buffer): number {
