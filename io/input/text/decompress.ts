@@ -1,7 +1,7 @@
 // The compressions that a text file may have: gzip and zstd. Each yields all that came before an error, so that the
 // error names the right line.
 import { createGunzip } from "node:zlib";
-import { messageOf } from "../../../base/errors.js";
+import { LockstepError, messageOf } from "../../../base/errors.js";
 import { RecordError } from "../records/record-error.js";
 
 type Decompress = (compressed: AsyncIterable<Buffer>) => AsyncGenerator<Buffer>;
@@ -38,26 +38,13 @@ async function* gunzip(compressed: AsyncIterable<Buffer>): AsyncGenerator<Buffer
   }
 }
 
-/** Four bytes of zstd can stand for 128 KiB, so the decoder gets little at a time. */
-const zstdStepBytes = 1024;
-
 async function* unzstd(compressed: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-  const { Decompress } = await import("fzstd");
-  const output: Buffer[] = [];
-  const stream = new Decompress((bytes) => output.push(Buffer.from(bytes)));
-  function* push(bytes: Uint8Array, isLast: boolean): Generator<Buffer> {
-    try {
-      stream.push(bytes, isLast);
-    } catch (error) {
-      throw damagedError("zstd", error);
-    } finally {
-      yield* output.splice(0);
-    }
+  const { readFrames } = await import("./zstd.js");
+  try {
+    yield* readFrames(compressed[Symbol.asyncIterator]());
+  } catch (error) {
+    throw error instanceof LockstepError ? error : damagedError("zstd", error);
   }
-  for await (const chunk of compressed) {
-    for (let at = 0; at < chunk.length; at += zstdStepBytes) yield* push(chunk.subarray(at, at + zstdStepBytes), false);
-  }
-  yield* push(new Uint8Array(), true);
 }
 
 /** The way to decompress a file that starts with these four bytes, if it needs one. */
