@@ -1,7 +1,6 @@
 // The options for reading input: their flags, their defaults and their checks.
 import { LockstepError } from "../../../base/errors.js";
 import { parseSize } from "../../../base/quantities.js";
-import { encodingOf } from "../text/encodings.js";
 
 /** How to read a job's input. Each option takes what the flag of its name does. */
 export interface InputOptions {
@@ -59,6 +58,16 @@ const maxRecordSizeLimit = 256 * 2 ** 20;
 function oneOf(names: readonly string[], aliases: Record<string, string> = {}): OptionRule["normalize"] {
   const spellings = new Map([...names.map((name) => [name, name] as const), ...Object.entries(aliases)]);
   return (given) => spellings.get(given.toLowerCase());
+}
+
+/** Node knows the standard's labels without a library to load, but for two encodings that have one label each. */
+function normalizeEncoding(label: string): string | undefined {
+  if (/^(iso-8859-16|x-user-defined)$/i.test(label)) return label.toLowerCase();
+  try {
+    return new TextDecoder(label).encoding;
+  } catch {
+    return undefined;
+  }
 }
 
 function normalizeSize(given: string): string | undefined {
@@ -129,7 +138,7 @@ export const inputOptionRules: Record<InputOptionName, OptionRule> = {
     flag: "--encoding",
     fallback: "utf-8",
     takes: "the name of an encoding, such as utf-8, windows-1252, utf-16le or shift_jis",
-    normalize: encodingOf,
+    normalize: normalizeEncoding,
   },
   missing: {
     flag: "--missing",

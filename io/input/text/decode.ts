@@ -1,7 +1,6 @@
 // Turns text in any encoding into valid UTF-8, and finds the line at which that fails.
 import { isAscii, isUtf8 } from "node:buffer";
 import { RecordError } from "../records/record-error.js";
-import { strictDecoder } from "./encodings.js";
 import { afterBreak, nextBreak } from "./grammar.js";
 
 /** In these encodings a byte below 128 is always that ASCII character, so records can be found before decoding. */
@@ -12,9 +11,16 @@ export const notTextError = (encoding: string): RecordError =>
     `this is not ${encoding} text. Name the file's encoding with --encoding, such as windows-1252 or utf-16le.`,
   );
 
-/** Gives a function from successive chunks to their text, or to undefined at invalid bytes. No chunk means the end. */
-function decoderFor(encoding: string): (chunk?: Buffer) => string | undefined {
-  const decoder = strictDecoder(encoding);
+/** Takes successive chunks, and gives their text, or undefined at invalid bytes. No chunk means the end. */
+type Decode = (chunk?: Buffer) => string | undefined;
+
+/**
+ * Node's own decoders depart from the WHATWG standard, as for euc-kr, big5 and gbk. The library takes 30 ms to load,
+ * which input in valid UTF-8 never pays.
+ */
+async function decoderFor(encoding: string): Promise<Decode> {
+  const { TextDecoder } = await import("@exodus/bytes/encoding.js");
+  const decoder = new TextDecoder(encoding, { fatal: true, ignoreBOM: true });
   return (chunk) => {
     try {
       return decoder.decode(chunk, { stream: chunk !== undefined });
@@ -24,29 +30,26 @@ function decoderFor(encoding: string): (chunk?: Buffer) => string | undefined {
   };
 }
 
-function decodeWhole(bytes: Buffer, encoding: string): string | undefined {
-  const decode = decoderFor(encoding);
-  const text = decode(bytes);
-  return decode() === undefined ? undefined : text;
-}
-
 /** Converts whole lines, in an encoding that keeps ASCII, to valid UTF-8. */
-export function toUtf8(lines: Buffer, encoding: string): Buffer {
+export async function toUtf8(lines: Buffer, encoding: string): Promise<Buffer> {
   if (encoding === "utf-8" ? isUtf8(lines) : isAscii(lines)) return lines;
-  const text = decodeWhole(lines, encoding);
-  if (text !== undefined) return Buffer.from(text);
+  const whole = await decoderFor(encoding);
+  const text = whole(lines);
+  if (text !== undefined && whole() !== undefined) return Buffer.from(text);
+  const byLine = await decoderFor(encoding);
   for (let start = 0; ;) {
     const end = afterBreak(lines, nextBreak(lines, start));
-    if (decodeWhole(lines.subarray(start, end), encoding) === undefined) throw notTextError(encoding).atOffset(start);
+    const isValid = byLine(lines.subarray(start, end)) !== undefined && byLine() !== undefined;
+    if (!isValid) throw notTextError(encoding).atOffset(start);
     start = end;
   }
 }
 
 /** Converts a stream in any encoding to UTF-8. */
 export async function* transcode(chunks: AsyncIterable<Buffer>, encoding: string): AsyncGenerator<Buffer> {
-  const decode = decoderFor(encoding);
+  const decode = await decoderFor(encoding);
   // A decoder that has failed has lost its state, so a second one stays a chunk behind to find the valid part.
-  const trailing = decoderFor(encoding);
+  const trailing = await decoderFor(encoding);
   for await (const chunk of chunks) {
     const text = decode(chunk);
     if (text === undefined) {
@@ -59,7 +62,7 @@ export async function* transcode(chunks: AsyncIterable<Buffer>, encoding: string
   if (decode() === undefined) throw notTextError(encoding);
 }
 
-function validStart(chunk: Buffer, decode: (chunk: Buffer) => string | undefined): string {
+function validStart(chunk: Buffer, decode: Decode): string {
   let text = "";
   for (let at = 0; at < chunk.length; at++) {
     const more = decode(chunk.subarray(at, at + 1));

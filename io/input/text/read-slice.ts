@@ -129,7 +129,7 @@ export async function* readSlice<T>(
     for await (const { bytes, offset, following } of readBlocks(text, finder.grammar, first, limit)) {
       let records = bytes;
       try {
-        records = toUtf8(bytes, text.encoding);
+        records = await toUtf8(bytes, text.encoding);
         yield await parse(records, following);
       } catch (error) {
         if (!(error instanceof RecordError)) throw error;

@@ -146,7 +146,7 @@ export async function readHead(text: TextFile, skippedLines: number): Promise<He
   }
   try {
     if (raw.subarray(0, 4).includes(0)) throw notTextError(encoding);
-    return { file, options, isJsonArray, bytes: toUtf8(raw, encoding), raw, start, isWhole };
+    return { file, options, isJsonArray, bytes: await toUtf8(raw, encoding), raw, start, isWhole };
   } catch (error) {
     if (!(error instanceof RecordError)) throw error;
     throw errorAt(error, text, countBreaks(raw.subarray(0, error.offset)) + 1);
