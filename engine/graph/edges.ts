@@ -1,7 +1,7 @@
 // Edges in compressed sparse rows, and how a partition loads its part of an edge list into them.
 import type { EdgeColumns, EdgeTable, IdList, Partition } from "../../io/input/records/partition.js";
 import type { Peer } from "../peers/definition.js";
-import { CallContext } from "../runtime/call.js";
+import type { CallContext } from "../runtime/call.js";
 import type { PartitionContext } from "../runtime/context.js";
 import { discard } from "../values/buffers.js";
 import { countsToOffsets, zerosLike } from "./arrays.js";
@@ -136,7 +136,7 @@ export async function loadEdges(
     lists.push(await readIds(path, partition.index, partition.count));
   }
   const ids = joinIds(lists);
-  const writesRecords = CallContext.outputFormatOf(ctx as CallContext) === "parquet";
+  const writesRecords = (ctx as CallContext).outputFormat === "parquet";
   const loaded = {
     ...adjacencyOf(edges, idCount(ids), storage),
     ids,

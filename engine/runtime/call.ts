@@ -72,6 +72,8 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
   readonly partition: number;
   readonly cache: Map<unknown, unknown>;
   readonly arrived: readonly number[];
+  /** For the engine's own jobs. The public types do not show it. */
+  readonly outputFormat: OutputFormat | undefined;
   readonly #host: Host;
   readonly #site: CallSite;
   #report: Report | undefined;
@@ -88,14 +90,11 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
     this.isLast = site.superstep + 1 >= host.maxSupersteps;
     this.params = host.params;
     this.partitions = host.partitions;
+    this.outputFormat = host.outputFormat;
     // The public types show each of these only to the functions that have it.
     this.partition = site.partition!;
     this.cache = extras.cache!;
     this.arrived = extras.arrived!;
-  }
-
-  static outputFormatOf(ctx: CallContext): OutputFormat | undefined {
-    return ctx.#host.outputFormat;
   }
 
   /** Fails the job if the call has already returned. It does not throw, because nothing awaits the late caller. */
