@@ -2,8 +2,9 @@
 import { stringify } from "csv-stringify/sync";
 import { toRecordJson } from "../../engine/values/json.js";
 import { escapeFormula } from "../../io/output/formulas.js";
+import { valueColumn } from "../../io/output/listing.js";
 import { scalarText } from "../../io/types/scalars.js";
-import { fieldOf, valueColumn, type TableWriter } from "./table-writer.js";
+import { fieldOf, type TableWriter } from "./table-writer.js";
 
 const batchBytes = 256 * 1024;
 

@@ -1,10 +1,11 @@
 // Writes records as Parquet. A column has the type of the input's column of its name, if that holds all its values
 // exactly, and otherwise the plainest type that does.
 import { ByteWriter, ParquetWriter } from "hyparquet-writer";
+import { valueColumn } from "../../io/output/listing.js";
 import type { ColumnType, Converter } from "../../io/types/column-type.js";
 import { TypeInference } from "./infer-type.js";
 import { asDeclared, schemaOf, valueStorer } from "./parquet-columns.js";
-import { fieldOf, valueColumn, type TableWriter } from "./table-writer.js";
+import { fieldOf, type TableWriter } from "./table-writer.js";
 
 /** A row group ends at this size of its records, or at this many cells. It is held in memory as JavaScript values. */
 const groupBytes = 4 * 2 ** 20;

@@ -1,7 +1,7 @@
 // What the writers of CSV and Parquet share. Both give all of a job's files the same columns, so they see every record
 // before they write any.
 import { recordsIn } from "../../engine/runtime/output-buffer.js";
-import type { OutputFormat } from "../../io/output/listing.js";
+import { valueColumn, type OutputFormat } from "../../io/output/listing.js";
 
 export type Fields = Record<string, unknown>;
 
@@ -13,9 +13,6 @@ export interface TableWriter {
   /** The bytes of one file. They follow from its records alone, and not from how those are batched. */
   write(batches: AsyncIterable<Iterable<SizedFields>>): AsyncIterable<Buffer>;
 }
-
-/** The column of a record that is not an object, and the only one of a table whose records have no keys. */
-export const valueColumn = "value";
 
 export function isFields(value: unknown): value is Fields {
   const prototype: unknown = typeof value === "object" && value !== null ? Object.getPrototypeOf(value) : undefined;

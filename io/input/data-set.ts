@@ -64,7 +64,7 @@ export function folderValues(input: Input, { file, format, columns }: FillableFi
  * refused when it is met.
  */
 const surveyedFilesAtEachEnd = 128;
-const surveyedJsonBytes = 32 * 2 ** 20;
+export const surveyedJsonBytes = 32 * 2 ** 20;
 
 export interface Survey {
   readonly description: InputDescription;

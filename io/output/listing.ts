@@ -18,6 +18,9 @@ export function recordsFile(partition: number | undefined, format: OutputFormat 
 /** True for a name that `recordsFile` gives. A graph job saves its vertices' values as "tsv". */
 export const isRecordsFile = (name: string): boolean => /^(master|part-\d{5})\.(jsonl|csv|parquet|tsv)$/.test(name);
 
+/** The column of a record that is not an object, and the only one of a table whose records have no keys. */
+export const valueColumn = "value";
+
 /** The prefix of the hidden folders that Lockstep makes among a user's files. No job gets them as input. */
 export const hiddenPrefix = ".lockstep-";
 

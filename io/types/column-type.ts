@@ -21,7 +21,7 @@ export type ColumnType =
 export type Converter = (stored: unknown) => unknown;
 
 /** Makes a converter pass nulls by. */
-export const orNull =
+const orNull =
   (convert: Converter): Converter =>
   (value) =>
     value === null || value === undefined ? null : convert(value);

@@ -1,5 +1,5 @@
 // Single values as numbers and as text. Training and scoring both go through here, and so agree on every spelling.
-import { readDate, readTime, type DateOrder } from "./dates.js";
+import { readDate, readTime } from "./dates.js";
 import { Decimal } from "./decimal.js";
 import { daysOf, nanosecondsOf } from "./timestamp.js";
 
@@ -24,9 +24,9 @@ export function numberLikeKind(value: unknown): NumberLike | undefined {
 
 /**
  * A boolean as 0 or 1, a date as its days since 1970, and a time as its share of a day. Undefined for anything else,
- * and for a date that is in doubt without an `order`, or is none in that order.
+ * and for a date that can be read in two ways, or is none in the order that its spelling implies.
  */
-export function numberLikeValue(value: unknown, order?: DateOrder): number | undefined {
+export function numberLikeValue(value: unknown): number | undefined {
   if (typeof value === "boolean") return Number(value);
   if (value instanceof Date) return daysOf(value.getTime(), nanosecondsOf(value));
   if (typeof value !== "string") return undefined;
@@ -36,8 +36,7 @@ export function numberLikeValue(value: unknown, order?: DateOrder): number | und
     return time === undefined ? booleans.get(value.toLowerCase()) : daysOf(0, time);
   }
   if (date.lacksCentury) return undefined;
-  const chosen = order ?? date.implied;
-  if (chosen !== undefined) return date[chosen];
+  if (date.implied !== undefined) return date[date.implied];
   const { "day-first": dayFirst, "month-first": monthFirst } = date;
   return dayFirst === undefined || monthFirst === undefined || dayFirst === monthFirst
     ? (dayFirst ?? monthFirst)

@@ -2,8 +2,8 @@
 // 3}`.
 import { looksNumeric } from "../records/decimal-mark.js";
 import type { FillableFile } from "../records/file-reader.js";
-import { RecordError, withOffset } from "../records/record-error.js";
-import { skipLines, splitLines } from "../text/grammar.js";
+import { RecordError } from "../records/record-error.js";
+import { forEachLine } from "../text/grammar.js";
 import { drain, layoutOf, readSlice } from "../text/read-slice.js";
 import type { Head } from "../text/text-file.js";
 import type { Candidates } from "./columns.js";
@@ -57,21 +57,6 @@ export function openWithAttributes(
   const measures = [...numeric].filter((key) => key !== "from" && key !== "to");
   const layout = layoutOf(head, head.start);
 
-  function forEachEdge(block: Buffer, visit: (edge: Map<string, string>) => void): void {
-    splitLines(block).forEach((line, index) => {
-      try {
-        if (isComment(line)) return;
-        const edge = edgeIn(line, delimiter!);
-        if (edge === undefined)
-          throw new RecordError("this is not a source, a target and a dictionary, as the first edge is.");
-        // NetworkX counts an edge without a weight as 1.
-        visit(edge.has("weight") ? edge : edge.set("weight", "1"));
-      } catch (error) {
-        throw withOffset(error, skipLines(block, index));
-      }
-    });
-  }
-
   return {
     file: head.file,
     format: "csv",
@@ -81,13 +66,16 @@ export function openWithAttributes(
     weightFit: () => "unsure",
     sample,
     fill(slice, sink, progress) {
-      function add(edge: Map<string, string>): void {
-        sink.plan.sources.forEach((source, slot) => {
-          if (source !== undefined) sink.setValue(slot, edge.get(source));
-        });
-        sink.endRow();
+      function addLine(line: string): void {
+        if (isComment(line)) return;
+        const edge = edgeIn(line, delimiter!);
+        if (edge === undefined)
+          throw new RecordError("this is not a source, a target and a dictionary, as the first edge is.");
+        // NetworkX counts an edge without a weight as 1.
+        if (!edge.has("weight")) edge.set("weight", "1");
+        sink.addRow((source) => edge.get(source));
       }
-      return drain(readSlice(layout, slice, (block) => forEachEdge(block, add), progress));
+      return drain(readSlice(layout, slice, (block) => forEachLine(block, addLine), progress));
     },
   };
 }

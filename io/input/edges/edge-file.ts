@@ -1,12 +1,11 @@
 // Opens one file of edges or of vertices, in any format, and says what its columns hold.
 import { numberLikeKind } from "../../types/scalars.js";
-import { folderValues, indexOf } from "../data-set.js";
+import { folderValues, indexOf, surveyedJsonBytes } from "../data-set.js";
 import type { PinnedFile } from "../files/pinned-file.js";
-import { cellConverter } from "../formats/csv/dialect.js";
-import { openCsv } from "../formats/csv/reader.js";
+import { openCsv, sampleRows } from "../formats/csv/reader.js";
 import { openByFormat, OpenFileCache } from "../formats/open-file.js";
 import { looksNumeric } from "../records/decimal-mark.js";
-import { rowMaker, type FillableFile, type Input } from "../records/file-reader.js";
+import type { FillableFile, Input } from "../records/file-reader.js";
 import { missingWordsOf, type CheckedOptions } from "../records/options.js";
 import { countBreaks, lineGrammar } from "../text/grammar.js";
 import { drain, layoutOf, readSlice } from "../text/read-slice.js";
@@ -40,11 +39,7 @@ function delimitedFile(head: Head, dialect: EdgeDialect, declaration: Declaratio
   // Comments may hold any quotes, so between spaces no quote reaches past its line.
   const layout = layoutOf(head, dataStart, syntax.dropsEmptyCells ? lineGrammar : syntax.grammar);
   const columns = names.filter((name) => name !== undefined);
-  const namedCells = names.flatMap((name, cell) => (name === undefined ? [] : [cell]));
-  const makeRow = rowMaker(columns);
-  const convert = cellConverter(dialect);
-  const records = dialect.sample.filter((cells) => !dialect.repeats?.isSame(cells));
-  const sample = records.map((cells) => makeRow((column) => convert(cells[namedCells[column]!] ?? "")));
+  const sample = sampleRows(dialect, columns);
   const missingWords = missingWordsOf(head.options);
   const isWeight = (cell: string): boolean => looksNumeric(cell) || missingWords.has(cell.toLowerCase());
   const endsWithWeights =
@@ -83,8 +78,6 @@ async function openDelimited(text: TextFile, head: Head, purpose: Purpose): Prom
   return { file: head.file, format: "csv", columns: ["from", "to"], declaration, fill: () => Promise.resolve() };
 }
 
-const scannedJsonBytes = 32 * 2 ** 20;
-
 const cache = new OpenFileCache<EdgeFile | undefined>();
 
 export const openEdgeFile = (
@@ -95,7 +88,7 @@ export const openEdgeFile = (
   cache.get(file, [options, purpose], async (source) => {
     const opened = await openByFormat(source, { file, options }, (head, text) => openDelimited(text, head, purpose));
     // A weight may first appear far down in JSON.
-    const scanned = await opened?.scanColumns?.(scannedJsonBytes);
+    const scanned = await opened?.scanColumns?.(surveyedJsonBytes);
     return scanned ? { ...opened!, columns: scanned.columns } : opened;
   });
 

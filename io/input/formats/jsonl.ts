@@ -1,13 +1,14 @@
 // Reads JSON Lines, and a JSON array of records as the lines that its text is turned into.
 import { messageOf } from "../../../base/errors.js";
+import { valueColumn } from "../../output/listing.js";
 import { parseExactJson } from "../../types/exact-json.js";
 import { columnCollector, foldName, nameMatcher } from "../records/column-names.js";
 import { detectDecimal, pointDecimal } from "../records/decimal-mark.js";
 import { wholeFile, type FileReader } from "../records/file-reader.js";
 import { listOf } from "../records/options.js";
 import type { Row } from "../records/partition.js";
-import { RecordError, withOffset } from "../records/record-error.js";
-import { countBreaks, skipLines, splitLines } from "../text/grammar.js";
+import { RecordError } from "../records/record-error.js";
+import { countBreaks, forEachLine } from "../text/grammar.js";
 import { drain, layoutOf, readSlice } from "../text/read-slice.js";
 import { errorAt, type Head, type InputFile } from "../text/text-file.js";
 
@@ -27,17 +28,13 @@ function parseLine(line: string, { file, isJsonArray }: InputFile): Row {
     return value as Row;
   }
   // A job may write any value as a record, and the other formats put it in this column.
-  if (file.isOutput) return { value };
+  if (file.isOutput) return { [valueColumn]: value };
   throw new RecordError(`this is not a JSON object. ${rule}`);
 }
 
 function forEachRecord(block: Buffer, input: InputFile, visit: (record: Row) => void): void {
-  splitLines(block).forEach((line, index) => {
-    try {
-      if (line.trim() !== "") visit(parseLine(line, input));
-    } catch (error) {
-      throw withOffset(error, skipLines(block, index));
-    }
+  forEachLine(block, (line) => {
+    if (line.trim() !== "") visit(parseLine(line, input));
   });
 }
 
@@ -103,13 +100,10 @@ export function openJsonLines(head: Head): FileReader {
       });
     },
     fill(slice, sink, progress) {
-      const { sources, checkColumns } = sink.plan;
+      const { checkColumns } = sink.plan;
       function addRow(record: Row): void {
         if (!areGiven) checkColumns?.(Object.keys(record));
-        sources.forEach((key, slot) => {
-          if (key !== undefined) sink.setValue(slot, valueIn(record, key, known), decimal);
-        });
-        sink.endRow();
+        sink.addRow((key) => valueIn(record, key, known), decimal);
       }
       return drain(readSlice(layout, slice, (block) => forEachRecord(block, layout, addRow), progress));
     },

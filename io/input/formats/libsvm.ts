@@ -160,10 +160,7 @@ export function openLibsvm(head: Head): FileReader {
     async fill(slice, sink, progress) {
       function addRows(block: Buffer): void {
         for (const row of parseRows(block)) {
-          sink.plan.sources.forEach((key, slot) => {
-            if (key !== undefined) sink.setValue(slot, row[key] ?? (key === "qid" ? undefined : 0));
-          });
-          sink.endRow();
+          sink.addRow((key) => row[key] ?? (key === "qid" ? undefined : 0));
         }
       }
       await drain(readSlice(layout, slice, addRows, progress));

@@ -1,8 +1,7 @@
 // Reads what a graph job has saved: lines of `id<TAB>value`, with no header and no quotes.
 import { rowMaker, type FileReader } from "../records/file-reader.js";
 import { listOf } from "../records/options.js";
-import { withOffset } from "../records/record-error.js";
-import { skipLines, splitLines } from "../text/grammar.js";
+import { forEachLine, splitLines } from "../text/grammar.js";
 import { drain, layoutOf, readSlice } from "../text/read-slice.js";
 import type { Head } from "../text/text-file.js";
 
@@ -24,19 +23,11 @@ export function openVertexValues(head: Head): FileReader | undefined {
       return readSlice(layout, slice, (block) => cellsIn(block).map((cells) => makeRow((column) => cells[column])));
     },
     fill(slice, sink, progress) {
-      function addRows(block: Buffer): void {
-        cellsIn(block).forEach((cells, line) => {
-          try {
-            sink.plan.sources.forEach((source, slot) => {
-              if (source !== undefined) sink.setValue(slot, cells[columns.indexOf(source)]);
-            });
-            sink.endRow();
-          } catch (error) {
-            throw withOffset(error, skipLines(block, line));
-          }
-        });
+      function addLine(line: string): void {
+        const cells = line.split("\t");
+        sink.addRow((source) => cells[columns.indexOf(source)]);
       }
-      return drain(readSlice(layout, slice, addRows, progress));
+      return drain(readSlice(layout, slice, (block) => forEachLine(block, addLine), progress));
     },
   };
 }

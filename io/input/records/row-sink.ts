@@ -113,6 +113,16 @@ export abstract class RowSink {
     }
   }
 
+  /** Adds a row of a reader that has its values by column. */
+  addRow(valueOf: (source: string) => unknown, decimal?: DecimalStyle): void {
+    const { sources } = this.plan;
+    for (let slot = 0; slot < sources.length; slot++) {
+      const source = sources[slot];
+      if (source !== undefined) this.setValue(slot, valueOf(source), decimal);
+    }
+    this.endRow();
+  }
+
   endRow(): void {
     const { constants } = this.plan;
     for (let at = 0; at < constants.length; at++) this.setValue(constants[at]![0], constants[at]![1]);

@@ -1,6 +1,6 @@
 // Where lines and records end in a run of bytes. Records are found by a state machine, because a quoted CSV cell may
 // hold line breaks.
-import { RecordError } from "../records/record-error.js";
+import { RecordError, withOffset } from "../records/record-error.js";
 
 export const LF = 0x0a;
 export const CR = 0x0d;
@@ -43,6 +43,17 @@ export function splitLines(bytes: Buffer): string[] {
   const lines = bytes.toString().split(bytes.includes(CR) ? /\r\n?|\n/ : "\n");
   if (lines.at(-1) === "") lines.pop();
   return lines;
+}
+
+/** Calls `visit` with each line, and gives an error that it throws the offset of that line. */
+export function forEachLine(bytes: Buffer, visit: (line: string) => void): void {
+  splitLines(bytes).forEach((line, index) => {
+    try {
+      visit(line);
+    } catch (error) {
+      throw withOffset(error, skipLines(bytes, index));
+    }
+  });
 }
 
 /** `bytes`, or a copy with a line break added, so that a scanner need not check for their end. */

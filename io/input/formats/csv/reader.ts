@@ -17,6 +17,10 @@ function cellsToRow(dialect: Dialect, keys: readonly string[]): (cells: readonly
   return (cells) => makeRow((column) => convert(cells[namedCells[column]!] ?? ""));
 }
 
+/** The first records of data, as rows. */
+export const sampleRows = (dialect: Dialect, columns: readonly string[]): Row[] =>
+  dialect.sample.filter((cells) => !dialect.repeats?.isSame(cells)).map(cellsToRow(dialect, columns));
+
 function rowParser(dialect: Dialect, keys: readonly string[]): (block: Buffer) => Row[] {
   const { syntax, names, repeats } = dialect;
   const rowOf = cellsToRow(dialect, keys);
@@ -57,7 +61,7 @@ export function openCsv(head: Head): FileReader | undefined {
     format: "csv",
     columns,
     index: dialect.index,
-    sample: dialect.sample.filter((cells) => !dialect.repeats?.isSame(cells)).map(cellsToRow(dialect, columns)),
+    sample: sampleRows(dialect, columns),
     rows: (slice, keys, warn) => read(slice, rowParser(dialect, keys), warn),
     async fill(slice, sink, progress, warn) {
       const scanner = new Scanner(dialect, sink);
