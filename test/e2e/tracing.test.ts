@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { readdirSync } from "node:fs";
+import { readdirSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
@@ -10,6 +10,7 @@ import { startReceiver } from "../support/otlp.js";
 import { freePort } from "../support/ports.js";
 import { probeInMidJob } from "../support/probe.js";
 import { eventually, signal } from "../support/processes.js";
+import { scratch } from "../support/scratch.js";
 import { findJaeger, startJaeger } from "../support/servers.js";
 import { clusterForTest } from "../support/test-cluster.js";
 
@@ -86,6 +87,8 @@ test("separate services continue the caller's trace, and export metrics", async 
   expect(json.traceId).toBe(traceId);
   await eventually("the last spans", () => named(spans, "job", "finish", "barrier", "container").length === 5);
   expect(expectOneConnectedTrace(spans, traceId).parentSpanId).toBe(callerId);
+  // A job as short as that one may end before its first commit is stored, and then it has no lag to report.
+  await probeInMidJob(cluster);
   for (const name of ["ended_jobs_total", "superstep_seconds", "commit_lag_seconds", "container_exits_total"]) {
     await eventually(name, () => metrics.some((request) => request.includes(`"lockstep_${name}"`)));
   }
@@ -93,12 +96,18 @@ test("separate services continue the caller's trace, and export metrics", async 
 
 test("a job's own spans nest under its calls, with secrets hidden, and a checkpoint has a span", async () => {
   const { spans, env } = await receiverForTest();
+  // A job's end does not wait for a checkpoint that is on its way, so this job ends only once the test has seen one.
+  const mayEnd = join(scratch(), "may-end");
   const job = tracedJob(`load: () => tracer.startSpan("read").end(),
-    init: () => ({ model: 0, state: new Float64Array(50_000) }),`);
-  const flags = ["--containers", 2, "--threads", 2, "--partitions", 4, "--max-supersteps", 3, "--param", "slowAt=1"];
-  const { json } = await lockstep(["run", job, ...flags, "--secret", "KEY", "--json"], {
-    env: { ...env, KEY: "hush-hush" },
-  });
+    init: () => ({ model: 0, state: new Float64Array(50_000) }),
+    async update(_total, position, ctx) {
+      while (ctx.isLast && !fs.existsSync(${JSON.stringify(mayEnd)})) await delay(5);
+      return ctx.isLast ? { result: 0 } : position;
+    },`);
+  const flags = ["--containers", 2, "--threads", 2, "--partitions", 4, "--max-supersteps", 3, "--secret", "KEY"];
+  const run = lockstep(["run", job, ...flags, "--json"], { env: { ...env, KEY: "hush-hush" } });
+  await eventually("a checkpoint's span", () => named(spans, "checkpoint")[0]).finally(() => writeFileSync(mayEnd, ""));
+  const { json } = await run;
   expectOneConnectedTrace(spans, json.traceId);
   const namesBelow = (span) => childrenOf(spans, span).map(({ name }) => name);
   expect(named(spans, "load").map(namesBelow)).toEqual(Array(2).fill(["read", "read"]));
