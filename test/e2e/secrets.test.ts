@@ -1,3 +1,4 @@
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { limits } from "../../base/limits.js";
@@ -41,14 +42,20 @@ test("a secret is hidden in a job's log, counters, metrics and profile, in whate
 
 test("no half of a secret shows where a warning or an error is cut", async () => {
   // Wherever the cut falls, it falls in a secret for one of the shifts.
-  const job = jobWith(`compute(_data, _model, ctx) {
+  const job = jobWith(`async compute(_data, _model, ctx) {
     const long = (shift) => ".".repeat(shift) + (process.env.PASSWORD + " ").repeat(5_000);
     for (const shift of [0, 8]) ctx.log.warn(long(shift));
-    if (ctx.superstep === 1) throw new Error(long(ctx.params.shift));
-    return 1;
+    if (ctx.superstep === 0) return 1;
+    while (!fs.existsSync(ctx.params.mayFail)) await new Promise((resolve) => setTimeout(resolve, 5));
+    throw new Error(long(ctx.params.shift));
   }`);
   for (const shift of [0, 8]) {
-    const { error, warnings } = await cluster.run(job, { containers: 1, partitions: 1, secrets, params: { shift } });
+    const params = { shift, mayFail: join(scratch(), "may-fail") };
+    const { jobId } = await cluster.client.submit(job, { containers: 1, partitions: 1, secrets, params });
+    // A failed job's status has the warnings of its last commit.
+    await cluster.until(jobId, ({ supersteps }) => supersteps === 1);
+    writeFileSync(params.mayFail, "");
+    const { error, warnings } = await cluster.client.wait(jobId);
     expect([error, ...warnings]).toEqual(Array(3).fill(expect.stringContaining("[PASSWORD] [PASSWORD]")));
     expect([error, ...warnings].join()).not.toMatch(/p@|2345/);
   }
