@@ -27,7 +27,7 @@ describe("a partial barrier", () => {
   const job = () =>
     jobWith(`async compute(_data, _model, { partition, superstep, params, count }) {
       count("computed");
-      while (partition === params.slow && superstep >= 1 && !fs.existsSync(params.folder + "/go")) await new Promise((resolve) => setTimeout(resolve, 5));
+      await waitWhile(() => partition === params.slow && superstep >= 1 && !fs.existsSync(params.folder + "/go"));
       return [[partition, superstep]];
     },
     combine: (a, b) => [...a, ...b],

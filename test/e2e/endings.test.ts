@@ -14,7 +14,7 @@ test("a container dies while another is still importing the job, which goes on i
     "",
     `if (process.title.includes("container")) {
       fs.writeFileSync("${folder}/" + process.pid, "");
-      while (fs.existsSync("${folder}/hold")) await new Promise((resolve) => setTimeout(resolve, 10));
+      await waitWhile(() => fs.existsSync("${folder}/hold"));
     }`,
   );
   const { jobId } = await cluster.client.submit(job, { containers: 2 });

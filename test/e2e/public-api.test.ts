@@ -87,7 +87,7 @@ describe("logs", () => {
     const own = await clusterForTest({ workers: [2], lease: "2s" });
     const go = join(scratch(), "go");
     const job = jobWith(`async compute(_data, _model, ctx) {
-      while (ctx.superstep === 1 && !fs.existsSync(ctx.params.go)) await new Promise((wake) => setTimeout(wake, 5));
+      await waitWhile(() => ctx.superstep === 1 && !fs.existsSync(ctx.params.go));
       for (let line = 0; line < 2000; line++) ctx.log(2000 * ctx.superstep + line, "x".repeat(100));
       return 1;
     }`);

@@ -46,7 +46,7 @@ test("no half of a secret shows where a warning or an error is cut", async () =>
     const long = (shift) => ".".repeat(shift) + (process.env.PASSWORD + " ").repeat(5_000);
     for (const shift of [0, 8]) ctx.log.warn(long(shift));
     if (ctx.superstep === 0) return 1;
-    while (!fs.existsSync(ctx.params.mayFail)) await new Promise((resolve) => setTimeout(resolve, 5));
+    await waitWhile(() => !fs.existsSync(ctx.params.mayFail));
     throw new Error(long(ctx.params.shift));
   }`);
   for (const shift of [0, 8]) {

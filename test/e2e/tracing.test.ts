@@ -101,7 +101,7 @@ test("a job's own spans nest under its calls, with secrets hidden, and a checkpo
   const job = tracedJob(`load: () => tracer.startSpan("read").end(),
     init: () => ({ model: 0, state: new Float64Array(50_000) }),
     async update(_total, position, ctx) {
-      while (ctx.isLast && !fs.existsSync(${JSON.stringify(mayEnd)})) await delay(5);
+      await waitWhile(() => ctx.isLast && !fs.existsSync(${JSON.stringify(mayEnd)}));
       return ctx.isLast ? { result: 0 } : position;
     },`);
   const flags = ["--containers", 2, "--threads", 2, "--partitions", 4, "--max-supersteps", 3, "--secret", "KEY"];
