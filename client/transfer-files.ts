@@ -8,6 +8,7 @@ import { LockstepError } from "../base/errors.js";
 import { limits } from "../base/limits.js";
 import { formatSize } from "../base/quantities.js";
 import { uploadUrl } from "../cluster/submission.js";
+import { modelFileAt, modelSideFile } from "../engine/scoring/model-location.js";
 import { pinFile, pinInputs } from "../io/input/files/pin.js";
 import { chunksOf, lookUp, type PinnedFile } from "../io/input/files/pinned-file.js";
 import { stagingFolder, successFile, totalsOf } from "../io/output/listing.js";
@@ -69,7 +70,12 @@ async function uploadFile(file: PinnedFile, uploader: Uploader): Promise<string>
 
 /** Returns the spec with uploads in place of the files that the cluster cannot see, and `keepOutput` if needed. */
 export async function uploadLocalFiles(spec: JobSpecInit, uploader: Uploader): Promise<JobSpecInit> {
-  const { inputs: given = [], files: named = [], output, overwrite } = spec;
+  const { inputs: given = [], output, overwrite } = spec;
+  const named = [];
+  for (const { name, value } of spec.files ?? []) {
+    const isLocalModel = spec.builtin && name === modelSideFile && !isS3Url(value!);
+    named.push({ name, value: isLocalModel ? await modelFileAt(value!) : value });
+  }
   const unshared = new Map<string, PinnedFile[] | undefined>();
   for (const path of [...given, ...named.map(({ value }) => value!)]) {
     unshared.set(path, await unsharedFiles(path, uploader));

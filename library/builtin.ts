@@ -31,13 +31,14 @@ function formatCell(cell: Cell): string {
   return text.length > shownCharacters ? `${text.slice(0, shownCharacters - 3)}...` : text;
 }
 
-/** Aligned columns, cut to a size that a person reads. */
-export function textTable(rows: readonly (readonly Cell[])[]): string {
+/** Aligned columns, cut to a size that a person reads. Each of `remarks` follows its row as it is. */
+export function textTable(rows: readonly (readonly Cell[])[], remarks: readonly string[] = []): string {
   const cells = rows.slice(0, shownRows).map((row) => row.slice(0, shownColumns).map(formatCell));
   const widths = cells[0]!.map((_, column) => Math.max(...cells.map((row) => row[column]!.length)));
-  const lines = cells.map((row) =>
-    row.map((cell, column) => (column === 0 ? cell.padEnd(widths[0]!) : cell.padStart(widths[column]!))).join("  "),
-  );
+  const lines = cells.map((row, at) => {
+    const padded = row.map((cell, column) => (column === 0 ? cell.padEnd(widths[0]!) : cell.padStart(widths[column]!)));
+    return [...padded, ...(remarks[at] ? [remarks[at]] : [])].join("  ");
+  });
   const hidden = { rows: rows.length - shownRows, columns: rows[0]!.length - shownColumns };
   const notes = Object.entries(hidden).flatMap(([what, count]) => (count > 0 ? [`${count} more ${what}`] : []));
   return [...lines, ...(notes.length > 0 ? [`(${notes.join(" and ")}; --json prints all)`] : [])].join("\n");

@@ -4,6 +4,7 @@ import { describe, expect, test } from "vitest";
 import { input } from "../io/input/fixtures.js";
 import { runLocal } from "../sdk/run-local.js";
 import { lacksSharedData, sharedData } from "../test/support/availability.js";
+import { applying, train } from "../test/support/models.js";
 import { loadBuiltin } from "./registry.js";
 
 const run = async (name, inputs, params = {}, inputOptions = {}) =>
@@ -133,5 +134,57 @@ describe.skipIf(lacksSharedData())("graphs", () => {
       (await graph("pagerank", "path.mtx", params)).result.top.map(({ rank }) => rank.toFixed(4));
     expect(await ranks({})).toEqual(["0.4865", "0.2568", "0.2568"]);
     expect(new Set(await ranks({ directed: true })).size).toBe(3);
+  });
+});
+
+describe.skipIf(lacksSharedData())("models", () => {
+  const path = (file) => sharedData(`../cases/models/${file}`);
+  const fit = (job, file, params, missing) =>
+    train(`${job}-regression`, path(file), { label: "y", ...params }, { inputOptions: { missing } });
+
+  test("a blank label is no class", async () => {
+    const { result } = await fit("logistic", "blank-labels.csv", { label: "churn", exclude: "id" }, "fill=0");
+    expect(result).toMatchObject({ classes: ["No", "Yes"], rows: 5, rowsWithoutLabel: 2 });
+  });
+
+  test("a blank level is the same to predict and to loadModel", async () => {
+    const trained = await fit("logistic", "blank-level.csv", { categorical: "country" }, "fill=0");
+    const { records } = await applying("predict", trained, path("blank-level.csv"));
+    expect(trained.model.predict({ country: "", x: 1 })).toEqual(records[3]);
+  });
+
+  test("spellings are one class and one level", async () => {
+    expect((await fit("logistic", "spellings.csv", { label: "churn" })).result.classes).toHaveLength(2);
+    expect((await fit("linear", "grades.csv", { categorical: "grade" })).result.features).toEqual([
+      "grade=1",
+      "grade=2",
+    ]);
+  });
+
+  test("prices are no classes", async () => {
+    await expect(fit("logistic", "prices.csv", { label: "price" })).rejects.toThrow("it is a quantity");
+  });
+
+  test("row numbers are no feature", async () => {
+    const { result } = await fit("logistic", "row-numbers.csv");
+    expect(result.features).toEqual(["x"]);
+    expect(result.accuracy).toBeLessThan(0.7);
+  });
+
+  test.each([
+    ["new-rows.csv", undefined, 1],
+    ["new-rows.csv", "skip", null],
+    ["one-blank.csv", undefined, 1],
+  ])("%s with --missing %s has three predictions", async (file, missing, second) => {
+    const { records } = await applying(
+      "predict",
+      await fit("linear", "line.csv", {}, "fill=0"),
+      path(file),
+      {},
+      { inputOptions: { missing } },
+    );
+    expect(records.map(({ prediction }) => prediction)).toEqual(
+      [3, second, 7].map((value) => value && expect.closeTo(value, 9)),
+    );
   });
 });

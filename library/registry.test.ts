@@ -63,17 +63,17 @@ test("predict's check holds the model against the input", async () => {
 
 test.each([
   ["logistic-regression", { label: "y" }, /^feature +0 +1 +2\n\(intercept\)( +\S+){3}\na .*\n2024 .*\n\nrows +5\n/],
-  ["logistic-regression", { label: "y", maxIterations: 1 }, /converged +no$/],
+  ["logistic-regression", { label: "y", maxIterations: 1 }, /converged +no\n\nNo rows were held out/],
   [
     "linear-regression",
     { label: "y" },
-    /^feature +coefficient\n\(intercept\) .*\na .*\n2024 .*\n\nrows +5\nr2 +0\.\d+$/,
+    /^feature +coefficient\n\(intercept\) .*\na .*\n2024 .*\n\nrows +5\ntraining r2 +0\.\d+\n/,
   ],
   ["k-means", { k: 1 }, /^cluster +size +a +2024 +y\n0 +5 +4\.8 +4\.4 +0\.8\n\nrows +5\ninertia +88\.8\n/],
   [
     "neural-network",
     { label: "y", validation: 0, maxEpochs: 2 },
-    /^rows +loss +accuracy\ntraining .*\n\nlayers +2-100-3/,
+    /^layers +2-100-3\nepochs +2\nrows +5\ntraining loss .*\ntraining accuracy/,
   ],
 ])("%s %j prints a table", async (name, params, pattern) => {
   const builtin = await loadBuiltin(name);

@@ -8,6 +8,8 @@ const modules = new Map<string, () => Promise<{ builtin: Builtin }>>([
   ["linear-regression", () => import("./models/linear-regression.js")],
   ["k-means", () => import("./models/k-means.js")],
   ["neural-network", () => import("./models/neural-network.js")],
+  ["boosted-trees", () => import("./models/boosted-trees.js")],
+  ["evaluate", () => import("./models/evaluate.js")],
   ["predict", () => import("./models/predict.js")],
   ["pagerank", () => import("./graphs/pagerank.js")],
   ["bfs", async () => ({ builtin: (await import("./graphs/shortest-paths.js")).bfs })],

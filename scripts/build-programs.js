@@ -41,6 +41,19 @@ for (const entryPoints of groups) {
 chmodSync("dist/cli.js", 0o755);
 cpSync("services/sync-barrier/store/redis/lua", "dist/lua", { recursive: true });
 
+// `lockstep/model` is one file that imports nothing. For this platform, an import of Node's fails the build.
+await build({
+  entryPoints: { model: "sdk/model.ts" },
+  outdir: "dist",
+  bundle: true,
+  minify: true,
+  lineLimit: 160,
+  format: "esm",
+  platform: "browser",
+  target: "es2023",
+  logLevel: "warning",
+});
+
 // The tracking page has its plotting library inside, so that it loads nothing from elsewhere.
 await build({
   entryPoints: ["index.html", "icon.svg", "main.ts", "main.css"].map((name) => `${page}/${name}`),

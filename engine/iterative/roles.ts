@@ -18,7 +18,7 @@ import { decodeCopy, decodeOwned, decodeValue, minSharedBytes } from "../values/
 import { encodeExactly, encodeInPlace, encodeValue, rebuildValue } from "../values/encode.js";
 import { toJson } from "../values/json.js";
 import { watchValue, type IsUnchanged } from "../values/watch.js";
-import type { IterativeJob } from "./definition.js";
+import { isTrusted, type IterativeJob } from "./definition.js";
 
 /** Below this size, decoding the model again costs less than checking whether it has changed. */
 const minWatchedBytes = 1024;
@@ -38,6 +38,7 @@ class ModelCopies {
    */
   constructor(
     private encoded: Uint8Array,
+    private readonly staysUnchanged: boolean,
     private readonly fetchAgain?: () => Promise<Uint8Array>,
   ) {}
 
@@ -52,6 +53,10 @@ class ModelCopies {
     const { encoded } = this;
     this.isConsumed = isLast && this.fetchAgain !== undefined;
     this.model = this.isConsumed ? decodeOwned(encoded) : decodeCopy(encoded);
+    if (this.staysUnchanged) {
+      this.isUnchanged = () => true;
+      return this.model;
+    }
     const originalOf = ({ byteOffset, byteLength }: ArrayBufferView): Uint8Array =>
       encoded.subarray(byteOffset, byteOffset + byteLength);
     this.isUnchanged =
@@ -67,8 +72,12 @@ export class IterativePartitions extends PartitionRole<IterativeJob> {
     const { job, host } = this;
     const { exchange } = host;
     const canFetchAgain = exchange?.isNear && release.length >= largeValueBytes;
-    const models = new ModelCopies(release, canFetchAgain ? () => exchange.receive(releaseRef(superstep)) : undefined);
-    const reduction = new Reduction(exchange, host.partitions, job.combine, superstep);
+    const models = new ModelCopies(
+      release,
+      isTrusted(job),
+      canFetchAgain ? () => exchange.receive(releaseRef(superstep)) : undefined,
+    );
+    const reduction = new Reduction(exchange, host.partitions, job.combine, superstep, isTrusted(job));
     const reports: Report[] = [];
     const parts: Subtree<Uint8Array>[] = [];
     const send = (first: number, bytes: Encoded): Uint8Array => sendPart(exchange, superstep, first, bytes);
@@ -77,21 +86,22 @@ export class IterativePartitions extends PartitionRole<IterativeJob> {
       if (!this.isWanted(superstep)) throw abandoned();
       // A partition with no neighbour on this thread has nothing to be combined with here, so its part is sent at once.
       const isAlone = this.partitions[at - 1]?.index !== index - 1 && this.partitions[at + 1]?.index !== index + 1;
-      // Every part is encoded at once, even if it is combined on this thread. It then shares no memory with the model,
+      // An untrusted job's part is encoded at once, even if it is combined on this thread. It then shares no memory with the model,
       // the data or another part, and `combine` gets the same values under every placement.
-      const { value: bytes, report } = await call(
+      const { value, report } = await call(
         host,
         { fn: "compute", partition: index, superstep },
         { cache },
         async (ctx, isRepeat) => {
           if (isRepeat) await models.beforeRepeat();
           const part = await job.compute(data, models.next(at === this.partitions.length - 1), ctx);
-          return isAlone ? send(index, encodeInPlace(part, "part")) : encodeValue(part, "part");
+          if (isAlone) return send(index, encodeInPlace(part, "part"));
+          return isTrusted(job) ? { value: part } : encodeValue(part, "part");
         },
       );
       if (report) reports.push(report);
-      if (isAlone) parts.push({ first: index, count: 1, value: bytes });
-      else await reduction.add({ first: index, count: 1, value: bytes });
+      if (isAlone) parts.push({ first: index, count: 1, value: value as Uint8Array });
+      else await reduction.add({ first: index, count: 1, value });
     }
 
     for (const { first, count, value } of reduction.takeSubtrees())
@@ -113,8 +123,8 @@ export class IterativeMaster extends MasterRole<IterativeJob> {
   private position: Position = { model: undefined, state: undefined };
   /** The encoded `position`, for as long as it is small. It lets `update` be tried again without a new epoch. */
   private snapshot: Uint8Array | undefined;
-  /** Set once the position has too many objects to be rebuilt in every superstep. */
-  private isKeptAsReturned = false;
+  /** Set for a trusted job, and once the position has too many objects to be rebuilt in every superstep. */
+  private isKeptAsReturned = isTrusted(this.job);
 
   protected async begin(loadReports: readonly Report[]): Promise<MasterAnswer> {
     const { value, report } = await call(this.host, { fn: "init", superstep: 0 }, {}, async (ctx) =>
@@ -127,7 +137,8 @@ export class IterativeMaster extends MasterRole<IterativeJob> {
     this.tally = tally;
     this.position = decodeValue(snapshot) as Position;
     this.keepIfSmall(snapshot);
-    return Promise.resolve(this.release(supersteps, [], encodeInPlace(this.position.model, "model")));
+    const model = isTrusted(this.job) ? this.job.catchUp(this.position) : this.position.model;
+    return Promise.resolve(this.release(supersteps, [], encodeInPlace(model, "model")));
   }
 
   async update(superstep: number, { parts, reports }: Contribution, wantsSnapshot: boolean): Promise<MasterAnswer> {

@@ -2,7 +2,7 @@
 import { LockstepError } from "../../base/errors.js";
 import { wasmBase64 } from "./generated/wasm.js";
 
-/** The exports of ./assembly. Every argument is an address, a count or a coefficient. */
+/** The exports of ./assembly. Every argument is an address, a count or a coefficient. A few return a count or a sum. */
 type Kernels = Record<
   | "elementwise"
   | "logistic"
@@ -13,8 +13,18 @@ type Kernels = Record<
   | "sumGroups"
   | "gather"
   | "scatterAdd"
-  | "advanceRanks",
-  (...words: number[]) => void
+  | "advanceRanks"
+  | "walkForest"
+  | "binColumn"
+  | "addToMargins"
+  | "directSparse"
+  | "takeGradients"
+  | "sumLosses"
+  | "pickRows"
+  | "splitRows"
+  | "addToHistogram"
+  | "listEntries",
+  (...words: number[]) => number
 >;
 
 const pageBytes = 65_536;
@@ -84,13 +94,21 @@ export class Arena {
     return addresses;
   }
 
-  /** This view, like that of `words`, is valid until the next `keep` or `borrow`. */
+  /** This view, like those below, is valid until the next `keep` or `borrow`. */
   doubles(address: number, length: number): Float64Array {
     return new Float64Array(this.memory.buffer, address, length);
   }
 
   words(address: number, length: number): Uint32Array {
     return new Uint32Array(this.memory.buffer, address, length);
+  }
+
+  floats(address: number, length: number): Float32Array {
+    return new Float32Array(this.memory.buffer, address, length);
+  }
+
+  bytes(address: number, length: number): Uint8Array {
+    return new Uint8Array(this.memory.buffer, address, length);
   }
 
   /** Grows in large steps: V8 counts each growth as a new buffer of the whole size, and collects garbage for it. */

@@ -23,15 +23,14 @@ function problem({ seed, rows, dense, sparse, outputs, size }) {
     codes: x.map(() => Math.floor(random() * classes)),
     weights: numbers(rows).map(Math.abs),
   };
-  const classOfCode = Array.from({ length: classes }, (_, code) => classes - 1 - code);
-  const model = { coefficients: numbers(outputs * (dense + sparse), size), intercepts: numbers(outputs), classOfCode };
+  const model = { coefficients: numbers(outputs * (dense + sparse), size), intercepts: numbers(outputs) };
   return { x, input, model };
 }
 
-function plainLoop({ x, input, model: { coefficients, intercepts, classOfCode } }) {
+function plainLoop({ x, input, model: { coefficients, intercepts } }) {
   const sums = { loss: 0, correct: 0, gradient: coefficients.map(() => 0), interceptGradient: intercepts.map(() => 0) };
   x.forEach((row, r) => {
-    const [weight, wanted] = [input.weights[r], classOfCode[input.codes[r]]];
+    const [weight, wanted] = [input.weights[r], input.codes[r]];
     const own = [...intercepts].map((b, c) => row.reduce((sum, v, j) => sum + v * coefficients[c * row.length + j], b));
     const scores = own.length === 1 ? [0, ...own] : own;
     const top = Math.max(...scores);

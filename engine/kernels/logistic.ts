@@ -10,12 +10,12 @@ export interface SparseRows extends Pick<SparseTable, "offsets" | "indices" | "v
 
 interface LogisticInput {
   /** The dense features, a column each. */
-  readonly columns: readonly Float64Array[];
+  readonly columns: readonly ArrayLike<number>[];
   /** Subtracted from each dense column. */
   readonly centers?: ArrayLike<number>;
   /** Further features, numbered after the dense ones. */
   readonly sparse?: SparseRows;
-  /** Each row's class, or its index into `classOfCode`. */
+  /** The index of each row's class. */
   readonly codes: ArrayLike<number>;
   /** @default 1 for each row */
   readonly weights?: Float64Array;
@@ -26,8 +26,6 @@ interface LogisticModel {
   readonly coefficients: Float64Array;
   /** One intercept for each output. A single output is the log odds of class 1; several are a softmax. @default [0] */
   readonly intercepts?: ArrayLike<number>;
-  /** @default each code is its class */
-  readonly classOfCode?: ArrayLike<number>;
 }
 
 /** Weighted sums over rows. */
@@ -121,29 +119,36 @@ export class LogisticRows {
     }
   }
 
-  evaluate({ coefficients, intercepts = [0], classOfCode }: LogisticModel): LogisticSums {
+  /** Replaces the weight of each row. */
+  setWeights(weights: Float64Array): void {
+    let first = 0;
+    for (const { arena, tileCount, at } of this.blocks) {
+      const count = tileCount * tileRows;
+      arena.doubles(at.weights, count).set(weights.subarray(first, first + count));
+      first += count;
+    }
+  }
+
+  evaluate({ coefficients, intercepts = [0] }: LogisticModel): LogisticSums {
     const outputs = intercepts.length;
     const size = outputs * this.width;
     if (coefficients.length !== size) throw new RangeError(`Expected ${size} coefficients: ${coefficients.length}.`);
-    const classes = classOfCode ?? Array.from({ length: Math.max(2, outputs) }, (_, code) => code);
     const gradient = new Float64Array(size);
     const totals = new Float64Array(2 + outputs);
     for (const { arena, tileCount, at } of this.blocks) {
       const scratch = arena.borrow({
         coefficients: 8 * size,
         intercepts: 8 * outputs,
-        classes: 8 * classes.length,
         scores: 8 * tileRows * outputs,
         gradient: 16 * size,
         totals: 16 * totals.length,
       });
       arena.doubles(scratch.coefficients, size).set(coefficients);
       arena.doubles(scratch.intercepts, outputs).set(intercepts);
-      arena.doubles(scratch.classes, classes.length).set(classes);
       arena.kernels.logistic(
         ...[at.tiles, at.offsets, at.indices, at.values, at.codes, at.weights],
         ...[tileCount, this.columns, this.width, outputs],
-        ...[scratch.coefficients, scratch.intercepts, scratch.classes],
+        ...[scratch.coefficients, scratch.intercepts],
         ...[scratch.scores, scratch.gradient, scratch.totals],
       );
       addLanes(gradient, arena.doubles(scratch.gradient, 2 * size));

@@ -72,8 +72,9 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
   readonly partition: number;
   readonly cache: Map<unknown, unknown>;
   readonly arrived: readonly number[];
-  /** For the engine's own jobs. The public types do not show it. */
+  /** These two are for the engine's own jobs. The public types do not show them. */
   readonly outputFormat: OutputFormat | undefined;
+  readonly files: Host["files"];
   readonly #host: Host;
   readonly #site: CallSite;
   #report: Report | undefined;
@@ -91,6 +92,7 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
     this.params = host.params;
     this.partitions = host.partitions;
     this.outputFormat = host.outputFormat;
+    this.files = host.files;
     // The public types show each of these only to the functions that have it.
     this.partition = site.partition!;
     this.cache = extras.cache!;

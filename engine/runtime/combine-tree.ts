@@ -81,15 +81,19 @@ const bytesOf = (operand: Operand): Uint8Array =>
 /**
  * Combines two operands, whose memory the caller gives up. The result is encoded even if it is next combined on the
  * same thread, so that `combine` gets the same values under every placement. Only numbers and the small results of
- * `sum`, `min` and `max` skip this, since encoding leaves them as they are.
+ * `sum`, `min` and `max` skip this, since encoding leaves them as they are, and what `isPlain` vouches for.
  */
-function operandCombiner(combine: Combine, superstep: number): (a: Operand, b: Operand) => Promise<Operand> {
+function operandCombiner(
+  combine: Combine,
+  superstep: number,
+  isPlain: boolean,
+): (a: Operand, b: Operand) => Promise<Operand> {
   const wrapped = wrapCombine(combine, superstep);
   const isBuiltIn = combine === sum || combine === min || combine === max;
   return async (a, b) => {
     let value = wrapped(valueOf(a), valueOf(b));
     if (value instanceof Promise) value = await value;
-    if (typeof value === "number" || (isBuiltIn && !isLarge(a) && !isLarge(b))) return { value };
+    if (typeof value === "number" || ((isBuiltIn || isPlain) && !isLarge(a) && !isLarge(b))) return { value };
     const combined = joinPieces(encodeInPlace(value, "the result of combine"), isLarge(a) ? a : undefined);
     // Left to the garbage collector, large operands would pile up and bring on full collections.
     discard([a, b].filter((operand) => isLarge(operand) && operand !== combined && ownsBuffer(operand)));
@@ -108,12 +112,13 @@ export class Reduction {
     private readonly partitions: number,
     combine: Combine,
     private readonly superstep: number,
+    private readonly isPlain = false,
   ) {
-    this.combine = operandCombiner(combine, superstep);
+    this.combine = operandCombiner(combine, superstep, isPlain);
   }
 
   /** Adds a subtree, and combines it with each sibling that is at hand. Subtrees must come in ascending order. */
-  async add(subtree: Subtree<Uint8Array>): Promise<void> {
+  async add(subtree: Subtree<Operand>): Promise<void> {
     let right: Subtree<Operand> = subtree;
     while (this.subtrees.length > 0 && areSiblings(this.subtrees.at(-1)!, right, this.partitions)) {
       const left = this.subtrees.pop()!;
@@ -125,7 +130,11 @@ export class Reduction {
 
   /** Removes the subtrees that `add` has made, and returns them encoded. */
   takeSubtrees(): Subtree<Uint8Array>[] {
-    return this.subtrees.splice(0).map(({ first, count, value }) => ({ first, count, value: bytesOf(value) }));
+    return this.subtrees.splice(0).map(({ first, count, value }) => {
+      const bytes = bytesOf(value);
+      if (this.isPlain && bytes !== value && isLarge(bytes)) discard(value);
+      return { first, count, value: bytes };
+    });
   }
 
   /** Combines the parts of all threads on the master, pulling the large ones, and returns the encoded total. */

@@ -1,7 +1,7 @@
 // The seeded generator behind `ctx.random()`. Results depend on its sequence, which must not change.
 
 /** Murmur3's finaliser: each input bit changes about half of the output's. */
-function scramble(word: number): number {
+export function scramble(word: number): number {
   let x = Math.imul(word ^ (word >>> 16), 0x85ebca6b);
   x = Math.imul(x ^ (x >>> 13), 0xc2b2ae35);
   return x ^ (x >>> 16);

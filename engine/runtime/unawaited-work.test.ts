@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { expect, onTestFinished, test } from "vitest";
+import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { iterative, peers, RetryableError, runLocal, sum, vertexProgram } from "../../sdk/index.js";
 import { scratch } from "../../test/support/scratch.js";
 
@@ -12,7 +12,16 @@ const jobWith = (functions) =>
     update: (total) => ({ result: total }),
     ...functions,
   });
-const later = (action) => void setTimeout(action, 20);
+let pendingTimers = 0;
+function later(action) {
+  pendingTimers++;
+  setTimeout(() => {
+    pendingTimers--;
+    action();
+  }, 20);
+}
+// A job fails at its first late call. Timers that it leaves to the next test would hide that test's own.
+afterEach(() => vi.waitUntil(() => pendingTimers === 0, { interval: 5, timeout: 60_000 }));
 const edges = () => [join(scratch({ "edges.csv": "from,to\n1,2\n2,1\n" }), "edges.csv")];
 
 test.for([

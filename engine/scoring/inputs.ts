@@ -1,27 +1,46 @@
-// The features that a model takes, and how a row of named values becomes those features.
-import { inspect } from "node:util";
-import { LockstepError } from "../../base/errors.js";
-import { foldName } from "../../io/input/records/column-names.js";
-import type { Row } from "../../io/input/records/partition.js";
-import { Decimal } from "../../io/types/decimal.js";
-import { numberLikeValue, scalarText } from "../../io/types/scalars.js";
+// What a model reads from a row, and the features that this becomes.
 
 /** A class, in the type that all of its column's values share. */
 export type Label = number | boolean | string;
 
-/** What a model reads from a row. Its features are the numeric columns, then each level, then each sparse number. */
-export interface Inputs {
-  readonly numeric: readonly string[];
-  /** Levels are in ascending order. */
-  readonly categorical: readonly { readonly name: string; readonly levels: readonly string[] }[];
-  /** LIBSVM feature numbers, ascending. A model that has these has no columns. */
-  readonly sparse?: ArrayLike<number>;
+export interface CategoricalInput {
+  readonly name: string;
+  /** The empty text is the level of a blank. */
+  readonly levels: readonly string[];
+  /** The level that stands in for a blank. */
+  readonly fill?: string;
 }
 
-/** A row's features by index, ascending. Those left out are 0. */
+/** A model's features are the numeric columns, then each level, then each sparse number. */
+export interface Inputs {
+  readonly numeric: readonly string[];
+  readonly categorical: readonly CategoricalInput[];
+  /** LIBSVM feature numbers, ascending. A model that has these has no columns. */
+  readonly sparse?: readonly number[];
+  /** What stands in for a blank in each numeric column. Without it, only trees take a blank. */
+  readonly fills?: readonly number[];
+  /** The least and the greatest value that training met, of each numeric column or sparse number. */
+  readonly ranges?: readonly (readonly [number, number])[];
+  /** The words that mean a blank, in any letter case. A model of format 1 does not say. */
+  readonly missingValues?: readonly string[];
+  /** The columns in which blanks are expected, and which a row may therefore leave out. */
+  readonly optional?: readonly string[];
+}
+
+/**
+ * One row's features: the first `count` of `indices`, ascending, and their `values`. Those left out are 0. A blank that
+ * has no fill is NaN in a numeric column, and has no entry in a categorical one. Readers reuse one for all their rows.
+ */
 export interface Entries {
-  readonly indices: number[];
-  readonly values: number[];
+  count: number;
+  readonly indices: Int32Array;
+  readonly values: Float64Array;
+}
+
+/** Room for any row, with the indices of the numeric columns in place. */
+export function emptyEntries(inputs: Inputs): Entries {
+  const capacity = columnCount(inputs);
+  return { count: 0, indices: new Int32Array(capacity).map((_, at) => at), values: new Float64Array(capacity) };
 }
 
 export function featureCount({ numeric, categorical, sparse }: Inputs): number {
@@ -30,76 +49,31 @@ export function featureCount({ numeric, categorical, sparse }: Inputs): number {
 
 export function featureNames({ numeric, categorical, sparse = [] }: Inputs): string[] {
   const levelNames = categorical.flatMap(({ name, levels }) => levels.map((level) => `${name}=${level}`));
-  return [...numeric, ...levelNames, ...Array.from(sparse, String)];
+  return [...numeric, ...levelNames, ...sparse.map(String)];
 }
 
-export const unseenLevelRules = ["error", "ignore"] as const;
-
-/** What to do with a level that training never met: refuse the row, or let the column add nothing. */
-export type UnseenLevels = (typeof unseenLevelRules)[number];
-
-export function unseenLevelError(column: string, level: string): LockstepError {
-  const problem = `Column "${column}" holds ${JSON.stringify(level)}, which the model did not meet in training.`;
-  return new LockstepError("invalid", `${problem} To score such rows without that column, set unseenLevels=ignore.`);
+/** A model's columns are the numeric ones, then the categorical ones, then each sparse number. */
+export function columnNames({ numeric, categorical, sparse = [] }: Inputs): string[] {
+  return [...numeric, ...categorical.map(({ name }) => name), ...sparse.map(String)];
 }
 
-function cellOf(row: Row, column: string): unknown {
-  const keys = Object.hasOwn(row, column)
-    ? [column]
-    : Object.keys(row).filter((key) => foldName(key) === foldName(column));
-  const value = keys.length === 1 ? row[keys[0]!] : undefined;
-  if (value !== undefined && value !== null) return value;
-  throw new LockstepError("invalid", `The row has ${keys.length > 1 ? "several values" : "no value"} for "${column}".`);
+export function columnCount({ numeric, categorical, sparse }: Inputs): number {
+  return numeric.length + categorical.length + (sparse?.length ?? 0);
 }
 
-function numberOf(value: unknown, column: string): number {
-  const isDecimal = typeof value === "string" && /^\s*[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?\s*$/i.test(value);
-  const isNumber = isDecimal || typeof value === "number" || typeof value === "bigint" || value instanceof Decimal;
-  const number = isNumber ? Number(value) : numberLikeValue(typeof value === "string" ? value.trim() : value);
-  if (number !== undefined && Number.isFinite(number)) return number;
-  throw new LockstepError("invalid", `The row's "${column}" is ${inspect(value)}, which is not a finite number.`);
-}
-
-function textOf(value: unknown, column: string): string {
-  const text = scalarText(value);
-  if (text !== undefined) return text;
-  throw new LockstepError("invalid", `The row's "${column}" is ${inspect(value)}, where a single value is needed.`);
-}
-
-function sparseReader(numbers: ArrayLike<number>): (row: Row) => Entries {
-  const indexOf = new Map(Array.from(numbers, (number, index) => [number, index]));
-  return (row) => {
-    const entries = Object.entries(row).flatMap(([key, value]) => {
-      if (!/^\d+$/.test(key)) {
-        throw new LockstepError("invalid", `The model was trained on LIBSVM, and "${key}" is not a feature number.`);
-      }
-      const index = indexOf.get(Number(key));
-      return index === undefined ? [] : [{ index, value: numberOf(value, key) }];
-    });
-    entries.sort((a, b) => a.index - b.index);
-    return { indices: entries.map(({ index }) => index), values: entries.map(({ value }) => value) };
-  };
-}
-
-/** Turns an object keyed by column name, or by LIBSVM feature number, into a model's features. */
-export function rowReader({ numeric, categorical, sparse }: Inputs, unseenLevels: UnseenLevels): (row: Row) => Entries {
-  if (sparse) return sparseReader(sparse);
+/** The index of each categorical column's first feature. */
+export function firstLevels({ numeric, categorical }: Inputs): number[] {
   let next = numeric.length;
-  const lookups = categorical.map(({ name, levels }) => ({
-    name,
-    indexOf: new Map(levels.map((level) => [level, next++])),
-  }));
-  return (row) => {
-    const indices = numeric.map((_, index) => index);
-    const values = numeric.map((column) => numberOf(cellOf(row, column), column));
-    for (const { name, indexOf } of lookups) {
-      const level = textOf(cellOf(row, name), name);
-      const index = indexOf.get(level);
-      if (index === undefined && unseenLevels !== "ignore") throw unseenLevelError(name, level);
-      if (index === undefined) continue;
-      indices.push(index);
-      values.push(1);
-    }
-    return { indices, values };
-  };
+  return categorical.map(({ levels }) => {
+    const first = next;
+    next += levels.length;
+    return first;
+  });
+}
+
+/** For each feature, the index of its column. */
+export function columnsOfFeatures(inputs: Inputs): Int32Array {
+  const columns = new Int32Array(featureCount(inputs)).map((_, feature) => feature);
+  firstLevels(inputs).forEach((first, at) => columns.fill(inputs.numeric.length + at, first));
+  return columns;
 }

@@ -1,8 +1,10 @@
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { loadModel } from "../../sdk/index.js";
+import { loadModel as loadAnywhere } from "../../sdk/model.js";
 import { scratch } from "../../test/support/scratch.js";
+import { Arena } from "../kernels/arena.js";
 
 const saved = {
   format: "lockstep-model",
@@ -64,7 +66,7 @@ test("a LIBSVM model refuses named columns", async () => {
 });
 
 test.each([
-  [{ formatVersion: 2, kind: "forest" }, "has format version 2, and this Lockstep reads up to 1. Upgrade Lockstep."],
+  [{ formatVersion: 3, kind: "forest" }, "has format version 3, and this Lockstep reads up to 2. Upgrade Lockstep."],
   [{ format: undefined }, "is not a Lockstep model"],
   [{ kind: "forest" }, 'is damaged at "kind"'],
   [{ intercepts: [null] }, 'is damaged at "intercepts.0"'],
@@ -80,4 +82,74 @@ test.each([
 test("a missing or cut-off file is named", async () => {
   const folder = scratch({ "cut.json": '{"format":' });
   for (const name of ["cut.json", "absent.json"]) await expect(loadModel(join(folder, name))).rejects.toThrow(name);
+});
+
+const forest = {
+  ...saved,
+  formatVersion: 2,
+  kind: "boosted-trees",
+  inputs: { ...saved.inputs, missingValues: [] },
+  classes: undefined,
+  features: ["plan", "age"],
+  base: [100],
+  trees: [
+    {
+      left: [1, 0, 3, 0, 0],
+      column: [0, 0, 1, 0, 0],
+      value: [0.1, 1, 0, 2, 3],
+      blankGoesRight: [1, 0, 0, 0, 0],
+      levels: [null, null, [1], null, null],
+      gain: [1, 0, 1, 0, 0],
+      cover: [3, 1, 2, 1, 1],
+    },
+  ],
+};
+
+describe.each([
+  ["lockstep", loadModel],
+  ["lockstep/model", loadAnywhere],
+])("trees in %s", (_, load) => {
+  test("compare 32-bit floats, and send blanks and new levels their way", async () => {
+    const { predict } = await load(forest);
+    const rows = [
+      [0.09, "paid"],
+      [0.1 - 1e-12, "paid"],
+      [null, "paid"],
+      [1e300, "free"],
+      [5, null],
+      [5, "gold"],
+    ];
+    expect(rows.map(([age, plan]) => predict({ age, plan }).prediction)).toEqual([101, 103, 103, 102, 102, 102]);
+    const strict = await load(forest, { unseenLevels: "error" });
+    expect(() => strict.predict({ age: 5, plan: "gold" })).toThrow('holds "gold"');
+  });
+
+  test("give a clear error or a number, whatever part of the file is changed", async () => {
+    const paths = (value, path = []) =>
+      typeof value === "object" && value
+        ? [path, ...Object.keys(value).flatMap((key) => paths(value[key], [...path, key]))]
+        : [path];
+    for (const path of paths(forest).slice(1)) {
+      for (const wrong of [undefined, null, -1, 0, 1, 2, 99, 0.5, 1e300, "x", [], [7], {}]) {
+        const copy = structuredClone(forest);
+        path.slice(0, -1).reduce((parent, key) => parent[key], copy)[path.at(-1)] = wrong;
+        const outcome = await load(copy)
+          .then(({ predict }) => predict({ age: 5, plan: "paid" }).prediction)
+          .catch((error) => error.code);
+        expect(outcome === "invalid" || Number.isFinite(outcome), `${path.join(".")} = ${JSON.stringify(wrong)}`).toBe(
+          true,
+        );
+      }
+    }
+  });
+});
+
+test("a model scores as before after the memory of its kernel has grown", async () => {
+  const { predict } = await loadModel(forest);
+  Arena.withCapacity(0).keep({ room: 2 ** 26 });
+  expect(predict({ age: 5, plan: "paid" }).prediction).toBe(103);
+});
+
+test("lockstep/model reads no files", async () => {
+  await expect(loadAnywhere("model.json")).rejects.toThrow("Pass the parsed JSON");
 });

@@ -1,6 +1,7 @@
 // Predictions from a saved model of any kind, one row at a time.
+import { forestScorer, type Forest, type TreeWalker } from "./forest.js";
 import { featureCount, type Entries, type Label } from "./inputs.js";
-import type { SavedModel } from "./model-file.js";
+import type { Saved, SavedModel } from "./model-file.js";
 
 export interface Prediction {
   /** The likeliest class, the predicted quantity, or the index of the nearest center. */
@@ -13,27 +14,37 @@ export interface Prediction {
   distance?: number;
 }
 
-type Saved<Kind> = Extract<SavedModel, { kind: Kind }>;
+export type Scorer = (row: Entries) => Prediction;
 
-function weightedSum({ indices, values }: Entries, coefficients: readonly number[], intercept: number): number {
+function weightedSum({ count, indices, values }: Entries, coefficients: readonly number[], intercept: number): number {
   let sum = intercept;
-  for (let entry = 0; entry < indices.length; entry++) sum += coefficients[indices[entry]!]! * values[entry]!;
+  for (let entry = 0; entry < count; entry++) sum += coefficients[indices[entry]!]! * values[entry]!;
   return sum;
 }
 
-function toDense({ indices, values }: Entries, width: number): Float64Array {
+function toDense({ count, indices, values }: Entries, width: number): Float64Array {
   const features = new Float64Array(width);
-  for (let entry = 0; entry < indices.length; entry++) features[indices[entry]!] = values[entry]!;
+  for (let entry = 0; entry < count; entry++) features[indices[entry]!] = values[entry]!;
   return features;
 }
 
-function classify(scores: readonly number[], classes: readonly Label[]): Prediction {
-  const likeliest = scores.reduce((best, score, index) => (score > scores[best]! ? index : best), 0);
-  const odds = scores.map((score) => Math.exp(score - scores[likeliest]!));
-  const total = odds.reduce((sum, value) => sum + value);
-  const probabilities = odds.map((value) => value / total);
+/** `outputs` go through a softmax. A single one is the log odds of the second class. */
+function classify(outputs: ArrayLike<number>, classes: readonly Label[]): Prediction {
+  const probabilities = outputs.length === 1 ? [0, outputs[0]!] : Array.from(outputs);
+  let likeliest = 0;
+  for (let at = 1; at < probabilities.length; at++) if (probabilities[at]! > probabilities[likeliest]!) likeliest = at;
+  const greatest = probabilities[likeliest]!;
+  let total = 0;
+  for (let at = 0; at < probabilities.length; at++) {
+    probabilities[at] = Math.exp(probabilities[at]! - greatest);
+    total += probabilities[at]!;
+  }
+  for (let at = 0; at < probabilities.length; at++) probabilities[at]! /= total;
   return { prediction: classes[likeliest]!, probability: probabilities[likeliest]!, probabilities };
 }
+
+const predictionFrom = (outputs: ArrayLike<number>, classes: readonly Label[] | undefined): Prediction =>
+  classes ? classify(outputs, classes) : { prediction: outputs[0]! };
 
 function nearestCenter({ centers }: Saved<"k-means">, point: Float64Array): Prediction {
   let prediction = 0;
@@ -52,30 +63,40 @@ function nearestCenter({ centers }: Saved<"k-means">, point: Float64Array): Pred
   return { prediction, distance: Math.sqrt(least) };
 }
 
-function runNetwork({ means, scales, layers, classes }: Saved<"neural-network">, features: Float64Array): Prediction {
+function runNetwork({ means, scales, layers }: Saved<"neural-network">, features: Float64Array): number[] {
   let values = means.map((mean, at) => (features[at]! - mean) / scales[at]!);
   for (const layer of layers) {
-    const input = { indices: values.map((_, at) => at), values };
+    const input = values;
     const floor = layer === layers.at(-1) ? -Infinity : 0;
-    values = layer.weights.map((weights, unit) => Math.max(floor, weightedSum(input, weights, layer.biases[unit]!)));
+    values = layer.weights.map((weights, unit) => {
+      let sum = layer.biases[unit]!;
+      for (let at = 0; at < input.length; at++) sum += weights[at]! * input[at]!;
+      return Math.max(floor, sum);
+    });
   }
-  return classes ? classify(values, classes) : { prediction: values[0]! };
+  return values;
 }
 
-/** Both the predict job and `loadModel` score with this, so they agree to the bit. */
-export function score(model: SavedModel, row: Entries): Prediction {
+/** Training, `predict`, `evaluate` and `loadModel` all score with this, so they agree to the bit. */
+export function scorerOf(model: SavedModel, walkerOf: (forest: Forest) => TreeWalker): Scorer {
+  const width = featureCount(model.inputs);
   switch (model.kind) {
     case "logistic-regression": {
-      const scores = model.coefficients.map((coefficients, at) =>
-        weightedSum(row, coefficients, model.intercepts[at]!),
-      );
-      return classify(scores.length === 1 ? [0, ...scores] : scores, model.classes);
+      const { coefficients, intercepts, classes } = model;
+      return (row) => {
+        const outputs = coefficients.map((own, at) => weightedSum(row, own, intercepts[at]!));
+        return classify(outputs, classes);
+      };
     }
     case "linear-regression":
-      return { prediction: weightedSum(row, model.coefficients, model.intercept) };
+      return (row) => ({ prediction: weightedSum(row, model.coefficients, model.intercept) });
     case "k-means":
-      return nearestCenter(model, toDense(row, featureCount(model.inputs)));
+      return (row) => nearestCenter(model, toDense(row, width));
     case "neural-network":
-      return runNetwork(model, toDense(row, featureCount(model.inputs)));
+      return (row) => predictionFrom(runNetwork(model, toDense(row, width)), model.classes);
+    case "boosted-trees": {
+      const outputsFor = forestScorer(model, walkerOf(model));
+      return (row) => predictionFrom(outputsFor(row), model.classes);
+    }
   }
 }

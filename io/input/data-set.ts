@@ -16,6 +16,7 @@ import {
   type Input,
   type PartitionInput,
 } from "./records/file-reader.js";
+import { failsOnMissing } from "./records/options.js";
 import type { InputDescription } from "./records/partition.js";
 import type { RowSink, SlotPlan } from "./records/row-sink.js";
 
@@ -129,7 +130,7 @@ export async function inputTypes(input: Input): Promise<ReadonlyMap<string, Colu
 
 /** Refuses a file that lacks a column, unless `--missing` says what to do without a value. */
 export function checkMayLack({ options }: Input, { file, columns }: FillableFile, name: string): void {
-  if (options.missing !== "error") return;
+  if (!failsOnMissing(options)) return;
   const remedy = " Other files have it. To read it as missing here, give --missing skip or --missing fill=NUMBER.";
   throw noColumnError(file.path, name, columns, remedy);
 }
@@ -215,4 +216,12 @@ export async function fillFromSlices(
   }
   if (sink.rowsSkipped > 0) countRows("input.rowsSkipped", sink.rowsSkipped);
   if (sink.valuesFilled > 0) countRows("input.valuesFilled", sink.valuesFilled);
+}
+
+/** Fills a sink with the columns that it names. */
+export function fillTable(input: PartitionInput, sink: RowSink, relied?: Survey): Promise<void> {
+  return fillFromSlices(input, sink, async (file) => {
+    const reader = await openFile(file, input.options);
+    return reader && { reader, plan: planSlots(input, reader, sink.names, relied) };
+  });
 }

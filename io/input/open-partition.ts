@@ -3,12 +3,11 @@ import { LockstepError } from "../../base/errors.js";
 import {
   checkHasInput,
   checkMayLack,
-  fillFromSlices,
+  fillTable,
   firstNonEmptyFile,
   folderValues,
   indexOf,
   namedColumns,
-  planSlots,
   surveyInput,
   type Survey,
 } from "./data-set.js";
@@ -16,8 +15,9 @@ import type { Slice } from "./files/split.js";
 import { SparseBuilder } from "./formats/libsvm.js";
 import { openFile, openLines } from "./formats/open-file.js";
 import { nameMatcher, resolveColumns } from "./records/column-names.js";
-import type { FileReader, PartitionInput } from "./records/file-reader.js";
+import type { FileReader, Input, PartitionInput } from "./records/file-reader.js";
 import type { Partition, Row, SparseTable, Table } from "./records/partition.js";
+import { RawTableBuilder, type RawRequest, type RawTable } from "./records/raw-table.js";
 import { TableBuilder } from "./records/table-builder.js";
 import { splitLines } from "./text/grammar.js";
 import { readSlice } from "./text/read-slice.js";
@@ -28,7 +28,12 @@ export interface InputReporter extends Pick<PartitionInput, "countRows" | "warn"
   readonly onRead?: () => void;
 }
 
+/** A partition, with what only the engine and the built-in jobs use. */
 export type OpenPartition = Partition & {
+  /** The whole job's input. */
+  readonly input: Input;
+  /** Like `table`, but it leaves missing values to the caller. */
+  rawTable(request: RawRequest): Promise<RawTable>;
   /** How many records the last complete read gave. Undefined until one has reached the end. */
   readonly recordsRead: number | undefined;
   /** Throws if a read of a whole table is under way. The error's stack has the line that started it. */
@@ -88,10 +93,15 @@ async function readTable(
   relied: Survey | undefined,
 ): Promise<Table> {
   const table = new TableBuilder(await spellingsOf(spec, [...numbers, ...texts]), numbers.length, spec.options);
-  await fillFromSlices(spec, table, async (file) => {
-    const reader = await openFile(file, spec.options);
-    return reader && { reader, plan: planSlots(spec, reader, table.names, relied) };
-  });
+  await fillTable(spec, table, relied);
+  return table.finish();
+}
+
+async function readRawTable(spec: PartitionInput, request: RawRequest, relied: Survey | undefined): Promise<RawTable> {
+  const { numbers, texts, copies = [], missingValues = spec.options.missingValues } = request;
+  const options = missingValues === spec.options.missingValues ? spec.options : { ...spec.options, missingValues };
+  const table = new RawTableBuilder(await spellingsOf(spec, [...numbers, ...texts, ...copies]), request, options);
+  await fillTable({ ...spec, options }, table, relied);
   return table.finish();
 }
 
@@ -151,6 +161,7 @@ export function openPartition(
   return {
     index: spec.index,
     count: spec.count,
+    input: spec,
     get recordsRead() {
       return recordsRead;
     },
@@ -168,6 +179,7 @@ export function openPartition(
       return structuredClone(relied.description);
     },
     table: (names) => counted(() => readTable(spec, names, relied)),
+    rawTable: (request) => counted(() => readRawTable(spec, request, relied)),
     sparse: () => counted(() => readSparse(spec)),
     // Reading edges leaves `recordsRead` unset, because a graph may have vertices and no edges.
     edges: (columns = {}) => tracked(async () => (await import("./edges/read-edges.js")).readEdges(spec, columns)),

@@ -47,8 +47,8 @@ export function numberLikeValue(value: unknown): number | undefined {
 function bytesText(bytes: Uint8Array): string {
   const escape = (character: string): string =>
     `\\x${character.charCodeAt(0).toString(16).toUpperCase().padStart(2, "0")}`;
-  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)
-    .toString("latin1")
+  return Array.from(bytes, (byte) => String.fromCharCode(byte))
+    .join("")
     .replace(/[^ -~]|[\\'"]/g, escape);
 }
 

@@ -1,26 +1,28 @@
 // The `k-means` job: k-means|| seeding, then Lloyd's algorithm, one superstep an iteration.
 import * as z from "zod";
-import { LockstepError } from "../../base/errors.js";
-import { featureCount, featureNames, type Inputs } from "../../engine/scoring/inputs.js";
+import { featureNames } from "../../engine/scoring/inputs.js";
+import type { Saved } from "../../engine/scoring/model-file.js";
 import type { Context } from "../../sdk/index.js";
 import { figureTable, textTable } from "../builtin.js";
-import { featureParams, type Features } from "./dataset/dataset.js";
+import { refuse } from "./dataset/columns.js";
+import type { Features } from "./dataset/features.js";
+import { earlierFeatures, widened, type Problem } from "./dataset/problem.js";
 import { clusterRows, meansOf, mergeClusters, recluster, type Clusters } from "./optimizer/lloyd.js";
 import { toRows } from "./optimizer/vectors.js";
-import { saveModel, trainingBuiltin, warnOfLimit } from "./training-job.js";
+import { trainingBuiltin } from "./training/job.js";
+import { limitWarning, type Fitted } from "./training/learner.js";
 
-const params = z.object({
+const settings = {
   k: z.int().min(1).max(10_000),
-  ...featureParams,
   tolerance: z.number().min(0).default(1e-6),
   maxIterations: z.int().min(1).default(1_000),
-});
-
-type Params = z.infer<typeof params>;
+};
 
 interface Model {
-  readonly inputs: Inputs;
-  /** Until `seedingSupersteps` have passed, these are the candidates of k-means||. */
+  readonly k: number;
+  readonly width: number;
+  /** It counts from 1 once the seeding is over. Before that, the centers are the candidates of k-means||. */
+  readonly iteration: number;
   readonly centers: Float64Array;
 }
 
@@ -40,26 +42,45 @@ const minDraws = 16;
 const maxRefills = 8;
 
 /** Exactly k centers, also when the superstep limit cuts the seeding short. */
-function firstCenters({ inputs, centers }: Model, k: number): Float64Array {
-  return Float64Array.from({ length: k * featureCount(inputs) }, (_, at) => centers[at % centers.length]!);
+function firstCenters({ k, width, centers }: Model): Float64Array {
+  return Float64Array.from({ length: k * width }, (_, at) => centers[at % centers.length]!);
+}
+
+function earlierCenters(problem: Problem, k: number): Float64Array {
+  const { centers } = problem.earlier as Saved<"k-means">;
+  if (centers.length !== k) refuse(`k is ${k}, but the given model has ${centers.length} centers.`);
+  const places = earlierFeatures(problem);
+  return Float64Array.from(
+    centers.flatMap((center) => [
+      ...widened(
+        center,
+        places,
+        problem.means.map(() => 0),
+      ),
+    ]),
+  );
 }
 
 type Sizes = Pick<Clusters, "sizes" | "inertia">;
 
-function finish(ctx: Context<Params>, model: Model, { sizes, inertia }: Sizes, converged: boolean): { result: Result } {
-  const { inputs } = model;
-  const centers = toRows(firstCenters(model, ctx.params.k), featureCount(inputs));
-  if (!converged) warnOfLimit(ctx, "maxIterations");
-  saveModel(ctx, { kind: "k-means", inputs, centers });
-  const rows = sizes.reduce((sum, size) => sum + size);
-  return { result: { features: featureNames(inputs), centers, sizes: [...sizes], inertia, rows, converged } };
+function finish(
+  { inputs }: Problem,
+  model: Model,
+  { sizes, inertia }: Sizes,
+  converged: boolean,
+  ctx: Context<unknown>,
+): { fitted: Fitted } {
+  const centers = toRows(firstCenters(model), model.width);
+  const figures = { features: featureNames(inputs), centers, sizes: [...sizes], inertia };
+  const warnings = converged ? [] : [limitWarning(ctx, "maxIterations")];
+  return { fitted: { model: { kind: "k-means", inputs, centers }, converged, figures, warnings } };
 }
 
-function seed({ centers }: Model, clusters: Clusters, ctx: Context<Params>): Float64Array {
-  if (ctx.superstep < seedingSupersteps) {
+function seed({ k, iteration, centers }: Model, clusters: Clusters, ctx: Context<unknown>): Float64Array {
+  if (iteration < 0) {
     return Float64Array.from([centers, ...clusters.picked.map(({ point }) => point)].flatMap((values) => [...values]));
   }
-  return recluster({ points: meansOf(centers, clusters), weights: clusters.sizes }, ctx.params.k, () => ctx.random());
+  return recluster({ points: meansOf(centers, clusters), weights: clusters.sizes }, k, () => ctx.random());
 }
 
 /** One step of Lloyd's algorithm. An empty cluster starts again at one of the rows farthest from their centers. */
@@ -69,51 +90,53 @@ function moveCenters({ centers }: Model, clusters: Clusters): Float64Array {
   const empty = [...sizes.keys()].filter((center) => sizes[center] === 0);
   if (empty.length > 0 && picked.length === 0) {
     const distinct = sizes.length - empty.length;
-    throw new LockstepError("invalid", `k is ${sizes.length}, but the input has only ${distinct} distinct rows.`);
+    refuse(`k is ${sizes.length}, but the input has only ${distinct} distinct rows.`);
   }
   picked.slice(0, empty.length).forEach(({ point }, at) => moved.set(point, empty[at]! * point.length));
   return moved;
 }
 
-export const builtin = trainingBuiltin<Params, Features, Model, undefined, Clusters, Result>({
-  params,
-  labelKind: () => "none",
+export const builtin = trainingBuiltin<typeof settings, Features, Model, undefined, Clusters>({
+  kind: "k-means",
+  settings,
   prepare: (dataset) => dataset,
   combine: mergeClusters,
 
-  start({ inputs, rows, means, variances }, ctx) {
-    const { k } = ctx.params;
-    if (rows < k) throw new LockstepError("invalid", `k is ${k}, but the input has only ${rows} rows.`);
-    const model = { inputs, centers: means };
+  start({ problem, settings: { k } }, ctx) {
+    const { rows, means, variances, earlier } = problem;
+    if (rows < k) refuse(`k is ${k}, but the input has only ${rows} rows.`);
+    const sizes = { k, width: means.length };
+    if (earlier) return { step: { ...sizes, iteration: 1, centers: earlierCenters(problem, k) }, state: undefined };
+    const model = { ...sizes, iteration: 1 - seedingSupersteps, centers: means };
     const inertia = rows * variances.reduce((sum, variance) => sum + variance);
     ctx.metric("inertia", inertia);
-    if (ctx.isLast) return finish(ctx, model, { sizes: new Float64Array(k).fill(rows, 0, 1), inertia }, false);
-    return { model, state: undefined };
+    if (!ctx.isLast) return { step: model, state: undefined };
+    return finish(problem, model, { sizes: new Float64Array(k).fill(rows, 0, 1), inertia }, false, ctx);
   },
 
-  compute(features, model, ctx) {
-    const { k } = ctx.params;
-    if (ctx.isLast) return clusterRows(features, { ...model, centers: firstCenters(model, k), picks: 0 });
-    if (ctx.superstep > seedingSupersteps) return clusterRows(features, { ...model, picks: maxRefills });
-    const picks = ctx.superstep < seedingSupersteps ? Math.max(minDraws, 2 * k) : 0;
-    return clusterRows(features, { ...model, picks, random: () => ctx.random() });
+  compute(features, model, _rows, ctx) {
+    const { k, iteration, centers } = model;
+    if (ctx.isLast) return clusterRows(features, { centers: firstCenters(model), picks: 0 });
+    if (iteration > 0) return clusterRows(features, { centers, picks: maxRefills });
+    const picks = iteration < 0 ? Math.max(minDraws, 2 * k) : 0;
+    return clusterRows(features, { centers, picks, random: () => ctx.random() });
   },
 
-  update(clusters, { model }, ctx) {
+  update(clusters, { step: model }, fit, ctx) {
     const { sizes, inertia } = clusters;
-    const iteration = ctx.superstep - seedingSupersteps;
+    const { iteration } = model;
     ctx.metric("inertia", inertia);
     if (iteration > 0 && !sizes.includes(0)) {
       const shift = meansOf(model.centers, clusters).reduce((sum, to, at) => sum + (to - model.centers[at]!) ** 2, 0);
       const meanDistance = inertia / sizes.reduce((sum, size) => sum + size);
-      if (shift <= ctx.params.tolerance * meanDistance) return finish(ctx, model, clusters, true);
+      if (shift <= fit.settings.tolerance * meanDistance) return finish(fit.problem, model, clusters, true, ctx);
     }
-    if (ctx.isLast || iteration >= ctx.params.maxIterations) return finish(ctx, model, clusters, false);
+    if (ctx.isLast || iteration >= fit.settings.maxIterations) return finish(fit.problem, model, clusters, false, ctx);
     const centers = iteration > 0 ? moveCenters(model, clusters) : seed(model, clusters, ctx);
-    return { model: { ...model, centers }, state: undefined };
+    return { step: { ...model, iteration: iteration + 1, centers }, state: undefined };
   },
 
-  summarize({ features, centers, sizes, inertia, rows, converged }) {
+  summarize({ features, centers, sizes, inertia, rows, converged }: Result) {
     const clusters = centers.map((center, index) => [index, sizes[index], ...center]);
     return `${textTable([["cluster", "size", ...features], ...clusters])}\n\n${figureTable({ rows, inertia, converged })}`;
   },

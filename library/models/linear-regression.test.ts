@@ -74,10 +74,44 @@ test("without a penalty, a column's first level is the reference", async () => {
   expect(relativeError([intercept, ...coefficients.toSpliced(2, 1)], expected)).toBeLessThan(1e-10);
 });
 
-test("names collinear and constant columns, which a penalty makes acceptable", async () => {
+test("names collinear columns, which a penalty makes acceptable", async () => {
   const path = csvFile(x.map(([a, b], row) => ({ a, other: row, b, sum: a + b + 5, one: 0.1, target: y[row] })));
-  await expect(fit(path)).rejects.toThrow('"sum" is collinear with "a", "b"; "one" is constant.');
+  await expect(fit(path)).rejects.toThrow('"sum" is collinear with "a", "b". Leave');
   expect((await fit(path, { l2: 1e-6 })).r2).toBeCloseTo((await fit(path, { exclude: "sum,one" })).r2, 8);
+});
+
+test("a constant column, and a level that other features imply, get the coefficient 0", async () => {
+  const town = (row) => ["Bern", "Oslo", "Basel"][row % 3];
+  const records = x.map(([a, b], row) => ({
+    a,
+    one: 0.1,
+    b,
+    town: town(row),
+    land: row % 3 === 1 ? "NO" : "CH",
+    target: y[row],
+  }));
+  const { result, warnings } = await runLocal(job, { inputs: [csvFile(records)], params: { label: "target" } });
+  const plain = await fit(csvFile(records), { exclude: "one,land" });
+  expect(result.features.slice(1, 2).concat(result.features.slice(-2))).toEqual(["one", "land=CH", "land=NO"]);
+  expect(relativeError(result.coefficients, [...plain.coefficients.toSpliced(1, 0, 0), 0, 0])).toBeLessThan(1e-10);
+  expect(warnings).toEqual([expect.stringContaining('other features: "one" and "land=NO".')]);
+});
+
+test.each([0, 0.5])("without an intercept and with l2=%d, it goes through the origin", async (l2) => {
+  const path = csvFile(x.map(([a, b], row) => ({ a, b, shop: "pqr"[row % 3], target: y[row] })));
+  const { intercept, coefficients, r2 } = await fit(path, { intercept: false, l2 });
+  const rows = x.map((row, r) => [...row, ...[0, 1, 2].map((level) => Number(r % 3 === level))]);
+  const mean = (term) => rows.reduce((sum, row, r) => sum + term(row, r), 0) / rows.length;
+  const matrix = rows[0].map((_, i) => rows[0].map((_, j) => mean((row) => row[i] * row[j]) + (i === j ? l2 : 0)));
+  const expected = solve(
+    matrix,
+    rows[0].map((_, i) => mean((row, r) => row[i] * y[r])),
+  );
+  expect(intercept).toBe(0);
+  expect(relativeError(coefficients, expected)).toBeLessThan(1e-10);
+  const error = mean((row, r) => row.reduce((rest, value, j) => rest - value * expected[j], y[r]) ** 2);
+  const average = mean((_, r) => y[r]);
+  expect(r2).toBeCloseTo(1 - error / mean((_, r) => (y[r] - average) ** 2), 10);
 });
 
 test("sees collinearity through the rounding of large values", async () => {
@@ -87,7 +121,7 @@ test("sees collinearity through the rounding of large values", async () => {
 
 test("a constant label is fitted exactly", async () => {
   const result = await fit(labelled([[1], [2], [4]], [7, 7, 7]).path);
-  expect(result).toEqual({ features: ["x0"], coefficients: [0], intercept: 7, r2: 1, rows: 3 });
+  expect(result).toMatchObject({ features: ["x0"], coefficients: [0], intercept: 7, r2: 1, rows: 3 });
 });
 
 test("refuses too few rows and too many features", async () => {

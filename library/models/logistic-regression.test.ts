@@ -72,6 +72,17 @@ test("a categorical column is a feature for each level, whichever partitions hol
   expectToMatch(result, newton({ x: expanded, y, l2: 0.01 }));
 });
 
+test("without an intercept, the gradient of the coefficients alone is 0", async () => {
+  const { x, y } = noisyRows(200);
+  const shifted = x.map(([a, b]) => [a + 3, b]);
+  const { result } = await train(labelled(shifted, y).path, { intercept: false, l2: 0.01 });
+  const [u, v] = result.coefficients;
+  const slope = (j) =>
+    shifted.reduce((sum, row, r) => sum + (1 / (1 + Math.exp(-u * row[0] - v * row[1])) - y[r]) * row[j], 0) / 200;
+  expect(result).toMatchObject({ intercept: 0, converged: true });
+  expect([slope(0) + 0.01 * u, slope(1) + 0.01 * v]).toEqual([expect.closeTo(0, 7), expect.closeTo(0, 7)]);
+});
+
 test("LIBSVM features are the numbers that occur, from 0 to very large", async () => {
   const { x, y } = noisyRows(60);
   const path = textFile("a.libsvm", x.map(([a, b], row) => `${y[row] + (row % 2)} 0:${a} 4000000000:${b}\n`).join(""));

@@ -1,43 +1,45 @@
 // The `logistic-regression` job: L-BFGS on the penalised log loss, one superstep an evaluation.
 import * as z from "zod";
-import type { LogisticSums } from "../../engine/kernels/logistic.js";
 import { featureNames, type Label } from "../../engine/scoring/inputs.js";
-import type { Context } from "../../sdk/index.js";
+import type { Saved } from "../../engine/scoring/model-file.js";
 import { figureTable, textTable } from "../builtin.js";
-import { labelledParams } from "./dataset/dataset.js";
+import { refuse } from "./dataset/columns.js";
+import { maxClasses } from "./dataset/labels.js";
+import { earlierFeatures, widened, type Problem } from "./dataset/problem.js";
+import { spreadsOf } from "./metric/importance.js";
 import {
   addSums,
-  fitAt,
+  evaluate,
+  modelAt,
   objectiveOf,
-  parametersAt,
+  pointOf,
   prepare,
-  priorFit,
+  priorOf,
   sumOverRows,
+  uncentered,
   type Data,
-  type Fit,
   type Model,
   type Objective,
+  type Quality,
+  type Sums,
 } from "./objective/log-loss.js";
 import { advance, isStuck, nextPoint, searchFrom, type Sample, type Search } from "./optimizer/lbfgs.js";
-import { dot, toRows } from "./optimizer/vectors.js";
-import { saveModel, trainingBuiltin, warnOfLimit } from "./training-job.js";
+import { trainingBuiltin } from "./training/job.js";
+import { limitWarning, type Fitted } from "./training/learner.js";
 
-const params = z.object({
-  ...labelledParams,
+const settings = {
   l2: z.number().min(0).optional(),
+  intercept: z.boolean().default(true),
   tolerance: z.number().positive().default(1e-9),
   maxIterations: z.int().min(1).default(10_000),
-});
-
-type Params = z.infer<typeof params>;
+};
 
 interface State {
   readonly objective: Objective;
-  readonly classes: Label[];
-  readonly rows: number;
+  readonly iteration: number;
   /** Where the partitions are evaluating the objective. */
   readonly point: Float64Array;
-  readonly search?: Search<Fit & Sample>;
+  readonly search?: Search<Quality & Sample>;
 }
 
 /** With more than two classes, there is a row of coefficients and an intercept for each. */
@@ -52,72 +54,82 @@ interface Result {
   converged: boolean;
 }
 
-function finish(ctx: Context<Params>, model: Model, state: State, fit: Fit, converged: boolean): Result {
-  const { inputs, means } = model;
-  const { objective, classes, rows } = state;
-  const centered = parametersAt(objective, fit.point);
-  const coefficients = toRows(centered.coefficients, means.length);
-  const intercepts = coefficients.map(
-    (row, output) => centered.intercepts[output]! - dot(Float64Array.from(row), means),
-  );
-  saveModel(ctx, { kind: "logistic-regression", inputs, classes, coefficients, intercepts });
-  if (objective.l2 === 0 && fit.accuracy === 1) {
-    ctx.log.warn("The classes can be separated, so with l2=0 no coefficients are best. Set l2 above 0.");
+/** `shortfall` says why it has not converged, if it has not. */
+function finish(problem: Problem, objective: Objective, quality: Quality, shortfall?: string): { fitted: Fitted } {
+  const { inputs } = problem;
+  const { loss, accuracy } = quality;
+  const classes = problem.target!.classes!;
+  const { coefficients, intercepts } = uncentered(modelAt(objective, quality.point));
+  const warnings = shortfall === undefined ? [] : [shortfall];
+  if (objective.l2 === 0 && accuracy === 1) {
+    warnings.push("The classes can be separated, so with l2=0 no coefficients are best. Set l2 above 0.");
   }
-  return {
-    features: featureNames(inputs),
-    coefficients: objective.outputs === 1 ? coefficients[0]! : coefficients,
-    intercept: objective.outputs === 1 ? intercepts[0]! : intercepts,
-    classes,
-    loss: fit.loss,
-    accuracy: fit.accuracy,
-    rows,
-    converged,
+  const terms =
+    objective.outputs === 1
+      ? { coefficients: coefficients[0], intercept: intercepts[0] }
+      : { coefficients, intercept: intercepts };
+  const fitted: Fitted = {
+    model: { kind: "logistic-regression", inputs, classes, coefficients, intercepts },
+    converged: shortfall === undefined,
+    figures: { features: featureNames(inputs), ...terms, classes, loss, accuracy },
+    importance: spreadsOf(coefficients, problem),
+    warnings,
   };
+  return { fitted };
 }
 
-export const builtin = trainingBuiltin<Params, Data, Model, State, LogisticSums, Result>({
-  params,
-  labelKind: () => "class",
+function earlierPoint(problem: Problem, objective: Objective): Float64Array {
+  const { coefficients, intercepts } = problem.earlier as Saved<"logistic-regression">;
+  const places = earlierFeatures(problem);
+  const zeros = new Float64Array(problem.means.length);
+  return pointOf(
+    objective,
+    coefficients.map((row) => widened(row, places, zeros)),
+    intercepts,
+  );
+}
+
+export const builtin = trainingBuiltin<typeof settings, Data, Model, State, Sums>({
+  kind: "logistic-regression",
+  settings,
+  supervision: { tasks: ["classification"], maxWholeClasses: maxClasses },
+  copiesNumbers: true,
   prepare,
   compute: sumOverRows,
   combine: addSums,
 
-  start(statistics, ctx) {
-    const { inputs, means, rows } = statistics;
-    const classes = statistics.classes!;
-    const objective = objectiveOf(statistics, classes, ctx.params.l2);
-    const prior = priorFit(objective, classes);
-    const model = { inputs, means, classOfText: classes.indexOfText, ...parametersAt(objective, prior.point) };
-    const state = { objective, classes: classes.labels, rows, point: prior.point };
-    ctx.metric("loss", prior.loss);
-    ctx.metric("accuracy", prior.accuracy);
-    if (!ctx.isLast) return { model, state };
-    warnOfLimit(ctx, "maxIterations");
-    return { result: finish(ctx, model, state, prior, false) };
+  start({ problem, settings: { l2, intercept } }, ctx) {
+    const objective = objectiveOf(problem, l2, intercept);
+    const prior = problem.earlier ? undefined : priorOf(objective, (problem.target as { weights: number[] }).weights);
+    if (prior) {
+      ctx.metric("loss", prior.loss);
+      ctx.metric("accuracy", prior.accuracy);
+      if (ctx.isLast) return finish(problem, objective, prior, limitWarning(ctx, "maxIterations"));
+    }
+    const point = prior?.point ?? earlierPoint(problem, objective);
+    return { step: modelAt(objective, point), state: { objective, iteration: 1, point } };
   },
 
-  update(sums, { model, state }, ctx) {
-    const fit = fitAt(state.objective, state.point, sums);
-    const search = state.search ? advance(state.search, fit) : searchFrom(fit);
+  update(sums, { state }, fit, ctx) {
+    const { objective, iteration } = state;
+    if (sums.weight === 0) refuse("Every row that is not held out has weight 0.");
+    const sample = evaluate(objective, state.point, sums);
+    const search = state.search ? advance(state.search, sample) : searchFrom(sample);
     const steepest = search.best.gradient.reduce((most, slope) => Math.max(most, Math.abs(slope)), 0);
     ctx.metric("loss", search.best.loss);
     ctx.metric("accuracy", search.best.accuracy);
     ctx.metric("gradient", steepest);
 
-    if (steepest <= ctx.params.tolerance) return { result: finish(ctx, model, state, search.best, true) };
-    if (isStuck(search)) {
-      ctx.log.warn(`Rounding stopped the descent at a gradient of ${steepest.toPrecision(2)}. Raise tolerance or l2.`);
-    } else if (ctx.isLast || ctx.superstep >= ctx.params.maxIterations) {
-      warnOfLimit(ctx, "maxIterations");
-    } else {
-      const point = nextPoint(search);
-      return { model: { ...model, ...parametersAt(state.objective, point) }, state: { ...state, point, search } };
-    }
-    return { result: finish(ctx, model, state, search.best, false) };
+    const end = (shortfall?: string): { fitted: Fitted } => finish(fit.problem, objective, search.best, shortfall);
+    if (steepest <= fit.settings.tolerance) return end();
+    if (isStuck(search))
+      return end(`Rounding stopped the descent at a gradient of ${steepest.toPrecision(2)}. Raise tolerance or l2.`);
+    if (ctx.isLast || iteration >= fit.settings.maxIterations) return end(limitWarning(ctx, "maxIterations"));
+    const point = nextPoint(search);
+    return { step: modelAt(objective, point), state: { objective, iteration: iteration + 1, point, search } };
   },
 
-  summarize({ features, coefficients, intercept, classes, loss, accuracy, rows, converged }) {
+  summarize({ features, coefficients, intercept, classes, loss, accuracy, rows, converged }: Result) {
     const isBinary = classes.length === 2;
     const byClass = (isBinary ? [coefficients] : coefficients) as number[][];
     const table = textTable([
@@ -126,7 +138,7 @@ export const builtin = trainingBuiltin<Params, Data, Model, State, LogisticSums,
       ...features.map((name, feature) => [name, ...byClass.map((row) => row[feature])]),
     ]);
     const positive = isBinary ? String(classes[1]) : undefined;
-    return `${table}\n\n${figureTable({ "positive class": positive, rows, loss, accuracy, converged })}`;
+    return `${table}\n\n${figureTable({ "positive class": positive, rows, "training loss": loss, "training accuracy": accuracy, converged })}`;
   },
 });
 

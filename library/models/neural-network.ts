@@ -1,16 +1,22 @@
 // The `neural-network` job: a multilayer perceptron that Adam trains, one superstep a mini-batch, with early stopping.
 import * as z from "zod";
-import { LockstepError } from "../../base/errors.js";
-import { featureNames, type Label } from "../../engine/scoring/inputs.js";
+import { seededRandom } from "../../engine/runtime/random.js";
+import { featureNames } from "../../engine/scoring/inputs.js";
 import { sum, type Context } from "../../sdk/index.js";
-import { figureTable, textTable } from "../builtin.js";
-import { rowsOfBatch, splitRows, type Batch, type Split } from "./dataset/batches.js";
-import { labelledParams, type Dataset } from "./dataset/dataset.js";
+import { figureTable } from "../builtin.js";
+import { rowsOfBatch, shuffleRows, type Batch, type ShuffledRows } from "./dataset/batches.js";
+import { refuse } from "./dataset/columns.js";
+import type { Dataset } from "./dataset/features.js";
+import { maxClasses, tasks } from "./dataset/labels.js";
+import type { Problem } from "./dataset/problem.js";
+import { spreadsOf } from "./metric/importance.js";
 import {
   addWeightDecay,
+  earlierNetwork,
   emptyScore,
   encodingOf,
   parameterCount,
+  probedSlopes,
   qualityOf,
   randomNetwork,
   savedNetwork,
@@ -22,23 +28,19 @@ import {
 } from "./objective/network.js";
 import { descend, startAdam, type Adam } from "./optimizer/adam.js";
 import { addScaled } from "./optimizer/vectors.js";
-import { saveModel, trainingBuiltin, warnOfLimit, type Step } from "./training-job.js";
+import { trainingBuiltin } from "./training/job.js";
+import { limitWarning, type Fit, type Fitted, type Progress, type Settings } from "./training/learner.js";
 
-const params = z.object({
-  ...labelledParams,
-  task: z.enum(["classification", "regression"]).default("classification"),
-  hidden: z
-    .preprocess((sizes) => (typeof sizes === "number" ? [sizes] : sizes), z.array(z.int().min(1)))
-    .default([100]),
+const settings = {
+  hidden: z.preprocess((sizes) => (typeof sizes === "number" ? [sizes] : sizes), z.array(z.int().min(1))).optional(),
   learningRate: z.number().positive().default(0.003),
   l2: z.number().min(0).default(0.001),
   batchSize: z.int().min(1).optional(),
-  validation: z.number().min(0).max(0.5).default(0.1),
   patience: z.int().min(1).default(10),
   maxEpochs: z.int().min(1).default(1_000),
-});
+};
 
-type Params = z.infer<typeof params>;
+type OwnFit = Fit<Settings<typeof settings>>;
 
 interface Model {
   readonly network: Network;
@@ -55,8 +57,6 @@ interface Part {
 }
 
 interface State {
-  readonly classes?: Label[];
-  readonly rows: number;
   readonly adam: Adam;
   learningRate: number;
   epochs: number;
@@ -64,6 +64,7 @@ interface State {
   staleEpochs: number;
   best?: {
     readonly network: Network;
+    readonly epoch: number;
     readonly loss: number;
     readonly training: Quality;
     readonly validation?: Quality;
@@ -71,15 +72,13 @@ interface State {
 }
 
 interface Result extends Quality {
-  features: string[];
-  classes?: Label[];
   layers: readonly number[];
-  validation?: Quality;
   epochs: number;
   rows: number;
   converged: boolean;
 }
 
+const defaultHidden = [100];
 const maxParameters = 10_000_000;
 const minBatchSize = 64;
 const maxBatches = 256;
@@ -89,40 +88,46 @@ const minAbsoluteGain = 1e-6;
 /** The learning rate halves after each run of this many epochs without progress. */
 const halvingEpochs = 3;
 
-const firstBatch = (count: number, ctx: Context<Params>): Batch => ({
+const firstBatch = (count: number, ctx: Context<unknown>): Batch => ({
   index: 0,
   count,
   shuffle: [ctx.random(), ctx.random()],
 });
 
-function reportQuality(ctx: Context<Params>, prefix: string, quality: Quality | undefined): void {
+function reportQuality(ctx: Context<unknown>, prefix: string, quality: Quality | undefined): void {
   for (const [name, value] of Object.entries(quality ?? {})) ctx.metric(prefix + name, value);
 }
 
-function finish({ encoding }: Model, state: State, converged: boolean, ctx: Context<Params>): { result: Result } {
-  const { classes, epochs, rows } = state;
-  const { network, training, validation } = state.best!;
-  if (!converged) warnOfLimit(ctx, "maxEpochs");
+function finish(
+  { encoding }: Model,
+  state: State,
+  converged: boolean,
+  fit: OwnFit,
+  ctx: Context<unknown>,
+): { fitted: Fitted } {
+  const { problem } = fit;
+  const { network, training, validation, epoch } = state.best!;
+  const { classes } = problem.target!;
   reportQuality(ctx, "", training);
   reportQuality(ctx, "validation.", validation);
-  saveModel(ctx, savedNetwork(network, encoding, classes));
-  const features = featureNames(encoding.inputs);
-  return { result: { features, classes, layers: network.sizes, ...training, validation, epochs, rows, converged } };
+  const features = featureNames(problem.inputs);
+  const fitted = {
+    model: savedNetwork(network, encoding, problem.inputs, classes),
+    converged,
+    figures: { features, classes, layers: network.sizes, ...training, validation, epochs: state.epochs },
+    importance: spreadsOf(probedSlopes(network, encoding, problem, seededRandom(fit.salt)), problem),
+    rounds: fit.isValidated ? epoch : undefined,
+    warnings: converged ? [] : [limitWarning(ctx, "maxEpochs")],
+  };
+  return { fitted };
 }
 
-function endEpoch(total: Part, model: Model, state: State, ctx: Context<Params>): Step<Model, State, Result> {
-  if (total.training.weight === 0) {
-    throw new LockstepError("invalid", "The validation share took every row. Pass --param validation=0.");
-  }
-  const isValidated = total.validation.weight > 0;
-  if (!isValidated && ctx.params.validation > 0 && state.epochs === 0) {
-    ctx.log.warn("The input is too small for a validation share, so the training loss decides when to stop.");
-  }
+function endEpoch(total: Part, model: Model, state: State, fit: OwnFit, ctx: Context<unknown>): Progress<Model, State> {
+  if (total.training.weight === 0) refuse("The validation share took every row. Pass --param validation=0.");
+  const isValidated = fit.isValidated && total.validation.weight > 0;
   const judged = isValidated ? total.validation : total.training;
   const loss = judged.loss / judged.weight;
-  if (!Number.isFinite(loss + total.training.loss)) {
-    throw new LockstepError("invalid", "The training diverged. Lower the parameter learningRate.");
-  }
+  if (!Number.isFinite(loss + total.training.loss)) refuse("The training diverged. Lower the parameter learningRate.");
   const training = qualityOf(total.training, model.encoding);
   const validation = isValidated ? qualityOf(total.validation, model.encoding) : undefined;
   reportQuality(ctx, "validation.", validation);
@@ -131,40 +136,52 @@ function endEpoch(total: Part, model: Model, state: State, ctx: Context<Params>)
 
   const least = state.best?.loss ?? Infinity;
   state.staleEpochs = loss < least * (1 - minRelativeGain) - minAbsoluteGain ? 0 : state.staleEpochs + 1;
-  if (loss < least) state.best = { network: structuredClone(model.network), loss, training, validation };
-  if (state.staleEpochs >= ctx.params.patience) return finish(model, state, true, ctx);
-  if (ctx.isLast || state.epochs >= ctx.params.maxEpochs) return finish(model, state, false, ctx);
+  if (loss < least)
+    state.best = { network: structuredClone(model.network), epoch: state.epochs, loss, training, validation };
+  const isDone = state.staleEpochs >= fit.settings.patience || state.epochs >= (fit.rounds ?? Infinity);
+  if (isDone || ctx.isLast || state.epochs >= fit.settings.maxEpochs) return finish(model, state, isDone, fit, ctx);
   if (state.staleEpochs > 0 && state.staleEpochs % halvingEpochs === 0) state.learningRate /= 2;
-  return { model: { ...model, batch: firstBatch(model.batch.count, ctx) }, state };
+  return { step: { ...model, batch: firstBatch(model.batch.count, ctx) }, state };
 }
 
-export const builtin = trainingBuiltin<Params, { dataset: Dataset; split: Split }, Model, State, Part, Result>({
-  params,
-  labelKind: ({ task }) => (task === "classification" ? "class" : "number"),
-  prepare: (dataset, _partial, ctx) => ({
-    dataset,
-    split: splitRows(dataset.rows, ctx.params.validation, () => ctx.random()),
-  }),
+function firstNetwork(problem: Problem, hidden: number[] | undefined, ctx: Context<unknown>): Omit<Model, "batch"> {
+  const earlier = problem.earlier && earlierNetwork(problem);
+  const earlierHidden = earlier?.network.sizes.slice(1, -1);
+  if (hidden && earlierHidden && String(hidden) !== String(earlierHidden)) {
+    refuse(`The given model has the hidden layers [${String(earlierHidden)}]. Leave out the parameter "hidden".`);
+  }
+  const sizes = [
+    problem.means.length,
+    ...(earlierHidden ?? hidden ?? defaultHidden),
+    problem.target!.classes?.length ?? 1,
+  ];
+  const size = parameterCount(sizes);
+  if (size > maxParameters) {
+    const excess = `Layers of ${sizes.join(", ")} have ${size} parameters, and the limit is ${maxParameters}.`;
+    refuse(`${excess} Use smaller hidden layers or fewer features.`);
+  }
+  return earlier ?? { network: randomNetwork(sizes, () => ctx.random()), encoding: encodingOf(problem) };
+}
 
-  start(statistics, ctx) {
-    const { hidden, batchSize, validation, learningRate } = ctx.params;
-    const { rows, means } = statistics;
-    const classes = statistics.classes?.labels;
-    const sizes = [means.length, ...hidden, classes?.length ?? 1];
-    const size = parameterCount(sizes);
-    if (size > maxParameters) {
-      const excess = `Layers of ${sizes.join(", ")} have ${size} parameters, and the limit is ${maxParameters}.`;
-      throw new LockstepError("invalid", `${excess} Use smaller hidden layers or fewer features.`);
-    }
-    const batches = Math.ceil((rows * (1 - validation)) / (batchSize ?? minBatchSize));
+export const builtin = trainingBuiltin<typeof settings, Dataset, Model, State, Part>({
+  kind: "neural-network",
+  settings,
+  supervision: { tasks, maxWholeClasses: maxClasses, holdsOut: { share: 0.1, refits: false } },
+  prepare: (dataset) => dataset,
+
+  start({ problem, settings: { hidden, batchSize, learningRate }, trainedShare }, ctx) {
+    const first = firstNetwork(problem, hidden, ctx);
+    const batches = Math.ceil((problem.rows * trainedShare) / (batchSize ?? minBatchSize));
     const batch = firstBatch(batchSize === undefined ? Math.min(batches, maxBatches) : batches, ctx);
     return {
-      model: { network: randomNetwork(sizes, () => ctx.random()), encoding: encodingOf(statistics), batch },
-      state: { classes, rows, adam: startAdam(size), learningRate, epochs: 0, staleEpochs: 0 },
+      step: { ...first, batch },
+      state: { adam: startAdam(first.network.parameters.length), learningRate, epochs: 0, staleEpochs: 0 },
     };
   },
 
-  compute({ dataset, split }, model, ctx) {
+  compute(dataset, model, { roles, salt, cache }, ctx) {
+    if (!cache.has("rows")) cache.set("rows", shuffleRows(roles, seededRandom(salt, ctx.partition)));
+    const split = cache.get("rows") as ShuffledRows;
     if (ctx.isLast || model.batch.index === model.batch.count) {
       const training = scoreRows(dataset, split.training, model);
       return { training, validation: scoreRows(dataset, split.validation, model) };
@@ -180,25 +197,19 @@ export const builtin = trainingBuiltin<Params, { dataset: Dataset; split: Split 
     gradient: a.gradient && addScaled(a.gradient, b.gradient!),
   }),
 
-  update(total, { model, state }, ctx) {
+  update(total, { step: model, state }, fit, ctx) {
     const { weight } = total.training;
     if (weight > 0) reportQuality(ctx, "", qualityOf(total.training, model.encoding));
-    if (!total.gradient) return endEpoch(total, model, state, ctx);
+    if (!total.gradient) return endEpoch(total, model, state, fit, ctx);
     if (weight > 0) {
-      addWeightDecay(model.network, total.gradient, ctx.params.l2 * weight);
+      addWeightDecay(model.network, total.gradient, fit.settings.l2 * weight);
       descend(model.network.parameters, state.adam, total.gradient, { weight, learningRate: state.learningRate });
     }
-    return { model: { ...model, batch: { ...model.batch, index: model.batch.index + 1 } }, state };
+    return { step: { ...model, batch: { ...model.batch, index: model.batch.index + 1 } }, state };
   },
 
-  summarize(result) {
-    const { classes, layers, validation, epochs, rows, converged } = result;
-    const measure = classes ? "accuracy" : "r2";
-    const table = textTable([
-      ["rows", "loss", measure],
-      ["training", result.loss, result[measure]],
-      ...(validation ? [["validation", validation.loss, validation[measure]]] : []),
-    ]);
-    return `${table}\n\n${figureTable({ layers: layers.join("-"), epochs, rows, converged })}`;
+  summarize({ layers, loss, accuracy, r2, epochs, rows, converged }: Result) {
+    const training = { "training loss": loss, "training accuracy": accuracy, "training r2": r2 };
+    return figureTable({ layers: layers.join("-"), epochs, rows, ...training, converged });
   },
 });

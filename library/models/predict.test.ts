@@ -100,3 +100,62 @@ test.each(["b", "town"])("the feature %s can also be the id", async (id) => {
   const expected = records.map((record) => ({ [id]: String(record[id]), ...loaded.predict(record) }));
   expect((await predict(model, path, { id })).records).toEqual(expected);
 });
+
+describe("one record for each row", () => {
+  const line = async () =>
+    (await train("linear-regression", textFile("a.csv", "x,y\n0,1\n2,5\n4,9\n"), { label: "y" })).model;
+  const predictions = async (text, inputOptions, partitions) => {
+    const { records } = await runLocal(job, {
+      inputs: [textFile("b.csv", text)],
+      files: { model: await line() },
+      inputOptions,
+      partitions,
+    });
+    return records.map(({ prediction }) => prediction && Math.round(prediction));
+  };
+
+  test.each([
+    ["x\n1\n\n\n3\n \n4\n\n\n", [3, 5, 5, 7, 5, 9]],
+    ["x\r\n\r\n1\r\n\r\n3\r\n\r\n", [5, 3, 5, 7]],
+    ['x\n1\n""\n', [3, 5]],
+    ["x,name\n1,a\n,\n\n3,c\n,\n", [3, 5, 7, 5]],
+  ])("of %j, wherever the partitions part it", async (text, expected) => {
+    for (const partitions of [1, 3, text.length]) expect(await predictions(text, {}, partitions)).toEqual(expected);
+  });
+
+  test("a row that `--missing` skips has no prediction, and its fill goes before the model's", async () => {
+    expect(await predictions("x\n1\n\n3\n", { missing: "skip" })).toEqual([3, null, 7]);
+    expect(await predictions("x\n1\n\n3\n", { missing: "fill=10" })).toEqual([3, 21, 7]);
+    await expect(predictions("x\n1\n\n3\n", { missing: "error" })).rejects.toThrow("line 3");
+  });
+
+  test("`keep` copies values as they are, and rows far outside the training's range are counted", async () => {
+    const rows = [
+      { x: 7, code: "007", tags: [1], n: 2 },
+      { x: 9, code: "NA", tags: null, n: 2.5 },
+      { x: -5, code: "", tags: [], n: null },
+    ];
+    const path = textFile("b.jsonl", rows.map((row) => JSON.stringify(row)).join("\n"));
+    const { records, result, warnings } = await predict(await line(), path, { keep: "code,tags,n,x" });
+    expect(records).toEqual(rows.map((row) => ({ ...row, prediction: expect.closeTo(2 * row.x + 1, 9) })));
+    expect(result).toEqual({ model: "linear-regression", rows: 3, rowsOutOfRange: 2 });
+    expect(warnings).toEqual([expect.stringContaining('in 2 rows, as in "x".')]);
+  });
+});
+
+test("a model of format 1 keeps its levels apart, finds its dates, and has no fill of its own", async () => {
+  const inputs = { numeric: ["x"], categorical: [{ name: "c", levels: ["1", "1.0", "2024-01-31T00:00:00.000Z"] }] };
+  const saved = {
+    format: "lockstep-model",
+    formatVersion: 1,
+    kind: "linear-regression",
+    inputs,
+    coefficients: [1, 10, 20, 30],
+    intercept: 0,
+  };
+  const files = { model: textFile("model.json", JSON.stringify(saved)) };
+  const path = textFile("a.csv", "x,c\n1,1\n1,1.0\n,2024-01-31\n");
+  const { records } = await runLocal(job, { inputs: [path], files, inputOptions: { missing: "fill=2" } });
+  expect(records.map(({ prediction }) => prediction)).toEqual([11, 21, 32]);
+  await expect(runLocal(job, { inputs: [path], files })).rejects.toThrow('line 4, column "x": the value is missing');
+});

@@ -1,126 +1,112 @@
-// The `predict` job, which scores each row of the input with a saved model and writes the predictions.
+// The `predict` job, which writes a record for each row of the input with what a saved model predicts for it.
 import * as z from "zod";
-import { LockstepError } from "../../base/errors.js";
 import type { Job } from "../../engine/job.js";
-import { unseenLevelError, unseenLevelRules, type Entries, type Inputs } from "../../engine/scoring/inputs.js";
-import { score, type Prediction } from "../../engine/scoring/scorer.js";
-import { readModel, type SavedModel } from "../../engine/scoring/model-file.js";
-import { describeInput, namedColumns } from "../../io/input/data-set.js";
-import { resolveColumns } from "../../io/input/records/column-names.js";
-import { iterative, sum, type InputDescription, type TextColumn } from "../../sdk/index.js";
+import { classesOf, type SavedModel } from "../../engine/scoring/model-file.js";
+import type { Prediction } from "../../engine/scoring/scorer.js";
+import { defaultUnseenLevels, unseenLevelRules } from "../../engine/scoring/spellings.js";
+import { describeInput } from "../../io/input/data-set.js";
+import type { OpenPartition } from "../../io/input/open-partition.js";
+import { rowMaker } from "../../io/input/records/file-reader.js";
+import { scalarText } from "../../io/types/scalars.js";
+import { iterative, type InputDescription } from "../../sdk/index.js";
 import { figureTable, type Builtin } from "../builtin.js";
-import { columnName, featureIndicesOf, readFeatures, type Columns, type Features } from "./dataset/dataset.js";
+import { checkNoneNamed, columnList, columnName, columnsOfModel, namedBy, refuse } from "./dataset/columns.js";
+import { givenModel, submittedModel } from "./given-model.js";
+import {
+  mergeOddities,
+  needed,
+  readScoredRows,
+  reportOddities,
+  type Oddities,
+  type ScoredRows,
+} from "./scored-rows.js";
 
-const ownFields: readonly string[] = [
-  "prediction",
-  "probability",
-  "probabilities",
-  "distance",
-] satisfies (keyof Prediction)[];
-
-/** The columns that a model needs of an input. It refuses an input that lacks them or the `id`. */
-function columnsFor(inputs: Inputs, input: InputDescription, id: string | undefined): Columns {
-  const isSparse = input.format === "libsvm";
-  if (isSparse !== (inputs.sparse !== undefined)) {
-    const [trained, given] = isSparse ? ["named columns", "LIBSVM"] : ["LIBSVM", input.format];
-    throw new LockstepError("invalid", `The model was trained on ${trained}, but the input is ${given}.`);
-  }
-  if (id !== undefined) {
-    if (isSparse) throw new LockstepError("invalid", 'LIBSVM input has no column names. Leave out the parameter "id".');
-    if (ownFields.includes(id))
-      throw new LockstepError("invalid", `The id column cannot be "${id}": predict writes that.`);
-    resolveColumns(namedColumns(input), [id], 'Parameter "id": the input');
-  }
-  const find = (names: readonly string[]): string[] =>
-    resolveColumns(namedColumns(input), names, "The model does not fit the input, which");
-  return { isSparse, numeric: find(inputs.numeric), categorical: find(inputs.categorical.map(({ name }) => name)) };
-}
-
-const params = z.object({ id: columnName.optional(), unseenLevels: z.enum(unseenLevelRules).default("error") });
+const params = z.object({
+  id: columnName.optional(),
+  keep: columnList.optional(),
+  unseenLevels: z.enum(unseenLevelRules).optional(),
+});
 
 type Params = z.infer<typeof params>;
 
 interface Result {
   model: string;
   rows: number;
+  rowsSkipped?: number;
+  rowsOutOfRange?: number;
+}
+
+function fieldsOf(model: SavedModel): (keyof Prediction)[] {
+  if (classesOf(model)) return ["prediction", "probability", "probabilities"];
+  return model.kind === "k-means" ? ["prediction", "distance"] : ["prediction"];
+}
+
+/** The columns to copy, with the id first, by the names that the records give them. */
+function copiedColumns(model: SavedModel, input: InputDescription, given: Params): string[] {
+  columnsOfModel(model, input);
+  if (model.inputs.sparse) checkNoneNamed(given, ["id", "keep"]);
+  const clash = [given.id, ...(given.keep ?? [])].find((name) => fieldsOf(model).includes(name as keyof Prediction));
+  if (clash !== undefined) refuse(`The column "${clash}" cannot be copied: predict writes that.`);
+  const [id] = namedBy("id", given.id, input);
+  const kept = given.keep?.filter((name) => namedBy("keep", name, input)[0] !== id) ?? [];
+  return [...new Set(given.id === undefined ? kept : [given.id, ...kept])];
 }
 
 interface Data {
-  readonly features: Features;
-  readonly ids: TextColumn | undefined;
+  readonly scored: ScoredRows;
+  readonly copied: readonly string[];
+  readonly fields: readonly (keyof Prediction)[];
 }
 
-interface Counts {
-  readonly rows: number;
-  /** Levels and LIBSVM entries that the model has no feature for. */
-  readonly unseen: number;
-}
-
-function checkLevels({ keys }: Features, { inputs }: SavedModel): void {
-  inputs.categorical.forEach(({ name, levels }, column) => {
-    const known = new Set<unknown>(levels);
-    const unseenLevel = keys[column]!.find((level) => !known.has(level));
-    if (unseenLevel !== undefined) throw unseenLevelError(name, String(unseenLevel));
-  });
-}
-
-function entriesOf({ numbers, sparse }: Features, places: Int32Array, row: number): Entries {
-  const indices = numbers.map((_, index) => index);
-  const values = numbers.map((column) => column[row]!);
-  for (let entry = sparse?.offsets[row] ?? 0; sparse && entry < sparse.offsets[row + 1]!; entry++) {
-    const place = places[sparse.indices[entry]!]!;
-    if (place < 0) continue;
-    indices.push(place);
-    values.push(sparse.values[entry]!);
-  }
-  return { indices, values };
-}
-
-const job = iterative<Params, Data, SavedModel, undefined, Counts, Result>({
+const job = iterative<Params, Data, undefined, undefined, { rows: number; oddities: Oddities }, Result>({
   params,
 
   async load(partition, ctx) {
-    const { id, unseenLevels } = ctx.params;
-    const model = await readModel(ctx.file("model"));
-    const columns = columnsFor(model.inputs, await partition.describe(), id);
-    const { features, texts } = await readFeatures(partition, columns, {
-      numbers: [],
-      texts: id === undefined ? [] : [id],
-    });
-    if (unseenLevels === "error") checkLevels(features, model);
-    return { features, ids: texts[0] };
+    const model = needed("predict", await givenModel(ctx));
+    const copied = copiedColumns(model, await partition.describe(), ctx.params);
+    const unseenLevels = ctx.params.unseenLevels ?? defaultUnseenLevels(model.kind);
+    const request = { numbers: [], texts: [], copies: copied, keepsBlankRows: true, unseenLevels };
+    return {
+      scored: await readScoredRows(partition as OpenPartition, model, request, ctx),
+      copied,
+      fields: fieldsOf(model),
+    };
   },
 
-  init: async (ctx) => ({ model: await readModel(ctx.file("model")) }),
+  init: () => ({ model: undefined }),
 
-  compute({ features, ids }, model, ctx) {
-    const places = featureIndicesOf(features.keys, model.inputs);
-    for (let row = 0; row < features.rows; row++) {
-      const prediction = score(model, entriesOf(features, places, row));
-      ctx.write(ids ? { [ctx.params.id!]: ids.values[ids.codes[row]!], ...prediction } : prediction);
+  compute({ scored, copied, fields }, _, ctx) {
+    const { rows, skipped, predict, oddities, others } = scored;
+    const recordOf = rowMaker([...copied, ...fields]);
+    const textCount = ctx.params.id === undefined ? 0 : 1;
+    for (let row = 0; row < rows; row++) {
+      const prediction = skipped[row] === 1 ? undefined : predict(row);
+      const valueAt = (at: number): unknown => {
+        if (at >= copied.length) return prediction?.[fields[at - copied.length]!] ?? null;
+        const value = others.copies[at]![row];
+        return at < textCount ? (scalarText(value) ?? value) : value;
+      };
+      ctx.write(recordOf(valueAt));
     }
-    const unseen = features.sparse?.indices.reduce((count, index) => count + Number(places[index]! < 0), 0) ?? 0;
-    return { rows: features.rows, unseen };
+    return { rows, oddities };
   },
 
-  combine: sum,
+  combine: (a, b) => ({ rows: a.rows + b.rows, oddities: mergeOddities(a.oddities, b.oddities) }),
 
-  update({ rows, unseen }, { model }, ctx) {
+  async update({ rows, oddities }, _, ctx) {
+    const { kind, converged } = (await givenModel(ctx))!;
     ctx.metric("rows", rows);
-    if (unseen > 0) {
-      ctx.count("predict.valuesIgnored", unseen);
-      ctx.log.warn(`Values of levels or features that the model did not meet in training were ignored: ${unseen}.`);
-    }
-    return { result: { model: model.kind, rows } };
+    if (converged === false) ctx.log.warn("The model's training stopped at a limit, before it had converged.");
+    return { result: { model: kind, rows, ...reportOddities("predict", oddities, ctx) } };
   },
 });
 
 export const builtin: Builtin = {
   job: job as Job,
-  async check({ id }: Params, { input, files }) {
-    const path = files.get("model");
-    if (path === undefined) throw new LockstepError("invalid", "predict needs a model. Pass --file model=PATH.");
-    columnsFor((await readModel(path)).inputs, await describeInput(input), id);
+  async check(given: Params, submission) {
+    const model = await submittedModel(submission);
+    copiedColumns(needed("predict", model), await describeInput(submission.input), given);
   },
-  summarize: ({ model, rows }: Result) => figureTable({ model, rows }),
+  summarize: ({ model, rows, rowsSkipped, rowsOutOfRange }: Result) =>
+    figureTable({ model, rows, "rows skipped": rowsSkipped, "rows out of range": rowsOutOfRange }),
 };

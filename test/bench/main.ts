@@ -6,8 +6,9 @@ import { crowd } from "./crowd.js";
 import { delayed } from "./delayed.js";
 import { growth } from "./growth.js";
 import { races } from "./races.js";
+import { trees, treesGrowth } from "./trees.js";
 
-const workloads = { ...races, growth, delayed, crowd };
+const workloads = { ...races, trees, "trees-growth": treesGrowth, growth, delayed, crowd };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

@@ -1,5 +1,6 @@
 // The systems that Lockstep is measured beside.
 import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -21,4 +22,11 @@ export async function runPeer(peer, workload, ...settings) {
   await install(peer);
   const { stdout } = await script("run", [peer, workload, ...settings]);
   return Object.assign({}, ...(stdout.match(/^\{.*/gm) ?? []).map((line) => JSON.parse(line)));
+}
+
+/** The peers' table of 28 floats and a label to a row. It is written once. */
+export async function peersTable(rows) {
+  const path = peersData(`table-${rows}.parquet`);
+  if (!existsSync(path)) await runPeer("tables", "gen", `rows=${rows}`);
+  return path;
 }

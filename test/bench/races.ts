@@ -1,6 +1,5 @@
 // Each race measures Lockstep and then its peers, once, and returns a row for each figure. `target` is the most that
 // `ours / theirs` may be.
-import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { inCheckout, lockstep } from "../support/command.js";
 import { startReceiver } from "../support/otlp.js";
@@ -8,7 +7,7 @@ import { python } from "../support/python.js";
 import { memoryBytes, peakGrowth } from "../support/usage.js";
 import { containers, resultOf, withCluster } from "./cluster.js";
 import { numericCsv } from "./numeric-csv.js";
-import { install, peersData, runPeer } from "./peers.js";
+import { install, peersData, peersTable, runPeer } from "./peers.js";
 import { rmatEdgeList } from "./rmat.js";
 
 const four = containers(4);
@@ -129,13 +128,6 @@ const pyarrowTimes = (path) =>
     doubles = [column.to_numpy().astype(np.float64, copy=False) for column in table.columns]
     print(json.dumps({"read": read, "doubles": time.perf_counter() - started}))`,
   );
-
-/** The peers' table of 28 floats and a label to a row. It is written once. */
-async function peersTable(rows) {
-  const path = peersData(`table-${rows}.parquet`);
-  if (!existsSync(path)) await runPeer("tables", "gen", `rows=${rows}`);
-  return path;
-}
 
 async function parquet() {
   const rows = 5_000_000;

@@ -10,6 +10,7 @@ import { scratch } from "../support/scratch.js";
 const job = `
 import { iterative, peers, sum, vertexProgram } from "lockstep";
 import { Client, type JobStatus } from "lockstep/client";
+import { loadModel } from "lockstep/model";
 import * as z from "zod";
 
 export default iterative({
@@ -29,6 +30,7 @@ export default iterative({
 
 export const ranks = peers({ run: async (peer) => (await peer.allReduce(peer.rank, sum)).toFixed() });
 export const graph = vertexProgram({ initial: () => 0, compute: (vertex) => void vertex.value.toFixed() });
+export const score = async (json: object) => (await loadModel(json)).predict({ x: 1 }).probability?.toFixed();
 export const submit = (): Promise<JobStatus> => new Client().submit("job.ts", { inputs: ["a.csv"] });
 `;
 const compilerOptions = { strict: true, module: "NodeNext", target: "ES2023", noEmit: true, types: [] };

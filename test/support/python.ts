@@ -1,12 +1,23 @@
-// The real pandas, pyarrow, DuckDB and NetworkX, to write what Lockstep reads and to read what it writes.
+// The real pandas, pyarrow, DuckDB, NetworkX, scikit-learn and XGBoost: to write what Lockstep reads, to read what it
+// writes, and to compare answers.
 import { execFileSync } from "node:child_process";
 import { lacks } from "./availability.js";
 import { findProgram } from "./programs.js";
 
-const packages = ["python=3.12", "pandas", "pyarrow", "python-duckdb", "networkx", "scipy"];
-const findPython = () => findProgram("python-with-tables", { conda: packages, program: "python" });
+const packages = [
+  "python=3.12",
+  "pandas",
+  "pyarrow",
+  "python-duckdb",
+  "networkx",
+  "scipy",
+  "scikit-learn",
+  "py-xgboost",
+  "libxgboost=3=cpu*",
+];
+const findPython = () => findProgram("python-with-learners", { conda: packages, program: "python" });
 
-export const lacksPython = () => lacks("Python with pandas, pyarrow, DuckDB and NetworkX", findPython());
+export const lacksPython = () => lacks("Python with its libraries for tables, graphs and learning", findPython());
 
 const imports = `
 import datetime as dt, json, uuid

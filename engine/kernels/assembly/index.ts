@@ -2,5 +2,8 @@
 // The module allocates nothing: the caller owns all memory past the first page.
 export { absorbRows, addOffsets, multiply, nearest } from "./dense";
 export { elementwise } from "./elementwise";
+export { walkForest } from "./forest";
+export { pickRows, sumLosses, takeGradients } from "./gradients";
+export { addToHistogram, addToMargins, binColumn, directSparse, listEntries, splitRows } from "./histogram";
 export { logistic } from "./logistic";
 export { advanceRanks, gather, scatterAdd, sumGroups } from "./sparse";

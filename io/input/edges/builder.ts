@@ -1,7 +1,7 @@
 // Gathers the edges of an edge list into arrays, and numbers their ids.
 import { resized } from "../../../base/resized.js";
 import { quote } from "../../../base/wording.js";
-import { inputOptionRules, type CheckedOptions } from "../records/options.js";
+import { failsOnMissing, inputOptionRules, type CheckedOptions } from "../records/options.js";
 import type { EdgeTable } from "../records/partition.js";
 import { RecordError } from "../records/record-error.js";
 import { RowSink } from "../records/row-sink.js";
@@ -137,7 +137,7 @@ export class EdgeBuilder extends RowSink {
   protected override setMissing(slot: number, word: string): void {
     if (slot < this.numberCount) super.setMissing(slot, word);
     else if (this.isTypeSlot(slot)) this.rowTexts[2] = "";
-    else if (this.options.missing !== "error") this.isRowSkipped = true;
+    else if (!failsOnMissing(this.options)) this.isRowSkipped = true;
     else {
       const problem = word === "" ? "the value is missing" : `${quote(word)} marks a missing value`;
       const asId = word === "" ? "" : ' If it is an id, give --missing-values "".';

@@ -101,6 +101,8 @@ function sumOf(numbers: Float64Array): number {
   return first + second + third + fourth;
 }
 
+const hasInfinity = (numbers: Float64Array): boolean => numbers.includes(Infinity) || numbers.includes(-Infinity);
+
 const rowsPerYield = 4096;
 
 export async function columnarReader(stored: ColumnarFile): Promise<FileReader> {
@@ -128,8 +130,10 @@ export async function columnarReader(stored: ColumnarFile): Promise<FileReader> 
     const isNumeric = slot < sink.numberCount;
     if (isNumeric && storesNumbers(type)) {
       const numbers = sink.room(slot, batch.rows);
-      if (await batch.readNumbers(name, numbers))
-        return Number.isFinite(sumOf(numbers)) ? numbers : (row) => numbers[row];
+      if (await batch.readNumbers(name, numbers)) {
+        const isSound = Number.isFinite(sumOf(numbers)) || (sink.takesNaN && !hasInfinity(numbers));
+        return isSound ? numbers : (row) => numbers[row];
+      }
     }
     return cellReader(name, type, await batch.stored(name), isNumeric);
   }

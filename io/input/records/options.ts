@@ -22,7 +22,7 @@ export interface InputOptions {
   comments?: string;
   /** @default "utf-8" */
   encoding?: string;
-  /** What a missing value does: error, skip (the row) or fill=NUMBER. @default "error" */
+  /** What a missing value does: error, skip (the row) or fill=NUMBER. @default an error, except in the built-in models */
   missing?: string;
   /** Words that mean a missing value, with commas between them. @default "NA,N/A,#N/A,NaN,NULL,?" */
   missingValues?: string;
@@ -142,10 +142,10 @@ export const inputOptionRules: Record<InputOptionName, OptionRule> = {
   },
   missing: {
     flag: "--missing",
-    fallback: "error",
+    fallback: "auto",
     takes: "error, skip or fill=NUMBER",
     normalize: (given) =>
-      /^(error|skip|fill=(NaN|-?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?))$/.test(given) ? given : undefined,
+      /^(auto|error|skip|fill=(NaN|-?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?))$/.test(given) ? given : undefined,
   },
   missingValues: {
     flag: "--missing-values",
@@ -182,6 +182,12 @@ export function checkInputOptions(given: InputOptions): CheckedOptions {
 
 export const linesAboveHeader = ({ headerLine }: CheckedOptions): number =>
   headerLine === "auto" ? 0 : Number(headerLine) - 1;
+
+/** True unless `--missing` says how to read on past a missing value. */
+export const failsOnMissing = ({ missing }: CheckedOptions): boolean => missing === "auto" || missing === "error";
+
+/** The number of `--missing fill=NUMBER`, as it was typed. */
+export const fillOf = ({ missing }: CheckedOptions): string | undefined => /^fill=(.*)/.exec(missing)?.[1];
 
 /** The texts that mean a missing value, in lower case. */
 export const missingWordsOf = ({ missingValues }: CheckedOptions): Set<string> =>

@@ -4,7 +4,7 @@ import { Decimal } from "../../types/decimal.js";
 import { numberLikeValue, scalarText } from "../../types/scalars.js";
 import type { ColumnKinds } from "./column-kinds.js";
 import { looksNumeric, parseNumber, pointDecimal, type DecimalStyle } from "./decimal-mark.js";
-import { missingWordsOf, type CheckedOptions } from "./options.js";
+import { failsOnMissing, fillOf, missingWordsOf, type CheckedOptions } from "./options.js";
 import { RecordError, withOffset } from "./record-error.js";
 
 /** An estimate of the rows is multiplied by this when room is reserved. */
@@ -39,12 +39,17 @@ export abstract class RowSink {
   plan!: SlotPlan;
   /** By slot, true if it is numeric and its column is not known to hold booleans, dates or times. */
   takesNumbers: readonly boolean[] = [];
+  /** True if a reader may leave NaN for a missing number, and need not report it. */
+  takesNaN = false;
+  /** True if a CSV record of empty cells is a row. */
+  takesBlankRows = false;
 
   protected capacity = 0;
   protected readonly rowTexts: string[];
   protected isRowSkipped = false;
   /** The words that mean a missing value, in lower case. */
   protected readonly missingWords: ReadonlySet<string>;
+  private readonly fill: string | undefined;
 
   constructor(
     /** The column name of each slot. */
@@ -55,6 +60,7 @@ export abstract class RowSink {
     this.row = new Float64Array(numberCount);
     this.rowTexts = names.slice(numberCount).map(() => "");
     this.missingWords = missingWordsOf(options);
+    this.fill = fillOf(options);
   }
 
   /** Reserves room for about this many more rows, which saves growing the columns step by step. */
@@ -169,18 +175,17 @@ export abstract class RowSink {
   }
 
   protected setMissing(slot: number, word: string): void {
-    const { missing } = this.options;
-    if (missing === "error") {
+    if (failsOnMissing(this.options)) {
       const meaning = slot < this.numberCount ? "is not a number" : "marks a missing value (see --missing-values)";
       const problem = word === "" ? "the value is missing" : `${quote(word)} ${meaning}`;
       const remedy = "To read on past missing values, give --missing skip or --missing fill=NUMBER.";
       throw new RecordError(`${problem}. ${remedy}`, this.nameOf(slot));
     }
-    if (missing === "skip") {
+    const { fill } = this;
+    if (fill === undefined) {
       this.isRowSkipped = true;
       return;
     }
-    const fill = missing.slice("fill=".length);
     if (slot < this.numberCount) this.row[slot] = Number(fill);
     else this.rowTexts[slot - this.numberCount] = fill;
     this.valuesFilled++;

@@ -1,12 +1,15 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { seededRandom } from "../../../engine/runtime/random.js";
-import { rowsOfBatch, splitRows } from "./batches.js";
+import { rowsOfBatch, shuffleRows } from "./batches.js";
 
 test("an epoch's batches are even, and hold each row outside the validation share once", () => {
   const holds = (rows, count, seed) => {
     const random = seededRandom(seed);
-    const split = splitRows(rows, 0.25, random);
+    const split = shuffleRows(
+      new Uint8Array(rows).map((_, row) => (row % 4 === 0 ? 2 : 1)),
+      random,
+    );
     const shuffle = [random(), random()];
     const batches = Array.from({ length: count }, (_, index) => [...rowsOfBatch(split, { index, count, shuffle })]);
     expect([...batches.flat(), ...split.validation].sort((a, b) => a - b)).toEqual([...Array(rows).keys()]);

@@ -1,7 +1,8 @@
-// The validation split and the mini-batches of a partition's rows.
+// The mini-batches of a partition's rows.
+import { Role, rowsWith } from "../validation/splits.js";
 
-/** A partition's rows, shuffled once and split in two. */
-export interface Split {
+/** A partition's rows by their role. Those for training are shuffled once. */
+export interface ShuffledRows {
   readonly training: Uint32Array;
   readonly validation: Uint32Array;
   /** A number in [0, 1) that staggers partitions with fewer rows than an epoch has batches. */
@@ -16,22 +17,19 @@ export interface Batch {
   readonly shuffle: readonly [number, number];
 }
 
-export function splitRows(rows: number, validationShare: number, random: () => number): Split {
-  const order = new Uint32Array(rows);
-  for (let row = 0; row < rows; row++) {
-    const place = Math.floor(random() * (row + 1));
-    order[row] = order[place]!;
-    order[place] = row;
+export function shuffleRows(roles: Uint8Array, random: () => number): ShuffledRows {
+  const training = rowsWith(roles, Role.training);
+  for (let at = 0; at < training.length; at++) {
+    const place = Math.floor(random() * (at + 1));
+    [training[at], training[place]] = [training[place]!, training[at]!];
   }
-  // Rounding at random keeps the share right over many small partitions.
-  const heldOut = Math.floor(rows * validationShare + random());
-  return { validation: order.subarray(0, heldOut), training: order.subarray(heldOut), phase: random() };
+  return { training, validation: rowsWith(roles, Role.heldOut), phase: random() };
 }
 
 const greatestDivisor = (a: number, b: number): number => (b === 0 ? a : greatestDivisor(b, a % b));
 
 /** An epoch walks the shuffled rows with its own start and stride, so it visits each once and stores no order. */
-export function rowsOfBatch({ training, phase }: Split, { index, count, shuffle }: Batch): Uint32Array {
+export function rowsOfBatch({ training, phase }: ShuffledRows, { index, count, shuffle }: Batch): Uint32Array {
   const { length } = training;
   const boundary = (batch: number): number => Math.floor((batch * length + Math.floor(phase * count)) / count);
   const rows = new Uint32Array(boundary(index + 1) - boundary(index));

@@ -1,68 +1,56 @@
 // The objective of logistic regression: each partition's sums of the log loss and its gradient, and the scaled,
 // penalised function that the optimiser sees.
 import { LogisticRows, type LogisticSums } from "../../../engine/kernels/logistic.js";
-import type { Inputs } from "../../../engine/scoring/inputs.js";
-import { featureIndicesOf, type Classes, type Dataset, type Features } from "../dataset/dataset.js";
-import type { PartialStatistics, Statistics } from "../dataset/statistics.js";
+import { outputCount } from "../../../engine/scoring/model-file.js";
+import type { Dataset } from "../dataset/features.js";
+import type { Problem } from "../dataset/problem.js";
 import type { Sample } from "../optimizer/lbfgs.js";
-import { addScaled, dot } from "../optimizer/vectors.js";
+import { addScaled, dot, toRows } from "../optimizer/vectors.js";
+import type { FitRows } from "../training/learner.js";
 
 export interface Data {
-  /** Numeric columns are stored less this partition's own means, so a large offset costs no precision. */
+  /** Numeric columns are stored less their means, so a large offset costs no precision. */
   readonly rows: LogisticRows;
+  /** By feature, what was taken off it. */
   readonly centers: Float64Array;
-  readonly keys: Features["keys"];
-  readonly labelTexts: readonly string[];
+  /** The fit whose weights `rows` has now, and their sum. */
+  inUse?: { readonly fit: FitRows; readonly weight: number };
 }
 
 /** Each output's score is its intercept, plus its coefficients times the features less their `means`. */
 export interface Model {
-  readonly inputs: Inputs;
-  readonly classOfText: ReadonlyMap<string, number>;
   readonly means: Float64Array;
   /** Laid out [output][feature]. */
   readonly coefficients: Float64Array;
   readonly intercepts: Float64Array;
 }
 
-export function prepare({ numbers, sparse, keys, labels, weights }: Dataset, partial: PartialStatistics): Data {
-  const centers = partial.features[0]!.means;
-  const rows = new LogisticRows({ columns: numbers, centers, sparse, codes: labels!.codes, weights });
-  return { rows, centers, keys, labelTexts: labels!.values };
+export type Sums = LogisticSums & { weight: number };
+
+export function prepare({ numbers, sparse, targets }: Dataset, { means }: Problem): Data {
+  const centers = means.slice().fill(0, numbers.length);
+  return { rows: new LogisticRows({ columns: numbers, centers, sparse, codes: targets }), centers };
 }
 
 /** One partition's share of the loss and its gradient. */
-export function sumOverRows({ rows, centers, keys, labelTexts }: Data, model: Model): LogisticSums {
-  const width = model.means.length;
-  const places = new Int32Array(rows.width);
-  places.set([...centers.keys()]);
-  places.set(featureIndicesOf(keys, model.inputs), centers.length);
-  const shifts = new Float64Array(width);
-  shifts.set(centers);
-  addScaled(shifts, model.means, -1);
-
-  const coefficients = new Float64Array(model.intercepts.length * rows.width);
-  const intercepts = model.intercepts.map((intercept, output) => {
-    const all = model.coefficients.subarray(output * width, (output + 1) * width);
-    for (let at = 0; at < places.length; at++) coefficients[output * rows.width + at] = all[places[at]!]!;
-    return intercept + dot(all, shifts);
-  });
-  const sums = rows.evaluate({
-    coefficients,
-    intercepts,
-    classOfCode: labelTexts.map((text) => model.classOfText.get(text)!),
-  });
-
-  const gradient = new Float64Array(model.coefficients.length);
-  sums.interceptGradient.forEach((residual, output) => {
-    const all = addScaled(gradient.subarray(output * width, (output + 1) * width), shifts, residual);
-    for (let at = 0; at < places.length; at++) all[places[at]!]! += sums.gradient[output * rows.width + at]!;
-  });
-  return { ...sums, gradient };
+export function sumOverRows(data: Data, { means, coefficients, intercepts }: Model, fit: FitRows): Sums {
+  if (data.inUse?.fit !== fit) {
+    const weights = fit.weights ?? new Float64Array(fit.roles.length).fill(1);
+    data.rows.setWeights(weights);
+    data.inUse = { fit, weight: weights.reduce((sum, weight) => sum + weight, 0) };
+  }
+  const shifts = addScaled(data.centers.slice(), means, -1);
+  const rowOf = (matrix: Float64Array, output: number): Float64Array =>
+    matrix.subarray(output * means.length, (output + 1) * means.length);
+  const shifted = intercepts.map((intercept, output) => intercept + dot(rowOf(coefficients, output), shifts));
+  const sums = data.rows.evaluate({ coefficients, intercepts: shifted });
+  sums.interceptGradient.forEach((residual, output) => addScaled(rowOf(sums.gradient, output), shifts, residual));
+  return { ...sums, weight: data.inUse.weight };
 }
 
-export function addSums(a: LogisticSums, b: LogisticSums): LogisticSums {
+export function addSums(a: Sums, b: Sums): Sums {
   return {
+    weight: a.weight + b.weight,
     loss: a.loss + b.loss,
     correct: a.correct + b.correct,
     gradient: addScaled(a.gradient, b.gradient),
@@ -75,54 +63,87 @@ export function addSums(a: LogisticSums, b: LogisticSums): LogisticSums {
  * which the curvature is at most 1. That is what lets unscaled columns converge.
  */
 export interface Objective {
-  readonly l2: number;
-  readonly weight: number;
+  /** Undefined for the default, which is 1 over the weight of the rows that are trained on. */
+  readonly l2: number | undefined;
   readonly outputs: number;
-  /** For each feature, the coefficient that one unit stands for; 0 for a constant feature. */
+  /** The features' means, or without an intercept 0. */
+  readonly means: Float64Array;
+  /** For each feature, the coefficient that one unit stands for; 0 for a feature that the intercept stands for. */
   readonly units: Float64Array;
+  /** The same for the intercepts; 0 if there are none. */
+  readonly interceptUnit: number;
 }
 
 /** How well the model at a point fits. */
-export interface Fit extends Omit<Sample, "gradient"> {
+export interface Quality extends Omit<Sample, "gradient"> {
   readonly loss: number;
   readonly accuracy: number;
 }
 
 /** The greatest second derivative of the log loss by the score. */
 const maxCurvature = 0.25;
-const interceptUnit = 1 / Math.sqrt(maxCurvature);
 
-export function objectiveOf({ weight, variances }: Statistics, classes: Classes, l2 = 1 / weight): Objective {
-  const units = variances.map((variance) => (variance === 0 ? 0 : 1 / Math.sqrt(maxCurvature * variance + l2)));
-  return { l2, weight, outputs: classes.labels.length === 2 ? 1 : classes.labels.length, units };
+export function objectiveOf(problem: Problem, l2: number | undefined, hasIntercept: boolean): Objective {
+  const { weight, means, variances, target } = problem;
+  const squares = hasIntercept ? variances : variances.map((variance, at) => variance + means[at]! ** 2);
+  return {
+    l2,
+    outputs: outputCount(target!.classes),
+    means: hasIntercept ? means : new Float64Array(means.length),
+    units: squares.map((square) => (square === 0 ? 0 : 1 / Math.sqrt(maxCurvature * square + (l2 ?? 1 / weight)))),
+    interceptUnit: hasIntercept ? 1 / Math.sqrt(maxCurvature) : 0,
+  };
 }
 
-/** The best model that ignores the features. Its gradient is not known. */
-export function priorFit({ units, outputs, weight }: Objective, { weights }: Classes): Fit {
-  const logs = weights.map((classWeight) => Math.log(classWeight / weight));
+/** The point of a model in the columns' own units, as far as the objective can reach it. */
+export function pointOf(
+  objective: Objective,
+  rows: readonly Float64Array[],
+  intercepts: readonly number[],
+): Float64Array {
+  const { means, units, interceptUnit } = objective;
+  const inUnits = (value: number, unit: number): number => (unit === 0 ? 0 : value / unit);
+  return Float64Array.from([
+    ...rows.flatMap((row) => Array.from(row, (coefficient, at) => inUnits(coefficient, units[at]!))),
+    ...rows.map((row, output) => inUnits(intercepts[output]! + dot(row, means), interceptUnit)),
+  ]);
+}
+
+/** The best model that ignores the features. `weights` are those of the classes. Its gradient is not known. */
+export function priorOf(objective: Objective, weights: readonly number[]): Quality {
+  const { units, outputs, interceptUnit } = objective;
+  const weight = weights.reduce((sum, each) => sum + each);
+  const logs = weights.map((each) => Math.log(interceptUnit === 0 ? 1 / weights.length : each / weight));
   const meanLog = logs.reduce((sum, log) => sum + log) / logs.length;
   const intercepts = outputs === 1 ? [logs[1]! - logs[0]!] : logs.map((log) => log - meanLog);
-  const point = new Float64Array(outputs * (units.length + 1));
-  point.set(
-    intercepts.map((intercept) => intercept / interceptUnit),
-    outputs * units.length,
-  );
+  const zeros = intercepts.map(() => new Float64Array(units.length));
   const loss = logs.reduce((sum, log, index) => sum - (log * weights[index]!) / weight, 0);
-  return { point, value: loss, loss, accuracy: Math.max(...weights) / weight };
+  const accuracy = (interceptUnit === 0 ? weights[0]! : Math.max(...weights)) / weight;
+  return { point: pointOf(objective, zeros, intercepts), value: loss, loss, accuracy };
 }
 
-export function parametersAt(objective: Objective, point: Float64Array): Pick<Model, "coefficients" | "intercepts"> {
-  const { units, outputs } = objective;
+export function modelAt({ means, units, outputs, interceptUnit }: Objective, point: Float64Array): Model {
   return {
+    means,
     coefficients: point.subarray(0, -outputs).map((value, index) => value * units[index % units.length]!),
     intercepts: point.subarray(-outputs).map((value) => value * interceptUnit),
   };
 }
 
+/** A model as it is saved, in the columns' own units. */
+export function uncentered({ means, ...centered }: Model): { coefficients: number[][]; intercepts: number[] } {
+  const coefficients = toRows(centered.coefficients, means.length);
+  const intercepts = coefficients.map(
+    (row, output) => centered.intercepts[output]! - dot(Float64Array.from(row), means),
+  );
+  return { coefficients, intercepts };
+}
+
 /** Evaluates the objective from the sums over all rows at `point`. */
-export function fitAt(objective: Objective, point: Float64Array, sums: LogisticSums): Fit & Sample {
-  const { l2, weight, units } = objective;
-  const { coefficients } = parametersAt(objective, point);
+export function evaluate(objective: Objective, point: Float64Array, sums: Sums): Quality & Sample {
+  const { weight } = sums;
+  const { l2 = 1 / weight, units, interceptUnit } = objective;
+  const { coefficients } = modelAt(objective, point);
   const gradient = point.map((_, index) =>
     index < coefficients.length
       ? (sums.gradient[index]! / weight + l2 * coefficients[index]!) * units[index % units.length]!

@@ -12,16 +12,12 @@ test.each([
   const dataset = {
     rows: 150,
     numbers: [numbers(150), numbers(150)],
-    keys: [],
     weights: numbers(150).map(Math.abs),
-    targets: numbers(150),
-    labels: task === "regression" ? undefined : { values: ["b", "a", "c"], codes: rows.map((row) => row % 3) },
+    targets: task === "regression" ? numbers(150) : rows.map((row) => row % 3),
   };
   const encoding = {
-    inputs: { numeric: ["u", "v"], categorical: [] },
     means: numbers(2),
     scales: Float64Array.of(0.3, 2),
-    classOfText: new Map(["a", "b", "c"].map((text, index) => [text, index])),
     target: task === "regression" ? { mean: 1, scale: 2 } : undefined,
   };
   const sizes = [2, 9, 4, outputs];

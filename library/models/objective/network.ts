@@ -1,10 +1,10 @@
 // A multilayer perceptron as an objective: the forward and backward passes, its loss over a partition's rows, and the
 // scaling of its inputs and outputs.
 import { addProduct } from "../../../engine/kernels/dense.js";
-import type { Inputs, Label } from "../../../engine/scoring/inputs.js";
-import type { SavedModel } from "../../../engine/scoring/model-file.js";
-import { DenseRows, type Dataset } from "../dataset/dataset.js";
-import type { Statistics } from "../dataset/statistics.js";
+import { firstLevels, type Inputs, type Label } from "../../../engine/scoring/inputs.js";
+import type { Saved } from "../../../engine/scoring/model-file.js";
+import { DenseRows, type Dataset } from "../dataset/features.js";
+import { earlierFeatures, widened, type Problem } from "../dataset/problem.js";
 import { addScaled } from "../optimizer/vectors.js";
 
 /** Dense layers with ReLU between them. */
@@ -65,16 +65,19 @@ function forward(network: Network, batch: Float64Array): Float64Array[] {
   return activations;
 }
 
-/** Adds the loss's derivatives by the parameters to `gradient`. `slopes` are its derivatives by the outputs. */
+/**
+ * Adds the loss's derivatives by the parameters to `gradient`. `slopes` are its derivatives by the outputs. It returns
+ * those by the sums of the first layer.
+ */
 function backward(
   network: Network,
   activations: readonly Float64Array[],
   slopes: Float64Array,
   gradient: Float64Array,
-): void {
+): Float64Array {
   const layers = layersOf(network);
   const sums = layersOf({ ...network, parameters: gradient });
-  for (let layer = layers.length - 1, above = slopes; layer >= 0; layer--) {
+  for (let layer = layers.length - 1, above = slopes; ; layer--) {
     const { inputs, units, weights } = layers[layer]!;
     const { weights: weightSums, biases: biasSums } = sums[layer]!;
     const input = activations[layer]!;
@@ -83,7 +86,7 @@ function backward(
     for (let at = 0; at < above.length; at += units) {
       for (let unit = 0; unit < units; unit++) biasSums[unit]! += above[at + unit]!;
     }
-    if (layer === 0) return;
+    if (layer === 0) return above;
     const below = new Float64Array(input.length);
     addProduct(below, above, weights, { m: rows, k: units, n: inputs, transpose: "b" });
     for (let at = 0; at < below.length; at++) if (input[at] === 0) below[at] = 0;
@@ -99,11 +102,8 @@ export function addWeightDecay(network: Network, gradient: Float64Array, factor:
 
 /** How rows become a network's inputs and the outputs wanted of it. */
 export interface Encoding {
-  readonly inputs: Inputs;
   readonly means: Float64Array;
   readonly scales: Float64Array;
-  /** For classification. */
-  readonly classOfText?: ReadonlyMap<string, number>;
   /** For regression: the network learns the label less `mean`, over `scale`. */
   readonly target?: { readonly mean: number; readonly scale: number };
 }
@@ -162,10 +162,9 @@ export function scoreRows(
   { network, encoding }: { network: Network; encoding: Encoding },
   gradient?: Float64Array,
 ): Score {
-  const { labels, targets, weights } = dataset;
-  const { classOfText, target } = encoding;
-  const features = new DenseRows(dataset, encoding.inputs);
-  const classOfCode = labels?.values.map((text) => classOfText!.get(text)!);
+  const { targets, weights } = dataset;
+  const { target } = encoding;
+  const features = new DenseRows(dataset);
   const units = network.sizes.at(-1)!;
   const score = emptyScore();
   for (let first = 0; first < rows.length; first += chunkRows) {
@@ -176,8 +175,8 @@ export function scoreRows(
       const own = outputs.subarray(index * units, (index + 1) * units);
       const weight = weights?.[row] ?? 1;
       score.weight += weight;
-      if (target) scoreNumber(own, (targets![row]! - target.mean) / target.scale, weight, score);
-      else scoreClass(own, classOfCode![labels!.codes[row]!]!, weight, score);
+      if (target) scoreNumber(own, (targets[row]! - target.mean) / target.scale, weight, score);
+      else scoreClass(own, targets[row]!, weight, score);
     });
     if (gradient) backward(network, activations, outputs, gradient);
   }
@@ -187,15 +186,13 @@ export function scoreRows(
 /** `loss` is the mean log loss, or the mean squared error in the label's own units. */
 export type Quality = { loss: number; accuracy?: number; r2?: number };
 
-export function encodingOf({ inputs, means, variances, classes, target }: Statistics): Encoding {
+export function encodingOf({ inputs, means, variances, target }: Problem): Encoding {
   // Categorical levels stay 0 or 1, because a rare one would become huge if it were standardised.
   const firstLevel = inputs.sparse ? means.length : inputs.numeric.length;
   return {
-    inputs,
     means: means.slice().fill(0, firstLevel),
     scales: variances.map((variance) => Math.sqrt(variance) || 1).fill(1, firstLevel),
-    classOfText: classes?.indexOfText,
-    target: target && { mean: target.mean, scale: Math.sqrt(target.variance) || 1 },
+    target: target!.classes ? undefined : { mean: target!.mean, scale: Math.sqrt(target!.variance) || 1 },
   };
 }
 
@@ -205,8 +202,13 @@ export function qualityOf({ weight, loss, correct }: Score, { target }: Encoding
 }
 
 /** The label's mean and scale go into the last layer, so that it gives the label's own units. */
-export function savedNetwork(network: Network, encoding: Encoding, classes: Label[] | undefined): SavedModel {
-  const { inputs, means, scales, target } = encoding;
+export function savedNetwork(
+  network: Network,
+  encoding: Encoding,
+  inputs: Inputs,
+  classes: Label[] | undefined,
+): Saved<"neural-network"> {
+  const { means, scales, target } = encoding;
   const layers = layersOf(network).map(({ inputs: length, units, weights, biases }, layer, all) => {
     const { mean, scale } = target && layer === all.length - 1 ? target : { mean: 0, scale: 1 };
     return {
@@ -217,4 +219,67 @@ export function savedNetwork(network: Network, encoding: Encoding, classes: Labe
     };
   });
   return { kind: "neural-network", inputs, classes, means: [...means], scales: [...scales], layers };
+}
+
+/** The reverse of `savedNetwork`, for the model that training goes on from. A feature that it lacks starts without effect. */
+export function earlierNetwork(problem: Problem): { network: Network; encoding: Encoding } {
+  const saved = problem.earlier as Saved<"neural-network">;
+  const fresh = encodingOf(problem);
+  const places = earlierFeatures(problem);
+  const sizes = [fresh.means.length, ...saved.layers.map(({ biases }) => biases.length)];
+  const network = { sizes, parameters: new Float64Array(parameterCount(sizes)) };
+  layersOf(network).forEach(({ units, weights, biases }, layer, all) => {
+    const { mean, scale } = fresh.target && layer === all.length - 1 ? fresh.target : { mean: 0, scale: 1 };
+    biases.set(saved.layers[layer]!.biases.map((bias) => (bias - mean) / scale));
+    saved.layers[layer]!.weights.forEach((row, unit) => {
+      for (const [from, weight] of row.entries())
+        weights[(layer === 0 ? places[from]! : from) * units + unit] = weight / scale;
+    });
+  });
+  const means = widened(saved.means, places, fresh.means);
+  return { network, encoding: { ...fresh, means, scales: widened(saved.scales, places, fresh.scales) } };
+}
+
+/** A standardised row in which each column is drawn alone, from about the distribution that it has. */
+function randomRow({ inputs, means, variances }: Problem, encoding: Encoding, random: () => number): Float64Array {
+  const row = means.map((mean, at) => mean + Math.sqrt(3 * variances[at]!) * (2 * random() - 1));
+  firstLevels(inputs).forEach((first, column) => {
+    const end = first + inputs.categorical[column]!.levels.length;
+    let level = first;
+    for (let left = random() - means[level]!; left > 0 && level + 1 < end; left -= means[level]!) level++;
+    row.fill(0, first, end).fill(1, level, level + 1);
+  });
+  return row.map((value, at) => (value - encoding.means[at]!) / encoding.scales[at]!);
+}
+
+const maxProbes = 512;
+/** Fewer probes are made of a network so large that they would take more operations. */
+const probeBudget = 1e8;
+
+/**
+ * The derivatives of the outputs by the features, at random rows. Each is taken along a random direction among the
+ * outputs, which for a softmax leaves out what they have in common.
+ */
+export function* probedSlopes(
+  network: Network,
+  encoding: Encoding,
+  problem: Problem,
+  random: () => number,
+): Generator<Float64Array> {
+  const { inputs, units, weights } = layersOf(network)[0]!;
+  const unused = new Float64Array(network.parameters.length);
+  for (let probe = 0; probe < Math.min(maxProbes, probeBudget / unused.length); probe++) {
+    const activations = forward(network, randomRow(problem, encoding, random));
+    const signs = activations.pop()!.map(() => Math.sign(random() - 0.5));
+    const common = signs.length === 1 ? 0 : signs.reduce((sum, sign) => sum + sign) / signs.length;
+    const direction = signs.map((sign) => sign - common);
+    const slopes = new Float64Array(inputs);
+    addProduct(slopes, backward(network, activations, direction, unused), weights, {
+      m: 1,
+      k: units,
+      n: inputs,
+      transpose: "b",
+    });
+    yield slopes.map((slope, at) => slope / encoding.scales[at]!);
+  }
 }

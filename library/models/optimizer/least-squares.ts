@@ -9,7 +9,7 @@ export interface Triangle {
 }
 
 /** A column that is, to within rounding, a combination of earlier ones. */
-interface Dependency {
+export interface Dependency {
   readonly column: number;
   readonly on: number[];
 }
@@ -17,7 +17,6 @@ interface Dependency {
 /** A column with less than this share of its length outside the span of the others has no meaningful coefficient. */
 const minIndependence = 1e-10;
 const minContribution = 1e-6;
-const maxDependencies = 5;
 
 /** The combination of the columns before `column` that comes nearest to it. */
 export function project({ values, size }: Triangle, column: number): Float64Array {
@@ -52,29 +51,34 @@ function lengthOf({ values, size }: Triangle, column: number): number {
   return Math.sqrt(squares);
 }
 
-function without({ values, size }: Triangle, column: number): Triangle {
+export function without({ values, size }: Triangle, column: number): Triangle {
   const rows = values.filter((_, at) => at % size !== column);
   return { values: triangleOf(matrixRows(rows, size - 1)), size: size - 1 };
 }
 
-/** The first few dependent columns. `noise` is, for each column, the length of the rounding error in its data. */
-export function findDependencies(whole: Triangle, noise: ArrayLike<number>): Dependency[] {
-  const found: Dependency[] = [];
-  const kept = Array.from({ length: whole.size - 1 }, (_, column) => column);
+/**
+ * Finds the columns that depend on earlier ones. Each gets a penalty of its own, which makes its coefficient 0 and leaves
+ * the fit as it is. `noise` is, for each column, the length of the rounding error in its data.
+ */
+export function pinDependencies(
+  whole: Triangle,
+  noise: ArrayLike<number>,
+): { triangle: Triangle; dependencies: Dependency[] } {
+  const { size } = whole;
+  const dependencies: Dependency[] = [];
+  const lengths = Array.from({ length: size - 1 }, (_, column) => lengthOf(whole, column));
   let triangle = whole;
-  for (let at = 0; at < kept.length && found.length < maxDependencies; at++) {
-    const length = lengthOf(triangle, at);
-    const factors = project(triangle, at);
-    const rounding = factors.reduce((sum, factor, other) => sum + Math.abs(factor) * noise[kept[other]!]!, 0);
-    const outside = Math.abs(triangle.values[at * triangle.size + at]!);
-    if (outside > minIndependence * length + rounding + noise[kept[at]!]!) continue;
-    const on = kept.slice(0, at).filter((_, other) => {
-      return Math.abs(factors[other]!) * lengthOf(triangle, other) > minContribution * length;
-    });
-    found.push({ column: kept.splice(at, 1)[0]!, on });
-    triangle = without(triangle, at);
-    // The next column has moved into this place.
-    at--;
+  for (const [column, length] of lengths.entries()) {
+    const factors = project(triangle, column);
+    const rounding = factors.reduce((sum, factor, other) => sum + Math.abs(factor) * noise[other]!, 0);
+    const outside = Math.abs(triangle.values[column * size + column]!);
+    if (outside > minIndependence * length + rounding + noise[column]!) continue;
+    const on = [...factors.keys()].filter(
+      (other) => Math.abs(factors[other]!) * lengths[other]! > minContribution * length,
+    );
+    dependencies.push({ column, on });
+    const penalty = new Float64Array(size).fill(length + noise[column]! || 1, column, column + 1);
+    triangle = { values: triangleOf(matrixRows(penalty, size), triangle.values), size };
   }
-  return found;
+  return { triangle, dependencies };
 }

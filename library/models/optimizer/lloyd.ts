@@ -1,12 +1,10 @@
 // The steps of k-means: a pass of Lloyd's algorithm over a partition's rows, and the reclustering of candidates that
 // ends the k-means|| seeding of Bahmani and others.
 import { assignToNearest, matrixRows } from "../../../engine/kernels/dense.js";
-import type { Inputs } from "../../../engine/scoring/inputs.js";
-import { DenseRows, type Features } from "../dataset/dataset.js";
+import { DenseRows, type Features } from "../dataset/features.js";
 import { addScaled, dot } from "./vectors.js";
 
 interface PassOptions {
-  readonly inputs: Inputs;
   /** Laid out [center][feature]. */
   readonly centers: Float64Array;
   /** How many rows to pick, of those that lie on no center. */
@@ -55,7 +53,7 @@ function pickRows(rows: DenseRows, distances: Float64Array, { picks, random }: P
 }
 
 export function clusterRows(features: Features, options: PassOptions): Clusters {
-  const rows = new DenseRows(features, options.inputs);
+  const rows = new DenseRows(features);
   const { choices, distances, offsets } = assignToNearest(rows, options.centers);
   const sizes = new Float64Array(offsets.length / rows.width);
   let inertia = 0;

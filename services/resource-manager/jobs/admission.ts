@@ -16,6 +16,7 @@ import {
 import { entriesOf, type Submission } from "../../../cluster/records.js";
 import { isKept, keys } from "../../../cluster/storage-layout.js";
 import { parseUploadUrl, type Upload } from "../../../cluster/submission.js";
+import { modelFileAt, modelSideFile } from "../../../engine/scoring/model-location.js";
 import { checkParams } from "../../../engine/runtime/params.js";
 import { checkUnchanged, pinFile, pinInputs } from "../../../io/input/files/pin.js";
 import type { PinnedFile } from "../../../io/input/files/pinned-file.js";
@@ -212,7 +213,11 @@ export async function admit(context: ReplicaContext, jobId: string, spec: JobSpe
   const inputs = (await pinInputs(paths.slice(0, spec.inputs.length))).map((file) =>
     asStored(file, uploads.get(file.path)),
   );
-  const files = (await Promise.all(paths.slice(spec.inputs.length).map(pinFile))).map((file) => asStored(file));
+  async function pinSideFile(path: string, at: number): Promise<Submission["files"][number]> {
+    const isModel = spec.builtin !== "" && spec.files[at]!.name === modelSideFile;
+    return asStored(await pinFile(isModel ? await modelFileAt(path) : path));
+  }
+  const files = await Promise.all(paths.slice(spec.inputs.length).map(pinSideFile));
   if (spec.builtin) {
     const builtin = await loadBuiltin(spec.builtin);
     const params = await checkParams(builtin.job.params, spec.paramsJson, spec.paramTexts);

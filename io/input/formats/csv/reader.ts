@@ -48,10 +48,15 @@ export function openCsv(head: Head): FileReader | undefined {
   const columns = dialect.names.filter((name) => name !== undefined);
   const totals = dialect.isOutput || head.options.totals === "keep" ? undefined : new TotalsFilter(layout, dialect);
 
-  function read<T>(slice: Slice, parse: (block: Buffer) => T, warn: Warn, progress?: Progress): AsyncGenerator<T> {
+  function read<T>(
+    slice: Slice,
+    parse: (block: Buffer, following: Buffer) => T,
+    warn: Warn,
+    progress?: Progress,
+  ): AsyncGenerator<T> {
     async function parseData(records: Buffer, following: Buffer): Promise<T> {
       await totals?.apply(records, following, warn);
-      return parse(records);
+      return parse(records, following);
     }
     return readSlice(layout, slice, parseData, progress);
   }
@@ -65,7 +70,7 @@ export function openCsv(head: Head): FileReader | undefined {
     rows: (slice, keys, warn) => read(slice, rowParser(dialect, keys), warn),
     async fill(slice, sink, progress, warn) {
       const scanner = new Scanner(dialect, sink);
-      await drain(read(slice, (records) => scanner.scan(records), warn, progress));
+      await drain(read(slice, (records, following) => scanner.scan(records, following), warn, progress));
     },
   };
 }

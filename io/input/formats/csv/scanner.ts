@@ -2,6 +2,7 @@
 import { withOffset } from "../../records/record-error.js";
 import type { RowSink } from "../../records/row-sink.js";
 import { CR, isBlank, LF, nextRecord, QUOTE, withFinalBreak } from "../../text/grammar.js";
+import { lookaheadBytes } from "../../text/read-slice.js";
 import { COMMA, NO_MARK, POINT, scanNumber } from "../../text/scan-number.js";
 import { checkShape, cellConverter, isRowIfBlank, type Dialect } from "./dialect.js";
 import { parseRecords } from "./sample.js";
@@ -28,6 +29,8 @@ export class Scanner {
   /** The cells of the current record that are kept as text until the record is known to have the right shape. */
   private readonly pendingCells: number[] = [];
   private readonly pendingTexts: string[] = [];
+  /** In a file of one column, a blank line that starts before this index of the block is a row. */
+  private blankRowsEnd = 0;
 
   constructor(
     private readonly dialect: Dialect,
@@ -53,17 +56,29 @@ export class Scanner {
     this.convertCell = cellConverter(dialect);
   }
 
-  scan(records: Buffer): void {
+  /** `following` is what comes after the records in their file. It matters only to a table that takes blank rows. */
+  scan(records: Buffer, following: Buffer = Buffer.alloc(0)): void {
     const bytes = withFinalBreak(records);
+    const hasOneColumn = this.dialect.names.length === 1;
+    this.blankRowsEnd = this.table.takesBlankRows && hasOneColumn ? this.startOfBlankTail(records, following) : 0;
     let start = 0;
     try {
       while (start < bytes.length) {
-        if (this.kinds[bytes[start]!] === BREAK) start++;
+        const endsLastLine = bytes[start] === LF && bytes[start - 1] === CR;
+        if (this.kinds[bytes[start]!] === BREAK && (endsLastLine || start >= this.blankRowsEnd)) start++;
         else start = this.afterRepeatedHeader(bytes, start) ?? this.record(bytes, start);
       }
     } catch (error) {
       throw withOffset(error, start);
     }
+  }
+
+  /** Where the blank lines at the end of the file start, which editors leave and are no rows. */
+  private startOfBlankTail(records: Buffer, following: Buffer): number {
+    const isText = (byte: number): boolean => this.kinds[byte] === OTHER;
+    if (following.some(isText)) return Infinity;
+    // Every block sees this far ahead, so the answer does not depend on where blocks end.
+    return Math.max(records.findLastIndex(isText), records.length + following.length - lookaheadBytes + 1);
   }
 
   private afterRepeatedHeader(bytes: Buffer, start: number): number | undefined {
@@ -78,7 +93,7 @@ export class Scanner {
     const { kinds, plans, bareMark } = this;
     const { row } = this.table;
     const { dropsEmptyCells } = this.dialect.syntax;
-    let hasValue = isRowIfBlank(this.dialect, bytes, start);
+    let hasValue = start < this.blankRowsEnd || isRowIfBlank(this.dialect, bytes, start);
     let cell = 0;
     let at = start;
     for (; ; at++) {
@@ -100,7 +115,7 @@ export class Scanner {
       at = end;
       if (kinds[bytes[at]!] === BREAK) break;
     }
-    if (hasValue) this.endRecord(cell);
+    if (hasValue || (this.table.takesBlankRows && cell > 1 && cell >= this.dialect.minCells)) this.endRecord(cell);
     if (this.pendingCells.length > 0) {
       this.pendingCells.length = 0;
       this.pendingTexts.length = 0;

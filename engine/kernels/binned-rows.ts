@@ -1,0 +1,280 @@
+// A partition's rows in WebAssembly memory, with each value replaced by the number of its bin, and the kernels that grow
+// trees on them.
+//
+// A histogram has a slot for each bin of each column. A dense column has up to 256 bins, and is stored as bytes twice: by
+// rows for histograms, which read all columns of some rows, and by columns for splits, which read one. The other columns
+// are stored as each row's list of slots, which leaves out the column's implied bin.
+import { Arena } from "./arena.js";
+
+/** Slot 0 has the total of all rows. */
+export const reservedSlots = 1;
+
+export const maxDenseBins = 256;
+
+export interface BinnedColumn {
+  readonly firstSlot: number;
+  readonly binCount: number;
+  /** Its place among the dense columns, or -1. */
+  readonly dense: number;
+  readonly impliedBin: number;
+}
+
+/** Row `r` has the ascending slots from `offsets[r]` up to `offsets[r + 1]`. */
+export interface SparseSlots {
+  readonly offsets: Uint32Array;
+  readonly slots: Uint32Array;
+}
+
+export const objectives = ["squared error", "log odds", "softmax"] as const;
+export type Objective = (typeof objectives)[number];
+
+/** What multiplies a row's first derivative, its second, and its loss, before each is rounded to a whole number. */
+export interface Scales {
+  readonly slope: number;
+  readonly curvature: number;
+  readonly loss: number;
+}
+
+/** The rows of a node: a range of one output's ordered rows. */
+export interface RowRange {
+  readonly output: number;
+  readonly start: number;
+  readonly end: number;
+}
+
+/** Rows go into a histogram in blocks of this many, whose bins and derivatives stay in the second-level cache. */
+const blockRows = 4_096;
+/** The kernels copy a row's bins 32 at a time, and so read past its end. */
+const overrunBytes = 32;
+
+export class BinnedRows {
+  private readonly arena: Arena;
+  private readonly at: Record<
+    | "table"
+    | "denseSlots"
+    | "rowBins"
+    | "columnBins"
+    | "offsets"
+    | "slots"
+    | "targets"
+    | "weights"
+    | "roles"
+    | "margins"
+    | "gradients"
+    | "order",
+    number
+  >;
+  private readonly denseCount: number;
+  private readonly rowBytes: number;
+  /** The kernels take two rows at a time. */
+  private readonly evenRows: number;
+  private readonly objective: number;
+
+  constructor(
+    readonly rows: number,
+    dense: readonly BinnedColumn[],
+    private readonly sparse: SparseSlots | undefined,
+    objective: Objective,
+    private readonly outputs: number,
+  ) {
+    this.rowBytes = 4 * Math.ceil(dense.length / 4);
+    this.denseCount = dense.length;
+    this.evenRows = rows + (rows % 2);
+    this.objective = objectives.indexOf(objective);
+    const sizes = {
+      table: 20,
+      denseSlots: 8 * this.rowBytes,
+      rowBins: rows * this.rowBytes + overrunBytes,
+      columnBins: rows * dense.length,
+      offsets: sparse?.offsets.byteLength ?? 0,
+      slots: (sparse?.slots.byteLength ?? 0) + 4,
+      targets: 8 * this.evenRows,
+      weights: 8 * this.evenRows,
+      roles: this.evenRows,
+      margins: 8 * this.evenRows * outputs,
+      gradients: 8 * this.evenRows * outputs,
+      order: 4 * this.evenRows * outputs,
+    };
+    this.arena = Arena.withCapacity(Object.values(sizes).reduce((sum, size) => sum + size));
+    this.at = this.arena.keep(sizes);
+    const { arena, at } = this;
+    arena.words(at.table, 5).set([at.rowBins, dense.length, at.denseSlots, sparse ? at.offsets : 0, at.slots]);
+    arena.words(at.denseSlots, 2 * dense.length).set(dense.flatMap(({ firstSlot, binCount }) => [firstSlot, binCount]));
+    if (sparse) {
+      arena.words(at.offsets, rows + 1).set(sparse.offsets);
+      arena.words(at.slots, sparse.slots.length).set(sparse.slots);
+    }
+  }
+
+  /** Fills a dense column. A value's bin is the number of `edges` that it reaches, and that of NaN is `blankBin`. */
+  setColumn(dense: number, values: ArrayLike<number>, edges: ArrayLike<number>, blankBin: number): void {
+    const { arena, at, rows } = this;
+    const scratch = arena.borrow({ values: 4 * rows, edges: 4 * maxDenseBins }, false);
+    arena.floats(scratch.values, rows).set(values);
+    arena.floats(scratch.edges, maxDenseBins).fill(Infinity).set(edges);
+    arena.kernels.binColumn(
+      scratch.values,
+      rows,
+      scratch.edges,
+      blankBin,
+      at.columnBins + dense * rows,
+      at.rowBins + dense,
+      this.rowBytes,
+    );
+  }
+
+  /** `margins` is laid out [output][row]. */
+  startFit(start: { targets: Float64Array; weights: Float64Array; roles: Uint8Array; margins: Float64Array }): void {
+    const { arena, at, rows } = this;
+    arena.doubles(at.targets, rows).set(start.targets);
+    arena.doubles(at.weights, rows).set(start.weights);
+    arena.bytes(at.roles, rows).set(start.roles);
+    for (let output = 0; output < this.outputs; output++) {
+      arena
+        .doubles(this.rowsOf(at.margins, output, 8), rows)
+        .set(start.margins.subarray(output * rows, (output + 1) * rows));
+    }
+  }
+
+  addToMargins(range: RowRange, value: number): void {
+    const margins = this.rowsOf(this.at.margins, range.output, 8);
+    this.arena.kernels.addToMargins(this.firstOf(range), range.end - range.start, margins, value);
+  }
+
+  heldOutLoss({ loss }: Scales): number {
+    const { at } = this;
+    return this.arena.kernels.sumLosses(
+      this.objective,
+      this.evenRows,
+      this.outputs,
+      at.margins,
+      at.targets,
+      at.weights,
+      at.roles,
+      loss,
+    );
+  }
+
+  /** Takes the derivatives at the margins. */
+  takeGradients({ slope, curvature }: Scales): void {
+    const { arena, at, outputs } = this;
+    arena.kernels.takeGradients(
+      this.objective,
+      this.evenRows,
+      outputs,
+      at.margins,
+      at.targets,
+      at.weights,
+      at.gradients,
+      slope,
+      curvature,
+    );
+  }
+
+  /** Starts each output's order of rows anew, with a share of the training rows first. It returns how many those are. */
+  pickRows(sample: { firstRow: number; seed: number; share: number }): number {
+    const { arena, at, rows } = this;
+    const count = arena.kernels.pickRows(at.roles, rows, sample.firstRow, sample.seed, sample.share, at.order);
+    for (let output = 1; output < this.outputs; output++) {
+      arena.words(this.rowsOf(at.order, output, 4), rows).set(arena.words(at.order, rows));
+    }
+    return count;
+  }
+
+  /**
+   * Divides a node's rows between its children, and returns where those of the right one start. `directions` has 1 for each
+   * of the column's bins that goes right.
+   */
+  split(range: RowRange, { firstSlot, binCount, dense, impliedBin }: BinnedColumn, directions: Uint8Array): number {
+    const { arena, at, rows } = this;
+    const count = range.end - range.start;
+    const first = this.firstOf(range);
+    const scratch = arena.borrow(
+      { directions: binCount + 2, column: dense < 0 ? rows : 0, rows: 4 * count + 4 },
+      false,
+    );
+    const bytes = arena.bytes(scratch.directions, binCount + 2);
+    bytes.set(directions);
+    if (dense < 0) {
+      arena.kernels.directSparse(
+        at.table,
+        first,
+        count,
+        firstSlot,
+        binCount,
+        impliedBin,
+        scratch.directions,
+        scratch.column,
+      );
+      bytes.set([0, 1]);
+    }
+    const column = dense < 0 ? scratch.column : at.columnBins + dense * rows;
+    return range.start + arena.kernels.splitRows(first, count, column, scratch.directions, scratch.rows);
+  }
+
+  /** How many additions a histogram of some rows takes. */
+  entriesIn(range: RowRange): number {
+    const count = range.end - range.start;
+    const entries = count * (1 + this.denseCount);
+    if (!this.sparse) return entries;
+    const { offsets } = this.sparse;
+    return this.arena
+      .words(this.firstOf(range), count)
+      .reduce((sum, row) => sum + offsets[row + 1]! - offsets[row]!, entries);
+  }
+
+  /** The histograms of some nodes, end to end. A slot is the sums of the first and of the second derivative. */
+  histograms(ranges: readonly RowRange[], slots: number): Float64Array {
+    const { arena, at } = this;
+    const scratch = arena.borrow({ histogram: 16 * slots, bins: 32 * blockRows, pairs: 16 * blockRows }, false);
+    const histogram = arena.doubles(scratch.histogram, 2 * slots);
+    const all = new Float64Array(Buffer.allocUnsafeSlow(ranges.length * histogram.byteLength).buffer);
+    ranges.forEach((range, index) => {
+      histogram.fill(0);
+      const gradients = this.rowsOf(at.gradients, range.output, 8);
+      for (let start = range.start; start < range.end; start += blockRows) {
+        const count = Math.min(blockRows, range.end - start);
+        arena.kernels.addToHistogram(
+          at.table,
+          this.firstOf({ ...range, start }),
+          count,
+          gradients,
+          scratch.histogram,
+          scratch.bins,
+          scratch.pairs,
+        );
+      }
+      all.set(histogram, index * histogram.length);
+    });
+    return all;
+  }
+
+  /** What `histograms` would add up, as three words for each of `count` additions: its slot, and two 32-bit floats. */
+  entries(ranges: readonly RowRange[], slots: number, count: number): Uint32Array {
+    const { arena, at } = this;
+    const { list } = arena.borrow({ list: 12 * count }, false);
+    let next = list;
+    ranges.forEach((range, index) => {
+      const gradients = this.rowsOf(at.gradients, range.output, 8);
+      next +=
+        12 *
+        arena.kernels.listEntries(
+          at.table,
+          this.firstOf(range),
+          range.end - range.start,
+          gradients,
+          index * slots,
+          next,
+        );
+    });
+    return arena.words(list, 3 * count).slice();
+  }
+
+  private rowsOf(address: number, output: number, bytesPerRow: number): number {
+    return address + bytesPerRow * output * this.evenRows;
+  }
+
+  private firstOf({ output, start }: RowRange): number {
+    return this.rowsOf(this.at.order, output, 4) + 4 * start;
+  }
+}

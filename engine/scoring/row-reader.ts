@@ -1,0 +1,130 @@
+// Turns an object that a user's program passes into a model's features.
+import { LockstepError } from "../../base/errors.js";
+import { quote } from "../../base/wording.js";
+import { foldName } from "../../io/input/records/column-names.js";
+import type { Row } from "../../io/input/records/partition.js";
+import { scalarText } from "../../io/types/scalars.js";
+import { emptyEntries, firstLevels, type Entries, type Inputs } from "./inputs.js";
+import type { SavedModel } from "./model-file.js";
+import { levelFinder, numberIn, unseenLevelError, type UnseenLevels } from "./spellings.js";
+
+function refuse(message: string): never {
+  throw new LockstepError("invalid", message);
+}
+
+function shown(value: unknown): string {
+  return typeof value === "string" ? quote(value) : (scalarText(value) ?? "a list or an object");
+}
+
+function numberOf(value: unknown, column: string): number {
+  const text = scalarText(value);
+  const number = text === undefined ? undefined : numberIn(text.trim());
+  return number ?? refuse(`The row's ${quote(column)} is ${shown(value)}, which is not a finite number.`);
+}
+
+function textOf(value: unknown, column: string): string {
+  return scalarText(value) ?? refuse(`The row's ${quote(column)} is ${shown(value)}, where a single value is needed.`);
+}
+
+function sparseReader(inputs: Inputs): (row: Row) => Entries {
+  const indexOf = new Map(inputs.sparse!.map((number, index) => [number, index]));
+  const entries = emptyEntries(inputs);
+  return (row) => {
+    const found = new Map<number, number>();
+    for (const [key, value] of Object.entries(row)) {
+      if (!/^\d+$/.test(key)) refuse(`The model was trained on LIBSVM, and ${quote(key)} is not a feature number.`);
+      const index = indexOf.get(Number(key));
+      if (index !== undefined) found.set(index, numberOf(value, key));
+    }
+    entries.count = 0;
+    for (const index of Int32Array.from(found.keys()).sort()) {
+      entries.indices[entries.count] = index;
+      entries.values[entries.count++] = found.get(index)!;
+    }
+    return entries;
+  };
+}
+
+/**
+ * Returns a function that gives a row's value in a column, or undefined for a blank. A key that is absent is more likely
+ * misspelt than blank, unless the model expects blanks there.
+ */
+function cellReader({ missingValues, optional = [] }: Inputs): (row: Row, column: string) => unknown {
+  const words = new Set(missingValues && ["", ...missingValues.map((word) => word.toLowerCase())]);
+  const mayBeAbsent = new Set(optional);
+  return (row, column) => {
+    const keys = Object.hasOwn(row, column)
+      ? [column]
+      : Object.keys(row).filter((key) => foldName(key) === foldName(column));
+    if (keys.length > 1) refuse(`The row has several values for ${quote(column)}.`);
+    const value = keys.length === 1 ? (row[keys[0]!] ?? undefined) : undefined;
+    if (missingValues === undefined) return value ?? refuse(`The row has no value for ${quote(column)}.`);
+    if (keys.length === 0 && !mayBeAbsent.has(column)) {
+      refuse(`The row has no value for ${quote(column)}. If it is blank, pass null.`);
+    }
+    const isBlank = typeof value === "string" ? words.has(value.trim().toLowerCase()) : Number.isNaN(value);
+    return isBlank ? undefined : value;
+  };
+}
+
+/**
+ * Returns a function that copies a row's finite numbers to the places of their `columns`, and leaves NaN in the others.
+ * Going through the row's keys is a few times faster than asking for each column, if rows have their keys in one order.
+ */
+function numberCopier(columns: readonly string[], values: Float64Array): (row: Row) => void {
+  const places = new Map(columns.map((name, place) => [name, place]));
+  const lastKeys: string[] = [];
+  const lastPlaces: number[] = [];
+  return (row) => {
+    for (let place = 0; place < columns.length; place++) values[place] = NaN;
+    let position = 0;
+    for (const key in row) {
+      if (lastKeys[position] !== key) {
+        lastKeys[position] = key;
+        lastPlaces[position] = places.get(key) ?? -1;
+      }
+      const place = lastPlaces[position++]!;
+      const value = row[key];
+      if (place >= 0 && typeof value === "number" && Number.isFinite(value)) values[place] = value;
+    }
+  };
+}
+
+/** The row is keyed by column name, or by LIBSVM feature number. The entries are valid until the next call. */
+export function rowReader({ inputs }: SavedModel, unseenLevels: UnseenLevels): (row: Row) => Entries {
+  if (inputs.sparse) return sparseReader(inputs);
+  const { numeric, fills } = inputs;
+  const cellOf = cellReader(inputs);
+  const firsts = firstLevels(inputs);
+  const lookups = inputs.categorical.map((column, at) => ({
+    ...column,
+    first: firsts[at]!,
+    find: levelFinder(column.levels),
+  }));
+  const entries = emptyEntries(inputs);
+  const { indices, values } = entries;
+  const copyNumbers = numberCopier(numeric, values);
+
+  function readNumber(row: Row, at: number): number {
+    const cell = cellOf(row, numeric[at]!);
+    return cell === undefined ? (fills?.[at] ?? NaN) : numberOf(cell, numeric[at]!);
+  }
+
+  return (row) => {
+    copyNumbers(row);
+    let count = 0;
+    for (; count < numeric.length; count++) if (Number.isNaN(values[count])) values[count] = readNumber(row, count);
+    for (const { name, fill, first, find } of lookups) {
+      const cell = cellOf(row, name);
+      const text = cell === undefined ? fill : textOf(cell, name);
+      if (text === undefined) continue;
+      const level = find(text);
+      if (level < 0 && unseenLevels === "error") throw unseenLevelError(name, text);
+      if (level < 0) continue;
+      indices[count] = first + level;
+      values[count++] = 1;
+    }
+    entries.count = count;
+    return entries;
+  };
+}

@@ -1,0 +1,70 @@
+// A table that keeps its missing values, for the built-in models, which deal with those themselves.
+import type { DecimalStyle } from "./decimal-mark.js";
+import type { CheckedOptions } from "./options.js";
+import type { Table } from "./partition.js";
+import { RecordError } from "./record-error.js";
+import { TableBuilder } from "./table-builder.js";
+
+export interface RawRequest {
+  readonly numbers: readonly string[];
+  readonly texts: readonly string[];
+  /** Columns whose values are wanted as `rows()` gives them. */
+  readonly copies?: readonly string[];
+  /** With `false`, a missing value is an error. Otherwise it is NaN or the empty text, whatever `--missing` says. */
+  readonly keepsMissing: boolean;
+  /** With `true`, a CSV record of empty cells is a row, and so is a blank line in a file of one column. */
+  readonly keepsBlankRows?: boolean;
+  /** Replaces `--missing-values`. */
+  readonly missingValues?: string;
+  /** A sentence to add to the error for text in one of `numbers` that cannot be read. */
+  readonly remedyFor?: (column: string) => string | undefined;
+}
+
+export interface RawTable extends Table {
+  readonly copies: readonly (readonly unknown[])[];
+}
+
+/** Its slots are the request's numbers, texts and copies. */
+export class RawTableBuilder extends TableBuilder {
+  private readonly firstCopy: number;
+  private readonly copies: unknown[][];
+
+  constructor(
+    names: readonly string[],
+    private readonly request: RawRequest,
+    options: CheckedOptions,
+  ) {
+    super(names, request.numbers.length, { ...options, missing: "error" });
+    this.firstCopy = request.numbers.length + request.texts.length;
+    this.copies = names.slice(this.firstCopy).map(() => []);
+    this.takesNaN = request.keepsMissing;
+    this.takesBlankRows = request.keepsBlankRows ?? false;
+  }
+
+  override setCell(slot: number, text: string, decimal: DecimalStyle): void {
+    if (slot >= this.firstCopy) return this.setValue(slot, text);
+    try {
+      super.setCell(slot, text, decimal);
+    } catch (error) {
+      const isUnreadable = error instanceof RecordError && !this.isMissing(slot, text.trim().toLowerCase());
+      const remedy = isUnreadable && this.request.remedyFor?.(this.names[slot]!);
+      throw remedy ? new RecordError(`${error.message} ${remedy}`, error.column) : error;
+    }
+  }
+
+  override setValue(slot: number, value: unknown, decimal?: DecimalStyle): void {
+    if (slot < this.firstCopy) super.setValue(slot, value, decimal);
+    else this.copies[slot - this.firstCopy]![this.rows] = value ?? null;
+  }
+
+  protected override setMissing(slot: number, word: string): void {
+    if (!this.request.keepsMissing) super.setMissing(slot, word);
+    else if (slot < this.numberCount) this.row[slot] = NaN;
+    else this.rowTexts[slot - this.numberCount] = "";
+  }
+
+  override finish(): RawTable {
+    const table = super.finish();
+    return { ...table, texts: table.texts.slice(0, this.request.texts.length), copies: this.copies };
+  }
+}

@@ -1,0 +1,177 @@
+// The `boosted-trees` job: gradient boosting on histograms. A fit's first superstep samples the columns for their bins, and
+// each further one grows a level of the round's trees. A small table is gathered instead.
+import * as z from "zod";
+import { figureTable, type Builtin } from "../builtin.js";
+import type { Context } from "../../sdk/index.js";
+import { tasks, type Task } from "./dataset/labels.js";
+import { trainingBuiltin } from "./training/job.js";
+import { limitWarning, type Fit, type FitRows, type Fitted, type Progress, type Settings } from "./training/learner.js";
+import { binsOf, checkFitsFloats, mergeSamples, type ValueSample } from "./trees/bins.js";
+import { boost, startBoosting, withHistory, type Boosting, type BoostingRules, type Stop } from "./trees/boosting.js";
+import { cellsIn, mergeRows, type GatheredRows } from "./trees/gathered.js";
+import { lossOf } from "./trees/loss.js";
+import { encodedRounds, treesIn, withRound } from "./trees/round-log.js";
+import { gainsOf, savedForest, type SavedForest } from "./trees/saved-forest.js";
+import { mergeGrown, TreePartition, type GrowPart, type GrowStep } from "./trees/tree-partition.js";
+import { formatXgboost, xgboostFileName } from "./trees/xgboost-file.js";
+
+const share = z.number().positive().max(1);
+
+const settings = {
+  trees: z.int().min(1).max(100_000).optional(),
+  depth: z.int().min(1).max(20).default(6),
+  learningRate: share.default(0.1),
+  l2: z.number().min(0).max(1e15).default(1),
+  minChildWeight: z.number().min(0).default(1),
+  bins: z.int().min(2).max(4_096).default(256),
+  rowSample: share.optional(),
+  columnSample: share.optional(),
+  patience: z.int().min(1).default(50),
+};
+
+type OwnFit = Fit<Settings<typeof settings>>;
+
+interface Result {
+  task: Task;
+  trees: number;
+  rows: number;
+  converged: boolean;
+}
+
+/** Sampling makes for a better model, if held-out rows choose the rounds that it needs. Otherwise there is none, as in XGBoost. */
+const defaults = {
+  withValidation: { trees: 2_000, rowSample: 0.9, columnSample: 0.7 },
+  without: { trees: 100, rowSample: 1, columnSample: 1 },
+};
+
+function rulesOf({ settings: given, salt, isValidated, rounds }: OwnFit): BoostingRules {
+  const { depth, learningRate, l2, minChildWeight, patience } = given;
+  const usual = isValidated || rounds !== undefined ? defaults.withValidation : defaults.without;
+  return {
+    ...{ salt, depth, learningRate, l2, minChildWeight },
+    maxRounds: Math.round(rounds ?? given.trees ?? usual.trees),
+    patience: isValidated ? patience : undefined,
+    rowSample: given.rowSample ?? usual.rowSample,
+    columnSample: given.columnSample ?? usual.columnSample,
+  };
+}
+
+function finish(
+  { log, loss, lastNearBest, rules }: Boosting,
+  { rounds, converged }: Stop,
+  fit: OwnFit,
+  ctx: Context<unknown>,
+): Fitted {
+  const model = savedForest(fit.problem, loss.base, encodedRounds(log, 0).slice(0, rounds).flatMap(treesIn));
+  const { features, classes } = model;
+  const trees = model.trees.length / loss.base.length;
+  ctx.metric("trees", trees);
+  return {
+    model,
+    converged,
+    figures: { task: classes ? "classification" : "regression", features, classes, trees },
+    importance: gainsOf(model),
+    // More rows bear more rounds, and too few rounds cost more than too many.
+    rounds: fit.isValidated ? Math.min(rules.maxRounds, lastNearBest / fit.trainedShare) : undefined,
+    warnings: converged ? [] : [limitWarning(ctx, "trees")],
+  };
+}
+
+/** The partitions have nothing to do while the master works on a table that it has gathered. */
+type Step = "sample" | "gather" | "wait" | GrowStep;
+
+type Part = { sample?: ValueSample; rows?: GatheredRows; grown?: GrowPart };
+
+interface State {
+  readonly boosting: Boosting;
+  readonly gathered?: { readonly rows: GatheredRows; step: GrowStep };
+}
+
+/** The master's own partition for each gathered table. After a recovery it is made anew, and replays the trees. */
+const ownPartitions = new WeakMap<GatheredRows, { partition: TreePartition; rows: FitRows }>();
+
+function ownPartition(table: GatheredRows, fit: OwnFit): { partition: TreePartition; rows: FitRows } {
+  if (!ownPartitions.has(table)) {
+    const rows = { salt: fit.salt, firstRow: 0, roles: table.roles, weights: undefined, cache: new Map() };
+    ownPartitions.set(table, { partition: new TreePartition(table, fit.problem), rows });
+  }
+  return ownPartitions.get(table)!;
+}
+
+function begin({ sample, rows }: Part, fit: OwnFit, ctx: Context<unknown>): Progress<Step, State | undefined> {
+  const {
+    problem,
+    settings: { bins: maxBins },
+  } = fit;
+  const own = rows && ownPartition(rows, fit);
+  const bins = { ...binsOf(sample ?? own!.partition.sample(own!.rows), problem, maxBins), maxBins };
+  const { step, boosting } = startBoosting(rulesOf(fit), lossOf(problem), bins);
+  if (!ctx.isLast)
+    return rows ? { step: "wait", state: { boosting, gathered: { rows, step } } } : { step, state: { boosting } };
+  // XGBoost needs a round to hold the base, even one of trees that add nothing.
+  const log = withRound(boosting.log, boosting.growth.trees);
+  return { fitted: finish({ ...boosting, log }, { rounds: 1, converged: false }, fit, ctx) };
+}
+
+function growRound({ boosting, gathered }: State, fit: OwnFit, ctx: Context<unknown>): Stop | undefined {
+  const { partition, rows } = ownPartition(gathered!.rows, fit);
+  const { round } = gathered!.step;
+  let step = partition.isIn(rows) ? gathered!.step : withHistory(gathered!.step, boosting);
+  while (step.round === round) {
+    const next = boost(boosting, step, partition.grow(step, rows), ctx);
+    if ("converged" in next) return next;
+    step = next;
+  }
+  gathered!.step = step;
+  return undefined;
+}
+
+/** An input of up to `maxGatheredCells` values is gathered. */
+export const treesBuiltin = (maxGatheredCells: number): Builtin =>
+  trainingBuiltin<typeof settings, TreePartition, Step, State | undefined, Part>({
+    kind: "boosted-trees",
+    settings,
+    supervision: { tasks, maxWholeClasses: 20, holdsOut: { share: 0.2, refits: true } },
+    growsTrees: true,
+    prepare: (dataset, problem) => new TreePartition(dataset, problem),
+
+    start({ problem }) {
+      checkFitsFloats(problem);
+      return { step: cellsIn(problem) <= maxGatheredCells ? "gather" : "sample", state: undefined };
+    },
+
+    compute(partition, step, rows) {
+      if (step === "sample") return { sample: partition.sample(rows) };
+      if (step === "gather") return { rows: structuredClone({ ...partition.dataset, roles: rows.roles }) };
+      return step === "wait" ? {} : { grown: partition.grow(step, rows) };
+    },
+
+    combine(a, b) {
+      if (a.sample) return { sample: mergeSamples(a.sample, b.sample!) };
+      if (a.rows) return { rows: mergeRows(a.rows, b.rows!) };
+      return a.grown ? { grown: mergeGrown(a.grown, b.grown!) } : a;
+    },
+
+    update(total, { step, state }, fit, ctx) {
+      if (state === undefined) return begin(total, fit, ctx);
+      const next =
+        step === "wait" ? growRound(state, fit, ctx) : boost(state.boosting, step as GrowStep, total.grown!, ctx);
+      return next && "converged" in next
+        ? { fitted: finish(state.boosting, next, fit, ctx) }
+        : { step: next ?? step, state };
+    },
+
+    catchUp: ({ step, state }) => (typeof step === "string" ? step : withHistory(step, state!.boosting)),
+
+    saveMore(model: SavedForest, ctx) {
+      const text = formatXgboost(model);
+      if (text === undefined)
+        ctx.log.warn(`There is no ${xgboostFileName}, since XGBoost takes no feature number past 2^31.`);
+      else ctx.save(xgboostFileName, text);
+    },
+
+    summarize: ({ task, trees, rows, converged }: Result) => figureTable({ task, trees, rows, converged }),
+  });
+
+/** On two cores, sharing out the work starts to pay at a few times this size. */
+export const builtin = treesBuiltin(2 ** 21);

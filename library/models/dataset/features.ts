@@ -1,0 +1,156 @@
+// A partition's rows as a model's features. Numeric columns stay as they are, and categorical columns and LIBSVM entries
+// become sparse rows.
+import type { RowSource } from "../../../engine/kernels/dense.js";
+import type { SparseRows } from "../../../engine/kernels/logistic.js";
+import { emptyEntries, featureCount, firstLevels, type Entries, type Inputs } from "../../../engine/scoring/inputs.js";
+import { levelFinder } from "../../../engine/scoring/spellings.js";
+import type { SparseTable, TextColumn } from "../../../sdk/index.js";
+import { filledNumbers, type Numbers } from "./blanks.js";
+import { classCodes } from "./labels.js";
+import type { Problem } from "./problem.js";
+import type { RawRows } from "./raw-rows.js";
+
+export interface Features {
+  readonly rows: number;
+  readonly numbers: readonly Numbers[];
+  /** Its indices count from the first feature after the numeric ones. */
+  readonly sparse?: SparseRows;
+}
+
+/** A model's columns as they were read, or the rows of LIBSVM. */
+export interface RawColumns {
+  readonly rows: number;
+  readonly numbers: readonly Numbers[];
+  readonly texts: readonly TextColumn[];
+  readonly sparse?: SparseTable;
+}
+
+/** Called for each value of a level or a LIBSVM feature that the model lacks. */
+export type OnUnseen = (row: number, level?: { readonly column: string; readonly text: string }) => void;
+
+const noLevel = -1;
+const unseenLevel = -2;
+
+function oneHot({ rows, texts }: RawColumns, inputs: Inputs, onUnseen: OnUnseen): SparseRows {
+  const numericCount = inputs.numeric.length;
+  const firsts = firstLevels(inputs);
+  const indexOfCode = inputs.categorical.map(({ levels, fill }, column) => {
+    const find = levelFinder(levels);
+    return Int32Array.from(texts[column]!.values, (value) => {
+      const text = value === "" ? fill : value;
+      if (text === undefined) return noLevel;
+      const level = find(text);
+      return level < 0 ? unseenLevel : firsts[column]! - numericCount + level;
+    });
+  });
+  const offsets = new Uint32Array(rows + 1);
+  const indices = new Uint32Array(rows * texts.length);
+  let count = 0;
+  for (let row = 0; row < rows; row++) {
+    for (let column = 0; column < texts.length; column++) {
+      const code = texts[column]!.codes[row]!;
+      const index = indexOfCode[column]![code]!;
+      if (index >= 0) indices[count++] = index;
+      else if (index === unseenLevel) {
+        const { name, fill } = inputs.categorical[column]!;
+        onUnseen(row, { column: name, text: texts[column]!.values[code] || fill! });
+      }
+    }
+    offsets[row + 1] = count;
+  }
+  const width = featureCount(inputs) - numericCount;
+  return { width, offsets, indices: indices.subarray(0, count), values: new Float64Array(count).fill(1) };
+}
+
+function renumbered(table: SparseTable, known: readonly number[], onUnseen: OnUnseen): SparseRows {
+  const indexOf = new Map(known.map((number, index) => [number, index]));
+  const offsets = new Uint32Array(table.rows + 1);
+  const indices = new Uint32Array(table.indices.length);
+  const values = new Float64Array(indices.length);
+  let count = 0;
+  for (let row = 0; row < table.rows; row++) {
+    for (let entry = table.offsets[row]!; entry < table.offsets[row + 1]!; entry++) {
+      const index = indexOf.get(table.indices[entry]!);
+      if (index === undefined) onUnseen(row);
+      else {
+        indices[count] = index;
+        values[count++] = table.values[entry]!;
+      }
+    }
+    offsets[row + 1] = count;
+  }
+  return { width: known.length, offsets, indices: indices.subarray(0, count), values: values.subarray(0, count) };
+}
+
+/** Applies a model's preparation. */
+export function featuresOf(raw: RawColumns, inputs: Inputs, onUnseen: OnUnseen = () => undefined): Features {
+  const { rows, texts, sparse } = raw;
+  const { fills } = inputs;
+  if (sparse) return { rows, numbers: [], sparse: renumbered(sparse, inputs.sparse!, onUnseen) };
+  const numbers = fills ? raw.numbers.map((column, at) => filledNumbers(column, fills[at]!)) : raw.numbers;
+  return { rows, numbers, sparse: texts.length > 0 ? oneHot(raw, inputs, onUnseen) : undefined };
+}
+
+/** A partition's rows, ready for training. */
+export interface Dataset extends Features {
+  /** Each row's quantity, or the index of its class. It is empty for a job without a label. */
+  readonly targets: Float64Array;
+  readonly weights?: Float64Array;
+}
+
+export function datasetOf(raw: RawRows, { inputs, sources, target }: Problem): Dataset {
+  const { rows, sparse, label, weights } = raw;
+  const numbers = sources.numeric.map((source) => raw.features[source]!.numbers!);
+  const texts = sources.categorical.map((source) => raw.features[source]!.text!);
+  const quantities = target ? (label as Float64Array) : new Float64Array(0);
+  const targets = target?.classes ? classCodes(label!, target.classes) : quantities;
+  return { ...featuresOf({ rows, numbers, texts, sparse }, inputs), targets, weights };
+}
+
+/** Returns a function that gives one row to a scorer. Its result is valid until the next call. */
+export function entriesReader({ numbers, sparse }: Features, inputs: Inputs): (row: number) => Entries {
+  const entries = emptyEntries(inputs);
+  const { indices, values } = entries;
+  return (row) => {
+    let count = 0;
+    for (; count < numbers.length; count++) values[count] = numbers[count]![row]!;
+    for (let entry = sparse?.offsets[row] ?? 0; sparse && entry < sparse.offsets[row + 1]!; entry++) {
+      indices[count] = numbers.length + sparse.indices[entry]!;
+      values[count++] = sparse.values[entry]!;
+    }
+    entries.count = count;
+    return entries;
+  };
+}
+
+/** Expands a partition's rows to all of a model's features as they are read. */
+export class DenseRows implements RowSource {
+  readonly rows: number;
+  readonly width: number;
+
+  constructor(private readonly features: Features) {
+    this.rows = features.rows;
+    this.width = features.numbers.length + (features.sparse?.width ?? 0);
+  }
+
+  fill(block: Float64Array, stride: number, first: number, count: number): void {
+    const { numbers, sparse } = this.features;
+    numbers.forEach((column, index) => block.set(column.subarray(first, first + count), index * stride));
+    if (sparse) for (let row = 0; row < count; row++) this.scatter(first + row, block, row, stride);
+  }
+
+  /** Writes one row into `to` from `at` on, where it must be zero. */
+  copyRow(row: number, to: Float64Array, at: number): void {
+    const { numbers, sparse } = this.features;
+    for (let index = 0; index < numbers.length; index++) to[at + index] = numbers[index]![row]!;
+    if (sparse) this.scatter(row, to, at, 1);
+  }
+
+  private scatter(row: number, to: Float64Array, at: number, step: number): void {
+    const { numbers, sparse } = this.features;
+    const { offsets, indices, values } = sparse!;
+    for (let entry = offsets[row]!; entry < offsets[row + 1]!; entry++) {
+      to[at + step * (numbers.length + indices[entry]!)] = values[entry]!;
+    }
+  }
+}

@@ -1,0 +1,164 @@
+// Reads a partition's rows for training, as they are before anything is known of the other partitions.
+import { quote } from "../../../base/wording.js";
+import type { SavedModel } from "../../../engine/scoring/model-file.js";
+import { numberIn } from "../../../engine/scoring/spellings.js";
+import { discard } from "../../../engine/values/buffers.js";
+import type { OpenPartition } from "../../../io/input/open-partition.js";
+import { fillOf, inputOptionRules, type CheckedOptions } from "../../../io/input/records/options.js";
+import type { RawRequest } from "../../../io/input/records/raw-table.js";
+import type { Context, SparseTable, TextColumn } from "../../../sdk/index.js";
+import { filled, isText, markBlanks, withoutRows, type Numbers, type RawColumn } from "./blanks.js";
+import { strayWordRemedy, typesOf, type ColumnType } from "./column-types.js";
+import { refuse, type Columns } from "./columns.js";
+import type { Task } from "./labels.js";
+
+/**
+ * A candidate's values. One that was read as text also has `numbers` if all its values here spell one, as booleans do:
+ * it is numeric if that holds in every partition. One of lists or objects is not read, and has neither.
+ */
+export interface RawFeature {
+  readonly numbers?: Numbers;
+  readonly text?: TextColumn;
+}
+
+/** The rows that have a label, if the job needs one. */
+export interface RawRows {
+  readonly rows: number;
+  readonly rowsWithoutLabel: number;
+  /** One for each of the candidates. */
+  readonly features: readonly RawFeature[];
+  readonly sparse?: SparseTable;
+  readonly label?: Float64Array | TextColumn;
+  readonly weights?: Float64Array;
+  readonly groups?: TextColumn;
+  readonly times?: Float64Array;
+}
+
+export function checkWeights(weights: Float64Array, column: string): void {
+  const bad = weights.find((value) => !(value >= 0 && value < Infinity));
+  if (bad === undefined) return;
+  refuse(
+    `Column ${quote(column)} holds ${Number.isNaN(bad) ? "a blank" : bad}. A weight must be finite and not negative.`,
+  );
+}
+
+/** The number of `--missing fill`, as it was typed. NaN fills nothing. */
+export const givenFill = (options: CheckedOptions): string | undefined =>
+  fillOf(options) === "NaN" ? undefined : fillOf(options);
+
+/** The words for a blank, with commas between them: those that the model was trained with, unless others are given. */
+export function missingValuesFor({ missingValues }: CheckedOptions, model: SavedModel | undefined): string {
+  const areGiven = missingValues !== inputOptionRules.missingValues.fallback;
+  return areGiven ? missingValues : (model?.inputs.missingValues?.join(",") ?? missingValues);
+}
+
+function spelledNumbers({ values, codes }: TextColumn): Float64Array | undefined {
+  const numbers: number[] = [];
+  for (const text of values) {
+    const number = text === "" ? NaN : numberIn(text.trim());
+    if (number === undefined) return undefined;
+    numbers.push(number);
+  }
+  return Float64Array.from(codes, (code) => numbers[code]!);
+}
+
+/** A column to read, by its name and whether it is read as numbers. */
+type Wanted = readonly [name: string, isNumeric: boolean] | undefined;
+
+async function readColumns(
+  partition: OpenPartition,
+  wanted: readonly Wanted[],
+  request: Pick<RawRequest, "missingValues" | "remedyFor">,
+): Promise<{ rows: number; columns: (RawColumn | undefined)[] }> {
+  const namesOf = (isNumeric: boolean): string[] =>
+    wanted.flatMap((each) => (each?.[1] === isNumeric ? [each[0]] : []));
+  const keepsMissing = partition.input.options.missing !== "error";
+  const table = await partition.rawTable({ numbers: namesOf(true), texts: namesOf(false), keepsMissing, ...request });
+  const next = { number: 0, text: 0 };
+  const columns = wanted.map((each) => each && (each[1] ? table.numbers[next.number++] : table.texts[next.text++]));
+  return { rows: table.rows, columns };
+}
+
+/** Leaves out the rows without a label, which comes first, and applies `--missing` to the other columns. */
+function applyMissing(
+  { rows, columns }: Awaited<ReturnType<typeof readColumns>>,
+  options: CheckedOptions,
+  ctx: Context<unknown>,
+): { rows: number; rowsWithoutLabel: number; columns: (RawColumn | undefined)[] } {
+  const marks = new Uint8Array(rows);
+  const rowsWithoutLabel = columns[0] ? markBlanks(columns[0], marks) : 0;
+  if (options.missing === "skip") for (const column of columns) if (column) markBlanks(column, marks);
+  const dropped = marks.reduce((count, mark) => count + mark, 0);
+  if (rowsWithoutLabel > 0) ctx.count("input.rowsWithoutLabel", rowsWithoutLabel);
+  if (dropped > 0 && options.missing === "skip") ctx.count("input.rowsSkipped", dropped);
+
+  const fill = givenFill(options);
+  function cleaned(column: RawColumn): RawColumn {
+    const kept = dropped > 0 ? withoutRows(column, marks) : column;
+    const blanks = fill === undefined ? 0 : markBlanks(kept);
+    if (blanks > 0) ctx.count("input.valuesFilled", blanks);
+    return blanks > 0 ? filled(kept, fill!) : kept;
+  }
+  return { rows: rows - dropped, rowsWithoutLabel, columns: columns.map((column) => column && cleaned(column)) };
+}
+
+/** `task` is undefined if the label's values are to decide it. `missingValues` replaces the job's option. */
+export async function readRawRows(
+  partition: OpenPartition,
+  { isSparse, candidates, label, weight, group, time }: Columns,
+  { task, missingValues }: { task: Task | undefined; missingValues: string },
+  ctx: Context<unknown>,
+): Promise<RawRows> {
+  if (isSparse) {
+    const sparse = await partition.sparse();
+    return { rows: sparse.rows, rowsWithoutLabel: 0, features: [], sparse, label: sparse.labels };
+  }
+  const untyped = candidates.flatMap(({ name, type }) => (type === undefined ? [name] : []));
+  const types = await typesOf(partition.input, label === undefined ? untyped : [...untyped, label]);
+  const isNumericLabel = ({ kind, hasWords }: ColumnType): boolean =>
+    task === "regression" || (task === undefined && kind === "numbers" && !hasWords);
+  const wanted: Wanted[] = [
+    label === undefined ? undefined : [label, isNumericLabel(types.get(label)!)],
+    weight === undefined ? undefined : [weight, true],
+    group === undefined ? undefined : [group, false],
+    time === undefined ? undefined : [time, true],
+    ...candidates.map(({ name, type, isWanted }): Wanted => {
+      const kind = types.get(name)?.kind;
+      return kind === "nested" && !isWanted ? undefined : [name, type === "numeric" || kind === "numbers"];
+    }),
+  ];
+  function remedyFor(column: string): string | undefined {
+    if (column === label && task === undefined) return "If the labels are classes, pass --param task=classification.";
+    if (!untyped.includes(column) || column === time) return undefined;
+    return strayWordRemedy;
+  }
+
+  const read = await readColumns(partition, wanted, { missingValues, remedyFor });
+  const { columns, ...counts } = applyMissing(read, partition.input.options, ctx);
+  const [labels, weights, groups, times, ...features] = columns;
+  if (weights) checkWeights(weights as Float64Array, weight!);
+  if (times && markBlanks(times) > 0) {
+    refuse(`Column ${quote(time!)} has a blank, and "time" needs a value in every row. Pass --missing skip.`);
+  }
+  return {
+    ...counts,
+    features: features.map((column, at) => {
+      if (column === undefined || !isText(column)) return { numbers: column };
+      return { text: column, numbers: candidates[at]!.type === undefined ? spelledNumbers(column) : undefined };
+    }),
+    label: labels as RawRows["label"],
+    weights: weights as RawRows["weights"],
+    groups: groups as RawRows["groups"],
+    times: times as RawRows["times"],
+  };
+}
+
+/** The rows with their numeric features as 32-bit floats. It frees the doubles. */
+export function asFloats(raw: RawRows): RawRows {
+  const features = raw.features.map(({ numbers, text }) => {
+    const floats = numbers && new Float32Array(numbers);
+    discard(numbers);
+    return { numbers: floats, text };
+  });
+  return { ...raw, features };
+}

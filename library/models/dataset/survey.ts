@@ -1,0 +1,130 @@
+// What superstep 0 of a training job gathers about the input, in a form that can be merged over partitions.
+import type { SparseTable, TextColumn } from "../../../sdk/index.js";
+import { addExactly, mergeSums, type ExactSum } from "../metric/exact-sum.js";
+import type { Numbers } from "./blanks.js";
+import { isNamedLikeId } from "./column-types.js";
+import type { Candidate, Columns } from "./columns.js";
+import { mergeLabels, surveyLabel, type LabelSurvey } from "./labels.js";
+import { addValue, columnMoments, emptyMoments, mergeMoments, type Moments } from "./moments.js";
+import type { RawRows } from "./raw-rows.js";
+
+/** A column that was not asked for by name is no feature if it has more levels. */
+export const maxLevels = 50_000;
+
+/** The survey of a column that may be left out stops one past the limit, so that a column of ids costs little. */
+const maxKeysOf = ({ isWanted }: Candidate): number => (isWanted ? Infinity : maxLevels + 1);
+
+export interface ColumnSurvey {
+  /** Present if every value is a number. */
+  readonly numbers?: Moments;
+  /** If it was read as text: the count and weight of each spelling. The empty one is a blank. */
+  readonly spellings?: Moments<string>;
+  /** If it is named like an id and holds whole numbers: the count of each. */
+  readonly ids?: Moments<number>;
+}
+
+export interface Survey {
+  readonly columns: Columns;
+  /** `--missing` and `--missing-values`, as far as a model keeps them. */
+  readonly blanks: { readonly fill: string | undefined; readonly words: readonly string[] };
+  /** Of each partition, in order. */
+  readonly rowCounts: readonly number[];
+  readonly rowsWithoutLabel: number;
+  readonly weight: ExactSum;
+  /** How many rows weigh more than 0. */
+  readonly weightedRows: number;
+  /** One for each of the candidates. */
+  readonly features: readonly ColumnSurvey[];
+  /** The stored values of each LIBSVM feature. */
+  readonly sparse?: Moments<number>;
+  readonly label?: LabelSurvey;
+}
+
+function spellingsIn(
+  { values, codes }: TextColumn,
+  weights: Float64Array | undefined,
+  maxKeys: number,
+): Moments<string> {
+  const moments = emptyMoments(values.toSorted().slice(0, maxKeys));
+  const rankOf = new Map(moments.keys.map((text, rank) => [text, rank]));
+  const ranks = values.map((text) => rankOf.get(text) ?? -1);
+  for (let row = 0; row < codes.length; row++) {
+    const rank = ranks[codes[row]!]!;
+    if (rank < 0) continue;
+    moments.counts[rank]!++;
+    moments.weights[rank]! += weights?.[row] ?? 1;
+  }
+  return moments;
+}
+
+function idsIn(column: Numbers, maxKeys: number): Moments<number> | undefined {
+  const sorted = column.filter((value) => !Number.isNaN(value)).sort();
+  if (!sorted.every(Number.isInteger)) return undefined;
+  const moments = emptyMoments(Array.from(sorted.filter((value, at) => value !== sorted[at - 1]).subarray(0, maxKeys)));
+  for (let at = 0, rank = 0; at < sorted.length && rank < moments.keys.length; at++) {
+    moments.counts[rank]!++;
+    if (sorted[at + 1] !== sorted[at]) rank++;
+  }
+  return moments;
+}
+
+function sparseMoments({ indices, values }: SparseTable): Moments<number> {
+  const moments = emptyMoments(Array.from(Uint32Array.from(new Set(indices)).sort()));
+  const rankOf = new Map(moments.keys.map((number, rank) => [number, rank]));
+  for (let entry = 0; entry < indices.length; entry++)
+    addValue(moments, rankOf.get(indices[entry]!)!, values[entry]!, 1);
+  return moments;
+}
+
+export function surveyOf(
+  raw: RawRows,
+  columns: Columns,
+  blanks: Survey["blanks"],
+  needs: { label: boolean; spread: boolean },
+): Survey {
+  const { rows, rowsWithoutLabel, weights, label, sparse } = raw;
+  const weight: ExactSum = weights ? [] : [rows];
+  for (const each of weights ?? []) addExactly(weight, each);
+  const features = raw.features.map(({ numbers, text }, at): ColumnSurvey => {
+    const candidate = columns.candidates[at]!;
+    const mayBeId = numbers && !candidate.isWanted && isNamedLikeId(candidate.name);
+    return {
+      numbers: numbers && columnMoments(numbers, weights, needs.spread),
+      spellings: text && spellingsIn(text, weights, maxKeysOf(candidate)),
+      ids: mayBeId ? idsIn(numbers, maxKeysOf(candidate)) : undefined,
+    };
+  });
+  return {
+    columns,
+    blanks,
+    rowCounts: [rows],
+    rowsWithoutLabel,
+    weight,
+    weightedRows: weights?.reduce((count, each) => count + Number(each > 0), 0) ?? rows,
+    features,
+    sparse: sparse && sparseMoments(sparse),
+    label: needs.label ? surveyLabel(label!, weights) : undefined,
+  };
+}
+
+export function mergeSurveys(a: Survey, b: Survey): Survey {
+  const features = a.features.map((own, at): ColumnSurvey => {
+    const other = b.features[at]!;
+    const maxKeys = maxKeysOf(a.columns.candidates[at]!);
+    return {
+      numbers: own.numbers && other.numbers && mergeMoments(own.numbers, other.numbers),
+      spellings: own.spellings && mergeMoments(own.spellings, other.spellings!, maxKeys),
+      ids: own.ids && other.ids && mergeMoments(own.ids, other.ids, maxKeys),
+    };
+  });
+  return {
+    ...a,
+    rowCounts: [...a.rowCounts, ...b.rowCounts],
+    rowsWithoutLabel: a.rowsWithoutLabel + b.rowsWithoutLabel,
+    weight: mergeSums(a.weight, b.weight),
+    weightedRows: a.weightedRows + b.weightedRows,
+    features,
+    sparse: a.sparse && mergeMoments(a.sparse, b.sparse!),
+    label: a.label && mergeLabels(a.label, b.label!),
+  };
+}

@@ -1,0 +1,86 @@
+// The area under the ROC curve, from summaries that can be merged over partitions.
+
+/** The distinct probabilities that a class was given, ascending, and the weight of the rows that were and were not of it. */
+export interface Ranking {
+  readonly scores: Float64Array;
+  readonly positives: Float64Array;
+  readonly negatives: Float64Array;
+  /** How often the scores were rounded to keep them few. */
+  readonly coarseness: number;
+}
+
+/** The significant bits that the first rounding leaves, of the distance to 0 or to 1. Each further one takes a bit. */
+const firstBits = 32;
+const bits = new DataView(new ArrayBuffer(8));
+
+/** It keeps the order of probabilities, and rounding twice gives what rounding once to the coarser step does. */
+function rounded(probability: number, coarseness: number): number {
+  if (coarseness === 0) return probability;
+  const isHigh = probability > 0.5;
+  bits.setFloat64(0, isHigh ? 1 - probability : probability);
+  const dropped = 52 - firstBits + coarseness;
+  bits.setUint32(4, dropped >= 32 ? 0 : bits.getUint32(4) & (-1 << dropped));
+  if (dropped > 32) bits.setUint32(0, bits.getUint32(0) & (-1 << (dropped - 32)));
+  return isHigh ? 1 - bits.getFloat64(0) : bits.getFloat64(0);
+}
+
+const emptyRanking = { scores: new Float64Array(0), positives: new Float64Array(0), negatives: new Float64Array(0) };
+
+/** Past `maxScores` distinct scores, it rounds them as little as will do, which is the same in any order of merging. */
+export function mergeRankings(a: Ranking, b: Ranking, maxScores: number, least = 0): Ranking {
+  const coarseness = Math.max(a.coarseness, b.coarseness, least);
+  const size = a.scores.length + b.scores.length;
+  const [scores, positives, negatives] = [new Float64Array(size), new Float64Array(size), new Float64Array(size)];
+  let count = 0;
+  for (let i = 0, j = 0; i + j < size;) {
+    const from = j === b.scores.length || (i < a.scores.length && a.scores[i]! <= b.scores[j]!) ? a : b;
+    const at = from === a ? i++ : j++;
+    const score = rounded(from.scores[at]!, coarseness);
+    if (count === 0 || scores[count - 1] !== score) scores[count++] = score;
+    positives[count - 1]! += from.positives[at]!;
+    negatives[count - 1]! += from.negatives[at]!;
+  }
+  const cut = (values: Float64Array): Float64Array => values.slice(0, count);
+  const merged = { scores: cut(scores), positives: cut(positives), negatives: cut(negatives), coarseness };
+  return count <= maxScores
+    ? merged
+    : mergeRankings(merged, { ...emptyRanking, coarseness }, maxScores, coarseness + 1);
+}
+
+export function firstNotBelow(ascending: ArrayLike<number>, value: number): number {
+  let low = 0;
+  for (let high = ascending.length; low < high;) {
+    const middle = (low + high) >>> 1;
+    if (ascending[middle]! < value) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+export function rankingOf(
+  given: Float64Array,
+  isPositive: (row: number) => boolean,
+  weights: Float64Array,
+  maxScores: number,
+): Ranking {
+  const scores = given.toSorted().filter((score, at, sorted) => score !== sorted[at - 1]);
+  const positives = new Float64Array(scores.length);
+  const negatives = new Float64Array(scores.length);
+  for (let row = 0; row < given.length; row++) {
+    (isPositive(row) ? positives : negatives)[firstNotBelow(scores, given[row]!)]! += weights[row]!;
+  }
+  return mergeRankings({ scores, positives, negatives, coarseness: 0 }, { ...emptyRanking, coarseness: 0 }, maxScores);
+}
+
+/** The chance that a positive row scores above a negative one, with half for a tie. Undefined without rows of both. */
+export function areaUnder({ positives, negatives }: Ranking): number | undefined {
+  let below = 0;
+  let all = 0;
+  let area = 0;
+  for (let at = 0; at < positives.length; at++) {
+    area += positives[at]! * (below + negatives[at]! / 2);
+    below += negatives[at]!;
+    all += positives[at]!;
+  }
+  return all > 0 && below > 0 ? area / (all * below) : undefined;
+}

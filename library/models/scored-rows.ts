@@ -1,0 +1,175 @@
+// What `predict` and `evaluate` share: a partition's rows, prepared as the given model was trained, and the count of all
+// that was unusual in them.
+import { counted, quote, someOf } from "../../base/wording.js";
+import { columnNames, type Inputs } from "../../engine/scoring/inputs.js";
+import type { SavedModel } from "../../engine/scoring/model-file.js";
+import { fastScorerOf } from "../../engine/scoring/read-model.js";
+import type { Prediction, Scorer } from "../../engine/scoring/scorer.js";
+import { levelFinder, unseenLevelError, type UnseenLevels } from "../../engine/scoring/spellings.js";
+import type { OpenPartition } from "../../io/input/open-partition.js";
+import { fillOf } from "../../io/input/records/options.js";
+import type { RawRequest, RawTable } from "../../io/input/records/raw-table.js";
+import type { Context } from "../../sdk/index.js";
+import { markBlanks } from "./dataset/blanks.js";
+import { columnsOfModel, refuse } from "./dataset/columns.js";
+import { entriesReader, featuresOf, type Features, type RawColumns } from "./dataset/features.js";
+import { missingValuesFor } from "./dataset/raw-rows.js";
+
+export function needed(job: string, model: SavedModel | undefined): SavedModel {
+  return model ?? refuse(`${job} needs a model. Pass --file model=PATH.`);
+}
+
+/** It can be merged over partitions. */
+export interface Oddities {
+  /** Levels and LIBSVM entries that the model has no feature for. */
+  readonly unseen: number;
+  /** Rows that `--missing skip` has left unscored. */
+  readonly skipped: number;
+  /** Rows with a value far outside its column's range, and the first few of those columns. */
+  readonly outOfRange: number;
+  readonly columns: readonly string[];
+}
+
+const maxNamedColumns = 5;
+
+export const mergeOddities = (a: Oddities, b: Oddities): Oddities => ({
+  unseen: a.unseen + b.unseen,
+  skipped: a.skipped + b.skipped,
+  outOfRange: a.outOfRange + b.outOfRange,
+  columns: [...new Set([...a.columns, ...b.columns])].slice(0, maxNamedColumns),
+});
+
+/** Counts and warns, and returns what the result is to say. */
+export function reportOddities(
+  job: string,
+  { unseen, skipped, outOfRange, columns }: Oddities,
+  ctx: Context<unknown>,
+): object {
+  if (skipped > 0) ctx.count("input.rowsSkipped", skipped);
+  if (unseen > 0) {
+    ctx.count(`${job}.valuesIgnored`, unseen);
+    ctx.log.warn(`Values of levels or features that the model did not meet in training were ignored: ${unseen}.`);
+  }
+  if (outOfRange > 0) {
+    ctx.count(`${job}.rowsOutOfRange`, outOfRange);
+    const where = someOf(columns.map(quote), maxNamedColumns);
+    ctx.log.warn(
+      `A value is far outside the range that training met in ${counted(outOfRange, "row")}, as in ${where}.`,
+    );
+  }
+  return { ...(skipped > 0 && { rowsSkipped: skipped }), ...(outOfRange > 0 && { rowsOutOfRange: outOfRange }) };
+}
+
+/** `--missing fill` goes before the model's own fills, except for a level that the model lacks. */
+function withFill(inputs: Inputs, fill: string): Inputs {
+  const categorical = inputs.categorical.map((column) =>
+    levelFinder(column.levels)(fill) >= 0 || column.fill === undefined ? { ...column, fill } : column,
+  );
+  return { ...inputs, fills: inputs.numeric.map(() => Number(fill)), categorical };
+}
+
+/** A value is far outside if it is further from the range than that is wide. */
+function findOutOfRange(
+  { rows, numbers, sparse }: Features,
+  inputs: Inputs,
+  skipped: Uint8Array,
+): Pick<Oddities, "outOfRange" | "columns"> {
+  const { ranges } = inputs;
+  if (!ranges) return { outOfRange: 0, columns: [] };
+  const marks = new Uint8Array(rows);
+  const found = new Set<number>();
+  const lows = Float64Array.from(ranges, ([low, high]) => low - (high - low));
+  const highs = Float64Array.from(ranges, ([low, high]) => high + (high - low));
+  function check(row: number, column: number, value: number): void {
+    if (!(value < lows[column]! || value > highs[column]!) || skipped[row] === 1) return;
+    marks[row] = 1;
+    found.add(column);
+  }
+  numbers.forEach((values, column) => {
+    for (let row = 0; row < rows; row++) check(row, column, values[row]!);
+  });
+  for (let row = 0; inputs.sparse && row < rows; row++) {
+    for (let at = sparse!.offsets[row]!; at < sparse!.offsets[row + 1]!; at++)
+      check(row, sparse!.indices[at]!, sparse!.values[at]!);
+  }
+  const names = found.size > 0 ? columnNames(inputs) : [];
+  const columns = [...found].slice(0, maxNamedColumns).map((column) => names[column]!);
+  return { outOfRange: marks.reduce((count, mark) => count + mark, 0), columns };
+}
+
+export interface ScoredRows {
+  readonly rows: number;
+  /** 1 for each row that `--missing skip` leaves unscored. */
+  readonly skipped: Uint8Array;
+  readonly predict: (row: number) => Prediction;
+  readonly oddities: Oddities;
+  /** The further columns that were asked for. LIBSVM has its labels as the only numbers. */
+  readonly others: Omit<RawTable, "rows">;
+}
+
+type Others = Pick<RawRequest, "numbers" | "texts" | "copies" | "keepsBlankRows">;
+
+async function readColumns(
+  partition: OpenPartition,
+  model: SavedModel,
+  others: Others,
+): Promise<[RawColumns, ScoredRows["others"]]> {
+  const { numeric, categorical } = columnsOfModel(model, await partition.describe());
+  if (model.inputs.sparse) {
+    const sparse = await partition.sparse();
+    return [
+      { rows: sparse.rows, numbers: [], texts: [], sparse },
+      { numbers: [sparse.labels], texts: [], copies: [] },
+    ];
+  }
+  const { options } = partition.input;
+  const { rows, numbers, texts, copies } = await partition.rawTable({
+    ...others,
+    numbers: [...numeric, ...others.numbers],
+    texts: [...categorical, ...others.texts],
+    // A model of format 1 has no fills of its own.
+    keepsMissing: options.missing === "auto" ? model.inputs.missingValues !== undefined : options.missing !== "error",
+    missingValues: missingValuesFor(options, model),
+  });
+  return [
+    { rows, numbers: numbers.slice(0, numeric.length), texts: texts.slice(0, categorical.length) },
+    { numbers: numbers.slice(numeric.length), texts: texts.slice(categorical.length), copies },
+  ];
+}
+
+const scorers = new WeakMap<SavedModel, Scorer>();
+
+export async function readScoredRows(
+  partition: OpenPartition,
+  model: SavedModel,
+  request: Others & { readonly unseenLevels: UnseenLevels },
+  ctx: Context<unknown>,
+): Promise<ScoredRows> {
+  const { options } = partition.input;
+  const [raw, others] = await readColumns(partition, model, request);
+  const { rows } = raw;
+  const fill = fillOf(options);
+  const skipped = new Uint8Array(rows);
+  const marks = options.missing === "skip" ? skipped : undefined;
+  const blanks = [...raw.numbers, ...raw.texts].reduce((count, column) => count + markBlanks(column, marks), 0);
+  const hasOwnWay = fill === "NaN" && model.inputs.missingValues !== undefined;
+  const inputs = fill === undefined || hasOwnWay ? model.inputs : withFill(model.inputs, fill);
+  if (blanks > 0 && !marks && inputs.fills) ctx.count("input.valuesFilled", blanks);
+
+  let unseen = 0;
+  const features = featuresOf(raw, inputs, (row, level) => {
+    if (skipped[row] === 1) return;
+    if (level && request.unseenLevels === "error") throw unseenLevelError(level.column, level.text);
+    unseen++;
+  });
+  if (!scorers.has(model)) scorers.set(model, fastScorerOf(model));
+  const score = scorers.get(model)!;
+  const entriesOf = entriesReader(features, inputs);
+  const skippedCount = skipped.reduce((count, mark) => count + mark, 0);
+  const oddities = {
+    unseen,
+    skipped: skippedCount,
+    ...findOutOfRange({ ...features, numbers: raw.numbers }, inputs, skipped),
+  };
+  return { rows, skipped, predict: (row) => score(entriesOf(row)), oddities, others };
+}

@@ -1,0 +1,46 @@
+// The histograms that a partition sends for some nodes. All their sums are whole numbers below 2^53, so they come out the
+// same in any order of adding.
+import type { BinnedRows, RowRange } from "../../../engine/kernels/binned-rows.js";
+import { discard } from "../../../engine/values/buffers.js";
+import { sum } from "../../../sdk/index.js";
+import { joined } from "../dataset/sampling.js";
+
+/** The nodes' histograms end to end or, if that is shorter, the additions that would make them. */
+export type Histograms = { readonly sums: Float64Array } | { readonly slots: number; readonly entries: Uint32Array };
+
+/** An entry costs more to add than a slot, and is about as large. */
+const areFew = (entries: number, slots: number): boolean => entries < slots;
+
+export function histogramsOf(rows: BinnedRows, ranges: readonly RowRange[], slotsOfNode: number): Histograms {
+  const slots = ranges.length * slotsOfNode;
+  const entries = ranges.reduce((count, range) => count + rows.entriesIn(range), 0);
+  if (areFew(entries, slots)) return { slots, entries: rows.entries(ranges, slotsOfNode, entries) };
+  return { sums: rows.histograms(ranges, slotsOfNode) };
+}
+
+function addEntries(sums: Float64Array, entries: Uint32Array): Float64Array {
+  const floats = new Float32Array(entries.buffer, entries.byteOffset, entries.length);
+  for (let at = 0; at < entries.length; at += 3) {
+    sums[2 * entries[at]!]! += floats[at + 1]!;
+    sums[2 * entries[at]! + 1]! += floats[at + 2]!;
+  }
+  return sums;
+}
+
+export function sumsOf(histograms: Histograms): Float64Array {
+  return "sums" in histograms
+    ? histograms.sums
+    : addEntries(new Float64Array(2 * histograms.slots), histograms.entries);
+}
+
+/** It frees what it does not reuse: left to the garbage collector, histograms would bring on a full collection for each tree. */
+export function mergeHistograms(a: Histograms, b: Histograms): Histograms {
+  if ("entries" in a && "sums" in b) return mergeHistograms(b, a);
+  let merged: Histograms;
+  if ("sums" in b) merged = { sums: sum(sumsOf(a), b.sums) };
+  else if ("sums" in a || !areFew((a.entries.length + b.entries.length) / 3, a.slots))
+    merged = { sums: addEntries(sumsOf(a), b.entries) };
+  else merged = { slots: a.slots, entries: joined(a.entries, b.entries) };
+  discard(b, "entries" in a && a);
+  return merged;
+}
