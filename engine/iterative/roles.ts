@@ -86,15 +86,16 @@ export class IterativePartitions extends PartitionRole<IterativeJob> {
       if (!this.isWanted(superstep)) throw abandoned();
       // A partition with no neighbour on this thread has nothing to be combined with here, so its part is sent at once.
       const isAlone = this.partitions[at - 1]?.index !== index - 1 && this.partitions[at + 1]?.index !== index + 1;
+      const isLastOnThread = at === this.partitions.length - 1;
       // An untrusted job's part is encoded at once, even if it is combined on this thread. It then shares no memory with the model,
       // the data or another part, and `combine` gets the same values under every placement.
       const { value, report } = await call(
         host,
         { fn: "compute", partition: index, superstep },
-        { cache },
+        { cache, isLastOnThread },
         async (ctx, isRepeat) => {
           if (isRepeat) await models.beforeRepeat();
-          const part = await job.compute(data, models.next(at === this.partitions.length - 1), ctx);
+          const part = await job.compute(data, models.next(isLastOnThread), ctx);
           if (isAlone) return send(index, encodeInPlace(part, "part"));
           return isTrusted(job) ? { value: part } : encodeValue(part, "part");
         },
@@ -104,8 +105,7 @@ export class IterativePartitions extends PartitionRole<IterativeJob> {
       else await reduction.add({ first: index, count: 1, value });
     }
 
-    for (const { first, count, value } of reduction.takeSubtrees())
-      parts.push({ first, count, value: send(first, value) });
+    parts.push(...reduction.takeSubtrees(send));
     return { parts: parts.sort((a, b) => a.first - b.first), reports };
   }
 

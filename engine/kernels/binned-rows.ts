@@ -5,6 +5,7 @@
 // rows for histograms, which read all columns of some rows, and by columns for splits, which read one. The other columns
 // are stored as each row's list of slots, which leaves out the column's implied bin.
 import { Arena } from "./arena.js";
+import { combineElements } from "./elementwise.js";
 
 /** Slot 0 has the total of all rows. */
 export const reservedSlots = 1;
@@ -47,6 +48,43 @@ const blockRows = 4_096;
 /** The kernels copy a row's bins 32 at a time, and so read past its end. */
 const overrunBytes = 32;
 
+/** A slot is the sums of the first and of the second derivative. */
+const slotBytes = 16;
+
+/** The room that each arena keeps for histograms. */
+const rooms = new WeakMap<Arena, { readonly address: number; readonly slots: number }>();
+
+/**
+ * Histograms end to end, to which several partitions add. They lie in the partitions' own arenas, so only the latest of a
+ * thread is valid.
+ */
+export class HistogramSums {
+  private readonly arenas = new Set<Arena>();
+
+  constructor(readonly slots: number) {}
+
+  addressIn(arena: Arena): number {
+    if ((rooms.get(arena)?.slots ?? -1) < this.slots) {
+      rooms.set(arena, { address: arena.keep({ room: 2 * slotBytes * this.slots }).room, slots: 2 * this.slots });
+    }
+    if (!this.arenas.has(arena)) this.viewIn(arena).fill(0);
+    this.arenas.add(arena);
+    return rooms.get(arena)!.address;
+  }
+
+  /** A copy of the sums. Something must have been added. */
+  total(): Float64Array {
+    const [first, ...others] = Array.from(this.arenas, (arena) => this.viewIn(arena));
+    const total = first!.slice();
+    for (const other of others) combineElements("sum", total, other);
+    return total;
+  }
+
+  private viewIn(arena: Arena): Float64Array {
+    return arena.doubles(rooms.get(arena)!.address, 2 * this.slots);
+  }
+}
+
 export class BinnedRows {
   private readonly arena: Arena;
   private readonly at: Record<
@@ -77,12 +115,14 @@ export class BinnedRows {
     objective: Objective,
     private readonly outputs: number,
   ) {
-    this.rowBytes = 4 * Math.ceil(dense.length / 4);
+    // A row of up to 64 bins lies within one cache line.
+    this.rowBytes =
+      dense.length <= 64 ? 2 ** Math.ceil(Math.log2(Math.max(4, dense.length))) : 32 * Math.ceil(dense.length / 32);
     this.denseCount = dense.length;
     this.evenRows = rows + (rows % 2);
     this.objective = objectives.indexOf(objective);
     const sizes = {
-      table: 20,
+      table: 24,
       denseSlots: 8 * this.rowBytes,
       rowBins: rows * this.rowBytes + overrunBytes,
       columnBins: rows * dense.length,
@@ -98,7 +138,9 @@ export class BinnedRows {
     this.arena = Arena.withCapacity(Object.values(sizes).reduce((sum, size) => sum + size));
     this.at = this.arena.keep(sizes);
     const { arena, at } = this;
-    arena.words(at.table, 5).set([at.rowBins, dense.length, at.denseSlots, sparse ? at.offsets : 0, at.slots]);
+    arena
+      .words(at.table, 6)
+      .set([at.rowBins, dense.length, at.denseSlots, sparse ? at.offsets : 0, at.slots, this.rowBytes]);
     arena.words(at.denseSlots, 2 * dense.length).set(dense.flatMap(({ firstSlot, binCount }) => [firstSlot, binCount]));
     if (sparse) {
       arena.words(at.offsets, rows + 1).set(sparse.offsets);
@@ -223,15 +265,14 @@ export class BinnedRows {
       .reduce((sum, row) => sum + offsets[row + 1]! - offsets[row]!, entries);
   }
 
-  /** The histograms of some nodes, end to end. A slot is the sums of the first and of the second derivative. */
-  histograms(ranges: readonly RowRange[], slots: number): Float64Array {
+  /** Adds the rows of each range to its own histogram among `sums`. */
+  addTo(sums: HistogramSums, ranges: readonly RowRange[]): void {
     const { arena, at } = this;
-    const scratch = arena.borrow({ histogram: 16 * slots, bins: 32 * blockRows, pairs: 16 * blockRows }, false);
-    const histogram = arena.doubles(scratch.histogram, 2 * slots);
-    const all = new Float64Array(Buffer.allocUnsafeSlow(ranges.length * histogram.byteLength).buffer);
+    const first = sums.addressIn(arena);
+    const scratch = arena.borrow({ bins: 32 * blockRows, pairs: 16 * blockRows }, false);
     ranges.forEach((range, index) => {
-      histogram.fill(0);
       const gradients = this.rowsOf(at.gradients, range.output, 8);
+      const histogram = first + (index * slotBytes * sums.slots) / ranges.length;
       for (let start = range.start; start < range.end; start += blockRows) {
         const count = Math.min(blockRows, range.end - start);
         arena.kernels.addToHistogram(
@@ -239,17 +280,15 @@ export class BinnedRows {
           this.firstOf({ ...range, start }),
           count,
           gradients,
-          scratch.histogram,
+          histogram,
           scratch.bins,
           scratch.pairs,
         );
       }
-      all.set(histogram, index * histogram.length);
     });
-    return all;
   }
 
-  /** What `histograms` would add up, as three words for each of `count` additions: its slot, and two 32-bit floats. */
+  /** What `addTo` would add, as three words for each of `count` additions: its slot, and two 32-bit floats. */
   entries(ranges: readonly RowRange[], slots: number, count: number): Uint32Array {
     const { arena, at } = this;
     const { list } = arena.borrow({ list: 12 * count }, false);

@@ -36,7 +36,7 @@ const randomAt = (seed: number, { fn, partition = -1, superstep }: CallSite): ((
   seededRandom(seed, randomStreams[fn], partition, superstep);
 
 /** The members of `ctx` that only some functions have. */
-type CallExtras = Partial<Pick<CallContext, "cache" | "arrived">>;
+type CallExtras = Partial<Pick<CallContext, "cache" | "arrived" | "isLastOnThread">>;
 
 export function checkSave(name: string, bytes: unknown): void {
   checkSaveName(name);
@@ -72,9 +72,11 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
   readonly partition: number;
   readonly cache: Map<unknown, unknown>;
   readonly arrived: readonly number[];
-  /** These two are for the engine's own jobs. The public types do not show them. */
+  /** These three are for the engine's own jobs. The public types do not show them. */
   readonly outputFormat: OutputFormat | undefined;
   readonly files: Host["files"];
+  /** In `compute`: true if no further partition of this thread computes in this superstep. */
+  readonly isLastOnThread: boolean;
   readonly #host: Host;
   readonly #site: CallSite;
   #report: Report | undefined;
@@ -97,6 +99,7 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
     this.partition = site.partition!;
     this.cache = extras.cache!;
     this.arrived = extras.arrived!;
+    this.isLastOnThread = extras.isLastOnThread!;
   }
 
   /** Fails the job if the call has already returned. It does not throw, because nothing awaits the late caller. */

@@ -1,7 +1,7 @@
 // The one binary tree in which the values of all partitions are combined. Its shape depends on the partition count
 // alone, so a result has the same bits wherever the partitions run. Each thread combines the subtrees that it holds,
 // and a reduction plan says which container combines each of the remaining nodes.
-import { discard, joinPieces, ownsBuffer } from "../values/buffers.js";
+import { discard, joinPieces, ownsBuffer, type Encoded } from "../values/buffers.js";
 import { decodeOwned, minSharedBytes } from "../values/decode.js";
 import { encodeInPlace, encodeValue } from "../values/encode.js";
 import { max, min, sum } from "./combiners.js";
@@ -128,12 +128,14 @@ export class Reduction {
     this.subtrees.push(right);
   }
 
-  /** Removes the subtrees that `add` has made, and returns them encoded. */
-  takeSubtrees(): Subtree<Uint8Array>[] {
+  /** Removes the subtrees that `add` has made, and returns them encoded, or as what `send` gives for that. */
+  takeSubtrees(send = (_first: number, bytes: Encoded): Uint8Array => joinPieces(bytes)): Subtree<Uint8Array>[] {
     return this.subtrees.splice(0).map(({ first, count, value }) => {
-      const bytes = bytesOf(value);
-      if (this.isPlain && bytes !== value && isLarge(bytes)) discard(value);
-      return { first, count, value: bytes };
+      if (value instanceof Uint8Array || !this.isPlain) return { first, count, value: send(first, bytesOf(value)) };
+      const bytes = encodeInPlace(value.value, "part");
+      const sent = send(first, bytes);
+      if (!(bytes instanceof Uint8Array)) discard(value);
+      return { first, count, value: sent };
     });
   }
 

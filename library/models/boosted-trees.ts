@@ -1,6 +1,7 @@
 // The `boosted-trees` job: gradient boosting on histograms. A fit's first superstep samples the columns for their bins, and
 // each further one grows a level of the round's trees. A small table is gathered instead.
 import * as z from "zod";
+import type { CallContext } from "../../engine/runtime/call.js";
 import { figureTable, type Builtin } from "../builtin.js";
 import type { Context } from "../../sdk/index.js";
 import { tasks, type Task } from "./dataset/labels.js";
@@ -118,7 +119,7 @@ function growRound({ boosting, gathered }: State, fit: OwnFit, ctx: Context<unkn
   const { round } = gathered!.step;
   let step = partition.isIn(rows) ? gathered!.step : withHistory(gathered!.step, boosting);
   while (step.round === round) {
-    const next = boost(boosting, step, partition.grow(step, rows), ctx);
+    const next = boost(boosting, step, partition.grow(step, rows, true), ctx);
     if ("converged" in next) return next;
     step = next;
   }
@@ -140,10 +141,10 @@ export const treesBuiltin = (maxGatheredCells: number): Builtin =>
       return { step: cellsIn(problem) <= maxGatheredCells ? "gather" : "sample", state: undefined };
     },
 
-    compute(partition, step, rows) {
+    compute(partition, step, rows, ctx) {
       if (step === "sample") return { sample: partition.sample(rows) };
       if (step === "gather") return { rows: structuredClone({ ...partition.dataset, roles: rows.roles }) };
-      return step === "wait" ? {} : { grown: partition.grow(step, rows) };
+      return step === "wait" ? {} : { grown: partition.grow(step, rows, (ctx as CallContext).isLastOnThread) };
     },
 
     combine(a, b) {

@@ -8,6 +8,8 @@ const DENSE_COLUMNS: usize = 4;
 const DENSE_SLOTS: usize = 8;
 const OFFSETS: usize = 12;
 const SLOTS: usize = 16;
+/** At least the number of dense columns, rounded up to a multiple of four. */
+const ROW_BYTES: usize = 20;
 
 /** One step of a binary search, without a branch. */
 function narrow(edge: usize, stepBytes: usize, value: f32): usize {
@@ -132,8 +134,12 @@ function moveFourColumns(denseSlots: usize, columns: usize, histogram: usize): v
     const from = FOUR_COLUMNS + 4096 * lane;
     const bytes = lane < columns ? load<usize>(denseSlots, 4) << 4 : 0;
     const to = histogram + (load<usize>(denseSlots) << 4);
-    for (let at: usize = 0; at < bytes; at += 16) addPair(to + at, v128.load(from + at));
-    memory.fill(from, 0, max<usize>(bytes, 16));
+    for (let at: usize = 0; at < bytes; at += 16) {
+      addPair(to + at, v128.load(from + at));
+      v128.store(from + at, f64x2.splat(0));
+    }
+    // The bytes that fill up a row are 0.
+    v128.store(from, f64x2.splat(0));
   }
 }
 
@@ -152,7 +158,7 @@ export function addToHistogram(
 ): void {
   const rowBins = load<usize>(table, ROW_BINS);
   const columns = load<usize>(table, DENSE_COLUMNS);
-  const rowBytes = (columns + 3) & ~3;
+  const rowBytes = load<usize>(table, ROW_BYTES);
   let total = f64x2.splat(0);
   for (let at: usize = 0; at < count; at++) {
     const pair = f64x2.promote_low_f32x4(v128.load64_zero(gradients + 8 * load<usize>(rows + 4 * at)));
@@ -208,7 +214,7 @@ export function listEntries(
   for (let at: usize = 0; at < count; at++) {
     const row = load<usize>(rows + 4 * at);
     const pair = load<u64>(gradients + 8 * row);
-    const bins = load<usize>(table, ROW_BINS) + row * ((columns + 3) & ~3);
+    const bins = load<usize>(table, ROW_BINS) + row * load<usize>(table, ROW_BYTES);
     to = storeEntry(to, first, pair);
     for (let column: usize = 0; column < columns; column++) {
       to = storeEntry(to, first + load<usize>(denseSlots + 8 * column) + usize(load<u8>(bins + column)), pair);

@@ -1,6 +1,6 @@
 // The histograms that a partition sends for some nodes. All their sums are whole numbers below 2^53, so they come out the
 // same in any order of adding.
-import type { BinnedRows, RowRange } from "../../../engine/kernels/binned-rows.js";
+import { HistogramSums, type BinnedRows, type RowRange } from "../../../engine/kernels/binned-rows.js";
 import { discard } from "../../../engine/values/buffers.js";
 import { sum } from "../../../sdk/index.js";
 import { joined } from "../dataset/sampling.js";
@@ -11,11 +11,27 @@ export type Histograms = { readonly sums: Float64Array } | { readonly slots: num
 /** An entry costs more to add than a slot, and is about as large. */
 const areFew = (entries: number, slots: number): boolean => entries < slots;
 
-export function histogramsOf(rows: BinnedRows, ranges: readonly RowRange[], slotsOfNode: number): Histograms {
+/** What the partitions of this thread have added up so far, for the requests of one superstep. */
+const threadSums = new WeakMap<object, HistogramSums>();
+
+/**
+ * Since the order of adding is of no matter, a thread's partitions add to one set of histograms, and the last of them sends
+ * it for all. `requests` is any object that they share in this superstep alone.
+ */
+export function histogramsOf(
+  rows: BinnedRows,
+  ranges: readonly RowRange[],
+  slotsOfNode: number,
+  thread: { readonly requests: object; readonly isLast: boolean },
+): Histograms {
   const slots = ranges.length * slotsOfNode;
-  const entries = ranges.reduce((count, range) => count + rows.entriesIn(range), 0);
-  if (areFew(entries, slots)) return { slots, entries: rows.entries(ranges, slotsOfNode, entries) };
-  return { sums: rows.histograms(ranges, slotsOfNode) };
+  const count = ranges.reduce((sum, range) => sum + rows.entriesIn(range), 0);
+  const shared = threadSums.get(thread.requests);
+  if (!shared && areFew(count, slots)) return { slots, entries: rows.entries(ranges, slotsOfNode, count) };
+  const sums = shared ?? new HistogramSums(slots);
+  threadSums.set(thread.requests, sums);
+  rows.addTo(sums, ranges);
+  return thread.isLast ? { sums: sums.total() } : { slots, entries: new Uint32Array(0) };
 }
 
 function addEntries(sums: Float64Array, entries: Uint32Array): Float64Array {

@@ -99,7 +99,8 @@ export class TreePartition {
     return this.progress?.fit === fit;
   }
 
-  grow(step: GrowStep, fit: FitRows): GrowPart {
+  /** `isLast` says that no further partition of this thread takes the step. */
+  grow(step: GrowStep, fit: FitRows, isLast: boolean): GrowPart {
     const progress = this.isIn(fit) ? this.progress! : this.startFit(step.bins!, fit);
     const { bins, rows } = this.binned!;
     this.seek(progress, step);
@@ -112,7 +113,7 @@ export class TreePartition {
     const { picked } = progress.growing;
     for (const tree of new Set(requests.map((request) => request.tree))) this.divide(trees[tree]!, picked[tree]!);
     const ranges = requests.map(({ tree, node }) => picked[tree]![node]!);
-    const histograms = histogramsOf(rows, ranges, slotCount(bins));
+    const histograms = histogramsOf(rows, ranges, slotCount(bins), { requests, isLast });
     if (!step.wantsLoss) return { histograms, loss: 0, weight: 0 };
     return { histograms, loss: rows.heldOutLoss(scales), weight: this.heldOutWeight(fit, scales) };
   }
