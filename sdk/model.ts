@@ -3,7 +3,7 @@ import { LockstepError } from "../base/errors.js";
 import { plainWalker } from "../engine/scoring/forest.js";
 import { checkModel } from "../engine/scoring/model-file.js";
 import { checkLoadOptions, modelOf, type LoadModelOptions, type Model } from "../engine/scoring/model.js";
-import { scorerOf } from "../engine/scoring/scorer.js";
+import { plainCopier } from "../engine/scoring/row-reader.js";
 
 export type { Label } from "../engine/scoring/inputs.js";
 export type { Prediction } from "../engine/scoring/scorer.js";
@@ -20,7 +20,6 @@ export function loadModel(json: object, options: LoadModelOptions = {}): Promise
     if (typeof json === "string" || json instanceof URL) {
       throw new LockstepError("invalid", "lockstep/model reads no files. Pass the parsed JSON of a model.json.");
     }
-    const saved = checkModel(json, "The object");
-    resolve(modelOf(saved, scorerOf(saved, plainWalker), options));
+    resolve(modelOf(checkModel(json, "The object"), { walkerOf: plainWalker, numberCopier: plainCopier }, options));
   });
 }

@@ -83,6 +83,8 @@ export function plainWalker({ inputs, base, trees }: Forest): TreeWalker {
   };
 }
 
+const blankCells = Float32Array.of(-Infinity, Infinity);
+
 /** Returns the function from a row to the forest's outputs, which are valid until its next call. */
 export function forestScorer({ inputs }: Forest, walker: TreeWalker): (row: Entries) => Float64Array {
   const numericCount = inputs.numeric.length;
@@ -94,8 +96,9 @@ export function forestScorer({ inputs }: Forest, walker: TreeWalker): (row: Entr
     for (let entry = 0; entry < numbers; entry++) {
       const value = values[entry]!;
       const cell = 2 * indices[entry]!;
-      cells[cell] = Number.isNaN(value) ? -Infinity : value;
-      cells[cell + 1] = Number.isNaN(value) ? Infinity : value;
+      cells[cell] = value;
+      cells[cell + 1] = value;
+      if (Number.isNaN(value)) cells.set(blankCells, cell);
     }
     if (firstFeatures.length > 0) cells.fill(-1, 2 * numericCount);
     for (let entry = numbers; entry < count; entry++) {

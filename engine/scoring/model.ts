@@ -2,10 +2,11 @@
 import { LockstepError } from "../../base/errors.js";
 import type { Row } from "../../io/input/records/partition.js";
 import { checkKeys } from "../runtime/check-keys.js";
+import type { Forest, TreeWalker } from "./forest.js";
 import { featureNames, type Label } from "./inputs.js";
 import { classesOf, type SavedModel } from "./model-file.js";
-import { rowReader } from "./row-reader.js";
-import type { Prediction, Scorer } from "./scorer.js";
+import { rowReader, type NumberCopier } from "./row-reader.js";
+import { scorerOf, type Prediction } from "./scorer.js";
 import { defaultUnseenLevels, unseenLevelRules, type UnseenLevels } from "./spellings.js";
 
 export interface Model {
@@ -34,9 +35,16 @@ export function checkLoadOptions(options: LoadModelOptions): void {
   throw new LockstepError("invalid", 'loadModel() takes "error" or "ignore" for unseenLevels.');
 }
 
-export function modelOf(saved: SavedModel, score: Scorer, options: LoadModelOptions): Model {
+/** The two hot loops of scoring. Node has faster ones than a page or an edge runtime may be allowed. */
+export interface Runtime {
+  readonly walkerOf: (forest: Forest) => TreeWalker;
+  readonly numberCopier: NumberCopier;
+}
+
+export function modelOf(saved: SavedModel, { walkerOf, numberCopier }: Runtime, options: LoadModelOptions): Model {
   const { unseenLevels = defaultUnseenLevels(saved.kind) } = options;
-  const read = rowReader(saved, unseenLevels);
+  const read = rowReader(saved, unseenLevels, numberCopier);
+  const score = scorerOf(saved, walkerOf);
   return {
     kind: saved.kind,
     features: saved.kind === "boosted-trees" ? saved.features : featureNames(saved.inputs),

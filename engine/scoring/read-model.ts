@@ -1,5 +1,6 @@
-// What scoring has only on Node: models on a disk or in S3, and the kernel for trees.
+// What scoring has only on Node: models on a disk or in S3, the kernel for trees, and generated code.
 import { json as readJson } from "node:stream/consumers";
+import { compileFunction } from "node:vm";
 import { LockstepError, messageOf } from "../../base/errors.js";
 import { pinFile } from "../../io/input/files/pin.js";
 import { chunksOf } from "../../io/input/files/pinned-file.js";
@@ -7,6 +8,7 @@ import { kernelWalker } from "../kernels/forest.js";
 import { checkModel, type SavedModel } from "./model-file.js";
 import { modelFileAt } from "./model-location.js";
 import { checkLoadOptions, modelOf, type LoadModelOptions, type Model } from "./model.js";
+import type { NumberCopier } from "./row-reader.js";
 import { scorerOf, type Scorer } from "./scorer.js";
 
 /** `path` is a model file, or the output folder that holds one. */
@@ -22,9 +24,24 @@ export async function readModel(path: string): Promise<SavedModel> {
 
 export const fastScorerOf = (model: SavedModel): Scorer => scorerOf(model, kernelWalker);
 
+/**
+ * `plainCopier` with its loop written out. V8 reads a property ten times faster where the code meets only that one. The
+ * columns' names are arguments, and never part of the code.
+ */
+const compiledCopier: NumberCopier = (columns, values) => {
+  const copies = columns.map(
+    (_, at) => `value = row[columns[${at}]]; values[${at}] = Number.isFinite(value) ? value : NaN;`,
+  );
+  const make = compileFunction(`return (row) => { let value; ${copies.join(" ")} };`, [
+    "columns",
+    "values",
+  ]) as NumberCopier;
+  return make(columns, values);
+};
+
 /** `source` is a path, or parsed JSON. */
 export async function openModel(source: string | object, options: LoadModelOptions): Promise<Model> {
   checkLoadOptions(options);
   const saved = typeof source === "string" ? await readModel(source) : checkModel(source, "The object");
-  return modelOf(saved, fastScorerOf(saved), options);
+  return modelOf(saved, { walkerOf: kernelWalker, numberCopier: compiledCopier }, options);
 }

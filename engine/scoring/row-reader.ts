@@ -68,30 +68,24 @@ function cellReader({ missingValues, optional = [] }: Inputs): (row: Row, column
 }
 
 /**
- * Returns a function that copies a row's finite numbers to the places of their `columns`, and leaves NaN in the others.
- * Going through the row's keys is a few times faster than asking for each column, if rows have their keys in one order.
+ * Returns a function that writes a row's value in each of `columns` to its place in `values`, or NaN where that is no finite
+ * number. It is the fast path, and the cells that it leaves as NaN get a closer look.
  */
-function numberCopier(columns: readonly string[], values: Float64Array): (row: Row) => void {
-  const places = new Map(columns.map((name, place) => [name, place]));
-  const lastKeys: string[] = [];
-  const lastPlaces: number[] = [];
-  return (row) => {
-    for (let place = 0; place < columns.length; place++) values[place] = NaN;
-    let position = 0;
-    for (const key in row) {
-      if (lastKeys[position] !== key) {
-        lastKeys[position] = key;
-        lastPlaces[position] = places.get(key) ?? -1;
-      }
-      const place = lastPlaces[position++]!;
-      const value = row[key];
-      if (place >= 0 && typeof value === "number" && Number.isFinite(value)) values[place] = value;
-    }
-  };
-}
+export type NumberCopier = (columns: readonly string[], values: Float64Array) => (row: Row) => void;
+
+export const plainCopier: NumberCopier = (columns, values) => (row) => {
+  for (let at = 0; at < columns.length; at++) {
+    const value = row[columns[at]!];
+    values[at] = Number.isFinite(value) ? (value as number) : NaN;
+  }
+};
 
 /** The row is keyed by column name, or by LIBSVM feature number. The entries are valid until the next call. */
-export function rowReader({ inputs }: SavedModel, unseenLevels: UnseenLevels): (row: Row) => Entries {
+export function rowReader(
+  { inputs }: SavedModel,
+  unseenLevels: UnseenLevels,
+  numberCopier: NumberCopier,
+): (row: Row) => Entries {
   if (inputs.sparse) return sparseReader(inputs);
   const { numeric, fills } = inputs;
   const cellOf = cellReader(inputs);

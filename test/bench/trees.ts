@@ -33,11 +33,12 @@ async function secondsOf(work) {
   return (performance.now() - startedAt) / 1000;
 }
 
-/** The rows are objects, as a service has them. XGBoost is given one array of floats, and two threads. */
+/** The rows are parsed JSON, as a service has them. XGBoost is given one array of floats, and two threads. */
 async function scoring(output, path) {
   const { predict } = await loadModel(output);
-  const rows = await parquetReadObjects({ file: await asyncBufferFromFile(path) });
-  const allSeconds = await secondsOf(() => rows.map(predict));
+  const rows = JSON.parse(JSON.stringify(await parquetReadObjects({ file: await asyncBufferFromFile(path) })));
+  const probabilities = new Float64Array(rows.length);
+  const allSeconds = await secondsOf(() => rows.forEach((row, at) => (probabilities[at] = predict(row).probability)));
   const times = rows.slice(0, 500).map((row) => {
     const startedAt = performance.now();
     predict(row);

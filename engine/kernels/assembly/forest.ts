@@ -39,15 +39,18 @@ export function walkForest(
   outputs: usize,
   outputCount: usize,
 ): void {
-  const end = reached + 4 * trees;
-  memory.copy(reached, roots, 4 * trees);
-  if (depth < 0) for (let at = reached; at < end; at += 4) store<usize>(at, leafOf(load<usize>(at)));
-  for (let level = 0; level < depth; level++) {
+  const bytes: usize = 4 * trees;
+  if (depth < 0)
+    for (let at: usize = 0; at < bytes; at += 4) store<usize>(reached + at, leafOf(load<usize>(roots + at)));
+  else for (let at: usize = 0; at < bytes; at += 4) store<usize>(reached + at, childOf(load<usize>(roots + at)));
+  const end = reached + bytes;
+  for (let level = 2; level < depth; level++) {
     for (let at = reached; at < end; at += 4) store<usize>(at, childOf(load<usize>(at)));
   }
+  // The last step goes with the sum, whose additions wait for each other.
   for (let output: usize = 0; output < outputCount; output++) {
     let sum = load<f64>(base + 8 * output);
-    for (let at = reached + 4 * output; at < end; at += 4 * outputCount) sum += load<f32>(load<usize>(at), 12);
+    for (let at = reached + 4 * output; at < end; at += 4 * outputCount) sum += load<f32>(childOf(load<usize>(at)), 12);
     store<f64>(outputs + 8 * output, sum);
   }
 }
