@@ -74,7 +74,10 @@ const inputHelp: Record<InputOptionName, readonly [placeholder: string, descript
   totals: ["action", "on a row that may hold totals: skip or keep (default: skip if sure, or else stop)"],
   comments: ["which", "of an edge list's lines that start with # or %: all or none (default: from each file)"],
   encoding: ["name", `the text's encoding (default: ${inputOptionRules.encoding.fallback})`],
-  missing: ["action", "on a missing value: error, skip (the row) or fill=NUMBER (default: error, but models handle it)"],
+  missing: [
+    "action",
+    "on a missing value: error, skip (the row) or fill=NUMBER (default: error, but models handle it)",
+  ],
   missingValues: ["a,b,...", `words that mean a missing value (default: ${inputOptionRules.missingValues.fallback})`],
   maxRecordSize: ["size", `the longest record or line (default: ${inputOptionRules.maxRecordSize.fallback})`],
 };

@@ -35,7 +35,7 @@ describe.runIf(process.platform === "linux")("a sharedFiles", () => {
     expect(sharedFiles.write(2, valueOf(2)).inode).not.toBe(first.inode);
     sharedFiles.advance(2);
     expect(sharedFiles.write(3, valueOf(3, 190_000))).toEqual({ ...first, sizeBytes: 190_000 });
-    sharedFiles.advance(6);
+    sharedFiles.advance(20);
     expect(MemoryFile.open(first)).toBeUndefined();
   });
 

@@ -60,6 +60,8 @@ export class MemoryFile {
 const minValueBytes = 128 * 1024;
 /** A worker that samples its containers' memory does not see these files, so a thread keeps only this much in them. */
 const maxPoolBytes = 64 * 2 ** 20;
+/** The sizes of values may go in a cycle, as those of the levels of a tree do. A file waits this long for its next turn. */
+const maxIdleSupersteps = 16;
 
 interface Slot {
   /** Its size is the file's. */
@@ -97,15 +99,19 @@ export class SharedFilePool {
     return undefined;
   }
 
-  /** Nobody reads the values of earlier supersteps any more. A file that has lain idle for a whole one goes. */
+  /** Nobody reads the values of earlier supersteps any more. */
   advance(superstep: number): void {
     this.superstep = superstep;
-    for (const slot of this.slots) if (slot.superstep < superstep - 2) this.discard(slot);
+    this.discardIdle(maxIdleSupersteps);
   }
 
   close(): void {
     this.advance(Infinity);
     this.roomBytes = 0;
+  }
+
+  private discardIdle(supersteps: number): void {
+    for (const slot of this.slots) if (slot.superstep < this.superstep - supersteps) this.discard(slot);
   }
 
   private freeSlot(sizeBytes: number): Slot | undefined {
@@ -116,6 +122,7 @@ export class SharedFilePool {
   private newSlot(valueBytes: number): Slot | undefined {
     // Values of about one size can then take each other's files.
     const sizeBytes = Math.ceil(valueBytes / minValueBytes) * minValueBytes;
+    if (sizeBytes > this.roomBytes) this.discardIdle(2);
     if (sizeBytes > this.roomBytes) return undefined;
     const address = createFile(this.folder, sizeBytes);
     if (!address) {

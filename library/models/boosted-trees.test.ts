@@ -252,7 +252,7 @@ describe("when it stops", () => {
       trees: 7,
       rowSample: 1,
     });
-    expect(result).toMatchObject({ trees: 7, converged: false, validation: { rows: 200 } });
+    expect(result).toMatchObject({ trees: 7, converged: false, refit: true, validation: { rows: 200 } });
     expect(json.trees[0].cover[0]).toBe(1_000);
     expect(warnings).toEqual([expect.stringContaining("Raise trees")]);
   });

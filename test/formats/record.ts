@@ -66,11 +66,9 @@ async function recordCluster() {
   expected.stopped.push({ jobId, like: whole.jobId });
 
   const table = { inputs: [join(folder, "table.csv")], params: { label: "y", categorical: ["kind"] } };
-  for (const kind of ["logistic-regression", "linear-regression", "k-means", "neural-network"]) {
-    const params =
-      kind === "k-means"
-        ? { k: 2, columns: ["x"] }
-        : { ...table.params, ...(kind === "neural-network" && { hidden: [2] }) };
+  const own = { "neural-network": { hidden: [2] }, "boosted-trees": { trees: 3, validation: 0, minChildWeight: 0 } };
+  for (const kind of ["logistic-regression", "linear-regression", "k-means", "neural-network", "boosted-trees"]) {
+    const params = kind === "k-means" ? { k: 2, columns: ["x"] } : { ...table.params, ...own[kind] };
     const { error } = await run(kind, { ...table, params, output: join(folder, kind) });
     if (error) throw new Error(error);
     cpSync(join(folder, kind), join(target, "models", kind), { recursive: true });

@@ -1,6 +1,9 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { execSync } from "node:child_process";
+import { existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
+import { parse } from "yaml";
+import { loadModel } from "../../dist/index.js";
 import { inCheckout, lockstep } from "../support/command.js";
 import { scratch } from "../support/scratch.js";
 
@@ -27,6 +30,26 @@ test("the README's job finds pi, and the same one under chaos", async () => {
   expect(calm.result).toBeCloseTo(Math.PI, 2);
   expect(chaotic.epochs).toBeGreaterThan(1);
   expect(chaotic.result).toBe(calm.result);
+});
+
+test("the README's commands train trees that print its report, and the guide's row is scored", async () => {
+  const [, commands, report] = /## From a raw table.*?```sh\n(.*?)```.*?```\n(.*?)```/s.exec(textOf(pages[0]));
+  const cwd = scratch();
+  symlinkSync(inCheckout("examples"), join(cwd, "examples"));
+  const printed = [];
+  for (const line of commands.trim().split("\n")) {
+    const [program, ...words] = line.split(" ");
+    if (program === "node") execSync(`"${process.execPath}" ${words.join(" ")}`, { cwd });
+    else {
+      const { status, stdout, stderr } = await lockstep(words, { cwd });
+      expect(status, stderr).toBe(0);
+      printed.push(...stdout.split("\n"));
+    }
+  }
+  expect(printed).toEqual(expect.arrayContaining(report.split("\n")));
+  expect(textOf(join(cwd, "scores/part-00000.jsonl"))).toMatch(/^\{"id":"C2-1","plan":"basic","prediction":"no",/);
+  const row = parse(/model\.predict\((\{.*?\})\)/s.exec(textOf(inCheckout("docs/models.md")))[1]);
+  expect((await loadModel(join(cwd, "churn"))).predict(row).prediction).toBe("yes");
 });
 
 test("the job guide's example counts the rows above the mean", async () => {

@@ -24,6 +24,8 @@ export interface TrainingResult extends Judgement {
   importance?: Importance[];
   columns?: readonly ColumnUse[];
   rowsWithoutLabel?: number;
+  /** Present if the saved model is not the one that was scored, but was trained again on all rows. */
+  refit?: true;
 }
 
 /** What changes only between fits. */
@@ -174,7 +176,7 @@ export class Master {
     const { fitted } = progress;
     const isCutShort = this.ctx.isLast && (order.split !== undefined || !fitted.converged);
     if (isCutShort) return this.finishAtLimit(fitting, history, fitted);
-    if (order.split === undefined) return this.finish(fitting, history, fitted);
+    if (order.split === undefined) return this.finish(fitting, history, fitted, fitting.fit > 0);
     const scoring = { ...fitting, own: undefined, history: encodeHistory({ ...history, scored: fitted }) };
     return { model: { ...order, stage: "score", model: fitted.model }, state: { fitting: scoring } };
   }
@@ -206,7 +208,7 @@ export class Master {
     return this.finish(fitting, history, fitted);
   }
 
-  private finish(fitting: Fitting, history: History, fitted: Fitted): Next {
+  private finish(fitting: Fitting, history: History, fitted: Fitted, isRefit = false): Next {
     const { ctx, plan } = this;
     const { label, rows, columns, rowsWithoutLabel, inputs, target } = setupOf(fitting).problem;
     const outcomes = history.trials.length > 0 ? outcomesOf(history.trials, fitting.splits.length) : [];
@@ -232,6 +234,7 @@ export class Master {
       importance: fitted.importance && sharesOf(fitted.importance, inputs),
       ...judgement,
       validation: validation as Judgement["validation"],
+      refit: isRefit || undefined,
       columns: inputs.sparse ? undefined : columns,
       rowsWithoutLabel: target && rowsWithoutLabel,
     };

@@ -12,13 +12,14 @@ type Result = TrainingResult & { classes?: Label[] };
 const shownColumns = 12;
 const barLength = 30;
 
-function scores({ validation, baseline, folds, classes, importance }: Result): string[] {
+function scores({ validation, baseline, folds, classes, importance, refit }: Result): string[] {
   if (validation && baseline) {
     const heading = `${counted(validation.rows, "held-out row")}${folds ? ` in ${folds.length} folds` : ""}`;
+    const refitNote = refit ? "\nAfter these scores, the model was trained again on all rows." : "";
     const guess = classes ? "each class its share of the rows" : "the mean";
     return [
       ...scoreTables(heading, validation, baseline, classes),
-      `The baseline ignores the features, and gives ${guess}.`,
+      `The baseline ignores the features, and gives ${guess}.${refitNote}`,
     ];
   }
   return importance
