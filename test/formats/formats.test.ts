@@ -41,7 +41,8 @@ describe.for(releases)("the formats of %s", (release) => {
       expect((await client.explain(final.jobId)).totalMs).toBeGreaterThan(0);
     }
     const withoutOutput = client.download(expected.ended[0].jobId, join(folder, "out"), { overwrite: true });
-    await expect(withoutOutput).rejects.toMatchObject({ code: "conflict" });
+    // 0.1.0 kept no output without --output.
+    expect(await withoutOutput.catch(({ code }) => code)).toBe(release === "0.1.0" ? "conflict" : undefined);
     const lines = [];
     for await (const { message } of client.logs(expected.ended.at(-1).jobId)) lines.push(message);
     expect(lines).toContain("Hello.");
