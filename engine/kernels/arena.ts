@@ -2,7 +2,7 @@
 import { LockstepError } from "../../base/errors.js";
 import { wasmBase64 } from "./generated/wasm.js";
 
-/** The exports of ./assembly. Every argument is an address, a count or a coefficient. A few return a count or a sum. */
+/** The exports of ./assembly. Every argument is an address, a count or a coefficient. A few return a count. */
 type Kernels = Record<
   | "elementwise"
   | "logistic"
@@ -86,7 +86,10 @@ export class Arena {
       end += padded(sizes[name]);
     }
     if (end > addressableBytes) {
-      throw new LockstepError("too-large", "The model needs over 4 GiB of working memory. Use fewer features.");
+      throw new LockstepError(
+        "too-large",
+        "The model needs over 4 GiB of working memory. Use fewer features or classes, or more --partitions.",
+      );
     }
     if (clears) new Uint8Array(this.memory.buffer, this.top, Math.min(end, this.reached) - this.top).fill(0);
     this.reached = Math.max(this.reached, end);

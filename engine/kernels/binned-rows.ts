@@ -34,6 +34,8 @@ export interface Scales {
   readonly slope: number;
   readonly curvature: number;
   readonly loss: number;
+  /** The same for what rounding takes from the loss. */
+  readonly fineLoss: number;
 }
 
 /** The rows of a node: a range of one output's ordered rows. */
@@ -183,9 +185,10 @@ export class BinnedRows {
     this.arena.kernels.addToMargins(this.firstOf(range), range.end - range.start, margins, value);
   }
 
-  heldOutLoss({ loss }: Scales): number {
-    const { at } = this;
-    return this.arena.kernels.sumLosses(
+  heldOutLoss({ loss, fineLoss }: Scales): [coarse: number, fine: number] {
+    const { arena, at } = this;
+    const { sums } = arena.borrow({ sums: 16 }, false);
+    arena.kernels.sumLosses(
       this.objective,
       this.evenRows,
       this.outputs,
@@ -193,8 +196,12 @@ export class BinnedRows {
       at.targets,
       at.weights,
       at.roles,
+      sums,
       loss,
+      fineLoss,
     );
+    const [coarse, fine] = arena.doubles(sums, 2);
+    return [coarse!, fine!];
   }
 
   /** Takes the derivatives at the margins. */

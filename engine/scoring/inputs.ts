@@ -1,4 +1,5 @@
 // What a model reads from a row, and the features that this becomes.
+import type { DateOrder } from "../../io/types/dates.js";
 
 /** A class, in the type that all of its column's values share. */
 export type Label = number | boolean | string;
@@ -23,6 +24,8 @@ export interface Inputs {
   readonly ranges?: readonly (readonly [number, number])[];
   /** The words that mean a blank, in any letter case. A model of format 1 does not say. */
   readonly missingValues?: readonly string[];
+  /** How the table that was trained on wrote dates such as 01/02/2024, if it had any. */
+  readonly dateOrder?: DateOrder;
   /** The columns in which blanks are expected, and which a row may therefore leave out. */
   readonly optional?: readonly string[];
 }

@@ -37,6 +37,7 @@ const inputs: z.ZodMiniType<Inputs> = z
     fills: z.optional(vector),
     ranges: z.optional(z.array(z.tuple([z.number(), z.number()]))),
     missingValues: z.optional(names),
+    dateOrder: z.optional(z.enum(["day-first", "month-first", "year-first"])),
     optional: z.optional(names),
   })
   .check(

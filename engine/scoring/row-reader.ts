@@ -3,6 +3,7 @@ import { LockstepError } from "../../base/errors.js";
 import { quote } from "../../base/wording.js";
 import { foldName } from "../../io/input/records/column-names.js";
 import type { Row } from "../../io/input/records/partition.js";
+import type { DateOrder } from "../../io/types/dates.js";
 import { scalarText } from "../../io/types/scalars.js";
 import { emptyEntries, firstLevels, type Entries, type Inputs } from "./inputs.js";
 import type { SavedModel } from "./model-file.js";
@@ -16,9 +17,9 @@ function shown(value: unknown): string {
   return typeof value === "string" ? quote(value) : (scalarText(value) ?? "a list or an object");
 }
 
-function numberOf(value: unknown, column: string): number {
+function numberOf(value: unknown, column: string, order?: DateOrder): number {
   const text = scalarText(value);
-  const number = text === undefined ? undefined : numberIn(text.trim());
+  const number = text === undefined ? undefined : numberIn(text.trim(), order);
   return number ?? refuse(`The row's ${quote(column)} is ${shown(value)}, which is not a finite number.`);
 }
 
@@ -101,7 +102,7 @@ export function rowReader(
 
   function readNumber(row: Row, at: number): number {
     const cell = cellOf(row, numeric[at]!);
-    return cell === undefined ? (fills?.[at] ?? NaN) : numberOf(cell, numeric[at]!);
+    return cell === undefined ? (fills?.[at] ?? NaN) : numberOf(cell, numeric[at]!, inputs.dateOrder);
   }
 
   return (row) => {

@@ -1,15 +1,23 @@
 // When two spellings are one value. Training, the `predict` job and `loadModel` all go through here, and so agree.
 import { LockstepError } from "../../base/errors.js";
 import { quote } from "../../base/wording.js";
+import { readDate, type DateOrder } from "../../io/types/dates.js";
 import { numberLikeKind, numberLikeValue } from "../../io/types/scalars.js";
 
 const decimalPattern = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 
 export const isDecimal = (text: string): boolean => decimalPattern.test(text);
 
-/** The number that trimmed text spells: in decimal, or as a boolean, a date or a time. */
-export function numberIn(text: string): number | undefined {
-  const number = isDecimal(text) ? Number(text) : numberLikeValue(text);
+/** A date whose own spelling implies an order keeps that, unless its year comes first. */
+function dateIn(text: string, order: DateOrder): number | undefined {
+  const date = readDate(text);
+  const isOpen = order === "year-first" || (date?.implied === undefined && date?.lacksCentury === false);
+  return isOpen ? date?.[order] : undefined;
+}
+
+/** The number that trimmed text spells: in decimal, or as a boolean, a date or a time. `order` settles a date such as 01/02/2024. */
+export function numberIn(text: string, order?: DateOrder): number | undefined {
+  const number = isDecimal(text) ? Number(text) : ((order && dateIn(text, order)) ?? numberLikeValue(text));
   return Number.isFinite(number) ? number : undefined;
 }
 

@@ -6,8 +6,10 @@ import type { CheckedOptions } from "./records/options.js";
 import { RowSink } from "./records/row-sink.js";
 
 export interface FirstValues {
-  /** The distinct values as text, without the missing ones. */
-  readonly texts: Set<string>;
+  /** How often each value occurs, as text and without the missing ones. */
+  readonly counts: Map<string, number>;
+  /** How many rows were looked at. */
+  rows: number;
   /** True if a list or an object is among them. */
   isNested: boolean;
 }
@@ -20,7 +22,7 @@ const searchedRows = 200_000;
 class SampleIsFull extends Error {}
 
 class Sampler extends RowSink {
-  readonly columns: FirstValues[] = this.names.map(() => ({ texts: new Set(), isNested: false }));
+  readonly columns: FirstValues[] = this.names.map(() => ({ counts: new Map(), rows: 0, isNested: false }));
 
   constructor(
     names: readonly string[],
@@ -35,9 +37,11 @@ class Sampler extends RowSink {
   }
 
   protected keepRow(): void {
-    this.columns.forEach(({ texts }, slot) => {
+    this.columns.forEach((column, slot) => {
+      const { counts } = column;
       const text = this.rowTexts[slot]!.trim();
-      if (text !== "" && texts.size < sampledRows) texts.add(text);
+      if (text !== "" && counts.size < sampledRows) counts.set(text, (counts.get(text) ?? 0) + 1);
+      column.rows++;
     });
     this.rows++;
     if (this.rows === this.maxRows) throw new SampleIsFull();
@@ -69,6 +73,6 @@ async function sample(input: Input, names: readonly string[], maxRows: number): 
 /** `names` must be spelled as the input spells them. */
 export async function firstValues(input: Input, names: readonly string[]): Promise<Map<string, FirstValues>> {
   const found = await sample(input, names, sampledRows);
-  const blank = found.flatMap(([name, { texts, isNested }]) => (texts.size === 0 && !isNested ? [name] : []));
+  const blank = found.flatMap(([name, { counts, isNested }]) => (counts.size === 0 && !isNested ? [name] : []));
   return new Map([...found, ...(await sample(input, blank, searchedRows))]);
 }

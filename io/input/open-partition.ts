@@ -98,8 +98,8 @@ async function readTable(
 }
 
 async function readRawTable(spec: PartitionInput, request: RawRequest, relied: Survey | undefined): Promise<RawTable> {
-  const { numbers, texts, copies = [], missingValues = spec.options.missingValues } = request;
-  const options = missingValues === spec.options.missingValues ? spec.options : { ...spec.options, missingValues };
+  const { numbers, texts, copies = [] } = request;
+  const options = { ...spec.options, ...request.options };
   const table = new RawTableBuilder(await spellingsOf(spec, [...numbers, ...texts, ...copies]), request, options);
   await fillTable({ ...spec, options }, table, relied);
   return table.finish();

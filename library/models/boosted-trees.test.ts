@@ -176,20 +176,48 @@ test("LIBSVM stays sparse, and a 0 is the same whether it is written or not", as
   ).toEqual(["1", "2", "3"]);
 });
 
-test("one split parts any set of levels, also of more than a byte can number", async () => {
-  const isHigh = (level) => Math.sin(7 * level) > 0;
-  const records = Array.from({ length: 1_800 }, (_, row) => ({
-    zip: `z${row % 600}`,
-    target: isHigh(row % 600) ? 10.5 : 0.25,
+test("one split parts any set of up to 64 levels from the others, also of more than a byte can number", async () => {
+  for (const high of [10.5, -10.5]) {
+    const records = Array.from({ length: 1_800 }, (_, row) => ({
+      zip: `z${row % 600}`,
+      target: (row % 600) % 11 === 3 ? high : 0.25,
+    }));
+    const { model } = await train(
+      spread,
+      csvFile(records),
+      exactly(1, { task: "regression", depth: 1, learningRate: 1, l2: 0 }),
+    );
+    expect(records.map((record) => model.predict(record).prediction)).toEqual(
+      records.map(({ target }) => expect.closeTo(target, 5)),
+    );
+  }
+});
+
+test("a column of many levels and no meaning does little harm", async () => {
+  const random = seededRandom(3);
+  const records = Array.from({ length: 8_000 }, () => [random(), random()]).map(([a, b]) => ({
+    ...{ a, b, noise: `n${Math.floor(1_600 * random())}` },
+    y: Math.sin(6 * a) + 2 * b + random(),
   }));
-  const { model } = await train(
-    spread,
-    csvFile(records),
-    exactly(1, { task: "regression", depth: 1, learningRate: 1, l2: 0 }),
+  const rmse = async (params) =>
+    (await run("boosted-trees", csvFile(records), { label: "y", validation: 0.2, patience: 5, ...params })).result
+      .validation.rmse;
+  expect(await rmse()).toBeLessThan(1.4 * (await rmse({ exclude: "noise" })));
+});
+
+test("a few huge labels do not hide the held-out error of the others", async () => {
+  const x = Array.from({ length: 4_000 }, (_, row) => [row % 7, Number(row % 100 === 0)]);
+  const { path } = labelled(
+    x,
+    x.map(([a, isHuge]) => (isHuge ? 1e10 : a + 0.5)),
   );
-  expect(records.map((record) => model.predict(record).prediction)).toEqual(
-    records.map(({ target }) => expect.closeTo(target, 5)),
-  );
+  const { result } = await run("boosted-trees", path, {
+    label: "target",
+    validation: 0.2,
+    learningRate: 0.5,
+    depth: 4,
+  });
+  expect(result.validation.rmse).toBeLessThan(0.5);
 });
 
 test("a blank may be all that tells rows apart", async () => {
@@ -202,7 +230,7 @@ test("a blank may be all that tells rows apart", async () => {
 });
 
 test.each([
-  ["a large offset", (value) => 1e12 + value, 1e-3],
+  ["a large offset", (value) => 1.7e12 + value, 1e-3],
   ["a tiny scale", (value) => 1e-12 * value, 1e-15],
 ])("a label with %s loses nothing", async (_, scaled, tolerance) => {
   const x = Array.from({ length: 90 }, (_, row) => [row % 3]);
@@ -212,7 +240,7 @@ test.each([
       x,
       x.map(([a]) => scaled(a)),
     ).path,
-    exactly(30, { task: "regression", learningRate: 0.5 }),
+    exactly(12, { task: "regression", learningRate: 0.5, l2: 0 }),
   );
   for (const x0 of [0, 1, 2]) expect(Math.abs(model.predict({ x0 }).prediction - scaled(x0))).toBeLessThan(tolerance);
 });
@@ -257,6 +285,20 @@ describe("when it stops", () => {
     expect(warnings).toEqual([expect.stringContaining("Raise trees")]);
   });
 
+  test("at the limit of its size it warns, and saves what it has", async () => {
+    const { result, warnings } = await train(treesBuiltin(0, 20).job, table(), {
+      label: "spend",
+      columns: "age,use",
+      validation: 0,
+      depth: 2,
+    });
+    expect({ ...result, warnings }).toMatchObject({
+      trees: 3,
+      converged: false,
+      warnings: [expect.stringContaining("nodes. Lower depth")],
+    });
+  });
+
   test.each([2, 3, 5, 9, 14, 15, 16])(
     "at a limit of %i supersteps it warns, and saves what it has",
     async (maxSupersteps) => {
@@ -279,6 +321,17 @@ test.each([
   await expect(run("boosted-trees", textFile("a.csv", text), exactly(1))).rejects.toThrow(message);
 });
 
+test("it warns of a column that 32-bit floats blur, and of a model without a split", async () => {
+  const seconds = Array.from({ length: 60 }, (_, second) => [
+    new Date(Date.UTC(2024, 0, 1, 0, 0, second)).toISOString(),
+  ]);
+  const { warnings } = await run("boosted-trees", labelled(seconds, [...seconds.keys()]).path, exactly(2));
+  expect(warnings).toEqual([
+    expect.stringContaining('the values of "x0" apart'),
+    expect.stringContaining("No tree has a split"),
+  ]);
+});
+
 test("the report has the scores beside a baseline, the confusion, the importance and what was done with the columns", async () => {
   const records = customers(500).map((record, row) => (row < 3 ? { ...record, left: "" } : record));
   const report = builtin.summarize(
@@ -290,7 +343,5 @@ test("the report has the scores beside a baseline, the confusion, the importance
   );
   expect(report).toMatch(/\nactual \\ predicted +no +yes\nno +\d+ +\d+\nyes +\d+ +\d+\n/);
   expect(report).toMatch(/\ncolumn +importance\nuse +\d+\.\d% +#{30}\n/);
-  expect(report).toMatch(
-    /\nid +left out: it is different in every row[^]*\nuse +\d+ blanks\n[^]*lack of a label: 3 rows\.$/,
-  );
+  expect(report).toMatch(/\nid +left out: it only names the row[^]*\nuse +\d+ blanks\n[^]*lack of a label: 3 rows\.$/);
 });

@@ -1,18 +1,20 @@
 // The `boosted-trees` job: gradient boosting on histograms. A fit's first superstep samples the columns for their bins, and
 // each further one grows a level of the round's trees. A small table is gathered instead.
 import * as z from "zod";
+import { quote, someOf } from "../../base/wording.js";
 import type { CallContext } from "../../engine/runtime/call.js";
 import { figureTable, type Builtin } from "../builtin.js";
 import type { Context } from "../../sdk/index.js";
 import { tasks, type Task } from "./dataset/labels.js";
+import type { Problem } from "./dataset/problem.js";
 import { trainingBuiltin } from "./training/job.js";
 import { limitWarning, type Fit, type FitRows, type Fitted, type Progress, type Settings } from "./training/learner.js";
-import { binsOf, checkFitsFloats, mergeSamples, type ValueSample } from "./trees/bins.js";
+import { binsOf, blurredColumns, checkFitsFloats, mergeSamples, type ValueSample } from "./trees/bins.js";
 import { boost, startBoosting, withHistory, type Boosting, type BoostingRules, type Stop } from "./trees/boosting.js";
 import { cellsIn, mergeRows, type GatheredRows } from "./trees/gathered.js";
 import { lossOf } from "./trees/loss.js";
 import { encodedRounds, treesIn, withRound } from "./trees/round-log.js";
-import { gainsOf, savedForest, type SavedForest } from "./trees/saved-forest.js";
+import { earlierTrees, gainsOf, maxForestSize, savedForest, sizeOf, type SavedForest } from "./trees/saved-forest.js";
 import { mergeGrown, TreePartition, type GrowPart, type GrowStep } from "./trees/tree-partition.js";
 import { formatXgboost, xgboostFileName } from "./trees/xgboost-file.js";
 
@@ -45,20 +47,37 @@ const defaults = {
   without: { trees: 100, rowSample: 1, columnSample: 1 },
 };
 
-function rulesOf({ settings: given, salt, isValidated, rounds }: OwnFit): BoostingRules {
+function rulesOf({ problem, settings: given, salt, isValidated, rounds }: OwnFit, maxSize: number): BoostingRules {
   const { depth, learningRate, l2, minChildWeight, patience } = given;
   const usual = isValidated || rounds !== undefined ? defaults.withValidation : defaults.without;
   return {
     ...{ salt, depth, learningRate, l2, minChildWeight },
     maxRounds: Math.round(rounds ?? given.trees ?? usual.trees),
+    maxSize: maxSize - sizeOf(earlierTrees(problem)),
     patience: isValidated ? patience : undefined,
     rowSample: given.rowSample ?? usual.rowSample,
     columnSample: given.columnSample ?? usual.columnSample,
   };
 }
 
+const sizeWarning = `The model had not converged at the limit of ${maxForestSize} nodes. Lower depth, or raise learningRate.`;
+
+function warningsOn({ trees }: SavedForest, problem: Problem): string[] {
+  const warnings = [];
+  const blurred = someOf(blurredColumns(problem).map(quote));
+  if (blurred !== "") {
+    warnings.push(
+      `Trees compare 32-bit floats, which barely tell the values of ${blurred} apart. Count them from a nearer origin.`,
+    );
+  }
+  if (trees.every(({ left }) => left.length === 1)) {
+    warnings.push("No tree has a split, so every row gets one prediction. With few rows, lower minChildWeight.");
+  }
+  return warnings;
+}
+
 function finish(
-  { log, loss, lastNearBest, rules }: Boosting,
+  { log, loss, lastNearBest, rules, size }: Boosting,
   { rounds, converged }: Stop,
   fit: OwnFit,
   ctx: Context<unknown>,
@@ -74,7 +93,10 @@ function finish(
     importance: gainsOf(model),
     // More rows bear more rounds, and too few rounds cost more than too many.
     rounds: fit.isValidated ? Math.min(rules.maxRounds, lastNearBest / fit.trainedShare) : undefined,
-    warnings: converged ? [] : [limitWarning(ctx, "trees")],
+    warnings: [
+      ...(converged ? [] : [size > rules.maxSize ? sizeWarning : limitWarning(ctx, "trees")]),
+      ...warningsOn(model, fit.problem),
+    ],
   };
 }
 
@@ -99,14 +121,19 @@ function ownPartition(table: GatheredRows, fit: OwnFit): { partition: TreePartit
   return ownPartitions.get(table)!;
 }
 
-function begin({ sample, rows }: Part, fit: OwnFit, ctx: Context<unknown>): Progress<Step, State | undefined> {
+function begin(
+  { sample, rows }: Part,
+  fit: OwnFit,
+  maxSize: number,
+  ctx: Context<unknown>,
+): Progress<Step, State | undefined> {
   const {
     problem,
     settings: { bins: maxBins },
   } = fit;
   const own = rows && ownPartition(rows, fit);
   const bins = { ...binsOf(sample ?? own!.partition.sample(own!.rows), problem, maxBins), maxBins };
-  const { step, boosting } = startBoosting(rulesOf(fit), lossOf(problem), bins);
+  const { step, boosting } = startBoosting(rulesOf(fit, maxSize), lossOf(problem), bins);
   if (!ctx.isLast)
     return rows ? { step: "wait", state: { boosting, gathered: { rows, step } } } : { step, state: { boosting } };
   // XGBoost needs a round to hold the base, even one of trees that add nothing.
@@ -128,7 +155,7 @@ function growRound({ boosting, gathered }: State, fit: OwnFit, ctx: Context<unkn
 }
 
 /** An input of up to `maxGatheredCells` values is gathered. */
-export const treesBuiltin = (maxGatheredCells: number): Builtin =>
+export const treesBuiltin = (maxGatheredCells: number, maxSize = maxForestSize): Builtin =>
   trainingBuiltin<typeof settings, TreePartition, Step, State | undefined, Part>({
     kind: "boosted-trees",
     settings,
@@ -154,7 +181,7 @@ export const treesBuiltin = (maxGatheredCells: number): Builtin =>
     },
 
     update(total, { step, state }, fit, ctx) {
-      if (state === undefined) return begin(total, fit, ctx);
+      if (state === undefined) return begin(total, fit, maxSize, ctx);
       const next =
         step === "wait" ? growRound(state, fit, ctx) : boost(state.boosting, step as GrowStep, total.grown!, ctx);
       return next && "converged" in next

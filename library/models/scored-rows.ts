@@ -13,7 +13,7 @@ import type { Context } from "../../sdk/index.js";
 import { markBlanks } from "./dataset/blanks.js";
 import { columnsOfModel, refuse } from "./dataset/columns.js";
 import { entriesReader, featuresOf, type Features, type RawColumns } from "./dataset/features.js";
-import { missingValuesFor } from "./dataset/raw-rows.js";
+import { optionsFor } from "./dataset/raw-rows.js";
 
 export function needed(job: string, model: SavedModel | undefined): SavedModel {
   return model ?? refuse(`${job} needs a model. Pass --file model=PATH.`);
@@ -129,7 +129,7 @@ async function readColumns(
     texts: [...categorical, ...others.texts],
     // A model of format 1 has no fills of its own.
     keepsMissing: options.missing === "auto" ? model.inputs.missingValues !== undefined : options.missing !== "error",
-    missingValues: missingValuesFor(options, model),
+    options: optionsFor(options, model),
   });
   return [
     { rows, numbers: numbers.slice(0, numeric.length), texts: texts.slice(0, categorical.length) },

@@ -20,7 +20,7 @@ function greatestGap(found, expected) {
 
 describe.skipIf(lacksPython())("xgboost.json", () => {
   const renamed = (records) =>
-    records.map((record) => ({ ...record, plan: { free: "gratuït", plus: 'a "b"', pro: "1" }[record.plan] }));
+    records.map((record) => ({ ...record, plan: { free: "Zürich", plus: 'Zug "b"', pro: "1" }[record.plan] }));
   const jsonLines = (records) => textFile("a.jsonl", records.map((record) => JSON.stringify(record)).join("\n"));
 
   test.each([

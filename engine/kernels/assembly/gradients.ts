@@ -95,7 +95,10 @@ function lossOf(objective: i32, margins: usize, stride: usize, outputs: usize, t
   return Math.log(total) + greatest - load<f64>(margins + usize(target) * stride);
 }
 
-/** The weighted loss of the held-out rows. */
+/**
+ * Stores the weighted loss of the held-out rows at `sums`, as two doubles. The second has what rounding took from the first,
+ * times `fineScale`: a few huge labels make the first so coarse that it would miss all other errors.
+ */
 export function sumLosses(
   objective: i32,
   rows: usize,
@@ -104,15 +107,21 @@ export function sumLosses(
   targets: usize,
   weights: usize,
   roles: usize,
+  sums: usize,
   scale: f64,
-): f64 {
-  let sum: f64 = 0;
+  fineScale: f64,
+): void {
+  let coarse: f64 = 0;
+  let fine: f64 = 0;
   for (let row: usize = 0; row < rows; row++) {
     if (load<u8>(roles + row) !== HELD_OUT) continue;
     const loss = lossOf(objective, margins + 8 * row, 8 * rows, outputs, load<f64>(targets + 8 * row));
-    sum += nearest(loss * load<f64>(weights + 8 * row) * scale);
+    const scaled = loss * load<f64>(weights + 8 * row) * scale;
+    coarse += nearest(scaled);
+    fine += nearest((scaled - nearest(scaled)) * fineScale);
   }
-  return sum;
+  store<f64>(sums, coarse);
+  store<f64>(sums, fine, 8);
 }
 
 /** A 64-bit finaliser in the manner of SplitMix. */

@@ -18,7 +18,7 @@ export class Unsettled extends Error {
 }
 
 /** The order that a value proves, as `31/01/2024` does. */
-function orderShownBy(value: unknown): DateOrder | undefined {
+export function orderShownBy(value: unknown): DateOrder | undefined {
   const date = typeof value === "string" ? readDate(value.trim()) : undefined;
   if (date === undefined || date.implied !== undefined) return undefined;
   if (date["month-first"] === undefined) return date["day-first"] === undefined ? undefined : "day-first";
@@ -43,6 +43,7 @@ export class ColumnKinds {
   private shownOrder: DateOrder | null | undefined;
   private readonly mayStartWithYears = new Set<string>();
   private readonly givenOrder: DateOrder | undefined;
+  private readonly usualOrder: DateOrder | null;
   private readonly missingWords: ReadonlySet<string>;
 
   constructor(
@@ -51,6 +52,7 @@ export class ColumnKinds {
     options: CheckedOptions,
   ) {
     this.givenOrder = options.dateOrder === "auto" ? undefined : (options.dateOrder as DateOrder);
+    this.usualOrder = options.usualDateOrder ?? null;
     this.missingWords = missingWordsOf(options);
   }
 
@@ -82,7 +84,8 @@ export class ColumnKinds {
     const date = readDate(text);
     if (date === undefined) return undefined;
     const invalid = (problem: string): RecordError => new RecordError(`${quote(text)} ${problem}`, column);
-    if (this.givenOrder === "year-first" && date["year-first"] !== undefined) return date["year-first"];
+    if ((this.givenOrder ?? this.usualOrder) === "year-first" && date["year-first"] !== undefined)
+      return date["year-first"];
     if (this.givenOrder === undefined && this.mayStartWithYears.has(column)) {
       throw invalid(
         "is ambiguous: its year may come first or last. Give --date-order year-first, day-first or month-first.",
@@ -91,7 +94,7 @@ export class ColumnKinds {
     if (date.lacksCentury)
       throw invalid("may lie in either of two centuries. Save the file with years of four digits.");
     if (date["day-first"] === date["month-first"] && date["day-first"] !== undefined) return date["day-first"];
-    const order = this.givenOrder ?? date.implied ?? this.shownOrder;
+    const order = this.givenOrder ?? date.implied ?? (this.shownOrder === null ? this.usualOrder : this.shownOrder);
     if (order === undefined) throw new Unsettled(() => this.findOrder());
     if (order === null) {
       const remedy = "Give --date-order day-first or --date-order month-first.";

@@ -1,6 +1,7 @@
 // The options for reading input: their flags, their defaults and their checks.
 import { LockstepError } from "../../../base/errors.js";
 import { parseSize } from "../../../base/quantities.js";
+import type { DateOrder } from "../../types/dates.js";
 
 /** How to read a job's input. Each option takes what the flag of its name does. */
 export interface InputOptions {
@@ -33,7 +34,10 @@ export interface InputOptions {
 export type InputOptionName = keyof InputOptions;
 
 /** Each option in its canonical form, with the defaults filled in. */
-export type CheckedOptions = Readonly<Record<InputOptionName, string>>;
+export interface CheckedOptions extends Readonly<Record<InputOptionName, string>> {
+  /** It has no flag: a model gives the order of the dates that it was trained on, for a file that shows none. */
+  readonly usualDateOrder?: DateOrder;
+}
 
 interface OptionRule {
   readonly flag: string;
@@ -150,7 +154,7 @@ export const inputOptionRules: Record<InputOptionName, OptionRule> = {
   missingValues: {
     flag: "--missing-values",
     fallback: "NA,N/A,#N/A,NaN,NULL,?",
-    takes: "words with commas between them",
+    takes: "words with commas between them, and no numbers",
     // Numbers are read before this list is consulted.
     normalize: (given) => (listOf(given).some((word) => /^[+-]?\.?\d/.test(word)) ? undefined : given),
   },
@@ -177,7 +181,7 @@ export function checkInputOptions(given: InputOptions): CheckedOptions {
     if (value !== undefined) return [name, value];
     throw new LockstepError("invalid", `${flag} cannot be ${JSON.stringify(given[name])}. It takes ${takes}.`);
   });
-  return Object.fromEntries(entries) as CheckedOptions;
+  return Object.fromEntries(entries) as Record<InputOptionName, string>;
 }
 
 export const linesAboveHeader = ({ headerLine }: CheckedOptions): number =>

@@ -14,8 +14,8 @@ export interface RawRequest {
   readonly keepsMissing: boolean;
   /** With `true`, a CSV record of empty cells is a row, and so is a blank line in a file of one column. */
   readonly keepsBlankRows?: boolean;
-  /** Replaces `--missing-values`. */
-  readonly missingValues?: string;
+  /** They replace the job's own. */
+  readonly options?: Partial<Pick<CheckedOptions, "missingValues" | "usualDateOrder">>;
   /** A sentence to add to the error for text in one of `numbers` that cannot be read. */
   readonly remedyFor?: (column: string) => string | undefined;
 }

@@ -1,8 +1,10 @@
 // Whether a column holds quantities or names, and whether it may only name its row.
 import { inputTypes } from "../../../io/input/data-set.js";
 import { firstValues } from "../../../io/input/first-values.js";
+import { orderShownBy } from "../../../io/input/records/column-kinds.js";
 import { looksNumeric } from "../../../io/input/records/decimal-mark.js";
 import type { Input } from "../../../io/input/records/file-reader.js";
+import type { DateOrder } from "../../../io/types/dates.js";
 import { numberLikeKind } from "../../../io/types/scalars.js";
 
 const isNumberOrDate = (text: string): boolean =>
@@ -16,19 +18,33 @@ function hasUnit(text: string): boolean {
 
 /** So few amounts, such as `10%` and `20%`, do no harm as levels. */
 const maxAmountLevels = 10;
-/** More different words than this, and than a tenth of the numbers, are no strays: the column holds codes. */
+/** More different words than this, in more than `maxStrayShare` of the rows, are no strays: the column holds codes. */
 const maxStrayWords = 5;
+const maxStrayShare = 0.1;
 
 /**
- * True if a column with these distinct values is meant to hold numbers or dates. Any words among them are then errors.
+ * True if a column with these counts of its values is meant to hold numbers or dates. Any words among them are then errors.
  * Booleans count as words, since `yes` and `no` may be followed by `maybe`.
  */
-export function holdsNumbers(texts: readonly string[]): boolean {
-  const others = texts.filter((text) => !isNumberOrDate(text));
-  const amounts = others.filter(hasUnit).length;
-  const words = others.length - (amounts > maxAmountLevels ? amounts : 0);
-  const numbers = texts.length - words;
-  return words < numbers && (words <= maxStrayWords || 10 * words < numbers);
+export function holdsNumbers(counts: ReadonlyMap<string, number>): boolean {
+  const others = [...counts.keys()].filter((text) => !isNumberOrDate(text));
+  const words = others.filter(hasUnit).length > maxAmountLevels ? others.filter((text) => !hasUnit(text)) : others;
+  const rowsOf = (texts: readonly string[]): number => texts.reduce((sum, text) => sum + counts.get(text)!, 0);
+  const areStrays = words.length <= maxStrayWords || rowsOf(words) <= maxStrayShare * rowsOf([...counts.keys()]);
+  return 2 * words.length < counts.size && areStrays;
+}
+
+/** Among this many values, a few that repeat are mistakes or namesakes. */
+const minValuesForRepeats = 50;
+const maxRepeatedShare = 0.05;
+
+/**
+ * True if values that are `present` in so many of the `rows` only tell those apart. A few remarks in a column of blanks all
+ * differ too, and whether there is one may matter.
+ */
+export function areIds({ distinct, present, rows }: Record<"distinct" | "present" | "rows", number>): boolean {
+  const allowed = present >= minValuesForRepeats ? maxRepeatedShare * present : 0;
+  return 2 * present > rows && present - distinct <= allowed;
 }
 
 /** The first of the texts that is no number, date or time. */
@@ -41,6 +57,10 @@ export interface ColumnType {
   readonly kind: "numbers" | "text" | "nested";
   /** True if its first values include a word, or a whole number that a double would round. */
   readonly hasWords: boolean;
+  /** True if its first values are all blank, or are text that names the row. */
+  readonly seemsUnused: boolean;
+  /** The order that its first dates prove, if they do. */
+  readonly dateOrder?: DateOrder;
 }
 
 const numberKinds: readonly string[] = ["integer", "float", "decimal", "date", "time", "timestamp"];
@@ -51,10 +71,17 @@ async function findTypes(input: Input, names: readonly string[]): Promise<Map<st
   const sampled = await firstValues(input, untyped);
   function typeOf(name: string): ColumnType {
     const sample = sampled.get(name);
-    if (sample === undefined) return { kind: "numbers", hasWords: false };
-    const texts = [...sample.texts];
-    const hasWords = firstWord(texts) !== undefined || texts.some((text) => /^\d{17,}$/.test(text));
-    return { kind: sample.isNested ? "nested" : holdsNumbers(texts) ? "numbers" : "text", hasWords };
+    if (sample === undefined) return { kind: "numbers", hasWords: false, seemsUnused: false };
+    const { counts, rows, isNested } = sample;
+    const texts = [...counts.keys()];
+    const present = [...counts.values()].reduce((sum, count) => sum + count, 0);
+    const kind = isNested ? "nested" : holdsNumbers(counts) ? "numbers" : "text";
+    return {
+      kind,
+      hasWords: firstWord(texts) !== undefined || texts.some((text) => /^\d{17,}$/.test(text)),
+      seemsUnused: present === 0 || (kind === "text" && areIds({ distinct: counts.size, present, rows })),
+      dateOrder: kind === "numbers" ? texts.map(orderShownBy).find(Boolean) : undefined,
+    };
   }
   return new Map(names.map((name) => [name, typeOf(name)]));
 }

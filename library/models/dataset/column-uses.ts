@@ -1,6 +1,6 @@
 // What becomes of each candidate column, now that all rows have been seen: a number, a set of levels, or no feature.
 import { quote } from "../../../base/wording.js";
-import { firstWord, holdsNumbers, strayWordRemedy } from "./column-types.js";
+import { areIds, firstWord, holdsNumbers, strayWordRemedy } from "./column-types.js";
 import { refuse, type Candidate } from "./columns.js";
 import type { Moments } from "./moments.js";
 import { maxLevels, type ColumnSurvey } from "./survey.js";
@@ -25,8 +25,16 @@ export function blanksIn({ numbers, spellings }: ColumnSurvey, rows: number): nu
 }
 
 /** Past 2^53, different ids become one double. Beyond `maxLevels` values, the least of them stand for all. */
-const areDistinct = ({ keys, counts }: Moments): boolean =>
-  keys.every((key, at) => counts[at] === 1 || key === "" || (typeof key === "number" && !Number.isSafeInteger(key)));
+function namesRows({ keys, counts }: Moments, blankShare: number): boolean {
+  let distinct = 0;
+  let present = 0;
+  for (const [at, key] of keys.entries()) {
+    if (key === "") continue;
+    distinct += typeof key === "number" && !Number.isSafeInteger(key) ? counts[at]! : 1;
+    present += counts[at]!;
+  }
+  return areIds({ distinct, present, rows: present / (1 - blankShare) });
+}
 
 function reasonToLeaveOut(survey: ColumnSurvey, rows: number): string | undefined {
   const { numbers, spellings, ids } = survey;
@@ -34,8 +42,7 @@ function reasonToLeaveOut(survey: ColumnSurvey, rows: number): string | undefine
   const present = rows - blanksIn(survey, rows);
   if (present === 0) return "it is blank in every row";
   const values = numbers ? ids : spellings;
-  // A few remarks in a column of blanks all differ too, and whether there is one may matter.
-  if (values && 2 * present > rows && areDistinct(values)) return "it is different in every row, like an id";
+  if (values && namesRows(values, 1 - present / rows)) return "it only names the row, like an id";
   return !numbers && spellings!.keys.length > maxLevels ? tooManyLevels : undefined;
 }
 
@@ -43,10 +50,10 @@ function reasonToLeaveOut(survey: ColumnSurvey, rows: number): string | undefine
 const maxNumberLevels = 20;
 
 /** The start of the input made the column look like text. All of it may show that it holds numbers. */
-function checkHoldsNames(column: string, { keys }: Moments<string>): void {
-  const texts = keys.map((text) => text.trim()).filter((text) => text !== "");
-  if (texts.length <= maxNumberLevels || !holdsNumbers(texts)) return;
-  const word = firstWord(texts);
+function checkHoldsNames(column: string, { keys, counts }: Moments<string>): void {
+  const countOf = new Map(keys.flatMap((text, at) => (text === "" ? [] : [[text.trim(), counts[at]!]])));
+  if (countOf.size <= maxNumberLevels || !holdsNumbers(countOf)) return;
+  const word = firstWord([...countOf.keys()]);
   const problem = word === undefined ? "whose spelling is ambiguous" : `and ${quote(word)}, which is not a number`;
   refuse(`Column ${quote(column)} holds many different numbers or dates, ${problem}. ${strayWordRemedy}`);
 }

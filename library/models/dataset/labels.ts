@@ -2,7 +2,8 @@
 // depends on how the input was divided.
 import { quote } from "../../../base/wording.js";
 import type { Label } from "../../../engine/scoring/inputs.js";
-import { isDecimal, levelFinder, levelKey } from "../../../engine/scoring/spellings.js";
+import { isDecimal, levelFinder } from "../../../engine/scoring/spellings.js";
+import { numberLikeKind, numberLikeValue } from "../../../io/types/scalars.js";
 import type { TextColumn } from "../../../sdk/index.js";
 import { addExactly, mergeSums, valueOf, type ExactSum } from "../metric/exact-sum.js";
 import { isText } from "./blanks.js";
@@ -71,27 +72,32 @@ export function mergeLabels(a: LabelSurvey, b: LabelSurvey): LabelSurvey {
 /** Digits past 2^53 are an identifier: as numbers, two of them could become one class. */
 const isNumber = (text: string): boolean => isDecimal(text.trim()) && Math.abs(Number(text)) <= Number.MAX_SAFE_INTEGER;
 
-/** `true` is 1 and `false` is 0, as one program writes what another writes as a number. */
+/** `true` and `yes` are 1, and `false` and `no` 0, as one program writes what another writes as a number. */
 function numberOfLabel(text: string): number | undefined {
-  const truth = ["false", "true"].indexOf(levelKey(text));
-  return truth >= 0 ? truth : isNumber(text) ? Number(text) + 0 : undefined;
+  if (numberLikeKind(text.trim()) === "boolean") return numberLikeValue(text.trim());
+  return isNumber(text) ? Number(text) + 0 : undefined;
 }
 
-/** Classes are numbers if all labels are, booleans if all are, and otherwise words. */
+/** Classes are numbers if all labels are, booleans if all are, and otherwise words. So is one pair such as `Yes` and `No`. */
 function classesIn(texts: readonly string[], counts: readonly number[]): Label[] {
   if (texts.every(isNumber)) return [...new Set(texts.map(Number))].sort(ascending);
+  const words = levelsOf(texts, counts);
   const truths = texts.map(numberOfLabel);
-  if (truths.every((truth) => truth === 0 || truth === 1)) return [...new Set(truths.map(Boolean))].sort(ascending);
-  return levelsOf(texts, counts);
+  const arePlain = words.length > 2 || words.every((word) => /^(true|false|0|1)$/i.test(word));
+  const areBooleans = arePlain && truths.every((truth) => truth === 0 || truth === 1);
+  return areBooleans ? [...new Set(truths.map(Boolean))].sort(ascending) : words;
 }
 
 /** Returns a function that gives the index of a label's class, and refuses a label that has none. */
 export function classFinder(classes: readonly Label[]): (label: Key) => number {
   const findWord = levelFinder(classes.map(String));
-  const indexOfNumber = new Map(classes.flatMap((each, index) => (typeof each === "string" ? [] : [[+each, index]])));
+  const numberOf = (label: Label): number | undefined =>
+    typeof label === "string" ? numberOfLabel(label) : Number(label);
+  const indexOfNumber = new Map(classes.map((each, index) => [numberOf(each), index]));
+  indexOfNumber.delete(undefined);
   return (label) => {
-    const number = typeof label === "number" ? label : numberOfLabel(label);
-    const index = (number === undefined ? undefined : indexOfNumber.get(number)) ?? findWord(String(label));
+    const word = findWord(String(label));
+    const index = word >= 0 ? word : (indexOfNumber.get(numberOf(label)) ?? -1);
     return index >= 0 ? index : refuse(`The label ${quote(String(label))} is not among the model's classes.`);
   };
 }
@@ -140,6 +146,18 @@ function quantityReason(classes: readonly number[], rows: number, rules: TaskRul
   return areMany && !rules.task ? `has ${length} different numbers in ${rows} rows` : undefined;
 }
 
+/** A few whole numbers and a word, as in 1, 2, 3 and `other`, are classes. */
+function checkNoStrayWord(texts: readonly string[], counts: readonly number[]): void {
+  const hasFractions = texts.some((text) => isNumber(text) && !Number.isInteger(Number(text)));
+  const mayBeQuantity = hasFractions || texts.length > maxFractionalClasses;
+  const word =
+    mayBeQuantity && holdsNumbers(new Map(texts.map((text, at) => [text, counts[at]!]))) && firstWord(texts.toSorted());
+  if (word)
+    refuse(
+      `The label holds many different numbers, and ${quote(word)}, which is not a number. If that marks a blank, add it to --missing-values.`,
+    );
+}
+
 function classTarget(values: Map<Key, ValueCount>, found: Label[], rules: TaskRules): Target {
   const classes = rules.classes ?? found;
   if (classes.length < 2) refuse(`Every row has the label ${JSON.stringify(classes[0])}. Training needs two classes.`);
@@ -161,9 +179,7 @@ export function targetOf({ values, numbers }: LabelSurvey, rows: number, weight:
     const counts = Array.from(values.values(), (count) => count.rows);
     const found = numbers ? ([...values.keys()] as number[]).sort(ascending) : classesIn(texts, counts);
     const areNumbers = typeof found[0] === "number";
-    const word =
-      !areNumbers && texts.length > maxFractionalClasses && holdsNumbers(texts) && firstWord(texts.toSorted());
-    if (word) refuse(`The label holds many different numbers, and ${quote(word)}, which is not a number.`);
+    if (!areNumbers) checkNoStrayWord(texts, counts);
     const why = areNumbers && !rules.classes ? quantityReason(found as number[], rows, rules) : undefined;
     if (why === undefined) return classTarget(values, found, rules);
     reason = why;

@@ -28,7 +28,7 @@ test.each(Object.keys(quick))(
     expect(trained.counters).toEqual({ "input.rowsWithoutLabel": 6 });
     expect(trained.result.columns.slice(0, 8)).toEqual([
       { column: label, use: "label" },
-      { column: "id", use: "left out", reason: "it is different in every row, like an id" },
+      { column: "id", use: "left out", reason: "it only names the row, like an id" },
       { column: "age", use: "numeric" },
       {
         column: "town",
@@ -69,7 +69,8 @@ describe("a column", () => {
     ["shop_id", (row) => row >> 1, "numeric"],
     ["income", (row) => 1000 + row, "numeric"],
     ["day", (row) => new Date(86_400_000 * row).toISOString(), "numeric"],
-    ["name", (row) => `n${row % 59}`, "categorical"],
+    ["name", (row) => `n${row % 59}`, "left out"],
+    ["name", (row) => `n${row % 50}`, "categorical"],
     ["remark", (row) => (row % 20 ? "" : `r${row}`), "categorical"],
     ["empty", () => "NA", "left out"],
     ["answer", (row) => ["Yes", "no"][row % 2], "numeric"],
@@ -95,7 +96,7 @@ describe("a column", () => {
   });
 
   test("of too many levels is left out with a warning, and one of as many ids without", async () => {
-    const records = Array.from({ length: 52_000 }, (_, row) => ({
+    const records = Array.from({ length: 60_000 }, (_, row) => ({
       key: `k${row}`,
       text: `t${row % 51_000}`,
       x: row % 3,
@@ -116,6 +117,7 @@ describe("a column", () => {
     [(row) => (row === 0 ? "oops" : row), 'line 2, column "price": "oops" is not a number. If that marks a blank'],
     [(row) => (row === 1_700 ? "oops" : row % 3), 'line 1702, column "price": "oops" is not a number.'],
     [(row) => (row % 3 ? "-" : row), '"-" is not a number.'],
+    [(row) => (row % 100 ? row % 40 : `word${row}`), '"word0" is not a number.'],
     [(row) => `$${row}`, '"$0" is not a number.'],
     [(row) => (row % 4 ? row : `${row} EUR`), '"0 EUR" is not a number.'],
     [(row) => (row === 9 ? "soon" : new Date(86_400_000 * row).toISOString()), '"soon" is not a date'],
@@ -193,13 +195,27 @@ describe("the label", () => {
     }
   });
 
-  test("true is 1", async () => {
+  test("true and yes are 1", async () => {
     const { result } = await run(
       "logistic-regression",
-      labels((row) => ["0", "True", "false", "1"][row % 4]),
+      labels((row) => ["0", "True", "false", "1", "No", "yes"][row % 6]),
       { label: "y" },
     );
     expect(result.classes).toEqual([false, true]);
+    const words = await train(
+      "logistic-regression",
+      labels((row) => (row % 5 > 2 ? "Yes" : "No")),
+      { label: "y" },
+    );
+    expect(
+      (
+        await applying(
+          "evaluate",
+          words,
+          labels((row) => row % 5 > 2),
+        )
+      ).result,
+    ).toMatchObject({ classes: ["No", "Yes"], accuracy: 1 });
   });
 
   test.each([
@@ -207,6 +223,7 @@ describe("the label", () => {
     ["logistic-regression", {}, (row) => row, "has 120 different numbers in 120 rows"],
     ["boosted-trees", { task: "classification" }, (row) => row / 2, "has fractions"],
     ["boosted-trees", {}, (row) => (row === 5 ? "none" : row / 2), 'many different numbers, and "none"'],
+    ["logistic-regression", {}, (row) => (row === 5 ? "pending" : (row % 6) / 2), '"pending", which is not a number'],
     ["boosted-trees", {}, () => "", 'no rows to learn from: column "y" is blank in 120 of them'],
   ])("%s %j refuses (%#)", async (job, params, valueAt, message) => {
     await expect(run(job, labels(valueAt), { label: "y", ...params })).rejects.toThrow(message);
@@ -248,6 +265,22 @@ describe("blanks", () => {
     await expect(fit({}, { missing: "error" })).rejects.toThrow('line 5, column "x": the value is missing');
   });
 
+  test("no row is skipped for a blank in a column that is left out", async () => {
+    const records = Array.from({ length: 30 }, (_, row) => ({
+      name: row % 4 ? `n${row}` : "",
+      empty: "",
+      x: row ? row % 7 : "",
+      y: row,
+    }));
+    const { result } = await run(
+      "linear-regression",
+      csvFile(records),
+      { label: "y" },
+      { inputOptions: { missing: "skip" } },
+    );
+    expect(result).toMatchObject({ rows: 29, features: ["x"] });
+  });
+
   test("the model keeps the words for them", async () => {
     const trained = await fit({}, { missingValues: "-" });
     const rows = [
@@ -265,4 +298,21 @@ describe("blanks", () => {
     expect(() => model.predict({ x: 1, knid: "a" })).toThrow('no value for "kind". If it is blank, pass null.');
     expect(model.predict({ x: 1, kind: null })).toEqual(model.predict({ x: 1, kind: "a" }));
   });
+});
+
+test.each([
+  ["31/01/2024", {}, 32],
+  ["01/31/2024", {}, 2],
+  ["2024-01-31", { dateOrder: "day-first" }, 32],
+])("a model that was trained on %s with %j keeps the order of its dates", async (last, inputOptions, day) => {
+  const trained = await train(
+    "linear-regression",
+    textFile("a.csv", `on,y\n01/01/2024,1\n${last},31\n`),
+    { label: "y" },
+    { inputOptions },
+  );
+  const predicted = async (text) => (await applying("predict", trained, textFile("b.csv", text))).records[0].prediction;
+  expect(trained.model.predict({ on: "01/02/2024" }).prediction).toBeCloseTo(day, 6);
+  expect(await predicted("on\n01/02/2024\n")).toBeCloseTo(day, 6);
+  expect(await predicted("on\n01/02/2024\n01/30/2024\n")).toBeCloseTo(2, 6);
 });

@@ -73,7 +73,7 @@ function categoricalInput(
   const levels = [...(known?.levels ?? []), ...added];
   const name = known?.name ?? survey.columns.candidates[source]!.name;
   const find = levelFinder(levels);
-  const given = survey.blanks.fill === undefined ? undefined : levels[find(survey.blanks.fill)];
+  const given = survey.reading.fill === undefined ? undefined : levels[find(survey.reading.fill)];
   const fill = given ?? known?.fill;
   if (fill !== undefined || !needsFill) return { name, levels, fill };
   if (levels.includes("")) return { name, levels, fill: "" };
@@ -87,7 +87,7 @@ function fillsOf(
   numeric: readonly number[],
   { earlier, takesBlanks, impute }: Preparation,
 ): Inputs["fills"] {
-  const { fill } = survey.blanks;
+  const { fill } = survey.reading;
   if (fill !== undefined) return numeric.map(() => Number(fill));
   if (impute) return numeric.map(impute);
   return (
@@ -175,7 +175,7 @@ export function checkHasRows(survey: Survey): void {
 
 export function problemOf(survey: Survey, preparation: Preparation): Problem {
   const { earlier, rules, takesBlanks, impute } = preparation;
-  const { columns, blanks, rowsWithoutLabel } = survey;
+  const { columns, reading, rowsWithoutLabel } = survey;
   const rows = rowsIn(survey);
   const weight = valueOf(survey.weight);
   const target = rules && targetOf(survey.label!, rows, weight, { ...rules, classes: earlier && classesOf(earlier) });
@@ -208,7 +208,7 @@ export function problemOf(survey: Survey, preparation: Preparation): Problem {
     );
   }
   const expectsBlanks = (name: string, source: number): boolean =>
-    blanks.fill !== undefined ||
+    reading.fill !== undefined ||
     impute !== undefined ||
     blanksIn(survey.features[source]!, rows) > 0 ||
     earlier?.inputs.optional?.includes(name) === true;
@@ -216,7 +216,13 @@ export function problemOf(survey: Survey, preparation: Preparation): Problem {
     ...bare.numeric.filter((name, at) => expectsBlanks(name, sources.numeric[at]!)),
     ...bare.categorical.map(({ name }) => name).filter((name, at) => expectsBlanks(name, sources.categorical[at]!)),
   ];
-  const inputs = { ...bare, ranges: rangesOf(moments, bare, earlier?.inputs), missingValues: blanks.words, optional };
+  const inputs = {
+    ...bare,
+    ranges: rangesOf(moments, bare, earlier?.inputs),
+    missingValues: reading.missingValues,
+    dateOrder: reading.dateOrder,
+    optional,
+  };
   return {
     inputs,
     sources,

@@ -1,11 +1,13 @@
 // Reads a partition's rows for training, as they are before anything is known of the other partitions.
 import { quote } from "../../../base/wording.js";
+import type { Inputs } from "../../../engine/scoring/inputs.js";
 import type { SavedModel } from "../../../engine/scoring/model-file.js";
 import { numberIn } from "../../../engine/scoring/spellings.js";
 import { discard } from "../../../engine/values/buffers.js";
 import type { OpenPartition } from "../../../io/input/open-partition.js";
-import { fillOf, inputOptionRules, type CheckedOptions } from "../../../io/input/records/options.js";
+import { fillOf, inputOptionRules, listOf, type CheckedOptions } from "../../../io/input/records/options.js";
 import type { RawRequest } from "../../../io/input/records/raw-table.js";
+import type { DateOrder } from "../../../io/types/dates.js";
 import type { Context, SparseTable, TextColumn } from "../../../sdk/index.js";
 import { filled, isText, markBlanks, withoutRows, type Numbers, type RawColumn } from "./blanks.js";
 import { strayWordRemedy, typesOf, type ColumnType } from "./column-types.js";
@@ -21,10 +23,17 @@ export interface RawFeature {
   readonly text?: TextColumn;
 }
 
+/** How the input was read, as far as a model keeps that. */
+export interface Reading extends Pick<Inputs, "missingValues" | "dateOrder"> {
+  /** The number of `--missing fill`, as it was typed. */
+  readonly fill?: string;
+}
+
 /** The rows that have a label, if the job needs one. */
 export interface RawRows {
   readonly rows: number;
   readonly rowsWithoutLabel: number;
+  readonly reading: Reading;
   /** One for each of the candidates. */
   readonly features: readonly RawFeature[];
   readonly sparse?: SparseTable;
@@ -42,14 +51,18 @@ export function checkWeights(weights: Float64Array, column: string): void {
   );
 }
 
-/** The number of `--missing fill`, as it was typed. NaN fills nothing. */
-export const givenFill = (options: CheckedOptions): string | undefined =>
+/** NaN fills nothing. */
+const givenFill = (options: CheckedOptions): string | undefined =>
   fillOf(options) === "NaN" ? undefined : fillOf(options);
 
-/** The words for a blank, with commas between them: those that the model was trained with, unless others are given. */
-export function missingValuesFor({ missingValues }: CheckedOptions, model: SavedModel | undefined): string {
+/** The words for a blank are those that the model was trained with, unless others are given. */
+export function optionsFor(
+  { missingValues }: CheckedOptions,
+  model: SavedModel | undefined,
+): Required<RawRequest>["options"] {
   const areGiven = missingValues !== inputOptionRules.missingValues.fallback;
-  return areGiven ? missingValues : (model?.inputs.missingValues?.join(",") ?? missingValues);
+  const own = areGiven ? undefined : model?.inputs.missingValues?.join(",");
+  return { missingValues: own ?? missingValues, usualDateOrder: model?.inputs.dateOrder };
 }
 
 function spelledNumbers({ values, codes }: TextColumn): Float64Array | undefined {
@@ -68,7 +81,7 @@ type Wanted = readonly [name: string, isNumeric: boolean] | undefined;
 async function readColumns(
   partition: OpenPartition,
   wanted: readonly Wanted[],
-  request: Pick<RawRequest, "missingValues" | "remedyFor">,
+  request: Pick<RawRequest, "options" | "remedyFor">,
 ): Promise<{ rows: number; columns: (RawColumn | undefined)[] }> {
   const namesOf = (isNumeric: boolean): string[] =>
     wanted.flatMap((each) => (each?.[1] === isNumeric ? [each[0]] : []));
@@ -79,15 +92,21 @@ async function readColumns(
   return { rows: table.rows, columns };
 }
 
-/** Leaves out the rows without a label, which comes first, and applies `--missing` to the other columns. */
+/**
+ * Leaves out the rows without a label, which comes first, and applies `--missing` to the other columns. No row is skipped
+ * for a blank in a column that is likely to be left out.
+ */
 function applyMissing(
   { rows, columns }: Awaited<ReturnType<typeof readColumns>>,
+  isUnused: (column: number) => boolean,
   options: CheckedOptions,
   ctx: Context<unknown>,
 ): { rows: number; rowsWithoutLabel: number; columns: (RawColumn | undefined)[] } {
   const marks = new Uint8Array(rows);
   const rowsWithoutLabel = columns[0] ? markBlanks(columns[0], marks) : 0;
-  if (options.missing === "skip") for (const column of columns) if (column) markBlanks(column, marks);
+  for (const [at, column] of columns.entries()) {
+    if (options.missing === "skip" && column && !isUnused(at)) markBlanks(column, marks);
+  }
   const dropped = marks.reduce((count, mark) => count + mark, 0);
   if (rowsWithoutLabel > 0) ctx.count("input.rowsWithoutLabel", rowsWithoutLabel);
   if (dropped > 0 && options.missing === "skip") ctx.count("input.rowsSkipped", dropped);
@@ -102,16 +121,23 @@ function applyMissing(
   return { rows: rows - dropped, rowsWithoutLabel, columns: columns.map((column) => column && cleaned(column)) };
 }
 
-/** `task` is undefined if the label's values are to decide it. `missingValues` replaces the job's option. */
+/** `task` is undefined if the label's values are to decide it. */
 export async function readRawRows(
   partition: OpenPartition,
   { isSparse, candidates, label, weight, group, time }: Columns,
-  { task, missingValues }: { task: Task | undefined; missingValues: string },
+  { task, earlier }: { task: Task | undefined; earlier: SavedModel | undefined },
   ctx: Context<unknown>,
 ): Promise<RawRows> {
   if (isSparse) {
     const sparse = await partition.sparse();
-    return { rows: sparse.rows, rowsWithoutLabel: 0, features: [], sparse, label: sparse.labels };
+    return {
+      rows: sparse.rows,
+      rowsWithoutLabel: 0,
+      reading: { missingValues: [] },
+      features: [],
+      sparse,
+      label: sparse.labels,
+    };
   }
   const untyped = candidates.flatMap(({ name, type }) => (type === undefined ? [name] : []));
   const types = await typesOf(partition.input, label === undefined ? untyped : [...untyped, label]);
@@ -133,8 +159,15 @@ export async function readRawRows(
     return strayWordRemedy;
   }
 
-  const read = await readColumns(partition, wanted, { missingValues, remedyFor });
-  const { columns, ...counts } = applyMissing(read, partition.input.options, ctx);
+  const { options } = partition.input;
+  const own = optionsFor(options, earlier);
+  const read = await readColumns(partition, wanted, { options: own, remedyFor });
+  const unused = candidates.map(({ name, isWanted }) => !isWanted && types.get(name)?.seemsUnused === true);
+  const isUnused = (at: number): boolean => unused[at - (wanted.length - candidates.length)] === true;
+  const { columns, ...counts } = applyMissing(read, isUnused, options, ctx);
+  const shownOrder = Array.from(types.values(), ({ dateOrder }) => dateOrder).find(Boolean);
+  const dateOrder =
+    options.dateOrder === "auto" ? (shownOrder ?? own.usualDateOrder) : (options.dateOrder as DateOrder);
   const [labels, weights, groups, times, ...features] = columns;
   if (weights) checkWeights(weights as Float64Array, weight!);
   if (times && markBlanks(times) > 0) {
@@ -142,6 +175,7 @@ export async function readRawRows(
   }
   return {
     ...counts,
+    reading: { fill: givenFill(options), missingValues: listOf(own.missingValues!), dateOrder },
     features: features.map((column, at) => {
       if (column === undefined || !isText(column)) return { numbers: column };
       return { text: column, numbers: candidates[at]!.type === undefined ? spelledNumbers(column) : undefined };

@@ -6,7 +6,7 @@ import { isNamedLikeId } from "./column-types.js";
 import type { Candidate, Columns } from "./columns.js";
 import { mergeLabels, surveyLabel, type LabelSurvey } from "./labels.js";
 import { addValue, columnMoments, emptyMoments, mergeMoments, type Moments } from "./moments.js";
-import type { RawRows } from "./raw-rows.js";
+import type { RawRows, Reading } from "./raw-rows.js";
 
 /** A column that was not asked for by name is no feature if it has more levels. */
 export const maxLevels = 50_000;
@@ -25,8 +25,7 @@ export interface ColumnSurvey {
 
 export interface Survey {
   readonly columns: Columns;
-  /** `--missing` and `--missing-values`, as far as a model keeps them. */
-  readonly blanks: { readonly fill: string | undefined; readonly words: readonly string[] };
+  readonly reading: Reading;
   /** Of each partition, in order. */
   readonly rowCounts: readonly number[];
   readonly rowsWithoutLabel: number;
@@ -79,7 +78,7 @@ function sparseMoments({ indices, values }: SparseTable): Moments<number> {
 export function surveyOf(
   raw: RawRows,
   columns: Columns,
-  blanks: Survey["blanks"],
+
   needs: { label: boolean; spread: boolean },
 ): Survey {
   const { rows, rowsWithoutLabel, weights, label, sparse } = raw;
@@ -96,7 +95,7 @@ export function surveyOf(
   });
   return {
     columns,
-    blanks,
+    reading: raw.reading,
     rowCounts: [rows],
     rowsWithoutLabel,
     weight,

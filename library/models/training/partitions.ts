@@ -4,12 +4,11 @@ import type { Prediction } from "../../../engine/scoring/scorer.js";
 import { discard } from "../../../engine/values/buffers.js";
 import { decodeCopy } from "../../../engine/values/decode.js";
 import type { OpenPartition } from "../../../io/input/open-partition.js";
-import { listOf } from "../../../io/input/records/options.js";
 import type { PartitionContext } from "../../../sdk/index.js";
 import { chooseColumns } from "../dataset/columns.js";
 import { datasetOf, entriesReader, type Dataset } from "../dataset/features.js";
 import type { Target } from "../dataset/labels.js";
-import { asFloats, givenFill, missingValuesFor, readRawRows, type RawRows } from "../dataset/raw-rows.js";
+import { asFloats, readRawRows, type RawRows } from "../dataset/raw-rows.js";
 import { chancesOf, sampleOf, type RowNumbers } from "../dataset/sampling.js";
 import { surveyOf, type Survey } from "../dataset/survey.js";
 import { givenModel } from "../given-model.js";
@@ -53,22 +52,15 @@ export class TrainingPartition {
     partition: OpenPartition,
     ctx: PartitionContext<Params>,
   ): Promise<TrainingPartition> {
-    const { options } = partition.input;
     const earlier = await givenModel(ctx);
     if (earlier) checkEarlier(earlier, learner, ctx.params);
     const isSupervised = learner.supervision !== undefined;
     const columns = chooseColumns(await partition.describe(), ctx.params, isSupervised, earlier);
-    const missingValues = missingValuesFor(options, earlier);
-    const raw = await readRawRows(
-      partition,
-      columns,
-      { task: taskOf(learner, ctx.params, earlier), missingValues },
-      ctx,
-    );
+    const raw = await readRawRows(partition, columns, { task: taskOf(learner, ctx.params, earlier), earlier }, ctx);
     const survey = surveyOf(
       raw,
       columns,
-      { fill: givenFill(options), words: listOf(missingValues) },
+
       { label: isSupervised, spread: !learner.growsTrees },
     );
     return new TrainingPartition(learner, partition.index, learner.growsTrees ? asFloats(raw) : raw, survey);

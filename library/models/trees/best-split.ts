@@ -45,8 +45,15 @@ export function addImpliedBins(histogram: Float64Array, { dense, slotStarts, imp
   }
 }
 
+const noSums: Sums = { slope: 0, curvature: 0 };
+
 /** A gain below this share of the parent's own term is rounding. */
 const minRelativeGain = 1e-9;
+
+/** One side of a split has at most this many levels, as in XGBoost. With more, a column of many would fit any noise. */
+const maxLevelsOfSide = 64;
+
+type Level = Sums & { readonly level: number };
 
 class SplitSearch {
   best: Split | undefined;
@@ -132,7 +139,7 @@ class SplitSearch {
   tryCategorical(column: number, first: number, blank: number): void {
     const { histogram, limits, total } = this;
     const rest = { level: -1, ...total };
-    const groups = [];
+    const groups: Level[] = [];
     for (let slot = first; slot < blank; slot++) {
       if (histogram[2 * slot + 1]! < limits.minChild) continue;
       groups.push({ level: slot - first, ...this.sumsAt(slot) });
@@ -144,24 +151,30 @@ class SplitSearch {
     const rank = ({ slope, curvature }: Sums): number =>
       (slope - mean * curvature) / (curvature + limits.levelSmoothing);
     groups.sort((a, b) => rank(a) - rank(b));
-    const sorted = new Float64Array(2 * groups.length);
-    groups.forEach(({ slope, curvature }, at) => {
-      sorted[2 * at] = slope;
-      sorted[2 * at + 1] = curvature;
-    });
-    const found = this.sweep(sorted, 0, groups.length, noSums);
+    this.tryFirstLevels(column, groups, rest);
+    if (groups.length > maxLevelsOfSide + 1) this.tryFirstLevels(column, groups.toReversed(), rest);
+  }
+
+  /** Tries to part the first few of the ordered `groups` from the others. */
+  private tryFirstLevels(column: number, groups: readonly Level[], rest: Level): void {
+    const { total } = this;
+    const count = Math.min(groups.length, maxLevelsOfSide + 1);
+    const slots = new Float64Array(2 * count);
+    for (let at = 0; at < count; at++) {
+      slots[2 * at] = groups[at]!.slope;
+      slots[2 * at + 1] = groups[at]!.curvature;
+    }
+    const found = this.sweep(slots, 0, count, noSums);
     if (!found) return;
-    const { cut, gain, left: lower } = found;
-    const isLowerLeft = rest.curvature > 0 ? groups.indexOf(rest) < cut : 2 * lower.curvature >= total.curvature;
-    const left = isLowerLeft
-      ? lower
-      : { slope: total.slope - lower.slope, curvature: total.curvature - lower.curvature };
-    const levels = (isLowerLeft ? groups.slice(cut) : groups.slice(0, cut)).map(({ level }) => level);
+    const { cut, gain, left: first } = found;
+    const isFirstLeft = rest.curvature > 0 ? groups.indexOf(rest) < cut : 2 * first.curvature >= total.curvature;
+    const left = isFirstLeft
+      ? first
+      : { slope: total.slope - first.slope, curvature: total.curvature - first.curvature };
+    const levels = (isFirstLeft ? groups.slice(cut) : groups.slice(0, cut)).map(({ level }) => level);
     this.best = { column, gain, left, levels: levels.sort((a, b) => a - b) };
   }
 }
-
-const noSums: Sums = { slope: 0, curvature: 0 };
 
 /** It tries the `columns`, in their order, and of equal splits takes the first. */
 export function bestSplit(

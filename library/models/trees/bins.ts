@@ -177,6 +177,15 @@ export function checkFitsFloats({ inputs }: Problem): void {
   refuse(`Column ${quote(columnNames(inputs)[column]!)} holds a value beyond 3.4e38, and trees compare 32-bit floats.`);
 }
 
+/** The columns whose values differ so little for their size that fewer than 256 floats lie in their range. */
+export function blurredColumns({ inputs }: Problem): string[] {
+  const names = columnNames(inputs);
+  return inputs.ranges!.flatMap(([low, high], column) => {
+    const step = 2 ** (Math.floor(Math.log2(Math.max(-low, high))) - 23);
+    return low < high && high - low < maxDenseBins * step ? [names[column]!] : [];
+  });
+}
+
 export function binsOf(sample: ValueSample, problem: Problem, maxBins: number): Bins {
   const { inputs, rows, counts } = problem;
   const columns = columnCount(inputs);

@@ -6,11 +6,14 @@ import { grow, requestsOf, startGrowth, type Growth } from "./grower.js";
 import { sumsOf } from "./histograms.js";
 import { leafValue, reachOf, scalesOf, type Loss } from "./loss.js";
 import { emptyLog, encodedRounds, roundsIn, withRound, type RoundLog } from "./round-log.js";
+import { sizeOf } from "./saved-forest.js";
 import type { GrowPart, GrowStep } from "./tree-partition.js";
 
 export interface BoostingRules {
   readonly salt: number;
   readonly maxRounds: number;
+  /** How large the rounds may grow together, by `sizeOf`. */
+  readonly maxSize: number;
   /** Undefined if no held-out rows decide when to stop. */
   readonly patience: number | undefined;
   readonly depth: number;
@@ -28,6 +31,7 @@ export interface Boosting {
   log: RoundLog;
   /** The sum of the reaches of the finished rounds. */
   reach: number;
+  size: number;
   growth: Growth;
   /** The number of rounds with the least held-out loss, and the last that lowered it by `minRelativeGain`. */
   best: { readonly rounds: number; readonly loss: number };
@@ -79,6 +83,7 @@ export function startBoosting(
     bins,
     log: emptyLog(),
     reach: 0,
+    size: 0,
     growth: startGrowth(loss.base.length),
     best: none,
     lastGain: none,
@@ -100,11 +105,11 @@ function sampleColumns({ kinds: { length } }: Bins, share: number, random: () =>
 /** Notes the held-out loss after the finished rounds, and says whether that ends the fit. */
 function judge(
   boosting: Boosting,
-  { loss: sum, weight }: GrowPart,
+  { loss: [coarse, fine], weight }: GrowPart,
   { round, scales }: GrowStep,
   ctx: Context<unknown>,
 ): Stop | undefined {
-  const loss = sum / scales.loss / (weight / scales.curvature) || 0;
+  const loss = (coarse + fine / scales.fineLoss) / scales.loss / (weight / scales.curvature) || 0;
   if (boosting.loss.objective === "squared error") ctx.metric("validation.rmse", Math.sqrt(loss));
   else ctx.metric("validation.logLoss", loss);
   if (loss < boosting.best.loss) boosting.best = { rounds: round, loss };
@@ -136,10 +141,12 @@ export function boost(boosting: Boosting, step: GrowStep, part: GrowPart, ctx: C
 
   boosting.log = withRound(boosting.log, growth.trees);
   boosting.reach += reachOf(growth.trees);
+  boosting.size += sizeOf(growth.trees);
   const rounds = step.round + 1;
   ctx.metric("trees", rounds);
   const isComplete = rounds === rules.maxRounds && rules.patience === undefined && growth.open.length === 0;
-  if (isComplete || ctx.isLast) return { rounds: boosting.best.rounds || rounds, converged: isComplete };
+  if (isComplete || ctx.isLast || boosting.size > rules.maxSize)
+    return { rounds: boosting.best.rounds || rounds, converged: isComplete };
   boosting.growth = startGrowth(loss.base.length);
   return stepOf(boosting, true);
 }

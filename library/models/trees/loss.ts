@@ -17,6 +17,7 @@ export interface Loss {
   /** What multiplies each row's weight, and the sum of the products. */
   readonly weightFactor: number;
   readonly weight: number;
+  readonly rows: number;
   /** A bound on how far any margin starts from 0, and on how far from its label. */
   readonly firstBound: number;
   /** Margins are multiples of this. */
@@ -50,7 +51,7 @@ export function lossOf(problem: Problem): Loss {
   const target = problem.target!;
   const earlier = problem.earlier as Saved<"boosted-trees"> | undefined;
   const outputs = outputCount(target.classes);
-  const base = earlier?.base ?? firstMargins(problem).map(Math.fround);
+  const base = earlier?.base ?? firstMargins(problem);
   const origin = target.classes ? 0 : base[0]!;
   const distances = target.classes ? [1, ...base] : target.range.map((end) => end - origin);
   const distance = Math.max(...distances.map(Math.abs));
@@ -64,6 +65,7 @@ export function lossOf(problem: Problem): Loss {
     origin,
     weightFactor,
     weight: weightFactor * problem.weight,
+    rows: problem.rows,
     firstBound,
     unit: floorToPowerOfTwo(firstBound / unitsInBound),
   };
@@ -83,10 +85,14 @@ export function leafValue(step: number, learningRate: number, loss: Loss): numbe
 const maxLogClasses = 7;
 
 /** `reach` is the sum of that of all rounds so far. */
-export function scalesOf({ objective, weight, firstBound }: Loss, reach: number): Scales {
+export function scalesOf({ objective, weight, rows, firstBound }: Loss, reach: number): Scales {
   const scaleFor = (rowBound: number): number => floorToPowerOfTwo(2 ** 52 / (weight * rowBound));
   const bound = firstBound + reach;
-  if (objective === "squared error")
-    return { slope: scaleFor(bound), curvature: scaleFor(1), loss: scaleFor(bound ** 2) };
-  return { slope: scaleFor(1), curvature: scaleFor(1), loss: scaleFor(2 * bound + maxLogClasses) };
+  const isQuantity = objective === "squared error";
+  return {
+    slope: scaleFor(isQuantity ? bound : 1),
+    curvature: scaleFor(1),
+    loss: scaleFor(isQuantity ? bound ** 2 : 2 * bound + maxLogClasses),
+    fineLoss: floorToPowerOfTwo(2 ** 52 / rows),
+  };
 }

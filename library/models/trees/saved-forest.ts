@@ -6,6 +6,14 @@ import { earlierFeatures, type Problem } from "../dataset/problem.js";
 
 export type SavedForest = Saved<"boosted-trees">;
 
+/** A model is saved as one JSON text, and the longest that Node can make holds not quite twice this many nodes. */
+export const maxForestSize = 3_000_000;
+
+/** The nodes, with ten levels in splits counted as one more. */
+export function sizeOf(trees: readonly Tree[]): number {
+  return trees.reduce((size, { levels }) => levels.reduce((sum, own) => sum + 1 + (own?.length ?? 0) / 10, size), 0);
+}
+
 /** New LIBSVM features move the columns of the old ones. New levels come after the old ones, and move nothing. */
 export function earlierTrees(problem: Problem): Tree[] {
   const trees = (problem.earlier as SavedForest | undefined)?.trees ?? [];

@@ -42,14 +42,14 @@ export interface GrowStep {
 
 export interface GrowPart {
   readonly histograms: Histograms;
-  /** Of the held-out rows, on the scales of the loss and of the curvature. */
-  readonly loss: number;
+  /** Of the held-out rows, on the two scales of the loss, and on that of the curvature. */
+  readonly loss: [coarse: number, fine: number];
   readonly weight: number;
 }
 
 export const mergeGrown = (a: GrowPart, b: GrowPart): GrowPart => ({
   histograms: mergeHistograms(a.histograms, b.histograms),
-  loss: a.loss + b.loss,
+  loss: [a.loss[0] + b.loss[0], a.loss[1] + b.loss[1]],
   weight: a.weight + b.weight,
 });
 
@@ -114,7 +114,7 @@ export class TreePartition {
     for (const tree of new Set(requests.map((request) => request.tree))) this.divide(trees[tree]!, picked[tree]!);
     const ranges = requests.map(({ tree, node }) => picked[tree]![node]!);
     const histograms = histogramsOf(rows, ranges, slotCount(bins), { requests, isLast });
-    if (!step.wantsLoss) return { histograms, loss: 0, weight: 0 };
+    if (!step.wantsLoss) return { histograms, loss: [0, 0], weight: 0 };
     return { histograms, loss: rows.heldOutLoss(scales), weight: this.heldOutWeight(fit, scales) };
   }
 

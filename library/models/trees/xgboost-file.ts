@@ -81,20 +81,23 @@ interface Layout {
   readonly width: number;
 }
 
-/** The names of each feature's levels, as UTF-8 end to end, and their order by those bytes. */
+/** The names of each feature's levels, as UTF-8 end to end, and their order by those bytes, which XGBoost takes as signed. */
 function levelNames({ inputs, features }: SavedForest): object {
   const levelsOf = new Map(inputs.categorical.map(({ name, levels }) => [name, levels]));
   const lists =
     inputs.categorical.length === 0
       ? []
       : features.map((name) => (levelsOf.get(name) ?? []).map((level) => Buffer.from(level)));
+  const signed = (bytes: Uint8Array): Uint8Array => bytes.map((byte) => byte ^ 0x80);
   return {
     enc: lists.map((names) => ({
       offsets: names.length > 0 ? boundsOf(names) : [],
       values: Array.from(Int8Array.from(Buffer.concat(names))),
     })),
     feature_segments: lists.length > 0 ? boundsOf(lists) : [],
-    sorted_idx: lists.flatMap((names) => [...names.keys()].sort((a, b) => names[a]!.compare(names[b]!))),
+    sorted_idx: lists.flatMap((names) =>
+      [...names.keys()].sort((a, b) => Buffer.compare(signed(names[a]!), signed(names[b]!))),
+    ),
   };
 }
 
@@ -109,8 +112,10 @@ export function formatXgboost(model: SavedForest): string | undefined {
   const names = inputs.sparse ? [] : features;
   const outputs = base.length;
   const classCount = String(outputs > 1 ? outputs : 0);
-  // Releases of XGBoost disagree on a classifier's base score, so that is neutral, and the first round has the base.
-  const offsetOf = (tree: number): number => (classes ? (base[tree] ?? 0) : 0);
+  // XGBoost's base score is a 32-bit float, and its releases disagree on that of a classifier, which is therefore left at
+  // even odds. The first round has the rest of the base.
+  const baseScore = classes ? 0 : Math.fround(base[0]!);
+  const offsetOf = (tree: number): number => (tree < outputs ? base[tree]! - baseScore : 0);
   const learner = {
     attributes: {},
     feature_names: names,
@@ -126,7 +131,7 @@ export function formatXgboost(model: SavedForest): string | undefined {
       name: "gbtree",
     },
     learner_model_param: {
-      base_score: (!classes ? base[0]! : outputs === 1 ? 0.5 : 0).toExponential(8),
+      base_score: (classes?.length === 2 ? 0.5 : baseScore).toExponential(8),
       boost_from_average: "0",
       num_class: classCount,
       num_feature: String(layout.width),
