@@ -21,7 +21,7 @@ export interface Inputs {
   /** What stands in for a blank in each numeric column. Without it, only trees take a blank. */
   readonly fills?: readonly number[];
   /** The least and the greatest value that training met, of each numeric column or sparse number. */
-  readonly ranges?: readonly (readonly [number, number])[];
+  readonly ranges?: { readonly least: readonly number[]; readonly greatest: readonly number[] };
   /** The words that mean a blank, in any letter case. A model of format 1 does not say. */
   readonly missingValues?: readonly string[];
   /** How the table that was trained on wrote dates such as 01/02/2024, if it had any. */

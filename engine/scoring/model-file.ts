@@ -35,7 +35,7 @@ const inputs: z.ZodMiniType<Inputs> = z
     ),
     sparse: z.optional(ascending),
     fills: z.optional(vector),
-    ranges: z.optional(z.array(z.tuple([z.number(), z.number()]))),
+    ranges: z.optional(z.object({ least: vector, greatest: vector })),
     missingValues: z.optional(names),
     dateOrder: z.optional(z.enum(["day-first", "month-first", "year-first"])),
     optional: z.optional(names),
@@ -91,7 +91,7 @@ export const classesOf = (model: SavedModel): Label[] | undefined => ("classes" 
 export const outputCount = (labels: readonly Label[] | undefined): number =>
   labels === undefined || labels.length === 2 ? 1 : labels.length;
 
-const hasShape = (rows: number[][], height: number, width: number): boolean =>
+const hasShape = (rows: (readonly number[])[], height: number, width: number): boolean =>
   rows.length === height && rows.every((row) => row.length === width);
 
 function sizesAgree(model: SavedModel): boolean {
@@ -131,7 +131,7 @@ function preparationAgrees({ kind, inputs: given }: SavedModel): boolean {
   return (
     (fills ? fills.length === numeric.length : !needsFills) &&
     categorical.every(({ levels, fill }) => (fill === undefined ? !needsFills : levels.includes(fill))) &&
-    (ranges?.length ?? sparse.length) === sparse.length
+    (!ranges || hasShape([ranges.least, ranges.greatest], 2, sparse.length))
   );
 }
 

@@ -12,7 +12,7 @@ import { limitWarning, type Fit, type FitRows, type Fitted, type Progress, type 
 import { binsOf, blurredColumns, checkFitsFloats, mergeSamples, type ValueSample } from "./trees/bins.js";
 import { boost, startBoosting, withHistory, type Boosting, type BoostingRules, type Stop } from "./trees/boosting.js";
 import { cellsIn, mergeRows, type GatheredRows } from "./trees/gathered.js";
-import { lossOf } from "./trees/loss.js";
+import { lossOf, maxCurvatures } from "./trees/loss.js";
 import { encodedRounds, treesIn, withRound } from "./trees/round-log.js";
 import { earlierTrees, gainsOf, maxForestSize, savedForest, sizeOf, type SavedForest } from "./trees/saved-forest.js";
 import { mergeGrown, TreePartition, type GrowPart, type GrowStep } from "./trees/tree-partition.js";
@@ -127,13 +127,15 @@ function begin(
   maxSize: number,
   ctx: Context<unknown>,
 ): Progress<Step, State | undefined> {
-  const {
-    problem,
-    settings: { bins: maxBins },
-  } = fit;
+  const { problem, settings: given } = fit;
   const own = rows && ownPartition(rows, fit);
-  const bins = { ...binsOf(sample ?? own!.partition.sample(own!.rows), problem, maxBins), maxBins };
-  const { step, boosting } = startBoosting(rulesOf(fit, maxSize), lossOf(problem), bins);
+  const loss = lossOf(problem);
+  const rules = {
+    maxBins: given.bins,
+    minRows: problem.inputs.sparse ? given.minChildWeight / maxCurvatures[loss.objective] : 0,
+  };
+  const bins = binsOf(sample ?? own!.partition.sample(own!.rows), problem, rules);
+  const { step, boosting } = startBoosting(rulesOf(fit, maxSize), loss, bins);
   if (!ctx.isLast)
     return rows ? { step: "wait", state: { boosting, gathered: { rows, step } } } : { step, state: { boosting } };
   // XGBoost needs a round to hold the base, even one of trees that add nothing.

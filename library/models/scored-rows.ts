@@ -78,8 +78,9 @@ function findOutOfRange(
   if (!ranges) return { outOfRange: 0, columns: [] };
   const marks = new Uint8Array(rows);
   const found = new Set<number>();
-  const lows = Float64Array.from(ranges, ([low, high]) => low - (high - low));
-  const highs = Float64Array.from(ranges, ([low, high]) => high + (high - low));
+  const { least, greatest } = ranges;
+  const lows = least.map((low, at) => low - (greatest[at]! - low));
+  const highs = greatest.map((high, at) => high + (high - least[at]!));
   function check(row: number, column: number, value: number): void {
     if (!(value < lows[column]! || value > highs[column]!) || skipped[row] === 1) return;
     marks[row] = 1;

@@ -5,6 +5,7 @@ import type { SparseRows } from "../../../engine/kernels/logistic.js";
 import { emptyEntries, featureCount, firstLevels, type Entries, type Inputs } from "../../../engine/scoring/inputs.js";
 import { levelFinder } from "../../../engine/scoring/spellings.js";
 import type { SparseTable, TextColumn } from "../../../sdk/index.js";
+import { firstNotBelow } from "../optimizer/vectors.js";
 import { filledNumbers, type Numbers } from "./blanks.js";
 import { classCodes } from "./labels.js";
 import type { Problem } from "./problem.js";
@@ -63,15 +64,14 @@ function oneHot({ rows, texts }: RawColumns, inputs: Inputs, onUnseen: OnUnseen)
 }
 
 function renumbered(table: SparseTable, known: readonly number[], onUnseen: OnUnseen): SparseRows {
-  const indexOf = new Map(known.map((number, index) => [number, index]));
   const offsets = new Uint32Array(table.rows + 1);
   const indices = new Uint32Array(table.indices.length);
   const values = new Float64Array(indices.length);
   let count = 0;
   for (let row = 0; row < table.rows; row++) {
     for (let entry = table.offsets[row]!; entry < table.offsets[row + 1]!; entry++) {
-      const index = indexOf.get(table.indices[entry]!);
-      if (index === undefined) onUnseen(row);
+      const index = firstNotBelow(known, table.indices[entry]!);
+      if (known[index] !== table.indices[entry]) onUnseen(row);
       else {
         indices[count] = index;
         values[count++] = table.values[entry]!;

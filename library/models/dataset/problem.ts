@@ -6,6 +6,7 @@ import { classesOf, type SavedModel } from "../../../engine/scoring/model-file.j
 import { levelFinder } from "../../../engine/scoring/spellings.js";
 import { columnFinder } from "../../../io/input/records/column-names.js";
 import { valueOf } from "../metric/exact-sum.js";
+import { firstNotBelow } from "../optimizer/vectors.js";
 import { blanksIn, useOf, type ColumnUse } from "./column-uses.js";
 import { refuse } from "./columns.js";
 import { targetOf, type Target, type TaskRules } from "./labels.js";
@@ -128,14 +129,17 @@ function featureMoments(
 }
 
 /** A column without any value has the range of 0 alone. */
-function rangesOf({ least, greatest }: Moments, inputs: Inputs, earlier: Inputs | undefined): Inputs["ranges"] {
-  const keysOf = ({ sparse, numeric }: Inputs): readonly unknown[] => sparse ?? numeric;
-  const known = new Map(earlier?.ranges?.map((range, at) => [keysOf(earlier)[at], range]));
-  return keysOf(inputs).map((key, at) => {
-    const [low, high] = known.get(key) ?? [Infinity, -Infinity];
-    const range = [Math.min(low, least[at]!), Math.max(high, greatest[at]!)] as const;
-    return range[0] <= range[1] ? [range[0] + 0, range[1] + 0] : [0, 0];
+function rangesOf(moments: Moments, inputs: Inputs, earlier: Inputs | undefined): Inputs["ranges"] {
+  const { length } = inputs.sparse ?? inputs.numeric;
+  const least = Array.from(moments.least.subarray(0, length));
+  const greatest = Array.from(moments.greatest.subarray(0, length));
+  earlier?.ranges?.least.forEach((low, at) => {
+    const place = inputs.sparse ? firstNotBelow(inputs.sparse, earlier.sparse![at]!) : at;
+    least[place] = Math.min(least[place]!, low);
+    greatest[place] = Math.max(greatest[place]!, earlier.ranges!.greatest[at]!);
   });
+  const finite = (end: number): number => (Number.isFinite(end) ? end + 0 : 0);
+  return { least: least.map(finite), greatest: greatest.map(finite) };
 }
 
 function describeColumns(
@@ -242,6 +246,7 @@ export function problemOf(survey: Survey, preparation: Preparation): Problem {
 
 /** For each feature of the model that training goes on from, its index in the new one. */
 export function earlierFeatures({ inputs, earlier }: Problem): number[] {
+  if (inputs.sparse) return earlier!.inputs.sparse!.map((number) => firstNotBelow(inputs.sparse!, number));
   const indexOf = new Map(featureNames(inputs).map((name, index) => [name, index]));
   return featureNames(earlier!.inputs).map((name) => indexOf.get(name)!);
 }

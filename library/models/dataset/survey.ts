@@ -1,6 +1,7 @@
 // What superstep 0 of a training job gathers about the input, in a form that can be merged over partitions.
 import type { SparseTable, TextColumn } from "../../../sdk/index.js";
 import { addExactly, mergeSums, type ExactSum } from "../metric/exact-sum.js";
+import { distinctOf, firstNotBelow } from "../optimizer/vectors.js";
 import type { Numbers } from "./blanks.js";
 import { isNamedLikeId } from "./column-types.js";
 import type { Candidate, Columns } from "./columns.js";
@@ -68,10 +69,10 @@ function idsIn(column: Numbers, maxKeys: number): Moments<number> | undefined {
 }
 
 function sparseMoments({ indices, values }: SparseTable): Moments<number> {
-  const moments = emptyMoments(Array.from(Uint32Array.from(new Set(indices)).sort()));
-  const rankOf = new Map(moments.keys.map((number, rank) => [number, rank]));
+  const numbers = distinctOf(indices);
+  const moments = emptyMoments(Array.from(numbers));
   for (let entry = 0; entry < indices.length; entry++)
-    addValue(moments, rankOf.get(indices[entry]!)!, values[entry]!, 1);
+    addValue(moments, firstNotBelow(numbers, indices[entry]!), values[entry]!, 1);
   return moments;
 }
 

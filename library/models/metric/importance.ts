@@ -7,11 +7,17 @@ export interface Importance {
   readonly share: number;
 }
 
-/** The shares of an amount for each column, the greatest first. Of LIBSVM's many features it lists those that have any. */
+const maxSparseFeatures = 1_000;
+
+/** The shares of an amount for each column, the greatest first. Of LIBSVM's many features it lists the first that have any. */
 export function sharesOf(amounts: Float64Array, inputs: Inputs): Importance[] {
   const total = amounts.reduce((sum, amount) => sum + amount, 0);
-  const all = columnNames(inputs).map((column, at) => ({ column, share: total > 0 ? amounts[at]! / total : 0 }));
-  return all.filter(({ share }) => share > 0 || !inputs.sparse).sort((a, b) => b.share - a.share);
+  const least = inputs.sparse ? Math.max(Number.MIN_VALUE, amounts.toSorted().at(-maxSparseFeatures) ?? 0) : 0;
+  const listed = [...amounts.keys()].filter((at) => amounts[at]! >= least).sort((a, b) => amounts[b]! - amounts[a]!);
+  const names = inputs.sparse ?? columnNames(inputs);
+  return listed
+    .slice(0, inputs.sparse ? maxSparseFeatures : Infinity)
+    .map((at) => ({ column: String(names[at]), share: total > 0 ? amounts[at]! / total : 0 }));
 }
 
 /**

@@ -1,4 +1,5 @@
 // The area under the ROC curve, from summaries that can be merged over partitions.
+import { distinctOf, firstNotBelow } from "../optimizer/vectors.js";
 
 /** The distinct probabilities that a class was given, ascending, and the weight of the rows that were and were not of it. */
 export interface Ranking {
@@ -47,23 +48,13 @@ export function mergeRankings(a: Ranking, b: Ranking, maxScores: number, least =
     : mergeRankings(merged, { ...emptyRanking, coarseness }, maxScores, coarseness + 1);
 }
 
-export function firstNotBelow(ascending: ArrayLike<number>, value: number): number {
-  let low = 0;
-  for (let high = ascending.length; low < high;) {
-    const middle = (low + high) >>> 1;
-    if (ascending[middle]! < value) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
-
 export function rankingOf(
   given: Float64Array,
   isPositive: (row: number) => boolean,
   weights: Float64Array,
   maxScores: number,
 ): Ranking {
-  const scores = given.toSorted().filter((score, at, sorted) => score !== sorted[at - 1]);
+  const scores = distinctOf(given);
   const positives = new Float64Array(scores.length);
   const negatives = new Float64Array(scores.length);
   for (let row = 0; row < given.length; row++) {

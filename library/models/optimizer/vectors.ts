@@ -1,4 +1,4 @@
-// Arithmetic on vectors of doubles.
+// Arithmetic on vectors of numbers, and searches in them.
 
 export function dot(a: Float64Array, b: Float64Array): number {
   let sum = 0;
@@ -17,4 +17,24 @@ export function toRows(matrix: Float64Array, width: number): number[][] {
   return Array.from({ length: matrix.length / width }, (_, row) => [
     ...matrix.subarray(row * width, (row + 1) * width),
   ]);
+}
+
+/** The distinct values, ascending. */
+export function distinctOf<Values extends Float64Array | Uint32Array>(values: Values): Values {
+  const sorted = values.toSorted();
+  let count = 0;
+  for (let at = 0; at < sorted.length; at++)
+    if (at === 0 || sorted[at] !== sorted[count - 1]) sorted[count++] = sorted[at]!;
+  return sorted.slice(0, count) as Values;
+}
+
+/** The index of the first value that is at least `value`, or else the length. */
+export function firstNotBelow(ascending: ArrayLike<number>, value: number): number {
+  let low = 0;
+  for (let high = ascending.length; low < high;) {
+    const middle = (low + high) >>> 1;
+    if (ascending[middle]! < value) low = middle + 1;
+    else high = middle;
+  }
+  return low;
 }

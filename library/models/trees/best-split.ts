@@ -31,8 +31,9 @@ export interface Split {
 export const totalOf = (histogram: Float64Array): Sums => ({ slope: histogram[0]!, curvature: histogram[1]! });
 
 /** Fills in the bin that each sparse column does not store, from the total and the column's other bins. */
-export function addImpliedBins(histogram: Float64Array, { dense, slotStarts, impliedBins }: Bins): void {
-  for (let column = 0; column < dense.length; column++) {
+export function addImpliedBins(histogram: Float64Array, { used, dense, slotStarts, impliedBins }: Bins): void {
+  for (let index = 0; index < used.length; index++) {
+    const column = used[index]!;
     if (dense[column]! >= 0) continue;
     let slope = histogram[0]!;
     let curvature = histogram[1]!;

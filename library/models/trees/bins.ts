@@ -10,9 +10,12 @@ import { chancesOf, joined, type RowNumbers } from "../dataset/sampling.js";
 
 /**
  * A numeric column has a bin more than it has edges, and a categorical one a bin for each level. A last bin for blanks
- * follows if there may be any. Each list is by column, and those of starts have one more entry.
+ * follows if there may be any. Each list but `used` is by column, and those of starts have one more entry.
  */
 export interface Bins {
+  readonly rules: BinRules;
+  /** The columns that have any bins. */
+  readonly used: Uint32Array;
   readonly kinds: Uint8Array;
   readonly edges: Float32Array;
   readonly edgeStarts: Uint32Array;
@@ -172,22 +175,31 @@ function findEdges(sample: Float32Array, range: readonly number[], zeros: number
 const valuesPerSparseBin = 4;
 
 export function checkFitsFloats({ inputs }: Problem): void {
-  const column = inputs.ranges!.findIndex((range) => range.some((end) => !Number.isFinite(Math.fround(end))));
+  const { least, greatest } = inputs.ranges!;
+  const column = least.findIndex((low, at) => Math.fround(Math.max(-low, greatest[at]!)) === Infinity);
   if (column < 0) return;
   refuse(`Column ${quote(columnNames(inputs)[column]!)} holds a value beyond 3.4e38, and trees compare 32-bit floats.`);
 }
 
 /** The columns whose values differ so little for their size that fewer than 256 floats lie in their range. */
 export function blurredColumns({ inputs }: Problem): string[] {
-  const names = columnNames(inputs);
-  return inputs.ranges!.flatMap(([low, high], column) => {
+  const { least, greatest } = inputs.ranges!;
+  return inputs.numeric.filter((_, column) => {
+    const [low, high] = [least[column]!, greatest[column]!];
     const step = 2 ** (Math.floor(Math.log2(Math.max(-low, high))) - 23);
-    return low < high && high - low < maxDenseBins * step ? [names[column]!] : [];
+    return low < high && high - low < maxDenseBins * step;
   });
 }
 
-export function binsOf(sample: ValueSample, problem: Problem, maxBins: number): Bins {
+/** Equal rules give equal bins. A LIBSVM feature of fewer than `minRows` rows could fill no leaf, and gets no bins. */
+export interface BinRules {
+  readonly maxBins: number;
+  readonly minRows: number;
+}
+
+export function binsOf(sample: ValueSample, problem: Problem, rules: BinRules): Bins {
   const { inputs, rows, counts } = problem;
+  const { maxBins, minRows } = rules;
   const columns = columnCount(inputs);
   const numeric = numericCount(problem);
   const shares = sampleShares(problem);
@@ -201,13 +213,15 @@ export function binsOf(sample: ValueSample, problem: Problem, maxBins: number): 
 
   /** Finds a numeric column's edges, and returns how many bins it has. */
   function binNumbers(column: number): number {
+    if (inputs.sparse && counts[column]! < minRows) return 0;
     const absent = rows - counts[column]!;
     const hasBlanks = absent > 0 && !inputs.sparse;
     const sparseBins = Math.max(2, Math.min(maxBins, Math.ceil(counts[column]! / valuesPerSparseBin)));
     // One bin fewer lets a column with blanks stay dense.
     const limit = inputs.sparse ? sparseBins : maxBins - Number(hasBlanks && maxBins === maxDenseBins);
     const zeros = inputs.sparse ? absent * shares[column]! : 0;
-    for (const edge of findEdges(sampleOf(column), inputs.ranges![column]!, zeros, limit)) edges.push(edge);
+    const range = [inputs.ranges!.least[column]!, inputs.ranges!.greatest[column]!];
+    for (const edge of findEdges(sampleOf(column), range, zeros, limit)) edges.push(edge);
     kinds[column] = hasBlanks ? Kind.numericWithBlanks : Kind.numeric;
     return edges.length - edgeStarts[column]! + 1 + Number(hasBlanks);
   }
@@ -219,9 +233,12 @@ export function binsOf(sample: ValueSample, problem: Problem, maxBins: number): 
     impliedBins[column] = binCount - 1;
     // A LIBSVM feature that most rows have takes less room as bytes.
     const isCommon = !inputs.sparse || 2 * counts[column]! > rows;
-    if (binCount <= maxDenseBins && isCommon) dense[column] = denseCount++;
+    if (binCount > 0 && binCount <= maxDenseBins && isCommon) dense[column] = denseCount++;
   }
-  const bins = { kinds, edges: Float32Array.from(edges), edgeStarts, slotStarts, dense, impliedBins };
+  const used = new Uint32Array(columns)
+    .map((_, column) => column)
+    .filter((column) => slotStarts[column + 1]! > slotStarts[column]!);
+  const bins = { rules, used, kinds, edges: Float32Array.from(edges), edgeStarts, slotStarts, dense, impliedBins };
   for (let column = 0; inputs.sparse && column < columns; column++) impliedBins[column] = binOf(bins, column, 0);
   return bins;
 }

@@ -27,7 +27,7 @@ export interface BoostingRules {
 export interface Boosting {
   readonly rules: BoostingRules;
   readonly loss: Loss;
-  readonly bins: NonNullable<GrowStep["bins"]>;
+  readonly bins: Bins;
   log: RoundLog;
   /** The sum of the reaches of the finished rounds. */
   reach: number;
@@ -71,11 +71,7 @@ export const withHistory = (step: GrowStep, { bins, log }: Boosting): GrowStep =
   finished: encodedRounds(log, 0),
 });
 
-export function startBoosting(
-  rules: BoostingRules,
-  loss: Loss,
-  bins: Boosting["bins"],
-): { step: GrowStep; boosting: Boosting } {
+export function startBoosting(rules: BoostingRules, loss: Loss, bins: Bins): { step: GrowStep; boosting: Boosting } {
   const none = { rounds: 0, loss: Infinity };
   const boosting = {
     rules,
@@ -93,11 +89,12 @@ export function startBoosting(
 }
 
 /** A `share` of the columns, and at least one, ascending. */
-function sampleColumns({ kinds: { length } }: Bins, share: number, random: () => number): Uint32Array {
-  const columns = new Uint32Array(Math.ceil(share * length));
-  for (let column = 0, taken = 0; taken < columns.length; column++) {
+function sampleColumns({ used }: Bins, share: number, random: () => number): Uint32Array {
+  const columns = new Uint32Array(Math.ceil(share * used.length));
+  for (let at = 0, taken = 0; taken < columns.length; at++) {
     const wanted = columns.length - taken;
-    if (wanted === length - column || random() * (length - column) < wanted) columns[taken++] = column;
+    const left = used.length - at;
+    if (wanted === left || random() * left < wanted) columns[taken++] = used[at]!;
   }
   return columns;
 }
@@ -125,14 +122,13 @@ export function boost(boosting: Boosting, step: GrowStep, part: GrowPart, ctx: C
   const stop = step.wantsLoss ? judge(boosting, part, step, ctx) : undefined;
   if (stop) return stop;
 
-  const allColumns = sampleColumns(bins, 1, () => 0);
   grow(growth, sumsOf(part.histograms), {
     ...rules,
     bins,
     scales: step.scales,
     columnsFor: (tree, node) =>
       rules.columnSample === 1
-        ? allColumns
+        ? bins.used
         : sampleColumns(bins, rules.columnSample, seededRandom(rules.salt, step.round, tree, node)),
     leafValue: (newtonStep) => leafValue(newtonStep, rules.learningRate, loss),
   });

@@ -8,8 +8,8 @@ import { joined } from "../dataset/sampling.js";
 /** The nodes' histograms end to end or, if that is shorter, the additions that would make them. */
 export type Histograms = { readonly sums: Float64Array } | { readonly slots: number; readonly entries: Uint32Array };
 
-/** An entry costs more to add than a slot, and is about as large. */
-const areFew = (entries: number, slots: number): boolean => entries < slots;
+/** An entry is about as large as a slot, and costs a few times as much to add. */
+const areFew = (entries: number, slots: number): boolean => 4 * entries < slots;
 
 /** What the partitions of this thread have added up so far, for the requests of one superstep. */
 const threadSums = new WeakMap<object, HistogramSums>();

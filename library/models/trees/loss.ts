@@ -81,6 +81,9 @@ export function leafValue(step: number, learningRate: number, loss: Loss): numbe
   return Math.fround(inUnits(learningRate * bounded, loss)) + 0;
 }
 
+/** The greatest second derivative that a row of weight 1 can have. */
+export const maxCurvatures = { "squared error": 1, "log odds": 0.25, softmax: 0.5 } satisfies Record<Objective, number>;
+
 /** The logarithm of the most classes is below this. */
 const maxLogClasses = 7;
 

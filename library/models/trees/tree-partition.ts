@@ -1,5 +1,6 @@
 // A partition's side of boosting. It keeps each row's margins and the rows of each node from one superstep to the next, so
 // a step need tell only what is new. All of that follows from the trees, which is what a recovery replays.
+import { isDeepStrictEqual } from "node:util";
 import type { BinnedRows, RowRange, Scales } from "../../../engine/kernels/binned-rows.js";
 import { kernelWalker } from "../../../engine/kernels/forest.js";
 import { forestScorer, type Tree } from "../../../engine/scoring/forest.js";
@@ -26,8 +27,8 @@ import { treesIn } from "./round-log.js";
 
 /** What the master sends while it grows the trees of a round. */
 export interface GrowStep {
-  /** They come in a fit's first step, and in each new epoch. Equal `maxBins` give equal bins. */
-  readonly bins?: Bins & { readonly maxBins: number };
+  /** They come in a fit's first step, and in each new epoch. */
+  readonly bins?: Bins;
   /** How many rounds are finished, and the encodings of the last of them that a partition may lack. */
   readonly round: number;
   readonly finished: readonly Uint8Array[];
@@ -78,7 +79,7 @@ interface Progress {
 export class TreePartition {
   private readonly loss: Loss;
   private readonly weights: Float64Array;
-  private binned: { readonly bins: NonNullable<GrowStep["bins"]>; readonly rows: BinnedRows } | undefined;
+  private binned: { readonly bins: Bins; readonly rows: BinnedRows } | undefined;
   private progress: Progress | undefined;
 
   constructor(
@@ -125,9 +126,9 @@ export class TreePartition {
     return cache.get("weight") as number;
   }
 
-  private startFit(bins: NonNullable<GrowStep["bins"]>, fit: FitRows): Progress {
+  private startFit(bins: Bins, fit: FitRows): Progress {
     const { dataset, problem, loss, weights } = this;
-    if (this.binned?.bins.maxBins !== bins.maxBins) {
+    if (!this.binned || !isDeepStrictEqual(this.binned.bins.rules, bins.rules)) {
       this.binned = { bins, rows: binRows(dataset, problem.inputs, bins, loss.objective, loss.base.length) };
     }
     const targets = dataset.targets.map((target) => target - loss.origin);
