@@ -60,7 +60,9 @@ export class MemoryFile {
 const minValueBytes = 128 * 1024;
 /** A worker that samples its containers' memory does not see these files, so a thread keeps only this much in them. */
 const maxPoolBytes = 64 * 2 ** 20;
-/** The sizes of values may go in a cycle, as those of the levels of a tree do. A file waits this long for its next turn. */
+/**
+ * The sizes of values may go in a cycle, as those of the levels of a tree do. A file waits this long for its next turn.
+ */
 const maxIdleSupersteps = 16;
 
 interface Slot {

@@ -42,12 +42,12 @@ export interface IterativeJob<
 /**
  * What the built-in training jobs have beyond the public definition.
  *
- * They are trusted to leave their model unchanged, to return parts that share no memory, and to pass only plain values. The
- * engine so saves the checks and copies by which it keeps other jobs from noticing their placement.
+ * They are trusted to leave their model unchanged, to return parts that share no memory, and to pass only plain values.
+ * The engine so saves the checks and copies by which it keeps other jobs from noticing their placement.
  *
- * Their partitions remember earlier supersteps, so a model need hold only what is new. Partitions move, and a job goes back to
- * a commit, only between epochs. The first superstep of an epoch therefore gets its model from `catchUp`, which must be enough
- * for a partition that has seen no superstep, or has seen later ones.
+ * Their partitions remember earlier supersteps, so a model need hold only what is new. Partitions move, and a job goes
+ * back to a commit, only between epochs. The first superstep of an epoch therefore gets its model from `catchUp`, which
+ * must be enough for a partition that has seen no superstep, or has seen later ones.
  */
 export interface TrustedJob<Model = unknown, State = unknown> {
   readonly catchUp: (position: { model: Model; state: State }) => Model;

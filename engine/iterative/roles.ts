@@ -87,8 +87,8 @@ export class IterativePartitions extends PartitionRole<IterativeJob> {
       // A partition with no neighbour on this thread has nothing to be combined with here, so its part is sent at once.
       const isAlone = this.partitions[at - 1]?.index !== index - 1 && this.partitions[at + 1]?.index !== index + 1;
       const isLastOnThread = at === this.partitions.length - 1;
-      // An untrusted job's part is encoded at once, even if it is combined on this thread. It then shares no memory with the model,
-      // the data or another part, and `combine` gets the same values under every placement.
+      // An untrusted job's part is encoded at once, even if it is combined on this thread. It then shares no memory
+      // with the model, the data or another part, and `combine` gets the same values under every placement.
       const { value, report } = await call(
         host,
         { fn: "compute", partition: index, superstep },

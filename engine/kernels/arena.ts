@@ -70,7 +70,9 @@ export class Arena {
     return shared;
   }
 
-  /** Allocates zeroed regions with these sizes in bytes, for as long as the arena lasts, and returns their addresses. */
+  /**
+   * Allocates zeroed regions with these sizes in bytes, for as long as the arena lasts, and returns their addresses.
+   */
   keep<Name extends string>(sizes: Record<Name, number>): Record<Name, number> {
     const addresses = this.borrow(sizes);
     for (const name in sizes) this.top += padded(sizes[name]);

@@ -1,9 +1,9 @@
-// A partition's rows in WebAssembly memory, with each value replaced by the number of its bin, and the kernels that grow
-// trees on them.
+// A partition's rows in WebAssembly memory, with each value replaced by the number of its bin, and the kernels that
+// grow trees on them.
 //
-// A histogram has a slot for each bin of each column. A dense column has up to 256 bins, and is stored as bytes twice: by
-// rows for histograms, which read all columns of some rows, and by columns for splits, which read one. The other columns
-// are stored as each row's list of slots, which leaves out the column's implied bin.
+// A histogram has a slot for each bin of each column. A dense column has up to 256 bins, and is stored as bytes twice:
+// by rows for histograms, which read all columns of some rows, and by columns for splits, which read one. The other
+// columns are stored as each row's list of slots, which leaves out the column's implied bin.
 import { Arena } from "./arena.js";
 import { combineElements } from "./elementwise.js";
 
@@ -57,8 +57,8 @@ const slotBytes = 16;
 const rooms = new WeakMap<Arena, { readonly address: number; readonly slots: number }>();
 
 /**
- * Histograms end to end, to which several partitions add. They lie in the partitions' own arenas, so only the latest of a
- * thread is valid.
+ * Histograms end to end, to which several partitions add. They lie in the partitions' own arenas, so only the latest of
+ * a thread is valid.
  */
 export class HistogramSums {
   private readonly arenas = new Set<Arena>();
@@ -220,7 +220,9 @@ export class BinnedRows {
     );
   }
 
-  /** Starts each output's order of rows anew, with a share of the training rows first. It returns how many those are. */
+  /**
+   * Starts each output's order of rows anew, with a share of the training rows first. It returns how many those are.
+   */
   pickRows(sample: { firstRow: number; seed: number; share: number }): number {
     const { arena, at, rows } = this;
     const count = arena.kernels.pickRows(at.roles, rows, sample.firstRow, sample.seed, sample.share, at.order);
@@ -231,8 +233,8 @@ export class BinnedRows {
   }
 
   /**
-   * Divides a node's rows between its children, and returns where those of the right one start. `directions` has 1 for each
-   * of the column's bins that goes right.
+   * Divides a node's rows between its children, and returns where those of the right one start. `directions` has 1 for
+   * each of the column's bins that goes right.
    */
   split(range: RowRange, { firstSlot, binCount, dense, impliedBin }: BinnedColumn, directions: Uint8Array): number {
     const { arena, at, rows } = this;

@@ -1,8 +1,8 @@
 // The kernel that scores a row with a forest.
 //
 // A node is four words: the address of its cell, its threshold, the address of its left child, and either its value, if
-// it is a leaf, or the address of its levels, if it has any. A leaf is its own child and tests a cell that sends it left,
-// so further steps stay there.
+// it is a leaf, or the address of its levels, if it has any. A leaf is its own child and tests a cell that sends it
+// left, so further steps stay there.
 import { depthOf, type Forest, type TreeWalker } from "../scoring/forest.js";
 import { columnCount } from "../scoring/inputs.js";
 import { Arena } from "./arena.js";

@@ -50,8 +50,8 @@ export async function combineAll<Value>(
 export type Combine = (a: unknown, b: unknown) => unknown;
 
 /**
- * Wraps a job's `combine` so that what it throws becomes a failure that names the superstep. A number is returned without
- * a promise, which would cost more than the call.
+ * Wraps a job's `combine` so that what it throws becomes a failure that names the superstep. A number is returned
+ * without a promise, which would cost more than the call.
  */
 export function wrapCombine(combine: Combine, superstep: number): Combine {
   function fail(thrown: unknown): never {
@@ -80,8 +80,8 @@ const bytesOf = (operand: Operand): Uint8Array =>
 
 /**
  * Combines two operands, whose memory the caller gives up. The result is encoded even if it is next combined on the
- * same thread, so that `combine` gets the same values under every placement. Only numbers and the small results of
- * `sum`, `min` and `max` skip this, since encoding leaves them as they are, and what `isPlain` vouches for.
+ * same thread, so that `combine` gets the same values under every placement. Only numbers, the small results of
+ * `sum`, `min` and `max`, and with `isPlain` all values skip this, since encoding leaves them as they are.
  */
 function operandCombiner(
   combine: Combine,

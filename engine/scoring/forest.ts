@@ -7,7 +7,9 @@ export interface Tree {
   left: number[];
   /** The column that a split tests, counted as `columnNames` lists them. */
   column: number[];
-  /** What a leaf adds to its output, or a numeric split's threshold: a value below it goes left. Both are 32-bit floats. */
+  /**
+   * What a leaf adds to its output, or a numeric split's threshold: a value below it goes left. Both are 32-bit floats.
+   */
   value: number[];
   /** For a numeric split. In a categorical one, a blank goes left. */
   blankGoesRight: (0 | 1)[];

@@ -47,8 +47,8 @@ function sparseReader(inputs: Inputs): (row: Row) => Entries {
 }
 
 /**
- * Returns a function that gives a row's value in a column, or undefined for a blank. A key that is absent is more likely
- * misspelt than blank, unless the model expects blanks there.
+ * Returns a function that gives a row's value in a column, or undefined for a blank. A key that is absent is more
+ * likely misspelt than blank, unless the model expects blanks there.
  */
 function cellReader({ missingValues, optional = [] }: Inputs): (row: Row, column: string) => unknown {
   const words = new Set(missingValues && ["", ...missingValues.map((word) => word.toLowerCase())]);
@@ -69,8 +69,8 @@ function cellReader({ missingValues, optional = [] }: Inputs): (row: Row, column
 }
 
 /**
- * Returns a function that writes a row's value in each of `columns` to its place in `values`, or NaN where that is no finite
- * number. It is the fast path, and the cells that it leaves as NaN get a closer look.
+ * Returns a function that writes a row's value in each of `columns` to its place in `values`, or NaN where that is no
+ * finite number. It is the fast path, and the cells that it leaves as NaN get a closer look.
  */
 export type NumberCopier = (columns: readonly string[], values: Float64Array) => (row: Row) => void;
 

@@ -15,7 +15,10 @@ function dateIn(text: string, order: DateOrder): number | undefined {
   return isOpen ? date?.[order] : undefined;
 }
 
-/** The number that trimmed text spells: in decimal, or as a boolean, a date or a time. `order` settles a date such as 01/02/2024. */
+/**
+ * The number that trimmed text spells: in decimal, or as a boolean, a date or a time. `order` settles a date such as
+ * 01/02/2024.
+ */
 export function numberIn(text: string, order?: DateOrder): number | undefined {
   const number = isDecimal(text) ? Number(text) : ((order && dateIn(text, order)) ?? numberLikeValue(text));
   return Number.isFinite(number) ? number : undefined;

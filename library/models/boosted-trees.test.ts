@@ -10,7 +10,9 @@ const spread = treesBuiltin(0).job;
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
 const exactly = (trees, more) => ({ label: "target", validation: 0, trees, ...more });
 
-/** Exact greedy boosting of numeric columns, by trying every split of the rows themselves. It gives each row's margins. */
+/**
+ * Exact greedy boosting of numeric columns, by trying every split of the rows themselves. It gives each row's margins.
+ */
 function plainBoosting({ x, y, weights, classes, rounds, depth, l2 }) {
   const outputs = classes > 2 ? classes : 1;
   const total = (rows, term) => rows.reduce((sum, row) => sum + weights[row] * term(row), 0);

@@ -1,5 +1,5 @@
-// The `boosted-trees` job: gradient boosting on histograms. A fit's first superstep samples the columns for their bins, and
-// each further one grows a level of the round's trees. A small table is gathered instead.
+// The `boosted-trees` job: gradient boosting on histograms. A fit's first superstep samples the columns for their bins,
+// and each further one grows a level of the round's trees. A small table is gathered instead.
 import * as z from "zod";
 import { quote, someOf } from "../../base/wording.js";
 import type { CallContext } from "../../engine/runtime/call.js";
@@ -8,10 +8,10 @@ import type { Context } from "../../sdk/index.js";
 import { tasks, type Task } from "./dataset/labels.js";
 import type { Problem } from "./dataset/problem.js";
 import { trainingBuiltin } from "./training/job.js";
-import { limitWarning, type Fit, type FitRows, type Fitted, type Progress, type Settings } from "./training/learner.js";
+import { limitWarning, type Fit, type Fitted, type Progress, type Settings } from "./training/learner.js";
 import { binsOf, blurredColumns, checkFitsFloats, mergeSamples, type ValueSample } from "./trees/bins.js";
 import { boost, startBoosting, withHistory, type Boosting, type BoostingRules, type Stop } from "./trees/boosting.js";
-import { cellsIn, mergeRows, type GatheredRows } from "./trees/gathered.js";
+import { cellsIn, growRound, mergeRows, ownPartition, type Gathered, type GatheredRows } from "./trees/gathered.js";
 import { lossOf, maxCurvatures } from "./trees/loss.js";
 import { encodedRounds, treesIn, withRound } from "./trees/round-log.js";
 import { earlierTrees, gainsOf, maxForestSize, savedForest, sizeOf, type SavedForest } from "./trees/saved-forest.js";
@@ -41,7 +41,10 @@ interface Result {
   converged: boolean;
 }
 
-/** Sampling makes for a better model, if held-out rows choose the rounds that it needs. Otherwise there is none, as in XGBoost. */
+/**
+ * Sampling makes for a better model, if held-out rows choose the rounds that it needs. Otherwise there is none, as in
+ * XGBoost.
+ */
 const defaults = {
   withValidation: { trees: 2_000, rowSample: 0.9, columnSample: 0.7 },
   without: { trees: 100, rowSample: 1, columnSample: 1 },
@@ -51,7 +54,11 @@ function rulesOf({ problem, settings: given, salt, isValidated, rounds }: OwnFit
   const { depth, learningRate, l2, minChildWeight, patience } = given;
   const usual = isValidated || rounds !== undefined ? defaults.withValidation : defaults.without;
   return {
-    ...{ salt, depth, learningRate, l2, minChildWeight },
+    salt,
+    depth,
+    learningRate,
+    l2,
+    minChildWeight,
     maxRounds: Math.round(rounds ?? given.trees ?? usual.trees),
     maxSize: maxSize - sizeOf(earlierTrees(problem)),
     patience: isValidated ? patience : undefined,
@@ -107,18 +114,7 @@ type Part = { sample?: ValueSample; rows?: GatheredRows; grown?: GrowPart };
 
 interface State {
   readonly boosting: Boosting;
-  readonly gathered?: { readonly rows: GatheredRows; step: GrowStep };
-}
-
-/** The master's own partition for each gathered table. After a recovery it is made anew, and replays the trees. */
-const ownPartitions = new WeakMap<GatheredRows, { partition: TreePartition; rows: FitRows }>();
-
-function ownPartition(table: GatheredRows, fit: OwnFit): { partition: TreePartition; rows: FitRows } {
-  if (!ownPartitions.has(table)) {
-    const rows = { salt: fit.salt, firstRow: 0, roles: table.roles, weights: undefined, cache: new Map() };
-    ownPartitions.set(table, { partition: new TreePartition(table, fit.problem), rows });
-  }
-  return ownPartitions.get(table)!;
+  readonly gathered?: Gathered;
 }
 
 function begin(
@@ -136,27 +132,14 @@ function begin(
   };
   const bins = binsOf(sample ?? own!.partition.sample(own!.rows), problem, rules);
   const { step, boosting } = startBoosting(rulesOf(fit, maxSize), loss, bins);
-  if (!ctx.isLast)
-    return rows ? { step: "wait", state: { boosting, gathered: { rows, step } } } : { step, state: { boosting } };
+  if (rows && !ctx.isLast) return { step: "wait", state: { boosting, gathered: { rows, step } } };
+  if (!ctx.isLast) return { step, state: { boosting } };
   // XGBoost needs a round to hold the base, even one of trees that add nothing.
   const log = withRound(boosting.log, boosting.growth.trees);
   return { fitted: finish({ ...boosting, log }, { rounds: 1, converged: false }, fit, ctx) };
 }
 
-function growRound({ boosting, gathered }: State, fit: OwnFit, ctx: Context<unknown>): Stop | undefined {
-  const { partition, rows } = ownPartition(gathered!.rows, fit);
-  const { round } = gathered!.step;
-  let step = partition.isIn(rows) ? gathered!.step : withHistory(gathered!.step, boosting);
-  while (step.round === round) {
-    const next = boost(boosting, step, partition.grow(step, rows, true), ctx);
-    if ("converged" in next) return next;
-    step = next;
-  }
-  gathered!.step = step;
-  return undefined;
-}
-
-/** An input of up to `maxGatheredCells` values is gathered. */
+/** An input of up to `maxGatheredCells` values is gathered. Tests choose other limits than the built-in has. */
 export const treesBuiltin = (maxGatheredCells: number, maxSize = maxForestSize): Builtin =>
   trainingBuiltin<typeof settings, TreePartition, Step, State | undefined, Part>({
     kind: "boosted-trees",
@@ -185,7 +168,9 @@ export const treesBuiltin = (maxGatheredCells: number, maxSize = maxForestSize):
     update(total, { step, state }, fit, ctx) {
       if (state === undefined) return begin(total, fit, maxSize, ctx);
       const next =
-        step === "wait" ? growRound(state, fit, ctx) : boost(state.boosting, step as GrowStep, total.grown!, ctx);
+        step === "wait"
+          ? growRound(state.boosting, state.gathered!, fit, ctx)
+          : boost(state.boosting, step as GrowStep, total.grown!, ctx);
       return next && "converged" in next
         ? { fitted: finish(state.boosting, next, fit, ctx) }
         : { step: next ?? step, state };
@@ -203,5 +188,5 @@ export const treesBuiltin = (maxGatheredCells: number, maxSize = maxForestSize):
     summarize: ({ task, trees, rows, converged }: Result) => figureTable({ task, trees, rows, converged }),
   });
 
-/** On two cores, sharing out the work starts to pay at a few times this size. */
+/** One thread grows a tree on this many values in less time than its supersteps would take. */
 export const builtin = treesBuiltin(2 ** 21);

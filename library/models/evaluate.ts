@@ -1,5 +1,5 @@
-// The `evaluate` job, which scores a saved model against the labels of its input. For a quantity, a first superstep finds
-// the least label, from which the second measures the variance.
+// The `evaluate` job, which scores a saved model against the labels of its input. For a quantity, a first superstep
+// finds the least label, from which the second measures the variance.
 import * as z from "zod";
 import { counted } from "../../base/wording.js";
 import type { Job } from "../../engine/job.js";

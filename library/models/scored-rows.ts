@@ -1,5 +1,5 @@
-// What `predict` and `evaluate` share: a partition's rows, prepared as the given model was trained, and the count of all
-// that was unusual in them.
+// What `predict` and `evaluate` share: a partition's rows, prepared as the given model was trained, and the count of
+// all that was unusual in them.
 import { counted, quote, someOf } from "../../base/wording.js";
 import { columnNames, type Inputs } from "../../engine/scoring/inputs.js";
 import type { SavedModel } from "../../engine/scoring/model-file.js";

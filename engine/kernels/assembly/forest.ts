@@ -27,8 +27,8 @@ function leafOf(root: usize): usize {
 
 /**
  * `roots` has the address of each tree's root, and `reached` is scratch of that size. The trees advance together, a
- * level at a time, so that the processor need not wait for one step before it starts the next. A `depth` of -1 says that
- * there are categorical splits, and each tree is then walked alone.
+ * level at a time, so that the processor need not wait for one step before it starts the next. A `depth` of -1 says
+ * that there are categorical splits, and each tree is then walked alone.
  */
 export function walkForest(
   roots: usize,

@@ -11,7 +11,9 @@ const LOG_ODDS = 1;
 const TRAINING = 1;
 const HELD_OUT = 2;
 
-/** Stores the first and the second derivative of each of two rows, as 32-bit floats. A weight keeps the second above 0. */
+/**
+ * Stores the first and the second derivative of each of two rows, as 32-bit floats. A weight keeps the second above 0.
+ */
 function storePairs(to: usize, slopes: v128, curvatures: v128): void {
   const first = f32x4.demote_f64x2_zero(f64x2.nearest(slopes));
   const second = f32x4.demote_f64x2_zero(f64x2.ceil(curvatures));
@@ -75,7 +77,8 @@ function softmaxGradients(
   for (let at: usize = 0; at < end; at += stride) {
     const chance = f64x2.div(v128.load(gradients + at), total);
     const slope = f64x2.sub(chance, v128.and(one, f64x2.eq(target, output)));
-    // Twice the diagonal bounds the whole matrix of second derivatives, so the trees of a round cannot overshoot together.
+    // Twice the diagonal bounds the whole matrix of second derivatives, so the trees of a round cannot overshoot
+    // together.
     const curvature = f64x2.mul(f64x2.add(chance, chance), f64x2.sub(one, chance));
     storePairs(gradients + at, f64x2.mul(slope, slopeUnit), f64x2.mul(curvature, curvatureUnit));
     output = f64x2.add(output, one);
@@ -96,8 +99,8 @@ function lossOf(objective: i32, margins: usize, stride: usize, outputs: usize, t
 }
 
 /**
- * Stores the weighted loss of the held-out rows at `sums`, as two doubles. The second has what rounding took from the first,
- * times `fineScale`: a few huge labels make the first so coarse that it would miss all other errors.
+ * Stores the weighted loss of the held-out rows at `sums`, as two doubles. The second has what rounding took from the
+ * first, times `fineScale`: a few huge labels make the first so coarse that it would miss all other errors.
  */
 export function sumLosses(
   objective: i32,
@@ -133,8 +136,8 @@ function mix(word: u64): u64 {
 }
 
 /**
- * Lists all rows, a `share` of the training rows first, and returns how many those are. Whether a row is among them follows
- * from `seed` and its number in the whole input.
+ * Lists all rows, a `share` of the training rows first, and returns how many those are. Whether a row is among them
+ * follows from `seed` and its number in the whole input.
  */
 export function pickRows(roles: usize, rows: u32, firstRow: f64, seed: f64, share: f64, order: usize): usize {
   const start = mix(u64(seed)) + u64(firstRow);

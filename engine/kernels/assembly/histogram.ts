@@ -17,9 +17,9 @@ function narrow(edge: usize, stepBytes: usize, value: f32): usize {
 }
 
 /**
- * Bins 32-bit floats by how many of the ascending `edges` they reach. Those are filled up to 256 with infinity. It writes
- * each bin to the column, and to its place in the row. A binary search finds 16 edges, and a second loop compares with all of
- * them at once.
+ * Bins 32-bit floats by how many of the ascending `edges` they reach. Those are filled up to 256 with infinity. It
+ * writes each bin to the column, and to its place in the row. A binary search finds 16 edges, and a second loop
+ * compares with all of them at once.
  */
 export function binColumn(
   values: usize,
@@ -52,7 +52,10 @@ export function binColumn(
   }
 }
 
-/** Looks up the direction of each of some rows at a split of a sparse column, and writes it to the row's byte in `column`. */
+/**
+ * Looks up the direction of each of some rows at a split of a sparse column, and writes it to the row's byte in
+ * `column`.
+ */
 export function directSparse(
   table: usize,
   rows: usize,
@@ -79,8 +82,8 @@ export function directSparse(
 }
 
 /**
- * Orders some rows so that those that go left come first, and returns their count. Each side keeps its order. `directions`
- * has a byte for each value in `column`, which is 1 if it goes right.
+ * Orders some rows so that those that go left come first, and returns their count. Each side keeps its order.
+ * `directions` has a byte for each value in `column`, which is 1 if it goes right.
  */
 export function splitRows(rows: usize, count: usize, column: usize, directions: usize, scratch: usize): usize {
   let right = scratch;
@@ -108,8 +111,8 @@ function addPair(slot: usize, pair: v128): void {
 }
 
 /**
- * The slots of four columns, which are 0 between uses. They stay in the first-level cache, and their fixed address saves
- * the inner loop a quarter of its time.
+ * The slots of four columns, which are 0 between uses. They stay in the first-level cache, and their fixed address
+ * saves the inner loop a quarter of its time.
  */
 const FOUR_COLUMNS = memory.data(4 * 4096, 64);
 
@@ -128,7 +131,10 @@ function addFourColumns(bins: usize, pairs: usize, count: usize): void {
   }
 }
 
-/** Adds what `addFourColumns` has gathered to a histogram, and clears it. A row's last four bytes may hold fewer columns. */
+/**
+ * Adds what `addFourColumns` has gathered to a histogram, and clears it. A row's last four bytes may hold fewer
+ * columns.
+ */
 function moveFourColumns(denseSlots: usize, columns: usize, histogram: usize): void {
   for (let lane: usize = 0; lane < 4; lane++, denseSlots += 8) {
     const from = FOUR_COLUMNS + 4096 * lane;
@@ -144,8 +150,8 @@ function moveFourColumns(denseSlots: usize, columns: usize, histogram: usize): v
 }
 
 /**
- * Adds some rows to a histogram, whose slot 0 takes their total. Their bins and pairs are first copied together into the
- * two scratch areas: in that short loop, many loads from memory are under way at once.
+ * Adds some rows to a histogram, whose slot 0 takes their total. Their bins and pairs are first copied together into
+ * the two scratch areas: in that short loop, many loads from memory are under way at once.
  */
 export function addToHistogram(
   table: usize,
@@ -196,8 +202,8 @@ function storeEntry(to: usize, slot: usize, pair: u64): usize {
 }
 
 /**
- * Lists what `addToHistogram` would add to a histogram that starts at the slot `first`: an entry is a slot and a pair. It
- * returns how many there are.
+ * Lists what `addToHistogram` would add to a histogram that starts at the slot `first`: an entry is a slot and a pair.
+ * It returns how many there are.
  */
 export function listEntries(
   table: usize,

@@ -23,7 +23,9 @@ export interface InputOptions {
   comments?: string;
   /** @default "utf-8" */
   encoding?: string;
-  /** What a missing value does: error, skip (the row) or fill=NUMBER. @default an error, except in the built-in models */
+  /**
+   * What a missing value does: error, skip (the row) or fill=NUMBER. @default an error, except in the built-in models
+   */
   missing?: string;
   /** Words that mean a missing value, with commas between them. @default "NA,N/A,#N/A,NaN,NULL,?" */
   missingValues?: string;

@@ -23,8 +23,8 @@ const maxStrayWords = 5;
 const maxStrayShare = 0.1;
 
 /**
- * True if a column with these counts of its values is meant to hold numbers or dates. Any words among them are then errors.
- * Booleans count as words, since `yes` and `no` may be followed by `maybe`.
+ * True if a column with these counts of its values is meant to hold numbers or dates. Any words among them are then
+ * errors. Booleans count as words, since `yes` and `no` may be followed by `maybe`.
  */
 export function holdsNumbers(counts: ReadonlyMap<string, number>): boolean {
   const others = [...counts.keys()].filter((text) => !isNumberOrDate(text));
@@ -39,8 +39,8 @@ const minValuesForRepeats = 50;
 const maxRepeatedShare = 0.05;
 
 /**
- * True if values that are `present` in so many of the `rows` only tell those apart. A few remarks in a column of blanks all
- * differ too, and whether there is one may matter.
+ * True if values that are `present` in so many of the `rows` only tell those apart. A few remarks in a column of blanks
+ * all differ too, and whether there is one may matter.
  */
 export function areIds({ distinct, present, rows }: Record<"distinct" | "present" | "rows", number>): boolean {
   const allowed = present >= minValuesForRepeats ? maxRepeatedShare * present : 0;
@@ -88,7 +88,9 @@ async function findTypes(input: Input, names: readonly string[]): Promise<Map<st
 
 const typesByFiles = new WeakMap<Input["files"], Map<string, ColumnType>>();
 
-/** Judges columns by the start of the input, once for all partitions of a thread. A job must ask for one set of names. */
+/**
+ * Judges columns by the start of the input, once for all partitions of a thread. A job must ask for one set of names.
+ */
 export async function typesOf(input: Input, names: readonly string[]): Promise<Map<string, ColumnType>> {
   if (!typesByFiles.has(input.files)) typesByFiles.set(input.files, await findTypes(input, names));
   return typesByFiles.get(input.files)!;

@@ -1,5 +1,5 @@
-// A partition's rows as a model's features. Numeric columns stay as they are, and categorical columns and LIBSVM entries
-// become sparse rows.
+// A partition's rows as a model's features. Numeric columns stay as they are, and categorical columns and LIBSVM
+// entries become sparse rows.
 import type { RowSource } from "../../../engine/kernels/dense.js";
 import type { SparseRows } from "../../../engine/kernels/logistic.js";
 import { emptyEntries, featureCount, firstLevels, type Entries, type Inputs } from "../../../engine/scoring/inputs.js";

@@ -78,7 +78,10 @@ function numberOfLabel(text: string): number | undefined {
   return isNumber(text) ? Number(text) + 0 : undefined;
 }
 
-/** Classes are numbers if all labels are, booleans if all are, and otherwise words. So is one pair such as `Yes` and `No`. */
+/**
+ * Classes are numbers if all labels are, booleans if all are, and otherwise words. So is one pair such as `Yes` and
+ * `No`.
+ */
 function classesIn(texts: readonly string[], counts: readonly number[]): Label[] {
   if (texts.every(isNumber)) return [...new Set(texts.map(Number))].sort(ascending);
   const words = levelsOf(texts, counts);

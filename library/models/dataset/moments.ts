@@ -59,7 +59,9 @@ function rangeOf(column: Numbers): { count: number; least: number; greatest: num
   return { count, least, greatest };
 }
 
-/** The weight of the values that are not blank, and the weighted sums of their distance from `origin` and of its square. */
+/**
+ * The weight of the values that are not blank, and the weighted sums of their distance from `origin` and of its square.
+ */
 function sumsAbout(origin: number, column: Numbers, weights: Float64Array | undefined): [number, number, number] {
   let total = 0;
   let sum = 0;
@@ -75,7 +77,9 @@ function sumsAbout(origin: number, column: Numbers, weights: Float64Array | unde
   return [total, sum, squares];
 }
 
-/** The moments of a column's values that are not blank, under the key 0. Without `hasSpread`, it finds only their range. */
+/**
+ * The moments of a column's values that are not blank, under the key 0. Without `hasSpread`, it finds only their range.
+ */
 export function columnMoments(column: Numbers, weights: Float64Array | undefined, hasSpread = true): Moments {
   const { count, least, greatest } = rangeOf(column);
   const moments = emptyMoments([0]);

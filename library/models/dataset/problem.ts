@@ -25,7 +25,10 @@ export interface Problem {
   readonly weight: number;
   /** The mean of the weights that are above 0. */
   readonly meanWeight: number;
-  /** By feature: how many rows have a value once blanks are filled, and, except for trees, the weighted mean and variance. */
+  /**
+   * By feature: how many rows have a value once blanks are filled, and, except for trees, the weighted mean and
+   * variance.
+   */
   readonly counts: Float64Array;
   readonly means: Float64Array;
   readonly variances: Float64Array;
@@ -251,7 +254,9 @@ export function earlierFeatures({ inputs, earlier }: Problem): number[] {
   return featureNames(earlier!.inputs).map((name) => indexOf.get(name)!);
 }
 
-/** Spreads values that belong to the earlier model's features over the new one's. `rest` gives those of new features. */
+/**
+ * Spreads values that belong to the earlier model's features over the new one's. `rest` gives those of new features.
+ */
 export function widened(values: readonly number[], places: readonly number[], rest: Float64Array): Float64Array {
   const all = rest.slice();
   for (const [at, place] of places.entries()) all[place] = values[at]!;

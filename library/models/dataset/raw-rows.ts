@@ -93,8 +93,8 @@ async function readColumns(
 }
 
 /**
- * Leaves out the rows without a label, which comes first, and applies `--missing` to the other columns. No row is skipped
- * for a blank in a column that is likely to be left out.
+ * Leaves out the rows without a label, which comes first, and applies `--missing` to the other columns. No row is
+ * skipped for a blank in a column that is likely to be left out.
  */
 function applyMissing(
   { rows, columns }: Awaited<ReturnType<typeof readColumns>>,

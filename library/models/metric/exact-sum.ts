@@ -1,5 +1,5 @@
-// Sums of doubles without rounding, by Shewchuk's expansions. Their value does not depend on the order of the terms, and
-// so not on how the input was divided.
+// Sums of doubles without rounding, by Shewchuk's expansions. Their value does not depend on the order of the terms,
+// and so not on how the input was divided.
 
 /** Doubles that do not overlap, by ascending size, and that add up to the sum. */
 export type ExactSum = number[];

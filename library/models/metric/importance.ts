@@ -9,7 +9,10 @@ export interface Importance {
 
 const maxSparseFeatures = 1_000;
 
-/** The shares of an amount for each column, the greatest first. Of LIBSVM's many features it lists the first that have any. */
+/**
+ * The shares of an amount for each column, the greatest first. Of LIBSVM's many features it lists the first that have
+ * any.
+ */
 export function sharesOf(amounts: Float64Array, inputs: Inputs): Importance[] {
   const total = amounts.reduce((sum, amount) => sum + amount, 0);
   const least = inputs.sparse ? Math.max(Number.MIN_VALUE, amounts.toSorted().at(-maxSparseFeatures) ?? 0) : 0;

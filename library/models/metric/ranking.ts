@@ -1,7 +1,10 @@
 // The area under the ROC curve, from summaries that can be merged over partitions.
 import { distinctOf, firstNotBelow } from "../optimizer/vectors.js";
 
-/** The distinct probabilities that a class was given, ascending, and the weight of the rows that were and were not of it. */
+/**
+ * The distinct probabilities that a class was given, ascending, and the weight of the rows that were and were not of
+ * it.
+ */
 export interface Ranking {
   readonly scores: Float64Array;
   readonly positives: Float64Array;

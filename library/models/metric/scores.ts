@@ -36,7 +36,9 @@ export const lossOf = (scores: Scores): number => ("rmse" in scores ? scores.rms
 /** Weighted sums over rows, in a form that can be merged. */
 export interface Totals {
   readonly rows: number;
-  /** The weight and the loss. For a quantity also the absolute error, and the label less an origin, plain and squared. */
+  /**
+   * The weight and the loss. For a quantity also the absolute error, and the label less an origin, plain and squared.
+   */
   readonly sums: readonly ExactSum[];
   readonly classes?: { readonly confusion: Float64Array; readonly rankings: readonly Ranking[] };
 }
@@ -80,7 +82,9 @@ export function classTotals(
   return { rows: rows.length, sums: [weight, loss], classes: { confusion, rankings } };
 }
 
-/** `origin` is any value among the labels, and the same in all partitions. It keeps a large offset out of the variance. */
+/**
+ * `origin` is any value among the labels, and the same in all partitions. It keeps a large offset out of the variance.
+ */
 export function quantityTotals(labelled: LabelledRows, origin: number, predict: (row: number) => Prediction): Totals {
   const { rows, targets } = labelled;
   const weights = weightsOf(labelled);

@@ -221,7 +221,10 @@ export function savedNetwork(
   return { kind: "neural-network", inputs, classes, means: [...means], scales: [...scales], layers };
 }
 
-/** The reverse of `savedNetwork`, for the model that training goes on from. A feature that it lacks starts without effect. */
+/**
+ * The reverse of `savedNetwork`, for the model that training goes on from. A feature that it lacks starts without
+ * effect.
+ */
 export function earlierNetwork(problem: Problem): { network: Network; encoding: Encoding } {
   const saved = problem.earlier as Saved<"neural-network">;
   const fresh = encodingOf(problem);

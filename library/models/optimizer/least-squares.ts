@@ -57,8 +57,8 @@ export function without({ values, size }: Triangle, column: number): Triangle {
 }
 
 /**
- * Finds the columns that depend on earlier ones. Each gets a penalty of its own, which makes its coefficient 0 and leaves
- * the fit as it is. `noise` is, for each column, the length of the rounding error in its data.
+ * Finds the columns that depend on earlier ones. Each gets a penalty of its own, which makes its coefficient 0 and
+ * leaves the fit as it is. `noise` is, for each column, the length of the rounding error in its data.
  */
 export function pinDependencies(
   whole: Triangle,

@@ -1,5 +1,5 @@
-// What a kind of model gives the frame of training jobs, and what it gets from it. A job makes one or more fits: each is
-// a training from start to end, with some settings, on some of the rows.
+// What a kind of model gives the frame of training jobs, and what it gets from it. A job makes one or more fits: each
+// is a training from start to end, with some settings, on some of the rows.
 import type * as z from "zod";
 import type { SavedModel } from "../../../engine/scoring/model-file.js";
 import type { Context, PartitionContext } from "../../../sdk/index.js";

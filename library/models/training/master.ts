@@ -37,7 +37,7 @@ interface History {
   readonly scored?: Fitted;
 }
 
-/** The engine copies a job's state in every superstep, so what seldom changes is kept as its encoding. */
+/** The engine encodes a job's state for each commit, so what seldom changes is kept as its encoding. */
 interface Fitting {
   /** A `Setup`. */
   readonly setup: Uint8Array;

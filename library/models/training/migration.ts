@@ -1,5 +1,5 @@
-// Opens the checkpoints of training jobs in their version 1, which had no stages. Such a job surveys its input again, and
-// goes on from the model that the checkpoint holds.
+// Opens the checkpoints of training jobs in their version 1, which had no stages. Such a job surveys its input again,
+// and goes on from the model that the checkpoint holds.
 import { featureCount, type Inputs, type Label } from "../../../engine/scoring/inputs.js";
 import type { SavedModel } from "../../../engine/scoring/model-file.js";
 import type { Context } from "../../../sdk/index.js";

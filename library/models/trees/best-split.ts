@@ -1,5 +1,5 @@
-// Finds the split of a node that lowers the loss most, from the node's histogram. With the sums G and H of its rows' first
-// and second derivatives, a leaf's best value is -G / (H + l2), and lowers the loss by half of G² / (H + l2).
+// Finds the split of a node that lowers the loss most, from the node's histogram. With the sums G and H of its rows'
+// first and second derivatives, a leaf's best value is -G / (H + l2), and lowers the loss by half of G² / (H + l2).
 import { Kind, type Bins } from "./bins.js";
 
 export interface Sums {
@@ -12,7 +12,9 @@ export interface Limits {
   readonly l2: number;
   /** The least curvature of a child. It is above 0. */
   readonly minChild: number;
-  /** A level is judged as if it had this much more curvature and no more slope, so that a rare one lies in the middle. */
+  /**
+   * A level is judged as if it had this much more curvature and no more slope, so that a rare one lies in the middle.
+   */
   readonly levelSmoothing: number;
 }
 
@@ -72,8 +74,8 @@ class SplitSearch {
   }
 
   /**
-   * Moves the slots from `first` up to `end` to the left side, one by one, which starts with the sums given. It returns the
-   * best place for a cut, if that beats all so far. It is the inner loop of the master.
+   * Moves the slots from `first` up to `end` to the left side, one by one, which starts with the sums given. It returns
+   * the best place for a cut, if that beats all so far. It is the inner loop of the master.
    */
   private sweep(
     histogram: Float64Array,
@@ -134,8 +136,8 @@ class SplitSearch {
   }
 
   /**
-   * The best division of levels keeps them in the order of their mean slope, as Fisher showed. Blanks and the levels too
-   * rare for a child of their own count as one level, which goes left, as do the levels that the node has not met.
+   * The best division of levels keeps them in the order of their mean slope, as Fisher showed. Blanks and the levels
+   * too rare for a child of their own count as one level, which goes left, as do the levels that the node has not met.
    */
   tryCategorical(column: number, first: number, blank: number): void {
     const { histogram, limits, total } = this;

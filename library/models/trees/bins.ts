@@ -1,5 +1,5 @@
-// The bins of each column, and where they lie in a histogram. Their edges come from a sample that is keyed by the row, so
-// no division of the input changes them.
+// The bins of each column, and where they lie in a histogram. Their edges come from a sample that is keyed by the row,
+// so no division of the input changes them.
 import { quote } from "../../../base/wording.js";
 import { maxDenseBins, reservedSlots, type BinnedColumn } from "../../../engine/kernels/binned-rows.js";
 import { columnCount, columnNames } from "../../../engine/scoring/inputs.js";
@@ -123,8 +123,8 @@ function byColumn({ columns, values }: ValueSample, count: number): (column: num
 }
 
 /**
- * Where bins of about equal counts start, among distinct values with these `counts`. A value that would fill a bin, as 0
- * often does, has one to itself and leaves all the others to the rest.
+ * Where bins of about equal counts start, among distinct values with these `counts`. A value that would fill a bin, as
+ * 0 often does, has one to itself and leaves all the others to the rest.
  */
 function binStarts(counts: Float64Array, maxBins: number): number[] {
   if (counts.length <= maxBins) return [...counts.keys()].slice(1);

@@ -1,5 +1,5 @@
-// Grows the trees of one round on the master, a tree for each output. In each superstep it asks for the histograms of some
-// nodes. Of two siblings it asks only for the smaller, and takes the other from their parent's by subtraction.
+// Grows the trees of one round on the master, a tree for each output. In each superstep it asks for the histograms of
+// some nodes. Of two siblings it asks only for the smaller, and takes the other from their parent's by subtraction.
 import type { Scales } from "../../../engine/kernels/binned-rows.js";
 import type { Tree } from "../../../engine/scoring/forest.js";
 import { discard } from "../../../engine/values/buffers.js";
@@ -65,7 +65,9 @@ export function requestsOf({ open }: Growth, bins: Bins): Request[] {
   return open.slice(-batchSize(bins)).map(({ tree, node }) => ({ tree, node }));
 }
 
-/** Takes the histograms that `requestsOf` asked for, and splits their nodes and those nodes' siblings. It frees `sums`. */
+/**
+ * Takes the histograms that `requestsOf` asked for, and splits their nodes and those nodes' siblings. It frees `sums`.
+ */
 export function grow({ trees, open }: Growth, sums: Float64Array, rules: GrowthRules): void {
   const { bins, scales } = rules;
   const limits: Limits = {

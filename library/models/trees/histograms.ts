@@ -1,5 +1,5 @@
-// The histograms that a partition sends for some nodes. All their sums are whole numbers below 2^53, so they come out the
-// same in any order of adding.
+// The histograms that a partition sends for some nodes. All their sums are whole numbers below 2^53, so they come out
+// the same in any order of adding.
 import { HistogramSums, type BinnedRows, type RowRange } from "../../../engine/kernels/binned-rows.js";
 import { discard } from "../../../engine/values/buffers.js";
 import { sum } from "../../../sdk/index.js";
@@ -15,8 +15,8 @@ const areFew = (entries: number, slots: number): boolean => 4 * entries < slots;
 const threadSums = new WeakMap<object, HistogramSums>();
 
 /**
- * Since the order of adding is of no matter, a thread's partitions add to one set of histograms, and the last of them sends
- * it for all. `requests` is any object that they share in this superstep alone.
+ * Since the order of adding is of no matter, a thread's partitions add to one set of histograms, and the last of them
+ * sends it for all. `requests` is any object that they share in this superstep alone.
  */
 export function histogramsOf(
   rows: BinnedRows,
@@ -49,7 +49,10 @@ export function sumsOf(histograms: Histograms): Float64Array {
     : addEntries(new Float64Array(2 * histograms.slots), histograms.entries);
 }
 
-/** It frees what it does not reuse: left to the garbage collector, histograms would bring on a full collection for each tree. */
+/**
+ * It frees what it does not reuse: left to the garbage collector, histograms would bring on a full collection for each
+ * tree.
+ */
 export function mergeHistograms(a: Histograms, b: Histograms): Histograms {
   if ("entries" in a && "sums" in b) return mergeHistograms(b, a);
   let merged: Histograms;

@@ -1,7 +1,7 @@
 // The loss that trees are fitted to, and the units that make all sums over rows exact.
 //
-// Derivatives are rounded to whole numbers, on a scale at which no sum reaches 2^53. Margins and leaves are multiples of
-// one power of two, so a tree that has been added to the margins can be taken off again without a trace.
+// Derivatives are rounded to whole numbers, on a scale at which no sum reaches 2^53. Margins and leaves are multiples
+// of one power of two, so a tree that has been added to the margins can be taken off again without a trace.
 import type { Objective, Scales } from "../../../engine/kernels/binned-rows.js";
 import type { Tree } from "../../../engine/scoring/forest.js";
 import { outputCount, type Saved } from "../../../engine/scoring/model-file.js";

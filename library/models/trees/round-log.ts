@@ -1,5 +1,5 @@
-// The finished rounds of a fit, as their encodings end to end. The engine copies a job's state in every superstep, and
-// this keeps that as cheap after a thousand rounds as after one.
+// The finished rounds of a fit, as their encodings end to end. The engine encodes a job's state for each commit, and
+// this makes that one copy of bytes, however many rounds there are.
 import { resized } from "../../../base/resized.js";
 import type { Tree } from "../../../engine/scoring/forest.js";
 import { decodeCopy } from "../../../engine/values/decode.js";

@@ -1,5 +1,5 @@
-// A partition's side of boosting. It keeps each row's margins and the rows of each node from one superstep to the next, so
-// a step need tell only what is new. All of that follows from the trees, which is what a recovery replays.
+// A partition's side of boosting. It keeps each row's margins and the rows of each node from one superstep to the next,
+// so a step need tell only what is new. All of that follows from the trees, which is what a recovery replays.
 import { isDeepStrictEqual } from "node:util";
 import type { BinnedRows, RowRange, Scales } from "../../../engine/kernels/binned-rows.js";
 import { kernelWalker } from "../../../engine/kernels/forest.js";

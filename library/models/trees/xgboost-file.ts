@@ -32,7 +32,10 @@ function boundsOf(lists: readonly { length: number }[]): number[] {
   return bounds;
 }
 
-/** XGBoost has no fills, and takes an absent LIBSVM entry for a blank. A blank goes the way of what would stand in for it. */
+/**
+ * XGBoost has no fills, and takes an absent LIBSVM entry for a blank. A blank goes the way of what would stand in for
+ * it.
+ */
 function blankGoesLeft({ column, value, levels, blankGoesRight }: Tree, node: number, inputs: Inputs): boolean {
   const categorical = inputs.categorical[column[node]! - inputs.numeric.length];
   if (categorical)
@@ -81,7 +84,10 @@ interface Layout {
   readonly width: number;
 }
 
-/** The names of each feature's levels, as UTF-8 end to end, and their order by those bytes, which XGBoost takes as signed. */
+/**
+ * The names of each feature's levels, as UTF-8 end to end, and their order by those bytes, which XGBoost takes as
+ * signed.
+ */
 function levelNames({ inputs, features }: SavedForest): object {
   const levelsOf = new Map(inputs.categorical.map(({ name, levels }) => [name, levels]));
   const lists =
@@ -112,8 +118,8 @@ export function formatXgboost(model: SavedForest): string | undefined {
   const names = inputs.sparse ? [] : features;
   const outputs = base.length;
   const classCount = String(outputs > 1 ? outputs : 0);
-  // XGBoost's base score is a 32-bit float, and its releases disagree on that of a classifier, which is therefore left at
-  // even odds. The first round has the rest of the base.
+  // XGBoost's base score is a 32-bit float, and its releases disagree on that of a classifier, which is therefore left
+  // at even odds. The first round has the rest of the base.
   const baseScore = classes ? 0 : Math.fround(base[0]!);
   const offsetOf = (tree: number): number => (tree < outputs ? base[tree]! - baseScore : 0);
   const learner = {

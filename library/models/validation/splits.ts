@@ -22,8 +22,8 @@ const goldenShare = (Math.sqrt(5) - 1) / 2;
 const runRows = 64;
 
 /**
- * Steps of the golden ratio spread each run of rows evenly over the keys, so that a split takes its share of every class
- * from a file that is sorted by class. Each run starts at random.
+ * Steps of the golden ratio spread each run of rows evenly over the keys, so that a split takes its share of every
+ * class from a file that is sorted by class. Each run starts at random.
  */
 function rowKey(row: number, salt: number): number {
   return (chanceOf(Math.floor(row / runRows), salt) + (row % runRows) * goldenShare) % 1;
@@ -59,8 +59,8 @@ export const rowsWith = (marks: Uint8Array, mark: number): Uint32Array =>
   new Uint32Array(marks.length).map((_, row) => row).filter((row) => marks[row] === mark);
 
 /**
- * Cuts sorted keys as near to each of the ascending `shares` as their ties allow, and leaves no part empty. Undefined if
- * the keys are too few.
+ * Cuts sorted keys as near to each of the ascending `shares` as their ties allow, and leaves no part empty. Undefined
+ * if the keys are too few.
  */
 function cutsAt(sorted: Float64Array, shares: readonly number[]): number[] | undefined {
   const starts = [...sorted.keys()].filter((at) => at > 0 && sorted[at] !== sorted[at - 1]);
@@ -75,9 +75,9 @@ function cutsAt(sorted: Float64Array, shares: readonly number[]): number[] | und
 }
 
 /**
- * The splits for a share of the rows, or for folds. `sample` has the keys of all rows, or of a fair sample. With `time`,
- * each fold learns from what came before it, so there is one more part than there are folds. It is empty if the input is
- * too small for the share.
+ * The splits for a share of the rows, or for folds. `sample` has the keys of all rows, or of a fair sample. With
+ * `time`, each fold learns from what came before it, so there is one more part than there are folds. It is empty if the
+ * input is too small for the share.
  */
 export function splitsOf(
   sample: Float64Array,
