@@ -30,12 +30,10 @@ export const fastScorerOf = (model: SavedModel): Scorer => scorerOf(model, kerne
  */
 const compiledCopier: NumberCopier = (columns, values) => {
   const copies = columns.map(
-    (_, at) => `value = row[columns[${at}]]; values[${at}] = Number.isFinite(value) ? value : NaN;`,
+    (_, at) => `value = row[columns[${at}]]; values[${at}] = typeof value === "number" ? value : NaN;`,
   );
-  const make = compileFunction(`return (row) => { let value; ${copies.join(" ")} };`, [
-    "columns",
-    "values",
-  ]) as NumberCopier;
+  const source = `return (row) => { let value; ${copies.join(" ")} };`;
+  const make = compileFunction(source, ["columns", "values"]) as NumberCopier;
   return make(columns, values);
 };
 

@@ -70,14 +70,14 @@ function cellReader({ missingValues, optional = [] }: Inputs): (row: Row, column
 
 /**
  * Returns a function that writes a row's value in each of `columns` to its place in `values`, or NaN where that is no
- * finite number. It is the fast path, and the cells that it leaves as NaN get a closer look.
+ * number. It is the fast path, and the cells that it does not leave finite get a closer look.
  */
 export type NumberCopier = (columns: readonly string[], values: Float64Array) => (row: Row) => void;
 
 export const plainCopier: NumberCopier = (columns, values) => (row) => {
   for (let at = 0; at < columns.length; at++) {
     const value = row[columns[at]!];
-    values[at] = Number.isFinite(value) ? (value as number) : NaN;
+    values[at] = typeof value === "number" ? value : NaN;
   }
 };
 
@@ -108,7 +108,7 @@ export function rowReader(
   return (row) => {
     copyNumbers(row);
     let count = 0;
-    for (; count < numeric.length; count++) if (Number.isNaN(values[count])) values[count] = readNumber(row, count);
+    for (; count < numeric.length; count++) if (!Number.isFinite(values[count])) values[count] = readNumber(row, count);
     for (const { name, fill, first, find } of lookups) {
       const cell = cellOf(row, name);
       const text = cell === undefined ? fill : textOf(cell, name);

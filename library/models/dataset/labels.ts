@@ -108,7 +108,10 @@ export function classFinder(classes: readonly Label[]): (label: Key) => number {
 /** Each row's class. A blank gets -1. */
 export function classCodes(label: Float64Array | TextColumn, classes: readonly Label[]): Float64Array {
   const find = classFinder(classes);
-  if (!isText(label)) return label.map(find);
+  if (!isText(label)) {
+    const classOfNumber = new Map(Array.from(new Set(label), (value) => [value, find(value)]));
+    return label.map((value) => classOfNumber.get(value)!);
+  }
   const classOfCode = label.values.map((text) => (text === "" ? -1 : find(text)));
   const codes = new Float64Array(label.codes.length);
   for (let row = 0; row < codes.length; row++) codes[row] = classOfCode[label.codes[row]!]!;
