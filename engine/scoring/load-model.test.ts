@@ -47,6 +47,13 @@ test("takes booleans and dates as the numbers that training saw", async () => {
   expect(() => predict({ age: "01/02/1970", plan: "paid" })).toThrow("not a finite number");
 });
 
+test("refuses a million digits that end in a letter, as a number and as a level", async () => {
+  const { predict } = await loadModel(saved);
+  const text = `${"1".repeat(1_000_000)}x`;
+  expect(() => predict({ age: text, plan: "paid" })).toThrow("not a finite number");
+  expect(() => predict({ age: 1, plan: text })).toThrow("did not meet in training");
+});
+
 test.each([
   [{ plan: "free" }, 'no value for "age"'],
   [{ age: null, plan: "free" }, 'no value for "age"'],

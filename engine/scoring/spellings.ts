@@ -2,11 +2,7 @@
 import { LockstepError } from "../../base/errors.js";
 import { quote } from "../../base/wording.js";
 import { readDate, type DateOrder } from "../../io/types/dates.js";
-import { numberLikeKind, numberLikeValue } from "../../io/types/scalars.js";
-
-const decimalPattern = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
-
-export const isDecimal = (text: string): boolean => decimalPattern.test(text);
+import { isDecimal, numberLikeKind, numberLikeValue } from "../../io/types/scalars.js";
 
 /** A date whose own spelling implies an order keeps that, unless its year comes first. */
 function dateIn(text: string, order: DateOrder): number | undefined {

@@ -58,3 +58,6 @@ export function scalarText(value: unknown): string | undefined {
   if (value instanceof Date || value instanceof Decimal) return value.toJSON();
   return value instanceof Uint8Array ? bytesText(value) : undefined;
 }
+
+/** Only one part of the pattern can match each digit. Otherwise a long run of them would take quadratic time. */
+export const isDecimal = (text: string): boolean => /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(text);

@@ -151,7 +151,7 @@ export const inputOptionRules: Record<InputOptionName, OptionRule> = {
     fallback: "auto",
     takes: "error, skip or fill=NUMBER",
     normalize: (given) =>
-      /^(auto|error|skip|fill=(NaN|-?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?))$/.test(given) ? given : undefined,
+      /^(auto|error|skip|fill=(NaN|-?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,2})?))$/.test(given) ? given : undefined,
   },
   missingValues: {
     flag: "--missing-values",

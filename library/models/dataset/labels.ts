@@ -2,8 +2,8 @@
 // depends on how the input was divided.
 import { quote } from "../../../base/wording.js";
 import type { Label } from "../../../engine/scoring/inputs.js";
-import { isDecimal, levelFinder } from "../../../engine/scoring/spellings.js";
-import { numberLikeKind, numberLikeValue } from "../../../io/types/scalars.js";
+import { levelFinder } from "../../../engine/scoring/spellings.js";
+import { isDecimal, numberLikeKind, numberLikeValue } from "../../../io/types/scalars.js";
 import type { TextColumn } from "../../../sdk/index.js";
 import { addExactly, mergeSums, valueOf, type ExactSum } from "../metric/exact-sum.js";
 import { isText } from "./blanks.js";
