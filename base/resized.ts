@@ -1,5 +1,5 @@
 /** An array of `capacity` elements that starts with the first `used` of `array`. */
-export function resized<T extends Float64Array | Uint32Array | Uint8Array>(
+export function resized<T extends Float64Array | Float32Array | Uint32Array | Uint8Array>(
   array: T,
   used: number,
   capacity: number,

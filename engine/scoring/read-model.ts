@@ -22,7 +22,13 @@ export async function readModel(path: string): Promise<SavedModel> {
   return checkModel(json, path);
 }
 
-export const fastScorerOf = (model: SavedModel): Scorer => scorerOf(model, kernelWalker);
+const scorers = new WeakMap<SavedModel, Scorer>();
+
+/** A thread's partitions share a model, and so one copy of its trees in the kernels' memory. */
+export function fastScorerOf(model: SavedModel): Scorer {
+  if (!scorers.has(model)) scorers.set(model, scorerOf(model, kernelWalker));
+  return scorers.get(model)!;
+}
 
 /**
  * `plainCopier` with its loop written out. V8 reads a property ten times faster where the code meets only that one. The

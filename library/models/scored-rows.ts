@@ -4,7 +4,7 @@ import { counted, quote, someOf } from "../../base/wording.js";
 import { columnNames, type Inputs } from "../../engine/scoring/inputs.js";
 import type { SavedModel } from "../../engine/scoring/model-file.js";
 import { fastScorerOf } from "../../engine/scoring/read-model.js";
-import type { Prediction, Scorer } from "../../engine/scoring/scorer.js";
+import type { Prediction } from "../../engine/scoring/scorer.js";
 import { levelFinder, unseenLevelError, type UnseenLevels } from "../../engine/scoring/spellings.js";
 import type { OpenPartition } from "../../io/input/open-partition.js";
 import { fillOf } from "../../io/input/records/options.js";
@@ -138,8 +138,6 @@ async function readColumns(
   ];
 }
 
-const scorers = new WeakMap<SavedModel, Scorer>();
-
 export async function readScoredRows(
   partition: OpenPartition,
   model: SavedModel,
@@ -163,8 +161,7 @@ export async function readScoredRows(
     if (level && request.unseenLevels === "error") throw unseenLevelError(level.column, level.text);
     unseen++;
   });
-  if (!scorers.has(model)) scorers.set(model, fastScorerOf(model));
-  const score = scorers.get(model)!;
+  const score = fastScorerOf(model);
   const entriesOf = entriesReader(features, inputs);
   const skippedCount = skipped.reduce((count, mark) => count + mark, 0);
   const oddities = {

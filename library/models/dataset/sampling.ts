@@ -1,5 +1,6 @@
 // Samples of rows that no division of the input can change: whether a row is in one follows from the job's seed and the
 // row's number in the whole input.
+import { resized } from "../../../base/resized.js";
 import { scramble } from "../../../engine/runtime/random.js";
 import type { Numbers } from "./blanks.js";
 
@@ -37,8 +38,7 @@ export function joined<Values extends Float64Array | Float32Array | Uint32Array 
   a: Values,
   b: Values,
 ): Values {
-  const both = new (a.constructor as new (length: number) => Values)(a.length + b.length);
-  both.set(a);
+  const both = resized(a, a.length, a.length + b.length);
   both.set(b, a.length);
   return both;
 }

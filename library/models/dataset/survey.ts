@@ -76,12 +76,7 @@ function sparseMoments({ indices, values }: SparseTable): Moments<number> {
   return moments;
 }
 
-export function surveyOf(
-  raw: RawRows,
-  columns: Columns,
-
-  needs: { label: boolean; spread: boolean },
-): Survey {
+export function surveyOf(raw: RawRows, columns: Columns, needs: { label: boolean; spread: boolean }): Survey {
   const { rows, rowsWithoutLabel, weights, label, sparse } = raw;
   const weight: ExactSum = weights ? [] : [rows];
   for (const each of weights ?? []) addExactly(weight, each);

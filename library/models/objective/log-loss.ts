@@ -7,6 +7,7 @@ import type { Problem } from "../dataset/problem.js";
 import type { Sample } from "../optimizer/lbfgs.js";
 import { addScaled, dot, toRows } from "../optimizer/vectors.js";
 import type { FitRows } from "../training/learner.js";
+import { priorOutputs } from "./prior.js";
 
 export interface Data {
   /** Numeric columns are stored less their means, so a large offset costs no precision. */
@@ -111,11 +112,10 @@ export function pointOf(
 
 /** The best model that ignores the features. `weights` are those of the classes. Its gradient is not known. */
 export function priorOf(objective: Objective, weights: readonly number[]): Quality {
-  const { units, outputs, interceptUnit } = objective;
+  const { units, interceptUnit } = objective;
   const weight = weights.reduce((sum, each) => sum + each);
   const logs = weights.map((each) => Math.log(interceptUnit === 0 ? 1 / weights.length : each / weight));
-  const meanLog = logs.reduce((sum, log) => sum + log) / logs.length;
-  const intercepts = outputs === 1 ? [logs[1]! - logs[0]!] : logs.map((log) => log - meanLog);
+  const intercepts = priorOutputs(logs);
   const zeros = intercepts.map(() => new Float64Array(units.length));
   const loss = logs.reduce((sum, log, index) => sum - (log * weights[index]!) / weight, 0);
   const accuracy = (interceptUnit === 0 ? weights[0]! : Math.max(...weights)) / weight;

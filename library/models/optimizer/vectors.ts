@@ -38,3 +38,10 @@ export function firstNotBelow(ascending: ArrayLike<number>, value: number): numb
   }
   return low;
 }
+
+/** Where ranges of these lengths start when they lie end to end, and where the last one ends. */
+export function boundsOf(lengths: readonly number[]): number[] {
+  const bounds = [0];
+  for (const length of lengths) bounds.push(bounds.at(-1)! + length);
+  return bounds;
+}

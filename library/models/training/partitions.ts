@@ -57,12 +57,7 @@ export class TrainingPartition {
     const isSupervised = learner.supervision !== undefined;
     const columns = chooseColumns(await partition.describe(), ctx.params, isSupervised, earlier);
     const raw = await readRawRows(partition, columns, { task: taskOf(learner, ctx.params, earlier), earlier }, ctx);
-    const survey = surveyOf(
-      raw,
-      columns,
-
-      { label: isSupervised, spread: !learner.growsTrees },
-    );
+    const survey = surveyOf(raw, columns, { label: isSupervised, spread: !learner.growsTrees });
     return new TrainingPartition(learner, partition.index, learner.growsTrees ? asFloats(raw) : raw, survey);
   }
 

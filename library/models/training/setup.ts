@@ -4,6 +4,7 @@ import { checkHasRows, problemOf, rowsIn } from "../dataset/problem.js";
 import { medianOf, sampleSize } from "../dataset/sampling.js";
 import type { Survey } from "../dataset/survey.js";
 import { meanOf } from "../metric/scores.js";
+import { boundsOf } from "../optimizer/vectors.js";
 import type { Plan } from "../validation/plan.js";
 import { keysOf, splitsOf, type Split } from "../validation/splits.js";
 import { taskOf } from "./earlier-model.js";
@@ -19,9 +20,7 @@ export interface Surveyed {
 
 export function surveyed(survey: Survey, salt: number, earlier: SavedModel | undefined): Surveyed {
   checkHasRows(survey);
-  const firstRows = [0];
-  for (const count of survey.rowCounts) firstRows.push(firstRows.at(-1)! + count);
-  return { survey, numbering: { salt, firstRows }, earlier };
+  return { survey, numbering: { salt, firstRows: boundsOf(survey.rowCounts) }, earlier };
 }
 
 const holdsOut = ({ share, folds }: Plan): boolean => share > 0 || folds !== undefined;

@@ -7,6 +7,7 @@ import type { Tree } from "../../../engine/scoring/forest.js";
 import { outputCount, type Saved } from "../../../engine/scoring/model-file.js";
 import { refuse } from "../dataset/columns.js";
 import type { Problem } from "../dataset/problem.js";
+import { priorOutputs } from "../objective/prior.js";
 
 export interface Loss {
   readonly objective: Objective;
@@ -38,10 +39,7 @@ const unitsInBound = 2 ** 36;
 const floorToPowerOfTwo = (value: number): number => 2 ** Math.floor(Math.log2(value));
 
 function firstMargins({ target }: Problem): number[] {
-  if (!target!.classes) return [target!.mean];
-  const logs = target!.weights.map(Math.log);
-  const meanLog = logs.reduce((sum, log) => sum + log) / logs.length;
-  return logs.length === 2 ? [logs[1]! - logs[0]!] : logs.map((log) => log - meanLog);
+  return target!.classes ? priorOutputs(target!.weights.map(Math.log)) : [target!.mean];
 }
 
 /** Past this, a leaf or a gain could overflow a 32-bit float, or vanish in one. */

@@ -1,6 +1,7 @@
 // Writes a forest in the JSON format of XGBoost's models, for SHAP, ONNX and the servers that read it.
 import type { Tree } from "../../../engine/scoring/forest.js";
 import { columnNames, type Inputs } from "../../../engine/scoring/inputs.js";
+import { boundsOf } from "../optimizer/vectors.js";
 import type { SavedForest } from "./saved-forest.js";
 
 export const xgboostFileName = "xgboost.json";
@@ -25,12 +26,7 @@ function jsonOf(value: unknown): string {
     .join()}}`;
 }
 
-/** Where each of some lists starts when they lie end to end, and where the last one ends. */
-function boundsOf(lists: readonly { length: number }[]): number[] {
-  const bounds = [0];
-  for (const { length } of lists) bounds.push(bounds.at(-1)! + length);
-  return bounds;
-}
+const boundsOfLists = (lists: readonly { length: number }[]): number[] => boundsOf(lists.map(({ length }) => length));
 
 /**
  * XGBoost has no fills, and takes an absent LIBSVM entry for a blank. A blank goes the way of what would stand in for
@@ -61,7 +57,7 @@ function xgboostTree(tree: Tree, id: number, offset: number, { inputs, places, w
     base_weights: asFloats(means),
     categories: lists.flat(),
     categories_nodes: withLevels,
-    categories_segments: boundsOf(lists).slice(0, -1),
+    categories_segments: boundsOfLists(lists).slice(0, -1),
     categories_sizes: lists.map(({ length }) => length),
     default_left: nodes.map((node) => Number(left[node]! > 0 && blankGoesLeft(tree, node, inputs))),
     id,
@@ -97,10 +93,10 @@ function levelNames({ inputs, features }: SavedForest): object {
   const signed = (bytes: Uint8Array): Uint8Array => bytes.map((byte) => byte ^ 0x80);
   return {
     enc: lists.map((names) => ({
-      offsets: names.length > 0 ? boundsOf(names) : [],
+      offsets: names.length > 0 ? boundsOfLists(names) : [],
       values: Array.from(Int8Array.from(Buffer.concat(names))),
     })),
-    feature_segments: lists.length > 0 ? boundsOf(lists) : [],
+    feature_segments: lists.length > 0 ? boundsOfLists(lists) : [],
     sorted_idx: lists.flatMap((names) =>
       [...names.keys()].sort((a, b) => Buffer.compare(signed(names[a]!), signed(names[b]!))),
     ),
