@@ -5,12 +5,14 @@ const MiB = 1024 * KiB;
 export const limits = {
   bundleBytes: 128 * MiB,
   uploadBytes: 64 * 1024 * MiB,
+  /** The files of one `--table`. */
+  tableBytes: 256 * MiB,
   paramsBytes: 1 * MiB,
   paramsDepth: 64,
   partitions: 16_384,
   containers: 4_096,
   threads: 256,
-  /** Entries in each of a job's lists: inputs, side files, variables, secrets and external packages. */
+  /** Entries in each of a job's lists: inputs, side files, tables, variables, secrets and external packages. */
   listEntries: 4_096,
   nameLength: 256,
   labels: 32,

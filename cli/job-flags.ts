@@ -14,6 +14,8 @@ function flag<Value>(flags: string, description: string, parse?: (text: string, 
 const groups = (): Record<string, { [Key in keyof JobOptions]: Option }> => ({
   "Data:": {
     inputs: flag("--input <path>", "a file, folder or glob (repeatable)", list),
+    partitionBy: flag("--partition-by <column>", "give all rows with one value in this column to one partition"),
+    tables: flag("--table <name=path>", "a small second input, for ctx.table (repeatable)", pairs(String)),
     files: flag("--file <name=path>", "a side file, for ctx.file (repeatable)", pairs(String)),
     output: flag("--output <dir>", "the folder for what the job writes and saves"),
     overwrite: flag("--overwrite", "replace what is in --output, once the new files are whole"),

@@ -159,6 +159,8 @@ const inapplicable = {
   inputs: ["--input", inFile("files")],
   inputOptions: ["The options for reading input"],
   files: ["--file", inFile("files")],
+  tables: ["--table", inFile("files")],
+  partitionBy: ["--partition-by"],
   outputFormat: ["--output-format"],
   containers: ["--containers", inFile("instances")],
   minContainers: ["--min-containers", inFile("instances")],

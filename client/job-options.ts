@@ -39,6 +39,10 @@ export interface JobOptions extends ResumeOptions {
   /** Files, folders or globs, as paths or `s3://` URLs. Those that the cluster cannot see are uploaded, as side files are. */
   inputs?: readonly string[];
   inputOptions?: InputOptions;
+  /** A column. All rows with one value in it go to one partition, in input order. For `iterative` and `peers` jobs. */
+  partitionBy?: string;
+  /** Small inputs that any function can read whole with `ctx.table`, by name. Each is a file, a folder or a glob. */
+  tables?: Record<string, string>;
   /** Side files, by name. */
   files?: Record<string, string>;
   /** If the cluster cannot write there, `wait` fetches the files. */
@@ -116,7 +120,7 @@ export const resumeOptionNames = [...resumableFields, "env", "requestId", "trace
 export const jobOptionNames: readonly (keyof JobOptions)[] = [
   ...(["name", "labels", "params", "inputs", "inputOptions", "files", "output", "overwrite", "outputFormat"] as const),
   ...(["minContainers", "partitions", "seed", "priority", "podTemplate", "secrets", "externals"] as const),
-  ...(["chaos", "quorum", "graceMs"] as const),
+  ...(["partitionBy", "tables", "chaos", "quorum", "graceMs"] as const),
   ...resumeOptionNames,
 ];
 
@@ -150,6 +154,7 @@ function toSpecParams(params: Record<string, unknown>): SpecParams {
 /** Builds all of a spec but the job's code. */
 export function toSpec(options: JobOptions): JobSpecInit & SpecParams {
   const { name, overwrite, outputFormat, minContainers, partitions, seed, priority, chaos, quorum, graceMs } = options;
+  if (options.partitionBy === "") throw new LockstepError("invalid", "--partition-by needs the name of a column.");
   return {
     ...(toResumeRequest(options) as JobSpecInit),
     ...{ name, overwrite, outputFormat, minContainers, partitions, seed, priority, chaos, quorum, graceMs },
@@ -159,6 +164,8 @@ export function toSpec(options: JobOptions): JobSpecInit & SpecParams {
     labels: toNamedText(options.labels),
     inputs: options.inputs?.map(toLocation),
     inputOptions: toNamedText(options.inputOptions),
+    partitionBy: options.partitionBy,
+    tables: toNamedText(options.tables, toLocation),
     files: toNamedText(options.files, toLocation),
     output: options.output === undefined ? "" : toLocation(options.output),
     secrets: [...new Set(options.secrets)],

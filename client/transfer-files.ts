@@ -7,7 +7,7 @@ import { buffer } from "node:stream/consumers";
 import { LockstepError } from "../base/errors.js";
 import { limits } from "../base/limits.js";
 import { formatSize } from "../base/quantities.js";
-import { uploadUrl } from "../cluster/submission.js";
+import { checkTableSize, tablesOf, uploadUrl } from "../cluster/submission.js";
 import { modelFileAt, modelSideFile } from "../engine/scoring/model-location.js";
 import { pinFile, pinInputs } from "../io/input/files/pin.js";
 import { chunksOf, lookUp, type PinnedFile } from "../io/input/files/pinned-file.js";
@@ -16,7 +16,7 @@ import { checkOutputExcludes, checkOutsideInputs } from "../io/output/overlap.js
 import { checkEmpty, publishOutput, stageCopy, withdrawOutput } from "../io/output/publish.js";
 import { isS3Url } from "../io/storage/location.js";
 import { openOutput } from "../io/storage/open-storage.js";
-import type { JobSpecInit, PathInfo } from "../proto/generated/index.js";
+import type { JobSpecInit, NamedText, PathInfo } from "../proto/generated/index.js";
 import type { JobOutput } from "./status.js";
 
 /** The calls to the cluster that an upload needs. */
@@ -71,13 +71,15 @@ async function uploadFile(file: PinnedFile, uploader: Uploader): Promise<string>
 /** Returns the spec with uploads in place of the files that the cluster cannot see, and `keepOutput` if needed. */
 export async function uploadLocalFiles(spec: JobSpecInit, uploader: Uploader): Promise<JobSpecInit> {
   const { inputs: given = [], output, overwrite } = spec;
+  const tablePaths = tablesOf({ tables: (spec.tables ?? []) as NamedText[] });
+  const searched = [given, ...tablePaths.values()].flat();
   const named = [];
   for (const { name, value } of spec.files ?? []) {
     const isLocalModel = spec.builtin && name === modelSideFile && !isS3Url(value!);
     named.push({ name, value: isLocalModel ? await modelFileAt(value!) : value });
   }
   const unshared = new Map<string, PinnedFile[] | undefined>();
-  for (const path of [...given, ...named.map(({ value }) => value!)]) {
+  for (const path of new Set([...searched, ...named.map(({ value }) => value!)])) {
     unshared.set(path, await unsharedFiles(path, uploader));
   }
   const local = new Map([...unshared.values()].flatMap((files = []) => files.map((file) => [file.path, file])));
@@ -87,27 +89,42 @@ export async function uploadLocalFiles(spec: JobSpecInit, uploader: Uploader): P
       `The cluster cannot see ${local.size} of the job's files, and at most ${limits.listEntries} are uploaded.`,
     );
   }
+  for (const [name, paths] of tablePaths)
+    checkTableSize(
+      name,
+      paths.flatMap((path) => unshared.get(path) ?? []),
+    );
   const keepOutput = Boolean(output && (await isUnsharedFolder(output, uploader)));
   if (output) {
     // The cluster can check only the paths that it sees.
     await checkOutputExcludes(output, "the input", [...local.keys()]);
-    const unseen = given.filter((input) => !isS3Url(input) && (keepOutput || unshared.get(input)));
+    const unseen = searched.filter((input) => !isS3Url(input) && (keepOutput || unshared.get(input)));
     await checkOutsideInputs(output, unseen);
     if (keepOutput && !overwrite) await checkEmpty(openOutput(output), output);
   }
 
-  // Which folders give columns depends on all the inputs together.
-  for (const file of await pinInputs(given.filter((input) => unshared.get(input)))) local.set(file.path, file);
-  const inputs = [];
-  // A file that two inputs name is read once, as on the cluster.
-  for (const path of new Set(given.flatMap((input) => unshared.get(input)?.map(({ path }) => path) ?? input))) {
-    inputs.push(local.has(path) ? await uploadFile(local.get(path)!, uploader) : path);
+  /** The paths of the input, or of one table, as the cluster can read them. */
+  async function uploadDataSet(paths: readonly string[]): Promise<string[]> {
+    // Which folders give columns depends on all the paths together.
+    const pinned = await pinInputs(paths.filter((path) => unshared.get(path)));
+    const byPath = new Map(pinned.map((file) => [file.path, file]));
+    const sent = [];
+    // A file that two paths name is read once, as on the cluster.
+    for (const path of new Set(paths.flatMap((each) => unshared.get(each)?.map((file) => file.path) ?? each))) {
+      sent.push(byPath.has(path) ? await uploadFile(byPath.get(path)!, uploader) : path);
+    }
+    return sent;
+  }
+  const inputs = await uploadDataSet(given);
+  const tables = [];
+  for (const [name, paths] of tablePaths) {
+    for (const value of await uploadDataSet(paths)) tables.push({ name, value });
   }
   const files = [];
   for (const { name, value } of named) {
     files.push({ name, value: unshared.get(value!) ? await uploadFile(await pinFile(value!), uploader) : value });
   }
-  return { ...spec, inputs, files, ...(keepOutput && { keepOutput, output: "", overwrite: false }) };
+  return { ...spec, inputs, tables, files, ...(keepOutput && { keepOutput, output: "", overwrite: false }) };
 }
 
 export interface Destination {

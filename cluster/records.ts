@@ -43,6 +43,11 @@ function codec<Init, Message extends { formatVersion: number }>(name: string): R
 /** A submission that was accepted, and so has its spec. */
 export type Submission = Proto.Submission & { spec: Proto.JobSpec };
 
+/** All the files that a job reads, in the order by which `Reading.file` counts them. */
+export function pinnedFilesOf(submission: Pick<Submission, "inputs" | "files" | "tables">): Proto.PinnedFile[] {
+  return [...submission.inputs, ...submission.files, ...submission.tables.flatMap(({ files }) => files)];
+}
+
 export type KeptProfile = Proto.Profile & { phases: Proto.Phases; trace: Proto.TraceState };
 
 export const records = {

@@ -1,6 +1,11 @@
-// The names that a client and the resource-manager agree on in a submission: request ids, and URLs for uploaded files.
+// What a client and the resource-manager agree on in a submission: request ids, the paths that a job reads, and URLs for
+// uploaded files.
 import { randomUUID } from "node:crypto";
+import { LockstepError } from "../base/errors.js";
+import { limits } from "../base/limits.js";
+import { formatSize } from "../base/quantities.js";
 import type { PinnedFile } from "../io/input/files/pinned-file.js";
+import type { JobSpec } from "../proto/generated/index.js";
 
 const singleUsePrefix = "single-use-";
 
@@ -8,6 +13,27 @@ const singleUsePrefix = "single-use-";
 export const singleUseRequestId = (): string => singleUsePrefix + randomUUID();
 
 export const isSingleUse = (requestId: string): boolean => requestId.startsWith(singleUsePrefix);
+
+/** Every path that a job reads: its inputs, then its side files, then its tables. */
+export function pathsOf({ inputs, files, tables }: Pick<JobSpec, "inputs" | "files" | "tables">): string[] {
+  return [...inputs, ...[...files, ...tables].map(({ value }) => value)];
+}
+
+/** The paths of each table, by its name. */
+export function tablesOf({ tables }: Pick<JobSpec, "tables">): Map<string, string[]> {
+  const paths = new Map(tables.map(({ name }): [string, string[]] => [name, []]));
+  for (const { name, value } of tables) paths.get(name)!.push(value);
+  return paths;
+}
+
+export function checkTableSize(name: string, files: readonly PinnedFile[]): void {
+  const sizeBytes = files.reduce((sum, file) => sum + file.sizeBytes, 0);
+  if (sizeBytes <= limits.tableBytes) return;
+  throw new LockstepError(
+    "too-large",
+    `The table ${name} has ${formatSize(sizeBytes)} of files, and a table may have at most ${formatSize(limits.tableBytes)}, since it is read whole. Give large data as --input.`,
+  );
+}
 
 /**
  * After the upload's id comes the file's name, which tells its format and appears in messages. Before the name may

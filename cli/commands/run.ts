@@ -145,7 +145,8 @@ async function startPrivateCluster(
 /** What the same command would read again. A job file with `files: [.]` sends its whole folder. */
 function inputsOf(job: string, spec: JobSpecInit): string[] {
   const sendsFolder = spec.commands?.groups?.some(({ files }) => files?.some(({ name }) => name === "."));
-  return sendsFolder ? [dirname(resolve(job))] : (spec.inputs ?? []);
+  if (sendsFolder) return [dirname(resolve(job))];
+  return [...(spec.inputs ?? []), ...(spec.tables ?? []).map(({ value }) => value!)];
 }
 
 export async function run(job: string, flags: RunFlags): Promise<void> {

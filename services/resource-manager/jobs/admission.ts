@@ -1,223 +1,64 @@
-// Decides whether a job can run, so that a mistake is refused before anything starts. A spec may come from any client.
-// `checkSpec` looks at the spec alone, and `admit` then at the files and the output folder that it names.
+// Checks a job against the files and the output folder that it names, so that a mistake is refused before anything starts.
 import { hasCode, LockstepError } from "../../../base/errors.js";
-import { limits } from "../../../base/limits.js";
-import { formatSize } from "../../../base/quantities.js";
-import { quote } from "../../../base/wording.js";
-import { checkCommands } from "../../../cluster/command-groups.js";
-import {
-  isLocale,
-  isTimeZone,
-  localeCategories,
-  reservedVariablePattern,
-  variablePattern,
-  whyTooLargeToStart,
-} from "../../../cluster/job-environment.js";
-import { entriesOf, type Submission } from "../../../cluster/records.js";
+import { entriesOf, pinnedFilesOf, type Submission } from "../../../cluster/records.js";
 import { isKept, keys } from "../../../cluster/storage-layout.js";
-import { parseUploadUrl, type Upload } from "../../../cluster/submission.js";
+import { checkTableSize, parseUploadUrl, pathsOf, tablesOf, type Upload } from "../../../cluster/submission.js";
 import { modelFileAt, modelSideFile } from "../../../engine/scoring/model-location.js";
 import { checkParams } from "../../../engine/runtime/params.js";
 import { checkUnchanged, pinFile, pinInputs } from "../../../io/input/files/pin.js";
 import type { PinnedFile } from "../../../io/input/files/pinned-file.js";
 import { defaultPartitionCount } from "../../../io/input/files/split.js";
 import { checkInputOptions } from "../../../io/input/records/options.js";
-import { outputFormats, stagingFolder } from "../../../io/output/listing.js";
+import { stagingFolder } from "../../../io/output/listing.js";
 import { checkEmpty } from "../../../io/output/publish.js";
-import { checkLocation, joinLocation } from "../../../io/storage/location.js";
+import { joinLocation } from "../../../io/storage/location.js";
 import { loadBuiltin } from "../../../library/registry.js";
-import type { CommandGroups, JobSpec, NamedText } from "../../../proto/generated/index.js";
+import type { CommandGroups, JobSpec } from "../../../proto/generated/index.js";
 import type { ReplicaContext } from "../context.js";
 
-const uploadIdPattern = /^[0-9a-f]{64}$/;
-const packagePattern = /^(@[a-z0-9~-][\w.~-]*\/)?[A-Za-z0-9~-][\w.~-]*$/;
-/** Below this, Node itself does not fit. */
-const minMemoryBytes = 128 * 2 ** 20;
-const defaultStopGraceMs = 5_000;
-
-function need(isMet: boolean, message: string): asserts isMet {
-  if (!isMet) throw new LockstepError("invalid", message);
-}
-
-function atMost(count: number, limit: number, what: string): void {
-  if (count > limit)
-    throw new LockstepError("too-large", `A job may have at most ${limit} ${what}, and this one has ${count}.`);
-}
-
-function checkNames(entries: readonly (string | NamedText)[], what: string, pattern: RegExp): void {
-  atMost(entries.length, limits.listEntries, `${what}s`);
-  const seen = new Set<string>();
-  for (const name of entries.map((entry) => (typeof entry === "string" ? entry : entry.name))) {
-    const isValid = name.length <= limits.nameLength && pattern.test(name);
-    need(isValid, `${JSON.stringify(name)} is not a valid name for a ${what}.`);
-    need(!seen.has(name), `The ${what} ${name} is given twice.`);
-    seen.add(name);
-  }
-}
-
-/** How deep a JSON value nests, counted no further than `left` levels. */
-function depthOf(value: unknown, left: number): number {
-  if (typeof value !== "object" || value === null || left === 0) return 0;
-  return 1 + Object.values(value).reduce((deepest: number, child) => Math.max(deepest, depthOf(child, left - 1)), 0);
-}
-
-function checkParamsJson({ paramsJson: json, paramTexts }: JobSpec): void {
-  atMost(Buffer.byteLength(json), limits.paramsBytes, "bytes of parameters");
-  let params: unknown;
-  try {
-    params = JSON.parse(json);
-  } catch (error) {
-    throw new LockstepError("invalid", `The parameters are not JSON: ${(error as Error).message}.`);
-  }
-  need(
-    typeof params === "object" && params !== null && !Array.isArray(params),
-    "The parameters must be a JSON object.",
-  );
-  if (depthOf(params, limits.paramsDepth + 1) > limits.paramsDepth) {
-    throw new LockstepError("too-large", `The parameters may nest at most ${limits.paramsDepth} levels deep.`);
-  }
-  atMost(paramTexts.length, limits.listEntries, "parameters from a command line");
-  const names = new Set(Object.keys(params));
-  for (const { name } of paramTexts) {
-    need(names.delete(name), `param_texts names ${JSON.stringify(name)} twice, or params_json lacks it.`);
-  }
-}
-
-function checkSize({ partitions, containers, minContainers, threads, memoryBytes }: JobSpec): void {
-  atMost(partitions, limits.partitions, "partitions");
-  atMost(Math.max(containers, minContainers), limits.containers, "containers");
-  atMost(threads, limits.threads, "threads in a container");
-  need(containers === 0 || minContainers <= containers, "--min-containers is more than --containers.");
-  need(memoryBytes === 0 || memoryBytes >= minMemoryBytes, `--memory must be at least ${formatSize(minMemoryBytes)}.`);
-}
-
-function checkPaths({ inputs, files, output, overwrite, keepOutput, outputFormat }: JobSpec): void {
-  atMost(inputs.length, limits.listEntries, "inputs");
-  checkNames(files, "side file", /^[\w.-]+$/);
-  const read = [...inputs, ...files.map(({ value }) => value)].filter((path) => !parseUploadUrl(path));
-  for (const path of [...read, ...(output ? [output] : [])]) checkLocation(path);
-  need(output === "" || !keepOutput, "A job cannot have both an output folder and keep_output.");
-  need(output !== "" || !overwrite, "--overwrite needs --output.");
-  const isKnownFormat = outputFormats.some((format) => format === outputFormat);
-  need(isKnownFormat, `--output-format must be one of ${outputFormats.join(", ")}.`);
-}
-
-function checkLabels({ labels }: JobSpec): void {
-  atMost(labels.length, limits.labels, "labels");
-  checkNames(labels, "label", /^[\w./-]+$/);
-  for (const { name, value } of labels) {
-    atMost(Math.max(name.length, value.length), limits.labelLength, "characters in a label's name or value");
-    need(!/\p{Cc}/u.test(value), `The label ${name} cannot hold control characters.`);
-  }
-}
-
-function checkEnvironment({ env, secrets, externals }: JobSpec): void {
-  checkNames([...env, ...secrets], "variable", variablePattern);
-  checkNames(externals, "package", packagePattern);
-  for (const { name, value } of env) need(!value.includes("\0"), `The variable ${name} holds a NUL character.`);
-  for (const name of [...env.map((entry) => entry.name), ...secrets]) {
-    need(!reservedVariablePattern.test(name), `A job cannot use the variable ${name}: that name is Lockstep's own.`);
-  }
-  const tooLarge = whyTooLargeToStart(env);
-  if (tooLarge) throw new LockstepError("too-large", `The job cannot start: ${tooLarge}. Pass large data with --file.`);
-}
-
-function checkRegionalSettings(spec: JobSpec): void {
-  const { timeZone, locale } = spec;
-  checkNames(spec.localeCategories, "locale category", new RegExp(`^(${localeCategories.join("|")})$`));
-  for (const text of [locale, ...spec.localeCategories.map(({ value }) => value)]) {
-    need(
-      text === "" || isLocale(text),
-      `${quote(text)} is not a locale. Name one such as de_DE.UTF-8, in LANG and LC_*, or in locale.`,
-    );
-  }
-  need(
-    timeZone === "" || isTimeZone(timeZone),
-    `The cluster knows no time zone ${quote(timeZone)}. Name one such as Asia/Tokyo, in TZ or in time_zone.`,
-  );
-}
-
-/** The fields of a spec that a job of command groups cannot have. */
-const nonCommandFields = [
-  ...(["inputs", "inputOptions", "files", "outputFormat", "externals"] as const),
-  ...(["partitions", "containers", "minContainers", "threads", "memoryBytes"] as const),
-  ...(["seed", "maxSupersteps", "superstepTimeoutMs", "chaos", "quorum", "graceMs"] as const),
-];
-
-/** The spec's groups, with their defaults filled in. */
-function checkedCommands(spec: JobSpec, given: CommandGroups): CommandGroups {
-  const isSet = (value: JobSpec[(typeof nonCommandFields)[number]]): boolean =>
-    Boolean(Array.isArray(value) ? value.length : value);
-  const extra = ["", "{}"].includes(spec.paramsJson)
-    ? nonCommandFields.find((field) => isSet(spec[field]))
-    : "paramsJson";
-  if (extra) throw new LockstepError("invalid", `A job of command groups cannot have the spec's ${extra}.`);
-  const commands = {
-    ...given,
-    stopGraceMs: given.stopGraceMs ?? defaultStopGraceMs,
-    groups: given.groups.map((group) => ({ ...group, instances: group.instances || 1, cores: group.cores || 1 })),
-  };
-  checkCommands({ ...spec, commands }, (field, message, code = "invalid") => {
-    throw new LockstepError(code, `In ${field}: ${message}`);
-  });
-  return commands;
-}
-
-/** The spec with its defaults filled in, except those that depend on the input or the cluster. */
-export function checkSpec(given: JobSpec | null): JobSpec {
-  need(given !== null, "The request has no spec.");
-  const spec = {
-    ...given,
-    name: given.name || given.builtin || "job",
-    paramsJson: given.paramsJson || "{}",
-    outputFormat: given.outputFormat || outputFormats[0],
-    threads: given.threads || 1,
-    ...(given.commands && { commands: checkedCommands(given, given.commands) }),
-  };
-  const kinds = [spec.builtin, spec.bundle, spec.commands].filter(Boolean);
-  need(kinds.length === 1, "The spec must name a built-in job or a bundle, or have command groups.");
-  need(!spec.bundle || uploadIdPattern.test(spec.bundle), "A bundle's id is the 64 hex digits that Upload returned.");
-  atMost(spec.name.length, limits.nameLength, "characters in its name");
-  need(!/\p{Cc}/u.test(spec.name), "A job's name cannot hold control characters.");
-  for (const field of ["seed", "maxSupersteps", "memoryBytes", "timeoutMs", "superstepTimeoutMs"] as const) {
-    need(Number.isSafeInteger(spec[field]), `The spec's ${field} must be below 2^53.`);
-  }
-  need(spec.chaos >= 0 && spec.chaos <= 1, "--chaos must be a probability from 0 to 1.");
-  need(spec.quorum >= 0 && spec.quorum <= 1, "--quorum must be a share from 0 to 1.");
-  need(spec.graceMs === 0 || spec.quorum > 0, "--grace needs --quorum.");
-  need(spec.graceMs < 2 ** 31, "--grace must be under 24 days.");
-  checkParamsJson(spec);
-  checkSize(spec);
-  checkPaths(spec);
-  checkLabels(spec);
-  checkEnvironment(spec);
-  checkRegionalSettings(spec);
-  return spec;
-}
-
 /** A spec that can run, with the files that it will read. */
-export type Admitted = Pick<Submission, "spec" | "inputs" | "files" | "resumes">;
+export type Admitted = Pick<Submission, "spec" | "inputs" | "files" | "tables" | "resumes">;
+
+type StoredFile = Submission["inputs"][number];
+
+/** A path of a spec, as the cluster will read it. */
+interface Placed {
+  readonly path: string;
+  readonly upload: Upload | undefined;
+}
 
 /** A file as a submission holds it. An upload has left its place behind, and its URL says what that told of it. */
-function asStored(file: PinnedFile, upload?: Upload): Submission["inputs"][number] {
+function asStored(file: PinnedFile, upload?: Upload): StoredFile {
   const { folders = [], isOutput = false } = upload ?? file;
   return { ...file, folders: [...folders], isOutput };
+}
+
+/** The files of the input, or of one table. */
+async function pinDataSet(placed: readonly Placed[]): Promise<StoredFile[]> {
+  const uploads = new Map(placed.map(({ path, upload }) => [path, upload]));
+  return (await pinInputs([...uploads.keys()])).map((file) => asStored(file, uploads.get(file.path)));
 }
 
 /** Checks a new job against the files that it names. Its spec has passed `checkSpec`, and its uploads exist. */
 export async function admit(context: ReplicaContext, jobId: string, spec: JobSpec): Promise<Admitted> {
   if (spec.commands) return withOutput(context, jobId, admitCommands(spec, spec.commands));
   const options = checkInputOptions(Object.fromEntries(entriesOf(spec.inputOptions)));
-  const paths = await placeUploads(context, jobId, [...spec.inputs, ...spec.files.map(({ value }) => value)]);
-  const uploads = new Map(spec.inputs.map((input, at) => [paths[at], parseUploadUrl(input)]));
-  const inputs = (await pinInputs(paths.slice(0, spec.inputs.length))).map((file) =>
-    asStored(file, uploads.get(file.path)),
-  );
-  async function pinSideFile(path: string, at: number): Promise<Submission["files"][number]> {
+  const placed = await placeUploads(context, jobId, pathsOf(spec));
+  // Each list takes its own paths off the front, in the order of `pathsOf`.
+  const [inputPaths, filePaths] = [placed.splice(0, spec.inputs.length), placed.splice(0, spec.files.length)];
+  const inputs = await pinDataSet(inputPaths);
+  async function pinSideFile({ path }: Placed, at: number): Promise<StoredFile> {
     const isModel = spec.builtin !== "" && spec.files[at]!.name === modelSideFile;
     return asStored(await pinFile(isModel ? await modelFileAt(path) : path));
   }
-  const files = await Promise.all(paths.slice(spec.inputs.length).map(pinSideFile));
+  const files = await Promise.all(filePaths.map(pinSideFile));
+  const tables = [];
+  for (const name of tablesOf(spec).keys()) {
+    const own = placed.filter((_, at) => spec.tables[at]!.name === name);
+    const tableFiles = await pinDataSet(own);
+    checkTableSize(name, tableFiles);
+    tables.push({ name, files: tableFiles });
+  }
   if (spec.builtin) {
     const builtin = await loadBuiltin(spec.builtin);
     const params = await checkParams(builtin.job.params, spec.paramsJson, spec.paramTexts);
@@ -225,8 +66,8 @@ export async function admit(context: ReplicaContext, jobId: string, spec: JobSpe
     await builtin.check(params, { input: { files: inputs, options }, files: named });
   }
   const partitions = spec.partitions || defaultPartitionCount(inputs);
-  const searchedInputs = spec.inputs.filter((input) => !parseUploadUrl(input));
-  return withOutput(context, jobId, { spec: { ...spec, partitions }, inputs, files, resumes: [] }, searchedInputs);
+  const searched = [...spec.inputs, ...spec.tables.map(({ value }) => value)].filter((path) => !parseUploadUrl(path));
+  return withOutput(context, jobId, { spec: { ...spec, partitions }, inputs, files, tables, resumes: [] }, searched);
 }
 
 /** A resumed job goes on from a commit of `old`, which is worth nothing if its files have changed. */
@@ -236,28 +77,25 @@ export async function admitResumed(
   spec: JobSpec,
   old: Submission,
 ): Promise<Admitted> {
-  const { inputs, files } = old;
-  await checkUnchanged([...inputs, ...files]);
-  return withOutput(context, jobId, { spec, inputs, files, resumes: [old.jobId, ...old.resumes] });
+  const { inputs, files, tables } = old;
+  await checkUnchanged(pinnedFilesOf(old));
+  return withOutput(context, jobId, { spec, inputs, files, tables, resumes: [old.jobId, ...old.resumes] });
 }
 
 /** A job of command groups is scheduled as a whole, with its own priority plus the highest of its groups. */
 function admitCommands(spec: JobSpec, { groups }: CommandGroups): Admitted {
-  for (const { upload, name } of groups.flatMap(({ files }) => files)) {
-    need(uploadIdPattern.test(upload), `The file ${JSON.stringify(name)} needs an id that Upload has returned.`);
-  }
   const priority = spec.priority + Math.max(...groups.map((group) => group.priority));
-  return { spec: { ...spec, priority }, inputs: [], files: [], resumes: [] };
+  return { spec: { ...spec, priority }, inputs: [], files: [], tables: [], resumes: [] };
 }
 
 /** Copies each uploaded file into the job's folder in storage, and returns `paths` with the copies in their place. */
-async function placeUploads(context: ReplicaContext, jobId: string, paths: readonly string[]): Promise<string[]> {
-  const placed: string[] = [];
+async function placeUploads(context: ReplicaContext, jobId: string, paths: readonly string[]): Promise<Placed[]> {
+  const placed: Placed[] = [];
   for (const path of paths) {
     const upload = parseUploadUrl(path);
     const key = upload && `${keys.inputs(jobId)}/${placed.length}-${upload.id.slice(0, 12)}/${upload.name}`;
     if (key) await context.storage.copy(keys.upload(upload.id), key);
-    placed.push(key ? joinLocation(context.storageLocation, key) : path);
+    placed.push({ path: key ? joinLocation(context.storageLocation, key) : path, upload });
   }
   return placed;
 }
@@ -273,7 +111,7 @@ async function withOutput(
 ): Promise<Admitted> {
   const { spec } = admitted;
   if (isKept(spec)) return { ...admitted, spec: { ...spec, keepOutput: true, output: "" } };
-  const files = [...admitted.inputs, ...admitted.files].map(({ path }) => path);
+  const files = pinnedFilesOf(admitted).map(({ path }) => path);
   const output = await machine.resolveOutput(spec.output, { storage: storageLocation, files, inputs: searchedInputs });
   try {
     const folder = world.openOutput(output);

@@ -5,6 +5,7 @@ import { LockstepError } from "../../../base/errors.js";
 import { Metrics } from "../../../cluster/telemetry/metrics.js";
 import { traceparent } from "../../../cluster/telemetry/spans.js";
 import { systemWorld } from "../../../cluster/world.js";
+import { systemMachine } from "../context.js";
 import { JobRegistry } from "./registry.js";
 import { Retention } from "./retention.js";
 import { Submitter } from "./submission.js";
@@ -52,9 +53,12 @@ const storeOf = (paths) => ({
 
 /**
  * A leader over `storage`. `beforeChange` is given the key of each change that it is about to make there, and may throw
- * or call `die`. A dead leader changes nothing more.
+ * or call `die`. A dead leader changes nothing more. With `storageLocation`, output folders are checked on disk.
  */
-export function startLeader(storage, { leaseMs = 5_000, isExporting = false, beforeChange = () => undefined } = {}) {
+export function startLeader(
+  storage,
+  { leaseMs = 5_000, isExporting = false, beforeChange = () => undefined, storageLocation = undefined } = {},
+) {
   const life = new AbortController();
   const die = () => life.abort();
   onTestFinished(die);
@@ -80,8 +84,8 @@ export function startLeader(storage, { leaseMs = 5_000, isExporting = false, bef
   const context = {
     world: systemWorld,
     storage: guarded,
-    storageLocation: "/storage",
-    machine: { resolveOutput: async (output) => output },
+    storageLocation: storageLocation ?? "/storage",
+    machine: storageLocation ? systemMachine : { resolveOutput: async (output) => output },
     znodes: storeOf(znodePaths),
     log: pino({}, { write: (line) => logLines.push(JSON.parse(line).msg) }),
     tracer,
@@ -96,5 +100,16 @@ export function startLeader(storage, { leaseMs = 5_000, isExporting = false, bef
   const submit = async (request) => submitter.submit({ jobs, uploads }, request, "");
   const resume = async (request) => submitter.resume(jobs, request, "");
   const retention = new Retention(context, jobs, uploads);
-  return { jobs, retention, submit, resume, signal: life.signal, schedulerEvents, spans, logLines, znodePaths };
+  return {
+    jobs,
+    uploads,
+    retention,
+    submit,
+    resume,
+    signal: life.signal,
+    schedulerEvents,
+    spans,
+    logLines,
+    znodePaths,
+  };
 }

@@ -31,3 +31,9 @@ test("a client's own retry gets its job though a file has gone", async () => {
   expect(await differenceFrom(stored, stored.spec, singleUseRequestId(), "/storage")).toBeUndefined();
   expect(await differenceFrom(stored, stored.spec, "nightly", "/storage")).toContain("/absent/a.csv");
 });
+
+test("a key or a table makes another request", () => {
+  const variants = [{}, { partitionBy: "a" }, { partitionBy: "b" }, { tables: [{ name: "t", value: "/t.csv" }] }];
+  const hashes = variants.map((more) => hashRequest(received("SubmitJobRequest", { spec: { ...spec, ...more } })));
+  expect(new Set(hashes).size).toBe(variants.length);
+});

@@ -7,9 +7,16 @@ import { limits } from "../../../base/limits.js";
 import { resumableFields } from "../../../client/job-options.js";
 import { stateName } from "../../../client/status.js";
 import { defaultLocale, defaultTimeZone } from "../../../cluster/job-environment.js";
-import { entriesOf, readSubmission, records, toNamed, type Submission } from "../../../cluster/records.js";
+import {
+  entriesOf,
+  pinnedFilesOf,
+  readSubmission,
+  records,
+  toNamed,
+  type Submission,
+} from "../../../cluster/records.js";
 import { keys } from "../../../cluster/storage-layout.js";
-import { isSingleUse, parseUploadUrl } from "../../../cluster/submission.js";
+import { isSingleUse, parseUploadUrl, tablesOf } from "../../../cluster/submission.js";
 import type { Traceparent } from "../../../cluster/telemetry/spans.js";
 import { checkUnchanged, pinInputs } from "../../../io/input/files/pin.js";
 import { containsPath } from "../../../io/output/overlap.js";
@@ -18,7 +25,8 @@ import type { Job, JobSpec, ResumeJobRequest, SubmitJobRequest } from "../../../
 import type { ReplicaContext } from "../context.js";
 import type { Term } from "../leadership.js";
 import { ActiveJob, statusOf } from "./active-job.js";
-import { admit, admitResumed, checkSpec, type Admitted } from "./admission.js";
+import { admit, admitResumed, type Admitted } from "./admission.js";
+import { checkSpec } from "./check-spec.js";
 import type { JobRegistry } from "./registry.js";
 
 const sha256 = (text: string): string => createHash("sha256").update(text).digest("hex");
@@ -148,8 +156,8 @@ export class Submitter {
 }
 
 /**
- * Stored submissions hold a hash of their request, so what is hashed must never change. The spec's fields that are
- * newer than version 0.1.0 are left out of it, and compared with the stored spec instead.
+ * Stored submissions hold a hash of their request, so what is hashed must never change. These fields are newer than
+ * version 0.1.0, and every client sets them. So they are left out of it, and compared with the stored spec instead.
  */
 const unhashedFields = {
   paramTexts: "its parameters were typed otherwise",
@@ -158,10 +166,16 @@ const unhashedFields = {
   localeCategories: "it has another locale",
 } satisfies Partial<Record<keyof JobSpec, string>>;
 
+/** The other fields that are newer than version 0.1.0. A request that leaves them empty has the hash that it had there. */
+const hashedIfSet: readonly string[] = ["partitionBy", "tables"] satisfies (keyof JobSpec)[];
+
+function isHashed(key: string, value: unknown): boolean {
+  if (hashedIfSet.includes(key)) return (value as string | unknown[]).length > 0;
+  return !Object.hasOwn(unhashedFields, key);
+}
+
 export function hashRequest(request: object): string {
-  return sha256(
-    JSON.stringify(request, (key, value: unknown) => (Object.hasOwn(unhashedFields, key) ? undefined : value)),
-  );
+  return sha256(JSON.stringify(request, (key, value: unknown) => (isHashed(key, value) ? value : undefined)));
 }
 
 /** How a request differs from a stored one that has the same hash, or undefined if it is a true repeat. */
@@ -183,15 +197,23 @@ export async function differenceFrom(
   // The file that is being checked, should the check fail.
   let subject = "";
   try {
-    for (const file of [...stored.inputs, ...stored.files].filter(({ path }) => !containsPath(uploads, path))) {
+    for (const file of pinnedFilesOf(stored).filter(({ path }) => !containsPath(uploads, path))) {
       subject = file.path;
       await checkUnchanged([file]);
     }
-    subject = "its input";
-    const known = new Set(stored.inputs.map(({ path }) => path));
-    const now = await pinInputs(spec.inputs.filter((input) => !parseUploadUrl(input)));
-    const added = now.find(({ path }) => !known.has(path));
-    return added && `its input did not hold ${added.path}`;
+    const tables = tablesOf(spec);
+    const dataSets = [
+      { what: "its input", paths: spec.inputs, files: stored.inputs },
+      ...stored.tables.map(({ name, files }) => ({ what: `its table ${name}`, paths: tables.get(name) ?? [], files })),
+    ];
+    for (const { what, paths, files } of dataSets) {
+      subject = what;
+      const known = new Set(files.map(({ path }) => path));
+      const now = await pinInputs(paths.filter((path) => !parseUploadUrl(path)));
+      const added = now.find(({ path }) => !known.has(path));
+      if (added) return `${what} did not hold ${added.path}`;
+    }
+    return undefined;
   } catch (error) {
     if (!hasCode(error, "conflict", "invalid")) throw error;
     return `${subject} has changed since`;

@@ -6,7 +6,7 @@ import { formatSize } from "../../../base/quantities.js";
 import type { Timers } from "../../../base/retry.js";
 import { checkBundleSize } from "../../../cluster/bundle-folder.js";
 import { keys } from "../../../cluster/storage-layout.js";
-import { parseUploadUrl } from "../../../cluster/submission.js";
+import { parseUploadUrl, pathsOf } from "../../../cluster/submission.js";
 import type { Storage } from "../../../io/storage/storage.js";
 import type { JobSpec, UploadRequest } from "../../../proto/generated/index.js";
 
@@ -14,8 +14,9 @@ import type { JobSpec, UploadRequest } from "../../../proto/generated/index.js";
 const graceMs = 3_600_000;
 
 /** The ids of the uploads that a job needs. */
-export function uploadsOf({ bundle, inputs, files, commands }: JobSpec): string[] {
-  const named = [...inputs, ...files.map(({ value }) => value)].map((path) => parseUploadUrl(path)?.id);
+export function uploadsOf(spec: JobSpec): string[] {
+  const { bundle, commands } = spec;
+  const named = pathsOf(spec).map((path) => parseUploadUrl(path)?.id);
   const shipped = commands?.groups.flatMap((group) => group.files.map(({ upload }) => upload)) ?? [];
   return [...new Set([bundle, ...named, ...shipped])].filter((id) => id !== undefined);
 }
