@@ -2,11 +2,30 @@
 // container would pay for that twice, so each program is a few files.
 import { build } from "esbuild";
 import { chmodSync, cpSync, readFileSync, rmSync } from "node:fs";
+import { buildLibraries, bundledLibraries } from "./build-libraries.js";
+import { writeLicenses } from "./licenses.js";
 
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
 const page = "services/resource-manager/page/browser";
 
+const common = { bundle: true, format: "esm", metafile: true, logLevel: "warning" };
+const forNode = {
+  ...common,
+  splitting: true,
+  platform: "node",
+  target: "node20",
+  // Names stay, for stack traces.
+  minifyWhitespace: true,
+  lineLimit: 160,
+};
+
+async function bundle(options) {
+  const { metafile } = await build(options);
+  writeLicenses(metafile, "dist/licenses");
+}
+
 rmSync("dist", { recursive: true, force: true });
+await buildLibraries(forNode);
 
 // Programs in one group share their modules: a job's `lockstep` must be the one that runs it.
 const groups = [
@@ -22,50 +41,35 @@ const groups = [
   { supervisor: "services/worker/command/main.ts" },
 ];
 for (const entryPoints of groups) {
-  await build({
+  await bundle({
+    ...forNode,
     entryPoints,
     outdir: "dist",
-    bundle: true,
-    splitting: true,
-    format: "esm",
-    platform: "node",
-    target: "node20",
-    // Names stay, for stack traces.
-    minifyWhitespace: true,
-    lineLimit: 160,
     // As one file, zod loads in a third of the time.
     external: Object.keys(dependencies).filter((name) => name !== "zod"),
-    logLevel: "warning",
+    plugins: [bundledLibraries],
   });
 }
 chmodSync("dist/cli.js", 0o755);
 cpSync("services/sync-barrier/store/redis/lua", "dist/lua", { recursive: true });
 
 // `lockstep/model` is one file that imports nothing. For this platform, an import of Node's fails the build.
-await build({
+await bundle({
+  ...common,
   entryPoints: { model: "sdk/model.ts" },
   outdir: "dist",
-  bundle: true,
   minify: true,
   lineLimit: 160,
-  format: "esm",
   platform: "browser",
   target: "es2023",
-  logLevel: "warning",
 });
 
 // The tracking page has its plotting library inside, so that it loads nothing from elsewhere.
-await build({
+await bundle({
+  ...common,
   entryPoints: ["index.html", "icon.svg", "main.ts", "main.css"].map((name) => `${page}/${name}`),
   outdir: "dist/public",
   loader: { ".html": "copy", ".svg": "copy" },
-  bundle: true,
   minify: true,
-  format: "esm",
   target: "es2022",
-  logLevel: "warning",
 });
-
-for (const [name, file] of Object.entries({ zod: "LICENSE", uplot: "LICENSE" })) {
-  cpSync(`node_modules/${name}/${file}`, `dist/licenses/${name}.txt`);
-}

@@ -34,6 +34,7 @@ export const score = async (json: object) => (await loadModel(json)).predict({ x
 export const submit = (): Promise<JobStatus> => new Client().submit("job.ts", { inputs: ["a.csv"] });
 `;
 const compilerOptions = { strict: true, module: "NodeNext", target: "ES2023", noEmit: true, types: [] };
+const maxInstallMegabytes = 80;
 const quietly = ["--prefer-offline", "--no-audit", "--no-fund"];
 
 async function run(cwd, program, ...args) {
@@ -75,6 +76,14 @@ test.for([
   ).toEqual([]);
   expect(readdirSync(join(folder, "node_modules"))).not.toContain("typescript");
   expect(readdirSync(join(folder, "node_modules"))).not.toContain("assemblyscript");
+  expect(Number.parseInt(await run(folder, "du", "-sm", "node_modules"))).toBeLessThanOrEqual(maxInstallMegabytes);
+  for (const name of ["@aws-sdk-client-s3", "@kubernetes-client-node", "@opentelemetry-sdk-node", "uplot", "zod"]) {
+    expect(shipped).toContainEqual(expect.stringContaining(`dist/licenses/${name}@`));
+  }
+  // The checkout has every package, so only here would a library show that it needs one that is not installed.
+  const libraries = shipped.filter((path) => path.startsWith("dist/libraries/"));
+  const imports = libraries.map((path) => `import "./node_modules/lockstep/${path}";`);
+  await run(folder, process.execPath, "--input-type=module", "--eval", imports.join(""));
 
   const lockstep = async (words) =>
     JSON.parse(await run(folder, "npx", "--no", "lockstep", "run", ...words.split(" "), "--json"));
