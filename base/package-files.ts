@@ -1,15 +1,15 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
-import { fileURLToPath } from "node:url";
+// The files of the running Lockstep. A caller's bundle that holds the client has none of them, and may have no
+// `import.meta` either, so nothing is looked up on import.
+import { dirname, join } from "node:path";
+import manifest from "../package.json" with { type: "json" };
+
+export const version: string = manifest.version;
 
 /** The folder of the running version of Lockstep. This file and all that is built from it lie one level below. */
-export const packageRoot = fileURLToPath(new URL("..", import.meta.url));
-
-const builtFolder = join(packageRoot, "dist");
+export const packageRoot = (): string => dirname(import.meta.dirname);
 
 /** The path of one of the programs that scripts/build-programs.js makes. */
 export const programPath = (
   name: "cli" | "container" | "job-thread" | "supervisor" | "check-bundle" | "reaper",
-): string => join(builtFolder, `${name}.js`);
-
-export const { version } = JSON.parse(readFileSync(join(packageRoot, "package.json"), "utf8")) as { version: string };
+  root = packageRoot(),
+): string => join(root, "dist", `${name}.js`);

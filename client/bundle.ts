@@ -1,6 +1,6 @@
 // Bundles a job file and its imports into one ES module, and checks that on the client, so that a mistake in it is
 // reported before the job is submitted.
-import { build, type BuildFailure, type Message, type Plugin } from "esbuild";
+import type * as Esbuild from "esbuild";
 import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { mkdtemp, readFile, realpath, rm, stat } from "node:fs/promises";
@@ -10,8 +10,9 @@ import { text as readText } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
 import { Worker } from "node:worker_threads";
 import { LockstepError } from "../base/errors.js";
-import { packageRoot, programPath } from "../base/package-files.js";
+import { programPath, version } from "../base/package-files.js";
 import { bundleFile, checkBundleSize, findPackage, layOutBundle } from "../cluster/bundle-folder.js";
+import { findInstallation } from "./installation.js";
 import type { JobOptions, SpecParams } from "./job-options.js";
 import { locationDefines, locationMarker, splitModules, withLocations } from "./module-locations.js";
 
@@ -33,7 +34,7 @@ export async function isBundle(path: string): Promise<boolean> {
 }
 
 /** A job may import these two packages without installing them. If it has its own copy, that one is used. */
-const providedPackages: Plugin = {
+const providedPackages = (lockstepFolder: string): Esbuild.Plugin => ({
   name: "provided-packages",
   setup(bundler) {
     const filter = /^(zod|@opentelemetry\/api)(\/|$)/;
@@ -41,12 +42,12 @@ const providedPackages: Plugin = {
       if (pluginData === providedPackages) return undefined;
       const options = { kind, resolveDir, pluginData: providedPackages };
       const own = await bundler.resolve(path, options);
-      return own.errors.length === 0 ? own : bundler.resolve(path, { ...options, resolveDir: packageRoot });
+      return own.errors.length === 0 ? own : bundler.resolve(path, { ...options, resolveDir: lockstepFolder });
     });
   },
-};
+});
 
-function describeBuildError({ text, location }: Message, folder: string): string {
+function describeBuildError({ text, location }: Esbuild.Message, folder: string): string {
   const isPackage = /^Could not resolve "[^./]|"\.(node|wasm)" files/.test(text);
   const hint = isPackage ? ". Install the package, or pass --external PACKAGE if the workers have it." : "";
   return location ? `${folder}/${location.file}:${location.line}:${location.column + 1}: ${text}${hint}` : text + hint;
@@ -59,6 +60,15 @@ export async function bundleJob(path: string, externals: readonly string[]): Pro
     return readFile(path);
   }
   const folder = dirname(path);
+  const installation = findInstallation(folder);
+  if (!installation) {
+    throw new LockstepError(
+      "invalid",
+      `${path} must be compiled, and no installed lockstep package is found from its folder or the current one. ` +
+        "Install lockstep in either, or compile the job beforehand with `lockstep bundle` and submit the file that it writes.",
+    );
+  }
+  const { build } = installation.require("esbuild") as typeof Esbuild;
   try {
     const { outputFiles, metafile } = await build({
       entryPoints: [path],
@@ -76,7 +86,7 @@ export async function bundleJob(path: string, externals: readonly string[]): Pro
       sourcemap: "inline",
       sourcesContent: false,
       sourceRoot: pathToFileURL(`${folder}/`).href,
-      plugins: [providedPackages],
+      plugins: [providedPackages(installation.folder)],
       logLevel: "silent",
     });
     const output = outputFiles[0]!;
@@ -85,7 +95,7 @@ export async function bundleJob(path: string, externals: readonly string[]): Pro
     const inputs = new Set(Object.keys(metafile.inputs));
     return await withLocations(splitModules(output.text, inputs, await realpath(folder)), externals, prelude);
   } catch (error) {
-    const { errors } = error as Partial<BuildFailure>;
+    const { errors } = error as Partial<Esbuild.BuildFailure>;
     if (!errors) throw error;
     const reasons = errors.slice(0, 5).map((each) => describeBuildError(each, folder));
     throw new LockstepError("invalid", ["The job file does not compile.", ...reasons].join("\n"));
@@ -100,7 +110,8 @@ const passed = new Set<string>();
 
 /**
  * Imports a bundle on a thread of its own, and refuses a job that has the wrong shape or parameters. One that needs
- * what only the workers have, or a Node with options of its own, is left for its master to check.
+ * what only the workers have, or a Node with options of its own, is left for its master to check. So is every job of a
+ * client that has no installed package of its own version to check with.
  */
 export async function checkBundle(
   bundle: Uint8Array,
@@ -108,8 +119,11 @@ export async function checkBundle(
   options: JobOptions,
   jobFolder: string,
 ): Promise<void> {
+  const installation = findInstallation(jobFolder);
+  if (installation?.version !== version) return;
   const { secrets = [], externals = [], env } = options;
-  const packages = new Map(externals.map((name) => [name, findPackage(name, [jobFolder, process.cwd()]) ?? ""]));
+  const folders = [jobFolder, process.cwd()];
+  const packages = new Map(externals.map((name) => [name, findPackage(name, folders, installation.folder) ?? ""]));
   if (secrets.length > 0 || env?.NODE_OPTIONS || [...packages.values()].includes("")) return;
 
   const key = createHash("sha256")
@@ -120,8 +134,8 @@ export async function checkBundle(
 
   const folder = await mkdtemp(join(tmpdir(), "lockstep-check-"));
   try {
-    await layOutBundle(folder, bundle, packages);
-    const thread = new Worker(programPath("check-bundle"), {
+    await layOutBundle(folder, bundle, packages, installation.folder);
+    const thread = new Worker(programPath("check-bundle", installation.folder), {
       workerData: { path: join(folder, bundleFile), paramsJson, paramTexts },
       // A thread refuses some options that a process takes. Containers have none of the client's anyway.
       env: { ...process.env, ...env, NODE_OPTIONS: "" },

@@ -31,8 +31,12 @@ async function unpackCopies(base64: string, folder: string): Promise<void> {
 }
 
 /** A package's folder, as Node would find it from any of `folders` or from beside Lockstep. */
-export function findPackage(name: string, folders: readonly string[]): string | undefined {
-  return [...folders, packageRoot]
+export function findPackage(
+  name: string,
+  folders: readonly string[],
+  lockstepFolder = packageRoot(),
+): string | undefined {
+  return [...folders, lockstepFolder]
     .flatMap((folder) => createRequire(join(folder, bundleFile)).resolve.paths(`${name}/package.json`) ?? [])
     .map((modules) => join(modules, name))
     .find((path) => existsSync(join(path, "package.json")));
@@ -43,8 +47,9 @@ export async function layOutBundle(
   folder: string,
   bundle: Uint8Array,
   externals: ReadonlyMap<string, string>,
+  lockstepFolder = packageRoot(),
 ): Promise<void> {
-  for (const [name, target] of new Map([...externals, ["lockstep", packageRoot]])) {
+  for (const [name, target] of new Map([...externals, ["lockstep", lockstepFolder]])) {
     const link = join(folder, "node_modules", name);
     await mkdir(dirname(link), { recursive: true });
     await symlink(target, link);

@@ -160,7 +160,7 @@ export const reflectionOf = (services: readonly string[]): StandardService => ({
   addTo(host) {
     const { loadSync } = load("@grpc/proto-loader") as typeof ProtoLoader;
     const { ReflectionService } = load("@grpc/reflection") as typeof Reflection;
-    const root = join(packageRoot, "proto");
+    const root = join(packageRoot(), "proto");
     const files = readdirSync(join(root, "lockstep/v1")).map((name) => `lockstep/v1/${name}`);
     new ReflectionService(loadSync(files, { includeDirs: [root] }), { services: [...services] }).addToServer(host);
   },

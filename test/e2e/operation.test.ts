@@ -1,8 +1,9 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { cpSync, readFileSync, symlinkSync } from "node:fs";
+import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { networkInterfaces } from "node:os";
 import { join } from "node:path";
+import { globSync } from "tinyglobby";
 import { expect, onTestFinished, test } from "vitest";
 import { version } from "../../base/package-files.js";
 import { lacks } from "../support/availability.js";
@@ -27,10 +28,12 @@ test.skipIf(lacks("IPv6 on loopback", hasIpv6))("a cluster runs on IPv6 alone", 
 
 test("a worker of another version is refused, says so, and stays live", async () => {
   const cluster = await clusterForTest({ workers: [] });
-  const other = scratch({
-    "package.json": readFileSync(inCheckout("package.json"), "utf8").replace(version, "99.0.0"),
-  });
+  const other = scratch({ "package.json": readFileSync(inCheckout("package.json")) });
   cpSync(inCheckout("dist"), join(other, "dist"), { recursive: true });
+  // The build writes the version into the programs.
+  for (const path of globSync("dist/*.js", { cwd: other, absolute: true })) {
+    writeFileSync(path, readFileSync(path, "utf8").replaceAll(`"${version}"`, '"99.0.0"'));
+  }
   symlinkSync(inCheckout("node_modules"), join(other, "node_modules"));
   const httpListen = `127.0.0.1:${await freePort()}`;
   const flags = ["--resource-manager", cluster.resourceManagers[0].address, "--http-listen", httpListen];
