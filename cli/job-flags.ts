@@ -13,7 +13,7 @@ function flag<Value>(flags: string, description: string, parse?: (text: string, 
 /** The flags under each heading of the help, by their names among the client's options. */
 const groups = (): Record<string, { [Key in keyof JobOptions]: Option }> => ({
   "Data:": {
-    inputs: flag("--input <path>", "a file, folder or glob (repeatable)", list),
+    inputs: flag("--input <path>", "a file, folder or glob, or - for standard input (repeatable)", list),
     partitionBy: flag("--partition-by <column>", "give all rows with one value in this column to one partition"),
     tables: flag("--table <name=path>", "a small second input, for ctx.table (repeatable)", pairs(String)),
     files: flag("--file <name=path>", "a side file, for ctx.file (repeatable)", pairs(String)),

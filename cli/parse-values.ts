@@ -5,7 +5,7 @@ import { resolve } from "node:path";
 import { messageOf } from "../base/errors.js";
 import { parseDuration, parseSize } from "../base/quantities.js";
 import { isAddress } from "../client/address.js";
-import type { JobState } from "../client/status.js";
+import { stateNames, type JobState } from "../client/status.js";
 import { endpointOf, hostOf, isWildcard, type Advertised } from "../cluster/rpc/transport.js";
 import { namePattern } from "../cluster/storage-layout.js";
 import { toLocation } from "../io/storage/location.js";
@@ -114,7 +114,7 @@ export function jsonOrText(text: string): unknown {
 }
 
 export function jobStates(text: string, earlier: JobState[] = []): JobState[] {
-  const known = ["PENDING", "RUNNING", "SUCCEEDED", "FAILED", "CANCELLED"];
+  const known: readonly string[] = stateNames;
   const states = text.split(",").map((state) => state.trim().toUpperCase().replace("CANCELED", "CANCELLED"));
   if (states.every((state) => known.includes(state))) return [...earlier, ...(states as JobState[])];
   throw new InvalidArgumentError(`The states are ${known.join(", ").toLowerCase()}.`);

@@ -1,7 +1,7 @@
 // What the commands print about a job: its status, its live progress, its end and its explanation.
 import { systemClock } from "../base/clock.js";
 import { formatDuration } from "../base/quantities.js";
-import { counted } from "../base/wording.js";
+import { counted, shortened, someOf } from "../base/wording.js";
 import type { Connection } from "../client/connection.js";
 import { hasCommands, isFinal, type CommandStatus, type Explanation, type JobStatus } from "../client/status.js";
 import { toJson } from "../engine/values/json.js";
@@ -58,6 +58,26 @@ export function describeOutput(status: JobStatus): string | undefined {
   return mayHaveLeftFiles ? `Any files that its instances made are kept with the job. To fetch: ${fetch}` : undefined;
 }
 
+const shownParamsLength = 400;
+
+function requestRows({
+  params = {},
+  inputs = [],
+  files = {},
+  tables = {},
+  partitionBy,
+}: JobStatus): Record<string, string | undefined> {
+  const named = (paths: Record<string, string | string[]>): string =>
+    someOf(Object.entries(paths).map(([name, path]) => `${name}=${String(path)}`));
+  return {
+    params: Object.keys(params).length > 0 ? shortened(JSON.stringify(params), shownParamsLength) : "",
+    inputs: someOf(inputs),
+    key: partitionBy,
+    tables: named(tables),
+    files: named(files),
+  };
+}
+
 export function printStatus(status: JobStatus): void {
   const { jobId, name, state, supersteps, epochs, partitions, seed, traceId, pageUrl, reason, error } = status;
   const containers = status.containers?.map(
@@ -66,7 +86,9 @@ export function printStatus(status: JobStatus): void {
       (hasCommands(status) ? "" : `: ${each.partitions || "starting"}${each.isMaster ? ", master" : ""}`),
   );
   const rows = {
-    ...{ job: jobId, name, state, reason, error, output: describeOutput(status) },
+    ...{ job: jobId, name, state, reason, error, "error code": status.errorCode },
+    ...requestRows(status),
+    output: describeOutput(status) ?? status.outputFolder,
     ...(hasCommands(status)
       ? commandRows(status)
       : { supersteps, uncommitted: status.uncommittedSupersteps, epochs, partitions, seed }),

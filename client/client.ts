@@ -2,12 +2,12 @@
 // too.
 import { LockstepError } from "../base/errors.js";
 import { credentialsOf, fixedTokens, readTlsFiles, tokensFrom, type TlsOptions } from "../cluster/credentials.js";
-import { checkKeys } from "../engine/runtime/check-keys.js";
 import { toLocation } from "../io/storage/location.js";
+import * as check from "./check-arguments.js";
 import { Connection, type JobFilter, type LogOptions } from "./connection.js";
-import { jobOptionNames, resumeOptionNames, type JobOptions, type ResumeOptions } from "./job-options.js";
+import type { JobOptions, ResumeOptions } from "./job-options.js";
 import { prepareJob } from "./prepare.js";
-import type { Explanation, JobStatus, LogLine, WorkerStatus } from "./status.js";
+import { stateNames, type Explanation, type JobStatus, type LogLine, type WorkerStatus } from "./status.js";
 
 function checkClientTokens(tokens: readonly string[]): void {
   if (!tokens[0]) {
@@ -49,9 +49,25 @@ export function connect(options: ClientOptions): Connection {
   return new Connection(address, credentialsOf(tokens, tls || undefined), patienceMs);
 }
 
-function signalOf(method: string, options: CallOptions): AbortSignal | undefined {
-  checkKeys(`${method}()`, options, ["signal"]);
+/** Checks a method's options, which are `signal` and those that `more` has checks for. Returns the signal. */
+function checkCall(
+  method: string,
+  options: CallOptions,
+  more: Record<string, check.Check> = {},
+): AbortSignal | undefined {
+  check.checkOptions(`${method}()`, options, { ...more, signal: check.signal });
   return options.signal;
+}
+
+/** As `checkCall`, for a method that takes a job's id. */
+function checkJobCall(
+  method: string,
+  jobId: string,
+  options: CallOptions,
+  more?: Record<string, check.Check>,
+): AbortSignal | undefined {
+  check.text(jobId, `The job's id for ${method}()`);
+  return checkCall(method, options, more);
 }
 
 /** Calls a cluster. Every failure is a `LockstepError`; a job that fails is a status, not an error. */
@@ -59,35 +75,36 @@ export class Client {
   readonly #connection: Connection;
 
   constructor(options: ClientOptions = {}) {
-    checkKeys("Client", options, ["address", "token", "tls", "patienceMs"]);
-    if (options.tls) checkKeys(`Client's "tls"`, options.tls, ["ca", "cert", "key", "serverName"]);
+    const checks = { address: check.text, token: check.text, tls: check.tls, patienceMs: check.duration };
+    check.checkOptions("Client", options, checks satisfies check.Checks<ClientOptions>);
     this.#connection = connect(options);
   }
 
   /** `job` is a built-in's name, or the path of a job file: TypeScript, JavaScript or YAML. Resolves once the job is stored. */
   async submit(job: string, options: JobOptions = {}): Promise<JobStatus> {
-    checkKeys("submit()", options, jobOptionNames);
+    check.filledText(job, "The job for submit()");
+    checkCall("submit", options, check.jobChecks);
     return this.#connection.submit(await prepareJob(job, options), options);
   }
 
   /** Starts a new job from the last commit of a failed or cancelled one. */
   async resume(jobId: string, options: ResumeOptions = {}): Promise<JobStatus> {
-    checkKeys("resume()", options, resumeOptionNames);
+    checkJobCall("resume", jobId, options, check.resumeChecks);
     return this.#connection.resume(jobId, options);
   }
 
   async status(jobId: string, options: CallOptions = {}): Promise<JobStatus> {
-    return this.#connection.status(jobId, signalOf("status", options));
+    return this.#connection.status(jobId, checkJobCall("status", jobId, options));
   }
 
   /** The job's status now and after each change, ending with its final one. It outlasts a resource-manager's death. */
   watch(jobId: string, options: CallOptions = {}): AsyncIterable<JobStatus> {
-    return this.#connection.watch(jobId, signalOf("watch", options));
+    return this.#connection.watch(jobId, checkJobCall("watch", jobId, options));
   }
 
   /** The job's final status, with its result if it succeeded. By then its `output` folder holds its files. */
   async wait(jobId: string, options: CallOptions = {}): Promise<JobStatus & { result?: unknown }> {
-    const signal = signalOf("wait", options);
+    const signal = checkJobCall("wait", jobId, options);
     let final!: JobStatus;
     for await (const status of this.watch(jobId, options)) final = status;
     final = await this.#connection.deliver(final, signal);
@@ -96,17 +113,17 @@ export class Client {
 
   /** The result of a job that has succeeded, parsed from its JSON. */
   async result(jobId: string, options: CallOptions = {}): Promise<unknown> {
-    return JSON.parse((await this.#connection.result(jobId, signalOf("result", options))).toString());
+    return JSON.parse((await this.#connection.result(jobId, checkJobCall("result", jobId, options))).toString());
   }
 
   /** Resolves with the final status. A job that had ended already keeps its state. */
   async cancel(jobId: string, options: CallOptions = {}): Promise<JobStatus> {
-    return this.#connection.cancel(jobId, signalOf("cancel", options));
+    return this.#connection.cancel(jobId, checkJobCall("cancel", jobId, options));
   }
 
   /** Where the job's time has gone so far, and what would shorten it. */
   async explain(jobId: string, options: CallOptions = {}): Promise<Explanation> {
-    return this.#connection.explain(jobId, signalOf("explain", options));
+    return this.#connection.explain(jobId, checkJobCall("explain", jobId, options));
   }
 
   /**
@@ -114,30 +131,32 @@ export class Client {
    * an output however it has ended.
    */
   async download(jobId: string, folder: string, options: CallOptions & { overwrite?: boolean } = {}): Promise<void> {
-    checkKeys("download()", options, ["overwrite", "signal"]);
+    checkJobCall("download", jobId, options, { overwrite: check.flag });
+    check.filledText(folder, "The folder for download()");
     const { overwrite = false, signal } = options;
     await this.#connection.download(jobId, { folder: toLocation(folder), overwrite }, signal);
   }
 
   /** What the job has logged and printed, in order of time. */
   logs(jobId: string, options: LogOptions = {}): AsyncIterable<LogLine> {
-    checkKeys("logs()", options, ["follow", "containerId", "signal"]);
+    checkJobCall("logs", jobId, options, { follow: check.flag, containerId: check.text });
     return this.#connection.logs(jobId, options);
   }
 
-  /** The jobs that the cluster still keeps, the newest first, without their counters and metrics. */
+  /** The jobs that the cluster still keeps, the newest first, without their requests, counters and metrics. */
   jobs(filter: JobFilter = {}): AsyncIterable<JobStatus> {
-    checkKeys("jobs()", filter, ["states", "labels", "signal"]);
+    checkCall("jobs", filter, { states: check.listOf(check.oneOf(stateNames)), labels: check.recordOf(check.text) });
     return this.#connection.jobs(filter);
   }
 
   async workers(options: CallOptions = {}): Promise<WorkerStatus[]> {
-    return this.#connection.workers(signalOf("workers", options));
+    return this.#connection.workers(checkCall("workers", options));
   }
 
   /** Has a worker's containers moved elsewhere, and grants it no more until this is undone or it restarts. */
   async drain(worker: string, options: CallOptions & { undo?: boolean } = {}): Promise<WorkerStatus> {
-    checkKeys("drain()", options, ["undo", "signal"]);
+    check.text(worker, "The worker for drain()");
+    checkCall("drain", options, { undo: check.flag });
     return this.#connection.drain(worker, options.undo ?? false, options.signal);
   }
 

@@ -10,7 +10,7 @@ import { parseListing, successFile, type Listing } from "../io/output/listing.js
 import type { DownloadResponse, GetLogsResponse, PathInfo } from "../proto/generated/index.js";
 import { clusterService, jobService } from "../proto/schema.js";
 import { isAddress } from "./address.js";
-import { toNamedText, toResumeRequest, type PreparedJob, type ResumeOptions } from "./job-options.js";
+import { toNamedText, toResumeRequest, type JobOptions, type PreparedJob, type ResumeOptions } from "./job-options.js";
 import {
   isFinal,
   toExplanation,
@@ -24,9 +24,9 @@ import {
   type LogLine,
   type WorkerStatus,
 } from "./status.js";
-import { fetchOutput, uploadLocalFiles, type Destination } from "./transfer-files.js";
+import { fetchOutput, givenPathsOf, uploadLocalFiles, uploadStreams, type Destination } from "./transfer-files.js";
+import { Uploader, type Chunks } from "./upload.js";
 
-const uploadChunkBytes = 1024 * 1024;
 /** A submission lists and checks its inputs, which can be many. */
 const callTimeoutMs = 120_000;
 const keepaliveLeaseMs = 8_000;
@@ -34,8 +34,6 @@ const reconnectPauseMs = 100;
 /** A log has no status in which to show an outage, so following it gives up after one this long. */
 const followOutageMs = 600_000;
 const pathsPerCall = 1_000;
-
-type Chunks = () => Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 
 export interface JobFilter {
   /** Jobs in any of these states. @default all */
@@ -97,16 +95,19 @@ export class Connection {
   /** `areFilesShared` says that the cluster is known to see every path that this process does. */
   async submit(
     { spec, bundle, uploads = [] }: PreparedJob,
-    options: ResumeOptions,
+    options: JobOptions,
     areFilesShared = false,
   ): Promise<JobStatus> {
-    const { requestId = singleUseRequestId(), signal } = options;
-    const upload = (chunks: Chunks): Promise<string> => this.upload(chunks, signal);
+    const { requestId = singleUseRequestId(), rows, signal } = options;
+    const uploader = new Uploader(this.link, this.patienceMs, signal);
+    const upload = (chunks: Chunks): Promise<string> => uploader.upload(chunks);
     for (const bytes of uploads) await upload(() => [bytes]);
-    const sent = areFilesShared
+    const withFiles = areFilesShared
       ? spec
       : await uploadLocalFiles(spec, { upload, statPaths: (paths) => this.statPaths(paths, signal) });
-    const request = { spec: { ...sent, ...(bundle && { bundle: await upload(() => [bundle]) }) }, requestId };
+    const sent = { ...withFiles, inputs: await uploadStreams(withFiles.inputs ?? [], rows, uploader) };
+    const code = bundle && { bundle: await upload(() => [bundle]) };
+    const request = { spec: { ...sent, ...code, givenPaths: givenPathsOf(spec, rows, sent) }, requestId };
     const { job } = await this.call(jobService.SubmitJob, request, callOptions(options));
     if (sent.keepOutput)
       this.localOutputs.set(job!.jobId, { folder: spec.output!, overwrite: spec.overwrite ?? false });
@@ -134,12 +135,16 @@ export class Connection {
 
   /** Once it has seen the job it reconnects for as long as it takes, and gives the outage as the job's reason. */
   async *watch(jobId: string, signal?: AbortSignal): AsyncGenerator<JobStatus> {
-    let latest = await this.status(jobId, signal);
+    const first = (await this.call(jobService.GetJob, { jobId }, { signal })).job!;
+    let latest = toJobStatus(first);
     yield latest;
     const { link } = this;
     async function* open(): AsyncGenerator<JobStatus> {
       try {
-        for await (const { job } of link.stream(jobService.WatchJob, { jobId }, signal)) yield toJobStatus(job!);
+        for await (const { job } of link.stream(jobService.WatchJob, { jobId }, signal)) {
+          // The request never changes, so the cluster does not send it each time.
+          yield toJobStatus({ ...job!, request: first.request });
+        }
       } catch (error) {
         const isNewOutage = hasCode(error, "unavailable") && latest.reason !== error.message;
         if (isNewOutage) yield { ...latest, reason: error.message };
@@ -218,18 +223,6 @@ export class Connection {
 
   close(): void {
     this.link.close();
-  }
-
-  private async upload(chunks: Chunks, signal: AbortSignal | undefined): Promise<string> {
-    async function* requests(): AsyncGenerator<{ chunk: Uint8Array }> {
-      for await (const bytes of chunks()) {
-        for (let start = 0; start < bytes.length; start += uploadChunkBytes) {
-          signal?.throwIfAborted();
-          yield { chunk: bytes.subarray(start, start + uploadChunkBytes) };
-        }
-      }
-    }
-    return (await this.withRetries(() => this.link.upload(jobService.Upload, requests), signal)).id;
   }
 
   private async statPaths(all: readonly string[], signal: AbortSignal | undefined): Promise<PathInfo[]> {

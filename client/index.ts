@@ -5,5 +5,14 @@ export type { TlsOptions } from "../cluster/credentials.js";
 export { Client, type ClientOptions, type CallOptions } from "./client.js";
 export type { JobFilter, LogOptions } from "./connection.js";
 export type { JobOptions, ResumeOptions } from "./job-options.js";
-export type { CommandStatus, JobOutput, JobState, JobStatus, LogLine, WorkerStatus } from "./status.js";
+export type {
+  CommandStatus,
+  JobErrorCode,
+  JobOutput,
+  JobRequest,
+  JobState,
+  JobStatus,
+  LogLine,
+  WorkerStatus,
+} from "./status.js";
 export type { Explanation, Phase, Straggler } from "./status.js";

@@ -181,6 +181,8 @@ const isGiven = (value: unknown): boolean =>
   typeof value === "object" && value !== null ? Object.values(value).some(isGiven) : value !== undefined;
 
 function refuseInapplicable(options: JobOptions): void {
+  if (options.rows)
+    throw new LockstepError("invalid", `rows cannot be used with a job of command groups.${inFile("files")}`);
   for (const [key, [flag, advice = ""]] of Object.entries(inapplicable)) {
     if (isGiven(options[key as keyof JobOptions]))
       throw new LockstepError("invalid", `${flag} cannot be used with a job of command groups.${advice}`);

@@ -36,8 +36,13 @@ export interface JobOptions extends ResumeOptions {
   /** For finding the job again. */
   labels?: Record<string, string>;
   params?: Record<string, unknown>;
-  /** Files, folders or globs, as paths or `s3://` URLs. Those that the cluster cannot see are uploaded, as side files are. */
+  /**
+   * Files, folders or globs, as paths or `s3://` URLs. Those that the cluster cannot see are uploaded, as side files are.
+   * "-" is standard input.
+   */
   inputs?: readonly string[];
+  /** Input that is in no file, after any `inputs`. It is walked once, and no faster than the cluster takes it. */
+  rows?: Iterable<unknown> | AsyncIterable<unknown>;
   inputOptions?: InputOptions;
   /** A column. All rows with one value in it go to one partition, in input order. For `iterative` and `peers` jobs. */
   partitionBy?: string;
@@ -115,15 +120,6 @@ export const resumableFields = [
   "superstepTimeoutMs",
 ] as const;
 
-export const resumeOptionNames = [...resumableFields, "env", "requestId", "traceparent", "signal"] as const;
-
-export const jobOptionNames: readonly (keyof JobOptions)[] = [
-  ...(["name", "labels", "params", "inputs", "inputOptions", "files", "output", "overwrite", "outputFormat"] as const),
-  ...(["minContainers", "partitions", "seed", "priority", "podTemplate", "secrets", "externals"] as const),
-  ...(["partitionBy", "tables", "chaos", "quorum", "graceMs"] as const),
-  ...resumeOptionNames,
-];
-
 export function toResumeRequest(options: ResumeOptions): ResumeJobRequestInit {
   checkIntegers(options);
   return {
@@ -151,6 +147,16 @@ function toSpecParams(params: Record<string, unknown>): SpecParams {
   };
 }
 
+/** The input that stands for standard input. */
+export const standardInput = "-";
+
+function toInputs(given: readonly string[]): string[] {
+  if (given.indexOf(standardInput) !== given.lastIndexOf(standardInput)) {
+    throw new LockstepError("invalid", "--input - is given twice, and standard input can be read only once.");
+  }
+  return given.map((input) => (input === standardInput ? input : toLocation(input)));
+}
+
 /** Builds all of a spec but the job's code. */
 export function toSpec(options: JobOptions): JobSpecInit & SpecParams {
   const { name, overwrite, outputFormat, minContainers, partitions, seed, priority, chaos, quorum, graceMs } = options;
@@ -162,7 +168,7 @@ export function toSpec(options: JobOptions): JobSpecInit & SpecParams {
     ...toSpecParams(options.params ?? {}),
     ...ownRegionalSettings(),
     labels: toNamedText(options.labels),
-    inputs: options.inputs?.map(toLocation),
+    inputs: options.inputs && toInputs(options.inputs),
     inputOptions: toNamedText(options.inputOptions),
     partitionBy: options.partitionBy,
     tables: toNamedText(options.tables, toLocation),

@@ -1,8 +1,43 @@
 // What the cluster reports, in the plain form that clients get: the status of jobs and workers, log lines and
 // explanations. Each comes with its conversion from protobuf.
+import { tablesOf } from "../cluster/submission.js";
+import type { OutputFormat } from "../io/output/listing.js";
 import type * as proto from "../proto/generated/index.js";
 
 export type JobState = "PENDING" | "RUNNING" | "SUCCEEDED" | "FAILED" | "CANCELLED";
+
+export const stateNames: readonly JobState[] = ["PENDING", "RUNNING", "SUCCEEDED", "FAILED", "CANCELLED"];
+
+/** Why a job has failed. It is "unknown" for one that failed on a version that stored no code. */
+export type JobErrorCode =
+  | "job-error"
+  | "timeout"
+  | "superstep-timeout"
+  | "crash"
+  | "out-of-memory"
+  | "command-failed"
+  | "invalid"
+  | "dependency-failed"
+  | "worker-lost"
+  | "cluster-error"
+  | "storage-error"
+  | "unknown";
+
+/** What a job was asked to do. Paths are absolute, and as its submitter named them, also where the files were uploaded. */
+export interface JobRequest {
+  /** As they were given, without the defaults of the job's schema. */
+  params: Record<string, unknown>;
+  /** Standard input is "-", and `rows` are "rows.jsonl". */
+  inputs: string[];
+  files?: Record<string, string>;
+  /** The paths of each table. */
+  tables?: Record<string, string[]>;
+  partitionBy?: string;
+  /** The `output` that was asked for, also if only the submitter's machine has that folder. */
+  outputFolder?: string;
+  /** Absent for command groups. */
+  outputFormat?: OutputFormat;
+}
 
 /** What every status of a job of command groups has, and no other. */
 export interface CommandStatus {
@@ -21,8 +56,8 @@ export interface JobOutput {
   folder?: string;
 }
 
-/** What `lockstep status --json` prints, but for the result. */
-export interface JobStatus extends Partial<CommandStatus> {
+/** What `lockstep status --json` prints, but for the result. A listing lacks the fields of `JobRequest`. */
+export interface JobStatus extends Partial<CommandStatus>, Partial<JobRequest> {
   jobId: string;
   name: string;
   state: JobState;
@@ -37,6 +72,8 @@ export interface JobStatus extends Partial<CommandStatus> {
   counters: Record<string, number>;
   /** The latest value of each. */
   metrics: Record<string, number>;
+  /** Each metric at up to 512 supersteps. A listing lacks it, and `watch` has it only in its first and last status. */
+  metricHistory?: Record<string, { supersteps: number[]; values: number[] }>;
   traceId: string;
   /** The address of the job's tracking page. */
   pageUrl?: string;
@@ -53,6 +90,7 @@ export interface JobStatus extends Partial<CommandStatus> {
   output?: JobOutput;
   /** Why it failed. */
   error?: string;
+  errorCode?: JobErrorCode;
   /** Why it waits. */
   reason?: string;
 }
@@ -77,10 +115,31 @@ export const hasCommands = (status: JobStatus): status is JobStatus & CommandSta
 
 export const stateName = (state: proto.Job["state"]): JobState => state.replace("JOB_STATE_", "") as JobState;
 
+/** Undefined unless the job has failed. */
+export function errorCodeOf({ state, errorCode }: proto.Job): JobErrorCode | undefined {
+  if (state !== "JOB_STATE_FAILED") return undefined;
+  // A newer cluster may have a code that this client knows only as a number.
+  const name = /^JOB_ERROR_CODE_(?!UNSPECIFIED)(.+)/.exec(errorCode)?.[1] ?? "unknown";
+  return name.toLowerCase().replaceAll("_", "-") as JobErrorCode;
+}
+
+function toJobRequest(request: proto.JobRequest): JobRequest {
+  const { paramsJson, inputs, files, tables, partitionBy, output, outputFormat } = request;
+  return {
+    params: JSON.parse(paramsJson || "{}") as JobRequest["params"],
+    inputs,
+    ...(files.length > 0 && { files: byName(files) }),
+    ...(tables.length > 0 && { tables: Object.fromEntries(tablesOf(request)) }),
+    ...unlessEmpty({ partitionBy, outputFolder: output, outputFormat: outputFormat as OutputFormat }),
+  };
+}
+
 export function toJobStatus(job: proto.Job): JobStatus {
   const { jobId, name, epochs, partitions, seed, traceId, builtin, containers, error, reason } = job;
   const { supersteps = 0, counters = [], metrics = [], warnings = [], uncommittedSupersteps } = job.progress ?? {};
-  const { submittedAtMs, endedAtMs, labels, pageUrl, output } = job;
+  const { submittedAtMs, endedAtMs, labels, pageUrl, output, request } = job;
+  const errorCode = errorCodeOf(job);
+  const histories = job.metricHistory.map(({ name, ...value }) => ({ name, value }));
   return {
     jobId,
     name,
@@ -98,6 +157,9 @@ export function toJobStatus(job: proto.Job): JobStatus {
     ...(labels.length > 0 && { labels: byName(labels) }),
     ...(job.progress?.commands && toCommandStatus(job.progress.commands)),
     ...(output && { output: toJobOutput(output) }),
+    ...(request && toJobRequest(request)),
+    ...(histories.length > 0 && { metricHistory: byName(histories) }),
+    ...(errorCode && { errorCode }),
     ...unlessEmpty({ builtin, pageUrl, warnings, containers, error, reason }),
   };
 }

@@ -2,13 +2,15 @@
 // exist only here, uploads those inputs, and downloads the output.
 import { randomUUID } from "node:crypto";
 import { rm, writeFile } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, isAbsolute, join } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { isDeepStrictEqual } from "node:util";
 import { LockstepError } from "../base/errors.js";
 import { limits } from "../base/limits.js";
 import { formatSize } from "../base/quantities.js";
 import { checkTableSize, tablesOf, uploadUrl } from "../cluster/submission.js";
 import { modelFileAt, modelSideFile } from "../engine/scoring/model-location.js";
+import { rowLines, rowsFileName, type Rows } from "../engine/values/row-lines.js";
 import { pinFile, pinInputs } from "../io/input/files/pin.js";
 import { chunksOf, lookUp, type PinnedFile } from "../io/input/files/pinned-file.js";
 import { stagingFolder, successFile, totalsOf } from "../io/output/listing.js";
@@ -16,24 +18,24 @@ import { checkOutputExcludes, checkOutsideInputs } from "../io/output/overlap.js
 import { checkEmpty, publishOutput, stageCopy, withdrawOutput } from "../io/output/publish.js";
 import { isS3Url } from "../io/storage/location.js";
 import { openOutput } from "../io/storage/open-storage.js";
-import type { JobSpecInit, NamedText, PathInfo } from "../proto/generated/index.js";
+import type { GivenPathsInit, JobSpecInit, NamedText, PathInfo } from "../proto/generated/index.js";
+import { standardInput } from "./job-options.js";
 import type { JobOutput } from "./status.js";
+import type { Uploader } from "./upload.js";
 
 /** The calls to the cluster that an upload needs. */
-interface Uploader {
+interface Cluster extends Pick<Uploader, "upload"> {
   statPaths(paths: readonly string[]): Promise<PathInfo[]>;
-  /** Returns the upload's id. `chunks` is asked again for each try. */
-  upload(chunks: () => AsyncIterable<Uint8Array>): Promise<string>;
 }
 
 /**
  * Returns the files of an input that exists on this machine, unless the cluster sees the same files at those paths. An
  * input that does not exist here is left for the cluster to find, or to refuse.
  */
-async function unsharedFiles(input: string, uploader: Uploader): Promise<PinnedFile[] | undefined> {
-  if (isS3Url(input)) return undefined;
+async function unsharedFiles(input: string, cluster: Cluster): Promise<PinnedFile[] | undefined> {
+  if (!isAbsolute(input)) return undefined;
   const files = await pinInputs([input]).catch(() => []);
-  const theirs = await uploader.statPaths(files.map(({ path }) => path));
+  const theirs = await cluster.statPaths(files.map(({ path }) => path));
   const isShared = files.every(
     ({ sizeBytes, version }, at) => theirs[at]!.sizeBytes === sizeBytes && theirs[at]!.version === version,
   );
@@ -41,7 +43,7 @@ async function unsharedFiles(input: string, uploader: Uploader): Promise<PinnedF
 }
 
 /** True if an output folder would lie on a disk that only this machine has. */
-async function isUnsharedFolder(output: string, uploader: Uploader): Promise<boolean> {
+async function isUnsharedFolder(output: string, cluster: Cluster): Promise<boolean> {
   if (isS3Url(output)) return false;
   const absent: string[] = [];
   let nearest = output;
@@ -53,34 +55,34 @@ async function isUnsharedFolder(output: string, uploader: Uploader): Promise<boo
     return false;
   }
   // The folder is the cluster's if the cluster sees the probe, or has more of the path than this machine has.
-  const found = await uploader.statPaths([probe, ...absent]).finally(() => rm(probe));
+  const found = await cluster.statPaths([probe, ...absent]).finally(() => rm(probe));
   return !found.some(({ exists }) => exists);
 }
 
-async function uploadFile(file: PinnedFile, uploader: Uploader): Promise<string> {
+async function uploadFile(file: PinnedFile, cluster: Cluster): Promise<string> {
   if (file.sizeBytes > limits.uploadBytes) {
     throw new LockstepError(
       "too-large",
       `The cluster cannot see ${file.path}, and an upload may be at most ${formatSize(limits.uploadBytes)}.`,
     );
   }
-  const id = await uploader.upload(() => chunksOf(file));
+  const id = await cluster.upload(() => chunksOf(file));
   return uploadUrl({ id, name: basename(file.path), folders: file.folders, isOutput: file.isOutput });
 }
 
 /** Returns the spec with uploads in place of the files that the cluster cannot see, and `keepOutput` if needed. */
-export async function uploadLocalFiles(spec: JobSpecInit, uploader: Uploader): Promise<JobSpecInit> {
+export async function uploadLocalFiles(spec: JobSpecInit, cluster: Cluster): Promise<JobSpecInit> {
   const { inputs: given = [], output, overwrite } = spec;
   const tablePaths = tablesOf({ tables: (spec.tables ?? []) as NamedText[] });
   const searched = [given, ...tablePaths.values()].flat();
   const named = [];
   for (const { name, value } of spec.files ?? []) {
-    const isLocalModel = spec.builtin && name === modelSideFile && !isS3Url(value!);
+    const isLocalModel = spec.builtin && name === modelSideFile && isAbsolute(value!);
     named.push({ name, value: isLocalModel ? await modelFileAt(value!) : value });
   }
   const unshared = new Map<string, PinnedFile[] | undefined>();
   for (const path of new Set([...searched, ...named.map(({ value }) => value!)])) {
-    unshared.set(path, await unsharedFiles(path, uploader));
+    unshared.set(path, await unsharedFiles(path, cluster));
   }
   const local = new Map([...unshared.values()].flatMap((files = []) => files.map((file) => [file.path, file])));
   if (local.size > limits.listEntries) {
@@ -94,11 +96,11 @@ export async function uploadLocalFiles(spec: JobSpecInit, uploader: Uploader): P
       name,
       paths.flatMap((path) => unshared.get(path) ?? []),
     );
-  const keepOutput = Boolean(output && (await isUnsharedFolder(output, uploader)));
+  const keepOutput = Boolean(output && (await isUnsharedFolder(output, cluster)));
   if (output) {
     // The cluster can check only the paths that it sees.
     await checkOutputExcludes(output, "the input", [...local.keys()]);
-    const unseen = searched.filter((input) => !isS3Url(input) && (keepOutput || unshared.get(input)));
+    const unseen = searched.filter((input) => isAbsolute(input) && (keepOutput || unshared.get(input)));
     await checkOutsideInputs(output, unseen);
     if (keepOutput && !overwrite) await checkEmpty(openOutput(output), output);
   }
@@ -111,7 +113,7 @@ export async function uploadLocalFiles(spec: JobSpecInit, uploader: Uploader): P
     const sent = [];
     // A file that two paths name is read once, as on the cluster.
     for (const path of new Set(paths.flatMap((each) => unshared.get(each)?.map((file) => file.path) ?? each))) {
-      sent.push(byPath.has(path) ? await uploadFile(byPath.get(path)!, uploader) : path);
+      sent.push(byPath.has(path) ? await uploadFile(byPath.get(path)!, cluster) : path);
     }
     return sent;
   }
@@ -122,9 +124,44 @@ export async function uploadLocalFiles(spec: JobSpecInit, uploader: Uploader): P
   }
   const files = [];
   for (const { name, value } of named) {
-    files.push({ name, value: unshared.get(value!) ? await uploadFile(await pinFile(value!), uploader) : value });
+    files.push({ name, value: unshared.get(value!) ? await uploadFile(await pinFile(value!), cluster) : value });
   }
   return { ...spec, inputs, tables, files, ...(keepOutput && { keepOutput, output: "", overwrite: false }) };
+}
+
+/** Returns the inputs with an upload in place of standard input, followed by one for `rows`. */
+export async function uploadStreams(
+  inputs: readonly string[],
+  rows: Rows | undefined,
+  uploader: Uploader,
+): Promise<string[]> {
+  const sent = [...inputs];
+  if (inputs.includes(standardInput)) {
+    if (process.stdin.isTTY) {
+      throw new LockstepError("invalid", "--input - reads standard input, which is a terminal. Pipe the data in.");
+    }
+    // The name has no ending, so the content tells the format.
+    sent[inputs.indexOf(standardInput)] = uploadUrl({ id: await uploader.uploadOnce(process.stdin), name: "stdin" });
+  }
+  if (rows) sent.push(uploadUrl({ id: await uploader.uploadOnce(rowLines(rows)), name: rowsFileName, isOutput: true }));
+  return sent;
+}
+
+/** The paths for the job's status. Undefined if the spec that is `sent` has them as they were `given`. */
+export function givenPathsOf(
+  given: JobSpecInit,
+  rows: Rows | undefined,
+  sent: JobSpecInit,
+): GivenPathsInit | undefined {
+  const pathsIn = ({ inputs = [], files = [], tables = [], output }: JobSpecInit): GivenPathsInit => ({
+    inputs,
+    files,
+    tables,
+    output,
+  });
+  const paths = pathsIn(given);
+  if (rows) return { ...paths, inputs: [...paths.inputs!, rowsFileName] };
+  return isDeepStrictEqual(paths, pathsIn(sent)) ? undefined : paths;
 }
 
 export interface Destination {

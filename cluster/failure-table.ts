@@ -4,9 +4,11 @@ import { LockstepError, messageOf } from "../base/errors.js";
 import { limits } from "../base/limits.js";
 import { formatDuration } from "../base/quantities.js";
 import type { RetryPolicy } from "../base/retry.js";
-import type { Failure } from "../proto/generated/index.js";
+import type { Failure, Job } from "../proto/generated/index.js";
 
 export type FailureCode = Failure["code"];
+
+export type JobErrorCode = Job["errorCode"];
 
 /** A job fails once it has had `times` failures under one limit, over at least `leases`, with no progress between. */
 export interface RetryLimit {
@@ -40,6 +42,21 @@ export const failureTable: Record<FailureCode, FailureRule> = {
   FAILURE_CODE_LAUNCH_FAILED: { owner: "worker", limit: retryLimits.outages },
   FAILURE_CODE_EPOCH_BROKEN: { owner: "cluster", limit: retryLimits.outages },
   FAILURE_CODE_STOPPED: { owner: "cluster", limit: undefined },
+};
+
+/** The code of a job's error, by the failure that has used up its limit. */
+export const jobErrorCodes: Record<FailureCode, JobErrorCode> = {
+  FAILURE_CODE_UNSPECIFIED: "JOB_ERROR_CODE_CLUSTER_ERROR",
+  FAILURE_CODE_JOB_ERROR: "JOB_ERROR_CODE_JOB_ERROR",
+  FAILURE_CODE_BAD_REQUEST: "JOB_ERROR_CODE_INVALID",
+  FAILURE_CODE_RETRY_REQUESTED: "JOB_ERROR_CODE_JOB_ERROR",
+  FAILURE_CODE_CRASH: "JOB_ERROR_CODE_CRASH",
+  FAILURE_CODE_OUT_OF_MEMORY: "JOB_ERROR_CODE_OUT_OF_MEMORY",
+  FAILURE_CODE_PEER_UNREACHABLE: "JOB_ERROR_CODE_CLUSTER_ERROR",
+  FAILURE_CODE_LOST: "JOB_ERROR_CODE_WORKER_LOST",
+  FAILURE_CODE_LAUNCH_FAILED: "JOB_ERROR_CODE_CLUSTER_ERROR",
+  FAILURE_CODE_EPOCH_BROKEN: "JOB_ERROR_CODE_CLUSTER_ERROR",
+  FAILURE_CODE_STOPPED: "JOB_ERROR_CODE_CLUSTER_ERROR",
 };
 
 /** For how long a wait goes on before it is a failure. */

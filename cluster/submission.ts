@@ -1,6 +1,5 @@
 // What a client and the resource-manager agree on in a submission: request ids, the paths that a job reads, and URLs for
 // uploaded files.
-import { randomUUID } from "node:crypto";
 import { LockstepError } from "../base/errors.js";
 import { limits } from "../base/limits.js";
 import { formatSize } from "../base/quantities.js";
@@ -10,7 +9,7 @@ import type { JobSpec } from "../proto/generated/index.js";
 const singleUsePrefix = "single-use-";
 
 /** An id for a call whose caller has given none. Only the client's own retries of that call will repeat it. */
-export const singleUseRequestId = (): string => singleUsePrefix + randomUUID();
+export const singleUseRequestId = (): string => singleUsePrefix + crypto.randomUUID();
 
 export const isSingleUse = (requestId: string): boolean => requestId.startsWith(singleUsePrefix);
 

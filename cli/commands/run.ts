@@ -2,7 +2,7 @@
 // files that the cluster has kept.
 import { mkdir, rm } from "node:fs/promises";
 import { homedir, tmpdir } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { dirname, isAbsolute, join, resolve } from "node:path";
 import { LockstepError, messageOf } from "../../base/errors.js";
 import { connect } from "../../client/client.js";
 import type { Connection } from "../../client/connection.js";
@@ -146,7 +146,7 @@ async function startPrivateCluster(
 function inputsOf(job: string, spec: JobSpecInit): string[] {
   const sendsFolder = spec.commands?.groups?.some(({ files }) => files?.some(({ name }) => name === "."));
   if (sendsFolder) return [dirname(resolve(job))];
-  return [...(spec.inputs ?? []), ...(spec.tables ?? []).map(({ value }) => value!)];
+  return [...(spec.inputs ?? []), ...(spec.tables ?? []).map(({ value }) => value!)].filter((path) => isAbsolute(path));
 }
 
 export async function run(job: string, flags: RunFlags): Promise<void> {

@@ -1,7 +1,13 @@
 // A job's dealings with the resource-manager, which are the same for every kind of job: the containers that it asks for,
 // what is granted, and the status and the final state that it reports. Each kind's state machine is built on this. It is
 // pure, as they are: the time since the job's adoption comes in as an argument, and effects go out.
-import { retryLimits, suspectAfterLosses, type RetryLimit, type Streak } from "../../cluster/failure-table.js";
+import {
+  retryLimits,
+  suspectAfterLosses,
+  type JobErrorCode,
+  type RetryLimit,
+  type Streak,
+} from "../../cluster/failure-table.js";
 import type * as Proto from "../../proto/generated/index.js";
 
 export interface JobSettings {
@@ -26,7 +32,8 @@ export type CommonEffect =
   | { kind: "dismiss"; container: string; reason: string };
 
 /** `Success` is what a job of one kind has to show when it has succeeded. */
-type FinalState<Success> = ({ state: "JOB_STATE_SUCCEEDED" } & Success) | { state: "JOB_STATE_FAILED"; error: string };
+type FinalState<Success> =
+  ({ state: "JOB_STATE_SUCCEEDED" } & Success) | { state: "JOB_STATE_FAILED"; errorCode: JobErrorCode; error: string };
 
 /** What every kind of job holds from its adoption to its end. */
 export interface Job<Success> {

@@ -146,6 +146,11 @@ describe("a client with a disk of its own", () => {
       const uploaded = Object.keys(filesIn(join(cluster.storage, "jobs", JSON.parse(stdout).jobId, "inputs")));
       expect(uploaded.map((path) => path.split("/")[1])).toEqual(["1.csv", "2.tsv", "master.csv", "side.txt"]);
       expect(existsSync(join(disk, "runs"))).toBe(false);
+      expect(await cluster.client.status(JSON.parse(stdout).jobId)).toMatchObject({
+        inputs: [join(disk, "in"), shared],
+        files: { side: join(disk, "side.txt") },
+        outputFolder: join(disk, "runs/out"),
+      });
 
       await cluster.lockstep(["submit", ...args, "--output", "runs/out"], { cwd: source });
       expect(filesIn(join(source, "runs/out"))["a/b.txt"]).toBe("side");

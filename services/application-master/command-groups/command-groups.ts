@@ -6,7 +6,14 @@ import { formatDuration, formatSize } from "../../../base/quantities.js";
 import { counted, someOf } from "../../../base/wording.js";
 import { containerIdFor, groupAndIndexOf, instanceName, instanceOf } from "../../../cluster/command-groups.js";
 import { addEntry, failuresIn } from "../../../cluster/command-ledger.js";
-import { extendStreak, failureTable, isExhausted, lossAdvice, retryLimits } from "../../../cluster/failure-table.js";
+import {
+  extendStreak,
+  failureTable,
+  isExhausted,
+  jobErrorCodes,
+  lossAdvice,
+  retryLimits,
+} from "../../../cluster/failure-table.js";
 import type { Demand, Exit, Grant, LedgerEntry } from "../../../proto/generated/index.js";
 import {
   Allocation,
@@ -82,7 +89,11 @@ function apply(job: CommandJob, event: Event, nowMs: number): Effect[] {
       for (const instance of event.ledger.ends.keys()) job.instances.delete(instance);
       return job.allocation.latest ? restore(job, nowMs) : answerAllReports(job);
     case "ledger-unreadable":
-      failJob(job, `The record of which instances have finished cannot be read. ${event.cause}`);
+      failJob(
+        job,
+        "JOB_ERROR_CODE_STORAGE_ERROR",
+        `The record of which instances have finished cannot be read. ${event.cause}`,
+      );
       return [];
     case "stored":
       return noteStored(job, event.entry);
@@ -170,19 +181,21 @@ function noteExit(job: CommandJob, instance: Instance, exit: Exit, nowMs: number
   const { name, group, streaks } = instance;
   const { owner, limit } = failureTable[code];
   const subject = subjectOf(instance);
+  const errorCode = jobErrorCodes[code];
   if (code === "FAILURE_CODE_UNSPECIFIED") instance.end = { instance: name, failure: "", lastLogLines: [] };
-  else if (limit === retryLimits.none) failJob(job, `${subject} ${message}.`);
+  else if (limit === retryLimits.none) failJob(job, errorCode, `${subject} ${message}.`);
   else if (owner === "job") {
     const isOverLimit = code === "FAILURE_CODE_OUT_OF_MEMORY" && group.memoryBytes > 0;
     const memory = isOverLimit ? ` Its memory limit was ${formatSize(group.memoryBytes)}.` : "";
     instance.end = { instance: name, failure: `${subject} ${message}.${memory}`, lastLogLines };
+    if (code === "FAILURE_CODE_OUT_OF_MEMORY") instance.end.errorCode = errorCode;
   } else {
     if (limit) streaks.set(limit, extendStreak(streaks.get(limit), nowMs));
     if (!limit || !isExhausted(streaks.get(limit)!, limit, job.settings.leaseMs, nowMs))
       return runAgain(job, instance, `lost its container, which ${message}`);
     const advice = code === "FAILURE_CODE_LOST" ? ` ${lossAdvice("the group's memory")}` : "";
     const lost = `${subject} lost its container ${streaks.get(limit)!.count} times in a row.`;
-    instance.end = { instance: name, failure: `${lost} The last one ${message}.${advice}`, lastLogLines };
+    instance.end = { instance: name, failure: `${lost} The last one ${message}.${advice}`, lastLogLines, errorCode };
   }
   if (instance.end && hasFiles) instance.end.filesContainer = instance.container!.id;
   return [];
@@ -225,7 +238,11 @@ function openBarriers(job: CommandJob, nowMs: number): void {
     if (ledger!.ends.size > 0) return failAtBarrier(job, barrier);
     if (arrived.size < instances.size) continue;
     if (ledger!.openedBarriers.size + unstored.openedBarriers.size >= limits.barriers)
-      return failJob(job, `A job may have at most ${limits.barriers} barriers, and "${barrier}" is one more.`);
+      return failJob(
+        job,
+        "JOB_ERROR_CODE_JOB_ERROR",
+        `A job may have at most ${limits.barriers} barriers, and "${barrier}" is one more.`,
+      );
     unstored.openedBarriers.add(barrier);
   }
   checkDeadlock(job, nowMs);
@@ -234,8 +251,13 @@ function openBarriers(job: CommandJob, nowMs: number): void {
 function failAtBarrier(job: CommandJob, barrier: string): void {
   const ends = [...job.ledger!.ends.values()];
   const gone = describeInstances(ends.map(({ instance }) => ({ name: instance })));
-  const cause = ends.find(({ failure }) => failure !== "")?.failure ?? "Every instance of every group must reach it.";
-  failJob(job, `The barrier "${barrier}" can never open: ${gone} ended without waiting for it. ${cause}`);
+  const failed = ends.find(({ failure }) => failure !== "");
+  const cause = failed?.failure ?? "Every instance of every group must reach it.";
+  failJob(
+    job,
+    failed?.errorCode ?? "JOB_ERROR_CODE_COMMAND_FAILED",
+    `The barrier "${barrier}" can never open: ${gone} ended without waiting for it. ${cause}`,
+  );
 }
 
 /** Instances that wait at different barriers get a lease's time, in which one may give up or reach another too. */
@@ -246,7 +268,11 @@ function checkDeadlock(job: CommandJob, nowMs: number): void {
   job.deadlockedSinceMs = isStuck ? (job.deadlockedSinceMs ?? nowMs) : undefined;
   if (nowMs - (job.deadlockedSinceMs ?? nowMs) < job.settings.leaseMs) return;
   const places = Array.from(arrivals, ([barrier, arrived]) => `${describeInstances([...arrived])} at "${barrier}"`);
-  failJob(job, `No barrier can open, as the instances wait at different ones: ${someOf(places)}.`);
+  failJob(
+    job,
+    "JOB_ERROR_CODE_COMMAND_FAILED",
+    `No barrier can open, as the instances wait at different ones: ${someOf(places)}.`,
+  );
 }
 
 // The ledger and the job's end
@@ -286,7 +312,11 @@ function checkLedger(job: CommandJob): void {
   const fatal = failures[toleratedFailures];
   if (fatal) {
     const count = `${counted(failures.length, "instance")} failed, and toleratedFailures is ${toleratedFailures}.`;
-    return failJob(job, `${count} ${fatal.failure}${describeLogLines(fatal.lastLogLines)}`);
+    return failJob(
+      job,
+      fatal.errorCode ?? "JOB_ERROR_CODE_COMMAND_FAILED",
+      `${count} ${fatal.failure}${describeLogLines(fatal.lastLogLines)}`,
+    );
   }
   if (job.instances.size > 0) return;
   const failed = failures.map(({ instance, failure }) => ({ ...groupAndIndexOf(instance), error: failure }));
@@ -301,5 +331,9 @@ function checkJobTimeout(job: CommandJob, unixMs: number): void {
   if (unfinished.length === 0) return;
   const timeout = formatDuration(job.settings.spec.timeoutMs);
   const passed = `The job passed its ${timeout} deadline with ${describeInstances(unfinished)} unfinished.`;
-  failJob(job, [passed, waitReasonOf(job), "Raise its timeout if this is expected."].filter(Boolean).join(" "));
+  failJob(
+    job,
+    "JOB_ERROR_CODE_TIMEOUT",
+    [passed, waitReasonOf(job), "Raise its timeout if this is expected."].filter(Boolean).join(" "),
+  );
 }

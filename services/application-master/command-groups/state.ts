@@ -69,8 +69,8 @@ export type Effect =
   | { kind: "barrier-opened"; container: string; barrier: string }
   | { kind: "warn"; instance: string; message: string };
 
-export function failJob(job: CommandJob, error: string): void {
-  job.finalState ??= { state: "JOB_STATE_FAILED", error };
+export function failJob(job: CommandJob, errorCode: Proto.Job["errorCode"], error: string): void {
+  job.finalState ??= { state: "JOB_STATE_FAILED", errorCode, error };
 }
 
 export const instancesOf = (job: CommandJob, test: (instance: Instance) => boolean): Instance[] =>

@@ -2,7 +2,15 @@
 import { limits } from "../../../base/limits.js";
 import { formatDuration, formatSize } from "../../../base/quantities.js";
 import { shortened } from "../../../base/wording.js";
-import { extendStreak, failureTable, isExhausted, lossAdvice, retryLimits } from "../../../cluster/failure-table.js";
+import {
+  extendStreak,
+  failureTable,
+  isExhausted,
+  jobErrorCodes,
+  lossAdvice,
+  retryLimits,
+  type JobErrorCode,
+} from "../../../cluster/failure-table.js";
 import type { Exit, Failure } from "../../../proto/generated/index.js";
 import { describeLogLines, isGranted, isOverdue } from "../allocation.js";
 import {
@@ -17,8 +25,8 @@ import {
   type TaskContainer,
 } from "./state.js";
 
-function failJob(job: SuperstepJob, error: string): void {
-  job.finalState ??= { state: "JOB_STATE_FAILED", error: shortened(error, 2 * limits.errorLength) };
+function failJob(job: SuperstepJob, errorCode: JobErrorCode, error: string): void {
+  job.finalState ??= { state: "JOB_STATE_FAILED", errorCode, error: shortened(error, 2 * limits.errorLength) };
 }
 
 /**
@@ -30,7 +38,8 @@ function countFailure(job: SuperstepJob, attempt: number, failure: Failure, nowM
   const { leaseMs } = job.settings;
   const { limit } = failureTable[failure.code];
   if (!limit) return;
-  if (limit === retryLimits.none) return failJob(job, failure.message);
+  const errorCode = jobErrorCodes[failure.code];
+  if (limit === retryLimits.none) return failJob(job, errorCode, failure.message);
   const before = retries.streaks.get(limit);
   if (before && attempt < before.nextAttempt) return;
 
@@ -41,7 +50,7 @@ function countFailure(job: SuperstepJob, attempt: number, failure: Failure, nowM
   retries.retryAtMs = nowMs + (streak.count === 1 ? 0 : Math.min(100 * 2 ** (streak.count - 1), leaseMs));
   if (!isExhausted(streak, limit, leaseMs, nowMs)) return;
   const where = job.reached < 0 ? "before its first superstep" : `in superstep ${job.reached}`;
-  failJob(job, `The job failed ${streak.count} times in a row ${where}. ${failure.message}${details}`);
+  failJob(job, errorCode, `The job failed ${streak.count} times in a row ${where}. ${failure.message}${details}`);
 }
 
 /** Progress forgives failures. Since it reached a new superstep, the job has had at most `kept` of each kind. */
@@ -161,6 +170,7 @@ export function checkSuperstepTimeout(job: SuperstepJob): void {
   if (waitedMs - excusedMs <= timeoutMs) return;
   failJob(
     job,
+    "JOB_ERROR_CODE_SUPERSTEP_TIMEOUT",
     `Superstep ${superstep} passed its ${formatDuration(timeoutMs)} deadline waiting for ${describeMissing(job, epoch)}. ` +
       "Raise --superstep-timeout if this is expected.",
   );
@@ -174,5 +184,9 @@ export function checkJobTimeout(job: SuperstepJob, unixMs: number, nowMs: number
     ? ` ${superstep < 0 ? "while loading" : `in superstep ${superstep}`}, waiting for ${describeMissing(job, epoch)}.`
     : `. ${waitReasonOf(job, nowMs)}`;
   const timeout = formatDuration(settings.spec.timeoutMs);
-  failJob(job, `The job passed its ${timeout} deadline${where} Raise --timeout if this is expected.`);
+  failJob(
+    job,
+    "JOB_ERROR_CODE_TIMEOUT",
+    `The job passed its ${timeout} deadline${where} Raise --timeout if this is expected.`,
+  );
 }

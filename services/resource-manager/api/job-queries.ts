@@ -1,11 +1,11 @@
 // What both the gRPC API and the tracking page ask about jobs: one job's status, a listing, an explanation and a cancel.
 import type { Clock } from "../../../base/clock.js";
-import { LockstepError } from "../../../base/errors.js";
+import { hasCode, LockstepError } from "../../../base/errors.js";
 import { limits } from "../../../base/limits.js";
-import type { KeptProfile } from "../../../cluster/records.js";
+import { readSubmission, type KeptProfile } from "../../../cluster/records.js";
 import { newProfile, readProfile } from "../../../cluster/telemetry/profile.js";
 import type { Storage } from "../../../io/storage/storage.js";
-import type { Explanation, Job, ListJobsRequest, ListJobsResponse } from "../../../proto/generated/index.js";
+import type { Explanation, Job, JobRequest, JobSpec, ListJobsRequest, ListJobsResponse } from "../../../proto/generated/index.js";
 import { explain } from "../explain/explain.js";
 import { ActiveJob, hasEnded, statusOf, summaryOf } from "../jobs/active-job.js";
 import { notLeading, type Leadership } from "../leadership.js";
@@ -13,6 +13,15 @@ import { notLeading, type Leadership } from "../leadership.js";
 /** For how long a call waits for storage before it answers with the reason. */
 const answerWithinMs = 10_000;
 const defaultPageSize = 100;
+/** A status is wanted most when storage is in trouble, so it waits no longer than this for the history of its metrics. */
+const historyWithinMs = 1_000;
+
+/** It names its fields one by one, since a spec also holds the values of variables. */
+function requestOf(spec: JobSpec): JobRequest {
+  const { paramsJson, partitionBy, commands } = spec;
+  const { inputs, files, tables, output } = spec.givenPaths ?? spec;
+  return { paramsJson, inputs, files, tables, partitionBy, output, outputFormat: commands ? "" : spec.outputFormat };
+}
 
 export class JobQueries {
   /** @param pageUrl The tracking page's address, if there is one. */
@@ -31,6 +40,13 @@ export class JobQueries {
 
   async status(jobId: string): Promise<Job> {
     return this.withPageUrl(statusOf(await this.leadership.current().jobs.find(jobId)));
+  }
+
+  /** Adds all that is too large for a listing, or for each message of a watch. */
+  async withDetails(job: Job): Promise<Job> {
+    const { jobId } = job;
+    const [spec, metricHistory] = await Promise.all([this.specOf(jobId), this.metricHistoryOf(job)]);
+    return { ...this.withPageUrl(job), request: spec && requestOf(spec), metricHistory };
   }
 
   /** All the jobs that the cluster keeps, in no order. */
@@ -53,7 +69,7 @@ export class JobQueries {
     }
     if (term.signal.aborted) throw notLeading();
     const job = statusOf(found);
-    if (hasEnded(job)) return this.withPageUrl(job);
+    if (hasEnded(job)) return this.withDetails(job);
     throw new LockstepError("conflict", `Job ${jobId} is ending, but has not ended yet. ${job.reason}`);
   }
 
@@ -61,6 +77,23 @@ export class JobQueries {
     const job = await this.status(jobId);
     const profile = (await readProfile(this.storage, jobId)) ?? newProfile(job.submittedAtMs);
     return { job, profile, explanation: explain(job, profile, this.clock.unixMs()) };
+  }
+
+  /** Undefined if the job has been removed since its status was taken. */
+  private async specOf(jobId: string): Promise<JobSpec | undefined> {
+    try {
+      return (this.leadership.term?.jobs.active.get(jobId)?.submission ?? (await readSubmission(this.storage, jobId))).spec;
+    } catch (error) {
+      if (hasCode(error, "not-found")) return undefined;
+      throw error;
+    }
+  }
+
+  private async metricHistoryOf({ jobId, progress }: Job): Promise<Job["metricHistory"]> {
+    if (!progress?.metrics.length) return [];
+    const reading = readProfile(this.storage, jobId).catch(() => undefined);
+    const isRead = await this.clock.waitAtMost(historyWithinMs, reading);
+    return isRead ? ((await reading)?.series ?? []) : [];
   }
 }
 

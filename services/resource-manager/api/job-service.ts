@@ -35,14 +35,14 @@ export function serveJobs(server: RpcServer, queries: JobQueries, submitter: Sub
   const { leadership, withPageUrl } = queries;
 
   server.unary(jobService.SubmitJob, "client", async (request, call) => ({
-    job: withPageUrl(await submitter.submit(leadership.current(), request, callerSpan(call))),
+    job: await queries.withDetails(await submitter.submit(leadership.current(), request, callerSpan(call))),
   }));
 
   server.unary(jobService.ResumeJob, "client", async (request, call) => ({
-    job: withPageUrl(await submitter.resume(leadership.current().jobs, request, callerSpan(call))),
+    job: await queries.withDetails(await submitter.resume(leadership.current().jobs, request, callerSpan(call))),
   }));
 
-  server.unary(jobService.GetJob, "client", async ({ jobId }) => ({ job: await queries.status(jobId) }));
+  server.unary(jobService.GetJob, "client", async ({ jobId }) => ({ job: await queries.withDetails(await queries.status(jobId)) }));
 
   server.unary(jobService.ListJobs, "client", async (request) => {
     const page = pageOfJobs(await queries.all(), request);
@@ -59,15 +59,15 @@ export function serveJobs(server: RpcServer, queries: JobQueries, submitter: Sub
     const term = leadership.current();
     const found = await term.jobs.find(jobId);
     if (!(found instanceof ActiveJob)) {
-      yield { job: withPageUrl(found.job) };
+      yield { job: await queries.withDetails(found.job) };
       return;
     }
     const watching = childScope(term.signal, call.signal);
     try {
       while (!watching.signal.aborted) {
         const changed = found.changes.changed(watching.signal);
-        const job = withPageUrl(found.status());
-        yield { job };
+        const job = found.status();
+        yield { job: hasEnded(job) ? await queries.withDetails(job) : withPageUrl(job) };
         if (hasEnded(job)) return;
         await changed;
       }

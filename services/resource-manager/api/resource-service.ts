@@ -67,7 +67,7 @@ registered.then((job) => {
   });
 
   server.unary(resourceService.FinishJob, "service", async (request) => {
-    const { state, error, epochId, statusReport } = request;
+    const { state, error, errorCode, epochId, statusReport } = request;
     if (state !== "JOB_STATE_SUCCEEDED" && state !== "JOB_STATE_FAILED") {
       throw new LockstepError("invalid", "A job finishes as SUCCEEDED or FAILED.");
     }
@@ -75,7 +75,7 @@ registered.then((job) => {
     const job = await findOwnedJob(term, request);
     if (job && !job.ending && statusReport) job.setStatusReport(statusReport);
     // The caller stops asking once this returns, so the end must be in storage by then.
-    await (job ? term.jobs.end(job, { state, error, epochId }) : term.jobs.active.get(request.jobId)?.ending);
+    await (job ? term.jobs.end(job, { state, error, errorCode, epochId }) : term.jobs.active.get(request.jobId)?.ending);
     if (term.signal.aborted) throw notLeading();
     return {};
   });

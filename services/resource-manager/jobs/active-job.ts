@@ -45,6 +45,7 @@ export class ActiveJob {
       state: epochs > 0 ? "JOB_STATE_RUNNING" : "JOB_STATE_PENDING",
       reason: this.waitReason || reason,
       error: "",
+      errorCode: "JOB_ERROR_CODE_UNSPECIFIED",
       progress: progress ?? noProgress,
       epochs,
       partitions: spec.partitions,
@@ -56,6 +57,7 @@ export class ActiveJob {
       builtin: spec.builtin ?? "",
       labels: spec.labels,
       pageUrl: "",
+      metricHistory: [],
     };
   }
 

@@ -85,6 +85,7 @@ function checkPaths(spec: JobSpec): void {
   checkNames(files, "side file", /^[\w.-]+$/);
   atMost(tables.length, limits.listEntries, "paths of tables");
   checkNames([...new Set(tables.map(({ name }) => name))], "table", /^[\w.-]+$/);
+  if (spec.givenPaths) atMost(pathsOf(spec.givenPaths).length, 3 * limits.listEntries, "given paths");
   const read = pathsOf(spec).filter((path) => !parseUploadUrl(path));
   for (const path of [...read, ...(output ? [output] : [])]) checkLocation(path);
   need(output === "" || !keepOutput, "A job cannot have both an output folder and keep_output.");

@@ -16,7 +16,7 @@ import { hasSucceeded, type ActiveJob } from "./active-job.js";
 import { hasStagedFiles, publishFiles, publishOldFiles, publishResult } from "./publishing.js";
 
 /** How a job's work has ended. A success names the epoch that has staged the result and the output. */
-export type Verdict = Pick<Job, "state" | "error"> & { epochId?: string };
+export type Verdict = Pick<Job, "state" | "error"> & Partial<Pick<Job, "errorCode">> & { epochId?: string };
 
 /** True for a final record that 0.1.0 wrote before it published. No client saw it while the job was marked active. */
 export const awaitsPublishing = (final: FinalRecord): boolean => hasSucceeded(final.job) && final.epochId !== "";
@@ -45,12 +45,25 @@ export class Finalizer {
     this.publishingMs = patienceInLeases.storage * context.leaseMs;
   }
 
-  async storeVerdict({ state, error, epochId = "" }: Verdict): Promise<FinalRecord> {
+  async storeVerdict({
+    state,
+    error,
+    errorCode = "JOB_ERROR_CODE_UNSPECIFIED",
+    epochId = "",
+  }: Verdict): Promise<FinalRecord> {
     const { storage, znodes } = this.context;
     const isSuccess = hasSucceeded({ state });
     const commit = isSuccess ? undefined : await readLastCommit(znodes, this.jobId);
     const status = this.job.status();
-    const job = { ...status, state, error, progress: commit?.progress ?? status.progress, reason: "", containers: [] };
+    const job = {
+      ...status,
+      state,
+      error,
+      errorCode,
+      progress: commit?.progress ?? status.progress,
+      reason: "",
+      containers: [],
+    };
     const verdict = { formatVersion: 0, job, epochId: isSuccess ? epochId : "", commit: commit ?? null };
     // A success with no files has nothing to race over, and so saves the write.
     if (isSuccess && !(await hasStagedFiles(storage, this.job.submission, epochId))) return verdict;
@@ -130,6 +143,10 @@ export class Finalizer {
     if (!isKept(spec) && !spec.commands) {
       error += ` The files that it staged stay in ${joinLocation(spec.output, stagedFolder(jobId, verdict.epochId))}.`;
     }
-    return { ...verdict, commit, job: { ...job, state: "JOB_STATE_FAILED", error } };
+    return {
+      ...verdict,
+      commit,
+      job: { ...job, state: "JOB_STATE_FAILED", error, errorCode: "JOB_ERROR_CODE_STORAGE_ERROR" },
+    };
   }
 }

@@ -171,7 +171,8 @@ const hashedIfSet: readonly string[] = ["partitionBy", "tables"] satisfies (keyo
 
 function isHashed(key: string, value: unknown): boolean {
   if (hashedIfSet.includes(key)) return (value as string | unknown[]).length > 0;
-  return !Object.hasOwn(unhashedFields, key);
+  // Uploads are told apart by their content, wherever the client had them.
+  return key !== "givenPaths" && !Object.hasOwn(unhashedFields, key);
 }
 
 export function hashRequest(request: object): string {
@@ -191,6 +192,8 @@ export async function differenceFrom(
   const fields = stored.spec.timeZone === "" ? [] : (Object.keys(unhashedFields) as (keyof typeof unhashedFields)[]);
   const changed = fields.find((field) => !isDeepStrictEqual(stored.spec[field], spec[field]));
   if (changed) return unhashedFields[changed];
+  const [earlier, later] = [stored.spec.givenPaths, spec.givenPaths];
+  if (earlier && later && earlier.output !== later.output) return "it has another --output";
 
   // An upload is named by its content, so the request's hash covers it.
   const uploads = joinLocation(storageLocation, keys.inputs(stored.jobId));

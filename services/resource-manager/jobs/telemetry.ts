@@ -1,6 +1,6 @@
 // Reports a job's end: a log line, a counter, and the root span of its trace. A mark in storage outlasts a leader that
 // dies between the end and the span's export, so the span may be sent twice but is not lost.
-import { stateName } from "../../../client/status.js";
+import { errorCodeOf, stateName } from "../../../client/status.js";
 import { readFinal, readSubmission, type Submission } from "../../../cluster/records.js";
 import { keys } from "../../../cluster/storage-layout.js";
 import { warnSparingly } from "../../../cluster/telemetry/logging.js";
@@ -64,6 +64,7 @@ export class JobTelemetry {
         "lockstep.job.id": job.jobId,
         "lockstep.job.name": job.name,
         "lockstep.job.state": stateName(job.state),
+        "lockstep.job.error_code": errorCodeOf(job),
         "lockstep.supersteps": job.progress?.supersteps ?? 0,
         "lockstep.epochs": job.epochs,
       },
