@@ -45,6 +45,8 @@ export const limits = {
   /** Distinct barriers in a job of command groups. */
   barriers: 10_000,
   stopGraceMs: 600_000,
+  /** The jobs that one job names, with `job:` or `--after`. */
+  dependencies: 256,
   activeJobs: 10_000,
   /** One gRPC message of the public API. */
   publicMessageBytes: 4 * MiB,

@@ -76,6 +76,7 @@ export function addCommands(program: Command): void {
   onJob("watch", "follow a job to its end").option(...json);
   onJob("result", "print a job's result").option(...json);
   onJob("cancel", "end a job").option(...json);
+  onJob("delete", "remove a job that has ended, with all that the cluster stores for it").option(...json);
   onJob("explain", "say where a job's time has gone, and what to change").option(...json);
 
   onJob("download", "copy a job's output to this machine")

@@ -13,7 +13,7 @@ function flag<Value>(flags: string, description: string, parse?: (text: string, 
 /** The flags under each heading of the help, by their names among the client's options. */
 const groups = (): Record<string, { [Key in keyof JobOptions]: Option }> => ({
   "Data:": {
-    inputs: flag("--input <path>", "a file, folder or glob, or - for standard input (repeatable)", list),
+    inputs: flag("--input <path>", "a file, folder or glob, job:JOB_ID, or - for standard input (repeatable)", list),
     partitionBy: flag("--partition-by <column>", "give all rows with one value in this column to one partition"),
     tables: flag("--table <name=path>", "a small second input, for ctx.table (repeatable)", pairs(String)),
     files: flag("--file <name=path>", "a side file, for ctx.file (repeatable)", pairs(String)),
@@ -41,6 +41,7 @@ const groups = (): Record<string, { [Key in keyof JobOptions]: Option }> => ({
     ),
     seed: flag("--seed <n>", "seeds ctx.random (default: 0)", integer(0)),
     maxSupersteps: flag("--max-supersteps <n>", "ctx.isLast is true in the last one (default: no limit)", integer(1)),
+    after: flag("--after <job-id>", "start once that job has succeeded (repeatable)", list),
     name: flag("--name <name>", "a name for people"),
     labels: flag("--label <name=value>", "for `lockstep jobs --label` (repeatable)", pairs(String)),
     requestId: flag("--request-id <id>", "makes the command safe to repeat: the same id gives the same job"),

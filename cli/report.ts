@@ -66,6 +66,7 @@ function requestRows({
   files = {},
   tables = {},
   partitionBy,
+  after = [],
 }: JobStatus): Record<string, string | undefined> {
   const named = (paths: Record<string, string | string[]>): string =>
     someOf(Object.entries(paths).map(([name, path]) => `${name}=${String(path)}`));
@@ -75,6 +76,7 @@ function requestRows({
     key: partitionBy,
     tables: named(tables),
     files: named(files),
+    after: someOf(after),
   };
 }
 

@@ -115,7 +115,7 @@ export const resumeChecks: Checks<ResumeOptions> = {
 export const jobChecks: Checks<JobOptions> = {
   ...{ name: text, labels: recordOf(text), params: plainObject },
   ...{ inputs: listOf(filledText), rows: checkRows, inputOptions, partitionBy: text },
-  ...{ tables: recordOf(filledText), files: recordOf(filledText) },
+  ...{ tables: recordOf(filledText), files: recordOf(filledText), after: listOf(filledText) },
   ...{ output: filledText, overwrite: flag, outputFormat: oneOf(outputFormats) },
   ...{ minContainers: number, partitions: number, seed: number, priority: number },
   ...{ podTemplate: text, secrets: listOf(text), externals: listOf(text) },

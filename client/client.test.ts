@@ -36,7 +36,7 @@ const submit = {
   ...resume,
   ...ofKind("number", "minContainers partitions seed priority chaos quorum graceMs"),
   ...ofKind("text", "name partitionBy output outputFormat podTemplate"),
-  ...ofKind("texts", "inputs secrets externals"),
+  ...ofKind("texts", "inputs after secrets externals"),
   ...ofKind("record", "labels tables files inputOptions"),
   ...{ overwrite: "flag", rows: "rows", params: "params" },
 };
@@ -44,7 +44,7 @@ const submit = {
 /** Each method's arguments before its options, and the kind of each option besides `signal`. */
 const methods = {
   ...Object.fromEntries(
-    ["status", "watch", "wait", "result", "cancel", "explain"].map((name) => [name, [["job-1"], {}]]),
+    ["status", "watch", "wait", "result", "cancel", "delete", "explain"].map((name) => [name, [["job-1"], {}]]),
   ),
   submit: [["k-means"], submit],
   resume: [["job-1"], resume],

@@ -121,6 +121,11 @@ export class Client {
     return this.#connection.cancel(jobId, checkJobCall("cancel", jobId, options));
   }
 
+  /** Removes a job that has ended, with all that the cluster stores for it. Its `output` folder stays. */
+  async delete(jobId: string, options: CallOptions = {}): Promise<void> {
+    await this.#connection.delete(jobId, checkJobCall("delete", jobId, options));
+  }
+
   /** Where the job's time has gone so far, and what would shorten it. */
   async explain(jobId: string, options: CallOptions = {}): Promise<Explanation> {
     return this.#connection.explain(jobId, checkJobCall("explain", jobId, options));

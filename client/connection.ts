@@ -133,6 +133,13 @@ export class Connection {
     return toJobStatus(job!);
   }
 
+  /** A retry cannot tell a job that it has itself deleted from one that never was, so that is asked first. */
+  async delete(jobId: string, signal?: AbortSignal): Promise<void> {
+    await this.status(jobId, signal);
+    await this.call(jobService.DeleteJob, { jobId, allowMissing: true }, callOptions({ signal }));
+    this.localOutputs.delete(jobId);
+  }
+
   /** Once it has seen the job it reconnects for as long as it takes, and gives the outage as the job's reason. */
   async *watch(jobId: string, signal?: AbortSignal): AsyncGenerator<JobStatus> {
     const first = (await this.call(jobService.GetJob, { jobId }, { signal })).job!;

@@ -1,6 +1,7 @@
 // The options of a job as a client gives them, and their conversion to the spec that is submitted.
 import { LockstepError } from "../base/errors.js";
 import { ownRegionalSettings } from "../cluster/job-environment.js";
+import { parseJobPath } from "../cluster/submission.js";
 import { toJson } from "../engine/values/json.js";
 import type { InputOptions } from "../io/input/records/options.js";
 import type { OutputFormat } from "../io/output/listing.js";
@@ -38,7 +39,8 @@ export interface JobOptions extends ResumeOptions {
   params?: Record<string, unknown>;
   /**
    * Files, folders or globs, as paths or `s3://` URLs. Those that the cluster cannot see are uploaded, as side files are.
-   * "-" is standard input.
+   * "-" is standard input. Here and in `tables` and `files`, `job:JOB_ID` is another job's output, and `job:JOB_ID/NAME`
+   * one file of it. The job then waits for that one.
    */
   inputs?: readonly string[];
   /** Input that is in no file, after any `inputs`. It is walked once, and no faster than the cluster takes it. */
@@ -50,6 +52,8 @@ export interface JobOptions extends ResumeOptions {
   tables?: Record<string, string>;
   /** Side files, by name. */
   files?: Record<string, string>;
+  /** The ids of jobs that must succeed before this one starts. It fails if one of them does not. */
+  after?: readonly string[];
   /** If the cluster cannot write there, `wait` fetches the files. */
   output?: string;
   /** @default false */
@@ -150,11 +154,13 @@ function toSpecParams(params: Record<string, unknown>): SpecParams {
 /** The input that stands for standard input. */
 export const standardInput = "-";
 
+const toReadPath = (path: string): string => (parseJobPath(path) ? path : toLocation(path));
+
 function toInputs(given: readonly string[]): string[] {
   if (given.indexOf(standardInput) !== given.lastIndexOf(standardInput)) {
     throw new LockstepError("invalid", "--input - is given twice, and standard input can be read only once.");
   }
-  return given.map((input) => (input === standardInput ? input : toLocation(input)));
+  return given.map((input) => (input === standardInput ? input : toReadPath(input)));
 }
 
 /** Builds all of a spec but the job's code. */
@@ -171,9 +177,10 @@ export function toSpec(options: JobOptions): JobSpecInit & SpecParams {
     inputs: options.inputs && toInputs(options.inputs),
     inputOptions: toNamedText(options.inputOptions),
     partitionBy: options.partitionBy,
-    tables: toNamedText(options.tables, toLocation),
-    files: toNamedText(options.files, toLocation),
+    tables: toNamedText(options.tables, toReadPath),
+    files: toNamedText(options.files, toReadPath),
     output: options.output === undefined ? "" : toLocation(options.output),
+    after: [...new Set(options.after)],
     secrets: [...new Set(options.secrets)],
     externals: [...new Set(options.externals)],
   };

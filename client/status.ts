@@ -33,6 +33,7 @@ export interface JobRequest {
   /** The paths of each table. */
   tables?: Record<string, string[]>;
   partitionBy?: string;
+  after?: string[];
   /** The `output` that was asked for, also if only the submitter's machine has that folder. */
   outputFolder?: string;
   /** Absent for command groups. */
@@ -67,6 +68,7 @@ export interface JobStatus extends Partial<CommandStatus>, Partial<JobRequest> {
   uncommittedSupersteps?: number;
   /** It starts at 1, and rises with each recovery or change of size. */
   epochs: number;
+  /** 0 while the job waits for others, if the count depends on its input. */
   partitions: number;
   seed: number;
   counters: Record<string, number>;
@@ -93,6 +95,8 @@ export interface JobStatus extends Partial<CommandStatus>, Partial<JobRequest> {
   errorCode?: JobErrorCode;
   /** Why it waits. */
   reason?: string;
+  /** The jobs that it still waits for. A listing names them only in `reason`. */
+  waitingFor?: string[];
 }
 
 const byName = <Value>(list: readonly { name: string; value: Value }[]): Record<string, Value> =>
@@ -124,13 +128,13 @@ export function errorCodeOf({ state, errorCode }: proto.Job): JobErrorCode | und
 }
 
 function toJobRequest(request: proto.JobRequest): JobRequest {
-  const { paramsJson, inputs, files, tables, partitionBy, output, outputFormat } = request;
+  const { paramsJson, inputs, files, tables, partitionBy, after, output, outputFormat } = request;
   return {
     params: JSON.parse(paramsJson || "{}") as JobRequest["params"],
     inputs,
     ...(files.length > 0 && { files: byName(files) }),
     ...(tables.length > 0 && { tables: Object.fromEntries(tablesOf(request)) }),
-    ...unlessEmpty({ partitionBy, outputFolder: output, outputFormat: outputFormat as OutputFormat }),
+    ...unlessEmpty({ partitionBy, after, outputFolder: output, outputFormat: outputFormat as OutputFormat }),
   };
 }
 
@@ -160,7 +164,7 @@ export function toJobStatus(job: proto.Job): JobStatus {
     ...(request && toJobRequest(request)),
     ...(histories.length > 0 && { metricHistory: byName(histories) }),
     ...(errorCode && { errorCode }),
-    ...unlessEmpty({ builtin, pageUrl, warnings, containers, error, reason }),
+    ...unlessEmpty({ builtin, pageUrl, warnings, containers, error, reason, waitingFor: job.waitingFor }),
   };
 }
 
@@ -212,6 +216,7 @@ export function withOrigin(
 }
 
 export type Phase =
+  | "dependency"
   | "queue"
   | "launch"
   | "load"

@@ -81,10 +81,13 @@ export function unlessDamaged<Message>(
   }
 }
 
+/** A job that has waited for others is given as it was resolved when the wait ended. */
 export async function readSubmission(storage: Storage, jobId: string): Promise<Submission> {
   const bytes = await storage.read(keys.submission(jobId));
   if (bytes === undefined) throw new LockstepError("not-found", `There is no job ${jobId}.`);
-  return records.submission.decode(bytes);
+  const submission = records.submission.decode(bytes);
+  const resolved = submission.isWaiting ? await storage.read(keys.resolved(jobId)) : undefined;
+  return resolved ? records.submission.decode(resolved) : submission;
 }
 
 /** A job's verdict or its final record. */

@@ -11,6 +11,8 @@ export const keys = {
   active: (jobId = ""): string => `active/${jobId}`,
   job: (jobId = ""): string => `jobs/${jobId}`,
   submission: (jobId: string): string => `jobs/${jobId}/submission`,
+  /** For a job that has waited for others: its submission, with the files that it found when the wait was over. */
+  resolved: (jobId: string): string => `jobs/${jobId}/resolved`,
   /** How the job's work has ended. It comes before `final`, which waits for the output to be in place. */
   verdict: (jobId: string): string => `jobs/${jobId}/verdict`,
   final: (jobId: string): string => `jobs/${jobId}/final`,

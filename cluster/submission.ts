@@ -1,5 +1,5 @@
-// What a client and the resource-manager agree on in a submission: request ids, the paths that a job reads, and URLs for
-// uploaded files.
+// What a client and the resource-manager agree on in a submission: request ids, the paths that a job reads, and those that
+// stand for uploaded files and for other jobs' output.
 import { LockstepError } from "../base/errors.js";
 import { limits } from "../base/limits.js";
 import { formatSize } from "../base/quantities.js";
@@ -24,6 +24,29 @@ export function tablesOf({ tables }: Pick<JobSpec, "tables">): Map<string, strin
   for (const { name, value } of tables) paths.get(name)!.push(value);
   return paths;
 }
+
+/** The parts of `job:ID` or `job:ID/NAME`. */
+export interface JobPath {
+  readonly jobId: string;
+  /** A file or folder in the job's output. */
+  readonly name: string | undefined;
+}
+
+export function parseJobPath(path: string): JobPath | undefined {
+  const [, jobId, name] = /^job:([^/]*)(?:\/(.*?)\/?)?$/s.exec(path) ?? [];
+  return jobId === undefined ? undefined : { jobId, name: name || undefined };
+}
+
+/** True for a path or an s3:// URL, which stands for neither an upload nor a job's output. */
+export const isPlainPath = (path: string): boolean => !parseUploadUrl(path) && !parseJobPath(path);
+
+/** The jobs whose output a job reads. */
+export const sourcesOf = (spec: JobSpec): string[] => [
+  ...new Set(pathsOf(spec).flatMap((path) => parseJobPath(path)?.jobId ?? [])),
+];
+
+/** The jobs that must succeed before a job starts. */
+export const dependenciesOf = (spec: JobSpec): string[] => [...new Set([...sourcesOf(spec), ...spec.after])];
 
 export function checkTableSize(name: string, files: readonly PinnedFile[]): void {
   const sizeBytes = files.reduce((sum, file) => sum + file.sizeBytes, 0);

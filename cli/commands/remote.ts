@@ -117,6 +117,11 @@ const commands = {
     else print(`${jobId} had ended already: it is ${final.state}.`);
   },
 
+  async delete(connection, jobId, { json }) {
+    await connection.delete(jobId);
+    print(json ? JSON.stringify({ jobId }) : `${jobId} is deleted.`);
+  },
+
   async logs(connection, jobId, { follow, container, json }) {
     for await (const line of connection.logs(jobId, { follow, containerId: container })) {
       const prefix = `${new Date(line.timeMs).toISOString()} ${line.containerId} ${line.level.padEnd(5)}`;

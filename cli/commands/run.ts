@@ -12,13 +12,14 @@ import { credentialsOf, fixedTokens } from "../../cluster/credentials.js";
 import { makeScratchFolder } from "../../cluster/private-folder.js";
 import type { ServiceName } from "../../cluster/service-names.js";
 import type { Service, ServiceOptions } from "../../cluster/service.js";
+import { dependenciesOf } from "../../cluster/submission.js";
 import { createLogger } from "../../cluster/telemetry/logging.js";
 import { Metrics } from "../../cluster/telemetry/metrics.js";
 import { startTracer } from "../../cluster/telemetry/tracer.js";
 import { systemWorld } from "../../cluster/world.js";
 import { hiddenPrefix } from "../../io/output/listing.js";
 import { inputReaching } from "../../io/output/overlap.js";
-import type { JobSpecInit } from "../../proto/generated/index.js";
+import type { JobSpec, JobSpecInit } from "../../proto/generated/index.js";
 import { startApplicationMaster } from "../../services/application-master/start.js";
 import { startResourceManager } from "../../services/resource-manager/start.js";
 import { startSyncBarrier } from "../../services/sync-barrier/start.js";
@@ -153,6 +154,12 @@ export async function run(job: string, flags: RunFlags): Promise<void> {
   const options = jobOptionsFrom(flags);
   const prepared = await prepareJob(job, options);
   const { spec } = prepared;
+  if (dependenciesOf({ ...spec, inputs: spec.inputs ?? [] } as JobSpec).length > 0) {
+    throw new LockstepError(
+      "invalid",
+      "`lockstep run` has a cluster of its own, with no other job. Use `lockstep submit` for job: and --after.",
+    );
+  }
   const stopped = stopSignal();
   const progress = new ProgressLine();
   const cluster = await startPrivateCluster(job, spec, flags, progress);

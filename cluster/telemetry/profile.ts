@@ -1,7 +1,7 @@
 // What the master and the application-master both do with the times of supersteps.
 import type { Storage } from "../../io/storage/storage.js";
 import type { RangeTiming, Series } from "../../proto/generated/index.js";
-import { records, unlessDamaged, type KeptProfile } from "../records.js";
+import { records, unlessDamaged, type KeptProfile, type Submission } from "../records.js";
 import { keys } from "../storage-layout.js";
 
 const firstShown = 10;
@@ -86,8 +86,8 @@ export function newProfile(submittedAtMs: number): KeptProfile {
     formatVersion: 0,
     owners: 0,
     phases: {
-      ...{ queue: 0, launch: 0, load: 0, compute: 0, waiting: 0, transfer: 0, update: 0, checkpoint: 0 },
-      ...{ recovery: 0, resize: 0, finish: 0, other: 0 },
+      ...{ dependency: 0, queue: 0, launch: 0, load: 0, compute: 0, waiting: 0, transfer: 0, update: 0 },
+      ...{ checkpoint: 0, recovery: 0, resize: 0, finish: 0, other: 0 },
     },
     untilMs: submittedAtMs,
     currentPhase: "queue",
@@ -98,6 +98,14 @@ export function newProfile(submittedAtMs: number): KeptProfile {
     supersteps: 0,
     trace: { spentSpans: 0, slowestMs: 0, folded: null },
   };
+}
+
+/** The profile of a job that has stored none yet. Its time in the queue begins once it waits for no other job. */
+export function firstProfile({ submittedAtMs, isWaiting, waitedUntilMs }: Submission): KeptProfile {
+  const profile = newProfile(Math.max(submittedAtMs, waitedUntilMs));
+  profile.phases.dependency = profile.untilMs - submittedAtMs;
+  if (isWaiting) profile.currentPhase = "dependency";
+  return profile;
 }
 
 /** A profile is only an aid, so one that is damaged counts as none. */

@@ -33,6 +33,8 @@ export interface SpanRecord {
   readonly attributes?: Attributes;
   readonly events?: readonly { name: string; atMs: number; attributes: Attributes }[];
   readonly error?: string;
+  /** Spans of other traces that led to this one. */
+  readonly links?: readonly Traceparent[];
 }
 
 // How the spans of a job's own code travel from its thread to the application-master: as lines of JSON.

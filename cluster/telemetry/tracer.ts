@@ -1,4 +1,4 @@
-import type { Context, HrTime, ProxyTracerProvider, TracerProvider } from "@opentelemetry/api";
+import type { Context, HrTime, ProxyTracerProvider, SpanContext, TracerProvider } from "@opentelemetry/api";
 import { systemClock } from "../../base/clock.js";
 import type { ServiceName } from "../service-names.js";
 import { flushed, isExported, startSdk } from "./otel-sdk.js";
@@ -24,6 +24,13 @@ type Provider = TracerProvider & { forceFlush?(): Promise<void> };
 /** Jaeger's Zipkin port refuses a whole batch over one time that is finer than a microsecond, or one empty span. */
 const hrTime = (ms: number): HrTime => [Math.floor(ms / 1000), 1000 * Math.floor((ms % 1000) * 1000)];
 const shortestMs = 0.002;
+
+const contextOf = (span: Traceparent): SpanContext => ({
+  traceId: traceIdOf(span),
+  spanId: spanIdOf(span),
+  traceFlags: Number(isSampled(span)),
+  isRemote: true,
+});
 
 const silentTracer: Tracer = {
   isExporting: false,
@@ -53,14 +60,7 @@ export async function startTracer(service: ServiceName): Promise<Tracer> {
   const tracer = provider.getTracer("lockstep");
 
   const under = (parent: Traceparent): Context =>
-    parent === ""
-      ? api.ROOT_CONTEXT
-      : api.trace.setSpanContext(api.ROOT_CONTEXT, {
-          traceId: traceIdOf(parent),
-          spanId: spanIdOf(parent),
-          traceFlags: Number(isSampled(parent)),
-          isRemote: true,
-        });
+    parent === "" ? api.ROOT_CONTEXT : api.trace.setSpanContext(api.ROOT_CONTEXT, contextOf(parent));
 
   return {
     isExporting: true,
@@ -71,10 +71,25 @@ export async function startTracer(service: ServiceName): Promise<Tracer> {
       const { traceId, spanId, traceFlags } = tracer.startSpan("job", {}, under(caller)).spanContext();
       return traceparent(traceId, spanId, traceFlags === 1);
     },
-    emit({ name, parent, identity, startMs, endMs = systemClock.preciseUnixMs(), attributes, events = [], error }) {
+    emit({
+      name,
+      parent,
+      identity,
+      startMs,
+      endMs = systemClock.preciseUnixMs(),
+      attributes,
+      events = [],
+      error,
+      links,
+    }) {
       if (!isSampled(identity ?? parent)) return;
       chosen = identity;
-      const span = tracer.startSpan(name, { startTime: hrTime(startMs), attributes }, under(parent));
+      const options = {
+        startTime: hrTime(startMs),
+        attributes,
+        links: links?.map((link) => ({ context: contextOf(link) })),
+      };
+      const span = tracer.startSpan(name, options, under(parent));
       for (const event of events) span.addEvent(event.name, event.attributes, hrTime(event.atMs));
       if (error) span.setStatus({ code: api.SpanStatusCode.ERROR, message: error });
       span.end(hrTime(Math.max(endMs, startMs + shortestMs)));

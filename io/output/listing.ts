@@ -84,6 +84,12 @@ export const totalsOf = ({ files }: Listing): { files: number; sizeBytes: number
   sizeBytes: files.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0),
 });
 
+/** Two listings have the same digest if their files have the same names and contents. */
+export function digestOf({ files }: Listing): string {
+  const entries = files.map(({ name, sizeBytes, sha256 }) => [name, sizeBytes, sha256]);
+  return createHash("sha256").update(JSON.stringify(entries)).digest("hex");
+}
+
 /** Writes the file `name` below `folder`, and returns its entry for a listing. */
 export async function writeListed(
   storage: Storage,

@@ -3,6 +3,7 @@ import { hostname } from "node:os";
 import { LockstepError } from "../../base/errors.js";
 import type { ServiceOptions } from "../../cluster/service.js";
 import type { ZnodeClient } from "../../cluster/znode-client.js";
+import { lookUp } from "../../io/input/files/pinned-file.js";
 import { canonicalPath, checkOutputExcludes, checkOutsideInputs, containsPath } from "../../io/output/overlap.js";
 import { prepareStorage } from "../../io/storage/open-storage.js";
 import type { Storage } from "../../io/storage/storage.js";
@@ -26,6 +27,8 @@ export interface Machine {
   prepareStorage(location: string): Promise<void>;
   /** Returns `output` with its links resolved, or rejects as "invalid" if it overlaps a protected path. */
   resolveOutput(output: string, protectedPaths: ProtectedPaths): Promise<string>;
+  /** What lies at a path that a job reads. */
+  readonly lookUp: typeof lookUp;
 }
 
 async function resolveOutput(output: string, { storage, files, inputs }: ProtectedPaths): Promise<string> {
@@ -39,7 +42,7 @@ async function resolveOutput(output: string, { storage, files, inputs }: Protect
   return resolved;
 }
 
-export const systemMachine: Machine = { hostname: hostname(), prepareStorage, resolveOutput };
+export const systemMachine: Machine = { hostname: hostname(), prepareStorage, resolveOutput, lookUp };
 
 export interface ReplicaContext extends Pick<ServiceOptions, "world" | "log" | "tracer" | "leaseMs"> {
   readonly machine: Machine;

@@ -14,6 +14,7 @@ import { warnSparingly } from "../../cluster/telemetry/logging.js";
 import { Allocator, readKnownWorkers } from "./allocator.js";
 import type { ReplicaContext, TermContext } from "./context.js";
 import { JobRegistry } from "./jobs/registry.js";
+import { Removal } from "./jobs/removal.js";
 import { Retention } from "./jobs/retention.js";
 import { Uploads } from "./jobs/uploads.js";
 
@@ -145,6 +146,7 @@ export interface Term {
   readonly jobs: JobRegistry;
   readonly allocator: Allocator;
   readonly uploads: Uploads;
+  readonly removal: Removal;
   /** Resolves once `jobs` knows every job that has ended, or the term is over. */
   readonly historyLoaded: Promise<void>;
 }
@@ -189,8 +191,9 @@ async function beginTerm(context: TermContext, session: LeaseSession, stepDown: 
   znodes.watch({ path: paths.jobs, depth: 1 }, signal, repairStore, warn);
 
   const uploads = new Uploads(world, storage);
-  const historyLoaded = new Retention(context, jobs, uploads).start();
-  return { number: held.number, signal, checkLatest, jobs, allocator, uploads, historyLoaded };
+  const removal = new Removal(context, jobs, uploads);
+  const historyLoaded = new Retention(context, jobs, uploads, removal).start();
+  return { number: held.number, signal, checkLatest, jobs, allocator, uploads, removal, historyLoaded };
 }
 
 /** Whether this replica leads, and its term while it does. */

@@ -1,6 +1,7 @@
 // The resource-manager accepts jobs, keeps their records, and shares the workers out among them. One replica leads, and
 // the others stand by. A submission goes from api/job-service.ts through jobs/submission.ts and jobs/admission.ts to
-// jobs/registry.ts, which hands the job to the scheduler and, at its end, to jobs/finalization.ts.
+// jobs/registry.ts, which hands the job to jobs/waiting.ts if it names others, then to the scheduler and, at its end, to
+// jobs/finalization.ts.
 import { hasCode, messageOf } from "../../base/errors.js";
 import { limits } from "../../base/limits.js";
 import { keepTrying } from "../../base/retry.js";

@@ -20,6 +20,8 @@ export function serveBarriers(
   const stored = new EpochRecords(store, random);
   /** By job. */
   const epochs = new Map<string, OpenEpoch>();
+  /** The span of each epoch's job. It tells a job from a deleted one whose id it has taken. */
+  const jobSpans = new WeakMap<OpenEpoch, string>();
   const metrics = barrierMetrics(options.metrics, () => epochs.size);
   const now = clock.awakeTime(tickMs(leaseMs), signal, () => {
     for (const open of epochs.values()) if (open.idleMs() > leaseMs) open.close();
@@ -36,13 +38,15 @@ export function serveBarriers(
     if (follow) return current(jobId, asked.id);
     const epoch = { ...asked, barrierAddress: address };
     await stored.fence(jobId, lease, epoch);
-    const before = epochs.get(jobId);
+    const known = epochs.get(jobId);
+    const before = known && jobSpans.get(known) === traceparent ? known : undefined;
     if (before?.epoch.id === epoch.id) return before;
     // The store's answers to two openings may come in either order.
     if (before && !isLaterEpoch(epoch, before.epoch)) throw outranked(epoch, before.epoch);
-    before?.close();
+    known?.close();
     const open = new OpenEpoch(epoch, before?.reached ?? -1, { clock, now, metrics, signal });
     epochs.set(jobId, open);
+    jobSpans.set(open, traceparent);
     jobLogger(log, { jobId, traceparent }).debug({ epoch: epoch.id }, "Opened an epoch.");
     const startMs = clock.preciseUnixMs();
     onAbort(open.signal, () => {

@@ -76,7 +76,12 @@ export class Client {
     }
     const chunks = () => [{ chunk: Buffer.from(job.name) }];
     const { id } = await this.patiently(() => this.link.upload(jobService.Upload, chunks));
-    const request = { spec: { ...job.common, ...job.kind.specOf(job, id) }, requestId: job.name };
+    const { chains } = this.cluster;
+    while (chains.linksOf(job).some(({ before }) => !before.id)) await this.world.clock.sleep(20);
+    const request = {
+      spec: { ...job.common, ...chains.specOf(job), ...job.kind.specOf(job, id) },
+      requestId: job.name,
+    };
     await this.accepted(job, () => this.link.call(jobService.SubmitJob, request));
   }
 
@@ -102,7 +107,10 @@ export class Client {
     if (this.cluster.isObserved) await this.inspect(job);
 
     const isMendable = status.state === "JOB_STATE_CANCELLED" || ["throwing", "crashing"].includes(job.temper);
-    const canResume = !job.spec.commands && !["misconfigured", "oversized"].includes(job.temper);
+    const canResume =
+      this.cluster.chains.allowsResuming(job) &&
+      !job.spec.commands &&
+      !["misconfigured", "oversized"].includes(job.temper);
     if (status.state === "JOB_STATE_SUCCEEDED" || !isMendable || !canResume || random.chance(0.4)) return;
     this.run(new Job(this.cluster, `${job.name}r`, job), random.between(1, 200));
   }
@@ -111,6 +119,7 @@ export class Client {
     try {
       for await (const { job: status } of this.link.stream(jobService.WatchJob, { jobId: job.id })) {
         job.referee.checkStatus(status);
+        this.cluster.chains.checkStatus(job, status);
         job.referee.shownReason = status.reason;
         if (hasEnded(status)) return status;
       }

@@ -5,6 +5,7 @@ import { startApplicationMaster } from "../../services/application-master/start.
 import { startResourceManager } from "../../services/resource-manager/start.js";
 import { serveStore } from "../../services/sync-barrier/start.js";
 import { startWorker } from "../../services/worker/start.js";
+import { Chains } from "./chains.js";
 import { Referee } from "./checks/referee.js";
 import { drawFaultKinds, podFaults } from "./fault-plan.js";
 import type { Job } from "./jobs/job.js";
@@ -129,7 +130,12 @@ export class Replica {
           clientTokens: () => clientTokens,
           retentionMs,
           pods: api && { api, namespace: "jobs", defaultTemplate: undefined, timeoutMs: leaseMs },
-          machine: { hostname: name, prepareStorage: async () => undefined, resolveOutput: async (output) => output },
+          machine: {
+            hostname: name,
+            prepareStorage: async () => undefined,
+            resolveOutput: async (output) => output,
+            lookUp: async (path) => cluster.storage.entryAt(path),
+          },
         });
       }
       case "worker":
@@ -162,6 +168,7 @@ export class Cluster {
   /** The living processes that workers have started, those in their pools too. */
   readonly containers = new Set<Container>();
   readonly jobs: Job[] = [];
+  readonly chains = new Chains(this);
   /** False where a proxy that speaks only HTTP/2 stands before the services. */
   readonly passesFrames: boolean;
   readonly syncCarrier: "auto" | "grpc";

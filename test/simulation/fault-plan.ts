@@ -68,7 +68,7 @@ function onDelicateMoment({ wiretap, storage }: Cluster, action: () => void): vo
     wiretap.on(method, () => ({ requestSent: action }));
   }
   storage.writeListeners.push(
-    (path) => /\/(verdict|cleared|result\.json|terms\/\d+|ledger\/\d+)$/.test(path) && action(),
+    (path) => /\/(resolved|verdict|cleared|result\.json|terms\/\d+|ledger\/\d+)$/.test(path) && action(),
   );
 }
 

@@ -34,8 +34,11 @@ function run(): void {
   const { timeline, random, transcript } = cluster;
   const client = new Client(cluster);
   const jobs = random.pick([1, 1, 2, 2, 3]);
-  for (let number = 1; number <= jobs; number++)
-    client.run(new Job(cluster, `job-${number}`), random.between(1, 1_200));
+  for (let number = 1; number <= jobs; number++) {
+    const job = new Job(cluster, `job-${number}`);
+    cluster.chains.draw(job);
+    client.run(job, random.between(1, 1_200));
+  }
   planEndlessFaults(cluster, client);
   const strandedMs =
     cluster.jobs.filter(({ temper }) => temper === "stranded").length * retryLimits.outages.leases * leaseMs;

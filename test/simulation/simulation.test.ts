@@ -52,6 +52,9 @@ const features = [
   "commands job succeeded",
   "command barrier opened",
   "job succeeded in Pods",
+  "wait for a job ended",
+  "output of a job pinned",
+  "job failed with its dependency",
   "retention has passed",
 ];
 

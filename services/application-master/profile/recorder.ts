@@ -4,7 +4,7 @@ import { onAbort } from "../../../base/scope.js";
 import { readFinal, records, type KeptProfile, type Submission } from "../../../cluster/records.js";
 import { keys } from "../../../cluster/storage-layout.js";
 import { warnSparingly } from "../../../cluster/telemetry/logging.js";
-import { newProfile, readProfile } from "../../../cluster/telemetry/profile.js";
+import { firstProfile, readProfile } from "../../../cluster/telemetry/profile.js";
 import type { Tracer } from "../../../cluster/telemetry/tracer.js";
 import type { Storage } from "../../../io/storage/storage.js";
 import { Profiler } from "./profiler.js";
@@ -40,9 +40,9 @@ export class Recorder {
     log: Logger,
     signal: AbortSignal,
   ) {
-    const { traceparent, submittedAtMs } = submission;
+    const { traceparent } = submission;
     const jobSpan = context.tracer.exports(traceparent) ? traceparent : undefined;
-    this.profiler = new Profiler(stored ?? newProfile(submittedAtMs), jobSpan, context.world.random);
+    this.profiler = new Profiler(stored ?? firstProfile(submission), jobSpan, context.world.random);
     this.warn = warnSparingly(log);
     onAbort(signal, () => {
       if (this.isOver) return;
@@ -82,6 +82,8 @@ export class Recorder {
     if (final) this.profiler.jobEnded(false, final.job.endedAtMs);
     else this.profiler.handOver();
     await this.store();
+    // A cancelled job may be deleted before this write lands. Either that removes the profile, or this sees the job gone.
+    if (!(await storage.has(keys.submission(jobId)))) await storage.remove(keys.profile(jobId));
   }
 
   private enqueue(write: () => Promise<void>): Promise<void> {

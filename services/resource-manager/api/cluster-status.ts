@@ -63,8 +63,9 @@ export function observeCluster(metrics: Metrics, leadership: Leadership, clock: 
   metrics.gauge("lockstep_leading", "1 on the resource-manager that leads.", () => (leadership.term ? 1 : 0));
   gauges("lockstep_jobs", "Jobs that have not ended.", "state", jobCounts);
   metrics.gauge("lockstep_queue_age_seconds", "How long the oldest pending job has waited.", () => {
-    const pending = leadership.term && activeJobs(leadership.term).filter(({ state }) => state === "JOB_STATE_PENDING");
-    return pending?.reduce((longest, job) => Math.max(longest, (clock.unixMs() - job.submittedAtMs) / 1000), 0);
+    const jobs = leadership.term && [...leadership.term.jobs.active.values()];
+    const queued = jobs?.filter((job) => !job.submission.isWaiting && job.status().state === "JOB_STATE_PENDING");
+    return queued?.reduce((longest, job) => Math.max(longest, (clock.unixMs() - job.queuedAtMs) / 1000), 0);
   });
   gauges("lockstep_workers", "Registered workers.", "state", workerCounts);
   gauges("lockstep_capacity_cores", "The workers' cores.", "use", (term) => usageOf(term, "cores"));

@@ -1,26 +1,29 @@
-// What both the gRPC API and the tracking page ask about jobs: one job's status, a listing, an explanation and a cancel.
+// What both the gRPC API and the tracking page ask about jobs: one job's status, a listing, an explanation, a cancel
+// and a deletion.
 import type { Clock } from "../../../base/clock.js";
 import { hasCode, LockstepError } from "../../../base/errors.js";
 import { limits } from "../../../base/limits.js";
-import { readSubmission, type KeptProfile } from "../../../cluster/records.js";
-import { newProfile, readProfile } from "../../../cluster/telemetry/profile.js";
+import { readSubmission, type KeptProfile, type Submission } from "../../../cluster/records.js";
+import { firstProfile, readProfile } from "../../../cluster/telemetry/profile.js";
 import type { Storage } from "../../../io/storage/storage.js";
 import type { Explanation, Job, JobRequest, JobSpec, ListJobsRequest, ListJobsResponse } from "../../../proto/generated/index.js";
 import { explain } from "../explain/explain.js";
 import { ActiveJob, hasEnded, statusOf, summaryOf } from "../jobs/active-job.js";
-import { notLeading, type Leadership } from "../leadership.js";
+import { notLeading, type Leadership, type Term } from "../leadership.js";
 
 /** For how long a call waits for storage before it answers with the reason. */
 const answerWithinMs = 10_000;
 const defaultPageSize = 100;
+/** How often a deletion looks whether the job's containers have stopped. */
+const stopPollMs = 20;
 /** A status is wanted most when storage is in trouble, so it waits no longer than this for the history of its metrics. */
 const historyWithinMs = 1_000;
 
 /** It names its fields one by one, since a spec also holds the values of variables. */
 function requestOf(spec: JobSpec): JobRequest {
-  const { paramsJson, partitionBy, commands } = spec;
+  const { paramsJson, partitionBy, after, commands } = spec;
   const { inputs, files, tables, output } = spec.givenPaths ?? spec;
-  return { paramsJson, inputs, files, tables, partitionBy, output, outputFormat: commands ? "" : spec.outputFormat };
+  return { paramsJson, inputs, files, tables, partitionBy, after, output, outputFormat: commands ? "" : spec.outputFormat };
 }
 
 export class JobQueries {
@@ -51,10 +54,7 @@ export class JobQueries {
 
   /** All the jobs that the cluster keeps, in no order. */
   async all(): Promise<Job[]> {
-    const { jobs, historyLoaded, signal } = this.leadership.current();
-    const isLoaded = await this.clock.waitAtMost(answerWithinMs, historyLoaded);
-    if (signal.aborted) throw notLeading();
-    if (!isLoaded) throw new LockstepError("unavailable", "The resource-manager is still reading its jobs from storage.");
+    const { jobs } = await this.termWithHistory();
     const active = [...jobs.active.values()].map((job) => job.status());
     return [...active, ...[...jobs.ended.values()].map(({ summary }) => summary)];
   }
@@ -73,16 +73,44 @@ export class JobQueries {
     throw new LockstepError("conflict", `Job ${jobId} is ending, but has not ended yet. ${job.reason}`);
   }
 
+  /** Returns false if there is no such job. */
+  async delete(jobId: string): Promise<boolean> {
+    const { jobs, allocator, removal, signal } = await this.termWithHistory();
+    // A job ends before its containers do, and they would store their last log lines after its removal.
+    const giveUpAtMs = this.clock.now() + answerWithinMs;
+    while (jobs.ended.has(jobId) && allocator.mayHaveProcesses(jobId)) {
+      if (this.clock.now() > giveUpAtMs) {
+        throw new LockstepError("conflict", `Job ${jobId} has ended, but its containers may still be stopping. Try again later.`);
+      }
+      await this.clock.sleep(stopPollMs, signal);
+      if (signal.aborted) throw notLeading();
+    }
+    return removal.delete(jobId);
+  }
+
   async explain(jobId: string): Promise<{ job: Job; profile: KeptProfile; explanation: Explanation }> {
     const job = await this.status(jobId);
-    const profile = (await readProfile(this.storage, jobId)) ?? newProfile(job.submittedAtMs);
+    const profile = (await readProfile(this.storage, jobId)) ?? firstProfile(await this.submissionOf(jobId));
     return { job, profile, explanation: explain(job, profile, this.clock.unixMs()) };
+  }
+
+  /** The current term, once it knows every job that has ended. */
+  private async termWithHistory(): Promise<Term> {
+    const term = this.leadership.current();
+    const isLoaded = await this.clock.waitAtMost(answerWithinMs, term.historyLoaded);
+    if (term.signal.aborted) throw notLeading();
+    if (isLoaded) return term;
+    throw new LockstepError("unavailable", "The resource-manager is still reading its jobs from storage.");
+  }
+
+  private async submissionOf(jobId: string): Promise<Submission> {
+    return this.leadership.term?.jobs.active.get(jobId)?.submission ?? readSubmission(this.storage, jobId);
   }
 
   /** Undefined if the job has been removed since its status was taken. */
   private async specOf(jobId: string): Promise<JobSpec | undefined> {
     try {
-      return (this.leadership.term?.jobs.active.get(jobId)?.submission ?? (await readSubmission(this.storage, jobId))).spec;
+      return (await this.submissionOf(jobId)).spec;
     } catch (error) {
       if (hasCode(error, "not-found")) return undefined;
       throw error;

@@ -39,7 +39,7 @@ export function serveJobs(server: RpcServer, queries: JobQueries, submitter: Sub
   }));
 
   server.unary(jobService.ResumeJob, "client", async (request, call) => ({
-    job: await queries.withDetails(await submitter.resume(leadership.current().jobs, request, callerSpan(call))),
+    job: await queries.withDetails(await submitter.resume(leadership.current(), request, callerSpan(call))),
   }));
 
   server.unary(jobService.GetJob, "client", async ({ jobId }) => ({ job: await queries.withDetails(await queries.status(jobId)) }));
@@ -50,6 +50,11 @@ export function serveJobs(server: RpcServer, queries: JobQueries, submitter: Sub
   });
 
   server.unary(jobService.CancelJob, "client", async ({ jobId }) => ({ job: await queries.cancel(jobId) }));
+
+  server.unary(jobService.DeleteJob, "client", async ({ jobId, allowMissing }) => {
+    if ((await queries.delete(jobId)) || allowMissing) return {};
+    throw new LockstepError("not-found", `There is no job ${JSON.stringify(jobId)}.`);
+  });
 
   server.unary(jobService.ExplainJob, "client", async ({ jobId }) => ({
     explanation: (await queries.explain(jobId)).explanation,

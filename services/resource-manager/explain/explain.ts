@@ -57,6 +57,7 @@ export function explain(job: Job, profile: KeptProfile, nowMs: number): Explanat
 }
 
 const phaseDescriptions: Record<keyof Phases, string> = {
+  dependency: "Waiting for other jobs to end",
   queue: "Waiting for room in the cluster",
   launch: "Starting containers",
   load: "Loading",
@@ -103,6 +104,8 @@ function adviceForTransfer({ phases, supersteps }: KeptProfile): string {
 function adviceFor(phase: keyof Phases, job: Job, profile: KeptProfile): string {
   const now = job.reason && `${job.reason} `;
   switch (phase) {
+    case "dependency":
+      return `${job.waitingFor.length > 0 ? now : ""}The job holds no room meanwhile. Explain the jobs before it to see where that time has gone.`;
     case "queue":
       return `${now}Add workers, raise --priority, or ${job.progress?.commands ? "ask for fewer instances" : "let it start smaller with --min-containers"}.`;
     case "launch":

@@ -10,11 +10,16 @@ import type { Job, Progress, StatusReport } from "../../../proto/generated/index
 const noProgress: Progress = { supersteps: 0, counters: [], metrics: [], warnings: [], uncommittedSupersteps: 0 };
 /** The longest error or reason in a summary. */
 const summaryTextLength = 300;
+const waitingForOwner = "Waiting for an application-master to take the job.";
 
 export class ActiveJob {
   readonly changes = new Notifier();
   /** Set once the job begins to end. It resolves once the end is stored, or the term is over. */
   ending: Promise<void> | undefined;
+  /** Resolves once its end is stored and shown. */
+  readonly ended: Promise<void>;
+  /** Aborts when it begins to end. */
+  readonly beforeEnd = new AbortController();
   /** The latest adoption whose owner has called. An earlier owner is refused. */
   adoption = 0;
   /** A client has asked to cancel it, perhaps after it had begun to end. */
@@ -25,14 +30,24 @@ export class ActiveJob {
   isEndReported = false;
   private statusReport: StatusReport = { progress: null, epochs: 0, reason: "", containers: [] };
   /** What the resource-manager itself waits for. The status shows it in place of the application-master's reason. */
-  private waitReason = "Waiting for an application-master to take the job.";
+  private waitReason = waitingForOwner;
+  private waitingFor: string[] = [];
+  private onEnded!: () => void;
   private final: Job | undefined;
 
   constructor(
-    readonly submission: Submission,
+    public submission: Submission,
     readonly log: Logger,
   ) {
     if (submission.spec.commands) this.statusReport = statusReportFrom(submission.spec.commands);
+    this.ended = new Promise((resolve) => {
+      this.onEnded = resolve;
+    });
+  }
+
+  /** A job joins the queue once it waits for no other. */
+  get queuedAtMs(): number {
+    return Math.max(this.submission.submittedAtMs, this.submission.waitedUntilMs);
   }
 
   status(): Job {
@@ -58,6 +73,7 @@ export class ActiveJob {
       labels: spec.labels,
       pageUrl: "",
       metricHistory: [],
+      waitingFor: this.waitingFor,
     };
   }
 
@@ -72,13 +88,22 @@ export class ActiveJob {
     this.changes.notify();
   }
 
-  setWaitReason(waitReason: string): void {
+  /** `waitingFor` names the jobs, if it is other jobs that it waits for. */
+  setWaitReason(waitReason: string, waitingFor: string[] = []): void {
     this.waitReason = waitReason;
+    this.waitingFor = waitingFor;
     this.changes.notify();
+  }
+
+  /** Takes the submission that stands once the job's wait for others is over. */
+  resolve(submission: Submission): void {
+    this.submission = submission;
+    this.setWaitReason(waitingForOwner);
   }
 
   setFinal(final: Job): void {
     this.final = final;
+    this.onEnded();
     this.changes.notify();
   }
 }
@@ -93,5 +118,5 @@ export const statusOf = (job: ActiveJob | FinalRecord): Job => (job instanceof A
 export function summaryOf(job: Job): Job {
   const progress = job.progress && { ...job.progress, counters: [], metrics: [], warnings: [] };
   const error = shortened(job.error, summaryTextLength);
-  return { ...job, progress, containers: [], error, reason: shortened(job.reason, summaryTextLength) };
+  return { ...job, progress, containers: [], waitingFor: [], error, reason: shortened(job.reason, summaryTextLength) };
 }

@@ -5,22 +5,17 @@ import { describe, expect, test } from "vitest";
 import { limits } from "../../../base/limits.js";
 import { uploadLocalFiles } from "../../../client/transfer-files.js";
 import { readSubmission } from "../../../cluster/records.js";
-import { keys } from "../../../cluster/storage-layout.js";
-import { openStorage } from "../../../io/storage/open-storage.js";
 import { messageType } from "../../../proto/schema.js";
 import { scratch } from "../../../test/support/scratch.js";
-import { startLeader } from "./fixtures.js";
+import { bundle, onDisk } from "./fixtures.js";
 import { uploadsOf } from "./uploads.js";
 
-const bundle = "b".repeat(64);
 const received = (name, message) => messageType(name).deserialize(messageType(name).serialize(message));
 
 async function setUp() {
   const data = scratch({ "in.csv": "a\n1\n", "items/k=1/a.csv": "b\n1\n", "items/k=2/a.csv": "b\n2\n" });
-  const storageLocation = scratch({ "lockstep-storage": "" });
-  const storage = openStorage(storageLocation);
-  await storage.write(keys.upload(bundle), "code");
-  const leader = startLeader(storage, { storageLocation });
+  const { storage, lead } = await onDisk();
+  const leader = lead();
   const submit = (spec, requestId) => leader.submit(received("SubmitJobRequest", { spec, requestId }));
   const stored = ({ jobId }) => readSubmission(storage, jobId);
   const table = (name, path) => ({ name, value: join(data, path) });

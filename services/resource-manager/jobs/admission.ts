@@ -1,73 +1,58 @@
-// Checks a job against the files and the output folder that it names, so that a mistake is refused before anything starts.
+// Checks a job against the files and the output folder that it names, so that a mistake is refused before anything
+// starts. A job that waits for others is checked as far as can be at its submission, and fully when its wait is over.
 import { hasCode, LockstepError } from "../../../base/errors.js";
 import { entriesOf, pinnedFilesOf, type Submission } from "../../../cluster/records.js";
-import { isKept, keys } from "../../../cluster/storage-layout.js";
-import { checkTableSize, parseUploadUrl, pathsOf, tablesOf, type Upload } from "../../../cluster/submission.js";
-import { modelFileAt, modelSideFile } from "../../../engine/scoring/model-location.js";
+import { isKept } from "../../../cluster/storage-layout.js";
+import { isPlainPath } from "../../../cluster/submission.js";
 import { checkParams } from "../../../engine/runtime/params.js";
-import { checkUnchanged, pinFile, pinInputs } from "../../../io/input/files/pin.js";
-import type { PinnedFile } from "../../../io/input/files/pinned-file.js";
+import { checkSame } from "../../../io/input/files/pinned-file.js";
 import { defaultPartitionCount } from "../../../io/input/files/split.js";
-import { checkInputOptions } from "../../../io/input/records/options.js";
+import { checkInputOptions, type CheckedOptions } from "../../../io/input/records/options.js";
 import { stagingFolder } from "../../../io/output/listing.js";
 import { checkEmpty } from "../../../io/output/publish.js";
-import { joinLocation } from "../../../io/storage/location.js";
 import { loadBuiltin } from "../../../library/registry.js";
-import type { CommandGroups, JobSpec } from "../../../proto/generated/index.js";
+import type { JobSpec, NamedText } from "../../../proto/generated/index.js";
 import type { ReplicaContext } from "../context.js";
+import { pinFiles, type PinnedFiles } from "./pinning.js";
 
 /** A spec that can run, with the files that it will read. */
-export type Admitted = Pick<Submission, "spec" | "inputs" | "files" | "tables" | "resumes">;
+export type Admitted = Pick<Submission, "spec"> & PinnedFiles;
 
-type StoredFile = Submission["inputs"][number];
-
-/** A path of a spec, as the cluster will read it. */
-interface Placed {
-  readonly path: string;
-  readonly upload: Upload | undefined;
-}
-
-/** A file as a submission holds it. An upload has left its place behind, and its URL says what that told of it. */
-function asStored(file: PinnedFile, upload?: Upload): StoredFile {
-  const { folders = [], isOutput = false } = upload ?? file;
-  return { ...file, folders: [...folders], isOutput };
-}
-
-/** The files of the input, or of one table. */
-async function pinDataSet(placed: readonly Placed[]): Promise<StoredFile[]> {
-  const uploads = new Map(placed.map(({ path, upload }) => [path, upload]));
-  return (await pinInputs([...uploads.keys()])).map((file) => asStored(file, uploads.get(file.path)));
-}
-
-/** Checks a new job against the files that it names. Its spec has passed `checkSpec`, and its uploads exist. */
+/** Checks a new job that waits for no other. Its spec has passed `checkSpec`, and its uploads exist. */
 export async function admit(context: ReplicaContext, jobId: string, spec: JobSpec): Promise<Admitted> {
-  if (spec.commands) return withOutput(context, jobId, admitCommands(spec, spec.commands));
-  const options = checkInputOptions(Object.fromEntries(entriesOf(spec.inputOptions)));
-  const placed = await placeUploads(context, jobId, pathsOf(spec));
-  // Each list takes its own paths off the front, in the order of `pathsOf`.
-  const [inputPaths, filePaths] = [placed.splice(0, spec.inputs.length), placed.splice(0, spec.files.length)];
-  const inputs = await pinDataSet(inputPaths);
-  async function pinSideFile({ path }: Placed, at: number): Promise<StoredFile> {
-    const isModel = spec.builtin !== "" && spec.files[at]!.name === modelSideFile;
-    return asStored(await pinFile(isModel ? await modelFileAt(path) : path));
-  }
-  const files = await Promise.all(filePaths.map(pinSideFile));
-  const tables = [];
-  for (const name of tablesOf(spec).keys()) {
-    const own = placed.filter((_, at) => spec.tables[at]!.name === name);
-    const tableFiles = await pinDataSet(own);
-    checkTableSize(name, tableFiles);
-    tables.push({ name, files: tableFiles });
-  }
-  if (spec.builtin) {
-    const builtin = await loadBuiltin(spec.builtin);
-    const params = await checkParams(builtin.job.params, spec.paramsJson, spec.paramTexts);
-    const named = new Map(spec.files.map(({ name }, at) => [name, files[at]!.path]));
-    await builtin.check(params, { input: { files: inputs, options }, files: named });
-  }
-  const partitions = spec.partitions || defaultPartitionCount(inputs);
-  const searched = [...spec.inputs, ...spec.tables.map(({ value }) => value)].filter((path) => !parseUploadUrl(path));
-  return withOutput(context, jobId, { spec: { ...spec, partitions }, inputs, files, tables, resumes: [] }, searched);
+  const admitted = await withFiles(context, jobId, withPriority(spec));
+  return { ...admitted, spec: await withOutput(context, jobId, admitted.spec, pathsIn(admitted)) };
+}
+
+/** As `admit`, for a job that must wait. `sourceFolders` are the output folders of the jobs that it will read. */
+export async function admitWaiting(
+  context: ReplicaContext,
+  jobId: string,
+  spec: JobSpec,
+  sourceFolders: readonly string[],
+): Promise<Admitted> {
+  inputOptionsOf(spec);
+  if (spec.builtin) await checkParams((await loadBuiltin(spec.builtin)).job.params, spec.paramsJson, spec.paramTexts);
+  // A job that is named in `after` may be the one that makes these files.
+  const present = spec.after.length > 0 ? [] : pathsIn(await pinFiles(context, jobId, withPlainPathsOnly(spec)));
+  return {
+    spec: await withOutput(context, jobId, withPriority(spec), [...present, ...sourceFolders]),
+    inputs: [],
+    files: [],
+    tables: [],
+  };
+}
+
+/**
+ * The rest of the checks, once all that a job has waited for has succeeded. A leader that has been replaced may get here
+ * while the job runs, so this writes nothing to its output folder.
+ */
+export async function admitAfterWait(context: ReplicaContext, { jobId, spec }: Submission): Promise<Admitted> {
+  const admitted = await withFiles(context, jobId, spec);
+  if (isKept(spec)) return admitted;
+  await resolveOutput(context, spec, pathsIn(admitted), searchedPathsOf(spec));
+  if (!spec.overwrite) await checkEmpty(context.world.openOutput(spec.output), spec.output);
+  return admitted;
 }
 
 /** A resumed job goes on from a commit of `old`, which is worth nothing if its files have changed. */
@@ -78,43 +63,69 @@ export async function admitResumed(
   old: Submission,
 ): Promise<Admitted> {
   const { inputs, files, tables } = old;
-  await checkUnchanged(pinnedFilesOf(old));
-  return withOutput(context, jobId, { spec, inputs, files, tables, resumes: [old.jobId, ...old.resumes] });
+  for (const file of pinnedFilesOf(old)) checkSame(file, await context.machine.lookUp(file.path));
+  return { spec: await withOutput(context, jobId, spec, pathsIn(old), []), inputs, files, tables };
+}
+
+const inputOptionsOf = (spec: JobSpec): CheckedOptions =>
+  checkInputOptions(Object.fromEntries(entriesOf(spec.inputOptions)));
+
+const pathsIn = (pinned: PinnedFiles): string[] => pinnedFilesOf(pinned).map(({ path }) => path);
+
+/** The paths that a next run of the job would look through again. */
+const searchedPathsOf = ({ inputs, tables }: JobSpec): string[] =>
+  [...inputs, ...tables.map(({ value }) => value)].filter(isPlainPath);
+
+function withPlainPathsOnly(spec: JobSpec): JobSpec {
+  const plain = (entries: NamedText[]): NamedText[] => entries.filter(({ value }) => isPlainPath(value));
+  return { ...spec, inputs: spec.inputs.filter(isPlainPath), files: plain(spec.files), tables: plain(spec.tables) };
 }
 
 /** A job of command groups is scheduled as a whole, with its own priority plus the highest of its groups. */
-function admitCommands(spec: JobSpec, { groups }: CommandGroups): Admitted {
-  const priority = spec.priority + Math.max(...groups.map((group) => group.priority));
-  return { spec: { ...spec, priority }, inputs: [], files: [], tables: [], resumes: [] };
+function withPriority(spec: JobSpec): JobSpec {
+  if (!spec.commands) return spec;
+  return { ...spec, priority: spec.priority + Math.max(...spec.commands.groups.map((group) => group.priority)) };
 }
 
-/** Copies each uploaded file into the job's folder in storage, and returns `paths` with the copies in their place. */
-async function placeUploads(context: ReplicaContext, jobId: string, paths: readonly string[]): Promise<Placed[]> {
-  const placed: Placed[] = [];
-  for (const path of paths) {
-    const upload = parseUploadUrl(path);
-    const key = upload && `${keys.inputs(jobId)}/${placed.length}-${upload.id.slice(0, 12)}/${upload.name}`;
-    if (key) await context.storage.copy(keys.upload(upload.id), key);
-    placed.push({ path: key ? joinLocation(context.storageLocation, key) : path, upload });
+/** Pins the job's files, has a built-in check them, and fills in the count of partitions. */
+async function withFiles(context: ReplicaContext, jobId: string, spec: JobSpec): Promise<Admitted> {
+  if (spec.commands) return { spec, inputs: [], files: [], tables: [] };
+  const options = inputOptionsOf(spec);
+  const pinned = await pinFiles(context, jobId, spec);
+  const { inputs, files } = pinned;
+  if (spec.builtin) {
+    const builtin = await loadBuiltin(spec.builtin);
+    const params = await checkParams(builtin.job.params, spec.paramsJson, spec.paramTexts);
+    const named = new Map(spec.files.map(({ name }, at) => [name, files[at]!.path]));
+    await builtin.check(params, { input: { files: inputs, options }, files: named });
   }
-  return placed;
+  return { ...pinned, spec: { ...spec, partitions: spec.partitions || defaultPartitionCount(inputs) } };
+}
+
+function resolveOutput(
+  { machine, storageLocation }: ReplicaContext,
+  spec: JobSpec,
+  files: readonly string[],
+  inputs: readonly string[],
+): Promise<string> {
+  return machine.resolveOutput(spec.output, { storage: storageLocation, files, inputs });
 }
 
 /**
- * Gives the job an output: the folder that it names, if that is safe and writable, or else one that the cluster keeps.
+ * Gives the job an output: the folder that it names, if that is writable and clear of the `files` that it reads, or else
+ * one that the cluster keeps.
  */
 async function withOutput(
-  { world, machine, storageLocation }: ReplicaContext,
+  context: ReplicaContext,
   jobId: string,
-  admitted: Admitted,
-  searchedInputs: readonly string[] = [],
-): Promise<Admitted> {
-  const { spec } = admitted;
-  if (isKept(spec)) return { ...admitted, spec: { ...spec, keepOutput: true, output: "" } };
-  const files = pinnedFilesOf(admitted).map(({ path }) => path);
-  const output = await machine.resolveOutput(spec.output, { storage: storageLocation, files, inputs: searchedInputs });
+  spec: JobSpec,
+  files: readonly string[],
+  searchedPaths = searchedPathsOf(spec),
+): Promise<JobSpec> {
+  if (isKept(spec)) return { ...spec, keepOutput: true, output: "" };
+  const output = await resolveOutput(context, spec, files, searchedPaths);
   try {
-    const folder = world.openOutput(output);
+    const folder = context.world.openOutput(output);
     if (!spec.overwrite) await checkEmpty(folder, spec.output);
     await folder.write(`${stagingFolder(jobId)}/writable`, "");
     await folder.remove(stagingFolder(jobId));
@@ -122,5 +133,5 @@ async function withOutput(
     if (hasCode(error, "unavailable")) throw new LockstepError("invalid", `Cannot write to --output. ${error.message}`);
     throw error;
   }
-  return { ...admitted, spec: { ...spec, output } };
+  return { ...spec, output };
 }

@@ -12,8 +12,9 @@ import {
   variablePattern,
   whyTooLargeToStart,
 } from "../../../cluster/job-environment.js";
-import { parseUploadUrl, pathsOf } from "../../../cluster/submission.js";
-import { outputFormats } from "../../../io/output/listing.js";
+import { namePattern } from "../../../cluster/storage-layout.js";
+import { dependenciesOf, isPlainPath, parseJobPath, pathsOf } from "../../../cluster/submission.js";
+import { isInsideFolder, outputFormats } from "../../../io/output/listing.js";
 import { checkLocation } from "../../../io/storage/location.js";
 import type { CommandGroups, JobSpec, NamedText } from "../../../proto/generated/index.js";
 
@@ -86,7 +87,7 @@ function checkPaths(spec: JobSpec): void {
   atMost(tables.length, limits.listEntries, "paths of tables");
   checkNames([...new Set(tables.map(({ name }) => name))], "table", /^[\w.-]+$/);
   if (spec.givenPaths) atMost(pathsOf(spec.givenPaths).length, 3 * limits.listEntries, "given paths");
-  const read = pathsOf(spec).filter((path) => !parseUploadUrl(path));
+  const read = pathsOf(spec).filter(isPlainPath);
   for (const path of [...read, ...(output ? [output] : [])]) checkLocation(path);
   need(output === "" || !keepOutput, "A job cannot have both an output folder and keep_output.");
   need(output !== "" || !overwrite, "--overwrite needs --output.");
@@ -99,6 +100,19 @@ function checkKeyAndTables({ builtin, inputs, partitionBy, tables }: JobSpec): v
   need(!builtin || tables.length === 0, `${builtin} does not take --table, which is for jobs of your own.`);
   need(partitionBy === "" || inputs.length > 0, "--partition-by needs --input.");
   atMost(partitionBy.length, limits.nameLength, "characters in the name of its --partition-by column");
+}
+
+function checkDependencies(spec: JobSpec): void {
+  const dependencies = dependenciesOf(spec);
+  atMost(Math.max(dependencies.length, spec.after.length), limits.dependencies, "jobs to wait for");
+  for (const jobId of dependencies) need(namePattern.test(jobId), `${quote(jobId)} is not a job's id.`);
+  for (const path of pathsOf(spec)) {
+    const name = parseJobPath(path)?.name;
+    need(
+      name === undefined || isInsideFolder(name),
+      `${quote(path)} is not of the form job:JOB_ID or job:JOB_ID/NAME.`,
+    );
+  }
 }
 
 function checkLabels({ labels }: JobSpec): void {
@@ -192,6 +206,7 @@ export function checkSpec(given: JobSpec | null): JobSpec {
   checkSize(spec);
   checkPaths(spec);
   checkKeyAndTables(spec);
+  checkDependencies(spec);
   checkLabels(spec);
   checkEnvironment(spec);
   checkRegionalSettings(spec);

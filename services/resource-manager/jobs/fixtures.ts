@@ -2,11 +2,17 @@
 import { pino } from "pino";
 import { onTestFinished } from "vitest";
 import { LockstepError } from "../../../base/errors.js";
+import { keys, outputOf } from "../../../cluster/storage-layout.js";
 import { Metrics } from "../../../cluster/telemetry/metrics.js";
 import { traceparent } from "../../../cluster/telemetry/spans.js";
 import { systemWorld } from "../../../cluster/world.js";
+import { formatListing, stagedFolder, successFile, writeListed } from "../../../io/output/listing.js";
+import { openStorage } from "../../../io/storage/open-storage.js";
+import { messageType } from "../../../proto/schema.js";
+import { scratch } from "../../../test/support/scratch.js";
 import { systemMachine } from "../context.js";
 import { JobRegistry } from "./registry.js";
+import { Removal } from "./removal.js";
 import { Retention } from "./retention.js";
 import { Submitter } from "./submission.js";
 import { JobTelemetry } from "./telemetry.js";
@@ -57,7 +63,13 @@ const storeOf = (paths) => ({
  */
 export function startLeader(
   storage,
-  { leaseMs = 5_000, isExporting = false, beforeChange = () => undefined, storageLocation = undefined } = {},
+  {
+    leaseMs = 5_000,
+    isExporting = false,
+    beforeChange = () => undefined,
+    storageLocation = undefined,
+    ...settings
+  } = {},
 ) {
   const life = new AbortController();
   const die = () => life.abort();
@@ -85,7 +97,7 @@ export function startLeader(
     world: systemWorld,
     storage: guarded,
     storageLocation: storageLocation ?? "/storage",
-    machine: storageLocation ? systemMachine : { resolveOutput: async (output) => output },
+    machine: storageLocation ? systemMachine : { ...systemMachine, resolveOutput: async (output) => output },
     znodes: storeOf(znodePaths),
     log: pino({}, { write: (line) => logLines.push(JSON.parse(line).msg) }),
     tracer,
@@ -93,23 +105,66 @@ export function startLeader(
     leaseMs,
     retentionMs,
     signal: life.signal,
+    ...settings,
   };
   const jobs = new JobRegistry(context, (event) => schedulerEvents.push(event));
   const uploads = new Uploads(systemWorld, guarded);
   const submitter = new Submitter(context);
-  const submit = async (request) => submitter.submit({ jobs, uploads }, request, "");
-  const resume = async (request) => submitter.resume(jobs, request, "");
-  const retention = new Retention(context, jobs, uploads);
+  const removal = new Removal(context, jobs, uploads);
+  const submit = async (request) => submitter.submit({ jobs, uploads, removal }, request, "");
+  const resume = async (request) => submitter.resume({ jobs, uploads, removal }, request, "");
+  const retention = new Retention(context, jobs, uploads, removal);
   return {
     jobs,
     uploads,
+    removal,
     retention,
     submit,
     resume,
+    die,
     signal: life.signal,
     schedulerEvents,
     spans,
     logLines,
     znodePaths,
   };
+}
+
+export const bundle = "b".repeat(64);
+export const failed = { state: "JOB_STATE_FAILED", error: "It threw." };
+export const cancelled = { state: "JOB_STATE_CANCELLED", error: "" };
+
+/** Storage in a real folder, which holds `bundle`. `lead` starts a leader whose jobs the test ends by hand. */
+export async function onDisk() {
+  const storageLocation = scratch({ "lockstep-storage": "" });
+  const storage = openStorage(storageLocation);
+  await storage.write(keys.upload(bundle), "code");
+
+  function lead(options = {}) {
+    const leader = startLeader(storage, { storageLocation, ...options });
+    const type = messageType("SubmitJobRequest");
+    const end = async (jobId, verdict) => leader.jobs.end(await leader.jobs.find(jobId), verdict);
+
+    /** Submits a job, and returns its id. */
+    async function add(spec = {}, requestId = "") {
+      return (await leader.submit(type.deserialize(type.serialize({ spec: { bundle, ...spec }, requestId })))).jobId;
+    }
+
+    /** Stages a result and the `texts` of an output, by name, as the job's master would, and ends the job. */
+    async function succeed(jobId, texts = undefined) {
+      await storage.write(keys.stagedResult(jobId, "1"), "0");
+      if (texts) {
+        const output = outputOf(systemWorld, storage, (await leader.jobs.find(jobId)).submission);
+        const staged = stagedFolder(jobId, "1");
+        const files = [];
+        for (const [name, text] of Object.entries(texts))
+          files.push(await writeListed(output, staged, name, [Buffer.from(text)]));
+        await output.write(`${staged}/${successFile}`, formatListing({ files }));
+        await storage.write(keys.outputMark(jobId, "1"), "");
+      }
+      await end(jobId, { state: "JOB_STATE_SUCCEEDED", error: "", epochId: "1" });
+    }
+    return { ...leader, add, end, succeed };
+  }
+  return { storage, storageLocation, lead };
 }

@@ -7,6 +7,7 @@ import type { FinalRecord, Submission } from "../../../cluster/records.js";
 import { isKept, keptOutput, keys, outputOf } from "../../../cluster/storage-layout.js";
 import {
   checkPresent,
+  digestOf,
   formatListing,
   mapFiles,
   parseListing,
@@ -41,6 +42,7 @@ function publicationOf({ world, storage }: ReplicaContext, submission: Submissio
 const describeOutput = ({ spec }: Submission, listing: Listing): JobOutput => ({
   ...totalsOf(listing),
   folder: isKept(spec) ? "" : spec.output,
+  digest: digestOf(listing),
 });
 
 /** Returns undefined if the job has no files. `isFinal` tells whether another leader has ended the job meanwhile. */

@@ -12,6 +12,7 @@ import {
   type Submission,
 } from "../../../cluster/records.js";
 import { keys, namePattern, znodes as paths } from "../../../cluster/storage-layout.js";
+import { dependenciesOf, sourcesOf } from "../../../cluster/submission.js";
 import { jobLogger, warnSparingly } from "../../../cluster/telemetry/logging.js";
 import type { Job } from "../../../proto/generated/index.js";
 import type { TermContext } from "../context.js";
@@ -20,6 +21,7 @@ import { ActiveJob, summaryOf } from "./active-job.js";
 import { awaitsPublishing, Finalizer, readLastCommit, type Verdict } from "./finalization.js";
 import { removeLeftovers } from "./publishing.js";
 import { uploadsOf } from "./uploads.js";
+import { DependencyWait } from "./waiting.js";
 
 /** What a leader keeps in memory of a job that has ended. */
 interface EndedJob {
@@ -27,6 +29,11 @@ interface EndedJob {
   readonly uploads: readonly string[];
   /** The jobs whose files a resumption of this one would read. */
   readonly neededJobs: readonly string[];
+}
+
+/** The jobs whose records or files a job needs until it has succeeded. */
+export function neededJobsOf({ spec, resumes, isWaiting }: Submission): string[] {
+  return [...resumes, ...(isWaiting ? dependenciesOf(spec) : sourcesOf(spec))];
 }
 
 /** An end that takes longer than this gets a reason in the job's status. */
@@ -71,6 +78,14 @@ export class JobRegistry {
     }
   }
 
+  /** Hands a job that waits for no other to the scheduler and to the application-masters. */
+  enqueue(job: ActiveJob): void {
+    const { jobId, spec } = job.submission;
+    const { priority, podTemplate } = spec;
+    this.tellScheduler({ kind: "job-accepted", jobId, priority, podTemplate, submittedAtMs: job.queuedAtMs });
+    this.syncZnodes();
+  }
+
   /** Ends a job, unless it has begun to end already. Resolves once its final state is stored, or the term is over. */
   end(job: ActiveJob, verdict: Verdict): Promise<void> {
     return this.finalize(job, async (finalizer) =>
@@ -85,7 +100,7 @@ export class JobRegistry {
     // The job counts as uncleaned until this has succeeded.
     this.uncleaned.add(jobId);
     const final = await readFinal(storage, jobId);
-    if (final && !(await storage.has(keys.active(jobId)))) {
+    if (final && !(await storage.has(keys.active(jobId))) && (await storage.has(keys.submission(jobId)))) {
       await removeLeftovers(this.context, await readSubmission(storage, jobId), final);
     }
     this.uncleaned.delete(jobId);
@@ -98,12 +113,11 @@ export class JobRegistry {
     for (const jobId of new Set([...this.uncleaned, ...succeeded])) await this.cleanUp(jobId).catch(onFailure);
   }
 
-  /** Adds a job to `ended`. Its submission is gone if its removal was cut short. */
-  rememberEnded(jobId: string, job: Job, submission: Submission | undefined): void {
+  rememberEnded(jobId: string, job: Job, submission: Submission): void {
     this.ended.set(jobId, {
       summary: summaryOf(job),
-      uploads: submission ? uploadsOf(submission.spec) : [],
-      neededJobs: submission && job.state !== "JOB_STATE_SUCCEEDED" ? submission.resumes : [],
+      uploads: uploadsOf(submission.spec),
+      neededJobs: job.state === "JOB_STATE_SUCCEEDED" ? [] : neededJobsOf(submission),
     });
   }
 
@@ -112,22 +126,22 @@ export class JobRegistry {
     // The active mark is read first, since it is removed only after the final record is written.
     const isMarked = await storage.has(keys.active(jobId));
     const final = await readFinal(storage, jobId);
-    if (final && !isMarked) return final;
+    // A final record without a submission is what is left of a job that is being removed.
+    if (final && !isMarked && (await storage.has(keys.submission(jobId)))) return final;
     const submission = await readSubmission(storage, jobId);
     const verdict = isMarked && !final ? await readEnd(storage, keys.verdict(jobId)) : undefined;
     if (!isMarked) await storage.write(keys.active(jobId), "");
 
     const job = new ActiveJob(submission, jobLogger(log, submission));
-    if (isMarked) await this.restoreProgress(job);
+    if (isMarked && !submission.isWaiting) await this.restoreProgress(job);
     this.ended.delete(jobId);
     this.active.set(jobId, job);
-    const { submittedAtMs } = submission;
-    const { priority, podTemplate } = submission.spec;
     // An earlier leader may have died at any step of the job's end.
     if (final && awaitsPublishing(final)) void this.finalize(job, (finalizer) => finalizer.replaceOldFinal(final));
     else if (final) void this.finalize(job, () => Promise.resolve(final));
     else if (verdict) void this.finalize(job, (finalizer) => this.conclude(job, finalizer, verdict));
-    else this.tellScheduler({ kind: "job-accepted", jobId, priority, podTemplate, submittedAtMs });
+    else if (submission.isWaiting) new DependencyWait(this.context, this, job).start();
+    else this.enqueue(job);
     this.syncZnodes();
     return job;
   }
@@ -148,13 +162,15 @@ export class JobRegistry {
   }
 
   /**
-   * Gives each active job a znode, through which application-masters find it, and removes those of jobs that have ended.
+   * Gives each queued job a znode, through which application-masters find it, and removes those of jobs that have ended.
    * This also repairs a store that has rolled back or lost its data.
    */
   private async writeZnodes(): Promise<void> {
     const { znodes } = this.context;
     const present = new Set(await znodes.children(paths.jobs));
-    const missing = [...this.active].filter(([jobId, job]) => !job.ending && !present.has(jobId));
+    const missing = [...this.active].filter(
+      ([jobId, job]) => !job.ending && !job.submission.isWaiting && !present.has(jobId),
+    );
     if (present.size === 0 && missing.length > 0) await znodes.ensure(paths.jobs);
     await Promise.all(missing.map(([jobId]) => znodes.ensure(paths.job(jobId))));
     for (const jobId of present) {
@@ -182,6 +198,7 @@ export class JobRegistry {
     const { submission } = job;
     const { jobId } = submission;
     const warn = warnSparingly(job.log);
+    job.beforeEnd.abort();
     job.setWaitReason("");
     const cancelSlowNotice = world.clock.after(slowEndMs, () => {
       if (job.status().reason === "") job.setWaitReason("Storing the job's end and its output.");

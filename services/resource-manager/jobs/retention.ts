@@ -2,12 +2,13 @@
 // that only it needed.
 import { hasCode } from "../../../base/errors.js";
 import { coalesce, keepTrying } from "../../../base/retry.js";
-import { readFinal, readSubmission, type Submission } from "../../../cluster/records.js";
+import { readFinal, readSubmission } from "../../../cluster/records.js";
 import { keys } from "../../../cluster/storage-layout.js";
 import { warnSparingly } from "../../../cluster/telemetry/logging.js";
 import type { TermContext } from "../context.js";
 import type { JobRegistry } from "./registry.js";
-import { uploadsOf, type Uploads } from "./uploads.js";
+import type { Removal } from "./removal.js";
+import type { Uploads } from "./uploads.js";
 
 const longestPauseMs = 600_000;
 /** How long a job's folder may be without a record. It is longer than any submission takes. */
@@ -21,6 +22,7 @@ export class Retention {
     private readonly context: TermContext,
     private readonly jobs: JobRegistry,
     private readonly uploads: Uploads,
+    private readonly removal: Removal,
   ) {}
 
   /** Runs until the term is over. It resolves as soon as the registry knows every job that has ended. */
@@ -49,8 +51,11 @@ export class Retention {
         const isSubmitted = await storage.has(keys.submission(jobId));
         if (isSubmitted && (!final || (await storage.has(keys.active(jobId))))) await jobs.find(jobId);
         else if (!final) orphans.set(jobId, this.orphans.get(jobId) ?? world.clock.unixMs());
-        else jobs.rememberEnded(jobId, final.job, isSubmitted ? await readSubmission(storage, jobId) : undefined);
+        else if (!isSubmitted) await this.removal.finish(jobId);
+        else jobs.rememberEnded(jobId, final.job, await readSubmission(storage, jobId));
       } catch (error) {
+        // The job has been deleted meanwhile.
+        if (hasCode(error, "not-found")) continue;
         if (!hasCode(error, "damaged", "conflict")) throw error;
         log.error({ jobId }, error.message);
       }
@@ -59,36 +64,20 @@ export class Retention {
   }
 
   private async removeExpired(): Promise<void> {
-    const { active, ended } = this.jobs;
-    const { world, storage, log, signal, retentionMs } = this.context;
+    const { removal } = this;
+    const { ended } = this.jobs;
+    const { world, log, signal, retentionMs } = this.context;
     const lastUsedAtMs = new Map<string, number>();
-    const submissions = (): Submission[] => [...active.values()].map(({ submission }) => submission);
     const needed = new Set([...ended.values()].flatMap(({ neededJobs }) => neededJobs));
     for (const [jobId, { summary, uploads }] of ended) {
       if (world.clock.unixMs() - summary.endedAtMs < retentionMs || needed.has(jobId) || signal.aborted) continue;
-      if (submissions().some(({ resumes }) => resumes.includes(jobId))) continue;
-      await this.remove(jobId);
-      ended.delete(jobId);
+      if (!(await removal.expire(jobId))) continue;
       for (const id of uploads) lastUsedAtMs.set(id, Math.max(summary.endedAtMs, lastUsedAtMs.get(id) ?? 0));
       log.debug({ jobId }, "Removed the job, whose time has passed.");
     }
     for (const [jobId, seenAtMs] of this.orphans) {
-      const isOverdue = world.clock.unixMs() - seenAtMs > orphanGraceMs;
-      if (isOverdue && !(await storage.has(keys.submission(jobId)))) await this.remove(jobId);
+      if (world.clock.unixMs() - seenAtMs > orphanGraceMs) await removal.removeOrphan(jobId);
     }
-    const inUse = [
-      ...submissions().flatMap(({ spec }) => uploadsOf(spec)),
-      ...[...ended.values()].flatMap(({ uploads }) => uploads),
-    ];
-    if (!signal.aborted) await this.uploads.removeUnused(new Set(inUse), lastUsedAtMs);
-  }
-
-  /**
-   * The submission goes before the job's folder, since without its final record it would run again. The mark of a pending
-   * span is normally long gone, but storage may have failed at that moment.
-   */
-  private async remove(jobId: string): Promise<void> {
-    for (const key of [keys.untraced, keys.submission, keys.work, keys.job])
-      await this.context.storage.remove(key(jobId));
+    if (!signal.aborted) await this.uploads.removeUnused(removal.neededUploads(), lastUsedAtMs);
   }
 }

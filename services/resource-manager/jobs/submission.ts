@@ -1,35 +1,54 @@
 // Turns a request to submit or resume a job into a stored submission. A job's id is a hash of its request id, and its
 // submission is stored by create-if-absent, so a request that is repeated, to any leader, makes one job.
 import { createHash } from "node:crypto";
-import { isDeepStrictEqual } from "node:util";
-import { hasCode, LockstepError } from "../../../base/errors.js";
+import { LockstepError } from "../../../base/errors.js";
 import { limits } from "../../../base/limits.js";
 import { resumableFields } from "../../../client/job-options.js";
 import { stateName } from "../../../client/status.js";
 import { defaultLocale, defaultTimeZone } from "../../../cluster/job-environment.js";
-import {
-  entriesOf,
-  pinnedFilesOf,
-  readSubmission,
-  records,
-  toNamed,
-  type Submission,
-} from "../../../cluster/records.js";
-import { keys } from "../../../cluster/storage-layout.js";
-import { isSingleUse, parseUploadUrl, tablesOf } from "../../../cluster/submission.js";
+import { entriesOf, readSubmission, records, toNamed, type Submission } from "../../../cluster/records.js";
+import { isKept, keys } from "../../../cluster/storage-layout.js";
+import { dependenciesOf, sourcesOf } from "../../../cluster/submission.js";
 import type { Traceparent } from "../../../cluster/telemetry/spans.js";
-import { checkUnchanged, pinInputs } from "../../../io/input/files/pin.js";
 import { containsPath } from "../../../io/output/overlap.js";
-import { joinLocation } from "../../../io/storage/location.js";
 import type { Job, JobSpec, ResumeJobRequest, SubmitJobRequest } from "../../../proto/generated/index.js";
 import type { ReplicaContext } from "../context.js";
 import type { Term } from "../leadership.js";
-import { ActiveJob, statusOf } from "./active-job.js";
-import { admit, admitResumed, type Admitted } from "./admission.js";
+import { ActiveJob, hasEnded, hasSucceeded, statusOf } from "./active-job.js";
+import { admit, admitResumed, admitWaiting, type Admitted } from "./admission.js";
 import { checkSpec } from "./check-spec.js";
-import type { JobRegistry } from "./registry.js";
+import { neededJobsOf, type JobRegistry } from "./registry.js";
+import type { Hold } from "./removal.js";
+import { differenceFrom, hashRequest } from "./repeated-request.js";
+import { uploadsOf } from "./uploads.js";
 
 const sha256 = (text: string): string => createHash("sha256").update(text).digest("hex");
+
+/** The part of a submission that depends on what was asked for. */
+type Prepared = Admitted & Pick<Submission, "resumes" | "isWaiting" | "linkedTraceparents">;
+
+/** A job that another names. */
+interface Dependency {
+  readonly status: Job;
+  readonly submission: Submission;
+}
+
+function resumedSpec(old: JobSpec, request: ResumeJobRequest): JobSpec {
+  const output = old.keepOutput ? "" : old.output;
+  const spec = { ...old, output, env: toNamed(new Map(entriesOf([...old.env, ...request.env]))) };
+  for (const field of resumableFields) spec[field] = request[field] ?? spec[field];
+  if (spec.containers > 0) spec.minContainers = Math.min(spec.minContainers, spec.containers);
+  return checkSpec(spec);
+}
+
+function checkMayYetSucceed(jobId: string, dependencies: readonly Dependency[]): void {
+  const lost = dependencies.find(({ status }) => hasEnded(status) && !hasSucceeded(status))?.status;
+  if (!lost) return;
+  throw new LockstepError(
+    "conflict",
+    `Job ${jobId} never started, and ${lost.jobId}, which it waited for, is ${stateName(lost.state)}. Resume that job, and submit this one again with the new id.`,
+  );
+}
 
 export class Submitter {
   /** The output folders of submissions on their way to storage, by job. */
@@ -37,20 +56,25 @@ export class Submitter {
 
   constructor(private readonly context: ReplicaContext) {}
 
-  submit({ jobs, uploads }: Term, request: SubmitJobRequest, caller: Traceparent): Promise<Job> {
+  submit(term: Term, request: SubmitJobRequest, caller: Traceparent): Promise<Job> {
     const checked = checkSpec(request.spec);
     const spec = { ...checked, timeZone: checked.timeZone || defaultTimeZone, locale: checked.locale || defaultLocale };
-    const prepare = async (jobId: string): Promise<Admitted> => {
-      await uploads.claim(spec);
-      return admit(this.context, jobId, { ...spec, podTemplate: await this.podTemplateFor(spec) });
+    const prepare = async (jobId: string, hold: Hold): Promise<Prepared> => {
+      await hold.add(dependenciesOf(spec), uploadsOf(spec));
+      await term.uploads.claim(spec);
+      const dependencies = await this.findDependencies(term.jobs, spec);
+      const podTemplate = await this.podTemplateFor(spec);
+      return { ...(await this.admitAfter(dependencies, jobId, { ...spec, podTemplate })), resumes: [] };
     };
-    return this.accept(jobs, request, caller, prepare, (stored) =>
+    return this.accept(term, request, caller, prepare, (stored) =>
       differenceFrom(stored, spec, request.requestId, this.context.storageLocation),
     );
   }
 
-  resume(jobs: JobRegistry, request: ResumeJobRequest, caller: Traceparent): Promise<Job> {
-    return this.accept(jobs, request, caller, async (jobId) => {
+  resume(term: Term, request: ResumeJobRequest, caller: Traceparent): Promise<Job> {
+    const { jobs } = term;
+    return this.accept(term, request, caller, async (jobId, hold) => {
+      await hold.add([request.jobId]);
       const { state } = statusOf(await jobs.find(request.jobId));
       if (state !== "JOB_STATE_FAILED" && state !== "JOB_STATE_CANCELLED") {
         throw new LockstepError(
@@ -62,14 +86,50 @@ export class Submitter {
       if (old.spec.commands) {
         throw new LockstepError("conflict", "A job of command groups has no commit to resume from. Submit it again.");
       }
+      await hold.add(neededJobsOf(old));
       // If the output folder was away at the job's end, it may still hold part of the job's output.
       await jobs.cleanUp(request.jobId);
-      const output = old.spec.keepOutput ? "" : old.spec.output;
-      const spec = { ...old.spec, output, env: toNamed(new Map(entriesOf([...old.spec.env, ...request.env]))) };
-      for (const field of resumableFields) spec[field] = request[field] ?? spec[field];
-      if (spec.containers > 0) spec.minContainers = Math.min(spec.minContainers, spec.containers);
-      return admitResumed(this.context, jobId, checkSpec(spec), old);
+      const spec = resumedSpec(old.spec, request);
+      const resumes = [old.jobId, ...old.resumes];
+      if (!old.isWaiting) {
+        const admitted = await admitResumed(this.context, jobId, spec, old);
+        return { ...admitted, resumes, isWaiting: false, linkedTraceparents: old.linkedTraceparents };
+      }
+      // A job that never got past its wait has no commit and no files, so it waits again.
+      const dependencies = await this.findDependencies(jobs, spec);
+      checkMayYetSucceed(old.jobId, dependencies);
+      return { ...(await this.admitAfter(dependencies, jobId, spec)), resumes };
     });
+  }
+
+  /** Rejects as "not-found" if the spec names a job that the cluster does not have. */
+  private findDependencies(jobs: JobRegistry, spec: JobSpec): Promise<Dependency[]> {
+    return Promise.all(
+      dependenciesOf(spec).map(async (jobId) => {
+        const found = await jobs.find(jobId);
+        const submission =
+          found instanceof ActiveJob ? found.submission : await readSubmission(this.context.storage, jobId);
+        return { status: statusOf(found), submission };
+      }),
+    );
+  }
+
+  /** A job is accepted also if one that it names has failed, so that the outcome does not depend on which came first. */
+  private async admitAfter(
+    dependencies: readonly Dependency[],
+    jobId: string,
+    spec: JobSpec,
+  ): Promise<Omit<Prepared, "resumes">> {
+    const isWaiting = !dependencies.every(({ status }) => hasSucceeded(status));
+    const others = dependencies.map(({ submission }) => submission);
+    const sources = sourcesOf(spec);
+    const folders = others.flatMap((other) =>
+      sources.includes(other.jobId) && !isKept(other.spec) ? other.spec.output : [],
+    );
+    const admitted = await (isWaiting
+      ? admitWaiting(this.context, jobId, spec, folders)
+      : admit(this.context, jobId, spec));
+    return { ...admitted, isWaiting, linkedTraceparents: others.map(({ traceparent }) => traceparent) };
   }
 
   /**
@@ -77,10 +137,10 @@ export class Submitter {
    * has the same hash and `findDifference` finds nothing, and any other request is refused.
    */
   private async accept(
-    jobs: JobRegistry,
+    { jobs, removal }: Term,
     request: { requestId: string },
     callerTraceparent: Traceparent,
-    prepare: (jobId: string) => Promise<Admitted>,
+    prepare: (jobId: string, hold: Hold) => Promise<Prepared>,
     findDifference?: (stored: Submission) => Promise<string | undefined>,
   ): Promise<Job> {
     const { world, storage, tracer } = this.context;
@@ -90,15 +150,17 @@ export class Submitter {
     }
     const jobId = `job-${sha256(request.requestId || world.random.hex(16)).slice(0, 16)}`;
     const requestSha256 = hashRequest(request);
+    const hold = removal.hold(jobId);
     try {
       if (!(await storage.has(keys.submission(jobId)))) {
+        await removal.finish(jobId);
         if (jobs.active.size >= limits.activeJobs) {
           throw new LockstepError(
             "too-large",
             `The cluster has ${limits.activeJobs} unfinished jobs, which is its limit.`,
           );
         }
-        const admitted = await prepare(jobId);
+        const admitted = await prepare(jobId, hold);
         this.reserveOutput(jobs, jobId, admitted.spec.output);
         const traceparent = tracer.begin(callerTraceparent);
         const submission = {
@@ -126,6 +188,7 @@ export class Submitter {
         `Job ${jobId} has this request id, and was asked for differently: ${difference}. Use a new request id for a new job.`,
       );
     } finally {
+      hold.release();
       this.reservedOutputs.delete(jobId);
     }
   }
@@ -152,73 +215,5 @@ export class Submitter {
       );
     }
     this.reservedOutputs.set(jobId, output);
-  }
-}
-
-/**
- * Stored submissions hold a hash of their request, so what is hashed must never change. These fields are newer than
- * version 0.1.0, and every client sets them. So they are left out of it, and compared with the stored spec instead.
- */
-const unhashedFields = {
-  paramTexts: "its parameters were typed otherwise",
-  timeZone: "it has another time zone",
-  locale: "it has another locale",
-  localeCategories: "it has another locale",
-} satisfies Partial<Record<keyof JobSpec, string>>;
-
-/** The other fields that are newer than version 0.1.0. A request that leaves them empty has the hash that it had there. */
-const hashedIfSet: readonly string[] = ["partitionBy", "tables"] satisfies (keyof JobSpec)[];
-
-function isHashed(key: string, value: unknown): boolean {
-  if (hashedIfSet.includes(key)) return (value as string | unknown[]).length > 0;
-  // Uploads are told apart by their content, wherever the client had them.
-  return key !== "givenPaths" && !Object.hasOwn(unhashedFields, key);
-}
-
-export function hashRequest(request: object): string {
-  return sha256(JSON.stringify(request, (key, value: unknown) => (isHashed(key, value) ? value : undefined)));
-}
-
-/** How a request differs from a stored one that has the same hash, or undefined if it is a true repeat. */
-export async function differenceFrom(
-  stored: Submission,
-  spec: JobSpec,
-  requestId: string,
-  storageLocation: string,
-): Promise<string | undefined> {
-  // A client that has missed the answer to its call must get its job, even if a file has changed since.
-  if (isSingleUse(requestId)) return undefined;
-  // Version 0.1.0 stored none of these fields.
-  const fields = stored.spec.timeZone === "" ? [] : (Object.keys(unhashedFields) as (keyof typeof unhashedFields)[]);
-  const changed = fields.find((field) => !isDeepStrictEqual(stored.spec[field], spec[field]));
-  if (changed) return unhashedFields[changed];
-  const [earlier, later] = [stored.spec.givenPaths, spec.givenPaths];
-  if (earlier && later && earlier.output !== later.output) return "it has another --output";
-
-  // An upload is named by its content, so the request's hash covers it.
-  const uploads = joinLocation(storageLocation, keys.inputs(stored.jobId));
-  // The file that is being checked, should the check fail.
-  let subject = "";
-  try {
-    for (const file of pinnedFilesOf(stored).filter(({ path }) => !containsPath(uploads, path))) {
-      subject = file.path;
-      await checkUnchanged([file]);
-    }
-    const tables = tablesOf(spec);
-    const dataSets = [
-      { what: "its input", paths: spec.inputs, files: stored.inputs },
-      ...stored.tables.map(({ name, files }) => ({ what: `its table ${name}`, paths: tables.get(name) ?? [], files })),
-    ];
-    for (const { what, paths, files } of dataSets) {
-      subject = what;
-      const known = new Set(files.map(({ path }) => path));
-      const now = await pinInputs(paths.filter((path) => !parseUploadUrl(path)));
-      const added = now.find(({ path }) => !known.has(path));
-      if (added) return `${what} did not hold ${added.path}`;
-    }
-    return undefined;
-  } catch (error) {
-    if (!hasCode(error, "conflict", "invalid")) throw error;
-    return `${subject} has changed since`;
   }
 }

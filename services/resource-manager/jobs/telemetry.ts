@@ -51,7 +51,10 @@ export class JobTelemetry {
     }
   }
 
-  private async exportSpan({ traceparent, callerTraceparent }: Submission, job: Job): Promise<void> {
+  private async exportSpan(
+    { traceparent, callerTraceparent, linkedTraceparents }: Submission,
+    job: Job,
+  ): Promise<void> {
     if (!this.tracer.isExporting) return;
     this.tracer.emit({
       name: "job",
@@ -60,6 +63,7 @@ export class JobTelemetry {
       startMs: job.submittedAtMs,
       endMs: job.endedAtMs + 1,
       error: job.error,
+      links: linkedTraceparents,
       attributes: {
         "lockstep.job.id": job.jobId,
         "lockstep.job.name": job.name,

@@ -7,6 +7,7 @@ import type { Timers } from "../../../base/retry.js";
 import { checkBundleSize } from "../../../cluster/bundle-folder.js";
 import { keys } from "../../../cluster/storage-layout.js";
 import { parseUploadUrl, pathsOf } from "../../../cluster/submission.js";
+import { mapFiles } from "../../../io/output/listing.js";
 import type { Storage } from "../../../io/storage/storage.js";
 import type { JobSpec, UploadRequest } from "../../../proto/generated/index.js";
 
@@ -24,6 +25,10 @@ export function uploadsOf(spec: JobSpec): string[] {
 export class Uploads {
   /** When each upload was last sent or named, as far as this leader knows. */
   private readonly wantedAtMs = new Map<string, number>();
+  /** How often each has been sent without a job naming it since. Its sender may be about to submit one. */
+  private readonly unclaimed = new Map<string, number>();
+  /** Removals that are under way. One could otherwise land after the same bytes had been stored again. */
+  private readonly removals = new Map<string, Promise<unknown>>();
 
   constructor(
     private readonly world: Timers,
@@ -54,6 +59,8 @@ export class Uploads {
       await storage.write(keys.upload(`${incoming}/bytes`), measured());
       const id = hash.digest("hex");
       wantedAtMs.set(id, world.clock.unixMs());
+      this.unclaimed.set(id, (this.unclaimed.get(id) ?? 0) + 1);
+      await this.removals.get(id);
       await storage.move(keys.upload(`${incoming}/bytes`), keys.upload(id));
       return id;
     } finally {
@@ -65,11 +72,20 @@ export class Uploads {
   /** Refuses a job that names an upload which is not here, and keeps those that are from being removed under it. */
   async claim(spec: JobSpec): Promise<void> {
     for (const id of uploadsOf(spec)) {
+      await this.removals.get(id);
       const sizeBytes = await this.storage.size(keys.upload(id));
       if (sizeBytes === undefined) throw new LockstepError("invalid", `There is no upload ${id}. Upload it first.`);
       if (id === spec.bundle) checkBundleSize(sizeBytes);
       this.wantedAtMs.set(id, this.world.clock.unixMs());
+      const sendings = this.unclaimed.get(id) ?? 0;
+      if (sendings > 1) this.unclaimed.set(id, sendings - 1);
+      else this.unclaimed.delete(id);
     }
+  }
+
+  /** Removes uploads that no job needs any more, unless they have been sent for a job that is yet to come. */
+  removeUnclaimed(ids: readonly string[]): Promise<void> {
+    return this.remove(ids.filter((id) => !this.unclaimed.has(id)));
   }
 
   /**
@@ -82,8 +98,20 @@ export class Uploads {
       if (!wantedAtMs.has(id)) wantedAtMs.set(id, world.clock.unixMs());
       const cutoffMs = Math.max(world.clock.unixMs() - graceMs, lastUsedAtMs.get(id) ?? 0);
       if (needed.has(id) || wantedAtMs.get(id)! > cutoffMs) continue;
-      wantedAtMs.delete(id);
-      await storage.remove(keys.upload(id));
+      await this.remove([id]);
     }
+  }
+
+  private async remove(ids: readonly string[]): Promise<void> {
+    const removing = mapFiles(ids, (id) => this.storage.remove(keys.upload(id)));
+    const settled = removing.catch(() => undefined);
+    for (const id of ids) {
+      this.wantedAtMs.delete(id);
+      this.unclaimed.delete(id);
+      this.removals.set(id, settled);
+    }
+    await settled;
+    for (const id of ids) if (this.removals.get(id) === settled) this.removals.delete(id);
+    await removing;
   }
 }

@@ -100,10 +100,15 @@ export class GrantReferee {
   }
 
   private *allBlemishes(): Generator<Blemish> {
-    const { referee, jobs } = this.cluster;
+    const { referee, jobs, chains } = this.cluster;
     if (!referee.hasExcuse) yield* this.keptWorkers();
     if (referee.isDisturbed) return;
-    for (const job of jobs) if (job.id && !job.referee.isEnding) yield* this.blemishesOf(job);
+    for (const job of jobs) {
+      if (!job.id || job.referee.isEnding) continue;
+      if (chains.hasStarted(job)) yield* this.blemishesOf(job);
+      else if (!chains.mustWait(job))
+        yield ["chains", `${job.name} waits for no job, and has not started`, 2 * leaseMs];
+    }
   }
 
   /** A leader that has been replaced lets its workers go, even if it can reach neither the store nor storage. */

@@ -333,6 +333,9 @@ export class JobReferee {
       if (!this.isCancelled) this.fail("true final state", "is cancelled, though nobody has asked for that.");
       return transcript.reach("job cancelled");
     }
+    if (this.cluster.chains.explains(job, final)) return;
+    if (state === "JOB_STATE_FAILED" && final.job.errorCode === "JOB_ERROR_CODE_UNSPECIFIED")
+      this.fail("true final state", `has failed with no code: ${error}`);
     if (state === "JOB_STATE_SUCCEEDED") {
       if (diagnosis) this.fail("true final state", `has succeeded, though it is ${job.temper}.`);
       transcript.reach(`${job.kind.name} job succeeded`);

@@ -22,6 +22,7 @@ export type Check =
   | "same bits"
   | "whole commits"
   | "barriers"
+  | "chains"
   | "survivors keep their data"
   | "no needless kill"
   | "no repeated superstep"
@@ -54,6 +55,8 @@ export class Referee {
     this.watchRoles();
     cluster.storage.writeListeners.push((path, file) => this.checkWrite(path, file));
     cluster.store.onEdit = (edit) => {
+      const listed = edit.kind === "put" && cluster.jobWithId(edit.path.split("/")[2]);
+      if (listed) cluster.chains.checkZnode(listed);
       const job = edit.kind === "put" && edit.data.length > 0 && cluster.jobWithId(edit.path.split("/")[2]);
       if (!job) return;
       if (edit.path === znodes.commit(job.id)) job.referee.checkCommit(records.commit.decode(edit.data));
@@ -105,7 +108,7 @@ export class Referee {
   }
 
   private checkWrite(path: string, file: StoredFile): void {
-    const [, id, name] = /^\/storage\/jobs\/([^/]+)\/(submission|verdict|final)$/.exec(path) ?? [];
+    const [, id, name] = /^\/storage\/jobs\/([^/]+)\/(submission|resolved|verdict|final)$/.exec(path) ?? [];
     if (!name) return;
     if (this.cluster.storage.files.has(path)) this.fail("one final state", `${path} is written again.`);
     if (name === "verdict") return this.cluster.jobWithId(id).referee.noteEnding();
@@ -116,6 +119,7 @@ export class Referee {
     );
     job.id = id;
     job.spec = submission.spec;
+    this.cluster.chains.checkStored(job, submission);
     job.referee.traceId = traceIdOf(submission.traceparent);
   }
 

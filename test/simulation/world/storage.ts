@@ -55,6 +55,12 @@ export class StorageServer {
     return paths;
   }
 
+  /** A file as a job's input. No job reads one, so its version never matters. */
+  entryAt(path: string) {
+    const file = this.files.get(path);
+    return file && { kind: "file" as const, file: { path, sizeBytes: file.bytes.length, version: "0" } };
+  }
+
   /** The `Storage` through which `process` reaches `location`. */
   open(process: SimulatedProcess, location: string): Storage {
     const { files } = this;

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { singleUseRequestId } from "../../../cluster/submission.js";
 import { messageType } from "../../../proto/schema.js";
-import { differenceFrom, hashRequest } from "./submission.js";
+import { differenceFrom, hashRequest } from "./repeated-request.js";
 
 const received = (name, message) => messageType(name).deserialize(messageType(name).serialize(message));
 const spec = { builtin: "k-means", paramsJson: '{"k":2}', inputs: ["/data/a.csv"], env: [{ name: "A", value: "b" }] };
@@ -32,8 +32,14 @@ test("a client's own retry gets its job though a file has gone", async () => {
   expect(await differenceFrom(stored, stored.spec, "nightly", "/storage")).toContain("/absent/a.csv");
 });
 
-test("a key or a table makes another request", () => {
-  const variants = [{}, { partitionBy: "a" }, { partitionBy: "b" }, { tables: [{ name: "t", value: "/t.csv" }] }];
+test("a key, a table or a job to wait for makes another request", () => {
+  const variants = [
+    {},
+    { after: ["job-1"] },
+    { partitionBy: "a" },
+    { partitionBy: "b" },
+    { tables: [{ name: "t", value: "/t.csv" }] },
+  ];
   const hashes = variants.map((more) => hashRequest(received("SubmitJobRequest", { spec: { ...spec, ...more } })));
   expect(new Set(hashes).size).toBe(variants.length);
 });
