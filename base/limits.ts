@@ -56,6 +56,8 @@ export const limits = {
   /** What is stored of one container's log. */
   logBytes: 64 * MiB,
   jobsPerPage: 500,
+  /** Streams of records that are being decoded at one time. Each holds a row group in memory. */
+  recordReaders: 32,
   /** Spans of a job's own code that one superstep shows. */
   ownSpans: 64,
 } as const;

@@ -75,6 +75,7 @@ export function addCommands(program: Command): void {
   onJob("status", "print a job's status").option(...json);
   onJob("watch", "follow a job to its end").option(...json);
   onJob("result", "print a job's result").option(...json);
+  onJob("records", "wait for a job, and print the records of its output as JSON Lines");
   onJob("cancel", "end a job").option(...json);
   onJob("delete", "remove a job that has ended, with all that the cluster stores for it").option(...json);
   onJob("explain", "say where a job's time has gone, and what to change").option(...json);

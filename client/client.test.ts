@@ -44,7 +44,10 @@ const submit = {
 /** Each method's arguments before its options, and the kind of each option besides `signal`. */
 const methods = {
   ...Object.fromEntries(
-    ["status", "watch", "wait", "result", "cancel", "delete", "explain"].map((name) => [name, [["job-1"], {}]]),
+    ["status", "watch", "wait", "result", "records", "cancel", "delete", "explain"].map((name) => [
+      name,
+      [["job-1"], {}],
+    ]),
   ),
   submit: [["k-means"], submit],
   resume: [["job-1"], resume],

@@ -116,6 +116,14 @@ export class Client {
     return JSON.parse((await this.#connection.result(jobId, checkJobCall("result", jobId, options))).toString());
   }
 
+  /**
+   * The records that a job has written, in order, with the values that `partition.rows()` would give. It waits for the
+   * job's end, and throws with the cause unless the job has succeeded. `Row` is the caller's word, and is not checked.
+   */
+  records<Row = Record<string, unknown>>(jobId: string, options: CallOptions = {}): AsyncIterable<Row> {
+    return this.#connection.records(jobId, checkJobCall("records", jobId, options)) as AsyncIterable<Row>;
+  }
+
   /** Resolves with the final status. A job that had ended already keeps its state. */
   async cancel(jobId: string, options: CallOptions = {}): Promise<JobStatus> {
     return this.#connection.cancel(jobId, checkJobCall("cancel", jobId, options));

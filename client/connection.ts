@@ -7,10 +7,11 @@ import { GrpcLink } from "../cluster/rpc/grpc-link.js";
 import type { CallOptions, ClientMethod, Link } from "../cluster/rpc/transport.js";
 import { singleUseRequestId } from "../cluster/submission.js";
 import { parseListing, successFile, type Listing } from "../io/output/listing.js";
-import type { DownloadResponse, GetLogsResponse, PathInfo } from "../proto/generated/index.js";
+import type { DownloadResponse, GetLogsResponse, GetRecordsResponse, PathInfo } from "../proto/generated/index.js";
 import { clusterService, jobService } from "../proto/schema.js";
 import { isAddress } from "./address.js";
 import { toNamedText, toResumeRequest, type JobOptions, type PreparedJob, type ResumeOptions } from "./job-options.js";
+import { rowsIn } from "./records.js";
 import {
   isFinal,
   toExplanation,
@@ -196,6 +197,32 @@ export class Connection {
       signal?.throwIfAborted();
       return Buffer.concat(chunks);
     }, signal);
+  }
+
+  /** The records of a job that has ended, in batches. After a lost connection they go on from the last one given. */
+  async *recordBatches(
+    jobId: string,
+    acceptsValues: boolean,
+    signal?: AbortSignal,
+  ): AsyncGenerator<GetRecordsResponse> {
+    let cursor = "";
+    const open = (): AsyncIterable<GetRecordsResponse> =>
+      this.link.stream(jobService.GetRecords, { jobId, cursor, acceptsValues }, signal);
+    for await (const batch of resumeStream(open, { signal, forMs: this.patienceMs })) {
+      cursor = batch.cursor;
+      yield batch;
+    }
+  }
+
+  /** Waits for the job's end, and rejects with its cause unless that is a success. */
+  async *records(jobId: string, signal?: AbortSignal): AsyncGenerator<unknown> {
+    for await (const status of this.watch(jobId, signal)) if (isFinal(status)) break;
+    for await (const batch of this.recordBatches(jobId, true, signal)) {
+      for (const row of rowsIn(batch)) {
+        signal?.throwIfAborted();
+        yield row;
+      }
+    }
   }
 
   async listOutput(jobId: string, signal?: AbortSignal): Promise<Listing> {

@@ -1,4 +1,4 @@
-"""Submits a job from Python, watches it, and prints its result.
+"""Submits a job from Python, watches it, and prints its result and then its records, as a line of JSON each.
 
     pip install grpcio grpcio-tools
     python python-client.py k-means '{"k": 3}' iris.csv
@@ -46,3 +46,6 @@ if job.state != model.JOB_STATE_SUCCEEDED:
     sys.exit(job.error or "The job was cancelled.")
 pieces = jobs.GetResult(api.GetResultRequest(job_id=job.job_id), metadata=token)
 print(b"".join(piece.chunk for piece in pieces).decode())
+# A stream that breaks is resumed by passing the `cursor` of its last batch.
+for batch in jobs.GetRecords(api.GetRecordsRequest(job_id=job.job_id), metadata=token):
+    print(batch.json_lines.decode(), end="")

@@ -36,6 +36,7 @@ const groups = [
     "check-bundle": "client/check-bundle-thread.ts",
   },
   { cli: "cli/main.ts" },
+  { "record-decoder": "services/resource-manager/api/records/decoder-thread.ts" },
   { reaper: "cli/reaper-main.ts" },
   { container: "container/main.ts" },
   { supervisor: "services/worker/command/main.ts" },

@@ -1,5 +1,6 @@
 // The commands that call a running cluster.
 import { systemClock } from "../../base/clock.js";
+import { LockstepError } from "../../base/errors.js";
 import { formatDuration, formatSize } from "../../base/quantities.js";
 import { counted } from "../../base/wording.js";
 import { connect } from "../../client/client.js";
@@ -98,6 +99,19 @@ const commands = {
     const bytes = await connection.result(jobId);
     if (json) print(bytes);
     else await printResult(found, bytes);
+  },
+
+  async records(connection, jobId) {
+    const final = await follow(connection, jobId);
+    if (final.state !== "SUCCEEDED") return printEnd(final);
+    for await (const { jsonLines } of connection.recordBatches(jobId, false)) {
+      const error = await new Promise<NodeJS.ErrnoException | null | undefined>((resolve) =>
+        process.stdout.write(jsonLines!, resolve),
+      );
+      // A reader such as `head` has had enough.
+      if (error?.code === "EPIPE") return;
+      if (error) throw new LockstepError("unavailable", `The records cannot be written: ${error.message}`);
+    }
   },
 
   async explain(connection, jobId, { json }) {

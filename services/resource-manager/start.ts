@@ -66,7 +66,7 @@ export async function startResourceManager(options: ResourceManagerOptions): Pro
       const leadership = new Leadership(context, onStorageTaken);
       const queries = new JobQueries(world.clock, leadership, storage, http && (options.pageUrl ?? http.url));
       serveJobs(server, queries, new Submitter(context));
-      serveTransfers(server, queries, world);
+      serveTransfers(server, queries, context);
       serveCluster(server, leadership);
       server.reflect(["lockstep.v1.JobService", "lockstep.v1.ClusterService"]);
       serveResources(server, leadership, znodes);

@@ -71,6 +71,12 @@ describe.skipIf(lacks("Python with grpcio-tools", python))("the Python example",
     expect(JSON.parse(stdout)).toMatchObject(fitted);
   });
 
+  test("prints the records that a job has written", async () => {
+    const job = jobWith("init: (ctx) => (ctx.write({ a: 1 }), ctx.write({ a: 2 }), { model: 0 })");
+    const { json } = await lockstep(["bundle", job, "--json"], { cwd: scratch() });
+    expect((await example(json.path, "{}")).stdout).toBe('24\n{"a":1}\n{"a":2}\n');
+  });
+
   test("runs what `lockstep bundle` made", async () => {
     const folder = scratch();
     const { json } = await lockstep(["bundle", jobWith("compute: (_d, _m, ctx) => ctx.params.n"), "--json"], {

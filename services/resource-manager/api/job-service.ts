@@ -7,18 +7,21 @@ import { readSubmission } from "../../../cluster/records.js";
 import type { Call, RpcServer } from "../../../cluster/rpc/server.js";
 import { isKept, keptOutput, keys, outputOf } from "../../../cluster/storage-layout.js";
 import { isTraceparent, type Traceparent } from "../../../cluster/telemetry/spans.js";
-import type { World } from "../../../cluster/world.js";
 import { lookUp } from "../../../io/input/files/pinned-file.js";
 import { formatListing, isInsideFolder, successFile } from "../../../io/output/listing.js";
 import { checkLocation } from "../../../io/storage/location.js";
 import type { Job, PathInfo } from "../../../proto/generated/index.js";
 import { jobService } from "../../../proto/schema.js";
+import type { ReplicaContext } from "../context.js";
 import { ActiveJob, hasEnded, hasSucceeded } from "../jobs/active-job.js";
+import { OutputFiles } from "../jobs/job-output.js";
 import { gatherInstanceFiles } from "../jobs/publishing.js";
 import type { Submitter } from "../jobs/submission.js";
 import { notLeading } from "../leadership.js";
 import { pageOfJobs, type JobQueries } from "./job-queries.js";
 import { LogReader } from "./log-reader.js";
+import { Decoder } from "./records/decoder.js";
+import { readRecords } from "./records/read-records.js";
 
 /** Storage announces no changes, so a log that is followed is read this often. */
 const logPollMs = 200;
@@ -96,7 +99,9 @@ function checkSucceeded(job: Job, wanted: string): void {
   throw new LockstepError("conflict", `Job ${jobId} has no ${wanted}: it is ${stateName(state)}. ${error}`.trim());
 }
 
-export function serveTransfers(server: RpcServer, queries: JobQueries, world: World): void {
+export function serveTransfers(server: RpcServer, queries: JobQueries, context: ReplicaContext): void {
+  const { world } = context;
+  const decoder = new Decoder(world.clock);
   const { leadership, storage } = queries;
 
   /**
@@ -144,6 +149,11 @@ export function serveTransfers(server: RpcServer, queries: JobQueries, world: Wo
     if (name === successFile && isKept(submission.spec) && !job.output && !(await output.has(name)))
       yield { chunk: Buffer.from(formatListing({ files: [] })).subarray(offset) };
     else for await (const chunk of output.stream(name, offset)) yield { chunk };
+  });
+
+  server.stream(jobService.GetRecords, "client", async function* (request, call) {
+    checkSucceeded(await queries.status(request.jobId), "records");
+    yield* readRecords(await OutputFiles.open(context, request.jobId), request, decoder, call.signal);
   });
 
   server.stream(jobService.GetLogs, "client", async function* (request, call) {

@@ -54,6 +54,9 @@ export class OutputFiles {
     const [submission, final] = await Promise.all([readSubmission(storage, jobId), readFinal(storage, jobId)]);
     if (final?.job.state !== "JOB_STATE_SUCCEEDED") throw new LostOutputError(jobId, "the job has been deleted");
     const { spec } = submission;
+    if (spec.output === "" && !spec.keepOutput && !final.job.output) {
+      throw new LostOutputError(jobId, "it ran on Lockstep 0.1.0 without --output");
+    }
     const location = isKept(spec) ? joinLocation(storageLocation, keys.output(jobId)) : spec.output;
     const output = new OutputFiles(
       context,
