@@ -56,7 +56,7 @@ function install(folder, target = inCheckout("")) {
   return folder;
 }
 
-describe.for(["esm"])("inside a bundle in %s", (format) => {
+describe.for(["esm", "cjs"])("inside a bundle in %s", (format) => {
   async function bundledService() {
     const program = await bundleCaller(serviceImporting("lockstep/client"), format);
     return (cwd, request, env) => runNode([program, JSON.stringify(request)], cwd, { ...cluster.clientEnv, ...env });

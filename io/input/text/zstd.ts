@@ -9,7 +9,8 @@ const skippableMagic = 0x184d2a5;
 const repeatBlock = 1;
 const checksumBytes = 4;
 
-const hashes = await xxhash();
+/** It is awaited where it is used, since a caller's bundle in CommonJS cannot await at the top level. */
+const hashes = xxhash();
 
 /** Takes exact numbers of bytes from a stream. */
 class ByteStream {
@@ -48,7 +49,7 @@ async function* readFrame(input: ByteStream, magic: Buffer): AsyncGenerator<Buff
   const headerBytes = Number(!isSingleSegment) + [0, 1, 2, 4][flags & 3]! + sizeFieldBytes;
 
   const output: Buffer[] = [];
-  const hash = hashes.create64();
+  const hash = (await hashes).create64();
   const decoder = new Decompress((bytes) => output.push(Buffer.from(bytes)));
   decoder.push(Buffer.concat([magic, descriptor, await input.take(headerBytes)]));
   for (let isLast = false; !isLast;) {
