@@ -30,6 +30,15 @@ export class LockstepError extends Error {
  */
 export class RetryableError extends Error {
   override readonly name: string = "RetryableError";
+  /** The pause before the next try. Undefined leaves it to Lockstep. */
+  readonly retryAfterMs: number | undefined;
+
+  /** `retryAfterMs` counts up to an hour. NaN, as from a header that is missing, is the same as none. */
+  constructor(message?: string, options: ErrorOptions & { retryAfterMs?: number } = {}) {
+    super(message, options);
+    const { retryAfterMs = NaN } = options;
+    this.retryAfterMs = retryAfterMs > 0 ? Math.min(retryAfterMs, 3_600_000) : undefined;
+  }
 }
 
 export function hasCode(error: unknown, ...codes: ErrorCode[]): error is LockstepError {

@@ -24,6 +24,10 @@ export const limits = {
   warningLength: 1_000,
   /** Tries of one call that throws `RetryableError`. */
   callAttempts: 5,
+  /** Of a map job: calls in flight on a thread, rows in a batch, and retries of a row. */
+  concurrency: 4_096,
+  batchRows: 100_000,
+  rowRetries: 1_000,
   /** Container crashes in a row with no new superstep reached. */
   consecutiveFailures: 4,
   /** A longer error, or reason for a wait, is cut short. */

@@ -3,7 +3,14 @@ import { systemClock } from "../base/clock.js";
 import { formatDuration } from "../base/quantities.js";
 import { counted, shortened, someOf } from "../base/wording.js";
 import type { Connection } from "../client/connection.js";
-import { hasCommands, isFinal, type CommandStatus, type Explanation, type JobStatus } from "../client/status.js";
+import {
+  hasCommands,
+  isFinal,
+  type CommandStatus,
+  type Explanation,
+  type JobStatus,
+  type RowStatus,
+} from "../client/status.js";
 import { toJson } from "../engine/values/json.js";
 import { loadBuiltin } from "../library/registry.js";
 
@@ -46,6 +53,14 @@ export const describeLabels = ({ labels = {} }: JobStatus, separator: string): s
     .map((pair) => pair.join("="))
     .join(separator);
 
+function rowSummary({ total, done, failed, perSecond, leftMs }: RowStatus): string[] {
+  return [
+    `${done} of ${counted(total, "row")}`,
+    ...(failed > 0 ? [`${failed} failed`] : []),
+    ...(perSecond ? [`${formatNumber(Number(perSecond.toPrecision(3)))}/s`, `${formatDuration(leftMs!)} left`] : []),
+  ];
+}
+
 /** Where a job's files are, or how to fetch them. */
 export function describeOutput(status: JobStatus): string | undefined {
   const { jobId, state, output } = status;
@@ -87,13 +102,14 @@ export function printStatus(status: JobStatus): void {
       `${each.containerId} on ${each.worker}, pid ${each.pid}` +
       (hasCommands(status) ? "" : `: ${each.partitions || "starting"}${each.isMaster ? ", master" : ""}`),
   );
+  const progress = status.rows
+    ? { progress: rowSummary(status.rows).join(", ") }
+    : { supersteps, uncommitted: status.uncommittedSupersteps };
   const rows = {
     ...{ job: jobId, name, state, reason, error, "error code": status.errorCode },
     ...requestRows(status),
     output: describeOutput(status) ?? status.outputFolder,
-    ...(hasCommands(status)
-      ? commandRows(status)
-      : { supersteps, uncommitted: status.uncommittedSupersteps, epochs, partitions, seed }),
+    ...(hasCommands(status) ? commandRows(status) : { ...progress, epochs, partitions, seed }),
     ...{
       counters: namedNumbers(status.counters).join(", "),
       metrics: namedNumbers(status.metrics).join(", "),
@@ -123,7 +139,8 @@ export const resultOf = async (connection: Connection, { state, jobId }: JobStat
 /** Prints how a job ended, and sets the exit status. */
 export async function printEnd(status: JobStatus, result?: Buffer, json = false, output?: string): Promise<void> {
   const { jobId, state, supersteps, epochs, counters, warnings = [], error } = status;
-  const after = counted(supersteps, "superstep") + (epochs > 1 ? ` in ${epochs} epochs` : "");
+  const work = status.rows ? rowSummary(status.rows).join(", ") : counted(supersteps, "superstep");
+  const after = work + (epochs > 1 ? ` in ${epochs} epochs` : "");
   const verdict = { SUCCEEDED: "succeeded", FAILED: "failed" }[state as string] ?? "was cancelled";
   const extent = hasCommands(status) ? `with ${commandSummary(status).join(", ")}` : `after ${after}`;
   const lines = [`${jobId} ${verdict} ${extent}.`, ...warnings.map((warning) => `Warning: ${warning}`)];
@@ -185,11 +202,12 @@ export class ProgressLine {
   show(status: JobStatus): void {
     const { state, supersteps, uncommittedSupersteps = 0, metrics, reason, epochs } = status;
     const rate = this.rate(supersteps + uncommittedSupersteps);
-    const running = [
+    const inSupersteps = [
       `superstep ${supersteps + uncommittedSupersteps}`,
       ...(uncommittedSupersteps > 0 ? [`${supersteps} committed`] : []),
       ...(rate > 0 ? [`${formatNumber(Number(rate.toPrecision(3)))}/s`] : []),
     ];
+    const running = status.rows ? rowSummary(status.rows) : inSupersteps;
     const parts = [
       ...(state === "PENDING" ? ["pending"] : hasCommands(status) ? commandSummary(status) : running),
       ...(epochs > 1 && !hasCommands(status) ? [`epoch ${epochs}`] : []),

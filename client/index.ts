@@ -13,6 +13,7 @@ export type {
   JobState,
   JobStatus,
   LogLine,
+  RowStatus,
   WorkerStatus,
 } from "./status.js";
 export type { Explanation, Phase, Straggler } from "./status.js";

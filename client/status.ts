@@ -57,6 +57,19 @@ export interface JobOutput {
   folder?: string;
 }
 
+/** How far a map job has come, as far as that is committed. */
+export interface RowStatus {
+  total: number;
+  /** Those that have succeeded, or failed for good. */
+  done: number;
+  failed: number;
+  /** How many calls were made again. */
+  retries: number;
+  /** These two are present while it runs, and has done any rows in the last ten seconds or so. */
+  perSecond?: number;
+  leftMs?: number;
+}
+
 /** What `lockstep status --json` prints, but for the result. A listing lacks the fields of `JobRequest`. */
 export interface JobStatus extends Partial<CommandStatus>, Partial<JobRequest> {
   jobId: string;
@@ -66,6 +79,8 @@ export interface JobStatus extends Partial<CommandStatus>, Partial<JobRequest> {
   supersteps: number;
   /** How many more a job has finished since its last checkpoint. A recovery repeats them. */
   uncommittedSupersteps?: number;
+  /** Present once a map job has counted its input. */
+  rows?: RowStatus;
   /** It starts at 1, and rises with each recovery or change of size. */
   epochs: number;
   /** 0 while the job waits for others, if the count depends on its input. */
@@ -105,6 +120,11 @@ const byName = <Value>(list: readonly { name: string; value: Value }[]): Record<
 function toCommandStatus(progress: proto.CommandProgress): CommandStatus {
   const { requested, finished, restarts, failures, toleratedFailures, groups } = progress;
   return { instances: { requested, finished, restarts }, failures, toleratedFailures, groups };
+}
+
+function toRowStatus({ total, done, failed, retries, perSecond }: proto.RowProgress, isRunning: boolean): RowStatus {
+  const pace = isRunning && perSecond > 0 && { perSecond, leftMs: Math.round((1000 * (total - done)) / perSecond) };
+  return { total, done, failed, retries, ...pace };
 }
 
 /** Protobuf gives an empty text or list where a client gets no field at all. */
@@ -160,6 +180,7 @@ export function toJobStatus(job: proto.Job): JobStatus {
     ...(endedAtMs > 0 && { endedAtMs }),
     ...(labels.length > 0 && { labels: byName(labels) }),
     ...(job.progress?.commands && toCommandStatus(job.progress.commands)),
+    ...(job.progress?.rows && { rows: toRowStatus(job.progress.rows, job.state === "JOB_STATE_RUNNING") }),
     ...(output && { output: toJobOutput(output) }),
     ...(request && toJobRequest(request)),
     ...(histories.length > 0 && { metricHistory: byName(histories) }),

@@ -33,6 +33,8 @@ export const keys = {
     `jobs/${jobId}/logs/${containerId}/${number}`,
   /** All that containers write. It goes when the job succeeds, and otherwise stays for `resume`. */
   work: (jobId = ""): string => `work/${jobId}`,
+  /** What is worked out from the input before loading: its rows by key, or their counts. Any epoch writes the same bytes. */
+  prepared: (jobId: string): string => `work/${jobId}/prepared`,
   epoch: (jobId: string, epochId: string): string => `work/${jobId}/${epochId}`,
   stagedResult: (jobId: string, epochId: string): string => `work/${jobId}/${epochId}/result.json`,
   /** An empty file that says that there are files to keep, so that their loss is not taken for a job that wrote none. */
@@ -78,7 +80,7 @@ export function keptOutput(storage: Storage, jobId: string): Storage {
     read: (key) => storage.read(inside(key)),
     has: (key) => storage.has(inside(key)),
     size: (key) => storage.size(inside(key)),
-    stream: (key, offset) => storage.stream(inside(key), offset),
+    stream: (key, offset, end) => storage.stream(inside(key), offset, end),
     write: (key, content) => storage.write(inside(key), content),
     create: (key, content) => storage.create(inside(key), content),
     move: (from, to) => storage.move(inside(from), inside(to)),

@@ -3,7 +3,7 @@ import { createRequire } from "node:module";
 import { StringDecoder } from "node:string_decoder";
 import { threadId } from "node:worker_threads";
 import type * as Pino from "pino";
-import type { CallSite, LogLevel } from "../engine/runtime/host.js";
+import { isInSuperstep, type CallSite, type LogLevel } from "../engine/runtime/host.js";
 import { logLineMark, maxPieceLength, type LogPiece } from "./assignment.js";
 
 let pipe: Pino.DestinationStream | undefined;
@@ -12,7 +12,7 @@ let pipe: Pino.DestinationStream | undefined;
 function writePiece(piece: LogPiece, site: CallSite | undefined): void {
   // Most jobs log nothing, and loading pino takes a tenth of a container's start.
   pipe ??= (createRequire(import.meta.url)("pino") as typeof Pino).destination({ fd: 1, sync: true });
-  const superstep = site?.fn === "load" || site?.fn === "init" ? undefined : site?.superstep;
+  const superstep = site && isInSuperstep(site) ? site.superstep : undefined;
   const line: LogPiece = {
     ...piece,
     message: piece.message.slice(0, maxPieceLength),

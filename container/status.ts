@@ -29,6 +29,7 @@ export class Status {
   /** By who waits. */
   private readonly waits = new Map<string, string>();
   private activity: string | undefined;
+  private isMap = false;
   private isResting = false;
   private isProgressUnsent = false;
 
@@ -44,6 +45,7 @@ export class Status {
     this.isProgressUnsent = false;
     this.send?.({
       ...this.identity,
+      isMap: this.isMap,
       epochNumber: task?.epoch.number,
       epochId: task?.epoch.id,
       epochAdoption: task?.epoch.adoption,
@@ -62,6 +64,11 @@ export class Status {
     this.activity = undefined;
     this.takeTimings = undefined;
     this.waits.clear();
+    this.report();
+  }
+
+  noteMapJob(): void {
+    this.isMap = true;
     this.report();
   }
 

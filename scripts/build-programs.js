@@ -30,7 +30,7 @@ await buildLibraries(forNode);
 // Programs in one group share their modules: a job's `lockstep` must be the one that runs it.
 const groups = [
   {
-    index: "sdk/index.ts",
+    index: "library/index.ts",
     client: "client/index.ts",
     "job-thread": "container/threads/main.ts",
     "check-bundle": "client/check-bundle-thread.ts",

@@ -3,7 +3,7 @@
 import { Extractor, ExtractorConfig } from "@microsoft/api-extractor";
 import { resolve } from "node:path";
 
-const entryPoints = { index: "sdk/index.d.ts", client: "client/index.d.ts", model: "sdk/model.d.ts" };
+const entryPoints = { index: "library/index.d.ts", client: "client/index.d.ts", model: "sdk/model.d.ts" };
 const projectFolder = resolve(".");
 const silent = { logLevel: "none", addToApiReportFile: false };
 

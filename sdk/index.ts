@@ -1,4 +1,4 @@
-// The `lockstep` package: everything that a job's author imports.
+// Everything that a job's author imports.
 
 export type * from "../engine/runtime/context.js";
 export type { LogLevel } from "../engine/runtime/host.js";
@@ -16,6 +16,8 @@ export type { UnseenLevels } from "../engine/scoring/spellings.js";
 export { loadModel } from "../engine/scoring/load-model.js";
 export type { LoadModelOptions, Model } from "../engine/scoring/model.js";
 export type { Prediction } from "../engine/scoring/scorer.js";
+export { map, type BatchContext, type BatchDefinition, type EachDefinition } from "../engine/map/definition.js";
+export type { MapOptions, MapResult, RowContext, SetupContext } from "../engine/map/definition.js";
 export { max, min, sum } from "../engine/runtime/combiners.js";
 export { peers, type PeersDefinition, type PeersJob } from "../engine/peers/definition.js";
 export type { Combiner, Group, Message, Peer } from "../engine/peers/definition.js";

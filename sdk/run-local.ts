@@ -1,106 +1,36 @@
-// `runLocal` runs a whole job on the calling thread, through the same roles that a cluster's containers run.
-import { AsyncLocalStorage } from "node:async_hooks";
-import { resolve } from "node:path";
-import { limits } from "../base/limits.js";
-import { asJob, createMasterRole, createPartitionRole, loadPartition } from "../engine/job.js";
+// `runLocal` runs a whole job on the calling thread.
+import { LockstepError } from "../base/errors.js";
+import { asJob, checkOptionsFit, type Job } from "../engine/job.js";
 import { checkKeys } from "../engine/runtime/check-keys.js";
 import type { Host } from "../engine/runtime/host.js";
-import { FailureError, uncaughtFailure } from "../engine/runtime/job-failure.js";
-import { checkParams } from "../engine/runtime/params.js";
+import { uncaughtFailure } from "../engine/runtime/job-failure.js";
 import { recordsIn, type OutputPiece } from "../engine/runtime/output-buffer.js";
-import type { Tally } from "../engine/runtime/report.js";
-import type { LoadedPartition, MasterAnswer, MasterRole, PartitionRole } from "../engine/runtime/roles.js";
+import { checkParams } from "../engine/runtime/params.js";
+import { readTables } from "../engine/runtime/tables.js";
 import { UnawaitedWork } from "../engine/runtime/unawaited-work.js";
 import { toJson } from "../engine/values/json.js";
-import { pinInputs } from "../io/input/files/pin.js";
-import { readingsOf, reconcileReadings, recordingReads } from "../io/input/files/readings.js";
+import { isPlainObject } from "../engine/values/plain-data.js";
+import { checkRows } from "../engine/values/row-lines.js";
+import { readingsOf, reconcileReadings } from "../io/input/files/readings.js";
 import { defaultPartitionCount, splitInput } from "../io/input/files/split.js";
-import { openPartition } from "../io/input/open-partition.js";
+import type { Input } from "../io/input/records/file-reader.js";
 import { checkInputOptions, type InputOptions } from "../io/input/records/options.js";
-import { toLocation } from "../io/storage/location.js";
-import type { StoredBytes } from "../io/storage/storage.js";
-
-interface LocalCommit {
-  readonly supersteps: number;
-  readonly snapshot: Uint8Array;
-  readonly tally: Tally;
-  /** How many pieces of output had been written. */
-  readonly pieces: number;
-}
-
-/**
- * Runs a job to its end in this process. As on a cluster, a retryable failure starts a new epoch from the last commit.
- * `openEpoch` gives the roles of one epoch, whose `step` runs all of the job's partitions.
- */
-export async function runEpochs(
-  loaded: readonly LoadedPartition[],
-  openEpoch: () => { master: MasterRole; step: PartitionRole["step"] },
-): Promise<{ answer: MasterAnswer & { kind: "result" }; output: OutputPiece[] }> {
-  const output: OutputPiece[] = [];
-  let commit: LocalCommit | undefined;
-  let reached = -1;
-  for (let failures = 1; ; failures++) {
-    const epoch = openEpoch();
-    output.length = commit?.pieces ?? 0;
-    try {
-      let answer = await (commit
-        ? epoch.master.resume(commit.supersteps, commit.snapshot, structuredClone(commit.tally))
-        : epoch.master.start(loaded.flatMap(({ loadReport }) => loadReport ?? [])));
-      for (;;) {
-        for (const piece of answer.output) output.push(piece);
-        if (answer.kind === "result") return { answer, output };
-        const { supersteps, snapshot, tally, release } = answer;
-        if (snapshot) commit = { supersteps, snapshot, tally: structuredClone(tally), pieces: output.length };
-        if (supersteps > reached) {
-          reached = supersteps;
-          failures = 1;
-        }
-        answer = await epoch.master.update(supersteps, await epoch.step(supersteps, release), false);
-      }
-    } catch (error) {
-      const asksForRetry = error instanceof FailureError && error.code === "FAILURE_CODE_RETRY_REQUESTED";
-      if (!asksForRetry || failures === limits.consecutiveFailures) throw error;
-    }
-  }
-}
-
-const rejectionHandlers = new AsyncLocalStorage<{ rejected: ((reason: unknown) => void) | undefined }>();
-let activeRuns = 0;
-
-/** Node calls this in the asynchronous context of the promise that was rejected. */
-function onUnhandledRejection(reason: unknown): void {
-  const rejected = rejectionHandlers.getStore()?.rejected;
-  if (rejected) return rejected(reason);
-  // Adding a listener turns off Node's default of crashing, so it is restored here for the rest of the process.
-  if (process.listenerCount("unhandledRejection") === 1) throw reason;
-}
-
-/** Runs `work`, and gives `rejected` the unhandled rejections of the promises that it makes, but no others. */
-async function withOwnRejections<Value>(
-  rejected: (reason: unknown) => void,
-  work: () => Promise<Value>,
-): Promise<Value> {
-  const store: { rejected: typeof rejected | undefined } = { rejected };
-  activeRuns++;
-  if (activeRuns === 1) process.on("unhandledRejection", onUnhandledRejection);
-  try {
-    return await rejectionHandlers.run(store, work);
-  } finally {
-    store.rejected = undefined;
-    activeRuns--;
-    if (activeRuns === 0) {
-      process.off("unhandledRejection", onUnhandledRejection);
-      rejectionHandlers.disable();
-    }
-  }
-}
+import { loadAndRun, type LocalEnd } from "./local-epochs.js";
+import { LocalFiles } from "./local-files.js";
+import { withOwnRejections } from "./own-rejections.js";
 
 export interface LocalOptions {
   /** Files, folders or globs. */
   inputs?: readonly string[];
+  /** Rows in place of a file. */
+  rows?: Iterable<unknown> | AsyncIterable<unknown>;
   inputOptions?: InputOptions;
+  /** A column. All rows with one value in it go to one partition. */
+  partitionBy?: string;
   /** Side files, by name. */
   files?: Record<string, string>;
+  /** For `ctx.table`: a file, folder or glob, by name. */
+  tables?: Record<string, string>;
   params?: Record<string, unknown>;
   /** @default what a cluster would choose for this input */
   partitions?: number;
@@ -108,6 +38,8 @@ export interface LocalOptions {
   seed?: number;
   /** @default Infinity */
   maxSupersteps?: number;
+  /** As `--chaos`. Where that would end a container, the job goes back to its last commit. @default 0 */
+  chaos?: number;
 }
 
 export interface LocalOutcome {
@@ -117,38 +49,96 @@ export interface LocalOutcome {
   counters: Record<string, number>;
   metrics: Record<string, number>;
   warnings: string[];
-  /** What `ctx.write` got, in the order of the output's files: the master's, then each partition's. */
+  /** What the job wrote, in the order of the output's files: the master's, then each partition's. */
   records: unknown[];
-  /** What `ctx.save` got, by name. */
+  /** What `ctx.save` got, by name, and a map job's `failures.jsonl`. */
   saved: Record<string, Uint8Array>;
 }
 
-/** Runs a job in this process, on one thread, with exactly the result that a cluster gives. */
-export async function runLocal(job: { readonly kind: string }, options: LocalOptions = {}): Promise<LocalOutcome> {
-  checkKeys("runLocal()", options, [
-    "inputs",
-    "inputOptions",
-    "files",
-    "params",
-    "partitions",
-    "seed",
-    "maxSupersteps",
-  ]);
-  const checked = asJob(job);
-  const files = recordingReads(await pinInputs((options.inputs ?? []).map(toLocation)));
-  const count = options.partitions ?? defaultPartitionCount(files);
-  const slices = splitInput(files, count);
+const isTextRecord = (value: unknown): boolean =>
+  isPlainObject(value) && Object.values(value).every((item) => typeof item === "string");
+const isWholeFrom = (min: number) => (value: unknown) => Number.isSafeInteger(value) && (value as number) >= min;
+
+const optionRules: Record<Exclude<keyof LocalOptions, "rows">, [takes: string, allows: (value: unknown) => boolean]> = {
+  inputs: ["a list of paths", (value) => Array.isArray(value) && value.every((item) => typeof item === "string")],
+  inputOptions: ["an object", isPlainObject],
+  partitionBy: ["the name of a column", (value) => typeof value === "string" && value !== ""],
+  files: ["an object of paths", isTextRecord],
+  tables: ["an object of paths", isTextRecord],
+  params: ["an object", (value) => typeof value === "object" && value !== null && !Array.isArray(value)],
+  partitions: ["a whole number from 1", isWholeFrom(1)],
+  seed: ["a whole number from 0", isWholeFrom(0)],
+  maxSupersteps: ["a whole number from 1", (value) => value === Infinity || isWholeFrom(1)(value)],
+  chaos: ["a probability from 0 to 1", (value) => typeof value === "number" && value >= 0 && value <= 1],
+};
+
+function checkOptions(options: LocalOptions): void {
+  const names = Object.keys(optionRules) as (keyof typeof optionRules)[];
+  checkKeys("runLocal()", options, [...names, "rows"]);
+  if (options.rows !== undefined) checkRows(options.rows);
+  for (const name of names) {
+    const [takes, allows] = optionRules[name];
+    if (options[name] === undefined || allows(options[name])) continue;
+    throw new LockstepError("invalid", `runLocal() needs "${name}" to be ${takes}.`);
+  }
+}
+
+function outcomeOf({ answer, output }: LocalEnd, stored: readonly Uint8Array[]): LocalOutcome {
+  const bytesOf = ({ content }: OutputPiece): Uint8Array =>
+    content instanceof Uint8Array ? content : stored[Number(content.key)]!;
+  const pieces = output.toSorted((a, b) => (a.row ?? 0) - (b.row ?? 0));
+  const saved = new Map<string, Uint8Array[]>();
+  for (const piece of pieces) {
+    if (piece.name === undefined) continue;
+    if (piece.row === undefined || !saved.has(piece.name)) saved.set(piece.name, []);
+    saved.get(piece.name)!.push(bytesOf(piece));
+  }
+  return {
+    result: JSON.parse(answer.json),
+    supersteps: answer.supersteps,
+    counters: Object.fromEntries(answer.tally.counters),
+    metrics: Object.fromEntries(answer.tally.metrics),
+    warnings: answer.tally.warnings,
+    records: pieces
+      .filter((piece) => piece.name === undefined)
+      .sort((a, b) => (a.partition ?? -1) - (b.partition ?? -1))
+      .flatMap((piece) => Array.from(recordsIn(bytesOf(piece), "jsonl"), ([record]) => record)),
+    saved: Object.fromEntries(Array.from(saved, ([name, parts]) => [name, new Uint8Array(Buffer.concat(parts))])),
+  };
+}
+
+/** What a built-in checks before it is submitted. */
+type BuiltinCheck = (
+  params: unknown,
+  submission: { input: Input; files: ReadonlyMap<string, string> },
+) => Promise<void>;
+
+async function runWith(
+  job: Job,
+  options: LocalOptions,
+  local: LocalFiles,
+  checkBuiltin?: BuiltinCheck,
+): Promise<LocalOutcome> {
+  const { partitionBy, maxSupersteps = Infinity, chaos = 0 } = options;
+  if (checkBuiltin && (partitionBy || options.tables)) {
+    throw new LockstepError("invalid", "A built-in job takes neither partitionBy nor tables.");
+  }
+  checkOptionsFit(job, { partitionBy, maxSupersteps: maxSupersteps === Infinity ? 0 : maxSupersteps });
+  const params = await checkParams(job.params, toJson(options.params ?? {}, "params"));
   const inputOptions = checkInputOptions(options.inputOptions ?? {});
+  const input = { files: await local.inputs(options.inputs ?? [], options.rows), options: inputOptions };
+  const files = await local.sideFiles(options.files ?? {}, checkBuiltin !== undefined);
+  await checkBuiltin?.(params, { input, files });
+  const partitions = options.partitions ?? defaultPartitionCount(input.files);
+  const slices = splitInput(input.files, partitions);
   const stored: Uint8Array[] = [];
   const strayWork = new UnawaitedWork();
   let hasSucceeded = false;
-  const host: Host = {
-    jobId: "local",
-    seed: options.seed ?? 0,
-    params: await checkParams(checked.params, toJson(options.params ?? {}, "params")),
-    partitions: count,
-    maxSupersteps: options.maxSupersteps ?? Infinity,
-    files: new Map(Object.entries(options.files ?? {}).map(([name, path]) => [name, resolve(path)])),
+  const host: Omit<Host, "crash"> = {
+    ...{ jobId: "local", seed: options.seed ?? 0, params, partitions, partitionBy, maxSupersteps, input, files },
+    ...(await readTables(await local.tables(options.tables ?? {}))),
+    prepared: local.prepared,
+    slicesOf: (index) => slices[index]!,
     log: () => undefined,
     fail(failure) {
       // After runLocal has returned, the only way to report a failure is to throw it at the code that caused it.
@@ -160,46 +150,25 @@ export async function runLocal(job: { readonly kind: string }, options: LocalOpt
       return Promise.resolve({ key: String(stored.length - 1), sizeBytes: bytes.length, sha256: "" });
     },
     read: ({ key }) => Promise.resolve(stored[Number(key)]!.slice()),
-    openPartition: (index, reporter) =>
-      openPartition({ index, count, files, slices: slices[index]!, options: inputOptions, ...reporter }),
   };
 
-  async function loadAndRun(): ReturnType<typeof runEpochs> {
-    const loaded: LoadedPartition[] = [];
-    for (let index = 0; index < host.partitions; index++) loaded.push(await loadPartition(checked, host, index));
-    await reconcileReadings(files, readingsOf(files));
-    return runEpochs(loaded, () => {
-      const partitions = createPartitionRole(checked, host, loaded, () => true);
-      return {
-        master: createMasterRole(checked, host),
-        step(superstep, release) {
-          strayWork.check();
-          return partitions.step(superstep, release);
-        },
-      };
-    });
-  }
-
-  const { answer, output: pieces } = await withOwnRejections(
+  const checkFiles = (): Promise<unknown> => reconcileReadings(input.files, readingsOf(input.files));
+  const hooks = { chaos, afterLoad: checkFiles, beforeStep: () => strayWork.check() };
+  const end = await withOwnRejections(
     (reason) => strayWork.fail(uncaughtFailure(reason)),
-    () => strayWork.after(loadAndRun),
+    () => strayWork.after(() => loadAndRun(job, host, hooks)),
   );
   hasSucceeded = true;
+  return outcomeOf(end, stored);
+}
 
-  const bytesOf = (content: Uint8Array | StoredBytes): Uint8Array =>
-    content instanceof Uint8Array ? content : stored[Number(content.key)]!;
-  return {
-    result: JSON.parse(answer.json),
-    supersteps: answer.supersteps,
-    counters: Object.fromEntries(answer.tally.counters),
-    metrics: Object.fromEntries(answer.tally.metrics),
-    warnings: answer.tally.warnings,
-    records: pieces
-      .filter((piece) => piece.name === undefined)
-      .sort((a, b) => (a.partition ?? -1) - (b.partition ?? -1))
-      .flatMap((piece) => Array.from(recordsIn(bytesOf(piece.content), "jsonl"), ([record]) => record)),
-    saved: Object.fromEntries(
-      pieces.flatMap(({ name, content }) => (name === undefined ? [] : [[name, bytesOf(content)]])),
-    ),
-  };
+/** The package's own `runLocal` is in library/index.ts, which knows the built-ins by name. */
+export async function runLocal(
+  job: unknown,
+  options: LocalOptions = {},
+  checkBuiltin?: BuiltinCheck,
+): Promise<LocalOutcome> {
+  checkOptions(options);
+  const local = new LocalFiles();
+  return runWith(asJob(job), options, local, checkBuiltin).finally(() => local.remove());
 }

@@ -5,6 +5,7 @@ import { checkKeys } from "../engine/runtime/check-keys.js";
 import type { PartitionContext, UpdateContext } from "../engine/runtime/context.js";
 import type { Host, LogLevel } from "../engine/runtime/host.js";
 import { toRecordJson } from "../engine/values/json.js";
+import type { Row } from "../io/input/records/partition.js";
 import { parseExactJson } from "../io/types/exact-json.js";
 
 export interface TestContextOptions<Params> {
@@ -24,6 +25,8 @@ export interface TestContextOptions<Params> {
   seed?: number;
   /** Side files, by name. */
   files?: Record<string, string>;
+  /** The rows of each table, by name. */
+  tables?: Record<string, readonly Row[]>;
 }
 
 /** What has been reported through a test's `ctx`. */
@@ -51,6 +54,7 @@ export function testContext<Params = Record<string, unknown>>(
     "isLast",
     "seed",
     "files",
+    "tables",
   ]);
   const { params = {}, fn = "compute", partition = 0, partitions = 8, superstep = 0, seed = 0 } = options;
   const reported: Reported = { counters: {}, metrics: {}, records: [], saved: {}, logs: [] };
@@ -61,6 +65,7 @@ export function testContext<Params = Record<string, unknown>>(
     params,
     partitions,
     files,
+    tables: new Map(Object.entries(options.tables ?? {})),
     maxSupersteps: options.isLast ? superstep + 1 : Infinity,
     log: (level, message) => reported.logs.push({ level, message }),
   };

@@ -51,6 +51,7 @@ export function extend(earlier: RangeTiming, later: RangeTiming): void {
   earlier.gatherMs += later.gatherMs;
   earlier.updateMs += later.updateMs;
   earlier.commitMs += later.commitMs;
+  if (later.rows) earlier.rows = (earlier.rows ?? 0) + later.rows;
   earlier.isSlow = false;
   earlier.spans = "";
   earlier.containers.forEach((time, index) => {

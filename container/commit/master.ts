@@ -39,8 +39,8 @@ export interface MasterContext {
   readonly fail: (error: unknown) => void;
 }
 
-const toRecord = ({ partition, name, content }: OutputPiece): OutputPieceInit =>
-  content instanceof Uint8Array ? { partition, name, inline: content } : { partition, name, stored: content };
+const toRecord = ({ content, ...place }: OutputPiece): OutputPieceInit =>
+  content instanceof Uint8Array ? { ...place, inline: content } : { ...place, stored: content };
 
 export class Master {
   readonly flags = new CommitFlags();
@@ -85,8 +85,14 @@ export class Master {
     this.handle({ kind: "restored", output: output ?? undefined });
     this.committed = progress;
     this.showProgress();
-    const { supersteps, counters, metrics, warnings } = progress;
-    const tally = { counters: new Map(entriesOf(counters)), metrics: new Map(entriesOf(metrics)), warnings };
+    const { supersteps, counters, metrics, warnings, rows, largeKey } = progress;
+    const tally = {
+      counters: new Map(entriesOf(counters)),
+      metrics: new Map(entriesOf(metrics)),
+      warnings,
+      rows: rows ?? undefined,
+      largeKey: largeKey ?? undefined,
+    };
     return { supersteps, snapshot: latest.snapshot, tally };
   }
 
@@ -99,7 +105,8 @@ export class Master {
       return this.handle({ kind: "finished", output: answer.output });
     }
     const { supersteps, tally, snapshot, checkpointFiles, output } = answer;
-    if (!snapshot) {
+    // The rounds of a map job are no work that a recovery would repeat.
+    if (!snapshot && !tally.rows) {
       this.doneUncommitted = supersteps;
       this.showProgress();
     }
@@ -221,7 +228,7 @@ export class Master {
   private recordTimes(answered: Answered, endMs: number): void {
     const { answer, deliveredMs, updatedMs } = answered;
     const metrics = (): Map<string, number> => this.shownMetrics(answer.tally);
-    this.timings.record(answered, answer.timing, { deliveredMs, updatedMs, endMs }, metrics);
+    this.timings.record(answered, answer.timing, { deliveredMs, updatedMs, endMs, rows: answer.rows }, metrics);
     this.context.status.reportSoon();
   }
 
@@ -247,6 +254,8 @@ export class Master {
       counters: toNamed(counters),
       metrics: toNamed(this.shownMetrics(tally)),
       warnings: [...new Set(tally.warnings.map((warning) => redact(warning)))],
+      rows: tally.rows,
+      largeKey: tally.largeKey && { ...tally.largeKey, value: redact(tally.largeKey.value) },
       uncommittedSupersteps: 0,
     };
   }

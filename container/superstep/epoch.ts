@@ -6,6 +6,7 @@ import { childScope, onAbort } from "../../base/scope.js";
 import type { Credentials } from "../../cluster/credentials.js";
 import { patienceInLeases } from "../../cluster/failure-table.js";
 import type { Link } from "../../cluster/rpc/transport.js";
+import type { MapSettings } from "../../engine/map/messages.js";
 import { FailureError, failureOf } from "../../engine/runtime/job-failure.js";
 import type { Epoch, Failure, SyncRequestInit } from "../../proto/generated/index.js";
 import { barrierService } from "../../proto/schema.js";
@@ -16,7 +17,8 @@ import { serveExchange, type FromExchange, type ToExchange } from "../data-plane
 import type { ContainerPlatform } from "../platform.js";
 import type { Status, Task } from "../status.js";
 import type { ThreadPool } from "../threads/thread-pool.js";
-import { SuperstepDriver, type DriverSettings, type FromDriver, type ToDriver } from "./driver.js";
+import { SuperstepDriver, type DriverSettings, type FromDriver, type SuperstepWork, type ToDriver } from "./driver.js";
+import { mapWork } from "./map-work.js";
 
 export interface EpochContext {
   readonly platform: ContainerPlatform;
@@ -49,6 +51,7 @@ export class EpochRun {
   private tellDriver: ((message: ToDriver) => void) | undefined;
   /** Undefined while the gRPC stream has not joined the epoch. */
   private send: ((request: SyncRequestInit) => void) | undefined;
+  private isPausing = false;
 
   constructor(
     private readonly context: EpochContext,
@@ -80,6 +83,7 @@ export class EpochRun {
   }
 
   pause(): void {
+    this.isPausing = true;
     this.master?.pause();
   }
 
@@ -89,7 +93,7 @@ export class EpochRun {
 
   private async load(task: Task): Promise<void> {
     const { platform, assignment, threads } = this.context;
-    const loaded = await threads.load(task, (partitions) => {
+    const { arrival: loaded, map } = await threads.load(task, (partitions) => {
       const [own, theirs] = platform.channel<ToExchange, FromExchange>();
       serveExchange(own, this.plane, partitions, (failure) => this.failTransfer(failure));
       onAbort(this.scope.signal, () => own.close());
@@ -103,7 +107,9 @@ export class EpochRun {
       loaded,
       flags: this.master?.flags.cells,
     };
-    this.tellDriver = threads.hasOneThread ? this.driveOnJobThread(settings) : this.driveHere(settings);
+    if (map) this.tellDriver = this.driveHere(settings, this.mapWork(task, map));
+    else if (threads.hasOneThread) this.tellDriver = this.driveOnJobThread(settings);
+    else this.tellDriver = this.driveHere(settings, threads.work);
     if (this.send) this.announceStream();
   }
 
@@ -116,9 +122,16 @@ export class EpochRun {
     return (message) => own.postMessage(message);
   }
 
-  private driveHere(settings: DriverSettings): (message: ToDriver) => void {
-    const { platform, threads } = this.context;
-    const work = { ...threads.work, released: (superstep: number) => this.plane.advance(superstep) };
+  private mapWork(task: Task, settings: MapSettings): SuperstepWork {
+    this.context.status.noteMapJob();
+    const { signal } = this.driving;
+    const isPausing = (): boolean => this.isPausing;
+    return mapWork({ ...this.context, task, settings, signal, isPausing, fail: (failure) => this.fail(failure) });
+  }
+
+  private driveHere(settings: DriverSettings, given: SuperstepWork): (message: ToDriver) => void {
+    const { platform } = this.context;
+    const work = { ...given, released: (superstep: number) => this.plane.advance(superstep) };
     const hear = (message: FromDriver): void => this.hearDriver(message);
     const driver = new SuperstepDriver(platform.world, settings, work, hear, this.driving.signal);
     return (message) => driver.receive(message);

@@ -1,6 +1,9 @@
 // The messages of barrier_service.proto as a container's threads use them, with each contribution decoded. Their bytes
 // need not be Buffers here.
 import type { Subtree } from "../../engine/runtime/combine-tree.js";
+import type { Report } from "../../engine/runtime/report.js";
+import { decodeValue } from "../../engine/values/decode.js";
+import type { JobReading } from "../../io/input/files/readings.js";
 import type * as Proto from "../../proto/generated/index.js";
 import { messageType } from "../../proto/schema.js";
 
@@ -48,3 +51,17 @@ export function decodeDelivery({ superstep, contributions, placements, arrivedMs
   delivery.parts.sort((a, b) => a.first - b.first);
   return delivery;
 }
+
+/** When a thread has loaded, it sends the checksums of what it has read along with its partitions' reports. */
+export type Reported = Report | { readonly readings: JobReading[] };
+
+const reportedIn = ({ reports }: Delivery): Reported[] => reports.flatMap((list) => decodeValue(list) as Reported[]);
+
+/** In partition order. */
+export const reportsOf = (delivery: Delivery): Report[] =>
+  reportedIn(delivery)
+    .flatMap((each) => ("readings" in each ? [] : [each]))
+    .sort((a, b) => a.partition! - b.partition!);
+
+export const readingsIn = (loaded: Delivery): JobReading[] =>
+  reportedIn(loaded).flatMap((each) => ("readings" in each ? each.readings : []));

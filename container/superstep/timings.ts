@@ -18,6 +18,8 @@ export interface MasterTimes {
   readonly deliveredMs: number;
   readonly updatedMs: number;
   readonly endMs: number;
+  /** Of a map job: the rows that were done in this superstep. */
+  readonly rows?: number;
 }
 
 function timeOf(
@@ -108,7 +110,7 @@ export class TimingRecorder {
   private rangeOf(
     { superstep, timings: arrived }: Delivered,
     own: ContainerTiming,
-    { deliveredMs, updatedMs, endMs }: MasterTimes,
+    { deliveredMs, updatedMs, endMs, rows }: MasterTimes,
   ): RangeTiming {
     const { number, placements } = this.epoch;
     const lastArrivalMs = arrived.reduce((last, { arrivedMs }) => Math.max(last, arrivedMs), 0);
@@ -133,6 +135,7 @@ export class TimingRecorder {
       commitMs: endMs - updatedMs,
       isSlow: false,
       spans: own.spans ?? "",
+      rows,
     };
   }
 

@@ -1,30 +1,20 @@
 // One thread's share of a job: its partitions and, if it is placed here, the master.
-import { LockstepError, RetryableError } from "../../base/errors.js";
-import { retry } from "../../base/retry.js";
 import { childScope } from "../../base/scope.js";
-import { storageRetry } from "../../cluster/failure-table.js";
-import { entriesOf } from "../../cluster/records.js";
 import { isKept, keys } from "../../cluster/storage-layout.js";
-import { createMasterRole, createPartitionRole, loadPartition, type Job } from "../../engine/job.js";
+import { createMasterRole, createPartitionRole, loadPartition, shuffleFor, type Job } from "../../engine/job.js";
+import { MapThread } from "../../engine/map/map-thread.js";
+import type { Order } from "../../engine/map/messages.js";
+import type { RunnerLink } from "../../engine/map/runner.js";
+import { injectChaos } from "../../engine/runtime/chaos.js";
 import { releaseRef } from "../../engine/runtime/exchange.js";
 import type { CallSite, Host } from "../../engine/runtime/host.js";
 import { abandoned, failureOf } from "../../engine/runtime/job-failure.js";
-import { checkParams } from "../../engine/runtime/params.js";
-import { seededRandom } from "../../engine/runtime/random.js";
-import type { Report } from "../../engine/runtime/report.js";
 import type { Contribution, LoadedPartition, MasterRole, PartitionRole } from "../../engine/runtime/roles.js";
-import { decodeValue } from "../../engine/values/decode.js";
 import { encodeValue } from "../../engine/values/encode.js";
 import { inputTypes } from "../../io/input/data-set.js";
-import type { JobReading } from "../../io/input/files/readings.js";
-import { openPartition } from "../../io/input/open-partition.js";
-import type { Input } from "../../io/input/records/file-reader.js";
-import { checkInputOptions } from "../../io/input/records/options.js";
-import type { OutputFormat } from "../../io/output/listing.js";
-import { readStored, storeBytes, type Storage, type StoredBytes } from "../../io/storage/storage.js";
+import type { StoredBytes } from "../../io/storage/storage.js";
 import type { Assignment } from "../assignment.js";
 import { PortExchange, type ExchangePort } from "../data-plane/exchange.js";
-import { OutputQueue } from "../output/output-queue.js";
 import { stageOutput } from "../output/stage-output.js";
 import type { Port, ThreadPlatform, ThreadPort } from "../platform.js";
 import {
@@ -34,22 +24,35 @@ import {
   type SuperstepWork,
   type ToDriver,
 } from "../superstep/driver.js";
-import { ownBytes, type Arrival, type Delivery, type Release } from "../superstep/messages.js";
+import {
+  ownBytes,
+  readingsIn,
+  reportsOf,
+  type Arrival,
+  type Delivery,
+  type Release,
+  type Reported,
+} from "../superstep/messages.js";
 import { JobFiles } from "./job-files.js";
+import { hostBasics } from "./job-host.js";
 import {
   largeSnapshotOf,
+  type Loaded,
   type Restored,
+  type ThreadNews,
   type ThreadMessage,
   type ThreadRequest,
   type ThreadTask,
   type TimedAnswer,
 } from "./protocol.js";
 import { Stopwatch } from "./stopwatch.js";
+import { ThreadStorage } from "./thread-storage.js";
+import { showCalls } from "./watchdog.js";
 
 /** What the main thread may ask of a job's thread. The calls run one at a time. */
 export type ThreadCalls = Pick<
   JobRunner,
-  "start" | "ping" | "load" | "drive" | "compute" | "begin" | "update" | "stage"
+  "start" | "ping" | "load" | "drive" | "mapRows" | "checkReadings" | "compute" | "begin" | "update" | "stage"
 >;
 
 /** Answers the main thread's calls. The function that it returns fails the job with an error from outside any call. */
@@ -73,39 +76,20 @@ export function serveThread(
   return (error) => runner.fail(error);
 }
 
-/** When a thread has loaded, it sends the checksums of what it has read along with its partitions' reports. */
-type Reported = Report | { readonly readings: JobReading[] };
-
-const reportedIn = ({ reports }: Delivery): Reported[] => reports.flatMap((list) => decodeValue(list) as Reported[]);
-
-const reportsOf = (delivery: Delivery): Report[] =>
-  reportedIn(delivery)
-    .flatMap((each) => ("readings" in each ? [] : [each]))
-    .sort((a, b) => a.partition! - b.partition!);
-
-/** The numbers of `--chaos` come from a stream apart from those of `ctx.random()`. */
-const chaosStream = -1;
-
-/** What `--chaos` crashes at this call, if anything. An attempt that repeats an earlier epoch's is spared. */
-function chaosAt(
-  { fn, partition, superstep }: CallSite,
-  { chaos, seed }: { chaos: number; seed: number },
-  { epochNumber, reached }: ThreadTask,
-): "call" | "container" | undefined {
-  if (chaos === 0 || partition === undefined) return undefined;
-  if (fn === "load" ? epochNumber > 1 : superstep <= reached) return undefined;
-  const random = seededRandom(seed, chaosStream, partition, fn === "load" ? -1 : superstep);
-  if (random() >= chaos) return undefined;
-  return random() < 0.5 ? "call" : "container";
+interface OpenJob {
+  readonly job: Job;
+  readonly host: Host;
+  readonly mapThread?: MapThread;
 }
 
 class JobRunner {
   private assignment!: Assignment;
-  private storage!: Storage;
+  private storage!: ThreadStorage;
+  private callBeat!: Int32Array;
   private currentTask!: Int32Array;
   private files!: JobFiles;
   private task!: ThreadTask;
-  private code: Promise<{ job: Job; host: Host }> | undefined;
+  private code: Promise<OpenJob> | undefined;
   private exchange!: PortExchange;
   private partitions!: PartitionRole;
   private master!: MasterRole;
@@ -138,10 +122,14 @@ class JobRunner {
   }
 
   /** `currentTask` is shared, and holds the number of the only task whose work is wanted. */
-  start(assignment: Assignment, currentTask: Int32Array): Promise<void> {
+  start(assignment: Assignment, currentTask: Int32Array, callBeat: Int32Array): Promise<void> {
     this.platform.start(assignment, () => this.site);
     this.assignment = assignment;
-    this.storage = this.platform.world.openStorage(assignment.storage);
+    const epoch = { current: () => this.task, checkWanted: () => this.checkWanted() };
+    this.storage = new ThreadStorage(this.platform, assignment, epoch, (reason) =>
+      this.post({ kind: "waiting", reason }),
+    );
+    this.callBeat = callBeat;
     this.files = new JobFiles(assignment.submission);
     this.currentTask = currentTask;
     return Promise.resolve();
@@ -153,30 +141,61 @@ class JobRunner {
   }
 
   /** Begins an epoch: drops the partitions that have moved, and loads those that are new. */
-  async load(task: ThreadTask, dataPlane: ExchangePort): Promise<Arrival> {
+  async load(task: ThreadTask, dataPlane: ExchangePort): Promise<Loaded> {
     this.stopwatch.start();
     this.task = task;
     this.exchange = new PortExchange(dataPlane, task, this.stopwatch, (ref) => this.partitions.assist?.(ref));
     this.checkWanted();
     this.code ??= this.openJob();
-    const { job, host: lasting } = await this.code;
+    const { job, host: lasting, mapThread } = await this.code;
     const host = { ...lasting, exchange: this.exchange };
     const wanted = new Set(task.inputs.map(({ partition }) => partition));
     for (const index of this.loaded.keys()) if (!wanted.has(index)) this.loaded.delete(index);
-    await this.withStorageInEpoch(() => this.files.checkSideFiles());
-    await this.watched(async () => {
-      for (const index of wanted) {
+    await this.storage.inEpoch(() => this.files.checkSideFiles());
+    const missing = [...wanted].filter((index) => !this.loaded.has(index));
+    const shuffled = await shuffleFor(host, missing);
+    const loadMissing = async (): Promise<void> => {
+      for (const index of missing) {
         this.checkWanted();
-        if (!this.loaded.has(index)) this.loaded.set(index, await loadPartition(job, host, index));
+        this.loaded.set(index, await loadPartition(job, host, index, shuffled));
       }
-    });
+    };
+    // What `setup` leaves running, such as a pool, is meant to last.
+    await (mapThread ? loadMissing() : this.watched(loadMissing));
+    const setupReports = (await mapThread?.setUp()) ?? [];
+
     const held = [...wanted].map((index) => this.loaded.get(index)!);
-    this.partitions = createPartitionRole(job, host, held, () => this.isWanted());
-    this.master = createMasterRole(job, host);
-    const reports = [...held.flatMap(({ loadReport }) => loadReport ?? []), { readings: this.files.readings }];
+    if (job.kind !== "map") {
+      this.partitions = createPartitionRole(job, host, held, () => this.isWanted());
+      this.master = createMasterRole(job, host);
+    }
+    const reports = [
+      ...held.flatMap(({ loadReport }) => loadReport ?? []),
+      ...setupReports,
+      { readings: this.files.readings },
+    ];
     const arrival = this.arrivalOf(-1, { parts: [], reports });
     arrival.timing.partitionRows = held.map(({ loadReport }) => loadReport?.recordsRead ?? 0);
-    return arrival;
+    return { arrival, map: mapThread?.settings };
+  }
+
+  /** For a map job: makes calls as the orders on `port` say, until the main thread closes that at the end of the epoch. */
+  async mapRows(size: Pick<RunnerLink, "containers" | "threads">, port: Port<ThreadNews, Order>): Promise<void> {
+    const mapThread = (await this.code!).mapThread!;
+    const scope = childScope();
+    const link: RunnerLink = {
+      ...size,
+      signal: scope.signal,
+      tell: (news) =>
+        port.postMessage({ news, processorMs: this.newProcessorMs(), spans: this.stopwatch.ownSpans?.take() }),
+      noteWait: (reason) => this.post({ kind: "waiting", reason }),
+    };
+    this.site = undefined;
+    mapThread
+      .run(link, (work) => this.platform.strayWork.after(work))
+      .catch((thrown: unknown) => port.postMessage({ failure: failureOf(thrown) }));
+    port.on("message", (order) => mapThread.take(order));
+    port.on("close", () => scope.abort());
   }
 
   /** Runs the superstep driver on this thread, until the main thread closes `port` at the end of the epoch. */
@@ -237,17 +256,27 @@ class JobRunner {
   async stage(resultJson: string, output: StoredBytes | undefined): Promise<void> {
     const { jobId, spec } = this.assignment.submission;
     const { epochId } = this.task;
+    const storage = this.storage.raw;
     // The job's code reads side files when it likes, so only now is it known that they held still.
-    await this.withStorageInEpoch(() => this.files.checkSideFiles());
+    await this.storage.inEpoch(() => this.files.checkSideFiles());
+    // A map job reads its input in the same way.
+    if ((await this.code!).mapThread) await this.storage.inEpoch(() => this.files.checkInputs(storage));
     if (output || !isKept(spec)) {
-      const staging = { world: this.platform.world, jobId, epochId, spec, inputTypes: () => inputTypes(this.input()) };
-      await this.withStorageInEpoch(() => stageOutput(this.storage, output, staging, () => this.checkWanted()));
+      const staging = {
+        world: this.platform.world,
+        jobId,
+        epochId,
+        spec,
+        inputTypes: () => inputTypes(this.files.input),
+      };
+      await this.storage.inEpoch(() => stageOutput(storage, output, staging, () => this.checkWanted()));
     }
-    await this.withStorageInEpoch(() => this.storage.write(keys.stagedResult(jobId, epochId), resultJson));
+    await this.storage.inEpoch(() => storage.write(keys.stagedResult(jobId, epochId), resultJson));
   }
 
-  private async checkReadings(loaded: Delivery): Promise<void> {
-    const readings = reportedIn(loaded).flatMap((each) => ("readings" in each ? each.readings : []));
+  /** For the master, before an epoch's first superstep. */
+  async checkReadings(loaded: Delivery): Promise<void> {
+    const readings = readingsIn(loaded);
     let shown: string | undefined;
     const onChunk = ({ path }: { path: string }): void => {
       this.checkWanted();
@@ -255,7 +284,7 @@ class JobRunner {
       shown = path;
     };
     try {
-      await this.withStorageInEpoch(() => this.files.checkEpoch(this.storage, readings, onChunk));
+      await this.storage.inEpoch(() => this.files.checkEpoch(this.storage.raw, readings, onChunk));
     } finally {
       if (shown !== undefined) this.post({ kind: "waiting", reason: undefined });
     }
@@ -266,10 +295,15 @@ class JobRunner {
     { parts, reports }: Pick<Contribution, "parts"> & { reports: Reported[] },
   ): Arrival {
     const timing = this.stopwatch.stop(this.task.inputs);
-    const usedMs = this.platform.processorMs();
-    timing.processorMs = usedMs - this.lastProcessorMs;
-    this.lastProcessorMs = usedMs;
+    timing.processorMs = this.newProcessorMs();
     return { superstep, parts, reports: reports.length > 0 ? [encodeValue(reports, "reports")] : [], timing };
+  }
+
+  /** The processor time of the whole process since the last call. */
+  private newProcessorMs(): number {
+    const earlierMs = this.lastProcessorMs;
+    this.lastProcessorMs = this.platform.processorMs();
+    return this.lastProcessorMs - earlierMs;
   }
 
   /** Runs calls of the job's code, and waits for what they leave running. The built-ins await all that they start. */
@@ -286,80 +320,27 @@ class JobRunner {
     if (!this.isWanted()) throw abandoned();
   }
 
-  private withStorage<Value>(attempt: () => Promise<Value>): Promise<Value> {
-    const policy = storageRetry(this.assignment.leaseMs, (reason) => this.post({ kind: "waiting", reason }));
-    return retry(this.platform.world, attempt, policy);
-  }
-
-  /** Waits for storage, but not past the epoch. */
-  private withStorageInEpoch<Value>(attempt: () => Promise<Value>): Promise<Value> {
-    return this.withStorage(() => {
-      this.checkWanted();
-      return attempt();
-    });
-  }
-
-  /** Stores bytes under the epoch of `task`, unless that has ended. */
-  private store(bytes: Uint8Array, task: ThreadTask): Promise<StoredBytes> {
-    const key = `${keys.epoch(this.assignment.submission.jobId, task.epochId)}/${this.platform.world.random.hex(16)}`;
-    return this.withStorageInEpoch(() => {
-      if (task.taskNumber !== this.task.taskNumber) throw abandoned();
-      return storeBytes(this.storage, key, bytes);
-    });
-  }
-
-  private input(): Input {
-    const given = Object.fromEntries(entriesOf(this.assignment.submission.spec.inputOptions));
-    return { files: this.files.inputs, options: checkInputOptions(given) };
-  }
-
-  /** Every later epoch gets this same promise, so nothing in here may give up when an epoch ends. */
-  private async openJob(): Promise<{ job: Job; host: Host }> {
-    const { platform, assignment, storage } = this;
-    const { jobId, spec } = assignment.submission;
-    await this.files.noteSideFiles();
-    const { job, ownSpans } = await platform.importJob(assignment, () => this.site);
-    if (job.kind === "peers" && spec.quorum > 0) {
-      throw new LockstepError(
-        "invalid",
-        "--quorum is for iterative jobs. Every rank takes part in each superstep of this one.",
-      );
-    }
-    this.stopwatch.ownSpans = ownSpans;
-    const input = this.input();
-    const outputQueue = new OutputQueue(platform.openSpill(assignment.folder));
-    const host: Host = {
-      jobId,
-      seed: spec.seed,
-      params: await checkParams(job.params, spec.paramsJson, spec.paramTexts),
-      partitions: spec.partitions,
-      maxSupersteps: spec.maxSupersteps || Infinity,
-      files: await this.withStorage(() => this.files.localSideFiles(assignment.folder)),
-      clock: platform.world.clock,
-      log: (level, message, site) => platform.log(level, message, site),
-      fail: (error) => this.fail(error),
-      outputFormat: spec.outputFormat as OutputFormat,
-      store: (bytes) => this.store(bytes, this.task),
-      storeOutput: (bytes) => {
-        const { task } = this;
-        return outputQueue.add(bytes, (own) => this.store(own, task));
-      },
-      read: (stored) => this.withStorageInEpoch(() => readStored(storage, stored)),
-      openPartition: (index, reporter) => {
-        const { slices } = this.task.inputs.find(({ partition }) => partition === index)!;
-        return openPartition({ index, count: spec.partitions, slices, ...input, ...reporter });
-      },
-      beforeCall: (site) => this.beforeCall(site),
-      afterCall: (site) => this.stopwatch.afterCall(site),
-    };
-    return { job, host };
-  }
-
   private beforeCall(site: CallSite): void {
     this.site = site;
     this.stopwatch.beforeCall();
-    const victim = chaosAt(site, this.assignment.submission.spec, this.task);
-    if (victim === "call") throw new RetryableError("--chaos crashed this call.");
-    if (victim === "container") this.platform.crash();
+    injectChaos(site, this.assignment.submission.spec, this.task, () => this.platform.crash());
+  }
+
+  /** Every later epoch gets this same promise, so nothing in here may give up when an epoch ends. */
+  private async openJob(): Promise<OpenJob> {
+    const { platform, assignment, files, storage } = this;
+    await files.noteSideFiles();
+    const { job, ownSpans } = await platform.importJob(assignment, () => this.site);
+    this.stopwatch.ownSpans = ownSpans;
+    const host: Host = {
+      ...(await hostBasics(job, assignment, platform, files, storage)),
+      fail: (error) => this.fail(error),
+      slicesOf: (index) => this.task.inputs.find(({ partition }) => partition === index)!.slices,
+      beforeCall: (site) => this.beforeCall(site),
+      afterCall: (site) => this.stopwatch.afterCall(site),
+    };
+    if (job.kind !== "map") return { job, host };
+    const noteCalls = job.timeoutMs === undefined ? undefined : showCalls(this.callBeat, platform.world.clock);
+    return { job, host, mapThread: new MapThread(job, host, noteCalls) };
   }
 }

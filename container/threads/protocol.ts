@@ -1,11 +1,17 @@
 // What a container's main thread and the threads that run the job's code say to each other.
+import type { MapSettings, News } from "../../engine/map/messages.js";
 import type { Tally } from "../../engine/runtime/report.js";
 import { smallSnapshotBytes, type MasterAnswer } from "../../engine/runtime/roles.js";
 import type { Slice } from "../../io/input/files/split.js";
 import type { ContainerTiming, Failure } from "../../proto/generated/index.js";
+import type { Arrival } from "../superstep/messages.js";
 import { transferOf } from "../data-plane/memory.js";
 
-export type TimedAnswer = MasterAnswer & { readonly timing: ContainerTiming };
+export type TimedAnswer = MasterAnswer & {
+  readonly timing: ContainerTiming;
+  /** Of a map job: the rows that were done in this superstep. */
+  readonly rows?: number;
+};
 
 /** A thread's work in one epoch. */
 export interface ThreadTask {
@@ -21,6 +27,17 @@ export interface ThreadTask {
   /** True if large values are to be put up in memory-backed files. */
   readonly usesFiles: boolean;
 }
+
+/** What a thread, or a container, has once it has loaded. */
+export interface Loaded {
+  readonly arrival: Arrival;
+  /** Present if the job is a map job. */
+  readonly map: MapSettings | undefined;
+}
+
+/** What the thread of a map job sends in an epoch. The times and spans are those since it last did. */
+export type ThreadNews =
+  ({ readonly news: News } & Pick<ContainerTiming, "processorMs" | "spans">) | { readonly failure: Failure };
 
 /** What a master resumes from. */
 export interface Restored {

@@ -1,5 +1,7 @@
 // The main thread's handle on the threads that run the job's code.
+import { formatDuration } from "../../base/quantities.js";
 import { place } from "../../cluster/placement.js";
+import type { Order } from "../../engine/map/messages.js";
 import { FailureError } from "../../engine/runtime/job-failure.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
 import type { Failure } from "../../proto/generated/index.js";
@@ -11,7 +13,8 @@ import type { Task } from "../status.js";
 import type { DriverSettings, FromDriver, SuperstepWork, ToDriver } from "../superstep/driver.js";
 import { ownBytes, type Arrival, type Delivery } from "../superstep/messages.js";
 import type { ThreadCalls } from "./job-runner.js";
-import type { ThreadMessage, ThreadRequest } from "./protocol.js";
+import type { Loaded, ThreadMessage, ThreadNews, ThreadRequest } from "./protocol.js";
+import { watchCalls } from "./watchdog.js";
 
 export interface ThreadListener {
   waiting(reason: string | undefined): void;
@@ -19,6 +22,8 @@ export interface ThreadListener {
 }
 
 class JobThread {
+  /** Where the thread of a map job shows that its calls let it run. */
+  readonly callBeat = new Int32Array(new SharedArrayBuffer(4));
   private readonly unanswered: { resolve(value: unknown): void; reject(error: FailureError): void }[] = [];
 
   constructor(
@@ -38,7 +43,7 @@ class JobThread {
     call: Name,
     ...args: Parameters<ThreadCalls[Name]>
   ): ReturnType<ThreadCalls[Name]> {
-    const port = call === "load" || call === "drive" ? (args.pop() as object) : undefined;
+    const port = call === "load" || call === "drive" || call === "mapRows" ? (args.pop() as object) : undefined;
     this.port.postMessage({ call, args, port }, port && [port]);
     return new Promise((resolve, reject) => this.unanswered.push({ resolve, reject })) as ReturnType<ThreadCalls[Name]>;
   }
@@ -58,6 +63,7 @@ export class ThreadPool {
   private places = new Map<number, number>();
   /** True once the latest task has loaded. What the threads do from then on belongs to supersteps. */
   private hasLoaded = false;
+  private isWatchingCalls = false;
 
   constructor(
     private readonly platform: Pick<ContainerPlatform, "world" | "startThread" | "end">,
@@ -87,7 +93,7 @@ export class ThreadPool {
   };
 
   /** Abandons the work of any earlier epoch, and loads what the task adds. `connect` gives a thread its data plane. */
-  async load({ epoch, inputs, reached }: Task, connect: (partitions: number[]) => ExchangePort): Promise<Arrival> {
+  async load({ epoch, inputs, reached }: Task, connect: (partitions: number[]) => ExchangePort): Promise<Loaded> {
     const { containerId, submission, dataPlane } = this.assignment;
     if (this.hasLoaded) void this.endIfStuck();
     this.hasLoaded = false;
@@ -104,7 +110,7 @@ export class ThreadPool {
     // A thread that is left with nothing gets a task too, so that it drops what it held.
     const shares = new Map<JobThread, number[]>();
     this.held.forEach((partitions, index) => {
-      if (partitions.length > 0 || this.threads[index]) shares.set(this.thread(index), partitions);
+      if (partitions.length > 0 || index === 0 || this.threads[index]) shares.set(this.thread(index), partitions);
     });
     if (epoch.master === containerId && !shares.has(this.master())) shares.set(this.master(), []);
 
@@ -117,13 +123,45 @@ export class ThreadPool {
       owners: ownersOf(epoch),
       usesFiles,
     };
-    const loading = Array.from(shares, ([thread, partitions]) => {
+    const loadOn = (thread: JobThread, partitions: number[]): Promise<Loaded> => {
       const own = partitions.map((partition) => inputs[this.places.get(partition)!]!);
       return thread.call("load", { ...task, inputs: own }, connect(partitions));
-    });
-    const arrivals = await Promise.all(loading);
+    };
+    const loaded = await Promise.all(Array.from(shares, ([thread, partitions]) => loadOn(thread, partitions)));
+    const { map } = loaded[0]!;
+    if (map && taskNumber === Atomics.load(this.currentTask, 0)) {
+      // A map job has work for every thread, however few its partitions.
+      const others = this.held.map((_, index) => this.thread(index)).filter((thread) => !shares.has(thread));
+      await Promise.all(others.map((thread) => loadOn(thread, [])));
+      this.watchCalls(map.timeoutMs);
+    }
     this.hasLoaded = taskNumber === Atomics.load(this.currentTask, 0);
-    return this.merge([...shares.values()], arrivals);
+    return {
+      arrival: this.merge(
+        [...shares.values()],
+        loaded.map(({ arrival }) => arrival),
+      ),
+      map,
+    };
+  }
+
+  /** Has each thread of a map job make calls in the epoch that has just loaded. `connect` gives a thread its port. */
+  mapRows(containers: number, connect: (thread: number) => Port<ThreadNews, Order>): void {
+    const size = { containers, threads: containers * this.threads.length };
+    this.threads.forEach((thread, index) => void thread.call("mapRows", size, connect(index)));
+  }
+
+  /** For a master on the main thread. */
+  checkReadings(loaded: Delivery): Promise<void> {
+    return this.master().call("checkReadings", forThread(loaded));
+  }
+
+  private watchCalls(timeoutMs: number): void {
+    if (this.isWatchingCalls || timeoutMs === Infinity) return;
+    this.isWatchingCalls = true;
+    const message = `was ended, since a call kept its thread busy past the timeoutMs of ${formatDuration(timeoutMs)}`;
+    const end = (): void => this.platform.end({ code: "FAILURE_CODE_CRASH", message });
+    for (const { callBeat } of this.threads) watchCalls(callBeat, timeoutMs, this.platform.world.clock, end);
   }
 
   /**
@@ -179,7 +217,7 @@ export class ThreadPool {
     if (this.threads[index]) return this.threads[index];
     const thread = new JobThread(this.platform.startThread(this.assignment.submission.spec.memoryBytes), this.listener);
     this.threads[index] = thread;
-    void thread.call("start", this.assignment, this.currentTask);
+    void thread.call("start", this.assignment, this.currentTask, thread.callBeat);
     return thread;
   }
 }

@@ -1,4 +1,4 @@
-import { runEpochs } from "../../sdk/run-local.js";
+import { runEpochs } from "../../sdk/local-epochs.js";
 import { asJob, createMasterRole, createPartitionRole } from "../job.js";
 import { releaseRef, type Exchange, type ValueRef } from "../runtime/exchange.js";
 import type { Host } from "../runtime/host.js";
@@ -63,7 +63,7 @@ export async function runPlaced(exported: { kind: string }, placements: readonly
   const strayWork = new UnawaitedWork();
   let epochs = 0;
   let barrierBytes = 0;
-  const { answer } = await runEpochs(loaded, () => {
+  const { answer } = await runEpochs([], () => {
     const threads = placements[epochs++ % placements.length]!;
     const roles = new Map<number, PartitionRole>();
     const exchangeAt = memoryPlane(threads, pulls, (ref) => roles.get(threads[ref.producer]!)!.assist?.(ref));

@@ -154,6 +154,7 @@ export class Rank {
       },
       log: createLog((level, parts) => this.anyTime("called log()").log[level](...parts)),
       file: (name) => this.anyTime("called file()").file(name),
+      table: (name) => this.anyTime("called table()").table(name),
       random: () => this.inTurn("called random()").random(),
       count: (name, n) => this.inTurn("called count()").count(name, n),
       metric: (name, value) => this.inTurn("called metric()").metric(name, value),

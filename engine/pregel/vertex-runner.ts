@@ -273,6 +273,7 @@ export class VertexRunner {
       aggregate: (name, value) => checked(aggregation, "ctx.aggregate() was called").add(name, value),
       random: () => checked(peer, "ctx.random() was called").random(),
       file: (name) => checked(peer, "ctx.file() was called").file(name),
+      table: (name) => checked(peer, "ctx.table() was called").table(name),
       count: (name, n) => checked(peer, "ctx.count() was called").count(name, n),
       metric: (name, value) => checked(peer, "ctx.metric() was called").metric(name, value),
       write: (record) => checked(peer, "ctx.write() was called").write(record),

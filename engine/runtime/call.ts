@@ -30,10 +30,21 @@ function checkParamsUnchanged(params: unknown): void {
 }
 
 /** The number of each function goes into the seed of `ctx.random()`. Changing one would change results. */
-const randomStreams = { load: 0, init: 1, compute: 2, update: 3, combine: 4, run: 5 } as const;
+const randomStreams = {
+  load: 0,
+  init: 1,
+  compute: 2,
+  update: 3,
+  combine: 4,
+  run: 5,
+  setup: 6,
+  each: 7,
+  batch: 7,
+  teardown: 8,
+} as const;
 
-const randomAt = (seed: number, { fn, partition = -1, superstep }: CallSite): (() => number) =>
-  seededRandom(seed, randomStreams[fn], partition, superstep);
+const randomAt = (seed: number, { fn, partition = -1, superstep, row }: CallSite): (() => number) =>
+  seededRandom(seed, randomStreams[fn], partition, row ?? superstep);
 
 /** The members of `ctx` that only some functions have. */
 type CallExtras = Partial<Pick<CallContext, "cache" | "arrived" | "isLastOnThread">>;
@@ -129,6 +140,13 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
     throw new LockstepError("invalid", `The job has no side file "${name}". Pass --file ${name}=PATH.`);
   };
 
+  readonly table = <TableRow>(name: string): readonly TableRow[] => {
+    CallContext.checkOpen(this, "ctx.table() was called");
+    const rows = this.#host.tables?.get(name);
+    if (rows !== undefined) return rows as readonly TableRow[];
+    throw new LockstepError("invalid", `The job has no table "${name}". Pass --table ${name}=PATH.`);
+  };
+
   readonly count = (name: string, n = 1): void => {
     CallContext.checkOpen(this, "ctx.count() was called");
     checkMeasure("count", name, n);
@@ -186,7 +204,8 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
 /** The pause before the next try: 0, then 100, 400 and 1,600 ms. */
 const pauseMs = (failedTries: number): number => (failedTries === 1 ? 0 : 100 * 4 ** (failedTries - 2));
 
-const noJitter = { ...systemRandom, fraction: () => 0 };
+/** For a `retry` whose pauses are to be taken as they are given. */
+export const noJitter = { ...systemRandom, fraction: () => 0 };
 
 type Attempt<Value> = (ctx: CallContext, isRepeat: boolean) => Value | Promise<Value>;
 
@@ -211,7 +230,7 @@ async function tryAgain<Value>(
   }
   return retry({ clock: host.clock ?? systemClock, random: noJitter }, nextTry, {
     retries: (thrown) => canRetry && thrown instanceof RetryableError && tries < limits.callAttempts,
-    pauseMs: () => pauseMs(tries),
+    pauseMs: (_failures, thrown) => (thrown as RetryableError).retryAfterMs ?? pauseMs(tries),
     onFailure: (thrown) => host.log("info", `Trying ${site.fn} again: ${messageOf(thrown)}`, site),
   }).catch((thrown: unknown) => {
     throw thrown instanceof FailureError ? thrown : callFailure(site, thrown, canRetry ? tries : undefined);

@@ -18,7 +18,10 @@ export function checkDefinition(kind: string, definition: object, requiredFuncti
       throw new LockstepError("invalid", `${kind}() needs "${name}" to be a function.`);
     }
   }
-  if (given.params !== undefined && !("~standard" in Object(given.params))) {
-    throw new LockstepError("invalid", `${kind}() needs "params" to be a Standard Schema, such as z.object({...}).`);
-  }
+  checkSchema(kind, "params", given.params);
+}
+
+export function checkSchema(kind: string, name: string, given: unknown): void {
+  if (given === undefined || "~standard" in Object(given)) return;
+  throw new LockstepError("invalid", `${kind}() needs "${name}" to be a Standard Schema, such as z.object({...}).`);
 }

@@ -1,5 +1,7 @@
 // The public types of the `ctx` that each function of a job receives.
 
+import type { Row } from "../../io/input/records/partition.js";
+
 /** Writes to the job's log. Arguments are formatted as by `console.log`; calling it directly is `info`. */
 export interface Log {
   (...message: unknown[]): void;
@@ -25,6 +27,8 @@ export interface Context<Params = Record<string, unknown>> {
   random(): number;
   /** The local path of a side file given as `--file NAME=PATH`. */
   file(name: string): string;
+  /** The rows of a table given as `--table NAME=PATH`, as `partition.rows()` would give them. Read-only. */
+  table<TableRow = Row>(name: string): readonly TableRow[];
   /**
    * Adds to a counter. Each superstep counts once, whatever was repeated.
    * @param n @default 1

@@ -1,17 +1,27 @@
 // What the engine needs from the place where a job runs. It knows nothing else of processes, networks or storage.
 import type { Clock } from "../../base/clock.js";
-import type { InputReporter, OpenPartition } from "../../io/input/open-partition.js";
+import type { Slice } from "../../io/input/files/split.js";
+import type { Input } from "../../io/input/records/file-reader.js";
+import type { Row } from "../../io/input/records/partition.js";
 import type { OutputFormat } from "../../io/output/listing.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
 import type { Exchange } from "./exchange.js";
+import type { PreparedFiles } from "./prepared.js";
 
 export type LogLevel = "debug" | "info" | "warn" | "error";
 
+type MapFunction = "setup" | "each" | "batch" | "teardown";
+
+/** False for a call that belongs to no superstep. */
+export const isInSuperstep = ({ fn }: CallSite): boolean => ["compute", "combine", "update", "run"].includes(fn);
+
 /** One call of a job's function. `partition` is absent on the master. */
 export interface CallSite {
-  readonly fn: "load" | "init" | "compute" | "combine" | "update" | "run";
+  readonly fn: "load" | "init" | "compute" | "combine" | "update" | "run" | MapFunction;
   readonly partition?: number;
   readonly superstep: number;
+  /** For `each` and `batch`: the number of the call's first row in the whole input, from 0. */
+  readonly row?: number;
 }
 
 /** The environment of a job's functions. A container's thread provides one, and so does `runLocal`. */
@@ -23,6 +33,9 @@ export interface Host {
   /** It is Infinity where there is no limit. */
   readonly maxSupersteps: number;
   readonly files: ReadonlyMap<string, string>;
+  readonly tables?: ReadonlyMap<string, readonly Row[]>;
+  /** What reading the tables has warned of. */
+  readonly tableWarnings?: readonly string[];
   /** @default "jsonl" */
   readonly outputFormat?: OutputFormat;
   /** For the pauses between the tries of a call. @default the system's */
@@ -38,7 +51,15 @@ export interface Host {
   storeOutput?(bytes: Uint8Array): Promise<StoredBytes>;
   /** Reads stored bytes, which the caller then owns. */
   read(stored: StoredBytes): Promise<Uint8Array>;
-  openPartition(index: number, reporter: InputReporter): OpenPartition;
+  /** The whole job's input. Its files record what is read of them. */
+  readonly input: Input;
+  /** The column of `--partition-by`. */
+  readonly partitionBy?: string;
+  readonly prepared: PreparedFiles;
+  /** A partition's share of the input's bytes. */
+  slicesOf(index: number): readonly Slice[];
+  /** Ends the container for `--chaos`. It does not return. */
+  crash(): void;
   /** Runs before the first try of each call. To inject a fault it may throw, or end the process. */
   beforeCall?(site: CallSite): void;
   /** Runs after the try that succeeds. */

@@ -4,7 +4,7 @@ import { inspect } from "node:util";
 import { LockstepError, RetryableError } from "../../base/errors.js";
 import { shortened } from "../../base/wording.js";
 import type { Failure } from "../../proto/generated/index.js";
-import type { CallSite } from "./host.js";
+import { isInSuperstep, type CallSite } from "./host.js";
 
 /** How much of an error is shown: characters of its message, and frames of its stack. */
 interface DetailLimit {
@@ -26,6 +26,9 @@ let redactSecrets = (text: string): string => text;
 export function setSecretRedactor(redact: (text: string) => string): void {
   redactSecrets = redact;
 }
+
+/** For a text that goes into the job's output, which no later step looks through. */
+export const withoutSecrets = (text: string): string => redactSecrets(text);
 
 /** Shortens a text to `maxLength` characters without leaving part of a secret in it. */
 export function redactAndShorten(text: string, maxLength: number): string {
@@ -86,9 +89,10 @@ export function describeThrown(thrown: unknown): string {
   return [describeOne(thrown, errorDetail), ...causes].join("\n");
 }
 
-function describeSite({ fn, partition, superstep }: CallSite): string {
+function describeSite(site: CallSite): string {
+  const { fn, partition, superstep } = site;
   const place = partition === undefined ? [] : [`partition ${partition}`];
-  if (fn !== "load" && fn !== "init") place.push(`superstep ${superstep}`);
+  if (isInSuperstep(site)) place.push(`superstep ${superstep}`);
   return place.length === 0 ? `${fn} failed` : `${fn} failed in ${place.join(", ")}`;
 }
 

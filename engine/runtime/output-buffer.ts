@@ -15,10 +15,21 @@ export interface OutputPiece {
   /** It is absent for the master's output. */
   readonly partition?: number;
   readonly name?: string;
+  /** For a map job: the number of the piece's first row. A file has such pieces in this order, also one with a `name`. */
+  readonly row?: number;
   readonly content: Uint8Array | StoredBytes;
 }
 
 const sizeBytes = 4;
+
+/** A record as a piece holds it. */
+export function encodeRecord(record: unknown, format: OutputFormat | undefined): string | Buffer {
+  if (format !== "parquet") return `${toRecordJson(record)}\n`;
+  const encoded = encodeValue(record, "record");
+  const bytes = Buffer.allocUnsafe(sizeBytes + encoded.length);
+  bytes.set(encoded, bytes.writeUInt32LE(encoded.length));
+  return bytes;
+}
 
 /** The records of a piece, each with its size there. */
 export function* recordsIn(piece: Uint8Array, format: OutputFormat): Generator<[record: unknown, sizeBytes: number]> {
@@ -51,15 +62,10 @@ export class OutputBuffer {
   ) {}
 
   write(record: unknown): void {
-    if (this.host.outputFormat === "parquet") {
-      const encoded = encodeValue(record, "record");
-      const start = this.claim(sizeBytes + encoded.length);
-      this.records.set(encoded, this.records.writeUInt32LE(encoded.length, start));
-    } else {
-      const line = `${toRecordJson(record)}\n`;
-      const start = this.claim(Buffer.byteLength(line));
-      this.records.write(line, start);
-    }
+    const encoded = encodeRecord(record, this.host.outputFormat);
+    const start = this.claim(Buffer.byteLength(encoded));
+    if (typeof encoded === "string") this.records.write(encoded, start);
+    else this.records.set(encoded, start);
   }
 
   close(): Promise<OutputPiece[]> {

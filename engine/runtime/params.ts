@@ -3,6 +3,7 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { isDeepStrictEqual } from "node:util";
 import { LockstepError } from "../../base/errors.js";
+import { deepFreeze } from "../values/plain-data.js";
 
 type Params = Record<string, unknown>;
 
@@ -21,7 +22,7 @@ async function validate(schema: StandardSchemaV1, params: Params): Promise<Stand
   }
 }
 
-const keysOf = ({ path = [] }: StandardSchemaV1.Issue): string[] =>
+export const keysOf = ({ path = [] }: StandardSchemaV1.Issue): string[] =>
   path.map((step) => String(typeof step === "object" ? step.key : step));
 
 const withTexts = (params: Params, texts: ParamTexts): Params => ({
@@ -94,13 +95,6 @@ async function replaceAltered(schema: StandardSchemaV1, given: Params, texts: Pa
   return params;
 }
 
-function freeze(value: unknown): unknown {
-  if (Array.isArray(value) || (value instanceof Object && Object.getPrototypeOf(value) === Object.prototype)) {
-    Object.values(Object.freeze(value)).forEach(freeze);
-  }
-  return value;
-}
-
 function describeIssue(issue: StandardSchemaV1.Issue, given: Record<string, unknown>): string {
   const { message } = issue;
   const keys = keysOf(issue);
@@ -120,7 +114,7 @@ export async function checkParams(
   texts: ParamTexts = [],
 ): Promise<unknown> {
   const parsed = JSON.parse(json) as Record<string, unknown>;
-  if (schema === undefined) return freeze(parsed);
+  if (schema === undefined) return deepFreeze(parsed);
   const given = await replaceRefused(schema, parsed, texts);
 
   const read = new Set<string | symbol>();
@@ -142,5 +136,5 @@ export async function checkParams(
   const checked = await schema["~standard"].validate(probe.issues ? given : await replaceAltered(schema, given, texts));
   if (checked.issues)
     throw new LockstepError("invalid", checked.issues.map((issue) => describeIssue(issue, given)).join("\n"));
-  return freeze(checked.value);
+  return deepFreeze(checked.value);
 }

@@ -1,6 +1,8 @@
 // What a call of a job's function counts, measures and writes.
 import { LockstepError } from "../../base/errors.js";
 import { limits } from "../../base/limits.js";
+import type { Slice } from "../../io/input/files/split.js";
+import type { LargeKey, RowProgress } from "../../proto/generated/index.js";
 import type { OutputPiece } from "./output-buffer.js";
 
 /** What one call counted, measured and wrote. It takes effect when its superstep does. */
@@ -9,6 +11,8 @@ export interface Report extends Partial<Tally> {
   output?: OutputPiece[];
   /** Set by a `load` that read its partition to the end. */
   recordsRead?: number;
+  /** Set by the loading of a map job: the parts of the partition that can be read apart, with their rows counted. */
+  chunks?: (Slice & { readonly rows: number })[];
 }
 
 /** The sum of the reports so far. */
@@ -16,6 +20,21 @@ export interface Tally {
   counters: Map<string, number>;
   metrics: Map<string, number>;
   warnings: string[];
+  /** Of a map job. */
+  rows?: RowProgress;
+  /** Of a job with `--partition-by`. */
+  largeKey?: LargeKey;
+}
+
+export const newTally = (): Tally => ({ counters: new Map(), metrics: new Map(), warnings: [] });
+
+/** Adds a report to a tally. The order of these calls fixes the bits of the sums. */
+export function addReport(tally: Tally, report: Partial<Tally>): void {
+  const { counters, metrics, warnings } = tally;
+  report.counters?.forEach((n, name) => counters.set(name, (counters.get(name) ?? 0) + n));
+  report.metrics?.forEach((value, name) => metrics.set(name, value));
+  report.warnings?.forEach((warning) => addWarning(warnings, warning));
+  if (report.largeKey) tally.largeKey = report.largeKey;
 }
 
 export function checkMeasureCount(measures: Map<string, number>, kind: "counter" | "metric"): void {

@@ -7,7 +7,7 @@ import type { Subtree } from "./combine-tree.js";
 import { sendRelease, type ValueRef } from "./exchange.js";
 import type { Host } from "./host.js";
 import type { OutputPiece } from "./output-buffer.js";
-import { addWarning, checkMeasureCount, type Report, type Tally } from "./report.js";
+import { addReport, checkMeasureCount, newTally, type Report, type Tally } from "./report.js";
 
 /** A partition that a thread holds. It outlasts epochs, for as long as the partition stays. */
 export interface LoadedPartition {
@@ -71,12 +71,12 @@ type Release = Extract<MasterAnswer, { kind: "release" }>;
 type Reports = readonly (Report | undefined)[];
 
 /** Runs a job's master through one epoch. Parts and reports come in partition order. */
-export abstract class MasterRole<Job = unknown> {
-  protected tally: Tally = { counters: new Map(), metrics: new Map(), warnings: [] };
+export abstract class MasterRole<Job = unknown, OwnHost extends Pick<Host, "maxSupersteps" | "exchange"> = Host> {
+  protected tally: Tally = newTally();
 
   constructor(
     protected readonly job: Job,
-    protected readonly host: Host,
+    protected readonly host: OwnHost,
   ) {}
 
   protected abstract begin(loadReports: readonly Report[]): Promise<MasterAnswer>;
@@ -108,12 +108,10 @@ export abstract class MasterRole<Job = unknown> {
 
   /** Adds reports to the tally in the order given, which fixes the bits of the sums, and returns their output. */
   private addReports(reports: Reports): OutputPiece[] {
-    const { counters, metrics, warnings } = this.tally;
+    const { counters, metrics } = this.tally;
     const output: OutputPiece[] = [];
     for (const report of reports) {
-      report?.counters?.forEach((n, name) => counters.set(name, (counters.get(name) ?? 0) + n));
-      report?.metrics?.forEach((value, name) => metrics.set(name, value));
-      report?.warnings?.forEach((warning) => addWarning(warnings, warning));
+      if (report) addReport(this.tally, report);
       report?.output?.forEach((piece) => output.push(piece));
     }
     checkMeasureCount(counters, "counter");

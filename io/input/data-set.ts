@@ -6,7 +6,7 @@ import type { ColumnType } from "../types/column-type.js";
 import { folderColumns, folderTexts } from "./files/hive.js";
 import type { PinnedFile } from "./files/pinned-file.js";
 import type { Slice } from "./files/split.js";
-import { openFile } from "./formats/open-file.js";
+import { openFile, openSlice } from "./formats/open-file.js";
 import { ColumnKinds, Unsettled, type RowBatches } from "./records/column-kinds.js";
 import { columnCollector, columnFinder, foldName, nameMatcher, noColumnError } from "./records/column-names.js";
 import {
@@ -18,6 +18,7 @@ import {
 } from "./records/file-reader.js";
 import { failsOnMissing } from "./records/options.js";
 import type { InputDescription } from "./records/partition.js";
+import { RecordError } from "./records/record-error.js";
 import type { RowSink, SlotPlan } from "./records/row-sink.js";
 
 export function checkHasInput({ files }: Input): void {
@@ -149,7 +150,7 @@ function unknownColumnCheck({ description }: Survey, { file, format }: FillableF
 
 const kindsByReader = new WeakMap<FillableFile, ColumnKinds>();
 
-function kindsOf(reader: FillableFile, { options }: Input): ColumnKinds {
+export function kindsOf(reader: FillableFile, { options }: Input): ColumnKinds {
   const allRows = (): RowBatches => reader.rows?.(wholeFile(reader.file), reader.columns, () => undefined) ?? [];
   if (!kindsByReader.has(reader)) kindsByReader.set(reader, new ColumnKinds(reader.sample ?? [], allRows, options));
   return kindsByReader.get(reader)!;
@@ -203,6 +204,8 @@ export async function fillFromSlices(
       try {
         return await reader.fill(slice, sink, progress, warn);
       } catch (error) {
+        // A copied record has no line number. Reading the slice of the file itself gives such an error with one.
+        if (error instanceof RecordError && slice.copied) await fill({ ...slice, copied: undefined }, reader, plan);
         if (!(error instanceof Unsettled)) throw error;
         takeBack();
         await error.settle();
@@ -220,8 +223,8 @@ export async function fillFromSlices(
 
 /** Fills a sink with the columns that it names. */
 export function fillTable(input: PartitionInput, sink: RowSink, relied?: Survey): Promise<void> {
-  return fillFromSlices(input, sink, async (file) => {
-    const reader = await openFile(file, input.options);
+  return fillFromSlices(input, sink, async (_file, slice) => {
+    const reader = await openSlice(input, slice);
     return reader && { reader, plan: planSlots(input, reader, sink.names, relied) };
   });
 }

@@ -13,10 +13,10 @@ import {
 } from "./data-set.js";
 import type { Slice } from "./files/split.js";
 import { SparseBuilder } from "./formats/libsvm.js";
-import { openFile, openLines } from "./formats/open-file.js";
+import { openLines, openSlice } from "./formats/open-file.js";
 import { nameMatcher, resolveColumns } from "./records/column-names.js";
 import type { FileReader, Input, PartitionInput } from "./records/file-reader.js";
-import type { Partition, Row, SparseTable, Table } from "./records/partition.js";
+import type { EdgeColumns, EdgeTable, Partition, Row, SparseTable, Table } from "./records/partition.js";
 import { RawTableBuilder, type RawRequest, type RawTable } from "./records/raw-table.js";
 import { TableBuilder } from "./records/table-builder.js";
 import { splitLines } from "./text/grammar.js";
@@ -40,9 +40,9 @@ export type OpenPartition = Partition & {
   checkIdle(): void;
 };
 
-async function* readersOf({ files, slices, options }: PartitionInput): AsyncGenerator<[FileReader, Slice]> {
-  for (const slice of slices) {
-    const reader = await openFile(files[slice.file]!, options);
+async function* readersOf(spec: PartitionInput): AsyncGenerator<[FileReader, Slice]> {
+  for (const slice of spec.slices) {
+    const reader = await openSlice(spec, slice);
     if (reader !== undefined) yield [reader, slice];
   }
 }
@@ -66,7 +66,8 @@ function keysFor(spec: PartitionInput, reader: FileReader, first: FileReader): s
   return reader.columns.map((name) => match(name).find((spelling) => !own.has(spelling)) ?? name);
 }
 
-async function* rowBatches(spec: PartitionInput): AsyncGenerator<readonly Row[]> {
+/** The rows of some slices, as `Partition.rows` gives them. */
+export async function* rowBatches(spec: PartitionInput): AsyncGenerator<readonly Row[]> {
   const first = await firstNonEmptyFile(spec);
   for await (const [reader, slice] of readersOf(spec)) {
     const fromFolders = Object.fromEntries(folderValues(spec, reader));
@@ -78,7 +79,7 @@ async function* rowBatches(spec: PartitionInput): AsyncGenerator<readonly Row[]>
 }
 
 /** The input's spelling of each wanted column. Most are in its first file, which saves a survey of the others. */
-async function spellingsOf(spec: PartitionInput, wanted: readonly string[]): Promise<readonly string[]> {
+export async function spellingsOf(spec: Input, wanted: readonly string[]): Promise<readonly string[]> {
   const first = await firstNonEmptyFile(spec);
   if (first.format === "libsvm") return wanted;
   const match = nameMatcher(first.columns);
@@ -119,6 +120,12 @@ async function readSparse(spec: PartitionInput): Promise<SparseTable> {
     await reader.fillSparse(slice, (lines) => sparse.add(lines));
   }
   return sparse.finish();
+}
+
+async function readEdges(spec: PartitionInput, columns: EdgeColumns): Promise<EdgeTable> {
+  if (!spec.slices.some(({ copied }) => copied))
+    return (await import("./edges/read-edges.js")).readEdges(spec, columns);
+  throw new LockstepError("invalid", "--partition-by is for tables. A graph's vertices are placed by their ids.");
 }
 
 /** Nothing is read until a method is called, and each call reads the partition anew. */
@@ -182,6 +189,6 @@ export function openPartition(
     rawTable: (request) => counted(() => readRawTable(spec, request, relied)),
     sparse: () => counted(() => readSparse(spec)),
     // Reading edges leaves `recordsRead` unset, because a graph may have vertices and no edges.
-    edges: (columns = {}) => tracked(async () => (await import("./edges/read-edges.js")).readEdges(spec, columns)),
+    edges: (columns = {}) => tracked(() => readEdges(spec, columns)),
   };
 }

@@ -48,9 +48,10 @@ export class FolderStorage implements Storage {
     return this.unlessMissing(async () => (await stat(join(this.root, key))).size);
   }
 
-  async *stream(key: string, start = 0): AsyncGenerator<Buffer> {
+  async *stream(key: string, start = 0, end = Infinity): AsyncGenerator<Buffer> {
+    const options = { start, end: end - 1, highWaterMark: 1024 * 1024 };
     try {
-      yield* createReadStream(join(this.root, key), { start, highWaterMark: 1024 * 1024 }) as AsyncIterable<Buffer>;
+      yield* createReadStream(join(this.root, key), options) as AsyncIterable<Buffer>;
     } catch (error) {
       if (errnoOf(error) !== "EISDIR") await this.unlessMissing(() => Promise.reject(error as Error));
       throw new LockstepError("not-found", `${join(this.root, key)} is missing.`);

@@ -11,9 +11,10 @@ const chunkBytes = 2 ** 20;
 const maxServerCopyBytes = 256 * 2 ** 20;
 const requestsAtOnce = 16;
 
-async function* chunksOf(object: s3.S3Object, offset = 0): AsyncGenerator<Buffer> {
-  for (let start = offset; start < object.sizeBytes; start += rangeBytes) {
-    const bytes = await s3.getRange(object, start, Math.min(start + rangeBytes, object.sizeBytes));
+async function* chunksOf(object: s3.S3Object, offset = 0, until = Infinity): AsyncGenerator<Buffer> {
+  const end = Math.min(until, object.sizeBytes);
+  for (let start = offset; start < end; start += rangeBytes) {
+    const bytes = await s3.getRange(object, start, Math.min(start + rangeBytes, end));
     if (!bytes) throw new LockstepError("not-found", `${formatS3Url(object)} was replaced or removed as it was read.`);
     for (let at = 0; at < bytes.length; at += chunkBytes) yield bytes.subarray(at, at + chunkBytes);
   }
@@ -49,11 +50,11 @@ export class S3Storage implements Storage {
     return (await s3.headObject(joinS3Path(this.root, key)))?.sizeBytes;
   }
 
-  async *stream(key: string, offset = 0): AsyncGenerator<Buffer> {
+  async *stream(key: string, offset = 0, end = Infinity): AsyncGenerator<Buffer> {
     const s3Path = joinS3Path(this.root, key);
     const object = await s3.headObject(s3Path);
     if (!object) throw new LockstepError("not-found", `${formatS3Url(s3Path)} is missing.`);
-    yield* chunksOf(object, offset);
+    yield* chunksOf(object, offset, end);
   }
 
   async write(key: string, content: Content): Promise<void> {

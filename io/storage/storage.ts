@@ -13,8 +13,8 @@ export interface Storage {
   has(key: string): Promise<boolean>;
   /** The size in bytes, or undefined if there is no such key. */
   size(key: string): Promise<number | undefined>;
-  /** Rejects as "not-found" if there is no such key. */
-  stream(key: string, offset?: number): AsyncIterable<Buffer>;
+  /** The bytes from `offset` up to `end`. Rejects as "not-found" if there is no such key. */
+  stream(key: string, offset?: number, end?: number): AsyncIterable<Buffer>;
   /** Readers see the old content or the new, never a part of it. */
   write(key: string, content: Content): Promise<void>;
   /** Writes as `write` does, but changes nothing and returns false if the key exists. */

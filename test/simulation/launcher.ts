@@ -32,6 +32,7 @@ function build(): void {
     write: false,
     bundle: true,
     packages: "external",
+    alias: { "node:fs/promises": pathOf("world/input-files.ts") },
     format: "esm",
     platform: "node",
     target: "node20",

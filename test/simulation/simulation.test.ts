@@ -50,6 +50,8 @@ const features = [
   "iterative job succeeded",
   "peers job succeeded",
   "commands job succeeded",
+  "map job succeeded",
+  "rows loaded by key",
   "command barrier opened",
   "job succeeded in Pods",
   "wait for a job ended",

@@ -6,6 +6,22 @@ export interface Slice {
   readonly file: number;
   readonly start: number;
   readonly end: number;
+  /** Under `--partition-by`: those of its records that belong to one partition. Only they are read, and not from the file. */
+  readonly copied?: CopiedRecords;
+}
+
+/** Rows of Parquet or Arrow: each column's values as the file stores them, or as doubles where those are exact. */
+export interface ColumnBlock {
+  readonly rows: number;
+  readonly columns: readonly ArrayLike<unknown>[];
+  /** By column, true if doubles stand for what is stored. */
+  readonly areDoubles: readonly boolean[];
+}
+
+export interface CopiedRecords {
+  readonly rows: number;
+  /** A text file's blocks are whole records in UTF-8. */
+  blocks(): AsyncIterable<Buffer | ColumnBlock>;
 }
 
 type Sized = readonly { readonly sizeBytes: number }[];

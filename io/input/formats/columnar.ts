@@ -3,7 +3,7 @@ import { LockstepError, messageOf } from "../../../base/errors.js";
 import { quote } from "../../../base/wording.js";
 import { valueReader, type ColumnType } from "../../types/column-type.js";
 import { numberLikeValue } from "../../types/scalars.js";
-import type { Slice } from "../files/split.js";
+import type { ColumnBlock, CopiedRecords, Slice } from "../files/split.js";
 import { rowMaker, wholeFile, type FileReader } from "../records/file-reader.js";
 import { RecordError } from "../records/record-error.js";
 import type { BatchColumn, RowSink } from "../records/row-sink.js";
@@ -12,6 +12,7 @@ import { pandasIndex, type RangeIndex } from "./pandas-index.js";
 /** Some rows of a file, whose columns are decoded when they are asked for. */
 export interface Batch {
   /** How many of the file's rows come before it. */
+  /** NaN for rows that were copied from all over the file. */
   readonly rowStart: number;
   readonly rows: number;
   /** A column's values as they are stored, which `valueReader` takes. */
@@ -65,6 +66,8 @@ function withRange(source: ColumnarFile, range: RangeIndex | undefined): Columna
 
 const storesNumbers = ({ kind }: ColumnType): boolean => kind === "integer" || kind === "float";
 
+const storesBigints = (type: ColumnType): boolean => type.kind === "integer" && type.bits === 64;
+
 /** Gives the value in a row of a column, for a numeric slot as a number where it has one. */
 function cellReader(
   name: string,
@@ -105,6 +108,41 @@ const hasInfinity = (numbers: Float64Array): boolean => numbers.includes(Infinit
 
 const rowsPerYield = 4096;
 
+/** A column for a `ColumnBlock`. Doubles are far quicker to read, but cannot tell a null from NaN. */
+async function copyOfColumn(batch: Batch, name: string, type: ColumnType): Promise<[ArrayLike<unknown>, boolean]> {
+  const numbers = new Float64Array(storesNumbers(type) ? batch.rows : 0);
+  const isRead = storesNumbers(type) && (await batch.readNumbers(name, numbers)) && Number.isFinite(sumOf(numbers));
+  const isExact = isRead && (!storesBigints(type) || numbers.every(Number.isSafeInteger));
+  return isExact ? [numbers, true] : [await batch.stored(name), false];
+}
+
+async function blockOf(batch: Batch, fields: ColumnarFile["fields"]): Promise<ColumnBlock> {
+  const copies = [];
+  for (const [name, type] of fields) copies.push(await copyOfColumn(batch, name, type));
+  return { rows: batch.rows, columns: copies.map(([values]) => values), areDoubles: copies.map(([, is]) => is) };
+}
+
+async function* copiedBatches(copied: CopiedRecords, fields: ColumnarFile["fields"]): AsyncGenerator<Batch> {
+  const places = new Map(fields.map(([name], at) => [name, at]));
+  for await (const block of copied.blocks()) {
+    const { rows, columns, areDoubles } = block as ColumnBlock;
+    yield {
+      rowStart: NaN,
+      rows,
+      stored(name) {
+        const at = places.get(name)!;
+        const wereBigints = areDoubles[at] && storesBigints(fields[at]![1]);
+        return Promise.resolve(wereBigints ? Array.from(columns[at] as Float64Array, BigInt) : columns[at]!);
+      },
+      readNumbers(name, target) {
+        const at = places.get(name)!;
+        if (areDoubles[at]) target.set(columns[at] as Float64Array);
+        return Promise.resolve(areDoubles[at]!);
+      },
+    };
+  }
+}
+
 export async function columnarReader(stored: ColumnarFile): Promise<FileReader> {
   const index = await orUnreadable(stored.file.path, "a data frame", () => pandasIndex(stored.pandasMetadata));
   const source = withRange(stored, index.range);
@@ -121,9 +159,13 @@ export async function columnarReader(stored: ColumnarFile): Promise<FileReader> 
     try {
       return work();
     } catch (error) {
-      throw error instanceof RecordError ? error.atLine(file, rowStart + error.offset + 1, "row") : error;
+      if (!(error instanceof RecordError) || Number.isNaN(rowStart)) throw error;
+      throw error.atLine(file, rowStart + error.offset + 1, "row");
     }
   }
+
+  const batchesIn = (slice: Slice): AsyncIterable<Batch> =>
+    slice.copied ? copiedBatches(slice.copied, fields) : source.batches(slice);
 
   async function columnFor(batch: Batch, sink: RowSink, name: string, slot: number): Promise<BatchColumn> {
     const type = types.get(name)!;
@@ -146,7 +188,7 @@ export async function columnarReader(stored: ColumnarFile): Promise<FileReader> 
     index: [...index.columns, ...columns.slice(stored.fields.length)],
     async *rows(slice, keys) {
       const makeRow = rowMaker(keys);
-      for await (const batch of source.batches(slice)) {
+      for await (const batch of batchesIn(slice)) {
         const cells: ((row: number) => unknown)[] = [];
         for (const [name, type] of fields) cells.push(cellReader(name, type, await batch.stored(name)));
         for (let first = 0; first < batch.rows; first += rowsPerYield) {
@@ -158,13 +200,14 @@ export async function columnarReader(stored: ColumnarFile): Promise<FileReader> 
       }
     },
     async fill(slice, sink) {
-      sink.ensureRoom(source.rowsIn(slice));
-      for await (const batch of source.batches(slice)) {
+      sink.ensureRoom(slice.copied?.rows ?? source.rowsIn(slice));
+      for await (const batch of batchesIn(slice)) {
         const filled: (BatchColumn | undefined)[] = [];
         for (const [slot, name] of sink.plan.sources.entries()) {
           filled.push(name === undefined ? undefined : await columnFor(batch, sink, name, slot));
         }
         inBatch(batch, () => sink.addBatch(batch.rows, filled));
+        if (sink.copier) await sink.copier.columns(await blockOf(batch, fields));
       }
     },
   };

@@ -1,7 +1,7 @@
 // Reads JSON Lines, and a JSON array of records as the lines that its text is turned into.
 import { messageOf } from "../../../base/errors.js";
 import { valueColumn } from "../../output/listing.js";
-import { parseExactJson } from "../../types/exact-json.js";
+import { isPlainJson, parseExactJson } from "../../types/exact-json.js";
 import { columnCollector, foldName, nameMatcher } from "../records/column-names.js";
 import { detectDecimal, pointDecimal } from "../records/decimal-mark.js";
 import { wholeFile, type FileReader } from "../records/file-reader.js";
@@ -14,13 +14,13 @@ import { errorAt, type Head, type InputFile } from "../text/text-file.js";
 
 const sampleRecords = 100;
 
-function parseLine(line: string, { file, isJsonArray }: InputFile): Row {
+function parseLine(line: string, { file, isJsonArray }: InputFile, isPlain: boolean): Row {
   const rule = isJsonArray
     ? "The array must hold an object for each row."
     : "JSON Lines has one whole object on each line.";
   let value: unknown;
   try {
-    value = parseExactJson(line, file.isOutput);
+    value = isPlain ? JSON.parse(line) : parseExactJson(line, file.isOutput);
   } catch (error) {
     throw new RecordError(`this is not JSON (${messageOf(error)}). ${rule}`);
   }
@@ -32,9 +32,10 @@ function parseLine(line: string, { file, isJsonArray }: InputFile): Row {
   throw new RecordError(`this is not a JSON object. ${rule}`);
 }
 
-function forEachRecord(block: Buffer, input: InputFile, visit: (record: Row) => void): void {
+function forEachRecord(block: Buffer, input: InputFile, visit: (record: Row, line: string) => void): void {
+  const isPlain = isPlainJson(block.toString("latin1"), input.file.isOutput);
   forEachLine(block, (line) => {
-    if (line.trim() !== "") visit(parseLine(line, input));
+    if (line.trim() !== "") visit(parseLine(line, input, isPlain), line);
   });
 }
 
@@ -72,6 +73,7 @@ export function openJsonLines(head: Head): FileReader {
     file,
     format: "jsonl",
     columns,
+    decimal,
     sample: first.slice(0, sampleRecords),
     keyFor: (name) => match(name)[0] ?? name,
     async scanColumns(maxBytes) {
@@ -101,11 +103,16 @@ export function openJsonLines(head: Head): FileReader {
     },
     fill(slice, sink, progress) {
       const { checkColumns } = sink.plan;
-      function addRow(record: Row): void {
+      function addRow(record: Row, line: string): void {
         if (!areGiven) checkColumns?.(Object.keys(record));
         sink.addRow((key) => valueIn(record, key, known), decimal);
+        sink.copier?.line(line);
       }
-      return drain(readSlice(layout, slice, (block) => forEachRecord(block, layout, addRow), progress));
+      async function addBlock(block: Buffer): Promise<void> {
+        forEachRecord(block, layout, addRow);
+        await sink.copier?.drain();
+      }
+      return drain(readSlice(layout, slice, addBlock, progress));
     },
   };
 }

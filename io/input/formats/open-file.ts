@@ -1,7 +1,8 @@
 // Opens an input file: detects its format, and hands it to that format's reader.
 import { LockstepError } from "../../../base/errors.js";
 import { withSource, type ByteSource, type PinnedFile } from "../files/pinned-file.js";
-import type { FileReader } from "../records/file-reader.js";
+import type { Slice } from "../files/split.js";
+import type { FileReader, Input } from "../records/file-reader.js";
 import { linesAboveHeader, type CheckedOptions, type Format } from "../records/options.js";
 import { layoutOf, type TextLayout } from "../text/read-slice.js";
 import { openText, peek, readHead, textStart, type Head, type InputFile, type TextFile } from "../text/text-file.js";
@@ -142,6 +143,16 @@ const openCsv = async (head: Head): Promise<FileReader | undefined> => (await im
  */
 export const openFile = (file: PinnedFile, options: CheckedOptions): Promise<FileReader | undefined> =>
   cache.get(file, options, (source) => openByFormat(source, { file, options }, openCsv));
+
+const heldReaders = new WeakMap<PinnedFile, FileReader | undefined>();
+
+/** Under `--partition-by` every partition has records of every file, so the files stay open however many they are. */
+export async function openSlice({ files, options }: Input, slice: Slice): Promise<FileReader | undefined> {
+  const file = files[slice.file]!;
+  if (!slice.copied) return openFile(file, options);
+  if (!heldReaders.has(file)) heldReaders.set(file, await openFile(file, options));
+  return heldReaders.get(file);
+}
 
 /** Opens a file as plain lines, whatever they hold. */
 export function openLines(file: PinnedFile, options: CheckedOptions): Promise<TextLayout> {

@@ -2,6 +2,7 @@
 import type { ColumnType } from "../../types/column-type.js";
 import type { PinnedFile } from "../files/pinned-file.js";
 import type { Slice } from "../files/split.js";
+import type { DecimalStyle } from "./decimal-mark.js";
 import type { CheckedOptions, Format } from "./options.js";
 import type { Row } from "./partition.js";
 import type { RowSink } from "./row-sink.js";
@@ -37,6 +38,8 @@ export interface FileReader {
   readonly index?: readonly string[];
   /** The types of the columns, in a format that has them. */
   readonly types?: ReadonlyMap<string, ColumnType>;
+  /** How numbers are written where they are text. @default with a point */
+  readonly decimal?: DecimalStyle;
   /** The first rows, in a format of text. */
   readonly sample?: readonly Row[];
   /** For a format whose records may have columns beyond `columns`: the key under which they hold a wanted one. */

@@ -39,6 +39,8 @@ export type InputOptionName = keyof InputOptions;
 export interface CheckedOptions extends Readonly<Record<InputOptionName, string>> {
   /** It has no flag: a model gives the order of the dates that it was trained on, for a file that shows none. */
   readonly usualDateOrder?: DateOrder;
+  /** Nor has this. It is for a caller of `rows` that reads the numbers itself, and needs them as they are written. */
+  readonly keepsDecimalCommas?: boolean;
 }
 
 interface OptionRule {

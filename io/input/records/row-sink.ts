@@ -1,4 +1,5 @@
 // Takes the cells that readers parse, turns them into numbers and text, and deals with missing values.
+import type { ColumnBlock } from "../files/split.js";
 import { quote } from "../../../base/wording.js";
 import { Decimal } from "../../types/decimal.js";
 import { numberLikeValue, scalarText } from "../../types/scalars.js";
@@ -26,6 +27,18 @@ export interface SlotPlan {
  */
 export type BatchColumn = Float64Array | ((row: number) => unknown);
 
+/** Takes the records behind a sink's rows as the file has them, each after its row has ended. */
+export interface RecordCopier {
+  /** A record of text, with its line break. */
+  bytes(block: Buffer, start: number, end: number): void;
+  /** The same, without its line break. */
+  line(text: string): void;
+  /** The records behind all rows since the last block. */
+  columns(block: ColumnBlock): Promise<void>;
+  /** Is called between two blocks of text, and may hold the reading up. */
+  drain(): Promise<void>;
+}
+
 /**
  * Takes rows from a reader, and applies `--missing`. A reader sets every slot of a row that has a source, and then ends
  * the row. Slots are the numeric columns followed by the text ones.
@@ -44,6 +57,7 @@ export abstract class RowSink {
   /** True if a CSV record of empty cells is a row. */
   takesBlankRows = false;
 
+  copier: RecordCopier | undefined;
   protected capacity = 0;
   protected readonly rowTexts: string[];
   protected isRowSkipped = false;

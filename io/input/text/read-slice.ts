@@ -112,10 +112,14 @@ async function earlierQuoteError(text: TextFile, finder: RecordFinder, at: numbe
  */
 export async function* readSlice<T>(
   layout: TextLayout,
-  { start, end }: Slice,
+  { start, end, copied }: Slice,
   parse: (records: Buffer, following: Buffer) => T | Promise<T>,
   progress?: Progress,
 ): AsyncGenerator<T> {
+  if (copied) {
+    for await (const block of copied.blocks()) yield await parse(block as Buffer, Buffer.alloc(0));
+    return;
+  }
   const { file, finder } = layout;
   const source = await openSource(file);
   let text: TextFile | undefined;

@@ -7,7 +7,6 @@ import { seededRandom } from "../../../engine/runtime/random.js";
 import { encodeValue } from "../../../engine/values/encode.js";
 import { pinInputs } from "../../../io/input/files/pin.js";
 import { splitInput } from "../../../io/input/files/split.js";
-import { openPartition } from "../../../io/input/open-partition.js";
 import { checkInputOptions } from "../../../io/input/records/options.js";
 import { csvFile, labelled } from "../../../test/support/datasets.js";
 import { customers, learning, sparseRows, train } from "../../../test/support/models.js";
@@ -31,8 +30,8 @@ async function runWith(given, path, params, { crash = () => undefined, absent = 
     ...{ jobId: "job", seed: 0, partitions: count, maxSupersteps: Infinity, files: new Map(), log: () => undefined },
     params: await checkParams(job.params, JSON.stringify(params)),
     store: async (bytes) => bytes,
-    openPartition: (index, reporter) =>
-      openPartition({ index, count, files, slices: slices[index], options, ...reporter }),
+    input: { files, options },
+    slicesOf: (index) => slices[index],
   };
   const loaded = [];
   for (let index = 0; index < count; index++) loaded.push(await loadPartition(job, host, index));

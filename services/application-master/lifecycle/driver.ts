@@ -73,7 +73,8 @@ export class LifecycleDriver extends Driver<Event, Effect> {
         const epoch = this.encodedEpochs.get(effect.epoch) ?? records.epoch.encode(effect.epoch);
         this.encodedEpochs.set(effect.epoch, epoch);
         const inputs = partitions.map((partition) => ({ partition, slices: this.slices[partition] }));
-        return this.sendToContainer(container, { task: { epoch, inputs, reached, shouldPause } });
+        const crashes = container === effect.epoch.master ? this.job.crashes : [];
+        return this.sendToContainer(container, { task: { epoch, inputs, reached, shouldPause, crashes } });
       }
       case "epoch-ended": {
         const { epoch, cause, isPlanned } = effect;

@@ -91,6 +91,9 @@ export function releaseContainer(job: SuperstepJob, container: TaskContainer, ca
   return removeContainer(job, container, `${subjectOf(container)} ${cause}.`);
 }
 
+const mayBeJobsDoing: Failure["code"][] = ["FAILURE_CODE_CRASH", "FAILURE_CODE_OUT_OF_MEMORY", "FAILURE_CODE_LOST"];
+const keptCrashes = 256;
+
 /** Removes a container that has failed, and counts the failure. */
 export function loseContainer(
   job: SuperstepJob,
@@ -110,6 +113,10 @@ export function loseContainer(
   const isHarmless = job.epoch !== undefined && !isPlaced && failureTable[failure.code].owner !== "job";
   const details = describeMemoryLimit(job, failure) + describeLogLines(exit.lastLogLines);
   if (!isHarmless) countFailure(job, container.attempt, failure, nowMs, details);
+  if (!isUnused && mayBeJobsDoing.includes(exit.code)) {
+    job.crashes.push({ containerId: container.id, message: exit.message });
+    if (job.crashes.length > keptCrashes) job.crashes.shift();
+  }
   return removeContainer(job, container, failure.message);
 }
 

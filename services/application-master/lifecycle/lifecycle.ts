@@ -53,6 +53,8 @@ export function adoptJob(settings: SuperstepSettings, stored: Epoch | undefined)
     reached: -1,
     progress: null,
     retries: { attempt: 0, streaks: new Map(), lastCause: "", retryAtMs: 0 },
+    crashes: [],
+    isMap: false,
     isPreempted: false,
     isReconcileDue: false,
   };
@@ -147,6 +149,7 @@ function noteReport(job: SuperstepJob, id: string, report: AttachRequest, isFirs
   if (!container) return [dismissUnwanted(id)];
   container.grant = "granted";
   container.report = report;
+  job.isMap ||= report.isMap;
   if (isFirst) container.partitions = report.partitions;
   container.reportDueAtMs = nowMs + job.settings.leaseMs;
 

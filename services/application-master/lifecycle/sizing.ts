@@ -1,4 +1,5 @@
 // How many containers a job wants, and which it asks for or gives back to get there.
+import { limits } from "../../../base/limits.js";
 import type { Demand } from "../../../proto/generated/index.js";
 import { isGranted, isSuspect, newContainer, requestFor, type Container } from "../allocation.js";
 import { releaseContainer } from "./failures.js";
@@ -26,8 +27,12 @@ export function addContainer(
 
 const newContainerId = (job: SuperstepJob, number: number): string => `${number}-${job.settings.randomHex(3)}`;
 
-export const maxContainers = ({ settings: { spec } }: SuperstepJob): number =>
-  Math.min(spec.containers || Infinity, spec.partitions);
+/** Only a map job has work for a container without partitions. */
+const usefulContainers = ({ isMap, settings }: SuperstepJob): number =>
+  isMap ? limits.containers : settings.spec.partitions;
+
+export const maxContainers = (job: SuperstepJob): number =>
+  Math.min(job.settings.spec.containers || Infinity, usefulContainers(job));
 
 /**
  * Those of `containers` that are more than the job may have, from among those that hold least. A job comes by them when
@@ -39,12 +44,15 @@ export function surplusOf(job: SuperstepJob, containers: readonly TaskContainer[
   return containers.toSorted((a, b) => worth(b) - worth(a)).slice(maxContainers(job));
 }
 
-function wantedContainers({ settings: { spec }, allocation }: SuperstepJob): number {
-  if (spec.containers > 0) return Math.min(spec.containers, spec.partitions);
-  const { cores = 0, memoryBytes = 0 } = allocation.latest?.largest ?? {};
+/** By default a job fills the largest worker, where its supersteps are fastest. A map job fills them all. */
+function wantedContainers(job: SuperstepJob): number {
+  const { spec } = job.settings;
+  if (spec.containers > 0) return maxContainers(job);
+  const { cores = 0, memoryBytes = 0 } = job.allocation.latest?.[job.isMap ? "total" : "largest"] ?? {};
   const byMemory = spec.memoryBytes > 0 ? memoryBytes / spec.memoryBytes : Infinity;
-  const onLargest = Math.floor(Math.min(cores / spec.threads, byMemory, Math.ceil(spec.partitions / spec.threads)));
-  return Math.min(Math.max(onLargest, spec.minContainers, 1), spec.partitions);
+  const byWork = job.isMap ? Infinity : Math.ceil(spec.partitions / spec.threads);
+  const fitting = Math.floor(Math.min(cores / spec.threads, byMemory, byWork));
+  return Math.min(Math.max(fitting, spec.minContainers, 1), maxContainers(job));
 }
 
 /** Asks for containers until the job has as many as it wants, and stops asking for more than that. */

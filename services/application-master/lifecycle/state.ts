@@ -85,6 +85,10 @@ export interface SuperstepJob extends Job<Success> {
   reached: number;
   progress: Proto.Progress | null;
   readonly retries: Retries;
+  /** The latest containers that the job's code may have ended. The master of a map job looks for the row behind them. */
+  readonly crashes: Proto.Crash[];
+  /** True once a container has said so. */
+  isMap: boolean;
   /** True from giving back all containers until the job has some again. */
   isPreempted: boolean;
   /** True from a "reconcile" effect until its event. */

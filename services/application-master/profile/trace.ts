@@ -140,6 +140,7 @@ function attributesOf(range: RangeTiming, { containers }: EpochProfile): Attribu
   const phases = Object.entries(phasesOf(range)).map(([name, ms]) => [`lockstep.${name}_ms`, rounded(ms)] as const);
   return {
     "lockstep.epoch": epoch,
+    "lockstep.rows": range.rows,
     ...Object.fromEntries(phases),
     ...containerAttributes(containers[times.indexOf(last)]!, "lockstep.straggler"),
     "lockstep.straggler.partition": supersteps === 1 ? last.slowestPartition : undefined,

@@ -5,6 +5,8 @@ import { toNamed, type KeptProfile } from "../../../cluster/records.js";
 import { isLoading } from "../../../cluster/telemetry/profile.js";
 import type { Explanation, Job, Phases, Straggler } from "../../../proto/generated/index.js";
 import { hasEnded } from "../jobs/active-job.js";
+import { explainCalls } from "./calls.js";
+import { withLargeKey } from "./large-key.js";
 import { findStraggler } from "./straggler.js";
 
 /** A straggler that has cost less than this share of the supersteps' time is noise. */
@@ -40,10 +42,18 @@ function costsOf(phases: Phases, straggler: Straggler | undefined): Record<strin
 }
 
 export function explain(job: Job, profile: KeptProfile, nowMs: number): Explanation {
+  const explanation = explainTime(job, profile, nowMs);
+  const largeKey = job.progress?.largeKey;
+  return largeKey ? withLargeKey(explanation, largeKey) : explanation;
+}
+
+function explainTime(job: Job, profile: KeptProfile, nowMs: number): Explanation {
   const phases = phasesOf(job, profile, nowMs);
   const entries = Object.entries(phases) as [keyof Phases, number][];
   const totalMs = entries.reduce((sum, [, ms]) => sum + ms, 0);
-  const straggler = notableStraggler(profile);
+  const rows = job.progress?.rows;
+  // No thread of a map job waits for another.
+  const straggler = rows ? undefined : notableStraggler(profile);
   const [cause, costMs] = Object.entries(costsOf(phases, straggler)).reduce((a, b) => (b[1] > a[1] ? b : a));
   const share = `${Math.min(100, Math.round((100 * costMs) / totalMs)) || 0}% of the job's ${formatDuration(totalMs)}`;
   const phasesMs = toNamed(new Map(entries));
@@ -52,6 +62,7 @@ export function explain(job: Job, profile: KeptProfile, nowMs: number): Explanat
     const verdict = `A straggler cost ${share}. ${straggler!.description}`;
     return { ...figures, verdict, advice: adviceForStraggler(straggler!) };
   }
+  if (rows && cause === "compute") return { ...figures, ...explainCalls(rows, share, processorShare(profile)) };
   const phase = cause as keyof Phases;
   return { ...figures, verdict: `${phaseDescriptions[phase]} took ${share}.`, advice: adviceFor(phase, job, profile) };
 }
@@ -77,11 +88,16 @@ const barrierMs = 10;
 /** Containers that have a processor for less than this share of their compute time count as starved. */
 const starvedShare = 0.7;
 
-/** The advice for containers that were starved of a processor, or undefined if they were not. */
-function adviceForStarvation({ timeline }: KeptProfile): string | undefined {
+/** For what share of their compute time the containers had a processor. */
+function processorShare({ timeline }: KeptProfile): number {
   const times = timeline.filter((range) => !isLoading(range)).flatMap(({ containers }) => containers);
   const total = (field: "processorMs" | "computeMs"): number => times.reduce((sum, time) => sum + time[field], 0);
-  const share = total("processorMs") / total("computeMs");
+  return total("processorMs") / total("computeMs");
+}
+
+/** The advice for containers that were starved of a processor, or undefined if they were not. */
+function adviceForStarvation(profile: KeptProfile): string | undefined {
+  const share = processorShare(profile);
   return share < starvedShare
     ? `The containers had a processor for only ${Math.round(100 * share)}% of their compute time. Either the job's code waits for something, or the workers run more threads than they have cores.`
     : undefined;
@@ -111,6 +127,8 @@ function adviceFor(phase: keyof Phases, job: Job, profile: KeptProfile): string 
     case "launch":
       return "The job is short beside the start of its processes. Raise the workers' --pool, which serves jobs without --env and --secret, or use fewer containers.";
     case "load":
+      if (job.progress?.rows)
+        return "A map job first reads its whole input, to count and check it. Raise --containers, and split a gzip file.";
       return `${now}Raise --containers or --threads, or read less. columns() is far faster than rows(), and a gzip file cannot be split.`;
     case "compute":
       return adviceForCompute(job, profile);

@@ -7,8 +7,20 @@ import { warnSparingly } from "../../../cluster/telemetry/logging.js";
 import type { Metrics } from "../../../cluster/telemetry/metrics.js";
 import type { Tracer } from "../../../cluster/telemetry/tracer.js";
 import type { Storage } from "../../../io/storage/storage.js";
-import type { Job } from "../../../proto/generated/index.js";
+import type { Job, RowProgress } from "../../../proto/generated/index.js";
 import type { ActiveJob } from "./active-job.js";
+
+function rowAttributes(rows: RowProgress | null | undefined): Record<string, number> {
+  if (!rows) return {};
+  return {
+    "lockstep.rows": rows.done,
+    "lockstep.rows.failed": rows.failed,
+    "lockstep.retries": rows.retries,
+    "lockstep.call_ms": Math.round(rows.callMs),
+    "lockstep.rate_limit_ms": Math.round(rows.rateLimitMs),
+    "lockstep.backoff_ms": Math.round(rows.backoffMs),
+  };
+}
 
 export class JobTelemetry {
   private readonly endCounts: Record<string, number>;
@@ -71,6 +83,7 @@ export class JobTelemetry {
         "lockstep.job.error_code": errorCodeOf(job),
         "lockstep.supersteps": job.progress?.supersteps ?? 0,
         "lockstep.epochs": job.epochs,
+        ...rowAttributes(job.progress?.rows),
       },
     });
     await this.tracer.flush();

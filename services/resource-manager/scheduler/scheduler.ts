@@ -199,9 +199,9 @@ function takeChanges({ changed, takeover, workers, jobs }: Scheduler): Effect[] 
   changed.knownWorkers = false;
   if (takeover || changed.jobs.size === 0) return effects;
 
-  const [largest = null] = [...workers.values()].flatMap(({ isPod, capacity }) => (isPod ? [] : capacity)).sort(bySize);
+  const room = roomOf([...workers.values()].flatMap(({ isPod, capacity }) => (isPod ? [] : capacity)));
   for (const job of changed.jobs)
-    effects.push({ kind: "allocation", jobId: job.id, allocation: allocationOf(job, job.podRequest ? null : largest) });
+    effects.push({ kind: "allocation", jobId: job.id, allocation: allocationOf(job, job.podRequest ? noRoom : room) });
   changed.jobs.clear();
   return effects;
 }
@@ -214,7 +214,17 @@ const grantStates: Record<Container["state"], Proto.Grant["state"]> = {
   lost: "GRANT_STATE_LOST",
 };
 
-function allocationOf({ containers, reason }: Job, largest: Proto.Resources | null): Proto.AllocateResponse {
+type Room = Pick<Proto.AllocateResponse, "largest" | "total">;
+
+const noRoom: Room = { largest: null };
+
+function roomOf(capacities: Proto.Resources[]): Room {
+  const [largest] = capacities.sort(bySize);
+  const sumOf = (resource: keyof Proto.Resources): number => capacities.reduce((sum, each) => sum + each[resource], 0);
+  return largest ? { largest, total: { cores: sumOf("cores"), memoryBytes: sumOf("memoryBytes") } } : noRoom;
+}
+
+function allocationOf({ containers, reason }: Job, room: Room): Proto.AllocateResponse {
   return {
     containers: [...containers.values()].map(({ id, state, worker, exit, reclaim }) => ({
       containerId: id,
@@ -223,7 +233,7 @@ function allocationOf({ containers, reason }: Job, largest: Proto.Resources | nu
       exit: exit ?? null,
       reclaimedFor: reclaim?.reason ?? "",
     })),
-    largest,
+    ...room,
     reason,
   };
 }

@@ -146,7 +146,7 @@ export class JobReferee {
     if (!placements.some(({ containerId }) => containerId === master)) {
       this.fail("one owner", `has its master outside the containers of epoch ${id}.`);
     }
-    if (placements.length > Math.min(containers || Infinity, partitions)) {
+    if (placements.length > Math.min(containers || Infinity, this.job.kind.name === "map" ? Infinity : partitions)) {
       this.fail("size", `has ${placements.length} containers in epoch ${id}, more than it may have.`);
     }
     const text = JSON.stringify(placements);
@@ -295,7 +295,10 @@ export class JobReferee {
     // Not even a partial barrier goes on before every partition is loaded.
     const calls = progress.counters.find(({ name }) => name === "calls")?.value;
     const isCountKnown = job.temper !== "partial" || progress.supersteps === 0;
-    if (isCountKnown && calls !== job.partitions * (1 + progress.supersteps)) {
+    const expected = progress.rows
+      ? progress.rows.done - progress.rows.failed
+      : job.partitions * (1 + progress.supersteps);
+    if (isCountKnown && (calls ?? 0) !== expected) {
       this.fail("same bits", `commits ${calls} calls after ${progress.supersteps} supersteps.`);
     }
     if (checkpoint || checkpointFiles.length > 0) cluster.transcript.reach("checkpoint stored");
@@ -352,6 +355,7 @@ export class JobReferee {
   private mayFailOfFaults(error: string): boolean {
     const { referee } = this.cluster;
     if (/^The job failed 4 times in a row/.test(error)) return this.mayRunOutOfAttempts();
+    if (/Its container .*, again and again/.test(error)) return referee.faults >= 4;
     if (/ 5 times in a row/.test(error)) return referee.faults >= retryLimits.losses.times;
     if (/^Superstep \d+ passed its 2s deadline/.test(error)) return referee.hasHeldUpSupersteps;
     if (/could not be (used|put in place) for/.test(error))

@@ -38,7 +38,7 @@ export const iterativeKind: JobKind = {
       state: { arrivals, copy: pack(hash, has.largeState, largeStateBytes) },
     });
     return iterative({
-      load: (_partition, ctx) => load(job, place, ctx),
+      load: (partition, ctx) => load(job, place, partition, ctx),
       init: () => positionOf(1, []),
       async compute(partition, model, ctx) {
         const part = partOf(unpack(job, model), ctx.superstep, partition);

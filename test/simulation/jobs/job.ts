@@ -10,6 +10,7 @@ import type { SimulatedProcess } from "../world/process.js";
 import { leaseMs } from "../world/timeline.js";
 import { commandsKind } from "./commands.js";
 import { iterativeKind } from "./iterative.js";
+import { mapKind } from "./map.js";
 import { peersKind } from "./peers.js";
 import type { Temper } from "./tempers.js";
 
@@ -39,7 +40,7 @@ export interface JobKind {
   answerOf(job: Job, result: unknown): Answer;
 }
 
-export const kinds = [iterativeKind, peersKind, commandsKind];
+export const kinds = [iterativeKind, peersKind, commandsKind, mapKind];
 
 export const howManyFit = (wanted: Resources, { cores, memoryBytes }: Resources): number =>
   Math.floor(Math.min(cores / wanted.cores, wanted.memoryBytes > 0 ? memoryBytes / wanted.memoryBytes : Infinity));
@@ -61,7 +62,7 @@ export class Job {
   /** Where an ill-tempered job goes wrong. Superstep -1 is the loading. */
   readonly fateful: { superstep: number; partition: number };
   /** A value over 64 KiB takes the data plane, and a state over 128 KiB is stored as a checkpoint. */
-  readonly has: { largeValues: boolean; largeState: boolean; output: boolean; csv: boolean; log: boolean };
+  readonly has: Record<"largeValues" | "largeState" | "output" | "csv" | "log" | "keys", boolean>;
   /** What its output folder holds before it starts. */
   readonly oldFiles: Record<string, string>;
   readonly referee: JobReferee;
@@ -81,7 +82,7 @@ export class Job {
   ) {
     const { random } = cluster;
     if (resumes) {
-      const temper = ["partial", "chaotic"].includes(resumes.temper) ? resumes.temper : "sound";
+      const temper = ["partial", "chaotic", "tolerant", "poisoned"].includes(resumes.temper) ? resumes.temper : "sound";
       Object.assign(this, resumes, { name, resumes, temper, id: undefined, final: undefined, isDone: false });
       this.referee = new JobReferee(cluster, this);
       return;
@@ -124,9 +125,10 @@ export class Job {
         this.supersteps < 10 &&
         random.chance(cluster.faultKinds.includes("containers cut off from each other") ? 0.8 : 0.1),
       largeState: this.supersteps < 10 && random.chance(cluster.faultKinds.includes("damaged checkpoint") ? 0.8 : 0.08),
-      output: temper === "unpublishable" || random.chance(0.4),
+      output: temper === "unpublishable" || this.kind === mapKind || random.chance(0.4),
       csv: random.chance(0.15),
       log: random.chance(0.15),
+      keys: random.chance(0.15),
     };
     const hasFolder = temper === "unpublishable" || random.chance(this.has.output ? 0.6 : 0.1);
     const overwrite = hasFolder && random.chance(0.4);

@@ -1,6 +1,9 @@
 // What iterative and peers jobs share: their spec, their calls' reports, and values that show any mix-up.
 import type { PartitionContext } from "../../../engine/runtime/context.js";
+import { partitionOf } from "../../../engine/shuffle/keys.js";
+import type { Partition } from "../../../io/input/records/partition.js";
 import type { JobSpecInit } from "../../../proto/generated/index.js";
+import { inputPath, inputRows } from "../world/input-files.js";
 import { secret } from "../world/machine.js";
 import { leaseMs } from "../world/timeline.js";
 import type { Job, Place } from "./job.js";
@@ -17,6 +20,8 @@ export function pack(number: number, isLarge: boolean, largeBytes = 66 * 1024): 
   cells[cells.length - 1] = number;
   return cells;
 }
+
+const keyedRows = 40;
 
 export const largeStateBytes = 130 * 1024;
 
@@ -35,6 +40,7 @@ export function partitionedSpec(job: Job, bundle: string): JobSpecInit {
     partitions,
     threads: resources.cores,
     memoryBytes: resources.memoryBytes,
+    ...(job.has.keys && { inputs: [inputPath(keyedRows)], partitionBy: "key" }),
     outputFormat: job.has.csv ? "csv" : "",
     superstepTimeoutMs: temper === "hanging" || (mayHaveDeadline && random.chance(0.3)) ? leaseMs : 0,
     ...(temper === "partial" && { quorum: random.pick([0.3, 0.5, 0.8]), graceMs: random.pick([0, 20]) }),
@@ -42,11 +48,22 @@ export function partitionedSpec(job: Job, bundle: string): JobSpecInit {
   };
 }
 
+/** A partition has all rows of its keys and no others, in the order of the input. */
+async function checkKeys(job: Job, partition: Partition): Promise<void> {
+  const ids = [];
+  for await (const { id } of partition.rows()) ids.push(id);
+  const own = inputRows(keyedRows).filter(({ key }) => partitionOf(key, partition.count) === partition.index);
+  job.cluster.transcript.reach("rows loaded by key");
+  if (ids.join() === own.map(({ id }) => id).join()) return;
+  job.cluster.referee.fail("same bits", `${job.name} has the rows ${ids} in partition ${partition.index}.`);
+}
+
 /** The `load` of both kinds. */
-export async function load(job: Job, place: Place, ctx: PartitionContext): Promise<number> {
+export async function load(job: Job, place: Place, input: Partition, ctx: PartitionContext): Promise<number> {
   const { partition } = ctx;
   job.referee.checkLoad(place.container, partition);
   try {
+    if (job.has.keys) await checkKeys(job, input);
     await work(job, place, -1, partition);
   } catch (error) {
     job.referee.noteFailedLoad(place.container, partition);

@@ -44,7 +44,7 @@ export const peersKind: JobKind = {
 
   define: (job, place) =>
     peers({
-      load: (_partition, ctx) => load(job, place, ctx),
+      load: (partition, ctx) => load(job, place, partition, ctx),
       async run(peer) {
         let hash = peer.restored ? unpack(job, peer.restored) : mix(peer.data);
         while (peer.superstep < job.supersteps) {

@@ -3,8 +3,11 @@ import { RetryableError } from "../../../base/errors.js";
 import { limits } from "../../../base/limits.js";
 import type { Job, Place } from "./job.js";
 
-/** These must succeed. A flaky job crashes once in each superstep, and a tolerant one has an instance that fails. */
-const succeeding = ["sound", "partial", "flaky", "chaotic", "tolerant"] as const;
+/**
+ * These must succeed. A flaky job crashes once in each superstep, a tolerant one has an instance or a row that fails,
+ * and a poisoned one has a row that ends its container.
+ */
+const succeeding = ["sound", "partial", "flaky", "chaotic", "tolerant", "poisoned"] as const;
 
 /** The error with which each of the others must end. */
 export const diagnoses = {

@@ -79,10 +79,10 @@ export class StorageServer {
       read,
       has: (key) => request(() => files.has(pathOf(key))),
       size: (key) => request(() => files.get(pathOf(key))?.bytes.length),
-      async *stream(key, offset = 0) {
+      async *stream(key, offset = 0, end = Infinity) {
         const bytes = await read(key);
         if (!bytes) throw new LockstepError("not-found", `${pathOf(key)} is missing.`);
-        if (offset < bytes.length) yield bytes.subarray(offset);
+        if (offset < bytes.length) yield bytes.subarray(offset, end);
       },
       async write(key, content) {
         const bytes = await bytesOf(content);

@@ -10,10 +10,13 @@ import { isBlankRecord, recordsIn } from "./sample.js";
 import { Scanner } from "./scanner.js";
 import { TotalsFilter } from "./totals.js";
 
-function cellsToRow(dialect: Dialect, keys: readonly string[]): (cells: readonly string[]) => Row {
+function cellsToRow(
+  dialect: Dialect,
+  keys: readonly string[],
+  convert = cellConverter(dialect),
+): (cells: readonly string[]) => Row {
   const namedCells = dialect.names.flatMap((name, cell) => (name === undefined ? [] : [cell]));
   const makeRow = rowMaker(keys);
-  const convert = cellConverter(dialect);
   return (cells) => makeRow((column) => convert(cells[namedCells[column]!] ?? ""));
 }
 
@@ -21,9 +24,9 @@ function cellsToRow(dialect: Dialect, keys: readonly string[]): (cells: readonly
 export const sampleRows = (dialect: Dialect, columns: readonly string[]): Row[] =>
   dialect.sample.filter((cells) => !dialect.repeats?.isSame(cells)).map(cellsToRow(dialect, columns));
 
-function rowParser(dialect: Dialect, keys: readonly string[]): (block: Buffer) => Row[] {
+function rowParser(dialect: Dialect, keys: readonly string[], keepsCommas = false): (block: Buffer) => Row[] {
   const { syntax, names, repeats } = dialect;
-  const rowOf = cellsToRow(dialect, keys);
+  const rowOf = cellsToRow(dialect, keys, keepsCommas && !dialect.isOutput ? String : undefined);
   return (block) => {
     const rows: Row[] = [];
     for (const { cells, start } of recordsIn(block, syntax)) {
@@ -50,12 +53,12 @@ export function openCsv(head: Head): FileReader | undefined {
 
   function read<T>(
     slice: Slice,
-    parse: (block: Buffer, following: Buffer) => T,
+    parse: (block: Buffer, following: Buffer) => T | Promise<T>,
     warn: Warn,
     progress?: Progress,
   ): AsyncGenerator<T> {
     async function parseData(records: Buffer, following: Buffer): Promise<T> {
-      await totals?.apply(records, following, warn);
+      if (!slice.copied) await totals?.apply(records, following, warn);
       return parse(records, following);
     }
     return readSlice(layout, slice, parseData, progress);
@@ -66,11 +69,16 @@ export function openCsv(head: Head): FileReader | undefined {
     format: "csv",
     columns,
     index: dialect.index,
+    decimal: dialect.decimal,
     sample: sampleRows(dialect, columns),
-    rows: (slice, keys, warn) => read(slice, rowParser(dialect, keys), warn),
+    rows: (slice, keys, warn) => read(slice, rowParser(dialect, keys, head.options.keepsDecimalCommas), warn),
     async fill(slice, sink, progress, warn) {
       const scanner = new Scanner(dialect, sink);
-      await drain(read(slice, (records, following) => scanner.scan(records, following), warn, progress));
+      async function scan(records: Buffer, following: Buffer): Promise<void> {
+        scanner.scan(records, following);
+        await sink.copier?.drain();
+      }
+      await drain(read(slice, scan, warn, progress));
     },
   };
 }

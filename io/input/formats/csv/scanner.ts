@@ -115,7 +115,10 @@ export class Scanner {
       at = end;
       if (kinds[bytes[at]!] === BREAK) break;
     }
-    if (hasValue || (this.table.takesBlankRows && cell > 1 && cell >= this.dialect.minCells)) this.endRecord(cell);
+    if (hasValue || (this.table.takesBlankRows && cell > 1 && cell >= this.dialect.minCells)) {
+      this.endRecord(cell);
+      this.table.copier?.bytes(bytes, start, at + 1);
+    }
     if (this.pendingCells.length > 0) {
       this.pendingCells.length = 0;
       this.pendingTexts.length = 0;

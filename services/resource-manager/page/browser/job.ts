@@ -12,12 +12,17 @@ import { timeline } from "./timeline.js";
 const settleMs = 5_000;
 const keptLines = 1_000;
 
+const progressOf = ({ rows, supersteps }: JobStatus): Record<string, string> =>
+  rows
+    ? { Rows: `${formatNumber(rows.done)} of ${formatNumber(rows.total)}` }
+    : { Supersteps: formatNumber(supersteps) };
+
 function facts({ job, nowMs, traceUrl }: JobView): Child[] {
   const { instances, submittedAtMs, endedAtMs = nowMs, traceId } = job;
   const shown: Record<string, Child> = {
     ...(instances
       ? { Finished: `${instances.finished} of ${instances.requested}`, Failures: job.failures }
-      : { Supersteps: formatNumber(job.supersteps), Partitions: job.partitions, Epochs: job.epochs }),
+      : { ...progressOf(job), Partitions: job.partitions, Epochs: job.epochs }),
     Time: formatDuration(Math.max(0, endedAtMs - submittedAtMs)),
     Submitted: formatTime(submittedAtMs),
     Id: element("code", {}, job.jobId),

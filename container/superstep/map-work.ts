@@ -1,0 +1,92 @@
+// The supersteps of a map job, which the main thread answers by itself while the job's threads go on with their calls.
+// Its master runs here too, since it needs none of the job's code.
+import { onAbort } from "../../base/scope.js";
+import { MapMaster } from "../../engine/map/master.js";
+import type { MapSettings, Order } from "../../engine/map/messages.js";
+import { Rounds } from "../../engine/map/rounds.js";
+import type { MasterAnswer } from "../../engine/runtime/roles.js";
+import type { ContainerTiming, Failure } from "../../proto/generated/index.js";
+import type { Assignment } from "../assignment.js";
+import type { ContainerPlatform } from "../platform.js";
+import type { Task } from "../status.js";
+import type { ThreadNews, TimedAnswer } from "../threads/protocol.js";
+import type { ThreadPool } from "../threads/thread-pool.js";
+import type { SuperstepWork } from "./driver.js";
+import { reportsOf } from "./messages.js";
+
+export interface MapWorkContext {
+  readonly platform: ContainerPlatform;
+  readonly assignment: Assignment;
+  readonly threads: ThreadPool;
+  readonly task: Task;
+  readonly settings: MapSettings;
+  /** Aborts when the epoch is over. */
+  readonly signal: AbortSignal;
+  readonly isPausing: () => boolean;
+  readonly fail: (failure: Failure) => void;
+}
+
+const noTiming = (): ContainerTiming => ({
+  computeMs: 0,
+  processorMs: 0,
+  partitionMs: [],
+  partitionRows: [],
+  spans: "",
+});
+
+/** Starts the threads' calls for one epoch. */
+export function mapWork(context: MapWorkContext): SuperstepWork {
+  const { platform, assignment, threads, task, settings, signal, isPausing, fail } = context;
+  const { clock } = platform.world;
+  const { seed, chaos, threads: threadCount } = assignment.submission.spec;
+  const containers = task.epoch.placements.map(({ containerId }) => containerId);
+  const channels = Array.from({ length: threadCount }, () => platform.channel<Order, ThreadNews>());
+  const senders = channels.map(([own]) => own.postMessage.bind(own));
+  const rounds = new Rounds(clock, containers.indexOf(assignment.containerId), containers.length, senders);
+  let timing = noTiming();
+  let master: MapMaster;
+
+  channels.forEach(([own], thread) => {
+    onAbort(signal, () => own.close());
+    own.on("message", (message) => {
+      if ("failure" in message) return fail(message.failure);
+      // Each thread gives the processor time of the whole process.
+      if (thread === 0) timing.processorMs += message.processorMs;
+      timing.spans += message.spans ?? "";
+      rounds.hear(thread, message.news);
+    });
+  });
+  threads.mapRows(containers.length, (thread) => channels[thread]![1]);
+
+  async function timed(answer: () => Promise<MasterAnswer>): Promise<TimedAnswer> {
+    const startMs = clock.now();
+    const rowsBefore = master.acceptedRows;
+    const given = await answer();
+    return {
+      ...given,
+      timing: { ...noTiming(), computeMs: clock.now() - startMs },
+      rows: master.acceptedRows - rowsBefore,
+    };
+  }
+
+  return {
+    async compute({ superstep, value }) {
+      const parts = await rounds.step(value);
+      // The threads work all the while, so no part of a round counts as the barrier's.
+      const own = { ...timing, computeMs: Infinity };
+      timing = noTiming();
+      return { superstep, parts, reports: [], timing: own };
+    },
+    async begin(loaded, restored) {
+      await threads.checkReadings(loaded);
+      const { crashes, reached } = task;
+      const loadReports = reportsOf(loaded);
+      const epoch = { containers, threads: threadCount, crashes, reached, loadReports, isPausing };
+      master = new MapMaster(settings, { ...epoch, maxSupersteps: Infinity, clock, seed, chaos });
+      return timed(() =>
+        restored ? master.resume(restored.supersteps, restored.snapshot, restored.tally) : master.start(loadReports),
+      );
+    },
+    update: ({ superstep, parts }) => timed(() => master.update(superstep, { parts, reports: [] })),
+  };
+}

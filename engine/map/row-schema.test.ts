@@ -1,0 +1,117 @@
+import { parquetWriteBuffer } from "hyparquet-writer";
+import { expect, test } from "vitest";
+import { z } from "zod";
+import { fileOf, runMap } from "./fixtures.js";
+
+async function typed(row, name, content, options = {}) {
+  const rows = [];
+  const definition = { row, each: (each) => void rows.push(each), toleratedFailures: Infinity };
+  const outcome = await runMap(definition, { inputs: [fileOf(name, content)], partitions: 1, ...options });
+  return { ...outcome, rows, errors: outcome.failures.map(({ _failure }) => _failure.error) };
+}
+
+const customer = z.object({
+  id: z.int(),
+  zip: z.string(),
+  price: z.number(),
+  paid: z.boolean(),
+  at: z.date().transform((date) => date.toISOString()),
+  big: z.bigint(),
+  note: z.string().nullable(),
+  rating: z.number().optional(),
+});
+const customers = [
+  {
+    id: 1,
+    zip: "00710",
+    price: 1234.5,
+    paid: true,
+    at: "2024-03-04T00:00:00.000Z",
+    big: 2n ** 60n,
+    note: "NA",
+    rating: 4,
+  },
+  { id: 2, zip: "5", price: 1.5, paid: false, at: "2024-03-25T00:00:00.000Z", big: 3n, note: null, rating: undefined },
+];
+const column = (name, type, convert = (value) => value) => ({
+  name,
+  type,
+  data: customers.map((row) => convert(row[name] ?? null)),
+});
+const columnData = [
+  ...[column("id", "INT64", BigInt), column("zip", "STRING"), column("price", "DOUBLE"), column("paid", "BOOLEAN")],
+  ...[
+    column("at", "TIMESTAMP", (text) => new Date(text)),
+    column("big", "INT64"),
+    column("note", "STRING"),
+    column("rating", "INT32"),
+  ],
+];
+
+test.for([
+  [
+    "plain.csv",
+    `id,zip,price,paid,at,big,note,rating\n1,00710,1234.5,true,2024-03-04,${2n ** 60n},NA,4\n2,5,1.5,false,2024-03-25,3,,\n`,
+  ],
+  [
+    "german.csv",
+    `ID;Zip;Price;Paid;At;Big;Note;Rating\n1;00710;1.234,5;WAHR;04.03.2024;${2n ** 60n};NA;4\n2;5;1,500;FALSCH;25.03.2024;3;;NA\n`,
+  ],
+  [
+    "american.csv",
+    `id,zip,price,paid,at,big,note,rating\n1,00710,"1,234.5",1,3/4/2024,${2n ** 60n},NA,4\n2,5,1.5,0,3/25/2024,3,,\n`,
+  ],
+  [
+    "data.jsonl",
+    `{"id":1,"zip":"00710","price":1234.5,"paid":true,"at":"2024-03-04","big":${2n ** 60n},"note":"NA","rating":4}
+     {"id":"2","zip":5,"price":1.5,"paid":false,"at":"2024-03-25T00:00:00Z","big":3,"note":null,"rating":null}`,
+  ],
+  ["data.parquet", Buffer.from(parquetWriteBuffer({ columnData }))],
+])("%s gives the same rows", async ([name, content]) => {
+  expect(await typed(customer, name, content)).toMatchObject({ errors: [], rows: customers });
+});
+
+test("a row that the schema refuses fails with its column and value, and is never called", async () => {
+  const row = z.object({ id: z.number(), age: z.number().min(0) });
+  const { rows, errors } = await typed(row, "data.csv", "id,age\n1,old\n2,-1\n9007199254740993,3\n4,\n5,6\n");
+  expect(rows).toEqual([{ id: 5, age: 6 }]);
+  expect(errors).toEqual([
+    expect.stringMatching(/^column "age" has "old": .*expected number/),
+    expect.stringMatching(/^column "age" has "-1": Too small/),
+    expect.stringMatching(/^column "id" has "9007199254740993"/),
+    expect.stringMatching(/^column "age" has "": /),
+  ]);
+});
+
+test("a date that may have its day or its month first is refused, unless an option tells", async () => {
+  const row = z.object({ at: z.date() });
+  expect((await typed(row, "data.csv", "at\n03/04/2024\n")).errors[0]).toMatch(/ambiguous.*--date-order/);
+  const { rows } = await typed(row, "data.csv", "at\n03/04/2024\n", { inputOptions: { dateOrder: "day-first" } });
+  expect(rows[0].at.toJSON()).toBe("2024-04-03");
+});
+
+test("unions, literals and lists take the first reading that they accept, whatever came before", async () => {
+  const row = z.object({ a: z.union([z.string().min(3), z.number()]), b: z.literal([1, 2]), c: z.array(z.number()) });
+  const { rows } = await typed(row, "data.csv", 'a,b,c\n5,1,[1]\n123,2,"[2,3]"\n');
+  expect(rows).toEqual([
+    { a: 5, b: 1, c: [1] },
+    { a: "123", b: 2, c: [2, 3] },
+  ]);
+});
+
+test("a schema of another library, which tells no types, works too", async () => {
+  const validate = async (value) =>
+    typeof value.n === "number" ? { value } : { issues: [{ message: "No number.", path: [{ key: "n" }] }] };
+  const row = { "~standard": { version: 1, vendor: "other", validate } };
+  expect(await typed(row, "data.csv", "n,m\n1,2\nx,3\n")).toMatchObject({
+    rows: [{ n: 1, m: "2" }],
+    errors: ['column "n" has "x": No number.'],
+  });
+});
+
+test("a failed row keeps its numbers for a second run, whatever its file's decimal mark was", async () => {
+  const row = z.object({ price: z.number(), code: z.string().length(2) });
+  const { failuresText } = await typed(row, "data.csv", "price;code\n1,500;abc\n2,5;ab\n");
+  const { rows } = await typed(row, "failures.jsonl", failuresText.replace("abc", "cd"));
+  expect(rows).toEqual([{ price: 1.5, code: "cd" }]);
+});

@@ -1,0 +1,90 @@
+// Gives a cell as the type that a caller wants, so that a row is the same whether its file holds text or typed values.
+import { Decimal } from "../../types/decimal.js";
+import { parseExactJson } from "../../types/exact-json.js";
+import { numberLikeKind, numberLikeValue, scalarText } from "../../types/scalars.js";
+import { msPerDay, Timestamp } from "../../types/timestamp.js";
+import type { ColumnKinds } from "./column-kinds.js";
+import { nameMatcher } from "./column-names.js";
+import { looksNumeric, parseNumber, pointDecimal } from "./decimal-mark.js";
+import type { FileReader } from "./file-reader.js";
+import { missingWordsOf, type CheckedOptions } from "./options.js";
+
+export const cellTypes = ["number", "boolean", "date", "bigint", "string", "json"] as const;
+export type CellType = (typeof cellTypes)[number];
+
+const isWholeText = (text: string): boolean => /^[+-]?\d+$/.test(text);
+
+/** `days` is what the text reads as, to less than a microsecond. */
+function timestampOf(text: string, days: number): Timestamp {
+  const nanoseconds = Number((/:\d\d[.,]\d{3}(\d{1,6})/.exec(text)?.[1] ?? "").padEnd(6, "0"));
+  const hasZone = /:.*(z|utc|gmt|[+-]\d\d(:?\d\d)?)$/i.test(text);
+  const kind = hasZone ? "utc" : text.includes(":") ? "local" : "date";
+  return new Timestamp(kind, Math.round(days * msPerDay - nanoseconds / 1e6), nanoseconds);
+}
+
+/** Converts the cells of one file, whose numbers and dates are read as `partition.columns` reads them. */
+export class CellConverter {
+  private readonly missingWords: ReadonlySet<string>;
+  private readonly spellingsOf: (name: string) => readonly string[];
+
+  constructor(
+    private readonly reader: Pick<FileReader, "columns" | "decimal">,
+    private readonly kinds: ColumnKinds,
+    options: CheckedOptions,
+  ) {
+    this.missingWords = missingWordsOf(options);
+    this.spellingsOf = nameMatcher(reader.columns);
+  }
+
+  /** Where text is wanted, only an empty cell is missing: "NA" may be Namibia. */
+  isMissing(value: unknown, wanted: CellType | undefined): boolean {
+    if (typeof value !== "string") return value === null || value === undefined;
+    return wanted === "string" ? value === "" : this.missingWords.has(value.trim().toLowerCase());
+  }
+
+  /** Undefined if the value is not of that type. It throws a `RecordError` if it is ambiguous, and may throw `Unsettled`. */
+  convert(column: string, value: unknown, wanted: CellType): unknown {
+    if (typeof value === "string") return wanted === "string" ? value : this.fromText(column, value.trim(), wanted);
+    switch (wanted) {
+      case "number":
+        if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : undefined;
+        return typeof value === "number" || value instanceof Decimal ? Number(value) : undefined;
+      case "bigint":
+        return typeof value === "bigint" || Number.isSafeInteger(value) ? BigInt(value as number) : undefined;
+      case "boolean":
+        return [0, 1, 0n, 1n].includes(value as number) ? Boolean(value) : undefined;
+      case "string":
+        return scalarText(value);
+      default:
+        return undefined;
+    }
+  }
+
+  private fromText(column: string, text: string, wanted: Exclude<CellType, "string">): unknown {
+    switch (wanted) {
+      case "number":
+        // A double would change the last digits of a long id.
+        if (isWholeText(text)) return Number.isSafeInteger(Number(text)) ? Number(text) : undefined;
+        return looksNumeric(text) ? parseNumber(text, this.reader.decimal ?? pointDecimal, column) : undefined;
+      case "bigint":
+        return isWholeText(text) ? BigInt(text) : undefined;
+      case "boolean":
+        if (text === "0" || text === "1") return text === "1";
+        return numberLikeKind(text) === "boolean" ? numberLikeValue(text) === 1 : undefined;
+      case "date":
+        return numberLikeKind(text) === "date" ? this.dateOf(column, text) : undefined;
+      case "json":
+        try {
+          return /^[[{]/.test(text) ? parseExactJson(text) : undefined;
+        } catch {
+          return undefined;
+        }
+    }
+  }
+
+  private dateOf(column: string, text: string): Timestamp | undefined {
+    const [own = column] = this.spellingsOf(column);
+    const days = this.kinds.kindOf(own) === "date" ? this.kinds.numberOf(own, text) : numberLikeValue(text);
+    return days === undefined ? undefined : timestampOf(text, days);
+  }
+}
