@@ -21,7 +21,7 @@ function startPool(durationsMs, spec = { superstepTimeoutMs }) {
       postMessage({ call }) {
         queue = queue.then(async () => {
           if (durationsMs[call]) await systemTimers.clock.sleep(durationsMs[call]);
-          answer({ kind: "returned", value: arrival });
+          answer({ kind: "returned", value: call === "load" ? { arrival } : arrival });
         });
       },
     };

@@ -114,7 +114,7 @@ export function loseContainer(
   const details = describeMemoryLimit(job, failure) + describeLogLines(exit.lastLogLines);
   if (!isHarmless) countFailure(job, container.attempt, failure, nowMs, details);
   if (!isUnused && mayBeJobsDoing.includes(exit.code)) {
-    job.crashes.push({ containerId: container.id, message: exit.message });
+    job.crashes.push({ containerId: container.id, message: exit.message, code: exit.code });
     if (job.crashes.length > keptCrashes) job.crashes.shift();
   }
   return removeContainer(job, container, failure.message);

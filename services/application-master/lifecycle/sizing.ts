@@ -1,5 +1,6 @@
 // How many containers a job wants, and which it asks for or gives back to get there.
 import { limits } from "../../../base/limits.js";
+import { suspectAfterLosses } from "../../../cluster/failure-table.js";
 import type { Demand } from "../../../proto/generated/index.js";
 import { isGranted, isSuspect, newContainer, requestFor, type Container } from "../allocation.js";
 import { releaseContainer } from "./failures.js";
@@ -88,13 +89,19 @@ export function renameUngranted(job: SuperstepJob): void {
   }
 }
 
+/** A map job reaches new supersteps between any two failures, so they never count as in a row. */
+function hasLostLatest({ crashes }: SuperstepJob): boolean {
+  const latest = crashes.slice(-suspectAfterLosses);
+  return latest.filter(({ code }) => code === "FAILURE_CODE_LOST").length === suspectAfterLosses;
+}
+
 export function demandOf(job: SuperstepJob): Demand {
   const { minContainers, containers, partitions, threads, memoryBytes } = job.settings.spec;
   // Had one container survived, the job would have gone on with it alone. So after losing all, it needs only one.
   const hasLostAll = job.epochs > 0 && !job.isPreempted && containersOf(job, isUsable).length === 0;
   return {
     minimum: Math.min(minContainers || (hasLostAll ? 1 : containers) || 1, partitions),
-    isSuspect: isSuspect(job.retries.streaks),
+    isSuspect: isSuspect(job.retries.streaks) || (job.isMap && hasLostLatest(job)),
     containers: Array.from(job.containers.values(), (each) => requestFor(each, { cores: threads, memoryBytes })),
   };
 }
