@@ -5,10 +5,21 @@ import { textTable } from "../../library/builtin.js";
 import { crowd } from "./crowd.js";
 import { delayed } from "./delayed.js";
 import { growth } from "./growth.js";
+import { byKey, map, mapStretch } from "./pipelines.js";
 import { races } from "./races.js";
 import { trees, treesGrowth } from "./trees.js";
 
-const workloads = { ...races, trees, "trees-growth": treesGrowth, growth, delayed, crowd };
+const workloads = {
+  ...races,
+  trees,
+  "trees-growth": treesGrowth,
+  map,
+  "map-stretch": mapStretch,
+  "by-key": byKey,
+  growth,
+  delayed,
+  crowd,
+};
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
