@@ -1,5 +1,5 @@
 import { execSync } from "node:child_process";
-import { existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
@@ -56,6 +56,21 @@ test("the job guide's example counts the rows above the mean", async () => {
   const folder = examples({ "sales.csv": "item,price\na,1\nb,2\nc,9\n" });
   const { result } = await run(folder, "above-mean.ts --input sales.csv --param column=price");
   expect(result).toEqual({ mean: 4, above: 1 });
+});
+
+test("the map guide's example totals its rows, and takes a mended failure in a second run", async () => {
+  const folder = examples({
+    "orders.csv": "id,price,count\nA-1,2.5,4\nA-2,soon,3\n",
+    "towns.csv": "id,town\n1,Cork\n",
+  });
+  const { result } = await run(folder, "totals.ts --input orders.csv --output totals --partitions 1");
+  expect(result).toEqual({ rows: 2, records: 1, failed: 1 });
+  expect(textOf(join(folder, "totals/part-00000.jsonl"))).toBe('{"id":"A-1","total":10}\n');
+  writeFileSync(join(folder, "mended.jsonl"), textOf(join(folder, "totals/failures.jsonl")).replace('"soon"', "7"));
+  await run(folder, "totals.ts --input mended.jsonl --output totals-2");
+  expect(textOf(join(folder, "totals-2/part-00000.jsonl"))).toBe('{"id":"A-2","total":21}\n');
+  await run(folder, "shout.ts --input towns.csv --output towns --partitions 1");
+  expect(textOf(join(folder, "towns/part-00000.jsonl"))).toBe('{"id":"1","town":"CORK"}\n');
 });
 
 test("the graph guide's example spreads the greatest id", async () => {
