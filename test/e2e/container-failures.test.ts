@@ -142,7 +142,8 @@ describe("a container that keeps crashing", () => {
     const job = jobWith(`async load() {
       for (const kept = []; ; await new Promise((resolve) => setTimeout(resolve, 5))) kept.push(new Uint8Array(2 ** 23).fill(1));
     }`);
-    const { error } = await cluster.run(job, { containers: 1, partitions: 1, memoryBytes: 200 * 2 ** 20 });
+    const { error, errorCode } = await cluster.run(job, { containers: 1, partitions: 1, memoryBytes: 200 * 2 ** 20 });
+    expect(errorCode).toBe("out-of-memory");
     expect(error).toMatch(/which held partition 0, ran out of memory at .*SIGKILL\. Its memory limit was 200Mi\./);
   });
 });

@@ -70,6 +70,26 @@ describe.skipIf(lacksS3())("with S3", () => {
     expect(json).toMatchObject({ state: "SUCCEEDED", result: { rows: 500 } });
   });
 
+  test("a chain runs from rows to records, and its jobs are deleted without their --output", async () => {
+    const { client } = cluster;
+    const rows = [0, 1, 2, 3].map((x) => ({ x, y: 2 * x }));
+    const model = await client.submit("linear-regression", { rows, params: { label: "y" }, containers: 1 });
+    const options = { rows, files: { model: `job:${model.jobId}` }, containers: 1 };
+    const scores = await client.submit("predict", {
+      ...options,
+      output: "s3://lockstep/scores",
+      outputFormat: "parquet",
+    });
+    const predictions = [];
+    for await (const { prediction } of client.records(scores.jobId)) predictions.push(Number(prediction));
+    expect(predictions).toEqual(rows.map(({ y }) => expect.closeTo(y)));
+    for (const { jobId } of [scores, model]) {
+      await client.delete(jobId);
+      expect((await keysBelow("cluster")).filter((key) => key.includes(jobId))).toEqual([]);
+    }
+    expect(await keysBelow("scores")).toContain("scores/_SUCCESS");
+  });
+
   test("a command's files are kept in S3, and reach an --output there", async () => {
     const yaml = 'groups: [{ name: a, command: [sh, -c, "mkdir deep; echo weights > deep/model.pt"] }]';
     const job = join(scratch({ "job.yaml": yaml }), "job.yaml");

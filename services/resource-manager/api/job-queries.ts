@@ -9,6 +9,7 @@ import type { Storage } from "../../../io/storage/storage.js";
 import type { Explanation, Job, JobRequest, JobSpec, ListJobsRequest, ListJobsResponse } from "../../../proto/generated/index.js";
 import { explain } from "../explain/explain.js";
 import { ActiveJob, hasEnded, statusOf, summaryOf } from "../jobs/active-job.js";
+import { hasOwnHistory, readMetricHistory } from "../jobs/metric-history.js";
 import { notLeading, type Leadership, type Term } from "../leadership.js";
 
 /** For how long a call waits for storage before it answers with the reason. */
@@ -16,8 +17,6 @@ const answerWithinMs = 10_000;
 const defaultPageSize = 100;
 /** How often a deletion looks whether the job's containers have stopped. */
 const stopPollMs = 20;
-/** A status is wanted most when storage is in trouble, so it waits no longer than this for the history of its metrics. */
-const historyWithinMs = 1_000;
 
 /** It names its fields one by one, since a spec also holds the values of variables. */
 function requestOf(spec: JobSpec): JobRequest {
@@ -47,8 +46,8 @@ export class JobQueries {
 
   /** Adds all that is too large for a listing, or for each message of a watch. */
   async withDetails(job: Job): Promise<Job> {
-    const { jobId } = job;
-    const [spec, metricHistory] = await Promise.all([this.specOf(jobId), this.metricHistoryOf(job)]);
+    const history = hasOwnHistory(job) ? job.metricHistory : readMetricHistory(this.clock, this.storage, job);
+    const [spec, metricHistory] = await Promise.all([this.specOf(job.jobId), history]);
     return { ...this.withPageUrl(job), request: spec && requestOf(spec), metricHistory };
   }
 
@@ -115,13 +114,6 @@ export class JobQueries {
       if (hasCode(error, "not-found")) return undefined;
       throw error;
     }
-  }
-
-  private async metricHistoryOf({ jobId, progress }: Job): Promise<Job["metricHistory"]> {
-    if (!progress?.metrics.length) return [];
-    const reading = readProfile(this.storage, jobId).catch(() => undefined);
-    const isRead = await this.clock.waitAtMost(historyWithinMs, reading);
-    return isRead ? ((await reading)?.series ?? []) : [];
   }
 }
 

@@ -118,5 +118,13 @@ export const statusOf = (job: ActiveJob | FinalRecord): Job => (job instanceof A
 export function summaryOf(job: Job): Job {
   const progress = job.progress && { ...job.progress, counters: [], metrics: [], warnings: [] };
   const error = shortened(job.error, summaryTextLength);
-  return { ...job, progress, containers: [], waitingFor: [], error, reason: shortened(job.reason, summaryTextLength) };
+  return {
+    ...job,
+    progress,
+    containers: [],
+    waitingFor: [],
+    metricHistory: [],
+    error,
+    reason: shortened(job.reason, summaryTextLength),
+  };
 }

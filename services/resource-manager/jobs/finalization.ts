@@ -13,6 +13,7 @@ import { joinLocation } from "../../../io/storage/location.js";
 import type { Job, JobOutput } from "../../../proto/generated/index.js";
 import type { TermContext } from "../context.js";
 import { hasSucceeded, type ActiveJob } from "./active-job.js";
+import { hasOwnHistory, readMetricHistory } from "./metric-history.js";
 import { hasStagedFiles, publishFiles, publishOldFiles, publishResult } from "./publishing.js";
 
 /** How a job's work has ended. A success names the epoch that has staged the result and the output. */
@@ -72,12 +73,13 @@ export class Finalizer {
 
   /** Publishes what a verdict calls for, and stores the final record. */
   async storeFinal(verdict: FinalRecord): Promise<FinalRecord> {
-    const { world, telemetry } = this.context;
+    const { world, storage, telemetry } = this.context;
     await telemetry.markSpanPending(this.job.submission);
     const end = await this.publish(verdict, publishFiles);
+    const metricHistory = hasOwnHistory(end.job) ? await readMetricHistory(world.clock, storage, end.job) : [];
     const earlierMs = this.job.proposedEndMs;
     this.job.proposedEndMs ??= world.clock.unixMs();
-    const proposed = { ...end, job: { ...end.job, endedAtMs: this.job.proposedEndMs } };
+    const proposed = { ...end, job: { ...end.job, metricHistory, endedAtMs: this.job.proposedEndMs } };
     const final = await this.storeOnce(keys.final(this.jobId), proposed);
     telemetry.reportEnd(this.job, final.job, { isOwn: final === proposed || final.job.endedAtMs === earlierMs });
     return final;
