@@ -16,8 +16,10 @@ interface Link {
 
 const hasSucceeded = ({ final }: Job): boolean => final?.job.state === "JOB_STATE_SUCCEEDED";
 
-/** Only these two kinds run whatever their input is, since the simulator has no input files to read. */
-const ignoresInput = ({ kind }: Job): boolean => ["iterative", "peers"].includes(kind.name);
+/** True if it runs whatever its input is. Another job's output can be pinned in the simulator, but not read. */
+const ignoresInput = ({ kind, has }: Job): boolean => ["iterative", "peers"].includes(kind.name) && !has.keys;
+
+const writesRecords = ({ kind, has }: Job): boolean => ["iterative", "peers"].includes(kind.name) && has.output;
 
 export class Chains {
   private readonly links = new Map<Job, Link[]>();
@@ -31,7 +33,7 @@ export class Chains {
     const { random, jobs } = this.cluster;
     if (jobs.length === 0 || !random.chance(0.35)) return;
     const chosen = random.chance(0.3) ? jobs : jobs.slice(-1);
-    const canRead = (before: Job): boolean => ignoresInput(job) && ignoresInput(before) && before.has.output;
+    const canRead = (before: Job): boolean => ignoresInput(job) && writesRecords(before);
     this.links.set(
       job,
       chosen.map((before) => ({ before, isRead: canRead(before) })),
@@ -73,7 +75,7 @@ export class Chains {
     if (waitedUntilMs > 0) this.cluster.transcript.reach("wait for a job ended");
     const expected = links.filter(({ isRead }) => isRead).flatMap(({ before }) => this.recordsOf(before));
     if (expected.length > 0) this.cluster.transcript.reach("output of a job pinned");
-    const pinned = inputs.map(({ path }) => path);
+    const pinned = inputs.filter(({ sourceJobId }) => sourceJobId).map(({ path }) => path);
     if (!isDeepStrictEqual(pinned, expected) || (!spec.commands && spec.partitions === 0)) {
       this.fail(job, `has the input ${pinned} in ${spec.partitions} partitions, in place of ${expected}.`);
     }

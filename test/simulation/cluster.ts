@@ -1,6 +1,7 @@
 // One seed's cluster: the shipped services, each in a simulated process with a world of its own.
 import type { Service } from "../../cluster/service.js";
 import type { World } from "../../cluster/world.js";
+import { lookUp } from "../../io/input/files/pinned-file.js";
 import { startApplicationMaster } from "../../services/application-master/start.js";
 import { startResourceManager } from "../../services/resource-manager/start.js";
 import { serveStore } from "../../services/sync-barrier/start.js";
@@ -134,7 +135,7 @@ export class Replica {
             hostname: name,
             prepareStorage: async () => undefined,
             resolveOutput: async (output) => output,
-            lookUp: async (path) => cluster.storage.entryAt(path),
+            lookUp: async (path) => cluster.storage.entryAt(path) ?? lookUp(path),
           },
         });
       }
