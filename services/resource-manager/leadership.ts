@@ -181,7 +181,7 @@ async function beginTerm(context: TermContext, session: LeaseSession, stepDown: 
   for (const jobId of await storage.list(keys.work())) if (!jobs.active.has(jobId)) await cleanUp(jobId);
   void keepTrying(world, signal, () => telemetry.exportPendingSpans(), warn);
 
-  // An earlier leader that has not yet learnt of its replacement may still accept a job.
+  // An earlier leader that has not yet learnt of its replacement may still accept a job, or end one.
   const reloadJobs = coalesce(world, signal, () => jobs.loadActive(), warn);
   world.clock.every(leaseMs, signal, reloadJobs);
   const repairStore = ({ kind }: { kind: string }): void => {

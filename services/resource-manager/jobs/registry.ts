@@ -67,11 +67,12 @@ export class JobRegistry {
     return lookup;
   }
 
-  /** Loads every job that storage marks as active. One that cannot be read does not hold up the others. */
+  /** Brings `active` in line with the marks in storage. A job that cannot be read does not hold up the others. */
   async loadActive(): Promise<void> {
     const { storage, log } = this.context;
-    for (const jobId of await storage.list(keys.active())) {
-      await this.find(jobId).catch((error: unknown) => {
+    const marked = new Set(await storage.list(keys.active()));
+    for (const jobId of new Set([...marked, ...this.active.keys()])) {
+      await (marked.has(jobId) ? this.find(jobId) : this.takeStoredEnd(jobId)).catch((error: unknown) => {
         if (!hasCode(error, "damaged", "conflict", "not-found")) throw error;
         log.error({ jobId }, error.message);
       });
@@ -119,6 +120,16 @@ export class JobRegistry {
       uploads: uploadsOf(submission.spec),
       neededJobs: job.state === "JOB_STATE_SUCCEEDED" ? [] : neededJobsOf(submission),
     });
+  }
+
+  /** A leader that has been replaced unawares may have ended a job, and then nobody asks this one to. */
+  private async takeStoredEnd(jobId: string): Promise<void> {
+    const job = this.active.get(jobId);
+    if (!job || job.ending) return;
+    const final = await readFinal(this.context.storage, jobId);
+    if (!final) return;
+    this.tellScheduler({ kind: "job-ended", jobId });
+    void this.finalize(job, () => Promise.resolve(final));
   }
 
   private async load(jobId: string): Promise<ActiveJob | FinalRecord> {

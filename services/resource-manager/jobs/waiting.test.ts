@@ -174,6 +174,17 @@ describe("a job that names others", () => {
     expect(await racing[0].add(spec, "nightly")).toBe(jobId);
   });
 
+  test("goes on when a leader that has been replaced ends the job before it", async () => {
+    const { lead } = await onDisk();
+    const [replaced, leader] = [lead(), lead()];
+    const a = await replaced.add();
+    const jobId = await leader.add({ after: [a] });
+    await replaced.succeed(a);
+    await leader.jobs.loadActive();
+    await queued(leader, jobId);
+    expect(leader.schedulerEvents).toContainEqual({ kind: "job-ended", jobId: a });
+  });
+
   test("says so while storage is away, and goes on afterwards", async () => {
     let isAway = true;
     function beforeChange(key) {
