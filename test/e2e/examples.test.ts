@@ -87,7 +87,6 @@ test("rows pass through a flaky HTTP server while containers are killed, and eac
   const effects = new Map();
   const asked = new Set();
   const killAt = [300, 800];
-  let jobId;
   const server = createServer(async (request, response) => {
     const { id, address } = await json(request).catch(() => ({}));
     if (id === undefined) return;
@@ -111,7 +110,7 @@ test("rows pass through a flaky HTTP server while containers are killed, and eac
   const output = join(scratch(), "located");
   const params = { url: `http://127.0.0.1:${server.address().port}/` };
   const inputs = [join(scratch({ "addresses.csv": csvOf(rows) }), "addresses.csv")];
-  jobId = cluster.client
+  const jobId = cluster.client
     .submit(inCheckout("examples/enrich.ts"), { inputs, params, output, containers: 3 })
     .then((job) => job.jobId);
   const final = await cluster.client.wait(await jobId);
