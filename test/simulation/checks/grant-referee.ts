@@ -220,7 +220,9 @@ export class GrantReferee {
     // The containers that a job was granted are put to work once they have all started, and the job can pause.
     const started = this.cluster.assigned.filter((container) => container.job === job);
     const granted = stream.allocation.containers.filter(({ state }) => state === "GRANT_STATE_GRANTED");
-    for (const container of job.temper === "sound" && started.length >= granted.length ? started : []) {
+    // A map job has no load of its own, and has work for containers without partitions.
+    const isSound = job.temper === "sound" && job.kind.name !== "map";
+    for (const container of isSound && started.length >= granted.length ? started : []) {
       if (job.referee.hasLoaded(container)) continue;
       yield [
         "size",
