@@ -40,15 +40,6 @@ export class Bucket {
   }
 
   /** Returns how many bytes that took. */
-  addLine(line: string): number {
-    const size = Buffer.byteLength(line) + 1;
-    const at = this.claimText(size);
-    this.bytes.write(line, at);
-    this.bytes[at + size - 1] = 0x0a;
-    return size;
-  }
-
-  /** Returns how many bytes that took. */
   addColumns(block: ColumnBlock): number {
     const encoded = encodeValue(block, "rows");
     this.openFrame(frameKinds.columns);

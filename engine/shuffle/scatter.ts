@@ -67,10 +67,6 @@ class Scatterer implements RecordCopier {
     this.heldBytes += end - start;
   }
 
-  line(text: string): void {
-    this.heldBytes += this.buckets[this.targets.pop()!]!.addLine(text);
-  }
-
   async columns({ rows, columns, areDoubles }: ColumnBlock): Promise<void> {
     const { targets, buckets } = this;
     this.targets = [];

@@ -26,10 +26,6 @@ function numberOf(token: string): unknown {
   return markedDecimal.test(token) ? new Decimal(token.slice(0, -1)) : Number(token);
 }
 
-/** True if `JSON.parse` gives what `parseExactJson` does for each line of a text. It saves a look at every line. */
-export const isPlainJson = (lines: string, keepsDecimals = false): boolean =>
-  !/NaN|Infinity|\d{16}/.test(lines) && !(keepsDecimals && /\.\d+0(?!\d)/.test(lines));
-
 /**
  * With `keepsDecimals`, what `decimalJson` wrote becomes a `Decimal` again. Other writers' fractions are doubles, which
  * they may pad with digits that mean nothing.

@@ -31,8 +31,6 @@ export type BatchColumn = Float64Array | ((row: number) => unknown);
 export interface RecordCopier {
   /** A record of text, with its line break. */
   bytes(block: Buffer, start: number, end: number): void;
-  /** The same, without its line break. */
-  line(text: string): void;
   /** The records behind all rows since the last block. */
   columns(block: ColumnBlock): Promise<void>;
   /** Is called between two blocks of text, and may hold the reading up. */

@@ -35,9 +35,15 @@ function wholeRecords(text: TextFile, grammar: Grammar, bytes: Buffer, limit: nu
 }
 
 /** Yields the records from the one at `start` to the last that starts before `end`. Errors carry file offsets. */
-async function* readBlocks(text: TextFile, grammar: Grammar, start: number, end: number): AsyncGenerator<Block> {
+async function* readBlocks(
+  text: TextFile,
+  grammar: Grammar,
+  start: number,
+  end: number,
+  wantedBytes = blockBytes,
+): AsyncGenerator<Block> {
   const cursor = text.cursor();
-  let windowBytes = Math.min(blockBytes, end - start + overshootBytes, text.longestRecordBytes);
+  let windowBytes = Math.min(wantedBytes, end - start + overshootBytes, text.longestRecordBytes);
   let buffer = Buffer.allocUnsafe(windowBytes + lookaheadBytes);
   let offset = start;
   let filled = 0;
@@ -67,6 +73,8 @@ async function* readBlocks(text: TextFile, grammar: Grammar, start: number, end:
 /** All that is needed to read any slice of a text file. */
 export interface TextLayout extends InputFile {
   readonly finder: RecordFinder;
+  /** How much is parsed at a time. @default `blockBytes` */
+  readonly blockBytes?: number;
 }
 
 /** The layout of a file whose first record is at `dataStart`. */
@@ -130,7 +138,13 @@ export async function* readSlice<T>(
     const limit = text.isSeekable ? end : Infinity;
     const first = await finder.firstIn(text, start, limit);
     if (first === undefined) return;
-    for await (const { bytes, offset, following } of readBlocks(text, finder.grammar, first, limit)) {
+    for await (const { bytes, offset, following } of readBlocks(
+      text,
+      finder.grammar,
+      first,
+      limit,
+      layout.blockBytes,
+    )) {
       let records = bytes;
       try {
         records = await toUtf8(bytes, text.encoding);
