@@ -135,7 +135,14 @@ async function runWith(
   const strayWork = new UnawaitedWork();
   let hasSucceeded = false;
   const host: Omit<Host, "crash"> = {
-    ...{ jobId: "local", seed: options.seed ?? 0, params, partitions, partitionBy, maxSupersteps, input, files },
+    jobId: "local",
+    seed: options.seed ?? 0,
+    params,
+    partitions,
+    partitionBy,
+    maxSupersteps,
+    input,
+    files,
     ...(await readTables(await local.tables(options.tables ?? {}))),
     prepared: local.prepared,
     slicesOf: (index) => slices[index]!,

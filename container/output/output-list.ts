@@ -12,7 +12,6 @@ interface OutputFile {
   readonly name: string;
   /** False for a file that the job saved whole. */
   readonly holdsRecords: boolean;
-  /** It must be read before the next file is asked for. */
   readonly chunks: AsyncIterable<Buffer>;
 }
 

@@ -16,6 +16,8 @@ import { OutputList } from "./output-list.js";
 import { batchesIn, type TableWriter } from "./table-writer.js";
 
 const writeBytes = 256 * 1024;
+/** A file spends most of its time waiting for storage, unless it is a table, which takes much memory instead. */
+const writesAtOnce = 3;
 
 interface Staging {
   readonly world: Pick<World, "openOutput">;
@@ -71,11 +73,18 @@ export async function stageOutput(
 
   const output = outputOf(world, storage, { jobId, spec });
   const staged = stagedFolder(jobId, epochId);
-  const files: ListedFile[] = [];
+  const writes: Promise<ListedFile>[] = [];
   for await (const { name, holdsRecords, chunks } of list.files()) {
     const content = table && holdsRecords ? table.write(batchesIn(chunks, format)) : chunks;
-    files.push(await writeListed(output, staged, name, inLargeChunks(content, checkWanted)));
+    writes.push(writeListed(output, staged, name, inLargeChunks(content, checkWanted)));
+    // A write that fails is reported when its turn comes.
+    writes.at(-1)!.catch(() => undefined);
+    await writes
+      .at(table ? -1 : -writesAtOnce)
+      ?.catch(() => Promise.allSettled(writes).then(() => Promise.all(writes)));
   }
+  await Promise.allSettled(writes);
+  const files = await Promise.all(writes);
   await output.write(`${staged}/${successFile}`, formatListing({ files }));
   if (isKept(spec)) await storage.write(keys.outputMark(jobId, epochId), "");
 }

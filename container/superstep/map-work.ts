@@ -72,7 +72,7 @@ export function mapWork(context: MapWorkContext): SuperstepWork {
   return {
     async compute({ superstep, value }) {
       const parts = await rounds.step(value);
-      // The threads work all the while, so no part of a round counts as the barrier's.
+      // The threads work all the while, so all of a round is computing. The master cuts this to the round's length.
       const own = { ...timing, computeMs: Infinity };
       timing = noTiming();
       return { superstep, parts, reports: [], timing: own };

@@ -191,11 +191,11 @@ class JobRunner {
       noteWait: (reason) => this.post({ kind: "waiting", reason }),
     };
     this.site = undefined;
+    port.on("message", (order) => mapThread.take(order));
+    port.on("close", () => scope.abort());
     mapThread
       .run(link, (work) => this.platform.strayWork.after(work))
       .catch((thrown: unknown) => port.postMessage({ failure: failureOf(thrown) }));
-    port.on("message", (order) => mapThread.take(order));
-    port.on("close", () => scope.abort());
   }
 
   /** Runs the superstep driver on this thread, until the main thread closes `port` at the end of the epoch. */

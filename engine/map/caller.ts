@@ -7,9 +7,10 @@ import { retry } from "../../base/retry.js";
 import type { Row } from "../../io/input/records/partition.js";
 import { noJitter } from "../runtime/call.js";
 import type { Host } from "../runtime/host.js";
-import { abandoned, describeThrown, withoutSecrets } from "../runtime/job-failure.js";
+import { abandoned, describeThrown, FailureError, withoutSecrets } from "../runtime/job-failure.js";
 import { encodeRecord } from "../runtime/output-buffer.js";
 import { seededRandom } from "../runtime/random.js";
+import { flatCopyOf } from "../values/flat-lines.js";
 import { deepCopy } from "../values/plain-data.js";
 import type { MapJob } from "./definition.js";
 import { failureLine, withoutFailure } from "./failures.js";
@@ -40,6 +41,13 @@ const maxLoggedLines = 20;
 const isThenable = (value: unknown): value is PromiseLike<unknown> =>
   typeof (value as Partial<PromiseLike<unknown>> | null | undefined)?.then === "function";
 
+const copyOf = ({ cells }: SourceRow): Row => deepCopy(withoutFailure(cells));
+
+const isRecord = (returned: unknown): boolean => returned !== undefined && returned !== null;
+
+/** Nothing is added to the outcome of a single try. */
+const noFailures: Outcome["failures"] = [];
+
 class Timeout extends RetryableError {
   override readonly name = "TimeoutError";
 }
@@ -64,26 +72,24 @@ export class Caller {
     });
   }
 
-  /** It rejects only once the epoch is over. */
+  /** It rejects only once the epoch is over, or if the input cannot be read. */
   settle(rows: readonly SourceRow[]): Outcome | Promise<Outcome> {
     return this.context.job.row ? this.checkAndCall(rows) : this.call(rows, this.copiesOf(rows));
   }
 
   /** The outcome of a row that has failed for good. `subject` is how the message goes on after the row's place. */
   async fail(row: SourceRow, subject: string, error: string): Promise<Outcome> {
-    const { source, job } = this.context;
+    const { source } = this.context;
     const place = source.placeOf(row);
     const message = withoutSecrets(`${place.file} row ${place.row}: ${subject}${error}`);
     this.log(message);
-    // Cells that the schema has converted no longer depend on how their file writes numbers and dates.
-    const checked = job.row && (await source.check(row).catch(() => undefined));
-    const cells: Row = checked?.cells ?? withoutFailure(row.cells);
+    const cells = await source.cellsToKeep(row);
     const note = { ...place, key: source.ofRow(row), error: withoutSecrets(error.replace(/\n +at .*/g, "")) };
     return { ...emptyOutcome(), failures: [{ row: row.number, message, line: failureLine(cells, note) }] };
   }
 
   private copiesOf(rows: readonly SourceRow[]): unknown[] {
-    return rows.map(({ cells }) => deepCopy(withoutFailure(cells)));
+    return rows.length === 1 ? [copyOf(rows[0]!)] : rows.map(copyOf);
   }
 
   private async checkAndCall(rows: readonly SourceRow[]): Promise<Outcome> {
@@ -91,7 +97,7 @@ export class Caller {
     const sound: SourceRow[] = [];
     const values: unknown[] = [];
     for (const row of rows) {
-      const checked = await this.context.source.check(row).catch((thrown) => ({ refusal: describeThrown(thrown) }));
+      const checked = await this.context.source.check(row);
       if ("refusal" in checked) addOutcome(outcome, await this.fail(row, "", checked.refusal));
       else {
         sound.push(row);
@@ -135,6 +141,8 @@ export class Caller {
     const { timeoutMs } = settings;
     const settling = Promise.resolve(returned);
     this.unsettled.add(ctx);
+    // A call that is past its timeout runs on, and may yet take the thread.
+    if (noteCalls) void settling.catch(() => undefined).then(() => noteCalls(-1));
     try {
       if (timeoutMs === Infinity || (await clock.waitAtMost(timeoutMs, settling)))
         return this.outcomeOf(ctx, await settling);
@@ -143,24 +151,25 @@ export class Caller {
       throw timeout;
     } finally {
       this.unsettled.delete(ctx);
-      noteCalls?.(-1);
     }
   }
 
   private outcomeOf(ctx: MapContext, returned: unknown): Outcome {
-    const outcome = emptyOutcome();
-    if (this.fn === "each" || returned === undefined || returned === null) this.addRecords(outcome, returned);
-    else if (Array.isArray(returned)) for (const item of returned) this.addRecords(outcome, item);
-    else throw new LockstepError("invalid", "It must return a list of records, or nothing.");
-    outcome.report = MapContext.close(ctx);
-    return outcome;
+    return { records: this.recordsIn(returned), failures: noFailures, report: MapContext.close(ctx) };
   }
 
-  private addRecords({ records }: Outcome, returned: unknown): void {
-    for (const record of Array.isArray(returned) ? (returned as unknown[]) : [returned]) {
-      if (record !== undefined && record !== null) records.push(encodeRecord(record, this.context.host.outputFormat));
-    }
+  private recordsIn(returned: unknown): Outcome["records"] {
+    const isBatch = this.fn === "batch";
+    if (Array.isArray(returned)) return (isBatch ? returned.flat() : returned).filter(isRecord).map(this.encode);
+    if (!isRecord(returned)) return [];
+    if (isBatch) throw new LockstepError("invalid", "It must return a list of records, or nothing.");
+    return [this.encode(returned)];
   }
+
+  private readonly encode = (record: unknown): Outcome["records"][number] => {
+    const format = this.context.host.outputFormat;
+    return (format !== "parquet" && flatCopyOf(record)) || encodeRecord(record, format);
+  };
 
   /** A try may have changed its arguments, so each later one gets new ones. */
   private async attemptAnew(rows: readonly SourceRow[]): Promise<Outcome> {
@@ -202,7 +211,8 @@ export class Caller {
       return await retry({ clock, random: noJitter }, nextTry, { signal, retries: mayRetry, pauseMs });
     } catch (thrown) {
       if (signal.aborted) throw abandoned();
-      if (rows.length > 1) return this.bisect(rows, thrown instanceof RetryableError);
+      if (thrown instanceof FailureError) throw thrown;
+      if (rows.length > 1) return this.bisect(rows, thrown);
       return this.fail(
         rows[0]!,
         `${this.fn} failed${tries > 1 ? ` after ${tries} tries` : ""}: `,
@@ -212,14 +222,16 @@ export class Caller {
   }
 
   /** Calls the halves of a batch that has failed. If its retries are used up, only single rows get more. */
-  private async bisect(rows: readonly SourceRow[], hasUsedRetries: boolean): Promise<Outcome> {
+  private async bisect(rows: readonly SourceRow[], thrown: unknown): Promise<Outcome> {
+    const hasUsedRetries = thrown instanceof RetryableError;
+    if (hasUsedRetries && thrown.retryAfterMs) await this.context.clock.sleep(thrown.retryAfterMs + 1, this.signal);
     const outcome = emptyOutcome();
     const middle = Math.ceil(rows.length / 2);
     for (const half of [rows.slice(0, middle), rows.slice(middle)]) {
       // The job fails, so none of these rows will count as done.
       if (outcome.failures.length > this.context.settings.toleratedFailures) break;
       const retries = hasUsedRetries && half.length > 1 ? 0 : undefined;
-      addOutcome(outcome, await this.attemptAnew(half).catch((thrown) => this.recover(half, thrown, retries)));
+      addOutcome(outcome, await this.attemptAnew(half).catch((again) => this.recover(half, again, retries)));
     }
     return outcome;
   }

@@ -41,7 +41,7 @@ function run({ sizes, batchSize, containers, appetite, poison }) {
             done.set(row, piece.partition);
           }
           if (piece.crash) blamed.push(...rowsIn(piece));
-          dealer.release(thread, piece, { isDone: true });
+          dealer.takeBack(thread, piece, { isDone: true });
         }
       }
     }
@@ -78,12 +78,24 @@ test("threads start in different chunks, and share one only when no other is lef
   expect([...dealer.deal().values()].map(([{ start }]) => start)).toEqual([0, 100, 55]);
 });
 
-test("permits come at the job's rate, in turns, and a lull allows no burst", () => {
+test("permits come at the job's rate, in turns, and neither a lull nor a busy thread makes for a burst", () => {
   const permits = new PermitDealer(10, 25, 3, 0);
-  for (const thread of [0, 2]) permits.noteDemand(thread, Infinity);
   const got = [0, 0, 0];
-  for (let nowMs = 25; nowMs <= 10_000; nowMs += 25)
+  function deal(nowMs, awake = [0, 2]) {
+    for (const thread of awake) permits.noteDemand(thread, { permits: Infinity, permitsReceived: got[thread] });
     permits.deal(nowMs).forEach((count, thread) => (got[thread] += count));
+  }
+  for (let nowMs = 25; nowMs <= 10_000; nowMs += 25) deal(nowMs);
   expect(got).toEqual([50, 0, 50]);
-  expect([...permits.deal(60_000).values()]).toEqual([1]);
+  deal(60_000);
+  expect(got[0] + got[2]).toBe(101);
+  for (let nowMs = 60_025; nowMs <= 70_000; nowMs += 25) deal(nowMs, []);
+  expect(got[0] + got[2]).toBeLessThanOrEqual(106);
+});
+
+test("rows from the limit on are not dealt again", () => {
+  const dealer = new Dealer(chunksOf([30]), 1, ["a"], 1);
+  dealer.limit = 21;
+  dealer.noteDemand(0, { rows: 100, rowsNeeded: 1 });
+  expect(dealer.deal().get(0)).toMatchObject([{ start: 0, end: 21 }]);
 });

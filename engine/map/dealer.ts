@@ -2,13 +2,17 @@
 import { LockstepError } from "../../base/errors.js";
 import type { Chunk, Crash, Demand, Piece } from "./messages.js";
 import { indexAfter, RangeSet, sizeOf, type Range } from "./range-set.js";
-import { afterCrash, suspectsIn, type Suspect } from "./suspects.js";
+import { afterCrash, suspectsIn, type SuspectRows } from "./suspects.js";
 
 /** The dealer's part of a commit. A row that is in none of these is done. */
 export interface SavedDeal {
   readonly pending: readonly Range[];
-  readonly suspects: readonly Suspect[];
-  readonly containers: readonly { readonly id: string; readonly held: readonly Range[]; readonly suspect?: Suspect }[];
+  readonly suspects: readonly SuspectRows[];
+  readonly containers: readonly {
+    readonly id: string;
+    readonly held: readonly Range[];
+    readonly suspect?: SuspectRows;
+  }[];
 }
 
 interface Thread {
@@ -23,16 +27,16 @@ interface Container {
   readonly id: string;
   readonly held: RangeSet;
   /** Set while it holds nothing else. */
-  suspect?: Suspect;
+  suspect?: SuspectRows;
 }
 
-const noDemand: Demand = { rows: 0, rowsNeeded: 0, permits: 0 };
+const noDemand: Demand = { rows: 0, rowsNeeded: 0, permits: 0, permitsReceived: 0 };
 
 export class Dealer {
   /** Rows from this one on are not dealt. */
   limit = Infinity;
   private pending: RangeSet;
-  private suspects: Suspect[] = [];
+  private suspects: SuspectRows[] = [];
   private readonly containers: Container[];
   private readonly threads: Thread[];
 
@@ -93,14 +97,16 @@ export class Dealer {
   }
 
   /** A thread no longer holds some rows. Unless they are done, they are dealt again. */
-  release(thread: number, { start, end }: Range, { isDone }: { isDone: boolean }): void {
-    const { container } = this.threads[thread]!;
+  takeBack(thread: number, { start, end }: Range, { isDone }: { isDone: boolean }): void {
+    const own = this.threads[thread]!;
+    const { container } = own;
     const { held, suspect } = container;
     if (held.remove({ start, end }) !== end - start) {
       throw new LockstepError("internal", `Container ${container.id} has answered for rows that it does not hold.`);
     }
     if (held.size === 0) container.suspect = undefined;
     if (isDone) return;
+    if (own.next === end) own.next = start;
     if (suspect && start < this.limit) this.suspects.unshift({ ...suspect, start, end });
     else this.pending.add({ start, end });
   }
@@ -108,30 +114,26 @@ export class Dealer {
   /** The new pieces of each thread that gets any. Those that have nothing to do come first, and share evenly. */
   deal(): Map<number, Piece[]> {
     const dealt = new Map<number, Piece[]>();
-    const isHungry = ({ demand, dealtRows }: Thread): boolean => demand.rowsNeeded > dealtRows;
     const threads = [...this.threads.entries()];
-    const hungry = threads.filter(([, thread]) => isHungry(thread));
-    const others = threads.filter(([, thread]) => !isHungry(thread));
-    for (const [group, round] of [
-      [hungry, Math.ceil],
-      [others, Math.floor],
-    ] as const) {
-      const share = round(this.pending.size / threads.length);
-      for (const [number, thread] of group) {
-        const pieces = (group === hungry && this.dealSuspect(thread)) || this.dealRows(thread, share);
-        if (pieces.length > 0) dealt.set(number, pieces);
-      }
+    const hasFreeSlot = ([, { demand, dealtRows }]: [number, Thread]): boolean => demand.rowsNeeded > dealtRows;
+    const busy = threads.filter((entry) => !hasFreeSlot(entry));
+    const firstShare = Math.ceil(this.pending.size / threads.length);
+    for (const [number, thread] of threads.filter(hasFreeSlot)) {
+      dealt.set(number, this.dealSuspect(thread) ?? this.dealRows(thread, firstShare));
     }
-    return dealt;
+    // The last few rows are kept for whichever threads come free.
+    const secondShare = Math.floor(this.pending.size / threads.length);
+    for (const [number, thread] of busy) dealt.set(number, this.dealRows(thread, secondShare));
+    return new Map([...dealt].filter(([, pieces]) => pieces.length > 0));
   }
 
   private dealSuspect(thread: Thread): Piece[] | undefined {
     const at = thread.container.held.size === 0 ? this.suspects.findIndex(({ start }) => start < this.limit) : -1;
     if (at < 0) return undefined;
-    const [suspect] = this.suspects.splice(at, 1) as [Suspect];
+    const [suspect] = this.suspects.splice(at, 1) as [SuspectRows];
     thread.container.suspect = suspect;
     const pieces: Piece[] = [];
-    for (let { start } = suspect; start < suspect.end; start = thread.next) {
+    for (let { start } = suspect; start < suspect.end; start = pieces.at(-1)!.end) {
       pieces.push({ ...this.give(thread, start, suspect.end), crash: suspect.crash });
     }
     return pieces;
@@ -141,9 +143,10 @@ export class Dealer {
     const pieces: Piece[] = [];
     let wanted = thread.container.suspect ? 0 : Math.min(share, thread.demand.rows - thread.dealtRows);
     while (wanted > 0) {
-      const start = this.startFor(thread);
+      const start = this.startFor(thread, wanted);
       if (start === undefined) break;
-      const piece = this.give(thread, start, Math.min(this.pending.holding(start)!.end, this.alignUp(start + wanted)));
+      const end = Math.min(this.pending.holding(start)!.end, this.alignUp(start + wanted), this.limit);
+      const piece = this.give(thread, start, end);
       this.pending.remove(piece);
       pieces.push(piece);
       wanted -= sizeOf(piece);
@@ -167,7 +170,7 @@ export class Dealer {
    * Where a thread goes on: where it stands, or else at the first rows or chunk that no other is about to read, or else
    * in the middle of the longest range. So the threads work near the front of the input, and seldom read the same chunk.
    */
-  private startFor(thread: Thread): number | undefined {
+  private startFor(thread: Thread, wanted: number): number | undefined {
     const { pending, limit, chunks } = this;
     if (thread.next < limit && pending.holding(thread.next)?.start === thread.next) return thread.next;
     const claimed = new Set(this.threads.map(({ next }) => next));
@@ -182,7 +185,9 @@ export class Dealer {
       if (!longest || end - start > sizeOf(longest)) longest = { start, end };
     }
     if (!longest) return undefined;
-    const middle = this.alignUp(longest.start + Math.floor(sizeOf(longest) / 2));
+    const middle = this.alignUp(
+      Math.max(longest.start, longest.end - Math.max(wanted, Math.ceil(sizeOf(longest) / 2))),
+    );
     return middle < longest.end ? middle : longest.start;
   }
 

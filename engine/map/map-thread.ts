@@ -11,11 +11,15 @@ import { RowSchema } from "./row-schema.js";
 import { RowSource } from "./row-source.js";
 import { Runner, type RunnerLink } from "./runner.js";
 
+/** A job that fails aborts its calls. They have this long to end before `teardown`. */
+const abortedCallsMs = 2_000;
+
 export class MapThread {
   readonly settings: MapSettings;
   /** Undefined before `setup` and after `teardown`. */
   private context: CallerContext | undefined;
   private runner: Runner | undefined;
+  private takeOrder: ((order: Order) => void) | undefined;
 
   constructor(
     private readonly job: MapJob,
@@ -47,15 +51,22 @@ export class MapThread {
 
   /** Works until the master orders the end. `watched` waits for what the job's code has left running. */
   async run(link: RunnerLink, watched: (work: () => Promise<void>) => Promise<void>): Promise<void> {
-    const runner = new Runner(this.context!, link, this.runner);
-    this.runner = runner;
-    // The watch may begin a turn later, and the runner may have failed by then.
-    runner.finished.catch(() => undefined);
-    await watched(() => runner.finished.then(() => this.tearDown()));
-    link.tell(runner.lastNews());
+    const early: Order[] = [];
+    this.takeOrder = (order) => void early.push(order);
+    // The watch may begin a turn later, and must see the thread as it is without a runner.
+    await watched(async () => {
+      const runner = new Runner(this.context!, link, this.runner);
+      this.runner = runner;
+      if (!link.signal.aborted) this.takeOrder = (order) => runner.take(order);
+      for (const order of early) runner.take(order);
+      await runner.finished;
+      await this.context!.clock.waitAtMost(abortedCallsMs, Promise.all(runner.slotsEnded));
+      await this.tearDown();
+    });
+    link.tell(this.runner!.lastNews());
   }
 
   take(order: Order): void {
-    this.runner!.take(order);
+    this.takeOrder!(order);
   }
 }

@@ -104,6 +104,15 @@ describe("retries", () => {
     expect(times[1] - times[0]).toBeGreaterThanOrEqual(300);
   });
 
+  test("so do the halves of a batch whose retries are used up", async () => {
+    const times = [];
+    function batch() {
+      if (times.push(performance.now()) === 1) throw new RetryableError("Later.", { retryAfterMs: 100 });
+    }
+    await runMap({ batch, retries: 0 }, { rows: numbered(4), partitions: 1 });
+    expect(times[1] - times[0]).toBeGreaterThanOrEqual(100);
+  });
+
   test("a call past its timeout is aborted and tried again, until the retries are used up", async () => {
     const signals = [];
     const each = (_row, { signal }) => (signals.push(signal), never());

@@ -47,12 +47,15 @@ export interface MapMasterHost {
 /** A failure, and the row before which another would come first. */
 type FirstFailure = RowFailure & { readonly before: number };
 
+const earlierOf = (a: FirstFailure | undefined, b: FirstFailure | undefined): FirstFailure | undefined =>
+  a && (!b || a.row < b.row) ? a : b;
+
 /** The snapshot of a commit. It is a stored format. */
 interface Saved {
   readonly deal: SavedDeal;
   readonly records: number;
   readonly firstFailure: FirstFailure | undefined;
-  readonly isCareful: boolean;
+  readonly isHunting: boolean;
   readonly fruitlessCrashes: number;
   /** The rows at which `--chaos` has struck. */
   readonly struck: number[];
@@ -61,7 +64,7 @@ interface Saved {
 /** A commit follows after a tenth of the epoch's age, within these bounds. Each adds a file that the job's end must read. */
 const commitAfterMs = { min: 100, max: 2_000 };
 /** For at least this long after a crash, each piece is committed before it is dealt. */
-const carefulMs = 3_000;
+const huntMs = 3_000;
 /** Finding a row among all others takes fewer, so with no row done between them they have another cause. */
 const maxFruitlessCrashes = 16;
 /** How long it waits for calls before a change of size, for rows before the first known failure, and for `teardown`. */
@@ -81,9 +84,9 @@ export class MapMaster extends MasterRole<MapSettings, MapMasterHost> {
   private firstFailure: FirstFailure | undefined;
   private fruitlessCrashes = 0;
   /** Set after a crash: until when, and until which rows are done, a further crash is to show what its container held. */
-  private care: { untilMs: number; readonly rows: RangeSet } | undefined;
+  private crashHunt: { untilMs: number; readonly rows: RangeSet } | undefined;
   /** Set once more rows have failed than the job tolerates. Those that are too many stay to do, for a `resume`. */
-  private excess: { first: FirstFailure; sinceMs: number } | undefined;
+  private overTolerance: { first: FirstFailure; sinceMs: number } | undefined;
   private drainingSinceMs: number | undefined;
   private finishing: { readonly threads: Set<number>; readonly sinceMs: number } | undefined;
   private committedMs: number;
@@ -114,18 +117,18 @@ export class MapMaster extends MasterRole<MapSettings, MapMasterHost> {
   }
 
   resume(supersteps: number, snapshot: Uint8Array, tally: Tally): Promise<MasterAnswer> {
-    const { deal, records, firstFailure, isCareful, fruitlessCrashes, struck } = decodeValue(snapshot) as Saved;
+    const { deal, records, firstFailure, isHunting, fruitlessCrashes, struck } = decodeValue(snapshot) as Saved;
     const crashes = this.host.crashes.filter(({ containerId }) => deal.containers.some(({ id }) => id === containerId));
     this.tally = tally;
     this.progress = { ...tally.rows!, perSecond: 0 };
     this.records = records;
     this.firstFailure = firstFailure;
     this.chaos.spend(struck);
-    this.dealer.restore(deal, crashes, isCareful);
+    this.dealer.restore(deal, crashes, isHunting);
     this.fruitlessCrashes = fruitlessCrashes + Math.min(crashes.length, 1);
-    if (isCareful || crashes.length > 0) {
-      this.care = {
-        untilMs: this.startMs + carefulMs,
+    if (isHunting || crashes.length > 0) {
+      this.crashHunt = {
+        untilMs: this.startMs + huntMs,
         rows: new RangeSet(deal.containers.flatMap(({ held }) => held)),
       };
     }
@@ -156,11 +159,11 @@ export class MapMaster extends MasterRole<MapSettings, MapMasterHost> {
   private hear(thread: number, { settled, returned, effort, demand, hasFinished }: News): Report[] {
     const { dealer, progress } = this;
     dealer.noteDemand(thread, demand);
-    this.permits.noteDemand(thread, demand.permits);
+    this.permits.noteDemand(thread, demand);
     for (const [name, amount] of Object.entries(effort)) progress[name as keyof typeof effort] += amount;
     if (hasFinished) this.finishing!.threads.add(thread);
     for (const range of returned) {
-      dealer.release(thread, range, { isDone: false });
+      dealer.takeBack(thread, range, { isDone: false });
       this.chaos.rearm(range);
     }
     return settled.flatMap((rows) => (this.accept(thread, rows) ? rows.report : []));
@@ -169,42 +172,40 @@ export class MapMaster extends MasterRole<MapSettings, MapMasterHost> {
   private accept(thread: number, settled: Settled): boolean {
     const { progress, dealer } = this;
     const failure = settled.firstFailure && { ...settled.firstFailure, before: settled.start };
-    const earliest = (other: FirstFailure | undefined): FirstFailure | undefined =>
-      failure && (!other || failure.row < other.row) ? failure : other;
     const isDone = progress.failed + settled.failed <= this.job.toleratedFailures;
-    if (!isDone || this.excess) {
-      const first = earliest(this.excess?.first ?? this.firstFailure)!;
-      this.excess = { first, sinceMs: this.excess?.sinceMs ?? this.host.clock.now() };
+    if (!isDone || this.overTolerance) {
+      const first = earlierOf(failure, this.overTolerance?.first ?? this.firstFailure)!;
+      this.overTolerance = { first, sinceMs: this.overTolerance?.sinceMs ?? this.host.clock.now() };
       dealer.limit = first.before;
     }
-    dealer.release(thread, settled, { isDone });
+    dealer.takeBack(thread, settled, { isDone });
     if (!isDone) return false;
     this.acceptedRows += sizeOf(settled);
     progress.done += sizeOf(settled);
     progress.failed += settled.failed;
     this.records += settled.records;
-    this.firstFailure = earliest(this.firstFailure);
-    this.care?.rows.remove(settled);
+    this.firstFailure = earlierOf(failure, this.firstFailure);
+    this.crashHunt?.rows.remove(settled);
     this.fruitlessCrashes = 0;
     this.hasChanged = true;
     return true;
   }
 
   private answer(next: number, reports: Report[], nowMs: number): MasterAnswer {
-    const { dealer, excess, care } = this;
+    const { dealer, overTolerance, crashHunt } = this;
     if (this.finishing) return this.awaitTeardown(next, reports, nowMs);
-    if (dealer.isDone || (excess && nowMs - excess.sinceMs > patienceMs.earlierRows)) {
+    if (dealer.isDone || (overTolerance && nowMs - overTolerance.sinceMs > patienceMs.earlierRows)) {
       this.finishing = { threads: new Set(), sinceMs: nowMs };
-      return this.commit(next, reports, this.orderAll("finish"), { mustWait: excess !== undefined });
+      return this.commit(next, reports, this.orderAll("finish"), { mustWait: overTolerance !== undefined });
     }
     if (this.host.isPausing()) return this.drain(next, reports, nowMs);
 
     const dealt = dealer.deal();
     const isStruck = this.chaos.strike(dealt);
     const orders = this.ordersOf(dealt, nowMs);
-    const isCareOver = care && nowMs > care.untilMs && care.rows.size === 0 && !dealer.hasSuspects;
-    if (isCareOver) this.care = undefined;
-    const mustWait = isStruck || (care !== undefined && (dealt.size > 0 || isCareOver === true));
+    const isHuntOver = crashHunt && nowMs > crashHunt.untilMs && crashHunt.rows.size === 0 && !dealer.hasSuspects;
+    if (isHuntOver) this.crashHunt = undefined;
+    const mustWait = isStruck || (crashHunt !== undefined && (dealt.size > 0 || isHuntOver === true));
     const dueMs = Math.min(Math.max((nowMs - this.startMs) / 10, commitAfterMs.min), commitAfterMs.max);
     this.hasChanged ||= dealt.size > 0;
     if (mustWait || (this.hasChanged && nowMs - this.committedMs >= dueMs))
@@ -225,13 +226,13 @@ export class MapMaster extends MasterRole<MapSettings, MapMasterHost> {
     if (threads.size < this.threadCount && nowMs - sinceMs < patienceMs.teardown) {
       return this.release(next, reports, encodeValue([], "orders"));
     }
-    if (this.excess) {
+    if (this.overTolerance) {
       const { toleratedFailures } = this.job;
       const problem =
         toleratedFailures === 0
           ? "A row has failed. To go on past such rows, set toleratedFailures."
           : `More than ${counted(toleratedFailures, "row")} have failed, which is all that toleratedFailures allows. The first:`;
-      throw new LockstepError("invalid", `${problem}\n${this.excess.first.message}`);
+      throw new LockstepError("invalid", `${problem}\n${this.overTolerance.first.message}`);
     }
     const { total, failed } = this.progress;
     this.tally.rows = this.measure();
@@ -257,12 +258,12 @@ export class MapMaster extends MasterRole<MapSettings, MapMasterHost> {
   /** With `mustWait`, no thread gets these orders before the commit is stored. */
   private commit(next: number, reports: readonly Report[], orders: Orders, { mustWait = false } = {}): MasterAnswer {
     const { records, firstFailure, fruitlessCrashes } = this;
-    const isCareful = this.care !== undefined;
+    const isHunting = this.crashHunt !== undefined;
     const saved: Saved = {
       deal: this.dealer.save(),
       records,
       firstFailure,
-      isCareful,
+      isHunting,
       fruitlessCrashes,
       struck: this.chaos.spent(),
     };
@@ -270,6 +271,7 @@ export class MapMaster extends MasterRole<MapSettings, MapMasterHost> {
     this.hasChanged = false;
     this.tally.rows = this.measure();
     const answer = this.release(next, reports, encodeValue(orders, "orders"), encodeValue(saved, "snapshot"));
+    // A checkpoint, even one without files, holds its superstep until it is committed.
     // The commit is written later, on this same thread, by when the tally has moved on.
     return { ...answer, tally: structuredClone(answer.tally), checkpointFiles: mustWait ? [] : undefined };
   }

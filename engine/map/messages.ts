@@ -78,6 +78,7 @@ export interface Demand {
   /** With fewer than these, it has room for a call and no row for it. */
   readonly rowsNeeded: number;
   readonly permits: number;
+  readonly permitsReceived: number;
 }
 
 export interface News {

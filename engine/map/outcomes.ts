@@ -1,14 +1,15 @@
-// Gathers the outcomes of a thread's calls, which end in any order, into stretches of neighbouring rows.
+// Gathers the outcomes of a thread's calls, which end in any order, into ranges of neighbouring rows.
 import type { Host } from "../runtime/host.js";
 import type { OutputPiece } from "../runtime/output-buffer.js";
 import { addReport, newTally, type Tally } from "../runtime/report.js";
+import { flatLines, type FlatRecord } from "../values/flat-lines.js";
 import { failuresFile } from "./failures.js";
 import type { RowFailure, Settled } from "./messages.js";
 
 /** What some rows have given. */
 export interface Outcome {
-  /** Each is encoded as the output's format needs it. */
-  readonly records: (string | Buffer)[];
+  /** Each is encoded as the output's format needs it, or is sure to be. */
+  readonly records: (FlatRecord | string | Buffer)[];
   /** Each with its line for `failures.jsonl`. */
   readonly failures: (RowFailure & { readonly line: string })[];
   report: Partial<Tally> | undefined;
@@ -25,7 +26,7 @@ export function addOutcome(outcome: Outcome, later: Outcome): void {
   addReport(outcome.report as Tally, later.report);
 }
 
-interface Stretch {
+interface OutcomeRange {
   readonly start: number;
   end: number;
   readonly partition: number;
@@ -35,70 +36,81 @@ interface Stretch {
   packedRecords: number;
 }
 
-/** Records are packed into bytes this many at a time. As single strings they would be slow for the garbage collector. */
+/** Records are packed into bytes this many at a time. Kept singly, they would be slow for the garbage collector. */
 const recordsInPack = 256;
 
-function pack(stretch: Stretch): void {
-  const records = stretch.outcome.records.splice(0);
-  if (records.length === 0) return;
-  stretch.packed.push(
-    typeof records[0] === "string" ? Buffer.from(records.join("")) : Buffer.concat(records as Buffer[]),
+/** Returns how many bytes that has made. */
+function pack(range: OutcomeRange): number {
+  const records = range.outcome.records.splice(0);
+  if (records.length === 0) return 0;
+  range.packed.push(
+    records[0] instanceof Buffer ? Buffer.concat(records as Buffer[]) : flatLines(records as (FlatRecord | string)[]),
   );
-  stretch.packedRecords += records.length;
+  range.packedRecords += records.length;
+  return range.packed.at(-1)!.length;
 }
 
-const follows = (start: number, partition: number, earlier: Stretch | undefined): earlier is Stretch =>
+const follows = (start: number, partition: number, earlier: OutcomeRange | undefined): earlier is OutcomeRange =>
   earlier?.end === start && earlier.partition === partition;
 
-/** A stretch's output up to this size travels with the thread's news, and shares one file with the rest of its commit. */
+/** A range's output up to this size travels with the thread's news, and shares one file with the rest of its commit. */
 const maxInlineBytes = 32 * 1024;
 
 export class Outcomes {
-  /** About how many bytes are gathered. */
+  /** How many bytes are gathered, to within a factor of two. */
   size = 0;
   hasFailure = false;
-  private stretches: Stretch[] = [];
+  private ranges: OutcomeRange[] = [];
 
   constructor(private readonly host: Pick<Host, "store" | "storeOutput">) {}
 
   get isEmpty(): boolean {
-    return this.stretches.length === 0;
+    return this.ranges.length === 0;
   }
 
   add(start: number, end: number, partition: number, outcome: Outcome): void {
-    for (const record of outcome.records) this.size += record.length;
-    for (const { line } of outcome.failures) this.size += line.length;
-    this.hasFailure ||= outcome.failures.length > 0;
-    const last = this.stretches.at(-1);
-    if (!follows(start, partition, last)) {
-      this.stretches.push({ start, end, partition, outcome: emptyOutcome(), packed: [], packedRecords: 0 });
+    for (const record of outcome.records)
+      if (typeof record === "string" || ArrayBuffer.isView(record)) this.size += record.length;
+    if (outcome.failures.length > 0) {
+      this.hasFailure = true;
+      for (const { line } of outcome.failures) this.size += line.length;
     }
-    const stretch = this.stretches.at(-1)!;
-    stretch.end = end;
-    addOutcome(stretch.outcome, outcome);
-    if (stretch.outcome.records.length >= recordsInPack) pack(stretch);
+    if (!follows(start, partition, this.ranges[this.ranges.length - 1])) {
+      this.ranges.push({ start, end, partition, outcome: emptyOutcome(), packed: [], packedRecords: 0 });
+    }
+    const range = this.ranges[this.ranges.length - 1]!;
+    range.end = end;
+    addOutcome(range.outcome, outcome);
+    if (range.outcome.records.length >= recordsInPack) this.size += pack(range);
   }
 
   /** Empties it, and resolves once what is too large to travel is in storage. */
   take(): Promise<Settled[]> {
-    const joined: Stretch[] = [];
-    for (const stretch of this.stretches.sort((a, b) => a.start - b.start)) {
+    const joined: OutcomeRange[] = [];
+    for (const range of this.ranges.sort((a, b) => a.start - b.start)) {
       const last = joined.at(-1);
-      pack(stretch);
-      if (follows(stretch.start, stretch.partition, last)) {
-        last.end = stretch.end;
-        last.packed.push(...stretch.packed);
-        last.packedRecords += stretch.packedRecords;
-        addOutcome(last.outcome, stretch.outcome);
-      } else joined.push(stretch);
+      pack(range);
+      if (follows(range.start, range.partition, last)) {
+        last.end = range.end;
+        last.packed.push(...range.packed);
+        last.packedRecords += range.packedRecords;
+        addOutcome(last.outcome, range.outcome);
+      } else joined.push(range);
     }
-    this.stretches = [];
+    this.ranges = [];
     this.size = 0;
     this.hasFailure = false;
-    return Promise.all(joined.map((stretch) => this.settle(stretch)));
+    return Promise.all(joined.map((range) => this.settle(range)));
   }
 
-  private async settle({ start, end, partition, outcome, packed, packedRecords: records }: Stretch): Promise<Settled> {
+  private async settle({
+    start,
+    end,
+    partition,
+    outcome,
+    packed,
+    packedRecords: records,
+  }: OutcomeRange): Promise<Settled> {
     const { failures, report } = outcome;
     const [first] = failures.sort((a, b) => a.row - b.row);
     const lines = failures.map(({ line }) => Buffer.from(line));

@@ -1,6 +1,6 @@
 // The rate limit of a map job. The master has one token bucket, and deals its tokens out as permits for single calls.
 import type { Clock } from "../../base/clock.js";
-import type { Effort } from "./messages.js";
+import type { Demand, Effort } from "./messages.js";
 
 /** The master's side. */
 export class PermitDealer {
@@ -21,8 +21,9 @@ export class PermitDealer {
     this.threads = Array.from({ length: threads }, () => ({ demand: 0, dealt: 0 }));
   }
 
-  noteDemand(thread: number, demand: number): void {
-    this.threads[thread]!.demand = demand;
+  /** A thread that is busy computing takes in no permits, and must not find a heap of them afterwards. */
+  noteDemand(thread: number, { permits, permitsReceived }: Pick<Demand, "permits" | "permitsReceived">): void {
+    this.threads[thread]!.demand = Math.min(permits, permitsReceived + Math.floor(2 * this.capacity));
   }
 
   /** The new permits of each thread that gets any. Threads take turns. */
@@ -47,7 +48,7 @@ export class PermitDealer {
 
 /** The permits of one thread. */
 export class Permits {
-  private received = 0;
+  received = 0;
   private stock = 0;
   private readonly waiting: (() => void)[] = [];
 
@@ -60,11 +61,16 @@ export class Permits {
 
   /** Returns a promise if the call has to wait. */
   take(): Promise<void> | undefined {
-    if (this.stock > 0) return void this.stock--;
+    if (this.stock > 0) {
+      this.stock--;
+      return undefined;
+    }
     const sinceMs = this.clock.now();
     const granted = new Promise<void>((resolve) => this.waiting.push(resolve));
     this.onWait();
-    return granted.then(() => void (this.effort.rateLimitMs += this.clock.now() - sinceMs));
+    return granted.then(() => {
+      this.effort.rateLimitMs += this.clock.now() - sinceMs;
+    });
   }
 
   add(count: number): void {

@@ -16,6 +16,8 @@ export class MapContext implements BatchContext<unknown> {
   readonly #fn: CallSite["fn"];
   readonly #rows: readonly SourceRow[];
   readonly #keys: Keys;
+  #key: string | undefined;
+  #rowKeys: string[] | undefined;
   #common: CallContext | undefined;
   #controller: AbortController | undefined;
   #isClosed = false;
@@ -48,11 +50,13 @@ export class MapContext implements BatchContext<unknown> {
   }
 
   get key(): string {
-    return this.#keys.ofBatch(this.#rows);
+    this.#key ??= this.#keys.ofBatch(this.#rows);
+    return this.#key;
   }
 
   get keys(): string[] {
-    return this.#rows.map((row) => this.#keys.ofRow(row));
+    this.#rowKeys ??= this.#rows.map((row) => this.#keys.ofRow(row));
+    return this.#rowKeys;
   }
 
   get signal(): AbortSignal {

@@ -115,3 +115,33 @@ test("a failed row keeps its numbers for a second run, whatever its file's decim
   const { rows } = await typed(row, "failures.jsonl", failuresText.replace("abc", "cd"));
   expect(rows).toEqual([{ price: 1.5, code: "cd" }]);
 });
+
+test("a schema that coerces or catches makes no value up, and reads text as it would a typed cell", async () => {
+  const row = z.object({
+    price: z.coerce.number(),
+    count: z.coerce.number().nullable(),
+    size: z.number().catch(-1),
+    paid: z.coerce.boolean(),
+    note: z.coerce.string(),
+  });
+  const { rows, errors, failures } = await typed(
+    row,
+    "data.csv",
+    "price,count,size,paid,note\n1,,12.5,false,\nn/a,1,2,true,b\n,1,2,true,c\n",
+  );
+  expect(rows).toEqual([{ price: 1, count: null, size: 12.5, paid: false, note: "" }]);
+  expect(errors).toEqual([
+    'column "price" has "n/a": the value is missing',
+    'column "price" has "": the value is missing',
+  ]);
+  expect(failures[0].price).toBe("n/a");
+});
+
+test("a whole number that a double would round is refused in any spelling", async () => {
+  const { rows } = await typed(
+    z.object({ id: z.number() }),
+    "data.csv",
+    'id,b\n9007199254740993.0,1\n"9,007,199,254,740,993",1\n1e20,1\n',
+  );
+  expect(rows).toEqual([{ id: 1e20 }]);
+});

@@ -6,7 +6,9 @@ import { openFile } from "../../io/input/formats/open-file.js";
 import { CellConverter } from "../../io/input/records/cell-converter.js";
 import { Unsettled } from "../../io/input/records/column-kinds.js";
 import type { Input } from "../../io/input/records/file-reader.js";
+import type { Row } from "../../io/input/records/partition.js";
 import type { Host } from "../runtime/host.js";
+import { describeThrown, FailureError } from "../runtime/job-failure.js";
 import { toRecordJson } from "../values/json.js";
 import { earlierKeyOf, withoutFailure } from "./failures.js";
 import type { Keys } from "./row-context.js";
@@ -56,8 +58,21 @@ export class RowSource implements Keys {
     return { file: this.paths[chunk.slice.file]!, row: chunk.rowsBefore + number - chunk.start + 1 };
   }
 
-  /** Applies the job's schema, which it must have. */
-  async check({ cells, chunk }: SourceRow): Promise<Checked> {
+  /** Applies the job's schema, which it must have. It rejects only if the row's file cannot be read, which is no row's fault. */
+  check(row: SourceRow): Promise<Checked> {
+    return this.checkSettled(row).catch((thrown: unknown) => {
+      throw new FailureError("FAILURE_CODE_JOB_ERROR", describeThrown(thrown), { cause: thrown });
+    });
+  }
+
+  /** The row for `failures.jsonl`. Cells that the schema has converted no longer depend on how their file writes them. */
+  async cellsToKeep(row: SourceRow): Promise<Row> {
+    if (!this.schema) return withoutFailure(row.cells);
+    const { cells, source } = await this.check(row);
+    return Object.fromEntries(Object.entries(cells).map(([name, value]) => [name, value ?? source[name]]));
+  }
+
+  private async checkSettled({ cells, chunk }: SourceRow): Promise<Checked> {
     const { file } = chunk.slice;
     const converter = this.converter?.file === file ? this.converter.converter : await this.openConverter(file);
     for (;;) {

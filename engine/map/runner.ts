@@ -73,7 +73,8 @@ export class Runner {
   private sends = 0;
   /** While it is set, all slots wait for it: for rows to be read, or for the event loop's next turn. */
   private pause: Promise<void> | undefined;
-  private pace = { rowsPerMs: 0, rows: 0, busySinceMs: 0 };
+  /** Its first guess is high, since rows are given back sooner than more are dealt. */
+  private pace = { rowsPerMs: 5, rows: 0, busySinceMs: 0 };
   private readonly times: { startMs: number; turnedMs: number; sentMs: number };
   private isStopped = false;
   private isDraining = false;
@@ -166,10 +167,12 @@ export class Runner {
       const { start, piece } = next;
       const end = Math.min(next.end, start - (start % settings.batchSize) + settings.batchSize);
       const rows = this.cursor.peek(start, end);
-      if (!rows) this.pauseFor(this.cursor.read(start, end, piece.chunks));
-      else if (slot.sinceMs - this.times.turnedMs > turnMs)
-        this.pauseFor(new Promise((resolve) => clock.soon(resolve)));
-      if (!rows || this.pause) continue;
+      if (!rows || slot.sinceMs - this.times.turnedMs > turnMs) {
+        this.pauseFor(
+          rows ? new Promise((resolve) => clock.soon(resolve)) : this.cursor.read(start, end, piece.chunks),
+        );
+        continue;
+      }
 
       next.start = end;
       if (end === next.end) this.queue.shift();
@@ -286,6 +289,7 @@ export class Runner {
       rows: isLow ? startedRows + freeRows + this.wantedRows() : 0,
       rowsNeeded: startedRows + freeRows,
       permits: this.permits.demand(Math.min(stocked, Math.ceil(queuedRows / batchSize))),
+      permitsReceived: this.permits.received,
     };
   }
 

@@ -2,7 +2,7 @@
 // that it held become suspects. Each suspect runs alone in a container, and is split whenever that container ends too.
 import { sizeOf, type Range } from "./range-set.js";
 
-export interface Suspect extends Range {
+export interface SuspectRows extends Range {
   /** How many containers have ended while they held nothing but this one call. */
   readonly strikes: number;
   /** Set once it is known to be the cause, and so is one row: how its containers have ended. */
@@ -15,9 +15,9 @@ const partsInSplit = 32;
 const strikesForBlame = 2;
 
 /** Cuts a range into parts that start at multiples of `unit`. */
-export function suspectsIn({ start, end }: Range, unit: number): Suspect[] {
+export function suspectsIn({ start, end }: Range, unit: number): SuspectRows[] {
   const size = unit * Math.ceil((end - start) / partsInSplit / unit);
-  const parts: Suspect[] = [];
+  const parts: SuspectRows[] = [];
   for (let at = start; at < end; at = parts.at(-1)!.end) {
     parts.push({ start: at, end: Math.min(end, at - (at % unit) + size), strikes: 0 });
   }
@@ -25,7 +25,7 @@ export function suspectsIn({ start, end }: Range, unit: number): Suspect[] {
 }
 
 /** What becomes of a suspect whose container has ended with `crash` while it held nothing else. */
-export function afterCrash(suspect: Suspect, crash: string, batchSize: number): Suspect[] {
+export function afterCrash(suspect: SuspectRows, crash: string, batchSize: number): SuspectRows[] {
   const isOneCall = Math.floor(suspect.start / batchSize) === Math.floor((suspect.end - 1) / batchSize);
   if (!isOneCall) return suspectsIn(suspect, batchSize);
   const strikes = suspect.strikes + 1;

@@ -4,7 +4,6 @@ import type { Decimal } from "../../io/types/decimal.js";
 import { decimalJson } from "../../io/types/exact-json.js";
 import { checkLimits, classify, NotAValueError, pathStep, prependPath, toUserError } from "./classify.js";
 import { Tag, type TypedArray } from "./format.js";
-import { isPlainObject } from "./plain-data.js";
 
 /** Writes a value as JSON, by the rules in docs/values.md. `name` starts the path in the error for a non-value. */
 export const toJson = (value: unknown, name: string): string => writeJson(value, name, portableNumber);
@@ -12,22 +11,7 @@ export const toJson = (value: unknown, name: string): string => writeJson(value,
 /**
  * Writes an output record, in which a bigint or a `Decimal` is a JSON number with all its digits, as data tools expect.
  */
-export const toRecordJson = (record: unknown): string =>
-  isFlatJson(record) ? JSON.stringify(record) : writeJson(record, "record", exactNumber);
-
-/** True for the usual record, for which the much faster `JSON.stringify` gives the same text. */
-function isFlatJson(record: unknown): boolean {
-  if (!isPlainObject(record)) return false;
-  for (const key in record) {
-    const value = record[key];
-    const isSame =
-      typeof value === "number"
-        ? Math.abs(value) <= Number.MAX_SAFE_INTEGER
-        : typeof value === "string" || typeof value === "boolean" || value === null;
-    if (!isSame) return false;
-  }
-  return Object.getOwnPropertySymbols(record).length === 0;
-}
+export const toRecordJson = (record: unknown): string => writeJson(record, "record", exactNumber);
 
 type NumberFormat = (value: number | bigint | Decimal) => string;
 

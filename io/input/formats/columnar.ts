@@ -11,8 +11,7 @@ import { pandasIndex, type RangeIndex } from "./pandas-index.js";
 
 /** Some rows of a file, whose columns are decoded when they are asked for. */
 export interface Batch {
-  /** How many of the file's rows come before it. */
-  /** NaN for rows that were copied from all over the file. */
+  /** How many of the file's rows come before it. It is NaN for rows that were copied from all over the file. */
   readonly rowStart: number;
   readonly rows: number;
   /** A column's values as they are stored, which `valueReader` takes. */

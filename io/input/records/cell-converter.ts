@@ -14,6 +14,10 @@ export type CellType = (typeof cellTypes)[number];
 
 const isWholeText = (text: string): boolean => /^[+-]?\d+$/.test(text);
 
+/** For a number with all its digits. A double would change the last ones of a long id. */
+const unlessRounded = (number: number): number | undefined =>
+  Math.abs(number) <= Number.MAX_SAFE_INTEGER ? number : undefined;
+
 /** `days` is what the text reads as, to less than a microsecond. */
 function timestampOf(text: string, days: number): Timestamp {
   const nanoseconds = Number((/:\d\d[.,]\d{3}(\d{1,6})/.exec(text)?.[1] ?? "").padEnd(6, "0"));
@@ -47,8 +51,8 @@ export class CellConverter {
     if (typeof value === "string") return wanted === "string" ? value : this.fromText(column, value.trim(), wanted);
     switch (wanted) {
       case "number":
-        if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : undefined;
-        return typeof value === "number" || value instanceof Decimal ? Number(value) : undefined;
+        if (typeof value === "bigint" || value instanceof Decimal) return unlessRounded(Number(value));
+        return typeof value === "number" ? value : undefined;
       case "bigint":
         return typeof value === "bigint" || Number.isSafeInteger(value) ? BigInt(value as number) : undefined;
       case "boolean":
@@ -62,10 +66,11 @@ export class CellConverter {
 
   private fromText(column: string, text: string, wanted: Exclude<CellType, "string">): unknown {
     switch (wanted) {
-      case "number":
-        // A double would change the last digits of a long id.
-        if (isWholeText(text)) return Number.isSafeInteger(Number(text)) ? Number(text) : undefined;
-        return looksNumeric(text) ? parseNumber(text, this.reader.decimal ?? pointDecimal, column) : undefined;
+      case "number": {
+        if (isWholeText(text)) return unlessRounded(Number(text));
+        const number = looksNumeric(text) ? parseNumber(text, this.reader.decimal ?? pointDecimal, column) : undefined;
+        return number === undefined || /e/i.test(text) ? number : unlessRounded(number);
+      }
       case "bigint":
         return isWholeText(text) ? BigInt(text) : undefined;
       case "boolean":

@@ -104,7 +104,7 @@ export function loseContainer(
 ): Effect[] {
   const isPlaced = placementOf(job, container.id) !== undefined;
   // A container that never had a task has run none of the job's code.
-  const isUnused = !isPlaced && container.partitions.length === 0;
+  const isUnused = !isPlaced && container.partitions.length === 0 && !(job.isMap && container.report?.epochId);
   const failure: Failure = {
     code: exit.code === "FAILURE_CODE_LOST" && isUnused ? "FAILURE_CODE_LAUNCH_FAILED" : exit.code,
     message: `${subject} ${exit.message}.`,
@@ -114,7 +114,7 @@ export function loseContainer(
   const details = describeMemoryLimit(job, failure) + describeLogLines(exit.lastLogLines);
   if (!isHarmless) countFailure(job, container.attempt, failure, nowMs, details);
   if (!isUnused && mayBeJobsDoing.includes(exit.code)) {
-    job.crashes.push({ containerId: container.id, message: exit.message, code: exit.code });
+    job.crashes.push({ containerId: container.id, message: exit.message, code: exit.code, reached: job.reached });
     if (job.crashes.length > keptCrashes) job.crashes.shift();
   }
   return removeContainer(job, container, failure.message);

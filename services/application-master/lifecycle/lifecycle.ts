@@ -149,7 +149,7 @@ function noteReport(job: SuperstepJob, id: string, report: AttachRequest, isFirs
   if (!container) return [dismissUnwanted(id)];
   container.grant = "granted";
   container.report = report;
-  job.isMap ||= report.isMap;
+  if (report.isMap) job.isMap = true;
   if (isFirst) container.partitions = report.partitions;
   container.reportDueAtMs = nowMs + job.settings.leaseMs;
 

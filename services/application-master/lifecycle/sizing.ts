@@ -89,10 +89,18 @@ export function renameUngranted(job: SuperstepJob): void {
   }
 }
 
-/** A map job reaches new supersteps between any two failures, so they never count as in a row. */
-function hasLostLatest({ crashes }: SuperstepJob): boolean {
-  const latest = crashes.slice(-suspectAfterLosses);
-  return latest.filter(({ code }) => code === "FAILURE_CODE_LOST").length === suspectAfterLosses;
+/** About a minute of a map job. */
+const recentSupersteps = 2_400;
+
+/**
+ * A map job reaches new supersteps between any two failures, so they never count as in a row. Containers that were lost
+ * in one superstep count once.
+ */
+function hasRecentLosses({ crashes, reached }: SuperstepJob): boolean {
+  const recent = crashes.filter(
+    (crash) => crash.code === "FAILURE_CODE_LOST" && reached - crash.reached < recentSupersteps,
+  );
+  return new Set(recent.map((crash) => crash.reached)).size >= suspectAfterLosses;
 }
 
 export function demandOf(job: SuperstepJob): Demand {
@@ -101,7 +109,7 @@ export function demandOf(job: SuperstepJob): Demand {
   const hasLostAll = job.epochs > 0 && !job.isPreempted && containersOf(job, isUsable).length === 0;
   return {
     minimum: Math.min(minContainers || (hasLostAll ? 1 : containers) || 1, partitions),
-    isSuspect: isSuspect(job.retries.streaks) || (job.isMap && hasLostLatest(job)),
+    isSuspect: isSuspect(job.retries.streaks) || (job.isMap && hasRecentLosses(job)),
     containers: Array.from(job.containers.values(), (each) => requestFor(each, { cores: threads, memoryBytes })),
   };
 }

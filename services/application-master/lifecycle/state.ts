@@ -86,7 +86,7 @@ export interface SuperstepJob extends Job<Success> {
   progress: Proto.Progress | null;
   readonly retries: Retries;
   /** The latest containers that the job's code may have ended. The master of a map job looks for the row behind them. */
-  readonly crashes: (Proto.Crash & Pick<Proto.Failure, "code">)[];
+  readonly crashes: (Proto.Crash & Pick<Proto.Failure, "code"> & { reached: number })[];
   /** True once a container has said so. */
   isMap: boolean;
   /** True from giving back all containers until the job has some again. */
