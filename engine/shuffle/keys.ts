@@ -6,15 +6,20 @@ import { scramble } from "../runtime/random.js";
 const double = new Float64Array(1);
 const words = new Int32Array(double.buffer);
 
+const firstHash = 0x811c9dc5;
+
+export function partitionOfNumber(key: number, partitions: number): number {
+  // The addition makes 0 of -0.
+  double[0] = key + 0;
+  return (scramble(scramble(words[1]! ^ firstHash) ^ words[0]!) >>> 1) % partitions;
+}
+
 /** Results depend on it, as they do on the partition count. */
 export function partitionOf(key: Key, partitions: number): number {
-  let hash = 0x811c9dc5;
-  if (typeof key === "number") {
-    // The addition makes 0 of -0.
-    double[0] = key + 0;
-    hash = scramble(words[1]! ^ hash) ^ words[0]!;
-  } else for (let at = 0; at < key.length; at++) hash = Math.imul(hash ^ key.charCodeAt(at), 0x01000193);
-  return (scramble(hash) >>> 0) % partitions;
+  if (typeof key === "number") return partitionOfNumber(key, partitions);
+  let hash = firstHash;
+  for (let at = 0; at < key.length; at++) hash = Math.imul(hash ^ key.charCodeAt(at), 0x01000193);
+  return (scramble(hash) >>> 1) % partitions;
 }
 
 /** The most frequent keys among some rows. */
@@ -34,9 +39,14 @@ export class KeySample {
   private nextRow = 0;
   private sample: { key: Key; text: string | undefined }[] = [];
 
+  /** Counts a row, and returns true if its key is to be added. */
+  passRow(): boolean {
+    this.rows++;
+    return this.rows > this.nextRow;
+  }
+
   add(key: Key, text: string | undefined): void {
-    const row = this.rows++;
-    if (row < this.nextRow) return;
+    const row = this.rows - 1;
     this.sample.push({ key, text });
     // The gaps vary, since keys often repeat in a cycle.
     this.nextRow = row + 1 + ((scramble(row) >>> 0) % (2 * this.stride - 1));

@@ -1,10 +1,12 @@
 // A run is one file of a shuffle: some megabytes of records, ordered by partition and within that as in the input.
 //
 // Each partition has a cell for each slice of the input that the run covers. A cell is a series of frames: a byte for
-// the kind, the size in four bytes, and then whole records of text or an encoded `ColumnBlock`.
+// the kind, the size in four bytes, and then whole records of text or a block of columns. That is the number of rows,
+// and for each column its size and its encoded values, or else the negative of its place in `numberArrays` and its numbers.
 import { crc32 } from "node:zlib";
 import type { ColumnBlock, Slice } from "../../io/input/files/split.js";
 import { blockBytes } from "../../io/input/text/text-file.js";
+import { viewBytes } from "../values/buffers.js";
 import { decodeCopy } from "../values/decode.js";
 import { encodeValue } from "../values/encode.js";
 
@@ -18,7 +20,9 @@ export interface RunIndex {
 }
 
 const frameKinds = { text: 0, columns: 1 } as const;
-const headerBytes = 5;
+const wordBytes = 4;
+const headerBytes = 1 + wordBytes;
+const numberArrays = [Float64Array, Float32Array, Int32Array];
 
 /** Below this, a loop copies bytes faster than a call into Node does. */
 const shortBytes = 96;
@@ -39,15 +43,27 @@ export class Bucket {
     else for (let from = start; from < end; from++) bytes[at++] = block[from]!;
   }
 
-  /** Returns how many bytes that took. */
-  addColumns(block: ColumnBlock): number {
-    const encoded = encodeValue(block, "rows");
+  /** Adds the rows from `start` up to `end` of some columns. Returns how many bytes that took. */
+  addColumns(
+    columns: ColumnBlock["columns"],
+    areNumbers: ColumnBlock["areNumbers"],
+    start: number,
+    end: number,
+  ): number {
+    const usedBefore = this.used;
     this.openFrame(frameKinds.columns);
-    const at = this.claim(encoded.length);
-    this.bytes.set(encoded, at);
+    this.addWord(end - start);
+    columns.forEach((values, column) => {
+      const bytes = areNumbers[column]
+        ? viewBytes((values as Float64Array).subarray(start, end))
+        : encodeValue((values as unknown[]).slice(start, end), "rows");
+      this.addWord(areNumbers[column] ? -numberArrays.findIndex((kind) => values instanceof kind) : bytes.length);
+      const at = this.claim(bytes.length);
+      this.bytes.set(bytes, at);
+    });
     this.closeFrame();
-    this.cellRows += block.rows;
-    return encoded.length;
+    this.cellRows += end - start;
+    return this.used - usedBefore;
   }
 
   endCell(): void {
@@ -72,6 +88,11 @@ export class Bucket {
     }
     this.cellRows++;
     return this.claim(size);
+  }
+
+  private addWord(word: number): void {
+    const at = this.claim(wordBytes);
+    this.bytes.writeInt32LE(word, at);
   }
 
   private openFrame(kind: number): void {
@@ -109,11 +130,26 @@ export function takeRun(name: string, slices: Slice[], buckets: readonly Bucket[
   return { index, bytes: Buffer.concat(cells.map(({ bytes }) => bytes)) };
 }
 
+function columnsIn(frame: Buffer): ColumnBlock {
+  const rows = frame.readUInt32LE();
+  const block = { rows, columns: [] as ArrayLike<unknown>[], areNumbers: [] as boolean[] };
+  for (let at = wordBytes; at < frame.length;) {
+    const size = frame.readInt32LE(at);
+    const Numbers = size > 0 ? undefined : (numberArrays[-size] as Float64ArrayConstructor);
+    const bytes = frame.subarray(at + wordBytes, at + wordBytes + (Numbers ? Numbers.BYTES_PER_ELEMENT * rows : size));
+    // Numbers are copied, since they may lie at any offset.
+    block.columns.push(Numbers ? new Numbers(new Uint8Array(bytes).buffer) : (decodeCopy(bytes) as unknown[]));
+    block.areNumbers.push(Numbers !== undefined);
+    at += wordBytes + bytes.length;
+  }
+  return block;
+}
+
 export function* blocksIn(cell: Buffer): Generator<Buffer | ColumnBlock> {
   for (let at = 0; at < cell.length;) {
     const end = at + headerBytes + cell.readUInt32LE(at + 1);
     const content = cell.subarray(at + headerBytes, end);
-    yield cell[at] === frameKinds.text ? content : (decodeCopy(content) as ColumnBlock);
+    yield cell[at] === frameKinds.text ? content : columnsIn(content);
     at = end;
   }
 }

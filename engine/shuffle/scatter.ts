@@ -1,15 +1,16 @@
 // The first half of a shuffle: one share of the input is read, and its records are stored in runs by their keys.
 // Records are copied as their file has them, so a partition later parses its own with the file's usual reader.
 import { LockstepError } from "../../base/errors.js";
+import { resized } from "../../base/resized.js";
 import { fillTable } from "../../io/input/data-set.js";
 import type { ColumnBlock, Slice } from "../../io/input/files/split.js";
 import { openSlice } from "../../io/input/formats/open-file.js";
 import type { Input } from "../../io/input/records/file-reader.js";
-import { KeySink, type Key } from "../../io/input/records/key-sink.js";
+import { KeySink, type Key, type KeyTaker } from "../../io/input/records/key-sink.js";
 import type { RecordCopier } from "../../io/input/records/row-sink.js";
 import type { PreparedFiles } from "../runtime/prepared.js";
 import { addWarning } from "../runtime/report.js";
-import { KeySample, partitionOf, type KeyCounts } from "./keys.js";
+import { KeySample, partitionOf, partitionOfNumber, type KeyCounts } from "./keys.js";
 import { Bucket, takeRun, type RunIndex } from "./runs.js";
 
 export interface Scattered {
@@ -30,8 +31,8 @@ const runBytes = 16 * 2 ** 20;
 /** How many values of a block of columns are dealt out at a time. */
 const valuesAtOnce = 2 ** 20;
 
-function gather(values: ArrayLike<unknown>, rows: readonly number[]): ArrayLike<unknown> {
-  if (!ArrayBuffer.isView(values)) return rows.map((row) => values[row] ?? null);
+function gather(values: ArrayLike<unknown>, rows: Uint32Array): ArrayLike<unknown> {
+  if (!ArrayBuffer.isView(values)) return Array.from(rows, (row) => values[row] ?? null);
   // Any kind of typed array is handled in the same way.
   const numbers = values as unknown as Float64Array;
   const gathered = new (numbers.constructor as Float64ArrayConstructor)(rows.length);
@@ -39,14 +40,25 @@ function gather(values: ArrayLike<unknown>, rows: readonly number[]): ArrayLike<
   return gathered;
 }
 
-class Scatterer implements RecordCopier {
+/** The rows from `first` up to `end` by their targets, and where those of each target end in that order. */
+function sortByTarget(targets: Uint32Array, first: number, end: number, count: number): [Uint32Array, Uint32Array] {
+  const ends = new Uint32Array(count + 1);
+  for (let row = first; row < end; row++) ends[targets[row]! + 1]!++;
+  for (let target = 1; target <= count; target++) ends[target]! += ends[target - 1]!;
+  const sorted = new Uint32Array(end - first);
+  for (let row = first; row < end; row++) sorted[ends[targets[row]!]!++] = row;
+  return [sorted, ends];
+}
+
+class Scatterer implements KeyTaker, RecordCopier {
   readonly runs: RunIndex[] = [];
   readonly sample = new KeySample();
   /** The slice being read. */
   slice!: Slice;
   private readonly buckets: Bucket[];
   /** The partition of each row whose record has not come yet. */
-  private targets: number[] = [];
+  private targets = new Uint32Array(1);
+  private targetCount = 0;
   private slices: Slice[] = [];
   private heldBytes = 0;
 
@@ -57,28 +69,39 @@ class Scatterer implements RecordCopier {
     this.buckets = Array.from({ length: settings.partitions }, () => new Bucket());
   }
 
-  readonly takeKey = (key: Key, text: string | undefined): void => {
-    this.targets.push(partitionOf(key, this.buckets.length));
-    this.sample.add(key, text);
-  };
+  takeKey(key: Key, text: string | undefined): void {
+    if (this.targetCount === this.targets.length)
+      this.targets = resized(this.targets, this.targetCount, 4 * this.targetCount);
+    this.targets[this.targetCount++] = partitionOf(key, this.buckets.length);
+    if (this.sample.passRow()) this.sample.add(key, text);
+  }
+
+  takeNumbers(keys: Float64Array): void {
+    const { sample, buckets } = this;
+    const targets = new Uint32Array(Math.max(1, keys.length));
+    for (let row = 0; row < keys.length; row++) {
+      targets[row] = partitionOfNumber(keys[row]!, buckets.length);
+      if (sample.passRow()) sample.add(keys[row]!, undefined);
+    }
+    this.targets = targets;
+  }
 
   bytes(block: Buffer, start: number, end: number): void {
-    this.buckets[this.targets.pop()!]!.addBytes(block, start, end);
+    this.targetCount = 0;
+    this.buckets[this.targets[0]!]!.addBytes(block, start, end);
     this.heldBytes += end - start;
   }
 
-  async columns({ rows, columns, areDoubles }: ColumnBlock): Promise<void> {
+  async columns({ rows, columns, areNumbers }: ColumnBlock): Promise<void> {
     const { targets, buckets } = this;
-    this.targets = [];
+    this.targetCount = 0;
     const rowsAtOnce = Math.ceil(valuesAtOnce / columns.length);
     for (let first = 0; first < rows; first += rowsAtOnce) {
-      const chosen = buckets.map((): number[] => []);
-      const end = Math.min(rows, first + rowsAtOnce);
-      for (let row = first; row < end; row++) chosen[targets[row]!]!.push(row);
-      for (const [partition, own] of chosen.entries()) {
-        if (own.length === 0) continue;
-        const block = { rows: own.length, columns: columns.map((values) => gather(values, own)), areDoubles };
-        this.heldBytes += buckets[partition]!.addColumns(block);
+      const [sorted, ends] = sortByTarget(targets, first, Math.min(rows, first + rowsAtOnce), buckets.length);
+      const gathered = columns.map((values) => gather(values, sorted));
+      for (const [partition, bucket] of buckets.entries()) {
+        const [start, end] = [ends[partition - 1] ?? 0, ends[partition]!];
+        if (end > start) this.heldBytes += bucket.addColumns(gathered, areNumbers, start, end);
       }
       await this.drain();
     }
@@ -109,7 +132,7 @@ class Scatterer implements RecordCopier {
 export async function scatter(settings: ShuffleSettings, slices: readonly Slice[], name: string): Promise<Scattered> {
   const { input, column } = settings;
   const scatterer = new Scatterer(settings, name);
-  const sink = new KeySink(column, input.options, scatterer.takeKey);
+  const sink = new KeySink(column, input.options, scatterer);
   sink.copier = scatterer;
   const warnings: string[] = [];
   const reporter = { warn: (warning: string) => addWarning(warnings, warning), countRows: () => undefined };

@@ -85,9 +85,12 @@ test("a title, quoted line breaks, blank rows and a row of totals are read as wi
 });
 
 test("the key may be a folder's column", async () => {
-  const files = { "town=a/1.csv": "id\n1\n2\n", "town=a/2.csv": "id\n3\n", "town=b/1.csv": "id\n4\n" };
+  const files = { "town=cork/1.csv": "id\n1\n2\n", "town=cork/2.csv": "id\n3\n", "town=graz/1.csv": "id\n4\n" };
   const partitions = (await loaded(files, { partitionBy: "town", partitions: 64 })).filter((rows) => rows.length > 0);
-  expect(partitions.map((rows) => rows.map(({ town, id }) => town + id).join()).sort()).toEqual(["a1,a2,a3", "b4"]);
+  expect(partitions.map((rows) => rows.map(({ town, id }) => town + id).join()).sort()).toEqual([
+    "cork1,cork2,cork3",
+    "graz4",
+  ]);
 });
 
 test.for([

@@ -90,10 +90,15 @@ export async function shuffle(given: ShuffleSettings, wanted: readonly number[],
   const settings = { ...given, column: column! };
   const sources = sourcesOf(settings).map((slices, at) => ({ slices, name: `source-${at}` }));
   const slices = new Map(wanted.map((partition): [number, Slice[]] => [partition, []]));
-  for (const [at, source] of sources.entries()) {
-    if (!slices.has(Math.floor((at * partitions) / sources.length))) continue;
-    await prepareOnce(files, source.name, input, () => scatter(settings, source.slices, source.name));
+  const own = sources.filter((_, at) => slices.has(Math.floor((at * partitions) / sources.length)));
+  async function scatterRest(): Promise<void> {
+    while (own.length > 0) {
+      const { name, slices } = own.shift()!;
+      await prepareOnce(files, name, input, () => scatter(settings, slices, name));
+    }
   }
+  // One source is read while another is being stored.
+  await Promise.all([scatterRest(), scatterRest()]);
 
   const readers: RunReader[] = [];
   const counts: KeyCounts[] = [];

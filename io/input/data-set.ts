@@ -194,6 +194,9 @@ export async function fillFromSlices(
   open: (file: PinnedFile, slice: Slice) => Promise<FileToFill | undefined>,
 ): Promise<void> {
   let bytesLeft = slices.reduce((sum, { start, end }) => sum + end - start, 0);
+  const copiedRows = slices.reduce((sum, { copied }) => sum + (copied?.rows ?? 0), 0);
+  if (copiedRows > 0) sink.reserve(copiedRows);
+
   async function fill(slice: Slice, reader: FillableFile, plan: SlotPlan): Promise<void> {
     const rowsBefore = sink.rows;
     const progress = (bytesDone: number): void =>

@@ -10,12 +10,12 @@ export interface Slice {
   readonly copied?: CopiedRecords;
 }
 
-/** Rows of Parquet or Arrow: each column's values as the file stores them, or as doubles where those are exact. */
+/** Rows of Parquet or Arrow: each column's values as the file stores them, or as plain numbers where those are exact. */
 export interface ColumnBlock {
   readonly rows: number;
   readonly columns: readonly ArrayLike<unknown>[];
-  /** By column, true if doubles stand for what is stored. */
-  readonly areDoubles: readonly boolean[];
+  /** By column, true if it is such numbers: a Float64Array, a Float32Array or an Int32Array. */
+  readonly areNumbers: readonly boolean[];
 }
 
 export interface CopiedRecords {

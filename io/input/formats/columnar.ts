@@ -107,36 +107,50 @@ const hasInfinity = (numbers: Float64Array): boolean => numbers.includes(Infinit
 
 const rowsPerYield = 4096;
 
-/** A column for a `ColumnBlock`. Doubles are far quicker to read, but cannot tell a null from NaN. */
+function largestSize(numbers: Float64Array): number {
+  let largest = 0;
+  for (let at = 0; at < numbers.length; at++) if (Math.abs(numbers[at]!) > largest) largest = Math.abs(numbers[at]!);
+  return largest;
+}
+
+/** The numbers of a column in the smallest array that holds them, unless they may have been rounded. */
+function packed(numbers: Float64Array, type: ColumnType): ArrayLike<number> | undefined {
+  if (type.kind === "float") return type.bits === 32 ? new Float32Array(numbers) : numbers;
+  const largest = largestSize(numbers);
+  if (largest < 2 ** 31) return new Int32Array(numbers);
+  return largest <= Number.MAX_SAFE_INTEGER ? numbers : undefined;
+}
+
+/** A column for a `ColumnBlock`. Plain numbers are far quicker to read, but cannot tell a null from NaN. */
 async function copyOfColumn(batch: Batch, name: string, type: ColumnType): Promise<[ArrayLike<unknown>, boolean]> {
   const numbers = new Float64Array(storesNumbers(type) ? batch.rows : 0);
   const isRead = storesNumbers(type) && (await batch.readNumbers(name, numbers)) && Number.isFinite(sumOf(numbers));
-  const isExact = isRead && (!storesBigints(type) || numbers.every(Number.isSafeInteger));
-  return isExact ? [numbers, true] : [await batch.stored(name), false];
+  const plain = isRead && packed(numbers, type);
+  return plain ? [plain, true] : [await batch.stored(name), false];
 }
 
 async function blockOf(batch: Batch, fields: ColumnarFile["fields"]): Promise<ColumnBlock> {
   const copies = [];
   for (const [name, type] of fields) copies.push(await copyOfColumn(batch, name, type));
-  return { rows: batch.rows, columns: copies.map(([values]) => values), areDoubles: copies.map(([, is]) => is) };
+  return { rows: batch.rows, columns: copies.map(([values]) => values), areNumbers: copies.map(([, is]) => is) };
 }
 
 async function* copiedBatches(copied: CopiedRecords, fields: ColumnarFile["fields"]): AsyncGenerator<Batch> {
   const places = new Map(fields.map(([name], at) => [name, at]));
   for await (const block of copied.blocks()) {
-    const { rows, columns, areDoubles } = block as ColumnBlock;
+    const { rows, columns, areNumbers } = block as ColumnBlock;
     yield {
       rowStart: NaN,
       rows,
       stored(name) {
         const at = places.get(name)!;
-        const wereBigints = areDoubles[at] && storesBigints(fields[at]![1]);
+        const wereBigints = areNumbers[at] && storesBigints(fields[at]![1]);
         return Promise.resolve(wereBigints ? Array.from(columns[at] as Float64Array, BigInt) : columns[at]!);
       },
       readNumbers(name, target) {
         const at = places.get(name)!;
-        if (areDoubles[at]) target.set(columns[at] as Float64Array);
-        return Promise.resolve(areDoubles[at]!);
+        if (areNumbers[at]) target.set(columns[at] as Float64Array);
+        return Promise.resolve(areNumbers[at]!);
       },
     };
   }

@@ -11,7 +11,13 @@ export type Key = number | string;
 
 const maxRememberedTexts = 2 ** 16;
 
-/** Calls `takeKey` for each row. Where the key is a number that was not written as one, `text` is how it was written. */
+export interface KeyTaker {
+  /** `text` is how the key was written, if it was text. */
+  takeKey(key: Key, text: string | undefined): void;
+  /** The keys of many rows. */
+  takeNumbers(keys: Float64Array): void;
+}
+
 export class KeySink extends RowSink {
   /** The key of the row being read, unless that is the number in `row`. */
   private key: Key | undefined;
@@ -21,7 +27,7 @@ export class KeySink extends RowSink {
   constructor(
     column: string,
     options: CheckedOptions,
-    private readonly takeKey: (key: Key, text: string | undefined) => void,
+    private readonly taker: KeyTaker,
   ) {
     super([column], 1, options);
   }
@@ -53,12 +59,12 @@ export class KeySink extends RowSink {
 
   override addBatch(count: number, columns: readonly (BatchColumn | undefined)[]): void {
     const [keys] = columns;
-    if (!(keys instanceof Float64Array)) return super.addBatch(count, columns);
-    for (let row = 0; row < count; row++) this.takeKey(keys[row]!, undefined);
+    if (keys instanceof Float64Array) this.taker.takeNumbers(keys);
+    else super.addBatch(count, columns);
   }
 
   protected keepRow(): void {
-    this.takeKey(this.key ?? this.row[0]!, this.text);
+    this.taker.takeKey(this.key ?? this.row[0]!, this.text);
     this.key = undefined;
     this.text = undefined;
   }
