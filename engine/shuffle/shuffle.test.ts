@@ -60,7 +60,7 @@ describe("all rows of a key go to one partition, in input order", () => {
 test("rows keep their values and types, and those without a key stay together", async () => {
   const files = {
     "a.parquet": parquetOf([
-      { name: "key", type: "STRING", data: ["x", null, "y", "", "x"] },
+      { name: "key", type: "STRING", data: ["x", null, "y", "", "X "] },
       { name: "small", type: "INT64", data: [1n, 2n, 3n, 4n, 5n] },
       { name: "large", type: "INT64", data: [2n ** 60n + 1n, 2n, 3n, 4n, 5n] },
       { name: "ratio", type: "DOUBLE", data: [NaN, null, -0, Infinity, 1] },

@@ -48,16 +48,19 @@ describe.for(releases)("the formats of %s", (release) => {
     expect(lines).toContain("Hello.");
 
     const resumed = [];
-    for (const { jobId, like } of expected.stopped) {
-      resumed.push({ like, jobId: (await client.resume(jobId, { maxSupersteps: 10_000 })).jobId });
+    for (const { jobId, like, options = { maxSupersteps: 10_000 } } of expected.stopped) {
+      resumed.push({ like, jobId: (await client.resume(jobId, options)).jobId });
     }
     for (const { jobId, like } of [...expected.running, ...resumed]) {
-      const { state, supersteps, result, counters } = expected.ended.find((final) => final.jobId === like);
+      const { state, supersteps, rows, output, result, counters } = expected.ended.find(
+        (final) => final.jobId === like,
+      );
       // Another Node or processor may round otherwise.
       const roughly = (value) =>
         JSON.stringify(value, (_, each) => (typeof each === "number" ? each.toPrecision(9) : each));
       const final = await client.wait(jobId);
-      expect(final).toMatchObject({ state, supersteps });
+      // The supersteps of a map job depend on timing.
+      expect(final).toMatchObject(rows ? { state, rows, output } : { state, supersteps });
       expect(roughly([final.result, final.counters])).toBe(roughly([result, counters]));
       const profile = records.profile.decode(readFileSync(join(folder, "data/storage/jobs", jobId, "profile")));
       expect(profile.timeline.at(-1).firstSuperstep).toBeGreaterThan(0);

@@ -18,6 +18,12 @@ const files = {
   "edges.txt": "1 2\n2 3\n3 1\n3 4\n",
   "table.csv": "x,kind,y\n1,a,0\n2,b,0\n3,a,1\n4,b,0\n5,a,1\n6,b,1\n",
   "commands.yaml": "groups: [{ name: say, command: [sh, -c, 'echo Hello.; exit 3'] }]\n",
+  "rows.ts": `import { map } from "lockstep";
+    export default map({ toleratedFailures: 1, each(row, ctx) {
+      if (row.a === "2" || (row.b === "4" && !process.env.MENDED)) throw new Error("No.");
+      ctx.count("calls");
+      return row;
+    } });`,
   "ranks.ts": `import { peers, sum } from "lockstep";
     export default peers({ async run(peer) {
       let { round, total, seen } = peer.restored ?? { round: 0, total: 0, seen: new Map([[1n, new Date(0)]]) };
@@ -65,6 +71,13 @@ async function recordCluster() {
   expected.ended.push(whole);
   expected.stopped.push({ jobId, like: whole.jobId });
 
+  const rows = { inputs: ranking.inputs, inputOptions: { columnNames: "a,b", delimiter: "space" } };
+  const mended = { env: { MENDED: "yes" } };
+  const [mapped, failed] = [await run("rows.ts", { ...rows, ...mended }), await run("rows.ts", rows)];
+  if (!(failed.state === "FAILED" && failed.rows.done > 0)) throw new Error("rows.ts did not stop halfway.");
+  expected.ended.push(mapped);
+  expected.stopped.push({ jobId: failed.jobId, like: mapped.jobId, options: mended });
+
   const table = { inputs: [join(folder, "table.csv")], params: { label: "y", categorical: ["kind"] } };
   const own = { "neural-network": { hidden: [2] }, "boosted-trees": { trees: 3, validation: 0, minChildWeight: 0 } };
   for (const kind of ["logistic-regression", "linear-regression", "k-means", "neural-network", "boosted-trees"]) {
@@ -83,6 +96,8 @@ async function recordCluster() {
   const held = { containers: 1, partitions: 2, params: { supersteps: 8, folder: join(folder, "steering") } };
   expected.running.push({ jobId: await submit("probe.ts", held), like: expected.ended[0].jobId });
   for await (const { supersteps } of client.watch(expected.running[0].jobId)) if (supersteps === 5) break;
+  const waiting = { containers: 1, partitions: 2, params: { supersteps: 8 }, after: [expected.running[0].jobId] };
+  expected.running.push({ jobId: await submit("probe.ts", waiting), like: expected.ended[0].jobId });
   await kill();
   process.off("exit", kill);
 

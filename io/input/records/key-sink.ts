@@ -2,6 +2,7 @@
 // become the same key, so that they meet in one partition whatever the formats of their files.
 import { Decimal } from "../../types/decimal.js";
 import { numberLikeValue } from "../../types/scalars.js";
+import { foldName } from "./column-names.js";
 import { likelyNumber, pointDecimal, type DecimalStyle } from "./decimal-mark.js";
 import type { CheckedOptions } from "./options.js";
 import { RowSink, type BatchColumn, type SlotPlan } from "./row-sink.js";
@@ -44,9 +45,8 @@ export class KeySink extends RowSink {
     this.key = keysByText.get(cell);
     if (this.key !== undefined) return;
     const text = cell.trim();
-    this.key = this.missingWords.has(text.toLowerCase())
-      ? ""
-      : (likelyNumber(text, decimal) ?? numberLikeValue(text) ?? text);
+    const folded = foldName(text);
+    this.key = this.missingWords.has(folded) ? "" : (likelyNumber(text, decimal) ?? numberLikeValue(text) ?? folded);
     if (keysByText.size < maxRememberedTexts) keysByText.set(cell, this.key);
   }
 
