@@ -109,7 +109,7 @@ const maxPassed = 256;
 const passed = new Set<string>();
 
 /**
- * Imports a bundle on a thread of its own, and refuses a job that has the wrong shape or parameters. One that needs
+ * Imports a bundle on a thread of its own, and refuses a job that has the wrong shape, parameters or options. One that needs
  * what only the workers have, or a Node with options of its own, is left for its master to check. So is every job of a
  * client that has no installed package of its own version to check with.
  */
@@ -121,14 +121,15 @@ export async function checkBundle(
 ): Promise<void> {
   const installation = findInstallation(jobFolder);
   if (installation?.version !== version) return;
-  const { secrets = [], externals = [], env } = options;
+  const { secrets = [], externals = [], env, quorum, maxSupersteps, superstepTimeoutMs, partitionBy } = options;
   const folders = [jobFolder, process.cwd()];
   const packages = new Map(externals.map((name) => [name, findPackage(name, folders, installation.folder) ?? ""]));
   if (secrets.length > 0 || env?.NODE_OPTIONS || [...packages.values()].includes("")) return;
 
+  const checked = { paramsJson, paramTexts, kindOptions: { quorum, maxSupersteps, superstepTimeoutMs, partitionBy } };
   const key = createHash("sha256")
     .update(bundle)
-    .update(JSON.stringify([paramsJson, paramTexts, env, [...packages]]))
+    .update(JSON.stringify([checked, env, [...packages]]))
     .digest("hex");
   if (passed.has(key)) return;
 
@@ -136,7 +137,7 @@ export async function checkBundle(
   try {
     await layOutBundle(folder, bundle, packages, installation.folder);
     const thread = new Worker(programPath("check-bundle", installation.folder), {
-      workerData: { path: join(folder, bundleFile), paramsJson, paramTexts },
+      workerData: { path: join(folder, bundleFile), ...checked },
       // A thread refuses some options that a process takes. Containers have none of the client's anyway.
       env: { ...process.env, ...env, NODE_OPTIONS: "" },
       execArgv: [],

@@ -1,13 +1,18 @@
 // The thread that `checkBundle` starts. It imports the job, and posts the reason to refuse it or else an empty string.
 import { parentPort, workerData } from "node:worker_threads";
 import { messageOf } from "../base/errors.js";
-import { importJob } from "../engine/job.js";
+import { checkOptionsFit, importJob, type KindOptions } from "../engine/job.js";
 import { checkParams } from "../engine/runtime/params.js";
 import type { SpecParams } from "./job-options.js";
 
-const { path, paramsJson, paramTexts } = workerData as SpecParams & { path: string };
+const { path, paramsJson, paramTexts, kindOptions } = workerData as SpecParams & {
+  path: string;
+  kindOptions: KindOptions;
+};
 try {
-  await checkParams((await importJob(path)).params, paramsJson, paramTexts);
+  const job = await importJob(path);
+  checkOptionsFit(job, kindOptions);
+  await checkParams(job.params, paramsJson, paramTexts);
   parentPort!.postMessage("");
 } catch (error) {
   // A file or a server that this machine lacks may be there on the workers.

@@ -3,7 +3,7 @@ import { LockstepError } from "../base/errors.js";
 import { asJob, checkOptionsFit, type Job } from "../engine/job.js";
 import { checkKeys } from "../engine/runtime/check-keys.js";
 import type { Host } from "../engine/runtime/host.js";
-import { uncaughtFailure } from "../engine/runtime/job-failure.js";
+import { FailureError, uncaughtFailure } from "../engine/runtime/job-failure.js";
 import { recordsIn, type OutputPiece } from "../engine/runtime/output-buffer.js";
 import { checkParams } from "../engine/runtime/params.js";
 import { readTables } from "../engine/runtime/tables.js";
@@ -42,9 +42,9 @@ export interface LocalOptions {
   chaos?: number;
 }
 
-export interface LocalOutcome {
+export interface LocalOutcome<Result = unknown> {
   /** The result as a cluster gives it: parsed from its JSON. */
-  result: unknown;
+  result: Result;
   supersteps: number;
   counters: Record<string, number>;
   metrics: Record<string, number>;
@@ -177,5 +177,11 @@ export async function runLocal(
 ): Promise<LocalOutcome> {
   checkOptions(options);
   const local = new LocalFiles();
-  return runWith(asJob(job), options, local, checkBuiltin).finally(() => local.remove());
+  try {
+    return await runWith(asJob(job), options, local, checkBuiltin);
+  } catch (error) {
+    throw error instanceof FailureError ? new LockstepError("invalid", error.message, { cause: error.cause }) : error;
+  } finally {
+    await local.remove();
+  }
 }

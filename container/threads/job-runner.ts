@@ -9,6 +9,7 @@ import { injectChaos } from "../../engine/runtime/chaos.js";
 import { releaseRef } from "../../engine/runtime/exchange.js";
 import type { CallSite, Host } from "../../engine/runtime/host.js";
 import { abandoned, failureOf } from "../../engine/runtime/job-failure.js";
+import type { Report } from "../../engine/runtime/report.js";
 import type { Contribution, LoadedPartition, MasterRole, PartitionRole } from "../../engine/runtime/roles.js";
 import { encodeValue } from "../../engine/values/encode.js";
 import { inputTypes } from "../../io/input/data-set.js";
@@ -48,6 +49,9 @@ import {
 import { Stopwatch } from "./stopwatch.js";
 import { ThreadStorage } from "./thread-storage.js";
 import { showCalls } from "./watchdog.js";
+
+/** A `setup` that takes longer shows in the job's status. */
+const quickSetupMs = 2_000;
 
 /** What the main thread may ask of a job's thread. The calls run one at a time. */
 export type ThreadCalls = Pick<
@@ -162,7 +166,7 @@ class JobRunner {
     };
     // What `setup` leaves running, such as a pool, is meant to last.
     await (mapThread ? loadMissing() : this.watched(loadMissing));
-    const setupReports = (await mapThread?.setUp()) ?? [];
+    const setupReports = mapThread ? await this.setUp(mapThread) : [];
 
     const held = [...wanted].map((index) => this.loaded.get(index)!);
     if (job.kind !== "map") {
@@ -318,6 +322,13 @@ class JobRunner {
 
   private checkWanted(): void {
     if (!this.isWanted()) throw abandoned();
+  }
+
+  private async setUp(mapThread: MapThread): Promise<Report[]> {
+    const settingUp = mapThread.setUp();
+    if (await this.platform.world.clock.waitAtMost(quickSetupMs, settingUp)) return settingUp;
+    this.post({ kind: "waiting", reason: "The job's setup has not returned yet." });
+    return settingUp.finally(() => this.post({ kind: "waiting", reason: undefined }));
   }
 
   private beforeCall(site: CallSite): void {

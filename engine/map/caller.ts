@@ -83,9 +83,10 @@ export class Caller {
     const place = source.placeOf(row);
     const message = withoutSecrets(`${place.file} row ${place.row}: ${subject}${error}`);
     this.log(message);
-    const cells = await source.cellsToKeep(row);
-    const note = { ...place, key: source.ofRow(row), error: withoutSecrets(error.replace(/\n +at .*/g, "")) };
-    return { ...emptyOutcome(), failures: [{ row: row.number, message, line: failureLine(cells, note) }] };
+    const notation = await source.notationOf(row);
+    const note = { ...place, key: source.ofRow(row), error: withoutSecrets(error.replace(/\n +at .*/g, "")), notation };
+    const line = failureLine(withoutFailure(row.cells), note);
+    return { ...emptyOutcome(), failures: [{ row: row.number, message, line }] };
   }
 
   private copiesOf(rows: readonly SourceRow[]): unknown[] {

@@ -1,5 +1,6 @@
 // The loading of a map job, which counts the rows of its input. That gives each row a number by which any thread can
 // find it, and it finds a file that cannot be read before any call has had an effect.
+import { findNonEmptyFile } from "../../io/input/data-set.js";
 import type { Slice } from "../../io/input/files/split.js";
 import { rowBatches } from "../../io/input/open-partition.js";
 import type { PartitionInput } from "../../io/input/records/file-reader.js";
@@ -30,12 +31,10 @@ async function count(input: PartitionInput): Promise<Counts & { warnings: string
   const warnings: string[] = [];
   const warn = (warning: string): void => addWarning(warnings, warning);
   const chunks: Report["chunks"] = [];
-  const slices = [...cut(input)];
-  // An input that is missing or empty is refused also by a partition without slices.
-  for (const own of slices.length > 0 ? slices.map((slice) => [slice]) : [[]]) {
+  for (const slice of (await findNonEmptyFile(input)) ? cut(input) : []) {
     let rows = 0;
-    for await (const batch of rowBatches({ ...input, slices: own, warn })) rows += batch.length;
-    if (rows > 0) chunks.push({ ...own[0]!, rows });
+    for await (const batch of rowBatches({ ...input, slices: [slice], warn })) rows += batch.length;
+    if (rows > 0) chunks.push({ ...slice, rows });
   }
   return { chunks, warnings, recordsRead: chunks.reduce((sum, { rows }) => sum + rows, 0) };
 }

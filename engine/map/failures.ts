@@ -1,5 +1,6 @@
 // `failures.jsonl`. Each line is a row that has failed for good, with one more column that says where and why. A map job
 // that reads such a line takes that column off again, and so gets the row and the key that the first job had.
+import type { Notation } from "../../io/input/records/notation.js";
 import type { Row } from "../../io/input/records/partition.js";
 import { decodeCopy } from "../values/decode.js";
 import { encodeValue } from "../values/encode.js";
@@ -16,6 +17,8 @@ interface FailureNote {
   readonly row: number;
   readonly key: string;
   readonly error: string;
+  /** How the row's file wrote its cells, which are kept as they were. */
+  readonly notation?: Notation;
   /** The cells that JSON does not give back as they were, such as dates and bytes: an encoded value in base64. */
   readonly types?: string;
 }
@@ -38,6 +41,12 @@ function noteIn(cells: Row): FailureNote | undefined {
 
 /** The key that a row had in the job in which it failed, if it comes from a `failures.jsonl`. */
 export const earlierKeyOf = (cells: Row): string | undefined => noteIn(cells)?.key;
+
+/** How a row's cells are written, if it comes from a `failures.jsonl`. */
+export function earlierNotationOf(cells: Row): Notation | undefined {
+  const note = noteIn(cells);
+  return note && { ...note.notation };
+}
 
 /** A row without its failure. A cell that has been edited since stays as it is now. */
 export function withoutFailure(cells: Row): Row {

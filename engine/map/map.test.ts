@@ -145,9 +145,10 @@ describe("rows that fail", () => {
     const folder = scratch({ "a.csv": "id\n0\n1\n2\n", "more/b.csv": "id\n3\n4\n" });
     const { result, failures } = await runMap({ each: refusing(1, 4), toleratedFailures: 2 }, { inputs: [folder] });
     expect(result).toEqual({ rows: 5, records: 3, failed: 2 });
+    const note = { row: 2, key: expect.any(String), notation: { decimal: "likely point" } };
     expect(failures).toEqual([
-      { id: "1", _failure: { file: "a.csv", row: 2, key: expect.any(String), error: "Error: No 1." } },
-      { id: "4", _failure: { file: "more/b.csv", row: 2, key: expect.any(String), error: "Error: No 4." } },
+      { id: "1", _failure: { ...note, file: "a.csv", error: "Error: No 1." } },
+      { id: "4", _failure: { ...note, file: "more/b.csv", error: "Error: No 4." } },
     ]);
   });
 
@@ -223,4 +224,28 @@ test.for([
   [{ each() {}, retry: 1 }, 'does not take "retry"'],
 ])("map(%o) is refused", ([definition, message]) => {
   expect(() => map(definition)).toThrow(message);
+});
+
+test.for([
+  ["no rows", () => ({ rows: [] })],
+  ["an empty file", () => ({ inputs: [fileOf("data.csv", "")] })],
+  ["only a header", () => ({ inputs: [fileOf("data.csv", "id,name\n")] })],
+])("an input of %s gives no records, and a warning", async ([, options]) => {
+  expect(await runMap({ each: (row) => row }, { ...options(), chaos: 0.5 })).toMatchObject({
+    result: { rows: 0, records: 0, failed: 0 },
+    records: [],
+    warnings: ["The input has no rows."],
+  });
+});
+
+test("runLocal rejects with one kind of error, wherever the job has failed", async () => {
+  const cause = new Error("Closed.");
+  const fail = () => Promise.reject(cause);
+  for (const definition of [{ each: fail }, { each: String, setup: fail }, { each: String, teardown: fail }]) {
+    await expect(runMap(definition, { rows: numbered(1) })).rejects.toMatchObject({
+      name: "LockstepError",
+      code: "invalid",
+      message: expect.stringContaining("Closed."),
+    });
+  }
 });

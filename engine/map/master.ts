@@ -112,6 +112,13 @@ export class MapMaster extends MasterRole<MapSettings, MapMasterHost> {
     this.progress = { total, done: 0, failed: 0, perSecond: 0, ...noEffort() };
   }
 
+  /** A service may well have no rows for it, so an empty input is only worth a warning. */
+  override start(loadReports: readonly Report[]): Promise<MasterAnswer> {
+    return this.begin(
+      this.progress.total > 0 ? loadReports : [...loadReports, { warnings: ["The input has no rows."] }],
+    );
+  }
+
   protected begin(loadReports: readonly Report[]): Promise<MasterAnswer> {
     return Promise.resolve(this.firstAnswer(0, loadReports));
   }

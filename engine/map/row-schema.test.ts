@@ -1,5 +1,5 @@
 import { parquetWriteBuffer } from "hyparquet-writer";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { fileOf, runMap } from "./fixtures.js";
 
@@ -109,11 +109,63 @@ test("a schema of another library, which tells no types, works too", async () =>
   });
 });
 
-test("a failed row keeps its numbers for a second run, whatever its file's decimal mark was", async () => {
-  const row = z.object({ price: z.number(), code: z.string().length(2) });
-  const { failuresText } = await typed(row, "data.csv", "price;code\n1,500;abc\n2,5;ab\n");
-  const { rows } = await typed(row, "failures.jsonl", failuresText.replace("abc", "cd"));
-  expect(rows).toEqual([{ price: 1.5, code: "cd" }]);
+test("a failed row is kept as its file had it, for a second run with another schema", async () => {
+  const { failuresText, failures } = await typed(
+    z.object({ zip: z.number(), code: z.string().length(2) }),
+    "data.csv",
+    "Zip,code\n01234,abc\n",
+  );
+  expect(failures).toMatchObject([{ Zip: "01234", code: "abc" }]);
+  const { rows } = await typed(z.object({ zip: z.string() }), "failures.jsonl", failuresText);
+  expect(rows).toEqual([{ zip: "01234" }]);
+});
+
+describe("a second run reads a failed row as the first read its file", () => {
+  const cells = z.object({ n: z.number().nullable(), d: z.date().transform((date) => date.toJSON()) });
+  const failing = cells.extend({ id: z.literal("good") });
+
+  test.for([
+    ["1,500;2024-01-31", "2,5;2024-01-31", {}, {}, { n: 1.5 }],
+    ["2.000;2024-01-31", "2,5;2024-01-31", { decimal: "comma" }, {}, { n: 2000 }],
+    ["2.000;2024-01-31", "2,5;2024-01-31", {}, {}, /ambiguous.*--decimal/],
+    ["2.000;2024-01-31", "2,5;2024-01-31", {}, { decimal: "comma" }, { n: 2000 }],
+    ["none;2024-01-31", "1;2024-01-31", { missingValues: "none" }, {}, { n: null }],
+    ["1;01/02/2024", "1;31/01/2024", {}, {}, { d: "2024-02-01" }],
+    ["1;01/02/2024", "1;01/31/2024", {}, {}, { d: "2024-01-02" }],
+    ["1;01.02.2024", "1;2024-01-31", { dateOrder: "month-first" }, {}, { d: "2024-01-02" }],
+    ["1;01/02/2024", "1;03/04/2024", {}, {}, /ambiguous.*--date-order/],
+    ["1;01/02/2024", "1;03/04/2024", {}, { dateOrder: "day-first" }, { d: "2024-02-01" }],
+    ["1;24.01.15", "1;24.01.16", {}, {}, /year may come first/],
+    ["1;24.01.15", "1;24.01.16", {}, { dateOrder: "year-first" }, { d: "2024-01-15" }],
+  ])("%s beside %s, with %j and then %j", async ([bad, good, first, second, expected]) => {
+    let run = await typed(failing, "data.csv", `id;n;d\nbad;${bad}\ngood;${good}\n`, { inputOptions: first });
+    // The notation also outlasts a run in which the row fails again.
+    run = await typed(failing, "failures.jsonl", run.failuresText.split("\n")[0]);
+    run = await typed(cells, "failures.jsonl", run.failuresText, { inputOptions: second });
+    if (expected instanceof RegExp) expect(run.errors).toEqual([expect.stringMatching(expected)]);
+    else expect(run.rows).toMatchObject([expected]);
+  });
+
+  test("or refuses a number, if the first had no schema and has rewritten decimal commas", async () => {
+    const each = () => Promise.reject(new Error("Down."));
+    const inputs = [fileOf("data.csv", "n;m\n2,5;a\n2.000;b\n")];
+    const { failuresText } = await runMap({ each, toleratedFailures: 2 }, { inputs });
+    const { rows, errors } = await typed(z.object({ n: z.number() }), "failures.jsonl", failuresText);
+    expect(rows).toEqual([{ n: 2.5 }]);
+    expect(errors).toEqual([expect.stringMatching(/"2.000" is ambiguous/)]);
+  });
+});
+
+test.for([
+  ["a word", "a,unknown\n"],
+  ["a day that does not exist", "a,2024-02-30\n"],
+  ["thousands of empty cells", "a,\n".repeat(30_000)],
+])("a column of dates that starts with %s is read as dates", async ([, start]) => {
+  const row = z.object({ d: z.date().nullable() });
+  for (const inputOptions of [{}, { dateOrder: "day-first" }]) {
+    const { rows } = await typed(row, "data.csv", `id,d\n${start}b,01/02/2024\nc,31/01/2024\n`, { inputOptions });
+    expect(rows.flatMap(({ d }) => d?.toJSON() ?? [])).toEqual(["2024-02-01", "2024-01-31"]);
+  }
 });
 
 test("a schema that coerces or catches makes no value up, and reads text as it would a typed cell", async () => {

@@ -84,10 +84,7 @@ async function columnsOf(schema: StandardSchemaV1): Promise<Map<string, Column>>
   );
 }
 
-/** `cells` is the row as the schema was given it, and `source` as it was before its cells were converted. */
-export type Checked = { readonly cells: Row; readonly source: Row } & (
-  { readonly value: unknown } | { readonly refusal: string }
-);
+export type Checked = { readonly value: unknown } | { readonly refusal: string };
 
 /** What a cell may stand for, the likeliest first. */
 function* readingsOf(
@@ -119,10 +116,15 @@ function describeIssue(issue: StandardSchemaV1.Issue, cells: Row): string {
 }
 
 export class RowSchema {
+  /** The folded names of the columns whose cells may be read as dates. */
+  readonly dateColumns = new Set<string>();
+
   private constructor(
     private readonly schema: StandardSchemaV1,
     private readonly columns: ReadonlyMap<string, Column>,
-  ) {}
+  ) {
+    for (const [name, { type = "date" }] of columns) if (type === "date") this.dateColumns.add(foldName(name));
+  }
 
   static async of(schema: StandardSchemaV1): Promise<RowSchema> {
     return new RowSchema(schema, await columnsOf(schema));
@@ -135,7 +137,7 @@ export class RowSchema {
       return await this.checkReadings(source, converter);
     } catch (error) {
       if (!(error instanceof RecordError)) throw error;
-      return { cells: source, source, refusal: `column ${quote(error.column ?? "")}: ${error.message}` };
+      return { refusal: `column ${quote(error.column ?? "")}: ${error.message}` };
     }
   }
 
@@ -180,7 +182,7 @@ export class RowSchema {
     const untried = new Map<string, unknown[]>();
     for (;;) {
       const result = await this.validate(cells, source, converter);
-      if (!result.issues) return { cells, source, value: result.value };
+      if (!result.issues) return { value: result.value };
       let hasChanged = false;
       for (const column of new Set(result.issues.map((issue) => keysOf(issue)[0]))) {
         if (column === undefined || !Object.hasOwn(source, column)) continue;
@@ -192,8 +194,7 @@ export class RowSchema {
         cells[column] = untried.get(column)!.shift();
         hasChanged = true;
       }
-      if (!hasChanged)
-        return { cells, source, refusal: result.issues.map((issue) => describeIssue(issue, source)).join("; ") };
+      if (!hasChanged) return { refusal: result.issues.map((issue) => describeIssue(issue, source)).join("; ") };
     }
   }
 }

@@ -5,12 +5,13 @@ import { kindsOf } from "../../io/input/data-set.js";
 import { openFile } from "../../io/input/formats/open-file.js";
 import { CellConverter } from "../../io/input/records/cell-converter.js";
 import { Unsettled } from "../../io/input/records/column-kinds.js";
+import { pointDecimal } from "../../io/input/records/decimal-mark.js";
 import type { Input } from "../../io/input/records/file-reader.js";
-import type { Row } from "../../io/input/records/partition.js";
+import { notationOf, rulesOf, type Notation } from "../../io/input/records/notation.js";
 import type { Host } from "../runtime/host.js";
 import { describeThrown, FailureError } from "../runtime/job-failure.js";
 import { toRecordJson } from "../values/json.js";
-import { earlierKeyOf, withoutFailure } from "./failures.js";
+import { earlierKeyOf, earlierNotationOf, withoutFailure } from "./failures.js";
 import type { Keys } from "./row-context.js";
 import type { SourceRow } from "./row-cursor.js";
 import type { Checked, RowSchema } from "./row-schema.js";
@@ -58,37 +59,52 @@ export class RowSource implements Keys {
     return { file: this.paths[chunk.slice.file]!, row: chunk.rowsBefore + number - chunk.start + 1 };
   }
 
-  /** Applies the job's schema, which it must have. It rejects only if the row's file cannot be read, which is no row's fault. */
+  /** Applies the job's schema, which it must have. */
   check(row: SourceRow): Promise<Checked> {
-    return this.checkSettled(row).catch((thrown: unknown) => {
-      throw new FailureError("FAILURE_CODE_JOB_ERROR", describeThrown(thrown), { cause: thrown });
+    return this.withConverter(row, (converter) => this.schema!.check(withoutFailure(row.cells), converter));
+  }
+
+  /** What a second job must know to read the row's cells as this one does. Undefined if that is nothing. */
+  notationOf(row: SourceRow): Promise<Notation | undefined> {
+    return this.withConverter(row, ({ rules }) => {
+      const notation = notationOf(rules, rules.kinds.evidenceFor(withoutFailure(row.cells)));
+      // Without a schema, the reader has turned decimal commas into points, and has left points between thousands.
+      const isMixed = !this.schema && rules.decimal?.preferred === "comma" && !earlierNotationOf(row.cells);
+      if (isMixed) return { ...notation, decimal: "unknown" };
+      return Object.values(notation).some(Boolean) ? notation : undefined;
     });
   }
 
-  /** The row for `failures.jsonl`. Cells that the schema has converted no longer depend on how their file writes them. */
-  async cellsToKeep(row: SourceRow): Promise<Row> {
-    if (!this.schema) return withoutFailure(row.cells);
-    const { cells, source } = await this.check(row);
-    return Object.fromEntries(Object.entries(cells).map(([name, value]) => [name, value ?? source[name]]));
+  /** It rejects only if the row's file cannot be read, which is no row's fault. */
+  private async withConverter<T>(row: SourceRow, use: (converter: CellConverter) => T | Promise<T>): Promise<T> {
+    try {
+      const converter = this.converterFor(row) ?? (await this.openConverter(row.chunk.slice.file));
+      for (;;) {
+        try {
+          return await use(converter);
+        } catch (error) {
+          if (!(error instanceof Unsettled)) throw error;
+          await error.settle();
+        }
+      }
+    } catch (thrown) {
+      throw new FailureError("FAILURE_CODE_JOB_ERROR", describeThrown(thrown), { cause: thrown });
+    }
   }
 
-  private async checkSettled({ cells, chunk }: SourceRow): Promise<Checked> {
-    const { file } = chunk.slice;
-    const converter = this.converter?.file === file ? this.converter.converter : await this.openConverter(file);
-    for (;;) {
-      try {
-        return await this.schema!.check(withoutFailure(cells), converter);
-      } catch (error) {
-        if (!(error instanceof Unsettled)) throw error;
-        await error.settle();
-      }
-    }
+  private converterFor({ cells, chunk }: SourceRow): CellConverter | undefined {
+    const notation = earlierNotationOf(cells);
+    if (notation) return new CellConverter(rulesOf(notation, this.input.options), Object.keys(cells));
+    return this.converter?.file === chunk.slice.file ? this.converter.converter : undefined;
   }
 
   private async openConverter(file: number): Promise<CellConverter> {
     const { input } = this;
-    const reader = (await openFile(input.files[file]!, input.options))!;
-    this.converter = { file, converter: new CellConverter(reader, kindsOf(reader, input), input.options) };
+    const { options } = input;
+    const reader = (await openFile(input.files[file]!, options))!;
+    const decimal = reader.decimal === pointDecimal ? undefined : reader.decimal;
+    const kinds = kindsOf(reader, input, this.schema?.dateColumns);
+    this.converter = { file, converter: new CellConverter({ decimal, kinds, options }, reader.columns) };
     return this.converter.converter;
   }
 }

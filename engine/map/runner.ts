@@ -73,8 +73,8 @@ export class Runner {
   private sends = 0;
   /** While it is set, all slots wait for it: for rows to be read, or for the event loop's next turn. */
   private pause: Promise<void> | undefined;
-  /** Its first guess is high, since rows are given back sooner than more are dealt. */
-  private pace = { rowsPerMs: 5, rows: 0, busySinceMs: 0 };
+  /** It starts with one row for each slot, since a first call that blocks the thread would keep all that it holds. */
+  private pace = { rowsPerMs: 0, rows: 0, busySinceMs: 0 };
   private readonly times: { startMs: number; turnedMs: number; sentMs: number };
   private isStopped = false;
   private isDraining = false;

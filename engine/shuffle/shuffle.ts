@@ -5,6 +5,7 @@ import type { Clock } from "../../base/clock.js";
 import { hasCode, LockstepError } from "../../base/errors.js";
 import { defaultPartitionCount, splitInput, type ColumnBlock, type Slice } from "../../io/input/files/split.js";
 import { spellingsOf } from "../../io/input/open-partition.js";
+import type { Input } from "../../io/input/records/file-reader.js";
 import type { LargeKey } from "../../proto/generated/index.js";
 import { damagedError, prepareOnce, readPrepared, type PreparedFiles } from "../runtime/prepared.js";
 import { largeKeyAmong, type KeyCounts } from "./keys.js";
@@ -81,13 +82,18 @@ async function waitForSource(files: PreparedFiles, name: string, clock: Clock): 
   }
 }
 
+/** The input's own spelling of the column that `--partition-by` names. */
+export async function findKeyColumn(input: Input, given: string): Promise<string> {
+  const [column] = await spellingsOf(input, [given]).catch((cause: unknown) => {
+    throw hasCode(cause, "invalid") ? new LockstepError("invalid", `--partition-by: ${cause.message}`) : cause;
+  });
+  return column!;
+}
+
 /** Scatters the sources that go with the partitions `wanted`, and waits until the job's other threads have done so. */
 export async function shuffle(given: ShuffleSettings, wanted: readonly number[], clock: Clock): Promise<Shuffled> {
   const { input, partitions, files } = given;
-  const [column] = await spellingsOf(input, [given.column]).catch((cause: unknown) => {
-    throw hasCode(cause, "invalid") ? new LockstepError("invalid", `--partition-by: ${cause.message}`) : cause;
-  });
-  const settings = { ...given, column: column! };
+  const settings = { ...given, column: await findKeyColumn(input, given.column) };
   const sources = sourcesOf(settings).map((slices, at) => ({ slices, name: `source-${at}` }));
   const slices = new Map(wanted.map((partition): [number, Slice[]] => [partition, []]));
   const own = sources.filter((_, at) => slices.has(Math.floor((at * partitions) / sources.length)));

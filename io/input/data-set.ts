@@ -26,13 +26,20 @@ export function checkHasInput({ files }: Input): void {
 }
 
 /** Opens the first file with anything in it, which decides the input's format and how its columns are spelled. */
-export async function firstNonEmptyFile(input: Input): Promise<FileReader> {
+export async function findNonEmptyFile(input: Input): Promise<FileReader | undefined> {
   checkHasInput(input);
-  const { files, options } = input;
-  for (const file of files) {
-    const reader = await openFile(file, options);
+  for (const file of input.files) {
+    const reader = await openFile(file, input.options);
     if (reader !== undefined) return reader;
   }
+  return undefined;
+}
+
+/** As `findNonEmptyFile`, but it refuses an input that has none. */
+export async function firstNonEmptyFile(input: Input): Promise<FileReader> {
+  const reader = await findNonEmptyFile(input);
+  if (reader !== undefined) return reader;
+  const { files } = input;
   const which = files.length === 1 ? `${files[0]!.path} is` : `its ${files.length} files are`;
   throw new LockstepError("invalid", `The input has no rows: ${which} empty.`);
 }
@@ -150,9 +157,10 @@ function unknownColumnCheck({ description }: Survey, { file, format }: FillableF
 
 const kindsByReader = new WeakMap<FillableFile, ColumnKinds>();
 
-export function kindsOf(reader: FillableFile, { options }: Input): ColumnKinds {
+export function kindsOf(reader: FillableFile, { options }: Input, dateColumns?: ReadonlySet<string>): ColumnKinds {
   const allRows = (): RowBatches => reader.rows?.(wholeFile(reader.file), reader.columns, () => undefined) ?? [];
-  if (!kindsByReader.has(reader)) kindsByReader.set(reader, new ColumnKinds(reader.sample ?? [], allRows, options));
+  if (!kindsByReader.has(reader))
+    kindsByReader.set(reader, new ColumnKinds(reader.sample ?? [], allRows, options, dateColumns));
   return kindsByReader.get(reader)!;
 }
 

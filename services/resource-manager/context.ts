@@ -3,6 +3,7 @@ import { hostname } from "node:os";
 import { LockstepError } from "../../base/errors.js";
 import type { ServiceOptions } from "../../cluster/service.js";
 import type { ZnodeClient } from "../../cluster/znode-client.js";
+import type { Input } from "../../io/input/records/file-reader.js";
 import { lookUp } from "../../io/input/files/pinned-file.js";
 import { canonicalPath, checkOutputExcludes, checkOutsideInputs, containsPath } from "../../io/output/overlap.js";
 import { prepareStorage } from "../../io/storage/open-storage.js";
@@ -27,6 +28,7 @@ export interface Machine {
   prepareStorage(location: string): Promise<void>;
   /** Returns `output` with its links resolved, or rejects as "invalid" if it overlaps a protected path. */
   resolveOutput(output: string, protectedPaths: ProtectedPaths): Promise<string>;
+  findKeyColumn(input: Input, given: string): Promise<string>;
   /** What lies at a path that a job reads. */
   readonly lookUp: typeof lookUp;
 }
@@ -42,7 +44,14 @@ async function resolveOutput(output: string, { storage, files, inputs }: Protect
   return resolved;
 }
 
-export const systemMachine: Machine = { hostname: hostname(), prepareStorage, resolveOutput, lookUp };
+export const systemMachine: Machine = {
+  hostname: hostname(),
+  prepareStorage,
+  resolveOutput,
+  lookUp,
+  // The readers of files are loaded only once a job needs them.
+  findKeyColumn: async (input, given) => (await import("../../engine/shuffle/shuffle.js")).findKeyColumn(input, given),
+};
 
 export interface ReplicaContext extends Pick<ServiceOptions, "world" | "log" | "tracer" | "leaseMs"> {
   readonly machine: Machine;

@@ -176,7 +176,26 @@ test.for([
   [{ partitionBy: "id" }, "--partition-by is for iterative and peers jobs"],
   [{ maxSupersteps: 5 }, "--max-supersteps is not for a map job"],
 ])("%o is refused", async ([options, message]) => {
-  expect((await mapJob("each: (row) => row", 1).run(options)).error).toContain(message);
+  const job = mapJob("each: (row) => row", 1);
+  await expect(job.submit(options)).rejects.toMatchObject({
+    code: "invalid",
+    message: expect.stringContaining(message),
+  });
+  // The client cannot import a job that needs a secret, so its master refuses it.
+  expect((await job.run({ ...options, secrets: ["API_KEY"] })).error).toContain(message);
+});
+
+test.for(["jsonl", "csv", "parquet"])("no rows give an output in %s with no records", async (outputFormat) => {
+  const status = await mapJob("each: (row) => row", 0).run({ inputs: [], rows: [], outputFormat });
+  expect(status).toMatchObject({ state: "SUCCEEDED", result: { rows: 0, records: 0, failed: 0 } });
+  expect(await collect(cluster.client.records(status.jobId))).toEqual([]);
+});
+
+test("the status names a setup that does not return", async () => {
+  const { jobId } = await mapJob("setup: () => new Promise(() => undefined), each: (row) => row", 1).submit();
+  await cluster.until(jobId, ({ reason }) => reason?.includes("setup has not returned"));
+  await cluster.client.cancel(jobId);
+  expect((await cluster.client.wait(jobId)).state).toBe("CANCELLED");
 });
 
 test("explain and the trace show that the rate limit has held the job", async () => {

@@ -55,3 +55,14 @@ test("one gzip file of more than the containers' memory is shuffled", async () =
   });
   expect(final).toMatchObject({ result: 3_000, epochs: 1 });
 });
+
+test("a column that the input lacks is refused at submission", async () => {
+  const submitting = cluster.client.submit(jobWith(`${countingUsers} update: (users) => ({ result: users }),`), {
+    rows: [{ user: 1 }],
+    partitionBy: "usr",
+  });
+  await expect(submitting).rejects.toMatchObject({
+    code: "invalid",
+    message: expect.stringMatching(/^--partition-by: .*rows.jsonl has no column "usr"/),
+  });
+});

@@ -3,11 +3,10 @@ import { Decimal } from "../../types/decimal.js";
 import { parseExactJson } from "../../types/exact-json.js";
 import { numberLikeKind, numberLikeValue, scalarText } from "../../types/scalars.js";
 import { msPerDay, Timestamp } from "../../types/timestamp.js";
-import type { ColumnKinds } from "./column-kinds.js";
 import { nameMatcher } from "./column-names.js";
 import { looksNumeric, parseNumber, pointDecimal } from "./decimal-mark.js";
-import type { FileReader } from "./file-reader.js";
-import { missingWordsOf, type CheckedOptions } from "./options.js";
+import type { CellRules } from "./notation.js";
+import { missingWordsOf } from "./options.js";
 
 export const cellTypes = ["number", "boolean", "date", "bigint", "string", "json"] as const;
 export type CellType = (typeof cellTypes)[number];
@@ -32,12 +31,11 @@ export class CellConverter {
   private readonly spellingsOf: (name: string) => readonly string[];
 
   constructor(
-    private readonly reader: Pick<FileReader, "columns" | "decimal">,
-    private readonly kinds: ColumnKinds,
-    options: CheckedOptions,
+    readonly rules: CellRules,
+    columns: readonly string[],
   ) {
-    this.missingWords = missingWordsOf(options);
-    this.spellingsOf = nameMatcher(reader.columns);
+    this.missingWords = missingWordsOf(rules.options);
+    this.spellingsOf = nameMatcher(columns);
   }
 
   /** Where text is wanted, only an empty cell is missing: "NA" may be Namibia. */
@@ -68,7 +66,7 @@ export class CellConverter {
     switch (wanted) {
       case "number": {
         if (isWholeText(text)) return unlessRounded(Number(text));
-        const number = looksNumeric(text) ? parseNumber(text, this.reader.decimal ?? pointDecimal, column) : undefined;
+        const number = looksNumeric(text) ? parseNumber(text, this.rules.decimal ?? pointDecimal, column) : undefined;
         return number === undefined || /e/i.test(text) ? number : unlessRounded(number);
       }
       case "bigint":
@@ -89,7 +87,7 @@ export class CellConverter {
 
   private dateOf(column: string, text: string): Timestamp | undefined {
     const [own = column] = this.spellingsOf(column);
-    const days = this.kinds.kindOf(own) === "date" ? this.kinds.numberOf(own, text) : numberLikeValue(text);
+    const days = this.rules.kinds.dateOf(own, text);
     return days === undefined ? undefined : timestampOf(text, days);
   }
 }

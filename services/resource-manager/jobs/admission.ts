@@ -99,6 +99,7 @@ async function withFiles(context: ReplicaContext, jobId: string, spec: JobSpec):
     const named = new Map(spec.files.map(({ name }, at) => [name, files[at]!.path]));
     await builtin.check(params, { input: { files: inputs, options }, files: named });
   }
+  if (spec.partitionBy) await context.machine.findKeyColumn({ files: inputs, options }, spec.partitionBy);
   return { ...pinned, spec: { ...spec, partitions: spec.partitions || defaultPartitionCount(inputs) } };
 }
 
