@@ -10,7 +10,7 @@ import { addWarning, type Report } from "../runtime/report.js";
 import type { Chunk } from "./messages.js";
 
 /** A thread reads a chunk from its start to reach a row in it, and each chunk costs a request. */
-const chunkBytes = { min: 64 * 1024, minInS3: 2 ** 20, max: 4 * 2 ** 20 };
+const chunkBytes = { min: 256 * 1024, minInS3: 2 ** 20, max: 4 * 2 ** 20 };
 const chunksPerPartition = 16;
 /** A smaller partition is counted again faster than its counts are stored. */
 const minStoredBytes = 4 * 2 ** 20;

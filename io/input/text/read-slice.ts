@@ -44,23 +44,32 @@ async function* readBlocks(
 ): AsyncGenerator<Block> {
   const cursor = text.cursor();
   let windowBytes = Math.min(wantedBytes, end - start + overshootBytes, text.longestRecordBytes);
-  let buffer = Buffer.allocUnsafe(windowBytes + lookaheadBytes);
+  // A small block is cut from a larger read.
+  const readBytes = Math.min(blockBytes, end - start + overshootBytes, text.longestRecordBytes);
+  let buffer = Buffer.allocUnsafe(Math.max(windowBytes, readBytes) + lookaheadBytes);
+  let unused = buffer.subarray(0, 0);
   let offset = start;
-  let filled = 0;
   try {
     while (offset < end) {
-      filled += await cursor.read(buffer.subarray(filled), offset + filled);
-      if (filled === 0) return;
-      const window = buffer.subarray(0, Math.min(filled, windowBytes));
-      const size = wholeRecords(text, grammar, window, end - offset, filled < windowBytes);
+      if (unused.length < windowBytes + lookaheadBytes) {
+        const kept = unused.copy(buffer);
+        unused = buffer.subarray(0, kept + (await cursor.read(buffer.subarray(kept), offset + kept)));
+      }
+      if (unused.length === 0) return;
+      const size = wholeRecords(
+        text,
+        grammar,
+        unused.subarray(0, windowBytes),
+        end - offset,
+        unused.length < windowBytes,
+      );
       if (size === 0) {
         windowBytes = Math.min(2 * windowBytes, text.longestRecordBytes);
-        buffer = Buffer.concat([buffer], windowBytes + lookaheadBytes);
+        if (buffer.length < windowBytes + lookaheadBytes) buffer = Buffer.allocUnsafe(windowBytes + lookaheadBytes);
         continue;
       }
-      yield { bytes: buffer.subarray(0, size), offset, following: buffer.subarray(size, filled) };
-      buffer.copyWithin(0, size, filled);
-      filled -= size;
+      yield { bytes: unused.subarray(0, size), offset, following: unused.subarray(size) };
+      unused = unused.subarray(size);
       offset += size;
     }
   } catch (error) {
