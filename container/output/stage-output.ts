@@ -43,7 +43,7 @@ async function* inLargeChunks(chunks: AsyncIterable<Buffer>, checkWanted: () => 
     gathered.push(chunk);
     gatheredBytes += chunk.length;
     if (gatheredBytes < writeBytes) continue;
-    yield Buffer.concat(gathered);
+    yield gathered.length === 1 ? chunk : Buffer.concat(gathered);
     gathered = [];
     gatheredBytes = 0;
   }

@@ -124,7 +124,12 @@ export class Outcomes {
 
   private async contentOf(parts: readonly Buffer[]): Promise<OutputPiece["content"]> {
     // The bytes need a buffer of their own, since they are given up.
-    const bytes = new Uint8Array(Buffer.concat(parts));
+    const bytes = new Uint8Array(parts.reduce((sum, { length }) => sum + length, 0));
+    let at = 0;
+    for (const part of parts) {
+      bytes.set(part, at);
+      at += part.length;
+    }
     return bytes.length <= maxInlineBytes ? bytes : (this.host.storeOutput?.(bytes) ?? this.host.store(bytes));
   }
 }

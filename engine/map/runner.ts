@@ -39,7 +39,7 @@ const rounds = { held: 8, betweenChecks: 2, stocked: 3 };
 const turnMs = 5;
 /** Outcomes are sent after a tenth of the epoch's age, within these bounds: soon in a short job, in few pieces in a long one. */
 const sendAfterMs = { min: 100, max: 1_000 };
-const sendBytes = 4 * 2 ** 20;
+const sendBytes = 2 * 2 ** 20;
 const maxSendsAtOnce = 4;
 /** A call that has taken this long shows in the job's status. */
 const slowCallMs = 10_000;
