@@ -3,6 +3,7 @@ import { defineConfig } from "vitest/config";
 
 const source = "{cli,services,container,client,cluster,library,sdk,engine,io,base}";
 const slowFiles = "**/*.slow.test.ts";
+const heavyFiles = "test/e2e/*.heavy.test.ts";
 
 // Projects do not extend the root, since its maxWorkers would then win over the command line's.
 const project = (name: string, include: string[], more: object = {}) => ({
@@ -30,7 +31,9 @@ export default defineConfig({
       project("smoke", ["test/{smoke,formats}/*.test.ts"], firstTier),
 
       project("slow", [`${source}/${slowFiles}`, `test/{simulation,smoke,formats}/${slowFiles}`]),
-      project("e2e", ["test/e2e/*.test.ts"]),
+      project("e2e", ["test/e2e/*.test.ts"], { exclude: [heavyFiles] }),
+      // These fill gigabytes at once, which can stall the processes of another test for longer than their lease.
+      project("heavy", [heavyFiles], { sequence: { groupOrder: 1 }, maxWorkers: 1 }),
 
       project("deploy", ["test/deploy/*.test.ts"]),
       project("install", ["test/install/*.test.ts"], { testTimeout: 900_000 }),

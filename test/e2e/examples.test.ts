@@ -123,7 +123,7 @@ test("rows pass through a flaky HTTP server while containers are killed, and eac
   );
   expect([...effects.values()].sort((a, b) => a - b)).toEqual(sound.map(({ id }) => id));
   expect(JSON.parse(readFileSync(join(output, "failures.jsonl")))).toMatchObject({
-    id: 600,
+    id: "600",
     _failure: { file: "addresses.csv", row: 601, error: "Error: The server answered 422: No such place." },
   });
 });
