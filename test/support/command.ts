@@ -17,11 +17,15 @@ export const cleanEnv = () =>
     ),
   );
 
-/** Starts the command. `printed(pattern)` waits for its output, and `ended` for `{ status, stdout, stderr, json }`. */
-export function startCommand(args, { env = {}, ...options } = {}) {
+/**
+ * Starts the command. `printed(pattern)` waits for its output, and `ended` for `{ status, stdout, stderr, json }`.
+ * `launcher` holds the words of a program that sets something up and then becomes the command, as `prlimit` does.
+ */
+export function startCommand(args, { env = {}, launcher = [], ...options } = {}) {
   // `run` leaves its output in the current folder, which must not be the checkout.
   const ownFolder = args[0] === "run" && !options.cwd ? mkdtempSync(join(tmpdir(), "lockstep-test-")) : undefined;
-  const child = spawn(process.execPath, [program, ...args.map(String)], {
+  const [file, ...words] = [...launcher, process.execPath, program, ...args.map(String)];
+  const child = spawn(file, words, {
     env: { ...cleanEnv(), ...env },
     ...options,
     cwd: options.cwd ?? ownFolder,
