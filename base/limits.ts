@@ -12,6 +12,8 @@ export const limits = {
   partitions: 16_384,
   containers: 4_096,
   threads: 256,
+  /** The least `--memory`, and the least share of a worker. Below this, Node itself does not fit. */
+  minContainerBytes: 128 * MiB,
   /** Entries in each of a job's lists: inputs, side files, tables, variables, secrets and external packages. */
   listEntries: 4_096,
   nameLength: 256,

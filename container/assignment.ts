@@ -32,6 +32,8 @@ export interface Assignment {
   readonly isTraced: boolean;
   /** The job's scratch folder on this worker. It holds the bundle, unless the job is a built-in. */
   readonly folder: string;
+  /** The memory that the container should stay within: its `--memory`, or else its share of the worker. Never 0. */
+  readonly memoryBytes: number;
   readonly dataPlane: DataPlaneSettings & { readonly jobKey: string };
   /** Only a supervisor gets this. */
   readonly command?: CommandAssignment;

@@ -4,7 +4,7 @@ import { place } from "../../cluster/placement.js";
 import type { Order } from "../../engine/map/messages.js";
 import { FailureError } from "../../engine/runtime/job-failure.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
-import type { Failure } from "../../proto/generated/index.js";
+import type { ContainerTiming, Failure } from "../../proto/generated/index.js";
 import type { Assignment } from "../assignment.js";
 import { ownersOf, suitsFiles } from "../data-plane/data-plane.js";
 import type { ExchangePort } from "../data-plane/exchange.js";
@@ -51,6 +51,13 @@ class JobThread {
 
 /** The master's thread has no use for a delivery's timings, which would be copied for it. */
 const forThread = (delivery: Delivery): Delivery => ({ ...delivery, timings: [] });
+
+/** What a container's threads have spilled together. It is empty if none has. */
+function spillOf(arrivals: readonly Arrival[]): Pick<ContainerTiming, "spilledBytes" | "neededMemoryBytes"> {
+  const spilledBytes = arrivals.reduce((sum, { timing }) => sum + (timing.spilledBytes ?? 0), 0);
+  if (spilledBytes === 0) return {};
+  return { spilledBytes, neededMemoryBytes: Math.max(...arrivals.map(({ timing }) => timing.neededMemoryBytes ?? 0)) };
+}
 
 /** A partition stays on its thread for as long as it stays in the container. */
 export class ThreadPool {
@@ -190,7 +197,7 @@ export class ThreadPool {
   private merge(shares: readonly number[][], arrivals: Arrival[]): Arrival {
     // Each thread gives the processor time of the whole process.
     const times = { computeMs: 0, processorMs: arrivals[0]!.timing.processorMs, pulledBytes: 0, spans: "" };
-    const total = { ...times, partitionMs: [] as number[], partitionRows: [] as number[] };
+    const total = { ...times, partitionMs: [] as number[], partitionRows: [] as number[], ...spillOf(arrivals) };
     const merged: Arrival = { superstep: arrivals[0]!.superstep, parts: [], reports: [], timing: total };
     arrivals.forEach(({ parts, reports, timing: own }, thread) => {
       merged.parts.push(...parts);

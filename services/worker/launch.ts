@@ -90,9 +90,13 @@ export interface LaunchContext extends LaunchOptions, Pick<ServiceContext, "addr
   readonly pool: Pool;
 }
 
+/** A container of the plan, with the memory that it should stay within. */
+export type Admitted = WorkerContainer & Pick<Assignment, "memoryBytes">;
+
 /** A container whose process has started, and has not been told its job yet. */
 interface Launched extends LocalJob {
   readonly containerId: string;
+  readonly memoryBytes: number;
   readonly span: Traceparent;
   readonly child: ContainerProcess;
   /** Only in a job of command groups. */
@@ -102,20 +106,21 @@ interface Launched extends LocalJob {
 /** Resolves with undefined if `signal` aborts before a process has started. */
 async function launch(
   context: LaunchContext,
-  { jobId, containerId }: WorkerContainer,
+  { jobId, containerId, memoryBytes }: Admitted,
   signal: AbortSignal,
 ): Promise<Launched | undefined> {
   const { jobs, pool, tracer } = context;
   const job = await jobs.open(jobId);
   if (signal.aborted) return undefined;
   const { spec, traceparent } = job.submission;
-  const container = { ...job, containerId, span: tracer.begin(traceparent) };
+  const container = { ...job, containerId, memoryBytes, span: tracer.begin(traceparent) };
   if (!spec.commands) return { ...container, child: pool.take(spec) };
   const instance = await startInstance({ ...context, ...container, readUpload: jobs.readUpload }, signal);
   return instance && { ...container, child: instance.supervisor, instance };
 }
 
-function assignmentOf(context: LaunchContext, { submission, folder, containerId, instance }: Launched): Assignment {
+function assignmentOf(context: LaunchContext, launched: Launched): Assignment {
+  const { submission, folder, containerId, memoryBytes, instance } = launched;
   const { machine, storage, syncBarriers, syncCarrier = "auto", transport = "auto", leaseMs, tracer } = context;
   const hosts = { listenHost: hostOf(context.listen), advertiseHost: hostOf(context.address) };
   const { spec, inputs, files } = submission;
@@ -130,6 +135,7 @@ function assignmentOf(context: LaunchContext, { submission, folder, containerId,
     leaseMs,
     isTraced: tracer.exports(submission.traceparent),
     folder: folder.path,
+    memoryBytes,
     dataPlane: { ...hosts, transport, usesTls: context.containerTls !== undefined, jobKey: submission.dataPlaneKey },
     command: instance?.command,
   };
@@ -155,7 +161,7 @@ async function runProcess(
 /** Runs one container to its exit. `onStart` gets its process, and `signal` stops it. */
 export async function runContainer(
   context: LaunchContext,
-  granted: WorkerContainer,
+  granted: Admitted,
   signal: AbortSignal,
   onStart: (child: ContainerProcess) => void,
 ): Promise<Exit> {

@@ -5,6 +5,7 @@ import { failureTable } from "../../cluster/failure-table.js";
 import type { Exit, RegisterWorkerRequest, Resources, WorkerContainer } from "../../proto/generated/index.js";
 import type { ContainerProcess } from "./container-process.js";
 import { runContainer, type LaunchContext } from "./launch.js";
+import { shareOf } from "./shares.js";
 
 /** One container of the plan, from before its launch until after its exit. */
 interface Slot {
@@ -13,6 +14,8 @@ interface Slot {
   readonly planned: AbortController;
   /** Set at the container's launch. It resolves at its exit. */
   exited?: Promise<void>;
+  /** Set at its launch: the memory that it is told to stay within. */
+  memoryBytes?: number;
   child?: ContainerProcess;
   exit?: Exit;
 }
@@ -124,13 +127,25 @@ export class Slots {
   }
 
   private async run(slot: Slot): Promise<void> {
+    slot.memoryBytes = this.shareFor(slot);
     this.running.add(slot);
-    slot.exit = await runContainer(this.context, slot.granted, slot.planned.signal, (child) => (slot.child = child));
+    const admitted = { ...slot.granted, memoryBytes: slot.memoryBytes };
+    slot.exit = await runContainer(this.context, admitted, slot.planned.signal, (child) => (slot.child = child));
     slot.child = undefined;
     const { owner } = failureTable[slot.exit.code];
     this.exitCounts[owner === "cluster" ? "planned" : owner]++;
     this.running.delete(slot);
     this.reconcile();
+  }
+
+  /** A share lasts for its container's life, so it goes by the plan, and not by those that are on their way out. */
+  private shareFor(slot: Slot): number {
+    const others = [...this.planned.values()].filter((other) => other !== slot && !other.exit);
+    const sizes = others.map(({ granted: { resources }, memoryBytes }) => ({
+      cores: resources!.cores,
+      memoryBytes: memoryBytes ?? resources!.memoryBytes,
+    }));
+    return shareOf(slot.granted.resources!, sizes, this.capacity);
   }
 
   private hasRoomFor(slot: Slot): boolean {

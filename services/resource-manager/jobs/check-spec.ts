@@ -20,8 +20,6 @@ import type { CommandGroups, JobSpec, NamedText } from "../../../proto/generated
 
 const uploadIdPattern = /^[0-9a-f]{64}$/;
 const packagePattern = /^(@[a-z0-9~-][\w.~-]*\/)?[A-Za-z0-9~-][\w.~-]*$/;
-/** Below this, Node itself does not fit. */
-const minMemoryBytes = 128 * 2 ** 20;
 const defaultStopGraceMs = 5_000;
 
 function need(isMet: boolean, message: string): asserts isMet {
@@ -77,7 +75,8 @@ function checkSize({ partitions, containers, minContainers, threads, memoryBytes
   atMost(Math.max(containers, minContainers), limits.containers, "containers");
   atMost(threads, limits.threads, "threads in a container");
   need(containers === 0 || minContainers <= containers, "--min-containers is more than --containers.");
-  need(memoryBytes === 0 || memoryBytes >= minMemoryBytes, `--memory must be at least ${formatSize(minMemoryBytes)}.`);
+  const leastBytes = limits.minContainerBytes;
+  need(memoryBytes === 0 || memoryBytes >= leastBytes, `--memory must be at least ${formatSize(leastBytes)}.`);
 }
 
 function checkPaths(spec: JobSpec): void {
