@@ -24,6 +24,9 @@ export const limits = {
   measures: 1_000,
   warnings: 20,
   warningLength: 1_000,
+  interceptors: 32,
+  /** The encoded `ctx.state` of one interceptor. */
+  interceptorStateBytes: 16 * KiB,
   /** Tries of one call that throws `RetryableError`. */
   callAttempts: 5,
   /** Of a map job: calls in flight on a thread, rows in a batch, and retries of a row. */

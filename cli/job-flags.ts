@@ -1,5 +1,5 @@
 // The flags that describe a job, for `run`, `submit` and `resume`.
-import { Option, type Command } from "commander";
+import { InvalidArgumentError, Option, type Command } from "commander";
 import { resumableFields, TypedParam, type JobOptions } from "../client/job-options.js";
 import { inputOptionNames, inputOptionRules, type InputOptionName } from "../io/input/records/options.js";
 import { outputFormats } from "../io/output/listing.js";
@@ -9,6 +9,23 @@ function flag<Value>(flags: string, description: string, parse?: (text: string, 
   const option = new Option(flags, description);
   return parse ? option.argParser(parse) : option;
 }
+
+const params = pairs((text) => new TypedParam(text, jsonOrText(text)));
+
+interface InterceptorFlag {
+  readonly file: string;
+  params?: Record<string, TypedParam>;
+}
+
+const interceptorList = (file: string, earlier: InterceptorFlag[] = []): InterceptorFlag[] => [...earlier, { file }];
+
+/** It has no value of its own, and adds to the `--interceptor` that came before it. */
+const interceptorParamFlag = (command: Command): Option =>
+  flag("--interceptor-param <key=value>", "as --param, for the --interceptor before it (repeatable)", (text) => {
+    const latest = (command.getOptionValue("interceptor") as InterceptorFlag[] | undefined)?.at(-1);
+    if (!latest) throw new InvalidArgumentError("It must come after the --interceptor that it is for.");
+    latest.params = params(text, latest.params);
+  });
 
 /** The flags under each heading of the help, by their names among the client's options. */
 const groups = (): Record<string, { [Key in keyof JobOptions]: Option }> => ({
@@ -34,17 +51,14 @@ const groups = (): Record<string, { [Key in keyof JobOptions]: Option }> => ({
     ),
   },
   "Behaviour:": {
-    params: flag(
-      "--param <key=value>",
-      "text where the job's schema takes text, else JSON (repeatable)",
-      pairs((text) => new TypedParam(text, jsonOrText(text))),
-    ),
+    params: flag("--param <key=value>", "text where the job's schema takes text, else JSON (repeatable)", params),
     seed: flag("--seed <n>", "seeds ctx.random (default: 0)", integer(0)),
     maxSupersteps: flag("--max-supersteps <n>", "ctx.isLast is true in the last one (default: no limit)", integer(1)),
     after: flag("--after <job-id>", "start once that job has succeeded (repeatable)", list),
     name: flag("--name <name>", "a name for people"),
     labels: flag("--label <name=value>", "for `lockstep jobs --label` (repeatable)", pairs(String)),
     requestId: flag("--request-id <id>", "makes the command safe to repeat: the same id gives the same job"),
+    interceptors: flag("--interceptor <file>", "hooks around the job and its supersteps (repeatable)", interceptorList),
   },
   "Failures:": {
     timeoutMs: flag("--timeout <time>", "fail the job this long after its submission, such as 10m", positiveDuration),
@@ -95,6 +109,7 @@ const resumeKeys = [...resumableFields, "env", "requestId"];
 export function addJobFlags(command: Command): Command {
   for (const [heading, flags] of Object.entries(groups()))
     for (const option of Object.values(flags)) command.addOption(option.helpGroup(heading));
+  command.addOption(interceptorParamFlag(command).helpGroup("Behaviour:"));
   for (const name of inputOptionNames) command.addOption(inputOption(name));
   return command;
 }

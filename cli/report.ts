@@ -82,6 +82,7 @@ function requestRows({
   tables = {},
   partitionBy,
   after = [],
+  interceptors = [],
 }: JobStatus): Record<string, string | undefined> {
   const named = (paths: Record<string, string | string[]>): string =>
     someOf(Object.entries(paths).map(([name, path]) => `${name}=${String(path)}`));
@@ -92,8 +93,14 @@ function requestRows({
     tables: named(tables),
     files: named(files),
     after: someOf(after),
+    interceptors: interceptors
+      .map(({ file, params }) => `${file} ${shortened(JSON.stringify(params), shownParamsLength)}`)
+      .join("\n"),
   };
 }
+
+const describeEarlyEnd = ({ endedEarly }: JobStatus): string | undefined =>
+  endedEarly && `by ${endedEarly.interceptor}: ${endedEarly.reason}`;
 
 export function printStatus(status: JobStatus): void {
   const { jobId, name, state, supersteps, epochs, partitions, seed, traceId, pageUrl, reason, error } = status;
@@ -106,7 +113,15 @@ export function printStatus(status: JobStatus): void {
     ? { progress: rowSummary(status.rows).join(", ") }
     : { supersteps, uncommitted: status.uncommittedSupersteps };
   const rows = {
-    ...{ job: jobId, name, state, reason, error, "error code": status.errorCode },
+    ...{
+      job: jobId,
+      name,
+      state,
+      "ended early": describeEarlyEnd(status),
+      reason,
+      error,
+      "error code": status.errorCode,
+    },
     ...requestRows(status),
     output: describeOutput(status) ?? status.outputFolder,
     ...(hasCommands(status) ? commandRows(status) : { ...progress, epochs, partitions, seed }),
@@ -143,7 +158,9 @@ export async function printEnd(status: JobStatus, result?: Buffer, json = false,
   const after = work + (epochs > 1 ? ` in ${epochs} epochs` : "");
   const verdict = { SUCCEEDED: "succeeded", FAILED: "failed" }[state as string] ?? "was cancelled";
   const extent = hasCommands(status) ? `with ${commandSummary(status).join(", ")}` : `after ${after}`;
-  const lines = [`${jobId} ${verdict} ${extent}.`, ...warnings.map((warning) => `Warning: ${warning}`)];
+  const lines = [`${jobId} ${verdict} ${extent}.`];
+  if (status.endedEarly) lines.push(`Ended early ${describeEarlyEnd(status)}`);
+  lines.push(...warnings.map((warning) => `Warning: ${warning}`));
   if (Object.keys(counters).length > 0) lines.push(`Counters: ${namedNumbers(counters).join(", ")}`);
   if (error) lines.push(error);
   if (output) lines.push(`Output: ${output}`);

@@ -11,9 +11,9 @@ import { pathToFileURL } from "node:url";
 import { Worker } from "node:worker_threads";
 import { LockstepError } from "../base/errors.js";
 import { programPath, version } from "../base/package-files.js";
-import { bundleFile, checkBundleSize, findPackage, layOutBundle } from "../cluster/bundle-folder.js";
+import { bundleFile, checkBundleSize, findPackage, layOutBundles } from "../cluster/bundle-folder.js";
 import { findInstallation } from "./installation.js";
-import type { JobOptions, SpecParams } from "./job-options.js";
+import type { JobOptions, PreparedInterceptor, SpecParams } from "./job-options.js";
 import { locationDefines, locationMarker, splitModules, withLocations } from "./module-locations.js";
 
 /**
@@ -53,8 +53,15 @@ function describeBuildError({ text, location }: Esbuild.Message, folder: string)
   return location ? `${folder}/${location.file}:${location.line}:${location.column + 1}: ${text}${hint}` : text + hint;
 }
 
-/** Makes one ES module of a job and all that it imports, except `lockstep` and `externals`. `path` is absolute. */
-export async function bundleJob(path: string, externals: readonly string[]): Promise<Uint8Array> {
+/**
+ * Makes one ES module of a job or an interceptor and all that it imports, except `lockstep` and `externals`. `path` is
+ * absolute, and `subject` is what an error calls it.
+ */
+export async function bundleJob(
+  path: string,
+  externals: readonly string[],
+  subject = "The job file",
+): Promise<Uint8Array> {
   if (await isBundle(path)) {
     checkBundleSize((await stat(path)).size);
     return readFile(path);
@@ -98,7 +105,7 @@ export async function bundleJob(path: string, externals: readonly string[]): Pro
     const { errors } = error as Partial<Esbuild.BuildFailure>;
     if (!errors) throw error;
     const reasons = errors.slice(0, 5).map((each) => describeBuildError(each, folder));
-    throw new LockstepError("invalid", ["The job file does not compile.", ...reasons].join("\n"));
+    throw new LockstepError("invalid", [`${subject} does not compile.`, ...reasons].join("\n"));
   }
 }
 
@@ -111,13 +118,15 @@ const passed = new Set<string>();
 /**
  * Imports a bundle on a thread of its own, and refuses a job that has the wrong shape, parameters or options. One that needs
  * what only the workers have, or a Node with options of its own, is left for its master to check. So is every job of a
- * client that has no installed package of its own version to check with.
+ * client that has no installed package of its own version to check with. Interceptors are checked with their job, which
+ * may be a built-in's name.
  */
 export async function checkBundle(
-  bundle: Uint8Array,
+  job: Uint8Array | string,
   { paramsJson, paramTexts }: SpecParams,
   options: JobOptions,
   jobFolder: string,
+  interceptors: readonly PreparedInterceptor[] = [],
 ): Promise<void> {
   const installation = findInstallation(jobFolder);
   if (installation?.version !== version) return;
@@ -126,18 +135,25 @@ export async function checkBundle(
   const packages = new Map(externals.map((name) => [name, findPackage(name, folders, installation.folder) ?? ""]));
   if (secrets.length > 0 || env?.NODE_OPTIONS || [...packages.values()].includes("")) return;
 
-  const checked = { paramsJson, paramTexts, kindOptions: { quorum, maxSupersteps, superstepTimeoutMs, partitionBy } };
-  const key = createHash("sha256")
-    .update(bundle)
-    .update(JSON.stringify([checked, env, [...packages]]))
-    .digest("hex");
+  const isBuiltin = typeof job === "string";
+  const bundles = { job: isBuiltin ? undefined : job, interceptors: interceptors.map(({ bundle }) => bundle) };
+  const checked = {
+    builtin: isBuiltin ? job : undefined,
+    paramsJson,
+    paramTexts,
+    kindOptions: { quorum, maxSupersteps, superstepTimeoutMs, partitionBy },
+    interceptors: interceptors.map((each) => ({ ...each, bundle: undefined })),
+  };
+  const hash = createHash("sha256").update(JSON.stringify([checked, env, [...packages]]));
+  for (const code of [job, ...bundles.interceptors]) hash.update(code);
+  const key = hash.digest("hex");
   if (passed.has(key)) return;
 
   const folder = await mkdtemp(join(tmpdir(), "lockstep-check-"));
   try {
-    await layOutBundle(folder, bundle, packages, installation.folder);
+    await layOutBundles(folder, bundles, packages, installation.folder);
     const thread = new Worker(programPath("check-bundle", installation.folder), {
-      workerData: { path: join(folder, bundleFile), ...checked },
+      workerData: { folder, ...checked },
       // A thread refuses some options that a process takes. Containers have none of the client's anyway.
       env: { ...process.env, ...env, NODE_OPTIONS: "" },
       execArgv: [],

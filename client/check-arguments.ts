@@ -105,6 +105,13 @@ const inputOptions: Check = (value, name) => {
   checkOptions(name, value, { ...checks, headerLine: textOrNumber, maxRecordSize: textOrNumber });
 };
 
+const interceptor: Check = (value, name) => {
+  if (typeof value === "string") return filledText(value, name);
+  rule("a path, or { file, params }", (each) => classOf(each) === "Object" && "file" in (each as object))(value, name);
+  checkOptions(name, value, { file: filledText, params: plainObject });
+  filledText((value as { file: unknown }).file, `${name}.file`);
+};
+
 /** The ranges of the numbers are checked where they become a spec, which the command line's options do too. */
 export const resumeChecks: Checks<ResumeOptions> = {
   ...{ containers: number, threads: number, memoryBytes: number },
@@ -113,7 +120,7 @@ export const resumeChecks: Checks<ResumeOptions> = {
 };
 
 export const jobChecks: Checks<JobOptions> = {
-  ...{ name: text, labels: recordOf(text), params: plainObject },
+  ...{ name: text, labels: recordOf(text), params: plainObject, interceptors: listOf(interceptor) },
   ...{ inputs: listOf(filledText), rows: checkRows, inputOptions, partitionBy: text },
   ...{ tables: recordOf(filledText), files: recordOf(filledText), after: listOf(filledText) },
   ...{ output: filledText, overwrite: flag, outputFormat: oneOf(outputFormats) },

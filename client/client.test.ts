@@ -36,7 +36,7 @@ const submit = {
   ...resume,
   ...ofKind("number", "minContainers partitions seed priority chaos quorum graceMs"),
   ...ofKind("text", "name partitionBy output outputFormat podTemplate"),
-  ...ofKind("texts", "inputs after secrets externals"),
+  ...ofKind("texts", "inputs after secrets externals interceptors"),
   ...ofKind("record", "labels tables files inputOptions"),
   ...{ overwrite: "flag", rows: "rows", params: "params" },
 };

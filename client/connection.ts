@@ -7,7 +7,13 @@ import { GrpcLink } from "../cluster/rpc/grpc-link.js";
 import type { CallOptions, ClientMethod, Link } from "../cluster/rpc/transport.js";
 import { singleUseRequestId } from "../cluster/submission.js";
 import { parseListing, successFile, type Listing } from "../io/output/listing.js";
-import type { DownloadResponse, GetLogsResponse, GetRecordsResponse, PathInfo } from "../proto/generated/index.js";
+import type {
+  DownloadResponse,
+  GetLogsResponse,
+  GetRecordsResponse,
+  InterceptorInit,
+  PathInfo,
+} from "../proto/generated/index.js";
 import { clusterService, jobService } from "../proto/schema.js";
 import { isAddress } from "./address.js";
 import { toNamedText, toResumeRequest, type JobOptions, type PreparedJob, type ResumeOptions } from "./job-options.js";
@@ -95,7 +101,7 @@ export class Connection {
 
   /** `areFilesShared` says that the cluster is known to see every path that this process does. */
   async submit(
-    { spec, bundle, uploads = [] }: PreparedJob,
+    { spec, bundle, interceptors = [], uploads = [] }: PreparedJob,
     options: JobOptions,
     areFilesShared = false,
   ): Promise<JobStatus> {
@@ -107,7 +113,8 @@ export class Connection {
       ? spec
       : await uploadLocalFiles(spec, { upload, statPaths: (paths) => this.statPaths(paths, signal) });
     const sent = { ...withFiles, inputs: await uploadStreams(withFiles.inputs ?? [], rows, uploader) };
-    const code = bundle && { bundle: await upload(() => [bundle]) };
+    const code = { ...(bundle && { bundle: await upload(() => [bundle]) }), interceptors: [] as InterceptorInit[] };
+    for (const each of interceptors) code.interceptors.push({ ...each, bundle: await upload(() => [each.bundle]) });
     const request = { spec: { ...sent, ...code, givenPaths: givenPathsOf(spec, rows, sent) }, requestId };
     const { job } = await this.call(jobService.SubmitJob, request, callOptions(options));
     if (sent.keepOutput)

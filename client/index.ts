@@ -4,7 +4,7 @@ export type { OutputFormat } from "../io/output/listing.js";
 export type { TlsOptions } from "../cluster/credentials.js";
 export { Client, type ClientOptions, type CallOptions } from "./client.js";
 export type { JobFilter, LogOptions } from "./connection.js";
-export type { JobOptions, ResumeOptions } from "./job-options.js";
+export type { InterceptorOption, JobOptions, ResumeOptions } from "./job-options.js";
 export type {
   CommandStatus,
   JobErrorCode,

@@ -168,6 +168,7 @@ const inapplicable = {
   memoryBytes: ["--memory", inFile("memory")],
   partitions: ["--partitions"],
   params: ["--param", " Use --env."],
+  interceptors: ["--interceptor", " It has no supersteps, and runs no JavaScript of its own."],
   seed: ["--seed"],
   maxSupersteps: ["--max-supersteps"],
   superstepTimeoutMs: ["--superstep-timeout", " Use --timeout."],

@@ -30,6 +30,9 @@ export interface ResumeOptions {
   signal?: AbortSignal;
 }
 
+/** The path of an interceptor's file, alone or with its parameters. */
+export type InterceptorOption = string | { file: string; params?: Record<string, unknown> };
+
 /** The job options of the command line. Relative paths start from the current folder. */
 export interface JobOptions extends ResumeOptions {
   /** @default the name of the built-in or of the job's file */
@@ -37,6 +40,8 @@ export interface JobOptions extends ResumeOptions {
   /** For finding the job again. */
   labels?: Record<string, string>;
   params?: Record<string, unknown>;
+  /** Hooks around the job and its supersteps. The first runs first before, and last after. */
+  interceptors?: readonly InterceptorOption[];
   /**
    * Files, folders or globs, as paths or `s3://` URLs. Those that the cluster cannot see are uploaded, as side files are.
    * "-" is standard input. Here and in `tables` and `files`, `job:JOB_ID` is another job's output, and `job:JOB_ID/NAME`
@@ -142,7 +147,7 @@ export class TypedParam {
 
 export type SpecParams = Pick<JobSpec, "paramsJson" | "paramTexts">;
 
-function toSpecParams(params: Record<string, unknown>): SpecParams {
+export function toSpecParams(params: Record<string, unknown>): SpecParams {
   const typed = Object.entries(params).filter((entry): entry is [string, TypedParam] => entry[1] instanceof TypedParam);
   const values = Object.fromEntries(typed.map(([name, { value }]) => [name, value]));
   return {
@@ -186,10 +191,17 @@ export function toSpec(options: JobOptions): JobSpecInit & SpecParams {
   };
 }
 
+export interface PreparedInterceptor extends SpecParams {
+  /** An absolute path. */
+  readonly file: string;
+  readonly bundle: Uint8Array;
+}
+
 /** A job that has passed every check that needs no cluster. */
 export interface PreparedJob {
   readonly spec: JobSpecInit;
   readonly bundle?: Uint8Array;
+  readonly interceptors?: readonly PreparedInterceptor[];
   /** The files of command groups, which the spec names by their hashes. */
   readonly uploads?: readonly Uint8Array[];
 }

@@ -4,16 +4,39 @@ import { basename, dirname, extname, resolve } from "node:path";
 import { LockstepError } from "../base/errors.js";
 import { checkOutputExcludes } from "../io/output/overlap.js";
 import { builtinNames } from "../library/registry.js";
-import { toSpec, type JobOptions, type PreparedJob } from "./job-options.js";
+import { toSpec, toSpecParams, type JobOptions, type PreparedInterceptor, type PreparedJob } from "./job-options.js";
+
+const isFile = async (path: string): Promise<boolean> => (await stat(path).catch(() => undefined))?.isFile() === true;
+
+async function prepareInterceptors(options: JobOptions, output: string | undefined): Promise<PreparedInterceptor[]> {
+  const prepared: PreparedInterceptor[] = [];
+  for (const given of options.interceptors ?? []) {
+    const { file: name, params = {} } = typeof given === "string" ? { file: given } : given;
+    const file = resolve(name);
+    if (!(await isFile(file))) throw new LockstepError("invalid", `The interceptor ${name} is not a file.`);
+    if (output) await checkOutputExcludes(output, "the interceptor", [file]);
+    const { bundleJob } = await import("./bundle.js");
+    const bundle = await bundleJob(file, options.externals ?? [], "The interceptor");
+    prepared.push({ file, bundle, ...toSpecParams(params) });
+  }
+  return prepared;
+}
 
 /** `job` is a built-in's name or the path of a file. */
 export async function prepareJob(job: string, options: JobOptions): Promise<PreparedJob> {
   const spec = toSpec(options);
   if (spec.output) await checkOutputExcludes(spec.output, "the current folder", [process.cwd()]);
-  if (builtinNames.includes(job)) return { spec: { ...spec, builtin: job } };
+  if (builtinNames.includes(job)) {
+    const interceptors = await prepareInterceptors(options, spec.output);
+    if (interceptors.length > 0) {
+      const { checkBundle } = await import("./bundle.js");
+      await checkBundle(job, spec, options, dirname(interceptors[0]!.file), interceptors);
+    }
+    return { spec: { ...spec, builtin: job }, interceptors };
+  }
 
   const path = resolve(job);
-  if (!(await stat(path).catch(() => undefined))?.isFile()) {
+  if (!(await isFile(path))) {
     throw new LockstepError(
       "invalid",
       `${job} is neither a file nor a built-in job. The built-ins are ${builtinNames.join(", ")}.`,
@@ -23,6 +46,7 @@ export async function prepareJob(job: string, options: JobOptions): Promise<Prep
   if (/\.ya?ml$/i.test(path)) return (await import("./job-file.js")).prepareCommands(job, options, spec);
   const { bundleJob, checkBundle } = await import("./bundle.js");
   const bundle = await bundleJob(path, options.externals ?? []);
-  await checkBundle(bundle, spec, options, dirname(path));
-  return { spec: { ...spec, name: spec.name ?? basename(path, extname(path)) }, bundle };
+  const interceptors = await prepareInterceptors(options, spec.output);
+  await checkBundle(bundle, spec, options, dirname(path), interceptors);
+  return { spec: { ...spec, name: spec.name ?? basename(path, extname(path)) }, bundle, interceptors };
 }

@@ -34,6 +34,7 @@ export interface JobRequest {
   tables?: Record<string, string[]>;
   partitionBy?: string;
   after?: string[];
+  interceptors?: { file: string; params: Record<string, unknown> }[];
   /** The `output` that was asked for, also if only the submitter's machine has that folder. */
   outputFolder?: string;
   /** Absent for command groups. */
@@ -105,6 +106,8 @@ export interface JobStatus extends Partial<CommandStatus>, Partial<JobRequest> {
   containers?: { containerId: string; worker: string; pid: number; partitions: string; isMaster: boolean }[];
   /** Present once the job has succeeded, if it wrote anything or had an `output` folder. */
   output?: JobOutput;
+  /** Present if the job has succeeded with what it had, because this interceptor asked it to end. */
+  endedEarly?: { interceptor: string; reason: string };
   /** Why it failed. */
   error?: string;
   errorCode?: JobErrorCode;
@@ -149,12 +152,20 @@ export function errorCodeOf({ state, errorCode }: proto.Job): JobErrorCode | und
 
 function toJobRequest(request: proto.JobRequest): JobRequest {
   const { paramsJson, inputs, files, tables, partitionBy, after, output, outputFormat } = request;
+  const parse = (json: string): JobRequest["params"] => JSON.parse(json || "{}") as JobRequest["params"];
+  const interceptors = request.interceptors.map((each) => ({ file: each.file, params: parse(each.paramsJson) }));
   return {
-    params: JSON.parse(paramsJson || "{}") as JobRequest["params"],
+    params: parse(paramsJson),
     inputs,
     ...(files.length > 0 && { files: byName(files) }),
     ...(tables.length > 0 && { tables: Object.fromEntries(tablesOf(request)) }),
-    ...unlessEmpty({ partitionBy, after, outputFolder: output, outputFormat: outputFormat as OutputFormat }),
+    ...unlessEmpty({
+      partitionBy,
+      after,
+      interceptors,
+      outputFolder: output,
+      outputFormat: outputFormat as OutputFormat,
+    }),
   };
 }
 
@@ -163,6 +174,7 @@ export function toJobStatus(job: proto.Job): JobStatus {
   const { supersteps = 0, counters = [], metrics = [], warnings = [], uncommittedSupersteps } = job.progress ?? {};
   const { submittedAtMs, endedAtMs, labels, pageUrl, output, request } = job;
   const errorCode = errorCodeOf(job);
+  const endedEarly = job.state === "JOB_STATE_SUCCEEDED" && job.progress?.endedEarly;
   const histories = job.metricHistory.map(({ name, ...value }) => ({ name, value }));
   return {
     jobId,
@@ -184,6 +196,7 @@ export function toJobStatus(job: proto.Job): JobStatus {
     ...(output && { output: toJobOutput(output) }),
     ...(request && toJobRequest(request)),
     ...(histories.length > 0 && { metricHistory: byName(histories) }),
+    ...(endedEarly && { endedEarly }),
     ...(errorCode && { errorCode }),
     ...unlessEmpty({ builtin, pageUrl, warnings, containers, error, reason, waitingFor: job.waitingFor }),
   };

@@ -11,6 +11,16 @@ import { formatSize } from "../base/quantities.js";
 
 export const bundleFile = "job.mjs";
 
+/** The folder of an interceptor's bundle, by its place among the job's. */
+export const interceptorFolder = (jobFolder: string, index: number): string =>
+  join(jobFolder, "interceptors", String(index));
+
+/** A job's own bundle, unless it is a built-in, and those of its interceptors. */
+export interface Bundles {
+  readonly job: Uint8Array | undefined;
+  readonly interceptors: readonly Uint8Array[];
+}
+
 /** Where the copies of packages that look for files beside themselves lie, from the bundle's folder. */
 export const copiesFolder = "node_modules/.copies";
 
@@ -60,6 +70,18 @@ export async function layOutBundle(
   const hasCopies = bytes.toString("latin1", lastLineAt, archiveAt) === copiesComment;
   if (hasCopies) await unpackCopies(bytes.toString("latin1", archiveAt), folder);
   await writeFile(join(folder, bundleFile), hasCopies ? bytes.subarray(0, lastLineAt) : bytes);
+}
+
+export async function layOutBundles(
+  folder: string,
+  { job, interceptors }: Bundles,
+  externals: ReadonlyMap<string, string>,
+  lockstepFolder?: string,
+): Promise<void> {
+  if (job) await layOutBundle(folder, job, externals, lockstepFolder);
+  for (const [index, bundle] of interceptors.entries()) {
+    await layOutBundle(interceptorFolder(folder, index), bundle, externals, lockstepFolder);
+  }
 }
 
 export function checkBundleSize(sizeBytes: number): void {

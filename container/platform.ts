@@ -3,6 +3,7 @@
 import type { Timers } from "../base/retry.js";
 import type { Transport } from "../cluster/rpc/transport.js";
 import type { World } from "../cluster/world.js";
+import type { GivenInterceptor } from "../engine/interceptors/support.js";
 import type { Job } from "../engine/job.js";
 import type { CallSite, LogLevel } from "../engine/runtime/host.js";
 import type { UnawaitedWork } from "../engine/runtime/unawaited-work.js";
@@ -58,7 +59,7 @@ export interface ThreadPlatform {
   importJob(
     assignment: Assignment,
     currentSite: () => CallSite | undefined,
-  ): Promise<{ job: Job; ownSpans?: OwnSpans }>;
+  ): Promise<{ job: Job; interceptors: GivenInterceptor[]; ownSpans?: OwnSpans }>;
   readonly strayWork: Pick<UnawaitedWork, "after" | "fail" | "hasFailed">;
   /** Gives the place in the job's folder where its output waits to be stored. */
   openSpill(folder: string): Spill;

@@ -3,6 +3,12 @@ import { pathToFileURL } from "node:url";
 import { systemClock } from "../base/clock.js";
 import { LockstepError } from "../base/errors.js";
 import { openPartition } from "../io/input/open-partition.js";
+import type { Interceptor } from "./interceptors/definition.js";
+import { runPartitionHooks } from "./interceptors/hooks.js";
+import { masterHooksOn } from "./interceptors/master-hooks.js";
+import { InterceptedMaster } from "./interceptors/master.js";
+import { InterceptedPartitions } from "./interceptors/partitions.js";
+import { supportOf } from "./interceptors/support.js";
 import type { IterativeJob } from "./iterative/definition.js";
 import { IterativeMaster, IterativePartitions } from "./iterative/roles.js";
 import { countRows } from "./map/chunks.js";
@@ -12,7 +18,8 @@ import { PeersMaster, PeersPartitions } from "./peers/roles.js";
 import { call, CallContext } from "./runtime/call.js";
 import type { Host } from "./runtime/host.js";
 import { describeThrown } from "./runtime/job-failure.js";
-import type { LoadedPartition, MasterRole, PartitionRole } from "./runtime/roles.js";
+import { joinReports } from "./runtime/report.js";
+import type { LoadedPartition, Master, MasterRole, PartitionRole } from "./runtime/roles.js";
 import { shuffle, type Shuffled } from "./shuffle/shuffle.js";
 
 /** A job of any kind, with its own types erased. */
@@ -24,6 +31,9 @@ export type SuperstepJob = IterativeJob | PeersJob;
 /** Checks that the default export of a job file is a job. */
 export function asJob(exported: unknown): Job {
   const kind = (exported as Partial<Job> | undefined)?.kind;
+  if ((kind as string) === "interceptor") {
+    throw new LockstepError("invalid", "This is an interceptor, not a job. Add it to one with --interceptor.");
+  }
   if (kind === "iterative" || kind === "peers" || kind === "map") return exported as Job;
   throw new LockstepError(
     "invalid",
@@ -34,26 +44,47 @@ export function asJob(exported: unknown): Job {
 export function createPartitionRole(
   ...given: ConstructorParameters<typeof PartitionRole<SuperstepJob>>
 ): PartitionRole {
-  const [job, ...rest] = given;
-  return job.kind === "peers" ? new PeersPartitions(job, ...rest) : new IterativePartitions(job, ...rest);
+  const [job, host, ...rest] = given;
+  const create = (own: Host): PartitionRole =>
+    job.kind === "peers" ? new PeersPartitions(job, own, ...rest) : new IterativePartitions(job, own, ...rest);
+  return host.interceptors ? new InterceptedPartitions(create, host, ...rest) : create(host);
 }
 
-export function createMasterRole(job: SuperstepJob, host: Host): MasterRole {
-  return job.kind === "peers" ? new PeersMaster(job, host) : new IterativeMaster(job, host);
+export function createMasterRole(job: SuperstepJob, host: Host): Master {
+  const create = (own: Host): MasterRole =>
+    job.kind === "peers" ? new PeersMaster(job, own) : new IterativeMaster(job, own);
+  if (!host.interceptors) return create(host);
+  const ending = { from: Infinity };
+  return new InterceptedMaster(create({ ...host, ending }), {
+    ending,
+    support: supportOf(job),
+    hooks: masterHooksOn(host),
+    hasAfterJobRound: host.interceptors.some(({ definition }) => definition.partition?.afterJob),
+  });
 }
 
 /** Imports a bundle. Stack traces then name the user's own files and lines. */
-export async function importJob(path: string): Promise<Job> {
+async function importDefault(path: string, subject: string): Promise<unknown> {
   process.setSourceMapsEnabled(true);
   let module: { default?: unknown };
   try {
     module = (await import(pathToFileURL(path).href)) as typeof module;
   } catch (thrown) {
-    throw new LockstepError("invalid", `The job file failed as it was imported: ${describeThrown(thrown)}`, {
+    throw new LockstepError("invalid", `${subject} failed as it was imported: ${describeThrown(thrown)}`, {
       cause: thrown,
     });
   }
-  return asJob(module.default);
+  return module.default;
+}
+
+export const importJob = async (path: string): Promise<Job> => asJob(await importDefault(path, "The job file"));
+
+/** `file` is the one that the bundle was made of. */
+export async function importInterceptor(path: string, file: string): Promise<Interceptor> {
+  const subject = `The interceptor ${file}`;
+  const exported = (await importDefault(path, subject)) as Partial<Interceptor> | undefined;
+  if (exported?.kind === "interceptor") return exported as Interceptor;
+  throw new LockstepError("invalid", `${subject} must end in \`export default interceptor({ ... })\`.`);
 }
 
 /** The options that only some kinds of job take. Zero and the empty text are none. */
@@ -87,14 +118,26 @@ export async function shuffleFor(host: Host, wanted: readonly number[]): Promise
   return shuffle({ input, column, partitions, files }, wanted, clock);
 }
 
-/** Runs the job's `load`, if it has one, for one partition. For a map job it counts the partition's rows. */
+/** Runs one partition's `beforeJob` hooks, and loads it. */
 export async function loadPartition(
   job: Job,
   host: Host,
   index: number,
   shuffled?: Shuffled,
 ): Promise<LoadedPartition> {
-  const cache = new Map<unknown, unknown>();
+  const partition = { index, cache: new Map<unknown, unknown>() };
+  const reports = host.interceptors ? await runPartitionHooks(host, "beforeJob", partition, 0) : [];
+  const loaded = await loadData(job, host, partition, shuffled);
+  return reports.length > 0 ? { ...loaded, loadReport: joinReports([...reports, loaded.loadReport ?? {}]) } : loaded;
+}
+
+/** Runs the job's `load`, if it has one, for one partition. For a map job it counts the partition's rows. */
+async function loadData(
+  job: Job,
+  host: Host,
+  { index, cache }: Pick<LoadedPartition, "index" | "cache">,
+  shuffled: Shuffled | undefined,
+): Promise<LoadedPartition> {
   // What concerns the whole job is reported once, by the first partition.
   const warnings = index === 0 ? [...(host.tableWarnings ?? []), ...(shuffled?.warnings ?? [])] : [];
   const largeKey = index === 0 ? shuffled?.largeKey : undefined;

@@ -11,6 +11,9 @@ export type { InputOptions } from "../io/input/records/options.js";
 export { Decimal } from "../io/types/decimal.js";
 export { Timestamp, type TimestampKind } from "../io/types/timestamp.js";
 export { iterative, type IterativeDefinition, type IterativeJob } from "../engine/iterative/definition.js";
+export { interceptor, type Interceptor, type InterceptorDefinition } from "../engine/interceptors/definition.js";
+export type { EarlyEnd, EndedHookContext, Hooks } from "../engine/interceptors/definition.js";
+export type { MasterHookContext, RunningHookContext } from "../engine/interceptors/definition.js";
 export type { Label } from "../engine/scoring/inputs.js";
 export type { UnseenLevels } from "../engine/scoring/spellings.js";
 export { loadModel } from "../engine/scoring/load-model.js";
@@ -21,5 +24,5 @@ export type { MapOptions, MapResult, RowContext, SetupContext } from "../engine/
 export { max, min, sum } from "../engine/runtime/combiners.js";
 export { peers, type PeersDefinition, type PeersJob } from "../engine/peers/definition.js";
 export type { Combiner, Group, Message, Peer } from "../engine/peers/definition.js";
-export { runLocal, type LocalOptions, type LocalOutcome } from "./run-local.js";
+export { runLocal, type LocalInterceptor, type LocalOptions, type LocalOutcome } from "./run-local.js";
 export { testContext, type Reported, type TestContext, type TestContextOptions } from "./test-context.js";

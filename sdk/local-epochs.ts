@@ -2,16 +2,17 @@
 import { limits } from "../base/limits.js";
 import { systemClock } from "../base/clock.js";
 import { childScope } from "../base/scope.js";
+import { masterHooksOn, startOfJob } from "../engine/interceptors/master-hooks.js";
 import { createMasterRole, createPartitionRole, loadPartition, shuffleFor, type Job } from "../engine/job.js";
 import { MapThread } from "../engine/map/map-thread.js";
-import { MapMaster } from "../engine/map/master.js";
+import { createMapMaster } from "../engine/map/master.js";
 import { Rounds } from "../engine/map/rounds.js";
 import { injectChaos } from "../engine/runtime/chaos.js";
 import type { Host } from "../engine/runtime/host.js";
 import { abandoned, FailureError } from "../engine/runtime/job-failure.js";
 import type { OutputPiece } from "../engine/runtime/output-buffer.js";
 import type { Report, Tally } from "../engine/runtime/report.js";
-import type { LoadedPartition, MasterAnswer, MasterRole, PartitionRole } from "../engine/runtime/roles.js";
+import type { LoadedPartition, Master, MasterAnswer, PartitionRole } from "../engine/runtime/roles.js";
 
 interface LocalCommit {
   readonly supersteps: number;
@@ -23,7 +24,7 @@ interface LocalCommit {
 
 /** The roles of one epoch, whose `step` runs all of the job's partitions. */
 interface LocalEpoch {
-  readonly master: Pick<MasterRole, "start" | "resume" | "update">;
+  readonly master: Master;
   readonly step: PartitionRole["step"];
   readonly close?: () => void;
 }
@@ -57,13 +58,13 @@ export async function runEpochs(
       for (;;) {
         for (const piece of answer.output) output.push(piece);
         if (answer.kind === "result") return { answer, output };
-        const { supersteps, snapshot, tally, release } = answer;
+        const { supersteps, snapshot, tally, release, flags } = answer;
         if (snapshot) commit = { supersteps, snapshot, tally: structuredClone(tally), pieces: output.length };
         if (supersteps > reached) {
           reached = supersteps;
           failures = 1;
         }
-        answer = await epoch.master.update(supersteps, await epoch.step(supersteps, release), false);
+        answer = await epoch.master.update(supersteps, await epoch.step(supersteps, release, flags), false);
       }
     } catch (error) {
       const mayGoOn = hasCode(error, "FAILURE_CODE_RETRY_REQUESTED") || hasCode(error, "FAILURE_CODE_STOPPED");
@@ -88,8 +89,9 @@ function mapEpoch(
   thread.run(link, (work) => work()).catch((thrown: unknown) => (failure = { thrown }));
   const { seed, maxSupersteps } = host;
   const placement = { containers: ["local"], threads: 1, crashes: [], isPausing: () => false };
+  const masterHost = { ...epoch, ...placement, seed, maxSupersteps, clock: systemClock };
   return {
-    master: new MapMaster(thread.settings, { ...epoch, ...placement, seed, maxSupersteps, clock: systemClock }),
+    master: createMapMaster(thread.settings, masterHost, host.interceptors && masterHooksOn(host)).master,
     async step(_superstep, release) {
       const parts = await rounds.step(release);
       if (failure) throw failure.thrown;
@@ -116,6 +118,7 @@ export async function loadAndRun(
     beforeCall: (site) => injectChaos(site, { chaos, seed: host.seed }, task, crash),
   };
   const all = Array.from({ length: host.partitions }, (_, index) => index);
+  if (host.interceptors) await startOfJob(host);
   const shuffled = await shuffleFor(host, all);
   const loaded: LoadedPartition[] = [];
   for (const index of all) {
@@ -130,9 +133,9 @@ export async function loadAndRun(
     runEpochs(loadReports, (reached) => {
       task.reached = reached;
       const epoch = openEpoch(reached);
-      const step: LocalEpoch["step"] = (superstep, release) => {
+      const step: LocalEpoch["step"] = (...given) => {
         beforeStep();
-        return epoch.step(superstep, release);
+        return epoch.step(...given);
       };
       return { ...epoch, step };
     });

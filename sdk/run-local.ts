@@ -1,5 +1,7 @@
 // `runLocal` runs a whole job on the calling thread.
 import { LockstepError } from "../base/errors.js";
+import type { EarlyEnd, Interceptor } from "../engine/interceptors/definition.js";
+import { addInterceptors, type GivenInterceptor } from "../engine/interceptors/support.js";
 import { asJob, checkOptionsFit, type Job } from "../engine/job.js";
 import { checkKeys } from "../engine/runtime/check-keys.js";
 import type { Host } from "../engine/runtime/host.js";
@@ -19,6 +21,11 @@ import { loadAndRun, type LocalEnd } from "./local-epochs.js";
 import { LocalFiles } from "./local-files.js";
 import { withOwnRejections } from "./own-rejections.js";
 
+/** What `interceptor()` returns, alone or with its parameters. */
+export type LocalInterceptor =
+  | { readonly kind: "interceptor" }
+  | { readonly interceptor: { readonly kind: "interceptor" }; readonly params?: Record<string, unknown> };
+
 export interface LocalOptions {
   /** Files, folders or globs. */
   inputs?: readonly string[];
@@ -32,6 +39,7 @@ export interface LocalOptions {
   /** For `ctx.table`: a file, folder or glob, by name. */
   tables?: Record<string, string>;
   params?: Record<string, unknown>;
+  interceptors?: readonly LocalInterceptor[];
   /** @default what a cluster would choose for this input */
   partitions?: number;
   /** @default 0 */
@@ -49,6 +57,8 @@ export interface LocalOutcome<Result = unknown> {
   counters: Record<string, number>;
   metrics: Record<string, number>;
   warnings: string[];
+  /** Present if an interceptor has ended the job early. */
+  endedEarly?: EarlyEnd;
   /** What the job wrote, in the order of the output's files: the master's, then each partition's. */
   records: unknown[];
   /** What `ctx.save` got, by name, and a map job's `failures.jsonl`. */
@@ -59,6 +69,19 @@ const isTextRecord = (value: unknown): boolean =>
   isPlainObject(value) && Object.values(value).every((item) => typeof item === "string");
 const isWholeFrom = (min: number) => (value: unknown) => Number.isSafeInteger(value) && (value as number) >= min;
 
+const isInterceptor = (value: unknown): boolean => isPlainObject(value) && value.kind === "interceptor";
+
+function isLocalInterceptor(value: unknown): boolean {
+  if (isInterceptor(value) || !isPlainObject(value)) return isInterceptor(value);
+  const { interceptor, params = {}, ...others } = value;
+  return isInterceptor(interceptor) && isPlainObject(params) && Object.keys(others).length === 0;
+}
+
+function givenInterceptor(given: LocalInterceptor): GivenInterceptor {
+  const { interceptor, params = {} } = "kind" in given ? { interceptor: given } : given;
+  return { definition: interceptor as Interceptor, paramsJson: toJson(params, "params") };
+}
+
 const optionRules: Record<Exclude<keyof LocalOptions, "rows">, [takes: string, allows: (value: unknown) => boolean]> = {
   inputs: ["a list of paths", (value) => Array.isArray(value) && value.every((item) => typeof item === "string")],
   inputOptions: ["an object", isPlainObject],
@@ -66,6 +89,10 @@ const optionRules: Record<Exclude<keyof LocalOptions, "rows">, [takes: string, a
   files: ["an object of paths", isTextRecord],
   tables: ["an object of paths", isTextRecord],
   params: ["an object", (value) => typeof value === "object" && value !== null && !Array.isArray(value)],
+  interceptors: [
+    "a list of what interceptor() returns, each alone or as { interceptor, params }",
+    (value) => Array.isArray(value) && value.every(isLocalInterceptor),
+  ],
   partitions: ["a whole number from 1", isWholeFrom(1)],
   seed: ["a whole number from 0", isWholeFrom(0)],
   maxSupersteps: ["a whole number from 1", (value) => value === Infinity || isWholeFrom(1)(value)],
@@ -99,6 +126,7 @@ function outcomeOf({ answer, output }: LocalEnd, stored: readonly Uint8Array[]):
     counters: Object.fromEntries(answer.tally.counters),
     metrics: Object.fromEntries(answer.tally.metrics),
     warnings: answer.tally.warnings,
+    ...(answer.tally.endedEarly && { endedEarly: answer.tally.endedEarly }),
     records: pieces
       .filter((piece) => piece.name === undefined)
       .sort((a, b) => (a.partition ?? -1) - (b.partition ?? -1))
@@ -125,6 +153,7 @@ async function runWith(
   }
   checkOptionsFit(job, { partitionBy, maxSupersteps: maxSupersteps === Infinity ? 0 : maxSupersteps });
   const params = await checkParams(job.params, toJson(options.params ?? {}, "params"));
+  const interceptors = await addInterceptors(job, (options.interceptors ?? []).map(givenInterceptor));
   const inputOptions = checkInputOptions(options.inputOptions ?? {});
   const input = { files: await local.inputs(options.inputs ?? [], options.rows), options: inputOptions };
   const files = await local.sideFiles(options.files ?? {}, checkBuiltin !== undefined);
@@ -141,6 +170,7 @@ async function runWith(
     partitions,
     partitionBy,
     maxSupersteps,
+    interceptors,
     input,
     files,
     ...(await readTables(await local.tables(options.tables ?? {}))),

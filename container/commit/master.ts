@@ -81,17 +81,19 @@ export class Master {
     this.handle({ kind: "begun" });
     const latest = await this.latest;
     if (!latest) return undefined;
-    const { progress, output } = latest.commit;
+    const { progress, output, interceptorStates } = latest.commit;
     this.handle({ kind: "restored", output: output ?? undefined });
     this.committed = progress;
     this.showProgress();
-    const { supersteps, counters, metrics, warnings, rows, largeKey } = progress;
+    const { supersteps, counters, metrics, warnings, rows, largeKey, endedEarly } = progress;
     const tally = {
       counters: new Map(entriesOf(counters)),
       metrics: new Map(entriesOf(metrics)),
       warnings,
       rows: rows ?? undefined,
       largeKey: largeKey ?? undefined,
+      endedEarly: endedEarly ?? undefined,
+      interceptorStates: interceptorStates.map((state) => new Uint8Array(state)),
     };
     return { supersteps, snapshot: latest.snapshot, tally };
   }
@@ -171,7 +173,8 @@ export class Master {
     const rank = [epoch.adoption, epoch.number, sequence];
     const progress = this.progressOf(candidate);
     const state = checkpoint ? { checkpoint } : { position: snapshot };
-    const bytes = records.commit.encode({ rank, progress, output, checkpointFiles, ...state });
+    const { interceptorStates } = candidate.tally;
+    const bytes = records.commit.encode({ rank, progress, output, checkpointFiles, interceptorStates, ...state });
     await this.withStore(() => barrier.call(barrierService.PutCommit, { epochId: epoch.id, sequence, commit: bytes }));
     if (this.commits.isFinishing) return;
 
@@ -256,6 +259,7 @@ export class Master {
       warnings: [...new Set(tally.warnings.map((warning) => redact(warning)))],
       rows: tally.rows,
       largeKey: tally.largeKey && { ...tally.largeKey, value: redact(tally.largeKey.value) },
+      endedEarly: tally.endedEarly && { ...tally.endedEarly, reason: redact(tally.endedEarly.reason) },
       uncommittedSupersteps: 0,
     };
   }

@@ -216,7 +216,7 @@ export class SuperstepDriver {
       const updatedMs = this.world.clock.preciseUnixMs();
       const answered = { superstep, timings, answer, deliveredMs, updatedMs, isHeld: false };
       if (answer.kind === "result") return this.post({ kind: "answered", answered });
-      const release = { superstep: answer.supersteps, value: answer.release };
+      const release = { superstep: answer.supersteps, value: answer.release, ...answer.flags };
       const transfer = largeSnapshotOf(answer);
       answered.isHeld = transfer !== undefined || answer.checkpointFiles !== undefined || this.flags!.mustWait;
       if (answered.isHeld) this.held = release;

@@ -1,7 +1,7 @@
 // The supersteps of a map job, which the main thread answers by itself while the job's threads go on with their calls.
-// Its master runs here too, since it needs none of the job's code.
+// Its master runs here too, since it needs none of the job's code. The hooks of its interceptors get a thread of their own.
 import { onAbort } from "../../base/scope.js";
-import { MapMaster } from "../../engine/map/master.js";
+import { createMapMaster } from "../../engine/map/master.js";
 import type { MapSettings, Order } from "../../engine/map/messages.js";
 import { Rounds } from "../../engine/map/rounds.js";
 import type { MasterAnswer } from "../../engine/runtime/roles.js";
@@ -38,13 +38,13 @@ const noTiming = (): ContainerTiming => ({
 export function mapWork(context: MapWorkContext): SuperstepWork {
   const { platform, assignment, threads, task, settings, signal, isPausing, fail } = context;
   const { clock } = platform.world;
-  const { seed, chaos, threads: threadCount } = assignment.submission.spec;
+  const { seed, chaos, interceptors, threads: threadCount } = assignment.submission.spec;
   const containers = task.epoch.placements.map(({ containerId }) => containerId);
   const channels = Array.from({ length: threadCount }, () => platform.channel<Order, ThreadNews>());
   const senders = channels.map(([own]) => own.postMessage.bind(own));
   const rounds = new Rounds(clock, containers.indexOf(assignment.containerId), containers.length, senders);
   let timing = noTiming();
-  let master: MapMaster;
+  let roles: ReturnType<typeof createMapMaster>;
 
   channels.forEach(([own], thread) => {
     onAbort(signal, () => own.close());
@@ -60,12 +60,12 @@ export function mapWork(context: MapWorkContext): SuperstepWork {
 
   async function timed(answer: () => Promise<MasterAnswer>): Promise<TimedAnswer> {
     const startMs = clock.now();
-    const rowsBefore = master.acceptedRows;
+    const rowsBefore = roles.inner.acceptedRows;
     const given = await answer();
     return {
       ...given,
       timing: { ...noTiming(), computeMs: clock.now() - startMs },
-      rows: master.acceptedRows - rowsBefore,
+      rows: roles.inner.acceptedRows - rowsBefore,
     };
   }
 
@@ -82,11 +82,13 @@ export function mapWork(context: MapWorkContext): SuperstepWork {
       const { crashes, reached } = task;
       const loadReports = reportsOf(loaded);
       const epoch = { containers, threads: threadCount, crashes, reached, loadReports, isPausing };
-      master = new MapMaster(settings, { ...epoch, maxSupersteps: Infinity, clock, seed, chaos });
+      const hooks = interceptors.length > 0 ? threads.masterHooks() : undefined;
+      roles = createMapMaster(settings, { ...epoch, maxSupersteps: Infinity, clock, seed, chaos }, hooks);
+      const { master } = roles;
       return timed(() =>
         restored ? master.resume(restored.supersteps, restored.snapshot, restored.tally) : master.start(loadReports),
       );
     },
-    update: ({ superstep, parts }) => timed(() => master.update(superstep, { parts, reports: [] })),
+    update: ({ superstep, parts }) => timed(() => roles.master.update(superstep, { parts, reports: [] }, false)),
   };
 }

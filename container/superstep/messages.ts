@@ -2,12 +2,13 @@
 // need not be Buffers here.
 import type { Subtree } from "../../engine/runtime/combine-tree.js";
 import type { Report } from "../../engine/runtime/report.js";
+import type { ReleaseFlags } from "../../engine/runtime/roles.js";
 import { decodeValue } from "../../engine/values/decode.js";
 import type { JobReading } from "../../io/input/files/readings.js";
 import type * as Proto from "../../proto/generated/index.js";
 import { messageType } from "../../proto/schema.js";
 
-export interface Release {
+export interface Release extends ReleaseFlags {
   readonly superstep: number;
   readonly value: Uint8Array;
 }

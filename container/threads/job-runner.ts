@@ -1,6 +1,14 @@
 // One thread's share of a job: its partitions and, if it is placed here, the master.
 import { childScope } from "../../base/scope.js";
 import { isKept, keys } from "../../cluster/storage-layout.js";
+import {
+  masterHooksOn,
+  startOfJob,
+  type HookOutcome,
+  type HookRequest,
+  type MasterHooks,
+} from "../../engine/interceptors/master-hooks.js";
+import { addInterceptors } from "../../engine/interceptors/support.js";
 import { createMasterRole, createPartitionRole, loadPartition, shuffleFor, type Job } from "../../engine/job.js";
 import { MapThread } from "../../engine/map/map-thread.js";
 import type { Order } from "../../engine/map/messages.js";
@@ -10,7 +18,7 @@ import { releaseRef } from "../../engine/runtime/exchange.js";
 import type { CallSite, Host } from "../../engine/runtime/host.js";
 import { abandoned, failureOf } from "../../engine/runtime/job-failure.js";
 import type { Report } from "../../engine/runtime/report.js";
-import type { Contribution, LoadedPartition, MasterRole, PartitionRole } from "../../engine/runtime/roles.js";
+import type { Contribution, LoadedPartition, Master, PartitionRole } from "../../engine/runtime/roles.js";
 import { encodeValue } from "../../engine/values/encode.js";
 import { inputTypes } from "../../io/input/data-set.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
@@ -56,7 +64,18 @@ const quickSetupMs = 2_000;
 /** What the main thread may ask of a job's thread. The calls run one at a time. */
 export type ThreadCalls = Pick<
   JobRunner,
-  "start" | "ping" | "load" | "drive" | "mapRows" | "checkReadings" | "compute" | "begin" | "update" | "stage"
+  | "start"
+  | "ping"
+  | "load"
+  | "drive"
+  | "mapRows"
+  | "checkReadings"
+  | "compute"
+  | "begin"
+  | "update"
+  | "stage"
+  | "recallHooks"
+  | "runHooks"
 >;
 
 /** Answers the main thread's calls. The function that it returns fails the job with an error from outside any call. */
@@ -96,7 +115,7 @@ class JobRunner {
   private code: Promise<OpenJob> | undefined;
   private exchange!: PortExchange;
   private partitions!: PartitionRole;
-  private master!: MasterRole;
+  private master!: Master;
   private readonly loaded = new Map<number, LoadedPartition>();
   private readonly stopwatch: Stopwatch;
   private lastProcessorMs = 0;
@@ -157,6 +176,7 @@ class JobRunner {
     for (const index of this.loaded.keys()) if (!wanted.has(index)) this.loaded.delete(index);
     await this.storage.inEpoch(() => this.files.checkSideFiles());
     const missing = [...wanted].filter((index) => !this.loaded.has(index));
+    if (host.interceptors && missing.includes(0)) await startOfJob(host);
     const shuffled = await shuffleFor(host, missing);
     const loadMissing = async (): Promise<void> => {
       for (const index of missing) {
@@ -220,13 +240,14 @@ class JobRunner {
     return Promise.resolve();
   }
 
-  async compute({ superstep, value }: Release): Promise<Arrival> {
+  async compute(release: Release): Promise<Arrival> {
+    const { superstep, value } = release;
     this.stopwatch.start();
     this.exchange.advance(superstep);
     const bytes =
       value.length > 0 ? ownBytes(value) : await this.exchange.receive(releaseRef(superstep)).catch(() => undefined);
     if (bytes) {
-      const contribution = await this.watched(() => this.partitions.step(superstep, bytes), this.partitions);
+      const contribution = await this.watched(() => this.partitions.step(superstep, bytes, release), this.partitions);
       return this.arrivalOf(superstep, contribution);
     }
     // The release is gone. Either a partial barrier has gone on without this container, or the epoch has ended here.
@@ -254,6 +275,16 @@ class JobRunner {
     const contribution = { parts: delivery.parts, reports: reportsOf(delivery) };
     const answer = await this.watched(() => this.master.update(delivery.superstep, contribution, wantsSnapshot));
     return { ...answer, timing: this.stopwatch.stop() };
+  }
+
+  /** These two are for the master of a map job, on a thread that does nothing else. */
+  async recallHooks(task: ThreadTask): ReturnType<MasterHooks["recall"]> {
+    return (await this.hooksIn(task)).recall();
+  }
+
+  async runHooks(task: ThreadTask, request: HookRequest): Promise<HookOutcome> {
+    const hooks = await this.hooksIn(task);
+    return this.watched(() => hooks.run(request));
   }
 
   /** Puts the result and the output where the resource-manager will publish them from. */
@@ -294,6 +325,13 @@ class JobRunner {
     }
   }
 
+  private async hooksIn(task: ThreadTask): Promise<MasterHooks> {
+    this.task = task;
+    this.checkWanted();
+    this.code ??= this.openJob();
+    return masterHooksOn((await this.code).host);
+  }
+
   private arrivalOf(
     superstep: number,
     { parts, reports }: Pick<Contribution, "parts"> & { reports: Reported[] },
@@ -312,8 +350,10 @@ class JobRunner {
 
   /** Runs calls of the job's code, and waits for what they leave running. The built-ins await all that they start. */
   private watched<Value>(work: () => Promise<Value>, role?: PartitionRole): Promise<Value> {
-    const isBuiltin = Boolean(this.assignment.submission.spec.builtin);
-    return isBuiltin ? work() : this.platform.strayWork.after(work, () => !role?.isSuspended);
+    const { builtin, interceptors } = this.assignment.submission.spec;
+    return builtin && interceptors.length === 0
+      ? work()
+      : this.platform.strayWork.after(work, () => !role?.isSuspended);
   }
 
   private isWanted(): boolean {
@@ -341,10 +381,11 @@ class JobRunner {
   private async openJob(): Promise<OpenJob> {
     const { platform, assignment, files, storage } = this;
     await files.noteSideFiles();
-    const { job, ownSpans } = await platform.importJob(assignment, () => this.site);
+    const { job, interceptors, ownSpans } = await platform.importJob(assignment, () => this.site);
     this.stopwatch.ownSpans = ownSpans;
     const host: Host = {
       ...(await hostBasics(job, assignment, platform, files, storage)),
+      interceptors: await addInterceptors(job, interceptors, assignment.submission.spec.quorum),
       fail: (error) => this.fail(error),
       slicesOf: (index) => this.task.inputs.find(({ partition }) => partition === index)!.slices,
       beforeCall: (site) => this.beforeCall(site),

@@ -3,11 +3,11 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { parentPort } from "node:worker_threads";
 import { systemTimers } from "../../base/retry.js";
-import { bundleFile } from "../../cluster/bundle-folder.js";
+import { bundleFile, interceptorFolder } from "../../cluster/bundle-folder.js";
 import type { Credentials } from "../../cluster/credentials.js";
 import { framedSession } from "../../cluster/rpc/framed-session.js";
 import { traceIdOf } from "../../cluster/telemetry/spans.js";
-import { importJob } from "../../engine/job.js";
+import { importInterceptor, importJob } from "../../engine/job.js";
 import { setSecretRedactor, uncaughtFailure } from "../../engine/runtime/job-failure.js";
 import { UnawaitedWork } from "../../engine/runtime/unawaited-work.js";
 import { openOutput, openStorage } from "../../io/storage/open-storage.js";
@@ -32,8 +32,15 @@ const apiMark = "opentelemetry.js.api.";
 
 /** Tracing slows a thread's start and all its promises, so only a job that can start spans gets it. */
 async function canStartSpans({ submission: { spec }, folder, isTraced }: Assignment): Promise<boolean> {
-  if (!isTraced || spec.builtin) return false;
-  return spec.externals.length > 0 || (await readFile(join(folder, bundleFile))).includes(apiMark);
+  if (!isTraced) return false;
+  const folders = [
+    ...(spec.builtin ? [] : [folder]),
+    ...spec.interceptors.map((_, at) => interceptorFolder(folder, at)),
+  ];
+  for (const each of folders) {
+    if (spec.externals.length > 0 || (await readFile(join(each, bundleFile))).includes(apiMark)) return true;
+  }
+  return false;
 }
 
 /** The system call would be a fiftieth of an empty superstep, so a reading serves for a moment. Sums stay right. */
@@ -63,7 +70,12 @@ const platform: ThreadPlatform = {
     const job = spec.builtin
       ? (await loadBuiltin(spec.builtin)).job
       : await importJob(join(assignment.folder, bundleFile));
-    return { job, ownSpans };
+    const interceptors = [];
+    for (const [at, given] of spec.interceptors.entries()) {
+      const path = join(interceptorFolder(assignment.folder, at), bundleFile);
+      interceptors.push({ ...given, definition: await importInterceptor(path, given.file) });
+    }
+    return { job, interceptors, ownSpans };
   },
   strayWork: new UnawaitedWork(),
   openSpill: spillFile,

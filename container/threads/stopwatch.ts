@@ -27,7 +27,8 @@ export class Stopwatch {
   }
 
   afterCall({ partition }: CallSite): void {
-    if (partition !== undefined) this.partitionMs.set(partition, this.clock.now() - this.calledAtMs);
+    if (partition === undefined) return;
+    this.partitionMs.set(partition, (this.partitionMs.get(partition) ?? 0) + this.clock.now() - this.calledAtMs);
   }
 
   beforeTransfer(): void {

@@ -1,6 +1,7 @@
 // The main thread's handle on the threads that run the job's code.
 import { formatDuration } from "../../base/quantities.js";
 import { place } from "../../cluster/placement.js";
+import type { MasterHooks } from "../../engine/interceptors/master-hooks.js";
 import type { Order } from "../../engine/map/messages.js";
 import { FailureError } from "../../engine/runtime/job-failure.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
@@ -13,7 +14,7 @@ import type { Task } from "../status.js";
 import type { DriverSettings, FromDriver, SuperstepWork, ToDriver } from "../superstep/driver.js";
 import { ownBytes, type Arrival, type Delivery } from "../superstep/messages.js";
 import type { ThreadCalls } from "./job-runner.js";
-import type { Loaded, ThreadMessage, ThreadNews, ThreadRequest } from "./protocol.js";
+import type { Loaded, ThreadMessage, ThreadNews, ThreadRequest, ThreadTask } from "./protocol.js";
 import { watchCalls } from "./watchdog.js";
 
 export interface ThreadListener {
@@ -70,6 +71,9 @@ export class ThreadPool {
   private places = new Map<number, number>();
   /** True once the latest task has loaded. What the threads do from then on belongs to supersteps. */
   private hasLoaded = false;
+  /** The latest task, without any thread's share of it. */
+  private task!: Omit<ThreadTask, "inputs">;
+  private hooksThread: JobThread | undefined;
   private isWatchingCalls = false;
 
   constructor(
@@ -86,8 +90,8 @@ export class ThreadPool {
 
   /** For a driver on the main thread. */
   readonly work: SuperstepWork = {
-    compute: async ({ superstep, value }) => {
-      const release = { superstep, value: ownBytes(value) };
+    compute: async (given) => {
+      const release = { ...given, value: ownBytes(given.value) };
       const busy = this.held.flatMap((partitions, index) => (partitions.length > 0 ? index : []));
       const arrivals = await Promise.all(busy.map((index) => this.threads[index]!.call("compute", release)));
       return this.merge(
@@ -130,6 +134,7 @@ export class ThreadPool {
       owners: ownersOf(epoch),
       usesFiles,
     };
+    this.task = task;
     const loadOn = (thread: JobThread, partitions: number[]): Promise<Loaded> => {
       const own = partitions.map((partition) => inputs[this.places.get(partition)!]!);
       return thread.call("load", { ...task, inputs: own }, connect(partitions));
@@ -161,6 +166,14 @@ export class ThreadPool {
   /** For a master on the main thread. */
   checkReadings(loaded: Delivery): Promise<void> {
     return this.master().call("checkReadings", forThread(loaded));
+  }
+
+  /** For a master on the main thread, in the epoch that has just loaded. No call of the job can hold these hooks up. */
+  masterHooks(): MasterHooks {
+    this.hooksThread ??= this.startThread();
+    const thread = this.hooksThread;
+    const task = { ...this.task, inputs: [] };
+    return { recall: () => thread.call("recallHooks", task), run: (request) => thread.call("runHooks", task, request) };
   }
 
   private watchCalls(timeoutMs: number): void {
@@ -221,9 +234,12 @@ export class ThreadPool {
   }
 
   private thread(index: number): JobThread {
-    if (this.threads[index]) return this.threads[index];
+    this.threads[index] ??= this.startThread();
+    return this.threads[index];
+  }
+
+  private startThread(): JobThread {
     const thread = new JobThread(this.platform.startThread(this.assignment.submission.spec.memoryBytes), this.listener);
-    this.threads[index] = thread;
     void thread.call("start", this.assignment, this.currentTask, thread.callBeat);
     return thread;
   }

@@ -1,6 +1,7 @@
 // One superstep of an iterative job. Each thread runs `compute` for its partitions and combines neighbouring parts. The
 // master combines the rest, runs `update`, and releases the next model or returns the result.
 import { LockstepError } from "../../base/errors.js";
+import { runPartitionHooks } from "../interceptors/hooks.js";
 import { call } from "../runtime/call.js";
 import { Reduction, type Subtree } from "../runtime/combine-tree.js";
 import { largeValueBytes, releaseRef, sendPart, type ValueRef } from "../runtime/exchange.js";
@@ -84,6 +85,8 @@ export class IterativePartitions extends PartitionRole<IterativeJob> {
 
     for (const [at, { index, data, cache }] of this.partitions.entries()) {
       if (!this.isWanted(superstep)) throw abandoned();
+      if (host.interceptors)
+        reports.push(...(await runPartitionHooks(host, "beforeSuperstep", { index, cache }, superstep)));
       // A partition with no neighbour on this thread has nothing to be combined with here, so its part is sent at once.
       const isAlone = this.partitions[at - 1]?.index !== index - 1 && this.partitions[at + 1]?.index !== index + 1;
       const isLastOnThread = at === this.partitions.length - 1;
@@ -101,6 +104,8 @@ export class IterativePartitions extends PartitionRole<IterativeJob> {
         },
       );
       if (report) reports.push(report);
+      if (host.interceptors)
+        reports.push(...(await runPartitionHooks(host, "afterSuperstep", { index, cache }, superstep)));
       if (isAlone) parts.push({ first: index, count: 1, value: value as Uint8Array });
       else await reduction.add({ first: index, count: 1, value });
     }
@@ -120,7 +125,7 @@ const has = <Key extends string>(value: unknown, key: Key): value is Record<Key,
   typeof value === "object" && value !== null && key in value;
 
 export class IterativeMaster extends MasterRole<IterativeJob> {
-  private position: Position = { model: undefined, state: undefined };
+  override position: Position = { model: undefined, state: undefined };
   /** The encoded `position`, for as long as it is small. It lets `update` be tried again without a new epoch. */
   private snapshot: Uint8Array | undefined;
   /** Set for a trusted job, and once the position has too many objects to be rebuilt in every superstep. */

@@ -85,6 +85,8 @@ export interface MapResult {
   rows: number;
   records: number;
   failed: number;
+  /** Present if an interceptor has ended the job early: how many rows are not done. */
+  rowsLeft?: number;
 }
 
 const isWhole = (min: number, max: number) => (value: number) =>

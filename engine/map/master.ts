@@ -4,8 +4,12 @@ import type { Clock } from "../../base/clock.js";
 import { LockstepError } from "../../base/errors.js";
 import { counted } from "../../base/wording.js";
 import type { RowProgress } from "../../proto/generated/index.js";
+import type { MasterHooks } from "../interceptors/master-hooks.js";
+import { InterceptedMaster } from "../interceptors/master.js";
+import { supportOf } from "../interceptors/support.js";
+import type { Host } from "../runtime/host.js";
 import type { Report, Tally } from "../runtime/report.js";
-import { MasterRole, type Contribution, type MasterAnswer } from "../runtime/roles.js";
+import { MasterRole, type Contribution, type Master, type MasterAnswer } from "../runtime/roles.js";
 import { decodeValue } from "../values/decode.js";
 import { encodeValue } from "../values/encode.js";
 import { Chaos } from "./chaos.js";
@@ -26,7 +30,7 @@ import { PermitDealer } from "./permits.js";
 import { RangeSet, sizeOf } from "./range-set.js";
 import type { AllNews, Orders } from "./rounds.js";
 
-export interface MapMasterHost {
+export interface MapMasterHost extends Pick<Host, "ending"> {
   readonly maxSupersteps: number;
   readonly clock: Clock;
   readonly seed: number;
@@ -67,8 +71,11 @@ const commitAfterMs = { min: 100, max: 2_000 };
 const huntMs = 3_000;
 /** Finding a row among all others takes fewer, so with no row done between them they have another cause. */
 const maxFruitlessCrashes = 16;
-/** How long it waits for calls before a change of size, for rows before the first known failure, and for `teardown`. */
-const patienceMs = { drain: 2_000, earlierRows: 5_000, teardown: 30_000 };
+/**
+ * How long it waits for calls before a change of size and before an early end, for rows before the first known failure,
+ * and for `teardown`.
+ */
+const patienceMs = { drain: 2_000, earlyEnd: 30_000, earlierRows: 5_000, teardown: 30_000 };
 const rateWindowMs = 10_000;
 
 export class MapMaster extends MasterRole<MapSettings, MapMasterHost> {
@@ -88,6 +95,7 @@ export class MapMaster extends MasterRole<MapSettings, MapMasterHost> {
   /** Set once more rows have failed than the job tolerates. Those that are too many stay to do, for a `resume`. */
   private overTolerance: { first: FirstFailure; sinceMs: number } | undefined;
   private drainingSinceMs: number | undefined;
+  private endingSinceMs: number | undefined;
   private finishing: { readonly threads: Set<number>; readonly sinceMs: number } | undefined;
   private committedMs: number;
   private hasChanged = false;
@@ -202,9 +210,9 @@ export class MapMaster extends MasterRole<MapSettings, MapMasterHost> {
     const { dealer, overTolerance, crashHunt } = this;
     if (this.finishing) return this.awaitTeardown(next, reports, nowMs);
     if (dealer.isDone || (overTolerance && nowMs - overTolerance.sinceMs > patienceMs.earlierRows)) {
-      this.finishing = { threads: new Set(), sinceMs: nowMs };
-      return this.commit(next, reports, this.orderAll("finish"), { mustWait: overTolerance !== undefined });
+      return this.finish(next, reports, nowMs);
     }
+    if (next > (this.host.ending?.from ?? Infinity)) return this.endEarly(next, reports, nowMs);
     if (this.host.isPausing()) return this.drain(next, reports, nowMs);
 
     const dealt = dealer.deal();
@@ -218,6 +226,19 @@ export class MapMaster extends MasterRole<MapSettings, MapMasterHost> {
     if (mustWait || (this.hasChanged && nowMs - this.committedMs >= dueMs))
       return this.commit(next, reports, orders, { mustWait });
     return this.release(next, reports, encodeValue(orders, "orders"));
+  }
+
+  private finish(next: number, reports: Report[], nowMs: number): MasterAnswer {
+    this.finishing = { threads: new Set(), sinceMs: nowMs };
+    return this.commit(next, reports, this.orderAll("finish"), { mustWait: this.overTolerance !== undefined });
+  }
+
+  /** No further call starts, and those in flight get some time to end. */
+  private endEarly(next: number, reports: Report[], nowMs: number): MasterAnswer {
+    const orders = this.endingSinceMs === undefined ? this.orderAll("drain") : this.ordersOf(new Map(), nowMs);
+    this.endingSinceMs ??= nowMs;
+    const mayWait = this.dealer.isAnyHeld && nowMs - this.endingSinceMs < patienceMs.earlyEnd;
+    return mayWait ? this.release(next, reports, encodeValue(orders, "orders")) : this.finish(next, reports, nowMs);
   }
 
   /** The next commit ends the epoch, so it waits a moment for the calls that would otherwise be repeated. */
@@ -241,12 +262,15 @@ export class MapMaster extends MasterRole<MapSettings, MapMasterHost> {
           : `More than ${counted(toleratedFailures, "row")} have failed, which is all that toleratedFailures allows. The first:`;
       throw new LockstepError("invalid", `${problem}\n${this.overTolerance.first.message}`);
     }
-    const { total, failed } = this.progress;
+    const { total, done, failed } = this.progress;
+    const rowsLeft = total - done || undefined;
+    // A stop that came too late to leave any row out has ended nothing.
+    if (rowsLeft === undefined) this.tally.endedEarly = undefined;
     this.tally.rows = this.measure();
     return this.result(
       next,
       reports,
-      JSON.stringify({ rows: total, records: this.records, failed } satisfies MapResult),
+      JSON.stringify({ rows: total, records: this.records, failed, rowsLeft } satisfies MapResult),
     );
   }
 
@@ -295,4 +319,19 @@ export class MapMaster extends MasterRole<MapSettings, MapMasterHost> {
       perSecond: atMs > first.atMs ? (1000 * (progress.done - first.done)) / (atMs - first.atMs) : 0,
     };
   }
+}
+
+/** A map job's master, inside its interceptors if it has `hooks`. `inner` is the master itself. */
+export function createMapMaster(
+  settings: MapSettings,
+  host: MapMasterHost,
+  hooks: MasterHooks | undefined,
+): { master: Master; inner: MapMaster } {
+  const ending = { from: Infinity };
+  const inner = new MapMaster(settings, { ...host, ending });
+  const support = supportOf({ kind: "map" });
+  return {
+    master: hooks ? new InterceptedMaster(inner, { ending, support, hooks, hasAfterJobRound: false }) : inner,
+    inner,
+  };
 }

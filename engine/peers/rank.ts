@@ -133,7 +133,7 @@ export class Rank {
       wrap: (combine) => wrapCombine(combine, this.site.superstep),
     };
 
-    return {
+    const peer: Peer<unknown> = {
       // Every rank is a member of the whole job, so none of these gives the `undefined` of a rank outside a group.
       ...(collectives(caller, all) as Pick<Peer, keyof ReturnType<typeof collectives>>),
       ...{ [failJobKey]: (thrown: unknown) => this.failJob(thrown) },
@@ -177,6 +177,7 @@ export class Rank {
         return { ...collectives(caller, members), name, ranks: members.ranks, isMember };
       },
     };
+    return Object.defineProperty(peer, "isEndingEarly", { get: () => current().isEndingEarly });
   }
 
   private send(to: number, value: unknown): void {

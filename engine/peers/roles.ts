@@ -1,6 +1,7 @@
 // One superstep of a peers job. Each thread advances its ranks to their next request. The master checks that all ranks
 // made the same call, and passes on what the threads have for each other.
 import { hasCode, LockstepError } from "../../base/errors.js";
+import { runPartitionHooks } from "../interceptors/hooks.js";
 import { partOrRef, sendPart, takeBytes } from "../runtime/exchange.js";
 import { abandoned, FailureError } from "../runtime/job-failure.js";
 import type { Report, Tally } from "../runtime/report.js";
@@ -32,19 +33,23 @@ export class PeersPartitions extends PartitionRole<PeersJob> {
   private complete: Transfer["complete"] = (announcements) => this.begin(announcements);
 
   async step(superstep: number, release: Uint8Array): Promise<Contribution> {
+    const { host } = this;
     const resultOf = await this.complete(decodeValue(release) as Announcements);
     const requests: Request[] = [];
     const reports: Report[] = [];
     for (const [index, rank] of this.ranks.entries()) {
       if (!this.isWanted(superstep)) throw abandoned();
+      const partition = this.partitions[index]!;
+      if (host.interceptors) reports.push(...(await runPartitionHooks(host, "beforeSuperstep", partition, superstep)));
       const { value: request, report } = await rank.advance(superstep, await resultOf(index));
       requests.push(request);
       if (report) reports.push(report);
+      if (host.interceptors) reports.push(...(await runPartitionHooks(host, "afterSuperstep", partition, superstep)));
     }
     this.isSuspended = requests.some(({ kind }) => kind !== "return");
     const first = this.partitions[0]!.index;
     const part = encodeValue(await this.partOf(superstep, requests), "part");
-    return { parts: [{ first, count: 1, value: sendPart(this.host.exchange, superstep, first, part) }], reports };
+    return { parts: [{ first, count: 1, value: sendPart(host.exchange, superstep, first, part) }], reports };
   }
 
   /** An epoch's first release holds the checkpoint to start from, if there is one. */

@@ -41,10 +41,14 @@ const randomStreams = {
   each: 7,
   batch: 7,
   teardown: 8,
+  beforeJob: 9,
+  beforeSuperstep: 10,
+  afterSuperstep: 11,
+  afterJob: 12,
 } as const;
 
-const randomAt = (seed: number, { fn, partition = -1, superstep, row }: CallSite): (() => number) =>
-  seededRandom(seed, randomStreams[fn], partition, row ?? superstep);
+const randomAt = (seed: number, { fn, partition = -1, superstep, row, interceptor }: CallSite): (() => number) =>
+  seededRandom(seed, randomStreams[fn], partition, row ?? superstep, ...(interceptor ? [interceptor.index] : []));
 
 /** The members of `ctx` that only some functions have. */
 type CallExtras = Partial<Pick<CallContext, "cache" | "arrived" | "isLastOnThread">>;
@@ -83,9 +87,11 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
   readonly partition: number;
   readonly cache: Map<unknown, unknown>;
   readonly arrived: readonly number[];
-  /** These three are for the engine's own jobs. The public types do not show them. */
+  /** These four are for the engine's own jobs. The public types do not show them. */
   readonly outputFormat: OutputFormat | undefined;
   readonly files: Host["files"];
+  /** True if `isLast` is so because an interceptor has asked. */
+  readonly isEndingEarly: boolean;
   /** In `compute`: true if no further partition of this thread computes in this superstep. */
   readonly isLastOnThread: boolean;
   readonly #host: Host;
@@ -101,7 +107,8 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
     this.#site = site;
     this.jobId = host.jobId;
     this.superstep = site.superstep;
-    this.isLast = site.superstep + 1 >= host.maxSupersteps;
+    this.isEndingEarly = host.ending !== undefined && site.superstep >= host.ending.from;
+    this.isLast = this.isEndingEarly || site.superstep + 1 >= host.maxSupersteps;
     this.params = host.params;
     this.partitions = host.partitions;
     this.outputFormat = host.outputFormat;

@@ -11,12 +11,12 @@ export const chaosStream = -1;
  * `reached` is the highest superstep of those.
  */
 export function injectChaos(
-  { fn, partition, superstep }: CallSite,
+  { fn, partition, superstep, interceptor }: CallSite,
   { chaos, seed }: { chaos: number; seed: number },
   { epochNumber, reached }: { epochNumber: number; reached: number },
   crash: () => void,
 ): void {
-  if (chaos === 0 || partition === undefined) return;
+  if (chaos === 0 || partition === undefined || interceptor) return;
   if (fn === "load" ? epochNumber > 1 : superstep <= reached) return;
   const random = seededRandom(seed, chaosStream, partition, fn === "load" ? -1 : superstep);
   if (random() >= chaos) return;

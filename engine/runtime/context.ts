@@ -17,7 +17,7 @@ export interface Context<Params = Record<string, unknown>> {
   readonly jobId: string;
   /** The current round, numbered from 0. It is 0 in `load` and `init`. */
   readonly superstep: number;
-  /** True in the last superstep that `--max-supersteps` allows. */
+  /** True in the last superstep that `--max-supersteps` or an interceptor allows. */
   readonly isLast: boolean;
   /** The job's parameters, as its schema returned them. Read-only. */
   readonly params: Params;

@@ -5,6 +5,7 @@ import type { Input } from "../../io/input/records/file-reader.js";
 import type { Row } from "../../io/input/records/partition.js";
 import type { OutputFormat } from "../../io/output/listing.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
+import type { AddedInterceptor, HookName } from "../interceptors/definition.js";
 import type { Exchange } from "./exchange.js";
 import type { PreparedFiles } from "./prepared.js";
 
@@ -13,15 +14,18 @@ export type LogLevel = "debug" | "info" | "warn" | "error";
 type MapFunction = "setup" | "each" | "batch" | "teardown";
 
 /** False for a call that belongs to no superstep. */
-export const isInSuperstep = ({ fn }: CallSite): boolean => ["compute", "combine", "update", "run"].includes(fn);
+export const isInSuperstep = ({ fn }: CallSite): boolean =>
+  ["compute", "combine", "update", "run", "beforeSuperstep", "afterSuperstep"].includes(fn);
 
 /** One call of a job's function. `partition` is absent on the master. */
 export interface CallSite {
-  readonly fn: "load" | "init" | "compute" | "combine" | "update" | "run" | MapFunction;
+  readonly fn: "load" | "init" | "compute" | "combine" | "update" | "run" | MapFunction | HookName;
   readonly partition?: number;
   readonly superstep: number;
   /** For `each` and `batch`: the number of the call's first row in the whole input, from 0. */
   readonly row?: number;
+  /** For a hook: whose it is, and that one's place among the job's interceptors. */
+  readonly interceptor?: { readonly name: string; readonly index: number };
 }
 
 /** The environment of a job's functions. A container's thread provides one, and so does `runLocal`. */
@@ -32,6 +36,10 @@ export interface Host {
   readonly partitions: number;
   /** It is Infinity where there is no limit. */
   readonly maxSupersteps: number;
+  /** Absent if the job has none. */
+  readonly interceptors?: readonly AddedInterceptor[];
+  /** The superstep from which an interceptor wants the job to end. It is Infinity until one does. */
+  readonly ending?: { readonly from: number };
   readonly files: ReadonlyMap<string, string>;
   readonly tables?: ReadonlyMap<string, readonly Row[]>;
   /** What reading the tables has warned of. */

@@ -90,10 +90,11 @@ export function describeThrown(thrown: unknown): string {
 }
 
 function describeSite(site: CallSite): string {
-  const { fn, partition, superstep } = site;
+  const { fn, partition, superstep, interceptor } = site;
+  const subject = interceptor ? `${fn} of the interceptor "${interceptor.name}"` : fn;
   const place = partition === undefined ? [] : [`partition ${partition}`];
   if (isInSuperstep(site)) place.push(`superstep ${superstep}`);
-  return place.length === 0 ? `${fn} failed` : `${fn} failed in ${place.join(", ")}`;
+  return place.length === 0 ? `${subject} failed` : `${subject} failed in ${place.join(", ")}`;
 }
 
 /** A `Failure` on its way up the stack. Whatever ends an epoch in a container is thrown as this, and classed by `code`. */

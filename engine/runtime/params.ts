@@ -8,7 +8,10 @@ import { deepFreeze } from "../values/plain-data.js";
 type Params = Record<string, unknown>;
 
 /** Parameters that were read as JSON, each with the text that was typed for it. */
-type ParamTexts = readonly { readonly name: string; readonly value: string }[];
+export type ParamTexts = readonly { readonly name: string; readonly value: string }[];
+
+/** How an error names the flag that gives a parameter, and whoever takes it. */
+const jobWording = { flag: "--param", owner: "The job" };
 
 /** Where a schema does not say which parameter it refuses, every mix of JSON and text is tried for up to this many. */
 const maxSearchedParams = 6;
@@ -95,12 +98,12 @@ async function replaceAltered(schema: StandardSchemaV1, given: Params, texts: Pa
   return params;
 }
 
-function describeIssue(issue: StandardSchemaV1.Issue, given: Record<string, unknown>): string {
+function describeIssue(issue: StandardSchemaV1.Issue, given: Record<string, unknown>, flag: string): string {
   const { message } = issue;
   const keys = keysOf(issue);
   if (keys.length === 0) return `Parameters: ${message}`;
   if (keys.length === 1 && !(keys[0]! in given))
-    return `Parameter "${keys[0]}" is missing. Pass --param ${keys[0]}=VALUE.`;
+    return `Parameter "${keys[0]}" is missing. Pass ${flag} ${keys[0]}=VALUE.`;
   return `Parameter "${keys.join(".")}": ${message}`;
 }
 
@@ -112,6 +115,7 @@ export async function checkParams(
   schema: StandardSchemaV1 | undefined,
   json: string,
   texts: ParamTexts = [],
+  { flag, owner } = jobWording,
 ): Promise<unknown> {
   const parsed = JSON.parse(json) as Record<string, unknown>;
   if (schema === undefined) return deepFreeze(parsed);
@@ -129,12 +133,12 @@ export async function checkParams(
   const unknown = Object.keys(given).filter((key) => !read.has(key) && !(key in returned));
   if (unknown.length > 0 && (read.size > 0 || !probe.issues)) {
     const known = [...read].filter((key) => typeof key === "string" && key !== "then" && !(key in Object.prototype));
-    const hint = known.length > 0 ? ` The job takes ${known.join(", ")}.` : "";
+    const hint = known.length > 0 ? ` ${owner} takes ${known.join(", ")}.` : "";
     throw new LockstepError("invalid", `Unknown parameter ${unknown.map((key) => `"${key}"`).join(", ")}.${hint}`);
   }
 
   const checked = await schema["~standard"].validate(probe.issues ? given : await replaceAltered(schema, given, texts));
   if (checked.issues)
-    throw new LockstepError("invalid", checked.issues.map((issue) => describeIssue(issue, given)).join("\n"));
+    throw new LockstepError("invalid", checked.issues.map((issue) => describeIssue(issue, given, flag)).join("\n"));
   return deepFreeze(checked.value);
 }

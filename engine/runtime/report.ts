@@ -3,6 +3,7 @@ import { LockstepError } from "../../base/errors.js";
 import { limits } from "../../base/limits.js";
 import type { Slice } from "../../io/input/files/split.js";
 import type { LargeKey, RowProgress } from "../../proto/generated/index.js";
+import type { EarlyEnd } from "../interceptors/definition.js";
 import type { OutputPiece } from "./output-buffer.js";
 
 /** What one call counted, measured and wrote. It takes effect when its superstep does. */
@@ -24,6 +25,9 @@ export interface Tally {
   rows?: RowProgress;
   /** Of a job with `--partition-by`. */
   largeKey?: LargeKey;
+  /** Of a job with interceptors: the encoded `ctx.state` of each, and whether one is ending the job. */
+  interceptorStates?: Uint8Array[];
+  endedEarly?: EarlyEnd;
 }
 
 export const newTally = (): Tally => ({ counters: new Map(), metrics: new Map(), warnings: [] });
@@ -35,6 +39,17 @@ export function addReport(tally: Tally, report: Partial<Tally>): void {
   report.metrics?.forEach((value, name) => metrics.set(name, value));
   report.warnings?.forEach((warning) => addWarning(warnings, warning));
   if (report.largeKey) tally.largeKey = report.largeKey;
+}
+
+/** One report with the effects of several, in the order given. */
+export function joinReports(reports: readonly Report[]): Report {
+  const tally = newTally();
+  for (const report of reports) addReport(tally, report);
+  return {
+    ...(Object.assign({}, ...reports) as Report),
+    ...tally,
+    output: reports.flatMap(({ output = [] }) => output),
+  };
 }
 
 export function checkMeasureCount(measures: Map<string, number>, kind: "counter" | "metric"): void {

@@ -24,6 +24,13 @@ export interface Contribution {
   readonly reports: Report[];
 }
 
+/** What a release tells the partitions of a job that has interceptors. */
+export interface ReleaseFlags {
+  readonly isEndingEarly?: boolean;
+  /** The job has its result. This is no superstep of its own: only the partitions' `afterJob` hooks run. */
+  readonly isAfterJob?: boolean;
+}
+
 /** Runs one thread's partitions through the supersteps of one epoch. */
 export abstract class PartitionRole<Job = unknown> {
   /** True between two steps if calls of the job's code are waiting for the next. */
@@ -37,7 +44,7 @@ export abstract class PartitionRole<Job = unknown> {
     protected readonly isWanted: (superstep: number) => boolean,
   ) {}
 
-  abstract step(superstep: number, release: Uint8Array): Promise<Contribution>;
+  abstract step(superstep: number, release: Uint8Array, flags?: ReleaseFlags): Promise<Contribution>;
   /** Computes and offers a node of the combine tree that the master has delegated to this thread, between two steps. */
   assist?(ref: ValueRef): Promise<void>;
 }
@@ -53,6 +60,7 @@ export type MasterAnswer = {
   | {
       readonly kind: "release";
       readonly release: Uint8Array;
+      readonly flags?: ReleaseFlags;
       /** The snapshot that `resume` takes, if one was made here. The master keeps no reference to a large one. */
       readonly snapshot?: Uint8Array;
       /**
@@ -70,9 +78,17 @@ export const smallSnapshotBytes = 128 * 1024;
 type Release = Extract<MasterAnswer, { kind: "release" }>;
 type Reports = readonly (Report | undefined)[];
 
+/** What drives a master needs of it. */
+export type Master = Pick<MasterRole, "start" | "resume" | "update">;
+
 /** Runs a job's master through one epoch. Parts and reports come in partition order. */
-export abstract class MasterRole<Job = unknown, OwnHost extends Pick<Host, "maxSupersteps" | "exchange"> = Host> {
-  protected tally: Tally = newTally();
+export abstract class MasterRole<
+  Job = unknown,
+  OwnHost extends Pick<Host, "maxSupersteps" | "exchange" | "ending"> = Host,
+> {
+  tally: Tally = newTally();
+  /** Of an iterative job: its model and state between two supersteps. */
+  position?: { model: unknown; state: unknown };
 
   constructor(
     protected readonly job: Job,
@@ -90,11 +106,14 @@ export abstract class MasterRole<Job = unknown, OwnHost extends Pick<Host, "maxS
     return isEmpty ? Promise.reject(new LockstepError("invalid", "The input has no rows.")) : this.begin(loadReports);
   }
 
-  /** The answer that starts the next superstep with `value`. It throws if that is past the job's limit. */
+  /**
+   * The answer that starts the next superstep with `value`. It throws if that is past the job's limit, unless the job is
+   * already ending early.
+   */
   protected release(supersteps: number, reports: Reports, value: Encoded, snapshot?: Uint8Array): Release {
-    const { maxSupersteps, exchange } = this.host;
+    const { maxSupersteps, exchange, ending } = this.host;
     const output = this.addReports(reports);
-    if (supersteps >= maxSupersteps) {
+    if (supersteps >= maxSupersteps && supersteps <= (ending?.from ?? Infinity)) {
       const advice = "Return a result when ctx.isLast is true, or raise the limit.";
       throw new LockstepError("invalid", `The job went past --max-supersteps ${maxSupersteps}. ${advice}`);
     }
@@ -107,7 +126,7 @@ export abstract class MasterRole<Job = unknown, OwnHost extends Pick<Host, "maxS
   }
 
   /** Adds reports to the tally in the order given, which fixes the bits of the sums, and returns their output. */
-  private addReports(reports: Reports): OutputPiece[] {
+  addReports(reports: Reports): OutputPiece[] {
     const { counters, metrics } = this.tally;
     const output: OutputPiece[] = [];
     for (const report of reports) {

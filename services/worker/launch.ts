@@ -64,9 +64,12 @@ export class LocalJobs {
 
   private async fetch(jobId: string): Promise<LocalJob> {
     const submission = await readSubmission(this.storage, jobId);
-    const { bundle: bundleId, externals } = submission.spec;
-    const bundle = bundleId ? await this.readUpload(bundleId) : undefined;
-    return { submission, folder: await this.machine.makeJobFolder(jobId, bundle, externals) };
+    const { bundle, interceptors, externals } = submission.spec;
+    const bundles = {
+      job: bundle ? await this.readUpload(bundle) : undefined,
+      interceptors: await Promise.all(interceptors.map((each) => this.readUpload(each.bundle))),
+    };
+    return { submission, folder: await this.machine.makeJobFolder(jobId, bundles, externals) };
   }
 }
 

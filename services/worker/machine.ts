@@ -1,5 +1,6 @@
 // All that a worker needs of the machine that it runs on: processes, folders and its own variables. The product's is in
 // system-machine.ts, and the simulator brings its own.
+import type { Bundles } from "../../cluster/bundle-folder.js";
 import type { RegionalSettings } from "../../cluster/job-environment.js";
 import type { ContainerMessage, WorkerMessage } from "../../container/assignment.js";
 import type { CommandFile } from "../../proto/generated/index.js";
@@ -14,8 +15,8 @@ export interface Machine {
   hasTimeZoneData(timeZone: string): boolean;
   /** Starts one of Lockstep's programs. `listener` is not called before this has returned. */
   spawn(program: Program, env: NodeJS.ProcessEnv, listener: ProcessListener): ProcessHandle;
-  /** Makes a job's scratch folder, and lays out its bundle there if it has one. */
-  makeJobFolder(jobId: string, bundle: Uint8Array | undefined, externals: readonly string[]): Promise<JobFolder>;
+  /** Makes a job's scratch folder, and lays out its bundles there. */
+  makeJobFolder(jobId: string, bundles: Bundles, externals: readonly string[]): Promise<JobFolder>;
   /** Removes the folders that are left. */
   close(): Promise<void>;
 }

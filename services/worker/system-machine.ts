@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { systemClock } from "../../base/clock.js";
 import { LockstepError, messageOf } from "../../base/errors.js";
 import { programPath } from "../../base/package-files.js";
-import { findPackage, layOutBundle } from "../../cluster/bundle-folder.js";
+import { findPackage, layOutBundles } from "../../cluster/bundle-folder.js";
 import { ownRegionalSettings } from "../../cluster/job-environment.js";
 import { makeScratchFolder } from "../../cluster/private-folder.js";
 import type { ContainerMessage } from "../../container/assignment.js";
@@ -100,12 +100,12 @@ export async function openSystemMachine(workFolder: string, packageFolders: read
     regionalSettings,
     hasTimeZoneData: (timeZone) => zoneFolders.some((folder) => existsSync(join(folder, timeZone))),
     spawn,
-    async makeJobFolder(jobId, bundle, externals) {
+    async makeJobFolder(jobId, bundles, externals) {
       const packages = new Map(externals.map((name) => [name, resolvePackage(name, packageFolders)]));
       // A cleaner of temporary files may have removed the folder of a worker that was idle.
       await mkdir(root.path, { recursive: true });
       const path = await mkdtemp(join(root.path, `${jobId}-`));
-      if (bundle) await layOutBundle(path, bundle, packages);
+      await layOutBundles(path, bundles, packages);
       return jobFolderAt(path);
     },
     close: () => root.remove(),

@@ -7,6 +7,7 @@ import type { World } from "../../cluster/world.js";
 import type { Job as Status } from "../../proto/generated/index.js";
 import { clusterService, jobService } from "../../proto/schema.js";
 import { clientToken, type Cluster } from "./cluster.js";
+import { interceptorSpec, withInterceptors } from "./jobs/interceptors.js";
 import { Job } from "./jobs/job.js";
 import { secret } from "./world/machine.js";
 import { SimulatedProcess } from "./world/process.js";
@@ -79,7 +80,7 @@ export class Client {
     const { chains } = this.cluster;
     while (chains.linksOf(job).some(({ before }) => !before.id)) await this.world.clock.sleep(20);
     const request = {
-      spec: { ...job.common, ...chains.specOf(job), ...job.kind.specOf(job, id) },
+      spec: { ...job.common, ...chains.specOf(job), ...job.kind.specOf(job, id), ...interceptorSpec(job, id) },
       requestId: job.name,
     };
     await this.accepted(job, () => this.link.call(jobService.SubmitJob, request));
@@ -151,8 +152,8 @@ export class Client {
     const files = {};
     const listed = output ? JSON.parse(await this.download(job, "_SUCCESS")).files : [];
     for (const { name } of listed) files[name] = await this.download(job, name);
-    const given = { result, counters, files };
-    const expected = job.kind.answerOf(job, result);
+    const given = { result, counters, files, endedEarly: progress.endedEarly ?? undefined };
+    const expected = withInterceptors(job, job.kind.answerOf(job, result));
     job.referee.expectedFiles = expected.files;
     if (isDeepStrictEqual(given, expected)) return;
     const [shown, wanted] = [given, expected].map((answer) => JSON.stringify(answer).slice(0, 2_000));

@@ -20,9 +20,9 @@ const stopPollMs = 20;
 
 /** It names its fields one by one, since a spec also holds the values of variables. */
 function requestOf(spec: JobSpec): JobRequest {
-  const { paramsJson, partitionBy, after, commands } = spec;
+  const { paramsJson, partitionBy, after, interceptors, commands } = spec;
   const { inputs, files, tables, output } = spec.givenPaths ?? spec;
-  return { paramsJson, inputs, files, tables, partitionBy, after, output, outputFormat: commands ? "" : spec.outputFormat };
+  return { paramsJson, inputs, files, tables, partitionBy, after, interceptors, output, outputFormat: commands ? "" : spec.outputFormat };
 }
 
 export class JobQueries {

@@ -48,7 +48,7 @@ function depthOf(value: unknown, left: number): number {
   return 1 + Object.values(value).reduce((deepest: number, child) => Math.max(deepest, depthOf(child, left - 1)), 0);
 }
 
-function checkParamsJson({ paramsJson: json, paramTexts }: JobSpec): void {
+function checkParamsJson({ paramsJson: json, paramTexts }: Pick<JobSpec, "paramsJson" | "paramTexts">): void {
   atMost(Buffer.byteLength(json), limits.paramsBytes, "bytes of parameters");
   let params: unknown;
   try {
@@ -99,6 +99,17 @@ function checkKeyAndTables({ builtin, inputs, partitionBy, tables }: JobSpec): v
   need(!builtin || tables.length === 0, `${builtin} does not take --table, which is for jobs of your own.`);
   need(partitionBy === "" || inputs.length > 0, "--partition-by needs --input.");
   atMost(partitionBy.length, limits.nameLength, "characters in the name of its --partition-by column");
+}
+
+function checkInterceptors({ interceptors }: JobSpec): void {
+  atMost(interceptors.length, limits.interceptors, "interceptors");
+  for (const interceptor of interceptors) {
+    need(
+      uploadIdPattern.test(interceptor.bundle),
+      "An interceptor's bundle is the 64 hex digits that Upload returned.",
+    );
+    checkParamsJson(interceptor);
+  }
 }
 
 function checkDependencies(spec: JobSpec): void {
@@ -153,7 +164,7 @@ function checkRegionalSettings(spec: JobSpec): void {
 const nonCommandFields = [
   ...(["inputs", "inputOptions", "files", "tables", "partitionBy", "outputFormat", "externals"] as const),
   ...(["partitions", "containers", "minContainers", "threads", "memoryBytes"] as const),
-  ...(["seed", "maxSupersteps", "superstepTimeoutMs", "chaos", "quorum", "graceMs"] as const),
+  ...(["seed", "maxSupersteps", "superstepTimeoutMs", "chaos", "quorum", "graceMs", "interceptors"] as const),
 ];
 
 /** The spec's groups, with their defaults filled in. */
@@ -187,6 +198,11 @@ export function checkSpec(given: JobSpec | null): JobSpec {
     paramsJson: given.paramsJson || "{}",
     outputFormat: given.outputFormat || outputFormats[0],
     threads: given.threads || 1,
+    interceptors: given.interceptors.map((each, at) => ({
+      ...each,
+      file: each.file || `number ${at + 1}`,
+      paramsJson: each.paramsJson || "{}",
+    })),
     ...(given.commands && { commands: checkedCommands(given, given.commands) }),
   };
   const kinds = [spec.builtin, spec.bundle, spec.commands].filter(Boolean);
@@ -205,6 +221,7 @@ export function checkSpec(given: JobSpec | null): JobSpec {
   checkSize(spec);
   checkPaths(spec);
   checkKeyAndTables(spec);
+  checkInterceptors(spec);
   checkDependencies(spec);
   checkLabels(spec);
   checkEnvironment(spec);

@@ -22,7 +22,7 @@ const unhashedFields = {
 } satisfies Partial<Record<keyof JobSpec, string>>;
 
 /** The other fields that are newer than version 0.1.0. A request that leaves them empty has the hash that it had there. */
-const hashedIfSet: readonly string[] = ["partitionBy", "tables", "after"] satisfies (keyof JobSpec)[];
+const hashedIfSet: readonly string[] = ["partitionBy", "tables", "after", "interceptors"] satisfies (keyof JobSpec)[];
 
 function isHashed(key: string, value: unknown): boolean {
   if (hashedIfSet.includes(key)) return (value as string | unknown[]).length > 0;

@@ -14,12 +14,17 @@ import type { JobSpec, UploadRequest } from "../../../proto/generated/index.js";
 /** How long an upload waits for a job to name it. */
 const graceMs = 3_600_000;
 
+const bundlesOf = ({ bundle, interceptors }: JobSpec): (string | undefined)[] => [
+  bundle,
+  ...interceptors.map((each) => each.bundle),
+];
+
 /** The ids of the uploads that a job needs. */
 export function uploadsOf(spec: JobSpec): string[] {
-  const { bundle, commands } = spec;
+  const { commands } = spec;
   const named = pathsOf(spec).map((path) => parseUploadUrl(path)?.id);
   const shipped = commands?.groups.flatMap((group) => group.files.map(({ upload }) => upload)) ?? [];
-  return [...new Set([bundle, ...named, ...shipped])].filter((id) => id !== undefined);
+  return [...new Set([...bundlesOf(spec), ...named, ...shipped])].filter((id) => id !== undefined);
 }
 
 export class Uploads {
@@ -75,7 +80,7 @@ export class Uploads {
       await this.removals.get(id);
       const sizeBytes = await this.storage.size(keys.upload(id));
       if (sizeBytes === undefined) throw new LockstepError("invalid", `There is no upload ${id}. Upload it first.`);
-      if (id === spec.bundle) checkBundleSize(sizeBytes);
+      if (bundlesOf(spec).includes(id)) checkBundleSize(sizeBytes);
       this.wantedAtMs.set(id, this.world.clock.unixMs());
       const sendings = this.unclaimed.get(id) ?? 0;
       if (sendings > 1) this.unclaimed.set(id, sendings - 1);

@@ -1,5 +1,6 @@
 // An iterative job whose model is a hash of all the parts that it has been given.
 import { iterative } from "../../../engine/iterative/definition.js";
+import { isStopped } from "./interceptors.js";
 import type { Job, JobKind } from "./job.js";
 import { compute, ExpectedFiles, largeStateBytes, load, mix, pack, partitionedSpec, unpack } from "./partitioned.js";
 
@@ -60,7 +61,8 @@ export const iterativeKind: JobKind = {
           ctx.write({ superstep, hash });
           ctx.save("model.txt", savedText(hash, superstep));
         }
-        return superstep + 1 < job.supersteps ? positionOf(hash, arrivals) : { result: { hash, arrivals } };
+        const isDone = isStopped(job) ? ctx.isLast || superstep > job.supersteps : superstep + 1 >= job.supersteps;
+        return isDone ? { result: { hash, arrivals } } : positionOf(hash, arrivals);
       },
     });
   },

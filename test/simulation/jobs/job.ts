@@ -62,7 +62,7 @@ export class Job {
   /** Where an ill-tempered job goes wrong. Superstep -1 is the loading. */
   readonly fateful: { superstep: number; partition: number };
   /** A value over 64 KiB takes the data plane, and a state over 128 KiB is stored as a checkpoint. */
-  readonly has: Record<"largeValues" | "largeState" | "output" | "csv" | "log" | "keys", boolean>;
+  readonly has: Record<"largeValues" | "largeState" | "output" | "csv" | "log" | "keys" | "interceptors", boolean>;
   /** What its output folder holds before it starts. */
   readonly oldFiles: Record<string, string>;
   readonly referee: JobReferee;
@@ -129,6 +129,8 @@ export class Job {
       csv: random.chance(0.15),
       log: random.chance(0.15),
       keys: random.chance(0.15),
+      interceptors:
+        this.kind !== commandsKind && (this.supersteps + this.partitions + this.fateful.superstep) % 4 === 0,
     };
     const hasFolder = temper === "unpublishable" || random.chance(this.has.output ? 0.6 : 0.1);
     const overwrite = hasFolder && random.chance(0.4);

@@ -7,6 +7,7 @@ import type { ContainerPlatform, ThreadPlatform } from "../../../container/platf
 import { serveThread } from "../../../container/threads/job-runner.js";
 import { Supervisor, type WaitAtBarrier } from "../../../services/worker/command/supervisor.js";
 import { runCommand } from "../jobs/commands.js";
+import { interceptorsOf } from "../jobs/interceptors.js";
 import { socketsOf } from "./byte-sockets.js";
 import type { Container } from "./machine.js";
 import { SimulatedPort } from "./ports.js";
@@ -38,7 +39,7 @@ function threadPlatform(container: Container, thread: SimulatedProcess): ThreadP
     async importJob() {
       await thread.compute(cluster.random.between(1, job.importMs));
       job.referee.noteMotion();
-      return { job: job.kind.define(job, { container, thread }) };
+      return { job: job.kind.define(job, { container, thread }), interceptors: interceptorsOf(job) };
     },
     // The real one watches all the promises and timers of its thread, which simulated threads share.
     openSpill: () => (bytes) => {
