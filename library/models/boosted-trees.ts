@@ -178,6 +178,13 @@ export const treesBuiltin = (maxGatheredCells: number, maxSize = maxForestSize):
 
     catchUp: ({ step, state }) => (typeof step === "string" ? step : withHistory(step, state!.boosting)),
 
+    modelSoFar({ state }, problem) {
+      if (state === undefined) return undefined;
+      const { log, loss, best } = state.boosting;
+      const rounds = encodedRounds(log, 0).slice(0, best.rounds || undefined);
+      return rounds.length > 0 ? savedForest(problem, loss.base, rounds.flatMap(treesIn)) : undefined;
+    },
+
     saveMore(model: SavedForest, ctx) {
       const text = formatXgboost(model);
       if (text === undefined)

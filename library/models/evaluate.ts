@@ -2,6 +2,7 @@
 // finds the least label, from which the second measures the variance.
 import * as z from "zod";
 import { counted } from "../../base/wording.js";
+import { withSupport } from "../../engine/interceptors/support.js";
 import type { Job } from "../../engine/job.js";
 import type { Label } from "../../engine/scoring/inputs.js";
 import { classesOf, type SavedModel } from "../../engine/scoring/model-file.js";
@@ -129,7 +130,7 @@ const job = iterative<Params, Data, { origin?: number }, undefined, Part, Result
 });
 
 export const builtin: Builtin = {
-  job: job as Job,
+  job: withSupport(job, { earlyEnd: "never" }) as Job,
   async check(given: Params, submission) {
     const model = await submittedModel(submission);
     judgedColumns(needed("evaluate", model), await describeInput(submission.input), given);

@@ -136,6 +136,9 @@ export const builtin = trainingBuiltin<typeof settings, Features, Model, undefin
     return { step: { ...model, iteration: iteration + 1, centers }, state: undefined };
   },
 
+  modelSoFar: ({ step: { iteration, centers, width } }, { inputs }) =>
+    iteration > 0 ? { kind: "k-means", inputs, centers: toRows(centers, width) } : undefined,
+
   summarize({ features, centers, sizes, inertia, rows, converged }: Result) {
     const clusters = centers.map((center, index) => [index, sizes[index], ...center]);
     return `${textTable([["cluster", "size", ...features], ...clusters])}\n\n${figureTable({ rows, inertia, converged })}`;

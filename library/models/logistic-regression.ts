@@ -129,6 +129,11 @@ export const builtin = trainingBuiltin<typeof settings, Data, Model, State, Sums
     return { step: modelAt(objective, point), state: { objective, iteration: iteration + 1, point, search } };
   },
 
+  modelSoFar({ state: { objective, point, search } }, { inputs, target }) {
+    const terms = uncentered(modelAt(objective, search?.best.point ?? point));
+    return { kind: "logistic-regression", inputs, classes: target!.classes!, ...terms };
+  },
+
   summarize({ features, coefficients, intercept, classes, loss, accuracy, rows, converged }: Result) {
     const isBinary = classes.length === 2;
     const byClass = (isBinary ? [coefficients] : coefficients) as number[][];

@@ -208,6 +208,9 @@ export const builtin = trainingBuiltin<typeof settings, Dataset, Model, State, P
     return { step: { ...model, batch: { ...model.batch, index: model.batch.index + 1 } }, state };
   },
 
+  modelSoFar: ({ step: { network, encoding } }, { inputs, target }) =>
+    savedNetwork(network, encoding, inputs, target!.classes),
+
   summarize({ layers, loss, accuracy, r2, epochs, rows, converged }: Result) {
     const training = { "training loss": loss, "training accuracy": accuracy, "training r2": r2 };
     return figureTable({ layers: layers.join("-"), epochs, rows, ...training, converged });

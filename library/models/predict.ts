@@ -1,5 +1,6 @@
 // The `predict` job, which writes a record for each row of the input with what a saved model predicts for it.
 import * as z from "zod";
+import { withSupport } from "../../engine/interceptors/support.js";
 import type { Job } from "../../engine/job.js";
 import { classesOf, type SavedModel } from "../../engine/scoring/model-file.js";
 import type { Prediction } from "../../engine/scoring/scorer.js";
@@ -102,7 +103,7 @@ const job = iterative<Params, Data, undefined, undefined, { rows: number; odditi
 });
 
 export const builtin: Builtin = {
-  job: job as Job,
+  job: withSupport(job, { earlyEnd: "never" }) as Job,
   async check(given: Params, submission) {
     const model = await submittedModel(submission);
     copiedColumns(needed("predict", model), await describeInput(submission.input), given);

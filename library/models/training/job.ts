@@ -1,5 +1,6 @@
 // Makes a built-in job of a learner. stages.ts describes its supersteps.
 import * as z from "zod";
+import { withSupport } from "../../../engine/interceptors/support.js";
 import type { TrustedJob } from "../../../engine/iterative/definition.js";
 import type { Job } from "../../../engine/job.js";
 import { describeInput } from "../../../io/input/data-set.js";
@@ -11,7 +12,7 @@ import { submittedModel } from "../given-model.js";
 import { planOf, validationParams } from "../validation/plan.js";
 import { checkEarlier } from "./earlier-model.js";
 import type { AnyLearner, Learner } from "./learner.js";
-import { catchUp, Master, type Position, type State, type TrainingResult } from "./master.js";
+import { catchUp, Master, modelFileSoFar, type Position, type State, type TrainingResult } from "./master.js";
 import { isVersion1, modelOfVersion1 } from "./migration.js";
 import { TrainingPartition } from "./partitions.js";
 import { reportOf } from "./report.js";
@@ -42,8 +43,9 @@ export function trainingBuiltin<Shape extends z.ZodRawShape, Data, Step, Own, Pa
   const trusted: TrustedJob<Order, State> = {
     catchUp: (position) => (isVersion1(position) ? start.model : catchUp(learner, position)),
   };
+  const model = (position: Position): string | undefined => modelFileSoFar(learner, position);
   return {
-    job: { ...job, ...trusted } as Job,
+    job: withSupport({ ...job, ...trusted }, { earlyEnd: "by-job", model }) as Job,
     /** It chooses the columns as each partition will, so that a mistake shows at once. */
     async check(params: Params, submission) {
       const earlier = await submittedModel(submission);

@@ -1,6 +1,7 @@
 // What a kind of model gives the frame of training jobs, and what it gets from it. A job makes one or more fits: each
 // is a training from start to end, with some settings, on some of the rows.
 import type * as z from "zod";
+import { isEndingEarly } from "../../../engine/interceptors/support.js";
 import type { SavedModel } from "../../../engine/scoring/model-file.js";
 import type { Context, PartitionContext } from "../../../sdk/index.js";
 import type { Dataset } from "../dataset/features.js";
@@ -87,6 +88,8 @@ export interface Learner<Shape extends z.ZodRawShape, Data, Step, State, Part> {
   ): Progress<Step, State>;
   /** The step for partitions that have not seen the earlier ones, if that differs. See `TrustedJob`. */
   catchUp?(position: Position<Step, State>): Step;
+  /** The model of a fit that is under way, if it has one yet. It must leave `position` as it is. */
+  modelSoFar?(position: Position<Step, State>, problem: Problem): SavedModel | undefined;
   /** Saves what goes beside model.json. */
   saveMore?(model: never, ctx: Context<unknown>): void;
   /** The top of the report: the model's own figures. `result` is parsed from the job's JSON. */
@@ -95,9 +98,11 @@ export interface Learner<Shape extends z.ZodRawShape, Data, Step, State, Part> {
 
 export type Settings<Shape extends z.ZodRawShape> = z.infer<z.ZodObject<Shape>>;
 
-/** `ownLimit` is the parameter that stopped the fit, unless `--max-supersteps` did. */
+/** `ownLimit` is the parameter that stopped the fit, unless `--max-supersteps` or an interceptor did. */
 export const limitWarning = (ctx: Context<unknown>, ownLimit: string): string =>
-  `The model had not converged at the limit. Raise ${ctx.isLast ? "--max-supersteps" : ownLimit}.`;
+  isEndingEarly(ctx)
+    ? "The model had not converged when the job was ended early."
+    : `The model had not converged at the limit. Raise ${ctx.isLast ? "--max-supersteps" : ownLimit}.`;
 
 /** A learner with its own types erased. */
 export type AnyLearner = Learner<z.ZodRawShape, unknown, unknown, unknown, unknown>;

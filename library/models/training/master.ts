@@ -82,6 +82,19 @@ export function catchUp(learner: AnyLearner, { model: order, state: { fitting } 
   return { ...order, setup, step: learner.catchUp({ step: order.step, state: own }) };
 }
 
+/** The file of the model so far. As at an early end, a fit that has been scored is worth more than the latest. */
+export function modelFileSoFar(
+  learner: AnyLearner,
+  { model: order, state: { fitting } }: Position,
+): string | undefined {
+  if (order.stage === "survey" || order.stage === "sample") return undefined;
+  const { problem } = setupOf(fitting!);
+  const latest = (): SavedModel | undefined =>
+    order.stage === "score" ? order.model : learner.modelSoFar?.({ step: order.step, state: fitting!.own }, problem);
+  const model = historyOf(fitting!).best?.model ?? latest();
+  return model && formatModel({ ...model, label: problem.label, converged: false });
+}
+
 /** One call of the job's `update`. */
 export class Master {
   private readonly plan: Plan;
@@ -202,7 +215,7 @@ export class Master {
     return this.start({ ...fitting, ...next, fit: fitting.fit + 1, history: encodeHistory(history) });
   }
 
-  /** At `--max-supersteps`, a fit that has been scored is worth more than the `latest`. */
+  /** At `--max-supersteps` or an early end, a fit that has been scored is worth more than the `latest`. */
   private finishAtLimit(fitting: Fitting, history: History, latest: Fitted): Next {
     const fitted = { ...(history.best ?? latest), converged: false, warnings: [limitWarning(this.ctx, "")] };
     return this.finish(fitting, history, fitted);
