@@ -79,6 +79,13 @@ test("the graph guide's example spreads the greatest id", async () => {
   expect(textOf(join(folder, "out/part-00000.tsv"))).toBe("1\t3\n2\t3\n3\t3\n4\t4\n");
 });
 
+test("the interceptor guide's example ends a built-in once its loss is low", async () => {
+  const folder = examples({ "rows.csv": "x,y\n1,no\n2,no\n3,no\n7,yes\n8,yes\n9,yes\n" });
+  const flags = "--interceptor good-enough.ts --interceptor-param metric=loss --interceptor-param below=0.4";
+  const { result, endedEarly } = await run(folder, `logistic-regression --input rows.csv --param label=y ${flags}`);
+  expect([result.converged, endedEarly]).toEqual([false, { interceptor: "good-enough", reason: "loss is below 0.4." }]);
+});
+
 test("every link leads to a file, and to a heading in it", () => {
   const anchorOf = (heading) =>
     heading
