@@ -97,7 +97,7 @@ function masterContext(
       return Object.fromEntries(tally.metrics);
     },
     get result(): unknown {
-      return resultJson === undefined ? undefined : JSON.parse(resultJson);
+      return resultJson === undefined ? undefined : (JSON.parse(resultJson) as unknown);
     },
     model() {
       CallContext.checkOpen(ctx, "ctx.model() was called");
