@@ -7,10 +7,11 @@ import type { GivenInterceptor } from "../engine/interceptors/support.js";
 import type { Job } from "../engine/job.js";
 import type { CallSite, LogLevel } from "../engine/runtime/host.js";
 import type { UnawaitedWork } from "../engine/runtime/unawaited-work.js";
+import type { BatchLimits } from "../io/input/records/batch-limits.js";
+import type { ScratchFile } from "../io/storage/nameless-file.js";
 import type { Failure } from "../proto/generated/index.js";
 import type { Assignment } from "./assignment.js";
 import type { OpenPullNetwork } from "./data-plane/data-plane.js";
-import type { Spill } from "./output/output-queue.js";
 import type { ThreadMessage, ThreadRequest } from "./threads/protocol.js";
 
 /** One end of a channel between two threads, as Node's MessagePort is. Messages are cloned, and wait for a listener. */
@@ -61,8 +62,10 @@ export interface ThreadPlatform {
     currentSite: () => CallSite | undefined,
   ): Promise<{ job: Job; interceptors: GivenInterceptor[]; ownSpans?: OwnSpans }>;
   readonly strayWork: Pick<UnawaitedWork, "after" | "fail" | "hasFailed">;
-  /** Gives the place in the job's folder where its output waits to be stored. */
-  openSpill(folder: string): Spill;
+  /** Opens a file in the job's folder, for data or output that does not fit in memory. */
+  openScratchFile(folder: string): ScratchFile;
+  /** The simulator's are far smaller than the usual ones, which follow from the container's memory. */
+  readonly pageSizes?: { readonly budgetBytes: number; readonly batchLimits: BatchLimits };
   /** The processor time that the whole process has used. */
   processorMs(): number;
   log(level: LogLevel, message: string, site: CallSite): void;

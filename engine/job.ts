@@ -21,6 +21,8 @@ import { describeThrown } from "./runtime/job-failure.js";
 import { joinReports } from "./runtime/report.js";
 import type { LoadedPartition, Master, MasterRole, PartitionRole } from "./runtime/roles.js";
 import { shuffle, type Shuffled } from "./shuffle/shuffle.js";
+import { PartitionPages } from "./spill/page-list.js";
+import { withPages } from "./spill/paged-partition.js";
 
 /** A job of any kind, with its own types erased. */
 export type Job = SuperstepJob | MapJob;
@@ -150,16 +152,21 @@ async function loadData(
     };
   }
   const site = { fn: "load", partition: index, superstep: 0 } as const;
-  const { value, report } = await call(host, site, { cache }, async (ctx) => {
+  const pages = new PartitionPages(host.paging);
+  const { value, report } = await call(host, site, { cache }, async (ctx, isRepeat) => {
+    if (isRepeat) pages.free();
     const slices = shuffled?.slices.get(index) ?? host.slicesOf(index);
     const input = { ...host.input, slices, countRows: ctx.count, warn: (text: string) => ctx.log.warn(text) };
     warnings.forEach(input.warn);
     if (job.kind === "map") return { data: undefined, found: await countRows(input, index, host.prepared) };
     const onRead = (): void => CallContext.checkOpen(ctx, "The partition was read");
     const partition = openPartition({ ...input, index, count: host.partitions, onRead });
-    const data = await job.load!(partition, ctx);
+    const data = await job.load!(withPages(partition, pages), ctx);
     partition.checkIdle();
     return { data, found: { recordsRead: partition.recordsRead, largeKey } };
+  }).catch((error: unknown) => {
+    pages.free();
+    throw error;
   });
-  return { index, data: value.data, cache, loadReport: { ...report, ...value.found, partition: index } };
+  return { index, data: value.data, cache, pages, loadReport: { ...report, ...value.found, partition: index } };
 }

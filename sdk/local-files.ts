@@ -5,16 +5,23 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { preparedFilesIn, type PreparedFiles } from "../engine/runtime/prepared.js";
 import { modelFileAt, modelSideFile } from "../engine/scoring/model-location.js";
+import { pageBudget } from "../engine/spill/budget.js";
+import type { Paging } from "../engine/spill/page-list.js";
+import { PagePool } from "../engine/spill/page-pool.js";
+import { SpillFile } from "../engine/spill/spill-file.js";
 import { rowLines, rowsFileName, type Rows } from "../engine/values/row-lines.js";
 import { pinFile, pinInputs } from "../io/input/files/pin.js";
 import type { PinnedFile } from "../io/input/files/pinned-file.js";
 import { recordingReads } from "../io/input/files/readings.js";
+import { defaultBatchLimits } from "../io/input/records/batch-limits.js";
 import { toLocation } from "../io/storage/location.js";
+import { openNamelessFile, type ScratchFile } from "../io/storage/nameless-file.js";
 import { openOutput } from "../io/storage/open-storage.js";
 
 export class LocalFiles {
   /** Most jobs need none, so it is made on first use. Only its owner can enter it. */
   private folder: string | undefined;
+  private pool: PagePool | undefined;
 
   readonly prepared: PreparedFiles = {
     read: (...given) => this.preparedInFolder().read(...given),
@@ -46,7 +53,16 @@ export class LocalFiles {
     return model === undefined ? files : files.set(modelSideFile, await modelFileAt(model));
   }
 
+  /** The pages of a job that has this much memory. */
+  paging(memoryBytes: number): Paging {
+    const open = (): ScratchFile => openNamelessFile(this.ownFolder());
+    const disk = { open, name: "the temporary folder", remedy: "Set TMPDIR to a folder with more room." };
+    this.pool = new PagePool(pageBudget(memoryBytes, 1), new SpillFile(disk, "The job's data"));
+    return { pool: this.pool, batchLimits: defaultBatchLimits };
+  }
+
   async remove(): Promise<void> {
+    this.pool?.close();
     if (this.folder) await rm(this.folder, { recursive: true, force: true });
   }
 

@@ -1,4 +1,5 @@
 // `runLocal` runs a whole job on the calling thread.
+import { totalmem } from "node:os";
 import { LockstepError } from "../base/errors.js";
 import type { EarlyEnd, Interceptor } from "../engine/interceptors/definition.js";
 import { addInterceptors, type GivenInterceptor } from "../engine/interceptors/support.js";
@@ -48,6 +49,8 @@ export interface LocalOptions {
   maxSupersteps?: number;
   /** As `--chaos`. Where that would end a container, the job goes back to its last commit. @default 0 */
   chaos?: number;
+  /** As `--memory`, but it only decides when batches go to disk. @default half of what the process may have */
+  memoryBytes?: number;
 }
 
 export interface LocalOutcome<Result = unknown> {
@@ -97,6 +100,7 @@ const optionRules: Record<Exclude<keyof LocalOptions, "rows">, [takes: string, a
   seed: ["a whole number from 0", isWholeFrom(0)],
   maxSupersteps: ["a whole number from 1", (value) => value === Infinity || isWholeFrom(1)(value)],
   chaos: ["a probability from 0 to 1", (value) => typeof value === "number" && value >= 0 && value <= 1],
+  memoryBytes: ["a whole number from 1", isWholeFrom(1)],
 };
 
 function checkOptions(options: LocalOptions): void {
@@ -175,6 +179,7 @@ async function runWith(
     files,
     ...(await readTables(await local.tables(options.tables ?? {}))),
     prepared: local.prepared,
+    paging: local.paging(options.memoryBytes ?? Math.min(process.constrainedMemory() || Infinity, totalmem()) / 2),
     slicesOf: (index) => slices[index]!,
     log: () => undefined,
     fail(failure) {

@@ -1,15 +1,16 @@
 import { readdirSync } from "node:fs";
 import { expect, test } from "vitest";
+import { SpillFile } from "../../engine/spill/spill-file.js";
+import { openNamelessFile } from "../../io/storage/nameless-file.js";
 import { scratch } from "../../test/support/scratch.js";
 import { OutputQueue } from "./output-queue.js";
-import { spillFile } from "./spill-file.js";
 
 const piece = (number) => new Uint8Array(3 * 2 ** 20).fill(number);
 const descriptors = () => readdirSync("/dev/fd").length;
 
 test("a burst of pieces waits on disk, and each is stored whole, also after one has failed", async () => {
   const folder = scratch();
-  const queue = new OutputQueue(spillFile(folder));
+  const queue = new OutputQueue(new SpillFile({ open: () => openNamelessFile(folder), name: "", remedy: "" }, ""));
   const before = descriptors();
   let storing = 0;
   let mostStoring = 0;
@@ -27,8 +28,4 @@ test("a burst of pieces waits on disk, and each is stored whole, also after one 
   expect(await Promise.all(stored)).toEqual([0, 1, 2, 3, 4, "refused", 6, 7, 8, 9, 10, 11]);
   expect(mostStoring).toBeLessThanOrEqual(4);
   expect(descriptors()).toBe(before);
-});
-
-test("a disk that takes nothing is named", () => {
-  expect(() => spillFile(`${scratch()}/gone`)(piece(0))).toThrow(/worker's disk.*--work-dir/);
 });

@@ -1,10 +1,8 @@
 // Output on its way to storage. `ctx.write` cannot wait, and in a loop that never awaits nothing is stored until the
 // loop ends. So what does not fit a small budget of memory waits on the worker's disk.
+import type { SpillFile } from "../../engine/spill/spill-file.js";
 import { discard } from "../../engine/values/buffers.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
-
-/** Puts bytes on the worker's disk, and returns a function that takes them back. That must be called once. */
-export type Spill = (bytes: Uint8Array) => () => Uint8Array;
 
 const maxHeldBytes = 8 * 2 ** 20;
 /** How many spilled pieces are stored at once. */
@@ -14,7 +12,7 @@ export class OutputQueue {
   private heldBytes = 0;
   private readonly tails: Promise<unknown>[] = Array.from({ length: lanes }, () => Promise.resolve());
 
-  constructor(private readonly spill: Spill) {}
+  constructor(private readonly file: SpillFile) {}
 
   /** Passes the bytes to `store`, now or later. The caller gives them up. */
   add(bytes: Uint8Array, store: (bytes: Uint8Array) => Promise<StoredBytes>): Promise<StoredBytes> {
@@ -30,10 +28,16 @@ export class OutputQueue {
         this.heldBytes -= length;
       });
     }
-    const takeBack = this.spill(bytes);
+    const position = this.file.add(bytes);
     discard(bytes);
-    const stored = this.tails.shift()!.then(() => storeAndFree(takeBack()));
+    const stored = this.tails.shift()!.then(async () => storeAndFree(await this.takeBack(position, length)));
     this.tails.push(stored.catch(() => undefined));
     return stored;
+  }
+
+  private async takeBack(position: number, length: number): Promise<Uint8Array> {
+    const bytes = new Uint8Array(length);
+    await this.file.read(bytes, position).finally(() => this.file.remove(position, length));
+    return bytes;
   }
 }

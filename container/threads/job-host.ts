@@ -5,6 +5,10 @@ import type { Host } from "../../engine/runtime/host.js";
 import { checkParams } from "../../engine/runtime/params.js";
 import { preparedFilesIn } from "../../engine/runtime/prepared.js";
 import { readTables } from "../../engine/runtime/tables.js";
+import { pageBudget } from "../../engine/spill/budget.js";
+import { PagePool } from "../../engine/spill/page-pool.js";
+import { SpillFile, type SpillDisk } from "../../engine/spill/spill-file.js";
+import { defaultBatchLimits } from "../../io/input/records/batch-limits.js";
 import type { OutputFormat } from "../../io/output/listing.js";
 import { readStored } from "../../io/storage/storage.js";
 import type { Assignment } from "../assignment.js";
@@ -15,13 +19,22 @@ import type { ThreadStorage } from "./thread-storage.js";
 
 export async function hostBasics(
   job: Job,
-  { submission: { jobId, spec }, folder }: Assignment,
+  { submission: { jobId, spec }, folder, memoryBytes }: Assignment,
   platform: ThreadPlatform,
   files: JobFiles,
   storage: ThreadStorage,
 ): Promise<Omit<Host, "fail" | "slicesOf">> {
   checkOptionsFit(job, spec);
-  const outputQueue = new OutputQueue(platform.openSpill(folder));
+  const disk: SpillDisk = {
+    open: () => platform.openScratchFile(folder),
+    name: "the worker's disk",
+    remedy: "Give the worker's --work-dir more room, or the job more --memory or --containers.",
+  };
+  const outputQueue = new OutputQueue(new SpillFile(disk, "The output that waits to be stored"));
+  const { budgetBytes, batchLimits } = platform.pageSizes ?? {
+    budgetBytes: pageBudget(memoryBytes, spec.threads),
+    batchLimits: defaultBatchLimits,
+  };
   return {
     jobId,
     seed: spec.seed,
@@ -37,6 +50,7 @@ export async function hostBasics(
     log: (level, message, site) => platform.log(level, message, site),
     crash: () => platform.crash(),
     prepared: preparedFilesIn(storage.raw, keys.prepared(jobId), storage.inEpoch),
+    paging: { pool: new PagePool(budgetBytes, new SpillFile(disk, "The job's data")), batchLimits },
     store: (bytes) => storage.storer()(bytes),
     storeOutput: (bytes) => outputQueue.add(bytes, storage.storer()),
     read: (stored) => storage.inEpoch(() => readStored(storage.raw, stored)),

@@ -19,6 +19,8 @@ import type { CallSite, Host } from "../../engine/runtime/host.js";
 import { abandoned, failureOf } from "../../engine/runtime/job-failure.js";
 import type { Report } from "../../engine/runtime/report.js";
 import type { Contribution, LoadedPartition, Master, PartitionRole } from "../../engine/runtime/roles.js";
+import { memoryFor } from "../../engine/spill/budget.js";
+import type { PagePool } from "../../engine/spill/page-pool.js";
 import { encodeValue } from "../../engine/values/encode.js";
 import { inputTypes } from "../../io/input/data-set.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
@@ -113,6 +115,7 @@ class JobRunner {
   private files!: JobFiles;
   private task!: ThreadTask;
   private code: Promise<OpenJob> | undefined;
+  private pool: PagePool | undefined;
   private exchange!: PortExchange;
   private partitions!: PartitionRole;
   private master!: Master;
@@ -172,8 +175,13 @@ class JobRunner {
     this.code ??= this.openJob();
     const { job, host: lasting, mapThread } = await this.code;
     const host = { ...lasting, exchange: this.exchange };
+    this.pool = host.paging.pool;
     const wanted = new Set(task.inputs.map(({ partition }) => partition));
-    for (const index of this.loaded.keys()) if (!wanted.has(index)) this.loaded.delete(index);
+    for (const { index, pages } of this.loaded.values()) {
+      if (wanted.has(index)) continue;
+      pages?.free();
+      this.loaded.delete(index);
+    }
     await this.storage.inEpoch(() => this.files.checkSideFiles());
     const missing = [...wanted].filter((index) => !this.loaded.has(index));
     if (host.interceptors && missing.includes(0)) await startOfJob(host);
@@ -338,6 +346,10 @@ class JobRunner {
   ): Arrival {
     const timing = this.stopwatch.stop(this.task.inputs);
     timing.processorMs = this.newProcessorMs();
+    if (this.pool?.spilledBytes) {
+      timing.spilledBytes = this.pool.spilledBytes;
+      timing.neededMemoryBytes = memoryFor(this.pool.neededBytes, this.assignment.submission.spec.threads);
+    }
     return { superstep, parts, reports: reports.length > 0 ? [encodeValue(reports, "reports")] : [], timing };
   }
 

@@ -10,12 +10,12 @@ import { traceIdOf } from "../../cluster/telemetry/spans.js";
 import { importInterceptor, importJob } from "../../engine/job.js";
 import { setSecretRedactor, uncaughtFailure } from "../../engine/runtime/job-failure.js";
 import { UnawaitedWork } from "../../engine/runtime/unawaited-work.js";
+import { openNamelessFile } from "../../io/storage/nameless-file.js";
 import { openOutput, openStorage } from "../../io/storage/open-storage.js";
 import { loadBuiltin } from "../../library/registry.js";
 import { barrierService } from "../../proto/schema.js";
 import { adoptS3Variables, type Assignment } from "../assignment.js";
 import { capturePrinting, writeLog } from "../job-log.js";
-import { spillFile } from "../output/spill-file.js";
 import type { ThreadPlatform } from "../platform.js";
 import { redactor } from "../redaction.js";
 import { serveThread } from "./job-runner.js";
@@ -78,7 +78,7 @@ const platform: ThreadPlatform = {
     return { job, interceptors, ownSpans };
   },
   strayWork: new UnawaitedWork(),
-  openSpill: spillFile,
+  openScratchFile: openNamelessFile,
   processorMs: processorClock(),
   log: writeLog,
   crash() {

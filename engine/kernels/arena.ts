@@ -31,9 +31,9 @@ const pageBytes = 65_536;
 const addressableBytes = 2 ** 32 - pageBytes;
 const cacheLineBytes = 64;
 /** The most lasting data in one arena. An arena is freed as a whole, once nothing in it is in use. */
-const residentBytes = 256 * 2 ** 20;
+export const arenaBytes = 256 * 2 ** 20;
 
-const padded = (bytes: number): number => Math.ceil(bytes / cacheLineBytes) * cacheLineBytes;
+export const padded = (bytes: number): number => Math.ceil(bytes / cacheLineBytes) * cacheLineBytes;
 
 let compiled: WebAssembly.Module | undefined;
 let newest: WeakRef<Arena> | undefined;
@@ -58,7 +58,7 @@ export class Arena {
   /** An arena in which to `keep` this many more bytes. */
   static withCapacity(bytes: number): Arena {
     const arena = newest?.deref();
-    if (arena && arena.top + bytes <= residentBytes) return arena;
+    if (arena && arena.top + bytes <= arenaBytes) return arena;
     const fresh = new Arena();
     newest = new WeakRef(fresh);
     return fresh;
@@ -120,7 +120,59 @@ export class Arena {
   private growTo(end: number): void {
     const { byteLength } = this.memory.buffer;
     if (end <= byteLength) return;
-    const wanted = Math.min(end + Math.min(3 * end, residentBytes), addressableBytes);
+    const wanted = Math.min(end + Math.min(3 * end, arenaBytes), addressableBytes);
     this.memory.grow(Math.ceil((wanted - byteLength) / pageBytes));
+  }
+}
+
+/** Memory for a kernel's lasting data. It may lie elsewhere at each use, and is read back from disk in between. */
+export interface Region {
+  readonly arena: Arena;
+  readonly address: number;
+  /** Must be told of each write but those that first fill the region. The bytes count from its start. */
+  noteChange(start: number, end: number): void;
+}
+
+/** Without `clears`, the region may hold old data. */
+export type Allocate = (sizeBytes: number, clears?: boolean) => Region;
+
+/** For data that is known to be small: its region stays in memory, in one place. */
+export const allocateInMemory: Allocate = (sizeBytes) => {
+  const arena = Arena.withCapacity(sizeBytes);
+  return { arena, address: arena.keep({ region: sizeBytes }).region, noteChange: () => undefined };
+};
+
+/** Arrays of these sizes in bytes, one after the other in a region. */
+export class Layout<Name extends string> {
+  readonly region: Region;
+  private readonly offsets: Record<Name, number>;
+  private readonly addresses: Record<Name, number>;
+  /** The region's address when `addresses` was made. */
+  private base = NaN;
+
+  constructor(
+    private readonly sizes: Record<Name, number>,
+    allocate: Allocate,
+  ) {
+    this.offsets = { ...sizes };
+    this.addresses = { ...sizes };
+    let end = 0;
+    for (const name in sizes) {
+      this.offsets[name] = end;
+      end += padded(sizes[name]);
+    }
+    this.region = allocate(end);
+  }
+
+  /** The address of each array, where the region lies now. */
+  get at(): Record<Name, number> {
+    const { address } = this.region;
+    if (address !== this.base) for (const name in this.offsets) this.addresses[name] = address + this.offsets[name];
+    this.base = address;
+    return this.addresses;
+  }
+
+  noteChange(name: Name): void {
+    this.region.noteChange(this.offsets[name], this.offsets[name] + this.sizes[name]);
   }
 }

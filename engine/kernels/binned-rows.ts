@@ -1,10 +1,10 @@
-// A partition's rows in WebAssembly memory, with each value replaced by the number of its bin, and the kernels that
+// A batch of rows in WebAssembly memory, with each value replaced by the number of its bin, and the kernels that
 // grow trees on them.
 //
 // A histogram has a slot for each bin of each column. A dense column has up to 256 bins, and is stored as bytes twice:
 // by rows for histograms, which read all columns of some rows, and by columns for splits, which read one. The other
 // columns are stored as each row's list of slots, which leaves out the column's implied bin.
-import { Arena } from "./arena.js";
+import { Layout, type Allocate, type Arena } from "./arena.js";
 import { combineElements } from "./elementwise.js";
 
 /** Slot 0 has the total of all rows. */
@@ -38,6 +38,14 @@ export interface Scales {
   readonly fineLoss: number;
 }
 
+/** What each row begins a fit with. `margins` is laid out [output][row]. */
+export interface FitStart {
+  readonly targets: Float64Array;
+  readonly weights: Float64Array;
+  readonly roles: Uint8Array;
+  readonly margins: Float64Array;
+}
+
 /** The rows of a node: a range of one output's ordered rows. */
 export interface RowRange {
   readonly output: number;
@@ -57,7 +65,7 @@ const slotBytes = 16;
 const rooms = new WeakMap<Arena, { readonly address: number; readonly slots: number }>();
 
 /**
- * Histograms end to end, to which several partitions add. They lie in the partitions' own arenas, so only the latest of
+ * Histograms end to end, to which several batches add. They lie in the batches' own arenas, so only the latest of
  * a thread is valid.
  */
 export class HistogramSums {
@@ -87,23 +95,25 @@ export class HistogramSums {
   }
 }
 
+/** What a fit changes comes last, and each level of a tree changes only the very last. */
+type ArrayName =
+  | "table"
+  | "edges"
+  | "denseSlots"
+  | "rowBins"
+  | "columnBins"
+  | "offsets"
+  | "slots"
+  | "targets"
+  | "weights"
+  | "roles"
+  | "margins"
+  | "gradients"
+  | "order";
+
 export class BinnedRows {
-  private readonly arena: Arena;
-  private readonly at: Record<
-    | "table"
-    | "denseSlots"
-    | "rowBins"
-    | "columnBins"
-    | "offsets"
-    | "slots"
-    | "targets"
-    | "weights"
-    | "roles"
-    | "margins"
-    | "gradients"
-    | "order",
-    number
-  >;
+  private readonly layout: Layout<ArrayName>;
+  private readonly isSparse: boolean;
   private readonly denseCount: number;
   private readonly rowBytes: number;
   /** The kernels take two rows at a time. */
@@ -113,10 +123,12 @@ export class BinnedRows {
   constructor(
     readonly rows: number,
     dense: readonly BinnedColumn[],
-    private readonly sparse: SparseSlots | undefined,
+    sparse: SparseSlots | undefined,
     objective: Objective,
-    private readonly outputs: number,
+    readonly outputs: number,
+    allocate: Allocate,
   ) {
+    this.isSparse = sparse !== undefined;
     // A row of up to 64 bins lies within one cache line.
     this.rowBytes =
       dense.length <= 64 ? 2 ** Math.ceil(Math.log2(Math.max(4, dense.length))) : 32 * Math.ceil(dense.length / 32);
@@ -125,6 +137,7 @@ export class BinnedRows {
     this.objective = objectives.indexOf(objective);
     const sizes = {
       table: 24,
+      edges: 4 * maxDenseBins,
       denseSlots: 8 * this.rowBytes,
       rowBins: rows * this.rowBytes + overrunBytes,
       columnBins: rows * dense.length,
@@ -137,12 +150,8 @@ export class BinnedRows {
       gradients: 8 * this.evenRows * outputs,
       order: 4 * this.evenRows * outputs,
     };
-    this.arena = Arena.withCapacity(Object.values(sizes).reduce((sum, size) => sum + size));
-    this.at = this.arena.keep(sizes);
+    this.layout = new Layout(sizes, allocate);
     const { arena, at } = this;
-    arena
-      .words(at.table, 6)
-      .set([at.rowBins, dense.length, at.denseSlots, sparse ? at.offsets : 0, at.slots, this.rowBytes]);
     arena.words(at.denseSlots, 2 * dense.length).set(dense.flatMap(({ firstSlot, binCount }) => [firstSlot, binCount]));
     if (sparse) {
       arena.words(at.offsets, rows + 1).set(sparse.offsets);
@@ -150,16 +159,18 @@ export class BinnedRows {
     }
   }
 
-  /** Fills a dense column. A value's bin is the number of `edges` that it reaches, and that of NaN is `blankBin`. */
+  /**
+   * Fills a dense column. A value's bin is the number of `edges` that it reaches, and that of NaN is `blankBin`. It
+   * borrows no scratch space, since `values` may be a view of this arena, which would end if that grew.
+   */
   setColumn(dense: number, values: ArrayLike<number>, edges: ArrayLike<number>, blankBin: number): void {
     const { arena, at, rows } = this;
-    const scratch = arena.borrow({ values: 4 * rows, edges: 4 * maxDenseBins }, false);
-    arena.floats(scratch.values, rows).set(values);
-    arena.floats(scratch.edges, maxDenseBins).fill(Infinity).set(edges);
+    arena.floats(at.gradients, rows).set(values);
+    arena.floats(at.edges, maxDenseBins).fill(Infinity).set(edges);
     arena.kernels.binColumn(
-      scratch.values,
+      at.gradients,
       rows,
-      scratch.edges,
+      at.edges,
       blankBin,
       at.columnBins + dense * rows,
       at.rowBins + dense,
@@ -167,12 +178,12 @@ export class BinnedRows {
     );
   }
 
-  /** `margins` is laid out [output][row]. */
-  startFit(start: { targets: Float64Array; weights: Float64Array; roles: Uint8Array; margins: Float64Array }): void {
+  startFit(start: FitStart): void {
     const { arena, at, rows } = this;
     arena.doubles(at.targets, rows).set(start.targets);
     arena.doubles(at.weights, rows).set(start.weights);
     arena.bytes(at.roles, rows).set(start.roles);
+    for (const name of ["targets", "weights", "roles", "margins"] as const) this.layout.noteChange(name);
     for (let output = 0; output < this.outputs; output++) {
       arena
         .doubles(this.rowsOf(at.margins, output, 8), rows)
@@ -183,6 +194,7 @@ export class BinnedRows {
   addToMargins(range: RowRange, value: number): void {
     const margins = this.rowsOf(this.at.margins, range.output, 8);
     this.arena.kernels.addToMargins(this.firstOf(range), range.end - range.start, margins, value);
+    this.layout.noteChange("margins");
   }
 
   heldOutLoss({ loss, fineLoss }: Scales): [coarse: number, fine: number] {
@@ -218,6 +230,7 @@ export class BinnedRows {
       slope,
       curvature,
     );
+    this.layout.noteChange("gradients");
   }
 
   /**
@@ -229,6 +242,7 @@ export class BinnedRows {
     for (let output = 1; output < this.outputs; output++) {
       arena.words(this.rowsOf(at.order, output, 4), rows).set(arena.words(at.order, rows));
     }
+    this.layout.noteChange("order");
     return count;
   }
 
@@ -248,7 +262,7 @@ export class BinnedRows {
     bytes.set(directions);
     if (dense < 0) {
       arena.kernels.directSparse(
-        at.table,
+        this.table(),
         first,
         count,
         firstSlot,
@@ -260,6 +274,7 @@ export class BinnedRows {
       bytes.set([0, 1]);
     }
     const column = dense < 0 ? scratch.column : at.columnBins + dense * rows;
+    this.layout.noteChange("order");
     return range.start + arena.kernels.splitRows(first, count, column, scratch.directions, scratch.rows);
   }
 
@@ -267,8 +282,8 @@ export class BinnedRows {
   entriesIn(range: RowRange): number {
     const count = range.end - range.start;
     const entries = count * (1 + this.denseCount);
-    if (!this.sparse) return entries;
-    const { offsets } = this.sparse;
+    if (!this.isSparse) return entries;
+    const offsets = this.arena.words(this.at.offsets, this.rows + 1);
     return this.arena
       .words(this.firstOf(range), count)
       .reduce((sum, row) => sum + offsets[row + 1]! - offsets[row]!, entries);
@@ -278,6 +293,7 @@ export class BinnedRows {
   addTo(sums: HistogramSums, ranges: readonly RowRange[]): void {
     const { arena, at } = this;
     const first = sums.addressIn(arena);
+    const table = this.table();
     const scratch = arena.borrow({ bins: 32 * blockRows, pairs: 16 * blockRows }, false);
     ranges.forEach((range, index) => {
       const gradients = this.rowsOf(at.gradients, range.output, 8);
@@ -285,7 +301,7 @@ export class BinnedRows {
       for (let start = range.start; start < range.end; start += blockRows) {
         const count = Math.min(blockRows, range.end - start);
         arena.kernels.addToHistogram(
-          at.table,
+          table,
           this.firstOf({ ...range, start }),
           count,
           gradients,
@@ -301,21 +317,31 @@ export class BinnedRows {
   entries(ranges: readonly RowRange[], slots: number, count: number): Uint32Array {
     const { arena, at } = this;
     const { list } = arena.borrow({ list: 12 * count }, false);
+    const table = this.table();
     let next = list;
     ranges.forEach((range, index) => {
       const gradients = this.rowsOf(at.gradients, range.output, 8);
       next +=
         12 *
-        arena.kernels.listEntries(
-          at.table,
-          this.firstOf(range),
-          range.end - range.start,
-          gradients,
-          index * slots,
-          next,
-        );
+        arena.kernels.listEntries(table, this.firstOf(range), range.end - range.start, gradients, index * slots, next);
     });
     return arena.words(list, 3 * count).slice();
+  }
+
+  private get arena(): Arena {
+    return this.layout.region.arena;
+  }
+
+  private get at(): Record<ArrayName, number> {
+    return this.layout.at;
+  }
+
+  /** The address of the words that tell the kernels where the rows lie now. */
+  private table(): number {
+    const { arena, at } = this;
+    const offsets = this.isSparse ? at.offsets : 0;
+    arena.words(at.table, 6).set([at.rowBins, this.denseCount, at.denseSlots, offsets, at.slots, this.rowBytes]);
+    return at.table;
   }
 
   private rowsOf(address: number, output: number, bytesPerRow: number): number {

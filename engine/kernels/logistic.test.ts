@@ -1,7 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { seededRandom } from "../runtime/random.js";
-import { LogisticRows } from "./logistic.js";
+import { Arena } from "./arena.js";
+import { LogisticPass, LogisticRows } from "./logistic.js";
 
 function problem({ seed, rows, dense, sparse, outputs, size }) {
   const random = seededRandom(seed);
@@ -48,7 +49,13 @@ function plainLoop({ x, input, model: { coefficients, intercepts } }) {
 
 const flatten = (sums) => [sums.loss, sums.correct, ...sums.gradient, ...sums.interceptGradient];
 
-test("equals a plain loop, for any shape, block size and size of score", () => {
+function evaluate(batches, model) {
+  const pass = new LogisticPass(model);
+  for (const batch of batches) pass.add(batch);
+  return pass.sums();
+}
+
+test("equals a plain loop, for any shape, number of batches and size of score", () => {
   const shapes = fc.record({
     seed: fc.nat(),
     rows: fc.nat(70),
@@ -57,27 +64,42 @@ test("equals a plain loop, for any shape, block size and size of score", () => {
     outputs: fc.constantFrom(1, 3, 4),
     size: fc.constantFrom(0.1, 10, 1000),
   });
-  const agrees = (shape, blockBytes) => {
-    const made = problem(shape);
-    const expected = flatten(plainLoop(made));
-    const found = flatten(new LogisticRows(made.input, blockBytes).evaluate(made.model));
+  const agrees = (shape, count) => {
+    const parts = Array.from({ length: count }, (_, at) => problem({ ...shape, seed: shape.seed + at }));
+    const { model } = parts[0];
+    const expected = parts
+      .map((part) => flatten(plainLoop({ ...part, model })))
+      .reduce((sums, own) => sums.map((sum, at) => sum + own[at]));
+    const batches = parts.map(({ input }) => new LogisticRows(input));
+    const found = flatten(evaluate(batches, model));
     expect(found).toHaveLength(expected.length);
     const errors = found.map((value, at) => Math.abs(value - expected[at]) / (1 + Math.abs(expected[at])));
     expect(Math.max(...errors)).toBeLessThan(1e-11);
   };
-  fc.assert(fc.property(shapes, fc.constantFrom(1, 2000, undefined), agrees), { seed: 1, numRuns: 300 });
+  fc.assert(fc.property(shapes, fc.constantFrom(1, 3), agrees), { seed: 1, numRuns: 300 });
 });
 
 test("needs only columns, classes and coefficients", () => {
   const rows = new LogisticRows({ columns: [Float64Array.of(1, 2, 4)], codes: [0, 1, 1] });
-  const { loss, gradient } = rows.evaluate({ coefficients: Float64Array.of(0) });
+  const { loss, gradient } = evaluate([rows], { coefficients: Float64Array.of(0) });
   expect(loss).toBeCloseTo(3 * Math.LN2, 14);
   expect([...gradient]).toEqual([-2.5]);
-  expect(() => rows.evaluate({ coefficients: new Float64Array(2) })).toThrow("Expected 1 coefficients");
+  expect(() => evaluate([rows], { coefficients: new Float64Array(2) })).toThrow("Expected 1 coefficients");
 });
 
 test("thousands of copies on one thread give the same bits, wherever each lies", () => {
   const { input, model } = problem({ seed: 2, rows: 21, dense: 3, sparse: 4, outputs: 3, size: 1 });
   const copies = Array.from({ length: 5000 }, () => new LogisticRows(input));
-  expect(new Set(copies.map((copy) => String(flatten(copy.evaluate(model))))).size).toBe(1);
+  expect(new Set(copies.map((copy) => String(flatten(evaluate([copy], model))))).size).toBe(1);
+});
+
+test("a pass gives the same bits whichever arenas its batches lie in", () => {
+  const parts = [3, 4, 5].map((seed) => problem({ seed, rows: 50, dense: 3, sparse: 4, outputs: 1, size: 1 }));
+  const sumsIn = (arenas) => {
+    const inArena = (arena) => (bytes) => ({ arena, address: arena.keep({ bytes }).bytes, noteChange() {} });
+    const batches = parts.map(({ input }, at) => new LogisticRows(input, inArena(arenas[at])));
+    return evaluate(batches, parts[0].model);
+  };
+  const [one, other] = [new Arena(), new Arena()];
+  expect(sumsIn([one, other, one])).toEqual(sumsIn([one, one, one]));
 });

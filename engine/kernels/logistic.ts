@@ -1,6 +1,6 @@
 // The kernel for the log loss of a linear model and its gradient, over dense and sparse features.
 import type { SparseTable } from "../../io/input/records/partition.js";
-import { Arena } from "./arena.js";
+import { allocateInMemory, Layout, type Allocate, type Arena } from "./arena.js";
 
 /** Compressed sparse rows: row `r` holds the entries from `offsets[r]` up to `offsets[r + 1]`. */
 export interface SparseRows extends Pick<SparseTable, "offsets" | "indices" | "values"> {
@@ -38,27 +38,11 @@ export interface LogisticSums {
   interceptGradient: Float64Array;
 }
 
-interface Block {
-  readonly arena: Arena;
-  readonly tileCount: number;
-  readonly at: Record<"tiles" | "offsets" | "indices" | "values" | "codes" | "weights", number>;
-}
-
 const tileRows = 8;
-const defaultBlockBytes = 32 * 2 ** 20;
 
-/** The row after the last of the block that starts at `first`. It depends on the data alone, so sums do too. */
-function blockEnd({ columns, codes, sparse }: LogisticInput, first: number, blockBytes: number): number {
-  const bytesBefore = (row: number): number => row * (8 * columns.length + 16) + 12 * (sparse?.offsets[row] ?? 0);
-  let end = first;
-  do end = Math.min(end + tileRows, codes.length);
-  while (end < codes.length && bytesBefore(end) - bytesBefore(first) < blockBytes);
-  return end;
-}
-
-function copyTiles({ columns, centers }: LogisticInput, first: number, end: number, tiles: Float64Array): void {
-  for (let row = first, at = 0; row < end; row += tileRows) {
-    const count = Math.min(tileRows, end - row);
+function copyTiles({ columns, centers, codes }: LogisticInput, tiles: Float64Array): void {
+  for (let row = 0, at = 0; row < codes.length; row += tileRows) {
+    const count = Math.min(tileRows, codes.length - row);
     for (let index = 0; index < columns.length; index++, at += tileRows) {
       const column = columns[index]!;
       const center = centers?.[index] ?? 0;
@@ -67,93 +51,126 @@ function copyTiles({ columns, centers }: LogisticInput, first: number, end: numb
   }
 }
 
-function storeBlock(input: LogisticInput, first: number, end: number): Block {
-  const { columns, sparse } = input;
-  const tileCount = Math.ceil((end - first) / tileRows);
-  const padded = tileCount * tileRows;
-  const [firstEntry, endEntry] = sparse ? [sparse.offsets[first]!, sparse.offsets[end]!] : [0, 0];
-  const entries = endEntry - firstEntry;
-  const sizes = {
-    tiles: 8 * padded * columns.length,
-    offsets: sparse ? 4 * (padded + 1) : 0,
-    indices: 4 * entries,
-    values: 8 * entries,
-    codes: 4 * padded,
-    weights: 8 * padded,
-  };
-  const arena = Arena.withCapacity(Object.values(sizes).reduce((sum, size) => sum + size));
-  const at = arena.keep(sizes);
-  copyTiles(input, first, end, arena.doubles(at.tiles, padded * columns.length));
-  const codes = arena.words(at.codes, padded);
-  const weights = arena.doubles(at.weights, padded);
-  for (let row = first; row < end; row++) {
-    codes[row - first] = input.codes[row]!;
-    weights[row - first] = input.weights?.[row] ?? 1;
-  }
-  if (sparse) {
-    const offsets = arena.words(at.offsets, padded + 1).fill(entries);
-    for (let row = first; row < end; row++) offsets[row - first] = sparse.offsets[row]! - firstEntry;
-    arena.words(at.indices, entries).set(sparse.indices.subarray(firstEntry, endEntry));
-    arena.doubles(at.values, entries).set(sparse.values.subarray(firstEntry, endEntry));
-  }
-  return { arena, tileCount, at };
-}
-
-function addLanes(sums: Float64Array, pairs: Float64Array): void {
-  for (let index = 0; index < sums.length; index++) sums[index]! += pairs[2 * index]! + pairs[2 * index + 1]!;
-}
-
 /** A copy of labelled rows in WebAssembly memory, laid out for passes of the log loss and its gradient. */
 export class LogisticRows {
   /** Dense and sparse features together. */
   readonly width: number;
-  private readonly columns: number;
-  private readonly blocks: Block[] = [];
+  readonly columns: number;
+  readonly tileCount: number;
+  readonly layout: Layout<"tiles" | "offsets" | "indices" | "values" | "codes" | "weights">;
+  private readonly rows: number;
 
-  constructor(input: LogisticInput, blockBytes = defaultBlockBytes) {
-    this.columns = input.columns.length;
-    this.width = this.columns + (input.sparse?.width ?? 0);
-    for (let first = 0, end: number; first < input.codes.length; first = end) {
-      end = blockEnd(input, first, blockBytes);
-      this.blocks.push(storeBlock(input, first, end));
-    }
+  constructor(input: LogisticInput, allocate: Allocate = allocateInMemory) {
+    const { columns, sparse, codes } = input;
+    this.rows = codes.length;
+    this.columns = columns.length;
+    this.width = this.columns + (sparse?.width ?? 0);
+    this.tileCount = Math.ceil(this.rows / tileRows);
+    const padded = this.tileCount * tileRows;
+    const entries = sparse?.indices.length ?? 0;
+    const sizes = {
+      tiles: 8 * padded * columns.length,
+      offsets: sparse ? 4 * (padded + 1) : 0,
+      indices: 4 * entries,
+      values: 8 * entries,
+      codes: 4 * padded,
+      weights: 8 * padded,
+    };
+    this.layout = new Layout(sizes, allocate);
+    const { at, region } = this.layout;
+    const { arena } = region;
+    copyTiles(input, arena.doubles(at.tiles, padded * columns.length));
+    arena.words(at.codes, padded).set(codes);
+    this.setWeights(input.weights);
+    if (!sparse) return;
+    const offsets = arena.words(at.offsets, padded + 1);
+    offsets.fill(entries).set(sparse.offsets);
+    arena.words(at.indices, entries).set(sparse.indices);
+    arena.doubles(at.values, entries).set(sparse.values);
   }
 
-  /** Replaces the weight of each row. */
-  setWeights(weights: Float64Array): void {
-    let first = 0;
-    for (const { arena, tileCount, at } of this.blocks) {
-      const count = tileCount * tileRows;
-      arena.doubles(at.weights, count).set(weights.subarray(first, first + count));
-      first += count;
-    }
+  /** Replaces the weight of each row. Undefined is 1 for all. */
+  setWeights(weights: Float64Array | undefined): void {
+    const { layout } = this;
+    const own = layout.region.arena.doubles(layout.at.weights, this.rows);
+    if (weights) own.set(weights);
+    else own.fill(1);
+    layout.noteChange("weights");
+  }
+}
+
+/** The kernel adds to pairs of lanes. */
+function addLanes(sums: Float64Array, pairs: Float64Array): Float64Array {
+  for (let index = 0; index < sums.length; index++) sums[index]! += pairs[2 * index]! + pairs[2 * index + 1]!;
+  return sums;
+}
+
+interface Scratch {
+  readonly arena: Arena;
+  readonly at: Record<"coefficients" | "intercepts" | "scores" | "gradient" | "totals", number>;
+}
+
+/**
+ * The sums for one model over batches of rows. The gradient grows in an arena's scratch space, so that a batch costs
+ * nothing for the features that it lacks. No other kernel may run in that arena until `sums` has been called.
+ */
+export class LogisticPass {
+  private readonly intercepts: ArrayLike<number>;
+  private readonly coefficients: Float64Array;
+  private readonly totals: Float64Array;
+  private scratch: Scratch | undefined;
+
+  constructor({ coefficients, intercepts = [0] }: LogisticModel) {
+    this.coefficients = coefficients;
+    this.intercepts = intercepts;
+    this.totals = new Float64Array(2 + intercepts.length);
   }
 
-  evaluate({ coefficients, intercepts = [0] }: LogisticModel): LogisticSums {
-    const outputs = intercepts.length;
-    const size = outputs * this.width;
-    if (coefficients.length !== size) throw new RangeError(`Expected ${size} coefficients: ${coefficients.length}.`);
-    const gradient = new Float64Array(size);
-    const totals = new Float64Array(2 + outputs);
-    for (const { arena, tileCount, at } of this.blocks) {
-      const scratch = arena.borrow({
-        coefficients: 8 * size,
-        intercepts: 8 * outputs,
-        scores: 8 * tileRows * outputs,
-        gradient: 16 * size,
-        totals: 16 * totals.length,
-      });
-      arena.doubles(scratch.coefficients, size).set(coefficients);
-      arena.doubles(scratch.intercepts, outputs).set(intercepts);
-      arena.kernels.logistic(
-        ...[at.tiles, at.offsets, at.indices, at.values, at.codes, at.weights],
-        ...[tileCount, this.columns, this.width, outputs],
-        ...[scratch.coefficients, scratch.intercepts],
-        ...[scratch.scores, scratch.gradient, scratch.totals],
-      );
-      addLanes(gradient, arena.doubles(scratch.gradient, 2 * size));
-      addLanes(totals, arena.doubles(scratch.totals, 2 * totals.length));
-    }
+  add({ layout, tileCount, columns, width }: LogisticRows): void {
+    const { coefficients, totals } = this;
+    const outputs = this.intercepts.length;
+    if (coefficients.length !== outputs * width)
+      throw new RangeError(`Expected ${outputs * width} coefficients: ${coefficients.length}.`);
+    const { arena } = layout.region;
+    const { at } = layout;
+    const scratch = this.scratchIn(arena).at;
+    arena.doubles(scratch.scores, tileRows * outputs).fill(0);
+    const lanes = arena.doubles(scratch.totals, 2 * totals.length).fill(0);
+    arena.kernels.logistic(
+      ...[at.tiles, at.offsets, at.indices, at.values, at.codes, at.weights],
+      ...[tileCount, columns, width, outputs],
+      ...[scratch.coefficients, scratch.intercepts],
+      ...[scratch.scores, scratch.gradient, scratch.totals],
+    );
+    addLanes(totals, lanes);
+  }
+
+  sums(): LogisticSums {
+    const { totals, scratch } = this;
+    const gradient = new Float64Array(this.coefficients.length);
+    if (scratch) addLanes(gradient, this.lanesIn(scratch));
     return { loss: totals[0]!, correct: totals[1]!, gradient, interceptGradient: totals.slice(2) };
+  }
+
+  private lanesIn({ arena, at }: Scratch): Float64Array {
+    return arena.doubles(at.gradient, 2 * this.coefficients.length);
+  }
+
+  /** The lanes move from arena to arena as they are, so the bits do not depend on where each batch lies. */
+  private scratchIn(arena: Arena): Scratch {
+    const { coefficients, intercepts, scratch: before } = this;
+    if (before?.arena === arena) return before;
+    const at = arena.borrow({
+      coefficients: coefficients.byteLength,
+      intercepts: 8 * intercepts.length,
+      scores: 8 * tileRows * intercepts.length,
+      gradient: 2 * coefficients.byteLength,
+      totals: 2 * this.totals.byteLength,
+    });
+    arena.doubles(at.coefficients, coefficients.length).set(coefficients);
+    arena.doubles(at.intercepts, intercepts.length).set(intercepts);
+    this.scratch = { arena, at };
+    if (before) this.lanesIn(this.scratch).set(this.lanesIn(before));
+    return this.scratch;
   }
 }

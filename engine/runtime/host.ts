@@ -6,6 +6,7 @@ import type { Row } from "../../io/input/records/partition.js";
 import type { OutputFormat } from "../../io/output/listing.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
 import type { AddedInterceptor, HookName } from "../interceptors/definition.js";
+import type { Paging } from "../spill/page-list.js";
 import type { Exchange } from "./exchange.js";
 import type { PreparedFiles } from "./prepared.js";
 
@@ -64,6 +65,8 @@ export interface Host {
   /** The column of `--partition-by`. */
   readonly partitionBy?: string;
   readonly prepared: PreparedFiles;
+  /** Where this thread's partitions keep their batches. */
+  readonly paging: Paging;
   /** A partition's share of the input's bytes. */
   slicesOf(index: number): readonly Slice[];
   /** Ends the container for `--chaos`. It does not return. */

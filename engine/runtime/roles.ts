@@ -2,6 +2,7 @@
 // release into a contribution, and the `MasterRole` turns all contributions into the next release or the result.
 import { LockstepError } from "../../base/errors.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
+import type { PartitionPages } from "../spill/page-list.js";
 import type { Encoded } from "../values/buffers.js";
 import type { Subtree } from "./combine-tree.js";
 import { sendRelease, type ValueRef } from "./exchange.js";
@@ -14,6 +15,8 @@ export interface LoadedPartition {
   readonly index: number;
   readonly data: unknown;
   readonly cache: Map<unknown, unknown>;
+  /** Its batches, which must be freed when it moves away. */
+  readonly pages?: PartitionPages;
   /** What `load` reported. Every epoch sends it again, and the master uses it only if there is no commit. */
   readonly loadReport: Report | undefined;
 }

@@ -18,7 +18,7 @@ import { nameMatcher, resolveColumns } from "./records/column-names.js";
 import type { FileReader, Input, PartitionInput } from "./records/file-reader.js";
 import type { EdgeColumns, EdgeTable, Partition, Row, SparseTable, Table } from "./records/partition.js";
 import { RawTableBuilder, type RawRequest, type RawTable } from "./records/raw-table.js";
-import { TableBuilder } from "./records/table-builder.js";
+import { TableBuilder, type Batching } from "./records/table-builder.js";
 import { splitLines } from "./text/grammar.js";
 import { readSlice } from "./text/read-slice.js";
 
@@ -28,17 +28,35 @@ export interface InputReporter extends Pick<PartitionInput, "countRows" | "warn"
   readonly onRead?: () => void;
 }
 
-/** A partition, with what only the engine and the built-in jobs use. */
-export type OpenPartition = Partition & {
+type ColumnNames = Parameters<Partition["table"]>[0];
+
+/**
+ * Reads the partition a batch at a time, and returns how many rows it has. `take` gets at least one batch, which is empty
+ * only if the partition is. It must copy what it keeps of one.
+ */
+type EachBatch<Request, Batch> = (request: Request, batching: Batching<Batch>) => Promise<number>;
+
+/** A partition, with what only the engine and the built-in jobs use. The engine adds `batches`. */
+export type OpenPartition = Omit<Partition, "batches"> & {
   /** The whole job's input. */
   readonly input: Input;
-  /** Like `table`, but it leaves missing values to the caller. */
-  rawTable(request: RawRequest): Promise<RawTable>;
+  readonly eachTable: EachBatch<ColumnNames, Table>;
+  /** It leaves missing values to the caller. */
+  readonly eachRawTable: EachBatch<RawRequest, RawTable>;
+  readonly eachSparse: (batching: Batching<SparseTable>) => Promise<number>;
   /** How many records the last complete read gave. Undefined until one has reached the end. */
   readonly recordsRead: number | undefined;
   /** Throws if a read of a whole table is under way. The error's stack has the line that started it. */
   checkIdle(): void;
 };
+
+type Rows = Pick<Table, "rows">;
+
+/** `finish` gives the rows that no batch has taken. */
+interface Builder<T> {
+  readonly takenRows: number;
+  finish(): T;
+}
 
 async function* readersOf(spec: PartitionInput): AsyncGenerator<[FileReader, Slice]> {
   for (const slice of spec.slices) {
@@ -90,25 +108,33 @@ export async function spellingsOf(spec: Input, wanted: readonly string[]): Promi
 
 async function readTable(
   spec: PartitionInput,
-  { numbers = [], texts = [] }: Parameters<Partition["table"]>[0],
+  { numbers = [], texts = [] }: ColumnNames,
   relied: Survey | undefined,
-): Promise<Table> {
-  const table = new TableBuilder(await spellingsOf(spec, [...numbers, ...texts]), numbers.length, spec.options);
+  batching?: Batching<Table>,
+): Promise<TableBuilder> {
+  const names = await spellingsOf(spec, [...numbers, ...texts]);
+  const table = new TableBuilder(names, numbers.length, spec.options, batching);
   await fillTable(spec, table, relied);
-  return table.finish();
+  return table;
 }
 
-async function readRawTable(spec: PartitionInput, request: RawRequest, relied: Survey | undefined): Promise<RawTable> {
+async function readRawTable(
+  spec: PartitionInput,
+  request: RawRequest,
+  relied: Survey | undefined,
+  batching: Batching<RawTable>,
+): Promise<RawTableBuilder> {
   const { numbers, texts, copies = [] } = request;
   const options = { ...spec.options, ...request.options };
-  const table = new RawTableBuilder(await spellingsOf(spec, [...numbers, ...texts, ...copies]), request, options);
+  const names = await spellingsOf(spec, [...numbers, ...texts, ...copies]);
+  const table = new RawTableBuilder(names, request, options, batching);
   await fillTable({ ...spec, options }, table, relied);
-  return table.finish();
+  return table;
 }
 
-async function readSparse(spec: PartitionInput): Promise<SparseTable> {
+async function readSparse(spec: PartitionInput, batching?: Batching<SparseTable>): Promise<SparseBuilder> {
   await firstNonEmptyFile(spec);
-  const sparse = new SparseBuilder();
+  const sparse = new SparseBuilder({ batching });
   for await (const [reader, slice] of readersOf(spec)) {
     if (reader.fillSparse === undefined) {
       const remedy = "If it is LIBSVM, give --input-format libsvm.";
@@ -119,7 +145,7 @@ async function readSparse(spec: PartitionInput): Promise<SparseTable> {
     }
     await reader.fillSparse(slice, (lines) => sparse.add(lines));
   }
-  return sparse.finish();
+  return sparse;
 }
 
 async function readEdges(spec: PartitionInput, columns: EdgeColumns): Promise<EdgeTable> {
@@ -159,10 +185,18 @@ export function openPartition(
     return read().finally(() => unfinished.delete(error));
   }
 
-  async function counted<T extends { readonly rows: number }>(read: () => Promise<T>): Promise<T> {
-    const table = await tracked(read);
+  async function whole<T extends Rows>(read: () => Promise<Builder<T>>): Promise<T> {
+    const table = (await tracked(read)).finish();
     recordsRead = table.rows;
     return table;
+  }
+
+  async function inBatches<T extends Rows>({ take }: Batching<T>, read: () => Promise<Builder<T>>): Promise<number> {
+    const builder = await tracked(read);
+    const last = builder.finish();
+    if (last.rows > 0 || builder.takenRows === 0) take(last);
+    recordsRead = builder.takenRows + last.rows;
+    return recordsRead;
   }
 
   return {
@@ -178,16 +212,18 @@ export function openPartition(
     lines: () => records(lineBatches(spec)),
     rows: () => records(rowBatches(spec)),
     async columns<Name extends string>(names: readonly Name[]) {
-      const { numbers } = await counted(() => readTable(spec, { numbers: names }, relied));
+      const { numbers } = await whole(() => readTable(spec, { numbers: names }, relied));
       return Object.fromEntries(names.map((name, slot) => [name, numbers[slot]!])) as Record<Name, Float64Array>;
     },
     async describe() {
       relied = await tracked(() => surveyInput(spec));
       return structuredClone(relied.description);
     },
-    table: (names) => counted(() => readTable(spec, names, relied)),
-    rawTable: (request) => counted(() => readRawTable(spec, request, relied)),
-    sparse: () => counted(() => readSparse(spec)),
+    table: (names) => whole(() => readTable(spec, names, relied)),
+    sparse: () => whole(() => readSparse(spec)),
+    eachTable: (names, batching) => inBatches(batching, () => readTable(spec, names, relied, batching)),
+    eachRawTable: (request, batching) => inBatches(batching, () => readRawTable(spec, request, relied, batching)),
+    eachSparse: (batching) => inBatches(batching, () => readSparse(spec, batching)),
     // Reading edges leaves `recordsRead` unset, because a graph may have vertices and no edges.
     edges: (columns = {}) => tracked(() => readEdges(spec, columns)),
   };

@@ -9,13 +9,22 @@ import { tasks, type Task } from "./dataset/labels.js";
 import type { Problem } from "./dataset/problem.js";
 import { trainingBuiltin } from "./training/job.js";
 import { limitWarning, type Fit, type Fitted, type Progress, type Settings } from "./training/learner.js";
-import { binsOf, blurredColumns, checkFitsFloats, mergeSamples, type ValueSample } from "./trees/bins.js";
+import {
+  binsOf,
+  blurredColumns,
+  checkFitsFloats,
+  mergeSamples,
+  sampleShares,
+  sampleValues,
+  type ValueSample,
+} from "./trees/bins.js";
 import { boost, startBoosting, withHistory, type Boosting, type BoostingRules, type Stop } from "./trees/boosting.js";
-import { cellsIn, growRound, mergeRows, ownPartition, type Gathered, type GatheredRows } from "./trees/gathered.js";
+import { cellsIn, gatherRows, growRound, mergeRows, type Gathered, type GatheredRows } from "./trees/gathered.js";
 import { lossOf, maxCurvatures } from "./trees/loss.js";
 import { encodedRounds, treesIn, withRound } from "./trees/round-log.js";
 import { earlierTrees, gainsOf, maxForestSize, savedForest, sizeOf, type SavedForest } from "./trees/saved-forest.js";
-import { mergeGrown, TreePartition, type GrowPart, type GrowStep } from "./trees/tree-partition.js";
+import { mergeGrown, type GrowPart, type GrowStep } from "./trees/tree-batch.js";
+import { TreePartition } from "./trees/tree-partition.js";
 import { formatXgboost, xgboostFileName } from "./trees/xgboost-file.js";
 
 const share = z.number().positive().max(1);
@@ -124,13 +133,13 @@ function begin(
   ctx: Context<unknown>,
 ): Progress<Step, State | undefined> {
   const { problem, settings: given } = fit;
-  const own = rows && ownPartition(rows, fit);
   const loss = lossOf(problem);
   const rules = {
     maxBins: given.bins,
     minRows: problem.inputs.sparse ? given.minChildWeight / maxCurvatures[loss.objective] : 0,
   };
-  const bins = binsOf(sample ?? own!.partition.sample(own!.rows), problem, rules);
+  const values = sample ?? sampleValues(rows!, sampleShares(problem), { salt: fit.salt, firstRow: 0 });
+  const bins = binsOf(values, problem, rules);
   const { step, boosting } = startBoosting(rulesOf(fit, maxSize), loss, bins);
   if (rows && !ctx.isLast) return { step: "wait", state: { boosting, gathered: { rows, step } } };
   if (!ctx.isLast) return { step, state: { boosting } };
@@ -146,22 +155,22 @@ export const treesBuiltin = (maxGatheredCells: number, maxSize = maxForestSize):
     settings,
     supervision: { tasks, maxWholeClasses: 20, holdsOut: { share: 0.2, refits: true } },
     growsTrees: true,
-    prepare: (dataset, problem) => new TreePartition(dataset, problem),
+    prepare: (pages, problem) => new TreePartition(pages, problem),
 
     start({ problem }) {
       checkFitsFloats(problem);
       return { step: cellsIn(problem) <= maxGatheredCells ? "gather" : "sample", state: undefined };
     },
 
-    compute(partition, step, rows, ctx) {
-      if (step === "sample") return { sample: partition.sample(rows) };
-      if (step === "gather") return { rows: structuredClone({ ...partition.dataset, roles: rows.roles }) };
-      return step === "wait" ? {} : { grown: partition.grow(step, rows, (ctx as CallContext).isLastOnThread) };
+    async compute(partition, step, fit, ctx) {
+      if (step === "sample") return { sample: await partition.sample(fit) };
+      if (step === "gather") return { rows: await gatherRows(fit) };
+      return step === "wait" ? {} : { grown: await partition.grow(step, fit, (ctx as CallContext).isLastOnThread) };
     },
 
     combine(a, b) {
-      if (a.sample) return { sample: mergeSamples(a.sample, b.sample!) };
-      if (a.rows) return { rows: mergeRows(a.rows, b.rows!) };
+      if (a.sample) return { sample: mergeSamples([a.sample, b.sample!]) };
+      if (a.rows) return { rows: mergeRows([a.rows, b.rows!]) };
       return a.grown ? { grown: mergeGrown(a.grown, b.grown!) } : a;
     },
 

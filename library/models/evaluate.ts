@@ -1,5 +1,5 @@
 // The `evaluate` job, which scores a saved model against the labels of its input. For a quantity, a first superstep
-// finds the least label, from which the second measures the variance.
+// finds the least label, from which the second measures the variance. Loading keeps only each row's prediction.
 import * as z from "zod";
 import { counted } from "../../base/wording.js";
 import { withSupport } from "../../engine/interceptors/support.js";
@@ -7,8 +7,10 @@ import type { Job } from "../../engine/job.js";
 import type { Label } from "../../engine/scoring/inputs.js";
 import { classesOf, type SavedModel } from "../../engine/scoring/model-file.js";
 import { unseenLevelRules } from "../../engine/scoring/spellings.js";
+import type { PageList } from "../../engine/spill/page-list.js";
+import type { PagedPartition } from "../../engine/spill/paged-partition.js";
+import { StoredValue } from "../../engine/spill/stored-value.js";
 import { describeInput } from "../../io/input/data-set.js";
-import type { OpenPartition } from "../../io/input/open-partition.js";
 import { iterative, type InputDescription } from "../../sdk/index.js";
 import type { Builtin } from "../builtin.js";
 import { markBlanks } from "./dataset/blanks.js";
@@ -61,10 +63,27 @@ function judgedColumns(
   return { label: namedBy("label", given.label ?? model.label, input), weight: namedBy("weight", given.weight, input) };
 }
 
-interface Data extends Pick<ScoredRows, "predict" | "oddities"> {
-  readonly labelled: LabelledRows;
-  readonly classes: Label[] | undefined;
-  readonly rowsWithoutLabel: number;
+/** The rows of a batch that have a label. `predictions` is by row, as the targets are. */
+type Predicted = LabelledRows & { readonly predictions: Float64Array };
+
+interface Data extends Omit<Part, "totals"> {
+  /** Classes are scored as they are read. Quantities wait for their origin. */
+  readonly batches: PageList<StoredValue<Totals | Predicted>>;
+}
+
+function labelledRows(
+  { others, skipped }: ScoredRows,
+  classes: Label[] | undefined,
+  weightColumn: string | undefined,
+): { labelled: LabelledRows; rowsWithoutLabel: number } {
+  const labels = others.texts[0] ?? others.numbers[0]!;
+  const unjudged = skipped.slice();
+  const rowsWithoutLabel = markBlanks(labels, unjudged);
+  const weights = weightColumn === undefined ? undefined : others.numbers.at(-1)!;
+  const judgedWeights = weights?.filter((_, row) => unjudged[row] === 0);
+  if (judgedWeights) checkWeights(judgedWeights, weightColumn!);
+  const targets = classes ? classCodes(labels, classes) : others.numbers[0]!;
+  return { labelled: { rows: rowsWith(unjudged, 0), targets, weights }, rowsWithoutLabel };
 }
 
 interface Part {
@@ -83,33 +102,35 @@ const job = iterative<Params, Data, { origin?: number }, undefined, Part, Result
     const classes = classesOf(model);
     const wanted = classes ? { numbers: weight, texts: label } : { numbers: [...label, ...weight], texts: [] };
     const request = { ...wanted, unseenLevels: ctx.params.unseenLevels };
-    const { others, skipped, predict, oddities } = await readScoredRows(
-      partition as OpenPartition,
-      model,
-      request,
-      ctx,
-    );
-    const labels = others.texts[0] ?? others.numbers[0]!;
-    const unjudged = skipped.slice();
-    const rowsWithoutLabel = markBlanks(labels, unjudged);
-    const rows = rowsWith(unjudged, 0);
-    const weights = weight.length > 0 ? others.numbers.at(-1) : undefined;
-    if (weights)
-      checkWeights(
-        weights.filter((_, row) => unjudged[row] === 0),
-        weight[0]!,
-      );
-    const targets = classes ? classCodes(labels, classes) : others.numbers[0]!;
-    return { labelled: { rows, targets, weights }, classes, predict, oddities, rowsWithoutLabel };
+    const paged = partition as PagedPartition;
+    const batches = paged.pages.newList<StoredValue<Totals | Predicted>>();
+    const keep = (batch: Totals | Predicted): void => batches.add((allocate) => new StoredValue(batch, allocate));
+    let least = Infinity;
+    let rowsWithoutLabel = 0;
+    const { oddities } = await readScoredRows(paged, model, request, ctx, (scored) => {
+      const { labelled, rowsWithoutLabel: unlabelled } = labelledRows(scored, classes, weight[0]);
+      rowsWithoutLabel += unlabelled;
+      least = labelled.rows.reduce((lowest, row) => Math.min(lowest, labelled.targets[row]!), least);
+      if (classes) return keep(classTotals(labelled, classes, scored.predict));
+      const predictions = new Float64Array(scored.rows);
+      for (const row of labelled.rows) predictions[row] = scored.predict(row).prediction as number;
+      keep({ ...labelled, predictions });
+    });
+    return { batches, least, oddities, rowsWithoutLabel };
   },
 
   init: async (ctx) => ({ model: { origin: classesOf(needed("evaluate", await givenModel(ctx))) && 0 } }),
 
-  compute({ labelled, classes, predict, oddities, rowsWithoutLabel }, { origin }) {
-    const least = labelled.rows.reduce((lowest, row) => Math.min(lowest, labelled.targets[row]!), Infinity);
-    if (origin === undefined) return { least, oddities, rowsWithoutLabel };
-    const totals = classes ? classTotals(labelled, classes, predict) : quantityTotals(labelled, origin, predict);
-    return { least, totals, oddities, rowsWithoutLabel };
+  async compute({ batches, ...part }, { origin }) {
+    if (origin === undefined) return part;
+    let totals: Totals | undefined;
+    await batches.each((stored) => {
+      const batch = stored.copy();
+      const own =
+        "sums" in batch ? batch : quantityTotals(batch, origin, (row) => ({ prediction: batch.predictions[row]! }));
+      totals = mergeTotals(totals, own);
+    });
+    return { ...part, totals };
   },
 
   combine: (a, b) => ({

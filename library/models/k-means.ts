@@ -2,12 +2,14 @@
 import * as z from "zod";
 import { featureNames } from "../../engine/scoring/inputs.js";
 import type { Saved } from "../../engine/scoring/model-file.js";
+import type { PageList } from "../../engine/spill/page-list.js";
+import { StoredValue } from "../../engine/spill/stored-value.js";
 import type { Context } from "../../sdk/index.js";
 import { figureTable, textTable } from "../builtin.js";
 import { refuse } from "./dataset/columns.js";
 import type { Features } from "./dataset/features.js";
 import { earlierFeatures, widened, type Problem } from "./dataset/problem.js";
-import { clusterRows, meansOf, mergeClusters, recluster, type Clusters } from "./optimizer/lloyd.js";
+import { clusterRows, meansOf, mergeClusters, recluster, type Clusters, type PassOptions } from "./optimizer/lloyd.js";
 import { toRows } from "./optimizer/vectors.js";
 import { trainingBuiltin } from "./training/job.js";
 import { limitWarning, type Fitted } from "./training/learner.js";
@@ -96,10 +98,17 @@ function moveCenters({ centers }: Model, clusters: Clusters): Float64Array {
   return moved;
 }
 
-export const builtin = trainingBuiltin<typeof settings, Features, Model, undefined, Clusters>({
+function passOf(model: Model, ctx: Context<unknown>): PassOptions {
+  const { k, iteration, centers } = model;
+  if (ctx.isLast) return { centers: firstCenters(model), picks: 0 };
+  if (iteration > 0) return { centers, picks: maxRefills };
+  return { centers, picks: iteration < 0 ? Math.max(minDraws, 2 * k) : 0, random: () => ctx.random() };
+}
+
+export const builtin = trainingBuiltin<typeof settings, PageList<StoredValue<Features>>, Model, undefined, Clusters>({
   kind: "k-means",
   settings,
-  prepare: (dataset) => dataset,
+  prepare: (pages) => pages.newList(),
   combine: mergeClusters,
 
   start({ problem, settings: { k } }, ctx) {
@@ -114,12 +123,19 @@ export const builtin = trainingBuiltin<typeof settings, Features, Model, undefin
     return finish(problem, model, { sizes: new Float64Array(k).fill(rows, 0, 1), inertia }, false, ctx);
   },
 
-  compute(features, model, _rows, ctx) {
-    const { k, iteration, centers } = model;
-    if (ctx.isLast) return clusterRows(features, { centers: firstCenters(model), picks: 0 });
-    if (iteration > 0) return clusterRows(features, { centers, picks: maxRefills });
-    const picks = iteration < 0 ? Math.max(minDraws, 2 * k) : 0;
-    return clusterRows(features, { centers, picks, random: () => ctx.random() });
+  async compute(batches, model, fit, ctx) {
+    if (batches.length === 0) {
+      await fit.drain(({ rows, numbers, sparse }) =>
+        batches.add((allocate) => new StoredValue({ rows, numbers, sparse }, allocate)),
+      );
+    }
+    const pass = passOf(model, ctx);
+    let total: Clusters | undefined;
+    await batches.each((batch) => {
+      const clusters = clusterRows(batch.view(), pass);
+      total = total ? mergeClusters(total, clusters) : clusters;
+    });
+    return total!;
   },
 
   update(clusters, { step: model }, fit, ctx) {

@@ -153,22 +153,26 @@ function checkWidth({ means: { length }, inputs }: Problem): void {
   refuse(`linear-regression takes ${maxFeatures} features at most. The input has ${length}.${hint}`);
 }
 
-export const builtin = trainingBuiltin<typeof settings, Dataset, Float64Array, undefined, Part>({
+export const builtin = trainingBuiltin<typeof settings, undefined, Float64Array, undefined, Part>({
   kind: "linear-regression",
   settings,
   supervision: { tasks: ["regression"], maxWholeClasses: 0 },
-  prepare: (dataset) => dataset,
+  prepare: () => undefined,
 
   start({ problem }) {
     checkWidth(problem);
     return { step: centersOf(problem), state: undefined };
   },
 
-  compute: (dataset, centers, { roles, weights }) => ({
-    values: triangleOf(systemOf(dataset, centers, weights)),
-    size: centers.length,
-    rows: roles.reduce((count, role) => count + Number(role === Role.training), 0),
-  }),
+  async compute(_data, centers, fit) {
+    let values: Float64Array | undefined;
+    let rows = 0;
+    await fit.each((dataset, { roles, weights }) => {
+      values = triangleOf(systemOf(dataset, centers, weights), values);
+      rows += roles.reduce((count, role) => count + Number(role === Role.training), 0);
+    });
+    return { values: values!, size: centers.length, rows };
+  },
 
   combine: (a, { values, size, rows }) => ({
     values: triangleOf(matrixRows(values, size), a.values),

@@ -93,7 +93,6 @@ export const builtin = trainingBuiltin<typeof settings, Data, Model, State, Sums
   kind: "logistic-regression",
   settings,
   supervision: { tasks: ["classification"], maxWholeClasses: maxClasses },
-  copiesNumbers: true,
   prepare,
   compute: sumOverRows,
   combine: addSums,

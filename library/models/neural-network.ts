@@ -2,12 +2,12 @@
 import * as z from "zod";
 import { seededRandom } from "../../engine/runtime/random.js";
 import { featureNames } from "../../engine/scoring/inputs.js";
+import type { PageList } from "../../engine/spill/page-list.js";
 import { sum, type Context } from "../../sdk/index.js";
 import { figureTable } from "../builtin.js";
-import { rowsOfBatch, shuffleRows, type Batch, type ShuffledRows } from "./dataset/batches.js";
 import { refuse } from "./dataset/columns.js";
-import type { Dataset } from "./dataset/features.js";
 import { maxClasses, tasks } from "./dataset/labels.js";
+import { eachMiniBatchPart, ShuffledRows, type MiniBatch } from "./dataset/mini-batches.js";
 import type { Problem } from "./dataset/problem.js";
 import { spreadsOf } from "./metric/importance.js";
 import {
@@ -29,7 +29,14 @@ import {
 import { descend, startAdam, type Adam } from "./optimizer/adam.js";
 import { addScaled } from "./optimizer/vectors.js";
 import { trainingBuiltin } from "./training/job.js";
-import { limitWarning, type Fit, type Fitted, type Progress, type Settings } from "./training/learner.js";
+import {
+  limitWarning,
+  type Fit,
+  type Fitted,
+  type PartitionFit,
+  type Progress,
+  type Settings,
+} from "./training/learner.js";
 
 const settings = {
   hidden: z.preprocess((sizes) => (typeof sizes === "number" ? [sizes] : sizes), z.array(z.int().min(1))).optional(),
@@ -42,11 +49,17 @@ const settings = {
 
 type OwnFit = Fit<Settings<typeof settings>>;
 
+interface Data {
+  readonly pages: PageList<ShuffledRows>;
+  /** The fit whose rows those are. */
+  fit?: PartitionFit;
+}
+
 interface Model {
   readonly network: Network;
   readonly encoding: Encoding;
   /** The next mini-batch. An index equal to the count asks for all rows to be scored, which ends the epoch. */
-  readonly batch: Batch;
+  readonly batch: MiniBatch;
 }
 
 interface Part {
@@ -88,7 +101,7 @@ const minAbsoluteGain = 1e-6;
 /** The learning rate halves after each run of this many epochs without progress. */
 const halvingEpochs = 3;
 
-const firstBatch = (count: number, ctx: Context<unknown>): Batch => ({
+const firstBatch = (count: number, ctx: Context<unknown>): MiniBatch => ({
   index: 0,
   count,
   shuffle: [ctx.random(), ctx.random()],
@@ -163,11 +176,11 @@ function firstNetwork(problem: Problem, hidden: number[] | undefined, ctx: Conte
   return earlier ?? { network: randomNetwork(sizes, () => ctx.random()), encoding: encodingOf(problem) };
 }
 
-export const builtin = trainingBuiltin<typeof settings, Dataset, Model, State, Part>({
+export const builtin = trainingBuiltin<typeof settings, Data, Model, State, Part>({
   kind: "neural-network",
   settings,
   supervision: { tasks, maxWholeClasses: maxClasses, holdsOut: { share: 0.1, refits: false } },
-  prepare: (dataset) => dataset,
+  prepare: (pages) => ({ pages: pages.newList() }),
 
   start({ problem, settings: { hidden, batchSize, learningRate }, trainedShare }, ctx) {
     const first = firstNetwork(problem, hidden, ctx);
@@ -179,16 +192,28 @@ export const builtin = trainingBuiltin<typeof settings, Dataset, Model, State, P
     };
   },
 
-  compute(dataset, model, { roles, salt, cache }, ctx) {
-    if (!cache.has("rows")) cache.set("rows", shuffleRows(roles, seededRandom(salt, ctx.partition)));
-    const split = cache.get("rows") as ShuffledRows;
+  async compute(data, model, fit, ctx) {
+    const { pages } = data;
+    if (data.fit !== fit) {
+      const random = seededRandom(fit.salt, ctx.partition);
+      pages.free();
+      await fit.drain((dataset, { roles }) =>
+        pages.add((allocate) => new ShuffledRows(dataset, roles, random, allocate)),
+      );
+      data.fit = fit;
+    }
+    const scores = { training: emptyScore(), validation: emptyScore() };
     if (ctx.isLast || model.batch.index === model.batch.count) {
-      const training = scoreRows(dataset, split.training, model);
-      return { training, validation: scoreRows(dataset, split.validation, model) };
+      await pages.each((page) => {
+        const { training, validation } = page.byRole();
+        scoreRows(training, model, scores.training);
+        scoreRows(validation, model, scores.validation);
+      });
+      return scores;
     }
     const gradient = new Float64Array(model.network.parameters.length);
-    const training = scoreRows(dataset, rowsOfBatch(split, model.batch), model, gradient);
-    return { training, validation: emptyScore(), gradient };
+    await eachMiniBatchPart(pages, model.batch, (examples) => scoreRows(examples, model, scores.training, gradient));
+    return { ...scores, gradient };
   },
 
   combine: (a, b) => ({

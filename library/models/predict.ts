@@ -1,26 +1,20 @@
-// The `predict` job, which writes a record for each row of the input with what a saved model predicts for it.
+// The `predict` job, which writes a record for each row of the input with what a saved model predicts for it. It
+// writes them as it loads, and so holds one batch of rows at a time.
 import * as z from "zod";
 import { withSupport } from "../../engine/interceptors/support.js";
 import type { Job } from "../../engine/job.js";
 import { classesOf, type SavedModel } from "../../engine/scoring/model-file.js";
 import type { Prediction } from "../../engine/scoring/scorer.js";
 import { defaultUnseenLevels, unseenLevelRules } from "../../engine/scoring/spellings.js";
+import type { PagedPartition } from "../../engine/spill/paged-partition.js";
 import { describeInput } from "../../io/input/data-set.js";
-import type { OpenPartition } from "../../io/input/open-partition.js";
 import { rowMaker } from "../../io/input/records/file-reader.js";
 import { scalarText } from "../../io/types/scalars.js";
 import { iterative, type InputDescription } from "../../sdk/index.js";
 import { figureTable, type Builtin } from "../builtin.js";
 import { checkNoneNamed, columnList, columnName, columnsOfModel, namedBy, refuse } from "./dataset/columns.js";
 import { givenModel, submittedModel } from "./given-model.js";
-import {
-  mergeOddities,
-  needed,
-  readScoredRows,
-  reportOddities,
-  type Oddities,
-  type ScoredRows,
-} from "./scored-rows.js";
+import { mergeOddities, needed, readScoredRows, reportOddities, type Oddities } from "./scored-rows.js";
 
 const params = z.object({
   id: columnName.optional(),
@@ -53,44 +47,38 @@ function copiedColumns(model: SavedModel, input: InputDescription, given: Params
   return [...new Set(given.id === undefined ? kept : [given.id, ...kept])];
 }
 
-interface Data {
-  readonly scored: ScoredRows;
-  readonly copied: readonly string[];
-  readonly fields: readonly (keyof Prediction)[];
+interface Part {
+  readonly rows: number;
+  readonly oddities: Oddities;
 }
 
-const job = iterative<Params, Data, undefined, undefined, { rows: number; oddities: Oddities }, Result>({
+const job = iterative<Params, Part, undefined, undefined, Part, Result>({
   params,
 
   async load(partition, ctx) {
     const model = needed("predict", await givenModel(ctx));
     const copied = copiedColumns(model, await partition.describe(), ctx.params);
+    const fields = fieldsOf(model);
+    const recordOf = rowMaker([...copied, ...fields]);
+    const textCount = ctx.params.id === undefined ? 0 : 1;
     const unseenLevels = ctx.params.unseenLevels ?? defaultUnseenLevels(model.kind);
     const request = { numbers: [], texts: [], copies: copied, keepsBlankRows: true, unseenLevels };
-    return {
-      scored: await readScoredRows(partition as OpenPartition, model, request, ctx),
-      copied,
-      fields: fieldsOf(model),
-    };
+    return readScoredRows(partition as PagedPartition, model, request, ctx, ({ rows, skipped, predict, others }) => {
+      for (let row = 0; row < rows; row++) {
+        const prediction = skipped[row] === 1 ? undefined : predict(row);
+        const valueAt = (at: number): unknown => {
+          if (at >= copied.length) return prediction?.[fields[at - copied.length]!] ?? null;
+          const value = others.copies[at]![row];
+          return at < textCount ? (scalarText(value) ?? value) : value;
+        };
+        ctx.write(recordOf(valueAt));
+      }
+    });
   },
 
   init: () => ({ model: undefined }),
 
-  compute({ scored, copied, fields }, _, ctx) {
-    const { rows, skipped, predict, oddities, others } = scored;
-    const recordOf = rowMaker([...copied, ...fields]);
-    const textCount = ctx.params.id === undefined ? 0 : 1;
-    for (let row = 0; row < rows; row++) {
-      const prediction = skipped[row] === 1 ? undefined : predict(row);
-      const valueAt = (at: number): unknown => {
-        if (at >= copied.length) return prediction?.[fields[at - copied.length]!] ?? null;
-        const value = others.copies[at]![row];
-        return at < textCount ? (scalarText(value) ?? value) : value;
-      };
-      ctx.write(recordOf(valueAt));
-    }
-    return { rows, oddities };
-  },
+  compute: (written) => written,
 
   combine: (a, b) => ({ rows: a.rows + b.rows, oddities: mergeOddities(a.oddities, b.oddities) }),
 

@@ -1,4 +1,4 @@
-// What `predict` and `evaluate` share: a partition's rows, prepared as the given model was trained, and the count of
+// What `predict` and `evaluate` share: a partition's rows in batches, prepared as the given model was trained, and the count of
 // all that was unusual in them.
 import { counted, quote, someOf } from "../../base/wording.js";
 import { columnNames, type Inputs } from "../../engine/scoring/inputs.js";
@@ -6,9 +6,11 @@ import type { SavedModel } from "../../engine/scoring/model-file.js";
 import { fastScorerOf } from "../../engine/scoring/read-model.js";
 import type { Prediction } from "../../engine/scoring/scorer.js";
 import { levelFinder, unseenLevelError, type UnseenLevels } from "../../engine/scoring/spellings.js";
+import type { PagedPartition } from "../../engine/spill/paged-partition.js";
 import type { OpenPartition } from "../../io/input/open-partition.js";
 import { fillOf } from "../../io/input/records/options.js";
 import type { RawRequest, RawTable } from "../../io/input/records/raw-table.js";
+import type { Batching } from "../../io/input/records/table-builder.js";
 import type { Context } from "../../sdk/index.js";
 import { markBlanks } from "./dataset/blanks.js";
 import { columnsOfModel, refuse } from "./dataset/columns.js";
@@ -68,42 +70,43 @@ function withFill(inputs: Inputs, fill: string): Inputs {
   return { ...inputs, fills: inputs.numeric.map(() => Number(fill)), categorical };
 }
 
-/** A value is far outside if it is further from the range than that is wide. */
-function findOutOfRange(
-  { rows, numbers, sparse }: Features,
+/** Returns a function that finds the values that are further from their column's range than that is wide. */
+function outOfRangeFinder(
   inputs: Inputs,
-  skipped: Uint8Array,
-): Pick<Oddities, "outOfRange" | "columns"> {
+): (features: Features, skipped: Uint8Array) => Pick<Oddities, "outOfRange" | "columns"> {
   const { ranges } = inputs;
-  if (!ranges) return { outOfRange: 0, columns: [] };
-  const marks = new Uint8Array(rows);
-  const found = new Set<number>();
+  if (!ranges) return () => ({ outOfRange: 0, columns: [] });
   const { least, greatest } = ranges;
   const lows = least.map((low, at) => low - (greatest[at]! - low));
   const highs = greatest.map((high, at) => high + (high - least[at]!));
-  function check(row: number, column: number, value: number): void {
-    if (!(value < lows[column]! || value > highs[column]!) || skipped[row] === 1) return;
-    marks[row] = 1;
-    found.add(column);
-  }
-  numbers.forEach((values, column) => {
-    for (let row = 0; row < rows; row++) check(row, column, values[row]!);
-  });
-  for (let row = 0; inputs.sparse && row < rows; row++) {
-    for (let at = sparse!.offsets[row]!; at < sparse!.offsets[row + 1]!; at++)
-      check(row, sparse!.indices[at]!, sparse!.values[at]!);
-  }
-  const names = found.size > 0 ? columnNames(inputs) : [];
-  const columns = [...found].slice(0, maxNamedColumns).map((column) => names[column]!);
-  return { outOfRange: marks.reduce((count, mark) => count + mark, 0), columns };
+  let names: string[] | undefined;
+  return ({ rows, numbers, sparse }, skipped) => {
+    const marks = new Uint8Array(rows);
+    const found = new Set<number>();
+    function check(row: number, column: number, value: number): void {
+      if (!(value < lows[column]! || value > highs[column]!) || skipped[row] === 1) return;
+      marks[row] = 1;
+      found.add(column);
+    }
+    numbers.forEach((values, column) => {
+      for (let row = 0; row < rows; row++) check(row, column, values[row]!);
+    });
+    for (let row = 0; inputs.sparse && row < rows; row++) {
+      for (let at = sparse!.offsets[row]!; at < sparse!.offsets[row + 1]!; at++)
+        check(row, sparse!.indices[at]!, sparse!.values[at]!);
+    }
+    if (found.size > 0) names ??= columnNames(inputs);
+    const columns = [...found].slice(0, maxNamedColumns).map((column) => names![column]!);
+    return { outOfRange: marks.reduce((count, mark) => count + mark, 0), columns };
+  };
 }
 
+/** A batch of rows. */
 export interface ScoredRows {
   readonly rows: number;
   /** 1 for each row that `--missing skip` leaves unscored. */
   readonly skipped: Uint8Array;
   readonly predict: (row: number) => Prediction;
-  readonly oddities: Oddities;
   /** The further columns that were asked for. LIBSVM has its labels as the only numbers. */
   readonly others: Omit<RawTable, "rows">;
 }
@@ -114,60 +117,75 @@ async function readColumns(
   partition: OpenPartition,
   model: SavedModel,
   others: Others,
-): Promise<[RawColumns, ScoredRows["others"]]> {
+  { limits, take }: Batching<[RawColumns, ScoredRows["others"]]>,
+): Promise<number> {
   const { numeric, categorical } = columnsOfModel(model, await partition.describe());
   if (model.inputs.sparse) {
-    const sparse = await partition.sparse();
-    return [
-      { rows: sparse.rows, numbers: [], texts: [], sparse },
-      { numbers: [sparse.labels], texts: [], copies: [] },
-    ];
+    return partition.eachSparse({
+      limits,
+      take: (sparse) =>
+        take([
+          { rows: sparse.rows, numbers: [], texts: [], sparse },
+          { numbers: [sparse.labels], texts: [], copies: [] },
+        ]),
+    });
   }
   const { options } = partition.input;
-  const { rows, numbers, texts, copies } = await partition.rawTable({
+  const request = {
     ...others,
     numbers: [...numeric, ...others.numbers],
     texts: [...categorical, ...others.texts],
     // A model of format 1 has no fills of its own.
     keepsMissing: options.missing === "auto" ? model.inputs.missingValues !== undefined : options.missing !== "error",
     options: optionsFor(options, model),
+  };
+  return partition.eachRawTable(request, {
+    limits,
+    take: ({ rows, numbers, texts, copies }) =>
+      take([
+        { rows, numbers: numbers.slice(0, numeric.length), texts: texts.slice(0, categorical.length) },
+        { numbers: numbers.slice(numeric.length), texts: texts.slice(categorical.length), copies },
+      ]),
   });
-  return [
-    { rows, numbers: numbers.slice(0, numeric.length), texts: texts.slice(0, categorical.length) },
-    { numbers: numbers.slice(numeric.length), texts: texts.slice(categorical.length), copies },
-  ];
 }
 
+/** Gives `use` each batch as it is read, and keeps none. */
 export async function readScoredRows(
-  partition: OpenPartition,
+  partition: PagedPartition,
   model: SavedModel,
   request: Others & { readonly unseenLevels: UnseenLevels },
   ctx: Context<unknown>,
-): Promise<ScoredRows> {
+  use: (batch: ScoredRows) => void,
+): Promise<{ rows: number; oddities: Oddities }> {
   const { options } = partition.input;
-  const [raw, others] = await readColumns(partition, model, request);
-  const { rows } = raw;
   const fill = fillOf(options);
-  const skipped = new Uint8Array(rows);
-  const marks = options.missing === "skip" ? skipped : undefined;
-  const blanks = [...raw.numbers, ...raw.texts].reduce((count, column) => count + markBlanks(column, marks), 0);
   const hasOwnWay = fill === "NaN" && model.inputs.missingValues !== undefined;
   const inputs = fill === undefined || hasOwnWay ? model.inputs : withFill(model.inputs, fill);
-  if (blanks > 0 && !marks && inputs.fills) ctx.count("input.valuesFilled", blanks);
-
-  let unseen = 0;
-  const features = featuresOf(raw, inputs, (row, level) => {
-    if (skipped[row] === 1) return;
-    if (level && request.unseenLevels === "error") throw unseenLevelError(level.column, level.text);
-    unseen++;
-  });
+  const findOutOfRange = outOfRangeFinder(inputs);
   const score = fastScorerOf(model);
-  const entriesOf = entriesReader(features, inputs);
-  const skippedCount = skipped.reduce((count, mark) => count + mark, 0);
-  const oddities = {
-    unseen,
-    skipped: skippedCount,
-    ...findOutOfRange({ ...features, numbers: raw.numbers }, inputs, skipped),
-  };
-  return { rows, skipped, predict: (row) => score(entriesOf(row)), oddities, others };
+  let oddities: Oddities = { unseen: 0, skipped: 0, outOfRange: 0, columns: [] };
+
+  function take([raw, others]: [RawColumns, ScoredRows["others"]]): void {
+    const { rows } = raw;
+    const skipped = new Uint8Array(rows);
+    const marks = options.missing === "skip" ? skipped : undefined;
+    const blanks = [...raw.numbers, ...raw.texts].reduce((count, column) => count + markBlanks(column, marks), 0);
+    if (blanks > 0 && !marks && inputs.fills) ctx.count("input.valuesFilled", blanks);
+
+    let unseen = 0;
+    const features = featuresOf(raw, inputs, (row, level) => {
+      if (skipped[row] === 1) return;
+      if (level && request.unseenLevels === "error") throw unseenLevelError(level.column, level.text);
+      unseen++;
+    });
+    oddities = mergeOddities(oddities, {
+      unseen,
+      skipped: skipped.reduce((count, mark) => count + mark, 0),
+      ...findOutOfRange({ ...features, numbers: raw.numbers }, skipped),
+    });
+    const entriesOf = entriesReader(features, inputs);
+    use({ rows, skipped, predict: (row) => score(entriesOf(row)), others });
+  }
+  const rows = await readColumns(partition, model, request, { limits: partition.pages.batchLimits, take });
+  return { rows, oddities };
 }

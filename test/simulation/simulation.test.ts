@@ -56,6 +56,7 @@ const features = [
   "iterative job intercepted",
   "peers job intercepted",
   "map job intercepted",
+  "page read from disk",
   "command barrier opened",
   "job succeeded in Pods",
   "wait for a job ended",

@@ -58,6 +58,11 @@ test("the job guide's example counts the rows above the mean", async () => {
   expect(result).toEqual({ mean: 4, above: 1 });
 });
 
+test("the memory guide's example finds a mean and a variance", async () => {
+  const folder = examples({ "sales.csv": "item,price\na,1\nb,2\nc,9\n" });
+  expect((await run(folder, "spread.ts --input sales.csv")).result).toEqual({ mean: 4, variance: 38 / 3 });
+});
+
 test("the map guide's example totals its rows, and takes a mended failure in a second run", async () => {
   const folder = examples({
     "orders.csv": "id,price,count\nA-1,2.5,4\nA-2,soon,3\n",

@@ -7,6 +7,7 @@ import { foldName } from "../records/column-names.js";
 import type { FileReader } from "../records/file-reader.js";
 import type { Row, SparseTable } from "../records/partition.js";
 import { RecordError, withOffset } from "../records/record-error.js";
+import type { Batching } from "../records/table-builder.js";
 import { CR, isBlank, LF, nextBreak, withFinalBreak } from "../text/grammar.js";
 import { drain, layoutOf, readSlice } from "../text/read-slice.js";
 import { POINT, scanNumber } from "../text/scan-number.js";
@@ -16,6 +17,8 @@ const COLON = 0x3a;
 const HASH = 0x23;
 const LOWER_Q = 0x71;
 const maxIndex = 2 ** 32 - 1;
+/** An index and a value. */
+const entryBytes = 12;
 
 const endsLine = (byte: number): boolean => byte === LF || byte === CR || byte === HASH;
 const endsWord = (byte: number): boolean => isBlank(byte) || endsLine(byte);
@@ -61,8 +64,16 @@ export class SparseBuilder {
   private indices = new Uint32Array(1024);
   private values = new Float64Array(1024);
 
+  /** The rows of the batches that have been taken. */
+  takenRows = 0;
+
   /** `onQuery` takes the `qid` of each row that has one, which is no feature. */
-  constructor(private readonly onQuery?: (row: number, qid: string) => void) {}
+  constructor(
+    private readonly options: {
+      readonly onQuery?: (row: number, qid: string) => void;
+      readonly batching?: Batching<SparseTable>;
+    } = {},
+  ) {}
 
   add(lines: Buffer): void {
     const bytes = withFinalBreak(lines);
@@ -72,18 +83,34 @@ export class SparseBuilder {
       } catch (error) {
         throw withOffset(error, start);
       }
+      this.handOnIfFull();
     }
   }
 
+  /** The rows that no batch has taken. */
   finish(): SparseTable {
+    return this.table("slice");
+  }
+
+  private table(cut: "slice" | "subarray"): SparseTable {
     const { rows, entries } = this;
     return {
       rows,
-      labels: this.labels.slice(0, rows),
-      offsets: this.offsets.slice(0, rows + 1),
-      indices: this.indices.slice(0, entries),
-      values: this.values.slice(0, entries),
+      labels: this.labels[cut](0, rows),
+      offsets: this.offsets[cut](0, rows + 1),
+      indices: this.indices[cut](0, entries),
+      values: this.values[cut](0, entries),
     };
+  }
+
+  private handOnIfFull(): void {
+    const { batching } = this.options;
+    if (!batching || (this.rows < batching.limits.maxRows && entryBytes * this.entries < batching.limits.maxBytes))
+      return;
+    batching.take(this.table("subarray"));
+    this.takenRows += this.rows;
+    this.rows = 0;
+    this.entries = 0;
   }
 
   private addLine(bytes: Buffer, start: number): number {
@@ -102,7 +129,7 @@ export class SparseBuilder {
   private addQuery(bytes: Buffer, start: number): number {
     const word = wordAt(bytes, start);
     if (!/^qid:-?\d+$/.test(word)) throw new RecordError(`${quote(word)} is not a query's number, such as qid:7.`);
-    this.onQuery?.(this.rows, word.slice("qid:".length));
+    this.options.onQuery?.(this.rows, word.slice("qid:".length));
     return start + word.length;
   }
 
@@ -126,7 +153,7 @@ export class SparseBuilder {
 
 function parseRows(block: Buffer): Row[] {
   const queries = new Map<number, string>();
-  const builder = new SparseBuilder((row, qid) => queries.set(row, qid));
+  const builder = new SparseBuilder({ onQuery: (row, qid) => queries.set(row, qid) });
   builder.add(block);
   const { labels, offsets, indices, values } = builder.finish();
   return Array.from(labels, (label, at) => {

@@ -5,7 +5,7 @@ export type Row = Record<string, unknown>;
 
 /** A column of text, with each distinct value stored once. */
 export interface TextColumn {
-  /** The distinct values in this partition, in order of first appearance. */
+  /** The distinct values in this table, in order of first appearance. */
   readonly values: readonly string[];
   /** For each row, an index into `values`. */
   readonly codes: Uint32Array;
@@ -16,6 +16,15 @@ export interface Table {
   readonly rows: number;
   readonly numbers: readonly Float64Array[];
   readonly texts: readonly TextColumn[];
+}
+
+/**
+ * A partition's rows as tables of a few megabytes each, to be gone through with `for await` as often as the job likes.
+ * What does not fit in memory lies on the worker's disk. The tables are the same at any memory limit.
+ */
+export interface Batches extends AsyncIterable<Table> {
+  /** Of all tables together. */
+  readonly rows: number;
 }
 
 /** LIBSVM rows in compressed sparse row form. */
@@ -103,6 +112,8 @@ export interface Partition {
   describe(): Promise<InputDescription>;
   /** Numeric and text columns, read in one pass. */
   table(names: { numbers?: readonly string[]; texts?: readonly string[] }): Promise<Table>;
+  /** The same columns in batches, which need not fit in memory. */
+  batches(names: { numbers?: readonly string[]; texts?: readonly string[] }): Promise<Batches>;
   /** The rows of LIBSVM input. */
   sparse(): Promise<SparseTable>;
   /** The edges of an edge list, which needs no header and may have comments. */

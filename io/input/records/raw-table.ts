@@ -3,7 +3,7 @@ import type { DecimalStyle } from "./decimal-mark.js";
 import type { CheckedOptions } from "./options.js";
 import type { Table } from "./partition.js";
 import { RecordError } from "./record-error.js";
-import { TableBuilder } from "./table-builder.js";
+import { stringBytes, TableBuilder, type Batching, type Cut } from "./table-builder.js";
 
 export interface RawRequest {
   readonly numbers: readonly string[];
@@ -33,8 +33,9 @@ export class RawTableBuilder extends TableBuilder {
     names: readonly string[],
     private readonly request: RawRequest,
     options: CheckedOptions,
+    batching: Batching<RawTable>,
   ) {
-    super(names, request.numbers.length, { ...options, missing: "error" });
+    super(names, request.numbers.length, { ...options, missing: "error" }, batching as Batching<Table>);
     this.firstCopy = request.numbers.length + request.texts.length;
     this.copies = names.slice(this.firstCopy).map(() => []);
     this.takesNaN = request.keepsMissing;
@@ -53,8 +54,8 @@ export class RawTableBuilder extends TableBuilder {
   }
 
   override setValue(slot: number, value: unknown, decimal?: DecimalStyle): void {
-    if (slot < this.firstCopy) super.setValue(slot, value, decimal);
-    else this.copies[slot - this.firstCopy]![this.rows] = value ?? null;
+    if (slot < this.firstCopy) return super.setValue(slot, value, decimal);
+    this.copies[slot - this.firstCopy]![this.rows] = value ?? null;
   }
 
   protected override setMissing(slot: number, word: string): void {
@@ -64,7 +65,23 @@ export class RawTableBuilder extends TableBuilder {
   }
 
   override finish(): RawTable {
-    const table = super.finish();
-    return { ...table, texts: table.texts.slice(0, this.request.texts.length), copies: this.copies };
+    return super.finish() as RawTable;
+  }
+
+  protected override copiedBytes(): number {
+    let bytes = 0;
+    for (const { [this.rows]: value } of this.copies) bytes += stringBytes(typeof value === "string" ? value : "");
+    return bytes;
+  }
+
+  protected override tableOf(start: number, cut: Cut): RawTable {
+    const table = super.tableOf(start, cut);
+    const copies = this.copies.map((values) => values.slice(start, cut.end));
+    return { ...table, texts: table.texts.slice(0, this.request.texts.length), copies };
+  }
+
+  protected override dropBefore(first: number): void {
+    super.dropBefore(first);
+    for (const values of this.copies) values.splice(0, first);
   }
 }

@@ -1,4 +1,4 @@
-// A partition's rows as a model's features. Numeric columns stay as they are, and categorical columns and LIBSVM
+// A batch of rows as a model's features. Numeric columns stay as they are, and categorical columns and LIBSVM
 // entries become sparse rows.
 import type { RowSource } from "../../../engine/kernels/dense.js";
 import type { SparseRows } from "../../../engine/kernels/logistic.js";
@@ -32,11 +32,15 @@ export type OnUnseen = (row: number, level?: { readonly column: string; readonly
 const noLevel = -1;
 const unseenLevel = -2;
 
+/** Every batch needs one for each column, and the levels may be many. */
+const levelFinders = new WeakMap<readonly string[], (text: string) => number>();
+
 function oneHot({ rows, texts }: RawColumns, inputs: Inputs, onUnseen: OnUnseen): SparseRows {
   const numericCount = inputs.numeric.length;
   const firsts = firstLevels(inputs);
   const indexOfCode = inputs.categorical.map(({ levels, fill }, column) => {
-    const find = levelFinder(levels);
+    if (!levelFinders.has(levels)) levelFinders.set(levels, levelFinder(levels));
+    const find = levelFinders.get(levels)!;
     return Int32Array.from(texts[column]!.values, (value) => {
       const text = value === "" ? fill : value;
       if (text === undefined) return noLevel;
@@ -91,7 +95,7 @@ export function featuresOf(raw: RawColumns, inputs: Inputs, onUnseen: OnUnseen =
   return { rows, numbers, sparse: texts.length > 0 ? oneHot(raw, inputs, onUnseen) : undefined };
 }
 
-/** A partition's rows, ready for training. */
+/** A batch of rows, ready for training. */
 export interface Dataset extends Features {
   /** Each row's quantity, or the index of its class. It is empty for a job without a label. */
   readonly targets: Float64Array;
@@ -107,9 +111,29 @@ export function datasetOf(raw: RawRows, { inputs, sources, target }: Problem): D
   return { ...featuresOf({ rows, numbers, texts, sparse }, inputs), targets, weights };
 }
 
-/** Returns a function that gives one row to a scorer. Its result is valid until the next call. */
+/** Views of the rows from `first` up to `end`. */
+export function sliceOf({ numbers, sparse, targets, weights }: Dataset, first: number, end: number): Dataset {
+  const [firstEntry = 0, endEntry] = [sparse?.offsets[first], sparse?.offsets[end]];
+  return {
+    rows: end - first,
+    numbers: numbers.map((column) => column.subarray(first, end)),
+    sparse: sparse && {
+      width: sparse.width,
+      offsets: sparse.offsets.subarray(first, end + 1).map((offset) => offset - firstEntry),
+      indices: sparse.indices.subarray(firstEntry, endEntry),
+      values: sparse.values.subarray(firstEntry, endEntry),
+    },
+    targets: targets.subarray(first, end),
+    weights: weights?.subarray(first, end),
+  };
+}
+
+const sharedEntries = new WeakMap<Inputs, Entries>();
+
+/** Returns a function that gives one row to a scorer. Its result is valid until the next call of any such function. */
 export function entriesReader({ numbers, sparse }: Features, inputs: Inputs): (row: number) => Entries {
-  const entries = emptyEntries(inputs);
+  if (!sharedEntries.has(inputs)) sharedEntries.set(inputs, emptyEntries(inputs));
+  const entries = sharedEntries.get(inputs)!;
   const { indices, values } = entries;
   return (row) => {
     let count = 0;
@@ -123,7 +147,7 @@ export function entriesReader({ numbers, sparse }: Features, inputs: Inputs): (r
   };
 }
 
-/** Expands a partition's rows to all of a model's features as they are read. */
+/** Expands a batch's rows to all of a model's features as they are read. */
 export class DenseRows implements RowSource {
   readonly rows: number;
   readonly width: number;

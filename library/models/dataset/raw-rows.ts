@@ -1,12 +1,12 @@
-// Reads a partition's rows for training, as they are before anything is known of the other partitions.
+// Reads a partition's rows for training, a batch at a time, as they are before anything is known of the other partitions.
 import { quote } from "../../../base/wording.js";
 import type { Inputs } from "../../../engine/scoring/inputs.js";
 import type { SavedModel } from "../../../engine/scoring/model-file.js";
 import { numberIn } from "../../../engine/scoring/spellings.js";
-import { discard } from "../../../engine/values/buffers.js";
 import type { OpenPartition } from "../../../io/input/open-partition.js";
 import { fillOf, inputOptionRules, listOf, type CheckedOptions } from "../../../io/input/records/options.js";
-import type { RawRequest } from "../../../io/input/records/raw-table.js";
+import type { RawRequest, RawTable } from "../../../io/input/records/raw-table.js";
+import type { Batching } from "../../../io/input/records/table-builder.js";
 import type { DateOrder } from "../../../io/types/dates.js";
 import type { Context, SparseTable, TextColumn } from "../../../sdk/index.js";
 import { filled, isText, markBlanks, withoutRows, type Numbers, type RawColumn } from "./blanks.js";
@@ -16,7 +16,7 @@ import type { Task } from "./labels.js";
 
 /**
  * A candidate's values. One that was read as text also has `numbers` if all its values here spell one, as booleans do:
- * it is numeric if that holds in every partition. One of lists or objects is not read, and has neither.
+ * it is numeric if that holds in every batch. One of lists or objects is not read, and has neither.
  */
 export interface RawFeature {
   readonly numbers?: Numbers;
@@ -29,7 +29,7 @@ export interface Reading extends Pick<Inputs, "missingValues" | "dateOrder"> {
   readonly fill?: string;
 }
 
-/** The rows that have a label, if the job needs one. */
+/** A batch's rows that have a label, if the job needs one. */
 export interface RawRows {
   readonly rows: number;
   readonly rowsWithoutLabel: number;
@@ -78,18 +78,10 @@ function spelledNumbers({ values, codes }: TextColumn): Float64Array | undefined
 /** A column to read, by its name and whether it is read as numbers. */
 type Wanted = readonly [name: string, isNumeric: boolean] | undefined;
 
-async function readColumns(
-  partition: OpenPartition,
-  wanted: readonly Wanted[],
-  request: Pick<RawRequest, "options" | "remedyFor">,
-): Promise<{ rows: number; columns: (RawColumn | undefined)[] }> {
-  const namesOf = (isNumeric: boolean): string[] =>
-    wanted.flatMap((each) => (each?.[1] === isNumeric ? [each[0]] : []));
-  const keepsMissing = partition.input.options.missing !== "error";
-  const table = await partition.rawTable({ numbers: namesOf(true), texts: namesOf(false), keepsMissing, ...request });
+/** The table's column for each of `wanted`. */
+function columnsIn(table: RawTable, wanted: readonly Wanted[]): (RawColumn | undefined)[] {
   const next = { number: 0, text: 0 };
-  const columns = wanted.map((each) => each && (each[1] ? table.numbers[next.number++] : table.texts[next.text++]));
-  return { rows: table.rows, columns };
+  return wanted.map((each) => each && (each[1] ? table.numbers[next.number++] : table.texts[next.text++]));
 }
 
 /**
@@ -97,7 +89,8 @@ async function readColumns(
  * skipped for a blank in a column that is likely to be left out.
  */
 function applyMissing(
-  { rows, columns }: Awaited<ReturnType<typeof readColumns>>,
+  rows: number,
+  columns: readonly (RawColumn | undefined)[],
   isUnused: (column: number) => boolean,
   options: CheckedOptions,
   ctx: Context<unknown>,
@@ -127,17 +120,15 @@ export async function readRawRows(
   { isSparse, candidates, label, weight, group, time }: Columns,
   { task, earlier }: { task: Task | undefined; earlier: SavedModel | undefined },
   ctx: Context<unknown>,
-): Promise<RawRows> {
+  { limits, take }: Batching<RawRows>,
+): Promise<void> {
   if (isSparse) {
-    const sparse = await partition.sparse();
-    return {
-      rows: sparse.rows,
-      rowsWithoutLabel: 0,
-      reading: { missingValues: [] },
-      features: [],
-      sparse,
-      label: sparse.labels,
-    };
+    const others = { rowsWithoutLabel: 0, reading: { missingValues: [] }, features: [] };
+    await partition.eachSparse({
+      limits,
+      take: (sparse) => take({ ...others, rows: sparse.rows, sparse, label: sparse.labels }),
+    });
+    return;
   }
   const untyped = candidates.flatMap(({ name, type }) => (type === undefined ? [name] : []));
   const types = await typesOf(partition.input, label === undefined ? untyped : [...untyped, label]);
@@ -161,38 +152,42 @@ export async function readRawRows(
 
   const { options } = partition.input;
   const own = optionsFor(options, earlier);
-  const read = await readColumns(partition, wanted, { options: own, remedyFor });
   const unused = candidates.map(({ name, isWanted }) => !isWanted && types.get(name)?.seemsUnused === true);
   const isUnused = (at: number): boolean => unused[at - (wanted.length - candidates.length)] === true;
-  const { columns, ...counts } = applyMissing(read, isUnused, options, ctx);
   const shownOrder = Array.from(types.values(), ({ dateOrder }) => dateOrder).find(Boolean);
   const dateOrder =
     options.dateOrder === "auto" ? (shownOrder ?? own.usualDateOrder) : (options.dateOrder as DateOrder);
-  const [labels, weights, groups, times, ...features] = columns;
-  if (weights) checkWeights(weights as Float64Array, weight!);
-  if (times && markBlanks(times) > 0) {
-    refuse(`Column ${quote(time!)} has a blank, and "time" needs a value in every row. Pass --missing skip.`);
+  const reading = { fill: givenFill(options), missingValues: listOf(own.missingValues!), dateOrder };
+
+  function rawRowsOf(table: RawTable): RawRows {
+    const { columns, ...counts } = applyMissing(table.rows, columnsIn(table, wanted), isUnused, options, ctx);
+    const [labels, weights, groups, times, ...features] = columns;
+    if (weights) checkWeights(weights as Float64Array, weight!);
+    if (times && markBlanks(times) > 0) {
+      refuse(`Column ${quote(time!)} has a blank, and "time" needs a value in every row. Pass --missing skip.`);
+    }
+    return {
+      ...counts,
+      reading,
+      features: features.map((column, at) => {
+        if (column === undefined || !isText(column)) return { numbers: column };
+        return { text: column, numbers: candidates[at]!.type === undefined ? spelledNumbers(column) : undefined };
+      }),
+      label: labels as RawRows["label"],
+      weights: weights as RawRows["weights"],
+      groups: groups as RawRows["groups"],
+      times: times as RawRows["times"],
+    };
   }
-  return {
-    ...counts,
-    reading: { fill: givenFill(options), missingValues: listOf(own.missingValues!), dateOrder },
-    features: features.map((column, at) => {
-      if (column === undefined || !isText(column)) return { numbers: column };
-      return { text: column, numbers: candidates[at]!.type === undefined ? spelledNumbers(column) : undefined };
-    }),
-    label: labels as RawRows["label"],
-    weights: weights as RawRows["weights"],
-    groups: groups as RawRows["groups"],
-    times: times as RawRows["times"],
-  };
+  const namesOf = (isNumeric: boolean): string[] =>
+    wanted.flatMap((each) => (each?.[1] === isNumeric ? [each[0]] : []));
+  const keepsMissing = options.missing !== "error";
+  const request = { numbers: namesOf(true), texts: namesOf(false), keepsMissing, options: own, remedyFor };
+  await partition.eachRawTable(request, { limits, take: (table) => take(rawRowsOf(table)) });
 }
 
-/** The rows with their numeric features as 32-bit floats. It frees the doubles. */
+/** The rows with their numeric features as 32-bit floats. */
 export function asFloats(raw: RawRows): RawRows {
-  const features = raw.features.map(({ numbers, text }) => {
-    const floats = numbers && new Float32Array(numbers);
-    discard(numbers);
-    return { numbers: floats, text };
-  });
+  const features = raw.features.map(({ numbers, text }) => ({ numbers: numbers && new Float32Array(numbers), text }));
   return { ...raw, features };
 }

@@ -4,7 +4,7 @@ import { resized } from "../../../base/resized.js";
 import { scramble } from "../../../engine/runtime/random.js";
 import type { Numbers } from "./blanks.js";
 
-/** Where a partition's rows lie in the input. */
+/** Where a batch's rows lie in the input. */
 export interface RowNumbers {
   /** A 32-bit number that follows from the job's seed. */
   readonly salt: number;
@@ -34,13 +34,18 @@ export function sampleOf(column: Numbers, chances: Float64Array, share: number):
   return Float64Array.from(picked);
 }
 
-export function joined<Values extends Float64Array | Float32Array | Uint32Array | Uint8Array>(
-  a: Values,
-  b: Values,
+/** A new array of one or more, end to end. */
+export function concatenated<Values extends Float64Array | Float32Array | Uint32Array | Uint8Array>(
+  arrays: readonly Values[],
 ): Values {
-  const both = resized(a, a.length, a.length + b.length);
-  both.set(b, a.length);
-  return both;
+  const total = arrays.reduce((sum, { length }) => sum + length, 0);
+  const all = resized(arrays[0]!, 0, total);
+  let start = 0;
+  for (const array of arrays) {
+    all.set(array, start);
+    start += array.length;
+  }
+  return all;
 }
 
 export function medianOf(sample: Float64Array): number {

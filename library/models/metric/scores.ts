@@ -43,16 +43,19 @@ export interface Totals {
   readonly classes?: { readonly confusion: Float64Array; readonly rankings: readonly Ranking[] };
 }
 
-/** Some of a partition's rows. */
+/** Some of a batch's rows. */
 export interface LabelledRows {
   readonly rows: Uint32Array;
-  /** For all of the partition's rows: the quantity or the index of the class, and the weight. */
+  /** For all of the batch's rows: the quantity or the index of the class, and the weight. */
   readonly targets: Float64Array;
   readonly weights?: Float64Array;
 }
 
 /** The area under the curve is exact for this many distinct probabilities over all classes. */
-const maxRankedScores = 2 ** 22;
+const maxRankedScores = 2 ** 18;
+
+/** Rows are ranked in chunks of up to this many probabilities. */
+const maxChunkScores = 2 ** 19;
 
 const weightsOf = ({ rows, weights }: LabelledRows): Float64Array =>
   new Float64Array(rows.length).map((_, at) => weights?.[rows[at]!] ?? 1);
@@ -62,6 +65,16 @@ export function classTotals(
   classes: readonly Label[],
   predict: (row: number) => Prediction,
 ): Totals {
+  const chunkRows = Math.floor(maxChunkScores / classes.length);
+  let totals: Totals | undefined;
+  for (let first = 0; !totals || first < labelled.rows.length; first += chunkRows) {
+    const rows = labelled.rows.subarray(first, first + chunkRows);
+    totals = mergeTotals(totals, chunkTotals({ ...labelled, rows }, classes, predict));
+  }
+  return totals;
+}
+
+function chunkTotals(labelled: LabelledRows, classes: readonly Label[], predict: (row: number) => Prediction): Totals {
   const { rows, targets } = labelled;
   const weights = weightsOf(labelled);
   const [weight, loss]: [ExactSum, ExactSum] = [[], []];
@@ -98,7 +111,9 @@ export function quantityTotals(labelled: LabelledRows, origin: number, predict: 
   return { rows: rows.length, sums };
 }
 
-export function mergeTotals(a: Totals, b: Totals): Totals {
+/** It may reuse `a`. */
+export function mergeTotals(a: Totals | undefined, b: Totals): Totals {
+  if (a === undefined) return b;
   const classes = a.classes && {
     confusion: addScaled(a.classes.confusion, b.classes!.confusion),
     rankings: a.classes.rankings.map((ranking, at, { length }) =>

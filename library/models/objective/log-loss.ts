@@ -1,21 +1,21 @@
 // The objective of logistic regression: each partition's sums of the log loss and its gradient, and the scaled,
 // penalised function that the optimiser sees.
-import { LogisticRows, type LogisticSums } from "../../../engine/kernels/logistic.js";
+import { LogisticPass, LogisticRows, type LogisticSums } from "../../../engine/kernels/logistic.js";
 import { outputCount } from "../../../engine/scoring/model-file.js";
-import type { Dataset } from "../dataset/features.js";
+import type { PageList, PartitionPages } from "../../../engine/spill/page-list.js";
 import type { Problem } from "../dataset/problem.js";
 import type { Sample } from "../optimizer/lbfgs.js";
 import { addScaled, dot, toRows } from "../optimizer/vectors.js";
-import type { FitRows } from "../training/learner.js";
+import type { PartitionFit } from "../training/learner.js";
 import { priorOutputs } from "./prior.js";
 
 export interface Data {
   /** Numeric columns are stored less their means, so a large offset costs no precision. */
-  readonly rows: LogisticRows;
+  readonly batches: PageList<LogisticRows>;
   /** By feature, what was taken off it. */
   readonly centers: Float64Array;
-  /** The fit whose weights `rows` has now, and their sum. */
-  inUse?: { readonly fit: FitRows; readonly weight: number };
+  /** The fit whose weights `batches` have now, and their sum. */
+  inUse?: { readonly fit: PartitionFit; readonly weight: number };
 }
 
 /** Each output's score is its intercept, plus its coefficients times the features less their `means`. */
@@ -28,23 +28,35 @@ export interface Model {
 
 export type Sums = LogisticSums & { weight: number };
 
-export function prepare({ numbers, sparse, targets }: Dataset, { means }: Problem): Data {
-  const centers = means.slice().fill(0, numbers.length);
-  return { rows: new LogisticRows({ columns: numbers, centers, sparse, codes: targets }), centers };
+export function prepare(pages: PartitionPages, { means, inputs }: Problem): Data {
+  return { batches: pages.newList(), centers: means.slice().fill(0, inputs.numeric.length) };
+}
+
+/** The first fit copies the rows, and a later one replaces their weights. It returns the sum of those. */
+async function startFit({ batches, centers }: Data, fit: PartitionFit): Promise<number> {
+  let total = 0;
+  await fit.drain(async ({ rows, numbers: columns, sparse, targets: codes }, { weights }, index) => {
+    total += weights?.reduce((sum, weight) => sum + weight, 0) ?? rows;
+    if (index < batches.length) await batches.visit(index, (batch) => batch.setWeights(weights));
+    else batches.add((allocate) => new LogisticRows({ columns, centers, sparse, codes, weights }, allocate));
+  });
+  return total;
 }
 
 /** One partition's share of the loss and its gradient. */
-export function sumOverRows(data: Data, { means, coefficients, intercepts }: Model, fit: FitRows): Sums {
-  if (data.inUse?.fit !== fit) {
-    const weights = fit.weights ?? new Float64Array(fit.roles.length).fill(1);
-    data.rows.setWeights(weights);
-    data.inUse = { fit, weight: weights.reduce((sum, weight) => sum + weight, 0) };
-  }
+export async function sumOverRows(
+  data: Data,
+  { means, coefficients, intercepts }: Model,
+  fit: PartitionFit,
+): Promise<Sums> {
+  if (data.inUse?.fit !== fit) data.inUse = { fit, weight: await startFit(data, fit) };
   const shifts = addScaled(data.centers.slice(), means, -1);
   const rowOf = (matrix: Float64Array, output: number): Float64Array =>
     matrix.subarray(output * means.length, (output + 1) * means.length);
   const shifted = intercepts.map((intercept, output) => intercept + dot(rowOf(coefficients, output), shifts));
-  const sums = data.rows.evaluate({ coefficients, intercepts: shifted });
+  const pass = new LogisticPass({ coefficients, intercepts: shifted });
+  await data.batches.each((batch) => pass.add(batch));
+  const sums = pass.sums();
   sums.interceptGradient.forEach((residual, output) => addScaled(rowOf(sums.gradient, output), shifts, residual));
   return { ...sums, weight: data.inUse.weight };
 }

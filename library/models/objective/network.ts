@@ -1,9 +1,9 @@
-// A multilayer perceptron as an objective: the forward and backward passes, its loss over a partition's rows, and the
+// A multilayer perceptron as an objective: the forward and backward passes, its loss over some rows, and the
 // scaling of its inputs and outputs.
 import { addProduct } from "../../../engine/kernels/dense.js";
 import { firstLevels, type Inputs, type Label } from "../../../engine/scoring/inputs.js";
 import type { Saved } from "../../../engine/scoring/model-file.js";
-import { DenseRows, type Dataset } from "../dataset/features.js";
+import { exampleHead, type Examples } from "../dataset/mini-batches.js";
 import { earlierFeatures, widened, type Problem } from "../dataset/problem.js";
 import { addScaled } from "../optimizer/vectors.js";
 
@@ -143,44 +143,57 @@ function scoreNumber(outputs: Float64Array, wanted: number, weight: number, scor
   score.loss += weight * error * error;
 }
 
-function standardized(features: DenseRows, rows: Uint32Array, { means, scales }: Encoding): Float64Array {
-  const { width } = features;
-  const batch = new Float64Array(rows.length * width);
-  rows.forEach((row, index) => {
-    features.copyRow(row, batch, index * width);
-    for (let feature = 0, at = index * width; feature < width; feature++, at++) {
-      batch[at] = (batch[at]! - means[feature]!) / scales[feature]!;
-    }
-  });
-  return batch;
+/** Up to `chunkRows` rows: where each starts among its examples, where the next would, and their features by rows. */
+interface Chunk {
+  readonly starts: number[];
+  readonly end: number;
+  readonly features: Float64Array;
 }
 
-/** Scores some of a partition's rows. With `gradient`, it also adds the derivatives of their loss to that. */
+function standardizedChunk({ values, numericCount }: Examples, first: number, { means, scales }: Encoding): Chunk {
+  const width = means.length;
+  const starts: number[] = [];
+  const endOf = (start: number): number => start + exampleHead + numericCount + 2 * values[start + 2]!;
+  let end = first;
+  for (; end < values.length && starts.length < chunkRows; end = endOf(end)) starts.push(end);
+  const features = new Float64Array(starts.length * width);
+  starts.forEach((start, index) => {
+    const row = index * width;
+    let from = start + exampleHead;
+    for (let feature = 0; feature < numericCount; feature++) features[row + feature] = values[from++]!;
+    for (const last = endOf(start); from < last; from += 2)
+      features[row + numericCount + values[from]!] = values[from + 1]!;
+    for (let feature = 0, at = row; feature < width; feature++, at++) {
+      features[at] = (features[at]! - means[feature]!) / scales[feature]!;
+    }
+  });
+  return { starts, end, features };
+}
+
+/** Adds the score of some rows to `score`. With `gradient`, it also adds the derivatives of their loss to that. */
 export function scoreRows(
-  dataset: Dataset,
-  rows: Uint32Array,
+  examples: Examples,
   { network, encoding }: { network: Network; encoding: Encoding },
+  score: Score,
   gradient?: Float64Array,
-): Score {
-  const { targets, weights } = dataset;
+): void {
+  const { values } = examples;
   const { target } = encoding;
-  const features = new DenseRows(dataset);
   const units = network.sizes.at(-1)!;
-  const score = emptyScore();
-  for (let first = 0; first < rows.length; first += chunkRows) {
-    const chunk = rows.subarray(first, first + chunkRows);
-    const activations = forward(network, standardized(features, chunk, encoding));
+  for (let first = 0; first < values.length;) {
+    const { starts, end, features } = standardizedChunk(examples, first, encoding);
+    const activations = forward(network, features);
     const outputs = activations.pop()!;
-    chunk.forEach((row, index) => {
+    starts.forEach((start, index) => {
       const own = outputs.subarray(index * units, (index + 1) * units);
-      const weight = weights?.[row] ?? 1;
+      const [wanted, weight] = [values[start]!, values[start + 1]!];
       score.weight += weight;
-      if (target) scoreNumber(own, (targets[row]! - target.mean) / target.scale, weight, score);
-      else scoreClass(own, targets[row]!, weight, score);
+      if (target) scoreNumber(own, (wanted - target.mean) / target.scale, weight, score);
+      else scoreClass(own, wanted, weight, score);
     });
     if (gradient) backward(network, activations, outputs, gradient);
+    first = end;
   }
-  return score;
 }
 
 /** `loss` is the mean log loss, or the mean squared error in the label's own units. */

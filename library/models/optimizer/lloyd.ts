@@ -1,10 +1,10 @@
-// The steps of k-means: a pass of Lloyd's algorithm over a partition's rows, and the reclustering of candidates that
+// The steps of k-means: a pass of Lloyd's algorithm over a batch of rows, and the reclustering of candidates that
 // ends the k-means|| seeding of Bahmani and others.
 import { assignToNearest, matrixRows } from "../../../engine/kernels/dense.js";
 import { DenseRows, type Features } from "../dataset/features.js";
 import { addScaled, dot } from "./vectors.js";
 
-interface PassOptions {
+export interface PassOptions {
   /** Laid out [center][feature]. */
   readonly centers: Float64Array;
   /** How many rows to pick, of those that lie on no center. */

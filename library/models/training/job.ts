@@ -3,8 +3,8 @@ import * as z from "zod";
 import { withSupport } from "../../../engine/interceptors/support.js";
 import type { TrustedJob } from "../../../engine/iterative/definition.js";
 import type { Job } from "../../../engine/job.js";
+import type { PagedPartition } from "../../../engine/spill/paged-partition.js";
 import { describeInput } from "../../../io/input/data-set.js";
-import type { OpenPartition } from "../../../io/input/open-partition.js";
 import { iterative } from "../../../sdk/index.js";
 import type { Builtin } from "../../builtin.js";
 import { chooseColumns, featureParams, labelledParams } from "../dataset/columns.js";
@@ -30,7 +30,7 @@ export function trainingBuiltin<Shape extends z.ZodRawShape, Data, Step, Own, Pa
   const start: Position = { model: { stage: "survey" }, state: {} };
   const job = iterative<Params, TrainingPartition, Order, State, Answer, TrainingResult>({
     params: schemaOf(learner),
-    load: (partition, ctx) => TrainingPartition.load(learner, partition as OpenPartition, ctx),
+    load: (partition, ctx) => TrainingPartition.load(learner, partition as PagedPartition, ctx),
     init: () => start,
     compute: (partition, order, ctx) => partition.answer(order, ctx),
     combine: (a, b) => mergeAnswers(learner, a, b),

@@ -3,6 +3,7 @@
 import type * as z from "zod";
 import { isEndingEarly } from "../../../engine/interceptors/support.js";
 import type { SavedModel } from "../../../engine/scoring/model-file.js";
+import type { PartitionPages } from "../../../engine/spill/page-list.js";
 import type { Context, PartitionContext } from "../../../sdk/index.js";
 import type { Dataset } from "../dataset/features.js";
 import type { Task } from "../dataset/labels.js";
@@ -23,14 +24,24 @@ export interface Fit<Settings> {
   readonly rounds?: number;
 }
 
-/** One fit, as a partition sees it. */
+/** The rows of one batch in one fit. */
 export interface FitRows extends RowNumbers {
   /** Each row's `Role`. */
   readonly roles: Uint8Array;
   /** Each row's weight, or 0 if it is not trained on. Undefined if all are 1. */
   readonly weights: Float64Array | undefined;
-  /** Lasts as long as the fit, unless the partition moves. */
-  readonly cache: Map<unknown, unknown>;
+}
+
+/** Its arguments may be views of a page, which it must neither change nor keep. */
+type BatchUser = (dataset: Dataset, rows: FitRows, index: number) => void | Promise<void>;
+
+/** One fit, as a partition sees it. It is the same object for as long as the partition is in that fit. */
+export interface PartitionFit {
+  readonly salt: number;
+  /** Goes through the partition's batches, of which there is at least one. Each is prepared anew, which takes time. */
+  each(use: BatchUser): Promise<void>;
+  /** As `each`, for a learner that makes its own copy, and so needs them no more in this fit. */
+  drain(use: BatchUser): Promise<void>;
 }
 
 /** The end of a fit. */
@@ -71,13 +82,11 @@ export interface Learner<Shape extends z.ZodRawShape, Data, Step, State, Part> {
   readonly supervision?: Supervision;
   /** Trees take blanks, need only 32-bit floats, and cannot do with the sums of some partitions alone. */
   readonly growsTrees?: true;
-  /** True if what `prepare` returns shares no memory with the numeric columns. */
-  readonly copiesNumbers?: true;
 
-  /** Turns a partition's rows into what is kept for all fits. */
-  prepare(dataset: Dataset, problem: Problem): Data;
+  /** Makes what a partition keeps for all fits. `compute` fills it with rows. */
+  prepare(pages: PartitionPages, problem: Problem): Data;
   start(fit: Fit<Settings<Shape>>, ctx: Context<unknown>): Progress<Step, State>;
-  compute(data: Data, step: Step, rows: FitRows, ctx: PartitionContext<unknown>): Part;
+  compute(data: Data, step: Step, fit: PartitionFit, ctx: PartitionContext<unknown>): Promise<Part>;
   combine(a: Part, b: Part): Part;
   /** It must end the fit if `ctx.isLast`. */
   update(

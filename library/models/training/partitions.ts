@@ -1,21 +1,24 @@
-// The partitions' side of a training job.
+// The partitions' side of a training job. A partition keeps its rows as they were read, in batches that may lie on disk,
+// and every stage goes through them a batch at a time.
 import { fastScorerOf } from "../../../engine/scoring/read-model.js";
 import type { Prediction } from "../../../engine/scoring/scorer.js";
+import type { PageList, PartitionPages } from "../../../engine/spill/page-list.js";
+import type { PagedPartition } from "../../../engine/spill/paged-partition.js";
+import { StoredValue } from "../../../engine/spill/stored-value.js";
 import { discard } from "../../../engine/values/buffers.js";
 import { decodeCopy } from "../../../engine/values/decode.js";
-import type { OpenPartition } from "../../../io/input/open-partition.js";
 import type { PartitionContext } from "../../../sdk/index.js";
 import { chooseColumns } from "../dataset/columns.js";
-import { datasetOf, entriesReader, type Dataset } from "../dataset/features.js";
+import { datasetOf, entriesReader } from "../dataset/features.js";
 import type { Target } from "../dataset/labels.js";
 import { asFloats, readRawRows, type RawRows } from "../dataset/raw-rows.js";
-import { chancesOf, sampleOf, type RowNumbers } from "../dataset/sampling.js";
-import { surveyOf, type Survey } from "../dataset/survey.js";
+import { chancesOf, concatenated, sampleOf, type RowNumbers } from "../dataset/sampling.js";
+import { mergeSurveys, surveyOf, type Survey } from "../dataset/survey.js";
 import { givenModel } from "../given-model.js";
-import { classTotals, quantityTotals, type Totals } from "../metric/scores.js";
-import { keysOf, Role, rolesOf, rowsWith } from "../validation/splits.js";
+import { classTotals, mergeTotals, quantityTotals, type Totals } from "../metric/scores.js";
+import { keysOf, Role, rolesOf, rowsWith, type Split } from "../validation/splits.js";
 import { checkEarlier, taskOf } from "./earlier-model.js";
-import type { AnyLearner, FitRows } from "./learner.js";
+import type { AnyLearner, FitRows, PartitionFit } from "./learner.js";
 import type { Answer, Answers, FitOrder, Numbering, Order, Params, Samples, Setup } from "./stages.js";
 
 /** The constant prediction that fits the labels best. */
@@ -29,6 +32,14 @@ function baselineOf(target: Target): Prediction {
   };
 }
 
+function fitRowsOf(raw: RawRows, numbers: RowNumbers, split: Split | undefined): FitRows {
+  if (!split) return { ...numbers, roles: new Uint8Array(raw.rows).fill(Role.training), weights: raw.weights };
+  const roles = rolesOf(keysOf(raw, numbers), split);
+  const weights = new Float64Array(raw.rows);
+  for (let row = 0; row < raw.rows; row++) if (roles[row] === Role.training) weights[row] = raw.weights?.[row] ?? 1;
+  return { ...numbers, roles, weights };
+}
+
 /** Partitions on one thread get one copy of an order, and so can share what is decoded from it. */
 const setups = new WeakMap<Uint8Array, Setup>();
 
@@ -37,101 +48,130 @@ const setups = new WeakMap<Uint8Array, Setup>();
  * again, and derived anew after a move.
  */
 export class TrainingPartition {
-  private prepared: { readonly setup: Setup; readonly dataset: Dataset; readonly data: unknown } | undefined;
-  private current: { readonly fit: number; readonly rows: FitRows } | undefined;
+  private prepared: { readonly setup: Setup; readonly data: unknown } | undefined;
+  private current: { readonly number: number; readonly fit: PartitionFit } | undefined;
 
   private constructor(
     private readonly learner: AnyLearner,
     private readonly index: number,
-    private readonly raw: RawRows,
-    private readonly survey: Survey,
+    private readonly pages: PartitionPages,
+    private readonly batches: PageList<StoredValue<RawRows>>,
+    /** It has one item, which is large if a column has many levels. */
+    private readonly surveys: PageList<StoredValue<Survey>>,
   ) {}
 
   static async load(
     learner: AnyLearner,
-    partition: OpenPartition,
+    partition: PagedPartition,
     ctx: PartitionContext<Params>,
   ): Promise<TrainingPartition> {
     const earlier = await givenModel(ctx);
     if (earlier) checkEarlier(earlier, learner, ctx.params);
+    const { growsTrees } = learner;
     const isSupervised = learner.supervision !== undefined;
     const columns = chooseColumns(await partition.describe(), ctx.params, isSupervised, earlier);
-    const raw = await readRawRows(partition, columns, { task: taskOf(learner, ctx.params, earlier), earlier }, ctx);
-    const survey = surveyOf(raw, columns, { label: isSupervised, spread: !learner.growsTrees });
-    return new TrainingPartition(learner, partition.index, learner.growsTrees ? asFloats(raw) : raw, survey);
+    const { pages } = partition;
+    const batches = pages.newList<StoredValue<RawRows>>("cold");
+    let survey: Survey | undefined;
+    function take(raw: RawRows): void {
+      const own = surveyOf(raw, columns, { label: isSupervised, spread: !growsTrees });
+      survey = survey ? { ...mergeSurveys(survey, own), rowCounts: [survey.rowCounts[0]! + raw.rows] } : own;
+      const kept = growsTrees ? asFloats(raw) : raw;
+      batches.add((allocate) => new StoredValue(kept, allocate));
+      if (growsTrees) discard(kept.features.map(({ numbers }) => numbers));
+    }
+    // Trees keep floats, and so fill a page with twice the rows.
+    const limits = { ...pages.batchLimits, maxBytes: (growsTrees ? 2 : 1) * pages.batchLimits.maxBytes };
+    const task = taskOf(learner, ctx.params, earlier);
+    await readRawRows(partition, columns, { task, earlier }, ctx, { limits, take });
+    const surveys = pages.newList<StoredValue<Survey>>("cold");
+    surveys.add((allocate) => new StoredValue(survey!, allocate));
+    return new TrainingPartition(learner, partition.index, pages, batches, surveys);
   }
 
-  answer(order: Order, ctx: PartitionContext<Params>): Answer {
+  async answer(order: Order, ctx: PartitionContext<Params>): Promise<Answer> {
     switch (order.stage) {
       case "survey":
         // Merging changes a part.
-        return { survey: structuredClone(this.survey) };
+        return { survey: await this.surveys.visit(0, (survey) => survey.copy()) };
       case "sample":
-        return { sample: this.sample(order) };
+        return { sample: await this.sample(order) };
       case "fit": {
-        const rows = this.rowsFor(order);
-        return { fit: this.learner.compute(this.prepared!.data, order.step, rows, ctx) };
+        const fit = this.fitFor(order);
+        return { fit: await this.learner.compute(this.prepared!.data, order.step, fit, ctx) };
       }
       case "score":
-        return { score: this.score(order) };
+        return { score: await this.score(order) };
     }
   }
 
-  private numbersOf({ salt, firstRows }: Numbering): RowNumbers {
-    return { salt, firstRow: firstRows[this.index]! };
+  private eachBatch(
+    { salt, firstRows }: Numbering,
+    use: (raw: RawRows, numbers: RowNumbers, index: number) => void | Promise<void>,
+  ): Promise<void> {
+    let nextRow = firstRows[this.index]!;
+    return this.batches.each((stored, index) => {
+      const raw = stored.view();
+      nextRow += raw.rows;
+      return use(raw, { salt, firstRow: nextRow - raw.rows }, index);
+    });
   }
 
-  private sample({ numbering, keys, columns }: Extract<Order, { stage: "sample" }>): Samples {
-    const { raw } = this;
-    const numbers = this.numbersOf(numbering);
-    const chances = chancesOf(raw.rows, numbers);
+  private async sample({ numbering, keys, columns }: Extract<Order, { stage: "sample" }>): Promise<Samples> {
+    const samples: Samples[] = [];
     const none = new Float64Array(0);
+    await this.eachBatch(numbering, (raw, numbers) => {
+      const chances = chancesOf(raw.rows, numbers);
+      samples.push({
+        keys: keys > 0 ? sampleOf(keysOf(raw, numbers), chances, keys) : none,
+        columns: columns.map((share, at) => (share > 0 ? sampleOf(raw.features[at]!.numbers!, chances, share) : none)),
+      });
+    });
     return {
-      keys: keys > 0 ? sampleOf(keysOf(raw, numbers), chances, keys) : none,
-      columns: columns.map((share, at) => (share > 0 ? sampleOf(raw.features[at]!.numbers!, chances, share) : none)),
+      keys: concatenated(samples.map((sample) => sample.keys)),
+      columns: columns.map((_, at) => concatenated(samples.map((sample) => sample.columns[at]!))),
     };
   }
 
   private prepare(encoded: Uint8Array): NonNullable<typeof this.prepared> {
     if (!setups.has(encoded)) setups.set(encoded, decodeCopy(encoded) as Setup);
     const setup = setups.get(encoded)!;
-    const dataset = datasetOf(this.raw, setup.problem);
-    const data = this.learner.prepare(dataset, setup.problem);
-    if (this.learner.copiesNumbers && setup.hasOnlyFits) {
-      discard(
-        dataset.numbers,
-        dataset.sparse,
-        this.raw.sparse?.values,
-        this.raw.features.map(({ numbers }) => numbers),
+    return { setup, data: this.learner.prepare(this.pages, setup.problem) };
+  }
+
+  private fitFor({ setup: encoded, fit: number, split }: FitOrder): PartitionFit {
+    this.prepared ??= this.prepare(encoded!);
+    if (this.current?.number === number) return this.current.fit;
+    const { setup } = this.prepared;
+    const each: PartitionFit["each"] = (use) =>
+      this.eachBatch(setup, (raw, numbers, index) =>
+        use(datasetOf(raw, setup.problem), fitRowsOf(raw, numbers, split), index),
       );
-    }
-    return { setup, dataset, data };
+    const drain: PartitionFit["drain"] = (use) =>
+      each(async (dataset, rows, index) => {
+        await use(dataset, rows, index);
+        if (setup.hasOnlyFits) this.batches.freeAt(index);
+      });
+    this.current = { number, fit: { salt: setup.salt, each, drain } };
+    return this.current.fit;
   }
 
-  private rowsFor({ setup, fit, split }: FitOrder): FitRows {
-    this.prepared ??= this.prepare(setup!);
-    if (this.current?.fit === fit) return this.current.rows;
-    const { raw } = this;
-    const numbers = this.numbersOf(this.prepared.setup);
-    const roles = split ? rolesOf(keysOf(raw, numbers), split) : new Uint8Array(raw.rows).fill(Role.training);
-    const trainedWeight = (_: number, row: number): number =>
-      roles[row] === Role.training ? (raw.weights?.[row] ?? 1) : 0;
-    const weights = split ? new Float64Array(raw.rows).map(trainedWeight) : raw.weights;
-    this.current = { fit, rows: { ...numbers, roles, weights, cache: new Map() } };
-    return this.current.rows;
-  }
-
-  private score(order: Extract<Order, { stage: "score" }>): Answers["score"] {
-    const { roles } = this.rowsFor(order);
-    const { dataset, setup } = this.prepared!;
-    const target = setup.problem.target!;
-    const rows = rowsWith(roles, Role.heldOut);
-    const labelled = { rows, targets: dataset.targets, weights: dataset.weights };
-    const totalsOf = (predict: (row: number) => Prediction): Totals =>
-      target.classes ? classTotals(labelled, target.classes, predict) : quantityTotals(labelled, target.mean, predict);
+  private async score(order: Extract<Order, { stage: "score" }>): Promise<Answers["score"]> {
+    const fit = this.fitFor(order);
+    const target = this.prepared!.setup.problem.target!;
     const score = fastScorerOf(order.model);
-    const entriesOf = entriesReader(dataset, order.model.inputs);
     const constant = baselineOf(target);
-    return { model: totalsOf((row) => score(entriesOf(row))), baseline: totalsOf(() => constant) };
+    let totals: Answers["score"] | undefined;
+    await fit.each((dataset, { roles }) => {
+      const labelled = { rows: rowsWith(roles, Role.heldOut), targets: dataset.targets, weights: dataset.weights };
+      const totalsOf = (predict: (row: number) => Prediction): Totals =>
+        target.classes
+          ? classTotals(labelled, target.classes, predict)
+          : quantityTotals(labelled, target.mean, predict);
+      const entriesOf = entriesReader(dataset, order.model.inputs);
+      const [model, baseline] = [totalsOf((row) => score(entriesOf(row))), totalsOf(() => constant)];
+      totals = { model: mergeTotals(totals?.model, model), baseline: mergeTotals(totals?.baseline, baseline) };
+    });
+    return totals!;
   }
 }

@@ -5,23 +5,31 @@ import { createMasterRole, createPartitionRole, loadPartition } from "../../../e
 import { checkParams } from "../../../engine/runtime/params.js";
 import { seededRandom } from "../../../engine/runtime/random.js";
 import { encodeValue } from "../../../engine/values/encode.js";
+import { defaultBatchLimits } from "../../../io/input/records/batch-limits.js";
 import { pinInputs } from "../../../io/input/files/pin.js";
 import { splitInput } from "../../../io/input/files/split.js";
 import { checkInputOptions } from "../../../io/input/records/options.js";
 import { csvFile, labelled } from "../../../test/support/datasets.js";
+import { smallPaging } from "../../../test/support/paging.js";
 import { customers, learning, sparseRows, train } from "../../../test/support/models.js";
 import { loadBuiltin } from "../../registry.js";
 import { treesBuiltin } from "../boosted-trees.js";
 
 const count = 5;
 const spread = treesBuiltin(0).job;
+const roomy = () => smallPaging(2 ** 24, defaultBatchLimits.maxRows);
 const emptyTally = () => ({ counters: new Map(), metrics: new Map(), warnings: [] });
 
 /**
  * Runs a job. After each superstep, `crash(supersteps)` may give the number of supersteps to go back by, and the
  * partitions that are lost. `absent(superstep)` may give one that a partial barrier leaves out.
  */
-async function runWith(given, path, params, { crash = () => undefined, absent = () => undefined, from } = {}) {
+async function runWith(
+  given,
+  path,
+  params,
+  { crash = () => undefined, absent = () => undefined, from, paging = roomy() } = {},
+) {
   const job = typeof given === "string" ? (await loadBuiltin(given)).job : given;
   const files = await pinInputs([path]);
   const slices = splitInput(files, count);
@@ -31,6 +39,7 @@ async function runWith(given, path, params, { crash = () => undefined, absent = 
     params: await checkParams(job.params, JSON.stringify(params)),
     store: async (bytes) => bytes,
     input: { files, options },
+    paging,
     slicesOf: (index) => slices[index],
   };
   const loaded = [];
@@ -46,7 +55,10 @@ async function runWith(given, path, params, { crash = () => undefined, absent = 
     const fault = supersteps > reached ? crash(supersteps) : undefined;
     reached = Math.max(reached, supersteps);
     if (fault) {
-      for (const index of fault.lost) loaded[index] = await loadPartition(job, host, index);
+      for (const index of fault.lost) {
+        loaded[index].pages.free();
+        loaded[index] = await loadPartition(job, host, index);
+      }
       master = createMasterRole(job, host);
       const to = Math.max(0, supersteps - fault.back);
       answer = await master.resume(to, snapshots[to].slice(), emptyTally());
@@ -62,7 +74,7 @@ async function runWith(given, path, params, { crash = () => undefined, absent = 
 
 const table = () => csvFile(customers(500));
 
-test.each([
+const jobs = [
   ["trees", spread, table, { ...learning("tier", true), trees: 6, depth: 3, group: "town", impute: "median" }],
   ["trees in a search", spread, table, { ...learning("spend"), trees: 3, folds: 2, search: { bins: [4, 300] } }],
   ["trees on LIBSVM", spread, () => sparseRows(400).path, { trees: 8, depth: 3 }],
@@ -72,15 +84,50 @@ test.each([
   ["linear-regression", "linear-regression", table, { ...learning("spend"), folds: 3, time: "since" }],
   ["neural-network", "neural-network", table, { ...learning("spend"), hidden: 4, maxEpochs: 3 }],
   ["k-means", "k-means", table, { k: 3, columns: "age,use,plan", impute: "median" }],
-])("%s: the same files, result and supersteps through any crashes", async (_, job, input, params) => {
+  ["k-means on LIBSVM", "k-means", () => sparseRows(400).path, { k: 3 }],
+  ["logistic-regression on LIBSVM", "logistic-regression", () => sparseRows(400).path, { tolerance: 1e-3 }],
+  ["neural-network on LIBSVM", "neural-network", () => sparseRows(400).path, { hidden: 4, maxEpochs: 3 }],
+];
+
+function crashes(seed) {
+  const random = seededRandom(seed);
+  const fault = () => ({ back: Math.floor(12 * random() ** 2), lost: [0, 1, 2, 3, 4].filter(() => random() < 0.3) });
+  return () => (random() < 0.3 ? fault() : undefined);
+}
+
+test.each(jobs)("%s: the same files, result and supersteps through any crashes", async (_, job, input, params) => {
   const path = input();
   const expected = await runWith(job, path, params);
-  for (const seed of [1, 2]) {
-    const random = seededRandom(seed);
-    const fault = () => ({ back: Math.floor(12 * random() ** 2), lost: [0, 1, 2, 3, 4].filter(() => random() < 0.3) });
-    expect(await runWith(job, path, params, { crash: () => (random() < 0.3 ? fault() : undefined) })).toEqual(expected);
+  for (const seed of [1, 2]) expect(await runWith(job, path, params, { crash: crashes(seed) })).toEqual(expected);
+});
+
+test.each(jobs)("%s: the same at any memory, also through crashes", async (_, job, input, params) => {
+  const path = input();
+  const inMemory = smallPaging(2 ** 24, 24);
+  const expected = await runWith(job, path, params, { paging: inMemory });
+  expect(inMemory.pool.spilledBytes).toBe(0);
+  for (const share of [0, 0.4]) {
+    const paging = smallPaging(share * inMemory.pool.neededBytes, 24);
+    expect(await runWith(job, path, params, { paging, crash: crashes(3) })).toEqual(expected);
+    expect(paging.pool.spilledBytes).toBeGreaterThan(0);
   }
 });
+
+/** An expectation that takes any number within rounding of the given one. */
+const roughly = (json) =>
+  JSON.parse(json, (_, value) => (typeof value === "number" ? expect.closeTo(value, 5) : value));
+
+test.each(jobs.filter(([name]) => !/neural|k-means/.test(name)))(
+  "%s: many batches give what one does",
+  async (name, job, input, params) => {
+    const path = input();
+    const whole = await runWith(job, path, params);
+    const paging = smallPaging(2 ** 24, 24, name === "trees" ? 600 : undefined);
+    const batched = await runWith(job, path, params, { paging });
+    expect(JSON.parse(batched.json)).toEqual(roughly(whole.json));
+    if (name.includes("trees")) expect(batched.saved).toEqual(whole.saved);
+  },
+);
 
 test("a recovery replays the trees over the lost partitions alone, and the others undo only what was not committed", async () => {
   const path = table();

@@ -8,7 +8,7 @@ import type { SavedModel } from "../../../engine/scoring/model-file.js";
 import type { ColumnParams } from "../dataset/columns.js";
 import type { Task } from "../dataset/labels.js";
 import type { Problem } from "../dataset/problem.js";
-import { joined } from "../dataset/sampling.js";
+import { concatenated } from "../dataset/sampling.js";
 import { mergeSurveys, type Survey } from "../dataset/survey.js";
 import { mergeTotals, type Totals } from "../metric/scores.js";
 import type { ValidationParams } from "../validation/plan.js";
@@ -73,8 +73,8 @@ export function mergeAnswers(learner: AnyLearner, a: Answer, b: Answer): Answer 
     const { keys, columns } = b.sample!;
     return {
       sample: {
-        keys: joined(a.sample.keys, keys),
-        columns: a.sample.columns.map((own, at) => joined(own, columns[at]!)),
+        keys: concatenated([a.sample.keys, keys]),
+        columns: a.sample.columns.map((own, at) => concatenated([own, columns[at]!])),
       },
     };
   }

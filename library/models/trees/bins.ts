@@ -6,7 +6,7 @@ import { columnCount, columnNames } from "../../../engine/scoring/inputs.js";
 import { refuse } from "../dataset/columns.js";
 import type { Features } from "../dataset/features.js";
 import type { Problem } from "../dataset/problem.js";
-import { chancesOf, joined, type RowNumbers } from "../dataset/sampling.js";
+import { chancesOf, concatenated, type RowNumbers } from "../dataset/sampling.js";
 
 /**
  * A numeric column has a bin more than it has edges, and a categorical one a bin for each level. A last bin for blanks
@@ -107,9 +107,9 @@ export function sampleValues(
   return { columns: columns.slice(0, count), values: values.slice(0, count) };
 }
 
-export const mergeSamples = (a: ValueSample, b: ValueSample): ValueSample => ({
-  columns: joined(a.columns, b.columns),
-  values: joined(a.values, b.values),
+export const mergeSamples = (samples: readonly ValueSample[]): ValueSample => ({
+  columns: concatenated(samples.map(({ columns }) => columns)),
+  values: concatenated(samples.map(({ values }) => values)),
 });
 
 /** Returns a function that gives a column's part of the sample. */
@@ -155,7 +155,7 @@ function binStarts(counts: Float64Array, maxBins: number): number[] {
 /** Each edge lies halfway between two values of the sample. `zeros` more of them are 0. */
 function findEdges(sample: Float32Array, range: readonly number[], zeros: number, maxBins: number): number[] {
   // The ends of the range are added, so that a value too rare for the sample can still be split off.
-  const values = joined(sample, Float32Array.from(zeros > 0 ? [...range, 0] : range)).sort();
+  const values = concatenated([sample, Float32Array.from(zeros > 0 ? [...range, 0] : range)]).sort();
   const counts = new Float64Array(values.length);
   let distinct = 0;
   for (let at = 0; at < values.length; at++) {

@@ -7,7 +7,7 @@ import { sumsOf } from "./histograms.js";
 import { leafValue, reachOf, scalesOf, type Loss } from "./loss.js";
 import { emptyLog, encodedRounds, roundsIn, withRound, type RoundLog } from "./round-log.js";
 import { sizeOf } from "./saved-forest.js";
-import type { GrowPart, GrowStep } from "./tree-partition.js";
+import type { GrowPart, GrowStep } from "./tree-batch.js";
 
 export interface BoostingRules {
   readonly salt: number;

@@ -1,15 +1,17 @@
 // A small table is gathered on the master, which then grows a whole round in each superstep. Sending histograms for
 // every level would take several times as long as making them. The trees are the same, as they are at any number of
 // partitions.
+import { allocateInMemory } from "../../../engine/kernels/arena.js";
 import type { SparseRows } from "../../../engine/kernels/logistic.js";
 import { outputCount } from "../../../engine/scoring/model-file.js";
 import type { Context } from "../../../sdk/index.js";
 import type { Dataset } from "../dataset/features.js";
 import type { Problem } from "../dataset/problem.js";
-import { joined } from "../dataset/sampling.js";
-import type { Fit, FitRows } from "../training/learner.js";
+import { concatenated } from "../dataset/sampling.js";
+import type { Fit, FitRows, PartitionFit } from "../training/learner.js";
+import { rowBinner } from "./binning.js";
 import { boost, withHistory, type Boosting, type Stop } from "./boosting.js";
-import { TreePartition, type GrowStep } from "./tree-partition.js";
+import { fitStarter, TreeBatch, type GrowStep } from "./tree-batch.js";
 
 /** Some partitions' rows, in order, with their roles in one fit. */
 export type GatheredRows = Dataset & Pick<FitRows, "roles">;
@@ -20,23 +22,38 @@ export function cellsIn({ rows, inputs, counts, target }: Problem): number {
   return sparse + rows * (outputCount(target!.classes) + inputs.numeric.length + inputs.categorical.length);
 }
 
-function joinedSparse(a: SparseRows, b: SparseRows): SparseRows {
-  const offsets = joined(
-    a.offsets,
-    b.offsets.subarray(1).map((offset) => a.indices.length + offset),
-  );
-  return { width: a.width, offsets, indices: joined(a.indices, b.indices), values: joined(a.values, b.values) };
+function joinedSparse(parts: readonly SparseRows[]): SparseRows {
+  let entries = 0;
+  const ends = parts.map(({ offsets, indices }) => {
+    const before = entries;
+    entries += indices.length;
+    return offsets.subarray(1).map((offset) => before + offset);
+  });
+  return {
+    width: parts[0]!.width,
+    offsets: concatenated([Uint32Array.of(0), ...ends]),
+    indices: concatenated(parts.map(({ indices }) => indices)),
+    values: concatenated(parts.map(({ values }) => values)),
+  };
 }
 
-export function mergeRows(a: GatheredRows, b: GatheredRows): GatheredRows {
+/** The result shares no memory with the parts. */
+export function mergeRows(parts: readonly GatheredRows[]): GatheredRows {
+  const first = parts[0]!;
   return {
-    rows: a.rows + b.rows,
-    numbers: a.numbers.map((column, at) => joined(column, b.numbers[at]!)),
-    sparse: a.sparse && joinedSparse(a.sparse, b.sparse!),
-    targets: joined(a.targets, b.targets),
-    weights: a.weights && joined(a.weights, b.weights!),
-    roles: joined(a.roles, b.roles),
+    rows: parts.reduce((sum, { rows }) => sum + rows, 0),
+    numbers: first.numbers.map((_, at) => concatenated(parts.map(({ numbers }) => numbers[at]!))),
+    sparse: first.sparse && joinedSparse(parts.map(({ sparse }) => sparse!)),
+    targets: concatenated(parts.map(({ targets }) => targets)),
+    weights: first.weights && concatenated(parts.map(({ weights }) => weights!)),
+    roles: concatenated(parts.map(({ roles }) => roles)),
   };
+}
+
+export async function gatherRows(fit: PartitionFit): Promise<GatheredRows> {
+  const copies: GatheredRows[] = [];
+  await fit.each((dataset, { roles }) => void copies.push(mergeRows([{ ...dataset, roles }])));
+  return copies.length === 1 ? copies[0]! : mergeRows(copies);
 }
 
 /** The table on the master, and the step that comes next. */
@@ -45,20 +62,13 @@ export interface Gathered {
   step: GrowStep;
 }
 
-interface OwnPartition {
-  readonly partition: TreePartition;
-  readonly rows: FitRows;
-}
+/** The master's own batch for a gathered table. After a recovery it is made anew, and replays the trees. */
+const ownBatches = new WeakMap<GatheredRows, TreeBatch>();
 
-const ownPartitions = new WeakMap<GatheredRows, OwnPartition>();
-
-/** The master's own partition for a gathered table. After a recovery it is made anew, and replays the trees. */
-export function ownPartition(table: GatheredRows, fit: Fit<unknown>): OwnPartition {
-  if (!ownPartitions.has(table)) {
-    const rows = { salt: fit.salt, firstRow: 0, roles: table.roles, weights: undefined, cache: new Map() };
-    ownPartitions.set(table, { partition: new TreePartition(table, fit.problem), rows });
-  }
-  return ownPartitions.get(table)!;
+function batchOf(table: GatheredRows, { bins, loss }: Boosting, { scales }: GrowStep, fit: Fit<unknown>): TreeBatch {
+  const { problem, salt } = fit;
+  const start = fitStarter(problem, loss, scales)(table, { salt, firstRow: 0, roles: table.roles });
+  return new TreeBatch(rowBinner(problem.inputs, bins, loss)(table, allocateInMemory), bins, start);
 }
 
 /** Takes the steps of one round. Undefined if the fit goes on. */
@@ -68,11 +78,13 @@ export function growRound(
   fit: Fit<unknown>,
   ctx: Context<unknown>,
 ): Stop | undefined {
-  const { partition, rows } = ownPartition(gathered.rows, fit);
+  const { rows } = gathered;
   const { round } = gathered.step;
-  let step = partition.isIn(rows) ? gathered.step : withHistory(gathered.step, boosting);
+  let step = ownBatches.has(rows) ? gathered.step : withHistory(gathered.step, boosting);
+  const batch = ownBatches.get(rows) ?? batchOf(rows, boosting, step, fit);
+  ownBatches.set(rows, batch);
   while (step.round === round) {
-    const next = boost(boosting, step, partition.grow(step, rows, true), ctx);
+    const next = boost(boosting, step, batch.grow(step, true), ctx);
     if ("converged" in next) return next;
     step = next;
   }

@@ -1,9 +1,9 @@
-// The histograms that a partition sends for some nodes. All their sums are whole numbers below 2^53, so they come out
+// The histograms that a batch of rows gives for some nodes. All their sums are whole numbers below 2^53, so they come out
 // the same in any order of adding.
 import { HistogramSums, type BinnedRows, type RowRange } from "../../../engine/kernels/binned-rows.js";
 import { discard } from "../../../engine/values/buffers.js";
 import { sum } from "../../../sdk/index.js";
-import { joined } from "../dataset/sampling.js";
+import { concatenated } from "../dataset/sampling.js";
 
 /** The nodes' histograms end to end or, if that is shorter, the additions that would make them. */
 export type Histograms = { readonly sums: Float64Array } | { readonly slots: number; readonly entries: Uint32Array };
@@ -11,11 +11,11 @@ export type Histograms = { readonly sums: Float64Array } | { readonly slots: num
 /** An entry is about as large as a slot, and costs a few times as much to add. */
 const areFew = (entries: number, slots: number): boolean => 4 * entries < slots;
 
-/** What the partitions of this thread have added up so far, for the requests of one superstep. */
+/** What the batches of this thread have added up so far, for the requests of one superstep. */
 const threadSums = new WeakMap<object, HistogramSums>();
 
 /**
- * Since the order of adding is of no matter, a thread's partitions add to one set of histograms, and the last of them
+ * Since the order of adding is of no matter, a thread's batches add to one set of histograms, and the last of them
  * sends it for all. `requests` is any object that they share in this superstep alone.
  */
 export function histogramsOf(
@@ -54,12 +54,14 @@ export function sumsOf(histograms: Histograms): Float64Array {
  * tree.
  */
 export function mergeHistograms(a: Histograms, b: Histograms): Histograms {
+  if ("entries" in b && b.entries.length === 0) return a;
+  if ("entries" in a && a.entries.length === 0) return b;
   if ("entries" in a && "sums" in b) return mergeHistograms(b, a);
   let merged: Histograms;
   if ("sums" in b) merged = { sums: sum(sumsOf(a), b.sums) };
   else if ("sums" in a || !areFew((a.entries.length + b.entries.length) / 3, a.slots))
     merged = { sums: addEntries(sumsOf(a), b.entries) };
-  else merged = { slots: a.slots, entries: joined(a.entries, b.entries) };
+  else merged = { slots: a.slots, entries: concatenated([a.entries, b.entries]) };
   discard(b, "entries" in a && a);
   return merged;
 }

@@ -4,7 +4,7 @@ import { resized } from "../../../base/resized.js";
 import type { Tree } from "../../../engine/scoring/forest.js";
 import { decodeCopy } from "../../../engine/values/decode.js";
 import { encodeValue } from "../../../engine/values/encode.js";
-import { joined } from "../dataset/sampling.js";
+import { concatenated } from "../dataset/sampling.js";
 
 export interface RoundLog {
   /** It may have room to spare. */
@@ -24,7 +24,7 @@ export function withRound(log: RoundLog, trees: readonly Tree[]): RoundLog {
   const end = start + encoded.length;
   const bytes = end <= log.bytes.length ? log.bytes : resized(log.bytes, start, Math.ceil(1.25 * end));
   bytes.set(encoded, start);
-  return { bytes, bounds: joined(log.bounds, Uint32Array.of(end)) };
+  return { bytes, bounds: concatenated([log.bounds, Uint32Array.of(end)]) };
 }
 
 /** The encodings of the rounds from `first` on. */

@@ -1,5 +1,5 @@
 // Logistic regression by plain gradient descent on normal random rows, as the other systems run it.
-import { LogisticRows } from "../../../engine/kernels/logistic.js";
+import { LogisticPass, LogisticRows } from "../../../engine/kernels/logistic.js";
 import { fillWithNormals } from "./normals.js";
 
 const width = 50;
@@ -24,9 +24,9 @@ export const gradientDescent = {
   },
   init: () => ({ model: new Float64Array(width) }),
   compute(blocks, coefficients) {
-    const gradient = new Float64Array(width);
-    for (const block of blocks) addScaled(gradient, block.evaluate({ coefficients }).gradient, 1);
-    return { gradient, lastPid: process.pid };
+    const pass = new LogisticPass({ coefficients });
+    for (const block of blocks) pass.add(block);
+    return { gradient: pass.sums().gradient, lastPid: process.pid };
   },
   combine(a, b) {
     addScaled(a.gradient, b.gradient, 1);

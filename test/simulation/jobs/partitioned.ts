@@ -48,14 +48,14 @@ export function partitionedSpec(job: Job, bundle: string): JobSpecInit {
   };
 }
 
-/** A partition has all rows of its keys and no others, in the order of the input. */
-async function checkKeys(job: Job, partition: Partition): Promise<void> {
+/** A partition has all rows of its keys and no others, in the order of the input, also those that have spilled. */
+async function checkKeys(job: Job, { cache, partition }: PartitionContext): Promise<void> {
   const ids = [];
-  for await (const { id } of partition.rows()) ids.push(id);
-  const own = inputRows(keyedRows).filter(({ key }) => partitionOf(key, partition.count) === partition.index);
+  for await (const { numbers } of cache.get("batches")) ids.push(...numbers[0]);
+  const own = inputRows(keyedRows).filter(({ key }) => partitionOf(key, job.partitions) === partition);
   job.cluster.transcript.reach("rows loaded by key");
   if (ids.join() === own.map(({ id }) => id).join()) return;
-  job.cluster.referee.fail("same bits", `${job.name} has the rows ${ids} in partition ${partition.index}.`);
+  job.cluster.referee.fail("same bits", `${job.name} has the rows ${ids} in partition ${partition}.`);
 }
 
 /** The `load` of both kinds. */
@@ -63,7 +63,7 @@ export async function load(job: Job, place: Place, input: Partition, ctx: Partit
   const { partition } = ctx;
   job.referee.checkLoad(place.container, partition);
   try {
-    if (job.has.keys) await checkKeys(job, input);
+    if (job.has.keys) ctx.cache.set("batches", await input.batches({ numbers: ["id"] }));
     await work(job, place, -1, partition);
   } catch (error) {
     job.referee.noteFailedLoad(place.container, partition);
@@ -78,6 +78,7 @@ export async function load(job: Job, place: Place, input: Partition, ctx: Partit
 export async function compute(job: Job, place: Place, ctx: PartitionContext, hash: number): Promise<void> {
   const { superstep, partition } = ctx;
   job.referee.checkCompute(place, partition, superstep);
+  if (job.has.keys) await checkKeys(job, ctx);
   await work(job, place, superstep, partition);
   ctx.count("calls");
   if (job.has.output) ctx.write({ superstep, hash });

@@ -5,6 +5,7 @@ import { runContainer } from "../../../container/container.js";
 import { openPullNetwork } from "../../../container/data-plane/pull-client.js";
 import type { ContainerPlatform, ThreadPlatform } from "../../../container/platform.js";
 import { serveThread } from "../../../container/threads/job-runner.js";
+import type { ScratchFile } from "../../../io/storage/nameless-file.js";
 import { Supervisor, type WaitAtBarrier } from "../../../services/worker/command/supervisor.js";
 import { runCommand } from "../jobs/commands.js";
 import { interceptorsOf } from "../jobs/interceptors.js";
@@ -30,6 +31,23 @@ function endSelf(container: Container, { code, message }): void {
   container.exitWith(1);
 }
 
+/** A read takes its bytes when it ends, so it shows a page that has moved or been overwritten meanwhile. */
+function scratchFile(thread: SimulatedProcess, transcript): ScratchFile {
+  let content = Buffer.alloc(0);
+  return {
+    write(bytes, position) {
+      content = Buffer.concat([content], Math.max(content.length, position + bytes.length));
+      content.set(bytes, position);
+    },
+    async read(target, position) {
+      await thread.clock.sleep(0);
+      transcript.reach("page read from disk");
+      content.copy(target, 0, position);
+    },
+    close: () => content.fill(0),
+  };
+}
+
 function threadPlatform(container: Container, thread: SimulatedProcess): ThreadPlatform {
   const { cluster, job, process } = container;
   let failure: Error | undefined;
@@ -41,11 +59,9 @@ function threadPlatform(container: Container, thread: SimulatedProcess): ThreadP
       job.referee.noteMotion();
       return { job: job.kind.define(job, { container, thread }), interceptors: interceptorsOf(job) };
     },
+    openScratchFile: () => scratchFile(thread, cluster.transcript),
+    pageSizes: { budgetBytes: 512, batchLimits: { maxRows: 2, maxBytes: 1024 } },
     // The real one watches all the promises and timers of its thread, which simulated threads share.
-    openSpill: () => (bytes) => {
-      const copy = bytes.slice();
-      return () => copy;
-    },
     strayWork: {
       get hasFailed() {
         return failure !== undefined;

@@ -1,0 +1,156 @@
+// The mini-batches of a partition's rows. The rows of each page are shuffled once and stored by rows, and a mini-batch
+// takes a stretch of every page. So it draws on the whole partition, also a sorted one, with one read for each page.
+import type { Allocate, Region } from "../../../engine/kernels/arena.js";
+import type { PageList } from "../../../engine/spill/page-list.js";
+import { viewBytes } from "../../../engine/values/buffers.js";
+import { Role, rowsWith } from "../validation/splits.js";
+import type { Dataset } from "./features.js";
+import { concatenated } from "./sampling.js";
+
+/**
+ * Rows end to end. Each is its target, its weight, how many sparse entries it has, its `numericCount` numbers, and then
+ * the index and the value of each entry.
+ */
+export interface Examples {
+  readonly values: Float64Array;
+  readonly numericCount: number;
+}
+
+/** The values of a row that come before its numbers. */
+export const exampleHead = 3;
+
+/** One of an epoch's mini-batches. Every page gives it the same share of its rows. */
+export interface MiniBatch {
+  readonly index: number;
+  readonly count: number;
+  /** Two numbers in [0, 1) that fix the epoch's order. */
+  readonly shuffle: readonly [number, number];
+}
+
+function shuffled(rows: Uint32Array, random: () => number): Uint32Array {
+  for (let at = 0; at < rows.length; at++) {
+    const place = Math.floor(random() * (at + 1));
+    [rows[at], rows[place]] = [rows[place]!, rows[at]!];
+  }
+  return rows;
+}
+
+const greatestDivisor = (a: number, b: number): number => (b === 0 ? a : greatestDivisor(b, a % b));
+
+/** A batch's training rows in a random order, and then its held-out ones. */
+export class ShuffledRows {
+  readonly numericCount: number;
+  private readonly region: Region;
+  private readonly trainingRows: number;
+  private readonly trainingValues: number;
+  private readonly allValues: number;
+  /** Rows with entries differ in length. Where each starts is then stored behind the values. */
+  private readonly hasStarts: boolean;
+  /** A number in [0, 1) that staggers the pages, so that no two go through their stretches alike. */
+  private readonly phase: number;
+
+  constructor(dataset: Dataset, roles: Uint8Array, random: () => number, allocate: Allocate) {
+    const { numbers, sparse, targets, weights } = dataset;
+    const training = shuffled(rowsWith(roles, Role.training), random);
+    const order = concatenated([training, rowsWith(roles, Role.heldOut)]);
+    const entriesOf = (row: number): number => (sparse ? sparse.offsets[row + 1]! - sparse.offsets[row]! : 0);
+    const starts = new Uint32Array(order.length + 1);
+    order.forEach((row, at) => (starts[at + 1] = starts[at]! + exampleHead + numbers.length + 2 * entriesOf(row)));
+    this.numericCount = numbers.length;
+    this.trainingRows = training.length;
+    this.trainingValues = starts[training.length]!;
+    this.allValues = starts.at(-1)!;
+    this.hasStarts = sparse !== undefined;
+    this.phase = random();
+    this.region = allocate(8 * this.allValues + (sparse ? starts.byteLength : 0), false);
+
+    const { arena, address } = this.region;
+    if (sparse) arena.words(address + 8 * this.allValues, starts.length).set(starts);
+    const values = arena.doubles(address, this.allValues);
+    let at = 0;
+    for (const row of order) {
+      values[at++] = targets[row]!;
+      values[at++] = weights?.[row] ?? 1;
+      values[at++] = entriesOf(row);
+      for (let column = 0; column < numbers.length; column++) values[at++] = numbers[column]![row]!;
+      for (let entry = sparse?.offsets[row] ?? 0; sparse && entry < sparse.offsets[row + 1]!; entry++) {
+        values[at++] = sparse.indices[entry]!;
+        values[at++] = sparse.values[entry]!;
+      }
+    }
+  }
+
+  /** Views of the page, which must be in memory. */
+  byRole(): Record<"training" | "validation", Examples> {
+    const { numericCount, trainingValues, region } = this;
+    const values = region.arena.doubles(region.address, this.allValues);
+    return {
+      training: { values: values.subarray(0, trainingValues), numericCount },
+      validation: { values: values.subarray(trainingValues), numericCount },
+    };
+  }
+
+  /**
+   * The rows of a mini-batch, as none, one or two ranges. An epoch cuts the rows into stretches from its own start on,
+   * and walks those with its own stride, so it visits each row once and stores no order.
+   */
+  rowsOf({ index, count, shuffle }: MiniBatch): [first: number, end: number][] {
+    const { trainingRows: length, phase } = this;
+    let stride = Math.floor(((shuffle[0] + phase) % 1) * count);
+    while (greatestDivisor(stride, count) !== 1) stride++;
+    const stretch = Number((BigInt(index) * BigInt(stride)) % BigInt(count));
+    const boundary = (at: number): number => Math.floor((at * length + Math.floor(phase * count)) / count);
+    const rows = boundary(stretch + 1) - boundary(stretch);
+    if (rows === 0) return [];
+    const first = (boundary(stretch) + Math.floor(shuffle[1] * length)) % length;
+    if (first + rows <= length) return [[first, first + rows]];
+    return [
+      [first, length],
+      [0, first + rows - length],
+    ];
+  }
+
+  /** A copy of some rows. `copyPart` reads from the page, which may stay on disk. */
+  async read(
+    [first, end]: [number, number],
+    copyPart: (start: number, target: Uint8Array) => Promise<void>,
+  ): Promise<Float64Array> {
+    const starts = new Uint32Array(this.hasStarts ? end - first + 1 : 0);
+    if (this.hasStarts) await copyPart(8 * this.allValues + 4 * first, viewBytes(starts));
+    const width = exampleHead + this.numericCount;
+    const start = starts[0] ?? first * width;
+    const values = new Float64Array((starts.at(-1) ?? end * width) - start);
+    await copyPart(8 * start, viewBytes(values));
+    return values;
+  }
+}
+
+/** Stretches are read and used in groups of this many, since one alone may be too short for the kernels. */
+const groupSize = 32;
+
+/** Gives `use` the rows of a mini-batch, a group of stretches at a time, while the next group is being read. */
+export async function eachMiniBatchPart(
+  pages: PageList<ShuffledRows>,
+  miniBatch: MiniBatch,
+  use: (examples: Examples) => void,
+): Promise<void> {
+  const stretches = Array.from({ length: pages.length }, (_, index) =>
+    pages
+      .itemAt(index)
+      .rowsOf(miniBatch)
+      .map((range) => ({ index, range })),
+  ).flat();
+  function readGroup(first: number): Promise<Float64Array[]> {
+    const reads = stretches
+      .slice(first, first + groupSize)
+      .map(({ index, range }) => pages.itemAt(index).read(range, (start, to) => pages.copyPart(index, start, to)));
+    return Promise.all(reads);
+  }
+  const { numericCount } = pages.itemAt(0);
+  let reading = readGroup(0);
+  for (let first = 0; first < stretches.length; first += groupSize) {
+    const group = await reading;
+    reading = readGroup(first + groupSize);
+    use({ values: group.length === 1 ? group[0]! : concatenated(group), numericCount });
+  }
+}

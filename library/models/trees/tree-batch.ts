@@ -1,0 +1,207 @@
+// One batch of rows in boosting. It keeps each row's margins and the rows of each node from one superstep to the next,
+// so a step need tell only what is new. All of that follows from the trees, which is what a recovery replays.
+import type { BinnedRows, FitStart, RowRange, Scales } from "../../../engine/kernels/binned-rows.js";
+import { kernelWalker } from "../../../engine/kernels/forest.js";
+import { forestScorer, type Tree } from "../../../engine/scoring/forest.js";
+import { entriesReader, type Dataset } from "../dataset/features.js";
+import type { Problem } from "../dataset/problem.js";
+import type { RowNumbers } from "../dataset/sampling.js";
+import { Role } from "../validation/splits.js";
+import { binnedColumn, binOf, Kind, slotCount, type Bins } from "./bins.js";
+import type { Request } from "./grower.js";
+import { histogramsOf, mergeHistograms, type Histograms } from "./histograms.js";
+import { inUnits, type Loss } from "./loss.js";
+import { treesIn } from "./round-log.js";
+import { earlierTrees } from "./saved-forest.js";
+
+/** What the master sends while it grows the trees of a round. */
+export interface GrowStep {
+  /** They come in a fit's first step, and in each new epoch. */
+  readonly bins?: Bins;
+  /** How many rounds are finished, and the encodings of the last of them that a partition may lack. */
+  readonly round: number;
+  readonly finished: readonly Uint8Array[];
+  readonly scales: Scales;
+  readonly rowSample: number;
+  /** True in a round's first step, if held-out rows decide when to stop. */
+  readonly wantsLoss: boolean;
+  /** The round's trees so far. */
+  readonly trees: readonly Tree[];
+  readonly requests: readonly Request[];
+}
+
+export interface GrowPart {
+  readonly histograms: Histograms;
+  /** Of the held-out rows, on the two scales of the loss, and on that of the curvature. */
+  readonly loss: [coarse: number, fine: number];
+  readonly weight: number;
+}
+
+export const mergeGrown = (a: GrowPart, b: GrowPart): GrowPart => ({
+  histograms: mergeHistograms(a.histograms, b.histograms),
+  loss: [a.loss[0] + b.loss[0], a.loss[1] + b.loss[1]],
+  weight: a.weight + b.weight,
+});
+
+/** By node. The batches of a thread get one copy of a tree, and a node's split never changes. */
+const knownDirections = new WeakMap<Tree, Uint8Array[]>();
+
+/** For each bin of a split's column, 1 if it goes right. */
+function directionsOf(tree: Tree, node: number, bins: Bins): Uint8Array {
+  if (!knownDirections.has(tree)) knownDirections.set(tree, []);
+  const known = knownDirections.get(tree)!;
+  known[node] ??= findDirections(tree, node, bins);
+  return known[node];
+}
+
+function findDirections({ column, value, levels, blankGoesRight }: Tree, node: number, bins: Bins): Uint8Array {
+  const { binCount } = binnedColumn(bins, column[node]!);
+  const directions = new Uint8Array(binCount);
+  if (levels[node]) for (const level of levels[node]) directions[level] = 1;
+  else directions.fill(1, binOf(bins, column[node]!, value[node]!));
+  if (bins.kinds[column[node]!] === Kind.numericWithBlanks) directions[binCount - 1] = blankGoesRight[node]!;
+  return directions;
+}
+
+/** For each of a round's trees, by node, the rows that have been sent there so far. */
+type Ranges = RowRange[][];
+
+/** What a batch begins a fit with. */
+interface Start extends FitStart, RowNumbers {
+  /** On the scale of the curvature. */
+  readonly heldOutWeight: number;
+}
+
+/** Returns a function that gives the `Start` of a batch. */
+export function fitStarter(
+  problem: Problem,
+  loss: Loss,
+  { curvature }: Scales,
+): (dataset: Dataset, rows: RowNumbers & Pick<FitStart, "roles">) => Start {
+  // The trees of a model that training goes on from have thresholds of their own, and need the values themselves.
+  const forest = problem.earlier && { inputs: problem.inputs, base: loss.base, trees: earlierTrees(problem) };
+  const outputsFor = forest && forestScorer(forest, kernelWalker(forest));
+
+  function firstMargins(dataset: Dataset): Float64Array {
+    const { rows } = dataset;
+    const margins = new Float64Array(rows * loss.base.length);
+    loss.base.forEach((base, output) =>
+      margins.fill(inUnits(base - loss.origin, loss), output * rows, (output + 1) * rows),
+    );
+    if (!outputsFor) return margins;
+    const entriesOf = entriesReader(dataset, problem.inputs);
+    for (let row = 0; row < rows; row++) {
+      for (const [output, margin] of outputsFor(entriesOf(row)).entries())
+        margins[output * rows + row] = inUnits(margin - loss.origin, loss);
+    }
+    return margins;
+  }
+
+  return (dataset, { salt, firstRow, roles }) => {
+    const weights = new Float64Array(dataset.rows);
+    const targets = new Float64Array(dataset.rows);
+    let heldOutWeight = 0;
+    for (let row = 0; row < dataset.rows; row++) {
+      weights[row] = dataset.weights ? loss.weightFactor * dataset.weights[row]! : 1;
+      targets[row] = dataset.targets[row]! - loss.origin;
+      if (roles[row] === Role.heldOut) heldOutWeight += Math.ceil(weights[row]! * curvature);
+    }
+    return { salt, firstRow, roles, targets, weights, margins: firstMargins(dataset), heldOutWeight };
+  };
+}
+
+/** What a batch knows of the fit that is under way. */
+interface Progress extends RowNumbers {
+  readonly heldOutWeight: number;
+  /** The rounds that are in the margins. */
+  readonly applied: Uint8Array[];
+  /** The round after those, once its derivatives have been taken: the rows that it learns from, and the others. */
+  growing?: { readonly picked: Ranges; readonly others: Ranges };
+}
+
+export class TreeBatch {
+  private progress!: Progress;
+
+  constructor(
+    private readonly rows: BinnedRows,
+    private readonly bins: Bins,
+    start: Start,
+  ) {
+    this.startFit(start);
+  }
+
+  /** Its next step must come with the fit's history. */
+  startFit(start: Start): void {
+    const { salt, firstRow, heldOutWeight } = start;
+    this.rows.startFit(start);
+    this.progress = { salt, firstRow, heldOutWeight, applied: [] };
+  }
+
+  /** `isLast` says that no further batch of this thread takes the step. */
+  grow(step: GrowStep, isLast: boolean): GrowPart {
+    const { progress, bins, rows } = this;
+    this.seek(progress, step);
+    const { round, scales, trees, requests } = step;
+    if (!progress.growing) {
+      const { salt, firstRow } = progress;
+      rows.takeGradients(scales);
+      const end = rows.pickRows({ firstRow, seed: salt + 2 ** 32 * round, share: step.rowSample });
+      progress.growing = { picked: this.rootsOf(0, end), others: this.rootsOf(end, rows.rows) };
+    }
+    const { picked } = progress.growing;
+    for (const tree of new Set(requests.map((request) => request.tree))) this.divide(trees[tree]!, picked[tree]!);
+    const ranges = requests.map(({ tree, node }) => picked[tree]![node]!);
+    const histograms = histogramsOf(rows, ranges, slotCount(bins), { requests, isLast });
+    if (!step.wantsLoss) return { histograms, loss: [0, 0], weight: 0 };
+    return { histograms, loss: rows.heldOutLoss(scales), weight: progress.heldOutWeight };
+  }
+
+  private rootsOf(start: number, end: number): Ranges {
+    return Array.from({ length: this.rows.outputs }, (_, output) => [{ output, start, end }]);
+  }
+
+  /** Brings the margins to the step's round. A batch is ahead if the job has gone back to a commit. */
+  private seek(progress: Progress, { round, finished }: GrowStep): void {
+    const { applied } = progress;
+    while (applied.length !== round) {
+      const isAhead = applied.length > round;
+      const encoded = isAhead ? applied.pop()! : finished.at(applied.length - round)!;
+      if (!isAhead) applied.push(encoded);
+      // The rows are mostly divided already for the round that has just been grown.
+      const { growing } = progress;
+      const parts = growing && !isAhead ? [growing.picked, growing.others] : [this.allRows()];
+      treesIn(encoded).forEach((tree, output) => {
+        for (const ranges of parts) this.addLeaves(tree, ranges[output]!, isAhead ? -1 : 1);
+      });
+      progress.growing = undefined;
+    }
+  }
+
+  private allRows(): Ranges {
+    const { rows } = this;
+    rows.pickRows({ firstRow: 0, seed: 0, share: 1 });
+    return this.rootsOf(0, rows.rows);
+  }
+
+  private addLeaves(tree: Tree, ranges: RowRange[], sign: number): void {
+    if (ranges[0]!.start === ranges[0]!.end) return;
+    this.divide(tree, ranges);
+    ranges.forEach((range, node) => {
+      if (tree.left[node] === 0 && range.start < range.end) this.rows.addToMargins(range, sign * tree.value[node]!);
+    });
+  }
+
+  /** Divides the rows at each split that is new to this batch. */
+  private divide(tree: Tree, ranges: RowRange[]): void {
+    const { bins, rows } = this;
+    tree.left.forEach((left, node) => {
+      if (left === 0 || ranges[left]) return;
+      const range = ranges[node]!;
+      const { output, start, end } = range;
+      const middle =
+        start === end ? end : rows.split(range, binnedColumn(bins, tree.column[node]!), directionsOf(tree, node, bins));
+      ranges[left] = { output, start, end: middle };
+      ranges[left + 1] = { output, start: middle, end };
+    });
+  }
+}
