@@ -14,6 +14,8 @@ export const limits = {
   threads: 256,
   /** The least `--memory`, and the least share of a worker. Below this, Node itself does not fit. */
   minContainerBytes: 128 * MiB,
+  /** The least memory that a worker needs beside its containers'. */
+  workerReserveBytes: 256 * MiB,
   /** Entries in each of a job's lists: inputs, side files, tables, variables, secrets and external packages. */
   listEntries: 4_096,
   nameLength: 256,

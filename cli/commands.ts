@@ -42,6 +42,7 @@ export function addCommands(program: Command): void {
     .option("--explain", "at the end, say where the time went")
     .addOption(shared.redis)
     .addOption(shared.lease)
+    .addOption(shared.workDir)
     .addOption(logLevelSetting("print the services' logs as JSON, from this level up"))
     .action(async (name: string, flags: RunFlags) => (await import("./commands/run.js")).run(name, flags));
 

@@ -42,7 +42,11 @@ const groups = (): Record<string, { [Key in keyof JobOptions]: Option }> => ({
     containers: flag("--containers <n>", "processes (default: as many as the largest worker holds)", integer(1)),
     minContainers: flag("--min-containers <n>", "start with as few as this, and grow when there is room", integer(1)),
     threads: flag("--threads <n>", "for each container, one core each (default: 1)", integer(1)),
-    memoryBytes: flag("--memory <size>", "for each container, such as 512Mi (default: no limit)", size),
+    memoryBytes: flag(
+      "--memory <size>",
+      "for each container, such as 512Mi (default: no limit, and it spills past its share)",
+      size,
+    ),
     partitions: flag("--partitions <n>", "shares of the job (default: from the input's size, at least 8)", integer(1)),
     priority: flag(
       "--priority <n>",

@@ -1,11 +1,11 @@
 // The flags and variables that configure the services.
 import { Option } from "commander";
-import { hostname, tmpdir } from "node:os";
-import { formatSize } from "../base/quantities.js";
+import { hostname } from "node:os";
 import type { ServiceName } from "../cluster/service-names.js";
+import { diskTempFolder } from "../io/temp-folder.js";
 import type { ResourceManagerOptions } from "../services/resource-manager/start.js";
 import type { WorkerOptions } from "../services/worker/start.js";
-import { machineCores, machineMemoryBytes } from "./machine-size.js";
+import { machineCores } from "./machine-size.js";
 import * as parse from "./parse-values.js";
 
 const ports = { "resource-manager": 7400, "application-master": 7401, "sync-barrier": 7402, worker: 0 };
@@ -28,7 +28,8 @@ export interface ServiceFlags extends SameNameOptions {
   redis?: string;
   namespace: string;
   data?: string;
-  memory: number;
+  memory?: number;
+  machineWorkers?: number;
   pool?: number;
   workDir: string;
   tlsCert?: string;
@@ -65,6 +66,9 @@ export const shared = {
   lease: setting("--lease <time>", "how long a process may be silent before it is replaced", lease, "8s"),
   redis: setting("--redis <url>", "keep the cluster's state in Redis (default: an embedded store)"),
   retention: setting("--retention <time>", "how long a job and its files are kept after its end", retention, "7d"),
+  workDir: setting("--work-dir <dir>", "for jobs' code and scratch files, on a disk", parse.path).default(
+    diskTempFolder(),
+  ),
   traceUrl: setting(
     "--trace-url <url>",
     "where the tracking page links to a trace, with {traceId} in it",
@@ -86,7 +90,6 @@ export function serviceSettings(service: ServiceName): Option[] {
     "the folder or the s3:// URL that all services and containers share",
     parse.location,
   ).makeOptionMandatory();
-  const memoryBytes = machineMemoryBytes();
   const own = {
     "sync-barrier": [
       shared.redis,
@@ -119,14 +122,19 @@ export function serviceSettings(service: ServiceName): Option[] {
       peer("resource-manager"),
       setting("--name <name>", "unique in the cluster", parse.name).default(`${hostname()}-${process.pid}`, "HOST-PID"),
       shared.cores,
-      setting("--memory <size>", "what it offers", parse.size).default(memoryBytes, formatSize(memoryBytes)),
+      setting(
+        "--memory <size>",
+        "what it offers (default: its cgroup's limit less a reserve, or the machine's)",
+        parse.size,
+      ),
+      setting("--machine-workers <n>", "set by `lockstep cluster`: how many it runs", parse.integer(1)).hideHelp(),
       setting(
         "--pool <n>",
         "started containers that wait for a job (default: one more than the cores, up to 5)",
         parse.integer(0, 1024),
       ),
       setting("--pod-of-job <job-id>", "set by the resource-manager in the Pods that it makes", parse.name).hideHelp(),
-      setting("--work-dir <dir>", "for jobs' code and scratch files", parse.path).default(tmpdir()),
+      shared.workDir,
       setting("--container-tls-cert <file>", "the certificate that its containers show under --mutual-tls"),
       setting("--container-tls-key <file>", "that certificate's key, which jobs can read"),
       setting("--transport <kind>", "between containers: auto uses Unix sockets on one machine")

@@ -128,6 +128,7 @@ function settingsOf(flags: ClusterFlags, folder: string, record: ClusterRecord, 
   const worker = {
     LOCKSTEP_LISTEN: "127.0.0.1:0",
     LOCKSTEP_CORES: String(flags.cores),
+    LOCKSTEP_MACHINE_WORKERS: String(flags.workers),
     LOCKSTEP_WORK_DIR: join(folder, "workers"),
   };
   return [

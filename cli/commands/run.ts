@@ -25,13 +25,13 @@ import { startResourceManager } from "../../services/resource-manager/start.js";
 import { startSyncBarrier } from "../../services/sync-barrier/start.js";
 import { startWorker, type WorkerOptions } from "../../services/worker/start.js";
 import { jobOptionsFrom } from "../job-flags.js";
-import { machineCores, machineMemoryBytes } from "../machine-size.js";
+import { machineCores, machineMemoryBytes, machineShareBytes } from "../machine-size.js";
 import { checkRedis, newNamespace, newSecret, removeNamespace, startReaper } from "../private-store.js";
 import { describeExplanation, describeOutput, follow, printEnd, ProgressLine, resultOf } from "../report.js";
 import type { ServiceFlags } from "../service-flags.js";
 import { stopSignal } from "../stop-signals.js";
 
-export interface RunFlags extends Pick<ServiceFlags, "redis" | "lease"> {
+export interface RunFlags extends Pick<ServiceFlags, "redis" | "lease" | "workDir"> {
   json?: boolean;
   explain?: boolean;
   logLevel?: string;
@@ -60,8 +60,10 @@ const keyExpiryMs = 10 * 60_000;
 /** The partitions of a job without a large input. */
 const likelyPartitions = 8;
 
+type WorkerSize = Pick<WorkerOptions, "cores" | "memoryBytes" | "sharePool" | "poolSize" | "initialPoolSize">;
+
 /** The worker offers whatever the job asks for, since `run` refuses no job for its size. */
-function workerSize(spec: JobSpecInit): Pick<WorkerOptions, "cores" | "memoryBytes" | "poolSize" | "initialPoolSize"> {
+function workerSize(spec: JobSpecInit): WorkerSize {
   const atLeast = (bytes: number): number => Math.min(Math.max(machineMemoryBytes(), bytes), Number.MAX_SAFE_INTEGER);
   const { threads = 1, memoryBytes = 0, minContainers = 1, partitions = likelyPartitions, commands } = spec;
   if (commands) {
@@ -71,7 +73,13 @@ function workerSize(spec: JobSpecInit): Pick<WorkerOptions, "cores" | "memoryByt
   }
   const asked = spec.containers ?? minContainers;
   const containers = spec.containers ?? Math.max(asked, Math.floor(machineCores() / threads));
-  const size = { cores: Math.min(containers * threads, 2 ** 31), memoryBytes: atLeast(asked * Number(memoryBytes)) };
+  // No other job will come, so cores for which this one has no partitions keep no memory.
+  const busyCores = Math.min(containers, spec.partitions ?? Infinity) * threads;
+  const size = {
+    cores: Math.min(containers * threads, 2 ** 31),
+    memoryBytes: atLeast(asked * Number(memoryBytes)),
+    sharePool: { cores: busyCores, memoryBytes: machineShareBytes() },
+  };
   if (spec.env?.length || spec.secrets?.length) return { ...size, poolSize: 0 };
   return { ...size, poolSize: 1, initialPoolSize: Math.min(containers, partitions, 2 * likelyPartitions) };
 }
@@ -91,7 +99,9 @@ async function startPrivateCluster(
   const serviceTokens = fixedTokens(newSecret());
   const clientToken = newSecret();
   if (redis !== undefined) await checkRedis(redis, namespace, keyExpiryMs);
-  const scratch = await makeScratchFolder(tmpdir(), "run");
+  const scratch = await makeScratchFolder(flags.workDir, "run").catch((error: unknown) => {
+    throw new LockstepError("invalid", `--work-dir cannot be used: ${messageOf(error)}`, { cause: error });
+  });
   const folder = scratch.path;
   const dismissReaper = startReaper({ folder, redis, namespace });
   const storage = join(folder, "storage");

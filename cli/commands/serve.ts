@@ -13,6 +13,8 @@ import { systemWorld } from "../../cluster/world.js";
 import { isS3Url } from "../../io/storage/location.js";
 import { checkStorageAccess } from "../../io/storage/open-storage.js";
 import { s3Settings } from "../../io/storage/s3-client.js";
+import { isInMemory } from "../../io/temp-folder.js";
+import { machineMemoryBytes, machineShareBytes } from "../machine-size.js";
 import type { ServiceFlags } from "../service-flags.js";
 import { containerTlsFrom, securityFrom } from "../service-security.js";
 import { stopSignal } from "../stop-signals.js";
@@ -69,13 +71,17 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
       await checkStorageAccess(flags.storage);
       return (await import("../../services/application-master/start.js")).startApplicationMaster(options);
     case "worker": {
-      const { cores, memory: memoryBytes, pool: poolSize = defaultPoolSize(cores), workDir: workFolder } = flags;
+      const { cores, memory, pool: poolSize = defaultPoolSize(cores), workDir: workFolder } = flags;
       await checkStorageAccess(flags.storage);
+      if (isInMemory(workFolder)) {
+        common.log.warn(`${workFolder} is in memory, so what jobs spill there saves none. Put --work-dir on a disk.`);
+      }
       const { startWorker } = await import("../../services/worker/start.js");
       const containerTls = containerTlsFrom(flags, common.credentials.tls);
       return startWorker({
         ...options,
-        memoryBytes,
+        memoryBytes: memory ?? machineMemoryBytes(),
+        sharePool: { cores, memoryBytes: memory ?? machineShareBytes(flags.machineWorkers) },
         poolSize,
         containerTls,
         workFolder,

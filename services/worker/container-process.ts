@@ -104,8 +104,12 @@ export class ContainerProcess {
     void this.ready.then(() => this.handle.send(message));
   }
 
+  residentBytes(): Promise<number> {
+    return this.handle.residentBytes();
+  }
+
   async killIfOverLimit(limitBytes: number): Promise<void> {
-    const usedBytes = await this.handle.residentBytes();
+    const usedBytes = await this.residentBytes();
     if (usedBytes <= limitBytes) return;
     const message = `ran out of memory at ${formatSize(usedBytes)}, and was ended by SIGKILL`;
     this.kill({ code: "FAILURE_CODE_OUT_OF_MEMORY", message });

@@ -11,6 +11,8 @@ export interface Machine {
   /** Those of `env` that a process needs to use S3. */
   readonly s3Variables: NodeJS.ProcessEnv;
   readonly regionalSettings: RegionalSettings;
+  /** Absent unless a cgroup limits the memory of the worker with its containers. */
+  readonly cgroup?: MemoryCgroup;
   /** True if programs other than Node can use this time zone. */
   hasTimeZoneData(timeZone: string): boolean;
   /** Starts one of Lockstep's programs. `listener` is not called before this has returned. */
@@ -19,6 +21,13 @@ export interface Machine {
   makeJobFolder(jobId: string, bundles: Bundles, externals: readonly string[]): Promise<JobFolder>;
   /** Removes the folders that are left. */
   close(): Promise<void>;
+}
+
+export interface MemoryCgroup {
+  /** An operator may change it, also to Infinity. */
+  limitBytes(): number;
+  /** What its processes hold that the kernel cannot take back. Files in a tmpfs count, and the page cache does not. */
+  heldBytes(): number;
 }
 
 /** A container runs a job's code, and a supervisor runs one instance of a command. */

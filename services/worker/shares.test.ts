@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { shareOf } from "./shares.js";
+import { reserveOf, shareOf } from "./shares.js";
 
 const [MiB, GiB] = [2 ** 20, 2 ** 30];
 const offer = { cores: 4, memoryBytes: 8 * GiB };
@@ -34,4 +34,9 @@ test("however containers come and go, a share takes only memory that nobody has,
     }
   });
   fc.assert(property, { seed: 1, numRuns: 1_000 });
+});
+
+test("a worker keeps an eighth of its cgroup, within bounds", () => {
+  const limits = [300 * MiB, GiB, 4 * GiB, 64 * GiB];
+  expect(limits.map(reserveOf)).toEqual([150 * MiB, 256 * MiB, 512 * MiB, 2 * GiB]);
 });

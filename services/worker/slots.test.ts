@@ -40,3 +40,20 @@ test("a report fits in a message, however many containers have crashed and whate
   expect(Buffer.byteLength(JSON.stringify(slots.report()))).toBeLessThan(limits.publicMessageBytes / 2);
   expect(slots.report().containers[0].exit.lastLogLines).toEqual(crashed.lastLogLines);
 });
+
+test("a share minds the reservations of the plan, and a later reservation lowers what its container is due", () => {
+  runContainer.mockReset().mockImplementation((_context, _admitted, _signal, onStart) => {
+    onStart({ pid: 1 });
+    return new Promise(() => undefined);
+  });
+  const GiB = 2 ** 30;
+  const [early, large, late] = [0, 5 * GiB, 0].map((memoryBytes, index) => ({
+    ...{ jobId: "job", containerId: `${index}` },
+    resources: { cores: 1, memoryBytes },
+  }));
+  const slots = new Slots(context, { cores: 4, memoryBytes: 8 * GiB }, () => undefined);
+  slots.follow([early]);
+  slots.follow([early, late, large]);
+  expect(runContainer.mock.calls.map(([, { memoryBytes }]) => memoryBytes / GiB)).toEqual([2, 0.5, 5]);
+  expect(slots.budgets().map(({ memoryBytes }) => memoryBytes / GiB)).toEqual([1, 0.5, 5]);
+});

@@ -5,6 +5,7 @@ import { failureTable } from "../../cluster/failure-table.js";
 import type { Exit, RegisterWorkerRequest, Resources, WorkerContainer } from "../../proto/generated/index.js";
 import type { ContainerProcess } from "./container-process.js";
 import { runContainer, type LaunchContext } from "./launch.js";
+import type { Budget } from "./memory-guard.js";
 import { shareOf } from "./shares.js";
 
 /** One container of the plan, from before its launch until after its exit. */
@@ -47,11 +48,15 @@ export class Slots {
   private readonly exitCounts: Record<"planned" | "job" | "worker", number>;
   private sampledAtMs = -Infinity;
 
-  /** @param changed Called when there is something new to report. */
+  /**
+   * @param changed Called when there is something new to report.
+   * @param sharePool What is divided into shares.
+   */
   constructor(
     private readonly context: LaunchContext,
     private readonly capacity: Resources,
     private readonly changed: () => void,
+    private readonly sharePool: Resources = capacity,
   ) {
     const { metrics } = context;
     metrics.gauge("lockstep_containers", "Containers that run on this worker.", () => this.running.size);
@@ -105,6 +110,19 @@ export class Slots {
     for (const { granted, child } of alive) void child!.killIfOverLimit(granted.resources!.memoryBytes || Infinity);
   }
 
+  /**
+   * The containers whose processes are running, with the memory that each is due now. That is less than it was told
+   * where a later container has reserved a part of its share.
+   */
+  budgets(): (Budget & { child: ContainerProcess })[] {
+    const sizes = [...this.running].map(({ granted }) => granted.resources!);
+    return [...this.running].flatMap(({ granted: { resources }, memoryBytes: toldBytes, child }) => {
+      if (!child?.pid) return [];
+      const memoryBytes = Math.min(toldBytes!, shareOf(resources!, sizes, this.sharePool));
+      return { child, memoryBytes, isReserved: resources!.memoryBytes > 0 };
+    });
+  }
+
   async close(): Promise<void> {
     this.follow([]);
     await Promise.all([...this.running].map((slot) => slot.exited!));
@@ -145,7 +163,7 @@ export class Slots {
       cores: resources!.cores,
       memoryBytes: memoryBytes ?? resources!.memoryBytes,
     }));
-    return shareOf(slot.granted.resources!, sizes, this.capacity);
+    return shareOf(slot.granted.resources!, sizes, this.sharePool);
   }
 
   private hasRoomFor(slot: Slot): boolean {

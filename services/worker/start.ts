@@ -8,10 +8,11 @@ import { heartbeatMs } from "../../cluster/failure-table.js";
 import { startService, type Running, type Service, type ServiceContext } from "../../cluster/service.js";
 import { keys } from "../../cluster/storage-layout.js";
 import { warnSparingly } from "../../cluster/telemetry/logging.js";
-import type { RegisterWorkerRequestInit, RegisterWorkerResponse } from "../../proto/generated/index.js";
+import type { RegisterWorkerRequestInit, RegisterWorkerResponse, Resources } from "../../proto/generated/index.js";
 import { resourceService } from "../../proto/schema.js";
 import { LocalJobs, type LaunchOptions } from "./launch.js";
 import type { Machine } from "./machine.js";
+import { guardMemory } from "./memory-guard.js";
 import { Pool } from "./pool.js";
 import { Slots } from "./slots.js";
 import { openSystemMachine } from "./system-machine.js";
@@ -19,6 +20,8 @@ import { openSystemMachine } from "./system-machine.js";
 export interface WorkerOptions extends LaunchOptions {
   readonly cores: number;
   readonly memoryBytes: number;
+  /** What is divided into the shares of containers without `--memory`. @default `cores` and `memoryBytes` */
+  readonly sharePool?: Resources;
   /** How many started containers wait for a job. */
   readonly poolSize: number;
   /** @default poolSize */
@@ -66,7 +69,12 @@ function runWorker(
   const pool = new Pool({ clock, machine, warmUp, ...sizes });
   const jobs = new LocalJobs(machine, storage);
   const capacity = { cores, memoryBytes };
-  const slots = new Slots({ ...options, machine, jobs, pool, address, tokenChanges }, capacity, report);
+  const slots = new Slots(
+    { ...options, machine, jobs, pool, address, tokenChanges },
+    capacity,
+    report,
+    options.sharePool,
+  );
 
   function report(): void {
     const isDraining = isDrainOrdered || isStopping;
@@ -106,6 +114,10 @@ function runWorker(
   });
   clock.every(heartbeatMs(leaseMs), signal, report);
   clock.every(memorySampleMs, signal, () => slots.enforceMemoryLimits());
+  if (machine.cgroup) {
+    const guard = { clock, cgroup: machine.cgroup, offerBytes: memoryBytes, containers: () => slots.budgets() };
+    void keepTrying(world, signal, () => guardMemory(guard, signal), warn);
+  }
 
   return {
     finished,

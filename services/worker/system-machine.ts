@@ -13,6 +13,7 @@ import { makeScratchFolder } from "../../cluster/private-folder.js";
 import type { ContainerMessage } from "../../container/assignment.js";
 import { markByLimit, nextListing, ProcessTree, treeVariable, wordsOf } from "../../container/process-tree.js";
 import { s3Variables } from "../../io/storage/s3-client.js";
+import { findMemoryCgroup } from "./cgroup.js";
 import { jobFolderAt } from "./command/instance-folder.js";
 import { processExit, type Machine, type ProcessHandle, type ProcessListener, type Program } from "./machine.js";
 
@@ -98,6 +99,7 @@ export async function openSystemMachine(workFolder: string, packageFolders: read
     env: process.env,
     s3Variables: s3Variables(),
     regionalSettings,
+    cgroup: findMemoryCgroup(),
     hasTimeZoneData: (timeZone) => zoneFolders.some((folder) => existsSync(join(folder, timeZone))),
     spawn,
     async makeJobFolder(jobId, bundles, externals) {

@@ -38,6 +38,7 @@ export function memoryCgroup(limitBytes) {
   writeFileSync(join(folder, "memory.swappiness"), "0");
   return {
     launcher: ["sh", "-c", 'echo $$ > "$0" && exec "$@"', join(folder, "cgroup.procs")],
+    folder,
     pids,
     /** How many of its processes the kernel has ended for lack of memory. */
     kernelKills: () => Number(/^oom_kill (\d+)/m.exec(read("memory.oom_control"))[1]),

@@ -185,8 +185,11 @@ function noteExit(job: CommandJob, instance: Instance, exit: Exit, nowMs: number
   if (code === "FAILURE_CODE_UNSPECIFIED") instance.end = { instance: name, failure: "", lastLogLines: [] };
   else if (limit === retryLimits.none) failJob(job, errorCode, `${subject} ${message}.`);
   else if (owner === "job") {
-    const isOverLimit = code === "FAILURE_CODE_OUT_OF_MEMORY" && group.memoryBytes > 0;
-    const memory = isOverLimit ? ` Its memory limit was ${formatSize(group.memoryBytes)}.` : "";
+    const aboutLimit =
+      group.memoryBytes > 0
+        ? ` Its memory limit was ${formatSize(group.memoryBytes)}.`
+        : " Reserve what it needs with the group's memory.";
+    const memory = code === "FAILURE_CODE_OUT_OF_MEMORY" ? aboutLimit : "";
     instance.end = { instance: name, failure: `${subject} ${message}.${memory}`, lastLogLines };
     if (code === "FAILURE_CODE_OUT_OF_MEMORY") instance.end.errorCode = errorCode;
   } else {

@@ -21,6 +21,16 @@ describe("the limit on failures", () => {
     );
   });
 
+  test.for([
+    [{ memoryBytes: 2 ** 29 }, /limit was 512Mi\. Raise --memory, .* partition\.batches\(\)/],
+    [{ builtin: "wcc" }, /no memory limit\. Reserve what it needs with --memory, or spread the data [\w ]+\.$/],
+  ])("says what to change about a job that keeps running out of memory: %j", ([spec, advice]) => {
+    const story = new Story({ containers: 1, ...spec }).run(7);
+    const exit = { ...killed, code: "FAILURE_CODE_OUT_OF_MEMORY" };
+    for (let crashes = 0; crashes < 4; crashes++) replace(story, { exit }, 7);
+    expect(story.finalState.error).toMatch(advice);
+  });
+
   test("starts afresh with each new superstep", () => {
     const story = new Story({ containers: 1 }).run(0);
     for (let superstep = 1; superstep < 10; superstep++) replace(story, { exit: killed }, superstep);

@@ -128,11 +128,21 @@ export function noteExit(job: SuperstepJob, container: TaskContainer, exit: Exit
 }
 
 /** Empty unless a lack of memory may have caused the failure. */
-function describeMemoryLimit({ settings }: SuperstepJob, { code }: Failure): string {
-  const { memoryBytes } = settings.spec;
+function describeMemoryLimit(job: SuperstepJob, { code }: Failure): string {
+  const { memoryBytes } = job.settings.spec;
   const limit = memoryBytes > 0 ? ` Its memory limit was ${formatSize(memoryBytes)}.` : " It had no memory limit.";
   if (code === "FAILURE_CODE_LOST") return `${limit} ${lossAdvice("--memory")}`;
+  if (code === "FAILURE_CODE_OUT_OF_MEMORY") return `${limit} ${memoryAdvice(job)}`;
   return failureTable[code].owner === "job" ? limit : "";
+}
+
+function memoryAdvice({ settings: { spec }, isMap }: SuperstepJob): string {
+  const more = spec.memoryBytes > 0 ? "Raise --memory" : "Reserve what it needs with --memory";
+  // A map job holds only the rows of its calls, however many containers it has.
+  if (isMap) return `${more}, or have fewer rows in flight.`;
+  const advice = `${more}, or spread the data over more containers and workers.`;
+  if (spec.builtin) return advice;
+  return `${advice} A job that reads its input with partition.batches() keeps on disk what does not fit.`;
 }
 
 const silent: Exit = { code: "FAILURE_CODE_LOST", message: "was silent for too long", lastLogLines: [] };

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { observePod } from "./pod-manifest.js";
+import { observePod, podFrom } from "./pod-manifest.js";
 
 const observe = (status, metadata = {}) =>
   observePod({
@@ -34,4 +34,15 @@ test("a Pod that is being preempted is being deleted, and has not ended", () => 
   const conditions = [{ type: "DisruptionTarget", status: "True", reason: "PreemptionByScheduler" }];
   const observed = observe({ phase: "Running", conditions }, { deletionTimestamp: "2026-01-01T00:00:00Z" });
   expect(observed).toMatchObject({ deletionReason: "was evicted (PreemptionByScheduler)", end: undefined });
+});
+
+test.for([
+  ["the job's --memory", 2 ** 29, { limits: { memory: "2Gi" } }, String(2 ** 29)],
+  ["what its cgroup allows, under a limit", 0, { requests: { memory: "1Gi" }, limits: { memory: "2Gi" } }, undefined],
+  ["its request less the reserve, and not its whole node", 0, { requests: { memory: "1Gi" } }, String(768 * 2 ** 20)],
+  ["its node, if nothing is said", 0, undefined, undefined],
+])("a Pod's worker offers %s", ([, memoryBytes, resources, expected]) => {
+  const template = { spec: { containers: [{ name: "worker", resources }] } };
+  const { env } = podFrom(template, { name: "a", resources: { cores: 1, memoryBytes } }).spec.containers[0];
+  expect(env.find(({ name }) => name === "LOCKSTEP_MEMORY")?.value).toBe(expected);
 });

@@ -1,5 +1,7 @@
 // Translates between the scheduler and Kubernetes' Pod objects: the manifest of a Pod, and what its status means.
 import type * as k8s from "@kubernetes/client-node";
+import { limits } from "../../../base/limits.js";
+import { parseSize } from "../../../base/quantities.js";
 import type { Exit, Resources } from "../../../proto/generated/index.js";
 import type { ObservedPod, PodOrder } from "../scheduler/state.js";
 
@@ -8,7 +10,7 @@ export const jobLabel = "lockstep/job";
 export const containerAnnotation = "lockstep/container";
 
 /** A Pod's memory beyond its container's. It lets the worker enforce --memory, and say so, before the kernel does. */
-const workerBytes = 256 * 2 ** 20;
+const workerBytes = limits.workerReserveBytes;
 const longestMessage = 600;
 const keptLines = 10;
 
@@ -29,16 +31,28 @@ function resourcesFor(
   };
 }
 
+/**
+ * What a Pod's worker offers, all of which its one container gets. It is undefined where the worker can tell by itself.
+ * Without a limit, a worker would take its whole node for its own, so it is held to the Pod's request.
+ */
+function offerOf({ memoryBytes }: Resources, { resources, env }: k8s.V1Container): number | undefined {
+  if (memoryBytes > 0) return memoryBytes;
+  if (resources?.limits?.memory || env?.some(({ name }) => name === "LOCKSTEP_MEMORY")) return undefined;
+  const requestedBytes = parseSize(resources?.requests?.memory ?? "");
+  return requestedBytes && Math.max(requestedBytes - workerBytes, limits.minContainerBytes);
+}
+
 /** The operator's template, as a worker with room for one container. Nothing in it but sizes comes from the job. */
 export function podFrom(template: k8s.V1PodTemplateSpec, { name, jobId, containerId, resources }: PodOrder): k8s.V1Pod {
   const { metadata, spec } = template;
   const worker = workerIn(spec!.containers)!;
+  const offerBytes = offerOf(resources, worker);
   const settings = {
     LOCKSTEP_NAME: name,
     LOCKSTEP_POD_OF_JOB: jobId,
     LOCKSTEP_CORES: String(resources.cores),
     LOCKSTEP_POOL: "1",
-    ...(resources.memoryBytes > 0 && { LOCKSTEP_MEMORY: String(resources.memoryBytes) }),
+    ...(offerBytes && { LOCKSTEP_MEMORY: String(offerBytes) }),
   };
   const sized: k8s.V1Container = {
     ...worker,
