@@ -71,14 +71,17 @@ services:
   worker:
     <<: *lockstep
     command: [serve, worker, "--listen=:0"]
-    environment: *settings
-    volumes: ["storage:/storage", "service-secret:/secrets/service:ro"]
+    environment:
+      <<: *settings
+      LOCKSTEP_WORK_DIR: /work
+    # Jobs spill to /work, so it must be on a disk. A volume without a name is one for each replica.
+    volumes: ["/work", "storage:/storage", "service-secret:/secrets/service:ro"]
     shm_size: 512m
     # A worker drains for up to four leases.
     stop_grace_period: 45s
     deploy:
       replicas: ${WORKERS:-2}
-      # A worker offers what these allow.
+      # A worker offers what these allow, less a reserve of memory.
       resources: { limits: { cpus: "${WORKER_CORES:-2}", memory: "${WORKER_MEMORY:-4g}" } }
 
   redis:

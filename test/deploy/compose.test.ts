@@ -37,6 +37,12 @@ test.skipIf(lacksCompose)("the file pins every image, publishes on loopback alon
   for (const { source } of bound) expect(readFileSync(source).length).toBeGreaterThan(0);
 });
 
+test.skipIf(lacksCompose)("each worker has its work folder on a volume of its own", () => {
+  const { environment, volumes } = readCompose().services.worker;
+  const mount = volumes.find(({ target }) => target === environment.LOCKSTEP_WORK_DIR);
+  expect([mount.type, mount.source]).toEqual(["volume", undefined]);
+});
+
 test.skipIf(lacks("promtool", findPrometheus("promtool")))("Prometheus accepts its configuration", () => {
   const args = ["check", "config", "--syntax-only", inCheckout("deploy/compose/prometheus.yml")];
   expect(execFileSync(findPrometheus("promtool"), args, { encoding: "utf8" })).toContain("SUCCESS");

@@ -33,7 +33,7 @@ export async function composeUp(engine, { variables, names = [], sharesStorage =
       ...volumes
         .filter(({ source }) => sharesStorage || source !== "storage")
         .map(({ type, source, target, read_only }) => ({
-          source: type === "volume" ? engine.volume(source, ownerOf(target)) : source,
+          source: type === "volume" ? engine.volume(source ?? `${name}-own`, ownerOf(target)) : source,
           target,
           isReadOnly: read_only,
         })),

@@ -120,7 +120,7 @@ export async function startControlPlane(folder, podsAddress) {
     start("kube-controller-manager", { ...quiet, controllers: controllers.join(), "root-ca-file": authority.ca });
     start("kube-scheduler", quiet);
 
-    const room = { cpu: "32", memory: "128Gi", pods: "100" };
+    const room = { cpu: "32", memory: "128Gi", "ephemeral-storage": "1Ti", pods: "100" };
     const metadata = { name: "node", labels: { "kubernetes.io/hostname": "node" } };
     const node = await plane.core.createNode({ body: { metadata, status: { capacity: room, allocatable: room } } });
     await plane.core.replaceNode({ name: "node", body: { ...node, spec: { taints: [] } } });

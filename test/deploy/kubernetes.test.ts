@@ -115,7 +115,11 @@ describe.skipIf(lacksEngine() || lacksKubernetes())("on a real control plane", {
     const { containers } = await job.until(({ supersteps }) => supersteps === 3);
     const pods = await jobPods();
     expect(pods.map(({ metadata }) => metadata.name).sort()).toEqual(containers.map(({ worker }) => worker).sort());
-    expect(pods[0].spec.containers[0].resources.requests).toEqual({ cpu: "1", memory: String(768 * 2 ** 20) });
+    expect(pods[0].spec.containers[0].resources.requests).toEqual({
+      cpu: "1",
+      memory: String(768 * 2 ** 20),
+      "ephemeral-storage": "4Gi",
+    });
 
     const blows = {
       3: (name) => plane.core.deleteNamespacedPod({ namespace, name, gracePeriodSeconds: 0 }),

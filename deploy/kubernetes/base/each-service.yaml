@@ -34,4 +34,5 @@ spec:
       volumes:
         - { name: service-token, secret: { secretName: lockstep-service } }
         - { name: tls, secret: { secretName: lockstep-tls, optional: true } }
+        # A worker's jobs spill here, so it must not have "medium: Memory".
         - { name: scratch, emptyDir: {} }

@@ -21,8 +21,10 @@ template:
           - secretRef: { name: lockstep-s3, optional: true }
         env:
           - { name: LOCKSTEP_ADVERTISE, valueFrom: { fieldRef: { fieldPath: status.podIP } } }
-        # For a job without --memory.
-        resources: { requests: { memory: 1Gi }, limits: { memory: 2Gi } }
+        # The memory is for a job without --memory. What does not fit goes to /tmp, which counts as ephemeral storage.
+        resources:
+          requests: { memory: 1Gi, ephemeral-storage: 4Gi }
+          limits: { memory: 2Gi, ephemeral-storage: 25Gi }
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
@@ -34,4 +36,5 @@ template:
     volumes:
       - { name: service-token, secret: { secretName: lockstep-service } }
       - { name: tls, secret: { secretName: lockstep-tls, optional: true } }
+      # Jobs spill here, so it must not have "medium: Memory".
       - { name: scratch, emptyDir: {} }

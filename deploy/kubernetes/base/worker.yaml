@@ -27,8 +27,11 @@ spec:
             - { name: LOCKSTEP_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
           volumeMounts:
             - { name: shared-memory, mountPath: /dev/shm }
-          # A worker offers its limits.
-          resources: { requests: { cpu: "2", memory: 4Gi }, limits: { cpu: "2", memory: 4Gi } }
+          # A worker offers its limits, less a reserve of memory. Jobs spill to /tmp, which is on the node's disk and
+          # counts as ephemeral storage.
+          resources:
+            requests: { cpu: "2", memory: 4Gi, ephemeral-storage: 10Gi }
+            limits: { cpu: "2", memory: 4Gi, ephemeral-storage: 50Gi }
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
