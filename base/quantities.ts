@@ -1,10 +1,20 @@
 const sizeUnits = { Ti: 2 ** 40, Gi: 2 ** 30, Mi: 2 ** 20, Ki: 2 ** 10 } as const;
 export const durationUnits = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1_000, ms: 1 } as const;
 
+const sizeUnitOf = (bytes: number): [string, number] =>
+  Object.entries(sizeUnits).find(([, unitSize]) => bytes >= unitSize) ?? ["", 1];
+
 /** As flags take it: "512Mi". */
 export function formatSize(bytes: number): string {
-  const [unit, size] = Object.entries(sizeUnits).find(([, unitSize]) => bytes >= unitSize) ?? ["", 1];
+  const [unit, size] = sizeUnitOf(bytes);
   return `${Number((bytes / size).toFixed(1))}${unit}`;
+}
+
+/** Rounded up, for a size that a user is advised to set. */
+export function formatSizeAtLeast(bytes: number): string {
+  const [unit, size] = sizeUnitOf(bytes);
+  const steps = bytes < 10 * size ? 10 : 1;
+  return `${Math.ceil((steps * bytes) / size) / steps}${unit}`;
 }
 
 /** As flags take it: "10m". */

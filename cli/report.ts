@@ -1,6 +1,6 @@
 // What the commands print about a job: its status, its live progress, its end and its explanation.
 import { systemClock } from "../base/clock.js";
-import { formatDuration } from "../base/quantities.js";
+import { formatDuration, formatSize, formatSizeAtLeast } from "../base/quantities.js";
 import { counted, shortened, someOf } from "../base/wording.js";
 import type { Connection } from "../client/connection.js";
 import {
@@ -10,6 +10,7 @@ import {
   type Explanation,
   type JobStatus,
   type RowStatus,
+  type SpillStatus,
 } from "../client/status.js";
 import { toJson } from "../engine/values/json.js";
 import { loadBuiltin } from "../library/registry.js";
@@ -73,6 +74,9 @@ export function describeOutput(status: JobStatus): string | undefined {
   return mayHaveLeftFiles ? `Any files that its instances made are kept with the job. To fetch: ${fetch}` : undefined;
 }
 
+const describeSpill = ({ spilledBytes, neededMemoryBytes }: SpillStatus): string =>
+  `${formatSize(spilledBytes)} to disk. --memory ${formatSizeAtLeast(neededMemoryBytes)} would avoid that.`;
+
 const shownParamsLength = 400;
 
 function requestRows({
@@ -126,6 +130,7 @@ export function printStatus(status: JobStatus): void {
     output: describeOutput(status) ?? status.outputFolder,
     ...(hasCommands(status) ? commandRows(status) : { ...progress, epochs, partitions, seed }),
     ...{
+      spilled: status.spill && describeSpill(status.spill),
       counters: namedNumbers(status.counters).join(", "),
       metrics: namedNumbers(status.metrics).join(", "),
       warnings: status.warnings?.join("\n"),
@@ -162,6 +167,7 @@ export async function printEnd(status: JobStatus, result?: Buffer, json = false,
   if (status.endedEarly) lines.push(`Ended early ${describeEarlyEnd(status)}`);
   lines.push(...warnings.map((warning) => `Warning: ${warning}`));
   if (Object.keys(counters).length > 0) lines.push(`Counters: ${namedNumbers(counters).join(", ")}`);
+  if (status.spill) lines.push(`Spilled: ${describeSpill(status.spill)}`);
   if (error) lines.push(error);
   if (output) lines.push(`Output: ${output}`);
   process.stderr.write(`${printable(lines.join("\n"))}\n`);

@@ -14,6 +14,7 @@ export type {
   JobStatus,
   LogLine,
   RowStatus,
+  SpillStatus,
   WorkerStatus,
 } from "./status.js";
 export type { Explanation, Phase, Straggler } from "./status.js";

@@ -71,6 +71,14 @@ export interface RowStatus {
   leftMs?: number;
 }
 
+/** What a job's containers have kept on their workers' disks, since it did not fit in their memory. */
+export interface SpillStatus {
+  /** The most in any one epoch, over all containers. */
+  spilledBytes: number;
+  /** The `memoryBytes` at which as many containers would have spilled nothing. */
+  neededMemoryBytes: number;
+}
+
 /** What `lockstep status --json` prints, but for the result. A listing lacks the fields of `JobRequest`. */
 export interface JobStatus extends Partial<CommandStatus>, Partial<JobRequest> {
   jobId: string;
@@ -82,6 +90,8 @@ export interface JobStatus extends Partial<CommandStatus>, Partial<JobRequest> {
   uncommittedSupersteps?: number;
   /** Present once a map job has counted its input. */
   rows?: RowStatus;
+  /** Present once the job has spilled. */
+  spill?: SpillStatus;
   /** It starts at 1, and rises with each recovery or change of size. */
   epochs: number;
   /** 0 while the job waits for others, if the count depends on its input. */
@@ -193,6 +203,7 @@ export function toJobStatus(job: proto.Job): JobStatus {
     ...(labels.length > 0 && { labels: byName(labels) }),
     ...(job.progress?.commands && toCommandStatus(job.progress.commands)),
     ...(job.progress?.rows && { rows: toRowStatus(job.progress.rows, job.state === "JOB_STATE_RUNNING") }),
+    ...(job.progress?.spill && { spill: job.progress.spill }),
     ...(output && { output: toJobOutput(output) }),
     ...(request && toJobRequest(request)),
     ...(histories.length > 0 && { metricHistory: byName(histories) }),
@@ -290,6 +301,8 @@ export interface Explanation {
   verdict: string;
   advice: string;
   straggler?: Straggler;
+  /** Present if the job has spilled. */
+  spill?: SpillStatus;
 }
 
 function toStraggler({ partition, containerId, worker, follows, costMs, description }: proto.Straggler): Straggler {
@@ -298,7 +311,7 @@ function toStraggler({ partition, containerId, worker, follows, costMs, descript
 }
 
 export function toExplanation(explanation: proto.Explanation): Explanation {
-  const { jobId, totalMs, phasesMs, cause, verdict, advice, straggler } = explanation;
+  const { jobId, totalMs, phasesMs, cause, verdict, advice, straggler, spill } = explanation;
   const summary = { jobId, totalMs, phasesMs: byName(phasesMs), cause, verdict, advice } as Explanation;
-  return straggler ? { ...summary, straggler: toStraggler(straggler) } : summary;
+  return { ...summary, ...(straggler && { straggler: toStraggler(straggler) }), ...(spill && { spill }) };
 }

@@ -17,6 +17,7 @@ import type { Assignment } from "../assignment.js";
 import type { ContainerPlatform } from "../platform.js";
 import type { Status } from "../status.js";
 import type { Answered } from "../superstep/driver.js";
+import { SpillLevels } from "../superstep/spill-levels.js";
 import { TimingRecorder } from "../superstep/timings.js";
 import type { Restored, TimedAnswer } from "../threads/protocol.js";
 import { CommitFlags, createCommits, isCheckpoint, step, type Commits, type Effect, type Event } from "./machine.js";
@@ -47,6 +48,7 @@ export class Master {
   private readonly commits: Commits;
   private readonly storage: Storage;
   private readonly timings: TimingRecorder;
+  private readonly spill = new SpillLevels();
   private readonly latest: Promise<LatestCommit | undefined>;
   private readonly timers = new Set<() => void>();
   private committed: Progress = { supersteps: 0, counters: [], metrics: [], warnings: [], uncommittedSupersteps: 0 };
@@ -83,6 +85,7 @@ export class Master {
     if (!latest) return undefined;
     const { progress, output, interceptorStates } = latest.commit;
     this.handle({ kind: "restored", output: output ?? undefined });
+    if (progress.spill) this.spill.include(progress.spill);
     this.committed = progress;
     this.showProgress();
     const { supersteps, counters, metrics, warnings, rows, largeKey, endedEarly } = progress;
@@ -100,6 +103,7 @@ export class Master {
 
   answered(answered: Answered): void {
     const { answer, isHeld, updatedMs } = answered;
+    this.spill.record(answered.timings);
     if (isHeld || answer.kind === "result") this.pending = answered;
     if (!isHeld) this.recordTimes(answered, updatedMs);
     if (answer.kind === "result") {
@@ -237,7 +241,8 @@ export class Master {
 
   private showProgress(): void {
     const uncommittedSupersteps = Math.max(0, this.doneUncommitted - this.committed.supersteps);
-    if (!this.context.signal.aborted) this.context.status.noteProgress({ ...this.committed, uncommittedSupersteps });
+    const progress = { ...this.committed, uncommittedSupersteps, spill: this.spill.peak };
+    if (!this.context.signal.aborted) this.context.status.noteProgress(progress);
   }
 
   private shownMetrics({ metrics }: Tally): Map<string, number> {
@@ -260,6 +265,7 @@ export class Master {
       rows: tally.rows,
       largeKey: tally.largeKey && { ...tally.largeKey, value: redact(tally.largeKey.value) },
       endedEarly: tally.endedEarly && { ...tally.endedEarly, reason: redact(tally.endedEarly.reason) },
+      spill: this.spill.peak,
       uncommittedSupersteps: 0,
     };
   }

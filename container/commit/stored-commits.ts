@@ -65,7 +65,10 @@ async function* newestFirst(
   yield* commitsOf(storage, jobId, unlessDamaged(records.commit, znode));
   for (const id of resumes) {
     const final = await readFinal(storage, id);
-    yield* commitsOf(storage, id, (final?.commit ?? undefined) as Commit | undefined);
+    for await (const commit of commitsOf(storage, id, (final?.commit ?? undefined) as Commit | undefined)) {
+      // What that job spilled says nothing of this one, which may have more memory.
+      yield commit && { ...commit, progress: { ...commit.progress, spill: undefined } };
+    }
   }
 }
 

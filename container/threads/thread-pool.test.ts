@@ -3,7 +3,7 @@ import { systemTimers } from "../../base/retry.js";
 import { ThreadPool } from "./thread-pool.js";
 
 const superstepTimeoutMs = 1_000;
-const arrival = { superstep: -1, parts: [], reports: [], timing: { partitionMs: [0], partitionRows: [] } };
+const timing = { partitionMs: [0], partitionRows: [] };
 
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());
@@ -11,9 +11,10 @@ afterEach(() => vi.useRealTimers());
 const pass = (ms) => vi.advanceTimersByTimeAsync(ms);
 
 /** A pool whose thread answers its calls in order, each after the time that `durationsMs` gives for its name. */
-function startPool(durationsMs, spec = { superstepTimeoutMs }) {
+function startPool(durationsMs, spec = { superstepTimeoutMs }, spills = []) {
   const ends = [];
   function startThread() {
+    const arrival = { superstep: -1, parts: [], reports: [], timing: { ...timing, ...spills.shift() } };
     let answer;
     let queue = Promise.resolve();
     return {
@@ -29,8 +30,9 @@ function startPool(durationsMs, spec = { superstepTimeoutMs }) {
   const platform = { world: systemTimers, startThread, end: (failure) => ends.push(failure) };
   const submission = { spec: { threads: 1, quorum: 0, ...spec } };
   const pool = new ThreadPool(platform, { containerId: "1-a", submission, dataPlane: { transport: "tcp" } }, {});
-  const placements = [{ containerId: "1-a", partitions: [0] }];
-  const inputs = [{ partition: 0, slices: [] }];
+  const partitions = Array.from({ length: submission.spec.threads }, (_, partition) => partition);
+  const placements = [{ containerId: "1-a", partitions }];
+  const inputs = partitions.map((partition) => ({ partition, slices: [] }));
   return {
     ends,
     load: (number) => pool.load({ epoch: { id: `${number}`, number, master: "1-a", placements }, inputs }, () => ({})),
@@ -75,4 +77,11 @@ describe("a container whose thread is still busy with an earlier epoch", () => {
     await pass(60_000);
     expect(ends).toEqual([]);
   });
+});
+
+test("an arrival adds up what the threads have spilled, and has the most memory that one of them needs", async () => {
+  const spills = [{ spilledBytes: 5, neededMemoryBytes: 70 }, {}, { spilledBytes: 3, neededMemoryBytes: 60 }];
+  const { arrival } = await startPool({}, { threads: 3 }, spills).load(1);
+  expect(arrival.timing).toMatchObject({ spilledBytes: 8, neededMemoryBytes: 70 });
+  expect((await startPool({}, { threads: 3 }).load(1)).arrival.timing).not.toHaveProperty("spilledBytes");
 });

@@ -83,10 +83,14 @@ export class Story {
     return this;
   }
 
-  end() {
+  end(progress?) {
     this.profiler.jobEnded(true, (this.nowMs += 3));
     this.spans.push(...this.profiler.spans);
-    return explain({ state: "JOB_STATE_SUCCEEDED", endedAtMs: this.nowMs, reason: "" }, this.profiler.profile, 0);
+    return explain(
+      { state: "JOB_STATE_SUCCEEDED", endedAtMs: this.nowMs, reason: "", progress },
+      this.profiler.profile,
+      0,
+    );
   }
 
   shown() {

@@ -29,3 +29,11 @@ test("a slow update is named, above its bar and its advice", () => {
     /^The master's update took \d+% .*\n {2}update +[\d.]+s +\d+% +#+\n.*Move work from update/s,
   );
 });
+
+test("a job that has spilled is told how much, and a --memory that is rounded up", () => {
+  const spill = { spilledBytes: 900 * 2 ** 20, neededMemoryBytes: 1.21 * 2 ** 30 };
+  const explanation = new Story().begin(evenly(2, 4)).run(0, 20, { updateMs: 400 }).end({ spill });
+  expect(explanation.spill).toEqual(spill);
+  expect(explanation.verdict).toMatch(/^The master's update took .* The job spilled 900Mi to disk\.$/);
+  expect(explanation.advice).toMatch(/Move work from update .* --memory 1\.3Gi would keep its data in memory\.$/);
+});

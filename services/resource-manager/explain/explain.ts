@@ -7,6 +7,7 @@ import type { Explanation, Job, Phases, Straggler } from "../../../proto/generat
 import { hasEnded } from "../jobs/active-job.js";
 import { explainCalls } from "./calls.js";
 import { withLargeKey } from "./large-key.js";
+import { withSpill } from "./spill.js";
 import { findStraggler } from "./straggler.js";
 
 /** A straggler that has cost less than this share of the supersteps' time is noise. */
@@ -42,9 +43,10 @@ function costsOf(phases: Phases, straggler: Straggler | undefined): Record<strin
 }
 
 export function explain(job: Job, profile: KeptProfile, nowMs: number): Explanation {
-  const explanation = explainTime(job, profile, nowMs);
-  const largeKey = job.progress?.largeKey;
-  return largeKey ? withLargeKey(explanation, largeKey) : explanation;
+  const { largeKey, spill } = job.progress ?? {};
+  const ofTime = explainTime(job, profile, nowMs);
+  const explanation = largeKey ? withLargeKey(ofTime, largeKey) : ofTime;
+  return spill ? withSpill(explanation, spill) : explanation;
 }
 
 function explainTime(job: Job, profile: KeptProfile, nowMs: number): Explanation {

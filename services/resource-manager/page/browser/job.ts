@@ -1,5 +1,5 @@
 // The view of one job: its facts, where its time went, its containers, its metrics and its log.
-import { formatDuration } from "../../../../base/quantities.js";
+import { formatDuration, formatSize } from "../../../../base/quantities.js";
 import { isFinal, withOrigin, type Explanation, type JobStatus, type LogLine } from "../../../../client/status.js";
 import type { JobView, LogView } from "../views.js";
 import { call, poll, showError } from "./api.js";
@@ -23,6 +23,7 @@ function facts({ job, nowMs, traceUrl }: JobView): Child[] {
     ...(instances
       ? { Finished: `${instances.finished} of ${instances.requested}`, Failures: job.failures }
       : { ...progressOf(job), Partitions: job.partitions, Epochs: job.epochs }),
+    ...(job.spill && { Spilled: formatSize(job.spill.spilledBytes) }),
     Time: formatDuration(Math.max(0, endedAtMs - submittedAtMs)),
     Submitted: formatTime(submittedAtMs),
     Id: element("code", {}, job.jobId),
