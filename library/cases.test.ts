@@ -129,6 +129,15 @@ describe.skipIf(lacksSharedData())("graphs", () => {
     expect((await graph(job, file, { source: 1 })).result).toMatchObject({ reached: 3, maxDistance });
   });
 
+  test("pagerank uses weights only when asked to, and says which it did", async () => {
+    const ranking = async (params) => {
+      const { weighted, top } = (await graph("pagerank", "weighted.csv", params)).result;
+      return [weighted, ...top.map(({ rank }) => rank.toFixed(4))];
+    };
+    expect(await ranking({ weighted: true })).toEqual([true, "0.4865", "0.4594", "0.0541"]);
+    expect(await ranking({})).toEqual([false, "0.4865", "0.2568", "0.2568"]);
+  });
+
   test("a symmetric matrix is undirected, unless a parameter says otherwise", async () => {
     const ranks = async (params) =>
       (await graph("pagerank", "path.mtx", params)).result.top.map(({ rank }) => rank.toFixed(4));

@@ -251,7 +251,7 @@ test("an unknown column or side file is refused before the job starts", async ()
 });
 
 test.for([
-  ["pagerank", /^vertex +rank\n3 +0\.\d+\n[^]*converged +no$/],
+  ["pagerank", /^vertex +rank\n3 +0\.\d+\n[^]*converged +no\nweighted +no$/],
   ["bfs", /reached +3\ngreatest distance +1$/],
   ["wcc", /components +1\nlargest +3$/],
   ["cdlp", /communities +1\nlargest +3$/],

@@ -27,24 +27,43 @@ export const graphParams = z.object({
 
 type GraphParams = z.infer<typeof graphParams>;
 
+/** What a job does with weights. Where they are optional, the edges of an input without them count as 1. */
+type WeightUse = "unused" | "optional" | "required";
+
 /**
  * Makes a built-in of a graph algorithm. Its `check` chooses the columns as each partition will. `storage` applies to a
  * directed graph: the edges of an undirected one are always stored both ways.
  */
 export function graphBuiltin<Params extends GraphParams, Result>(
   params: z.ZodType<Params>,
-  { storage, isWeighted }: { storage: EdgeStorage; isWeighted?: boolean },
+  { storage, weights = () => "unused" }: { storage: EdgeStorage; weights?: (params: Params) => WeightUse },
   run: (peer: GraphPeer<Params>) => Promise<Result>,
   summarize: (result: Result) => string,
 ): Builtin {
-  function columnsOf({ from, to, weight, directed, bipartite }: Params): EdgeColumns {
-    return { from, to, directed, bipartite, weight: isWeighted ? weight : false, allowNegative: false };
+  function columnsOf(given: Params): EdgeColumns {
+    const { from, to, directed, bipartite } = given;
+    const weight = weights(given) === "unused" ? false : given.weight;
+    return { from, to, directed, bipartite, weight, allowNegative: false };
   }
-  function load(partition: Partition, ctx: PartitionContext<Params>): Promise<LoadedEdges> {
-    if (partition.index === 0 && ctx.params.weight && !isWeighted) {
-      ctx.log.warn('The parameter "weight" has no effect: of the graph jobs, only sssp uses weights.');
+  function checkWeightsOptional(given: Params): void {
+    if (weights(given) !== "required") return;
+    const advice = "Name it with --param weight=NAME, or leave out weighted=true.";
+    throw new LockstepError("invalid", `The input has no column that is known to hold weights. ${advice}`);
+  }
+  async function load(partition: Partition, ctx: PartitionContext<Params>): Promise<LoadedEdges> {
+    if (partition.index === 0 && ctx.params.weight && weights(ctx.params) === "unused") {
+      ctx.log.warn(
+        'The parameter "weight" has no effect: of the graph jobs, only sssp uses weights, and pagerank with weighted=true.',
+      );
     }
-    return loadEdges(partition, ctx, columnsOf(ctx.params), ctx.params.directed === false ? "both" : storage);
+    const edges = await loadEdges(
+      partition,
+      ctx,
+      columnsOf(ctx.params),
+      ctx.params.directed === false ? "both" : storage,
+    );
+    if (edges.weights === undefined && edges.edgeCount > 0) checkWeightsOptional(ctx.params);
+    return edges;
   }
   async function check(given: Params, { input, files }: Submission): Promise<void> {
     const unknown = [...files.keys()].find((name) => name !== "vertices");
@@ -52,7 +71,8 @@ export function graphBuiltin<Params extends GraphParams, Result>(
       const advice = "This job takes --file vertices=PATH.";
       throw new LockstepError("invalid", `There is no use for the file "${unknown}". ${advice}`);
     }
-    await chooseEdgeColumns(input, columnsOf(given));
+    const first = await chooseEdgeColumns(input, columnsOf(given));
+    if (first !== undefined && first.columns.weight === undefined) checkWeightsOptional(given);
   }
   return { job: asJob(peers({ params, load, run })), check, summarize };
 }

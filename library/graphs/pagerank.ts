@@ -1,17 +1,18 @@
 // PageRank by power iteration, one superstep an iteration. Each rank sums the shares along its edges by target, and
 // sends one sum for each target to its owner.
 import * as z from "zod";
-import { groupBy, splitAt, sumOf } from "../../engine/graph/arrays.js";
+import { LockstepError } from "../../base/errors.js";
+import { quote } from "../../base/wording.js";
+import { splitAt, sumOf } from "../../engine/graph/arrays.js";
 import { CheckpointSchedule } from "../../engine/graph/checkpoint-schedule.js";
 import type { GraphPeer } from "../../engine/graph/edges.js";
-import { buildGraph, graphSize, saveValues, vertexCount, type Graph, type Vertices } from "../../engine/graph/graph.js";
+import { buildGraph, graphSize, saveValues, vertexCount, type Vertices } from "../../engine/graph/graph.js";
 import { idCount, idValue, type VertexId } from "../../engine/graph/ids.js";
-import { watchSlots, type Slots, type Watched } from "../../engine/graph/slots.js";
+import { watchSlots, type Watched } from "../../engine/graph/slots.js";
 import {
   advanceRanks,
   emptyRanking,
   peakSpan,
-  planGroups,
   scatterAdd,
   sumGroups,
   type Groups,
@@ -20,54 +21,8 @@ import {
 import { discard } from "../../engine/values/buffers.js";
 import { figureTable, textTable } from "../builtin.js";
 import { graphBuiltin, graphParams } from "./graph-job.js";
-
-/** Slots and sources with more edges than this stay in the order of their numbers. */
-const longestSorted = 255;
-
-/** The vertices that have edges, those with the most first. */
-function busiestFirst(offsets: Uint32Array): Uint32Array {
-  const keys = offsets.subarray(1).map((end, vertex) => Math.max(0, longestSorted - (end - offsets[vertex]!)));
-  const groups = groupBy(keys, longestSorted + 1);
-  return groups.order.subarray(0, groups.offsets[longestSorted]);
-}
-
-/**
- * Gives, for each slot, the sources of its edges. Each owner's slots are sorted by how many edges lead to them, and no
- * longer ascend, so that the processor can predict the length of the inner loop. Most slots have few edges, and a
- * misprediction costs more than summing those.
- */
-function sortByTarget({ offsets, targets, slots }: Graph): { slots: Slots; sources: Groups } {
-  const { starts } = slots;
-  const lengths = new Uint32Array(slots.numbers.length);
-  for (let edge = 0; edge < targets.length; edge++) lengths[targets[edge]!]!++;
-
-  const numbers = new Uint32Array(lengths.length);
-  const sizes = new Uint32Array(lengths.length);
-  const next = new Uint32Array(lengths.length);
-  for (let rank = 0, placed = 0; rank + 1 < starts.length; rank++) {
-    const start = starts[rank]!;
-    const keys = lengths.subarray(start, starts[rank + 1]).map((length) => Math.min(length, longestSorted));
-    const { order } = groupBy(keys, longestSorted + 1);
-    for (let at = 0; at < order.length; at++) {
-      const slot = start + order[at]!;
-      numbers[start + at] = slots.numbers[slot]!;
-      sizes[start + at] = lengths[slot]!;
-      next[slot] = placed;
-      placed += lengths[slot]!;
-    }
-    discard(keys, order);
-  }
-
-  const used = busiestFirst(offsets);
-  const indices = new (used.length <= 2 ** 16 ? Uint16Array : Uint32Array)(targets.length);
-  for (let index = 0; index < used.length; index++) {
-    const vertex = used[index]!;
-    for (let edge = offsets[vertex]!; edge < offsets[vertex + 1]!; edge++) indices[next[targets[edge]!]!++] = index;
-  }
-  const sources = { ...planGroups(sizes), used, indices };
-  discard(lengths, sizes, next);
-  return { slots: { numbers, starts }, sources };
-}
+import { findNamedVertex, vertexParam } from "./named-vertices.js";
+import { normalizeWeights, sortByTarget, sumWeighted } from "./pagerank-edges.js";
 
 interface Ranked {
   id: VertexId;
@@ -97,11 +52,27 @@ function ownTop({ ranks, peaks }: Ranking, { ids, isNumeric }: Vertices): Ranked
   return top.map((vertex) => ({ id: idValue(ids, vertex, isNumeric), rank: ranks[vertex]! }));
 }
 
+/** On the command line, a list may be its ids with commas between them. */
+const seedList = z.preprocess(
+  (given) => (typeof given === "string" ? given.split(",") : typeof given === "number" ? [given] : given),
+  z.array(vertexParam, "give a list of ids").min(1, "give at least one id, or leave the parameter out"),
+);
+
 const params = graphParams
-  .extend({ damping: z.number().min(0).max(1).default(0.85), iterations: z.int().min(0).optional() })
+  .extend({
+    damping: z.number().min(0).max(1).default(0.85),
+    iterations: z.int().min(0).optional(),
+    weighted: z.boolean().default(false),
+    seeds: seedList.optional(),
+  })
+  .refine(({ weighted, weight }) => !weighted || weight !== false, {
+    error: "weighted=true needs the weights that weight=false leaves out. Give one of the two.",
+  })
   .refine(({ damping, iterations }) => damping < 1 || iterations !== undefined, {
     error: "with a damping of 1 the ranks need not converge. Give iterations.",
   });
+
+type Params = z.infer<typeof params>;
 
 interface Result {
   vertices: number;
@@ -109,13 +80,20 @@ interface Result {
   iterations: number;
   converged: boolean;
   top: Ranked[];
+  weighted: boolean;
 }
 
+/** Checkpoints hold it, so its field names are a stored format. */
 interface State {
   readonly vertices: Vertices;
+  /** They give each vertex's number of edges. With weights, they only tell which vertices are dangling. */
   readonly offsets: Uint32Array;
   /** By slot, the sources of its edges. */
   readonly sources: Groups;
+  /** For each of those edges, its part of the total weight of its source. */
+  readonly weights?: Float64Array;
+  /** The seeds among this rank's vertices, if the job has seeds. */
+  readonly seeds?: Uint32Array;
   /** Where each owner's slots start. */
   readonly starts: Uint32Array;
   readonly watched: Watched;
@@ -124,37 +102,75 @@ interface State {
   iterations: number;
   /** The total change of all vertices in the last iteration. */
   change: number;
+  converged?: boolean;
   /** The highest ranks of the whole graph. Only rank 0 has them. */
   top: Ranked[];
   /** This rank's result of the next iteration. */
   next: Ranking;
 }
 
-/** The ranks have converged once an iteration moves them by less than this in all. They sum to 1. */
+/** How far a converged rank may be from its limit. */
 const tolerance = 1e-9;
 const costNs = { edge: 1, vertex: 10 };
 
-async function firstState(peer: GraphPeer): Promise<State> {
+/**
+ * `change` is how far an iteration has moved the ranks in all, and `before` how far the one before it did. Each moves
+ * them at most `damping` times as far as the last, which bounds the way that is left. The ranks always sum to 1, so no
+ * vertex has more than half of that way. A change that no longer falls is rounding, which no iteration removes.
+ */
+function hasConverged(change: number, before: number, damping: number): boolean {
+  if (change >= tolerance) return false;
+  return damping === 1 || (change * damping) / (1 - damping) / 2 < tolerance || change >= before;
+}
+
+function ownSeeds(vertices: Vertices, rank: number, names: NonNullable<Params["seeds"]>): Uint32Array {
+  const seeds = new Set<number>();
+  for (const name of names) {
+    const vertex = findNamedVertex(vertices, rank, "seed", name);
+    if (vertex === undefined) continue;
+    if (seeds.has(vertex)) throw new LockstepError("invalid", `The seed ${quote(String(name))} is given twice.`);
+    seeds.add(vertex);
+  }
+  return Uint32Array.from(seeds);
+}
+
+/**
+ * Turns what each vertex received, which `state.next.ranks` holds, into the next ranks. `restarting` is the total rank
+ * that follows no edge. It is divided evenly among the seeds, or among all vertices if the job has no seeds.
+ */
+function advance(state: State, params: Params, restarting: number, damping: number): void {
+  const { vertices, offsets, seeds, ranks, next } = state;
+  if (seeds === undefined) return advanceRanks(ranks, next, offsets, restarting / vertexCount(vertices), damping);
+  const received = next.ranks;
+  for (let vertex = 0; vertex < received.length; vertex++) received[vertex]! *= damping;
+  for (const seed of seeds) received[seed]! += restarting / params.seeds!.length;
+  advanceRanks(ranks, next, offsets, 0, 1);
+}
+
+async function firstState(peer: GraphPeer<Params>): Promise<State> {
   const graph = await buildGraph(peer);
-  const { vertices, offsets } = graph;
-  const { slots, sources } = sortByTarget(graph);
-  discard(graph.targets, graph.slots.numbers);
+  const { vertices } = graph;
+  const seeds = peer.params.seeds && ownSeeds(vertices, peer.rank, peer.params.seeds);
+  const offsets = graph.weights ? normalizeWeights(graph, graph.weights) : graph.offsets;
+  const { slots, sources, weights } = sortByTarget(graph);
+  discard(graph.targets, graph.weights, graph.slots.numbers);
   const watched = await watchSlots(peer, slots, vertices.firsts);
   discard(slots.numbers);
   const ranks = new Float64Array(idCount(vertices.ids));
   const next = emptyRanking(ranks.length);
-  advanceRanks(ranks, next, offsets, 1 / vertexCount(vertices), 0);
   const progress = { ranks, iterations: -1, change: Infinity, top: [], next };
-  return { vertices, offsets, sources, starts: slots.starts, watched, ...progress };
+  const state = { vertices, offsets, sources, weights, seeds, starts: slots.starts, watched, ...progress };
+  advance(state, peer.params, 1, 0);
+  return state;
 }
 
-async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
-  const { damping, iterations } = peer.params;
+async function run(peer: GraphPeer<Params>): Promise<Result> {
+  const { damping, iterations, weighted } = peer.params;
   const state = (peer.restored as State | undefined) ?? (await firstState(peer));
-  const { vertices, offsets, sources, starts, watched } = state;
+  const { vertices, sources, weights, starts, watched } = state;
   const count = vertexCount(vertices);
   const schedule = new CheckpointSchedule(vertices);
-  const isDone = (): boolean => (iterations === undefined ? state.change < tolerance : state.iterations === iterations);
+  const isDone = (): boolean => (iterations === undefined ? state.converged === true : state.iterations === iterations);
 
   // Any superstep may turn out to be the last, so each exchange also carries the summary of the ranks that it spreads.
   while (!peer.isLast || state.iterations < 0) {
@@ -163,22 +179,21 @@ async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
     state.next = { ...state.next, ranks: state.ranks };
     state.ranks = ranks;
     state.iterations++;
-    const received = await peer.allToAll(
-      splitAt(sumGroups(sources, shares), starts).map((sums, rank) => ({
-        sums,
-        change,
-        dangling,
-        top: rank === 0 ? top : [],
-      })),
+    const sumsBySlot = weights ? sumWeighted(sources, weights, ranks) : sumGroups(sources, shares);
+    const arrival = peer.allToAll(
+      splitAt(sumsBySlot, starts).map((sums, rank) => ({ sums, change, dangling, top: rank === 0 ? top : [] })),
     );
+    if (weights) discard(sumsBySlot);
+    const received = await arrival;
+    const changeBefore = state.change;
     state.change = sumOf(received, (part) => part.change);
+    state.converged = hasConverged(state.change, changeBefore, damping);
     state.top = highest(received.flatMap((part) => part.top));
     if (peer.rank === 0 && state.iterations > 0) peer.metric("change", state.change);
     if (isDone()) break;
     const sums = received.map((part) => part.sums);
-    const base = (1 - damping + damping * sumOf(received, (part) => part.dangling)) / count;
     state.next.ranks.set(scatterAdd(watched, sums, ranks.length));
-    advanceRanks(ranks, state.next, offsets, base, damping);
+    advance(state, peer.params, 1 - damping + damping * sumOf(received, (part) => part.dangling), damping);
     discard(sums);
     const workNs = costNs.edge * vertices.storedEdgeCount + costNs.vertex * count;
     if (schedule.isDue(workNs) && !peer.isLast) await peer.checkpoint(state);
@@ -188,10 +203,21 @@ async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
     peer.log.warn(`PageRank stopped at --max-supersteps after ${state.iterations} iterations. Raise the limit.`);
   }
   saveValues(peer, vertices, (vertex) => state.ranks[vertex]);
-  return { ...graphSize(vertices), iterations: state.iterations, converged: state.change < tolerance, top: state.top };
+  return {
+    ...graphSize(vertices),
+    iterations: state.iterations,
+    converged: state.converged === true,
+    top: state.top,
+    weighted,
+  };
 }
 
-export const builtin = graphBuiltin(params, { storage: "one" }, run, ({ top, ...figures }) => {
-  const table = textTable([["vertex", "rank"], ...top.map(({ id, rank }) => [String(id), rank])]);
-  return `${table}\n\n${figureTable(figures)}`;
-});
+export const builtin = graphBuiltin(
+  params,
+  { storage: "one", weights: ({ weighted }) => (weighted ? "required" : "unused") },
+  run,
+  ({ top, ...figures }) => {
+    const table = textTable([["vertex", "rank"], ...top.map(({ id, rank }) => [String(id), rank])]);
+    return `${table}\n\n${figureTable(figures)}`;
+  },
+);

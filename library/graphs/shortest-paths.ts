@@ -1,16 +1,14 @@
 // Shortest paths, and the jobs `bfs` and `sssp`. In each superstep, every rank runs Dijkstra's algorithm over its own
 // vertices, and sends the shorter distances that it found for other vertices to their owners.
-import * as z from "zod";
-import { LockstepError } from "../../base/errors.js";
-import { quote } from "../../base/wording.js";
+import type * as z from "zod";
 import { lowerBound, pick, splitAt, sumOf } from "../../engine/graph/arrays.js";
 import { CheckpointSchedule } from "../../engine/graph/checkpoint-schedule.js";
 import type { GraphPeer } from "../../engine/graph/edges.js";
 import { buildGraph, graphSize, saveValues, type Graph } from "../../engine/graph/graph.js";
-import { countUpTo, findId, idCount, idText, isInteger, oneId } from "../../engine/graph/ids.js";
-import { wholeId } from "../../io/input/edges/ids.js";
+import { idCount } from "../../engine/graph/ids.js";
 import { figureTable, type Builtin } from "../builtin.js";
 import { countAndMax, graphBuiltin, graphParams } from "./graph-job.js";
+import { findNamedVertex, vertexParam } from "./named-vertices.js";
 
 /** A binary heap of vertices with the least key on top. Each vertex is in it at most once. */
 class VertexHeap {
@@ -148,30 +146,19 @@ export async function relax(peer: GraphPeer, step: number, seed: (graph: Graph) 
   }
 }
 
-const params = graphParams.extend({
-  source: z.union([z.string(), z.int()], "give a vertex's id, in quotes unless it is an integer below 2^53"),
-});
+const params = graphParams.extend({ source: vertexParam });
 
 type Distances = Record<"vertices" | "edges" | "reached" | "maxDistance", number>;
 
-function seedAt(source: string, rank: number, { vertices }: Graph): Updates {
-  const { splitters, ids, isNumeric, firsts } = vertices;
-  const id = oneId(isNumeric ? (wholeId(source) ?? source) : source);
-  const canBeId = !isNumeric || isInteger(id, 0);
-  const owner = canBeId ? countUpTo(splitters, id, 0, isNumeric) : 0;
-  if (owner !== rank) return { numbers: new Uint32Array(0), values: new Float64Array(0) };
-  const vertex = canBeId ? findId(ids, id, 0, isNumeric) : -1;
-  if (vertex < 0) {
-    const isBipartite = idCount(ids) > 0 && /^(left|right):/.test(idText(ids, 0));
-    const hint = isBipartite ? " Its ids start with their side, as left:1 and right:1 do." : "";
-    throw new LockstepError("invalid", `The source ${quote(source)} is not a vertex of the graph.${hint}`);
-  }
-  return { numbers: Uint32Array.of(firsts[rank]! + vertex), values: Float64Array.of(0) };
+function seedAt(source: string | number, rank: number, { vertices }: Graph): Updates {
+  const vertex = findNamedVertex(vertices, rank, "source", source);
+  if (vertex === undefined) return { numbers: new Uint32Array(0), values: new Float64Array(0) };
+  return { numbers: Uint32Array.of(vertices.firsts[rank]! + vertex), values: Float64Array.of(0) };
 }
 
 function distances(isWeighted: boolean): Builtin {
   async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Distances> {
-    const { graph, values } = await relax(peer, 1, (graph) => seedAt(String(peer.params.source), peer.rank, graph));
+    const { graph, values } = await relax(peer, 1, (graph) => seedAt(peer.params.source, peer.rank, graph));
     const finite = values.filter((value) => value < Infinity);
     const { count, max } = await countAndMax(peer, finite);
     if (peer.rank === 0 && isWeighted && graph.weights === undefined && peer.params.weight !== false) {
@@ -180,8 +167,11 @@ function distances(isWeighted: boolean): Builtin {
     saveValues(peer, graph.vertices, (vertex) => values[vertex]);
     return { ...graphSize(graph.vertices), reached: count, maxDistance: max };
   }
-  return graphBuiltin(params, { storage: "one", isWeighted }, run, ({ maxDistance, ...figures }) =>
-    figureTable({ ...figures, "greatest distance": maxDistance }),
+  return graphBuiltin(
+    params,
+    { storage: "one", weights: () => (isWeighted ? "optional" : "unused") },
+    run,
+    ({ maxDistance, ...figures }) => figureTable({ ...figures, "greatest distance": maxDistance }),
   );
 }
 

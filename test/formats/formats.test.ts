@@ -52,7 +52,7 @@ describe.for(releases)("the formats of %s", (release) => {
       resumed.push({ like, jobId: (await client.resume(jobId, options)).jobId });
     }
     for (const { jobId, like } of [...expected.running, ...resumed]) {
-      const { state, supersteps, rows, output, result, counters } = expected.ended.find(
+      const { name, state, supersteps, rows, output, result, counters } = expected.ended.find(
         (final) => final.jobId === like,
       );
       // Another Node or processor may round otherwise.
@@ -61,7 +61,9 @@ describe.for(releases)("the formats of %s", (release) => {
       const final = await client.wait(jobId);
       // The supersteps of a map job depend on timing.
       expect(final).toMatchObject(rows ? { state, rows, output } : { state, supersteps });
-      expect(roughly([final.result, final.counters])).toBe(roughly([result, counters]));
+      // The result of pagerank has gained a field since these releases.
+      const resultNow = name === "pagerank" ? { ...result, weighted: false } : result;
+      expect(roughly([final.result, final.counters])).toBe(roughly([resultNow, counters]));
       const profile = records.profile.decode(readFileSync(join(folder, "data/storage/jobs", jobId, "profile")));
       expect(profile.timeline.at(-1).firstSuperstep).toBeGreaterThan(0);
     }
