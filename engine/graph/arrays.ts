@@ -1,4 +1,5 @@
 // Operations on the typed arrays in which a graph is stored.
+import { resized } from "../../base/resized.js";
 
 type Numbers = Uint8Array | Uint32Array | Float64Array;
 
@@ -55,4 +56,24 @@ export function lowerBound(sorted: Uint32Array, value: number, from = 0): number
     else high = middle;
   }
   return low;
+}
+
+/** `array` if it has at least `length` elements, and otherwise a copy with room to spare. */
+export const grownTo = <T extends Numbers>(array: T, length: number): T =>
+  length <= array.length ? array : resized(array, array.length, Math.ceil(1.5 * length));
+
+/** If fewer than one vertex in this many is listed, sorting the list is quicker than a pass over all vertices. */
+const sparseness = 32;
+
+/** Sorts a list of vertices below `count` and drops its repeats, in place. */
+export function ascendingDistinct(vertices: Uint32Array, count: number): Uint32Array {
+  let used = 0;
+  if (vertices.length * sparseness < count) {
+    for (const vertex of vertices.sort()) if (used === 0 || vertices[used - 1] !== vertex) vertices[used++] = vertex;
+  } else {
+    const marks = new Uint8Array(count);
+    for (let at = 0; at < vertices.length; at++) marks[vertices[at]!] = 1;
+    for (let vertex = 0; vertex < count; vertex++) if (marks[vertex] === 1) vertices[used++] = vertex;
+  }
+  return vertices.subarray(0, used);
 }

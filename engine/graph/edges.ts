@@ -105,6 +105,8 @@ export interface LoadedEdges extends Adjacency, Pick<EdgeTable, "absentEntries">
   readonly ids: IdList;
   /** How many edges the input gave. */
   readonly edgeCount: number;
+  /** True if every edge leads both ways, and undefined if the partition has no edges to tell by. */
+  readonly isUndirected: boolean | undefined;
   /** True if the vertices' values are to be written as typed records, and not saved as text. */
   readonly writesRecords: boolean;
 }
@@ -120,6 +122,9 @@ function verticesPath(ctx: PartitionContext<unknown>): string | undefined {
     return undefined;
   }
 }
+
+const areUndirected = ({ from, undirected }: EdgeTable): boolean | undefined =>
+  from.length === 0 ? undefined : undirected !== undefined && !undirected.includes(0);
 
 export async function loadEdges(
   partition: Partition,
@@ -141,6 +146,7 @@ export async function loadEdges(
     ...adjacencyOf(edges, idCount(ids), storage),
     ids,
     edgeCount: edges.from.length,
+    isUndirected: storage === "both" || areUndirected(edges),
     absentEntries: edges.absentEntries,
     writesRecords,
   };

@@ -22,10 +22,13 @@ interface IdRanges {
   readonly edgeCount: number;
   /** How many edges are stored, reverses included. */
   readonly storedEdgeCount: number;
+  /** True if every edge leads both ways. Only changes to the graph need it, and older checkpoints lack it. */
+  readonly isUndirected?: boolean;
 }
 
 /** What one rank tells rank 0 about the ids that it loaded. */
-interface IdSummary extends Pick<IdRanges, "edgeCount" | "storedEdgeCount">, Pick<LoadedEdges, "absentEntries"> {
+interface IdSummary
+  extends Pick<IdRanges, "edgeCount" | "storedEdgeCount">, Pick<LoadedEdges, "absentEntries" | "isUndirected"> {
   readonly samples: IdList;
   /** The load that each sample stands for. */
   readonly step: number;
@@ -38,7 +41,8 @@ const totalSamples = 16_384;
 const minSamples = 32;
 
 /** Samples ids in proportion to their load: one for being there, and one for each edge. */
-function summarizeIds({ ids, offsets, targets, edgeCount, absentEntries }: LoadedEdges, ranks: number): IdSummary {
+function summarizeIds(loaded: LoadedEdges, ranks: number): IdSummary {
+  const { ids, offsets, targets, edgeCount, absentEntries, isUndirected } = loaded;
   const count = idCount(ids);
   const step = Math.max(1, (count + targets.length) / Math.max(minSamples, totalSamples / ranks));
   const samples: number[] = [];
@@ -50,7 +54,7 @@ function summarizeIds({ ids, offsets, targets, edgeCount, absentEntries }: Loade
     nonIntegers++;
     firstNonInteger ??= idText(ids, index);
   }
-  const sizes = { ids: count, edgeCount, storedEdgeCount: targets.length, absentEntries };
+  const sizes = { ids: count, edgeCount, storedEdgeCount: targets.length, absentEntries, isUndirected };
   return { ...sizes, samples: pickIds(ids, Uint32Array.from(samples)), step, nonIntegers, firstNonInteger };
 }
 
@@ -83,7 +87,9 @@ function chooseRanges(peer: GraphPeer, summaries: readonly IdSummary[]): IdRange
   } else if (nonInteger !== undefined && /^-?\d+\.\d+$/.test(nonInteger)) {
     peer.log.warn(`The id ${quote(nonInteger)} has a decimal point, so all ids are compared as strings.`);
   }
+  const directions = summaries.map((summary) => summary.isUndirected);
   return {
+    isUndirected: directions.includes(true) && !directions.includes(false),
     isNumeric: nonInteger === undefined,
     splitters: splittersOf(summaries, nonInteger === undefined),
     edgeCount: sumOf(summaries, (summary) => summary.edgeCount),
@@ -196,7 +202,7 @@ function textOf(value: unknown): string {
  */
 export function saveValues(
   peer: GraphPeer,
-  vertices: Vertices,
+  vertices: Pick<Vertices, "ids" | "isNumeric">,
   valueOf: (vertex: number) => unknown,
   areIds = false,
 ): void {

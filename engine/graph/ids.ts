@@ -53,7 +53,7 @@ export function idValue(ids: IdList, index: number, isNumeric: boolean): VertexI
 }
 
 /** Compares `a[i]` with `b[j]`: integers by value, and strings by code point. */
-function compareIds(a: IdList, i: number, b: IdList, j: number, isNumeric: boolean): number {
+export function compareIds(a: IdList, i: number, b: IdList, j: number, isNumeric: boolean): number {
   const aStart = a.offsets[i]!;
   const bStart = b.offsets[j]!;
   const aLength = a.offsets[i + 1]! - aStart;

@@ -10,7 +10,7 @@ export interface Edge {
   readonly weight: number;
 }
 
-/** The edges that leave a vertex, in input order. Each is made when it is asked for. */
+/** The edges that leave a vertex, in input order and then in the order of their addition. Each is made when it is asked for. */
 export interface Edges extends Iterable<Edge> {
   readonly length: number;
   /** As an array's `at`. */
@@ -22,7 +22,10 @@ export interface Vertex<Value = unknown, Message = unknown> {
   readonly id: VertexId;
   value: Value;
   readonly edges: Edges;
-  /** To any vertex of the graph, which gets it in the next superstep. Neither side may change a sent message. */
+  /**
+   * To any vertex of the graph, which gets it in the next superstep unless it has been removed. Neither side may change
+   * a sent message.
+   */
   send(to: VertexId, message: Message): void;
   /** Once along each of `edges`. */
   sendToNeighbors(message: Message): void;
@@ -40,11 +43,31 @@ export interface Aggregator<Value> {
 export interface VertexContext<Params = Record<string, unknown>, Aggregates = unknown> extends Context<Params> {
   /** The program's own round, numbered from 0. It leaves out the supersteps that build and checkpoint the graph. */
   readonly superstep: number;
-  /** How many vertices the graph has. */
+  /** How many vertices the graph has in this superstep. */
   readonly vertices: number;
   /** The aggregators' totals from the superstep before. */
   readonly aggregated: Readonly<Aggregates>;
   aggregate<Name extends keyof Aggregates>(name: Name, value: Aggregates[Name]): void;
+}
+
+/**
+ * What `compute` gets. Its changes to the graph take effect at the end of the superstep, in this order: edges are
+ * removed, vertices are removed, vertices are added, and edges are added. In an undirected graph, a change to an edge
+ * applies to both of its directions.
+ */
+export interface ComputeContext<
+  Params = Record<string, unknown>,
+  Aggregates = unknown,
+  Value = unknown,
+> extends VertexContext<Params, Aggregates> {
+  /** Removes every edge from `from` to `to`, if there is any. */
+  removeEdges(from: VertexId, to: VertexId): void;
+  /** Removes a vertex, if it exists, with its value and all edges from and to it. */
+  removeVertex(id: VertexId): void;
+  /** Adds a vertex, unless it exists. It starts awake, with a copy of `value` or else with what `initial` gives. */
+  addVertex(id: VertexId, value?: Value): void;
+  /** Adds an edge, also beside one with the same ends, and adds each end that is missing. The default weight is 1. */
+  addEdge(from: VertexId, to: VertexId, weight?: number): void;
 }
 
 export type EdgeOptions = EdgeColumns;
@@ -54,7 +77,7 @@ export interface VertexProgramDefinition<Params, Value, Message, Aggregates> {
   params?: StandardSchemaV1<unknown, Params>;
   /** How to read the edge list. */
   edges?: EdgeOptions | ((params: Params) => EdgeOptions);
-  /** Gives a vertex's value, before superstep 0. */
+  /** Gives a vertex's value, before superstep 0 or before the first superstep of an added vertex. */
   initial: (
     vertex: Pick<Vertex, "id" | "edges">,
     ctx: VertexContext<Params, NoInfer<Aggregates>>,
@@ -63,7 +86,7 @@ export interface VertexProgramDefinition<Params, Value, Message, Aggregates> {
   compute: (
     vertex: Vertex<Value, Message>,
     messages: Message[],
-    ctx: VertexContext<Params, NoInfer<Aggregates>>,
+    ctx: ComputeContext<Params, NoInfer<Aggregates>, NoInfer<Value>>,
   ) => void | Promise<void>;
   /** Joins two messages to one vertex, `a` being the earlier. It must be associative, and must change neither. */
   combine?: (a: Message, b: Message) => Message;

@@ -5,66 +5,12 @@ import { LockstepError } from "../../base/errors.js";
 import { resized } from "../../base/resized.js";
 import { IdDictionary } from "../../io/input/edges/id-dictionary.js";
 import type { IdList } from "../../io/input/records/partition.js";
-import { groupBy, pick, splitAt } from "../graph/arrays.js";
-import type { Graph, Vertices } from "../graph/graph.js";
-import { countUpTo, findId, idCount, idValue, isInteger, oneId, pickIds } from "../graph/ids.js";
+import { groupBy, grownTo, splitAt } from "../graph/arrays.js";
+import { countUpTo, idCount, idValue, isInteger, oneId, pickIds } from "../graph/ids.js";
 import type { Combine } from "../runtime/combine-tree.js";
 import { discard } from "../values/buffers.js";
-
-/** A list of values in the form in which it is sent and stored. */
-export type PackedValues = Float64Array | unknown[];
-
-/** A growing list of values, which is a typed array for as long as all are numbers. */
-export class ValueList {
-  length: number;
-  private numbers: Float64Array;
-  private others: unknown[] | undefined;
-
-  constructor(packed: PackedValues = new Float64Array(0)) {
-    this.length = packed.length;
-    this.numbers = Array.isArray(packed) ? new Float64Array(0) : packed;
-    this.others = Array.isArray(packed) ? packed : undefined;
-  }
-
-  get(index: number): unknown {
-    return this.others === undefined ? this.numbers[index] : this.others[index];
-  }
-
-  set(index: number, value: unknown): void {
-    if (this.others === undefined && typeof value === "number") this.numbers[index] = value;
-    else {
-      this.others ??= Array.from(this.numbers.subarray(0, this.length));
-      this.others[index] = value;
-    }
-  }
-
-  /** The backing array, if all values are numbers. It is valid until the list grows or gets anything but a number. */
-  asNumbers(): Float64Array | undefined {
-    return this.others === undefined ? this.numbers : undefined;
-  }
-
-  push(value: unknown): void {
-    const { length } = this;
-    if (this.others === undefined && length === this.numbers.length) {
-      this.numbers = resized(this.numbers, length, Math.ceil(1.5 * length) + 64);
-    }
-    this.set(this.length++, value);
-  }
-
-  clear(): void {
-    this.length = 0;
-    this.others = undefined;
-  }
-
-  packed(): PackedValues {
-    return this.others ?? this.numbers.subarray(0, this.length);
-  }
-
-  pick(indices: Uint32Array): PackedValues {
-    const { others } = this;
-    return others === undefined ? pick(this.numbers, indices) : Array.from(indices, (index) => others[index]);
-  }
-}
+import type { LocalGraph } from "./local-graph.js";
+import { ValueList, type PackedValues } from "./value-list.js";
 
 /** Messages in order of arrival, each with a numbered address. With a combiner, an address has one message. */
 class MessageList {
@@ -89,6 +35,11 @@ class MessageList {
     return this.addressOf.subarray(0, this.messages.length);
   }
 
+  /** Allows `addForEach` the addresses below `count`. */
+  reserve(count: number): void {
+    if (this.combine) this.combinedAt = grownTo(this.combinedAt, count);
+  }
+
   add(address: number, message: unknown): void {
     const { messages, combine } = this;
     if (combine !== undefined) {
@@ -105,7 +56,7 @@ class MessageList {
     messages.push(message);
   }
 
-  /** Adds one message for each of `addresses` from `first` up to `end`, none of them beyond the constructor's count. */
+  /** Adds one message for each of `addresses` from `first` up to `end`, all of which must be reserved. */
   addForEach(addresses: Uint32Array, first: number, end: number, message: unknown): void {
     let at = typeof message === "number" ? this.combineNumber(addresses, first, end, message) : first;
     for (; at < end; at++) this.add(addresses[at]!, message);
@@ -146,10 +97,10 @@ class MessageList {
 
 /** One superstep's messages from one rank to another. */
 export interface VertexMessages {
-  /** The target of each message: a vertex of the receiver, or its vertex count plus an index into `named`. */
+  /** Each target: a vertex that the receiver was built with, or the count of those plus an index into `named`. */
   readonly to: Uint32Array;
   readonly messages: PackedValues;
-  /** Targets that no edge of the sender leads to, and that it therefore knows only by id. */
+  /** Targets that no edge of the sender led to when the graph was built, and that it therefore knows only by id. */
   readonly named: IdList;
 }
 
@@ -163,8 +114,7 @@ export class Outbox {
   private named = new IdDictionary();
 
   constructor(
-    private readonly graph: Graph,
-    private readonly slotIds: IdList,
+    private readonly graph: LocalGraph,
     combine: Combine | undefined,
   ) {
     const { numbers, starts } = graph.slots;
@@ -173,9 +123,14 @@ export class Outbox {
     starts.forEach((start, rank) => this.ownerOfSlot.fill(rank, start, starts[rank + 1] ?? start));
   }
 
+  /** Must be called before each round, since the graph may have gained slots. */
+  open(): void {
+    this.list.reserve(this.graph.slotIds.count);
+  }
+
   /** Sends along the edges from `first` up to `end`. */
   sendAlong(first: number, end: number, message: unknown): void {
-    this.list.addForEach(this.graph.targets, first, end, message);
+    this.list.addForEach(this.graph.edges.targets, first, end, message);
   }
 
   sendTo(to: unknown, message: unknown): void {
@@ -183,8 +138,9 @@ export class Outbox {
     const { isNumeric } = this.graph.vertices;
     const id = oneId(String(to));
     if (isNumeric && !isInteger(id, 0)) throw noSuchVertex(inspect(to));
-    const slot = findId(this.slotIds, id, 0, isNumeric);
-    this.list.add(slot >= 0 ? slot : this.ownerOfSlot.length + this.named.add(id.bytes, 0, id.bytes.length), message);
+    const { slotIds } = this.graph;
+    const slot = slotIds.find(id, 0);
+    this.list.add(slot >= 0 ? slot : slotIds.count + this.named.add(id.bytes, 0, id.bytes.length), message);
   }
 
   /** Empties the outbox into one batch for each rank. */
@@ -192,11 +148,11 @@ export class Outbox {
     const { list, ownerOfSlot } = this;
     const { firsts, splitters, isNumeric } = this.graph.vertices;
     const { numbers } = this.graph.slots;
+    const addresses = this.nameAddedSlots(list.addresses());
     const named = this.named.list();
     const ownerOfNamed = new Uint32Array(idCount(named)).map((_, index) =>
       countUpTo(splitters, named, index, isNumeric),
     );
-    const addresses = list.addresses();
     const owners = new Uint32Array(addresses.length);
     for (let at = 0; at < owners.length; at++) {
       const address = addresses[at]!;
@@ -223,25 +179,40 @@ export class Outbox {
     if (this.named.size > 0) this.named = new IdDictionary();
     return batches;
   }
+
+  /**
+   * A slot that was added after the graph was built has no number that its owner knows, so its messages go by id. This
+   * gives addresses that are each a built slot, or the count of those plus an index into `named`.
+   */
+  private nameAddedSlots(addresses: Uint32Array): Uint32Array {
+    const { list, count, sortedCount: built } = this.graph.slotIds;
+    if (count === built) return addresses;
+    return addresses.map((address) => {
+      if (address < built) return address;
+      if (address >= count) return built + address - count;
+      return built + this.named.add(list.bytes, list.offsets[address]!, list.offsets[address + 1]!);
+    });
+  }
 }
 
 /** Sorts a superstep's messages by vertex, in time that does not grow with the vertices that get none. */
 export class Inbox {
   private readonly list: MessageList;
   /** Each vertex's messages are a chain. A link is one more than a message's index, and 0 ends the chain. */
-  private readonly heads: Uint32Array;
+  private heads: Uint32Array;
   private links = new Uint32Array(0);
 
   constructor(
-    private readonly vertices: Vertices,
+    private readonly graph: LocalGraph,
     combine: Combine | undefined,
   ) {
-    this.heads = new Uint32Array(idCount(vertices.ids));
+    this.heads = new Uint32Array(graph.ids.count);
     this.list = new MessageList(this.heads.length, combine);
   }
 
   /** Gives the vertex of each message. `take` must be called for each of them before the next `fill`. */
   fill(batches: readonly VertexMessages[]): Uint32Array {
+    this.heads = grownTo(this.heads, this.graph.ids.count);
     const { list, heads } = this;
     list.clear();
     for (const batch of batches) this.unpack(batch);
@@ -265,14 +236,16 @@ export class Inbox {
     return messages;
   }
 
+  /** A message to a removed vertex is dropped. One to an id that has never been a vertex is a mistake. */
   private unpack({ to, messages, named }: VertexMessages): void {
     const { list } = this;
-    const { ids, isNumeric } = this.vertices;
-    const count = idCount(ids);
+    const { ids, isRemoved } = this.graph;
+    const { isNumeric } = this.graph.vertices;
+    const count = ids.sortedCount;
     for (let at = 0; at < to.length; at++) {
-      const vertex = to[at]! < count ? to[at]! : findId(ids, named, to[at]! - count, isNumeric);
+      const vertex = to[at]! < count ? to[at]! : ids.find(named, to[at]! - count);
       if (vertex < 0) throw noSuchVertex(inspect(idValue(named, to[at]! - count, isNumeric)));
-      list.add(vertex, messages[at]);
+      if (isRemoved === undefined || isRemoved[vertex] === 0) list.add(vertex, messages[at]);
     }
   }
 }

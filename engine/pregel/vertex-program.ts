@@ -1,25 +1,24 @@
 // Pregel's model of graph computation, built on a peers job: the loop that each rank runs, and `vertexProgram`.
 import { LockstepError } from "../../base/errors.js";
-import type { IdList } from "../../io/input/records/partition.js";
-import { sumOf } from "../graph/arrays.js";
+import { ascendingDistinct, concat, sumOf } from "../graph/arrays.js";
 import { CheckpointSchedule } from "../graph/checkpoint-schedule.js";
 import { loadEdges, type GraphPeer, type LoadedEdges } from "../graph/edges.js";
-import { buildGraph, graphSize, saveValues, type Graph } from "../graph/graph.js";
-import { idCount } from "../graph/ids.js";
+import { buildGraph, saveValues } from "../graph/graph.js";
+import { idCount, pickIds } from "../graph/ids.js";
 import { fetchIds, watchSlots } from "../graph/slots.js";
 import { peers, type Peer, type PeersJob } from "../peers/definition.js";
 import { checkDefinition, checkKeys } from "../runtime/check-keys.js";
 import { discard } from "../values/buffers.js";
-import type { VertexProgramDefinition } from "./definition.js";
-import { ValueList, type PackedValues, type VertexMessages } from "./messages.js";
+import { ChangeLog, type ChangeBatch } from "./change-log.js";
+import type { EdgeOptions, VertexProgramDefinition } from "./definition.js";
+import { LocalGraph, type StoredGraph } from "./local-graph.js";
+import type { VertexMessages } from "./messages.js";
+import { ValueList, type PackedValues } from "./value-list.js";
 import { Aggregation, VertexRunner, type Aggregates, type Program, type Round } from "./vertex-runner.js";
 
 /** A rank's state before a round. Checkpoints hold it, so its field names are a stored format. */
-interface State extends Round {
-  readonly graph: Graph;
-  readonly slotIds: IdList;
-  /** Undefined before `initial` has run. */
-  readonly values: PackedValues | undefined;
+interface State extends Round, StoredGraph {
+  readonly values: PackedValues;
 }
 
 interface VertexProgramResult {
@@ -31,8 +30,8 @@ interface VertexProgramResult {
   aggregated: Aggregates;
 }
 
-/** Estimates for the checkpoint schedule: the time to compute a vertex, to send a message, and to store a value. */
-const costNs = { vertex: 100, message: 30, storedNumber: 50, storedOther: 2000 };
+/** Estimates for the checkpoint schedule: the time for a vertex, a message and a change, and to store a value. */
+const costNs = { vertex: 100, message: 30, change: 300, storedNumber: 50, storedOther: 2000 };
 
 const storingNs = (packed: PackedValues): number =>
   packed.length * (Array.isArray(packed) ? costNs.storedOther : costNs.storedNumber);
@@ -49,8 +48,16 @@ const isAllNumbers = (mail: readonly VertexMessages[], partial: Map<string, unkn
 const superstepLimitError = ({ superstep }: GraphPeer, round: number): LockstepError =>
   new LockstepError(
     "invalid",
-    `Vertices are still at work after the program's superstep ${round}, the last that --max-supersteps ${superstep + 1} allows. Raise the limit, or halt and send nothing when ctx.isLast is true.`,
+    `Vertices are still at work after the program's superstep ${round}, the last that --max-supersteps ${superstep + 1} allows. Raise the limit, or halt, and send and change nothing, when ctx.isLast is true.`,
   );
+
+const changeLimitError = ({ superstep }: GraphPeer, round: number): LockstepError =>
+  new LockstepError(
+    "invalid",
+    `The program's superstep ${round} changed the graph, and --max-supersteps ${superstep + 1} leaves no superstep to apply that. Raise the limit.`,
+  );
+
+const indicesUpTo = (count: number): Uint32Array => new Uint32Array(count).map((_, index) => index);
 
 async function firstState(peer: GraphPeer, aggregation: Aggregation): Promise<State> {
   const graph = await buildGraph(peer);
@@ -58,51 +65,112 @@ async function firstState(peer: GraphPeer, aggregation: Aggregation): Promise<St
   const watched = await watchSlots(peer, graph.slots, firsts);
   const slotIds = await fetchIds(peer, watched, ids);
   discard(watched);
-  const awake = new Uint32Array(idCount(ids)).map((_, vertex) => vertex);
-  return { graph, slotIds, round: 0, values: undefined, awake, mail: [], aggregated: aggregation.total([]) };
+  const awake = indicesUpTo(idCount(ids));
+  const values = new Float64Array(awake.length);
+  return { graph, slotIds, values, round: 0, awake, uninitialized: awake, mail: [], aggregated: aggregation.total([]) };
 }
 
-async function runProgram(peer: GraphPeer, program: Program): Promise<VertexProgramResult> {
+/** The parts of a state that go from round to round in their own forms. The state itself is not kept alive. */
+function unpack(state: State): { graph: LocalGraph; values: ValueList; round: Round } {
+  const { round, awake, uninitialized, mail, aggregated } = state;
+  return {
+    graph: new LocalGraph(state),
+    values: new ValueList(state.values),
+    round: { round, awake, uninitialized, mail, aggregated },
+  };
+}
+
+/**
+ * Applies the changes that were asked for before `round`. Only an owner knows which of them had any effect, so the
+ * ranks take one superstep to learn the graph's new size, and whether any vertex is left with work.
+ */
+async function changeGraph(
+  peer: GraphPeer,
+  graph: LocalGraph,
+  values: ValueList,
+  batches: readonly ChangeBatch[],
+  round: Round,
+): Promise<{ round: Round; isBusy: boolean }> {
+  if (peer.isLast) throw changeLimitError(peer, round.round - 1);
+  const { growth, added, uninitialized } = graph.apply(batches, values);
+  const inOrder = (vertices: Uint32Array): Uint32Array => ascendingDistinct(vertices, graph.ids.count);
+  const awake = inOrder(concat([graph.withoutRemoved(round.awake), Uint32Array.from(added)]));
+  const all = await peer.allGather({ growth, isBusy: awake.length + round.mail.length > 0 });
+  graph.grow(all.map((part) => part.growth));
+  return {
+    round: { ...round, awake, uninitialized: graph.sortById(inOrder(Uint32Array.from(uninitialized))) },
+    isBusy: all.some((part) => part.isBusy),
+  };
+}
+
+function saveGraph(peer: GraphPeer, graph: LocalGraph, values: ValueList): void {
+  if (graph.isRemoved === undefined) return saveValues(peer, graph.vertices, (vertex) => values.get(vertex));
+  const left = graph.sortById(graph.withoutRemoved(indicesUpTo(graph.ids.count)));
+  saveValues(peer, { ...graph.vertices, ids: pickIds(graph.ids.list, left) }, (at) => values.get(left[at]!));
+}
+
+async function runProgram(peer: GraphPeer, program: Program, allowsNegative: boolean): Promise<VertexProgramResult> {
   const aggregation = new Aggregation(program.aggregators);
-  let state = (peer.restored as State | undefined) ?? (await firstState(peer, aggregation));
-  const { graph, slotIds } = state;
-  const values = new ValueList(state.values);
-  const runner = new VertexRunner(program, peer, graph, slotIds, values, aggregation);
+  const start = unpack((peer.restored as State | undefined) ?? (await firstState(peer, aggregation)));
+  const { graph, values } = start;
+  let { round } = start;
+  const runner = new VertexRunner(program, peer, graph, values, aggregation);
   const schedule = new CheckpointSchedule(graph.vertices);
-  if (state.values === undefined) await runner.initialize(state);
+  let changes = new ChangeLog(graph.vertices, allowsNegative);
 
   for (let freeable: VertexMessages[] = []; ;) {
-    const { awake, computed } = await runner.compute(state);
+    if (round.uninitialized !== undefined) await runner.initialize(round, round.uninitialized);
+    const { awake, computed } = await runner.compute(round, changes);
     discard(freeable);
     const outgoing = runner.outbox.take();
     const sent = sumOf(outgoing, ({ to }) => to.length);
-    const isBusy = awake.length + sent > 0;
+    const isBusy = awake.length + sent + changes.calls > 0;
     // Returning takes a superstep too, so the last one that the limit allows has no room for an exchange.
     if (peer.isLast) {
-      if (isBusy) throw superstepLimitError(peer, state.round);
-      state = { ...state, round: state.round + 1 };
+      if (isBusy) throw superstepLimitError(peer, round.round);
+      round = { ...round, round: round.round + 1 };
       break;
     }
     const status = {
       isBusy,
       partial: aggregation.takePartial(),
-      workNs: costNs.vertex * computed + costNs.message * sent,
+      workNs: costNs.vertex * computed + costNs.message * sent + costNs.change * changes.calls,
       storingNs: storingNs(values.packed()) + sumOf(outgoing, ({ messages }) => storingNs(messages)),
     };
-    const arrival = peer.allToAll(outgoing.map((mail) => ({ mail: mail.to.length > 0 ? [mail] : [], ...status })));
+    // A rank with changes sends a batch to every rank, so all agree on whether the round has any.
+    const batches = changes.calls > 0 ? changes.batches() : undefined;
+    if (batches) changes = new ChangeLog(graph.vertices, allowsNegative);
+    const arrival = peer.allToAll(
+      outgoing.map((mail, rank) => ({
+        mail: mail.to.length > 0 ? [mail] : [],
+        ...status,
+        ...(batches && { batch: batches[rank] }),
+      })),
+    );
     discard(numbersIn(outgoing));
     const received = await arrival;
-    freeable = received.flatMap(({ mail, partial }) => (isAllNumbers(mail, partial) ? mail : []));
+    freeable = received.flatMap(({ mail, partial, batch }) => (!batch && isAllNumbers(mail, partial) ? mail : []));
     const aggregated = aggregation.total(received.map(({ partial }) => partial));
     const mail = received.flatMap(({ mail }) => mail);
-    state = { graph, slotIds, round: state.round + 1, values: values.packed(), awake, mail, aggregated };
+    round = { round: round.round + 1, awake, mail, aggregated };
     if (!received.some(({ isBusy }) => isBusy)) break;
+
+    const arrivedBatches = received.flatMap(({ batch }) => batch ?? []);
+    if (arrivedBatches.length > 0) {
+      const changed = await changeGraph(peer, graph, values, arrivedBatches, round);
+      round = changed.round;
+      if (!changed.isBusy) break;
+    }
     const total = (field: "workNs" | "storingNs"): number => sumOf(received, (part) => part[field]);
-    if (schedule.isDue(total("workNs"), total("storingNs")) && !peer.isLast) await peer.checkpoint(state);
+    const addedEdgesNs = costNs.storedNumber * (graph.size.storedEdges - graph.vertices.storedEdgeCount);
+    if (schedule.isDue(total("workNs"), total("storingNs") + addedEdgesNs) && !peer.isLast) {
+      await peer.checkpoint({ ...graph.toStored(), ...round, values: values.packed() } satisfies State);
+    }
   }
 
-  saveValues(peer, graph.vertices, (vertex) => values.get(vertex));
-  return { ...graphSize(graph.vertices), supersteps: state.round, aggregated: state.aggregated };
+  saveGraph(peer, graph, values);
+  const { vertices, edges } = graph.size;
+  return { vertices, edges, supersteps: round.round, aggregated: round.aggregated };
 }
 
 const members = ["params", "edges", "initial", "compute", "combine", "aggregators"] as const;
@@ -128,14 +196,16 @@ export function vertexProgram<
   const program = definition as unknown as Program;
   checkProgram(program);
   const { params, edges = {} } = definition;
+  const optionsFor = (given: Params): EdgeOptions => (typeof edges === "function" ? edges(given) : edges);
   // `LoadedEdges` is not part of the public types, so the job's data is declared as unknown.
   return peers<Params, unknown>({
     params,
     load(partition, ctx) {
-      const options = typeof edges === "function" ? edges(ctx.params) : edges;
+      const options = optionsFor(ctx.params);
       checkKeys(`vertexProgram()'s "edges"`, options, edgeOptions);
       return loadEdges(partition, ctx, options, options.directed === false ? "both" : "one");
     },
-    run: (peer) => runProgram(peer as Peer<Params, LoadedEdges>, program),
+    run: (peer) =>
+      runProgram(peer as Peer<Params, LoadedEdges>, program, optionsFor(peer.params).allowNegative ?? true),
   });
 }

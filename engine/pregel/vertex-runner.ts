@@ -1,15 +1,16 @@
 // Calls a vertex program's own functions for the vertices of one rank.
 import { inspect } from "node:util";
 import { LockstepError } from "../../base/errors.js";
-import type { IdList } from "../../io/input/records/partition.js";
-import { concat } from "../graph/arrays.js";
+import { ascendingDistinct, concat } from "../graph/arrays.js";
 import type { GraphPeer } from "../graph/edges.js";
-import { vertexCount, type Graph } from "../graph/graph.js";
-import { idCount, idValue, type VertexId } from "../graph/ids.js";
+import { idValue, type VertexId } from "../graph/ids.js";
 import { failJobOf } from "../peers/definition.js";
 import { lateUseError } from "../runtime/job-failure.js";
-import type { Aggregator, Edge, Edges, Vertex, VertexContext, VertexProgramDefinition } from "./definition.js";
-import { Inbox, Outbox, type ValueList, type VertexMessages } from "./messages.js";
+import type { ChangeLog } from "./change-log.js";
+import type { Aggregator, ComputeContext, Edge, Edges, Vertex, VertexProgramDefinition } from "./definition.js";
+import type { LocalGraph } from "./local-graph.js";
+import { Inbox, Outbox, type VertexMessages } from "./messages.js";
+import type { ValueList } from "./value-list.js";
 
 export type Aggregates = Readonly<Record<string, unknown>>;
 
@@ -62,10 +63,7 @@ class EdgeCursor implements Edges {
   lastEdge = 0;
   lastTarget: VertexId | undefined;
 
-  constructor(
-    private readonly graph: Graph,
-    private readonly slotIds: IdList,
-  ) {}
+  constructor(private readonly graph: LocalGraph) {}
 
   at(index: number): Edge | undefined {
     const offset = Math.trunc(index) + (index <= -1 ? this.length : 0);
@@ -79,8 +77,9 @@ class EdgeCursor implements Edges {
   }
 
   private edge(edge: number): Edge {
-    const { targets, weights, vertices } = this.graph;
-    const target = idValue(this.slotIds, targets[edge]!, vertices.isNumeric);
+    const { edges, slotIds, vertices } = this.graph;
+    const { targets, weights } = edges;
+    const target = idValue(slotIds.list, targets[edge]!, vertices.isNumeric);
     this.lastEdge = edge;
     this.lastTarget = target;
     return { target, weight: weights === undefined ? 1 : weights[edge]! };
@@ -99,20 +98,20 @@ class VertexCursor implements Vertex {
   #value: unknown;
   #vertex = 0;
   readonly #onLateUse: (action: string) => void;
-  readonly #graph: Graph;
+  readonly #graph: LocalGraph;
   readonly #outbox: Outbox;
 
-  constructor(graph: Graph, slotIds: IdList, outbox: Outbox, onLateUse: (action: string) => void) {
+  constructor(graph: LocalGraph, outbox: Outbox, onLateUse: (action: string) => void) {
     this.#onLateUse = onLateUse;
     this.#graph = graph;
     this.#outbox = outbox;
-    this.edges = new EdgeCursor(graph, slotIds);
+    this.edges = new EdgeCursor(graph);
   }
 
   get id(): VertexId {
     if (this.isClosed) this.#onLateUse("vertex.id was read");
-    const { ids, isNumeric } = this.#graph.vertices;
-    return idValue(ids, this.#vertex, isNumeric);
+    const { ids, vertices } = this.#graph;
+    return idValue(ids.list, this.#vertex, vertices.isNumeric);
   }
 
   get value(): unknown {
@@ -126,12 +125,12 @@ class VertexCursor implements Vertex {
   }
 
   moveTo(vertex: number, value: unknown): void {
-    const { offsets } = this.#graph;
+    const { starts, ends } = this.#graph.edges;
     this.#vertex = vertex;
     this.#value = value;
     this.isHalted = false;
-    this.edges.first = offsets[vertex]!;
-    this.edges.length = offsets[vertex + 1]! - offsets[vertex]!;
+    this.edges.first = starts[vertex]!;
+    this.edges.length = ends[vertex]! - starts[vertex]!;
   }
 
   readonly send = (to: VertexId | undefined, message: unknown): void => {
@@ -153,25 +152,12 @@ class VertexCursor implements Vertex {
   };
 }
 
-/** If fewer than one vertex in this many is listed, sorting the list is quicker than a pass over all vertices. */
-const sparseness = 32;
-
-function ascendingDistinct(vertices: Uint32Array, count: number): Uint32Array {
-  let used = 0;
-  if (vertices.length * sparseness < count) {
-    for (const vertex of vertices.sort()) if (used === 0 || vertices[used - 1] !== vertex) vertices[used++] = vertex;
-  } else {
-    const marks = new Uint8Array(count);
-    for (let at = 0; at < vertices.length; at++) marks[vertices[at]!] = 1;
-    for (let vertex = 0; vertex < count; vertex++) if (marks[vertex] === 1) vertices[used++] = vertex;
-  }
-  return vertices.subarray(0, used);
-}
-
 /** What a round starts from. Checkpoints hold it, so its field names are a stored format. */
 export interface Round {
   readonly round: number;
   readonly awake: Uint32Array;
+  /** The vertices that `initial` has yet to give a value, in the order of their ids. */
+  readonly uninitialized?: Uint32Array;
   readonly mail: readonly VertexMessages[];
   readonly aggregated: Aggregates;
 }
@@ -179,7 +165,7 @@ export interface Round {
 /** The `vertex` and the `ctx` that a series of calls gets. Once the cursor is closed, any use of them fails the job. */
 interface CallScope {
   readonly cursor: VertexCursor;
-  readonly ctx: VertexContext<unknown, Aggregates>;
+  readonly ctx: ComputeContext<unknown, Aggregates>;
 }
 
 /**
@@ -189,29 +175,29 @@ interface CallScope {
 export class VertexRunner {
   readonly outbox: Outbox;
   private readonly inbox: Inbox;
-  private readonly count: number;
 
   constructor(
     private readonly program: Program,
     private readonly peer: GraphPeer,
-    private readonly graph: Graph,
-    private readonly slotIds: IdList,
+    private readonly graph: LocalGraph,
     private readonly values: ValueList,
     private readonly aggregation: Aggregation,
   ) {
-    this.outbox = new Outbox(graph, slotIds, program.combine);
-    this.inbox = new Inbox(graph.vertices, program.combine);
-    this.count = idCount(graph.vertices.ids);
+    this.outbox = new Outbox(graph, program.combine);
+    this.inbox = new Inbox(graph, program.combine);
   }
 
-  async initialize(round: Round): Promise<void> {
+  /** Gives these vertices their first values. */
+  async initialize(round: Round, vertices: Uint32Array): Promise<void> {
     const { program, values } = this;
+    this.outbox.open();
     let scope = this.openScope("initial", round);
     try {
-      for (let vertex = 0; vertex < this.count; vertex++) {
+      for (let at = 0; at < vertices.length; at++) {
+        const vertex = vertices[at]!;
         scope.cursor.moveTo(vertex, undefined);
         const value = program.initial(scope.cursor, scope.ctx);
-        values.push(value instanceof Promise ? await value : value);
+        values.set(vertex, value instanceof Promise ? await value : value);
         if (value instanceof Promise) {
           scope.cursor.isClosed = true;
           scope = this.openScope("initial", round);
@@ -224,13 +210,15 @@ export class VertexRunner {
   }
 
   /** Runs one round, and returns the vertices that did not halt and how many were computed. It overwrites `awake`. */
-  async compute(round: Round): Promise<{ awake: Uint32Array; computed: number }> {
+  async compute(round: Round, changes: ChangeLog): Promise<{ awake: Uint32Array; computed: number }> {
     const { awake, mail } = round;
-    const { program, values, inbox } = this;
+    const { program, graph, values, inbox } = this;
+    const { count } = graph.ids;
+    this.outbox.open();
     const addressed = inbox.fill(mail);
-    const due = awake.length === this.count ? awake : ascendingDistinct(concat([awake, addressed]), this.count);
+    const due = graph.sortById(awake.length === count ? awake : ascendingDistinct(concat([awake, addressed]), count));
     let kept = 0;
-    let scope = this.openScope("compute", round);
+    let scope = this.openScope("compute", round, changes);
     try {
       for (let at = 0; at < due.length; at++) {
         const vertex = due[at]!;
@@ -242,7 +230,7 @@ export class VertexRunner {
         if (!cursor.isHalted) due[kept++] = vertex;
         if (done instanceof Promise) {
           scope.cursor.isClosed = true;
-          scope = this.openScope("compute", round);
+          scope = this.openScope("compute", round, changes);
         }
       }
     } catch (error) {
@@ -252,14 +240,18 @@ export class VertexRunner {
     return { awake: due.subarray(0, kept), computed: due.length };
   }
 
-  private openScope(fn: "initial" | "compute", { round, aggregated }: Round): CallScope {
+  private openScope(fn: "initial" | "compute", { round, aggregated }: Round, changes?: ChangeLog): CallScope {
     const { peer, graph, aggregation } = this;
     const onLateUse = (action: string): void => failJobOf(peer, lateUseError(action, fn));
-    const cursor = new VertexCursor(graph, this.slotIds, this.outbox, onLateUse);
+    const cursor = new VertexCursor(graph, this.outbox, onLateUse);
     /** Returns `target`, after failing the job if the scope is closed. */
     function checked<Target>(target: Target, action: string): Target {
       if (cursor.isClosed) onLateUse(action);
       return target;
+    }
+    function changeLog(action: string): ChangeLog {
+      if (changes !== undefined) return checked(changes, action);
+      throw new LockstepError("invalid", `${action}, but only compute may change the graph.`);
     }
     const ctx: CallScope["ctx"] = {
       jobId: peer.jobId,
@@ -268,9 +260,13 @@ export class VertexRunner {
       params: peer.params,
       partitions: peer.partitions,
       log: peer.log,
-      vertices: vertexCount(graph.vertices),
+      vertices: graph.size.vertices,
       aggregated,
       aggregate: (name, value) => checked(aggregation, "ctx.aggregate() was called").add(name, value),
+      removeEdges: (from, to) => changeLog("ctx.removeEdges() was called").removeEdges(from, to),
+      removeVertex: (id) => changeLog("ctx.removeVertex() was called").removeVertex(id),
+      addVertex: (id, value) => changeLog("ctx.addVertex() was called").addVertex(id, value),
+      addEdge: (from, to, weight) => changeLog("ctx.addEdge() was called").addEdge(from, to, weight),
       random: () => checked(peer, "ctx.random() was called").random(),
       file: (name) => checked(peer, "ctx.file() was called").file(name),
       table: (name) => checked(peer, "ctx.table() was called").table(name),

@@ -1,7 +1,8 @@
-// One graph as NetworkX, pandas and SciPy write it gives the distances that NetworkX finds.
+// One graph as NetworkX, pandas and SciPy write it gives the distances that NetworkX finds, and PageRank its ranks.
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { pairsIn } from "../../engine/graph/fixtures.js";
 import { runLocal } from "../../sdk/run-local.js";
 import { lacksPython, python } from "../../test/support/python.js";
 import { scratch } from "../../test/support/scratch.js";
@@ -54,5 +55,33 @@ describe.skipIf(lacksPython())("NetworkX", () => {
     const distances = await distancesIn(join(folder, "graph.mtx"));
     expect([reached(distances), Object.keys(distances).length]).toEqual([expected, 301]);
     expect(reached(await distancesIn(join(folder, "graph.edgelist"), { directed: false }))).toEqual(expected);
+  });
+
+  test.for([true, false])("pagerank with weights and seeds is within 1e-9 (directed: %s)", async (directed) => {
+    const folder = scratch();
+    const variants = [false, true].flatMap((weighted) => [{ weighted }, { weighted, seeds: [3, 77, 299] }]);
+    // It has parallel edges, self-loops, vertices without edges out, and some whose edges all weigh 0.
+    const expected = python(
+      folder,
+      `
+      import networkx as nx, random
+      random.seed(5)
+      edges = [(random.randrange(250), random.randrange(300), random.choice([0, 0, 0.5, 1, 40])) for _ in range(700)]
+      edges += edges[:50] + [(7, 7, 3), (3, 299, 0), (77, 1, 2)]
+      pd.DataFrame(edges, columns=["source", "target", "weight"]).to_csv("edges.csv", index=False)
+      graph = nx.${directed ? "MultiDiGraph" : "MultiGraph"}()
+      graph.add_weighted_edges_from(edges)
+      def ranks(weighted, seeds=None):
+        start = seeds and dict.fromkeys(seeds, 1)
+        return nx.pagerank(graph, weight="weight" if weighted else None, personalization=start, tol=1e-16, max_iter=2000)
+      print(json.dumps([ranks(**variant) for variant in json.loads('${JSON.stringify(variants)}')]))`,
+    );
+    const { job } = await loadBuiltin("pagerank");
+    for (const [at, variant] of variants.entries()) {
+      const { saved } = await runLocal(job, { inputs: [join(folder, "edges.csv")], params: { directed, ...variant } });
+      const pairs = pairsIn(saved);
+      expect(pairs.map(([id]) => id)).toEqual(Object.keys(expected[at]));
+      for (const [id, rank] of pairs) expect(Math.abs(rank - expected[at][id])).toBeLessThan(1e-9);
+    }
   });
 });

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { inCheckout } from "../support/command.js";
 import { filesIn } from "../support/probe.js";
+import { lacksPython, python } from "../support/python.js";
 import { scratch } from "../support/scratch.js";
 import { clusterForSuite } from "../support/test-cluster.js";
 
@@ -27,6 +28,7 @@ describe("the same bytes on 1 and 4 containers, and after a kill in the middle o
     { name: "lcc", params: {}, crashAt: 4, when: "as edges go to their owners" },
     { name: "pagerank", params: { iterations: 12 }, crashAt: 17, when: "after a checkpoint" },
     { name: "program", params: { iterations: 12 }, crashAt: 18, when: "after a checkpoint" },
+    { name: "changing", params: {}, crashAt: 18, when: "after a checkpoint" },
   ])("$name, killed $when", async ({ name, params, crashAt, when }) => {
     const input = edgeList(tangle);
     const folder = scratch();
@@ -72,6 +74,57 @@ describe("a star with a million leaves fits in 512Mi", () => {
         },
       });`;
     expect(await onStar(join(scratch({ "job.ts": source }), "job.ts"))).toMatchObject({ aggregated: { most: leaves } });
+  });
+});
+
+describe.skipIf(lacksPython())("the examples that change their graph agree with NetworkX, also under chaos", () => {
+  /** Several components, with repeated edges, self-loops and equal weights. `answer` is an expression in Python. */
+  function graphAnd(answer, idOf) {
+    const folder = scratch();
+    const expected = python(
+      folder,
+      `
+      import networkx as nx, random
+      random.seed(3)
+      pairs = [(random.randrange(400), random.randrange(400)) for _ in range(1000)]
+      pairs += pairs[:40] + [(5, 5), (999, 999)] + [(at, at + 1) for at in range(500, 560) if at % 20]
+      edges = sorted((*sorted([${idOf}(a), ${idOf}(b)]), random.randrange(-3, 30)) for a, b in pairs)
+      pd.DataFrame(edges, columns=["source", "target", "weight"]).to_csv("edges.csv", index=False)
+      multigraph = nx.MultiGraph()
+      multigraph.add_weighted_edges_from(edges)
+      graph = nx.Graph(multigraph)
+      graph.remove_edges_from(list(nx.selfloop_edges(graph)))
+      print(json.dumps(${answer}))`,
+    );
+    return { input: join(folder, "edges.csv"), expected };
+  }
+
+  async function runExample(name, input, params) {
+    const on = (options) => run(inCheckout(`examples/${name}`), input, { params, partitions: 4, ...options });
+    const { bits } = await on({ containers: 1, threads: 2 });
+    const chaotic = await on({ containers: 3, chaos: 0.03 });
+    expect(chaotic).toEqual({ bits, epochs: expect.toSatisfy((epochs) => epochs > 1) });
+    const parts = Object.entries(bits.files).filter(([file]) => file.startsWith("part-"));
+    return { ...bits, lines: parts.flatMap(([, text]) => text.trimEnd().split("\n")) };
+  }
+
+  test.for(["int", '"v{}".format'])("k-core, with ids from %s", async (idOf) => {
+    const { input, expected } = graphAnd("sorted(nx.k_core(graph, 3).degree)", idOf);
+    const { lines, result } = await runExample("k-core.ts", input, { k: 3 });
+    expect(lines).toEqual(expected.map((pair) => pair.join("\t")));
+    expect(result.vertices).toBe(expected.length);
+  });
+
+  test.for(["int", '"v{}".format'])("a minimum spanning forest, with ids from %s", async (idOf) => {
+    // NetworkX breaks ties by the order of the edges, which these weights make the order of their ids.
+    const ranked = `nx.MultiGraph([(a, b, {"weight": w, "rank": w + at / 4096}) for at, (a, b, w) in enumerate(edges)])`;
+    const links = `nx.minimum_spanning_edges(${ranked}, weight="rank", keys=False)`;
+    const answer = `[[[*sorted([a, b]), data["weight"]] for a, b, data in ${links}], nx.number_connected_components(graph), nx.minimum_spanning_tree(multigraph).size("weight")]`;
+    const { input, expected } = graphAnd(answer, idOf);
+    const [forest, trees, weight] = expected;
+    const { lines, counters } = await runExample("spanning-forest.ts", input);
+    expect(lines.map((line) => Object.values(JSON.parse(line))).sort()).toEqual(forest.sort());
+    expect(counters).toEqual({ trees, weight });
   });
 });
 

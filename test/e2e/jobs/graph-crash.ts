@@ -2,6 +2,7 @@
 // exchange of superstep CRASH_AT: it has taken its own mail, and the last rank has yet to take what rank 0 sent.
 import { appendFileSync, existsSync, writeFileSync } from "node:fs";
 import { CheckpointSchedule } from "../../../engine/graph/checkpoint-schedule.js";
+import { restless } from "../../../engine/pregel/fixtures.js";
 import { loadBuiltin } from "../../../library/registry.js";
 import { vertexProgram } from "../../../sdk/index.js";
 
@@ -27,7 +28,9 @@ const program = vertexProgram({
   },
 });
 
-const job = name === "program" ? program : (await loadBuiltin(name)).job;
+const changing = vertexProgram(restless({ directed: true, rounds: 12, idCount: 5_000 }));
+
+const job = { program, changing }[name] ?? (await loadBuiltin(name)).job;
 
 function blockUntil(path) {
   while (!existsSync(path)) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
