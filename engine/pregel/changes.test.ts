@@ -23,7 +23,8 @@ const cases = (idOf) =>
     const input = renamed.map((edge) => edge.slice(0, hasWeights ? 3 : 2));
     const definition = restless({ directed, rounds: 8, idCount: 32, idOf });
     const text = [hasWeights ? "from,to,weight" : "from,to", ...input].join("\n");
-    return { definition, text, partitions, expected: runByDefinition(definition, input) };
+    const { pairs, result } = runByDefinition(definition, input);
+    return { definition, text, partitions, expected: { pairs, result } };
   });
 
 describe.for(Object.entries(idStyles))("random changes to a graph whose ids are %s", ([, idOf]) => {

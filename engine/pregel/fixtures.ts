@@ -28,6 +28,7 @@ export function runByDefinition({ edges: { directed }, initial, compute }, input
 
   for (const edge of input) addEdge(...edge);
   let superstep = 0;
+  let changingRounds = 0;
   for (let mail = []; mail.length > 0 || [...graph.values()].some(({ isAwake }) => isAwake); superstep++) {
     const requests = [];
     const sent = [];
@@ -46,6 +47,7 @@ export function runByDefinition({ edges: { directed }, initial, compute }, input
     for (const [name, apply] of Object.entries(changesInOrder)) {
       for (const [kind, args] of requests) if (kind === name) apply(...args);
     }
+    changingRounds += Number(requests.length > 0);
     mail = sent;
   }
   const isCounted = (id, { target }) => directed || id <= target;
@@ -53,6 +55,7 @@ export function runByDefinition({ edges: { directed }, initial, compute }, input
   return {
     pairs: ids().map((id) => [String(id), String(graph.get(id).value)]),
     result: { vertices: graph.size, edges, supersteps: superstep, aggregated: {} },
+    changingRounds,
   };
 }
 

@@ -52,6 +52,8 @@ const features = [
   "peers job succeeded",
   "commands job succeeded",
   "map job succeeded",
+  "graph job succeeded",
+  "changed graph restored",
   "rows loaded by key",
   "iterative job intercepted",
   "peers job intercepted",

@@ -10,6 +10,7 @@ import type {
 import { resourceService } from "../../../proto/schema.js";
 import { launchFailuresToRest } from "../../../services/resource-manager/scheduler/state.js";
 import type { Cluster } from "../cluster.js";
+import { superstepsToFirstCheckpoint } from "../jobs/graph.js";
 import { howManyFit, type Job } from "../jobs/job.js";
 import type { Call } from "../world/call.js";
 import type { SimulatedProcess } from "../world/process.js";
@@ -222,12 +223,13 @@ export class GrantReferee {
     const granted = stream.allocation.containers.filter(({ state }) => state === "GRANT_STATE_GRANTED");
     // A map job has no load of its own, and has work for containers without partitions.
     const isSound = job.temper === "sound" && job.kind.name !== "map";
+    const superstepsToPause = { peers: 4, graph: superstepsToFirstCheckpoint + 1 }[job.kind.name] ?? 1;
     for (const container of isSound && started.length >= granted.length ? started : []) {
       if (job.referee.hasLoaded(container)) continue;
       yield [
         "size",
         `${container.process.name} holds no partition`,
-        2 * leaseMs + job.importMs + (job.kind.name === "peers" ? 4 : 1) * job.superstepMs,
+        2 * leaseMs + job.importMs + superstepsToPause * job.superstepMs,
       ];
     }
     if (this.waitsForLowerPriorities(job, stream)) {

@@ -9,6 +9,7 @@ import { secret, type Container } from "../world/machine.js";
 import type { SimulatedProcess } from "../world/process.js";
 import { leaseMs } from "../world/timeline.js";
 import { commandsKind } from "./commands.js";
+import { graphKind, graphSupersteps } from "./graph.js";
 import { iterativeKind } from "./iterative.js";
 import { mapKind } from "./map.js";
 import { peersKind } from "./peers.js";
@@ -40,7 +41,7 @@ export interface JobKind {
   answerOf(job: Job, result: unknown): Answer;
 }
 
-export const kinds = [iterativeKind, peersKind, commandsKind, mapKind];
+export const kinds = [iterativeKind, peersKind, commandsKind, mapKind, graphKind];
 
 export const howManyFit = (wanted: Resources, { cores, memoryBytes }: Resources): number =>
   Math.floor(Math.min(cores / wanted.cores, wanted.memoryBytes > 0 ? memoryBytes / wanted.memoryBytes : Infinity));
@@ -114,6 +115,11 @@ export class Job {
       this.supersteps = 7;
       this.superstepMs = 600;
     }
+    // A graph job has as many supersteps as its program takes. They are many, and a failure repeats up to ten.
+    if (this.kind === graphKind) {
+      this.supersteps = graphSupersteps(this);
+      this.superstepMs = Math.min(this.superstepMs, 150);
+    }
     this.importMs = random.chance(0.12) ? leaseMs : 20;
     if (temper === "deserting" && this.partitions === 1) this.temper = "sound";
     this.fateful = {
@@ -128,7 +134,7 @@ export class Job {
       output: temper === "unpublishable" || this.kind === mapKind || random.chance(0.4),
       csv: random.chance(0.15),
       log: random.chance(0.15),
-      keys: random.chance(0.15),
+      keys: random.chance(0.15) && this.kind !== graphKind,
       interceptors:
         this.kind !== commandsKind && (this.supersteps + this.partitions + this.fateful.superstep) % 4 === 0,
     };
