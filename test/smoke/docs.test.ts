@@ -91,6 +91,13 @@ test("the interceptor guide's example ends a built-in once its loss is low", asy
   expect([result.converged, endedEarly]).toEqual([false, { interceptor: "good-enough", reason: "loss is below 0.4." }]);
 });
 
+test("the graph guide's example of changes puts a vertex on each edge", async () => {
+  const folder = examples({ "edges.csv": "from,to\na,b\nb,c\n" });
+  const { result } = await run(folder, "subdivide.ts --input edges.csv --partitions 1 --output out");
+  expect(result).toMatchObject({ vertices: 5, edges: 4 });
+  expect(textOf(join(folder, "out/part-00000.tsv"))).toBe("a\told\na>b\tnew\nb\told\nb>c\tnew\nc\told\n");
+});
+
 test("every link leads to a file, and to a heading in it", () => {
   const anchorOf = (heading) =>
     heading
