@@ -9,8 +9,8 @@ import type { Answer, Job } from "./job.js";
 const isMap = (job: Job): boolean => job.kind.name === "map";
 const hasAfterJobRound = (job: Job): boolean => !isMap(job) && job.temper !== "partial";
 
-/** A peers job takes two more, to gather its result and to return it. */
-const superstepsOf = (job: Job): number => job.supersteps + (job.kind.name === "peers" ? 2 : 0);
+/** A peers job takes two more, to gather its result and to return it. A graph job has counted its gathering. */
+const superstepsOf = (job: Job): number => job.supersteps + ({ peers: 2, graph: 1 }[job.kind.name] ?? 0);
 
 export const isStopped = (job: Job): boolean => job.has.interceptors && !isMap(job);
 
@@ -68,7 +68,9 @@ export function withInterceptors(job: Job, answer: Answer): Answer & Pick<Progre
   const counters = { ...answer.counters, starts: 1, ends: 1 };
   if (isMap(job)) return { ...answer, counters, endedEarly: undefined };
   const { partitions } = job;
-  const steps = job.kind.name === "peers" ? partitions * superstepsOf(job) : answer.counters.calls - partitions;
+  const steps = ["peers", "graph"].includes(job.kind.name)
+    ? partitions * superstepsOf(job)
+    : answer.counters.calls - partitions;
   const hooks = 2 * steps + partitions * (hasAfterJobRound(job) ? 2 : 1);
   return {
     ...answer,
