@@ -112,25 +112,28 @@ export class Outbox {
   private readonly list: MessageList;
   private readonly ownerOfSlot: Uint16Array;
   private named = new IdDictionary();
+  private targets: Uint32Array;
 
   constructor(
     private readonly graph: LocalGraph,
     combine: Combine | undefined,
   ) {
     const { numbers, starts } = graph.slots;
+    this.targets = graph.edges.targets;
     this.list = new MessageList(numbers.length, combine);
     this.ownerOfSlot = new Uint16Array(numbers.length);
     starts.forEach((start, rank) => this.ownerOfSlot.fill(rank, start, starts[rank + 1] ?? start));
   }
 
-  /** Must be called before each round, since the graph may have gained slots. */
+  /** Must be called before each round, since the graph may have changed. */
   open(): void {
+    this.targets = this.graph.edges.targets;
     this.list.reserve(this.graph.slotIds.count);
   }
 
   /** Sends along the edges from `first` up to `end`. */
   sendAlong(first: number, end: number, message: unknown): void {
-    this.list.addForEach(this.graph.edges.targets, first, end, message);
+    this.list.addForEach(this.targets, first, end, message);
   }
 
   sendTo(to: unknown, message: unknown): void {

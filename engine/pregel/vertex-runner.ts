@@ -1,6 +1,7 @@
 // Calls a vertex program's own functions for the vertices of one rank.
 import { inspect } from "node:util";
 import { LockstepError } from "../../base/errors.js";
+import type { IdList } from "../../io/input/records/partition.js";
 import { ascendingDistinct, concat } from "../graph/arrays.js";
 import type { GraphPeer } from "../graph/edges.js";
 import { idValue, type VertexId } from "../graph/ids.js";
@@ -63,7 +64,18 @@ class EdgeCursor implements Edges {
   lastEdge = 0;
   lastTarget: VertexId | undefined;
 
-  constructor(private readonly graph: LocalGraph) {}
+  // A cursor lasts for one round at most, and the graph replaces these arrays only between rounds.
+  private readonly targets: Uint32Array;
+  private readonly weights: Float64Array | undefined;
+  private readonly slotIds: IdList;
+  private readonly isNumeric: boolean;
+
+  constructor({ edges, slotIds, vertices }: LocalGraph) {
+    this.targets = edges.targets;
+    this.weights = edges.weights;
+    this.slotIds = slotIds.list;
+    this.isNumeric = vertices.isNumeric;
+  }
 
   at(index: number): Edge | undefined {
     const offset = Math.trunc(index) + (index <= -1 ? this.length : 0);
@@ -77,9 +89,8 @@ class EdgeCursor implements Edges {
   }
 
   private edge(edge: number): Edge {
-    const { edges, slotIds, vertices } = this.graph;
-    const { targets, weights } = edges;
-    const target = idValue(slotIds.list, targets[edge]!, vertices.isNumeric);
+    const { targets, weights } = this;
+    const target = idValue(this.slotIds, targets[edge]!, this.isNumeric);
     this.lastEdge = edge;
     this.lastTarget = target;
     return { target, weight: weights === undefined ? 1 : weights[edge]! };
