@@ -8,6 +8,7 @@ import { LockstepError, messageOf } from "../../../base/errors.js";
 import { retry, systemTimers } from "../../../base/retry.js";
 import { formatS3Url, isS3Url, parseS3Url } from "../../storage/location.js";
 import * as s3 from "../../storage/s3-client.js";
+import { joinedCrc32 } from "./joined-crc32.js";
 
 /** A range of bytes that was read from a local file, with its checksum. */
 export interface Reading {
@@ -116,16 +117,28 @@ const localFiles: FileSystem = {
       .stat({ bigint: true })
       .catch((error: unknown) => handle.close().then(() => fail(error)));
     const ownReadings: Reading[] = [];
+    const byStart = new Map<number, Reading>();
+    const byEnd = new Map<number, Reading>();
 
+    /** Ranges that meet become one reading, also where several columns are read in turns. */
     function record(readings: Reading[], bytes: Uint8Array, start: number): void {
-      let last = ownReadings.at(-1);
-      if (last?.end !== start) {
-        last = { start, end: start, crc32: 0, stamp: stampOf(opened) };
-        ownReadings.push(last);
-        readings.push(last);
+      let reading = byEnd.get(start);
+      byEnd.delete(start);
+      if (reading === undefined) {
+        reading = { start, end: start, crc32: 0, stamp: stampOf(opened) };
+        byStart.set(start, reading);
+        ownReadings.push(reading);
+        readings.push(reading);
       }
-      last.end += bytes.length;
-      last.crc32 = crc32(bytes, last.crc32);
+      reading.end += bytes.length;
+      reading.crc32 = crc32(bytes, reading.crc32);
+      const following = byStart.get(reading.end);
+      if (following) {
+        byStart.delete(reading.end);
+        reading.crc32 = joinedCrc32(reading.crc32, following.crc32, following.end - following.start);
+        reading.end = following.end;
+      }
+      byEnd.set(reading.end, reading);
     }
 
     return {

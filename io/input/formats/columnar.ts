@@ -3,13 +3,18 @@ import { LockstepError, messageOf } from "../../../base/errors.js";
 import { quote } from "../../../base/wording.js";
 import { valueReader, type ColumnType } from "../../types/column-type.js";
 import { numberLikeValue } from "../../types/scalars.js";
+import { mapAtOnce, readLimitsOf } from "../files/read-limits.js";
 import type { ColumnBlock, CopiedRecords, Slice } from "../files/split.js";
 import { rowMaker, wholeFile, type FileReader } from "../records/file-reader.js";
 import { RecordError } from "../records/record-error.js";
 import type { BatchColumn, RowSink } from "../records/row-sink.js";
 import { pandasIndex, type RangeIndex } from "./pandas-index.js";
+import { arePlainNumbers, copyNumbers } from "./plain-numbers.js";
 
-/** Some rows of a file, whose columns are decoded when they are asked for. */
+/**
+ * Some rows of a file, whose columns are decoded when they are asked for. Each wanted column must be decoded exactly
+ * once, and its values be used up, before the next batch is asked for.
+ */
 export interface Batch {
   /** How many of the file's rows come before it. It is NaN for rows that were copied from all over the file. */
   readonly rowStart: number;
@@ -26,8 +31,21 @@ export interface ColumnarFile extends Pick<FileReader, "file" | "format"> {
   readonly pandasMetadata: string | undefined;
   /** How many rows belong to a slice. */
   rowsIn(slice: Slice): number;
-  batches(slice: Slice): AsyncIterable<Batch>;
+  /** `columns` are the wanted ones, each named once. */
+  batches(slice: Slice, columns: readonly string[]): AsyncIterable<Batch>;
 }
+
+/** About how much the decoded values of a batch may take. */
+export const batchBytes = 4 * 2 ** 20;
+/** A narrow table's batches stay small enough for the processor's cache. */
+const maxBatchRows = 2 ** 16;
+
+/** About what a decoded value takes, beside the bytes of a text: a double, or else a reference and a small object. */
+export const valueBytesOf = (type: ColumnType): number => (storesNumbers(type) ? 8 : 40);
+
+/** The size of the batches into which to cut so many rows, whose decoded values take `bytes` in all. */
+export const rowsPerBatch = (rows: number, bytes: number): number =>
+  Math.ceil(rows / Math.ceil(Math.max(bytes / batchBytes, rows / maxBatchRows)));
 
 /** Gives any error of a format's library a message that names the place. */
 export async function orUnreadable<T>(place: string, format: string, read: () => Promise<T> | T): Promise<T> {
@@ -51,8 +69,9 @@ function withRange(source: ColumnarFile, range: RangeIndex | undefined): Columna
   return {
     ...source,
     fields: [...source.fields, [name, { kind: "integer", bits: 64, isSigned: true }]],
-    async *batches(slice) {
-      for await (const batch of source.batches(slice)) {
+    async *batches(slice, columns) {
+      const inFile = columns.filter((column) => column !== name);
+      for await (const batch of source.batches(slice, inFile)) {
         yield {
           ...batch,
           stored: async (column) => (column === name ? valuesIn(batch) : batch.stored(column)),
@@ -121,6 +140,21 @@ function packed(numbers: Float64Array, type: ColumnType): ArrayLike<number> | un
   return largest <= Number.MAX_SAFE_INTEGER ? numbers : undefined;
 }
 
+/** Lets the columns of a batch be read more than once, by keeping what they store. */
+function rereadable(batch: Batch): Batch {
+  const kept = new Map<string, Promise<ArrayLike<unknown>>>();
+  function stored(column: string): Promise<ArrayLike<unknown>> {
+    if (!kept.has(column)) kept.set(column, batch.stored(column));
+    return kept.get(column)!;
+  }
+  async function readNumbers(column: string, target: Float64Array): Promise<boolean> {
+    const values = await stored(column);
+    if (arePlainNumbers(values)) copyNumbers(values, target);
+    return arePlainNumbers(values);
+  }
+  return { ...batch, stored, readNumbers };
+}
+
 /** A column for a `ColumnBlock`. Plain numbers are far quicker to read, but cannot tell a null from NaN. */
 async function copyOfColumn(batch: Batch, name: string, type: ColumnType): Promise<[ArrayLike<unknown>, boolean]> {
   const numbers = new Float64Array(storesNumbers(type) ? batch.rows : 0);
@@ -129,9 +163,8 @@ async function copyOfColumn(batch: Batch, name: string, type: ColumnType): Promi
   return plain ? [plain, true] : [await batch.stored(name), false];
 }
 
-async function blockOf(batch: Batch, fields: ColumnarFile["fields"]): Promise<ColumnBlock> {
-  const copies = [];
-  for (const [name, type] of fields) copies.push(await copyOfColumn(batch, name, type));
+async function blockOf(batch: Batch, fields: ColumnarFile["fields"], atOnce: number): Promise<ColumnBlock> {
+  const copies = await mapAtOnce(fields, atOnce, ([name, type]) => copyOfColumn(batch, name, type));
   return { rows: batch.rows, columns: copies.map(([values]) => values), areNumbers: copies.map(([, is]) => is) };
 }
 
@@ -177,8 +210,9 @@ export async function columnarReader(stored: ColumnarFile): Promise<FileReader> 
     }
   }
 
-  const batchesIn = (slice: Slice): AsyncIterable<Batch> =>
-    slice.copied ? copiedBatches(slice.copied, fields) : source.batches(slice);
+  const { readsAtOnce } = readLimitsOf(file);
+  const batchesIn = (slice: Slice, wanted: readonly string[]): AsyncIterable<Batch> =>
+    slice.copied ? copiedBatches(slice.copied, fields) : source.batches(slice, wanted);
 
   async function columnFor(batch: Batch, sink: RowSink, name: string, slot: number): Promise<BatchColumn> {
     const type = types.get(name)!;
@@ -201,9 +235,10 @@ export async function columnarReader(stored: ColumnarFile): Promise<FileReader> 
     index: [...index.columns, ...columns.slice(stored.fields.length)],
     async *rows(slice, keys) {
       const makeRow = rowMaker(keys);
-      for await (const batch of batchesIn(slice)) {
-        const cells: ((row: number) => unknown)[] = [];
-        for (const [name, type] of fields) cells.push(cellReader(name, type, await batch.stored(name)));
+      for await (const batch of batchesIn(slice, columns)) {
+        const cells = await mapAtOnce(fields, readsAtOnce, async ([name, type]) =>
+          cellReader(name, type, await batch.stored(name)),
+        );
         for (let first = 0; first < batch.rows; first += rowsPerYield) {
           const length = Math.min(rowsPerYield, batch.rows - first);
           yield inBatch(batch, () =>
@@ -214,13 +249,17 @@ export async function columnarReader(stored: ColumnarFile): Promise<FileReader> 
     },
     async fill(slice, sink) {
       sink.ensureRoom(slice.copied?.rows ?? source.rowsIn(slice));
-      for await (const batch of batchesIn(slice)) {
-        const filled: (BatchColumn | undefined)[] = [];
-        for (const [slot, name] of sink.plan.sources.entries()) {
-          filled.push(name === undefined ? undefined : await columnFor(batch, sink, name, slot));
-        }
+      const { sources } = sink.plan;
+      const inSlots = sources.filter((name) => name !== undefined);
+      const wanted = sink.copier ? columns : [...new Set(inSlots)];
+      const isReadTwice = !slice.copied && (sink.copier !== undefined || wanted.length < inSlots.length);
+      for await (const read of batchesIn(slice, wanted)) {
+        const batch = isReadTwice ? rereadable(read) : read;
+        const filled = await mapAtOnce(sources, readsAtOnce, async (name, slot) =>
+          name === undefined ? undefined : columnFor(batch, sink, name, slot),
+        );
         inBatch(batch, () => sink.addBatch(batch.rows, filled));
-        if (sink.copier) await sink.copier.columns(await blockOf(batch, fields));
+        if (sink.copier) await sink.copier.columns(await blockOf(batch, fields, readsAtOnce));
       }
     },
   };
