@@ -6,6 +6,7 @@ import { loadEdges, type GraphPeer, type LoadedEdges } from "../graph/edges.js";
 import { buildGraph, saveValues } from "../graph/graph.js";
 import { idCount, pickIds } from "../graph/ids.js";
 import { fetchIds, watchSlots } from "../graph/slots.js";
+import { isEndingEarly, withSupport } from "../interceptors/support.js";
 import { peers, type Peer, type PeersJob } from "../peers/definition.js";
 import { checkDefinition, checkKeys } from "../runtime/check-keys.js";
 import { discard } from "../values/buffers.js";
@@ -91,7 +92,7 @@ async function changeGraph(
   batches: readonly ChangeBatch[],
   round: Round,
 ): Promise<{ round: Round; isBusy: boolean }> {
-  if (peer.isLast) throw changeLimitError(peer, round.round - 1);
+  if (peer.isLast && !isEndingEarly(peer)) throw changeLimitError(peer, round.round - 1);
   const { growth, added, uninitialized } = graph.apply(batches, values);
   const inOrder = (vertices: Uint32Array): Uint32Array => ascendingDistinct(vertices, graph.ids.count);
   const awake = inOrder(concat([graph.withoutRemoved(round.awake), Uint32Array.from(added)]));
@@ -127,7 +128,7 @@ async function runProgram(peer: GraphPeer, program: Program, allowsNegative: boo
     const isBusy = awake.length + sent + changes.calls > 0;
     // Returning takes a superstep too, so the last one that the limit allows has no room for an exchange.
     if (peer.isLast) {
-      if (isBusy) throw superstepLimitError(peer, round.round);
+      if (isBusy && !isEndingEarly(peer)) throw superstepLimitError(peer, round.round);
       round = { ...round, round: round.round + 1 };
       break;
     }
@@ -198,7 +199,7 @@ export function vertexProgram<
   const { params, edges = {} } = definition;
   const optionsFor = (given: Params): EdgeOptions => (typeof edges === "function" ? edges(given) : edges);
   // `LoadedEdges` is not part of the public types, so the job's data is declared as unknown.
-  return peers<Params, unknown>({
+  const job = peers<Params, unknown>({
     params,
     load(partition, ctx) {
       const options = optionsFor(ctx.params);
@@ -208,4 +209,5 @@ export function vertexProgram<
     run: (peer) =>
       runProgram(peer as Peer<Params, LoadedEdges>, program, optionsFor(peer.params).allowNegative ?? true),
   });
+  return withSupport(job, { earlyEnd: "by-job" });
 }

@@ -9,6 +9,7 @@ import { CheckpointSchedule } from "../../engine/graph/checkpoint-schedule.js";
 import { moveAllToAll, type GraphPeer } from "../../engine/graph/edges.js";
 import { buildGraph, graphSize, ownNumbers, type Graph } from "../../engine/graph/graph.js";
 import { watchSlots, type Watched } from "../../engine/graph/slots.js";
+import { isEndingEarly } from "../../engine/interceptors/support.js";
 import { discard } from "../../engine/values/buffers.js";
 import { figureTable } from "../builtin.js";
 import { graphBuiltin, graphParams, saveLabels } from "./graph-job.js";
@@ -159,13 +160,15 @@ async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
   const { graph, labels } = state;
   const count = peer.params.iterations;
   const schedule = new CheckpointSchedule(graph.vertices);
-  while (state.iterations !== count) {
+  let settled = false;
+  while (state.iterations !== count && !isEndingEarly(peer)) {
     const iterate = state.iterations < (count ?? synchronousIterations) ? iterateAtOnce : iterateInTurns;
-    if (!(await iterate(peer, state))) break;
+    settled = !(await iterate(peer, state));
+    if (settled) break;
     state.iterations++;
     if (schedule.isDue(edgeNs * graph.vertices.storedEdgeCount)) await peer.checkpoint(state);
   }
-  const settled = state.iterations !== count || (await peer.allGather(state.isSettled)).every(Boolean);
+  if (state.iterations === count) settled = (await peer.allGather(state.isSettled)).every(Boolean);
   const { count: communities, max } = await saveLabels(peer, graph.vertices, labels);
   return { ...graphSize(graph.vertices), iterations: state.iterations, settled, communities, largest: max };
 }

@@ -6,6 +6,7 @@ import { loadEdges, type EdgeStorage, type GraphPeer, type LoadedEdges } from ".
 import { saveValues, type Vertices } from "../../engine/graph/graph.js";
 import { idCount, idValue } from "../../engine/graph/ids.js";
 import { assignSlots, fetchIds, sumAtOwners, watchSlots } from "../../engine/graph/slots.js";
+import { withSupport, type InterceptorSupport } from "../../engine/interceptors/support.js";
 import { asJob } from "../../engine/job.js";
 import type { PartitionContext } from "../../engine/runtime/context.js";
 import { chooseEdgeColumns } from "../../io/input/edges/read-edges.js";
@@ -30,13 +31,20 @@ type GraphParams = z.infer<typeof graphParams>;
 /** What a job does with weights. Where they are optional, the edges of an input without them count as 1. */
 type WeightUse = "unused" | "optional" | "required";
 
+interface GraphOptions<Params> {
+  readonly storage: EdgeStorage;
+  readonly weights?: (params: Params) => WeightUse;
+  /** By default, `run` must look at `isEndingEarly`, and then give the values that it has. */
+  readonly earlyEnd?: InterceptorSupport["earlyEnd"];
+}
+
 /**
  * Makes a built-in of a graph algorithm. Its `check` chooses the columns as each partition will. `storage` applies to a
  * directed graph: the edges of an undirected one are always stored both ways.
  */
 export function graphBuiltin<Params extends GraphParams, Result>(
   params: z.ZodType<Params>,
-  { storage, weights = () => "unused" }: { storage: EdgeStorage; weights?: (params: Params) => WeightUse },
+  { storage, weights = () => "unused", earlyEnd = "by-job" }: GraphOptions<Params>,
   run: (peer: GraphPeer<Params>) => Promise<Result>,
   summarize: (result: Result) => string,
 ): Builtin {
@@ -74,7 +82,7 @@ export function graphBuiltin<Params extends GraphParams, Result>(
     const first = await chooseEdgeColumns(input, columnsOf(given));
     if (first !== undefined && first.columns.weight === undefined) checkWeightsOptional(given);
   }
-  return { job: asJob(peers({ params, load, run })), check, summarize };
+  return { job: asJob(withSupport(peers({ params, load, run }), { earlyEnd })), check, summarize };
 }
 
 /** How many values there are, and the greatest. */

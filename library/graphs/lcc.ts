@@ -213,6 +213,9 @@ async function run(peer: GraphPeer): Promise<Result> {
   return { ...graphSize(vertices), mean: sumOf(totals, (total) => total) / vertexCount(vertices) };
 }
 
-export const builtin = graphBuiltin(graphParams, { storage: "both-marked" }, run, ({ mean, ...figures }) =>
-  figureTable({ ...figures, "mean coefficient": mean }),
+export const builtin = graphBuiltin(
+  graphParams,
+  { storage: "both-marked", earlyEnd: "never" },
+  run,
+  ({ mean, ...figures }) => figureTable({ ...figures, "mean coefficient": mean }),
 );

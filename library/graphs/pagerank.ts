@@ -9,6 +9,7 @@ import type { GraphPeer } from "../../engine/graph/edges.js";
 import { buildGraph, graphSize, saveValues, vertexCount, type Vertices } from "../../engine/graph/graph.js";
 import { idCount, idValue, type VertexId } from "../../engine/graph/ids.js";
 import { watchSlots, type Watched } from "../../engine/graph/slots.js";
+import { isEndingEarly } from "../../engine/interceptors/support.js";
 import {
   advanceRanks,
   emptyRanking,
@@ -200,7 +201,11 @@ async function run(peer: GraphPeer<Params>): Promise<Result> {
   }
 
   if (peer.rank === 0 && !isDone()) {
-    peer.log.warn(`PageRank stopped at --max-supersteps after ${state.iterations} iterations. Raise the limit.`);
+    peer.log.warn(
+      isEndingEarly(peer)
+        ? `PageRank was ended early, after ${state.iterations} iterations.`
+        : `PageRank stopped at --max-supersteps after ${state.iterations} iterations. Raise the limit.`,
+    );
   }
   saveValues(peer, vertices, (vertex) => state.ranks[vertex]);
   return {

@@ -6,6 +6,7 @@ import { CheckpointSchedule } from "../../engine/graph/checkpoint-schedule.js";
 import type { GraphPeer } from "../../engine/graph/edges.js";
 import { buildGraph, graphSize, saveValues, type Graph } from "../../engine/graph/graph.js";
 import { idCount } from "../../engine/graph/ids.js";
+import { isEndingEarly } from "../../engine/interceptors/support.js";
 import { figureTable, type Builtin } from "../builtin.js";
 import { countAndMax, graphBuiltin, graphParams } from "./graph-job.js";
 import { findNamedVertex, vertexParam } from "./named-vertices.js";
@@ -141,6 +142,10 @@ export async function relax(peer: GraphPeer, step: number, seed: (graph: Graph) 
       outgoing.map((offers) => ({ offers: offers.numbers.length > 0 ? [offers] : [], isBusy, followed })),
     );
     if (!received.some((part) => part.isBusy)) return state;
+    if (isEndingEarly(peer)) {
+      if (peer.rank === 0) peer.log.warn("The job was ended early, before it had followed every path.");
+      return state;
+    }
     state.offers = received.flatMap((part) => part.offers);
     if (schedule.isDue(edgeNs * sumOf(received, (part) => part.followed))) await peer.checkpoint(state);
   }

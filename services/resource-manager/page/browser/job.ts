@@ -34,9 +34,10 @@ function facts({ job, nowMs, traceUrl }: JobView): Child[] {
   );
 }
 
-function messages({ error, reason, warnings = [] }: JobStatus): Child[] {
+function messages({ error, reason, endedEarly, warnings = [] }: JobStatus): Child[] {
   const message = (className: string, text?: string): Child => !!text && element("p", { className }, text);
-  return [message("failure", error), ...[reason, ...warnings].map((text) => message("notice", text))];
+  const earlyEnd = endedEarly && `Ended early by ${endedEarly.interceptor}: ${endedEarly.reason}`;
+  return [message("failure", error), ...[reason, earlyEnd, ...warnings].map((text) => message("notice", text))];
 }
 
 function verdict({ totalMs, phasesMs, cause, verdict, advice, straggler }: Explanation): Child[] {
