@@ -60,7 +60,7 @@ const steps: Record<Phase, Step> = {
     return "answer";
   },
 
-  /** The pointers now form chains. Each vertex asks for its root's root and jumps there, until none gets any further. */
+  /** The pointers now form chains. Each vertex asks for its root's root and jumps there, until none gets further. */
   answer(vertex, questions, ctx) {
     if (!ctx.aggregated.hasJumped) return steps.announce(vertex, [], ctx);
     for (const { sender } of questions) vertex.send(sender, { sender: vertex.id, root: vertex.value.root });

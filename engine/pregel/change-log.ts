@@ -57,7 +57,7 @@ class RequestList {
 const refusal = (method: string, given: unknown, reason: string): LockstepError =>
   new LockstepError("invalid", `ctx.${method}() got ${inspect(given)}, ${reason}.`);
 
-/** Checks and collects the requests of one round. In an undirected graph, one for an edge is also one for its reverse. */
+/** Checks and collects one round's requests. In an undirected graph, one for an edge is also one for its reverse. */
 export class ChangeLog {
   /** How many calls it has taken. */
   calls = 0;

@@ -10,7 +10,7 @@ export interface Edge {
   readonly weight: number;
 }
 
-/** The edges that leave a vertex, in input order and then in the order of their addition. Each is made when it is asked for. */
+/** The edges that leave a vertex, in input order and then as added. Each is made when it is asked for. */
 export interface Edges extends Iterable<Edge> {
   readonly length: number;
   /** As an array's `at`. */

@@ -1,8 +1,8 @@
 // Community detection by label propagation: vertices take the commonest label among their neighbours.
 //
-// In a synchronous iteration, which is the one that Graphalytics defines, all vertices do so at once. Two neighbours can
-// then swap labels for ever. So without a count of iterations, a graph that has not settled after a few of those goes
-// on with semi-synchronous ones, in which vertices take turns where they must.
+// In a synchronous iteration, which is the one that Graphalytics defines, all vertices do so at once. Two neighbours
+// can then swap labels for ever. So without a count of iterations, a graph that has not settled after a few of those
+// goes on with semi-synchronous ones, in which vertices take turns where they must.
 import * as z from "zod";
 import { concat, pick } from "../../engine/graph/arrays.js";
 import { CheckpointSchedule } from "../../engine/graph/checkpoint-schedule.js";
