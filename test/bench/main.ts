@@ -7,12 +7,14 @@ import { delayed } from "./delayed.js";
 import { growth } from "./growth.js";
 import { byKey, map, mapStretch } from "./pipelines.js";
 import { races } from "./races.js";
+import { spill } from "./spill.js";
 import { trees, treesGrowth } from "./trees.js";
 
 const workloads = {
   ...races,
   trees,
   "trees-growth": treesGrowth,
+  spill,
   map,
   "map-stretch": mapStretch,
   "by-key": byKey,
