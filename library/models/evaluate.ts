@@ -32,6 +32,7 @@ import {
 import {
   mergeOddities,
   needed,
+  predictorOf,
   readScoredRows,
   reportOddities,
   type Oddities,
@@ -111,9 +112,10 @@ const job = iterative<Params, Data, { origin?: number }, undefined, Part, Result
       const { labelled, rowsWithoutLabel: unlabelled } = labelledRows(scored, classes, weight[0]);
       rowsWithoutLabel += unlabelled;
       least = labelled.rows.reduce((lowest, row) => Math.min(lowest, labelled.targets[row]!), least);
-      if (classes) return keep(classTotals(labelled, classes, scored.predict));
-      const predictions = new Float64Array(scored.rows);
-      for (const row of labelled.rows) predictions[row] = scored.predict(row).prediction as number;
+      const predict = predictorOf(model, scored.features);
+      if (classes) return keep(classTotals(labelled, classes, predict));
+      const predictions = new Float64Array(scored.features.rows);
+      for (const row of labelled.rows) predictions[row] = predict(row).prediction as number;
       keep({ ...labelled, predictions });
     });
     return { batches, least, oddities, rowsWithoutLabel };

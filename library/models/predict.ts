@@ -1,12 +1,13 @@
-// The `predict` job, which writes a record for each row of the input with what a saved model predicts for it. It
-// writes them as it loads, and so holds one batch of rows at a time.
+// The `predict` job, which writes a record for each row of the input with what a saved model predicts for it.
 import * as z from "zod";
 import { withSupport } from "../../engine/interceptors/support.js";
 import type { Job } from "../../engine/job.js";
 import { classesOf, type SavedModel } from "../../engine/scoring/model-file.js";
 import type { Prediction } from "../../engine/scoring/scorer.js";
 import { defaultUnseenLevels, unseenLevelRules } from "../../engine/scoring/spellings.js";
+import type { PageList } from "../../engine/spill/page-list.js";
 import type { PagedPartition } from "../../engine/spill/paged-partition.js";
+import { StoredValue } from "../../engine/spill/stored-value.js";
 import { describeInput } from "../../io/input/data-set.js";
 import { rowMaker } from "../../io/input/records/file-reader.js";
 import { scalarText } from "../../io/types/scalars.js";
@@ -14,7 +15,7 @@ import { iterative, type InputDescription } from "../../sdk/index.js";
 import { figureTable, type Builtin } from "../builtin.js";
 import { checkNoneNamed, columnList, columnName, columnsOfModel, namedBy, refuse } from "./dataset/columns.js";
 import { givenModel, submittedModel } from "./given-model.js";
-import { mergeOddities, needed, readScoredRows, reportOddities, type Oddities } from "./scored-rows.js";
+import { mergeOddities, needed, predictorOf, readScoredRows, reportOddities, type Oddities, type ScoredRows } from "./scored-rows.js";
 
 const params = z.object({
   id: columnName.optional(),
@@ -52,19 +53,36 @@ interface Part {
   readonly oddities: Oddities;
 }
 
-const job = iterative<Params, Part, undefined, undefined, Part, Result>({
+interface Data extends Part {
+  readonly model: SavedModel;
+  readonly copied: readonly string[];
+  readonly batches: PageList<StoredValue<ScoredRows>>;
+}
+
+const job = iterative<Params, Data, undefined, undefined, Part, Result>({
   params,
 
   async load(partition, ctx) {
     const model = needed("predict", await givenModel(ctx));
     const copied = copiedColumns(model, await partition.describe(), ctx.params);
+    const unseenLevels = ctx.params.unseenLevels ?? defaultUnseenLevels(model.kind);
+    const request = { numbers: [], texts: [], copies: copied, keepsBlankRows: true, unseenLevels };
+    const paged = partition as PagedPartition;
+    const batches = paged.pages.newList<StoredValue<ScoredRows>>();
+    const keep = (batch: ScoredRows): void => batches.add((allocate) => new StoredValue(batch, allocate));
+    return { ...(await readScoredRows(paged, model, request, ctx, keep)), model, copied, batches };
+  },
+
+  init: () => ({ model: undefined }),
+
+  async compute({ model, copied, batches, rows, oddities }, _, ctx) {
     const fields = fieldsOf(model);
     const recordOf = rowMaker([...copied, ...fields]);
     const textCount = ctx.params.id === undefined ? 0 : 1;
-    const unseenLevels = ctx.params.unseenLevels ?? defaultUnseenLevels(model.kind);
-    const request = { numbers: [], texts: [], copies: copied, keepsBlankRows: true, unseenLevels };
-    return readScoredRows(partition as PagedPartition, model, request, ctx, ({ rows, skipped, predict, others }) => {
-      for (let row = 0; row < rows; row++) {
+    await batches.each((batch) => {
+      const { features, skipped, others } = batch.view();
+      const predict = predictorOf(model, features);
+      for (let row = 0; row < features.rows; row++) {
         const prediction = skipped[row] === 1 ? undefined : predict(row);
         const valueAt = (at: number): unknown => {
           if (at >= copied.length) return prediction?.[fields[at - copied.length]!] ?? null;
@@ -74,11 +92,8 @@ const job = iterative<Params, Part, undefined, undefined, Part, Result>({
         ctx.write(recordOf(valueAt));
       }
     });
+    return { rows, oddities };
   },
-
-  init: () => ({ model: undefined }),
-
-  compute: (written) => written,
 
   combine: (a, b) => ({ rows: a.rows + b.rows, oddities: mergeOddities(a.oddities, b.oddities) }),
 

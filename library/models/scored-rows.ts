@@ -103,12 +103,17 @@ function outOfRangeFinder(
 
 /** A batch of rows. */
 export interface ScoredRows {
-  readonly rows: number;
+  readonly features: Features;
   /** 1 for each row that `--missing skip` leaves unscored. */
   readonly skipped: Uint8Array;
-  readonly predict: (row: number) => Prediction;
   /** The further columns that were asked for. LIBSVM has its labels as the only numbers. */
   readonly others: Omit<RawTable, "rows">;
+}
+
+export function predictorOf(model: SavedModel, features: Features): (row: number) => Prediction {
+  const score = fastScorerOf(model);
+  const entriesOf = entriesReader(features, model.inputs);
+  return (row) => score(entriesOf(row));
 }
 
 type Others = Pick<RawRequest, "numbers" | "texts" | "copies" | "keepsBlankRows">;
@@ -149,7 +154,7 @@ async function readColumns(
   });
 }
 
-/** Gives `use` each batch as it is read, and keeps none. */
+/** Gives `use` each batch as it is read. It must copy what it keeps. */
 export async function readScoredRows(
   partition: PagedPartition,
   model: SavedModel,
@@ -162,7 +167,6 @@ export async function readScoredRows(
   const hasOwnWay = fill === "NaN" && model.inputs.missingValues !== undefined;
   const inputs = fill === undefined || hasOwnWay ? model.inputs : withFill(model.inputs, fill);
   const findOutOfRange = outOfRangeFinder(inputs);
-  const score = fastScorerOf(model);
   let oddities: Oddities = { unseen: 0, skipped: 0, outOfRange: 0, columns: [] };
 
   function take([raw, others]: [RawColumns, ScoredRows["others"]]): void {
@@ -183,8 +187,7 @@ export async function readScoredRows(
       skipped: skipped.reduce((count, mark) => count + mark, 0),
       ...findOutOfRange({ ...features, numbers: raw.numbers }, skipped),
     });
-    const entriesOf = entriesReader(features, inputs);
-    use({ rows, skipped, predict: (row) => score(entriesOf(row)), others });
+    use({ features, skipped, others });
   }
   const rows = await readColumns(partition, model, request, { limits: partition.pages.batchLimits, take });
   return { rows, oddities };

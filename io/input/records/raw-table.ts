@@ -24,6 +24,15 @@ export interface RawTable extends Table {
   readonly copies: readonly (readonly unknown[])[];
 }
 
+/** About the memory that a value takes. */
+function valueBytes(value: unknown): number {
+  if (typeof value === "string") return stringBytes(value);
+  if (typeof value !== "object" || value === null) return 16;
+  if (ArrayBuffer.isView(value)) return 64 + value.byteLength;
+  const members: unknown[] = value instanceof Map ? [...value] : Object.values(value);
+  return members.reduce<number>((sum, member) => sum + valueBytes(member), 64);
+}
+
 /** Its slots are the request's numbers, texts and copies. */
 export class RawTableBuilder extends TableBuilder {
   private readonly firstCopy: number;
@@ -70,7 +79,7 @@ export class RawTableBuilder extends TableBuilder {
 
   protected override copiedBytes(): number {
     let bytes = 0;
-    for (const { [this.rows]: value } of this.copies) bytes += stringBytes(typeof value === "string" ? value : "");
+    for (const { [this.rows]: value } of this.copies) bytes += valueBytes(value);
     return bytes;
   }
 
