@@ -1,5 +1,5 @@
 // The program of a container: the real `ContainerPlatform`. It starts before it is told its job.
-import { MessageChannel, Worker } from "node:worker_threads";
+import { MessageChannel, Worker, type ResourceLimits } from "node:worker_threads";
 import { programPath } from "../base/package-files.js";
 import type { WorkerMessage } from "./assignment.js";
 import type { ContainerPlatform } from "./platform.js";
@@ -9,8 +9,14 @@ import { endGroup, endSelf, tellWorker } from "./worker-pipe.js";
 /** Lets the release that began the superstep leave the process, so that the barrier knows the attempt was made. */
 const chaosDelayMs = 5;
 
+/** The young generation's usual 48 MiB would be too much of a container below 1 GiB. */
+const heapLimits = (memoryMb: number): ResourceLimits => ({
+  maxOldGenerationSizeMb: memoryMb,
+  maxYoungGenerationSizeMb: 48 * Math.min(1, memoryMb / 1024),
+});
+
 function startThread(heapBytes: number): Worker {
-  const resourceLimits = heapBytes > 0 ? { maxOldGenerationSizeMb: heapBytes / 2 ** 20 } : undefined;
+  const resourceLimits = heapBytes > 0 ? heapLimits(heapBytes / 2 ** 20) : undefined;
   const thread = new Worker(programPath("job-thread"), { resourceLimits });
   const crashed = (message: string): void => endSelf({ code: "FAILURE_CODE_CRASH", message });
   thread.on("error", (error: NodeJS.ErrnoException) => {

@@ -1,7 +1,6 @@
 // The files of a job under `runLocal`: those that it names, and a temporary folder for those that it needs.
 import { mkdtempSync } from "node:fs";
 import { rm, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { preparedFilesIn, type PreparedFiles } from "../engine/runtime/prepared.js";
 import { modelFileAt, modelSideFile } from "../engine/scoring/model-location.js";
@@ -17,6 +16,7 @@ import { defaultBatchLimits } from "../io/input/records/batch-limits.js";
 import { toLocation } from "../io/storage/location.js";
 import { openNamelessFile, type ScratchFile } from "../io/storage/nameless-file.js";
 import { openOutput } from "../io/storage/open-storage.js";
+import { diskTempFolder } from "../io/temp-folder.js";
 
 export class LocalFiles {
   /** Most jobs need none, so it is made on first use. Only its owner can enter it. */
@@ -67,7 +67,7 @@ export class LocalFiles {
   }
 
   private ownFolder(): string {
-    this.folder ??= mkdtempSync(join(tmpdir(), "lockstep-local-"));
+    this.folder ??= mkdtempSync(join(diskTempFolder(), "lockstep-local-"));
     return this.folder;
   }
 

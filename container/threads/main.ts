@@ -18,6 +18,7 @@ import { adoptS3Variables, type Assignment } from "../assignment.js";
 import { capturePrinting, writeLog } from "../job-log.js";
 import type { ThreadPlatform } from "../platform.js";
 import { redactor } from "../redaction.js";
+import { collectNear } from "./collector.js";
 import { serveThread } from "./job-runner.js";
 import type { ThreadRequest } from "./protocol.js";
 
@@ -61,6 +62,7 @@ const platform: ThreadPlatform = {
   start(assignment, currentSite) {
     adoptS3Variables(assignment);
     capturePrinting(currentSite);
+    if (assignment.submission.spec.memoryBytes > 0) collectNear(assignment.submission.spec.memoryBytes);
     setSecretRedactor(redactor(assignment.submission.spec.secrets, process.env));
   },
   async importJob(assignment, currentSite) {

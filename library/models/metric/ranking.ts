@@ -28,27 +28,40 @@ function rounded(probability: number, coarseness: number): number {
   return isHigh ? 1 - bits.getFloat64(0) : bits.getFloat64(0);
 }
 
-const emptyRanking = { scores: new Float64Array(0), positives: new Float64Array(0), negatives: new Float64Array(0) };
+/** Rounds the scores, and joins those that become equal. It reuses the memory of `ranking`. */
+function coarsened({ scores, positives, negatives }: Ranking, coarseness: number): Ranking {
+  let count = 0;
+  for (let at = 0; at < scores.length; at++) {
+    const score = rounded(scores[at]!, coarseness);
+    const isNew = count === 0 || scores[count - 1] !== score;
+    if (isNew) scores[count++] = score;
+    positives[count - 1] = (isNew ? 0 : positives[count - 1]!) + positives[at]!;
+    negatives[count - 1] = (isNew ? 0 : negatives[count - 1]!) + negatives[at]!;
+  }
+  const cut = (values: Float64Array): Float64Array => values.subarray(0, count);
+  return { scores: cut(scores), positives: cut(positives), negatives: cut(negatives), coarseness };
+}
 
 /** Past `maxScores` distinct scores, it rounds them as little as will do, which is the same in any order of merging. */
-export function mergeRankings(a: Ranking, b: Ranking, maxScores: number, least = 0): Ranking {
-  const coarseness = Math.max(a.coarseness, b.coarseness, least);
+function limited(ranking: Ranking, maxScores: number): Ranking {
+  let fewer = ranking;
+  while (fewer.scores.length > maxScores) fewer = coarsened(fewer, fewer.coarseness + 1);
+  return fewer;
+}
+
+export function mergeRankings(a: Ranking, b: Ranking, maxScores: number): Ranking {
   const size = a.scores.length + b.scores.length;
   const [scores, positives, negatives] = [new Float64Array(size), new Float64Array(size), new Float64Array(size)];
-  let count = 0;
   for (let i = 0, j = 0; i + j < size;) {
+    const to = i + j;
     const from = j === b.scores.length || (i < a.scores.length && a.scores[i]! <= b.scores[j]!) ? a : b;
     const at = from === a ? i++ : j++;
-    const score = rounded(from.scores[at]!, coarseness);
-    if (count === 0 || scores[count - 1] !== score) scores[count++] = score;
-    positives[count - 1]! += from.positives[at]!;
-    negatives[count - 1]! += from.negatives[at]!;
+    scores[to] = from.scores[at]!;
+    positives[to] = from.positives[at]!;
+    negatives[to] = from.negatives[at]!;
   }
-  const cut = (values: Float64Array): Float64Array => values.slice(0, count);
-  const merged = { scores: cut(scores), positives: cut(positives), negatives: cut(negatives), coarseness };
-  return count <= maxScores
-    ? merged
-    : mergeRankings(merged, { ...emptyRanking, coarseness }, maxScores, coarseness + 1);
+  const coarseness = Math.max(a.coarseness, b.coarseness);
+  return limited(coarsened({ scores, positives, negatives, coarseness }, coarseness), maxScores);
 }
 
 export function rankingOf(
@@ -63,7 +76,7 @@ export function rankingOf(
   for (let row = 0; row < given.length; row++) {
     (isPositive(row) ? positives : negatives)[firstNotBelow(scores, given[row]!)]! += weights[row]!;
   }
-  return mergeRankings({ scores, positives, negatives, coarseness: 0 }, { ...emptyRanking, coarseness: 0 }, maxScores);
+  return limited({ scores, positives, negatives, coarseness: 0 }, maxScores);
 }
 
 /** The chance that a positive row scores above a negative one, with half for a tie. Undefined without rows of both. */

@@ -142,7 +142,7 @@ function memoryAdvice({ settings: { spec }, isMap }: SuperstepJob): string {
   if (isMap) return `${more}, or have fewer rows in flight.`;
   const advice = `${more}, or spread the data over more containers and workers.`;
   if (spec.builtin) return advice;
-  return `${advice} A job that reads its input with partition.batches() keeps on disk what does not fit.`;
+  return `${advice} A job that reads a table with partition.batches() keeps on disk what does not fit.`;
 }
 
 const silent: Exit = { code: "FAILURE_CODE_LOST", message: "was silent for too long", lastLogLines: [] };
