@@ -15,7 +15,15 @@ import { iterative, type InputDescription } from "../../sdk/index.js";
 import { figureTable, type Builtin } from "../builtin.js";
 import { checkNoneNamed, columnList, columnName, columnsOfModel, namedBy, refuse } from "./dataset/columns.js";
 import { givenModel, submittedModel } from "./given-model.js";
-import { mergeOddities, needed, predictorOf, readScoredRows, reportOddities, type Oddities, type ScoredRows } from "./scored-rows.js";
+import {
+  mergeOddities,
+  needed,
+  predictorOf,
+  readScoredRows,
+  reportOddities,
+  type Oddities,
+  type ScoredRows,
+} from "./scored-rows.js";
 
 const params = z.object({
   id: columnName.optional(),

@@ -61,7 +61,10 @@ async function run(job, input, args) {
 async function runSmall(job, input, args) {
   const cgroup = memoryCgroup(256 * MiB);
   const preload = join(scratch(), "join.cjs");
-  writeFileSync(preload, `require("fs").writeFileSync(${JSON.stringify(join(cgroup.folder, "cgroup.procs"))}, String(process.pid));`);
+  writeFileSync(
+    preload,
+    `require("fs").writeFileSync(${JSON.stringify(join(cgroup.folder, "cgroup.procs"))}, String(process.pid));`,
+  );
   const limits = ["--containers", 1, "--threads", 1, "--memory", "256Mi", "--env", `NODE_OPTIONS=--require=${preload}`];
   const ran = await run(job, input, [...args, ...limits]);
   expect(Number(readFileSync(join(cgroup.folder, "memory.max_usage_in_bytes"), "utf8"))).toBeGreaterThan(64 * MiB);
