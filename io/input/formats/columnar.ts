@@ -9,7 +9,7 @@ import { rowMaker, wholeFile, type FileReader } from "../records/file-reader.js"
 import { RecordError } from "../records/record-error.js";
 import type { BatchColumn, RowSink } from "../records/row-sink.js";
 import { pandasIndex, type RangeIndex } from "./pandas-index.js";
-import { arePlainNumbers, copyNumbers } from "./plain-numbers.js";
+import { arePlainNumbers, copyNumbers } from "./stored-arrays.js";
 
 /**
  * Some rows of a file, whose columns are decoded when they are asked for. Each wanted column must be decoded exactly
@@ -41,7 +41,7 @@ export const batchBytes = 4 * 2 ** 20;
 const maxBatchRows = 2 ** 16;
 
 /** About what a decoded value takes, beside the bytes of a text: a double, or else a reference and a small object. */
-export const valueBytesOf = (type: ColumnType): number => (storesNumbers(type) ? 8 : 40);
+export const valueBytes = { number: 8, other: 40 };
 
 /** The size of the batches into which to cut so many rows, whose decoded values take `bytes` in all. */
 export const rowsPerBatch = (rows: number, bytes: number): number =>
@@ -82,7 +82,7 @@ function withRange(source: ColumnarFile, range: RangeIndex | undefined): Columna
   };
 }
 
-const storesNumbers = ({ kind }: ColumnType): boolean => kind === "integer" || kind === "float";
+export const storesNumbers = ({ kind }: ColumnType): boolean => kind === "integer" || kind === "float";
 
 const storesBigints = (type: ColumnType): boolean => type.kind === "integer" && type.bits === 64;
 

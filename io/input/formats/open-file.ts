@@ -35,7 +35,7 @@ const binaryFormats = {
     title: "Arrow",
     extensions: [],
     matches: (start) => start.startsWith("ARROW1\0") || start.startsWith("\xff\xff\xff\xff"),
-    open: async (file, source) => (await import("./arrow.js")).openArrow(file, source),
+    open: async (file, source) => (await import("./arrow/reader.js")).openArrow(file, source),
   },
 } satisfies Partial<Record<Format, BinaryFormat>>;
 

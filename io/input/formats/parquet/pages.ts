@@ -41,12 +41,7 @@ const headerBytes = { usual: 1024, max: 16 * 2 ** 20 };
 /** Fills `output`. The usual codecs write straight into it, and so leave no dead buffer for each page. */
 async function decompress(stored: Uint8Array, codec: CompressionCodec, output: Uint8Array): Promise<void> {
   if (codec === "SNAPPY") return unsnappy(stored, output);
-  if (codec === "ZSTD") {
-    // The library compares its target with a number, which without `valueOf` would spell out all its bytes.
-    const target = Object.assign(output.fill(0).subarray(), { valueOf: () => 0 });
-    // Writers make one frame of a page. Several give another array, and are decoded anew below.
-    if ((await import("fzstd")).decompress(stored, target) === target) return;
-  }
+  if (codec === "ZSTD") return (await import("../unzstd.js")).unzstd(stored, output);
   const library = codec === "UNCOMPRESSED" ? undefined : await import("hyparquet-compressors");
   if (codec === "GZIP") library!.gunzip(stored, output.fill(0));
   else output.set(decompressPage(stored, output.length, codec, library?.compressors));

@@ -1,11 +1,12 @@
 // Reads a row group of any size in batches, with a cursor for each wanted column.
-import type { ColumnMetaData, DecodedArray, ParquetParsers, RowGroup, SchemaTree } from "hyparquet";
+import type { ColumnMetaData, ParquetParsers, RowGroup, SchemaTree } from "hyparquet";
 import { assembleColumn } from "hyparquet/src/assemble.js";
 import { isFlatColumn } from "hyparquet/src/schema.js";
 import { sharedPool, type BufferPool } from "../../files/buffer-pool.js";
 import type { ByteSource, PinnedFile } from "../../files/pinned-file.js";
 import { mapAtOnce, readLimitsOf } from "../../files/read-limits.js";
-import { batchBytes, orUnreadable, rowsPerBatch, valueBytesOf, type Batch } from "../columnar.js";
+import { batchBytes, orUnreadable, rowsPerBatch, storesNumbers, valueBytes, type Batch } from "../columnar.js";
+import { joined } from "../stored-arrays.js";
 import { ChunkCursor } from "./chunk-cursor.js";
 import { rangeOf, type ByteRange, type ChunkSource } from "./pages.js";
 import { typeOf } from "./schema.js";
@@ -21,7 +22,7 @@ export interface WantedColumn {
   readonly isFlat: boolean;
   /** True if `readNumbers` can decode it. */
   readonly hasNumbers: boolean;
-  readonly valueBytes: number;
+  readonly bytesPerValue: number;
   /** A nested column is stored as a chunk for each of its leaves. */
   readonly leaves: readonly { readonly chunkNumber: number; readonly column: LeafColumn }[];
 }
@@ -44,7 +45,8 @@ export function columnsOf(written: SchemaTree, stored: SchemaTree, parsers: Parq
       const isFlat = isFlatColumn([stored, node]);
       const fitsSigned = type.kind === "integer" && (type.isSigned || type.bits < 32);
       const hasNumbers = isFlat && isNumberType(node.element.type!) && (type.kind === "float" || fitsSigned);
-      return [node.element.name, { node, isFlat, hasNumbers, valueBytes: valueBytesOf(type), leaves }];
+      const bytesPerValue = storesNumbers(type) ? valueBytes.number : valueBytes.other;
+      return [node.element.name, { node, isFlat, hasNumbers, bytesPerValue, leaves }];
     }),
   );
 }
@@ -82,22 +84,11 @@ async function preload(
 
 const bytesIn = (ranges: readonly ByteRange[]): number => ranges.reduce((sum, { start, end }) => sum + end - start, 0);
 
-/** Typed arrays stay typed if all parts are. */
-function joined(parts: readonly DecodedArray[]): DecodedArray {
-  if (parts.length === 1) return parts[0]!;
-  const { constructor } = parts[0]!;
-  const kind = parts.every((part) => part.constructor === constructor) ? (constructor as ArrayConstructor) : Array;
-  const whole = new kind<unknown>(parts.reduce((sum, { length }) => sum + length, 0));
-  let done = 0;
-  for (const part of parts) {
-    if (ArrayBuffer.isView(whole)) (whole as unknown as Float64Array).set(part as Float64Array, done);
-    else for (let at = 0; at < part.length; at++) whole[done + at] = part[at];
-    done += part.length;
-  }
-  return whole;
-}
-
-async function readStored(column: WantedColumn, cursors: readonly ChunkCursor[], rows: number): Promise<DecodedArray> {
+async function readStored(
+  column: WantedColumn,
+  cursors: readonly ChunkCursor[],
+  rows: number,
+): Promise<ArrayLike<unknown>> {
   if (column.isFlat) return joined(await cursors[0]!.readFlat(rows));
   const leaves: Parameters<typeof assembleColumn>[1] = new Map();
   for (const cursor of cursors) {
@@ -113,8 +104,8 @@ async function readStored(column: WantedColumn, cursors: readonly ChunkCursor[],
 }
 
 /** About what a chunk takes once it is decoded. */
-function decodedBytes({ type, num_values, total_uncompressed_size }: ColumnMetaData, valueBytes: number): number {
-  return Number(num_values) * valueBytes + (type.endsWith("BYTE_ARRAY") ? Number(total_uncompressed_size) : 0);
+function decodedBytes({ type, num_values, total_uncompressed_size }: ColumnMetaData, bytesPerValue: number): number {
+  return Number(num_values) * bytesPerValue + (type.endsWith("BYTE_ARRAY") ? Number(total_uncompressed_size) : 0);
 }
 
 /** A wide table's reads are no smaller than this. */
@@ -149,7 +140,7 @@ export async function* batchesOfGroup(
     const cursors = column.leaves.map((leaf, n) => new ChunkCursor(chunks[at]![n]!, leaf.column, from, group.rows));
     opened.set(column.node.element.name, { column, cursors });
     for (const cursor of cursors) {
-      const bytes = decodedBytes(cursor.chunk, column.valueBytes);
+      const bytes = decodedBytes(cursor.chunk, column.bytesPerValue);
       groupBytes += bytes;
       if (bytes > batchBytes && (cursor.isRepeated || cursor.chunk.type === "BYTE_ARRAY"))
         uneven.push({ column, cursor });

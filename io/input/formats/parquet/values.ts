@@ -4,7 +4,7 @@ import { convert } from "hyparquet/src/convert.js";
 import { readDataPage } from "hyparquet/src/datapage.js";
 import { deltaBinaryUnpack } from "hyparquet/src/delta.js";
 import { readPlain } from "hyparquet/src/plain.js";
-import { copyNumbers, int64At, wordsOf } from "../plain-numbers.js";
+import { copyNumbers, int64At, wordsOf } from "../stored-arrays.js";
 import { cutShortError, HybridDecoder, scratchWords, viewOf } from "./hybrid.js";
 
 /** What hyparquet needs to know of a column to decode it. */
