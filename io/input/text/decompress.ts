@@ -9,29 +9,50 @@ type Decompress = (compressed: AsyncIterable<Buffer>) => AsyncGenerator<Buffer>;
 const damagedError = (name: string, cause: unknown): RecordError =>
   new RecordError(`the ${name} stream is cut off or damaged (${messageOf(cause)}).`);
 
+const chunkBytes = 256 * 1024;
+/** gzip compresses up to a thousandfold, so the stream is paused once this many chunks wait to be read. */
+const maxWaitingChunks = 2;
+
 async function* gunzip(compressed: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-  const stream = createGunzip({ chunkSize: 256 * 1024 });
+  const stream = createGunzip({ chunkSize: chunkBytes });
   const output: Buffer[] = [];
-  stream.on("data", (chunk: Buffer) => output.push(chunk));
   let wake = (): void => undefined;
+  stream.on("data", (chunk: Buffer) => {
+    output.push(chunk);
+    if (output.length < maxWaitingChunks) return;
+    stream.pause();
+    wake();
+  });
   // An error is read from the stream below.
   stream.on("error", () => undefined);
   stream.on("close", () => wake());
-  const untilProcessed = (start: () => void): Promise<void> =>
-    new Promise((resolve) => {
-      wake = resolve;
-      if (stream.destroyed) resolve();
-      else start();
-    });
+
+  /** Yields what the stream makes of a chunk or, without one, of its end. */
+  async function* outputOf(chunk?: Buffer): AsyncGenerator<Buffer> {
+    const write = { isDone: false };
+    if (chunk === undefined) stream.end();
+    else {
+      stream.write(chunk, () => {
+        write.isDone = true;
+        wake();
+      });
+    }
+    do {
+      await new Promise<void>((resolve) => {
+        wake = resolve;
+        stream.resume();
+        if (write.isDone || stream.destroyed || output.length > 0) resolve();
+      });
+      while (output.length > 0) yield output.shift()!;
+    } while (!write.isDone && !stream.destroyed);
+  }
 
   try {
     for await (const chunk of compressed) {
-      await untilProcessed(() => stream.write(chunk, () => wake()));
-      yield* output.splice(0);
+      yield* outputOf(chunk);
       if (stream.errored) break;
     }
-    await untilProcessed(() => stream.end());
-    yield* output.splice(0);
+    yield* outputOf();
     if (stream.errored) throw damagedError("gzip", stream.errored);
   } finally {
     stream.destroy();

@@ -50,7 +50,7 @@ async function* readFrame(input: ByteStream, magic: Buffer): AsyncGenerator<Buff
 
   const output: Buffer[] = [];
   const hash = (await hashes).create64();
-  const decoder = new Decompress((bytes) => output.push(Buffer.from(bytes)));
+  const decoder = new Decompress((bytes) => output.push(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)));
   decoder.push(Buffer.concat([magic, descriptor, await input.take(headerBytes)]));
   for (let isLast = false; !isLast;) {
     const header = await input.take(3);
@@ -58,7 +58,9 @@ async function* readFrame(input: ByteStream, magic: Buffer): AsyncGenerator<Buff
     isLast = (fields & 1) === 1;
     const content = await input.take(((fields >> 1) & 3) === repeatBlock ? 1 : fields >> 3);
     const checksum = await input.take(isLast && hasChecksum ? checksumBytes : 0);
-    decoder.push(Buffer.concat([header, content, checksum]), isLast);
+    // The library lets go of earlier input only when it has to join pieces. Given whole blocks, it would keep them all.
+    decoder.push(header);
+    decoder.push(isLast ? Buffer.concat([content, checksum]) : content, isLast);
     if (hasChecksum) for (const bytes of output) hash.update(bytes);
     if (checksum.length > 0 && checksum.readUInt32LE() !== Number(BigInt.asUintN(32, hash.digest()))) {
       throw new Error("its checksum is wrong");
