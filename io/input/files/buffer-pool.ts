@@ -11,8 +11,6 @@ const classOf = (bytes: number): number => Math.ceil(classesPerDoubling * Math.l
 const capacityOf = (sizeClass: number): number => Math.floor(minBytes * 2 ** (sizeClass / classesPerDoubling));
 
 export class BufferPool {
-  /** The memory that is in use or free. */
-  heldBytes = 0;
   /** By size class. */
   private free: (ArrayBufferLike[] | undefined)[] = [];
   private freeBytes = 0;
@@ -27,14 +25,12 @@ export class BufferPool {
       this.freeBytes -= buffer.byteLength;
       return new Uint8Array(buffer, 0, length);
     }
-    this.heldBytes += capacityOf(smallest);
     return new Uint8Array(Buffer.allocUnsafeSlow(capacityOf(smallest)).buffer, 0, length);
   }
 
   /** Takes back the buffer behind any view of what `take` gave. No view of it may be used after that. */
   release({ buffer }: ArrayBufferView): void {
     if (this.freeBytes > maxFreeBytes) {
-      this.heldBytes -= this.freeBytes;
       this.freeBytes = 0;
       this.free = [];
     }
