@@ -1,7 +1,8 @@
 // Buffers that readers use again and again. V8 lets tens of megabytes of dead buffers pile up before it collects them,
 // which a small container cannot afford.
 
-const minBytes = 4096;
+/** A little over a power of two, so that pages of just under and just over 1 MiB are of one size class. */
+const minBytes = 4200;
 const classesPerDoubling = 16;
 /** Beyond this, the free buffers are left to the garbage collector, since their sizes may not be asked for again. */
 const maxFreeBytes = 64 * 2 ** 20;

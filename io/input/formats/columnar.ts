@@ -195,6 +195,9 @@ export async function columnarReader(stored: ColumnarFile): Promise<FileReader> 
   const { file, format, fields } = source;
   const columns = fields.map(([name]) => name);
   const types = new Map(fields);
+  if (columns.some((name) => typeof name !== "string")) {
+    throw new LockstepError("invalid", `${file.path} has a column without a name. The file may be damaged.`);
+  }
   if (types.size < columns.length) {
     const twice = columns.find((name, at) => columns.indexOf(name) < at)!;
     throw new LockstepError("invalid", `${file.path} has two columns named ${quote(twice)}. Rename one.`);

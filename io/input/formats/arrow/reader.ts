@@ -1,5 +1,5 @@
 // Reads Arrow's file and stream formats, of which Feather is the first. A partition takes whole record batches.
-import { tableFromIPC, type Column, type Table } from "@uwdata/flechette";
+import { tableFromIPC, Type, type Batch as DecodedArray, type Column, type Table } from "@uwdata/flechette";
 import { sharedPool } from "../../files/buffer-pool.js";
 import { openSource, readRange, type ByteSource, type PinnedFile } from "../../files/pinned-file.js";
 import { readLimitsOf } from "../../files/read-limits.js";
@@ -7,6 +7,7 @@ import type { Slice } from "../../files/split.js";
 import type { FileReader } from "../../records/file-reader.js";
 import { columnarReader, orUnreadable, rowsPerBatch, storesNumbers, type Batch } from "../columnar.js";
 import { arePlainNumbers, copyNumbers, joined } from "../stored-arrays.js";
+import { damagedError } from "./body.js";
 import { messagesIn, type Message } from "./messages.js";
 import { asStored, typeOf } from "./schema.js";
 import { windowsOf, type Window, type WindowSource } from "./windows.js";
@@ -16,6 +17,14 @@ const decode = (messages: Uint8Array[]): Table =>
 
 const readMessage = async (source: ByteSource, { start, end }: Message): Promise<Uint8Array> =>
   new Uint8Array((await readRange(source, start, end)).buffer);
+
+/** The library trusts the offsets of texts and lists, and a damaged one could ask for a list of any length. */
+function checkOffsets({ type, length, offsets, sizes, values, children }: DecodedArray<unknown>): void {
+  children?.forEach(checkOffsets);
+  if (!offsets || sizes || type.typeId === Type.Union || length === 0) return;
+  if (!(offsets[0]! >= 0 && offsets[length]! <= (children?.[0] ?? values).length)) throw damagedError();
+  for (let at = 0; at < length; at++) if (offsets[at]! > offsets[at + 1]!) throw damagedError();
+}
 
 /** A column's values from the row `first` up to `end`. Plain numbers without nulls come as a typed array. */
 function valuesIn(column: Column<unknown>, first: number, end: number): ArrayLike<unknown> {
@@ -64,7 +73,11 @@ export async function openArrow(file: PinnedFile, source: ByteSource): Promise<F
   /** Decodes consecutive windows, and releases them. `context` is the schema and the dictionaries before them. */
   async function* batchesOf(windows: Window[], context: Uint8Array[], { pool }: WindowSource): AsyncGenerator<Batch> {
     if (windows.length === 0) return;
-    const table = await orUnreadable(path, "Arrow", () => decode([...context, ...windows.map(({ bytes }) => bytes)]));
+    const table = await orUnreadable(path, "Arrow", () => {
+      const decoded = decode([...context, ...windows.map(({ bytes }) => bytes)]);
+      for (const { data } of decoded.children) data.forEach(checkOffsets);
+      return decoded;
+    });
     const rows = windows.reduce((sum, window) => sum + window.rows, 0);
     const maxRows = rowsPerBatch(
       rows,

@@ -49,3 +49,10 @@ test("a buffer that lies outside its record batch is refused", async () => {
     "in rows 1 to 777, cannot be read as Arrow: a record batch is damaged.",
   );
 });
+
+test("a list whose offset is damaged is refused", async () => {
+  const bytes = write({ items: [[1.5], [2.5, 3.5], [4.5, 5.5, 6.5]] });
+  const offsets = bytes.indexOf(Buffer.from(Int32Array.of(0, 1, 3, 6).buffer));
+  bytes.writeInt32LE(2 ** 30, offsets + 8);
+  await expect((await input({ a: bytes })).rows()).rejects.toThrow("a record batch is damaged");
+});

@@ -52,7 +52,7 @@ export async function openParquet(file: PinnedFile, source: ByteSource): Promise
     timestampFromNanoseconds: (nanoseconds) => nanoseconds,
     jsonFromBytes: (bytes) => bytes && parseExactJson(Buffer.from(bytes).toString(), file.isOutput),
   };
-  const columns = columnsOf(root, parquetSchema(metadata), parsers);
+  const columns = await orUnreadable(path, "Parquet", () => columnsOf(root, parquetSchema(metadata), parsers));
 
   async function* batches(slice: Slice, names: readonly string[]): AsyncGenerator<Batch> {
     const owned = groupsIn(slice);
