@@ -61,7 +61,7 @@ describe.for(releases)("the formats of %s", (release) => {
       const final = await client.wait(jobId);
       // The supersteps of a map job depend on timing.
       expect(final).toMatchObject(rows ? { state, rows, output } : { state, supersteps });
-      // The result of pagerank has gained a field since these releases.
+      // The result of pagerank has gained a field since 0.1.0.
       const resultNow = name === "pagerank" ? { ...result, weighted: false } : result;
       expect(roughly([final.result, final.counters])).toBe(roughly([resultNow, counters]));
       const profile = records.profile.decode(readFileSync(join(folder, "data/storage/jobs", jobId, "profile")));

@@ -33,6 +33,19 @@ const files = {
       }
       return { total, seen };
     } });`,
+  "tally.ts": `import { interceptor } from "lockstep";
+    export default interceptor({ name: "tally", master: {
+      afterSuperstep: ({ state }) => void (state.seen = (state.seen ?? 0) + 1),
+      afterJob: ({ state, count }) => count("seen", state.seen),
+    } });`,
+  "caterpillar.ts": `import { vertexProgram } from "lockstep";
+    export default vertexProgram({ initial: () => 0, compute(vertex, _messages, ctx) {
+      if (ctx.superstep === 1_900 && !process.env.MENDED) throw new Error("No.");
+      if (ctx.superstep % 100 === 0) ctx.count("edges", vertex.edges.length);
+      if (ctx.superstep % 100 === 0 && vertex.id === 3) ctx.addEdge(3, 100 + ctx.superstep);
+      if (ctx.superstep === 0 && vertex.id === 3) ctx.removeVertex(4);
+      if (ctx.superstep >= 2_000) vertex.halt();
+    } });`,
 };
 
 async function recordCluster() {
@@ -55,6 +68,7 @@ async function recordCluster() {
     ["probe.ts", { params: { supersteps: 8 } }, 5],
     ["probe.ts", { params: { supersteps: 8, ballast: 17_000 } }, 5],
     ["ranks.ts", {}, 6],
+    ["probe.ts", { params: { supersteps: 8 }, interceptors: [join(folder, "tally.ts")] }, 5],
   ];
   for (const [job, options, maxSupersteps] of interruptible) {
     const [whole, stopped] = [await run(job, options), await run(job, { ...options, maxSupersteps })];
@@ -77,6 +91,12 @@ async function recordCluster() {
   if (!(failed.state === "FAILED" && failed.rows.done > 0)) throw new Error("rows.ts did not stop halfway.");
   expected.ended.push(mapped);
   expected.stopped.push({ jobId: failed.jobId, like: mapped.jobId, options: mended });
+
+  const graph = { inputs: ranking.inputs };
+  const [grown, halfGrown] = [await run("caterpillar.ts", { ...graph, ...mended }), await run("caterpillar.ts", graph)];
+  if (!(halfGrown.state === "FAILED" && halfGrown.supersteps > 0)) throw new Error("caterpillar.ts has no checkpoint.");
+  expected.ended.push(grown);
+  expected.stopped.push({ jobId: halfGrown.jobId, like: grown.jobId, options: mended });
 
   const table = { inputs: [join(folder, "table.csv")], params: { label: "y", categorical: ["kind"] } };
   const own = { "neural-network": { hidden: [2] }, "boosted-trees": { trees: 3, validation: 0, minChildWeight: 0 } };
