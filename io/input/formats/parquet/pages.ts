@@ -29,7 +29,7 @@ export function rangeOf(chunk: ColumnMetaData): ByteRange {
 export interface ChunkSource {
   readonly source: ByteSource;
   readonly pool: BufferPool;
-  /** How much of a chunk is read at once, unless a page is larger. */
+  /** About how much of a chunk is read at once, unless a page is larger. */
   readonly readBytes: number;
   /** The chunks that have been read whole, by their start. */
   readonly preloaded: ReadonlyMap<number, Uint8Array>;
@@ -72,7 +72,11 @@ export class PageReader {
     const { compressed_page_size: storedBytes, uncompressed_page_size: sizeBytes } = header;
     if (!(storedBytes >= 0 && sizeBytes >= 0)) throw new Error("a page's header is damaged");
     if (storedBytes > this.end - this.position) throw cutShortError();
-    if (this.unread.length < storedBytes) await this.refill(storedBytes + headerBytes.usual);
+    if (this.unread.length < storedBytes) {
+      // The next pages are likely of this size too. A read that ends with one leaves little to move to the next buffer.
+      const pages = Math.max(1, Math.round(this.from.readBytes / storedBytes));
+      await this.refill(pages * storedBytes + headerBytes.usual);
+    }
     const stored = this.advance(storedBytes);
 
     // A page of the second version keeps its levels outside the compression.
@@ -94,7 +98,7 @@ export class PageReader {
   }
 
   private async readHeader(): Promise<PageHeader> {
-    if (this.unread.length === 0) await this.refill(headerBytes.usual);
+    if (this.unread.length === 0) await this.refill(this.from.readBytes);
     for (;;) {
       const reader = { view: viewOf(this.unread), offset: 0 };
       try {
@@ -104,7 +108,7 @@ export class PageReader {
       } catch (error) {
         if (this.unread.length >= Math.min(headerBytes.max, this.end - this.position)) throw error;
       }
-      await this.refill(4 * this.unread.length);
+      await this.refill(Math.max(4 * this.unread.length, this.from.readBytes));
     }
   }
 
@@ -124,10 +128,10 @@ export class PageReader {
     this.unread = buffer;
   }
 
-  /** Reads on until at least `count` bytes are unread, or all that the chunk has. */
+  /** Reads on until `count` bytes are unread, or all that the chunk has. */
   private async refill(count: number): Promise<void> {
     const kept = this.unread.length;
-    this.moveUnread(Math.min(Math.max(count, this.from.readBytes), this.end - this.position));
+    this.moveUnread(Math.min(count, this.end - this.position));
     const fresh = this.unread.subarray(kept);
     if ((await this.from.source.read(fresh, this.position + kept)) < fresh.length) throw cutShortError();
   }
