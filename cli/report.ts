@@ -75,7 +75,7 @@ export function describeOutput(status: JobStatus): string | undefined {
 }
 
 const describeSpill = ({ spilledBytes, neededMemoryBytes }: SpillStatus): string =>
-  `${formatSize(spilledBytes)} to disk. --memory ${formatSizeAtLeast(neededMemoryBytes)} would avoid that.`;
+  `${formatSize(spilledBytes)} to disk. --memory ${formatSizeAtLeast(neededMemoryBytes)} would keep it all in memory.`;
 
 const shownParamsLength = 400;
 

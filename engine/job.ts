@@ -154,7 +154,8 @@ async function loadData(
   const site = { fn: "load", partition: index, superstep: 0 } as const;
   const pages = new PartitionPages(host.paging);
   const { value, report } = await call(host, site, { cache }, async (ctx, isRepeat) => {
-    if (isRepeat) pages.free();
+    // The job may have kept the batches of an earlier try, as in its cache.
+    if (isRepeat) pages.cool();
     const slices = shuffled?.slices.get(index) ?? host.slicesOf(index);
     const input = { ...host.input, slices, countRows: ctx.count, warn: (text: string) => ctx.log.warn(text) };
     warnings.forEach(input.warn);

@@ -80,6 +80,11 @@ export class PageList<Item> {
     this.pool.free(this.pages[index]!);
   }
 
+  /** Makes the pages that it has cold. */
+  cool(): void {
+    for (const page of this.pages) page.isCold = true;
+  }
+
   free(): void {
     for (const page of this.pages.splice(0)) this.pool.free(page);
     this.items.length = 0;
@@ -100,6 +105,10 @@ export class PartitionPages {
     const list = new PageList<Item>(this.paging.pool, heat === "cold");
     this.lists.push(list);
     return list;
+  }
+
+  cool(): void {
+    for (const list of this.lists) list.cool();
   }
 
   free(): void {

@@ -12,6 +12,8 @@ import type { SpillFile } from "./spill-file.js";
 interface Extent {
   readonly arena: Arena;
   readonly gaps: FreeList;
+  /** True if it lies beyond the budget. */
+  readonly isOverdraft: boolean;
   /** Nothing beyond this has been handed out, so it is still zero. */
   reached: number;
 }
@@ -21,7 +23,18 @@ interface Place {
   readonly address: number;
 }
 
-/** Its `arena` and `address` hold only while it is pinned. Only the pool sets its members. */
+function newExtent(sizeBytes: number, isOverdraft: boolean): Extent {
+  const arena = new Arena();
+  const start = arena.keep({ pages: sizeBytes }).pages;
+  return { arena, gaps: new FreeList(start, start + sizeBytes), reached: start, isOverdraft };
+}
+
+function placeIn(extent: Extent, sizeBytes: number): Place | undefined {
+  const address = extent.gaps.take(sizeBytes);
+  return address === undefined ? undefined : { extent, address };
+}
+
+/** Its `arena` and `address` hold only while it is pinned. The pool keeps its members. */
 export class Page implements Region {
   place: Place | undefined;
   /** Where the file has it, once it has been evicted. */
@@ -38,7 +51,7 @@ export class Page implements Region {
   /** A cold page is seldom used, and is evicted before any other. */
   constructor(
     readonly sizeBytes: number,
-    readonly isCold: boolean,
+    public isCold: boolean,
   ) {}
 
   get arena(): Arena {
@@ -64,10 +77,18 @@ export class Page implements Region {
   }
 }
 
-const evictsBefore = (a: Page, b: Page): boolean => (a.isCold === b.isCold ? a.lastUse > b.lastUse : a.isCold);
+const rankOf = ({ place, isCold }: Page): number => (place!.extent.isOverdraft ? 2 : Number(isCold));
+
+const evictsBefore = (a: Page, b: Page): boolean => (rankOf(a) - rankOf(b) || a.lastUse - b.lastUse) > 0;
+
+/** Each arena has its own scratch space for the kernels, so a large budget gets large extents. */
+const maxExtentBytes = 6 * arenaBytes;
 
 export class PagePool {
   private readonly extents: Extent[] = [];
+  /** An overdraft lasts only while a page or a kernel uses its arena. */
+  private overdrafts: WeakRef<Arena>[] = [];
+  private readonly overdraftIn = new WeakMap<Arena, Extent>();
   private readonly pages = new Set<Page>();
   private readonly resident = new Set<Page>();
   private extentBytes = 0;
@@ -185,32 +206,37 @@ export class PagePool {
   /** Undefined if pinned pages leave no gap of this size within the budget. */
   private findRoom(sizeBytes: number): Place | undefined {
     for (const extent of this.extents) {
-      const address = extent.gaps.take(sizeBytes);
-      if (address !== undefined) return { extent, address };
+      const place = placeIn(extent, sizeBytes);
+      if (place) return place;
     }
     const leftBytes = this.budgetBytes - this.extentBytes;
-    if (sizeBytes <= leftBytes) return this.addExtent(Math.max(sizeBytes, Math.min(leftBytes, arenaBytes)), sizeBytes);
+    if (sizeBytes <= leftBytes) {
+      const wantedBytes = Math.max(arenaBytes, Math.min(3 * this.extentBytes, maxExtentBytes));
+      const extentBytes = Math.max(sizeBytes, Math.min(leftBytes, wantedBytes));
+      this.extents.push(newExtent(extentBytes, false));
+      this.extentBytes += extentBytes;
+      return placeIn(this.extents.at(-1)!, sizeBytes);
+    }
     for (let victim = this.nextVictim(); victim; victim = this.nextVictim()) {
       const { extent } = victim.place!;
       this.evict(victim);
-      const address = extent.gaps.take(sizeBytes);
-      if (address !== undefined) return { extent, address };
+      const place = extent.isOverdraft ? undefined : placeIn(extent, sizeBytes);
+      if (place) return place;
     }
     return undefined;
   }
 
-  /** Goes past the budget, with room to spare, so that slightly larger pages need not do so again. */
+  /** Goes past the budget, with a little room to spare, so that the next such page can use the same memory. */
   private overdraw(sizeBytes: number): Place {
-    return this.addExtent(Math.max(sizeBytes, Math.min(4 * sizeBytes, arenaBytes)), sizeBytes);
-  }
-
-  private addExtent(extentBytes: number, takenBytes: number): Place {
-    const arena = new Arena();
-    const start = arena.keep({ pages: extentBytes }).pages;
-    const extent = { arena, gaps: new FreeList(start, start + extentBytes), reached: start };
-    this.extents.push(extent);
-    this.extentBytes += extentBytes;
-    return { extent, address: extent.gaps.take(takenBytes)! };
+    this.overdrafts = this.overdrafts.filter((arena) => arena.deref());
+    for (const arena of this.overdrafts) {
+      const place = placeIn(this.overdraftIn.get(arena.deref()!)!, sizeBytes);
+      if (place) return place;
+    }
+    const extent = newExtent(padded(1.25 * sizeBytes), true);
+    this.overdrafts.push(new WeakRef(extent.arena));
+    this.overdraftIn.set(extent.arena, extent);
+    return placeIn(extent, sizeBytes)!;
   }
 
   private nextVictim(): Page | undefined {

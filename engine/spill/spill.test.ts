@@ -132,6 +132,16 @@ test("cold pages make way for hot ones, and only what has changed is written aga
   expect(log.filter((line) => line === "write 16")).toHaveLength(1);
 });
 
+test("a page beyond the budget makes no room for others", async () => {
+  const { paging } = watchedPaging(4);
+  const list = listOf(paging, 2);
+  addPage(list, 2, 20 * pageBytes);
+  for (let fill = 3; fill < 30; fill++) addPage(list, fill);
+  await list.each(({ bytes }, at) => expect(bytes()[0]).toBe(at));
+  const inMemory = Array.from({ length: list.length }, (_, at) => list.itemAt(at).region).filter(({ place }) => place);
+  expect(inMemory.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0)).toBeLessThanOrEqual(4 * pageBytes);
+});
+
 test("the file has no name, closes with its last page, and would not be needed at the budget that the pool names", async () => {
   const { paging, log } = watchedPaging(3);
   const list = listOf(paging, 9);

@@ -42,7 +42,7 @@ test("the figures outlast a recovery and the job's end, and the advice holds", {
   expect((await cluster.client.status(jobId)).spill).toEqual(final.spill);
 
   const flag = `--memory ${final.spill.neededMemoryBytes / MiB}Mi`;
-  const words = `[\\d.]+Mi to disk\\. ${flag} would avoid that\\.`;
+  const words = `[\\d.]+Mi to disk\\. ${flag} would keep it all in memory\\.`;
   expect((await cluster.lockstep(["status", jobId])).stdout).toMatch(new RegExp(`^spilled +${words}$`, "m"));
   expect((await cluster.lockstep(["watch", jobId])).stderr).toMatch(new RegExp(`^Spilled: ${words}$`, "m"));
   const { json } = await cluster.lockstep(["explain", jobId, "--json"]);

@@ -3,7 +3,7 @@ import { quote } from "../../../base/wording.js";
 import { areIds, firstWord, holdsNumbers, strayWordRemedy } from "./column-types.js";
 import { refuse, type Candidate } from "./columns.js";
 import type { Moments } from "./moments.js";
-import { maxLevels, type ColumnSurvey } from "./survey.js";
+import { areTooLong, maxLevelCharacters, maxLevels, type ColumnSurvey } from "./survey.js";
 
 /** One entry of a result's `columns`. */
 export interface ColumnUse {
@@ -17,14 +17,18 @@ export interface ColumnUse {
   readonly fill?: number | string;
 }
 
-export const tooManyLevels = `it has over ${maxLevels} different values`;
+const tooManyLevels = `it has over ${maxLevels} different values`;
+const tooLongLevels = `its different values have over ${maxLevelCharacters} characters`;
+
+/** True if a column was left out for its size alone. */
+export const isTooLarge = ({ reason }: ColumnUse): boolean => reason === tooManyLevels || reason === tooLongLevels;
 
 export function blanksIn({ numbers, spellings }: ColumnSurvey, rows: number): number {
   if (numbers) return rows - numbers.counts[0]!;
   return spellings?.keys[0] === "" ? spellings.counts[0]! : 0;
 }
 
-/** Past 2^53, different ids become one double. Beyond `maxLevels` values, the least of them stand for all. */
+/** Past 2^53, different ids become one double. Beyond the survey's limits, the least values stand for all. */
 function namesRows({ keys, counts }: Moments, blankShare: number): boolean {
   let distinct = 0;
   let present = 0;
@@ -43,7 +47,9 @@ function reasonToLeaveOut(survey: ColumnSurvey, rows: number): string | undefine
   if (present === 0) return "it is blank in every row";
   const values = numbers ? ids : spellings;
   if (values && namesRows(values, 1 - present / rows)) return "it only names the row, like an id";
-  return !numbers && spellings!.keys.length > maxLevels ? tooManyLevels : undefined;
+  if (numbers) return undefined;
+  if (spellings!.keys.length > maxLevels) return tooManyLevels;
+  return areTooLong(spellings!.keys) ? tooLongLevels : undefined;
 }
 
 /** So few different numbers among words do no harm as levels. */

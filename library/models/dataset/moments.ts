@@ -94,13 +94,19 @@ export function columnMoments(column: Numbers, weights: Float64Array | undefined
   return moments;
 }
 
-/** It keeps only the `maxKeys` least keys, which are the same however the values were divided. */
-export function mergeMoments<Own extends Key>(a: Moments<Own>, b: Moments<Own>, maxKeys = Infinity): Moments<Own> {
+/** Those of the first `count` keys. */
+export function firstMoments<Own extends Key>(moments: Moments<Own>, count: number): Moments<Own> {
+  if (moments.counts.length === count) return moments;
+  const cut = fields.map((field) => [field, moments[field].slice(0, count)]);
+  return { keys: moments.keys.slice(0, count), ...Object.fromEntries(cut) } as Moments<Own>;
+}
+
+export function mergeMoments<Own extends Key>(a: Moments<Own>, b: Moments<Own>): Moments<Own> {
   const keys: Own[] = [];
   const merged = emptyMoments(keys, a.keys.length + b.keys.length);
   let i = 0;
   let j = 0;
-  while ((i < a.keys.length || j < b.keys.length) && keys.length < maxKeys) {
+  while (i < a.keys.length || j < b.keys.length) {
     const left = a.keys[i];
     const right = b.keys[j];
     const key = right === undefined || (left !== undefined && left < right) ? left! : right;
@@ -108,6 +114,5 @@ export function mergeMoments<Own extends Key>(a: Moments<Own>, b: Moments<Own>, 
     if (right === key) addMoments(merged, keys.length, b, j++);
     keys.push(key);
   }
-  const cut = fields.map((field) => [field, merged[field].slice(0, keys.length)]);
-  return { keys, ...Object.fromEntries(cut) } as Moments<Own>;
+  return firstMoments(merged, keys.length);
 }

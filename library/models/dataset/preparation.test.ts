@@ -107,6 +107,17 @@ describe("a column", () => {
     expect(warnings).toEqual(['Column "text" was left out: it has over 50000 different values.']);
   });
 
+  test("of long texts is left out at any partition count, with a warning unless they name the rows", async () => {
+    const long = (number) => `text ${number}`.padEnd(10_000, "z");
+    const rowOf = (row) => ({ note: long(row), form: long(row % 600), x: row % 3, y: row % 2 });
+    const path = csvFile(Array.from({ length: 1_200 }, (_, row) => rowOf(row)));
+    for (const partitions of [1, 5]) {
+      const { result, warnings } = await run("logistic-regression", path, { label: "y" }, { partitions });
+      expect(result.features).toEqual(["x"]);
+      expect(warnings).toEqual(['Column "form" was left out: its different values have over 5000000 characters.']);
+    }
+  });
+
   test("of lists or objects is left out", async () => {
     const lines = [0, 1, 2, 3].map((x) => JSON.stringify({ tags: x ? [x] : null, x, y: 2 * x }));
     const { result } = await run("linear-regression", textFile("a.jsonl", lines.join("\n")), { label: "y" });

@@ -6,14 +6,43 @@ import type { Numbers } from "./blanks.js";
 import { isNamedLikeId } from "./column-types.js";
 import type { Candidate, Columns } from "./columns.js";
 import { mergeLabels, surveyLabel, type LabelSurvey } from "./labels.js";
-import { addValue, columnMoments, emptyMoments, mergeMoments, type Moments } from "./moments.js";
+import {
+  addValue,
+  columnMoments,
+  emptyMoments,
+  firstMoments,
+  mergeMoments,
+  type Key,
+  type Moments,
+} from "./moments.js";
 import type { RawRows, Reading } from "./raw-rows.js";
 
-/** A column that was not asked for by name is no feature if it has more levels. */
+/** A column that was not asked for by name is no feature if it has more levels, or they have more characters in all. */
 export const maxLevels = 50_000;
+export const maxLevelCharacters = 5_000_000;
 
-/** The survey of a column that may be left out stops one past the limit, so that a column of ids costs little. */
-const maxKeysOf = ({ isWanted }: Candidate): number => (isWanted ? Infinity : maxLevels + 1);
+const lengthOf = (key: Key): number => (typeof key === "string" ? key.length : 0);
+
+export const areTooLong = (keys: readonly string[]): boolean =>
+  keys.reduce((sum, { length }) => sum + length, 0) > maxLevelCharacters;
+
+/**
+ * The survey of a column that may be left out stops at the first key that passes a limit, so that ids and free text cost
+ * little. It keeps the least keys, which are the same however the rows were divided.
+ */
+function keptKeys(ascending: ArrayLike<Key>, { isWanted }: Candidate): number {
+  if (isWanted) return ascending.length;
+  let count = 0;
+  let characters = 0;
+  while (count < ascending.length && count <= maxLevels && characters <= maxLevelCharacters)
+    characters += lengthOf(ascending[count++]!);
+  return count;
+}
+
+function mergeKept<Own extends Key>(a: Moments<Own>, b: Moments<Own>, candidate: Candidate): Moments<Own> {
+  const merged = mergeMoments(a, b);
+  return firstMoments(merged, keptKeys(merged.keys, candidate));
+}
 
 export interface ColumnSurvey {
   /** Present if every value is a number. */
@@ -43,9 +72,10 @@ export interface Survey {
 function spellingsIn(
   { values, codes }: TextColumn,
   weights: Float64Array | undefined,
-  maxKeys: number,
+  candidate: Candidate,
 ): Moments<string> {
-  const moments = emptyMoments(values.toSorted().slice(0, maxKeys));
+  const sorted = values.toSorted();
+  const moments = emptyMoments(sorted.slice(0, keptKeys(sorted, candidate)));
   const rankOf = new Map(moments.keys.map((text, rank) => [text, rank]));
   const ranks = values.map((text) => rankOf.get(text) ?? -1);
   for (let row = 0; row < codes.length; row++) {
@@ -57,10 +87,11 @@ function spellingsIn(
   return moments;
 }
 
-function idsIn(column: Numbers, maxKeys: number): Moments<number> | undefined {
+function idsIn(column: Numbers, candidate: Candidate): Moments<number> | undefined {
   const sorted = column.filter((value) => !Number.isNaN(value)).sort();
   if (!sorted.every(Number.isInteger)) return undefined;
-  const moments = emptyMoments(Array.from(sorted.filter((value, at) => value !== sorted[at - 1]).subarray(0, maxKeys)));
+  const distinct = sorted.filter((value, at) => value !== sorted[at - 1]);
+  const moments = emptyMoments(Array.from(distinct.subarray(0, keptKeys(distinct, candidate))));
   for (let at = 0, rank = 0; at < sorted.length && rank < moments.keys.length; at++) {
     moments.counts[rank]!++;
     if (sorted[at + 1] !== sorted[at]) rank++;
@@ -85,8 +116,8 @@ export function surveyOf(raw: RawRows, columns: Columns, needs: { label: boolean
     const mayBeId = numbers && !candidate.isWanted && isNamedLikeId(candidate.name);
     return {
       numbers: numbers && columnMoments(numbers, weights, needs.spread),
-      spellings: text && spellingsIn(text, weights, maxKeysOf(candidate)),
-      ids: mayBeId ? idsIn(numbers, maxKeysOf(candidate)) : undefined,
+      spellings: text && spellingsIn(text, weights, candidate),
+      ids: mayBeId ? idsIn(numbers, candidate) : undefined,
     };
   });
   return {
@@ -105,11 +136,11 @@ export function surveyOf(raw: RawRows, columns: Columns, needs: { label: boolean
 export function mergeSurveys(a: Survey, b: Survey): Survey {
   const features = a.features.map((own, at): ColumnSurvey => {
     const other = b.features[at]!;
-    const maxKeys = maxKeysOf(a.columns.candidates[at]!);
+    const candidate = a.columns.candidates[at]!;
     return {
       numbers: own.numbers && other.numbers && mergeMoments(own.numbers, other.numbers),
-      spellings: own.spellings && mergeMoments(own.spellings, other.spellings!, maxKeys),
-      ids: own.ids && other.ids && mergeMoments(own.ids, other.ids, maxKeys),
+      spellings: own.spellings && mergeKept(own.spellings, other.spellings!, candidate),
+      ids: own.ids && other.ids && mergeKept(own.ids, other.ids, candidate),
     };
   });
   return {

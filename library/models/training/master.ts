@@ -4,7 +4,7 @@ import { modelFileName } from "../../../engine/scoring/model-location.js";
 import { decodeCopy } from "../../../engine/values/decode.js";
 import { encodeValue } from "../../../engine/values/encode.js";
 import type { UpdateContext } from "../../../sdk/index.js";
-import { tooManyLevels, type ColumnUse } from "../dataset/column-uses.js";
+import { isTooLarge, type ColumnUse } from "../dataset/column-uses.js";
 import { refuse } from "../dataset/columns.js";
 import type { Problem } from "../dataset/problem.js";
 import { givenModel } from "../given-model.js";
@@ -138,9 +138,8 @@ export class Master {
     const { learner, ctx, plan } = this;
     const { setup, splits } = setUp(known, samples, { learner, params: ctx.params, plan });
     ctx.metric("rows", setup.problem.rows);
-    for (const { column, reason } of setup.problem.columns) {
-      if (reason === tooManyLevels) ctx.log.warn(`Column "${column}" was left out: ${reason}.`);
-    }
+    for (const { column, reason } of setup.problem.columns.filter(isTooLarge))
+      ctx.log.warn(`Column "${column}" was left out: ${reason}.`);
     if (plan.share > 0 && splits.length === 0) {
       if (plan.candidates.length > 1) refuse("The input is too small for a validation share, which a search needs.");
       ctx.log.warn("The input is too small for a validation share, so no rows are held out.");

@@ -63,8 +63,14 @@ function findDirections({ column, value, levels, blankGoesRight }: Tree, node: n
   return directions;
 }
 
-/** For each of a round's trees, by node, the rows that have been sent there so far. */
-type Ranges = RowRange[][];
+/**
+ * How some rows have been divided among the nodes of one tree so far. It stays in memory while the batch is on disk, and
+ * so keeps one number for each split: where the rows of its right child start, by half the number of its left.
+ */
+interface Division {
+  readonly root: RowRange;
+  readonly middles: number[];
+}
 
 /** What a batch begins a fit with. */
 interface Start extends FitStart, RowNumbers {
@@ -116,7 +122,7 @@ interface Progress extends RowNumbers {
   /** The rounds that are in the margins. */
   readonly applied: Uint8Array[];
   /** The round after those, once its derivatives have been taken: the rows that it learns from, and the others. */
-  growing?: { readonly picked: Ranges; readonly others: Ranges };
+  growing?: { readonly picked: Division[]; readonly others: Division[] };
 }
 
 export class TreeBatch {
@@ -149,15 +155,16 @@ export class TreeBatch {
       progress.growing = { picked: this.rootsOf(0, end), others: this.rootsOf(end, rows.rows) };
     }
     const { picked } = progress.growing;
-    for (const tree of new Set(requests.map((request) => request.tree))) this.divide(trees[tree]!, picked[tree]!);
-    const ranges = requests.map(({ tree, node }) => picked[tree]![node]!);
+    const byTree: RowRange[][] = [];
+    for (const { tree } of requests) byTree[tree] ??= this.divide(trees[tree]!, picked[tree]!);
+    const ranges = requests.map(({ tree, node }) => byTree[tree]![node]!);
     const histograms = histogramsOf(rows, ranges, slotCount(bins), { requests, isLast });
     if (!step.wantsLoss) return { histograms, loss: [0, 0], weight: 0 };
     return { histograms, loss: rows.heldOutLoss(scales), weight: progress.heldOutWeight };
   }
 
-  private rootsOf(start: number, end: number): Ranges {
-    return Array.from({ length: this.rows.outputs }, (_, output) => [{ output, start, end }]);
+  private rootsOf(start: number, end: number): Division[] {
+    return Array.from({ length: this.rows.outputs }, (_, output) => ({ root: { output, start, end }, middles: [] }));
   }
 
   /** Brings the margins to the step's round. A batch is ahead if the job has gone back to a commit. */
@@ -171,37 +178,39 @@ export class TreeBatch {
       const { growing } = progress;
       const parts = growing && !isAhead ? [growing.picked, growing.others] : [this.allRows()];
       treesIn(encoded).forEach((tree, output) => {
-        for (const ranges of parts) this.addLeaves(tree, ranges[output]!, isAhead ? -1 : 1);
+        for (const divisions of parts) this.addLeaves(tree, divisions[output]!, isAhead ? -1 : 1);
       });
       progress.growing = undefined;
     }
   }
 
-  private allRows(): Ranges {
+  private allRows(): Division[] {
     const { rows } = this;
     rows.pickRows({ firstRow: 0, seed: 0, share: 1 });
     return this.rootsOf(0, rows.rows);
   }
 
-  private addLeaves(tree: Tree, ranges: RowRange[], sign: number): void {
-    if (ranges[0]!.start === ranges[0]!.end) return;
-    this.divide(tree, ranges);
-    ranges.forEach((range, node) => {
+  private addLeaves(tree: Tree, division: Division, sign: number): void {
+    if (division.root.start === division.root.end) return;
+    this.divide(tree, division).forEach((range, node) => {
       if (tree.left[node] === 0 && range.start < range.end) this.rows.addToMargins(range, sign * tree.value[node]!);
     });
   }
 
-  /** Divides the rows at each split that is new to this batch. */
-  private divide(tree: Tree, ranges: RowRange[]): void {
+  /** Divides the rows at each split that is new to this batch, and returns the rows of each node. */
+  private divide(tree: Tree, { root, middles }: Division): RowRange[] {
     const { bins, rows } = this;
+    const ranges = [root];
     tree.left.forEach((left, node) => {
-      if (left === 0 || ranges[left]) return;
+      if (left === 0) return;
       const range = ranges[node]!;
       const { output, start, end } = range;
-      const middle =
+      middles[left >> 1] ??=
         start === end ? end : rows.split(range, binnedColumn(bins, tree.column[node]!), directionsOf(tree, node, bins));
+      const middle = middles[left >> 1]!;
       ranges[left] = { output, start, end: middle };
       ranges[left + 1] = { output, start: middle, end };
     });
+    return ranges;
   }
 }
