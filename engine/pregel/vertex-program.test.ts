@@ -231,3 +231,32 @@ test("an unknown aggregator's error lists those that there are", async () => {
   });
   await expect(runGraph(job, "1 2\n")).rejects.toThrow('There is no aggregator "sum". There are: total, count.');
 });
+
+describe("the options of the edge list", () => {
+  const transfers = "id,sender,receiver,amount,fee\nT1,1,2,5,1\nT2,2,3,7,1\n";
+  const degrees = (members) => program({ initial: (vertex) => vertex.edges.length, ...members });
+
+  test.for([
+    [{}, 'edges: { from: "NAME", to: "NAME" }'],
+    [{ from: "sender", to: "receiver" }, 'edges: { weight: "NAME" }'],
+  ])("are asked for in edges, given %j", async ([edges, advice]) => {
+    const { message } = await runGraph(program({ edges }), transfers).catch((error) => error);
+    expect(message).toContain(advice);
+    expect(message).not.toContain("--param");
+  });
+
+  test.for([undefined, { directed: true }, () => ({})])("warn as parameters that edges %o ignores", async (edges) => {
+    const { warnings } = await runGraph(degrees({ edges }), "1 2\n", { params: { directed: false } });
+    expect(warnings).toEqual([expect.stringMatching(/parameter "directed"\. .* edges: \{ directed: false \}/)]);
+  });
+
+  test.for([{ directed: false }, ({ directed }) => ({ directed })])("do not warn with edges %o", async (edges) => {
+    const { values, warnings } = await runGraph(degrees({ edges }), "1 2\n", { params: { directed: false } });
+    expect([values, warnings]).toEqual([{ 1: "1", 2: "1" }, []]);
+  });
+
+  test("leave a program its own use of a parameter of the same name", async () => {
+    const job = program({ initial: (vertex, ctx) => Number(vertex.id === ctx.params.from) });
+    expect((await runGraph(job, "1 2\n", { params: { from: 2 } })).values).toEqual({ 1: "0", 2: "1" });
+  });
+});

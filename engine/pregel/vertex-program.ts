@@ -1,5 +1,6 @@
 // Pregel's model of graph computation, built on a peers job: the loop that each rank runs, and `vertexProgram`.
 import { LockstepError } from "../../base/errors.js";
+import { addingHowToSet } from "../../io/input/edges/option-error.js";
 import { ascendingDistinct, concat, sumOf } from "../graph/arrays.js";
 import { CheckpointSchedule } from "../graph/checkpoint-schedule.js";
 import { loadEdges, type GraphPeer, type LoadedEdges } from "../graph/edges.js";
@@ -12,6 +13,7 @@ import { checkDefinition, checkKeys } from "../runtime/check-keys.js";
 import { discard } from "../values/buffers.js";
 import { ChangeLog, type ChangeBatch } from "./change-log.js";
 import type { EdgeOptions, VertexProgramDefinition } from "./definition.js";
+import { edgeOptionNames, howToSetEdges, unappliedParamsWarning } from "./edge-options.js";
 import { LocalGraph, type StoredGraph } from "./local-graph.js";
 import type { VertexMessages } from "./messages.js";
 import { ValueList, type PackedValues } from "./value-list.js";
@@ -175,7 +177,6 @@ async function runProgram(peer: GraphPeer, program: Program, allowsNegative: boo
 }
 
 const members = ["params", "edges", "initial", "compute", "combine", "aggregators"] as const;
-const edgeOptions = ["directed", "bipartite", "from", "to", "weight", "allowNegative"] as const;
 
 function checkProgram(program: Program): void {
   checkKeys("vertexProgram()", program, members);
@@ -203,8 +204,13 @@ export function vertexProgram<
     params,
     load(partition, ctx) {
       const options = optionsFor(ctx.params);
-      checkKeys(`vertexProgram()'s "edges"`, options, edgeOptions);
-      return loadEdges(partition, ctx, options, options.directed === false ? "both" : "one");
+      checkKeys(`vertexProgram()'s "edges"`, options, edgeOptionNames);
+      if (params === undefined && partition.index === 0) {
+        const warning = unappliedParamsWarning(ctx.params, optionsFor);
+        if (warning) ctx.log.warn(warning);
+      }
+      const storage = options.directed === false ? "both" : "one";
+      return loadEdges(partition, ctx, options, storage).catch(addingHowToSet(howToSetEdges));
     },
     run: (peer) =>
       runProgram(peer as Peer<Params, LoadedEdges>, program, optionsFor(peer.params).allowNegative ?? true),

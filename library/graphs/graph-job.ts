@@ -9,6 +9,7 @@ import { assignSlots, fetchIds, sumAtOwners, watchSlots } from "../../engine/gra
 import { withSupport, type InterceptorSupport } from "../../engine/interceptors/support.js";
 import { asJob } from "../../engine/job.js";
 import type { PartitionContext } from "../../engine/runtime/context.js";
+import { addingHowToSet } from "../../io/input/edges/option-error.js";
 import { chooseEdgeColumns } from "../../io/input/edges/read-edges.js";
 import type { EdgeColumns, Partition } from "../../io/input/records/partition.js";
 import { peers } from "../../sdk/index.js";
@@ -27,6 +28,11 @@ export const graphParams = z.object({
 });
 
 type GraphParams = z.infer<typeof graphParams>;
+
+const adviseParams = addingHowToSet((example) => {
+  const flags = Object.entries(example).map(([name, value]) => `--param ${name}=${String(value)}`);
+  return `For example, pass ${flags.join(" ")}.`;
+});
 
 /** What a job does with weights. Where they are optional, the edges of an input without them count as 1. */
 type WeightUse = "unused" | "optional" | "required";
@@ -69,7 +75,7 @@ export function graphBuiltin<Params extends GraphParams, Result>(
       ctx,
       columnsOf(ctx.params),
       ctx.params.directed === false ? "both" : storage,
-    );
+    ).catch(adviseParams);
     if (edges.weights === undefined && edges.edgeCount > 0) checkWeightsOptional(ctx.params);
     return edges;
   }
@@ -79,7 +85,7 @@ export function graphBuiltin<Params extends GraphParams, Result>(
       const advice = "This job takes --file vertices=PATH.";
       throw new LockstepError("invalid", `There is no use for the file "${unknown}". ${advice}`);
     }
-    const first = await chooseEdgeColumns(input, columnsOf(given));
+    const first = await chooseEdgeColumns(input, columnsOf(given)).catch(adviseParams);
     if (first !== undefined && first.columns.weight === undefined) checkWeightsOptional(given);
   }
   return { job: asJob(withSupport(peers({ params, load, run }), { earlyEnd })), check, summarize };

@@ -5,6 +5,7 @@ import { counted, quote } from "../../../base/wording.js";
 import { listNames, nameMatcher, resolveColumns } from "../records/column-names.js";
 import type { EdgeColumns } from "../records/partition.js";
 import { endNames, isLabelName, isMeasureName, isPair, isTimeName, isWeightName, namesBothEnds } from "./names.js";
+import { EdgeOptionError } from "./option-error.js";
 
 /** What a column's type or its first values say of it as the weight. */
 export type WeightFit = "yes" | "no" | "unsure";
@@ -29,8 +30,6 @@ export interface ChosenColumns {
   readonly weight: string | undefined;
 }
 
-const endsRemedy = 'Set "from" and "to" to their names or positions, as with --param from=NAME --param to=NAME.';
-
 function columnOf({ path, columns, fromFolders }: Candidates, asked: string | number): string {
   if (typeof asked === "string") return resolveColumns([...columns, ...fromFolders], [asked], path)[0]!;
   // `--param from=2024` arrives as a number.
@@ -39,9 +38,14 @@ function columnOf({ path, columns, fromFolders }: Candidates, asked: string | nu
   throw new LockstepError("invalid", `${path} has no column ${asked}. Its columns are: ${listNames(columns)}.`);
 }
 
-function choiceError({ path, columns }: Candidates, question: string, remedy: string): LockstepError {
+function choiceError(
+  { path, columns }: Candidates,
+  question: string,
+  remedy: string,
+  example: EdgeColumns,
+): LockstepError {
   const problem = `${path} has the columns ${listNames(columns)}, and does not say which ${question}`;
-  return new LockstepError("invalid", `${problem}. ${remedy}`);
+  return new EdgeOptionError(`${problem}. ${remedy}`, example);
 }
 
 const only = (names: readonly string[]): string | undefined => (names.length === 1 ? names[0] : undefined);
@@ -73,7 +77,8 @@ function chooseEnds(file: Candidates, given: Partial<ChosenColumns>, readsWeight
   const isPairAndWeight =
     readsWeights && file.hasNames && others.length === 3 && isPair(first, second) && file.weightFit(third) === "yes";
   if (needed > 0 && left.length !== needed && !(needed === 2 && isPairAndWeight) && !file.isInOrder) {
-    throw choiceError(file, "are the source and the target", endsRemedy);
+    const remedy = 'Set "from" and "to" to their names or positions.';
+    throw choiceError(file, "are the source and the target", remedy, { from: "NAME", to: "NAME" });
   }
   return [from ?? left.shift()!, to ?? left.shift()!];
 }
@@ -86,8 +91,8 @@ function chooseWeight(file: Candidates, ends: readonly string[]): string | undef
   const possible = left.filter((name) => isMeasureName(name) || (!isLabelName(name) && file.weightFit(name) !== "no"));
   const [sole, ...more] = possible;
   if (sole === undefined || (more.length === 0 && !isTimeName(sole) && file.weightFit(sole) !== "unsure")) return sole;
-  const remedy = 'Set "weight" to its name or position, as with --param weight=NAME, or to false for none.';
-  throw choiceError(file, "is the weight", remedy);
+  const remedy = 'Set "weight" to its name or position, or to false for none.';
+  throw choiceError(file, "is the weight", remedy, { weight: "NAME" });
 }
 
 export function chooseColumns(file: Candidates, asked: EdgeColumns): ChosenColumns {
@@ -131,7 +136,8 @@ function laterColumns(file: Candidates, asked: EdgeColumns, first: Choice): Chos
     own.weight === undefined || typeof asked.weight === "number" || isWeightName(own.weight) || !first.file.hasNames;
   if (!file.hasNames || (hasEnds && (hasWeight || own.weight === ownWeight))) return own;
   const problem = `${file.path} has the columns ${listNames(file.columns)}, and ${first.file.path} has others`;
-  throw new LockstepError("invalid", `${problem}. If it holds edges too, set "from", "to" and "weight" to positions.`);
+  const remedy = 'If it holds edges too, set "from", "to" and "weight" to positions.';
+  throw new EdgeOptionError(`${problem}. ${remedy}`, { from: 1, to: 2, weight: 3 });
 }
 
 /** Chooses the columns of a later file: those of the first file, or else by the same rules if their names are usual. */
@@ -142,5 +148,6 @@ export function matchColumns(file: Candidates, asked: EdgeColumns, first: Choice
   const difference = hasWeights
     ? "no column of weights, and the input's first file has one"
     : "a column of weights, and the input's first file has none";
-  throw new LockstepError("invalid", `${file.path} has ${difference}. To read no weights, set "weight" to false.`);
+  const remedy = 'To read no weights, set "weight" to false.';
+  throw new EdgeOptionError(`${file.path} has ${difference}. ${remedy}`, { weight: false });
 }

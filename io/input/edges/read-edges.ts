@@ -13,6 +13,7 @@ import { candidatesOf, openEdgeFile, type EdgeFile } from "./edge-file.js";
 import type { Purpose } from "./header.js";
 import { idStyleOf, type IdStyle } from "./ids.js";
 import { isTypeName, vertexNames } from "./names.js";
+import { EdgeOptionError } from "./option-error.js";
 
 const purposeOf = ({ from, to, weight }: EdgeColumns): Purpose => ({
   wanted: [from, to, weight].filter((column) => typeof column === "string"),
@@ -34,13 +35,15 @@ function checkSameGraph(path: string, graph: Declaration, first: Declaration): v
   const parameter = graph.isUndirected === first.isUndirected ? "bipartite" : "directed";
   if (parameter === "bipartite" && graph.isBipartite === first.isBipartite) return;
   const problem = `${path} and the input's first file differ in whether they say that the graph is ${parameter}`;
-  throw new LockstepError("invalid", `${problem}. Set "${parameter}" to true or false.`);
+  throw new EdgeOptionError(`${problem}. Set "${parameter}" to true or false.`, { [parameter]: true });
 }
 
 function checkWeights(path: string, { matrix }: Declaration, { weight }: ChosenColumns, asked: EdgeColumns): void {
   if (matrix?.weightProblem === undefined || weight === undefined || asked.weight !== undefined) return;
   const problem = `The matrix in ${path} is ${matrix.weightProblem}, so its values are no weights`;
-  throw new LockstepError("invalid", `${problem}. Set "weight" to false, or to 3 to read them as they stand.`);
+  throw new EdgeOptionError(`${problem}. Set "weight" to false, or to 3 to read them as they stand.`, {
+    weight: false,
+  });
 }
 
 /** Undefined where ids have types, or were written by Lockstep. */
