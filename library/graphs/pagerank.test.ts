@@ -49,6 +49,7 @@ test("what no seed reaches has a rank of 0, and seeds may be text with commas", 
   const edges = "from,to\nann,bob\nbob,ann\ncy,dee\ndee,cy\neve,ann\n";
   const { values } = await run(edges, { seeds: "ann,bob" });
   expect(values).toEqual({ ann: "0.5", bob: "0.5", cy: "0", dee: "0", eve: "0" });
+  expect((await run(edges, { seeds: "ann, bob" })).values).toEqual(values);
   expect((await run("1 2\n", { seeds: 2, damping: 0 })).values).toEqual({ 1: "0", 2: "1" });
 });
 
@@ -65,6 +66,10 @@ test.for([
   ["1 2\n", { seeds: ["one"] }, 'The seed "one" is not a vertex of the graph.'],
   ["1 2\n", { seeds: [1, 2, "1"] }, 'The seed "1" is given twice.'],
   ["1 2\n", { seeds: [] }, "give at least one id"],
+  ["1 2\n", { seeds: "[]" }, "give at least one id"],
+  ["1 2\n", { seeds: "" }, "give at least one id"],
+  ["1 2\n", { seeds: '{"1":0.5}' }, "give a list of ids"],
+  ["a,b,c,d\n1,2,3,4\n", {}, "For example, pass --param from=NAME --param to=NAME."],
   ["1 2\n", { seeds: { 1: 0.5 } }, "give a list of ids"],
   ["1 2\n", { seeds: [2 ** 53] }, 'Parameter "seeds.0"'],
   ["1 2\n", { weighted: true }, "The input has no column that is known to hold weights."],

@@ -53,9 +53,24 @@ function ownTop({ ranks, peaks }: Ranking, { ids, isNumeric }: Vertices): Ranked
   return top.map((vertex) => ({ id: idValue(ids, vertex, isNumeric), rank: ranks[vertex]! }));
 }
 
-/** On the command line, a list may be its ids with commas between them. */
+/**
+ * On the command line, a list may be its ids with commas between them. A JSON list or object that the schema has refused
+ * is offered again as its text, and must not then pass for ids.
+ */
+function parseSeeds(text: string): unknown {
+  try {
+    if (/^\s*[[{]/.test(text)) return JSON.parse(text);
+  } catch {
+    // An id may start with a bracket.
+  }
+  return text
+    .split(",")
+    .map((id) => id.trim())
+    .filter((id) => id !== "");
+}
+
 const seedList = z.preprocess(
-  (given) => (typeof given === "string" ? given.split(",") : typeof given === "number" ? [given] : given),
+  (given) => (typeof given === "string" ? parseSeeds(given) : typeof given === "number" ? [given] : given),
   z.array(vertexParam, "give a list of ids").min(1, "give at least one id, or leave the parameter out"),
 );
 
