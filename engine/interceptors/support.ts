@@ -38,6 +38,9 @@ export const withSupport = <Job extends object>(job: Job, interceptorSupport: In
 /** For the engine's own jobs: true if `isLast` of this `ctx` or `peer` is so because an interceptor has asked. */
 export const isEndingEarly = (ctx: object): boolean => Reflect.get(ctx, "isEndingEarly") === true;
 
+/** For a job that ends "by-job": true if it is ending early, and `--max-supersteps` leaves it a further superstep. */
+export const mayWindDown = (ctx: object): boolean => isEndingEarly(ctx) && Reflect.get(ctx, "isAtLimit") === false;
+
 /** An interceptor as it was submitted. */
 export interface GivenInterceptor {
   readonly definition: Interceptor;

@@ -87,11 +87,13 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
   readonly partition: number;
   readonly cache: Map<unknown, unknown>;
   readonly arrived: readonly number[];
-  /** These four are for the engine's own jobs. The public types do not show them. */
+  /** These five are for the engine's own jobs. The public types do not show them. */
   readonly outputFormat: OutputFormat | undefined;
   readonly files: Host["files"];
   /** True if `isLast` is so because an interceptor has asked. */
   readonly isEndingEarly: boolean;
+  /** True if `--max-supersteps` allows no further superstep. */
+  readonly isAtLimit: boolean;
   /** In `compute`: true if no further partition of this thread computes in this superstep. */
   readonly isLastOnThread: boolean;
   readonly #host: Host;
@@ -108,7 +110,8 @@ export class CallContext implements PartitionContext<unknown>, UpdateContext<unk
     this.jobId = host.jobId;
     this.superstep = site.superstep;
     this.isEndingEarly = host.ending !== undefined && site.superstep >= host.ending.from;
-    this.isLast = this.isEndingEarly || site.superstep + 1 >= host.maxSupersteps;
+    this.isAtLimit = site.superstep + 1 >= host.maxSupersteps;
+    this.isLast = this.isEndingEarly || this.isAtLimit;
     this.params = host.params;
     this.partitions = host.partitions;
     this.outputFormat = host.outputFormat;

@@ -15,7 +15,7 @@ export interface Model {
   readonly features: readonly string[];
   /** A classifier's classes, ascending. */
   readonly classes?: readonly Label[];
-  /** False if training stopped at a limit. A model that 0.1.0 saved does not say. */
+  /** False if it was saved before its training had converged. A model that 0.1.0 saved does not say. */
   readonly converged?: boolean;
   /** Scores a row keyed by column name, or by feature number if the model was trained on LIBSVM. */
   readonly predict: (row: Row) => Prediction;

@@ -108,7 +108,7 @@ const job = iterative<Params, Data, undefined, undefined, Part, Result>({
   async update({ rows, oddities }, _, ctx) {
     const { kind, converged } = (await givenModel(ctx))!;
     ctx.metric("rows", rows);
-    if (converged === false) ctx.log.warn("The model's training stopped at a limit, before it had converged.");
+    if (converged === false) ctx.log.warn("The model was saved before its training had converged.");
     return { result: { model: kind, rows, ...reportOddities("predict", oddities, ctx) } };
   },
 });

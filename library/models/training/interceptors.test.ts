@@ -5,6 +5,7 @@ import { interceptor } from "../../../sdk/index.js";
 import { csvFile } from "../../../test/support/datasets.js";
 import { applying, customers, learning, train } from "../../../test/support/models.js";
 import { treesBuiltin } from "../boosted-trees.js";
+import { reportOf } from "./report.js";
 
 const rows = customers(300);
 const stopAt = (superstep, needs = []) =>
@@ -55,7 +56,9 @@ describe.each(cases.map(([job, params]) => [job.kind ? "trees on partitions" : j
       for (let superstep = 0; superstep < all - 1; superstep++) {
         const outcome = await train(job, path, params, { partitions: 2, interceptors: [stopAt(superstep)] });
         expect(outcome).toMatchObject({ endedEarly: { reason: "Enough." }, result: { rows: 300, converged: false } });
-        expect(outcome.supersteps).toBeLessThanOrEqual(Math.max(superstep + 1, 3));
+        expect(outcome.supersteps).toBeLessThanOrEqual(
+          Math.max(superstep + 1, 3) + Number("baseline" in outcome.result),
+        );
         expect(outcome.warnings).toContain("The model had not converged when the job was ended early.");
         expect(Object.keys(outcome.model.predict(rows[0]))).not.toEqual([]);
       }
@@ -79,4 +82,36 @@ test.each(["predict", "evaluate"])("%s has no early end, and says so", async (jo
   const { result, endedEarly, warnings } = await using(stopAt(0));
   expect([result.rows, endedEarly]).toEqual([300, undefined]);
   expect(warnings).toEqual([expect.stringContaining('"stopper" cannot end this job early')]);
+});
+
+describe("held-out rows of a fit that is cut short", () => {
+  const params = { ...learning("left"), validation: 0.2 };
+
+  test.each(["logistic-regression", "neural-network", "boosted-trees"])("are scored by %s", async (job) => {
+    const path = csvFile(rows);
+    for (const superstep of [0, 4]) {
+      const { result, warnings } = await train(job, path, params, { interceptors: [stopAt(superstep)] });
+      expect(result).toMatchObject({ converged: false, validation: { rows: result.baseline.rows } });
+      expect(warnings).toEqual(["The model had not converged when the job was ended early."]);
+      expect(reportOf(result)[0]).toContain(`${result.validation.rows} held-out rows`);
+    }
+  });
+
+  test("are scored with the model that is saved", async () => {
+    const path = csvFile(rows);
+    const early = await train("logistic-regression", path, params, { interceptors: [stopAt(4)] });
+    const limited = await train("logistic-regression", path, params, { maxSupersteps: 5 });
+    expect([early.text, early.supersteps]).toEqual([limited.text, 6]);
+    const { warnings } = await applying("predict", early, path);
+    expect(warnings).toContain("The model was saved before its training had converged.");
+  });
+
+  test.each([
+    ["at the limit", {}, { maxSupersteps: 5 }],
+    ["at an early end on the limit", {}, { maxSupersteps: 5, interceptors: [stopAt(4)] }],
+    ["at an early end in the first fold", { folds: 3 }, { interceptors: [stopAt(4)] }],
+  ])("are said to be unscored %s", async (_when, more, options) => {
+    const { result } = await train("logistic-regression", csvFile(rows), { ...params, ...more }, options);
+    expect(reportOf(result)[0]).toBe("Rows were held out, but the job ended before it had finished scoring them.");
+  });
 });

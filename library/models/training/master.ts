@@ -1,4 +1,5 @@
 // The master's side of a training job: it takes the job through its stages and the fits of its plan.
+import { mayWindDown } from "../../../engine/interceptors/support.js";
 import { formatModel, type SavedModel } from "../../../engine/scoring/model-file.js";
 import { modelFileName } from "../../../engine/scoring/model-location.js";
 import { decodeCopy } from "../../../engine/values/decode.js";
@@ -26,6 +27,8 @@ export interface TrainingResult extends Judgement {
   rowsWithoutLabel?: number;
   /** Present if the saved model is not the one that was scored, but was trained again on all rows. */
   refit?: true;
+  /** Present if rows were held out, and the job ended before any candidate had its scores. */
+  endedBeforeScoring?: true;
 }
 
 /** What changes only between fits. */
@@ -187,9 +190,13 @@ export class Master {
     const history = historyOf(fitting);
     const { fitted } = progress;
     const isCutShort = this.ctx.isLast && (order.split !== undefined || !fitted.converged);
-    if (isCutShort) return this.finishAtLimit(fitting, history, fitted);
+    // An early end is worth one more superstep where that gives the job its only scores. One fold of several does not.
+    const isWorthScoring = mayWindDown(this.ctx) && fitting.fit === 0 && fitting.splits.length === 1;
+    if (isCutShort && !isWorthScoring) return this.finishAtLimit(fitting, history, fitted);
     if (order.split === undefined) return this.finish(fitting, history, fitted, fitting.fit > 0);
-    const scoring = { ...fitting, own: undefined, history: encodeHistory({ ...history, scored: fitted }) };
+    // A learner's own warnings would blame its settings for what the early end has caused.
+    const scored = isCutShort && !fitted.converged ? { ...fitted, warnings: [limitWarning(this.ctx, "")] } : fitted;
+    const scoring = { ...fitting, own: undefined, history: encodeHistory({ ...history, scored }) };
     return { model: { ...order, stage: "score", model: fitted.model }, state: { fitting: scoring } };
   }
 
@@ -247,6 +254,7 @@ export class Master {
       ...judgement,
       validation: validation as Judgement["validation"],
       refit: isRefit || undefined,
+      endedBeforeScoring: (fitting.splits.length > 0 && outcomes.length === 0) || undefined,
       columns: inputs.sparse ? undefined : columns,
       rowsWithoutLabel: target && rowsWithoutLabel,
     };

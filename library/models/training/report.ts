@@ -12,7 +12,7 @@ type Result = TrainingResult & { classes?: Label[] };
 const shownColumns = 12;
 const barLength = 30;
 
-function scores({ validation, baseline, folds, classes, importance, refit }: Result): string[] {
+function scores({ validation, baseline, folds, classes, importance, refit, endedBeforeScoring }: Result): string[] {
   if (validation && baseline) {
     const heading = `${counted(validation.rows, "held-out row")}${folds ? ` in ${folds.length} folds` : ""}`;
     const refitNote = refit ? "\nAfter these scores, the model was trained again on all rows." : "";
@@ -22,6 +22,7 @@ function scores({ validation, baseline, folds, classes, importance, refit }: Res
       `The baseline ignores the features, and gives ${guess}.${refitNote}`,
     ];
   }
+  if (endedBeforeScoring) return ["Rows were held out, but the job ended before it had finished scoring them."];
   return importance
     ? ["No rows were held out and scored. To see how it does on new rows, pass --param validation=0.2."]
     : [];
