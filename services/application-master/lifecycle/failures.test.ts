@@ -23,6 +23,7 @@ describe("the limit on failures", () => {
 
   test.for([
     [{ memoryBytes: 2 ** 29 }, /limit was 512Mi\. Raise --memory, .* partition\.batches\(\)/],
+    [{ memoryBytes: 2 ** 28, threads: 4 }, /Each of its 4 threads .* fewer --threads need less\.$/],
     [{ builtin: "wcc" }, /no memory limit\. Reserve what it needs with --memory, or spread the data [\w ]+\.$/],
   ])("says what to change about a job that keeps running out of memory: %j", ([spec, advice]) => {
     const story = new Story({ containers: 1, ...spec }).run(7);

@@ -132,8 +132,14 @@ function describeMemoryLimit(job: SuperstepJob, { code }: Failure): string {
   const { memoryBytes } = job.settings.spec;
   const limit = memoryBytes > 0 ? ` Its memory limit was ${formatSize(memoryBytes)}.` : " It had no memory limit.";
   if (code === "FAILURE_CODE_LOST") return `${limit} ${lossAdvice("--memory")}`;
-  if (code === "FAILURE_CODE_OUT_OF_MEMORY") return `${limit} ${memoryAdvice(job)}`;
+  if (code === "FAILURE_CODE_OUT_OF_MEMORY") return `${limit} ${memoryAdvice(job)}${threadsAdvice(job)}`;
   return failureTable[code].owner === "job" ? limit : "";
+}
+
+function threadsAdvice({ settings: { spec } }: SuperstepJob): string {
+  return spec.threads > 1
+    ? ` Each of its ${spec.threads} threads takes memory of its own, so fewer --threads need less.`
+    : "";
 }
 
 function memoryAdvice({ settings: { spec }, isMap }: SuperstepJob): string {

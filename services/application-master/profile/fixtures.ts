@@ -88,6 +88,7 @@ export class Story {
     this.spans.push(...this.profiler.spans);
     return explain(
       { state: "JOB_STATE_SUCCEEDED", endedAtMs: this.nowMs, reason: "", progress },
+      { spec: {}, inputs: [] },
       this.profiler.profile,
       0,
     );

@@ -89,8 +89,9 @@ export class JobQueries {
 
   async explain(jobId: string): Promise<{ job: Job; profile: KeptProfile; explanation: Explanation }> {
     const job = await this.status(jobId);
-    const profile = (await readProfile(this.storage, jobId)) ?? firstProfile(await this.submissionOf(jobId));
-    return { job, profile, explanation: explain(job, profile, this.clock.unixMs()) };
+    const submission = await this.submissionOf(jobId);
+    const profile = (await readProfile(this.storage, jobId)) ?? firstProfile(submission);
+    return { job, profile, explanation: explain(job, submission, profile, this.clock.unixMs()) };
   }
 
   /** The current term, once it knows every job that has ended. */

@@ -1,7 +1,9 @@
 // The words of an explanation, for jobs on simulated time. profiler.test.ts checks which cause is found.
 import { expect, test } from "vitest";
 import { describeExplanation } from "../../../cli/report.js";
+import { firstProfile } from "../../../cluster/telemetry/profile.js";
 import { evenly, Story } from "../../application-master/profile/fixtures.js";
+import { explain } from "./explain.js";
 
 const explained = (options: object) => new Story().begin(evenly(2, 4)).run(0, 20, options).end();
 
@@ -36,4 +38,24 @@ test("a job that has spilled is told how much, and a --memory that is rounded up
   expect(explanation.spill).toEqual(spill);
   expect(explanation.verdict).toMatch(/^The master's update took .* The job spilled 900Mi to disk\.$/);
   expect(explanation.advice).toMatch(/Move work from update .* --memory 1\.3Gi would keep its data in memory\.$/);
+});
+
+function adviceOn(phase, { spec, path = "rows.parquet", spill }) {
+  const job = { state: "JOB_STATE_SUCCEEDED", endedAtMs: 1, reason: "", partitions: 8, progress: { spill } };
+  const submission = { spec: { builtin: "k-means", threads: 1, memoryBytes: 0, ...spec }, inputs: [{ path }] };
+  const profile = firstProfile({ submittedAtMs: 1, waitedUntilMs: 0 });
+  return explain(job, submission, { ...profile, phases: { ...profile.phases, [phase]: 1_000 } }, 1).advice;
+}
+
+test.each(["load", "compute"])("more threads are advised for %s only where memory allows", (phase) => {
+  expect(adviceOn(phase, {})).toContain("--containers or --threads");
+  expect(adviceOn(phase, { spec: { memoryBytes: 2 ** 30 } })).toContain("--containers or --threads");
+  expect(adviceOn(phase, { spec: { memoryBytes: 2 ** 30, threads: 4 } })).not.toContain("--threads");
+  expect(adviceOn(phase, { spill: { spilledBytes: 1, neededMemoryBytes: 2 ** 30 } })).not.toContain("--threads");
+});
+
+test("the advice on loading fits the job's code and its files", () => {
+  expect(adviceOn("load", {})).toBe("Raise --containers or --threads, or read less.");
+  expect(adviceOn("load", { spec: { builtin: undefined } })).toMatch(/columns\(\) is far faster\.$/);
+  expect(adviceOn("load", { path: "rows.csv.gz" })).toMatch(/read less\. One thread reads the whole of a gzip file/);
 });

@@ -1,7 +1,7 @@
 // Explains where a job's time has gone: the cause that has cost most, and what to change about it.
 import { formatDuration } from "../../../base/quantities.js";
 import { counted } from "../../../base/wording.js";
-import { toNamed, type KeptProfile } from "../../../cluster/records.js";
+import { toNamed, type KeptProfile, type Submission } from "../../../cluster/records.js";
 import { isLoading } from "../../../cluster/telemetry/profile.js";
 import type { Explanation, Job, Phases, Straggler } from "../../../proto/generated/index.js";
 import { hasEnded } from "../jobs/active-job.js";
@@ -42,14 +42,34 @@ function costsOf(phases: Phases, straggler: Straggler | undefined): Record<strin
   };
 }
 
-export function explain(job: Job, profile: KeptProfile, nowMs: number): Explanation {
+/** What decides which remedies apply to a job. */
+interface Traits {
+  /** Each thread takes memory from the data, so more of them harm a job that is short of it. */
+  readonly hasRoomForThreads: boolean;
+  readonly hasOwnCode: boolean;
+  readonly readsGzip: boolean;
+}
+
+/** Twice the threads are advised only if each would still have this much of `--memory`. */
+const ampleThreadBytes = 256 * 2 ** 20;
+
+function traitsOf(job: Job, { spec, inputs }: Submission): Traits {
+  const isMemoryTight = spec.memoryBytes > 0 && spec.memoryBytes < 2 * spec.threads * ampleThreadBytes;
+  return {
+    hasRoomForThreads: !job.progress?.spill && !isMemoryTight,
+    hasOwnCode: !spec.builtin,
+    readsGzip: inputs.some(({ path }) => /\.gz(ip)?$/i.test(path)),
+  };
+}
+
+export function explain(job: Job, submission: Submission, profile: KeptProfile, nowMs: number): Explanation {
   const { largeKey, spill } = job.progress ?? {};
-  const ofTime = explainTime(job, profile, nowMs);
+  const ofTime = explainTime(job, traitsOf(job, submission), profile, nowMs);
   const explanation = largeKey ? withLargeKey(ofTime, largeKey) : ofTime;
   return spill ? withSpill(explanation, spill) : explanation;
 }
 
-function explainTime(job: Job, profile: KeptProfile, nowMs: number): Explanation {
+function explainTime(job: Job, traits: Traits, profile: KeptProfile, nowMs: number): Explanation {
   const phases = phasesOf(job, profile, nowMs);
   const entries = Object.entries(phases) as [keyof Phases, number][];
   const totalMs = entries.reduce((sum, [, ms]) => sum + ms, 0);
@@ -62,11 +82,15 @@ function explainTime(job: Job, profile: KeptProfile, nowMs: number): Explanation
   const figures = { jobId: job.jobId, totalMs, phasesMs, cause, straggler: straggler ?? null };
   if (cause === "straggler") {
     const verdict = `A straggler cost ${share}. ${straggler!.description}`;
-    return { ...figures, verdict, advice: adviceForStraggler(straggler!) };
+    return { ...figures, verdict, advice: adviceForStraggler(straggler!, traits) };
   }
   if (rows && cause === "compute") return { ...figures, ...explainCalls(rows, share, processorShare(profile)) };
   const phase = cause as keyof Phases;
-  return { ...figures, verdict: `${phaseDescriptions[phase]} took ${share}.`, advice: adviceFor(phase, job, profile) };
+  return {
+    ...figures,
+    verdict: `${phaseDescriptions[phase]} took ${share}.`,
+    advice: adviceFor(phase, job, traits, profile),
+  };
 }
 
 const phaseDescriptions: Record<keyof Phases, string> = {
@@ -105,21 +129,34 @@ function adviceForStarvation(profile: KeptProfile): string | undefined {
     : undefined;
 }
 
-function adviceForCompute(job: Job, profile: KeptProfile): string {
-  if (job.progress?.commands) return "That is the commands' own running time. Their logs may say more.";
-  const containers = profile.epochs.at(-1)?.containers.length ?? 0;
-  const more = containers < job.partitions ? "--containers or --threads" : "--partitions and --containers";
-  return adviceForStarvation(profile) ?? `The cluster is not in the way. Make compute faster, or raise ${more}.`;
+const waysToGrow = ({ hasRoomForThreads }: Traits): string =>
+  hasRoomForThreads ? "--containers or --threads" : "--containers";
+
+function adviceForLoad(job: Job, traits: Traits): string {
+  const gzipNote = traits.readsGzip ? " One thread reads the whole of a gzip file, so split a large one." : "";
+  if (job.progress?.rows)
+    return `A map job first reads its whole input, to count and check it. Raise --containers.${gzipNote}`;
+  const codeNote = traits.hasOwnCode ? " If load calls rows(), columns() is far faster." : "";
+  return `${job.reason && `${job.reason} `}Raise ${waysToGrow(traits)}, or read less.${codeNote}${gzipNote}`;
 }
 
-function adviceForTransfer({ phases, supersteps }: KeptProfile): string {
+function adviceForCompute(job: Job, traits: Traits, profile: KeptProfile): string {
+  if (job.progress?.commands) return "That is the commands' own running time. Their logs may say more.";
+  const containers = profile.epochs.at(-1)?.containers.length ?? 0;
+  const more = containers < job.partitions ? waysToGrow(traits) : "--partitions and --containers";
+  const remedy = traits.hasOwnCode ? `Make compute faster, or raise ${more}.` : `Raise ${more}.`;
+  return adviceForStarvation(profile) ?? `The cluster is not in the way. ${remedy}`;
+}
+
+function adviceForTransfer({ phases, supersteps }: KeptProfile, { hasRoomForThreads }: Traits): string {
+  const moreMemory = hasRoomForThreads ? "" : " and more --memory";
   const eachMs = phases.transfer / Math.max(1, supersteps);
   return eachMs < barrierMs
     ? `That is ${formatDuration(eachMs)} in each of ${counted(supersteps, "superstep")}, which are too short to pay for it. Do more work in each, or use fewer containers.`
-    : `That is ${formatDuration(eachMs)} in each superstep. Make the model and the parts smaller, keep them in typed arrays, or use fewer containers with more --threads.`;
+    : `That is ${formatDuration(eachMs)} in each superstep. Make the model and the parts smaller, keep them in typed arrays, or use fewer containers with more --threads${moreMemory}.`;
 }
 
-function adviceFor(phase: keyof Phases, job: Job, profile: KeptProfile): string {
+function adviceFor(phase: keyof Phases, job: Job, traits: Traits, profile: KeptProfile): string {
   const now = job.reason && `${job.reason} `;
   switch (phase) {
     case "dependency":
@@ -129,18 +166,16 @@ function adviceFor(phase: keyof Phases, job: Job, profile: KeptProfile): string 
     case "launch":
       return "The job is short beside the start of its processes. Raise the workers' --pool, which serves jobs without --env and --secret, or use fewer containers.";
     case "load":
-      if (job.progress?.rows)
-        return "A map job first reads its whole input, to count and check it. Raise --containers, and split a gzip file.";
-      return `${now}Raise --containers or --threads, or read less. columns() is far faster than rows(), and a gzip file cannot be split.`;
+      return adviceForLoad(job, traits);
     case "compute":
-      return adviceForCompute(job, profile);
+      return adviceForCompute(job, traits, profile);
     case "waiting":
       return (
         adviceForStarvation(profile) ??
         "No one container is steadily last. Raise --partitions so that uneven work evens out, or use --quorum if the job can do without the slowest."
       );
     case "transfer":
-      return adviceForTransfer(profile);
+      return adviceForTransfer(profile, traits);
     case "update":
       return "Every container is idle meanwhile. Move work from update to compute and combine, and keep the model and state small.";
     case "checkpoint":
@@ -156,10 +191,10 @@ function adviceFor(phase: keyof Phases, job: Job, profile: KeptProfile): string 
   }
 }
 
-function adviceForStraggler({ follows, worker }: Straggler): string {
+function adviceForStraggler({ follows, worker }: Straggler, { readsGzip }: Traits): string {
   switch (follows) {
     case "data":
-      return "More containers will not help. Spread that work over the partitions: shuffle the input, split a large gzip file, or raise --partitions.";
+      return `More containers will not help. Spread that work over the partitions: shuffle the input, ${readsGzip ? "split a large gzip file, " : ""}or raise --partitions.`;
     case "machine":
       return `Look for other load on that machine, or take it out with \`lockstep drain ${worker}\`.`;
     case "placement":

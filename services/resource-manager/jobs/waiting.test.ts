@@ -256,7 +256,8 @@ describe("a job that names others", () => {
 
 test("the wait for other jobs is not counted as time in the queue", () => {
   const job = { jobId: "job-1", state: "JOB_STATE_PENDING", reason: "", waitingFor: [], endedAtMs: 0 };
-  const explained = (more) => explain(job, firstProfile({ submittedAtMs: 1_000, waitedUntilMs: 0, ...more }), 10_000);
+  const explained = (more) =>
+    explain(job, { spec: {}, inputs: [] }, firstProfile({ submittedAtMs: 1_000, waitedUntilMs: 0, ...more }), 10_000);
   expect(explained({ isWaiting: true })).toMatchObject({ cause: "dependency", totalMs: 9_000 });
   expect(explained({ waitedUntilMs: 8_000 }).phasesMs.filter(({ value }) => value > 0)).toEqual([
     { name: "dependency", value: 7_000 },
