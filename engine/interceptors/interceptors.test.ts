@@ -282,6 +282,7 @@ test.each([
     { master: { beforeJob: (ctx) => ctx.stop() } },
     /^beforeJob of the interceptor "bad" failed: ctx.stop\(\) needs a reason/,
   ],
+  [{ master: { beforeJob: (ctx) => (ctx.state = { best: 1 }) } }, /ctx.state cannot be replaced. Set its properties/],
   [{ master: { afterJob: (ctx) => ctx.stop("Late.") } }, /cannot end a job that is over/],
   [{ master: { beforeJob: ({ state }) => (state.all = new Uint8Array(20_000)) } }, /ctx.state may hold at most 16/],
   [{ master: { beforeJob: ({ state }) => (state.call = () => 0) } }, /ctx.state.*function/],

@@ -90,6 +90,10 @@ function masterContext(
       effects.state ??= decodeValue(state);
       return effects.state as object;
     },
+    set state(_replacement) {
+      const advice = "Set its properties, as in ctx.state.best = 1, or use Object.assign(ctx.state, { ... }).";
+      throw new LockstepError("invalid", `ctx.state cannot be replaced. ${advice}`);
+    },
     get counters() {
       return Object.fromEntries(tally.counters);
     },

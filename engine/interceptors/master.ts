@@ -46,7 +46,8 @@ export class InterceptedMaster implements Master {
 
   async resume(supersteps: number, snapshot: Uint8Array, tally: Tally): Promise<MasterAnswer> {
     await this.recall();
-    // A job that resumes another has that one's commit, and none of its other files.
+    // A job that resumes another has that one's commit, and none of its other files. A committed stop stands: the
+    // snapshot may hold work that was cut short for it, and the hook that asked may never ask again.
     if (tally.endedEarly) this.decide({ ...tally.endedEarly, superstep: supersteps });
     return this.answer(this.taken(await this.inner.resume(supersteps, snapshot, tally)));
   }

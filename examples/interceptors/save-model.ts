@@ -38,7 +38,8 @@ export default interceptor({
       ctx.count("snapshots");
     },
     afterJob(ctx) {
-      if (!ctx.counters.snapshots) ctx.log.warn("The job ended before there was a model to save a snapshot of.");
+      if (!ctx.counters.snapshots)
+        ctx.log.warn("No snapshot was saved: the job finished before one of an unfinished model was due.");
     },
   },
 });

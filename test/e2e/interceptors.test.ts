@@ -96,6 +96,32 @@ test("a hook's error names its line, and the job that resumes has the same inter
   expect(readdirSync(snapshots)).toEqual(["model-000003.json", "model-000006.json"]);
 });
 
+test("a job that failed while it was ending early finishes that end when it is resumed", async () => {
+  const folder = scratch({
+    broken: "",
+    "once.ts": `import { existsSync } from "node:fs";
+      import { interceptor } from "lockstep";
+      export default interceptor({ name: "once", master: { afterSuperstep({ superstep, isLast, params, stop }) {
+        if (superstep === 2) stop("Enough.");
+        if (isLast && existsSync(params.path)) throw new Error("Not today.");
+      } } });`,
+  });
+  const path = join(folder, "broken");
+  const interceptors = [{ file: join(folder, "once.ts"), params: { path } }];
+  const inputs = [csvFile(customers(200))];
+  const failed = await finish("logistic-regression", { inputs, params: learning("left"), interceptors });
+  rmSync(path);
+  const { jobId } = await cluster.client.resume(failed.jobId);
+  expect(await cluster.client.wait(jobId)).toMatchObject({ supersteps: 4, endedEarly: { reason: "Enough." } });
+});
+
+test("a model that is fitted in one step has no snapshot, and save-model says why", async () => {
+  const interceptors = [{ file: saveModel, params: { every: 1 } }];
+  const inputs = [csvFile(customers(200))];
+  const { warnings } = await finish("linear-regression", { inputs, params: learning("spend"), interceptors });
+  expect(warnings).toContain("No snapshot was saved: the job finished before one of an unfinished model was due.");
+});
+
 test.each([
   ["pagerank", [{ file: saveModel, params: { every: 1 } }], /"save-model" needs a model, and this job has none/],
   ["wcc", [{ file: timeBudget, params: { seconds: "soon" } }], /"time-budget" cannot take its parameters/],

@@ -91,6 +91,15 @@ test("the interceptor guide's example ends a built-in once its loss is low", asy
   expect([result.converged, endedEarly]).toEqual([false, { interceptor: "good-enough", reason: "loss is below 0.4." }]);
 });
 
+test("the interceptor guide's examples name a mistyped metric, and keep the least loss", async () => {
+  const folder = examples({ "rows.csv": "x,y\n1,no\n2,no\n3,no\n7,yes\n8,yes\n9,yes\n" });
+  const flags = "--interceptor good-enough.ts --interceptor-param metric=los --interceptor-param below=0.4";
+  const job = "logistic-regression --input rows.csv --param label=y --output out --interceptor least-loss.ts";
+  const { warnings } = await run(folder, `${job} ${flags}`);
+  expect(warnings).toContainEqual(expect.stringMatching(/^The job has no metric "los"\. It has: .*loss/));
+  expect(Number(textOf(join(folder, "out/least-loss.txt")))).toBeLessThan(0.4);
+});
+
 test("the graph guide's example of changes puts a vertex on each edge", async () => {
   const folder = examples({ "edges.csv": "from,to\na,b\nb,c\n" });
   const { result } = await run(folder, "subdivide.ts --input edges.csv --partitions 1 --output out");
