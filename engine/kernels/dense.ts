@@ -5,7 +5,7 @@ import { Arena } from "./arena.js";
 export interface RowSource {
   readonly rows: number;
   readonly width: number;
-  /** Writes `count` rows from `first` on into a zeroed block, laid out [column][row] with `stride` rows to a column. */
+  /** Writes all values of `count` rows from `first` on into a block, laid out [column][row] with `stride` rows to a column. */
   fill(block: Float64Array, stride: number, first: number, count: number): void;
 }
 
@@ -85,7 +85,7 @@ export function assignToNearest(points: RowSource, centers: Float64Array): Assig
   const distances = new Float64Array(rows);
   for (let first = 0; first < rows; first += stride) {
     const count = Math.min(stride, rows - first);
-    points.fill(block.fill(0), stride, first, count);
+    points.fill(block, stride, first, count);
     arena.kernels.nearest(at.block, stride, width, at.centers, centers.length / width, at.choices, at.distances);
     arena.kernels.addOffsets(at.block, stride, count, width, at.centers, at.choices, at.offsets);
     choices.set(arena.doubles(at.choices, count), first);

@@ -53,3 +53,15 @@ test("batches that a failed try of load has kept are whole in the next", async (
   });
   expect((await runLocal(job, { inputs: [table()], partitions: 1 })).result).toMatchObject(expected);
 });
+
+test.each([[["x"]], [{ numbers: ["x"], text: ["town"] }], [{ numbers: "x" }], [undefined]])(
+  "the names %j are refused in load",
+  async (given) => {
+    for (const method of ["batches", "table"]) {
+      const job = summing((partition) => partition[method](given));
+      await expect(runLocal(job, { inputs: [csvFile([{ x: 1, town: "a" }])] })).rejects.toThrow(
+        /load failed.*Name the columns to read as in/,
+      );
+    }
+  },
+);

@@ -106,6 +106,15 @@ export async function spellingsOf(spec: Input, wanted: readonly string[]): Promi
   return resolveColumns(known, wanted, areInFirst || spec.files.length === 1 ? first.file.path : "The input");
 }
 
+/** A list in place of the object, or a misspelt key, would read no column. */
+function checkColumnNames(names: unknown): ColumnNames {
+  const isList = (value: unknown): boolean => Array.isArray(value) && value.every((name) => typeof name === "string");
+  const isEntry = ([key, value]: [string, unknown]): boolean =>
+    ["numbers", "texts"].includes(key) && (value === undefined || isList(value));
+  if (typeof names === "object" && names !== null && Object.entries(names).every(isEntry)) return names;
+  throw new LockstepError("invalid", 'Name the columns to read as in { numbers: ["price"], texts: ["town"] }.');
+}
+
 async function readTable(
   spec: PartitionInput,
   { numbers = [], texts = [] }: ColumnNames,
@@ -219,9 +228,9 @@ export function openPartition(
       relied = await tracked(() => surveyInput(spec));
       return structuredClone(relied.description);
     },
-    table: (names) => whole(() => readTable(spec, names, relied)),
+    table: (names) => whole(() => readTable(spec, checkColumnNames(names), relied)),
     sparse: () => whole(() => readSparse(spec)),
-    eachTable: (names, batching) => inBatches(batching, () => readTable(spec, names, relied, batching)),
+    eachTable: (names, batching) => inBatches(batching, () => readTable(spec, checkColumnNames(names), relied, batching)),
     eachRawTable: (request, batching) => inBatches(batching, () => readRawTable(spec, request, relied, batching)),
     eachSparse: (batching) => inBatches(batching, () => readSparse(spec, batching)),
     // Reading edges leaves `recordsRead` unset, because a graph may have vertices and no edges.

@@ -25,9 +25,15 @@ export function markBlanks(column: RawColumn, marks?: Uint8Array): number {
   return count;
 }
 
+/** A loop is several times as fast as `includes`. */
+function hasBlank(column: Numbers): boolean {
+  for (let row = 0; row < column.length; row++) if (Number.isNaN(column[row])) return true;
+  return false;
+}
+
 /** The column itself if it has no blank, or else a copy. */
 export function filledNumbers(column: Numbers, fill: number): Numbers {
-  return markBlanks(column) === 0 ? column : column.map((value) => (Number.isNaN(value) ? fill : value));
+  return hasBlank(column) ? column.map((value) => (Number.isNaN(value) ? fill : value)) : column;
 }
 
 /** Gives each row the text `textOf(value)` in place of its own, and keeps only the values that some row has. */

@@ -160,6 +160,7 @@ export class DenseRows implements RowSource {
   fill(block: Float64Array, stride: number, first: number, count: number): void {
     const { numbers, sparse } = this.features;
     numbers.forEach((column, index) => block.set(column.subarray(first, first + count), index * stride));
+    block.fill(0, numbers.length * stride, this.width * stride);
     if (sparse) for (let row = 0; row < count; row++) this.scatter(first + row, block, row, stride);
   }
 

@@ -109,8 +109,15 @@ export function classFinder(classes: readonly Label[]): (label: Key) => number {
 export function classCodes(label: Float64Array | TextColumn, classes: readonly Label[]): Float64Array {
   const find = classFinder(classes);
   if (!isText(label)) {
-    const classOfNumber = new Map(Array.from(new Set(label), (value) => [value, find(value)]));
-    return label.map((value) => classOfNumber.get(value)!);
+    const classOfNumber = new Map<number, number>();
+    const codes = new Float64Array(label.length);
+    for (let row = 0; row < codes.length; row++) {
+      const value = label[row]!;
+      const known = classOfNumber.get(value);
+      codes[row] = known ?? find(value);
+      if (known === undefined) classOfNumber.set(value, codes[row]!);
+    }
+    return codes;
   }
   const classOfCode = label.values.map((text) => (text === "" ? -1 : find(text)));
   const codes = new Float64Array(label.codes.length);

@@ -46,51 +46,52 @@ export function addMoments(to: Moments, index: number, from: Moments, at: number
   addSpread(to, index, from.weights[at]!, from.means[at]!, from.squares[at]!);
 }
 
-function rangeOf(column: Numbers): { count: number; least: number; greatest: number } {
+/** How many values are not blank, their range, their weight, and the weighted sum of their distance from `origin`. */
+function firstPass(
+  column: Numbers,
+  weights: Float64Array | undefined,
+  origin: number,
+): Record<"count" | "least" | "greatest" | "weight" | "sum", number> {
   let count = 0;
   let least = Infinity;
   let greatest = -Infinity;
+  let weight = 0;
+  let sum = 0;
   for (let row = 0; row < column.length; row++) {
     const value = column[row]!;
+    if (Number.isNaN(value)) continue;
     if (value < least) least = value;
     if (value > greatest) greatest = value;
-    if (!Number.isNaN(value)) count++;
+    const own = weights === undefined ? 1 : weights[row]!;
+    count++;
+    weight += own;
+    sum += own * (value - origin);
   }
-  return { count, least, greatest };
+  return { count, least, greatest, weight, sum };
 }
 
-/**
- * The weight of the values that are not blank, and the weighted sums of their distance from `origin` and of its square.
- */
-function sumsAbout(origin: number, column: Numbers, weights: Float64Array | undefined): [number, number, number] {
-  let total = 0;
-  let sum = 0;
+function squaresAbout(mean: number, column: Numbers, weights: Float64Array | undefined): number {
   let squares = 0;
   for (let row = 0; row < column.length; row++) {
-    const gap = column[row]! - origin;
-    if (Number.isNaN(gap)) continue;
-    const weight = weights === undefined ? 1 : weights[row]!;
-    total += weight;
-    sum += weight * gap;
-    squares += weight * gap * gap;
+    const gap = column[row]! - mean;
+    if (!Number.isNaN(gap)) squares += (weights === undefined ? 1 : weights[row]!) * gap * gap;
   }
-  return [total, sum, squares];
+  return squares;
 }
 
 /**
  * The moments of a column's values that are not blank, under the key 0. Without `hasSpread`, it finds only their range.
  */
 export function columnMoments(column: Numbers, weights: Float64Array | undefined, hasSpread = true): Moments {
-  const { count, least, greatest } = rangeOf(column);
+  const origin = column.find((value, row) => !Number.isNaN(value) && weights?.[row] !== 0) ?? 0;
+  const { count, least, greatest, weight, sum } = firstPass(column, weights, origin);
   const moments = emptyMoments([0]);
   moments.counts[0] = count;
   moments.least[0] = least;
   moments.greatest[0] = greatest;
   if (!hasSpread) return moments;
-  const origin = column.find((value, row) => !Number.isNaN(value) && weights?.[row] !== 0) ?? 0;
-  const [total, sum] = sumsAbout(origin, column, weights);
-  const mean = origin + sum / total;
-  addSpread(moments, 0, total, mean, sumsAbout(mean, column, weights)[2]);
+  const mean = origin + sum / weight;
+  addSpread(moments, 0, weight, mean, squaresAbout(mean, column, weights));
   return moments;
 }
 

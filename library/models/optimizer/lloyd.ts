@@ -52,15 +52,21 @@ function pickRows(rows: DenseRows, distances: Float64Array, { picks, random }: P
   });
 }
 
-export function clusterRows(features: Features, options: PassOptions): Clusters {
-  const rows = new DenseRows(features);
-  const { choices, distances, offsets } = assignToNearest(rows, options.centers);
-  const sizes = new Float64Array(offsets.length / rows.width);
+/** Adds each row to its cluster's size, and returns the sum of the distances. */
+function countChoices(choices: Uint32Array, distances: Float64Array, sizes: Float64Array): number {
   let inertia = 0;
   for (let row = 0; row < choices.length; row++) {
     sizes[choices[row]!]!++;
     inertia += distances[row]!;
   }
+  return inertia;
+}
+
+export function clusterRows(features: Features, options: PassOptions): Clusters {
+  const rows = new DenseRows(features);
+  const { choices, distances, offsets } = assignToNearest(rows, options.centers);
+  const sizes = new Float64Array(offsets.length / rows.width);
+  const inertia = countChoices(choices, distances, sizes);
   return { sizes, offsets, inertia, picks: options.picks, picked: pickRows(rows, distances, options) };
 }
 
