@@ -230,7 +230,8 @@ export function openPartition(
     },
     table: (names) => whole(() => readTable(spec, checkColumnNames(names), relied)),
     sparse: () => whole(() => readSparse(spec)),
-    eachTable: (names, batching) => inBatches(batching, () => readTable(spec, checkColumnNames(names), relied, batching)),
+    eachTable: (names, batching) =>
+      inBatches(batching, () => readTable(spec, checkColumnNames(names), relied, batching)),
     eachRawTable: (request, batching) => inBatches(batching, () => readRawTable(spec, request, relied, batching)),
     eachSparse: (batching) => inBatches(batching, () => readSparse(spec, batching)),
     // Reading edges leaves `recordsRead` unset, because a graph may have vertices and no edges.

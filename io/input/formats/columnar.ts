@@ -31,8 +31,8 @@ export interface ColumnarFile extends Pick<FileReader, "file" | "format"> {
   readonly pandasMetadata: string | undefined;
   /** How many rows belong to a slice. */
   rowsIn(slice: Slice): number;
-  /** `columns` are the wanted ones, each named once. */
-  batches(slice: Slice, columns: readonly string[]): AsyncIterable<Batch>;
+  /** `columns` are the wanted ones, each named once. With `keepsAll`, the caller holds every row anyway. */
+  batches(slice: Slice, columns: readonly string[], keepsAll: boolean): AsyncIterable<Batch>;
 }
 
 /** About how much the decoded values of a batch may take. */
@@ -69,9 +69,9 @@ function withRange(source: ColumnarFile, range: RangeIndex | undefined): Columna
   return {
     ...source,
     fields: [...source.fields, [name, { kind: "integer", bits: 64, isSigned: true }]],
-    async *batches(slice, columns) {
+    async *batches(slice, columns, keepsAll) {
       const inFile = columns.filter((column) => column !== name);
-      for await (const batch of source.batches(slice, inFile)) {
+      for await (const batch of source.batches(slice, inFile, keepsAll)) {
         yield {
           ...batch,
           stored: async (column) => (column === name ? valuesIn(batch) : batch.stored(column)),
@@ -214,8 +214,8 @@ export async function columnarReader(stored: ColumnarFile): Promise<FileReader> 
   }
 
   const { readsAtOnce } = readLimitsOf(file);
-  const batchesIn = (slice: Slice, wanted: readonly string[]): AsyncIterable<Batch> =>
-    slice.copied ? copiedBatches(slice.copied, fields) : source.batches(slice, wanted);
+  const batchesIn = (slice: Slice, wanted: readonly string[], keepsAll = false): AsyncIterable<Batch> =>
+    slice.copied ? copiedBatches(slice.copied, fields) : source.batches(slice, wanted, keepsAll);
 
   async function columnFor(batch: Batch, sink: RowSink, name: string, slot: number): Promise<BatchColumn> {
     const type = types.get(name)!;
@@ -256,7 +256,7 @@ export async function columnarReader(stored: ColumnarFile): Promise<FileReader> 
       const inSlots = sources.filter((name) => name !== undefined);
       const wanted = sink.copier ? columns : [...new Set(inSlots)];
       const isReadTwice = !slice.copied && (sink.copier !== undefined || wanted.length < inSlots.length);
-      for await (const read of batchesIn(slice, wanted)) {
+      for await (const read of batchesIn(slice, wanted, sink.keepsAllNumbers)) {
         const batch = isReadTwice ? rereadable(read) : read;
         const filled = await mapAtOnce(sources, readsAtOnce, async (name, slot) =>
           name === undefined ? undefined : columnFor(batch, sink, name, slot),

@@ -12,9 +12,12 @@ export const defaultBatchLimits: BatchLimits = { maxRows: 2 ** 16, maxBytes: 4 *
 /** Makes one batch of all rows. */
 export const noBatchLimits: BatchLimits = { maxRows: Infinity, maxBytes: Infinity };
 
-/** A batch has a cost for each column, which would outweigh that of fewer rows. */
+/** A batch has a cost for each column, which outweighs that of few rows. So a wide one may be twice as large, or more. */
+const fewRows = 1_024;
 const minRows = 256;
 
 /** The rows of a full batch of so many columns. */
-export const batchRows = ({ maxRows, maxBytes }: BatchLimits, columns: number): number =>
-  Math.min(maxRows, Math.max(minRows, 8 * Math.floor(maxBytes / 64 / columns)));
+export function batchRows({ maxRows, maxBytes }: BatchLimits, columns: number): number {
+  const fitting = 8 * Math.floor(maxBytes / 64 / columns);
+  return Math.min(maxRows, Math.max(fitting, Math.min(2 * fitting, fewRows), minRows));
+}

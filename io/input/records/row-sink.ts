@@ -54,6 +54,8 @@ export abstract class RowSink {
   takesNaN = false;
   /** True if a CSV record of empty cells is a row. */
   takesBlankRows = false;
+  /** True if its slots are all numeric and it keeps every row, so that a batch of any size costs no more memory. */
+  keepsAllNumbers = false;
 
   copier: RecordCopier | undefined;
   protected capacity = 0;

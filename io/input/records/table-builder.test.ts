@@ -82,5 +82,7 @@ test("LIBSVM is cut by its rows and by its entries", async () => {
 });
 
 test("the usual batch is about 4 MiB, but neither very long nor very short", () => {
-  expect([1, 29, 100_000].map((columns) => batchRows(defaultBatchLimits, columns))).toEqual([65_536, 18_072, 256]);
+  expect([1, 29, 2_000, 100_000].map((columns) => batchRows(defaultBatchLimits, columns))).toEqual([
+    65_536, 18_072, 512, 256,
+  ]);
 });

@@ -47,6 +47,7 @@ export class TableBuilder extends RowSink {
     private readonly batching?: Batching<Table>,
   ) {
     super(names, numberCount, options);
+    this.keepsAllNumbers = !batching && numberCount === names.length;
     this.limits = batching?.limits ?? noBatchLimits;
     this.batchRows = batchRows(this.limits, names.length);
   }

@@ -15,8 +15,8 @@ export type Moments<Own extends Key = Key> = { readonly keys: readonly Own[] } &
 
 export function emptyMoments<Own extends Key>(keys: readonly Own[], capacity = keys.length): Moments<Own> {
   const zeros = (): Float64Array => new Float64Array(capacity);
-  const range = { least: zeros().fill(Infinity), greatest: zeros().fill(-Infinity) };
-  return { keys, counts: zeros(), weights: zeros(), means: zeros(), squares: zeros(), ...range };
+  const [least, greatest] = [zeros().fill(Infinity), zeros().fill(-Infinity)];
+  return { keys, counts: zeros(), weights: zeros(), means: zeros(), squares: zeros(), least, greatest };
 }
 
 /** The update of Chan, Golub and LeVeque, in which equal values add no variance. */

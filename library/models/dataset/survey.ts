@@ -7,6 +7,7 @@ import { isNamedLikeId } from "./column-types.js";
 import type { Candidate, Columns } from "./columns.js";
 import { mergeLabels, surveyLabel, type LabelSurvey } from "./labels.js";
 import {
+  addMoments,
   addValue,
   columnMoments,
   emptyMoments,
@@ -133,12 +134,14 @@ export function surveyOf(raw: RawRows, columns: Columns, needs: { label: boolean
   };
 }
 
+/** It may reuse `a`. */
 export function mergeSurveys(a: Survey, b: Survey): Survey {
   const features = a.features.map((own, at): ColumnSurvey => {
     const other = b.features[at]!;
     const candidate = a.columns.candidates[at]!;
+    if (own.numbers && other.numbers) addMoments(own.numbers, 0, other.numbers, 0);
     return {
-      numbers: own.numbers && other.numbers && mergeMoments(own.numbers, other.numbers),
+      numbers: other.numbers && own.numbers,
       spellings: own.spellings && mergeKept(own.spellings, other.spellings!, candidate),
       ids: own.ids && other.ids && mergeKept(own.ids, other.ids, candidate),
     };

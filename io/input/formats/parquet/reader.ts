@@ -54,13 +54,13 @@ export async function openParquet(file: PinnedFile, source: ByteSource): Promise
   };
   const columns = await orUnreadable(path, "Parquet", () => columnsOf(root, parquetSchema(metadata), parsers));
 
-  async function* batches(slice: Slice, names: readonly string[]): AsyncGenerator<Batch> {
+  async function* batches(slice: Slice, names: readonly string[], keepsAll: boolean): AsyncGenerator<Batch> {
     const owned = groupsIn(slice);
     if (owned.length === 0) return;
     const wanted = names.map((name) => columns.get(name)!);
     const source = await openSource(file);
     try {
-      for (const group of owned) yield* batchesOfGroup(file, source, group, wanted);
+      for (const group of owned) yield* batchesOfGroup(file, source, group, wanted, keepsAll);
     } finally {
       await source.close();
     }

@@ -111,11 +111,15 @@ function decodedBytes({ type, num_values, total_uncompressed_size }: ColumnMetaD
 /** A wide table's reads are no smaller than this. */
 const minReadBytes = 16 * 1024;
 
+/** A batch has a cost for each column. The pages that a wide table holds have more rows than this anyway. */
+const minBatchRows = 2_048;
+
 export async function* batchesOfGroup(
   file: PinnedFile,
   source: ByteSource,
   group: PlacedGroup,
   columns: readonly WantedColumn[],
+  keepsAll: boolean,
 ): AsyncGenerator<Batch> {
   const inColumn = <T>({ node }: WantedColumn, read: () => Promise<T> | T): Promise<T> => {
     const rows = `rows ${group.rowStart + 1} to ${group.rowStart + group.rows}`;
@@ -161,7 +165,9 @@ export async function* batchesOfGroup(
     },
   });
 
-  const maxRows = rowsPerBatch(group.rows, groupBytes);
+  // One batch of all rows reads each column to its end before the next, and so holds one page at a time.
+  const isWhole = keepsAll && columns.every(({ hasNumbers }) => hasNumbers);
+  const maxRows = isWhole ? group.rows : Math.max(minBatchRows, rowsPerBatch(group.rows, groupBytes));
   try {
     for (let done = 0; done < group.rows;) {
       const inPages = await mapAtOnce(uneven, readsAtOnce, ({ column, cursor }) =>
