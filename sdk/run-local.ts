@@ -1,5 +1,4 @@
 // `runLocal` runs a whole job on the calling thread.
-import { totalmem } from "node:os";
 import { LockstepError } from "../base/errors.js";
 import type { EarlyEnd, Interceptor } from "../engine/interceptors/definition.js";
 import { addInterceptors, type GivenInterceptor } from "../engine/interceptors/support.js";
@@ -18,6 +17,7 @@ import { readingsOf, reconcileReadings } from "../io/input/files/readings.js";
 import { defaultPartitionCount, splitInput } from "../io/input/files/split.js";
 import type { Input } from "../io/input/records/file-reader.js";
 import { checkInputOptions, type InputOptions } from "../io/input/records/options.js";
+import { availableBytes } from "../io/storage/nameless-file.js";
 import { loadAndRun, type LocalEnd } from "./local-epochs.js";
 import { LocalFiles } from "./local-files.js";
 import { withOwnRejections } from "./own-rejections.js";
@@ -179,7 +179,7 @@ async function runWith(
     files,
     ...(await readTables(await local.tables(options.tables ?? {}))),
     prepared: local.prepared,
-    paging: local.paging(options.memoryBytes ?? Math.min(process.constrainedMemory() || Infinity, totalmem()) / 2),
+    paging: local.paging(options.memoryBytes ?? availableBytes() / 2),
     slicesOf: (index) => slices[index]!,
     log: () => undefined,
     fail(failure) {

@@ -9,14 +9,19 @@ export class FreeList {
     this.gaps = [{ start, end }];
   }
 
-  /** The start of a range of this size, which must be above 0. Undefined if no gap is that large. */
-  take(size: number): number | undefined {
-    const at = this.gaps.findIndex(({ start, end }) => end - start >= size);
+  /** The start of a range of this size, which must be above 0, at a multiple of `step`. Undefined if no gap has one. */
+  take(size: number, step = 1): number | undefined {
+    const alignedUp = (start: number): number => step * Math.ceil(start / step);
+    const at = this.gaps.findIndex(({ start, end }) => alignedUp(start) + size <= end);
     const gap = this.gaps[at];
     if (gap === undefined) return undefined;
-    gap.start += size;
-    if (gap.start === gap.end) this.gaps.splice(at, 1);
-    return gap.start - size;
+    const start = alignedUp(gap.start);
+    const rest = [
+      { start: gap.start, end: start },
+      { start: start + size, end: gap.end },
+    ];
+    this.gaps.splice(at, 1, ...rest.filter(({ start: from, end }) => from < end));
+    return start;
   }
 
   give(start: number, size: number): void {

@@ -4,9 +4,10 @@
 // Supersteps go through the same pages in the same order. Evicting the page that was used longest ago would then evict
 // each one just before its turn, so the pool evicts the one that was used last: most pages in memory stay there, and
 // the others stream through the room of two.
+import { blockBytes } from "../../io/storage/nameless-file.js";
 import { Arena, arenaBytes, padded, type Region } from "../kernels/arena.js";
 import { FreeList } from "./free-list.js";
-import type { SpillFile } from "./spill-file.js";
+import { alignmentOf, type SpillFile } from "./spill-file.js";
 
 /** The part of one arena that holds pages. Its memory is never given back, only reused. */
 interface Extent {
@@ -23,6 +24,10 @@ interface Place {
   readonly address: number;
 }
 
+/** All but small pages fill whole blocks, and so can be read past the page cache. */
+const pageSizeFor = (bytes: number): number =>
+  bytes < 16 * blockBytes ? padded(Math.max(1, bytes)) : blockBytes * Math.ceil(bytes / blockBytes);
+
 function newExtent(sizeBytes: number, isOverdraft: boolean): Extent {
   const arena = new Arena();
   const start = arena.keep({ pages: sizeBytes }).pages;
@@ -30,7 +35,7 @@ function newExtent(sizeBytes: number, isOverdraft: boolean): Extent {
 }
 
 function placeIn(extent: Extent, sizeBytes: number): Place | undefined {
-  const address = extent.gaps.take(sizeBytes);
+  const address = extent.gaps.take(sizeBytes, alignmentOf(sizeBytes));
   return address === undefined ? undefined : { extent, address };
 }
 
@@ -114,7 +119,7 @@ export class PagePool {
 
   /** A new page, which is pinned. Without `clears`, it holds old data. */
   create(sizeBytes: number, isCold: boolean, clears: boolean): Page {
-    const page = new Page(padded(Math.max(1, sizeBytes)), isCold);
+    const page = new Page(pageSizeFor(sizeBytes), isCold);
     this.putAt(page, this.findRoom(page.sizeBytes) ?? this.overdraw(page.sizeBytes), clears);
     page.pins++;
     this.pages.add(page);
@@ -192,7 +197,7 @@ export class PagePool {
       page.pins--;
       if (page.isFreed && page.pins === 0) this.remove(page);
     };
-    page.reading = this.file.read(page.bytes, page.position!).then(
+    page.reading = this.file.read(page.bytes, page.position!, page.sizeBytes % blockBytes === 0).then(
       () => end(false),
       (error: unknown) => {
         end(true);

@@ -1,7 +1,7 @@
 // The place on the worker's disk for what does not fit in a thread's memory.
 import { LockstepError, messageOf } from "../../base/errors.js";
 import { formatSize } from "../../base/quantities.js";
-import type { ScratchFile } from "../../io/storage/nameless-file.js";
+import { blockBytes, type ScratchFile } from "../../io/storage/nameless-file.js";
 import { FreeList } from "./free-list.js";
 
 /** Where the file lies, and what its errors say of that. */
@@ -12,6 +12,9 @@ export interface SpillDisk {
   /** A sentence on how to get more room. */
   readonly remedy: string;
 }
+
+/** What fills whole blocks of the disk starts at one, in the file and in a pool's memory. */
+export const alignmentOf = (sizeBytes: number): number => (sizeBytes % blockBytes === 0 ? blockBytes : 1);
 
 /** The file is made when it is first needed, and closed whenever it holds nothing. */
 export class SpillFile {
@@ -29,7 +32,7 @@ export class SpillFile {
 
   /** Stores the bytes, of which there must be some, and returns their position. */
   add(bytes: Uint8Array): number {
-    const position = this.gaps.take(bytes.length)!;
+    const position = this.gaps.take(bytes.length, alignmentOf(bytes.length))!;
     this.usedBytes += bytes.length;
     try {
       this.write(bytes, position);
@@ -53,9 +56,10 @@ export class SpillFile {
     }
   }
 
-  async read(target: Uint8Array, position: number): Promise<void> {
+  /** See `ScratchFile`. */
+  async read(target: Uint8Array, position: number, isAligned = false): Promise<void> {
     try {
-      await this.file!.read(target, position);
+      await this.file!.read(target, position, isAligned);
     } catch (cause) {
       throw this.failure(`cannot be read back from ${this.disk.name}`, cause);
     }

@@ -45,10 +45,10 @@ test("a free list never gives a byte twice, and joins what it gets back", () => 
   const holds = (steps) => {
     const list = new FreeList(10, 110);
     const taken = [];
-    for (const [size, pick] of steps) {
-      const start = list.take(size);
+    for (const [size, pick, step] of steps) {
+      const start = list.take(size, step);
       if (start !== undefined) {
-        expect(start >= 10 && start + size <= 110).toBe(true);
+        expect(start >= 10 && start + size <= 110 && start % step === 0).toBe(true);
         expect(taken.filter(([other, length]) => other < start + size && start < other + length)).toEqual([]);
         taken.push([start, size]);
       }
@@ -57,7 +57,9 @@ test("a free list never gives a byte twice, and joins what it gets back", () => 
     for (const range of taken) list.give(...range);
     expect(list.take(100)).toBe(10);
   };
-  const steps = fc.array(fc.tuple(fc.integer({ min: 1, max: 20 }), fc.nat(12)), { size: "large" });
+  const steps = fc.array(fc.tuple(fc.integer({ min: 1, max: 20 }), fc.nat(12), fc.constantFrom(1, 8)), {
+    size: "large",
+  });
   fc.assert(fc.property(steps, holds), { seed: 1 });
 });
 
@@ -130,6 +132,27 @@ test("cold pages make way for hot ones, and only what has changed is written aga
   await cold.visit(3, ({ region }) => region.noteChange(8, 24));
   await hot.each(() => undefined);
   expect(log.filter((line) => line === "write 16")).toHaveLength(1);
+});
+
+test("large pages among small ones are read in whole blocks, with their latest changes", async () => {
+  const reads = [];
+  const paging = smallPaging(300_000, 1, 1, (file) => ({
+    ...file,
+    read(target, position, isAligned) {
+      if (isAligned) reads.push([target.byteOffset, target.length, position].map((bytes) => bytes % 4096));
+      return file.read(target, position, isAligned);
+    },
+  }));
+  const list = new PartitionPages(paging).newList();
+  for (let fill = 0; fill < 20; fill++) addPage(list, fill, fill % 2 === 0 ? 100 : 70_001);
+  for (const pass of [0, 1, 2]) {
+    await list.each(({ region, bytes }, fill) => {
+      expect([bytes()[77], bytes().at(-1)]).toEqual([fill + pass, fill]);
+      bytes()[77]++;
+      region.noteChange(77, 78);
+    });
+  }
+  expect(new Set(reads.map(String))).toEqual(new Set(["0,0,0"]));
 });
 
 test("a page beyond the budget makes no room for others", async () => {

@@ -1,6 +1,6 @@
 // Tables many times the size of a container, which a real cgroup holds to its memory, page cache included.
 import { spawnSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { DuckDBInstance } from "@duckdb/node-api";
@@ -60,14 +60,18 @@ async function run(job, input, args) {
 /** Runs a job in one container of 256 MiB, which joins a cgroup of that size before it loads any code. */
 async function runSmall(job, input, args) {
   const cgroup = memoryCgroup(256 * MiB);
-  const preload = join(scratch(), "join.cjs");
-  writeFileSync(
-    preload,
-    `require("fs").writeFileSync(${JSON.stringify(join(cgroup.folder, "cgroup.procs"))}, String(process.pid));`,
-  );
-  const limits = ["--containers", 1, "--threads", 1, "--memory", "256Mi", "--env", `NODE_OPTIONS=--require=${preload}`];
+  const limits = [
+    "--containers",
+    1,
+    "--threads",
+    1,
+    "--memory",
+    "256Mi",
+    "--env",
+    `NODE_OPTIONS=${cgroup.nodeOptions}`,
+  ];
   const ran = await run(job, input, [...args, ...limits]);
-  expect(Number(readFileSync(join(cgroup.folder, "memory.max_usage_in_bytes"), "utf8"))).toBeGreaterThan(64 * MiB);
+  expect(cgroup.peakBytes()).toBeGreaterThan(64 * MiB);
   expect([cgroup.kernelKills(), ran.epochs]).toEqual([0, 1]);
   return ran;
 }
