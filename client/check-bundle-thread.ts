@@ -2,9 +2,10 @@
 import { join } from "node:path";
 import { parentPort, workerData } from "node:worker_threads";
 import { messageOf } from "../base/errors.js";
-import { bundleFile, interceptorFolder } from "../cluster/bundle-folder.js";
+import { bundleFile } from "../cluster/bundle-folder.js";
+import { importInterceptors } from "../cluster/import-interceptors.js";
 import { addInterceptors } from "../engine/interceptors/support.js";
-import { checkOptionsFit, importInterceptor, importJob, type KindOptions } from "../engine/job.js";
+import { checkOptionsFit, importJob, type KindOptions } from "../engine/job.js";
 import { checkParams } from "../engine/runtime/params.js";
 import { loadBuiltin } from "../library/registry.js";
 import type { SpecParams } from "./job-options.js";
@@ -19,12 +20,7 @@ try {
   const job = builtin ? (await loadBuiltin(builtin)).job : await importJob(join(folder, bundleFile));
   checkOptionsFit(job, kindOptions);
   await checkParams(job.params, paramsJson, paramTexts);
-  const given = [];
-  for (const [at, each] of interceptors.entries()) {
-    const definition = await importInterceptor(join(interceptorFolder(folder, at), bundleFile), each.file);
-    given.push({ ...each, definition });
-  }
-  await addInterceptors(job, given, kindOptions.quorum);
+  await addInterceptors(job, await importInterceptors(folder, interceptors), kindOptions.quorum);
   parentPort!.postMessage("");
 } catch (error) {
   // A file or a server that this machine lacks may be there on the workers.

@@ -7,7 +7,7 @@ import { connect, createServer } from "node:net";
 import { hostname } from "node:os";
 import { join, resolve } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { messageOf } from "../base/errors.js";
+import { LockstepError, messageOf } from "../base/errors.js";
 import { systemRandom } from "../base/random.js";
 
 const lockPattern = /^lock-[0-9a-f]{12}$/;
@@ -162,11 +162,15 @@ export async function makeScratchFolder(parent: string, kind: "run" | "worker"):
   // A lock cannot be seen from another machine that mounts `parent`, so each machine looks only at its own.
   const machine = createHash("sha256").update(hostname()).digest("hex").slice(0, 6);
   const ownNames = new RegExp(`^lockstep-(run|worker)-${machine}-\\w{6}$`);
-  await mkdir(parent, { recursive: true });
-  const earlier = (await readdir(parent).catch(() => [])).filter((name) => ownNames.test(name));
-  await Promise.allSettled(earlier.map((name) => removeIfAbandoned(join(parent, name))));
-  const path = await mkdtemp(join(parent, `lockstep-${kind}-${machine}-`));
-  // Without a lock it is never taken for abandoned.
-  const unlock = await lockFolder(path, () => undefined);
-  return { path, remove: () => removeFolder(path).finally(unlock) };
+  try {
+    await mkdir(parent, { recursive: true });
+    const earlier = (await readdir(parent).catch(() => [])).filter((name) => ownNames.test(name));
+    await Promise.allSettled(earlier.map((name) => removeIfAbandoned(join(parent, name))));
+    const path = await mkdtemp(join(parent, `lockstep-${kind}-${machine}-`));
+    // Without a lock it is never taken for abandoned.
+    const unlock = await lockFolder(path, () => undefined);
+    return { path, remove: () => removeFolder(path).finally(unlock) };
+  } catch (error) {
+    throw new LockstepError("invalid", `--work-dir cannot be used: ${messageOf(error)}`, { cause: error });
+  }
 }

@@ -99,9 +99,7 @@ async function startPrivateCluster(
   const serviceTokens = fixedTokens(newSecret());
   const clientToken = newSecret();
   if (redis !== undefined) await checkRedis(redis, namespace, keyExpiryMs);
-  const scratch = await makeScratchFolder(flags.workDir, "run").catch((error: unknown) => {
-    throw new LockstepError("invalid", `--work-dir cannot be used: ${messageOf(error)}`, { cause: error });
-  });
+  const scratch = await makeScratchFolder(flags.workDir, "run");
   const folder = scratch.path;
   const dismissReaper = startReaper({ folder, redis, namespace });
   const storage = join(folder, "storage");

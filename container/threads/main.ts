@@ -5,9 +5,10 @@ import { parentPort } from "node:worker_threads";
 import { systemTimers } from "../../base/retry.js";
 import { bundleFile, interceptorFolder } from "../../cluster/bundle-folder.js";
 import type { Credentials } from "../../cluster/credentials.js";
+import { importInterceptors } from "../../cluster/import-interceptors.js";
 import { framedSession } from "../../cluster/rpc/framed-session.js";
 import { traceIdOf } from "../../cluster/telemetry/spans.js";
-import { importInterceptor, importJob } from "../../engine/job.js";
+import { importJob } from "../../engine/job.js";
 import { setSecretRedactor, uncaughtFailure } from "../../engine/runtime/job-failure.js";
 import { UnawaitedWork } from "../../engine/runtime/unawaited-work.js";
 import { openNamelessFile } from "../../io/storage/nameless-file.js";
@@ -72,12 +73,7 @@ const platform: ThreadPlatform = {
     const job = spec.builtin
       ? (await loadBuiltin(spec.builtin)).job
       : await importJob(join(assignment.folder, bundleFile));
-    const interceptors = [];
-    for (const [at, given] of spec.interceptors.entries()) {
-      const path = join(interceptorFolder(assignment.folder, at), bundleFile);
-      interceptors.push({ ...given, definition: await importInterceptor(path, given.file) });
-    }
-    return { job, interceptors, ownSpans };
+    return { job, interceptors: await importInterceptors(assignment.folder, spec.interceptors), ownSpans };
   },
   strayWork: new UnawaitedWork(),
   openScratchFile: openNamelessFile,

@@ -35,18 +35,6 @@ export function pick<T extends Numbers>(array: T, indices: Uint32Array): T {
 export const splitAt = <T extends Numbers>(array: T, offsets: Uint32Array): T[] =>
   Array.from({ length: offsets.length - 1 }, (_, run) => array.subarray(offsets[run], offsets[run + 1]) as T);
 
-/** Concatenates arrays, of which there must be at least one. */
-export function concat<T extends Numbers>(arrays: readonly T[]): T {
-  const length = sumOf(arrays, (array) => array.length);
-  const joined = zerosLike(arrays[0]!, length);
-  let used = 0;
-  for (const array of arrays) {
-    joined.set(array, used);
-    used += array.length;
-  }
-  return joined;
-}
-
 /** The first index at which the ascending `sorted` is at least `value`. */
 export function lowerBound(sorted: Uint32Array, value: number, from = 0): number {
   let low = from;

@@ -1,9 +1,10 @@
 // A rank keeps one slot for each vertex that its edges lead to, whichever rank owns that vertex. Edges refer to slots,
 // and values move between slots and their owners once in a superstep, not once for each edge.
+import { concat } from "../../base/concat.js";
 import type { IdList } from "../../io/input/records/partition.js";
 import { scatterAdd } from "../kernels/sparse.js";
 import { discard } from "../values/buffers.js";
-import { concat, lowerBound, pick, splitAt } from "./arrays.js";
+import { lowerBound, pick, splitAt } from "./arrays.js";
 import { moveAllToAll, type GraphPeer } from "./edges.js";
 import { joinIds, pickIds } from "./ids.js";
 

@@ -100,9 +100,8 @@ export class LogisticRows {
 }
 
 /** The kernel adds to pairs of lanes. */
-function addLanes(sums: Float64Array, pairs: Float64Array): Float64Array {
+function addLanes(sums: Float64Array, pairs: Float64Array): void {
   for (let index = 0; index < sums.length; index++) sums[index]! += pairs[2 * index]! + pairs[2 * index + 1]!;
-  return sums;
 }
 
 interface Scratch {

@@ -1,7 +1,8 @@
 // Pregel's model of graph computation, built on a peers job: the loop that each rank runs, and `vertexProgram`.
+import { concat } from "../../base/concat.js";
 import { LockstepError } from "../../base/errors.js";
 import { addingHowToSet } from "../../io/input/edges/option-error.js";
-import { ascendingDistinct, concat, sumOf } from "../graph/arrays.js";
+import { ascendingDistinct, sumOf } from "../graph/arrays.js";
 import { CheckpointSchedule } from "../graph/checkpoint-schedule.js";
 import { loadEdges, type GraphPeer, type LoadedEdges } from "../graph/edges.js";
 import { buildGraph, saveValues } from "../graph/graph.js";

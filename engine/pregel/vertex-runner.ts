@@ -1,8 +1,9 @@
 // Calls a vertex program's own functions for the vertices of one rank.
 import { inspect } from "node:util";
+import { concat } from "../../base/concat.js";
 import { LockstepError } from "../../base/errors.js";
 import type { IdList } from "../../io/input/records/partition.js";
-import { ascendingDistinct, concat } from "../graph/arrays.js";
+import { ascendingDistinct } from "../graph/arrays.js";
 import type { GraphPeer } from "../graph/edges.js";
 import { idValue, type VertexId } from "../graph/ids.js";
 import { failJobOf } from "../peers/definition.js";

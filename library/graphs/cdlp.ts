@@ -4,12 +4,14 @@
 // can then swap labels for ever. So without a count of iterations, a graph that has not settled after a few of those
 // goes on with semi-synchronous ones, in which vertices take turns where they must.
 import * as z from "zod";
-import { concat, pick } from "../../engine/graph/arrays.js";
+import { concat } from "../../base/concat.js";
+import { pick } from "../../engine/graph/arrays.js";
 import { CheckpointSchedule } from "../../engine/graph/checkpoint-schedule.js";
 import { moveAllToAll, type GraphPeer } from "../../engine/graph/edges.js";
 import { buildGraph, graphSize, ownNumbers, type Graph } from "../../engine/graph/graph.js";
 import { watchSlots, type Watched } from "../../engine/graph/slots.js";
 import { isEndingEarly } from "../../engine/interceptors/support.js";
+import { scramble } from "../../engine/runtime/random.js";
 import { discard } from "../../engine/values/buffers.js";
 import { figureTable } from "../builtin.js";
 import { graphBuiltin, graphParams, saveLabels } from "./graph-job.js";
@@ -113,12 +115,7 @@ async function iterateAtOnce(peer: GraphPeer, state: State): Promise<boolean> {
  * A vertex's priority in one iteration. Each step of this hash can be undone, so no two vertices have the same. With
  * the numbers themselves as priorities, the vertices of a path would wait for each other one by one.
  */
-function priorityOf(number: number, iteration: number): number {
-  let hash = number ^ Math.imul(iteration, 0x9e3779b1);
-  hash = Math.imul(hash ^ (hash >>> 16), 0x85ebca6b);
-  hash = Math.imul(hash ^ (hash >>> 13), 0xc2b2ae35);
-  return hash ^ (hash >>> 16);
-}
+const priorityOf = (number: number, iteration: number): number => scramble(number ^ Math.imul(iteration, 0x9e3779b1));
 
 /**
  * A semi-synchronous iteration, in two supersteps. It returns false, and does nothing, if the labels have settled.

@@ -5,7 +5,7 @@ import { existsSync } from "node:fs";
 import { mkdir, mkdtemp } from "node:fs/promises";
 import { join } from "node:path";
 import { systemClock } from "../../base/clock.js";
-import { LockstepError, messageOf } from "../../base/errors.js";
+import { LockstepError } from "../../base/errors.js";
 import { programPath } from "../../base/package-files.js";
 import { findPackage, layOutBundles } from "../../cluster/bundle-folder.js";
 import { ownRegionalSettings } from "../../cluster/job-environment.js";
@@ -92,9 +92,7 @@ function resolvePackage(name: string, packageFolders: readonly string[]): string
 /** Makes the worker's scratch folder in `workFolder`. Jobs' external packages are looked for from `packageFolders`. */
 export async function openSystemMachine(workFolder: string, packageFolders: readonly string[]): Promise<Machine> {
   const regionalSettings = ownRegionalSettings();
-  const root = await makeScratchFolder(workFolder, "worker").catch((error: unknown) => {
-    throw new LockstepError("invalid", `--work-dir cannot be used: ${messageOf(error)}`, { cause: error });
-  });
+  const root = await makeScratchFolder(workFolder, "worker");
   return {
     env: process.env,
     s3Variables: s3Variables(),

@@ -1,11 +1,11 @@
 // The mini-batches of a partition's rows. The rows of each page are shuffled once and stored by rows, and a mini-batch
 // takes a stretch of every page. So it draws on the whole partition, also a sorted one, with one read for each page.
+import { concat } from "../../../base/concat.js";
 import type { Allocate, Region } from "../../../engine/kernels/arena.js";
 import type { PageList } from "../../../engine/spill/page-list.js";
 import { viewBytes } from "../../../engine/values/buffers.js";
 import { Role, rowsWith } from "../validation/splits.js";
 import type { Dataset } from "./features.js";
-import { concatenated } from "./sampling.js";
 
 /**
  * Rows end to end. Each is its target, its weight, how many sparse entries it has, its `numericCount` numbers, and then
@@ -52,7 +52,7 @@ export class ShuffledRows {
   constructor(dataset: Dataset, roles: Uint8Array, random: () => number, allocate: Allocate) {
     const { numbers, sparse, targets, weights } = dataset;
     const training = shuffled(rowsWith(roles, Role.training), random);
-    const order = concatenated([training, rowsWith(roles, Role.heldOut)]);
+    const order = concat([training, rowsWith(roles, Role.heldOut)]);
     const entriesOf = (row: number): number => (sparse ? sparse.offsets[row + 1]! - sparse.offsets[row]! : 0);
     const starts = new Uint32Array(order.length + 1);
     order.forEach((row, at) => (starts[at + 1] = starts[at]! + exampleHead + numbers.length + 2 * entriesOf(row)));
@@ -151,6 +151,6 @@ export async function eachMiniBatchPart(
   for (let first = 0; first < stretches.length; first += groupSize) {
     const group = await reading;
     reading = readGroup(first + groupSize);
-    use({ values: group.length === 1 ? group[0]! : concatenated(group), numericCount });
+    use({ values: group.length === 1 ? group[0]! : concat(group), numericCount });
   }
 }

@@ -1,6 +1,5 @@
 // Samples of rows that no division of the input can change: whether a row is in one follows from the job's seed and the
 // row's number in the whole input.
-import { resized } from "../../../base/resized.js";
 import { scramble } from "../../../engine/runtime/random.js";
 import type { Numbers } from "./blanks.js";
 
@@ -32,20 +31,6 @@ export function sampleOf(column: Numbers, chances: Float64Array, share: number):
     if (chances[row]! < share && !Number.isNaN(column[row])) picked.push(column[row]!);
   }
   return Float64Array.from(picked);
-}
-
-/** A new array of one or more, end to end. */
-export function concatenated<Values extends Float64Array | Float32Array | Uint32Array | Uint8Array>(
-  arrays: readonly Values[],
-): Values {
-  const total = arrays.reduce((sum, { length }) => sum + length, 0);
-  const all = resized(arrays[0]!, 0, total);
-  let start = 0;
-  for (const array of arrays) {
-    all.set(array, start);
-    start += array.length;
-  }
-  return all;
 }
 
 export function medianOf(sample: Float64Array): number {

@@ -1,6 +1,5 @@
 // The partitions' side of a training job. A partition keeps its rows as they were read, in batches that may lie on disk,
 // and every stage goes through them a batch at a time.
-import { fastScorerOf } from "../../../engine/scoring/read-model.js";
 import type { Prediction } from "../../../engine/scoring/scorer.js";
 import type { PageList, PartitionPages } from "../../../engine/spill/page-list.js";
 import type { PagedPartition } from "../../../engine/spill/paged-partition.js";
@@ -9,17 +8,28 @@ import { discard } from "../../../engine/values/buffers.js";
 import { decodeCopy } from "../../../engine/values/decode.js";
 import type { PartitionContext } from "../../../sdk/index.js";
 import { chooseColumns } from "../dataset/columns.js";
-import { datasetOf, entriesReader } from "../dataset/features.js";
+import { datasetOf } from "../dataset/features.js";
 import type { Target } from "../dataset/labels.js";
 import { asFloats, readRawRows, type RawRows } from "../dataset/raw-rows.js";
-import { chancesOf, concatenated, sampleOf, type RowNumbers } from "../dataset/sampling.js";
+import { chancesOf, sampleOf, type RowNumbers } from "../dataset/sampling.js";
 import { mergeSurveys, surveyOf, type Survey } from "../dataset/survey.js";
 import { givenModel } from "../given-model.js";
 import { classTotals, mergeTotals, quantityTotals, type Totals } from "../metric/scores.js";
+import { predictorOf } from "../scored-rows.js";
 import { keysOf, Role, rolesOf, rowsWith, type Split } from "../validation/splits.js";
 import { checkEarlier, taskOf } from "./earlier-model.js";
 import type { AnyLearner, FitRows, PartitionFit } from "./learner.js";
-import type { Answer, Answers, FitOrder, Numbering, Order, Params, Samples, Setup } from "./stages.js";
+import {
+  mergeSamples,
+  type Answer,
+  type Answers,
+  type FitOrder,
+  type Numbering,
+  type Order,
+  type Params,
+  type Samples,
+  type Setup,
+} from "./stages.js";
 
 /** The constant prediction that fits the labels best. */
 function baselineOf(target: Target): Prediction {
@@ -127,10 +137,7 @@ export class TrainingPartition {
         columns: columns.map((share, at) => (share > 0 ? sampleOf(raw.features[at]!.numbers!, chances, share) : none)),
       });
     });
-    return {
-      keys: concatenated(samples.map((sample) => sample.keys)),
-      columns: columns.map((_, at) => concatenated(samples.map((sample) => sample.columns[at]!))),
-    };
+    return mergeSamples(samples);
   }
 
   private prepare(encoded: Uint8Array): NonNullable<typeof this.prepared> {
@@ -159,7 +166,6 @@ export class TrainingPartition {
   private async score(order: Extract<Order, { stage: "score" }>): Promise<Answers["score"]> {
     const fit = this.fitFor(order);
     const target = this.prepared!.setup.problem.target!;
-    const score = fastScorerOf(order.model);
     const constant = baselineOf(target);
     let totals: Answers["score"] | undefined;
     await fit.each((dataset, { roles }) => {
@@ -168,8 +174,7 @@ export class TrainingPartition {
         target.classes
           ? classTotals(labelled, target.classes, predict)
           : quantityTotals(labelled, target.mean, predict);
-      const entriesOf = entriesReader(dataset, order.model.inputs);
-      const [model, baseline] = [totalsOf((row) => score(entriesOf(row))), totalsOf(() => constant)];
+      const [model, baseline] = [totalsOf(predictorOf(order.model, dataset)), totalsOf(() => constant)];
       totals = { model: mergeTotals(totals?.model, model), baseline: mergeTotals(totals?.baseline, baseline) };
     });
     return totals!;

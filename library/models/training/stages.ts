@@ -4,11 +4,11 @@
 //   sample   once, if quantiles are needed: of the keys that held-out rows go by, or of columns for `impute`
 //   fit      the model's own supersteps, for each fit of the plan
 //   score    after each fit that held rows out
+import { concat } from "../../../base/concat.js";
 import type { SavedModel } from "../../../engine/scoring/model-file.js";
 import type { ColumnParams } from "../dataset/columns.js";
 import type { Task } from "../dataset/labels.js";
 import type { Problem } from "../dataset/problem.js";
-import { concatenated } from "../dataset/sampling.js";
 import { mergeSurveys, type Survey } from "../dataset/survey.js";
 import { mergeTotals, type Totals } from "../metric/scores.js";
 import type { ValidationParams } from "../validation/plan.js";
@@ -57,6 +57,11 @@ export interface Samples {
   readonly columns: readonly Float64Array[];
 }
 
+export const mergeSamples = (parts: readonly Samples[]): Samples => ({
+  keys: concat(parts.map(({ keys }) => keys)),
+  columns: parts[0]!.columns.map((_, at) => concat(parts.map(({ columns }) => columns[at]!))),
+});
+
 export interface Answers {
   survey: Survey;
   sample: Samples;
@@ -69,15 +74,7 @@ export type Answer = Partial<Answers>;
 
 export function mergeAnswers(learner: AnyLearner, a: Answer, b: Answer): Answer {
   if (a.survey) return { survey: mergeSurveys(a.survey, b.survey!) };
-  if (a.sample) {
-    const { keys, columns } = b.sample!;
-    return {
-      sample: {
-        keys: concatenated([a.sample.keys, keys]),
-        columns: a.sample.columns.map((own, at) => concatenated([own, columns[at]!])),
-      },
-    };
-  }
+  if (a.sample) return { sample: mergeSamples([a.sample, b.sample!]) };
   if (a.score) {
     const { model, baseline } = b.score!;
     return { score: { model: mergeTotals(a.score.model, model), baseline: mergeTotals(a.score.baseline, baseline) } };

@@ -1,12 +1,13 @@
 // The bins of each column, and where they lie in a histogram. Their edges come from a sample that is keyed by the row,
 // so no division of the input changes them.
+import { concat } from "../../../base/concat.js";
 import { quote } from "../../../base/wording.js";
 import { maxDenseBins, reservedSlots, type BinnedColumn } from "../../../engine/kernels/binned-rows.js";
 import { columnCount, columnNames } from "../../../engine/scoring/inputs.js";
 import { refuse } from "../dataset/columns.js";
 import type { Features } from "../dataset/features.js";
 import type { Problem } from "../dataset/problem.js";
-import { chancesOf, concatenated, type RowNumbers } from "../dataset/sampling.js";
+import { chancesOf, type RowNumbers } from "../dataset/sampling.js";
 
 /**
  * A numeric column has a bin more than it has edges, and a categorical one a bin for each level. A last bin for blanks
@@ -108,8 +109,8 @@ export function sampleValues(
 }
 
 export const mergeSamples = (samples: readonly ValueSample[]): ValueSample => ({
-  columns: concatenated(samples.map(({ columns }) => columns)),
-  values: concatenated(samples.map(({ values }) => values)),
+  columns: concat(samples.map(({ columns }) => columns)),
+  values: concat(samples.map(({ values }) => values)),
 });
 
 /** Returns a function that gives a column's part of the sample. */
@@ -155,7 +156,7 @@ function binStarts(counts: Float64Array, maxBins: number): number[] {
 /** Each edge lies halfway between two values of the sample. `zeros` more of them are 0. */
 function findEdges(sample: Float32Array, range: readonly number[], zeros: number, maxBins: number): number[] {
   // The ends of the range are added, so that a value too rare for the sample can still be split off.
-  const values = concatenated([sample, Float32Array.from(zeros > 0 ? [...range, 0] : range)]).sort();
+  const values = concat([sample, Float32Array.from(zeros > 0 ? [...range, 0] : range)]).sort();
   const counts = new Float64Array(values.length);
   let distinct = 0;
   for (let at = 0; at < values.length; at++) {

@@ -1,13 +1,13 @@
 // A small table is gathered on the master, which then grows a whole round in each superstep. Sending histograms for
 // every level would take several times as long as making them. The trees are the same, as they are at any number of
 // partitions.
+import { concat } from "../../../base/concat.js";
 import { allocateInMemory } from "../../../engine/kernels/arena.js";
 import type { SparseRows } from "../../../engine/kernels/logistic.js";
 import { outputCount } from "../../../engine/scoring/model-file.js";
 import type { Context } from "../../../sdk/index.js";
 import type { Dataset } from "../dataset/features.js";
 import type { Problem } from "../dataset/problem.js";
-import { concatenated } from "../dataset/sampling.js";
 import type { Fit, FitRows, PartitionFit } from "../training/learner.js";
 import { rowBinner } from "./binning.js";
 import { boost, withHistory, type Boosting, type Stop } from "./boosting.js";
@@ -31,9 +31,9 @@ function joinedSparse(parts: readonly SparseRows[]): SparseRows {
   });
   return {
     width: parts[0]!.width,
-    offsets: concatenated([Uint32Array.of(0), ...ends]),
-    indices: concatenated(parts.map(({ indices }) => indices)),
-    values: concatenated(parts.map(({ values }) => values)),
+    offsets: concat([Uint32Array.of(0), ...ends]),
+    indices: concat(parts.map(({ indices }) => indices)),
+    values: concat(parts.map(({ values }) => values)),
   };
 }
 
@@ -42,11 +42,11 @@ export function mergeRows(parts: readonly GatheredRows[]): GatheredRows {
   const first = parts[0]!;
   return {
     rows: parts.reduce((sum, { rows }) => sum + rows, 0),
-    numbers: first.numbers.map((_, at) => concatenated(parts.map(({ numbers }) => numbers[at]!))),
+    numbers: first.numbers.map((_, at) => concat(parts.map(({ numbers }) => numbers[at]!))),
     sparse: first.sparse && joinedSparse(parts.map(({ sparse }) => sparse!)),
-    targets: concatenated(parts.map(({ targets }) => targets)),
-    weights: first.weights && concatenated(parts.map(({ weights }) => weights!)),
-    roles: concatenated(parts.map(({ roles }) => roles)),
+    targets: concat(parts.map(({ targets }) => targets)),
+    weights: first.weights && concat(parts.map(({ weights }) => weights!)),
+    roles: concat(parts.map(({ roles }) => roles)),
   };
 }
 

@@ -1,9 +1,9 @@
 // The histograms that a batch of rows gives for some nodes. All their sums are whole numbers below 2^53, so they come out
 // the same in any order of adding.
+import { concat } from "../../../base/concat.js";
 import { HistogramSums, type BinnedRows, type RowRange } from "../../../engine/kernels/binned-rows.js";
 import { discard } from "../../../engine/values/buffers.js";
 import { sum } from "../../../sdk/index.js";
-import { concatenated } from "../dataset/sampling.js";
 
 /** The nodes' histograms end to end or, if that is shorter, the additions that would make them. */
 export type Histograms = { readonly sums: Float64Array } | { readonly slots: number; readonly entries: Uint32Array };
@@ -61,7 +61,7 @@ export function mergeHistograms(a: Histograms, b: Histograms): Histograms {
   if ("sums" in b) merged = { sums: sum(sumsOf(a), b.sums) };
   else if ("sums" in a || !areFew((a.entries.length + b.entries.length) / 3, a.slots))
     merged = { sums: addEntries(sumsOf(a), b.entries) };
-  else merged = { slots: a.slots, entries: concatenated([a.entries, b.entries]) };
+  else merged = { slots: a.slots, entries: concat([a.entries, b.entries]) };
   discard(b, "entries" in a && a);
   return merged;
 }

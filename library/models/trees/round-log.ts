@@ -1,10 +1,10 @@
 // The finished rounds of a fit, as their encodings end to end. The engine encodes a job's state for each commit, and
 // this makes that one copy of bytes, however many rounds there are.
+import { concat } from "../../../base/concat.js";
 import { resized } from "../../../base/resized.js";
 import type { Tree } from "../../../engine/scoring/forest.js";
 import { decodeCopy } from "../../../engine/values/decode.js";
 import { encodeValue } from "../../../engine/values/encode.js";
-import { concatenated } from "../dataset/sampling.js";
 
 export interface RoundLog {
   /** It may have room to spare. */
@@ -24,7 +24,7 @@ export function withRound(log: RoundLog, trees: readonly Tree[]): RoundLog {
   const end = start + encoded.length;
   const bytes = end <= log.bytes.length ? log.bytes : resized(log.bytes, start, Math.ceil(1.25 * end));
   bytes.set(encoded, start);
-  return { bytes, bounds: concatenated([log.bounds, Uint32Array.of(end)]) };
+  return { bytes, bounds: concat([log.bounds, Uint32Array.of(end)]) };
 }
 
 /** The encodings of the rounds from `first` on. */
