@@ -39,7 +39,7 @@ export const limits = {
   consecutiveFailures: 4,
   /** A longer error, or reason for a wait, is cut short. */
   errorLength: 16_000,
-  /** A YAML job file. */
+  /** A YAML file: a job, or the teams. */
   jobFileBytes: 256 * KiB,
   jobFileDepth: 32,
   /** Keys and values in a job file, with each alias counted as all that it stands for. */
@@ -59,6 +59,15 @@ export const limits = {
   /** The jobs that one job names, with `job:` or `--after`. */
   dependencies: 256,
   activeJobs: 10_000,
+  teams: 256,
+  /** The calls that one team, or the operator, has open. The next two are parts of it. */
+  openCalls: 16_384,
+  /** Uploads and streams of logs, which each keep storage busy. */
+  openStreams: 1_024,
+  /** Streams of results, files and records, which each hold a few megabytes while their reader is behind. */
+  openDownloads: 128,
+  /** Over all of a team's watches. */
+  watchedJobs: 100_000,
   /** One gRPC message of the public API. */
   publicMessageBytes: 4 * MiB,
   /** One gRPC message between services. */
@@ -67,7 +76,7 @@ export const limits = {
   /** What is stored of one container's log. */
   logBytes: 64 * MiB,
   jobsPerPage: 500,
-  /** Streams of records that are being decoded at one time. Each holds a row group in memory. */
+  /** Streams of records that are being decoded for one team at one time. Each holds a row group in memory. */
   recordReaders: 32,
   /** Spans of a job's own code that one superstep shows. */
   ownSpans: 64,

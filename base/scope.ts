@@ -26,6 +26,12 @@ export class Notifier {
     for (const wake of this.waiters) wake();
   }
 
+  /** Calls `listener` at each `notify`. The function that it returns ends that. */
+  subscribe(listener: () => void): () => void {
+    this.waiters.add(listener);
+    return () => void this.waiters.delete(listener);
+  }
+
   /** Resolves at the next `notify`, or when `signal` aborts. */
   changed(signal: AbortSignal): Promise<void> {
     return new Promise((resolve) => {

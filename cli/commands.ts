@@ -58,6 +58,7 @@ export function addCommands(program: Command): void {
       path,
     )
     .option(...json)
+    .addOption(shared.teams)
     .addOption(shared.redis)
     .addOption(shared.retention)
     .addOption(shared.traceUrl)
@@ -93,10 +94,13 @@ export function addCommands(program: Command): void {
   onCluster("jobs", "list jobs, the newest first")
     .option("--state <states>", "only these, such as pending,running", jobStates)
     .option("--label <name=value>", "only those with this label (repeatable)", pairs(String))
+    .option("--team <name>", "only this team's")
     .option("--limit <n>", "at most this many", integer(1), 50)
     .option(...json);
 
   onCluster("workers", "list the workers and their free room").option(...json);
+
+  onCluster("teams", "list the teams, with each one's share, use and queue").option(...json);
 
   onCluster("drain", "move a worker's containers elsewhere, and grant it no more")
     .argument("<worker>")

@@ -120,7 +120,9 @@ export function printStatus(status: JobStatus): void {
     ...{
       job: jobId,
       name,
+      team: status.team,
       state,
+      "cancelled by": status.cancelledBy,
       "ended early": describeEarlyEnd(status),
       reason,
       error,
@@ -161,7 +163,9 @@ export async function printEnd(status: JobStatus, result?: Buffer, json = false,
   const { jobId, state, supersteps, epochs, counters, warnings = [], error } = status;
   const work = status.rows ? rowSummary(status.rows).join(", ") : counted(supersteps, "superstep");
   const after = work + (epochs > 1 ? ` in ${epochs} epochs` : "");
-  const verdict = { SUCCEEDED: "succeeded", FAILED: "failed" }[state as string] ?? "was cancelled";
+  const verdict =
+    { SUCCEEDED: "succeeded", FAILED: "failed" }[state as string] ??
+    `was cancelled${status.cancelledBy ? ` by ${status.cancelledBy}` : ""}`;
   const extent = hasCommands(status) ? `with ${commandSummary(status).join(", ")}` : `after ${after}`;
   const lines = [`${jobId} ${verdict} ${extent}.`];
   if (status.endedEarly) lines.push(`Ended early ${describeEarlyEnd(status)}`);

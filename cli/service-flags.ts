@@ -23,6 +23,7 @@ export interface ServiceFlags extends SameNameOptions {
   lease: number;
   logLevel: string;
   retention: number;
+  teams?: string;
   syncBarrier: string[];
   resourceManager: string[];
   redis?: string;
@@ -66,6 +67,11 @@ export const shared = {
   lease: setting("--lease <time>", "how long a process may be silent before it is replaced", lease, "8s"),
   redis: setting("--redis <url>", "keep the cluster's state in Redis (default: an embedded store)"),
   retention: setting("--retention <time>", "how long a job and its files are kept after its end", retention, "7d"),
+  teams: setting(
+    "--teams <file>",
+    "the teams that share the cluster, as YAML; it is read again when it changes",
+    parse.path,
+  ),
   workDir: setting("--work-dir <dir>", "for jobs' code and scratch files, on a disk", parse.path).default(
     diskTempFolder(),
   ),
@@ -100,6 +106,7 @@ export function serviceSettings(service: ServiceName): Option[] {
       storage,
       peer("sync-barrier"),
       shared.retention,
+      shared.teams,
       setting(
         "--page-url <url>",
         "where people reach the tracking page (default: from --http-listen)",

@@ -1,15 +1,23 @@
 // A service's tokens and certificates, from its flags and variables. A setting that would be unsafe is refused.
 import { BlockList, isIP } from "node:net";
+import { resolve } from "node:path";
 import type { Logger } from "pino";
 import { LockstepError, messageOf } from "../base/errors.js";
-import { credentialsOf, readTlsFiles, tokensFrom, type TlsOptions, type TokenList } from "../cluster/credentials.js";
+import {
+  areStrongTokens,
+  credentialsOf,
+  readTlsFiles,
+  tokenRule,
+  tokensFrom,
+  type TlsOptions,
+  type TokenList,
+} from "../cluster/credentials.js";
 import { endpointOf } from "../cluster/rpc/transport.js";
 import type { ServiceName } from "../cluster/service-names.js";
 import type { Security } from "../cluster/service.js";
 import { warnSparingly } from "../cluster/telemetry/logging.js";
+import type { CurrentTeams } from "../services/resource-manager/teams/teams.js";
 import type { ServiceFlags } from "./service-flags.js";
-
-const minTokenLength = 16;
 
 const refuse = (message: string): never => {
   throw new LockstepError("invalid", message);
@@ -19,11 +27,7 @@ const refuse = (message: string): never => {
 export function requireTokens(variable: string, log?: Logger, others?: TokenList): TokenList {
   const warn = log && warnSparingly(log);
   function check(tokens: readonly string[]): void {
-    if (tokens.length === 0 || tokens.some((token) => token.length < minTokenLength || /[^!-~]/.test(token))) {
-      refuse(
-        `Set ${variable} to a secret of at least ${minTokenLength} visible ASCII characters, such as the output of \`openssl rand -hex 24\`.`,
-      );
-    }
+    if (!areStrongTokens(tokens)) refuse(`Set ${variable} to ${tokenRule}.`);
     if (others?.().some((token) => tokens.includes(token)))
       refuse("LOCKSTEP_TOKEN and LOCKSTEP_SERVICE_TOKEN must differ.");
   }
@@ -63,6 +67,19 @@ export function securityFrom(service: ServiceName, flags: ServiceFlags, log: Log
     credentials: credentialsOf(serviceTokens, tlsFrom(flags, service === "resource-manager")),
     isMutualTls: flags.mutualTls,
   };
+}
+
+/** The teams of `--teams`, whose tokens must differ from `clusterTokens`. Only a cluster that has teams loads their reader. */
+export async function teamsFrom(
+  { teams: path, tlsKey }: Pick<ServiceFlags, "teams" | "tlsKey">,
+  clusterTokens: () => readonly string[],
+  log?: Logger,
+): Promise<CurrentTeams | undefined> {
+  if (path === undefined) return undefined;
+  const { followTeamsFile } = await import("../services/resource-manager/teams/teams-file.js");
+  const named = [process.env.LOCKSTEP_TOKEN_FILE, process.env.LOCKSTEP_SERVICE_TOKEN_FILE, tlsKey];
+  const files = named.flatMap((file) => (file ? resolve(file) : []));
+  return followTeamsFile(path, { tokens: clusterTokens, files }, log);
 }
 
 /** What a worker's containers connect with. They never get the worker's own key. */

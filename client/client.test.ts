@@ -53,7 +53,9 @@ const methods = {
   resume: [["job-1"], resume],
   download: [["job-1", "out"], { overwrite: "flag" }],
   logs: [["job-1"], { follow: "flag", containerId: "text" }],
-  jobs: [[], { states: "texts", labels: "record" }],
+  jobs: [[], { states: "texts", labels: "record", team: "text" }],
+  watchMany: [[["job-1"]], {}],
+  teams: [[], {}],
   workers: [[], {}],
   drain: [["worker-1"], { undo: "flag" }],
 };

@@ -7,7 +7,14 @@ import * as check from "./check-arguments.js";
 import { Connection, type JobFilter, type LogOptions } from "./connection.js";
 import type { JobOptions, ResumeOptions } from "./job-options.js";
 import { prepareJob } from "./prepare.js";
-import { stateNames, type Explanation, type JobStatus, type LogLine, type WorkerStatus } from "./status.js";
+import {
+  stateNames,
+  type Explanation,
+  type JobStatus,
+  type LogLine,
+  type TeamStatus,
+  type WorkerStatus,
+} from "./status.js";
 
 function checkClientTokens(tokens: readonly string[]): void {
   if (!tokens[0]) {
@@ -102,6 +109,15 @@ export class Client {
     return this.#connection.watch(jobId, checkJobCall("watch", jobId, options));
   }
 
+  /**
+   * As `watch`, for many jobs on one stream. Each job's final status comes exactly once, whatever connection is lost. The
+   * statuses lack the jobs' requests and `metricHistory`.
+   */
+  watchMany(jobIds: readonly string[], options: CallOptions = {}): AsyncIterable<JobStatus> {
+    check.listOf(check.text)(jobIds, "The jobs' ids for watchMany()");
+    return this.#connection.watchMany(jobIds, checkCall("watchMany", options));
+  }
+
   /** The job's final status, with its result if it succeeded. By then its `output` folder holds its files. */
   async wait(jobId: string, options: CallOptions = {}): Promise<JobStatus & { result?: unknown }> {
     const signal = checkJobCall("wait", jobId, options);
@@ -158,12 +174,21 @@ export class Client {
 
   /** The jobs that the cluster still keeps, the newest first, without their requests, counters and metrics. */
   jobs(filter: JobFilter = {}): AsyncIterable<JobStatus> {
-    checkCall("jobs", filter, { states: check.listOf(check.oneOf(stateNames)), labels: check.recordOf(check.text) });
+    checkCall("jobs", filter, {
+      states: check.listOf(check.oneOf(stateNames)),
+      labels: check.recordOf(check.text),
+      team: check.filledText,
+    });
     return this.#connection.jobs(filter);
   }
 
   async workers(options: CallOptions = {}): Promise<WorkerStatus[]> {
     return this.#connection.workers(checkCall("workers", options));
+  }
+
+  /** The teams, by name. A team sees only itself, and a cluster without teams has none. */
+  async teams(options: CallOptions = {}): Promise<TeamStatus[]> {
+    return (await this.#connection.teams(checkCall("teams", options))).teams;
   }
 
   /** Has a worker's containers moved elsewhere, and grants it no more until this is undone or it restarts. */

@@ -2,7 +2,9 @@
 import { buffer } from "node:stream/consumers";
 import { hasCode, LockstepError } from "../base/errors.js";
 import { retry, systemTimers, type RetryPolicy } from "../base/retry.js";
+import { someOf } from "../base/wording.js";
 import type { Credentials } from "../cluster/credentials.js";
+import { noSuchJob } from "../cluster/records.js";
 import { GrpcLink } from "../cluster/rpc/grpc-link.js";
 import type { CallOptions, ClientMethod, Link } from "../cluster/rpc/transport.js";
 import { singleUseRequestId } from "../cluster/submission.js";
@@ -23,12 +25,14 @@ import {
   toExplanation,
   toJobStatus,
   toLogLine,
+  toTeamStatus,
   toWorkerStatus,
   type Explanation,
   type JobOutput,
   type JobState,
   type JobStatus,
   type LogLine,
+  type TeamStatus,
   type WorkerStatus,
 } from "./status.js";
 import { fetchOutput, givenPathsOf, uploadLocalFiles, uploadStreams, type Destination } from "./transfer-files.js";
@@ -47,6 +51,8 @@ export interface JobFilter {
   states?: readonly JobState[];
   /** Jobs with all of these labels. */
   labels?: Record<string, string>;
+  /** The jobs of this team. */
+  team?: string;
   signal?: AbortSignal;
 }
 
@@ -174,8 +180,53 @@ export class Connection {
     }
   }
 
-  async *jobs({ states = [], labels, signal }: JobFilter): AsyncGenerator<JobStatus> {
-    const filter = { states: states.map((state) => `JOB_STATE_${state}` as const), labels: toNamedText(labels) };
+  /**
+   * As `watch`, on one stream, which is opened again for the jobs that have not ended. A job that is missing from the
+   * first is a mistake. One that goes missing later has been deleted, which must not hide the others' ends.
+   */
+  async *watchMany(jobIds: readonly string[], signal?: AbortSignal): AsyncGenerator<JobStatus> {
+    const open = new Map<string, JobStatus | undefined>(jobIds.map((jobId) => [jobId, undefined]));
+    const deleted: string[] = [];
+    let hasAnswered = false;
+    const { link } = this;
+    async function* follow(): AsyncGenerator<JobStatus> {
+      try {
+        for await (const { job, unknownJobId = "" } of link.stream(
+          jobService.WatchJobs,
+          { jobIds: [...open.keys()] },
+          signal,
+        )) {
+          hasAnswered = true;
+          if (job) {
+            const status = toJobStatus(job);
+            if (isFinal(status)) open.delete(status.jobId);
+            else open.set(status.jobId, status);
+            yield status;
+          } else if (open.get(unknownJobId) && open.delete(unknownJobId)) deleted.push(unknownJobId);
+          else throw noSuchJob(unknownJobId);
+        }
+      } catch (error) {
+        for (const [jobId, latest] of open) {
+          if (!latest || !hasCode(error, "unavailable") || latest.reason === error.message) continue;
+          open.set(jobId, { ...latest, reason: error.message });
+          yield open.get(jobId)!;
+        }
+        throw error;
+      }
+    }
+    const giveUpAtMs = systemTimers.clock.now() + this.patienceMs;
+    const retries = (error: unknown): boolean =>
+      hasCode(error, "unavailable") && (hasAnswered || systemTimers.clock.now() < giveUpAtMs);
+    while (open.size > 0) yield* resumeStream(follow, { signal, retries, pauseMs: () => reconnectPauseMs });
+    if (deleted.length > 0)
+      throw new LockstepError(
+        "not-found",
+        `These jobs were deleted before their ends could be read: ${someOf(deleted)}.`,
+      );
+  }
+
+  async *jobs({ states = [], labels, team, signal }: JobFilter): AsyncGenerator<JobStatus> {
+    const filter = { states: states.map((state) => `JOB_STATE_${state}` as const), labels: toNamedText(labels), team };
     let pageToken = "";
     do {
       const page = await this.call(jobService.ListJobs, { ...filter, pageToken }, callOptions({ signal }));
@@ -255,6 +306,12 @@ export class Connection {
   async workers(signal?: AbortSignal): Promise<WorkerStatus[]> {
     const { workers } = await this.call(clusterService.ListWorkers, {}, { signal });
     return workers.map(toWorkerStatus);
+  }
+
+  /** `fileError` says why the teams' file is refused, if it is. */
+  async teams(signal?: AbortSignal): Promise<{ teams: TeamStatus[]; fileError: string }> {
+    const { teams, fileError } = await this.call(clusterService.ListTeams, {}, { signal });
+    return { teams: teams.map(toTeamStatus), fileError };
   }
 
   async drain(name: string, undo: boolean, signal?: AbortSignal): Promise<WorkerStatus> {

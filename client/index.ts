@@ -15,6 +15,7 @@ export type {
   LogLine,
   RowStatus,
   SpillStatus,
+  TeamStatus,
   WorkerStatus,
 } from "./status.js";
 export type { Explanation, Phase, Straggler } from "./status.js";

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { limits } from "../base/limits.js";
 import { parseJobFile } from "./job-file.js";
-import { JobFileError } from "./yaml.js";
+import { YamlError } from "./yaml.js";
 
 const sample = `name: sweep
 timeout: 10m
@@ -34,7 +34,7 @@ function mistakeIn(text) {
   try {
     parse(text);
   } catch (error) {
-    expect(error).toBeInstanceOf(JobFileError);
+    expect(error).toBeInstanceOf(YamlError);
     return error;
   }
   return undefined;
@@ -133,7 +133,7 @@ test("an oversized file is refused unread", () => {
   fc.assert(
     fc.property(fc.integer({ min: 1, max: 2 ** 22 }), fc.nat(255), (excess, byte) => {
       const mistake = mistakeIn(Buffer.alloc(limits.jobFileBytes + excess, byte));
-      expect(mistake).toMatchObject({ code: "too-large", message: "A job file may be at most 256Ki." });
+      expect(mistake).toMatchObject({ code: "too-large", message: "The file may be at most 256Ki." });
     }),
     { ...runs, numRuns: 20 },
   );

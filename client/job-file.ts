@@ -12,7 +12,7 @@ import { checkOutputExcludes, checkOutsideInputs } from "../io/output/overlap.js
 import { sha256 } from "../io/storage/storage.js";
 import type { CommandFile, CommandGroup, JobSpecInit, NamedText } from "../proto/generated/index.js";
 import type { JobOptions, PreparedJob } from "./job-options.js";
-import { JobFileError, readYaml, type Located, type Reader } from "./yaml.js";
+import { YamlError, readYaml, type Located, type Reader } from "./yaml.js";
 import * as yaml from "./yaml.js";
 
 /** A file that has yet to be read, from a `path` that starts at the job file's folder. */
@@ -57,7 +57,7 @@ const file: Reader<FileSource> = (tree, key) => {
   const { line } = tree;
   const given = tree.kind === "text" ? { path: { value: tree.text, line } } : fileFields(tree, key);
   const path = given.path?.value;
-  if (!path || path.includes("\0")) throw new JobFileError(line, "A file needs a path.");
+  if (!path || path.includes("\0")) throw new YamlError(line, "A file needs a path.");
   const shouldUnpack = given.unpack?.value ?? false;
   const name = given.as?.value.replace(/^\.\/(?=.)|(?<=.)\/$/g, "") ?? defaultName(path, shouldUnpack);
   // Only the file system can tell whether it is a folder, and so an archive.
@@ -89,7 +89,7 @@ const jobFields = yaml.fields({
   ...shared,
 });
 
-/** Throws nothing but a `JobFileError`. It reads none of the files that the job names. */
+/** Throws nothing but a `YamlError`. It reads none of the files that the job names. */
 export function parseJobFile(bytes: Uint8Array): JobFile {
   const root = readYaml(bytes);
   const job = yaml.isAbsent(root) ? {} : jobFields(root, "A job file");
@@ -129,7 +129,7 @@ export function parseJobFile(bytes: Uint8Array): JobFile {
   // Each group gets a copy of the job's files, so these are counted first.
   const copies = groups.length * (job.files?.value.length ?? 0);
   if (copies > limits.jobFileNodes)
-    throw new JobFileError(
+    throw new YamlError(
       job.files!.line,
       `All groups together may have at most ${limits.jobFileNodes} files.`,
       "too-large",
@@ -147,7 +147,7 @@ export function parseJobFile(bytes: Uint8Array): JobFile {
     },
   };
   checkCommands(parsed, (field, message, code) => {
-    throw new JobFileError(lines.get(field) ?? root.line, message, code);
+    throw new YamlError(lines.get(field) ?? root.line, message, code);
   });
   return parsed;
 }
@@ -196,9 +196,9 @@ async function packSource({ path, shouldUnpack, line }: FileSource, folder: stri
     return await pack(absolute, shouldUnpack);
   } catch (error) {
     const cannot = `Cannot use ${quote(path)}.`;
-    if (error instanceof LockstepError) throw new JobFileError(line, `${cannot} ${error.message}`, error.code);
+    if (error instanceof LockstepError) throw new YamlError(line, `${cannot} ${error.message}`, error.code);
     const isMissing = (error as NodeJS.ErrnoException).code === "ENOENT";
-    throw new JobFileError(line, `${cannot} ${isMissing ? `There is no ${absolute}` : messageOf(error)}.`);
+    throw new YamlError(line, `${cannot} ${isMissing ? `There is no ${absolute}` : messageOf(error)}.`);
   }
 }
 
@@ -222,8 +222,7 @@ async function toPrepared(file: JobFile, path: string, given: JobSpecInit): Prom
       packed.set(key, { ...content, upload: await sha256(content.bytes) });
     }
     const { upload, isArchive, isExecutable } = packed.get(key)!;
-    if (source.name === "." && !isArchive)
-      throw new JobFileError(source.line, 'Only a folder or an archive can be ".".');
+    if (source.name === "." && !isArchive) throw new YamlError(source.line, 'Only a folder or an archive can be ".".');
     return { name: source.name, upload, isArchive, isExecutable };
   }
 
@@ -255,7 +254,7 @@ export async function prepareCommands(path: string, options: JobOptions, spec: J
   try {
     return await toPrepared(parseJobFile(bytes), path, spec);
   } catch (error) {
-    throw error instanceof JobFileError
+    throw error instanceof YamlError
       ? new LockstepError(error.code, `${path} line ${error.line}: ${error.message}`)
       : error;
   }

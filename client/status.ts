@@ -1,4 +1,4 @@
-// What the cluster reports, in the plain form that clients get: the status of jobs and workers, log lines and
+// What the cluster reports, in the plain form that clients get: the status of jobs, workers and teams, log lines and
 // explanations. Each comes with its conversion from protobuf.
 import { tablesOf } from "../cluster/submission.js";
 import type { OutputFormat } from "../io/output/listing.js";
@@ -83,7 +83,11 @@ export interface SpillStatus {
 export interface JobStatus extends Partial<CommandStatus>, Partial<JobRequest> {
   jobId: string;
   name: string;
+  /** The team that it belongs to. Absent for a job of the operator's. */
+  team?: string;
   state: JobState;
+  /** On a cluster with teams: the team that has cancelled it, or "operator". */
+  cancelledBy?: string;
   /** How many supersteps are committed. */
   supersteps: number;
   /** How many more a job has finished since its last checkpoint. A recovery repeats them. */
@@ -121,7 +125,7 @@ export interface JobStatus extends Partial<CommandStatus>, Partial<JobRequest> {
   /** Why it failed. */
   error?: string;
   errorCode?: JobErrorCode;
-  /** Why it waits. */
+  /** Why it waits, or why it runs on fewer containers than it had or is to get. */
   reason?: string;
   /** The jobs that it still waits for. A listing names them only in `reason`. */
   waitingFor?: string[];
@@ -189,7 +193,9 @@ export function toJobStatus(job: proto.Job): JobStatus {
   return {
     jobId,
     name,
+    ...(job.team && { team: job.team }),
     state: stateName(job.state),
+    ...(job.cancelledBy && { cancelledBy: job.cancelledBy }),
     supersteps,
     epochs,
     partitions,
@@ -231,6 +237,37 @@ export interface WorkerStatus {
 export function toWorkerStatus({ name, state, reason, ...sizes }: proto.Worker): WorkerStatus {
   const shortState = state.replace("WORKER_STATE_", "") as WorkerStatus["state"];
   return { name, state: shortState, ...unlessEmpty({ reason }), ...sizes };
+}
+
+/** A team's limits, as in the teams' file, and what it uses of them. */
+export interface TeamStatus {
+  name: string;
+  /** Its guarantee. */
+  cores: number;
+  /** Its guarantee now. It is less than `cores` while the workers have fewer cores than all teams are guaranteed. */
+  shareCores: number;
+  /** Its ceiling. Absent if it has none. */
+  maxCores?: number;
+  maxPriority?: number;
+  /** The most jobs that it may have pending and running together. */
+  maxJobs: number;
+  /** What its containers hold now, on workers and in Pods. */
+  usedCores: number;
+  pendingJobs: number;
+  runningJobs: number;
+  /** `usedCores`, summed over all time. */
+  coreSeconds: number;
+}
+
+export function toTeamStatus(team: proto.Team): TeamStatus {
+  const { name, cores, shareCores, maxCores, maxPriority, maxJobs, usedCores, pendingJobs, runningJobs, coreSeconds } =
+    team;
+  const limits = {
+    ...(maxCores !== undefined && { maxCores }),
+    ...(maxPriority !== undefined && { maxPriority }),
+    maxJobs,
+  };
+  return { name, cores, shareCores, ...limits, usedCores, pendingJobs, runningJobs, coreSeconds };
 }
 
 /** A line that a job has logged or printed. */

@@ -29,8 +29,8 @@ interface Entry {
   readonly value: Tree;
 }
 
-/** An error at a line of a job file. The caller adds the file's name. */
-export class JobFileError extends LockstepError {
+/** An error at a line of a YAML file. The caller adds the file's name. */
+export class YamlError extends LockstepError {
   constructor(
     readonly line: number,
     message: string,
@@ -48,8 +48,7 @@ function decode(bytes: Uint8Array): string {
   const encoding = { 0xff: "utf-16le", 0xfe: "utf-16be" }[bytes[0] ?? 0] ?? "utf-8";
   const lines = new TextDecoder(encoding).decode(bytes).split(/\r\n?|\n/);
   const damaged = lines.findIndex((line) => /\uFFFD|[^\P{Cc}\t]/u.test(line));
-  if (damaged >= 0)
-    throw new JobFileError(damaged + 1, "This line has bytes that are not text. Save the file as UTF-8.");
+  if (damaged >= 0) throw new YamlError(damaged + 1, "This line has bytes that are not text. Save the file as UTF-8.");
   return lines.join("\n");
 }
 
@@ -61,7 +60,7 @@ function* tokensOf(text: string, lines: LineCounter): Generator<CST.Token> {
     yield* parser.next(lexeme);
     if (parser.stack.length <= limits.jobFileDepth + 2) continue;
     const { line } = lines.linePos(parser.offset);
-    throw new JobFileError(line, `A job file may nest at most ${limits.jobFileDepth} levels deep.`, "too-large");
+    throw new YamlError(line, `The file may nest at most ${limits.jobFileDepth} levels deep.`, "too-large");
   }
   yield* parser.end();
 }
@@ -74,10 +73,10 @@ function rootOf(text: string, lines: LineCounter): ParsedNode | null {
     const [problem] = [...errors, ...warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED")];
     if (problem) {
       const why = problem.message.slice(0, 200).replace(/\.$/, "");
-      throw new JobFileError(lines.linePos(problem.pos[0]).line, `This is not valid YAML. ${why}.`);
+      throw new YamlError(lines.linePos(problem.pos[0]).line, `This is not valid YAML. ${why}.`);
     }
     if (!contents || (isScalar(contents) && contents.source === "")) continue;
-    if (root) throw new JobFileError(lines.linePos(contents.range[0]).line, "A job file holds one YAML document.");
+    if (root) throw new YamlError(lines.linePos(contents.range[0]).line, "The file must hold one YAML document.");
     root = contents;
   }
   return root;
@@ -89,7 +88,7 @@ function merge(entries: Map<string, Entry>): Map<string, Entry> {
   if (!merged) return entries;
   entries.delete("<<");
   for (const source of merged.kind === "list" ? merged.items : [merged]) {
-    if (source.kind !== "map") throw new JobFileError(source.line, "<< takes a map, or a list of maps.");
+    if (source.kind !== "map") throw new YamlError(source.line, "<< takes a map, or a list of maps.");
     for (const [key, entry] of source.entries) if (!entries.has(key)) entries.set(key, entry);
   }
   return entries;
@@ -104,7 +103,7 @@ function toTree(root: ParsedNode | null, lines: LineCounter): Tree {
     nodes += more;
     if (nodes <= limits.jobFileNodes) return;
     const limit = `${limits.jobFileNodes} keys and values`;
-    throw new JobFileError(line, `A job file may have at most ${limit}, with its aliases written out.`, "too-large");
+    throw new YamlError(line, `The file may have at most ${limit}, with its aliases written out.`, "too-large");
   }
 
   function read(node: ParsedNode | null, parentLine: number): Tree {
@@ -113,7 +112,7 @@ function toTree(root: ParsedNode | null, lines: LineCounter): Tree {
     if (isAlias(node)) {
       const anchor = anchors.get(node.source);
       if (!anchor)
-        throw new JobFileError(
+        throw new YamlError(
           line,
           `${quote(`*${node.source}`)} names no anchor above it. Put it in quotes if it is text.`,
         );
@@ -136,8 +135,8 @@ function toTree(root: ParsedNode | null, lines: LineCounter): Tree {
     const entries = new Map<string, Entry>();
     for (const pair of node.items) {
       const key = read(pair.key, line);
-      if (key.kind !== "text") throw new JobFileError(key.line, "A key must be plain text.");
-      if (entries.has(key.text)) throw new JobFileError(key.line, `The key ${quote(key.text)} is given twice.`);
+      if (key.kind !== "text") throw new YamlError(key.line, "A key must be plain text.");
+      if (entries.has(key.text)) throw new YamlError(key.line, `The key ${quote(key.text)} is given twice.`);
       entries.set(key.text, { keyLine: key.line, value: read(pair.value, key.line) });
     }
     return { kind: "map", entries: merge(entries), line };
@@ -146,10 +145,10 @@ function toTree(root: ParsedNode | null, lines: LineCounter): Tree {
   return read(root, 1);
 }
 
-/** Throws nothing but a `JobFileError`. */
+/** Throws nothing but a `YamlError`. */
 export function readYaml(bytes: Uint8Array): Tree {
   if (bytes.length > limits.jobFileBytes)
-    throw new JobFileError(1, `A job file may be at most ${formatSize(limits.jobFileBytes)}.`, "too-large");
+    throw new YamlError(1, `The file may be at most ${formatSize(limits.jobFileBytes)}.`, "too-large");
   const lines = new LineCounter();
   return toTree(rootOf(decode(bytes), lines), lines);
 }
@@ -164,9 +163,9 @@ export interface Located<Value> {
 
 export const isAbsent = (tree: Tree): boolean => tree.kind === "text" && tree.isNull;
 
-export function mismatch(tree: Tree, key: string, expected: string): JobFileError {
+export function mismatch(tree: Tree, key: string, expected: string): YamlError {
   const found = tree.kind !== "text" ? `a ${tree.kind}` : tree.text === "" ? "empty" : quote(tree.text);
-  return new JobFileError(tree.line, `${key} must be ${expected}, and is ${found}.`);
+  return new YamlError(tree.line, `${key} must be ${expected}, and is ${found}.`);
 }
 
 const scalar =
@@ -219,8 +218,7 @@ export function fields<Readers extends Record<string, Reader<unknown>>>(readers:
     const found: Record<string, Located<unknown>> = {};
     for (const [key, { keyLine, value }] of entriesOf(tree, owner, `a map with the keys ${known}`)) {
       if (key.startsWith("x-")) continue;
-      if (!Object.hasOwn(readers, key))
-        throw new JobFileError(keyLine, `${quote(key)} is not one of the keys ${known}.`);
+      if (!Object.hasOwn(readers, key)) throw new YamlError(keyLine, `${quote(key)} is not one of the keys ${known}.`);
       if (!isAbsent(value)) found[key] = { value: readers[key]!(value, key), line: value.line };
     }
     return found as Fields<Readers>;
@@ -228,6 +226,6 @@ export function fields<Readers extends Record<string, Reader<unknown>>>(readers:
 }
 
 export function required<Value>(field: Located<Value> | undefined, line: number, message: string): Located<Value> {
-  if (!field) throw new JobFileError(line, message);
+  if (!field) throw new YamlError(line, message);
   return field;
 }

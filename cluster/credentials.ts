@@ -55,6 +55,13 @@ export type TokenList = () => readonly string[];
 
 const rereadMs = 100;
 
+/** What a token that a service accepts must be, for messages. */
+export const tokenRule =
+  "a secret of at least 16 visible ASCII characters, such as the output of `openssl rand -hex 24`";
+
+export const areStrongTokens = (tokens: readonly string[]): boolean =>
+  tokens.length > 0 && tokens.every((token) => /^[!-~]{16,}$/.test(token));
+
 export function fixedTokens(...tokens: string[]): TokenList {
   return () => tokens;
 }

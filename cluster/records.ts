@@ -1,10 +1,11 @@
 import { createHash } from "node:crypto";
 import { hasCode, LockstepError } from "../base/errors.js";
+import { quote } from "../base/wording.js";
 import type { Storage } from "../io/storage/storage.js";
 import type { NamedNumber, NamedText } from "../proto/generated/index.js";
 import type * as Proto from "../proto/generated/index.js";
 import { messageType } from "../proto/schema.js";
-import { keys } from "./storage-layout.js";
+import { keys, namePattern } from "./storage-layout.js";
 
 const formatVersion = 1;
 const checksumBytes = 8;
@@ -50,6 +51,8 @@ export function pinnedFilesOf(submission: Pick<Submission, "inputs" | "files" | 
 
 export type KeptProfile = Proto.Profile & { phases: Proto.Phases; trace: Proto.TraceState };
 
+export type EndedJob = Proto.EndedJob & { summary: Proto.Job };
+
 export const records = {
   submission: codec<Proto.SubmissionInit, Submission>("Submission"),
   final: codec<Proto.FinalRecordInit, Proto.FinalRecord & { job: Proto.Job }>("FinalRecord"),
@@ -62,6 +65,8 @@ export const records = {
   profile: codec<Proto.ProfileInit, KeptProfile>("Profile"),
   knownWorkers: codec<Proto.KnownWorkersInit, Proto.KnownWorkers>("KnownWorkers"),
   term: codec<Proto.TermRecordInit, Proto.TermRecord>("TermRecord"),
+  history: codec<Proto.HistorySegmentInit, { formatVersion: number; jobs: EndedJob[] }>("HistorySegment"),
+  usage: codec<Proto.UsageInit, Proto.Usage>("Usage"),
   holder: codec<Proto.HolderInit, Proto.Holder>("Holder"),
 };
 
@@ -81,10 +86,14 @@ export function unlessDamaged<Message>(
   }
 }
 
+/** Also the answer about another team's job, which must not be told from one that does not exist. */
+export const noSuchJob = (jobId: string): LockstepError =>
+  new LockstepError("not-found", `There is no job ${namePattern.test(jobId) ? jobId : quote(jobId)}.`);
+
 /** A job that has waited for others is given as it was resolved when the wait ended. */
 export async function readSubmission(storage: Storage, jobId: string): Promise<Submission> {
   const bytes = await storage.read(keys.submission(jobId));
-  if (bytes === undefined) throw new LockstepError("not-found", `There is no job ${jobId}.`);
+  if (bytes === undefined) throw noSuchJob(jobId);
   const submission = records.submission.decode(bytes);
   const resolved = submission.isWaiting ? await storage.read(keys.resolved(jobId)) : undefined;
   return resolved ? records.submission.decode(resolved) : submission;

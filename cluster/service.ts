@@ -14,7 +14,7 @@ import type { Tracer } from "./telemetry/tracer.js";
 import { watchTokens, type Tokens } from "./tokens.js";
 import type { World } from "./world.js";
 
-export interface Security extends Tokens {
+export interface Security extends Omit<Tokens, "teams"> {
   /** What it shows to other services. Its certificate also serves its own callers. */
   readonly credentials: Credentials;
   /** Callers must show a certificate too. @default false */
@@ -109,7 +109,7 @@ async function openHttpPort(
 
 /** Listens, and lets `run` add its methods and start its work. */
 export async function startService(
-  options: ServiceOptions,
+  options: ServiceOptions & Tokens,
   { maxMessageBytes }: { readonly maxMessageBytes: number },
   run: (context: ServiceContext) => Running,
 ): Promise<Service> {

@@ -4,7 +4,12 @@ import type { World } from "./world.js";
 
 /** Where things lie in storage. docs/architecture.md describes the layout. */
 export const keys = {
-  upload: (id = ""): string => `uploads/${id}`,
+  /** `name` is from `uploadName`. */
+  upload: (name = ""): string => `uploads/${name}`,
+  /** The segments of the index of ended jobs. */
+  history: (name = ""): string => `history/${name}`,
+  /** The teams' core-seconds. */
+  usage: "usage",
   /** One record for each leader's term, by its number. */
   terms: "terms",
   /** One empty file for each job whose end is not stored whole, so that a restart need not read every job. */
@@ -48,6 +53,9 @@ export const keys = {
   /** For a job of command groups. Entries are numbered from 0. */
   ledgerEntry: (jobId: string, index: number): string => `work/${jobId}/ledger/${index}`,
 };
+
+/** Each team has its own copy of an upload, so that knowing another's id gives it nothing. */
+export const uploadName = (team: string, id: string): string => (team === "" ? id : `${team}.${id}`);
 
 export const znodes = {
   /** A random name, by which storage tells this store from any other. */

@@ -4,7 +4,18 @@ import type { Clock } from "../base/clock.js";
 import { LockstepError } from "../base/errors.js";
 import type { TokenList } from "./credentials.js";
 
-export type Caller = { kind: "client" } | { kind: "service" } | ContainerCaller;
+export type Caller = ClientCaller | { kind: "service" } | ContainerCaller;
+
+export interface ClientCaller {
+  kind: "client";
+  /** Empty for the operator, who has the cluster's own client token. */
+  team: string;
+}
+
+/** What statuses and logs call the operator. No team may have this name. */
+export const operatorName = "operator";
+
+export const callerName = (team: string): string => team || operatorName;
 
 export interface ContainerCaller {
   kind: "container";
@@ -14,8 +25,9 @@ export interface ContainerCaller {
 
 export interface Tokens {
   readonly serviceTokens: TokenList;
-  /** Only the resource-manager has these. */
+  /** Only the resource-manager has these two. Each gives the same object until its tokens change. */
   readonly clientTokens?: TokenList;
+  readonly teams?: () => { teamOf(token: string): string | undefined };
 }
 
 const digest = (text: string): Buffer => hash("sha256", text, "buffer");
@@ -27,27 +39,29 @@ export function containerToken(serviceToken: string, jobId: string, containerId:
   return `${claim}:${createHmac("sha256", serviceToken).update(claim).digest("base64url")}`;
 }
 
-/** Dispatches "change" within `intervalMs` of a change to either list, until `signal` aborts. */
+/** Dispatches "change" within `intervalMs` of a change to any of the tokens, until `signal` aborts. */
 export function watchTokens(
   clock: Clock,
-  { serviceTokens, clientTokens }: Tokens,
+  { serviceTokens, clientTokens, teams }: Tokens,
   intervalMs: number,
   signal: AbortSignal,
 ): EventTarget {
   const changes = new EventTarget();
   setMaxListeners(0, changes);
-  let known = [serviceTokens(), clientTokens?.()];
+  let known = [serviceTokens(), clientTokens?.(), teams?.()];
   clock.every(intervalMs, signal, () => {
     const before = known;
-    known = [serviceTokens(), clientTokens?.()];
+    known = [serviceTokens(), clientTokens?.(), teams?.()];
     if (known.some((list, at) => list !== before[at])) changes.dispatchEvent(new Event("change"));
   });
   return changes;
 }
 
-export function identify(token: string, { serviceTokens, clientTokens }: Tokens): Caller | undefined {
+export function identify(token: string, { serviceTokens, clientTokens, teams }: Tokens): Caller | undefined {
   if (serviceTokens().some((each) => matches(token, each))) return { kind: "service" };
-  if (clientTokens?.().some((each) => matches(token, each))) return { kind: "client" };
+  const team = teams?.().teamOf(token);
+  if (team !== undefined) return { kind: "client", team };
+  if (clientTokens?.().some((each) => matches(token, each))) return { kind: "client", team: "" };
   const [, jobId = "", containerId = ""] = token.split(":");
   return serviceTokens().some((each) => matches(token, containerToken(each, jobId, containerId)))
     ? { kind: "container", jobId, containerId }

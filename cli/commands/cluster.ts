@@ -2,7 +2,7 @@
 import { fork, type ChildProcess } from "node:child_process";
 import { join } from "node:path";
 import { systemClock } from "../../base/clock.js";
-import { hasCode, LockstepError, messageOf } from "../../base/errors.js";
+import { LockstepError, messageOf } from "../../base/errors.js";
 import { programPath } from "../../base/package-files.js";
 import { formatDuration } from "../../base/quantities.js";
 import { keepTrying, systemTimers } from "../../base/retry.js";
@@ -14,7 +14,7 @@ import { openClusterRecord, saveClusterRecord, takeDataFolder, type ClusterRecor
 import { checkRedis } from "../private-store.js";
 import { print } from "../report.js";
 import type { ServiceFlags } from "../service-flags.js";
-import { requireTokens } from "../service-security.js";
+import { requireTokens, teamsFrom } from "../service-security.js";
 import { stopSignal } from "../stop-signals.js";
 
 const startTimeoutMs = 60_000;
@@ -89,7 +89,10 @@ class SupervisedService {
   }
 }
 
-type SharedFlags = Pick<ServiceFlags, "cores" | "data" | "redis" | "retention" | "traceUrl" | "lease" | "logLevel">;
+type SharedFlags = Pick<
+  ServiceFlags,
+  "cores" | "data" | "redis" | "retention" | "teams" | "traceUrl" | "lease" | "logLevel"
+>;
 
 export interface ClusterFlags extends SharedFlags {
   workers: number;
@@ -133,7 +136,16 @@ function settingsOf(flags: ClusterFlags, folder: string, record: ClusterRecord, 
   };
   return [
     ["sync-barrier", { ...common, ...store, LOCKSTEP_LISTEN: at("sync-barrier") }],
-    ["resource-manager", { ...common, ...page, LOCKSTEP_TOKEN: token, LOCKSTEP_LISTEN: at("resource-manager") }],
+    [
+      "resource-manager",
+      {
+        ...common,
+        ...page,
+        LOCKSTEP_TOKEN: token,
+        LOCKSTEP_TEAMS: flags.teams,
+        LOCKSTEP_LISTEN: at("resource-manager"),
+      },
+    ],
     ["application-master", { ...common, LOCKSTEP_LISTEN: at("application-master") }],
     ...Array.from({ length: flags.workers }, (_, index): Settings => [
       "worker",
@@ -142,16 +154,16 @@ function settingsOf(flags: ClusterFlags, folder: string, record: ClusterRecord, 
   ];
 }
 
-/** Waits for the resource-manager to lead, which it has to before it can say that a job does not exist. */
+/** Waits for the resource-manager to lead, which it has to before it can list the workers. */
 async function untilLeading(address: string, token: string, leaseMs: number, signal: AbortSignal): Promise<void> {
   const patienceMs = leaseMs + leaderTimeoutMs;
   const connection = connect({ address, token, tls: false, patienceMs });
   const note = `Waiting for the resource-manager to lead. After a kill, that takes a lease (${formatDuration(leaseMs)}).\n`;
   const cancelNote = systemClock.after(quietWaitMs, () => process.stderr.write(note));
   try {
-    await connection.status("none", signal);
+    await connection.workers(signal);
   } catch (error) {
-    if (signal.aborted || hasCode(error, "not-found")) return;
+    if (signal.aborted) return;
     throw new LockstepError("unavailable", `The cluster did not become ready. ${messageOf(error)}`, { cause: error });
   } finally {
     cancelNote();
@@ -161,6 +173,7 @@ async function untilLeading(address: string, token: string, leaseMs: number, sig
 
 async function supervise(flags: ClusterFlags, folder: string, record: ClusterRecord): Promise<void> {
   const token = readSecret("LOCKSTEP_TOKEN") ? requireTokens("LOCKSTEP_TOKEN")()[0]! : record.token;
+  await teamsFrom(flags, () => [token, record.serviceToken]);
   const address = `127.0.0.1:${record.ports["resource-manager"]}`;
   const save = (): void => {
     record.processes = services.map(({ service, pid }) => ({ service, pid }));

@@ -6,7 +6,7 @@ import { counted } from "../../base/wording.js";
 import { connect } from "../../client/client.js";
 import type { Connection, JobFilter } from "../../client/connection.js";
 import { prepareJob } from "../../client/prepare.js";
-import { isFinal, withOrigin, type JobStatus, type WorkerStatus } from "../../client/status.js";
+import { isFinal, withOrigin, type JobStatus, type TeamStatus, type WorkerStatus } from "../../client/status.js";
 import { toJson } from "../../engine/values/json.js";
 import { jobOptionsFrom } from "../job-flags.js";
 import {
@@ -34,6 +34,7 @@ interface RemoteFlags {
   container?: string;
   state?: JobFilter["states"];
   label?: JobFilter["labels"];
+  team?: string;
   limit: number;
   undo?: boolean;
 }
@@ -60,11 +61,31 @@ async function reportSubmitted(connection: Connection, status: JobStatus, flags:
   await followToEnd(connection, status.jobId, flags);
 }
 
+function printJobs(jobs: readonly JobStatus[]): void {
+  const rows = [
+    ["JOB", "NAME", "TEAM", "STATE", "SUPERSTEPS", "SUBMITTED", "TIME", "LABELS", "NOTE"],
+    ...jobs.map(jobRow),
+  ];
+  const hasTeams = jobs.some(({ team }) => team);
+  const [headings, ...shown] = rows.map((cells) => (hasTeams ? cells : cells.toSpliced(2, 1)));
+  printTable(headings!, shown);
+}
+
 function jobRow(job: JobStatus): string[] {
   const submitted = `${new Date(job.submittedAtMs).toISOString().slice(0, 19)}Z`;
   const took = formatDuration(Math.max(0, (job.endedAtMs ?? systemClock.unixMs()) - job.submittedAtMs));
-  const note = (job.error ?? job.reason ?? "").split("\n")[0]!;
-  return [job.jobId, job.name, job.state, String(job.supersteps), submitted, took, describeLabels(job, ","), note];
+  const note = (job.error ?? job.reason ?? (job.cancelledBy ? `Cancelled by ${job.cancelledBy}.` : "")).split("\n")[0]!;
+  return [
+    job.jobId,
+    job.name,
+    job.team ?? "",
+    job.state,
+    String(job.supersteps),
+    submitted,
+    took,
+    describeLabels(job, ","),
+    note,
+  ];
 }
 
 function printWorkers(workers: readonly WorkerStatus[]): void {
@@ -73,6 +94,22 @@ function printWorkers(workers: readonly WorkerStatus[]): void {
     return [name, state, String(containers), `${freeCores} of ${cores}`, memory, reason ?? ""];
   });
   printTable(["WORKER", "STATE", "CONTAINERS", "FREE CORES", "FREE MEMORY", "NOTE"], rows);
+}
+
+function teamRow(team: TeamStatus): string[] {
+  const {
+    name,
+    cores,
+    shareCores,
+    maxCores = "none",
+    usedCores,
+    runningJobs,
+    pendingJobs,
+    maxJobs,
+    coreSeconds,
+  } = team;
+  const share = shareCores < cores ? `${shareCores} of ${cores}` : cores;
+  return [name, share, maxCores, usedCores, runningJobs, pendingJobs, maxJobs, Math.round(coreSeconds)].map(String);
 }
 
 const commands = {
@@ -143,15 +180,15 @@ const commands = {
     }
   },
 
-  async jobs(connection, _, { state: states, label: labels, limit, json }) {
+  async jobs(connection, _, { state: states, label: labels, team, limit, json }) {
     const found: JobStatus[] = [];
-    for await (const job of connection.jobs({ states, labels })) {
+    for await (const job of connection.jobs({ states, labels, team })) {
       found.push(job);
       if (found.length > limit) break;
     }
     const shown = found.slice(0, limit);
     if (json) print(toJson(shown, "jobs"));
-    else printTable(["JOB", "NAME", "STATE", "SUPERSTEPS", "SUBMITTED", "TIME", "LABELS", "NOTE"], shown.map(jobRow));
+    else printJobs(shown);
     if (found.length > limit) process.stderr.write(`These are the newest ${limit}. Raise --limit for more.\n`);
   },
 
@@ -159,6 +196,18 @@ const commands = {
     const found = await connection.workers();
     if (json) print(JSON.stringify(found));
     else printWorkers(found);
+  },
+
+  async teams(connection, _, { json }) {
+    const { teams, fileError } = await connection.teams();
+    if (json) print(JSON.stringify(teams));
+    else if (teams.length === 0) print("The cluster has no teams. Start it with --teams FILE.");
+    else
+      printTable(
+        ["TEAM", "GUARANTEED", "CEILING", "USED", "RUNNING", "PENDING", "MAX JOBS", "CORE-SECONDS"],
+        teams.map(teamRow),
+      );
+    if (fileError) process.stderr.write(`${printable(`The teams read earlier still hold. ${fileError}`)}\n`);
   },
 
   async drain(connection, name, { undo = false, wait, json }) {

@@ -16,7 +16,7 @@ import { s3Settings } from "../../io/storage/s3-client.js";
 import { isInMemory } from "../../io/temp-folder.js";
 import { machineMemoryBytes, machineShareBytes } from "../machine-size.js";
 import type { ServiceFlags } from "../service-flags.js";
-import { containerTlsFrom, securityFrom } from "../service-security.js";
+import { containerTlsFrom, securityFrom, teamsFrom } from "../service-security.js";
 import { stopSignal } from "../stop-signals.js";
 
 type Interface = Pick<NetworkInterfaceInfo, "address" | "family" | "internal">;
@@ -65,7 +65,12 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
         });
       }
       const pods = namespace === undefined ? undefined : { namespace, defaultTemplate, timeoutMs };
-      return (await import("../../services/resource-manager/start.js")).startResourceManager({ ...options, pods });
+      const teams = await teamsFrom(flags, () => [...common.serviceTokens(), ...common.clientTokens!()], common.log);
+      return (await import("../../services/resource-manager/start.js")).startResourceManager({
+        ...options,
+        pods,
+        teams,
+      });
     }
     case "application-master":
       await checkStorageAccess(flags.storage);

@@ -11,6 +11,7 @@ import { join } from "node:path";
 import { createServer as createTlsServer } from "node:tls";
 import { LockstepError, messageOf } from "../../base/errors.js";
 import { packageRoot } from "../../base/package-files.js";
+import { Notifier } from "../../base/scope.js";
 import { framedProtocol, serveFramedSession } from "./framed-session.js";
 import { channelOptions, toStatus } from "./grpc-conventions.js";
 import { endpointOf, type IncomingCall, type Listener, type ListenOptions, type Route } from "./transport.js";
@@ -81,10 +82,15 @@ function incoming(
   };
 }
 
+/** One message is on its way at a time. The stream's own buffer would hold sixteen for a reader that has stopped. */
 async function writeAll(raw: RawStream, responses: AsyncIterable<unknown>, { signal }: IncomingCall): Promise<void> {
+  const writes = new Notifier();
   for await (const response of responses) {
     if (signal.aborted) return;
-    if (!raw.write(response)) await once(raw, "drain", { signal });
+    const written = writes.changed(signal);
+    raw.write(response, () => writes.notify());
+    await written;
+    if (signal.aborted) return;
   }
   if (!signal.aborted) raw.end();
 }

@@ -1,10 +1,12 @@
 // What a service does for every call, on any transport: it checks the caller's token and version, logs the errors that
-// nobody meant to throw, and ends the streams of a token that has been withdrawn.
+// nobody meant to throw and each refusal of a client, and ends the streams of a token that has been withdrawn.
+import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import { LockstepError, messageOf } from "../../base/errors.js";
 import { version } from "../../base/package-files.js";
 import { onAbort } from "../../base/scope.js";
-import { admitCaller, bearerOf, identify, type Caller, type Tokens } from "../tokens.js";
+import { shortened } from "../../base/wording.js";
+import { admitCaller, bearerOf, callerName, identify, type Caller, type Tokens } from "../tokens.js";
 import { versionHeader, type IncomingCall, type Listener, type ServerMethod } from "./transport.js";
 
 export interface Call<Kind extends Caller["kind"]> {
@@ -19,6 +21,8 @@ export interface Session<Kind extends Caller["kind"], Response> extends Call<Kin
   readonly end: (error: unknown) => void;
 }
 
+const loggedErrorLength = 500;
+
 /** Only the public API holds across versions. The refusal is one to wait out, since it ends when an upgrade does. */
 function checkVersion(theirs: string, kind: Caller["kind"]): void {
   if (theirs === version) return;
@@ -28,8 +32,15 @@ function checkVersion(theirs: string, kind: Caller["kind"]): void {
   );
 }
 
+/** "unavailable" is no refusal: the client tries again. `caller` is undefined if its token is not known. */
+export function logRefusal(log: Logger, method: string, caller: Caller | undefined, error: LockstepError): void {
+  if (error.code === "unavailable") return;
+  const by = caller?.kind === "client" ? callerName(caller.team) : caller?.kind;
+  log.info({ method, by, code: error.code, error: shortened(error.message, loggedErrorLength) }, "Refused a call.");
+}
+
 export class RpcServer {
-  private readonly streams = new Set<IncomingCall>();
+  private readonly streams = new Map<IncomingCall, Caller>();
 
   constructor(
     private readonly listener: Listener,
@@ -63,7 +74,7 @@ export class RpcServer {
       try {
         for await (const response of handle(request, this.admitStream(call, allowed, method.path))) yield response;
       } catch (error) {
-        if (!call.signal.aborted) this.rethrow(error, method.path);
+        if (!call.signal.aborted) this.rethrow(error, method.path, allowed, call);
       }
     };
     this.listener.add<Request, Response>({ kind: "stream", method, handle: responses.bind(this) });
@@ -81,14 +92,14 @@ export class RpcServer {
   ): void {
     const handle = (send: (response: Response) => void, call: IncomingCall): ((request: Request) => void) => {
       const end = (error: unknown): void => {
-        this.logUnexpected(error, method.path);
+        this.logFailure(error, method.path, allowed, call);
         call.fail(error);
       };
       let receive: (request: Request) => void;
       try {
         receive = open({ ...this.admitStream(call, allowed, method.path), send, end });
       } catch (error) {
-        this.rethrow(error, method.path);
+        this.rethrow(error, method.path, allowed, call);
       }
       return (request) => {
         try {
@@ -108,8 +119,8 @@ export class RpcServer {
 
   /** Call it when the tokens have changed. Whoever has a newer token opens the stream again. */
   endWithdrawnStreams(): void {
-    for (const call of this.streams) {
-      if (identify(bearerOf(call.header("authorization"))!, this.tokens)) continue;
+    for (const [call, caller] of this.streams) {
+      if (isDeepStrictEqual(this.callerOf(call), caller)) continue;
       call.fail(new LockstepError("unavailable", "The stream's token has been withdrawn."));
     }
   }
@@ -121,7 +132,7 @@ export class RpcServer {
   ): (given: Given, call: IncomingCall) => Promise<Response> {
     const admitted = async (given: Given, call: IncomingCall): Promise<Response> =>
       handle(given, this.admit(call, allowed, path));
-    return (given, call) => admitted(given, call).catch((error: unknown) => this.rethrow(error, path));
+    return (given, call) => admitted(given, call).catch((error: unknown) => this.rethrow(error, path, allowed, call));
   }
 
   private admit<Kind extends Caller["kind"]>(call: IncomingCall, allowed: Kind, path: string): Call<Kind> {
@@ -132,18 +143,23 @@ export class RpcServer {
 
   private admitStream<Kind extends Caller["kind"]>(call: IncomingCall, allowed: Kind, path: string): Call<Kind> {
     const admitted = this.admit(call, allowed, path);
-    this.streams.add(call);
+    this.streams.set(call, admitted.caller);
     onAbort(call.signal, () => this.streams.delete(call));
     return admitted;
   }
 
-  private rethrow(error: unknown, path: string): never {
-    this.logUnexpected(error, path);
+  private callerOf(call: IncomingCall): Caller | undefined {
+    return identify(bearerOf(call.header("authorization")) ?? "", this.tokens);
+  }
+
+  private rethrow(error: unknown, path: string, allowed: Caller["kind"], call: IncomingCall): never {
+    this.logFailure(error, path, allowed, call);
     throw error;
   }
 
-  private logUnexpected(error: unknown, path: string): void {
-    if (error instanceof LockstepError) return;
-    this.log.error({ err: error, method: path }, `A call failed: ${messageOf(error)}`);
+  private logFailure(error: unknown, path: string, allowed: Caller["kind"], call: IncomingCall): void {
+    if (!(error instanceof LockstepError))
+      this.log.error({ err: error, method: path }, `A call failed: ${messageOf(error)}`);
+    else if (allowed === "client") logRefusal(this.log, path, this.callerOf(call), error);
   }
 }

@@ -12,8 +12,11 @@ export function createLogger(service: ServiceName, level: string, destination?: 
   ).child({ service });
 }
 
-export function jobLogger(log: Logger, { jobId, traceparent }: Pick<Submission, "jobId" | "traceparent">): Logger {
-  return log.child({ jobId, traceId: traceIdOf(traceparent) });
+export function jobLogger(
+  log: Logger,
+  { jobId, team, traceparent }: Pick<Submission, "jobId" | "traceparent"> & { team?: string },
+): Logger {
+  return log.child({ jobId, team: team || undefined, traceId: traceIdOf(traceparent) });
 }
 
 const repeatAfterMs = 30_000;

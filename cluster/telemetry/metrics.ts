@@ -10,7 +10,7 @@ const buckets = [
 
 /**
  * A service's metrics, which cost nothing unless they are scraped or exported. A metric has at most one label, whose
- * values are fixed in the code, so no job or worker adds a series.
+ * values are fixed in the code or are the teams' names, so no job or worker adds a series.
  */
 export class Metrics {
   constructor(
@@ -30,9 +30,16 @@ export class Metrics {
     }
   }
 
-  gauges(name: string, description: string, label: string, read: () => Record<string, number> | undefined): void {
+  /** With `kind` "Counter", the values are totals that only rise. */
+  gauges(
+    name: string,
+    description: string,
+    label: string,
+    read: () => Record<string, number> | undefined,
+    kind: "Gauge" | "Counter" = "Gauge",
+  ): void {
     for (const meter of this.meters) {
-      meter.createObservableGauge(name, { description }).addCallback((result) => {
+      meter[`createObservable${kind}`](name, { description }).addCallback((result) => {
         for (const [key, value] of Object.entries(read() ?? {})) result.observe(value, { [label]: key });
       });
     }
@@ -41,11 +48,7 @@ export class Metrics {
   /** Returns the totals, to add to. They are told from the start, so that a rate sees the first step from 0. */
   counters<Key extends string>(name: string, description: string, label: string, keys: Key[]): Record<Key, number> {
     const totals = Object.fromEntries(keys.map((key) => [key, 0])) as Record<Key, number>;
-    for (const meter of this.meters) {
-      meter.createObservableCounter(name, { description }).addCallback((result) => {
-        for (const key of keys) result.observe(totals[key], { [label]: key });
-      });
-    }
+    this.gauges(name, description, label, () => totals, "Counter");
     return totals;
   }
 

@@ -13,8 +13,10 @@ import type { ZnodeClient } from "../../cluster/znode-client.js";
 import type * as Proto from "../../proto/generated/index.js";
 import type { TermContext } from "./context.js";
 import type { PodScheduler } from "./pods/pod-provider.js";
+import { whyInBacklog } from "./scheduler/backlog.js";
 import { step, type Event } from "./scheduler/scheduler.js";
-import { Scheduler, type Effect, type Worker } from "./scheduler/state.js";
+import { Scheduler, type Effect, type Team, type Worker } from "./scheduler/state.js";
+import type { Teams } from "./teams/teams.js";
 
 type WorkerStream = Session<"service", Proto.RegisterWorkerResponseInit>;
 type OwnerStream = Session<"service", Proto.AllocateResponseInit>;
@@ -23,6 +25,10 @@ interface AllocatorContext extends TermContext {
   /** This leader's term. Every message to a worker or an application-master carries it. */
   readonly term: number;
   readonly session: LeaseSession;
+  /** The job has left the backlog. */
+  readonly onActivated: (jobId: string) => void;
+  /** Hears why a job that runs lacks containers, or an empty text. */
+  readonly onShortfall: (jobId: string, shortfall: string) => void;
   /** Removes the files that a process of an ended job may have left. It never rejects. */
   readonly cleanUp: (jobId: string) => Promise<void>;
 }
@@ -37,7 +43,11 @@ export class Allocator {
   readonly storeKnownWorkers: () => void;
   private readonly scheduler: Scheduler;
   private readonly podScheduler: PodScheduler;
-  private readonly awakeMs: () => number;
+  /** The scheduler's time. It begins at `start`, so the time that a leader takes to read its jobs costs no worker its lease. */
+  private awakeMs = (): number => 0;
+  /** The events from before `start`. */
+  private early: Event[] | undefined = [];
+  private knownTeams: Teams | undefined;
   private readonly workerStreams = new Map<string, WorkerStream>();
   private readonly ownerStreams = new Map<string, OwnerStream>();
   private readonly workerReports = new Notifier();
@@ -46,17 +56,11 @@ export class Allocator {
     private readonly context: AllocatorContext,
     private knownWorkers: readonly string[],
   ) {
-    const { world, log, leaseMs, session, signal } = context;
+    const { world, log, leaseMs, session, signal, tuning } = context;
     this.storeKnownWorkers = coalesce(world, signal, () => this.writeKnownWorkers(), warnSparingly(log));
-    this.awakeMs = world.clock.awakeTime(tickMs(leaseMs), signal, (gapMs) =>
-      this.handle({ kind: "tick", gapMs, isStoreAway: session.isStoreAway() }),
-    );
     const pods = context.pods && { timeoutMs: context.pods.settings.timeoutMs, random: () => world.random.fraction() };
-    this.scheduler = new Scheduler(
-      { leaseMs, overtakeMs: 4 * leaseMs, reclaimMs: 3 * leaseMs, restMs: 4 * leaseMs, pods },
-      knownWorkers,
-      this.awakeMs(),
-    );
+    const times = { overtakeMs: 4 * leaseMs, reclaimMs: 3 * leaseMs, restMs: 4 * leaseMs, promotionMs: 75 * leaseMs };
+    this.scheduler = new Scheduler({ ...tuning, ...times, leaseMs, pods }, knownWorkers, 0);
     this.podScheduler = {
       signal,
       handle: (event) => this.handle(event),
@@ -65,14 +69,34 @@ export class Allocator {
     };
   }
 
-  /** Starts to watch Kubernetes. Call it once every active job is known, since the Pods of any other job are deleted. */
-  followPods(): void {
-    this.context.pods?.follow(this.podScheduler);
+  get teams(): ReadonlyMap<string, Team> {
+    return this.scheduler.teams;
+  }
+
+  /** Call it once every active job is known, since the Pods of any other job are deleted. */
+  start(): void {
+    const { world, leaseMs, session, signal, pods } = this.context;
+    this.awakeMs = world.clock.awakeTime(tickMs(leaseMs), signal, (gapMs) =>
+      this.handle({ kind: "tick", gapMs, isStoreAway: session.isStoreAway() }),
+    );
+    const early = this.early!;
+    this.early = undefined;
+    this.step([...this.changedQuotas(), ...early]);
+    pods?.follow(this.podScheduler);
   }
 
   handle(event: Event): void {
-    if (this.context.signal.aborted) return;
-    for (const effect of step(this.scheduler, event, this.awakeMs())) this.perform(effect);
+    if (this.early) this.early.push(event);
+    else this.step([...this.changedQuotas(), event]);
+  }
+
+  /** Gives the scheduler a teams' file that has changed, as the next event would. */
+  followTeams(): void {
+    this.step(this.changedQuotas());
+  }
+
+  whyInBacklog(jobId: string): string | undefined {
+    return whyInBacklog(this.scheduler, jobId, this.awakeMs());
   }
 
   workers(): Worker[] {
@@ -113,6 +137,18 @@ export class Allocator {
     this.handle({ kind: "owner-registered", jobId });
   }
 
+  private step(events: readonly Event[]): void {
+    if (this.context.signal.aborted) return;
+    for (const effect of step(this.scheduler, events, this.awakeMs())) this.perform(effect);
+  }
+
+  private changedQuotas(): Event[] {
+    const teams = this.context.teams?.();
+    if (!teams || teams === this.knownTeams) return [];
+    this.knownTeams = teams;
+    return [{ kind: "quotas", quotas: teams.byName }];
+  }
+
   private registerWorker(stream: WorkerStream, { name, startedAtMs, capacity }: Proto.RegisterWorkerRequest): void {
     if (this.workerStreams.has(name) && (this.scheduler.workers.get(name)?.startedAtMs ?? 0) > startedAtMs) {
       throw new LockstepError("already-exists", `A worker that started later has taken the name ${name}.`);
@@ -129,11 +165,14 @@ export class Allocator {
   }
 
   private perform(effect: Effect): void {
-    const { term, log, pods, cleanUp } = this.context;
+    const { term, log, pods, cleanUp, onActivated, onShortfall } = this.context;
     switch (effect.kind) {
       case "plan":
         return this.workerStreams.get(effect.worker)?.send({ containers: effect.containers, term });
+      case "activated":
+        return onActivated(effect.jobId);
       case "allocation":
+        onShortfall(effect.jobId, effect.shortfall);
         return this.ownerStreams.get(effect.jobId)?.send({ ...effect.allocation, term });
       case "known-workers":
         this.knownWorkers = effect.workers;

@@ -10,6 +10,8 @@ import { prepareStorage } from "../../io/storage/open-storage.js";
 import type { Storage } from "../../io/storage/storage.js";
 import type { JobTelemetry } from "./jobs/telemetry.js";
 import type { PodProvider } from "./pods/pod-provider.js";
+import type { SchedulerOptions } from "./scheduler/state.js";
+import type { CurrentTeams } from "./teams/teams.js";
 
 /** The locations that a job's `--output` must keep clear of. */
 export interface ProtectedPaths {
@@ -29,6 +31,8 @@ export interface Machine {
   /** Returns `output` with its links resolved, or rejects as "invalid" if it overlaps a protected path. */
   resolveOutput(output: string, protectedPaths: ProtectedPaths): Promise<string>;
   findKeyColumn(input: Input, given: string): Promise<string>;
+  /** A path with its links resolved. */
+  canonicalPath(path: string): Promise<string>;
   /** What lies at a path that a job reads. */
   readonly lookUp: typeof lookUp;
 }
@@ -48,10 +52,19 @@ export const systemMachine: Machine = {
   hostname: hostname(),
   prepareStorage,
   resolveOutput,
+  canonicalPath,
   lookUp,
   // The readers of files are loaded only once a job needs them.
   findKeyColumn: async (input, given) => (await import("../../engine/shuffle/shuffle.js")).findKeyColumn(input, given),
 };
+
+/** Counts that the simulator lowers, so that its few jobs come to what only many otherwise do. */
+export interface Tuning extends Pick<SchedulerOptions, "windowJobs" | "startsToPromote"> {
+  /** The ended jobs in one segment of the history. */
+  readonly segmentJobs: number;
+}
+
+export const defaultTuning: Tuning = { windowJobs: 16, startsToPromote: 100, segmentJobs: 500 };
 
 export interface ReplicaContext extends Pick<ServiceOptions, "world" | "log" | "tracer" | "leaseMs"> {
   readonly machine: Machine;
@@ -63,6 +76,9 @@ export interface ReplicaContext extends Pick<ServiceOptions, "world" | "log" | "
   /** This replica's advertised address. */
   readonly address: string;
   readonly retentionMs: number;
+  /** Absent on a cluster without teams. */
+  readonly teams?: CurrentTeams;
+  readonly tuning: Tuning;
 }
 
 export interface TermContext extends ReplicaContext {

@@ -17,6 +17,7 @@ import { JobRegistry } from "./jobs/registry.js";
 import { Removal } from "./jobs/removal.js";
 import { Retention } from "./jobs/retention.js";
 import { Uploads } from "./jobs/uploads.js";
+import { keepUsage } from "./teams/usage.js";
 
 const probePrefix = "probe-";
 const longestPollMs = 4_000;
@@ -149,6 +150,8 @@ export interface Term {
   readonly removal: Removal;
   /** Resolves once `jobs` knows every job that has ended, or the term is over. */
   readonly historyLoaded: Promise<void>;
+  /** What each team has used over all time. */
+  readonly coreSeconds: () => Map<string, number>;
 }
 
 export const notLeading = (): LockstepError =>
@@ -171,14 +174,19 @@ async function beginTerm(context: TermContext, session: LeaseSession, stepDown: 
   };
 
   const cleanUp = (jobId: string): Promise<void> => jobs.cleanUp(jobId).catch(warn);
-  const allocator = new Allocator({ ...context, term: held.number, session, cleanUp }, await readKnownWorkers(znodes));
-  const jobs = new JobRegistry(context, (event) => allocator.handle(event));
-  for (const folder of [keys.terms, keys.active(), keys.untraced()]) {
+  const onActivated = (jobId: string): void => jobs.activate(jobId);
+  const onShortfall = (jobId: string, shortfall: string): void => jobs.active.get(jobId)?.setShortfall(shortfall);
+  const allocator: Allocator = new Allocator(
+    { ...context, term: held.number, session, cleanUp, onActivated, onShortfall },
+    await readKnownWorkers(znodes),
+  );
+  const jobs: JobRegistry = new JobRegistry(context, allocator);
+  const coreSeconds = await keepUsage(context, allocator.teams);
+  for (const folder of [keys.terms, keys.active(), keys.untraced(), keys.history()]) {
     await storage.removeUnfinished?.(folder).catch(warn);
   }
-  await jobs.loadActive();
-  allocator.followPods();
-  for (const jobId of await storage.list(keys.work())) if (!jobs.active.has(jobId)) await cleanUp(jobId);
+  await jobs.loadActive(new Set(await znodes.children(paths.jobs)));
+  allocator.start();
   void keepTrying(world, signal, () => telemetry.exportPendingSpans(), warn);
 
   // An earlier leader that has not yet learnt of its replacement may still accept a job, or end one.
@@ -193,7 +201,7 @@ async function beginTerm(context: TermContext, session: LeaseSession, stepDown: 
   const uploads = new Uploads(world, storage);
   const removal = new Removal(context, jobs, uploads);
   const historyLoaded = new Retention(context, jobs, uploads, removal).start();
-  return { number: held.number, signal, checkLatest, jobs, allocator, uploads, removal, historyLoaded };
+  return { number: held.number, signal, checkLatest, jobs, allocator, uploads, removal, historyLoaded, coreSeconds };
 }
 
 /** Whether this replica leads, and its term while it does. */

@@ -9,16 +9,20 @@ import { holdLease, type HeldLease } from "../../cluster/lease.js";
 import { startService, type Service, type ServiceOptions } from "../../cluster/service.js";
 import { warnSparingly } from "../../cluster/telemetry/logging.js";
 import { ZnodeClient } from "../../cluster/znode-client.js";
+import { CallGate } from "./api/call-gate.js";
 import { observeCluster, serveCluster } from "./api/cluster-status.js";
 import { JobQueries } from "./api/job-queries.js";
 import { serveJobs, serveTransfers } from "./api/job-service.js";
+import { PublicServer } from "./api/public-server.js";
 import { serveResources } from "./api/resource-service.js";
-import { systemMachine, type Machine } from "./context.js";
+import { observeTeams } from "./api/team-status.js";
+import { defaultTuning, systemMachine, type Machine, type Tuning } from "./context.js";
 import { Submitter } from "./jobs/submission.js";
 import { JobTelemetry } from "./jobs/telemetry.js";
 import { Leadership } from "./leadership.js";
 import { servePage } from "./page/server.js";
 import { PodProvider, type PodSettings } from "./pods/pod-provider.js";
+import type { CurrentTeams } from "./teams/teams.js";
 
 export interface ResourceManagerOptions extends ServiceOptions {
   readonly storage: string;
@@ -33,6 +37,9 @@ export interface ResourceManagerOptions extends ServiceOptions {
   readonly pods?: PodSettings;
   /** @default the machine that this process runs on */
   readonly machine?: Machine;
+  /** @default none: every client is the operator */
+  readonly teams?: CurrentTeams;
+  readonly tuning?: Tuning;
 }
 
 async function openPods({ world, pods, log }: ResourceManagerOptions): Promise<PodProvider | undefined> {
@@ -43,7 +50,17 @@ async function openPods({ world, pods, log }: ResourceManagerOptions): Promise<P
 }
 
 export async function startResourceManager(options: ResourceManagerOptions): Promise<Service> {
-  const { world, machine = systemMachine, storage: storageLocation, credentials, leaseMs, log, metrics } = options;
+  const {
+    world,
+    machine = systemMachine,
+    tuning = defaultTuning,
+    teams,
+    storage: storageLocation,
+    credentials,
+    leaseMs,
+    log,
+    metrics,
+  } = options;
   const storage = world.openStorage(storageLocation);
   // Storage that is set wrongly ends the start. A server that has not started yet is waited for.
   let storageFailure = await machine.prepareStorage(storageLocation).then(
@@ -62,16 +79,20 @@ export async function startResourceManager(options: ResourceManagerOptions): Pro
     { maxMessageBytes: limits.publicMessageBytes },
     ({ server, address, signal, http }) => {
       const znodes = new ZnodeClient(world, { addresses: options.syncBarriers, credentials, leaseMs });
-      const context = { ...options, machine, storage, storageLocation, znodes, pods, telemetry, address };
+      const context = { ...options, tuning, machine, storage, storageLocation, znodes, pods, telemetry, address };
       const leadership = new Leadership(context, onStorageTaken);
-      const queries = new JobQueries(world.clock, leadership, storage, http && (options.pageUrl ?? http.url));
-      serveJobs(server, queries, new Submitter(context));
-      serveTransfers(server, queries, context);
-      serveCluster(server, leadership);
+      const pageUrl = http && (options.pageUrl ?? http.url);
+      const queriesOf = (team: string): JobQueries => new JobQueries(context, leadership, team, pageUrl);
+      const gate = new CallGate(world.clock);
+      const publicServer = new PublicServer(server, gate, queriesOf);
+      serveJobs(publicServer, new Submitter(context));
+      serveTransfers(publicServer, leadership, context);
+      serveCluster(publicServer, leadership, teams);
       server.reflect(["lockstep.v1.JobService", "lockstep.v1.ClusterService"]);
       serveResources(server, leadership, znodes);
       observeCluster(metrics, leadership, world.clock);
-      if (http) http.serve = servePage(queries, options);
+      if (teams) observeTeams(metrics, leadership, teams);
+      if (http) http.serve = servePage(gate, queriesOf, options);
 
       let lease: HeldLease | undefined;
       async function joinElection(): Promise<void> {

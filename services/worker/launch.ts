@@ -6,7 +6,7 @@ import type { Credentials, TlsOptions } from "../../cluster/credentials.js";
 import { readSubmission, type Submission } from "../../cluster/records.js";
 import { hostOf } from "../../cluster/rpc/transport.js";
 import type { ServiceContext, ServiceOptions } from "../../cluster/service.js";
-import { keys } from "../../cluster/storage-layout.js";
+import { keys, uploadName } from "../../cluster/storage-layout.js";
 import { jobLogger, warnSparingly } from "../../cluster/telemetry/logging.js";
 import type { Traceparent } from "../../cluster/telemetry/spans.js";
 import { containerToken } from "../../cluster/tokens.js";
@@ -40,7 +40,9 @@ export class LocalJobs {
     private readonly storage: Storage,
   ) {}
 
-  readonly readUpload: ReadUpload = (id) => readStored(this.storage, { key: keys.upload(id), sha256: id });
+  uploadReader({ team }: Submission): ReadUpload {
+    return (id) => readStored(this.storage, { key: keys.upload(uploadName(team, id)), sha256: id });
+  }
 
   open(jobId: string): Promise<LocalJob> {
     const known = this.jobs.get(jobId);
@@ -65,9 +67,10 @@ export class LocalJobs {
   private async fetch(jobId: string): Promise<LocalJob> {
     const submission = await readSubmission(this.storage, jobId);
     const { bundle, interceptors, externals } = submission.spec;
+    const readUpload = this.uploadReader(submission);
     const bundles = {
-      job: bundle ? await this.readUpload(bundle) : undefined,
-      interceptors: await Promise.all(interceptors.map((each) => this.readUpload(each.bundle))),
+      job: bundle ? await readUpload(bundle) : undefined,
+      interceptors: await Promise.all(interceptors.map((each) => readUpload(each.bundle))),
     };
     return { submission, folder: await this.machine.makeJobFolder(jobId, bundles, externals) };
   }
@@ -118,7 +121,10 @@ async function launch(
   const { spec, traceparent } = job.submission;
   const container = { ...job, containerId, memoryBytes, span: tracer.begin(traceparent) };
   if (!spec.commands) return { ...container, child: pool.take(spec) };
-  const instance = await startInstance({ ...context, ...container, readUpload: jobs.readUpload }, signal);
+  const instance = await startInstance(
+    { ...context, ...container, readUpload: jobs.uploadReader(container.submission) },
+    signal,
+  );
   return instance && { ...container, child: instance.supervisor, instance };
 }
 

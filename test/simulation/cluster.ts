@@ -135,6 +135,7 @@ export class Replica {
             hostname: name,
             prepareStorage: async () => undefined,
             resolveOutput: async (output) => output,
+            canonicalPath: async (path) => path,
             findKeyColumn: async (_input, given) => given,
             lookUp: async (path) => cluster.storage.entryAt(path) ?? lookUp(path),
           },

@@ -1,12 +1,15 @@
 // What operators see of the cluster as a whole: the public ClusterService, and the gauges of workers and jobs.
 import type { Clock } from "../../../base/clock.js";
-import type { RpcServer } from "../../../cluster/rpc/server.js";
+import { LockstepError } from "../../../base/errors.js";
 import type { Metrics } from "../../../cluster/telemetry/metrics.js";
-import type { Job, Resources, Worker } from "../../../proto/generated/index.js";
+import type { Resources, Worker } from "../../../proto/generated/index.js";
 import { clusterService } from "../../../proto/schema.js";
 import type { Leadership, Term } from "../leadership.js";
 import { freeOn } from "../scheduler/packing.js";
 import type { Worker as SchedulerWorker } from "../scheduler/state.js";
+import type { CurrentTeams } from "../teams/teams.js";
+import type { PublicServer } from "./public-server.js";
+import { describeTeams } from "./team-status.js";
 
 function stateOf({ isConnected, isDraining, rest }: SchedulerWorker): Worker["state"] {
   if (!isConnected) return "WORKER_STATE_DISCONNECTED";
@@ -27,11 +30,17 @@ export const describeWorkers = ({ allocator }: Term): Worker[] =>
     .map(describeWorker)
     .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
 
-export function serveCluster(server: RpcServer, leadership: Leadership): void {
-  server.unary(clusterService.ListWorkers, "client", () => ({ workers: describeWorkers(leadership.current()) }));
+export function serveCluster(server: PublicServer, leadership: Leadership, teams: CurrentTeams | undefined): void {
+  server.unary(clusterService.ListWorkers, () => ({ workers: describeWorkers(leadership.current()) }));
 
-  server.unary(clusterService.DrainWorker, "client", async ({ name, undo }) => ({
-    worker: describeWorker(await leadership.current().allocator.drain(name, !undo)),
+  server.unary(clusterService.DrainWorker, async ({ name, undo }, { viewer }) => {
+    if (viewer !== "") throw new LockstepError("forbidden", "Only the operator may drain a worker, with the cluster's own token.");
+    return { worker: describeWorker(await leadership.current().allocator.drain(name, !undo)) };
+  });
+
+  server.unary(clusterService.ListTeams, (_request, { viewer }) => ({
+    teams: describeTeams(leadership.current(), teams, viewer),
+    fileError: viewer === "" ? teams?.().fileError : "",
   }));
 }
 
@@ -55,8 +64,7 @@ function usageOf(term: Term, resource: keyof Resources): { granted: number; free
 export function observeCluster(metrics: Metrics, leadership: Leadership, clock: Clock): void {
   const gauges = (name: string, help: string, label: string, read: (term: Term) => Record<string, number>): void =>
     metrics.gauges(name, help, label, () => leadership.term && read(leadership.term));
-  const activeJobs = ({ jobs }: Term): Job[] => [...jobs.active.values()].map((job) => job.status());
-  const jobCounts = (term: Term): Record<string, number> => countByState(["pending", "running"], activeJobs(term));
+  const jobCounts = (term: Term): Record<string, number> => countByState(["pending", "running"], [...term.jobs.active.values()]);
   const workerCounts = (term: Term): Record<string, number> =>
     countByState(["ready", "draining", "resting", "disconnected"], describeWorkers(term));
 
@@ -64,7 +72,7 @@ export function observeCluster(metrics: Metrics, leadership: Leadership, clock: 
   gauges("lockstep_jobs", "Jobs that have not ended.", "state", jobCounts);
   metrics.gauge("lockstep_queue_age_seconds", "How long the oldest pending job has waited.", () => {
     const jobs = leadership.term && [...leadership.term.jobs.active.values()];
-    const queued = jobs?.filter((job) => !job.submission.isWaiting && job.status().state === "JOB_STATE_PENDING");
+    const queued = jobs?.filter((job) => !job.submission.isWaiting && job.state === "JOB_STATE_PENDING");
     return queued?.reduce((longest, job) => Math.max(longest, (clock.unixMs() - job.queuedAtMs) / 1000), 0);
   });
   gauges("lockstep_workers", "Registered workers.", "state", workerCounts);

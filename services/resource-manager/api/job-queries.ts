@@ -1,20 +1,22 @@
 // What both the gRPC API and the tracking page ask about jobs: one job's status, a listing, an explanation, a cancel
-// and a deletion.
+// and a deletion. Every answer is for one caller, and holds only the jobs that the caller may see.
 import type { Clock } from "../../../base/clock.js";
 import { hasCode, LockstepError } from "../../../base/errors.js";
-import { limits } from "../../../base/limits.js";
-import { readSubmission, type KeptProfile, type Submission } from "../../../cluster/records.js";
+import { readSubmission, type FinalRecord, type KeptProfile, type Submission } from "../../../cluster/records.js";
 import { firstProfile, readProfile } from "../../../cluster/telemetry/profile.js";
+import { callerName } from "../../../cluster/tokens.js";
 import type { Storage } from "../../../io/storage/storage.js";
-import type { Explanation, Job, JobRequest, JobSpec, ListJobsRequest, ListJobsResponse } from "../../../proto/generated/index.js";
+import type { Explanation, Job, JobRequest, JobSpec, ListJobsResponse } from "../../../proto/generated/index.js";
+import type { ReplicaContext } from "../context.js";
 import { explain } from "../explain/explain.js";
-import { ActiveJob, hasEnded, statusOf, summaryOf } from "../jobs/active-job.js";
+import { ActiveJob, hasEnded, statusOf, teamOf } from "../jobs/active-job.js";
 import { hasOwnHistory, readMetricHistory } from "../jobs/metric-history.js";
 import { notLeading, type Leadership, type Term } from "../leadership.js";
+import { maySee } from "../teams/teams.js";
+import { pageOfJobs, type JobTest, type PageRequest } from "./listing.js";
 
 /** For how long a call waits for storage before it answers with the reason. */
 const answerWithinMs = 10_000;
-const defaultPageSize = 100;
 /** How often a deletion looks whether the job's containers have stopped. */
 const stopPollMs = 20;
 
@@ -26,13 +28,22 @@ function requestOf(spec: JobSpec): JobRequest {
 }
 
 export class JobQueries {
-  /** @param pageUrl The tracking page's address, if there is one. */
+  readonly clock: Clock;
+  readonly storage: Storage;
+
+  /**
+   * @param viewer The caller's team. It is empty for the operator, who sees every job.
+   * @param pageUrl The tracking page's address, if there is one.
+   */
   constructor(
-    readonly clock: Clock,
+    private readonly context: ReplicaContext,
     readonly leadership: Leadership,
-    readonly storage: Storage,
+    readonly viewer: string,
     private readonly pageUrl: string | undefined,
-  ) {}
+  ) {
+    this.clock = context.world.clock;
+    this.storage = context.storage;
+  }
 
   /** Adds the address of the job's page. It depends on the replica that leads, so it is not stored with the job. */
   readonly withPageUrl = (job: Job): Job => ({
@@ -40,8 +51,13 @@ export class JobQueries {
     pageUrl: this.pageUrl ? `${this.pageUrl}/#/jobs/${job.jobId}` : "",
   });
 
+  /** Every call that names a job begins here. */
+  find(jobId: string, term = this.leadership.current()): Promise<ActiveJob | FinalRecord> {
+    return term.jobs.findFor(this.viewer, jobId);
+  }
+
   async status(jobId: string): Promise<Job> {
-    return this.withPageUrl(statusOf(await this.leadership.current().jobs.find(jobId)));
+    return this.withPageUrl(statusOf(await this.find(jobId)));
   }
 
   /** Adds all that is too large for a listing, or for each message of a watch. */
@@ -51,19 +67,28 @@ export class JobQueries {
     return { ...this.withPageUrl(job), request: spec && requestOf(spec), metricHistory };
   }
 
-  /** All the jobs that the cluster keeps, in no order. */
-  async all(): Promise<Job[]> {
+  async list(test: JobTest, request: PageRequest): Promise<ListJobsResponse> {
     const { jobs } = await this.termWithHistory();
-    const active = [...jobs.active.values()].map((job) => job.status());
-    return [...active, ...[...jobs.ended.values()].map(({ summary }) => summary)];
+    const page = pageOfJobs(jobs.index, (job) => maySee(this.viewer, job.team) && test(job), request);
+    return { ...page, jobs: page.jobs.map(this.withPageUrl) };
+  }
+
+  async count(test: JobTest): Promise<number> {
+    const { items } = (await this.termWithHistory()).jobs.index.bySubmission;
+    return items.reduce((count, job) => count + Number(maySee(this.viewer, job.team) && test(job)), 0);
   }
 
   /** Returns the job's final status, which is not "cancelled" if it had begun to end in another way. */
   async cancel(jobId: string): Promise<Job> {
     const term = this.leadership.current();
-    const found = await term.jobs.find(jobId);
+    const found = await this.find(jobId, term);
     if (found instanceof ActiveJob) {
-      found.isCancelled = true;
+      if (!found.isCancelled) {
+        const by = callerName(this.viewer);
+        found.isCancelled = true;
+        if (this.context.teams) found.cancelledBy = by;
+        found.log.info({ by }, "Asked to cancel the job.");
+      }
       await this.clock.waitAtMost(answerWithinMs, term.jobs.end(found, { state: "JOB_STATE_CANCELLED", error: "" }));
     }
     if (term.signal.aborted) throw notLeading();
@@ -75,6 +100,11 @@ export class JobQueries {
   /** Returns false if there is no such job. */
   async delete(jobId: string): Promise<boolean> {
     const { jobs, allocator, removal, signal } = await this.termWithHistory();
+    // A job that is missing may have left files, whose removal any caller's retry may finish.
+    const found = await jobs.find(jobId).catch((error: unknown) => {
+      if (!hasCode(error, "not-found")) throw error;
+    });
+    if (found && !maySee(this.viewer, teamOf(found))) return false;
     // A job ends before its containers do, and they would store their last log lines after its removal.
     const giveUpAtMs = this.clock.now() + answerWithinMs;
     while (jobs.ended.has(jobId) && allocator.mayHaveProcesses(jobId)) {
@@ -84,14 +114,16 @@ export class JobQueries {
       await this.clock.sleep(stopPollMs, signal);
       if (signal.aborted) throw notLeading();
     }
-    return removal.delete(jobId);
+    return removal.delete(jobId, this.viewer);
   }
 
   async explain(jobId: string): Promise<{ job: Job; profile: KeptProfile; explanation: Explanation }> {
-    const job = await this.status(jobId);
+    const found = await this.find(jobId);
+    const job = this.withPageUrl(statusOf(found));
+    const heldUp = found instanceof ActiveJob ? found.status({ withShortfall: false }) : job;
     const submission = await this.submissionOf(jobId);
     const profile = (await readProfile(this.storage, jobId)) ?? firstProfile(submission);
-    return { job, profile, explanation: explain(job, submission, profile, this.clock.unixMs()) };
+    return { job, profile, explanation: explain(heldUp, submission, profile, this.clock.unixMs()) };
   }
 
   /** The current term, once it knows every job that has ended. */
@@ -118,34 +150,3 @@ export class JobQueries {
   }
 }
 
-type SortKey = Pick<Job, "submittedAtMs" | "jobId">;
-
-const newestFirst = (a: SortKey, b: SortKey): number =>
-  b.submittedAtMs - a.submittedAtMs || Number(a.jobId < b.jobId) - Number(a.jobId > b.jobId);
-
-function parsePageToken(pageToken: string): SortKey {
-  const [, time, jobId] = /^(\d+):(\S+)$/.exec(pageToken) ?? [];
-  if (jobId) return { submittedAtMs: Number(time), jobId };
-  throw new LockstepError("invalid", "The page token did not come from ListJobs.");
-}
-
-/** A page token names a place in the order, so jobs that come or go between two pages shift nothing. */
-export function pageOfJobs(
-  all: readonly Job[],
-  { states = [], labels = [], pageSize, pageToken = "" }: Partial<ListJobsRequest>,
-): ListJobsResponse {
-  if (labels.length > limits.labels) {
-    throw new LockstepError("too-large", `A filter may have at most ${limits.labels} labels.`);
-  }
-  const after = pageToken === "" ? undefined : parsePageToken(pageToken);
-  const wanted = new Set(states);
-  const matching = all.filter(
-    (job) =>
-      (wanted.size === 0 || wanted.has(job.state)) &&
-      labels.every(({ name, value }) => job.labels.some((own) => own.name === name && own.value === value)) &&
-      (!after || newestFirst(after, job) < 0),
-  );
-  const jobs = matching.sort(newestFirst).slice(0, Math.min(pageSize || defaultPageSize, limits.jobsPerPage));
-  const last = jobs.length < matching.length && jobs.at(-1)!;
-  return { jobs: jobs.map(summaryOf), nextPageToken: last ? `${last.submittedAtMs}:${last.jobId}` : "" };
-}

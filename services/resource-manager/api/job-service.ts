@@ -1,95 +1,93 @@
 // The public JobService: first the calls about jobs, and then those that move bytes.
 import { LockstepError } from "../../../base/errors.js";
 import { limits } from "../../../base/limits.js";
-import { childScope } from "../../../base/scope.js";
 import { stateName } from "../../../client/status.js";
-import { readSubmission } from "../../../cluster/records.js";
-import type { Call, RpcServer } from "../../../cluster/rpc/server.js";
+import { noSuchJob, readSubmission } from "../../../cluster/records.js";
+import type { Call } from "../../../cluster/rpc/server.js";
 import { isKept, keptOutput, keys, outputOf } from "../../../cluster/storage-layout.js";
-import { isTraceparent, type Traceparent } from "../../../cluster/telemetry/spans.js";
+import { isTraceparent } from "../../../cluster/telemetry/spans.js";
 import { lookUp } from "../../../io/input/files/pinned-file.js";
-import { formatListing, isInsideFolder, successFile } from "../../../io/output/listing.js";
+import { formatListing, isInsideFolder, mapFiles, successFile } from "../../../io/output/listing.js";
 import { checkLocation } from "../../../io/storage/location.js";
-import type { Job, PathInfo } from "../../../proto/generated/index.js";
+import type { Job, PathInfo, WatchJobsRequest } from "../../../proto/generated/index.js";
 import { jobService } from "../../../proto/schema.js";
 import type { ReplicaContext } from "../context.js";
-import { ActiveJob, hasEnded, hasSucceeded } from "../jobs/active-job.js";
+import { hasEnded, hasSucceeded } from "../jobs/active-job.js";
 import { OutputFiles } from "../jobs/job-output.js";
 import { gatherInstanceFiles } from "../jobs/publishing.js";
-import type { Submitter } from "../jobs/submission.js";
-import { notLeading } from "../leadership.js";
-import { pageOfJobs, type JobQueries } from "./job-queries.js";
+import type { Requester, Submitter } from "../jobs/submission.js";
+import { notLeading, type Leadership } from "../leadership.js";
+import { Permissions } from "../teams/permissions.js";
+import type { Holding } from "./call-gate.js";
+import { filterOf } from "./listing.js";
 import { LogReader } from "./log-reader.js";
+import type { PublicServer } from "./public-server.js";
 import { Decoder } from "./records/decoder.js";
 import { readRecords } from "./records/read-records.js";
+import { watchJobs } from "./watch.js";
 
 /** Storage announces no changes, so a log that is followed is read this often. */
 const logPollMs = 200;
 /** How often a download looks whether the job's instances have stopped. */
 const stopPollMs = 20;
 
-/** W3C Trace Context says to start a new trace where the header is malformed. */
-function callerSpan(call: Call<"client">): Traceparent {
-  const header = call.header("traceparent") ?? "";
-  return isTraceparent(header) ? header : "";
+const oneWatch = (): Holding => ({ watchedJobs: 1 });
+const oneStream = (): Holding => ({ streams: 1 });
+const oneDownload = (): Holding => ({ downloads: 1 });
+
+function manyWatches({ jobIds }: WatchJobsRequest): Holding {
+  if (jobIds.length <= limits.activeJobs) return { watchedJobs: jobIds.length };
+  throw new LockstepError("too-large", `A watch may follow at most ${limits.activeJobs} jobs, and this one names ${jobIds.length}.`);
 }
 
-export function serveJobs(server: RpcServer, queries: JobQueries, submitter: Submitter): void {
-  const { leadership, withPageUrl } = queries;
+/** W3C Trace Context says to start a new trace where the header is malformed. */
+function requesterOf(call: Call<"client">): Requester {
+  const header = call.header("traceparent") ?? "";
+  return { team: call.caller.team, traceparent: isTraceparent(header) ? header : "" };
+}
 
-  server.unary(jobService.SubmitJob, "client", async (request, call) => ({
-    job: await queries.withDetails(await submitter.submit(leadership.current(), request, callerSpan(call))),
+export function serveJobs(server: PublicServer, submitter: Submitter): void {
+  server.unary(jobService.SubmitJob, async (request, queries, call) => ({
+    job: await queries.withDetails(await submitter.submit(queries.leadership.current(), request, requesterOf(call))),
   }));
 
-  server.unary(jobService.ResumeJob, "client", async (request, call) => ({
-    job: await queries.withDetails(await submitter.resume(leadership.current(), request, callerSpan(call))),
+  server.unary(jobService.ResumeJob, async (request, queries, call) => ({
+    job: await queries.withDetails(await submitter.resume(queries.leadership.current(), request, requesterOf(call))),
   }));
 
-  server.unary(jobService.GetJob, "client", async ({ jobId }) => ({ job: await queries.withDetails(await queries.status(jobId)) }));
+  server.unary(jobService.GetJob, async ({ jobId }, queries) => ({ job: await queries.withDetails(await queries.status(jobId)) }));
 
-  server.unary(jobService.ListJobs, "client", async (request) => {
-    const page = pageOfJobs(await queries.all(), request);
-    return { ...page, jobs: page.jobs.map(withPageUrl) };
-  });
+  server.unary(jobService.ListJobs, (request, queries) => queries.list(filterOf(request), request));
 
-  server.unary(jobService.CancelJob, "client", async ({ jobId }) => ({ job: await queries.cancel(jobId) }));
+  server.unary(jobService.CancelJob, async ({ jobId }, queries) => ({ job: await queries.cancel(jobId) }));
 
-  server.unary(jobService.DeleteJob, "client", async ({ jobId, allowMissing }) => {
+  server.unary(jobService.DeleteJob, async ({ jobId, allowMissing }, queries) => {
     if ((await queries.delete(jobId)) || allowMissing) return {};
-    throw new LockstepError("not-found", `There is no job ${JSON.stringify(jobId)}.`);
+    throw noSuchJob(jobId);
   });
 
-  server.unary(jobService.ExplainJob, "client", async ({ jobId }) => ({
+  server.unary(jobService.ExplainJob, async ({ jobId }, queries) => ({
     explanation: (await queries.explain(jobId)).explanation,
   }));
 
-  server.stream(jobService.WatchJob, "client", async function* ({ jobId }, call) {
-    const term = leadership.current();
-    const found = await term.jobs.find(jobId);
-    if (!(found instanceof ActiveJob)) {
-      yield { job: await queries.withDetails(found.job) };
-      return;
+  server.stream(jobService.WatchJob, oneWatch, async function* ({ jobId }, queries, call) {
+    for await (const news of watchJobs(queries, [jobId], call.signal)) {
+      if (!("job" in news)) throw noSuchJob(jobId);
+      yield { job: hasEnded(news.job) ? await queries.withDetails(news.job) : queries.withPageUrl(news.job) };
     }
-    const watching = childScope(term.signal, call.signal);
-    try {
-      while (!watching.signal.aborted) {
-        const changed = found.changes.changed(watching.signal);
-        const job = found.status();
-        yield { job: hasEnded(job) ? await queries.withDetails(job) : withPageUrl(job) };
-        if (hasEnded(job)) return;
-        await changed;
-      }
-    } finally {
-      watching.abort();
+  });
+
+  server.stream(jobService.WatchJobs, manyWatches, async function* ({ jobIds }, queries, call) {
+    for await (const news of watchJobs(queries, jobIds, call.signal)) {
+      yield "job" in news ? { job: { ...queries.withPageUrl(news.job), metricHistory: [] } } : news;
     }
-    throw notLeading();
   });
 }
 
-async function describePath(path: string): Promise<PathInfo> {
+/** A path that the cluster or the team may not read counts as absent, so that the client uploads its own file. */
+async function describePath(path: string, permissions: Permissions): Promise<PathInfo> {
   checkLocation(path);
-  // A path that the cluster may not read counts as absent.
-  const entry = await lookUp(path).catch(() => undefined);
+  const entry = (await permissions.mayRead(path)) ? await lookUp(path).catch(() => undefined) : undefined;
   return { exists: entry !== undefined, sizeBytes: 0, version: "", ...(entry?.kind === "file" && entry.file) };
 }
 
@@ -99,10 +97,10 @@ function checkSucceeded(job: Job, wanted: string): void {
   throw new LockstepError("conflict", `Job ${jobId} has no ${wanted}: it is ${stateName(state)}. ${error}`.trim());
 }
 
-export function serveTransfers(server: RpcServer, queries: JobQueries, context: ReplicaContext): void {
-  const { world } = context;
-  const decoder = new Decoder(world.clock);
-  const { leadership, storage } = queries;
+export function serveTransfers(server: PublicServer, leadership: Leadership, context: ReplicaContext): void {
+  const { world, storage } = context;
+  /** Each team's files are decoded on a thread of its own, so that none waits for another's. */
+  const decoders = new Map<string, Decoder>();
 
   /**
    * A job of command groups fails or is cancelled before its instances have stopped and stored their files. Their
@@ -118,21 +116,22 @@ export function serveTransfers(server: RpcServer, queries: JobQueries, context: 
     await gatherInstanceFiles(storage, jobId, { isPartial: true });
   }
 
-  server.upload(jobService.Upload, "client", async (requests) => ({
-    id: await leadership.current().uploads.store(requests),
+  server.upload(jobService.Upload, async (requests, { viewer }) => ({
+    id: await leadership.current().uploads.store(requests, viewer),
   }));
 
-  server.unary(jobService.StatPaths, "client", async ({ paths }) => {
-    if (paths.length <= limits.listEntries) return { paths: await Promise.all(paths.map(describePath)) };
+  server.unary(jobService.StatPaths, async ({ paths }, { viewer }) => {
+    const permissions = new Permissions(context, viewer);
+    if (paths.length <= limits.listEntries) return { paths: await mapFiles(paths, (path) => describePath(path, permissions)) };
     throw new LockstepError("too-large", `StatPaths takes at most ${limits.listEntries} paths at a time.`);
   });
 
-  server.stream(jobService.GetResult, "client", async function* ({ jobId }) {
+  server.stream(jobService.GetResult, oneDownload, async function* ({ jobId }, queries) {
     checkSucceeded(await queries.status(jobId), "result");
     for await (const chunk of storage.stream(keys.result(jobId))) yield { chunk };
   });
 
-  server.stream(jobService.Download, "client", async function* ({ jobId, name, offset }, call) {
+  server.stream(jobService.Download, oneDownload, async function* ({ jobId, name, offset }, queries, call) {
     if (!isInsideFolder(name))
       throw new LockstepError("invalid", `${JSON.stringify(name)} is not a name in an output.`);
     if (!Number.isSafeInteger(offset)) throw new LockstepError("invalid", "The offset must be below 2^53.");
@@ -151,15 +150,17 @@ export function serveTransfers(server: RpcServer, queries: JobQueries, context: 
     else for await (const chunk of output.stream(name, offset)) yield { chunk };
   });
 
-  server.stream(jobService.GetRecords, "client", async function* (request, call) {
+  server.stream(jobService.GetRecords, oneDownload, async function* (request, queries, call) {
     checkSucceeded(await queries.status(request.jobId), "records");
+    const decoder = decoders.get(queries.viewer) ?? new Decoder(world.clock);
+    decoders.set(queries.viewer, decoder);
     yield* readRecords(await OutputFiles.open(context, request.jobId), request, decoder, call.signal);
   });
 
-  server.stream(jobService.GetLogs, "client", async function* (request, call) {
+  server.stream(jobService.GetLogs, oneStream, async function* (request, queries, call) {
     const { jobId, follow } = request;
     const { jobs, allocator, signal } = leadership.current();
-    await jobs.find(jobId);
+    await queries.find(jobId);
     const reader = new LogReader(storage, request);
     while (!call.signal.aborted) {
       if (signal.aborted) throw notLeading();

@@ -12,11 +12,13 @@ import { notLeading, type Leadership, type Term } from "../leadership.js";
 export function serveResources(server: RpcServer, leadership: Leadership, znodes: ZnodeClient): void {
   /** The job that a caller asks about, or undefined if it has begun to end. It throws unless the caller owns the job. */
   async function findOwnedJob(
-    { jobs }: Term,
+    { jobs, allocator }: Term,
     { jobId, lease, adoption }: Omit<Registration, "term">,
   ): Promise<ActiveJob | undefined> {
     const job = await jobs.find(jobId);
     if (!(job instanceof ActiveJob) || job.ending) return undefined;
+    // A store that has been emptied no longer shows that an earlier leader had taken the job out of the backlog.
+    if (!job.isActivated) allocator.handle({ kind: "job-known", jobId });
     const isOwner = (await znodes.get(paths.owner(jobId)))?.lease === lease;
     if (adoption < job.adoption) throw new LockstepError("already-exists", `Job ${jobId} has had a later owner.`);
     if (!isOwner) throw new LockstepError("conflict", `The caller does not own job ${jobId}.`);

@@ -18,12 +18,16 @@ export class ActiveJob {
   ending: Promise<void> | undefined;
   /** Resolves once its end is stored and shown. */
   readonly ended: Promise<void>;
-  /** Aborts when it begins to end. */
+  /** Aborts when it begins to end, or the term is over. */
   readonly beforeEnd = new AbortController();
   /** The latest adoption whose owner has called. An earlier owner is refused. */
   adoption = 0;
   /** A client has asked to cancel it, perhaps after it had begun to end. */
   isCancelled = false;
+  /** Who that client is, on a cluster with teams. */
+  cancelledBy: string | undefined;
+  /** True once it has left the backlog, and so is for an application-master to drive. */
+  isActivated = false;
   /** The time in the final record that this leader proposes. It stays the same, so a record whose answer was lost is known. */
   proposedEndMs: number | undefined;
   /** The steps of an end are repeated until all succeed, but the end is reported once. */
@@ -32,12 +36,15 @@ export class ActiveJob {
   /** What the resource-manager itself waits for. The status shows it in place of the application-master's reason. */
   private waitReason = waitingForOwner;
   private waitingFor: string[] = [];
+  /** Why it lacks containers, though it runs. */
+  private shortfall = "";
   private onEnded!: () => void;
   private final: Job | undefined;
 
   constructor(
     public submission: Submission,
     readonly log: Logger,
+    private readonly scheduler: { whyInBacklog(jobId: string): string | undefined },
   ) {
     if (submission.spec.commands) this.statusReport = statusReportFrom(submission.spec.commands);
     this.ended = new Promise((resolve) => {
@@ -50,15 +57,44 @@ export class ActiveJob {
     return Math.max(this.submission.submittedAtMs, this.submission.waitedUntilMs);
   }
 
-  status(): Job {
+  // What a listing sorts and filters by, under the names that a status has.
+
+  get jobId(): string {
+    return this.submission.jobId;
+  }
+
+  get submittedAtMs(): number {
+    return this.submission.submittedAtMs;
+  }
+
+  get team(): string | undefined {
+    return this.submission.team || undefined;
+  }
+
+  get name(): string {
+    return this.submission.spec.name;
+  }
+
+  get labels(): Job["labels"] {
+    return this.submission.spec.labels;
+  }
+
+  get state(): Job["state"] {
+    return this.final?.state ?? (this.statusReport.epochs > 0 ? "JOB_STATE_RUNNING" : "JOB_STATE_PENDING");
+  }
+
+  /** Without its shortfall, the job has a reason only if it is held up. */
+  status({ withShortfall = true } = {}): Job {
     const { jobId, spec, traceparent, submittedAtMs } = this.submission;
     const { progress, epochs, reason, containers } = this.statusReport;
     if (this.final) return this.final;
+    const inBacklog = this.isActivated || this.ending ? undefined : this.scheduler.whyInBacklog(jobId);
     return {
       jobId,
       name: spec.name,
-      state: epochs > 0 ? "JOB_STATE_RUNNING" : "JOB_STATE_PENDING",
-      reason: this.waitReason || reason,
+      team: this.team,
+      state: this.state,
+      reason: inBacklog ?? (this.waitReason || reason || (withShortfall && !this.ending ? this.shortfall : "")),
       error: "",
       errorCode: "JOB_ERROR_CODE_UNSPECIFIED",
       progress: progress ?? noProgress,
@@ -95,6 +131,12 @@ export class ActiveJob {
     this.changes.notify();
   }
 
+  setShortfall(shortfall: string): void {
+    if (shortfall === this.shortfall) return;
+    this.shortfall = shortfall;
+    this.changes.notify();
+  }
+
   /** Takes the submission that stands once the job's wait for others is over. */
   resolve(submission: Submission): void {
     this.submission = submission;
@@ -108,11 +150,15 @@ export class ActiveJob {
   }
 }
 
-export const hasEnded = ({ state }: Job): boolean => state !== "JOB_STATE_PENDING" && state !== "JOB_STATE_RUNNING";
+export const hasEnded = ({ state }: Pick<Job, "state">): boolean =>
+  state !== "JOB_STATE_PENDING" && state !== "JOB_STATE_RUNNING";
 
 export const hasSucceeded = ({ state }: Pick<Job, "state">): boolean => state === "JOB_STATE_SUCCEEDED";
 
 export const statusOf = (job: ActiveJob | FinalRecord): Job => (job instanceof ActiveJob ? job.status() : job.job);
+
+export const teamOf = (job: ActiveJob | FinalRecord): string =>
+  (job instanceof ActiveJob ? job.team : job.job.team) ?? "";
 
 /** A status that is small enough for a full page of a listing to fit in one message. */
 export function summaryOf(job: Job): Job {

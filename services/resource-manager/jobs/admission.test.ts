@@ -46,12 +46,12 @@ describe("tables", () => {
       { bundle, tables: [table("items", "items/*/*.csv")] },
       {
         statPaths: async (paths) => paths.map(() => ({ exists: false })),
-        upload: async (chunks) => leader.uploads.store([{ chunk: await buffer(chunks()) }]),
+        upload: async (chunks) => leader.uploads.store([{ chunk: await buffer(chunks()) }], ""),
       },
     );
     const submission = await stored(await submit(spec));
     expect(shapeOf(submission)).toEqual([["items", ["k=1", "k=2"]]]);
-    expect(uploadsOf(submission.spec)).toHaveLength(3);
+    expect(uploadsOf(submission)).toHaveLength(3);
   });
 
   test("that have gained a file make a repeated request id differ", async () => {

@@ -3,7 +3,7 @@
 import { hasCode, LockstepError } from "../../../base/errors.js";
 import { entriesOf, pinnedFilesOf, type Submission } from "../../../cluster/records.js";
 import { isKept } from "../../../cluster/storage-layout.js";
-import { isPlainPath } from "../../../cluster/submission.js";
+import { isPlainPath, pathsOf } from "../../../cluster/submission.js";
 import { checkParams } from "../../../engine/runtime/params.js";
 import { checkSame } from "../../../io/input/files/pinned-file.js";
 import { defaultPartitionCount } from "../../../io/input/files/split.js";
@@ -13,30 +13,39 @@ import { checkEmpty } from "../../../io/output/publish.js";
 import { loadBuiltin } from "../../../library/registry.js";
 import type { JobSpec, NamedText } from "../../../proto/generated/index.js";
 import type { ReplicaContext } from "../context.js";
-import { pinFiles, type PinnedFiles } from "./pinning.js";
+import { Permissions } from "../teams/permissions.js";
+import { pinFiles, plainFilesOf, type Owner, type PinnedFiles } from "./pinning.js";
 
 /** A spec that can run, with the files that it will read. */
 export type Admitted = Pick<Submission, "spec"> & PinnedFiles;
 
 /** Checks a new job that waits for no other. Its spec has passed `checkSpec`, and its uploads exist. */
-export async function admit(context: ReplicaContext, jobId: string, spec: JobSpec): Promise<Admitted> {
-  const admitted = await withFiles(context, jobId, withPriority(spec));
-  return { ...admitted, spec: await withOutput(context, jobId, admitted.spec, pathsIn(admitted)) };
+export async function admit(context: ReplicaContext, owner: Owner, given: JobSpec): Promise<Admitted> {
+  const permissions = new Permissions(context, owner.team);
+  const spec = withPriority(given);
+  permissions.checkSpec(spec);
+  const admitted = await withFiles(context, owner, spec);
+  permissions.checkSize(admitted.spec);
+  return { ...admitted, spec: await withOutput(context, owner, admitted.spec, pathsIn(admitted)) };
 }
 
 /** As `admit`, for a job that must wait. `sourceFolders` are the output folders of the jobs that it will read. */
 export async function admitWaiting(
   context: ReplicaContext,
-  jobId: string,
+  owner: Owner,
   spec: JobSpec,
   sourceFolders: readonly string[],
 ): Promise<Admitted> {
+  const permissions = new Permissions(context, owner.team);
+  permissions.checkSpec(withPriority(spec));
+  permissions.checkSize(spec);
+  await permissions.checkReading(pathsOf(spec).filter(isPlainPath));
   inputOptionsOf(spec);
   if (spec.builtin) await checkParams((await loadBuiltin(spec.builtin)).job.params, spec.paramsJson, spec.paramTexts);
   // A job that is named in `after` may be the one that makes these files.
-  const present = spec.after.length > 0 ? [] : pathsIn(await pinFiles(context, jobId, withPlainPathsOnly(spec)));
+  const present = spec.after.length > 0 ? [] : pathsIn(await pinFiles(context, owner, withPlainPathsOnly(spec)));
   return {
-    spec: await withOutput(context, jobId, withPriority(spec), [...present, ...sourceFolders]),
+    spec: await withOutput(context, owner, withPriority(spec), [...present, ...sourceFolders]),
     inputs: [],
     files: [],
     tables: [],
@@ -47,8 +56,10 @@ export async function admitWaiting(
  * The rest of the checks, once all that a job has waited for has succeeded. A leader that has been replaced may get here
  * while the job runs, so this writes nothing to its output folder.
  */
-export async function admitAfterWait(context: ReplicaContext, { jobId, spec }: Submission): Promise<Admitted> {
-  const admitted = await withFiles(context, jobId, spec);
+export async function admitAfterWait(context: ReplicaContext, submission: Submission): Promise<Admitted> {
+  const { team, spec } = submission;
+  const admitted = await withFiles(context, submission, spec);
+  new Permissions(context, team).checkSize(admitted.spec);
   if (isKept(spec)) return admitted;
   await resolveOutput(context, spec, pathsIn(admitted), searchedPathsOf(spec));
   if (!spec.overwrite) await checkEmpty(context.world.openOutput(spec.output), spec.output);
@@ -58,13 +69,18 @@ export async function admitAfterWait(context: ReplicaContext, { jobId, spec }: S
 /** A resumed job goes on from a commit of `old`, which is worth nothing if its files have changed. */
 export async function admitResumed(
   context: ReplicaContext,
-  jobId: string,
+  owner: Owner,
   spec: JobSpec,
   old: Submission,
 ): Promise<Admitted> {
   const { inputs, files, tables } = old;
+  // The team may have lost rights since the old job was accepted.
+  const permissions = new Permissions(context, owner.team);
+  permissions.checkSpec(spec);
+  permissions.checkSize(spec);
+  await permissions.checkReading(plainFilesOf(context, old, [old.jobId, ...old.resumes]));
   for (const file of pinnedFilesOf(old)) checkSame(file, await context.machine.lookUp(file.path));
-  return { spec: await withOutput(context, jobId, spec, pathsIn(old), []), inputs, files, tables };
+  return { spec: await withOutput(context, owner, spec, pathsIn(old), []), inputs, files, tables };
 }
 
 const inputOptionsOf = (spec: JobSpec): CheckedOptions =>
@@ -88,10 +104,10 @@ function withPriority(spec: JobSpec): JobSpec {
 }
 
 /** Pins the job's files, has a built-in check them, and fills in the count of partitions. */
-async function withFiles(context: ReplicaContext, jobId: string, spec: JobSpec): Promise<Admitted> {
+async function withFiles(context: ReplicaContext, owner: Owner, spec: JobSpec): Promise<Admitted> {
   if (spec.commands) return { spec, inputs: [], files: [], tables: [] };
   const options = inputOptionsOf(spec);
-  const pinned = await pinFiles(context, jobId, spec);
+  const pinned = await pinFiles(context, owner, spec);
   const { inputs, files } = pinned;
   if (spec.builtin) {
     const builtin = await loadBuiltin(spec.builtin);
@@ -118,18 +134,19 @@ function resolveOutput(
  */
 async function withOutput(
   context: ReplicaContext,
-  jobId: string,
+  owner: Owner,
   spec: JobSpec,
   files: readonly string[],
   searchedPaths = searchedPathsOf(spec),
 ): Promise<JobSpec> {
   if (isKept(spec)) return { ...spec, keepOutput: true, output: "" };
+  await new Permissions(context, owner.team).checkWriting(spec.output);
   const output = await resolveOutput(context, spec, files, searchedPaths);
   try {
     const folder = context.world.openOutput(output);
     if (!spec.overwrite) await checkEmpty(folder, spec.output);
-    await folder.write(`${stagingFolder(jobId)}/writable`, "");
-    await folder.remove(stagingFolder(jobId));
+    await folder.write(`${stagingFolder(owner.jobId)}/writable`, "");
+    await folder.remove(stagingFolder(owner.jobId));
   } catch (error) {
     if (hasCode(error, "unavailable")) throw new LockstepError("invalid", `Cannot write to --output. ${error.message}`);
     throw error;

@@ -61,6 +61,7 @@ export class Finalizer {
       state,
       error,
       errorCode,
+      cancelledBy: state === "JOB_STATE_CANCELLED" ? this.job.cancelledBy : undefined,
       progress: commit?.progress ?? status.progress,
       reason: "",
       containers: [],
@@ -139,7 +140,8 @@ export class Finalizer {
     const { jobId, spec } = this.job.submission;
     const commit = (await readLastCommit(this.context.znodes, jobId)) ?? null;
     const job = { ...verdict.job, progress: commit?.progress ?? verdict.job.progress };
-    if (this.job.isCancelled) return { ...verdict, commit, job: { ...job, state: "JOB_STATE_CANCELLED" } };
+    const { isCancelled, cancelledBy } = this.job;
+    if (isCancelled) return { ...verdict, commit, job: { ...job, state: "JOB_STATE_CANCELLED", cancelledBy } };
     const waited = formatDuration(this.publishingMs);
     let error = `The job has done its work, but its output could not be put in place for ${waited}. ${cause}`;
     if (!isKept(spec) && !spec.commands) {

@@ -10,7 +10,7 @@ import { formatListing, stagedFolder, successFile, writeListed } from "../../../
 import { openStorage } from "../../../io/storage/open-storage.js";
 import { messageType } from "../../../proto/schema.js";
 import { scratch } from "../../../test/support/scratch.js";
-import { systemMachine } from "../context.js";
+import { defaultTuning, systemMachine } from "../context.js";
 import { JobRegistry } from "./registry.js";
 import { Removal } from "./removal.js";
 import { Retention } from "./retention.js";
@@ -66,6 +66,7 @@ export function startLeader(
   {
     leaseMs = 5_000,
     isExporting = false,
+    hasBacklog = false,
     beforeChange = () => undefined,
     storageLocation = undefined,
     ...settings
@@ -104,15 +105,25 @@ export function startLeader(
     telemetry: new JobTelemetry(guarded, tracer, new Metrics()),
     leaseMs,
     retentionMs,
+    tuning: defaultTuning,
     signal: life.signal,
     ...settings,
   };
-  const jobs = new JobRegistry(context, (event) => schedulerEvents.push(event));
+  function handle(event) {
+    schedulerEvents.push(event);
+    if (event.kind === "job-accepted" && !hasBacklog) jobs.activate(event.jobId);
+  }
+  const jobs = new JobRegistry(context, {
+    handle,
+    whyInBacklog: () => (hasBacklog ? "It is in the backlog." : undefined),
+  });
   const uploads = new Uploads(systemWorld, guarded);
   const submitter = new Submitter(context);
   const removal = new Removal(context, jobs, uploads);
-  const submit = async (request) => submitter.submit({ jobs, uploads, removal }, request, "");
-  const resume = async (request) => submitter.resume({ jobs, uploads, removal }, request, "");
+  const submit = async (request, team = "") =>
+    submitter.submit({ jobs, uploads, removal }, request, { team, traceparent: "" });
+  const resume = async (request, team = "") =>
+    submitter.resume({ jobs, uploads, removal }, request, { team, traceparent: "" });
   const retention = new Retention(context, jobs, uploads, removal);
   return {
     jobs,
@@ -146,8 +157,9 @@ export async function onDisk() {
     const end = async (jobId, verdict) => leader.jobs.end(await leader.jobs.find(jobId), verdict);
 
     /** Submits a job, and returns its id. */
-    async function add(spec = {}, requestId = "") {
-      return (await leader.submit(type.deserialize(type.serialize({ spec: { bundle, ...spec }, requestId })))).jobId;
+    async function add(spec = {}, requestId = "", team = "") {
+      return (await leader.submit(type.deserialize(type.serialize({ spec: { bundle, ...spec }, requestId })), team))
+        .jobId;
     }
 
     /** Stages a result and the `texts` of an output, by name, as the job's master would, and ends the job. */

@@ -1,10 +1,11 @@
 // Finds the files that a job's inputs, side files and tables stand for: paths, uploads and other jobs' output.
 import { LockstepError } from "../../../base/errors.js";
 import { someOf } from "../../../base/wording.js";
-import type { Submission } from "../../../cluster/records.js";
-import { keys } from "../../../cluster/storage-layout.js";
+import { pinnedFilesOf, type Submission } from "../../../cluster/records.js";
+import { keys, uploadName } from "../../../cluster/storage-layout.js";
 import {
   checkTableSize,
+  isPlainPath,
   parseJobPath,
   parseUploadUrl,
   pathsOf,
@@ -15,12 +16,17 @@ import {
 import { modelFileAt, modelFileName, modelSideFile } from "../../../engine/scoring/model-location.js";
 import { pinFile, pinInputs } from "../../../io/input/files/pin.js";
 import type { PinnedFile } from "../../../io/input/files/pinned-file.js";
+import { containsPath } from "../../../io/output/overlap.js";
 import { joinLocation } from "../../../io/storage/location.js";
 import type { JobSpec } from "../../../proto/generated/index.js";
 import type { ReplicaContext } from "../context.js";
+import { Permissions } from "../teams/permissions.js";
 import { OutputFiles } from "./job-output.js";
 
 export type PinnedFiles = Pick<Submission, "inputs" | "files" | "tables">;
+
+/** The job that is being admitted, and its team. */
+export type Owner = Pick<Submission, "jobId" | "team">;
 
 type StoredFile = Submission["inputs"][number];
 
@@ -37,12 +43,16 @@ function asStored(file: PinnedFile, upload?: Upload): StoredFile {
 }
 
 /** Copies each uploaded file into the job's folder in storage. */
-async function placeUploads(context: ReplicaContext, jobId: string, paths: readonly string[]): Promise<Placed[]> {
+async function placeUploads(
+  context: ReplicaContext,
+  { jobId, team }: Owner,
+  paths: readonly string[],
+): Promise<Placed[]> {
   const placed: Placed[] = [];
   for (const path of paths) {
     const upload = parseUploadUrl(path);
     const key = upload && `${keys.inputs(jobId)}/${placed.length}-${upload.id.slice(0, 12)}/${upload.name}`;
-    if (key) await context.storage.copy(keys.upload(upload.id), key);
+    if (key) await context.storage.copy(keys.upload(uploadName(team, upload.id)), key);
     placed.push({ path: key ? joinLocation(context.storageLocation, key) : path, upload });
   }
   return placed;
@@ -109,9 +119,26 @@ async function pinDataSet(context: ReplicaContext, placed: readonly Placed[]): P
   return [...new Map(found.flat().map((file) => [file.path, file])).values()];
 }
 
+/** The paths of a job's files that are neither uploads nor named by a job's id. `jobIds` are the job and those that it resumes. */
+export function plainFilesOf(
+  { storageLocation }: ReplicaContext,
+  pinned: PinnedFiles,
+  jobIds: readonly string[],
+): string[] {
+  const uploads = jobIds.map((jobId) => joinLocation(storageLocation, keys.inputs(jobId)));
+  const isPlain = ({ path, sourceJobId }: StoredFile): boolean =>
+    !sourceJobId && !uploads.some((folder) => containsPath(folder, path));
+  return pinnedFilesOf(pinned)
+    .filter(isPlain)
+    .map(({ path }) => path);
+}
+
 /** The jobs that the spec names must have succeeded. */
-export async function pinFiles(context: ReplicaContext, jobId: string, spec: JobSpec): Promise<PinnedFiles> {
-  const placed = await placeUploads(context, jobId, pathsOf(spec));
+export async function pinFiles(context: ReplicaContext, owner: Owner, spec: JobSpec): Promise<PinnedFiles> {
+  const permissions = new Permissions(context, owner.team);
+  // Looking for the files would tell which exist.
+  await permissions.checkReading(pathsOf(spec).filter(isPlainPath));
+  const placed = await placeUploads(context, owner, pathsOf(spec));
   // Each list takes its own paths off the front, in the order of `pathsOf`.
   const [inputPaths, filePaths] = [placed.splice(0, spec.inputs.length), placed.splice(0, spec.files.length)];
   const inputs = await pinDataSet(context, inputPaths);
@@ -131,5 +158,7 @@ export async function pinFiles(context: ReplicaContext, jobId: string, spec: Job
     checkTableSize(name, tableFiles);
     tables.push({ name, files: tableFiles });
   }
+  // A folder, a glob or a link may lead further than its own path.
+  await permissions.checkReading(plainFilesOf(context, { inputs, files, tables }, [owner.jobId]));
   return { inputs, files, tables };
 }

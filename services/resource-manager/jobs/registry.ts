@@ -1,34 +1,41 @@
 // The jobs that the cluster has accepted, as the leader knows them. Storage is the truth: a submission and an end are
 // each written there first, and the scheduler and the jobs' znodes follow. So a new leader rebuilds all of it by reading.
-import { hasCode, LockstepError, messageOf } from "../../../base/errors.js";
+import { hasCode, messageOf } from "../../../base/errors.js";
 import { coalesce, keepTrying } from "../../../base/retry.js";
+import { onAbort } from "../../../base/scope.js";
 import { readLedger, statusReportFrom } from "../../../cluster/command-ledger.js";
 import {
+  noSuchJob,
   readEnd,
   readFinal,
   readSubmission,
   records,
+  type EndedJob,
   type FinalRecord,
   type Submission,
 } from "../../../cluster/records.js";
 import { keys, namePattern, znodes as paths } from "../../../cluster/storage-layout.js";
 import { dependenciesOf, sourcesOf } from "../../../cluster/submission.js";
 import { jobLogger, warnSparingly } from "../../../cluster/telemetry/logging.js";
+import { mapFiles } from "../../../io/output/listing.js";
 import type { Job } from "../../../proto/generated/index.js";
 import type { TermContext } from "../context.js";
+import { shapeOf } from "../scheduler/gang-shape.js";
 import type { Event } from "../scheduler/scheduler.js";
-import { ActiveJob, summaryOf } from "./active-job.js";
+import { maySee } from "../teams/teams.js";
+import { ActiveJob, summaryOf, teamOf } from "./active-job.js";
+import { awaitDeadline } from "./deadline.js";
 import { awaitsPublishing, Finalizer, readLastCommit, type Verdict } from "./finalization.js";
+import { History } from "./history.js";
+import { JobIndex } from "./job-index.js";
 import { removeLeftovers } from "./publishing.js";
 import { uploadsOf } from "./uploads.js";
 import { DependencyWait } from "./waiting.js";
 
-/** What a leader keeps in memory of a job that has ended. */
-interface EndedJob {
-  readonly summary: Job;
-  readonly uploads: readonly string[];
-  /** The jobs whose files a resumption of this one would read. */
-  readonly neededJobs: readonly string[];
+/** What the registry needs of the scheduler. */
+export interface Queue {
+  handle(event: Event): void;
+  whyInBacklog(jobId: string): string | undefined;
 }
 
 /** The jobs whose records or files a job needs until it has succeeded. */
@@ -43,47 +50,84 @@ export class JobRegistry {
   readonly active = new Map<string, ActiveJob>();
   /** The jobs that this leader has seen end, and those that `Retention` has found in storage. */
   readonly ended = new Map<string, EndedJob>();
-  /** Asks for the jobs' znodes to be brought in line with `active`. */
+  readonly index = new JobIndex();
+  readonly history: History;
+  /** Asks for the jobs' znodes to be brought in line with `activated`. */
   readonly syncZnodes: () => void;
+  /** The active jobs that have left the backlog. */
+  private readonly activated = new Set<ActiveJob>();
   private readonly lookups = new Map<string, Promise<ActiveJob | FinalRecord>>();
   /** The jobs whose leftovers could not be removed at the last try. */
   private readonly uncleaned = new Set<string>();
 
   constructor(
     private readonly context: TermContext,
-    private readonly tellScheduler: (event: Event) => void,
+    private readonly queue: Queue,
   ) {
     const { world, signal, log } = context;
     this.syncZnodes = coalesce(world, signal, () => this.writeZnodes(), warnSparingly(log));
+    this.history = new History(context);
+    // A signal is slow to add a listener once it has thousands, so the jobs share this one.
+    onAbort(signal, () => this.active.forEach((job) => job.beforeEnd.abort()));
   }
 
   /** The job, from memory or else from storage. One that is found there and has not ended becomes active. */
-  async find(jobId: string): Promise<ActiveJob | FinalRecord> {
-    if (!namePattern.test(jobId)) throw new LockstepError("not-found", `There is no job ${JSON.stringify(jobId)}.`);
+  async find(jobId: string, mayHaveRun = true): Promise<ActiveJob | FinalRecord> {
+    if (!namePattern.test(jobId)) throw noSuchJob(jobId);
     const known = this.active.get(jobId) ?? this.lookups.get(jobId);
     if (known) return known;
-    const lookup = this.load(jobId).finally(() => this.lookups.delete(jobId));
+    const lookup = this.load(jobId, mayHaveRun).finally(() => this.lookups.delete(jobId));
     this.lookups.set(jobId, lookup);
     return lookup;
   }
 
-  /** Brings `active` in line with the marks in storage. A job that cannot be read does not hold up the others. */
-  async loadActive(): Promise<void> {
-    const { storage, log } = this.context;
-    const marked = new Set(await storage.list(keys.active()));
-    for (const jobId of new Set([...marked, ...this.active.keys()])) {
-      await (marked.has(jobId) ? this.find(jobId) : this.takeStoredEnd(jobId)).catch((error: unknown) => {
-        if (!hasCode(error, "damaged", "conflict", "not-found")) throw error;
-        log.error({ jobId }, error.message);
-      });
-    }
+  /** As `find`, for a caller. Another team's job is one that does not exist. */
+  async findFor(viewer: string, jobId: string): Promise<ActiveJob | FinalRecord> {
+    const found = await this.find(jobId);
+    if (!maySee(viewer, teamOf(found))) throw noSuchJob(jobId);
+    return found;
   }
 
-  /** Hands a job that waits for no other to the scheduler and to the application-masters. */
+  /**
+   * Brings `active` in line with the marks in storage. A job that cannot be read does not hold up the others. With
+   * `withZnodes`, the store is asked about no other job.
+   */
+  async loadActive(withZnodes?: ReadonlySet<string>): Promise<void> {
+    const { storage, log } = this.context;
+    const marked = new Set(await storage.list(keys.active()));
+    const differing = [...marked, ...this.active.keys()].filter((id) => marked.has(id) !== this.active.has(id));
+    await mapFiles(differing, async (jobId) => {
+      try {
+        await (marked.has(jobId) ? this.find(jobId, withZnodes?.has(jobId)) : this.takeStoredEnd(jobId));
+      } catch (error) {
+        if (!hasCode(error, "damaged", "conflict", "not-found")) throw error;
+        log.error({ jobId }, error.message);
+      }
+    });
+  }
+
+  /** Hands a job that waits for no other to the scheduler. */
   enqueue(job: ActiveJob): void {
-    const { jobId, spec } = job.submission;
+    const { jobId, team, spec } = job.submission;
     const { priority, podTemplate } = spec;
-    this.tellScheduler({ kind: "job-accepted", jobId, priority, podTemplate, submittedAtMs: job.queuedAtMs });
+    this.queue.handle({
+      kind: "job-accepted",
+      jobId,
+      team,
+      priority,
+      podTemplate,
+      shape: shapeOf(spec),
+      submittedAtMs: job.queuedAtMs,
+    });
+  }
+
+  /** Hands a job that has left the backlog to the application-masters. */
+  activate(jobId: string): void {
+    const job = this.active.get(jobId);
+    if (!job) return;
+    job.isActivated = true;
+    job.changes.notify();
+    this.activated.add(job);
     this.syncZnodes();
   }
 
@@ -107,6 +151,14 @@ export class JobRegistry {
     this.uncleaned.delete(jobId);
   }
 
+  /** Cleans up after the ended jobs that have kept their work, which an earlier leader may have left half done. */
+  async cleanUpAll(onFailure: (error: unknown) => void): Promise<void> {
+    const { storage, signal } = this.context;
+    for (const jobId of await storage.list(keys.work())) {
+      if (!this.active.has(jobId) && !signal.aborted) await this.cleanUp(jobId).catch(onFailure);
+    }
+  }
+
   /** Cleans up after the jobs for which that has failed, and after those that have had files written to them since. */
   async cleanUpAgain(onFailure: (error: unknown) => void): Promise<void> {
     const withWork = await this.context.storage.list(keys.work());
@@ -114,12 +166,29 @@ export class JobRegistry {
     for (const jobId of new Set([...this.uncleaned, ...succeeded])) await this.cleanUp(jobId).catch(onFailure);
   }
 
-  rememberEnded(jobId: string, job: Job, submission: Submission): void {
-    this.ended.set(jobId, {
+  rememberEnded(job: Job, submission: Submission): void {
+    const ended = {
       summary: summaryOf(job),
-      uploads: uploadsOf(submission.spec),
+      uploads: uploadsOf(submission),
       neededJobs: job.state === "JOB_STATE_SUCCEEDED" ? [] : neededJobsOf(submission),
-    });
+    };
+    if (this.addEnded(ended)) this.history.add(ended);
+  }
+
+  /** Returns false if the job is known already. */
+  addEnded(ended: EndedJob): boolean {
+    const { jobId } = ended.summary;
+    if (this.active.has(jobId) || this.ended.has(jobId)) return false;
+    this.ended.set(jobId, ended);
+    this.index.updateEnded(ended, "add");
+    return true;
+  }
+
+  forgetEnded(jobId: string): void {
+    const ended = this.ended.get(jobId);
+    if (ended) this.index.updateEnded(ended, "delete");
+    this.ended.delete(jobId);
+    this.history.drop(jobId);
   }
 
   /** A leader that has been replaced unawares may have ended a job, and then nobody asks this one to. */
@@ -128,12 +197,12 @@ export class JobRegistry {
     if (!job || job.ending) return;
     const final = await readFinal(this.context.storage, jobId);
     if (!final) return;
-    this.tellScheduler({ kind: "job-ended", jobId });
+    this.queue.handle({ kind: "job-ended", jobId });
     void this.finalize(job, () => Promise.resolve(final));
   }
 
-  private async load(jobId: string): Promise<ActiveJob | FinalRecord> {
-    const { storage, log } = this.context;
+  private async load(jobId: string, mayHaveRun: boolean): Promise<ActiveJob | FinalRecord> {
+    const { world, storage, log, leaseMs, signal } = this.context;
     // The active mark is read first, since it is removed only after the final record is written.
     const isMarked = await storage.has(keys.active(jobId));
     const final = await readFinal(storage, jobId);
@@ -143,22 +212,28 @@ export class JobRegistry {
     const verdict = isMarked && !final ? await readEnd(storage, keys.verdict(jobId)) : undefined;
     if (!isMarked) await storage.write(keys.active(jobId), "");
 
-    const job = new ActiveJob(submission, jobLogger(log, submission));
-    if (isMarked && !submission.isWaiting) await this.restoreProgress(job);
-    this.ended.delete(jobId);
+    const job = new ActiveJob(submission, jobLogger(log, submission), this.queue);
+    if (isMarked && !submission.isWaiting) await this.restoreProgress(job, mayHaveRun);
+    if (signal.aborted) job.beforeEnd.abort();
+    this.forgetEnded(jobId);
     this.active.set(jobId, job);
+    this.index.updateActive(job, "add");
     // An earlier leader may have died at any step of the job's end.
     if (final && awaitsPublishing(final)) void this.finalize(job, (finalizer) => finalizer.replaceOldFinal(final));
     else if (final) void this.finalize(job, () => Promise.resolve(final));
     else if (verdict) void this.finalize(job, (finalizer) => this.conclude(job, finalizer, verdict));
     else if (submission.isWaiting) new DependencyWait(this.context, this, job).start();
     else this.enqueue(job);
-    this.syncZnodes();
+    if (submission.spec.timeoutMs > 0) {
+      // An earlier leader may have given the job to an application-master, which needs time to come back and say so.
+      const graceMs = isMarked && !submission.isWaiting ? 2 * leaseMs : 0;
+      void awaitDeadline(world.clock, job, graceMs).then((overdue) => overdue && this.end(job, overdue));
+    }
     return job;
   }
 
   /** Reads how far a job has come, so that it does not show as pending until its owner has found the new leader. */
-  private async restoreProgress(job: ActiveJob): Promise<void> {
+  private async restoreProgress(job: ActiveJob, mayHaveRun: boolean): Promise<void> {
     const { storage, znodes } = this.context;
     const { jobId, spec } = job.submission;
     if (spec.commands) {
@@ -166,36 +241,35 @@ export class JobRegistry {
       const ledger = await readLedger(storage, jobId).catch(() => undefined);
       return job.setStatusReport(statusReportFrom(spec.commands, ledger));
     }
-    const epoch = await znodes.get(paths.epoch(jobId)).catch(() => undefined);
+    const epoch = mayHaveRun && (await znodes.get(paths.epoch(jobId)).catch(() => undefined));
     if (!epoch) return;
     const progress = (await readLastCommit(znodes, jobId))?.progress ?? null;
     job.setStatusReport({ progress, epochs: records.epoch.decode(epoch.data).number, reason: "", containers: [] });
   }
 
   /**
-   * Gives each queued job a znode, through which application-masters find it, and removes those of jobs that have ended.
+   * Gives each activated job a znode, through which application-masters find it, and removes those of jobs that have ended.
    * This also repairs a store that has rolled back or lost its data.
    */
   private async writeZnodes(): Promise<void> {
     const { znodes } = this.context;
     const present = new Set(await znodes.children(paths.jobs));
-    const missing = [...this.active].filter(
-      ([jobId, job]) => !job.ending && !job.submission.isWaiting && !present.has(jobId),
-    );
+    const missing = [...this.activated].filter(({ jobId, ending }) => !ending && !present.has(jobId));
     if (present.size === 0 && missing.length > 0) await znodes.ensure(paths.jobs);
-    await Promise.all(missing.map(([jobId]) => znodes.ensure(paths.job(jobId))));
+    await Promise.all(missing.map(({ jobId }) => znodes.ensure(paths.job(jobId))));
     for (const jobId of present) {
       const isGone = await this.find(jobId).then(
         () => !this.active.has(jobId),
         (error: Error) => (hasCode(error, "unavailable") ? Promise.reject(error) : hasCode(error, "not-found")),
       );
       if (isGone) await znodes.remove(paths.job(jobId));
+      else if (this.active.get(jobId)?.isActivated === false) this.queue.handle({ kind: "job-known", jobId });
     }
   }
 
   /** Once a verdict is stored, the job's containers can be freed, and its final record can follow. */
   private conclude(job: ActiveJob, finalizer: Finalizer, verdict: FinalRecord): Promise<FinalRecord> {
-    this.tellScheduler({ kind: "job-ended", jobId: job.submission.jobId });
+    this.queue.handle({ kind: "job-ended", jobId: job.submission.jobId });
     return finalizer.storeFinal(verdict);
   }
 
@@ -225,7 +299,9 @@ export class JobRegistry {
       await storage.removeUnfinished?.(keys.job(jobId)).catch(warn);
       await storage.remove(keys.active(jobId));
       this.active.delete(jobId);
-      this.rememberEnded(jobId, final.job, submission);
+      this.activated.delete(job);
+      this.index.updateActive(job, "delete");
+      this.rememberEnded(final.job, submission);
       job.setFinal(final.job);
       this.syncZnodes();
     };

@@ -7,7 +7,7 @@ import { bundle, cancelled, failed, onDisk } from "./fixtures.js";
 
 const written = { "master.jsonl": "1\n" };
 const stored = (location) => Object.keys(filesIn(location)).filter((name) => name !== "lockstep-storage");
-const upload = (leader, text) => leader.uploads.store([{ chunk: Buffer.from(text) }]);
+const upload = (leader, text) => leader.uploads.store([{ chunk: Buffer.from(text) }], "");
 
 test("a deleted job leaves nothing but its output folder", async () => {
   const { storage, storageLocation, lead } = await onDisk();
@@ -20,18 +20,18 @@ test("a deleted job leaves nothing but its output folder", async () => {
   await storage.write(`${keys.commits(jobs[2])}/1`, "");
   await leader.end(jobs[2], failed);
 
-  expect(await leader.removal.delete(jobs[0])).toBe(true);
+  expect(await leader.removal.delete(jobs[0], "")).toBe(true);
   expect(await storage.list(keys.upload())).toHaveLength(2);
-  await leader.removal.delete(jobs[1]);
+  await leader.removal.delete(jobs[1], "");
   expect(await storage.list(keys.upload())).toEqual([bundle]);
-  await leader.removal.delete(jobs[2]);
+  await leader.removal.delete(jobs[2], "");
   expect([stored(storageLocation), leader.jobs.ended.size, leader.znodePaths.has(znodes.job(jobs[2]))]).toEqual([
     [],
     0,
     false,
   ]);
   expect(readdirSync(output).sort()).toEqual(["_SUCCESS", "master.jsonl"]);
-  for (const jobId of [jobs[0], "..", ""]) expect(await leader.removal.delete(jobId)).toBe(false);
+  for (const jobId of [jobs[0], "..", ""]) expect(await leader.removal.delete(jobId, "")).toBe(false);
 });
 
 test("an upload stays if it has been sent again for a job that is yet to come", async () => {
@@ -40,14 +40,14 @@ test("an upload stays if it has been sent again for a job that is yet to come", 
   const jobId = await leader.add({ bundle: id });
   await upload(leader, "other code");
   await leader.succeed(jobId);
-  await leader.removal.delete(jobId);
+  await leader.removal.delete(jobId, "");
   await leader.add({ bundle: id });
 });
 
 test("a job is refused while it has not ended, or one that has not ended needs it", async () => {
   const leader = (await onDisk()).lead();
   const refusal = (jobId, text) =>
-    expect(leader.removal.delete(jobId)).rejects.toMatchObject({
+    expect(leader.removal.delete(jobId, "")).rejects.toMatchObject({
       code: "conflict",
       message: expect.stringContaining(text),
     });
@@ -61,7 +61,7 @@ test("a job is refused while it has not ended, or one that has not ended needs i
   await refusal(a, resumed);
   await refusal(b, resumed);
   await leader.succeed(resumed);
-  expect([await leader.removal.delete(a), await leader.removal.delete(b)]).toEqual([true, true]);
+  expect([await leader.removal.delete(a, ""), await leader.removal.delete(b, "")]).toEqual([true, true]);
 });
 
 test.for([0, 1, 2, 4, 8, 16])(
@@ -71,7 +71,7 @@ test.for([0, 1, 2, 4, 8, 16])(
     const leader = lead();
     const a = await leader.add();
     await leader.succeed(a, written);
-    const deleting = leader.removal.delete(a).catch(({ code }) => code);
+    const deleting = leader.removal.delete(a, "").catch(({ code }) => code);
     for (let step = 0; step < steps; step++) await storage.has("any");
     const submitted = await leader.add({ inputs: [`job:${a}`] }).then(
       () => true,
@@ -95,7 +95,7 @@ test.for(["a retry", "the next leader", "a new job with its id"])(
       await first.succeed(jobId, written);
       let changes = 0;
       const dying = lead({ beforeChange: (_key, die) => ++changes === changesLeft && die() });
-      hasDied = await dying.removal.delete(jobId).then(
+      hasDied = await dying.removal.delete(jobId, "").then(
         () => false,
         () => true,
       );
@@ -109,7 +109,7 @@ test.for(["a retry", "the next leader", "a new job with its id"])(
         stored(storageLocation)
           .filter((name) => name.includes(jobId))
           .sort();
-      if (who === "a retry") await next.removal.delete(jobId);
+      if (who === "a retry") await next.removal.delete(jobId, "");
       else if (who === "the next leader") await next.retention.start();
       else await storage.write(keys.upload(bundle), "code").then(() => next.add({}, "nightly"));
       expect(left()).toEqual(who.startsWith("a new") ? [keys.active(jobId), keys.submission(jobId)] : []);

@@ -3,10 +3,12 @@
 // leader's death, knows that a removal was cut short, and finishes it.
 import { hasCode, LockstepError } from "../../../base/errors.js";
 import { someOf } from "../../../base/wording.js";
-import { readSubmission } from "../../../cluster/records.js";
+import { readFinal, readSubmission } from "../../../cluster/records.js";
 import { keys, namePattern, znodes as paths } from "../../../cluster/storage-layout.js";
 import { warnSparingly } from "../../../cluster/telemetry/logging.js";
+import { callerName } from "../../../cluster/tokens.js";
 import type { TermContext } from "../context.js";
+import { maySee } from "../teams/teams.js";
 import { ActiveJob } from "./active-job.js";
 import { neededJobsOf, type JobRegistry } from "./registry.js";
 import { uploadsOf, type Uploads } from "./uploads.js";
@@ -14,12 +16,13 @@ import { uploadsOf, type Uploads } from "./uploads.js";
 /** Keeps jobs and uploads from being removed while a submission that needs them is on its way to storage. */
 export interface Hold {
   /** Resolves once any removal of those jobs that had begun already is over. */
-  add(jobIds: readonly string[], uploadIds?: readonly string[]): Promise<void>;
+  add(jobIds: readonly string[], uploadNames?: readonly string[]): Promise<void>;
   release(): void;
 }
 
 interface Held {
   readonly jobId: string;
+  readonly team: string;
   readonly jobs: string[];
   readonly uploads: string[];
 }
@@ -35,31 +38,27 @@ export class Removal {
     private readonly uploads: Uploads,
   ) {}
 
-  /** `jobId` is the job that is being submitted. */
-  hold(jobId: string): Hold {
-    const held: Held = { jobId, jobs: [], uploads: [] };
+  /** `jobId` is the job that is being submitted, by `team`. */
+  hold(jobId: string, team: string): Hold {
+    const held: Held = { jobId, team, jobs: [], uploads: [] };
     this.held.add(held);
     return {
-      add: async (jobIds, uploadIds = []) => {
+      add: async (jobIds, uploadNames = []) => {
         held.jobs.push(...jobIds);
-        held.uploads.push(...uploadIds);
+        held.uploads.push(...uploadNames);
         for (const id of jobIds) await this.turns.get(id);
       },
       release: () => void this.held.delete(held),
     };
   }
 
-  /** The uploads that any job needs. The registry must know every job that has ended. */
-  neededUploads(): Set<string> {
-    const { active, ended } = this.jobs;
-    return new Set([
-      ...[...active.values()].flatMap(({ submission }) => uploadsOf(submission.spec)),
-      ...[...ended.values(), ...this.held].flatMap(({ uploads }) => uploads),
-    ]);
+  /** True if any job needs the upload. The registry must know every job that has ended. */
+  needsUpload(name: string): boolean {
+    return this.jobs.index.needsUpload(name) || [...this.held].some(({ uploads }) => uploads.includes(name));
   }
 
   /** Removes a job at a caller's wish, with the uploads that only it has needed. Returns false if there is no such job. */
-  async delete(jobId: string): Promise<boolean> {
+  async delete(jobId: string, viewer: string): Promise<boolean> {
     if (!namePattern.test(jobId)) return false;
     const { storage, znodes, log } = this.context;
     return this.inTurn(jobId, async () => {
@@ -76,20 +75,24 @@ export class Removal {
           `Job ${jobId} has not ended. Wait for it or cancel it, and then delete it.`,
         );
       }
-      const users = this.usersOf(jobId);
+      const users = this.usersOf(jobId).map((user) =>
+        maySee(viewer, user.team) ? user.jobId : "a job of the operator's",
+      );
       if (users.length > 0) {
-        throw new LockstepError("conflict", `Job ${jobId} is needed by ${someOf(users)}. Wait for that, or cancel it.`);
+        throw new LockstepError(
+          "conflict",
+          `Job ${jobId} is needed by ${someOf([...new Set(users)])}. Wait for that, or cancel it.`,
+        );
       }
-      const { spec } = await readSubmission(storage, jobId);
+      const submission = await readSubmission(storage, jobId);
       // Nobody would know of the job's hidden files in its output folder afterwards.
       await this.jobs.cleanUp(jobId).catch(warnSparingly(log));
       // A new job may take this id at once, and must not find the old one's commit.
       await znodes.remove(paths.job(jobId));
       await this.removeSubmission(jobId);
-      const needed = this.neededUploads();
-      await this.uploads.removeUnclaimed(uploadsOf(spec).filter((id) => !needed.has(id)));
+      await this.uploads.removeUnclaimed(uploadsOf(submission).filter((name) => !this.needsUpload(name)));
       await this.removeFiles(jobId);
-      log.info({ jobId }, "Deleted the job.");
+      log.info({ jobId, by: callerName(viewer) }, "Deleted the job.");
       return true;
     });
   }
@@ -97,6 +100,9 @@ export class Removal {
   /** Removes a job whose time has passed, unless one that has not ended needs it. Says whether it has done so. */
   expire(jobId: string): Promise<boolean> {
     return this.inTurn(jobId, async () => {
+      const final = await readFinal(this.context.storage, jobId);
+      // A replaced leader's history may tell of an earlier job with this id.
+      if (final?.job.endedAtMs !== this.jobs.ended.get(jobId)?.summary.endedAtMs) this.jobs.forgetEnded(jobId);
       if (!this.jobs.ended.has(jobId) || this.usersOf(jobId).length > 0) return false;
       await this.removeSubmission(jobId);
       await this.removeFiles(jobId);
@@ -118,21 +124,24 @@ export class Removal {
   }
 
   /** The jobs that have not ended and need this one. */
-  private usersOf(jobId: string): string[] {
-    const active = [...this.jobs.active].filter(([, { submission }]) => neededJobsOf(submission).includes(jobId));
-    const coming = [...this.held].filter(({ jobs }) => jobs.includes(jobId));
-    return [...new Set([...active.map(([id]) => id), ...coming.map((held) => held.jobId)])];
+  usersOf(jobId: string): Pick<Held, "jobId" | "team">[] {
+    const naming = Array.from(this.jobs.index.byNamedJob.get(jobId), ({ submission }) => submission);
+    const active = naming.filter((submission) => neededJobsOf(submission).includes(jobId));
+    return [...active, ...[...this.held].filter(({ jobs }) => jobs.includes(jobId))];
   }
 
   private async removeSubmission(jobId: string): Promise<void> {
+    const { history } = this.jobs;
+    history.drop(jobId);
+    await history.write();
     await this.context.storage.remove(keys.submission(jobId));
-    this.jobs.ended.delete(jobId);
+    this.jobs.forgetEnded(jobId);
   }
 
   private async removeRemains(jobId: string): Promise<void> {
     const { storage } = this.context;
     if (!(await storage.has(keys.final(jobId))) || (await storage.has(keys.submission(jobId)))) return;
-    this.jobs.ended.delete(jobId);
+    this.jobs.forgetEnded(jobId);
     await this.removeFiles(jobId);
   }
 

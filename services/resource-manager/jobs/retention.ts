@@ -5,6 +5,7 @@ import { coalesce, keepTrying } from "../../../base/retry.js";
 import { readFinal, readSubmission } from "../../../cluster/records.js";
 import { keys } from "../../../cluster/storage-layout.js";
 import { warnSparingly } from "../../../cluster/telemetry/logging.js";
+import { mapFiles } from "../../../io/output/listing.js";
 import type { TermContext } from "../context.js";
 import type { JobRegistry } from "./registry.js";
 import type { Removal } from "./removal.js";
@@ -29,9 +30,11 @@ export class Retention {
   async start(): Promise<void> {
     const { world, log, signal, retentionMs } = this.context;
     const warn = warnSparingly(log);
-    await keepTrying(world, signal, () => this.loadEnded(), warn);
+    await keepTrying(world, signal, () => this.loadEnded({ usesHistory: true }), warn);
+    void keepTrying(world, signal, () => this.jobs.cleanUpAll(warn), warn);
     const tidy = async (): Promise<void> => {
-      await this.loadEnded();
+      await this.loadEnded({ usesHistory: false });
+      await this.jobs.history.removeUnknown();
       await this.jobs.cleanUpAgain(warn);
       await this.removeExpired();
     };
@@ -39,12 +42,15 @@ export class Retention {
   }
 
   /** Reads the jobs in storage that the registry does not know. */
-  private async loadEnded(): Promise<void> {
+  private async loadEnded({ usesHistory }: { usesHistory: boolean }): Promise<void> {
     const { jobs } = this;
     const { world, storage, log, signal } = this.context;
+    const stored = new Set(await storage.list(keys.job()));
+    if (usesHistory) await jobs.history.load((job) => stored.has(job.summary.jobId) && jobs.addEnded(job));
+    const isUnknown = (jobId: string): boolean => !jobs.active.has(jobId) && !jobs.ended.has(jobId) && !signal.aborted;
     const orphans = new Map<string, number>();
-    for (const jobId of await storage.list(keys.job())) {
-      if (jobs.active.has(jobId) || jobs.ended.has(jobId) || signal.aborted) continue;
+    await mapFiles([...stored].filter(isUnknown), async (jobId) => {
+      if (!isUnknown(jobId)) return;
       try {
         // The final record is read before the active mark, so a job that another leader is still ending counts as active.
         const final = await readFinal(storage, jobId);
@@ -52,32 +58,38 @@ export class Retention {
         if (isSubmitted && (!final || (await storage.has(keys.active(jobId))))) await jobs.find(jobId);
         else if (!final) orphans.set(jobId, this.orphans.get(jobId) ?? world.clock.unixMs());
         else if (!isSubmitted) await this.removal.finish(jobId);
-        else jobs.rememberEnded(jobId, final.job, await readSubmission(storage, jobId));
+        else jobs.rememberEnded(final.job, await readSubmission(storage, jobId));
       } catch (error) {
         // The job has been deleted meanwhile.
-        if (hasCode(error, "not-found")) continue;
+        if (hasCode(error, "not-found")) return;
         if (!hasCode(error, "damaged", "conflict")) throw error;
         log.error({ jobId }, error.message);
       }
-    }
+    });
     this.orphans = orphans;
   }
 
   private async removeExpired(): Promise<void> {
     const { removal } = this;
-    const { ended } = this.jobs;
+    const { ended, history } = this.jobs;
     const { world, log, signal, retentionMs } = this.context;
     const lastUsedAtMs = new Map<string, number>();
     const needed = new Set([...ended.values()].flatMap(({ neededJobs }) => neededJobs));
-    for (const [jobId, { summary, uploads }] of ended) {
-      if (world.clock.unixMs() - summary.endedAtMs < retentionMs || needed.has(jobId) || signal.aborted) continue;
-      if (!(await removal.expire(jobId))) continue;
-      for (const id of uploads) lastUsedAtMs.set(id, Math.max(summary.endedAtMs, lastUsedAtMs.get(id) ?? 0));
+    const latestEndMs = world.clock.unixMs() - retentionMs;
+    const due = [...ended.values()].filter(
+      ({ summary: { jobId, endedAtMs } }) =>
+        endedAtMs <= latestEndMs && !needed.has(jobId) && removal.usersOf(jobId).length === 0,
+    );
+    // So each segment of the history is written once, and not for each of its jobs.
+    for (const { summary } of due) history.drop(summary.jobId);
+    await mapFiles(due, async ({ summary: { jobId, endedAtMs }, uploads }) => {
+      if (signal.aborted || !(await removal.expire(jobId))) return;
+      for (const name of uploads) lastUsedAtMs.set(name, Math.max(endedAtMs, lastUsedAtMs.get(name) ?? 0));
       log.debug({ jobId }, "Removed the job, whose time has passed.");
-    }
+    });
     for (const [jobId, seenAtMs] of this.orphans) {
       if (world.clock.unixMs() - seenAtMs > orphanGraceMs) await removal.removeOrphan(jobId);
     }
-    if (!signal.aborted) await this.uploads.removeUnused(removal.neededUploads(), lastUsedAtMs);
+    if (!signal.aborted) await this.uploads.removeUnused((name) => removal.needsUpload(name), lastUsedAtMs);
   }
 }

@@ -170,7 +170,7 @@ describe("a job that names others", () => {
     for (const leader of racing) expect(await queued(leader, jobId)).toEqual(await readSubmission(storage, jobId));
     expect(racing.flatMap(({ spans }) => spans).filter(({ name }) => name === "dependency")).toHaveLength(1);
     await racing[0].succeed(jobId);
-    await racing[0].removal.delete(a);
+    await racing[0].removal.delete(a, "");
     expect(await racing[0].add(spec, "nightly")).toBe(jobId);
   });
 

@@ -3,7 +3,6 @@
 // stored by create-if-absent, so leaders that race agree.
 import { hasCode, LockstepError, messageOf } from "../../../base/errors.js";
 import { limits } from "../../../base/limits.js";
-import { formatDuration } from "../../../base/quantities.js";
 import { keepTrying, retry } from "../../../base/retry.js";
 import { childScope } from "../../../base/scope.js";
 import { shortened, someOf } from "../../../base/wording.js";
@@ -53,7 +52,7 @@ export class DependencyWait {
     private readonly jobs: WaitHost,
     private readonly job: ActiveJob,
   ) {
-    this.scope = childScope(context.signal, job.beforeEnd.signal);
+    this.scope = childScope(job.beforeEnd.signal);
     this.open = dependenciesOf(job.submission.spec);
   }
 
@@ -69,7 +68,6 @@ export class DependencyWait {
         this.show(`Waiting for storage. ${messageOf(error)}`);
       },
     );
-    if (this.job.submission.spec.timeoutMs > 0) void this.failWhenOverdue();
   }
 
   /** It rejects only while the cluster's storage is away, and is then repeated. */
@@ -143,18 +141,6 @@ export class DependencyWait {
       endMs: waitedUntilMs,
       links: linkedTraceparents,
     });
-  }
-
-  /** No application-master has the job yet, so its deadline is kept here. */
-  private async failWhenOverdue(): Promise<void> {
-    const { clock } = this.context.world;
-    const { signal } = this.scope;
-    const { submittedAtMs, spec } = this.job.submission;
-    const leftMs = (): number => submittedAtMs + spec.timeoutMs - clock.unixMs();
-    while (leftMs() > 0 && !signal.aborted) await clock.sleep(leftMs(), signal);
-    if (signal.aborted) return;
-    const passed = `The job passed its ${formatDuration(spec.timeoutMs)} deadline before it could start.`;
-    this.fail("JOB_ERROR_CODE_TIMEOUT", `${passed} ${this.job.status().reason} Raise --timeout if this is expected.`);
   }
 
   private fail(errorCode: JobErrorCode, error: string): void {

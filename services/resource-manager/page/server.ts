@@ -1,17 +1,15 @@
-// Serves the tracking page: its files, and the JSON calls that it makes. Those calls are no public API.
+// Serves the tracking page: its files, and the JSON calls of routes.ts.
 import { readFile } from "node:fs/promises";
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import type { TLSSocket } from "node:tls";
 import { LockstepError, messageOf, type ErrorCode } from "../../../base/errors.js";
-import { toExplanation, toJobStatus, toLogLine, toWorkerStatus } from "../../../client/status.js";
+import { shortened } from "../../../base/wording.js";
+import { logRefusal } from "../../../cluster/rpc/server.js";
 import type { ServiceOptions } from "../../../cluster/service.js";
-import { admitCaller } from "../../../cluster/tokens.js";
-import { describeWorkers } from "../api/cluster-status.js";
-import { pageOfJobs, type JobQueries } from "../api/job-queries.js";
-import { LogReader } from "../api/log-reader.js";
-import { lanesOf, type JobView, type LogView, type Overview } from "./views.js";
-
-const jobsPerPage = 50;
+import { admitCaller, bearerOf, identify, type ClientCaller, type Tokens } from "../../../cluster/tokens.js";
+import type { CallGate } from "../api/call-gate.js";
+import type { JobQueries } from "../api/job-queries.js";
+import { pageRoutes } from "./routes.js";
 
 /** The build puts these files into `public`. They hold nothing of the cluster, so they need no token. */
 const files = new Map<string, [name: string, type: string]>([
@@ -36,6 +34,7 @@ const statusOfCode: Partial<Record<ErrorCode, number>> = {
   forbidden: 403,
   "not-found": 404,
   conflict: 409,
+  "too-large": 429,
   unavailable: 503,
 };
 
@@ -43,7 +42,11 @@ function send(response: ServerResponse, status: number, type: string, body: stri
   response.writeHead(status, { ...headers, "content-type": `${type}; charset=utf-8` }).end(body);
 }
 
-export function servePage(queries: JobQueries, options: ServiceOptions & { traceUrl?: string }): RequestListener {
+export function servePage(
+  gate: CallGate,
+  queriesOf: (team: string) => JobQueries,
+  options: ServiceOptions & Tokens & { traceUrl?: string },
+): RequestListener {
   async function respond(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const url = URL.parse(request.url ?? "", "http://page");
     if (!url) throw new LockstepError("invalid", "The address is malformed.");
@@ -52,8 +55,12 @@ export function servePage(queries: JobQueries, options: ServiceOptions & { trace
     if (options.isMutualTls && !(request.socket as TLSSocket).authorized) {
       throw new LockstepError("forbidden", "This cluster uses mutual TLS. Give the browser a client certificate.");
     }
-    admitCaller(request.headers.authorization, options, "client", "The page");
-    const body = await answer(queries, request.method!, url, options.traceUrl);
+    const { team } = admitCaller(request.headers.authorization, options, "client", "The page") as ClientCaller;
+    const [, jobId = "", action = ""] = /^\/api\/jobs\/([^/]+)(\/\w+)?$/.exec(url.pathname) ?? [];
+    const route = pageRoutes.get(`${request.method} ${jobId ? `/api/jobs/ID${action}` : url.pathname}`);
+    if (!route) throw new LockstepError("not-found", "There is no such call.");
+    const asked = { queries: queriesOf(team), jobId, query: url.searchParams, traceUrl: options.traceUrl };
+    const body = await gate.run(team, {}, undefined, () => route(asked));
     send(response, 200, "application/json", JSON.stringify(body));
   }
 
@@ -61,68 +68,12 @@ export function servePage(queries: JobQueries, options: ServiceOptions & { trace
     void respond(request, response).catch((error: unknown) => {
       const status = error instanceof LockstepError ? statusOfCode[error.code] : undefined;
       if (status === undefined) options.log.error({ err: error }, `The page failed: ${messageOf(error)}`);
+      else if (request.url?.startsWith("/api/")) {
+        const caller = identify(bearerOf(request.headers.authorization) ?? "", options);
+        logRefusal(options.log, `${request.method} ${shortened(request.url, 200)}`, caller, error as LockstepError);
+      }
       // Behind a load balancer, the next connection may reach the leader.
       if (status === 503) response.setHeader("connection", "close");
       send(response, status ?? 500, "application/json", JSON.stringify({ error: messageOf(error) }));
     });
-}
-
-async function overview(queries: JobQueries, query: URLSearchParams): Promise<Overview> {
-  const text = (query.get("search") ?? "").trim().toLowerCase();
-  const state = query.get("state");
-  const matching = (await queries.all()).filter(
-    (job) =>
-      (!state || job.state === `JOB_STATE_${state}`) &&
-      [job.jobId, job.name, ...job.labels.map(({ name, value }) => `${name}=${value}`)].some((each) =>
-        each.toLowerCase().includes(text),
-      ),
-  );
-  const page = pageOfJobs(matching, { pageSize: jobsPerPage, pageToken: query.get("page") ?? "" });
-  return {
-    jobs: page.jobs.map(toJobStatus),
-    nextPageToken: page.nextPageToken,
-    matching: matching.length,
-    workers: describeWorkers(queries.leadership.current()).map(toWorkerStatus),
-    nowMs: queries.clock.unixMs(),
-  };
-}
-
-async function jobView(queries: JobQueries, jobId: string, traceUrl: string | undefined): Promise<JobView> {
-  const { job, profile, explanation } = await queries.explain(jobId);
-  return {
-    job: toJobStatus(job),
-    explanation: toExplanation(explanation),
-    series: profile.series,
-    ...lanesOf(profile),
-    traceUrl: traceUrl?.replaceAll("{traceId}", job.traceId),
-    nowMs: queries.clock.unixMs(),
-  };
-}
-
-async function logView(queries: JobQueries, jobId: string, cursor: string): Promise<LogView> {
-  await queries.status(jobId);
-  const batches = new LogReader(queries.storage, { jobId, cursor, containerId: "" }).read();
-  const first = await batches.next();
-  if (first.done) return { lines: [], cursor, hasMore: false };
-  return {
-    lines: first.value.entries.map(toLogLine),
-    cursor: first.value.cursor,
-    hasMore: !(await batches.next()).done,
-  };
-}
-
-async function answer(queries: JobQueries, method: string, url: URL, traceUrl: string | undefined): Promise<object> {
-  const [, jobId = "", action = ""] = /^\/api\/jobs\/([^/]+)(\/\w+)?$/.exec(url.pathname) ?? [];
-  switch (`${method} ${jobId ? `/api/jobs/ID${action}` : url.pathname}`) {
-    case "GET /api/overview":
-      return overview(queries, url.searchParams);
-    case "GET /api/jobs/ID":
-      return jobView(queries, jobId, traceUrl);
-    case "GET /api/jobs/ID/logs":
-      return logView(queries, jobId, url.searchParams.get("cursor") ?? "");
-    case "POST /api/jobs/ID/cancel":
-      return toJobStatus(await queries.cancel(jobId));
-    default:
-      throw new LockstepError("not-found", "There is no such call.");
-  }
 }

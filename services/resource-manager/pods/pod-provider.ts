@@ -79,13 +79,17 @@ export class PodProvider {
   }
 
   /** The template of that name, as it was at most `maxAgeMs` ago. Rejects as "invalid" if there is none. */
-  async template(name: string, maxAgeMs = 0): Promise<V1PodTemplateSpec> {
+  async template(
+    name: string,
+    maxAgeMs = 0,
+    mayName: (name: string) => boolean = () => true,
+  ): Promise<V1PodTemplateSpec> {
     if (!this.templates || this.world.clock.now() - this.templates.atMs >= maxAgeMs) {
       this.templates = { read: this.api.templates(), atMs: this.world.clock.now() };
     }
     const all = await this.templates.read;
     if (all.has(name)) return all.get(name)!;
-    const others = all.size > 0 ? someOf([...all.keys()], 10) : "none";
+    const others = someOf([...all.keys()].filter(mayName), 10) || "none";
     const where = `The namespace ${this.settings.namespace} has ${others}`;
     throw new LockstepError("invalid", `There is no Pod template ${JSON.stringify(name)}. ${where}.`);
   }

@@ -1,7 +1,15 @@
 import { step } from "./scheduler.js";
 import { Scheduler } from "./state.js";
 
-export const options = { leaseMs: 1_000, overtakeMs: 4_000, reclaimMs: 3_000, restMs: 4_000 };
+export const options = {
+  leaseMs: 1_000,
+  overtakeMs: 4_000,
+  reclaimMs: 3_000,
+  restMs: 4_000,
+  windowJobs: 16,
+  startsToPromote: 20,
+  promotionMs: 10_000,
+};
 export const GiB = 2 ** 30;
 
 /** A scheduler, with workers that report when time passes. It keeps only what the scheduler has told others. */
@@ -13,19 +21,38 @@ export class Cluster {
   plans = new Map();
   allocations = new Map();
   demands = new Map();
+  teams = new Map();
   effects = [];
   private named = 0;
 
-  constructor(knownWorkers = []) {
-    this.scheduler = new Scheduler(options, knownWorkers, 0);
+  /** The demands of jobs in the backlog. An application-master sends one only once its job has left that. */
+  private unsent = new Map();
+
+  constructor(knownWorkers = [], changedOptions = {}) {
+    this.scheduler = new Scheduler({ ...options, ...changedOptions }, knownWorkers, 0);
   }
 
   handle(event) {
-    for (const effect of step(this.scheduler, event, this.nowMs)) {
+    const activated = [];
+    for (const effect of step(this.scheduler, [event], this.nowMs)) {
       this.effects.push(effect);
       if (effect.kind === "plan") this.plans.set(effect.worker, effect.containers);
       if (effect.kind === "allocation") this.allocations.set(effect.jobId, effect.allocation);
+      if (effect.kind === "activated") activated.push(effect.jobId);
     }
+    for (const jobId of activated) if (this.unsent.has(jobId)) this.demand(jobId, this.unsent.get(jobId));
+  }
+
+  /** By team, its guarantee and its ceiling. */
+  setQuotas(quotas) {
+    const entries = Object.entries(quotas).map(([name, [cores, maxCores = Infinity]]) => [name, { cores, maxCores }]);
+    this.handle({ kind: "quotas", quotas: new Map(entries) });
+  }
+
+  /** The cores that are granted to a team, by the workers' plans. */
+  coresOf(team) {
+    const own = [...this.plans.values()].flat().filter(({ jobId }) => this.teams.get(jobId) === team);
+    return own.reduce((sum, { resources }) => sum + resources.cores, 0);
   }
 
   addWorker(name, cores, { memoryBytes = 8 * GiB, containers = [] } = {}) {
@@ -47,24 +74,27 @@ export class Cluster {
     }
   }
 
-  accept(jobId, priority = 0) {
-    this.handle({ kind: "job-accepted", jobId, priority, submittedAtMs: ++this.named });
+  accept(jobId, { priority = 0, team = "", shape = [], podTemplate = "" } = {}) {
+    this.teams.set(jobId, team);
+    this.handle({ kind: "job-accepted", jobId, team, priority, submittedAtMs: ++this.named, shape, podTemplate });
   }
 
-  submit(jobId, count, { minimum = count, cores = 1, memoryBytes = 0, priority = 0 } = {}) {
-    this.accept(jobId, priority);
+  submit(jobId, count, { minimum = count, cores = 1, memoryBytes = 0, ...rest } = {}) {
+    this.accept(jobId, { ...rest, shape: [{ count: minimum, resources: { cores, memoryBytes } }] });
     const containers = Array.from({ length: count }, () => this.request({ cores, memoryBytes }));
     this.demand(jobId, { minimum, containers });
   }
 
   /** A job that needs all of its containers, which have these numbers of cores. */
-  submitRigid(jobId, sizes, priority = 0) {
-    this.accept(jobId, priority);
+  submitRigid(jobId, sizes, priority = 0, team = "") {
     const containers = sizes.map((cores) => this.request({ cores, memoryBytes: 0 }));
+    this.accept(jobId, { priority, team, shape: containers.map(({ resources }) => ({ count: 1, resources })) });
     this.demand(jobId, { minimum: sizes.length, isRigid: true, containers });
   }
 
   demand(jobId, demand) {
+    if (this.scheduler.backlog.has(jobId)) return void this.unsent.set(jobId, demand);
+    this.unsent.delete(jobId);
     this.demands.set(jobId, demand);
     this.handle({ kind: "demand", jobId, demand });
   }

@@ -173,7 +173,9 @@ describe("rigid jobs", () => {
     live(cluster, 10_000);
     expect(cluster.workersOf("high")).toHaveLength(2);
     expect(cluster.inState("low", "GRANTED")).toEqual(before.slice(0, 2));
-    expect(cluster.reason("low")).toBe("Waiting for 2 containers (2 cores in all). Free now: 0 cores.");
+    expect(cluster.reason("low")).toBe(
+      "Preempted for high, which has a higher priority. Waiting for 2 containers (2 cores in all). Free now: 0 cores.",
+    );
     cluster.end("high");
     expect(cluster.workersOf("low")).toHaveLength(4);
   });

@@ -1,184 +1,205 @@
-// Decides which jobs get containers on the shared workers, and gives each job that waits the reason. A job's gang is the
-// least number of containers with which it can run.
-import { formatSize } from "../../../base/quantities.js";
-import { counted, someOf } from "../../../base/wording.js";
-import type { Resources } from "../../../proto/generated/index.js";
-import { bySize, chooseVictims, fits, pack, roomOn, type Room } from "./packing.js";
-import { isLive, type Container, type Job, type Scheduler, type Worker } from "./state.js";
+// Decides which jobs get containers, and gives each job that waits the reason. A job's gang is the least number of
+// containers with which it can run.
+import { enforceCeiling, makeRoom, reclaimToGrow } from "./claims.js";
+import { pack, roomOn, type Room } from "./packing.js";
+import { openTo, Pass } from "./pass.js";
+import { lackingPods } from "./pods.js";
+import * as reasons from "./reasons.js";
+import type { Account } from "./shares.js";
+import { isLive, type Container, type Job, type Scheduler } from "./state.js";
 
-const byQueueOrder = (a: Job, b: Job): number =>
-  b.priority - a.priority || a.submittedAtMs - b.submittedAtMs || (a.id < b.id ? -1 : 1);
-
-/** A worker that has been silent for half a lease gets nothing new, since it may be dead. */
-export const takesContainers = (worker: Worker, nowMs: number, leaseMs: number): boolean =>
-  worker.isConnected && !worker.isDraining && !worker.rest && nowMs - worker.heardAtMs <= leaseMs / 2;
-
-/** A suspect job may be crashing its workers. Two of them share no worker, or the sound one would fail with the other. */
-export const isOpenTo = (job: Job, { containers }: Worker): boolean =>
-  !job.isSuspect || [...containers].every((container) => container.job === job || !container.job.isSuspect);
-
-const openTo = (job: Job, room: Room): Room =>
-  job.isSuspect ? new Map([...room].filter(([worker]) => isOpenTo(job, worker))) : room;
+/** A job's turn in the pass, to get these containers. */
+interface Turn {
+  readonly job: Job;
+  readonly wanted: readonly Container[];
+  /** Returns why the job waits, or nothing if it need not. */
+  readonly take: (pass: Pass, job: Job, wanted: readonly Container[]) => string;
+  /** Other jobs began to give containers back for it in an earlier pass. */
+  readonly wasPreempting?: boolean;
+}
 
 /**
- * Grants what can be granted. Running jobs first get back to their minimum; then jobs that hold nothing get their
- * gangs, whole or not at all; and what is left goes to jobs that can grow.
- *
- * A rigid job that has lost part of its gang asks for the rest in its turn. If it stays short it is stuck, and yields
- * to jobs that are ahead of it, so two such jobs cannot each hold what the other needs.
+ * Grants what can be granted. Running jobs first get back to their minimum. Then the teams take turns, each with its
+ * jobs in the order of its queue: first the gangs, whole or not at all, and then growth within its guarantee. What is
+ * left is lent to jobs that can grow.
  */
 export function schedule(scheduler: Scheduler, nowMs: number): void {
-  const { options } = scheduler;
-  const queue = [...scheduler.jobs.values()].filter(({ podRequest }) => !podRequest).sort(byQueueOrder);
-  const wanting = queue.filter((job) => job.inState("waiting").length > 0);
-  for (const job of queue) if (job.isRigid && job.inState("waiting").length === 0) job.blockedSinceMs = undefined;
-  if (wanting.length === 0) return;
-  const all = [...scheduler.workers.values()].filter(({ isPod }) => !isPod);
-  const workers = all.filter((worker) => takesContainers(worker, nowMs, options.leaseMs));
-  const roomIfEmpty = roomOn(workers, () => false);
-  const room = roomOn(workers, () => true);
-  /** The job for which free room is kept. */
-  let reservedFor: Job | undefined;
-  /** Whether other jobs are giving containers back for `reservedFor`. */
-  let isPreempting = false;
-  /** Rigid jobs that hold part of a gang which the cluster can no longer hold. */
-  const stranded = new Set<Job>();
-  const hasWaitedLong = (job: Job): boolean => nowMs - (job.blockedSinceMs ?? nowMs) >= options.overtakeMs;
-
-  function yieldsTo(job: Job, other: Job): boolean {
-    if (other.priority !== job.priority) return other.priority < job.priority;
-    const isStuck = other.isRigid && hasWaitedLong(other) && other.inState("granted").length > 0;
-    return isStuck && (stranded.has(other) || byQueueOrder(job, other) < 0);
-  }
-
-  function tryGrant(job: Job, containers: readonly Container[]): boolean {
-    const packed = pack(containers, openTo(job, room));
-    if (!packed) return false;
-    packed.places.forEach((worker, container) => scheduler.grant(container, worker));
-    packed.left.forEach((left, worker) => room.set(worker, left));
-    return true;
-  }
-
-  /** Grants waiting containers to a running job until it has `size`, together if they fit, and else one by one. */
-  function growTo(job: Job, size: number): void {
-    const live = job.live().length;
-    if (live === 0) return;
-    const wanted = job.inState("waiting").slice(0, Math.max(0, size - live));
-    if (!tryGrant(job, wanted)) for (const container of wanted) if (!tryGrant(job, [container])) break;
-  }
-
-  /** Returns why the gang waits, or nothing once it is granted. */
-  function grantGang(job: Job, gang: readonly Container[]): string {
-    // Containers that the job has just lost are no part of its gang until its owner asks for new ones.
-    if (gang.length < Math.min(job.minimum!, job.containers.size)) return incompleteReason;
-    if (!pack(gang, roomIfEmpty)) return neverFitsReason(gang, workers, all);
-    if (!pack(gang, openTo(job, roomIfEmpty))) return keptApartReason(gang);
-    job.blockedSinceMs ??= nowMs;
-    if (reservedFor) return behindReason(gang, reservedFor.id);
-    if (tryGrant(job, gang)) {
-      job.blockedSinceMs = undefined;
-      return "";
+  const pass = new Pass(scheduler, nowMs);
+  const turns = new Map<Account, Turn[]>();
+  for (const account of pass.accounts) {
+    enforceCeiling(pass, account);
+    for (const job of account.jobs.filter(canGrow)) {
+      if (!job.podRequest)
+        pass.grantSome(job, job.inState("waiting").slice(0, Math.max(0, job.minimum! - job.live().length)));
     }
-    return makeRoom(job, gang);
+    turns.set(account, turnsOf(pass, account).reverse());
   }
-
-  /** Preempts jobs that yield to this one, or after a long wait keeps room that comes free. Returns why it waits. */
-  function makeRoom(job: Job, wanted: readonly Container[]): string {
-    const yielding = queue.filter((other) => yieldsTo(job, other));
-    const victims = chooseVictims(wanted, yielding, [...openTo(job, room).keys()]);
-    for (const victim of victims ?? []) {
-      const why = victim.job.priority < job.priority ? "has a higher priority" : "can run whole";
-      scheduler.reclaim(victim, `${job.id}, which ${why}`, nowMs);
-    }
-    if (victims || hasWaitedLong(job)) {
-      reservedFor = job;
-      isPreempting = victims !== undefined;
-    }
-    if (victims) return `${waitingFor(wanted)}, which jobs of lower priority are giving back.`;
-    return lacksRoomReason(wanted, openTo(job, room));
+  const waits = new Map<Job, string>();
+  for (let turn = nextTurn(pass, turns); turn; turn = nextTurn(pass, turns)) {
+    waits.set(turn.job, turn.take(pass, turn.job, turn.wanted));
   }
-
-  /** For a rigid job that holds part of its gang. Returns why the rest waits, or nothing once it is granted. */
-  function completeGang(job: Job): string {
-    job.blockedSinceMs ??= nowMs;
-    const live = job.live();
-    const besideLive = (): Room => roomOn(workers, (container) => container.job === job && isLive(container));
-    const whole = [...live, ...job.inState("waiting")];
-    if (!pack(whole, roomIfEmpty) && !pack(job.inState("waiting"), besideLive())) {
-      stranded.add(job);
-      return neverFitsReason(whole, workers, all);
-    }
-    if (isPreempting) return behindReason(job.inState("waiting"), reservedFor!.id);
-    growTo(job, Infinity);
-    const rest = job.inState("waiting");
-    if (rest.length === 0) {
-      job.blockedSinceMs = undefined;
-      return "";
-    }
-    if (!pack(rest, openTo(job, roomIfEmpty))) return keptApartReason(rest);
-    if (hasWaitedLong(job) && !pack(rest, besideLive())) {
-      // Its own containers are in the way of the rest.
-      for (const own of job.live()) scheduler.reclaim(own, "a placement in which the whole job fits", nowMs);
-    }
-    return reservedFor ? lacksRoomReason(rest, room) : makeRoom(job, rest);
-  }
-
-  for (const job of wanting) if (!job.isRigid) growTo(job, job.minimum ?? 0);
-  for (const job of wanting) {
-    const isRunning = job.live().length > 0;
-    if (isRunning) scheduler.setReason(job, job.isRigid ? completeGang(job) : "");
-    else scheduler.setReason(job, grantGang(job, job.inState("waiting").slice(0, job.minimum)));
-  }
-  for (const job of wanting) if (!reservedFor || job.priority > reservedFor.priority) growTo(job, Infinity);
+  lendTheRest(pass);
+  for (const job of scheduler.jobs.values()) showWait(scheduler, job, waits.get(job) ?? "");
 }
 
-// The reasons that a job's status gives for its wait.
+const canGrow = (job: Job): boolean => !job.isRigid && job.inState("waiting").length > 0 && job.live().length > 0;
 
-function describeResources({ cores, memoryBytes }: Resources, withMemory: boolean): string {
-  return counted(cores, "core") + (withMemory ? ` and ${formatSize(memoryBytes)} of memory` : "");
-}
-
-const total = (all: readonly Resources[]): Resources => ({
-  cores: all.reduce((sum, { cores }) => sum + cores, 0),
-  memoryBytes: all.reduce((sum, { memoryBytes }) => sum + memoryBytes, 0),
-});
-
-const wantsMemory = (gang: readonly Container[]): boolean => gang.some(({ resources }) => resources.memoryBytes > 0);
-
-function waitingFor(gang: readonly Container[]): string {
-  const sum = describeResources(total(gang.map(({ resources }) => resources)), wantsMemory(gang));
-  return `Waiting for ${counted(gang.length, "container")} (${sum}${gang.length > 1 ? " in all" : ""})`;
-}
-
-function whyUnusable({ name, isDraining, rest }: Worker): string {
-  if (isDraining) return `${name} is draining`;
-  return rest ? `${name} is resting, as its last container ${rest.cause}` : `${name} is silent`;
-}
-
-/** For a gang that would not fit even if `usable` were empty. */
-function neverFitsReason(gang: readonly Container[], usable: readonly Worker[], all: readonly Worker[]): string {
-  const unusable = all.filter((worker) => !usable.includes(worker));
-  const aside = unusable.length === 0 ? "" : ` Worker ${someOf(unusable.map(whyUnusable))}.`;
-  if (usable.length === 0) return `Waiting for a worker.${aside || " None has registered."}`;
-  const capacities = usable.map(({ capacity }) => capacity).sort(bySize);
-  const withMemory = wantsMemory(gang);
-  const tooLarge = gang.find(({ resources }) => !capacities.some((capacity) => fits(resources, capacity)));
-  if (tooLarge) {
-    const wanted = describeResources(tooLarge.resources, withMemory);
-    const largest = describeResources(capacities[0]!, withMemory);
-    return `A container needs ${wanted}, and the largest worker offers ${largest}.${aside}`;
+function turnsOf(pass: Pass, { jobs }: Account): Turn[] {
+  const gangs: Turn[] = [];
+  const growth: Turn[] = [];
+  for (const job of jobs) {
+    const { isPreempting: wasPreempting } = job;
+    job.isPreempting = false;
+    const waiting = job.podRequest ? lackingPods(job, pass.nowMs) : job.inState("waiting");
+    if (waiting.length === 0) continue;
+    if (job.podRequest) gangs.push({ job, wanted: [], take: () => allowPods(pass, job, waiting) });
+    else if (job.live().length === 0)
+      gangs.push({ job, wanted: waiting.slice(0, job.minimum), take: grantGang, wasPreempting });
+    else if (job.isRigid) gangs.push({ job, wanted: waiting, take: completeGang, wasPreempting });
+    else growth.push({ job, wanted: waiting.slice(0, 1), take: growWithinShare });
   }
-  const offered = `${describeResources(total(capacities), withMemory)} on ${counted(usable.length, "worker")}`;
-  return `${waitingFor(gang)}, more than the cluster holds: it has ${offered}. Add workers or ask for less.${aside}`;
+  return [...gangs, ...growth];
 }
 
-const lacksRoomReason = (gang: readonly Container[], room: Room): string =>
-  `${waitingFor(gang)}. Free now: ${describeResources(total([...room.values()]), wantsMemory(gang))}.`;
+/**
+ * Takes the next turn from the end of a team's list. A job within its team's guarantee goes first, then one for which
+ * room is being made, then the one that has been first in line longest, if that is long, and then the team that has least.
+ */
+function nextTurn(pass: Pass, turns: ReadonlyMap<Account, Turn[]>): Turn | undefined {
+  let best: { list: Turn[]; keys: number[] } | undefined;
+  for (const [account, list] of turns) {
+    if (list.length === 0) continue;
+    const { job, wanted, wasPreempting } = list.at(-1)!;
+    const isGuaranteed = account.isGuaranteed(wanted);
+    const keys = [
+      isGuaranteed ? 0 : 1,
+      wasPreempting ? 0 : 1,
+      pass.isLong(job.firstInLineSinceMs) ? job.firstInLineSinceMs! : Infinity,
+      isGuaranteed ? account.onWorkers / Math.max(1, account.team.share) : account.borrowed,
+      job.submittedAtMs,
+    ];
+    const at = keys.findIndex((key, index) => key !== best?.keys[index]);
+    if (!best || keys[at]! < best.keys[at]!) best = { list, keys };
+  }
+  return best?.list.pop();
+}
 
-const behindReason = (gang: readonly Container[], jobId: string): string =>
-  `${waitingFor(gang)}, behind ${jobId}, for which room is being kept.`;
+function noteStart(job: Job): void {
+  job.blockedSinceMs = undefined;
+  job.firstInLineSinceMs = undefined;
+  job.team.starts++;
+}
 
-const keptApartReason = (gang: readonly Container[]): string =>
-  `${waitingFor(gang)}, apart from other jobs that keep losing their workers.`;
+function grantGang(pass: Pass, job: Job, gang: readonly Container[]): string {
+  const account = pass.accountOf(job);
+  // Containers that the job has just lost are no part of its gang until its owner asks for new ones.
+  if (gang.length < Math.min(job.minimum!, job.containers.size)) return reasons.incompleteReason;
+  const overCeiling = reasons.overCeilingReason(gang, job.team);
+  if (overCeiling) return overCeiling;
+  if (!pack(gang, pass.roomIfEmpty)) return reasons.neverFitsReason(gang, pass.workers, pass.scheduler.sharedWorkers());
+  if (job.isSuspect && !pack(gang, openTo(job, pass.roomIfEmpty))) return reasons.keptApartReason(gang);
+  job.blockedSinceMs ??= pass.nowMs;
+  if (account.reservedFor) return reasons.behindReason(gang, account.reservedFor.id, account);
+  const mayBorrow = pass.lendsTo(account);
+  if (!(mayBorrow || account.isGuaranteed(gang)) || !pass.tryGrant(job, gang))
+    return makeRoom(pass, job, gang, mayBorrow);
+  noteStart(job);
+  return "";
+}
 
-const incompleteReason = "Waiting for its application-master to ask for containers in place of those that it has lost.";
+/**
+ * For a rigid job that holds part of its gang. It is not held back for jobs that have waited long, since they may be
+ * waiting for its end. If it stays short, it is stuck, and yields to others.
+ */
+function completeGang(pass: Pass, job: Job, missing: readonly Container[]): string {
+  const account = pass.accountOf(job);
+  job.blockedSinceMs ??= pass.nowMs;
+  const besideLive = (): Room => roomOn(pass.workers, (container) => container.job === job && isLive(container));
+  const whole = [...job.live(), ...missing];
+  const overCeiling = reasons.overCeilingReason(whole, job.team);
+  if (overCeiling || (!pack(whole, pass.roomIfEmpty) && !pack(missing, besideLive()))) {
+    pass.stranded.add(job);
+    return overCeiling ?? reasons.neverFitsReason(whole, pass.workers, pass.scheduler.sharedWorkers());
+  }
+  if (account.reservedFor?.isPreempting) return reasons.behindReason(missing, account.reservedFor.id, account);
+  // It may have been preempted earlier in this pass.
+  if (job.live().length > 0) pass.grantSome(job, missing);
+  const rest = job.inState("waiting");
+  if (rest.length === 0) return "";
+  if (!pack(rest, openTo(job, pass.roomIfEmpty))) return reasons.keptApartReason(rest);
+  if (pass.isLong(job.blockedSinceMs) && !pack(rest, besideLive())) {
+    // Its own containers are in the way of the rest.
+    for (const own of job.live()) pass.preempt(own, "a placement in which the whole job fits");
+  }
+  return account.reservedFor ? reasons.lacksRoomReason(rest, account, pass.room) : makeRoom(pass, job, rest, true);
+}
+
+const isHeldBack = (job: Job, { reservedFor }: Account): boolean =>
+  reservedFor !== undefined && job.rank <= reservedFor.rank;
+
+/** The first of a running job's waiting containers that come to at most `cores`. They are all of one size. */
+function furtherContainers(job: Job, cores: number): Container[] {
+  const waiting = canGrow(job) ? job.inState("waiting") : [];
+  return waiting.slice(0, Math.max(0, Math.floor(cores / (waiting[0]?.resources.cores ?? 1))));
+}
+
+function growWithinShare(pass: Pass, job: Job): string {
+  const account = pass.accountOf(job);
+  if (isHeldBack(job, account)) return "";
+  pass.grantSome(job, furtherContainers(job, -account.borrowed));
+  reclaimToGrow(pass, job, furtherContainers(job, -account.borrowed));
+  return "";
+}
+
+/** Each team that can use more is offered an equal part of the idle cores, and then any may take what is left. */
+function lendTheRest(pass: Pass): void {
+  const growing = (account: Account): Job[] =>
+    account.jobs.filter((job) => !job.podRequest && canGrow(job) && !isHeldBack(job, account));
+  const takers = pass.accounts.filter((account) => pass.lendsTo(account) && growing(account).length > 0);
+  const idleCores = [...pass.room.values()].reduce((sum, { cores }) => sum + Math.max(0, cores), 0);
+  if (idleCores === 0) return;
+  takers.sort((a, b) => a.borrowed - b.borrowed);
+  for (const offered of takers.length > 1 ? [Math.ceil(idleCores / takers.length), Infinity] : [Infinity]) {
+    for (const account of takers) {
+      const mostCores = account.onWorkers + offered;
+      for (const job of growing(account)) pass.grantSome(job, furtherContainers(job, mostCores - account.onWorkers));
+    }
+  }
+}
+
+/** Lets a job have Pods made for as many containers as its team's ceiling holds, but for its gang only as a whole. */
+function allowPods(pass: Pass, job: Job, lacking: readonly Container[]): string {
+  const account = pass.accountOf(job);
+  const has = job.live().length + job.inState("waiting").length - lacking.length;
+  const gang = lacking.slice(0, Math.max(0, job.minimum! - has));
+  const overCeiling = reasons.overCeilingReason(gang, job.team);
+  if (overCeiling) return overCeiling;
+  if (account.ceilingKeptFor) return reasons.behindReason(lacking, account.ceilingKeptFor.id, account);
+  if (gang.length > 0 && !account.isUnderCeiling(gang)) {
+    job.blockedSinceMs ??= pass.nowMs;
+    if (pass.isLong(job.blockedSinceMs)) {
+      account.ceilingKeptFor = job;
+      account.reservedFor ??= job;
+    }
+    return reasons.atCeilingReason(gang, account);
+  }
+  if (gang.length > 0) noteStart(job);
+  for (const [at, container] of lacking.entries()) {
+    if (!account.isUnderCeiling([container])) return reasons.atCeilingReason(lacking.slice(at), account);
+    container.mayHavePod = true;
+    account.hold(container);
+  }
+  return "";
+}
+
+function showWait(scheduler: Scheduler, job: Job, wait: string): void {
+  const containers = [...job.containers.values()];
+  if (containers.every(isLive)) job.preemptedFor = "";
+  const isWaiting = containers.some(({ state }) => state === "waiting");
+  if (!isWaiting && job.isRigid) {
+    job.blockedSinceMs = undefined;
+    job.firstInLineSinceMs = undefined;
+  }
+  if (job.podRequest) job.ceilingReason = wait && reasons.withPreemption(job, wait);
+  else scheduler.setReason(job, isWaiting ? reasons.withPreemption(job, wait) : "");
+}

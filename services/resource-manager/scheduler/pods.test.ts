@@ -18,8 +18,8 @@ class PodCluster extends Cluster {
     if (listed) this.handle({ kind: "pods-listed", pods: listed });
   }
 
-  accept(jobId) {
-    this.handle({ kind: "job-accepted", jobId, priority: 0, submittedAtMs: 0, podTemplate: "default" });
+  accept(jobId, given = {}) {
+    super.accept(jobId, { podTemplate: "default", ...given });
   }
 
   /** Takes the effects of this kind that have come since it was last asked. */

@@ -1,7 +1,14 @@
 // Gives each container of a job that has a Pod template a Pod of its own, and takes away every other Pod.
 import { formatDuration } from "../../../base/quantities.js";
-import { takesContainers } from "./gang-scheduling.js";
-import { PodRequest, type Container, type Job, type ObservedPod, type Pod, type Scheduler } from "./state.js";
+import {
+  PodRequest,
+  takesContainers,
+  type Container,
+  type Job,
+  type ObservedPod,
+  type Pod,
+  type Scheduler,
+} from "./state.js";
 
 export type PodEvent =
   /** `pods` are all that exist. */
@@ -55,7 +62,8 @@ function observe(scheduler: Scheduler, observed: ObservedPod, nowMs: number): vo
   const before = scheduler.pods.get(observed.name);
   const { name, end } = observed;
   scheduler.pods.set(name, { ...observed, isObserved: true, isAbandoned: before?.isAbandoned ?? false });
-  const job = scheduler.jobs.get(observed.jobId);
+  // Only a job that an application-master has driven can have a Pod.
+  const job = scheduler.activate(observed.jobId);
   if (job?.podRequest && observed.deletionReason && !before?.isAbandoned)
     job.podRequest.lastFailure = `Pod ${name} ${observed.deletionReason}.`;
   if (!end || before?.end) return;
@@ -91,9 +99,16 @@ function abandon(scheduler: Scheduler, pod: Pod): void {
 }
 
 /** True if the container runs in this Pod, or could. */
-function serves(pod: Pod, { state, worker, job }: Container): boolean {
+function serves(pod: Pod, { state, worker, mayHavePod = false }: Container): boolean {
   if (state === "granted") return worker!.name === pod.name;
-  return state === "waiting" && !pod.end && !pod.deletionReason && job.podRequest?.isBackingOff === false;
+  return state === "waiting" && mayHavePod && !pod.end && !pod.deletionReason;
+}
+
+/** The containers for which a job would have Pods made, if its team's ceiling had room. It ends a pause that is over. */
+export function lackingPods(job: Job, nowMs: number): Container[] {
+  const request = job.podRequest!;
+  if (nowMs >= request.retryAtMs) request.isBackingOff = false;
+  return request.isBackingOff ? [] : job.inState("waiting").filter(({ mayHavePod }) => !mayHavePod);
 }
 
 /** Deletes the Pods that serve no container, and then grants or orders Pods for each job that wants them. */
@@ -119,36 +134,36 @@ export function schedulePods(scheduler: Scheduler, nowMs: number): void {
 function grantPods(scheduler: Scheduler, job: Job, podOf: Map<Container, Pod>, nowMs: number): string {
   const { options, workers, effects } = scheduler;
   const request = job.podRequest!;
-  const waiting = job.inState("waiting");
+  const waiting = job.inState("waiting").filter(({ mayHavePod }) => mayHavePod);
+  const live = job.live().length;
   const ready = waiting.flatMap((container) => {
     const worker = workers.get(podOf.get(container)?.name ?? "");
     return worker && takesContainers(worker, nowMs, options.leaseMs) ? [{ container, worker }] : [];
   });
-  const needed = job.live().length > 0 ? 1 : Math.min(job.minimum ?? 0, job.containers.size);
+  const needed = live > 0 ? 1 : Math.min(job.minimum ?? 0, job.containers.size);
   if (waiting.length === 0) request.sinceMs = undefined;
   if (ready.length > 0 && ready.length >= needed) {
     for (const { container, worker } of ready) scheduler.grant(container, worker);
     job.podRequest = new PodRequest(request.template, request.retryAtMs);
     return grantPods(scheduler, job, podOf, nowMs);
   }
-  if (waiting.length === 0) return "";
+  if (waiting.length === 0) return request.isBackingOff ? backingOffReason(scheduler, request) : job.ceilingReason;
   if (scheduler.podsUnknownReason) return `Waiting for Kubernetes. ${scheduler.podsUnknownReason}`;
 
   const { timeoutMs, random } = options.pods!;
   const stuck = waiting.map((container) => podOf.get(container)).find((pod) => pod?.notReadyReason);
   const lastFailure = stuck ? `Pod ${stuck.name} ${stuck.notReadyReason}.` : request.lastFailure;
-  if (request.isBackingOff && nowMs >= request.retryAtMs) request.isBackingOff = false;
-  if (!request.isBackingOff) request.sinceMs ??= nowMs;
-  if (!request.isBackingOff && nowMs - request.sinceMs! >= timeoutMs) {
-    for (const container of waiting) if (podOf.has(container)) abandon(scheduler, podOf.get(container)!);
+  request.sinceMs ??= nowMs;
+  if (nowMs - request.sinceMs >= timeoutMs) {
+    for (const container of waiting) {
+      container.mayHavePod = false;
+      if (podOf.has(container)) abandon(scheduler, podOf.get(container)!);
+    }
     // Two gangs that each hold what the other lacks must not come back at the same moment.
     const pauseMs = (timeoutMs / 4) * 2 ** Math.min(request.timeouts, 3) * (1 + random());
     request.timeouts++;
     Object.assign(request, { sinceMs: undefined, isBackingOff: true, retryAtMs: nowMs + pauseMs, lastFailure });
-  }
-  if (request.isBackingOff) {
-    const summary = `Its Pods did not all start in ${formatDuration(timeoutMs)}, so it gave them back and will try again.`;
-    return `${summary} ${request.lastFailure}`.trim();
+    return backingOffReason(scheduler, request);
   }
 
   for (const container of nowMs < request.retryAtMs ? [] : waiting) {
@@ -167,5 +182,11 @@ function grantPods(scheduler: Scheduler, job: Job, podOf: Map<Container, Pod>, n
       pod: { ...identity, template: request.template, resources: container.resources },
     });
   }
-  return `Waiting for Pods: ${ready.length} of ${needed} have started. ${lastFailure}`.trim();
+  const started = live > 0 ? `${live} of ${live + waiting.length}` : `${ready.length} of ${needed}`;
+  return `Waiting for Pods: ${started} have started. ${lastFailure}`.trim();
+}
+
+function backingOffReason({ options }: Scheduler, { lastFailure }: PodRequest): string {
+  const timeout = formatDuration(options.pods!.timeoutMs);
+  return `Its Pods did not all start in ${timeout}, so it gave them back and will try again. ${lastFailure}`.trim();
 }

@@ -1,19 +1,27 @@
 // The scheduler is a pure state machine: `step` takes an event and the time, and returns effects. It applies the event,
 // grants what can be granted, and tells each worker and job that is affected its whole new state.
 import type * as Proto from "../../../proto/generated/index.js";
+import { addToBacklog, advanceBacklog } from "./backlog.js";
 import { schedule } from "./gang-scheduling.js";
 import { bySize } from "./packing.js";
 import { applyPodEvent, schedulePods, type PodEvent } from "./pods.js";
-import { Job, launchFailuresToRest, PodRequest, Worker, type Container, type Effect, type Scheduler } from "./state.js";
+import { promoteStarving } from "./promotion.js";
+import { countUsage, divideShares } from "./shares.js";
+import { Job, launchFailuresToRest, noQuota, Worker } from "./state.js";
+import type { AcceptedJob, Container, Effect, Quota, Scheduler } from "./state.js";
 
 /** `isFirst` is true for the first report of a stream. */
 type WorkerReport = { kind: "worker-report"; report: Proto.RegisterWorkerRequest; isFirst: boolean };
 
 export type Event =
-  | { kind: "job-accepted"; jobId: string; priority: number; submittedAtMs: number; podTemplate?: string }
+  | ({ kind: "job-accepted" } & AcceptedJob)
   | { kind: "job-ended"; jobId: string }
+  /** An earlier leader has given the job to the application-masters. */
+  | { kind: "job-known"; jobId: string }
   /** An application-master has a new stream, and needs the job's allocation. */
   | { kind: "owner-registered"; jobId: string }
+  /** Those of all teams, by name. */
+  | { kind: "quotas"; quotas: ReadonlyMap<string, Quota> }
   | { kind: "demand"; jobId: string; demand: Proto.Demand }
   | WorkerReport
   | { kind: "worker-disconnected"; worker: string }
@@ -24,43 +32,45 @@ export type Event =
 const noResources = { cores: 0, memoryBytes: 0 };
 const oneCore = { cores: 1, memoryBytes: 0 };
 
-export function step(scheduler: Scheduler, event: Event, nowMs: number): Effect[] {
-  apply(scheduler, event, nowMs);
+export function step(scheduler: Scheduler, events: readonly Event[], nowMs: number): Effect[] {
+  for (const event of events) apply(scheduler, event, nowMs);
   const { takeover, changed } = scheduler;
   if (takeover && (takeover.awaited.size === 0 || nowMs >= takeover.untilMs)) endTakeover(scheduler);
-  const isMereHeartbeat = event.kind === "worker-report" && changed.workers.size + changed.jobs.size === 0;
-  if (!scheduler.takeover && !isMereHeartbeat) {
-    schedule(scheduler, nowMs);
-    schedulePods(scheduler, nowMs);
+  const isMereHeartbeat =
+    events.every(({ kind }) => kind === "worker-report") && changed.workers.size + changed.jobs.size === 0;
+  if (!isMereHeartbeat) {
+    divideShares(scheduler);
+    if (!scheduler.takeover) {
+      promoteStarving(scheduler, nowMs);
+      schedule(scheduler, nowMs);
+      schedulePods(scheduler, nowMs);
+    }
+    advanceBacklog(scheduler, nowMs);
+    countUsage(scheduler, nowMs);
   }
   return [...scheduler.effects.splice(0), ...takeChanges(scheduler)];
 }
 
 function apply(scheduler: Scheduler, event: Event, nowMs: number): void {
   const { jobs, workers, changed } = scheduler;
-  const job = "jobId" in event ? jobs.get(event.jobId) : undefined;
   switch (event.kind) {
-    case "job-accepted": {
-      const { jobId, priority, submittedAtMs, podTemplate } = event;
-      const podRequest = podTemplate ? new PodRequest(podTemplate) : undefined;
-      if (!job) jobs.set(jobId, new Job(jobId, priority, submittedAtMs, podRequest));
+    case "job-accepted":
+      if (jobs.has(event.jobId) || scheduler.backlog.has(event.jobId)) return;
+      return addToBacklog(scheduler, new Job(event, scheduler.teamNamed(event.team)), nowMs);
+    case "job-ended":
+      return endJob(scheduler, event.jobId);
+    case "job-known":
+      return void scheduler.activate(event.jobId);
+    case "owner-registered":
+    case "demand": {
+      const job = scheduler.activate(event.jobId);
+      if (job) changed.jobs.add(job);
+      if (job && event.kind === "demand") setDemand(scheduler, job, event.demand);
       return;
     }
-    case "job-ended":
-      if (!job) return;
-      for (const container of job.containers.values()) {
-        // A container that lasts until it is released reports no exit, so this is where a good launch shows.
-        if (container.state === "granted") container.worker!.launchFailures = 0;
-        scheduler.vacate(container);
-      }
-      jobs.delete(job.id);
-      changed.jobs.delete(job);
-      return;
-    case "owner-registered":
-      if (job) changed.jobs.add(job);
-      return;
-    case "demand":
-      if (job) setDemand(scheduler, job, event.demand);
+    case "quotas":
+      for (const name of [...event.quotas.keys(), ...scheduler.teams.keys()])
+        scheduler.teamNamed(name).quota = event.quotas.get(name) ?? noQuota;
       return;
     case "worker-report":
       return applyWorkerReport(scheduler, event, nowMs);
@@ -79,6 +89,19 @@ function apply(scheduler: Scheduler, event: Event, nowMs: number): void {
     default:
       return applyPodEvent(scheduler, event, nowMs);
   }
+}
+
+function endJob(scheduler: Scheduler, jobId: string): void {
+  scheduler.takeFromBacklog(jobId);
+  const job = scheduler.jobs.get(jobId);
+  if (!job) return;
+  for (const container of job.containers.values()) {
+    // A container that lasts until it is released reports no exit, so this is where a good launch shows.
+    if (container.state === "granted") container.worker!.launchFailures = 0;
+    scheduler.vacate(container);
+  }
+  scheduler.jobs.delete(jobId);
+  scheduler.changed.jobs.delete(job);
 }
 
 /** Registers the worker if it is new, and takes note of what has happened to its containers. */
@@ -126,7 +149,7 @@ function adopt(
   worker: Worker,
   { jobId, containerId: id, resources }: Proto.WorkerContainer,
 ): void {
-  const job = scheduler.jobs.get(jobId);
+  const job = scheduler.activate(jobId);
   if (!job) return;
   if (job.minimum === undefined && !job.containers.has(id)) {
     job.containers.set(id, { id, job, resources: resources ?? noResources, state: "unseen" });
@@ -147,7 +170,6 @@ function setDemand(scheduler: Scheduler, job: Job, demand: Proto.Demand): void {
     job.containers.set(id, container);
   }
   for (const [id, container] of before) if (!job.containers.has(id)) scheduler.vacate(container);
-  scheduler.changed.jobs.add(job);
 }
 
 /** A worker waits half a lease for a replica. After a longer freeze it is trying another, and needs time to come back. */
@@ -200,8 +222,12 @@ function takeChanges({ changed, takeover, workers, jobs }: Scheduler): Effect[] 
   if (takeover || changed.jobs.size === 0) return effects;
 
   const room = roomOf([...workers.values()].flatMap(({ isPod, capacity }) => (isPod ? [] : capacity)));
-  for (const job of changed.jobs)
-    effects.push({ kind: "allocation", jobId: job.id, allocation: allocationOf(job, job.podRequest ? noRoom : room) });
+  for (const job of changed.jobs) {
+    const allocation = allocationOf(job, job.podRequest ? noRoom : room);
+    // A rigid job's application-master says which of its commands wait, and why.
+    const shortfall = !job.isRigid && job.live().length > 0 ? job.reason : "";
+    effects.push({ kind: "allocation", jobId: job.id, allocation, shortfall });
+  }
   changed.jobs.clear();
   return effects;
 }

@@ -1,5 +1,7 @@
 // The scheduler's state, the effects that it asks for, and the few changes that all its parts make.
+import type { SortedList } from "../../../base/sorted-list.js";
 import type { AllocateResponse, Exit, Resources, WorkerContainer } from "../../../proto/generated/index.js";
+import type { GangShape } from "./gang-shape.js";
 
 export interface SchedulerOptions {
   readonly leaseMs: number;
@@ -9,11 +11,44 @@ export interface SchedulerOptions {
   readonly reclaimMs: number;
   /** How long a worker rests after `launchFailuresToRest` failed launches in a row. */
   readonly restMs: number;
+  /** How many waiting jobs of one lane of the backlog are with the application-masters. */
+  readonly windowJobs: number;
+  /** A team's oldest waiting job is promoted once this many others have started, for `promotionMs` at first. */
+  readonly startsToPromote: number;
+  readonly promotionMs: number;
   /** Absent where the resource-manager makes no Pods. `timeoutMs` is how long a job's Pods may take to start. */
   readonly pods?: { readonly timeoutMs: number; readonly random: () => number };
 }
 
 export const launchFailuresToRest = 3;
+
+/** A team's limits, in cores. */
+export interface Quota {
+  /** The guarantee. */
+  readonly cores: number;
+  /** The ceiling, which may be Infinity. */
+  readonly maxCores: number;
+}
+
+/** For the operator's jobs, and those of a team that has left the teams' file. They only borrow. */
+export const noQuota: Quota = { cores: 0, maxCores: Infinity };
+
+export class Team {
+  quota = noQuota;
+  /** Its guarantee, cut in proportion while the workers have fewer cores than all teams are guaranteed. */
+  share = 0;
+  /** What its containers held after the last step, and the sum of that over time. */
+  usedCores = 0;
+  coreMs = 0;
+  /** Its part of the backlog, by lane. */
+  readonly lanes = new Map<string, SortedList<Job>>();
+  /** The jobs that have started since it was last searched for one that starves, and the oldest that was waiting then. */
+  starts = 0;
+  oldestWaiting: Job | undefined;
+
+  /** @param name Empty for the operator, who has all the jobs of a cluster without teams. */
+  constructor(readonly name: string) {}
+}
 
 export class Worker {
   /** The containers that are granted here, whether they run or have exited. */
@@ -36,6 +71,10 @@ export class Worker {
   ) {}
 }
 
+/** A worker that has been silent for half a lease gets nothing new, since it may be dead. */
+export const takesContainers = (worker: Worker, nowMs: number, leaseMs: number): boolean =>
+  worker.isConnected && !worker.isDraining && !worker.rest && nowMs - worker.heardAtMs <= leaseMs / 2;
+
 export interface Container {
   readonly id: string;
   readonly job: Job;
@@ -47,12 +86,38 @@ export interface Container {
   exit?: Exit;
   /** Set once the job has been asked to give it back. It is taken away at `byMs`. */
   reclaim?: { reason: string; byMs: number };
+  /** Its team's ceiling has room for its Pod, and counts it from now on. */
+  mayHavePod?: boolean;
 }
 
 /** True for a container that is granted, and that its job has not been asked to give back. */
 export const isLive = (container: Container): boolean => container.state === "granted" && !container.reclaim;
 
+/** True for a container that takes up room on a worker. One that has exited does so until its job lets it go. */
+export const holdsRoom = (container: Container): boolean => container.worker?.containers.has(container) ?? false;
+
+export const coresOf = (containers: readonly Pick<Container, "resources">[]): number =>
+  containers.reduce((sum, { resources }) => sum + resources.cores, 0);
+
+export interface AcceptedJob {
+  readonly jobId: string;
+  readonly team: string;
+  readonly priority: number;
+  readonly submittedAtMs: number;
+  readonly shape: GangShape;
+  /** Empty for a job that runs on the shared workers. */
+  readonly podTemplate: string;
+}
+
 export class Job {
+  readonly id: string;
+  readonly priority: number;
+  readonly submittedAtMs: number;
+  readonly shape: GangShape;
+  /** Present if its containers run in Pods of their own. */
+  podRequest: PodRequest | undefined;
+  /** Its lane of the backlog, also once it has left that. */
+  lane = "";
   /** In the order of the demand. */
   containers = new Map<string, Container>();
   /** The size of its gang. Undefined until this leader has seen a demand. */
@@ -63,16 +128,35 @@ export class Job {
   isSuspect = false;
   /** Since when it has waited for room, with a gang that the cluster could hold. */
   blockedSinceMs?: number;
+  /** Since when it has been the first of its team to wait for room. */
+  firstInLineSinceMs?: number;
+  /** Other jobs are giving containers back for it. */
+  isPreempting = false;
+  /** For whom it has had to give back containers, until it has them all again. */
+  preemptedFor = "";
+  /** While this is set, it goes before every priority of its team. */
+  promotedUntilMs?: number;
+  promotions = 0;
+  /** Why its team's ceiling has no room for its Pods, or empty. */
+  ceilingReason = "";
   /** Why it waits, or empty. */
   reason = "";
 
   constructor(
-    readonly id: string,
-    readonly priority: number,
-    readonly submittedAtMs: number,
-    /** Present if its containers run in Pods of their own. */
-    public podRequest: PodRequest | undefined,
-  ) {}
+    { jobId, priority, submittedAtMs, shape, podTemplate }: AcceptedJob,
+    readonly team: Team,
+  ) {
+    this.id = jobId;
+    this.priority = priority;
+    this.submittedAtMs = submittedAtMs;
+    this.shape = shape;
+    this.podRequest = podTemplate ? new PodRequest(podTemplate) : undefined;
+  }
+
+  /** The priority by which it takes its turn and keeps its containers. */
+  get rank(): number {
+    return this.promotedUntilMs === undefined ? this.priority : Number.MAX_SAFE_INTEGER;
+  }
 
   inState(wanted: Container["state"]): Container[] {
     return [...this.containers.values()].filter(({ state }) => state === wanted);
@@ -82,6 +166,12 @@ export class Job {
     return [...this.containers.values()].filter(isLive);
   }
 }
+
+export const bySubmission = (a: Job, b: Job): number =>
+  a.submittedAtMs - b.submittedAtMs || Number(a.id > b.id) - Number(a.id < b.id);
+
+/** The order of one team's jobs. */
+export const byQueueOrder = (a: Job, b: Job): number => b.rank - a.rank || bySubmission(a, b);
 
 /** A job's attempts to get Pods, since it was last granted any. */
 export class PodRequest {
@@ -130,7 +220,10 @@ export interface Pod extends ObservedPod {
 export type Effect =
   /** All the containers that a worker should have. */
   | { kind: "plan"; worker: string; containers: WorkerContainer[] }
-  | { kind: "allocation"; jobId: string; allocation: AllocateResponse }
+  /** The job has left the backlog, and needs an application-master. */
+  | { kind: "activated"; jobId: string }
+  /** `shortfall` says why a job that runs has fewer containers than it wants, if its user should know. */
+  | { kind: "allocation"; jobId: string; allocation: AllocateResponse; shortfall: string }
   /** The workers that the next leader should wait for. */
   | { kind: "known-workers"; workers: string[] }
   | { kind: "create-pod"; pod: PodOrder }
@@ -142,7 +235,15 @@ export type Effect =
 /** Who holds which capacity. */
 export class Scheduler {
   readonly workers = new Map<string, Worker>();
+  readonly teams = new Map<string, Team>();
+  /** The jobs that application-masters know of. Only these are scheduled. */
   readonly jobs = new Map<string, Job>();
+  /** All other jobs. Each is also in a lane of its team. */
+  readonly backlog = new Map<string, Job>();
+  /** The capacities and quotas by which jobs were put into lanes. */
+  laneBasis = "";
+  /** The time up to which the teams' `coreMs` have been summed. */
+  countedUntilMs = 0;
   readonly pods = new Map<string, Pod>();
   /** Why `pods` may lack some. No Pod is asked for meanwhile. */
   podsUnknownReason = "The resource-manager has no --pod-namespace.";
@@ -161,6 +262,36 @@ export class Scheduler {
   ) {
     if (options.pods) this.podsUnknownReason = "Its Pods have not been listed yet.";
     this.takeover = { awaited: new Set(knownWorkers), untilMs: nowMs + options.leaseMs };
+  }
+
+  teamNamed(name: string): Team {
+    if (!this.teams.has(name)) this.teams.set(name, new Team(name));
+    return this.teams.get(name)!;
+  }
+
+  /** The workers whose room jobs share. */
+  sharedWorkers(): Worker[] {
+    return [...this.workers.values()].filter(({ isPod }) => !isPod);
+  }
+
+  usableWorkers(nowMs: number): Worker[] {
+    return this.sharedWorkers().filter((worker) => takesContainers(worker, nowMs, this.options.leaseMs));
+  }
+
+  /** Takes a job out of the backlog, if it is there. Returns the job, if there is one. */
+  activate(jobId: string): Job | undefined {
+    const job = this.takeFromBacklog(jobId);
+    if (!job) return this.jobs.get(jobId);
+    this.jobs.set(jobId, job);
+    this.effects.push({ kind: "activated", jobId });
+    return job;
+  }
+
+  takeFromBacklog(jobId: string): Job | undefined {
+    const job = this.backlog.get(jobId);
+    this.backlog.delete(jobId);
+    job?.team.lanes.get(job.lane)?.delete(job);
+    return job;
   }
 
   grant(container: Container, worker: Worker): void {

@@ -1,5 +1,5 @@
 // Has output files decoded on a thread of their own, so that no file can stall the resource-manager or use up its heap.
-// All readers share the thread, which runs only while there are any.
+// All readers of one team share the thread, which runs only while there are any.
 import { MessageChannel, Worker } from "node:worker_threads";
 import type { Clock } from "../../../../base/clock.js";
 import { LockstepError } from "../../../../base/errors.js";

@@ -24,6 +24,8 @@ function facts({ job, nowMs, traceUrl }: JobView): Child[] {
       ? { Finished: `${instances.finished} of ${instances.requested}`, Failures: job.failures }
       : { ...progressOf(job), Partitions: job.partitions, Epochs: job.epochs }),
     ...(job.spill && { Spilled: formatSize(job.spill.spilledBytes) }),
+    ...(job.team && { Team: job.team }),
+    ...(job.cancelledBy && { "Cancelled by": job.cancelledBy }),
     Time: formatDuration(Math.max(0, endedAtMs - submittedAtMs)),
     Submitted: formatTime(submittedAtMs),
     Id: element("code", {}, job.jobId),

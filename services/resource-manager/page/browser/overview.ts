@@ -13,7 +13,8 @@ const filter = { search: "", state: "", pages: [""] };
 
 function jobRow(job: JobStatus, nowMs: number): Child[] {
   const { jobId, name, state, supersteps, submittedAtMs, endedAtMs = nowMs, labels = {}, error, reason } = job;
-  const tags = Object.entries(labels).map((pair) => element("span", { className: "tag" }, pair.join("=")));
+  const texts = [...(job.team ? [`team ${job.team}`] : []), ...Object.entries(labels).map((pair) => pair.join("="))];
+  const tags = texts.map((text) => element("span", { className: "tag" }, text));
   return [
     element("span", {}, element("a", { href: `#/jobs/${jobId}` }, name || jobId), ...tags),
     badge(state),
