@@ -140,7 +140,7 @@ export function printStatus(status: JobStatus): void {
     ...{ containers: containers?.join("\n"), labels: describeLabels(status, ", "), trace: traceId, page: pageUrl },
   };
   for (const [label, value = ""] of Object.entries(rows)) {
-    if (value !== "") print(label.padEnd(12), printable(String(value)).replaceAll("\n", `\n${" ".repeat(12)}`));
+    if (value !== "") print(label.padEnd(13), printable(String(value)).replaceAll("\n", `\n${" ".repeat(13)}`));
   }
 }
 

@@ -81,7 +81,9 @@ describe("a wrong argument is invalid", () => {
     const client = new Client(settings);
     onTestFinished(() => client.close());
     const calls = [
-      ...right.flatMap((_, at) => [undefined, ...wrongFor("text")].map((value) => right.with(at, value))),
+      ...right.flatMap((given, at) =>
+        [undefined, ...wrongFor(Array.isArray(given) ? "texts" : "text")].map((value) => right.with(at, value)),
+      ),
       ...wrongFor("none").map((value) => [...right, value]),
       ...Object.entries({ ...options, signal: "signal" }).flatMap(([name, kind]) =>
         wrongFor(kind).map((value) => [...right, { [name]: value }]),

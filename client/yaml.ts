@@ -211,15 +211,21 @@ type Fields<Readers> = {
   readonly [Key in keyof Readers]?: Readers[Key] extends Reader<infer Value> ? Located<Value> : never;
 };
 
-/** A map with known keys. One that is left empty counts as absent, and those that begin with `x-` only hold anchors. */
-export function fields<Readers extends Record<string, Reader<unknown>>>(readers: Readers): Reader<Fields<Readers>> {
+/**
+ * A map with known keys. One that is left empty counts as absent if `takesEmpty`, and those that begin with `x-` only hold
+ * anchors.
+ */
+export function fields<Readers extends Record<string, Reader<unknown>>>(
+  readers: Readers,
+  { takesEmpty = true } = {},
+): Reader<Fields<Readers>> {
   const known = Object.keys(readers).join(", ");
   return (tree, owner) => {
     const found: Record<string, Located<unknown>> = {};
     for (const [key, { keyLine, value }] of entriesOf(tree, owner, `a map with the keys ${known}`)) {
       if (key.startsWith("x-")) continue;
       if (!Object.hasOwn(readers, key)) throw new YamlError(keyLine, `${quote(key)} is not one of the keys ${known}.`);
-      if (!isAbsent(value)) found[key] = { value: readers[key]!(value, key), line: value.line };
+      if (!takesEmpty || !isAbsent(value)) found[key] = { value: readers[key]!(value, key), line: value.line };
     }
     return found as Fields<Readers>;
   };

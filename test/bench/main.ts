@@ -4,8 +4,10 @@ import { parseArgs } from "node:util";
 import { textTable } from "../../library/builtin.js";
 import { crowd } from "./crowd.js";
 import { delayed } from "./delayed.js";
+import { flood } from "./flood.js";
 import { growth } from "./growth.js";
 import { byKey, map, mapStretch } from "./pipelines.js";
+import { history, queue } from "./queue.js";
 import { races } from "./races.js";
 import { spill } from "./spill.js";
 import { trees, treesGrowth } from "./trees.js";
@@ -21,6 +23,9 @@ const workloads = {
   growth,
   delayed,
   crowd,
+  queue,
+  history,
+  flood,
 };
 
 const { values, positionals } = parseArgs({

@@ -118,6 +118,25 @@ export async function startCluster({
   const clientEnv = { LOCKSTEP_ADDRESS: managers.join(), LOCKSTEP_TOKEN: token };
   const client = new Client({ address: managers.join(), token, tls, patienceMs: 60_000 });
 
+  /** What one caller does with the cluster. */
+  const calledBy = (client, token) => ({
+    /** Runs a command against this cluster. */
+    lockstep: (args, options = {}) =>
+      lockstep(args, { ...options, env: { ...clientEnv, LOCKSTEP_TOKEN: token, ...options.env } }),
+    startCommand: (args, options = {}) =>
+      startCommand(args, { ...options, env: { ...clientEnv, LOCKSTEP_TOKEN: token, ...options.env } }),
+
+    /** Submits a job, and returns its final status and result. */
+    run: async (job, options) => client.wait((await client.submit(job, options)).jobId),
+
+    /** The job's first status, from now on, that passes `test`. */
+    async until(jobId, test) {
+      let status;
+      for await (status of client.watch(jobId)) if (test(status)) return status;
+      throw new Error(`The job ended first: ${JSON.stringify(status)}`);
+    },
+  });
+
   const cluster = {
     folder,
     storage,
@@ -136,19 +155,8 @@ export async function startCluster({
     applicationMasters: masters.map((address) => make("application-master", { LOCKSTEP_LISTEN: address })),
     workers: workers.map((cores) => makeWorker(cores)),
 
-    /** Runs a command against this cluster. */
-    lockstep: (args, options = {}) => lockstep(args, { ...options, env: { ...clientEnv, ...options.env } }),
-    startCommand: (args, options = {}) => startCommand(args, { ...options, env: { ...clientEnv, ...options.env } }),
-
-    /** Submits a job, and returns its final status and result. */
-    run: async (job, options) => client.wait((await client.submit(job, options)).jobId),
-
-    /** The job's first status, from now on, that passes `test`. */
-    async until(jobId, test) {
-      let status;
-      for await (status of client.watch(jobId)) if (test(status)) return status;
-      throw new Error(`The job ended first: ${JSON.stringify(status)}`);
-    },
+    calledBy,
+    ...calledBy(client, token),
 
     /** The first log entry, from index `from` on, that passes `test`. */
     async logged(test, from = 0) {

@@ -88,13 +88,15 @@ export class ActiveJob {
     const { jobId, spec, traceparent, submittedAtMs } = this.submission;
     const { progress, epochs, reason, containers } = this.statusReport;
     if (this.final) return this.final;
+    // An application-master without containers passes on the scheduler's reason itself.
+    const shortfall = withShortfall && !this.ending && !reason.includes(this.shortfall) ? this.shortfall : "";
     const inBacklog = this.isActivated || this.ending ? undefined : this.scheduler.whyInBacklog(jobId);
     return {
       jobId,
       name: spec.name,
       team: this.team,
       state: this.state,
-      reason: inBacklog ?? (this.waitReason || reason || (withShortfall && !this.ending ? this.shortfall : "")),
+      reason: inBacklog ?? (this.waitReason || `${shortfall} ${reason}`.trim()),
       error: "",
       errorCode: "JOB_ERROR_CODE_UNSPECIFIED",
       progress: progress ?? noProgress,

@@ -62,6 +62,19 @@ describe("a submission", () => {
     expect(leader.znodePaths).toContain(`/jobs/${jobId}`);
   });
 
+  test("has no znode in the backlog, where the leader keeps its deadline", async () => {
+    vi.useRealTimers();
+    const leader = startLeader(storage, { hasBacklog: true });
+    const { jobId, reason } = await leader.submit(request("nightly", { timeoutMs: 50 }));
+    const job = await leader.jobs.find(jobId);
+    await job.ended;
+    expect([reason, leader.znodePaths.size]).toEqual(["It is in the backlog.", 0]);
+    expect(job.status()).toMatchObject({
+      errorCode: "JOB_ERROR_CODE_TIMEOUT",
+      error: expect.stringContaining("deadline before it could start. It is in the backlog."),
+    });
+  });
+
   test("that is refused leaves nothing", async () => {
     const leader = startLeader(storage);
     await expect(leader.submit(request("a", { bundle: "c".repeat(64) }))).rejects.toThrow("There is no upload");

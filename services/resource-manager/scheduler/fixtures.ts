@@ -21,7 +21,9 @@ export class Cluster {
   plans = new Map();
   allocations = new Map();
   demands = new Map();
+  /** By job, its team, and by team, the most cores that it has had after any event. */
   teams = new Map();
+  mostCores = new Map();
   effects = [];
   private named = 0;
 
@@ -37,8 +39,12 @@ export class Cluster {
     for (const effect of step(this.scheduler, [event], this.nowMs)) {
       this.effects.push(effect);
       if (effect.kind === "plan") this.plans.set(effect.worker, effect.containers);
+      if (effect.kind === "worker-lost") this.plans.delete(effect.worker);
       if (effect.kind === "allocation") this.allocations.set(effect.jobId, effect.allocation);
       if (effect.kind === "activated") activated.push(effect.jobId);
+    }
+    for (const { name, usedCores } of this.scheduler.teams.values()) {
+      if (usedCores > 0) this.mostCores.set(name, Math.max(this.coresOf(name), this.mostCores.get(name) ?? 0));
     }
     for (const jobId of activated) if (this.unsent.has(jobId)) this.demand(jobId, this.unsent.get(jobId));
   }
@@ -110,7 +116,22 @@ export class Cluster {
     if (fresh.length > 0) this.demand(jobId, { ...settings, containers: [...staying, ...fresh] });
   }
 
+  /** Time passes, and every job asks again for what it has lost or must give back. */
+  live(ms) {
+    for (let passed = 0; passed < ms; passed += 250) {
+      for (const jobId of this.demands.keys()) this.replace(jobId);
+      this.pass(250);
+    }
+  }
+
+  /** A worker falls silent until its lease has ended. */
+  lose(worker) {
+    this.workers.delete(worker);
+    this.pass(options.leaseMs + 250);
+  }
+
   end(jobId) {
+    this.unsent.delete(jobId);
     this.demands.delete(jobId);
     this.allocations.delete(jobId);
     this.handle({ kind: "job-ended", jobId });
@@ -143,8 +164,9 @@ export class Cluster {
   }
 }
 
-export function clusterOf(cores) {
-  const cluster = new Cluster();
+export function clusterOf(cores, quotas = {}, changedOptions = {}) {
+  const cluster = new Cluster([], changedOptions);
+  cluster.setQuotas(quotas);
   for (const name in cores) cluster.addWorker(name, cores[name]);
   return cluster;
 }

@@ -146,19 +146,6 @@ test("a leader without its store takes no worker for lost, since it may itself b
 });
 
 describe("rigid jobs", () => {
-  /** Time passes, and every job asks again for what it has lost. */
-  function live(cluster, ms) {
-    for (let passed = 0; passed < ms; passed += 250) {
-      for (const jobId of cluster.demands.keys()) cluster.replace(jobId);
-      cluster.pass(250);
-    }
-  }
-
-  function lose(cluster, worker) {
-    cluster.workers.delete(worker);
-    cluster.pass(options.leaseMs + 250);
-  }
-
   test("containers of several sizes are granted where only a tight placement holds them", () => {
     const cluster = clusterOf({ a: 4, b: 3 });
     cluster.submitRigid("job", [3, 2, 2]);
@@ -170,7 +157,7 @@ describe("rigid jobs", () => {
     cluster.submitRigid("low", [1, 1, 1, 1]);
     const before = cluster.inState("low", "GRANTED");
     cluster.submit("high", 2, { priority: 1 });
-    live(cluster, 10_000);
+    cluster.live(10_000);
     expect(cluster.workersOf("high")).toHaveLength(2);
     expect(cluster.inState("low", "GRANTED")).toEqual(before.slice(0, 2));
     expect(cluster.reason("low")).toBe(
@@ -184,10 +171,10 @@ describe("rigid jobs", () => {
     const cluster = clusterOf({ a: 2, b: 2, c: 2, d: 2 });
     cluster.submitRigid("first", [2, 2]);
     cluster.submitRigid("second", [2, 2]);
-    for (const worker of [cluster.workersOf("first")[0], cluster.workersOf("second")[0]]) lose(cluster, worker);
-    live(cluster, options.overtakeMs / 2);
+    for (const worker of [cluster.workersOf("first")[0], cluster.workersOf("second")[0]]) cluster.lose(worker);
+    cluster.live(options.overtakeMs / 2);
     expect(cluster.workersOf("second")).toHaveLength(1);
-    live(cluster, options.overtakeMs);
+    cluster.live(options.overtakeMs);
     expect(cluster.workersOf("first")).toHaveLength(2);
     expect(cluster.workersOf("second")).toEqual([]);
     cluster.end("first");
@@ -197,12 +184,12 @@ describe("rigid jobs", () => {
   test("a job that the cluster can no longer hold says so, and does not hold up one that fits", () => {
     const cluster = clusterOf({ a: 2, b: 2 });
     cluster.submitRigid("stranded", [2, 2]);
-    lose(cluster, "b");
-    live(cluster, 2 * options.overtakeMs);
+    cluster.lose("b");
+    cluster.live(2 * options.overtakeMs);
     expect(cluster.workersOf("stranded")).toEqual(["a"]);
     expect(cluster.reason("stranded")).toContain("more than the cluster holds");
     cluster.submit("later", 2);
-    live(cluster, 500);
+    cluster.live(500);
     expect(cluster.workersOf("later")).toHaveLength(2);
   });
 
@@ -211,8 +198,8 @@ describe("rigid jobs", () => {
     cluster.submitRigid("job", [3, 1]);
     const [large] = cluster.workersOf("job");
     cluster.addWorker("small", 1);
-    lose(cluster, large);
-    live(cluster, 2 * options.overtakeMs);
+    cluster.lose(large);
+    cluster.live(2 * options.overtakeMs);
     expect(cluster.workersOf("job")).toEqual([expect.stringMatching(/^[ab]$/), "small"]);
   });
 
@@ -227,14 +214,14 @@ describe("rigid jobs", () => {
       fc.property(fc.array(action, { maxLength: 14, size: "max" }), (actions) => {
         const cluster = clusterOf({ a: 2, d: 2, e: 3, b: 2, f: 2, g: 3, c: 2 });
         actions.forEach((each, index) => {
-          if (typeof each === "string") lose(cluster, each);
+          if (typeof each === "string") cluster.lose(each);
           else if (each.isRigid) cluster.submitRigid(`job-${index}`, each.sizes, each.priority);
           else cluster.submit(`job-${index}`, each.sizes.length, { priority: each.priority });
-          live(cluster, 250);
+          cluster.live(250);
         });
-        for (const worker of "defg") lose(cluster, worker);
+        for (const worker of "defg") cluster.lose(worker);
         for (let rounds = 40 * cluster.demands.size; rounds > 0 && cluster.demands.size > 0; rounds--) {
-          live(cluster, 250);
+          cluster.live(250);
           for (const [jobId, { minimum, isRigid }] of cluster.demands) {
             const held = cluster.workersOf(jobId).length - cluster.reclaimed(jobId).length;
             if (held >= (isRigid ? minimum : 1)) cluster.end(jobId);

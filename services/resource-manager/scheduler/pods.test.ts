@@ -163,3 +163,30 @@ test("a new leader asks for no Pod before it has seen them all, and keeps a job'
   cluster.handle({ kind: "pods-listed", pods });
   expect([cluster.take("create-pod"), cluster.take("delete-pod")]).toEqual([[], ["ended-a"]]);
 });
+
+test("a job that runs says that some of its Pods have not started", () => {
+  const cluster = new PodCluster();
+  cluster.submit("job", 3, { minimum: 1 });
+  const [first, second] = cluster.take("create-pod");
+  cluster.start(first);
+  cluster.show(second, { notReadyReason: "cannot be scheduled" });
+  expect(cluster.effects.findLast(({ kind }) => kind === "allocation").shortfall).toBe(
+    `Waiting for Pods: 1 of 3 have started. Pod ${second.name} cannot be scheduled.`,
+  );
+});
+
+test("Pods count against their team's ceiling from the moment that they are asked for", () => {
+  const cluster = new PodCluster();
+  cluster.setQuotas({ ads: [0, 4] });
+  cluster.addWorker("a", 8);
+  cluster.submit("first", 3, { team: "ads" });
+  cluster.submit("second", 2, { team: "ads" });
+  cluster.submit("on-workers", 2, { team: "ads", podTemplate: "" });
+  expect(cluster.take("create-pod").map(({ jobId }) => jobId)).toEqual(["first", "first", "first"]);
+  for (const jobId of ["second", "on-workers"])
+    expect(cluster.reason(jobId)).toBe(
+      "Waiting for 2 containers (2 cores in all). Team ads uses 3 cores, and its ceiling is 4.",
+    );
+  cluster.end("first");
+  expect([cluster.take("create-pod").length, cluster.workersOf("on-workers").length]).toEqual([2, 2]);
+});

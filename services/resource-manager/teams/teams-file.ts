@@ -29,7 +29,7 @@ const matching =
     return text;
   };
 
-const readEntry = yaml.fields({
+const entryFields = {
   name: matching(teamNamePattern, 'at most 63 lower-case letters, digits, "-" and "_"'),
   tokenFile: yaml.text,
   cores: yaml.integer(0, mostCores),
@@ -39,7 +39,10 @@ const readEntry = yaml.fields({
   secrets: yaml.listOf(matching(variablePattern, "the name of a variable"), "a list of variables' names"),
   podTemplates: yaml.listOf(matching(namePattern, "the name of a Pod template"), "a list of Pod templates' names"),
   storage: yaml.listOf(yaml.text, "a list of folders and s3:// URLs"),
-});
+};
+
+// A limit that is left empty could mean none, or nothing allowed.
+const readEntry = yaml.fields(entryFields, { takesEmpty: false });
 
 type Entry = ReturnType<typeof readEntry>;
 

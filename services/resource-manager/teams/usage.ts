@@ -1,5 +1,5 @@
 // The teams' core-seconds over all time. The scheduler counts those of one term, and storage carries the sum to the next
-// leader. One that dies takes up to a lease of them with it.
+// leader. One that stops takes up to a lease of them with it.
 import { isDeepStrictEqual } from "node:util";
 import { coalesce } from "../../../base/retry.js";
 import { entriesOf, records, toNamed, unlessDamaged } from "../../../cluster/records.js";
