@@ -18,7 +18,7 @@ COPY --from=build /build/proto/lockstep /opt/lockstep/proto/lockstep
 COPY --from=build /build/dist /opt/lockstep/dist
 RUN ln -s /opt/lockstep/dist/cli.js /usr/local/bin/lockstep
 # A new volume takes its owner from the folder that it covers.
-RUN install -d -o 1000 -g 1000 /jobs /storage /work /secrets/client /secrets/service /secrets/redis /secrets/grafana
+RUN install -d -o 1000 -g 1000 /jobs /storage /work /secrets/client /secrets/teams /secrets/service /secrets/redis /secrets/grafana
 
 # Kubernetes can tell that a user is not root only by its number.
 USER 1000:1000

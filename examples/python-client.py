@@ -4,7 +4,8 @@
     python python-client.py k-means '{"k": 3}' iris.csv
     python python-client.py job.bundle.mjs '{}'          # made by `lockstep bundle job.ts`
 
-It reads LOCKSTEP_ADDRESS and LOCKSTEP_TOKEN. For TLS, use grpc.secure_channel.
+It reads LOCKSTEP_ADDRESS and LOCKSTEP_TOKEN. With a team's token, the job is that team's. For TLS, use
+grpc.secure_channel.
 """
 
 import os
@@ -37,6 +38,7 @@ spec = model.JobSpec(
 )
 # With a request id, the call can be repeated after a lost answer and still makes one job.
 job = jobs.SubmitJob(api.SubmitJobRequest(spec=spec, request_id=str(uuid.uuid4())), metadata=token).job
+print(f"Submitted {job.job_id} as {job.team or 'the operator'}.", file=sys.stderr)
 
 for update in jobs.WatchJob(api.WatchJobRequest(job_id=job.job_id), metadata=token):
     job = update.job

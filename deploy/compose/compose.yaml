@@ -27,6 +27,9 @@ x-settings: &settings
   LOCKSTEP_ALLOW_PLAINTEXT: "true"
   OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: http://jaeger:4318/v1/traces
 
+# A folder, since a mount of one file keeps the old file when an editor saves by renaming.
+x-teams: &teams { type: bind, source: "${TEAMS_FOLDER:-./teams}", target: /teams, read_only: true }
+
 services:
   # It also builds the image that the four services use.
   secrets:
@@ -38,7 +41,9 @@ services:
     healthcheck: { disable: true }
     volumes:
       - ./make-secrets.sh:/make-secrets.sh:ro
+      - *teams
       - client-secret:/secrets/client
+      - team-secrets:/secrets/teams
       - service-secret:/secrets/service
       - redis-secret:/secrets/redis
       - grafana-secret:/secrets/grafana
@@ -49,10 +54,16 @@ services:
     environment:
       <<: *settings
       LOCKSTEP_TOKEN_FILE: /secrets/client/token
+      LOCKSTEP_TEAMS: /teams/teams.yaml
       LOCKSTEP_PAGE_URL: http://127.0.0.1:7480
       LOCKSTEP_TRACE_URL: http://127.0.0.1:16686/trace/{traceId}
     ports: ["127.0.0.1:7400:7400", "127.0.0.1:7480:7480"]
-    volumes: ["storage:/storage", "service-secret:/secrets/service:ro", "client-secret:/secrets/client:ro"]
+    volumes:
+      - *teams
+      - storage:/storage
+      - service-secret:/secrets/service:ro
+      - client-secret:/secrets/client:ro
+      - team-secrets:/secrets/teams:ro
 
   application-master:
     <<: *lockstep
@@ -131,6 +142,7 @@ volumes:
   prometheus:
   grafana:
   client-secret:
+  team-secrets:
   service-secret:
   redis-secret:
   grafana-secret:

@@ -13,3 +13,8 @@ keep /secrets/grafana/password "$(random)"
 keep /secrets/redis/password "$(random)"
 keep /secrets/redis/redis.conf "requirepass $(cat /secrets/redis/password)"
 keep /secrets/redis/url "redis://:$(cat /secrets/redis/password)@redis:6379"
+
+# Each file in /secrets/teams that the teams' file names outside a comment.
+for file in $(sed 's/#.*//' /teams/teams.yaml | grep -o '/secrets/teams/[A-Za-z0-9][A-Za-z0-9_.-]*'); do
+  keep "$file" "$(random)"
+done

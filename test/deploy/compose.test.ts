@@ -1,19 +1,25 @@
-import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { execFile, execFileSync } from "node:child_process";
+import { cpSync, readdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { version } from "../../base/package-files.js";
+import { Client } from "../../dist/client.js";
 import { lacks } from "../support/availability.js";
-import { inCheckout } from "../support/command.js";
+import { cleanEnv, inCheckout } from "../support/command.js";
+import { textFile } from "../support/datasets.js";
 import { startReceiver } from "../support/otlp.js";
 import { eventually } from "../support/processes.js";
+import { findProgram } from "../support/programs.js";
 import { startRelay } from "../support/relay.js";
 import { startS3 } from "../support/s3.js";
 import { findPrometheus } from "../support/servers.js";
 import { composeUp, findCompose, readCompose } from "./compose.js";
 import { lacksEngine, startEngine } from "./engine.js";
-import { submitProbe } from "./steering.js";
+import { listedIds, submitProbe } from "./steering.js";
 
 const lacksCompose = lacks("docker-compose", findCompose());
+const python = findProgram("python-with-grpc", { conda: ["python=3.12", "grpcio", "grpcio-tools"], program: "python" });
 
 async function engineForTest() {
   const engine = await startEngine();
@@ -34,7 +40,17 @@ test.skipIf(lacksCompose)("the file pins every image, publishes on loopback alon
     }
   }
   const bound = services.flatMap(({ volumes = [] }) => volumes.filter(({ type }) => type === "bind"));
-  for (const { source } of bound) expect(readFileSync(source).length).toBeGreaterThan(0);
+  for (const { source } of bound) {
+    const content = statSync(source).isDirectory() ? readdirSync(source) : readFileSync(source);
+    expect(content.length).toBeGreaterThan(0);
+  }
+});
+
+test.skipIf(lacksCompose)("of the services that keep running, only the resource-manager has the teams' tokens", () => {
+  const mounts = Object.entries(readCompose().services).flatMap(([name, { volumes = [] }]) =>
+    volumes.filter(({ source }) => source === "team-secrets").map(({ read_only }) => [name, read_only ? "ro" : "rw"]),
+  );
+  expect(Object.fromEntries(mounts)).toEqual({ secrets: "rw", "resource-manager": "ro" });
 });
 
 test.skipIf(lacksCompose)("each worker has its work folder on a volume of its own", () => {
@@ -80,6 +96,64 @@ describe.skipIf(lacksCompose || lacksEngine())("as separate hosts", { timeout: 2
     const traced = jaeger.spans.filter((span) => span.traceId === traceId);
     expect(new Set(traced.map(({ service }) => service)).size).toBe(4);
   });
+
+  test.skipIf(lacks("Python with grpcio-tools", python))(
+    "the Python example runs as one of two teams, whose file can be edited",
+    async () => {
+      const engine = await engineForTest();
+      // An earlier version has left this volume.
+      const operatorToken = "operator-token-from-before";
+      writeFileSync(join(engine.volume("client-secret", engine.lockstep.user), "token"), operatorToken);
+      const folder = engine.volume("teams-folder");
+      cpSync(inCheckout("deploy/compose/teams"), folder, { recursive: true });
+      const { address, client, makeSecrets } = await composeUp(engine, {
+        variables: { WORKERS: "1", TEAMS_FOLDER: folder },
+      });
+      onTestFinished(() => client.close());
+      const tokenOf = (team) => readFileSync(join(engine.volume("team-secrets"), `${team}.token`), "utf8").trim();
+      function clientWith(token) {
+        const made = new Client({ address, token, tls: false });
+        onTestFinished(() => made.close());
+        return made;
+      }
+      const [operator, search, ads] = [operatorToken, tokenOf("search"), tokenOf("ads")].map(clientWith);
+      const teamNames = async (viewer) => (await viewer.teams()).map(({ name }) => name);
+      expect(await teamNames(operator)).toEqual(["ads", "search"]);
+
+      const input = textFile("line.csv", "x,y\n1,3\n2,5\n4,9\n");
+      const args = [inCheckout("examples/python-client.py"), "linear-regression", '{"label":"y"}', input];
+      const env = {
+        ...cleanEnv(),
+        LOCKSTEP_ADDRESS: address,
+        LOCKSTEP_TOKEN: tokenOf("search"),
+        PYTHONDONTWRITEBYTECODE: "1",
+      };
+      const { stdout, stderr } = await promisify(execFile)(python, args, { env });
+      expect(JSON.parse(stdout)).toMatchObject({ coefficients: [expect.closeTo(2)], intercept: expect.closeTo(1) });
+      const [, jobId] = /^Submitted (\S+) as search\.$/m.exec(stderr);
+      for (const viewer of [search, operator]) {
+        expect(await viewer.status(jobId)).toMatchObject({ team: "search", state: "SUCCEEDED" });
+      }
+      await expect(ads.status(jobId)).rejects.toMatchObject({ code: "not-found" });
+      expect(await listedIds(ads)).toEqual([]);
+
+      const file = join(folder, "teams.yaml");
+      function saveByRenaming(text) {
+        writeFileSync(`${file}.new`, text);
+        renameSync(`${file}.new`, file);
+      }
+      saveByRenaming(`${readFileSync(file, "utf8")}  - { name: maps, tokenFile: /secrets/teams/maps.token }\n`);
+      await makeSecrets();
+      await expect.poll(() => teamNames(operator)).toEqual(["ads", "maps", "search"]);
+      expect(await teamNames(clientWith(tokenOf("maps")))).toEqual(["maps"]);
+      expect(await teamNames(search)).toEqual(["search"]);
+
+      saveByRenaming("teams: []\n");
+      await makeSecrets();
+      await expect.poll(() => teamNames(operator)).toEqual([]);
+      await expect(search.status(jobId)).rejects.toMatchObject({ code: "unauthenticated" });
+    },
+  );
 
   test("with S3 and no shared folder, a job gives the same bytes after a worker's link is cut and restored", async () => {
     const engine = await engineForTest();

@@ -45,8 +45,12 @@ export async function composeUp(engine, { variables, names = [], sharesStorage =
     return engine.run({ host, name, image, user, mounts, env: environment, command: whole });
   }
 
-  const secrets = await start("secrets");
-  if ((await secrets.ended) !== 0) throw new Error(secrets.log);
+  async function makeSecrets() {
+    const secrets = await start("secrets");
+    if ((await secrets.ended) !== 0) throw new Error(secrets.log);
+  }
+
+  await makeSecrets();
   const running = {};
   // The order is the worst: each starts before what it needs.
   for (let number = 1; number <= services.worker.deploy.replicas; number++) {
@@ -58,7 +62,8 @@ export async function composeUp(engine, { variables, names = [], sharesStorage =
 
   const token = readFileSync(join(engine.volume("client-secret"), "token"), "utf8").trim();
   const { target: port } = services["resource-manager"].ports[0];
-  const client = new Client({ address: `${running["resource-manager"].host.address}:${port}`, token, tls: false });
+  const address = `${running["resource-manager"].host.address}:${port}`;
+  const client = new Client({ address, token, tls: false });
   const probe = async ({ host }, path) => {
     const response = await fetch(`http://${host.address}:7480${path}`).catch(() => undefined);
     return { status: response?.status, text: await response?.text() };
@@ -78,8 +83,10 @@ export async function composeUp(engine, { variables, names = [], sharesStorage =
   return {
     running,
     ours,
+    address,
     client,
     probe,
+    makeSecrets,
     /** Replaces a service by one at another address, as an upgrade does. */
     async recreate(service) {
       const old = running[service];

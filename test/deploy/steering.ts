@@ -9,6 +9,13 @@ export async function until(client, jobId, test) {
   throw new Error(`The job ended first: ${JSON.stringify(status)}`);
 }
 
+/** The ids of the jobs that a client's token shows. */
+export async function listedIds(client, filter) {
+  const ids = [];
+  for await (const { jobId } of client.jobs(filter)) ids.push(jobId);
+  return ids;
+}
+
 /** Submits a probe that workers in the engine can be steered through. Its output comes back as a download. */
 export async function submitProbe(engine, client, options) {
   const probe = createProbe({ ...options, parent: engine.steering.source });
