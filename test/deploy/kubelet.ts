@@ -128,6 +128,8 @@ export async function startKubelet({ core, config }, engine, { apiAddress, names
     /** The Pods of a Service that are ready. */
     behind: (service) =>
       [...pods.values()].filter((each) => each.service === service && each.isReady && !each.isDeleted),
+    /** Brings a Pod's ConfigMaps and Secrets up to date, as a kubelet does about once a minute. */
+    syncVolumes: ({ pod, running }) => mountsOf(core, pod, engine, running.user),
     /** As the kernel does when a Pod passes its memory limit. */
     killForMemory(name) {
       named(name).reason = "OOMKilled";

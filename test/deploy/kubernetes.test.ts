@@ -14,7 +14,7 @@ import { openRelay } from "../support/relay.js";
 import { lacksKubernetes, startControlPlane } from "./control-plane.js";
 import { lacksEngine, startEngine } from "./engine.js";
 import { startKubelet } from "./kubelet.js";
-import { submitProbe, until } from "./steering.js";
+import { listedIds, submitProbe, until } from "./steering.js";
 
 const namespace = "lockstep-jobs";
 const managers = "resource-manager.lockstep.svc";
@@ -39,6 +39,41 @@ async function connect(tls = false) {
   const address = kubelet.behind(managers).map(({ host }) => `${host.address}:7400`);
   client?.close();
   client = new Client({ address: address.join(), token: atob(data.token), tls, patienceMs: 120_000 });
+}
+
+/** A client for the current test, with the token that the team has now. */
+async function clientOf(team) {
+  const { data } = await plane.core.readNamespacedSecret({ namespace: "lockstep", name: "lockstep-team-tokens" });
+  const address = `${kubelet.behind(managers)[0].host.address}:7400`;
+  const made = new Client({ address, token: atob(data[`${team}.token`]), tls: false });
+  onTestFinished(() => made.close());
+  return made;
+}
+
+/** Returns the folder of an overlay on one of ours, with `teams` as its teams.yaml. `extra` goes into its generator. */
+function overlayWithTeams(parent, teams, { components = [], ...extra }) {
+  const folder = engine.volume(`teams-on-${parent}`);
+  const ours = (name) => relative(folder, inCheckout(`deploy/kubernetes/${name}`));
+  const generator = {
+    name: "lockstep-teams",
+    namespace: "lockstep",
+    files: ["teams.yaml"],
+    options: { disableNameSuffixHash: true },
+  };
+  const kustomization = {
+    resources: [ours(parent)],
+    components: components.map(ours),
+    configMapGenerator: [{ ...generator, ...extra }],
+  };
+  writeFileSync(join(folder, "kustomization.yaml"), JSON.stringify(kustomization));
+  writeFileSync(join(folder, "teams.yaml"), teams);
+  return folder;
+}
+
+async function allowOnePod() {
+  await plane.kubectl(`-n ${namespace} create quota few --hard=pods=1`);
+  const quota = () => plane.core.readNamespacedResourceQuota({ namespace, name: "few" });
+  await eventually("the quota to count", async () => (await quota()).status.used);
 }
 
 /** Checks why a job waits, and that it leaves nothing when it is cancelled. */
@@ -90,6 +125,18 @@ describe.skipIf(lacksEngine() || lacksKubernetes())("on a real control plane", {
       async () => (await plane.core.listNamespacedServiceAccount({ namespace })).items[0],
     );
     await expect(plane.core.createNamespacedPod({ namespace, body })).rejects.toThrow("violates PodSecurity");
+  });
+
+  test("`base` and `production` have no teams, and an overlay that adds some gives them to the resource-manager alone", async () => {
+    for (const name of ["base", "production"]) {
+      expect(await plane.kubectl(`kustomize ${inCheckout(`deploy/kubernetes/${name}`)}`)).not.toMatch(/team/i);
+    }
+    const folder = overlayWithTeams("production", "teams: []", { components: ["teams"] });
+    const { items } = JSON.parse(
+      await plane.kubectl(`apply --dry-run=server --warnings-as-errors -o json -k ${folder}`),
+    );
+    const withTokens = items.filter((item) => JSON.stringify(item).includes("lockstep-team-tokens"));
+    expect(withTokens.map(({ kind, metadata }) => `${kind} ${metadata.name}`)).toEqual(["Deployment resource-manager"]);
   });
 
   test("`up try` gives a cluster that runs a traced job on its worker", async () => {
@@ -154,11 +201,80 @@ describe.skipIf(lacksEngine() || lacksKubernetes())("on a real control plane", {
 
     await expectReason({ threads: 64 }, /has no node \(Unschedulable: .*Insufficient cpu/);
     await expectReason({ podTemplate: "absent" }, /cannot start \(ImagePullBackOff: .*absent:1/);
-    await plane.kubectl(`-n ${namespace} create quota few --hard=pods=1`);
-    const quota = () => plane.core.readNamespacedResourceQuota({ namespace, name: "few" });
-    await eventually("the quota to count", async () => (await quota()).status.used);
+    await allowOnePod();
     await expectReason({ containers: 3 }, /1 of 3 have started\. .*exceeded quota: few/);
     await plane.kubectl(`-n ${namespace} delete quota few`);
+  });
+
+  test("a job that runs while one of its Pods has not started says so, until it has", async () => {
+    await allowOnePod();
+    const job = await inPods({ holds: ["compute-5"], minContainers: 1 });
+    const waiting = /^Waiting for Pods: 1 of 2 have started\. .*exceeded quota: few/;
+    await job.until(({ state, reason = "" }) => state === "RUNNING" && waiting.test(reason));
+    await plane.kubectl(`-n ${namespace} delete quota few`);
+    await eventually("the second Pod", async () => (await jobPods()).length === 2, patiently);
+    await job.until(({ reason = "" }) => !reason.includes("Pods"));
+    job.release("compute-5");
+    await job.finished();
+    await untilNoPods();
+  });
+
+  test("a team's job runs on the worker, and the other team does not see it", async () => {
+    const [search, ads] = [await clientOf("search"), await clientOf("ads")];
+    const { jobId, team } = await (await submitProbe(engine, search, { containers: 1 })).finished();
+    expect(team).toBe("search");
+    await expect(ads.status(jobId)).rejects.toMatchObject({ code: "not-found" });
+    expect(await listedIds(ads)).toEqual([]);
+    expect(await listedIds(client, { team: "search" })).toEqual([jobId]);
+  });
+
+  test("a team gets Pods of its own templates alone, and none above its ceiling", async () => {
+    const ads = await clientOf("ads");
+    await expect(ads.submit(probeJob, { podTemplate: "absent" })).rejects.toThrow(
+      'Team ads may not use the Pod template "absent". It has been given default.',
+    );
+    const inOnePod = { podTemplate: "default", containers: 1 };
+    const first = await submitProbe(engine, ads, { ...inOnePod, threads: 2, holds: ["compute-5"] });
+    await first.until(({ state }) => state === "RUNNING");
+    const second = await submitProbe(engine, ads, inOnePod);
+    expect(await second.until(({ reason = "" }) => reason.includes("ceiling"))).toMatchObject({
+      state: "PENDING",
+      reason: "Waiting for 1 container (1 core). Team ads uses 2 cores, and its ceiling is 2.",
+    });
+    expect(await jobPods()).toHaveLength(1);
+    first.release("compute-5");
+    for (const job of [first, second]) await job.finished();
+    await untilNoPods();
+  });
+
+  test("a new team and a rotated token reach the resource-manager without a restart, and `up` keeps the other tokens", async () => {
+    const [manager] = kubelet.behind(managers);
+    const { running } = manager;
+    const generation = () =>
+      plane.kubectl("-n lockstep get deployment/resource-manager -o jsonpath={.metadata.generation}");
+    const [generationBefore, search, adsBefore] = [await generation(), await clientOf("search"), await clientOf("ads")];
+    const rotation = JSON.stringify({ stringData: { "ads.token": "a-rotated-token-for-ads" } });
+    await plane.kubectl(`-n lockstep patch secret lockstep-team-tokens --patch ${rotation}`);
+    const teams = readFileSync(inCheckout("deploy/kubernetes/try/teams.yaml"), "utf8");
+    const withMaps = `${teams}  - { name: maps, tokenFile: "maps.token" }\n`;
+    expect(await up(overlayWithTeams("try", withMaps, { behavior: "replace" }))).toMatchObject({
+      status: 0,
+      stderr: "",
+    });
+    await kubelet.syncVolumes(manager);
+
+    await expect.poll(() => client.teams()).toHaveLength(3);
+    const viewers = { search, ads: await clientOf("ads"), maps: await clientOf("maps") };
+    for (const [name, viewer] of Object.entries(viewers)) expect(await viewer.teams()).toMatchObject([{ name }]);
+    await expect(adsBefore.teams()).rejects.toMatchObject({ code: "unauthenticated" });
+    expect([await generation(), running.hasEnded()]).toEqual([generationBefore, false]);
+
+    expect(await up(overlayWithTeams("try", "teams: []", { behavior: "replace" }))).toMatchObject({
+      status: 0,
+      stderr: "",
+    });
+    await kubelet.syncVolumes(manager);
+    await expect.poll(() => client.teams()).toEqual([]);
   });
 
   test("a resource-manager that is killed keeps a running job's Pods, and deletes those of one that has ended", async () => {
@@ -212,6 +328,7 @@ describe.skipIf(lacksEngine() || lacksKubernetes())("on a real control plane", {
     await rolledOut();
     const tls = { ...contentsOf({ ca: authority.ca }), serverName: managers };
     await connect(tls);
+    expect(await client.teams()).toEqual([]);
 
     const holds = ["compute-5"];
     const jobs = [await submitProbe(engine, client, { holds, containers: 1 }), await inPods({ holds, containers: 1 })];

@@ -1,10 +1,10 @@
 // A Pod's variables and volumes, as a kubelet would make them.
-import { mkdirSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { chmodSync, existsSync, mkdtempSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
 
 function readerFor(core, namespace) {
   const unlessOptional = (optional) => (error) => (optional && error.code === 404 ? {} : Promise.reject(error));
-  const decoded = ({ data }) =>
+  const decoded = ({ data = {} }) =>
     Object.fromEntries(Object.entries(data).map(([key, value]) => [key, Buffer.from(value, "base64").toString()]));
   return {
     configMap: async ({ name }) => (await core.readNamespacedConfigMap({ namespace, name })).data,
@@ -33,17 +33,38 @@ async function serviceAccountFiles(core, { metadata: { namespace }, spec }) {
   return { token, namespace, ...(await readerFor(core, namespace).configMap({ name: "kube-root-ca.crt" })) };
 }
 
+async function filesOf(core, pod, { secret, projected }) {
+  const read = readerFor(core, pod.metadata.namespace);
+  if (secret) return read.secret({ ...secret, name: secret.secretName });
+  if (!projected) return undefined;
+  if (projected.sources.some((source) => source.serviceAccountToken)) return serviceAccountFiles(core, pod);
+  const parts = projected.sources.map((source) =>
+    source.secret ? read.secret(source.secret) : read.configMap(source.configMap),
+  );
+  return Object.assign({}, ...(await Promise.all(parts)));
+}
+
+/** Each file is a link through `..data`, which moves to a new folder in one step. */
+function project(folder, files) {
+  const version = mkdtempSync(join(folder, "..version-"));
+  chmodSync(version, 0o755);
+  for (const [file, content] of Object.entries(files)) writeFileSync(join(version, file), content);
+  symlinkSync(basename(version), join(folder, "..data_tmp"));
+  renameSync(join(folder, "..data_tmp"), join(folder, "..data"));
+  for (const file of Object.keys(files)) {
+    if (!existsSync(join(folder, file))) symlinkSync(join("..data", file), join(folder, file));
+  }
+}
+
+/** For a Pod that runs, this brings its files up to date. */
 export async function mountsOf(core, pod, engine, user) {
   const { metadata, spec } = pod;
   const mounts = [];
   for (const { name, mountPath: target, readOnly: isReadOnly } of spec.containers[0].volumeMounts ?? []) {
-    const { secret, projected, persistentVolumeClaim } = spec.volumes.find((volume) => volume.name === name);
-    const source = engine.volume(persistentVolumeClaim?.claimName ?? `${metadata.uid}-${name}`, user);
-    const files = projected
-      ? await serviceAccountFiles(core, pod)
-      : secret && (await readerFor(core, metadata.namespace).secret({ ...secret, name: secret.secretName }));
-    mkdirSync(source, { recursive: true });
-    for (const [file, content] of Object.entries(files ?? {})) writeFileSync(join(source, file), content);
+    const volume = spec.volumes.find((each) => each.name === name);
+    const source = engine.volume(volume.persistentVolumeClaim?.claimName ?? `${metadata.uid}-${name}`, user);
+    const files = await filesOf(core, pod, volume);
+    if (files) project(source, files);
     mounts.push({ source, target, isReadOnly });
   }
   return mounts;

@@ -3,6 +3,8 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../base]
+# For teams, write a teams.yaml here like ../try/teams.yaml, and uncomment the next line and that of lockstep-teams.
+# components: [../teams]
 images:
   - { name: lockstep, newName: registry.example/lockstep }
 replicas:
@@ -13,6 +15,7 @@ replicas:
 configMapGenerator:
   - { name: lockstep-settings, namespace: lockstep, behavior: merge, envs: [settings.env] }
   - { name: lockstep-settings, namespace: lockstep-jobs, behavior: merge, envs: [settings.env] }
+  # - { name: lockstep-teams, namespace: lockstep, files: [teams.yaml], options: { disableNameSuffixHash: true } }
 patches:
   - target: { kind: Deployment }
     patch: |
