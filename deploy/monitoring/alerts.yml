@@ -30,3 +30,9 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: A worker keeps failing to launch containers, or keeps losing touch. `lockstep workers` names it.
+      - alert: LockstepTeamsFileIsRefused
+        expr: max(lockstep_teams_file_refused) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The teams' file is refused, so edits do not hold and a resource-manager cannot restart. `lockstep teams` says why.

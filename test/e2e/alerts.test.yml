@@ -66,3 +66,17 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: A worker keeps failing to launch containers, or keeps losing touch. `lockstep workers` names it.
+  - name: A slip in the teams' file that is soon put right is no alarm, and one replica's refusal is enough.
+    interval: 1m
+    input_series:
+      - { series: 'lockstep_teams_file_refused{instance="a"}', values: 0 1 1 1 0x16 }
+      - { series: 'lockstep_teams_file_refused{instance="b"}', values: 0 1 1 1 0x5 1x10 }
+    alert_rule_test:
+      - { alertname: LockstepTeamsFileIsRefused, eval_time: 3m, exp_alerts: [] }
+      - { alertname: LockstepTeamsFileIsRefused, eval_time: 9m, exp_alerts: [] }
+      - alertname: LockstepTeamsFileIsRefused
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: The teams' file is refused, so edits do not hold and a resource-manager cannot restart. `lockstep teams` says why.
