@@ -44,13 +44,32 @@ describe.skipIf(lacks("grpcurl", grpcurl))("grpcurl, through reflection", () => 
     expect(JSON.parse(atob(chunk))).toMatchObject(fitted);
   });
 
+  test("follows several jobs on one stream, with one end for each, also when it asks again", async () => {
+    const [{ id }] = await call("Upload", { chunk: btoa(line) });
+    const spec = { builtin: "linear-regression", paramsJson: '{"label":"y"}', inputs: [`upload://${id}/line.csv`] };
+    const [[{ job: first }], [{ job: second }]] = [
+      await call("SubmitJob", { spec }),
+      await call("SubmitJob", { spec }),
+    ];
+    const jobIds = [first.jobId, second.jobId].sort();
+    const succeededIn = (news) =>
+      news.flatMap(({ job }) => (job?.state === "JOB_STATE_SUCCEEDED" ? job.jobId : [])).sort();
+
+    const news = await call("WatchJobs", { jobIds: ["absent", ...jobIds] });
+    expect(news.filter(({ job }) => !job)).toEqual([{ unknownJobId: "absent" }]);
+    expect(succeededIn(news)).toEqual(jobIds);
+    expect(succeededIn(await call("WatchJobs", { jobIds }))).toEqual(jobIds);
+  });
+
   test("lists the public services alone, and can call each of their methods", async () => {
     expect((await curl([], "list")).trim().split("\n")).toEqual([
       "lockstep.v1.ClusterService",
       "lockstep.v1.JobService",
     ]);
     for (const { path } of [...Object.values(jobService), ...Object.values(clusterService)]) {
-      const answer = await curl(["-d", "{}"], path.slice(1)).catch(({ stderr }) => stderr);
+      // A watch of no jobs ends without a message.
+      const request = path.endsWith("/WatchJobs") ? { jobIds: ["absent"] } : {};
+      const answer = await curl(["-d", JSON.stringify(request)], path.slice(1)).catch(({ stderr }) => stderr);
       expect(answer, path).toMatch(/^\{|Code: (InvalidArgument|NotFound)\n/);
     }
   });
