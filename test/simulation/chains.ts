@@ -28,10 +28,11 @@ export class Chains {
 
   constructor(private readonly cluster: Cluster) {}
 
-  /** Perhaps has a new job wait for some of those before it. */
+  /** Perhaps has a new job wait for some of its team's jobs before it. */
   draw(job: Job): void {
-    const { random, jobs } = this.cluster;
-    if (jobs.length === 0 || !random.chance(0.35)) return;
+    const { random, teams } = this.cluster;
+    const jobs = this.cluster.jobs.filter(({ team }) => team === job.team);
+    if (jobs.length === 0 || !random.chance(teams ? 0.1 : 0.35)) return;
     const chosen = random.chance(0.3) ? jobs : jobs.slice(-1);
     const canRead = (before: Job): boolean => ignoresInput(job) && writesRecords(before);
     this.links.set(

@@ -10,6 +10,7 @@ import { Chains } from "./chains.js";
 import { Referee } from "./checks/referee.js";
 import { drawFaultKinds, podFaults } from "./fault-plan.js";
 import type { Job } from "./jobs/job.js";
+import { TeamsFile } from "./teams.js";
 import { Wiretap } from "./world/call.js";
 import { Kubernetes } from "./world/kubernetes.js";
 import { SimulatedMachine, type Container } from "./world/machine.js";
@@ -129,6 +130,8 @@ export class Replica {
         return startResourceManager({
           ...options,
           clientTokens: () => clientTokens,
+          teams: cluster.teams && (() => cluster.teams.current),
+          tuning: cluster.teams?.tuning,
           retentionMs,
           pods: api && { api, namespace: "jobs", defaultTemplate: undefined, timeoutMs: leaseMs },
           machine: {
@@ -164,6 +167,8 @@ export class Cluster {
   readonly storage: StorageServer;
   readonly store: SharedStore;
   readonly kubernetes: Kubernetes | undefined;
+  /** A third of the seeds have teams. */
+  readonly teams: TeamsFile | undefined;
   readonly referee: Referee;
   /** The kinds of fault that may strike. The cluster and its jobs are drawn so that they can. */
   readonly faultKinds: string[];
@@ -194,7 +199,8 @@ export class Cluster {
     this.passesFrames = random.chance(0.8);
     this.syncCarrier = random.chance(0.9) ? "auto" : "grpc";
     this.isObserved = random.chance(0.15);
-    this.referee = new Referee(this);
+    const hasTeams = random.chance(1 / 3);
+    this.referee = new Referee(this, hasTeams);
 
     const names = (prefix: string, most: number) =>
       ["a", "b", "c"].slice(0, random.between(1, most)).map((letter) => `${prefix}-${letter}`);
@@ -202,7 +208,7 @@ export class Cluster {
     const needsStandby = this.faultKinds.some((kind) => kind.includes("leader"));
     for (const name of needsStandby ? ["rm-a", "rm-b"] : names("rm", 2)) this.add("resource-manager", name);
     for (const name of names("am", 2)) this.add("application-master", name);
-    for (const name of names("worker", 3)) {
+    for (const name of names("worker", hasTeams ? 2 : 3)) {
       const size = {
         cores: random.between(2, 4),
         memoryBytes: random.between(1, 4) * 2 ** 30,
@@ -210,6 +216,8 @@ export class Cluster {
       };
       this.add("worker", name, size);
     }
+    const cores = this.living("worker").reduce((sum, { size }) => sum + size.cores, 0);
+    this.teams = hasTeams ? new TeamsFile(this, cores) : undefined;
   }
 
   worldOf(process: SimulatedProcess): World {

@@ -30,19 +30,37 @@ function runUntilClear(deadlineMs: number, findObstacle: () => [Check, string] |
   }
 }
 
+/** Replaces every resource-manager, so that the teams' last listings come from what is stored. */
+function listAfterRestart(client: Client): void {
+  cluster.referee.noteDisturbance(0);
+  for (const replica of cluster.living("resource-manager")) replica.process.kill();
+  client.asEachTeam((team) => team.checkListing({ isLeaderNew: true }));
+  runUntilClear(cluster.timeline.nowMs + patienceMs, () => findBusyTeam(client));
+}
+
+const findBusyTeam = ({ busyTeams }: Client): [Check, string] | undefined =>
+  busyTeams > 0 ? ["an end", "A team still waits for its watch or its listing"] : undefined;
+
 function run(): void {
-  const { timeline, random, transcript } = cluster;
+  const { timeline, random, transcript, teams } = cluster;
   const client = new Client(cluster);
-  const jobs = random.pick([1, 1, 2, 2, 3]);
+  if (teams) transcript.say?.("operator", `has the teams ${teams}`);
+  const jobs = random.pick(teams ? [3, 3, 4, 4, 5, 8] : [1, 1, 2, 2, 3]);
   for (let number = 1; number <= jobs; number++) {
     const job = new Job(cluster, `job-${number}`);
     cluster.chains.draw(job);
-    client.run(job, random.between(1, 1_200));
+    client.run(job, random.between(1, teams && random.chance(0.6) ? 300 : 1_200));
   }
+  teams?.planChanges();
+  if (teams) client.asEachTeam((team) => team.follow());
   planEndlessFaults(cluster, client);
   const strandedMs =
     cluster.jobs.filter(({ temper }) => temper === "stranded").length * retryLimits.outages.leases * leaseMs;
-  runUntilClear(planFaults(cluster, client) + strandedMs + patienceMs, () => findUnrest(cluster));
+  runUntilClear(
+    planFaults(cluster, client) + strandedMs + patienceMs,
+    () => findUnrest(cluster) ?? findBusyTeam(client),
+  );
+  if (teams && random.chance(0.3)) listAfterRestart(client);
   if (!random.chance(0.025)) return;
   transcript.reach("retention has passed");
   runUntilClear(timeline.nowMs + patienceMs, () => {

@@ -67,6 +67,20 @@ const features = [
   "retention has passed",
 ];
 
+const teamEvents = [
+  "cores lent",
+  "loan taken back by shrinking",
+  "loan taken back by stopping",
+  "wait at the ceiling",
+  "lowered ceiling enforced",
+  "job refused at its team's limit",
+  "another team's job not found",
+  "job in the backlog",
+  "backlog taken over by a new leader",
+  "history read by a new leader",
+  "WatchJobs resumed",
+];
+
 async function outcomesOf(firstSeed: number, count: number, isTranscribed: boolean): Promise<Outcome[]> {
   const outcomes = [];
   await runSeeds({ firstSeed, count, isTranscribed }, (outcome) => outcomes.push(outcome));
@@ -87,7 +101,7 @@ describe.skipIf(replayed)("the simulator", () => {
 
   beforeAll(async () => {
     swept = await outcomesOf(1, seeds, false);
-    const wanted = [...Object.keys(faults), ...recoveries, ...features, ...endings];
+    const wanted = [...Object.keys(faults), ...recoveries, ...features, ...teamEvents, ...endings];
     while (missing(wanted).length > 0 && swept.length < mostSeeds) {
       swept.push(...(await outcomesOf(1 + swept.length, 100, false)));
     }
@@ -103,6 +117,8 @@ describe.skipIf(replayed)("the simulator", () => {
   test("comes to each kind of recovery", () => expect(missing(recoveries)).toEqual([]));
 
   test("runs each feature", () => expect(missing(features)).toEqual([]));
+
+  test("comes to each kind of event among teams", () => expect(missing(teamEvents)).toEqual([]));
 
   test("brings each kind of job to its own end", () => expect(missing(endings)).toEqual([]));
 

@@ -62,10 +62,12 @@ export function findUnrest(cluster: Cluster): [Check, string] | undefined {
   return left ? ["nothing left", left] : undefined;
 }
 
-/** Once the time for which jobs are kept has passed, storage holds nothing of them. */
+/** Once the time for which jobs are kept has passed, storage holds nothing of them, not even in the history. */
 export function findUnremoved(cluster: Cluster): [Check, string] | undefined {
+  const isForGood = (path: string): boolean =>
+    path.startsWith(`${storageLocation}/${keys.terms}/`) || path === `${storageLocation}/${keys.usage}`;
   const path = cluster.storage
     .pathsBelow(storageLocation)
-    .find((each) => !each.startsWith(`${storageLocation}/${keys.terms}/`) && !cluster.storage.files.get(each).isLate);
+    .find((each) => !isForGood(each) && !cluster.storage.files.get(each).isLate);
   return path ? ["nothing left", `${path} has not been removed`] : undefined;
 }

@@ -12,27 +12,30 @@ import { launchFailuresToRest } from "../../../services/resource-manager/schedul
 import type { Cluster } from "../cluster.js";
 import { superstepsToFirstCheckpoint } from "../jobs/graph.js";
 import { howManyFit, type Job } from "../jobs/job.js";
+import { operator } from "../teams.js";
 import type { Call } from "../world/call.js";
 import type { SimulatedProcess } from "../world/process.js";
 import { storageLocation } from "../world/storage.js";
 import { leaseMs } from "../world/timeline.js";
+import { isRightlyInBacklog } from "./backlog.js";
 import type { Check } from "./referee.js";
+import { ShareReferee } from "./share-referee.js";
 
 /** The latest that a leader has heard and said on each kind of stream. */
-interface WorkerStream {
+export interface WorkerStream {
   readonly call: Call;
   report?: RegisterWorkerRequest;
   plan: readonly WorkerContainer[];
   term?: number;
 }
 
-interface JobStream {
+export interface JobStream {
   readonly call: Call;
   demand?: Demand;
   allocation?: AllocateResponse;
 }
 
-type Blemish = [check: Check, what: string, allowedMs: number];
+export type Blemish = [check: Check, what: string, allowedMs: number];
 
 const sumOf = (plan: readonly WorkerContainer[], kind: "cores" | "memoryBytes"): number =>
   plan.reduce((sum, { resources }) => sum + resources[kind], 0);
@@ -41,6 +44,7 @@ export class GrantReferee {
   /** The newest stream of each worker, and of each job. */
   readonly workers = new Map<string, WorkerStream>();
   readonly jobs = new Map<Job, JobStream>();
+  readonly shares: ShareReferee | undefined;
   /** By container, the worker on which any leader has granted it. */
   private readonly homes = new Map<string, string>();
   private readonly sentDemands = new Map<Job, Demand["containers"]>();
@@ -51,7 +55,11 @@ export class GrantReferee {
   /** Since when each blemish has been seen. */
   private blemishes = new Map<string, number>();
 
-  constructor(private readonly cluster: Cluster) {
+  constructor(
+    private readonly cluster: Cluster,
+    hasTeams: boolean,
+  ) {
+    this.shares = hasTeams ? new ShareReferee(cluster) : undefined;
     cluster.wiretap.on(resourceService.RegisterWorker, (call) => {
       const stream: WorkerStream = { call, plan: [] };
       return {
@@ -81,6 +89,7 @@ export class GrantReferee {
         requestArrived: ({ demand }) => (stream.demand = demand ?? stream.demand),
         responseSent: (allocation) => {
           this.jobs.set(job, stream);
+          this.shares?.checkAllocation(job, stream, allocation);
           stream.allocation = allocation;
           this.checkAllocation(job, allocation);
         },
@@ -100,10 +109,15 @@ export class GrantReferee {
     }
   }
 
+  mayAnyBeResting(): boolean {
+    return [...this.failedLaunches.keys()].some((name) => this.mayBeResting(name));
+  }
+
   private *allBlemishes(): Generator<Blemish> {
     const { referee, jobs, chains } = this.cluster;
     if (!referee.hasExcuse) yield* this.keptWorkers();
     if (referee.isDisturbed) return;
+    if (this.shares) yield* this.shares.blemishes();
     for (const job of jobs) {
       if (!job.id || job.referee.isEnding) continue;
       if (chains.hasStarted(job)) yield* this.blemishesOf(job);
@@ -175,6 +189,7 @@ export class GrantReferee {
     for (const { jobId, containerId } of stream.plan) {
       if (!plan.some((each) => each.containerId === containerId)) this.noteTakenBack(jobId, containerId);
     }
+    this.shares?.checkPlan(stream, plan);
     stream.plan = plan;
   }
 
@@ -182,18 +197,24 @@ export class GrantReferee {
   private noteTakenBack(jobId: string, containerId: string): void {
     const job = this.cluster.jobWithId(jobId);
     const isOutranked = this.cluster.jobs.some(({ spec, final }) => !final && spec?.priority > job.spec.priority);
-    if (isOutranked && !this.jobs.get(job)?.call.isOpen) job.referee.forfeit(containerId);
+    // With teams, a container may also be taken for another team, or for a ceiling.
+    if ((isOutranked || this.shares) && !this.jobs.get(job)?.call.isOpen) job.referee.forfeit(containerId);
   }
 
   private checkAllocation(job: Job, allocation: AllocateResponse): void {
     const { referee, transcript, jobs } = this.cluster;
     if (allocation.reason.includes("is resting")) transcript.reach("worker rested");
+    referee.teams?.checkWords(
+      job,
+      [allocation.reason, ...allocation.containers.map((each) => each.reclaimedFor)].join(" "),
+    );
     for (const { containerId, state, reclaimedFor } of allocation.containers) {
       if (state === "GRANT_STATE_LOST" && reclaimedFor === "") transcript.reach("worker lost");
       if (reclaimedFor === "") continue;
       job.referee.forfeit(containerId);
       const claimant = jobs.find(({ id }) => reclaimedFor.startsWith(id));
-      transcript.reach(claimant ? "preemption" : "container drained");
+      if (claimant) transcript.reach("preemption");
+      if (reclaimedFor.startsWith("the draining")) transcript.reach("container drained");
       // A job of command groups that has been short of instances for long also yields to one of its own priority.
       const least = job.spec.priority + (job.spec.commands ? 0 : 1);
       if (claimant?.spec.priority < least) {
@@ -205,6 +226,7 @@ export class GrantReferee {
   private *blemishesOf(job: Job): Generator<Blemish> {
     const { name } = job;
     const stream = this.jobs.get(job);
+    if (!stream?.call.isOpen && isRightlyInBacklog(this.cluster, job)) return;
     if (!stream?.call.isOpen || !stream.demand)
       return yield ["capacity", `No leader knows what ${name} wants`, 2 * leaseMs];
 
@@ -241,13 +263,23 @@ export class GrantReferee {
   private waitsForLowerPriorities(job: Job, { allocation, demand }: JobStream): boolean {
     const holdsNone = allocation.containers.every(({ state }) => state === "GRANT_STATE_WAITING");
     if (!allocation.reason.includes("Free now") || !holdsNone || demand.isSuspect) return false;
+    if (this.shares && !this.isPriorityStrict(job)) return false;
+    const stays = ({ team, spec }: Job): boolean => team !== job.team || spec.priority >= job.spec.priority;
     let room = 0;
     for (const { call, report, plan } of this.workers.values()) {
       if (!call.isOpen || report.isDraining || report.isPod || this.mayBeResting(report.name)) continue;
-      const staying = plan.filter(({ jobId }) => this.cluster.jobWithId(jobId).spec.priority >= job.spec.priority);
+      const staying = plan.filter(({ jobId }) => stays(this.cluster.jobWithId(jobId)));
       const free = (kind: "cores" | "memoryBytes"): number => report.capacity[kind] - sumOf(staying, kind);
       room += howManyFit(job.resources, { cores: free("cores"), memoryBytes: free("memoryBytes") });
     }
     return room >= demand.minimum;
+  }
+
+  /** False if a job of its team may have been promoted, or if room may be kept for another team's job that waits. */
+  private isPriorityStrict({ team }: Job): boolean {
+    if (team !== operator && this.cluster.teams.tuning.startsToPromote < Infinity) return false;
+    const waits = ({ call, allocation }: JobStream): boolean =>
+      call.isOpen && allocation.containers.some(({ state }) => state === "GRANT_STATE_WAITING");
+    return ![...this.jobs].some(([other, stream]) => other.team !== team && waits(stream));
   }
 }

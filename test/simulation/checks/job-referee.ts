@@ -317,12 +317,14 @@ export class JobReferee {
   }
 
   /** For each status that the client is given. */
-  checkStatus({ jobId, state }: Status): void {
+  checkStatus(status: Status): void {
+    const { jobId, state } = status;
     const { id, final } = this.job;
     const hasEnded = state !== "JOB_STATE_PENDING" && state !== "JOB_STATE_RUNNING";
     if (jobId !== id) this.fail("one final state", `is accepted as ${jobId}, which is not in storage.`);
     if (hasEnded && state !== final?.job.state)
       this.fail("one final state", `is shown as ${state}, and stored as ${final?.job.state}.`);
+    this.cluster.referee.teams?.checkStatus(this.job, status);
   }
 
   checkFinal(final: FinalRecord): void {

@@ -9,12 +9,20 @@ import type { Call } from "../world/call.js";
 import type { StoredFile } from "../world/storage.js";
 import { leaseMs } from "../world/timeline.js";
 import { GrantReferee } from "./grant-referee.js";
+import { TeamReferee } from "./team-referee.js";
 
 /** The promises that a seed can break. */
 export type Check =
   | "one owner"
   | "capacity"
   | "priority"
+  | "ceiling"
+  | "guarantee"
+  | "only loans are taken"
+  | "team limits"
+  | "teams apart"
+  | "whole listings"
+  | "each end once"
   | "size"
   | "authority"
   | "one final state"
@@ -46,10 +54,15 @@ export class Referee {
   /** When the last fault so far is over. */
   faultsEndAtMs = 0;
   readonly grants: GrantReferee;
+  readonly teams: TeamReferee | undefined;
   private excusedUntilMs = 0;
 
-  constructor(private readonly cluster: Cluster) {
-    this.grants = new GrantReferee(cluster);
+  constructor(
+    private readonly cluster: Cluster,
+    hasTeams: boolean,
+  ) {
+    this.grants = new GrantReferee(cluster, hasTeams);
+    this.teams = hasTeams ? new TeamReferee(cluster) : undefined;
     this.watchEpochs();
     this.watchContainers();
     this.watchRoles();
@@ -119,6 +132,8 @@ export class Referee {
     );
     job.id = id;
     job.spec = submission.spec;
+    job.queuedAtMs = Math.max(submission.submittedAtMs, submission.waitedUntilMs);
+    if (name === "submission") this.teams?.checkAcceptance(job);
     this.cluster.chains.checkStored(job, submission);
     job.referee.traceId = traceIdOf(submission.traceparent);
   }

@@ -4,6 +4,7 @@ import type { Job as Definition } from "../../../engine/job.js";
 import type { JobSpecInit, Resources } from "../../../proto/generated/index.js";
 import { JobReferee } from "../checks/job-referee.js";
 import type { Cluster } from "../cluster.js";
+import { operator } from "../teams.js";
 import { podTemplate } from "../world/kubernetes.js";
 import { secret, type Container } from "../world/machine.js";
 import type { SimulatedProcess } from "../world/process.js";
@@ -49,6 +50,7 @@ export const howManyFit = (wanted: Resources, { cores, memoryBytes }: Resources)
 export class Job {
   readonly kind: JobKind;
   readonly temper: Temper;
+  readonly team: string;
   /** The fields of the spec that all kinds have. */
   readonly common: JobSpecInit;
   readonly resources: Resources;
@@ -68,10 +70,13 @@ export class Job {
   readonly oldFiles: Record<string, string>;
   readonly referee: JobReferee;
 
-  /** These three are set from what is written to storage. */
+  /** These four are set from what is written to storage. */
   id: string | undefined;
   spec: JobSpecInit | undefined;
+  queuedAtMs: number | undefined;
   final: FinalRecord | undefined;
+  /** True once the client has been told its id. */
+  isAccepted = false;
   /** True once the client has seen all that it wants of the job. */
   isDone = false;
 
@@ -81,35 +86,46 @@ export class Job {
     readonly name: string,
     readonly resumes?: Job,
   ) {
-    const { random } = cluster;
+    const { random, teams } = cluster;
     if (resumes) {
       const temper = ["partial", "chaotic", "tolerant", "poisoned"].includes(resumes.temper) ? resumes.temper : "sound";
-      Object.assign(this, resumes, { name, resumes, temper, id: undefined, final: undefined, isDone: false });
+      const unsubmitted = { id: undefined, final: undefined, isAccepted: false, isDone: false };
+      Object.assign(this, resumes, { name, resumes, temper, ...unsubmitted });
       this.referee = new JobReferee(cluster, this);
       return;
     }
-    this.kind = random.pick([iterativeKind, iterativeKind, ...kinds]);
+    this.kind = teams && random.chance(0.5) ? iterativeKind : random.pick([iterativeKind, iterativeKind, ...kinds]);
     const { tempers } = this.kind;
-    const temper = random.chance(0.6) ? "sound" : random.pick(random.chance(0.3) ? tempers.slice(0, 3) : tempers);
+    const temper = random.chance(teams ? 0.8 : 0.6)
+      ? "sound"
+      : random.pick(random.chance(0.3) ? tempers.slice(0, 3) : tempers);
     this.temper = temper;
+    const team = teams?.drawOwner() ?? operator;
+    const maxCores = teams?.settingsOf(team).maxCores ?? Infinity;
+    // A team with a ceiling would have such a job refused for ever.
+    this.team = temper === "oversized" && maxCores < Infinity ? operator : team;
     const isInPods =
-      cluster.kubernetes !== undefined && random.chance(0.8) && !["ruinous", "oversized"].includes(temper);
+      cluster.kubernetes !== undefined &&
+      random.chance(teams ? 0.5 : 0.8) &&
+      !["ruinous", "oversized"].includes(temper);
 
     const memoryBytes = temper === "greedy" || random.chance(0.2) ? 2 ** 30 : 0;
     this.resources = { cores: temper === "oversized" ? 64 : random.pick([1, 1, 1, 2]), memoryBytes };
     const room = cluster.living("worker").reduce((sum, { size }) => sum + howManyFit(this.resources, size), 0);
-    const least = random.between(1, Math.max(1, Math.min(room, 4)));
+    const least = random.between(1, Math.max(1, Math.min(room, 4, Math.floor(maxCores / this.resources.cores))));
     this.size = random.pick([
       {},
       { containers: least },
       { minContainers: least, containers: least + random.between(0, 3) },
     ]);
-    this.partitions = this.kind === commandsKind ? least : random.between(1, 6);
+    this.partitions = this.kind === commandsKind ? least : random.between(1, teams ? 4 : 6);
 
     // Some jobs outlast every timer, in many supersteps or in a few that are busy for longer than a lease.
-    const pace = temper === "sound" ? random.fraction() : 1;
-    this.supersteps = pace < 0.06 ? random.between(20, 30) : random.between(1, pace < 0.1 ? 2 : 7);
-    this.superstepMs = pace < 0.06 ? 900 : pace < 0.1 ? 2.5 * leaseMs : random.pick([20, 300, 600, 900]);
+    // With teams there are many jobs, so most of them are short.
+    const pace = temper === "sound" && (!teams || random.chance(0.3)) ? random.fraction() : 1;
+    this.supersteps = pace < 0.06 ? random.between(20, 30) : random.between(1, pace < 0.1 ? 2 : teams ? 3 : 7);
+    this.superstepMs =
+      pace < 0.06 ? 900 : pace < 0.1 ? 2.5 * leaseMs : random.pick([teams ? 1_200 : 20, 300, 600, 900]);
     // A late write can harm only a job that is still running when it lands.
     if (cluster.faultKinds.includes("late writes to the store") && pace >= 0.1) {
       this.supersteps = 7;
@@ -134,7 +150,7 @@ export class Job {
       output: temper === "unpublishable" || this.kind === mapKind || random.chance(0.4),
       csv: random.chance(0.15),
       log: random.chance(0.15),
-      keys: random.chance(0.15) && this.kind !== graphKind,
+      keys: random.chance(teams ? 0.03 : 0.15) && this.kind !== graphKind,
       interceptors:
         this.kind !== commandsKind && (this.supersteps + this.partitions + this.fateful.superstep) % 4 === 0,
     };
@@ -153,8 +169,15 @@ export class Job {
     this.referee = new JobReferee(cluster, this);
   }
 
+  /** The cores of the least containers with which it starts. */
+  get gangCores(): number {
+    const { minContainers, containers = 1 } = this.size;
+    const count = this.kind === commandsKind ? this.partitions : Math.min(minContainers ?? containers, this.partitions);
+    return count * this.resources.cores;
+  }
+
   toString(): string {
     const has = Object.keys(this.has).filter((what) => this.has[what]);
-    return `${this.name} (${[this.kind.name, this.temper, `${this.supersteps} supersteps`, ...has].join(", ")})`;
+    return `${this.name}${this.team && ` of team ${this.team}`} (${[this.kind.name, this.temper, `${this.supersteps} supersteps`, ...has].join(", ")})`;
   }
 }

@@ -41,6 +41,8 @@ export class StorageServer {
   readonly outages: Outage[] = [];
   /** Each hears of a file before it is put in place. */
   readonly writeListeners: ((path: string, file: StoredFile) => void)[] = [];
+  /** Each hears of a file that is being read. */
+  readonly readListeners: ((path: string) => void)[] = [];
 
   constructor(
     private readonly timeline: Timeline,
@@ -74,7 +76,11 @@ export class StorageServer {
       return true;
     };
     const read = (key: string) =>
-      request(() => (files.has(pathOf(key)) ? Buffer.from(files.get(pathOf(key)).bytes) : undefined));
+      request(() => {
+        const file = files.get(pathOf(key));
+        if (file) for (const listener of this.readListeners) listener(pathOf(key));
+        return file && Buffer.from(file.bytes);
+      });
     return {
       read,
       has: (key) => request(() => files.has(pathOf(key))),
