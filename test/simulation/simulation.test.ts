@@ -73,6 +73,7 @@ const teamEvents = [
   "loan taken back by stopping",
   "wait at the ceiling",
   "lowered ceiling enforced",
+  "job refused at the ceiling",
   "job refused at its team's limit",
   "another team's job not found",
   "job in the backlog",

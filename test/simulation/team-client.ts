@@ -13,6 +13,12 @@ import { operator } from "./teams.js";
 
 const lookForJobsMs = 400;
 
+const refusalOf = (call: Promise<unknown>): Promise<Error | undefined> =>
+  call.then(
+    () => undefined,
+    (error) => error,
+  );
+
 export class TeamClient {
   /** The jobs whose end WatchJobs has given. */
   private readonly ended = new Set<Job>();
@@ -26,7 +32,8 @@ export class TeamClient {
 
   /** Follows the team's jobs to their ends. Those that are accepted meanwhile go on the next stream. */
   async follow(): Promise<void> {
-    const { jobs } = this.cluster;
+    const { jobs, teams } = this.cluster;
+    const { maxCores } = teams.settingsOf(this.team);
     const open = (): Job[] => jobs.filter((job) => job.team === this.team && !this.ended.has(job));
     while (open().length > 0) {
       await this.world.clock.sleep(lookForJobsMs);
@@ -35,6 +42,7 @@ export class TeamClient {
       await Promise.all([this.watch(accepted), this.tryOthersJob()]);
       await this.checkListing({ isLeaderNew: false });
     }
+    if (maxCores < Infinity) await this.trySubmitting(maxCores + 1);
   }
 
   /** While a fault is felt, a leader may lack the jobs that another has just accepted. A new one has read them all. */
@@ -99,12 +107,19 @@ export class TeamClient {
     ]);
     const method = jobService[name];
     const request = { jobId: job.id };
-    const refusal = await (method.responseStream ? caller.readAll(method, request) : caller.call(method, request)).then(
-      () => undefined,
-      (error) => error,
+    const refusal = await refusalOf(
+      method.responseStream ? caller.readAll(method, request) : caller.call(method, request),
     );
     if (hasCode(refusal, "not-found")) cluster.transcript.reach("another team's job not found");
     else this.fail("teams apart", `calls ${name} on ${job.name}, and gets ${refusal?.message ?? "an answer"}.`);
+  }
+
+  /** For a job that is larger than the team's ceiling. */
+  private async trySubmitting(cores: number): Promise<void> {
+    const spec = { commands: { groups: [{ name: "server", command: ["train"], cores }] } };
+    const refusal = await refusalOf(this.caller.call(jobService.SubmitJob, { spec }));
+    if (hasCode(refusal, "too-large")) this.cluster.transcript.reach("job refused at the ceiling");
+    else this.fail("team limits", `submits a job of ${cores} cores, and gets ${refusal?.message ?? "an answer"}.`);
   }
 
   private pickHidden(): Job | undefined {

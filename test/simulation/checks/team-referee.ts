@@ -55,11 +55,13 @@ export class TeamReferee {
       referee.fail("team limits", `${job.name} is accepted beside ${unfinished.length} jobs of its team.`);
   }
 
-  /** A job has been refused as too large. A limit that it was told of must be one that its team has had. */
+  /** A job has been refused as too large. After a fault, a leader may still count a job that another has ended. */
   checkRefusal(job: Job, message: string): void {
     const { teams, referee, jobs, transcript } = this.cluster;
     const ceiling = Number(/ceiling is (\d+)/.exec(message)?.[1]);
-    const others = jobs.filter((other) => other !== job && other.team === job.team);
+    const others = jobs.filter(
+      (other) => other !== job && other.team === job.team && !(other.isDone && referee.isCalm),
+    );
     if (job.gangCores > ceiling) transcript.reach("job refused at the ceiling");
     else if (others.length >= teams.settingsOf(job.team).maxJobs) transcript.reach("job refused at its team's limit");
     else referee.fail("team limits", `${job.name} is refused: ${message}`);
