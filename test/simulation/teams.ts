@@ -54,9 +54,9 @@ export class TeamsFile {
   /** Schedules the changes to the file. Like a drain or a cancel, they excuse nothing. */
   planChanges(): void {
     const { random, timeline } = this.cluster;
-    const soonMs = (): number => random.between(300, 2 * leaseMs);
+    const soonMs = (): number => random.between(300, leaseMs);
     if (random.chance(0.25)) timeline.after(soonMs(), () => this.rotateToken(random.pick(this.names)));
-    if (random.chance(0.3)) timeline.after(soonMs(), () => this.lowerCeiling(this.drawOwner() || this.names[0]));
+    if (random.chance(0.3)) timeline.after(soonMs(), () => this.lowerCeiling());
   }
 
   private rotateToken(team: string): void {
@@ -66,9 +66,10 @@ export class TeamsFile {
     timeline.after(random.between(1, leaseMs), () => this.change(team, { tokens: [fresh] }));
   }
 
-  /** The ceiling is raised again in the end, since a job that it cannot hold waits for that. */
-  private lowerCeiling(team: string): void {
-    const { random, timeline, jobs, chains } = this.cluster;
+  /** It picks a team that has containers. The ceiling is raised again in the end, since a job that it cannot hold waits for that. */
+  private lowerCeiling(): void {
+    const { random, timeline, jobs, chains, assigned } = this.cluster;
+    const team = random.pick(assigned)?.job.team || this.names[0];
     const { cores, maxCores } = this.settingsOf(team);
     // A job whose wait for another ends under too low a ceiling fails, as it would have been refused.
     const chained = jobs.filter((job) => job.team === team && chains.linksOf(job).length > 0);

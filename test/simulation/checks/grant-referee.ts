@@ -116,8 +116,8 @@ export class GrantReferee {
   private *allBlemishes(): Generator<Blemish> {
     const { referee, jobs, chains } = this.cluster;
     if (!referee.hasExcuse) yield* this.keptWorkers();
-    if (referee.isDisturbed) return;
     if (this.shares) yield* this.shares.blemishes();
+    if (referee.isDisturbed) return;
     for (const job of jobs) {
       if (!job.id || job.referee.isEnding) continue;
       if (chains.hasStarted(job)) yield* this.blemishesOf(job);

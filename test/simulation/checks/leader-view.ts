@@ -2,7 +2,7 @@
 import type { WorkerContainer } from "../../../proto/generated/index.js";
 import type { Cluster } from "../cluster.js";
 import type { Job } from "../jobs/job.js";
-import type { WorkerStream } from "./grant-referee.js";
+import type { JobStream, WorkerStream } from "./grant-referee.js";
 
 export interface Grant {
   readonly job: Job;
@@ -16,6 +16,8 @@ interface Reclaim {
   readonly atMs: number;
   /** It is taken for another team, because its own team has borrowed. */
   readonly isLoan: boolean;
+  /** It is taken for another job of its own team, which therefore keeps the cores. */
+  readonly staysInTeam: boolean;
 }
 
 export const coresOf = (grants: readonly { cores: number }[]): number =>
@@ -27,7 +29,22 @@ export class LeaderView {
   /** By `keyOf`. */
   readonly reclaims = new Map<string, Reclaim>();
 
-  constructor(private readonly cluster: Cluster) {}
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly term: number,
+  ) {}
+
+  /** True if it is awake, and connected to each worker and application-master that has a container of its. */
+  get isInTouch(): boolean {
+    const { jobs } = this.cluster.referee.grants;
+    return this.lastKnownGrants.every(
+      ({ job, worker: { call } }) => call.isOpen && call.server.isAwake && this.serves(jobs.get(job)),
+    );
+  }
+
+  serves(stream: JobStream | undefined): boolean {
+    return stream?.call.isOpen && stream.call.server.isAwake && stream.allocation.term === this.term;
+  }
 
   /** The connected workers that jobs share, without those that drain. */
   get sharedWorkers(): WorkerStream[] {

@@ -4,7 +4,7 @@ import type { Cluster } from "../cluster.js";
 import { howManyFit, type Job } from "../jobs/job.js";
 import { leaseMs } from "../world/timeline.js";
 import type { Blemish, JobStream, WorkerStream } from "./grant-referee.js";
-import { coresOf, keyOf, LeaderView } from "./leader-view.js";
+import { coresOf, keyOf, LeaderView, type Grant } from "./leader-view.js";
 
 /** A job has three leases to give a container back, and then it goes at the leader's next tick. */
 const giveBackMs = 3.5 * leaseMs;
@@ -69,18 +69,18 @@ export class ShareReferee {
       // The first allocation of a stream may tell of a decision that was made long before.
       const isLoan =
         /^(team \w+|the operator), which/.test(reclaimedFor) && !isStuck && stream.allocation !== undefined;
-      leader.reclaims.set(key, { atMs: timeline.nowMs, isLoan });
+      leader.reclaims.set(key, { atMs: timeline.nowMs, isLoan, staysInTeam: reclaimedFor.startsWith("job-") });
       if (reclaimedFor.includes("ceiling")) transcript.reach("lowered ceiling enforced");
-      if (isLoan) this.checkTakenBack(leader, job, reclaimedFor, liveIn(allocation) >= stream.demand.minimum);
+      if (isLoan) this.checkTakenBack(leader, job, reclaimedFor, liveIn(allocation) >= stream.demand?.minimum);
     }
   }
 
   /** Cores are taken from a team only while it is over its share. The last job to yield may bring it under. */
   private checkTakenBack(leader: LeaderView, job: Job, reclaimedFor: string, goesOn: boolean): void {
     const { timeline, transcript, referee } = this.cluster;
+    const isLeaving = (reclaim: Grant["reclaim"]): boolean => reclaim?.atMs < timeline.nowMs && !reclaim.staysInTeam;
     const held = leader.lastKnownGrants.filter(
-      ({ job: { team }, worker, reclaim }) =>
-        team === job.team && !worker.report.isPod && !(reclaim?.atMs < timeline.nowMs),
+      ({ job: { team }, worker, reclaim }) => team === job.team && !worker.report.isPod && !isLeaving(reclaim),
     );
     const taken = held.filter(({ reclaim }) => reclaim?.isLoan);
     const mostOfOneJob = Math.max(0, ...taken.map((one) => coresOf(taken.filter((each) => each.job === one.job))));
@@ -94,10 +94,11 @@ export class ShareReferee {
       transcript.reach(`loan taken back by ${goesOn ? "shrinking" : "stopping"}`);
   }
 
-  /** What must not last in a cluster that is undisturbed. */
+  /** What must not last while the leader can act. A crash, or trouble with storage or the store, is no excuse. */
   *blemishes(): Generator<Blemish> {
     const { teams, referee } = this.cluster;
     const { leader } = this;
+    if (referee.isDisturbed && (referee.hasExcuse || !leader.isInTouch)) return;
     const { grants } = leader;
     for (const { name, maxCores } of teams.current.all) {
       if (coresOf(grants.filter(({ job }) => job.team === name)) > maxCores)
@@ -106,7 +107,7 @@ export class ShareReferee {
         yield ["ceiling", `Team ${name} may stay over its ceiling of ${maxCores}`, leaseMs / 4];
     }
     for (const [job, stream] of referee.grants.jobs) {
-      if (!stream.call.isOpen || job.referee.isEnding || !this.isOwedCores(leader, job, stream)) continue;
+      if (!leader.serves(stream) || job.referee.isEnding || !this.isOwedCores(leader, job, stream)) continue;
       const what = `${job.name} waits for cores within its team's share`;
       yield ["guarantee", what, giveBackMs + leaseMs];
       if (!grants.some(({ reclaim }) => reclaim)) yield ["guarantee", `${what}, and none are taken back`, leaseMs / 4];
@@ -117,7 +118,7 @@ export class ShareReferee {
   private isOwedCores(leader: LeaderView, job: Job, { allocation, demand }: JobStream): boolean {
     const { teams, referee } = this.cluster;
     const waiting = countOf(allocation, "WAITING");
-    if (waiting === 0 || job.spec.podTemplate || demand.isSuspect) return false;
+    if (waiting === 0 || !demand || job.spec.podTemplate || demand.isSuspect) return false;
     const count = Math.max(1, demand.minimum - liveIn(allocation));
     const cores = count * job.resources.cores;
     if (count > waiting || leader.borrowedBy(job.team) + cores > 0) return false;
@@ -157,7 +158,7 @@ export class ShareReferee {
   }
 
   private leaderOf(term: number): LeaderView {
-    if (!this.leaders.has(term)) this.leaders.set(term, new LeaderView(this.cluster));
+    if (!this.leaders.has(term)) this.leaders.set(term, new LeaderView(this.cluster, term));
     return this.leaders.get(term);
   }
 }
