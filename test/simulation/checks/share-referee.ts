@@ -94,7 +94,10 @@ export class ShareReferee {
       transcript.reach(`loan taken back by ${goesOn ? "shrinking" : "stopping"}`);
   }
 
-  /** What must not last while the leader can act. A crash, or trouble with storage or the store, is no excuse. */
+  /**
+   * What must not last while the leader can act. A crash, or trouble with storage or the store, is no excuse. It
+   * decides at every event and tick, so what it has left undone at one look must be done by the next.
+   */
   *blemishes(): Generator<Blemish> {
     const { teams, referee } = this.cluster;
     const { leader } = this;
@@ -104,13 +107,13 @@ export class ShareReferee {
       if (coresOf(grants.filter(({ job }) => job.team === name)) > maxCores)
         yield ["ceiling", `Team ${name} is over its ceiling of ${maxCores}`, giveBackMs];
       if (coresOf(grants.filter(({ job, reclaim }) => job.team === name && !reclaim)) > maxCores)
-        yield ["ceiling", `Team ${name} may stay over its ceiling of ${maxCores}`, leaseMs / 4];
+        yield ["ceiling", `Team ${name} may stay over its ceiling of ${maxCores}`, 0];
     }
     for (const [job, stream] of referee.grants.jobs) {
       if (!leader.serves(stream) || job.referee.isEnding || !this.isOwedCores(leader, job, stream)) continue;
       const what = `${job.name} waits for cores within its team's share`;
       yield ["guarantee", what, giveBackMs + leaseMs];
-      if (!grants.some(({ reclaim }) => reclaim)) yield ["guarantee", `${what}, and none are taken back`, leaseMs / 4];
+      if (!grants.some(({ reclaim }) => reclaim)) yield ["guarantee", `${what}, and none are taken back`, 0];
     }
   }
 
