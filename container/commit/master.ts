@@ -221,10 +221,18 @@ export class Master {
 
   /** The store is waited for without a limit: the job's status says why, and supersteps go on meanwhile. */
   private withStore<Value>(attempt: () => Promise<Value>): Promise<Value> {
-    return retry(this.context.platform.world, attempt, {
-      signal: this.context.signal,
-      onFailure: (error) => this.noteWait("store", `Commits are waiting. ${messageOf(error)}`),
-      onWaitOver: () => this.noteWait("store", undefined),
+    const { platform, assignment, signal } = this.context;
+    // A store that hangs fails a call only after half a lease, which must not count against a superstep's deadline.
+    const cancelNotice = platform.world.clock.after(assignment.leaseMs / 8, () =>
+      this.noteWait("store", "Commits are waiting. The store is slow to answer."),
+    );
+    const onFailure = (error: unknown): void => {
+      cancelNotice();
+      this.noteWait("store", `Commits are waiting. ${messageOf(error)}`);
+    };
+    return retry(platform.world, attempt, { signal, onFailure }).finally(() => {
+      cancelNotice();
+      this.noteWait("store", undefined);
     });
   }
 
