@@ -21,7 +21,9 @@ export class SortedList<Item extends Key, Key = Item> {
   }
 
   add(item: Item): void {
-    this.list.splice(this.countBefore(item), 0, item);
+    const { list } = this;
+    if (list.length === 0 || this.compare(list.at(-1)!, item) < 0) list.push(item);
+    else list.splice(this.countBefore(item), 0, item);
   }
 
   delete(item: Item): void {

@@ -1,4 +1,5 @@
-// What a long queue and a long history cost, on a real cluster with one worker of two cores.
+// What a long queue and a long history cost, on a real cluster with one worker of two cores. Processor time and
+// memory are those of the resource-manager.
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import pLimit from "p-limit";
@@ -65,10 +66,10 @@ const measureQueue = (count) =>
     }
     const [jobMs, jobProcessorMs] = marks.at(-1).map((last, at) => (last - marks[warmUp][at]) / timed);
     return {
-      "from one job's end to the next, ms": jobMs,
-      "resource-manager's processor for a whole job, ms": jobProcessorMs,
+      "from one end to the next, ms": jobMs,
+      "processor for a whole job, ms": jobProcessorMs,
       "for a submission or a cancel, ms": eventMs,
-      "resource-manager's memory, MB": memory,
+      "memory, MB": memory,
     };
   });
 
@@ -78,7 +79,7 @@ export async function queue() {
   for (const count of [1_000, 2_000, 10_000]) {
     for (const [name, ours] of Object.entries(await measureQueue(count))) {
       const target = count === 2_000 && name.startsWith("from") ? 1 / 0.8 : undefined;
-      rows.push({ name: `${count} queued: ${name}`, ours, peer: "100 queued", theirs: short[name], target });
+      rows.push({ name: `${count}: ${name}`, ours, peer: "100 queued", theirs: short[name], target });
     }
   }
   return rows;
@@ -123,6 +124,9 @@ const measureHistory = (queued, ended) =>
     await untilIdle();
     const [leadsS, listsS] = await restart();
     await untilIdle();
+    const headers = { authorization: `Bearer ${cluster.clientEnv.LOCKSTEP_TOKEN}` };
+    const { pageUrl } = await client.status(sample.jobId);
+    const search = async () => (await fetch(new URL("/api/overview?search=none", pageUrl), { headers })).json();
     const oldest = [];
     const filterMs = await medianMs(async (n) =>
       oldest.push((await firstOf({ labels: { number: String(ended - 1 - n) } })).value.jobId),
@@ -134,7 +138,8 @@ const measureHistory = (queued, ended) =>
       "its memory, MB": memoryMb(),
       "a submission and its cancel, ms": await medianMs(async () => client.cancel(await submit())),
       "a page of 100 jobs, ms": await medianMs(() => firstOf()),
-      "a filter that goes over all jobs, ms": filterMs,
+      "finding an old job by its label, ms": filterMs,
+      "a search of the page, which goes over all jobs, ms": await medianMs(search),
       "a deletion, ms": await medianMs((n) => client.delete(oldest[n])),
     };
   });
@@ -142,7 +147,7 @@ const measureHistory = (queued, ended) =>
 export async function history() {
   const [small, large] = [await measureHistory(100, endedJobs / 100), await measureHistory(10_000, endedJobs)];
   return Object.keys(large).map((name) => ({
-    name: `10,000 queued, 100,000 ended: ${name}`,
+    name: name,
     ours: large[name],
     peer: "a hundredth",
     theirs: small[name],

@@ -10,10 +10,10 @@ import type { Explanation, Job, JobRequest, JobSpec, ListJobsResponse } from "..
 import type { ReplicaContext } from "../context.js";
 import { explain } from "../explain/explain.js";
 import { ActiveJob, hasEnded, statusOf, teamOf } from "../jobs/active-job.js";
+import type { Filter, PageRequest } from "../jobs/listing.js";
 import { hasOwnHistory, readMetricHistory } from "../jobs/metric-history.js";
 import { notLeading, type Leadership, type Term } from "../leadership.js";
 import { maySee } from "../teams/teams.js";
-import { pageOfJobs, type JobTest, type PageRequest } from "./listing.js";
 
 /** For how long a call waits for storage before it answers with the reason. */
 const answerWithinMs = 10_000;
@@ -67,15 +67,15 @@ export class JobQueries {
     return { ...this.withPageUrl(job), request: spec && requestOf(spec), metricHistory };
   }
 
-  async list(test: JobTest, request: PageRequest): Promise<ListJobsResponse> {
-    const { jobs } = await this.termWithHistory();
-    const page = pageOfJobs(jobs.index, (job) => maySee(this.viewer, job.team) && test(job), request);
+  async list(filter: Filter, request: PageRequest): Promise<ListJobsResponse> {
+    const { listing } = (await this.termWithHistory()).jobs.index;
+    if (!maySee(this.viewer, filter.team || this.viewer)) return { jobs: [], nextPageToken: "" };
+    const page = await listing!.page({ ...filter, team: this.viewer || filter.team }, request);
     return { ...page, jobs: page.jobs.map(this.withPageUrl) };
   }
 
-  async count(test: JobTest): Promise<number> {
-    const { items } = (await this.termWithHistory()).jobs.index.bySubmission;
-    return items.reduce((count, job) => count + Number(maySee(this.viewer, job.team) && test(job)), 0);
+  async count(filter: Omit<Filter, "team">): Promise<number> {
+    return (await this.termWithHistory()).jobs.index.listing!.count({ ...filter, team: this.viewer });
   }
 
   /** Returns the job's final status, which is not "cancelled" if it had begun to end in another way. */

@@ -19,7 +19,6 @@ import type { Requester, Submitter } from "../jobs/submission.js";
 import { notLeading, type Leadership } from "../leadership.js";
 import { Permissions } from "../teams/permissions.js";
 import type { Holding } from "./call-gate.js";
-import { filterOf } from "./listing.js";
 import { LogReader } from "./log-reader.js";
 import type { PublicServer } from "./public-server.js";
 import { Decoder } from "./records/decoder.js";
@@ -57,7 +56,7 @@ export function serveJobs(server: PublicServer, submitter: Submitter): void {
 
   server.unary(jobService.GetJob, async ({ jobId }, queries) => ({ job: await queries.withDetails(await queries.status(jobId)) }));
 
-  server.unary(jobService.ListJobs, (request, queries) => queries.list(filterOf(request), request));
+  server.unary(jobService.ListJobs, (request, queries) => queries.list(request, request));
 
   server.unary(jobService.CancelJob, async ({ jobId }, queries) => ({ job: await queries.cancel(jobId) }));
 

@@ -29,7 +29,13 @@ async function lead() {
     await pass(1);
     return jobId;
   }
-  return { ...leader, reads, run, listed: () => leader.jobs.index.bySubmission.items };
+  return {
+    ...leader,
+    reads,
+    run,
+    listed: () =>
+      [...leader.jobs.ended.values()].map(({ summary }) => summary).sort((a, b) => a.endedAtMs - b.endedAtMs),
+  };
 }
 
 async function withEnded(count) {

@@ -46,8 +46,7 @@ export class History {
     const { world, tuning } = this.context;
     this.unstored.set(job.summary.jobId, job);
     if (this.unstored.size < tuning.segmentJobs) return;
-    // Names sort by time, so that a leader reads the jobs nearly in the order in which it lists them.
-    const segment = { name: `${world.clock.unixMs()}-${world.random.hex(8)}`, jobs: this.unstored };
+    const segment = { name: world.random.hex(16), jobs: this.unstored };
     this.unstored = new Map();
     this.register(segment);
     this.stale.add(segment);

@@ -1,15 +1,9 @@
 // Finds jobs by something other than their id, so that no submission, listing or removal goes over them all.
-import { SortedList } from "../../../base/sorted-list.js";
 import type { EndedJob } from "../../../cluster/records.js";
 import { dependenciesOf } from "../../../cluster/submission.js";
-import type { Job } from "../../../proto/generated/index.js";
 import type { ActiveJob } from "./active-job.js";
+import type { Listing } from "./listing.js";
 import { uploadsOf } from "./uploads.js";
-
-export type SortKey = Pick<Job, "submittedAtMs" | "jobId">;
-
-const oldestFirst = (a: SortKey, b: SortKey): number =>
-  a.submittedAtMs - b.submittedAtMs || Number(a.jobId > b.jobId) - Number(a.jobId < b.jobId);
 
 /** For each key, the jobs that have it. */
 class JobsByKey {
@@ -36,8 +30,8 @@ function stepsTo(folder: string): string[] {
 }
 
 export class JobIndex {
-  /** Every job, the oldest first. One that has ended stands here as its summary. */
-  readonly bySubmission = new SortedList<ActiveJob | Job, SortKey>(oldestFirst);
+  /** It is made once every job is known, since sorting them together is far quicker than one by one. */
+  listing: Listing | undefined;
   /** These two hold the jobs that have not ended: by their team, and by each job that they resume, read or wait for. */
   readonly byTeam = new JobsByKey();
   readonly byNamedJob = new JobsByKey();
@@ -49,7 +43,7 @@ export class JobIndex {
   updateActive(job: ActiveJob, action: "add" | "delete"): void {
     const { team, spec, resumes } = job.submission;
     const steps = stepsTo(spec.output);
-    this.bySubmission[action](job);
+    this.listing?.[action](job);
     this.byTeam.update([team], job, action);
     this.byNamedJob.update([...resumes, ...dependenciesOf(spec)], job, action);
     this.byOutput.update(steps.slice(-1), job, action);
@@ -58,7 +52,7 @@ export class JobIndex {
   }
 
   updateEnded({ summary, uploads }: EndedJob, action: "add" | "delete"): void {
-    this.bySubmission[action](summary);
+    this.listing?.[action](summary);
     this.countUploads(uploads, action);
   }
 

@@ -28,6 +28,7 @@ import { awaitDeadline } from "./deadline.js";
 import { awaitsPublishing, Finalizer, readLastCommit, type Verdict } from "./finalization.js";
 import { History } from "./history.js";
 import { JobIndex } from "./job-index.js";
+import { Listing } from "./listing.js";
 import { removeLeftovers } from "./publishing.js";
 import { uploadsOf } from "./uploads.js";
 import { DependencyWait } from "./waiting.js";
@@ -182,6 +183,12 @@ export class JobRegistry {
     this.ended.set(jobId, ended);
     this.index.updateEnded(ended, "add");
     return true;
+  }
+
+  /** Call it once every job that has ended is known. */
+  startListing(): void {
+    const summaries = Array.from(this.ended.values(), ({ summary }) => summary);
+    this.index.listing = new Listing(this.context.world.clock, [...summaries, ...this.active.values()]);
   }
 
   forgetEnded(jobId: string): void {

@@ -31,6 +31,7 @@ export class Retention {
     const { world, log, signal, retentionMs } = this.context;
     const warn = warnSparingly(log);
     await keepTrying(world, signal, () => this.loadEnded({ usesHistory: true }), warn);
+    this.jobs.startListing();
     void keepTrying(world, signal, () => this.jobs.cleanUpAll(warn), warn);
     const tidy = async (): Promise<void> => {
       await this.loadEnded({ usesHistory: false });

@@ -1,8 +1,8 @@
 // The JSON calls that the tracking page makes. They are no public API.
 import { toExplanation, toJobStatus, toLogLine, toWorkerStatus, type JobStatus } from "../../../client/status.js";
+import type { Job } from "../../../proto/generated/index.js";
 import { describeWorkers } from "../api/cluster-status.js";
 import type { JobQueries } from "../api/job-queries.js";
-import type { JobTest } from "../api/listing.js";
 import { LogReader } from "../api/log-reader.js";
 import { lanesOf, type JobView, type LogView, type Overview } from "./views.js";
 
@@ -17,26 +17,16 @@ interface PageCall {
   readonly traceUrl: string | undefined;
 }
 
-function searchOf(query: URLSearchParams): JobTest {
-  const text = (query.get("search") ?? "").trim().toLowerCase();
-  const state = query.get("state") && `JOB_STATE_${query.get("state")}`;
-  const has = (field = ""): boolean => field.toLowerCase().includes(text);
-  return (job) =>
-    (!state || job.state === state) &&
-    (text === "" ||
-      has(job.jobId) ||
-      has(job.name) ||
-      has(job.team) ||
-      job.labels.some(({ name, value }) => has(`${name}=${value}`)));
-}
-
 async function overview({ queries, query }: PageCall): Promise<Overview> {
-  const matches = searchOf(query);
-  const page = await queries.list(matches, { pageSize: jobsPerPage, pageToken: query.get("page") ?? "" });
+  const states = query.get("state") ? [`JOB_STATE_${query.get("state")}` as Job["state"]] : [];
+  const filter = { states, labels: [], team: "", text: (query.get("search") ?? "").trim().toLowerCase() };
+  const pageToken = query.get("page") ?? "";
+  const page = await queries.list(filter, { pageSize: jobsPerPage, pageToken });
+  const isOnlyPage = pageToken === "" && page.nextPageToken === "";
   return {
     jobs: page.jobs.map(toJobStatus),
     nextPageToken: page.nextPageToken,
-    matching: await queries.count(matches),
+    matching: isOnlyPage ? page.jobs.length : await queries.count(filter),
     workers: describeWorkers(queries.leadership.current()).map(toWorkerStatus),
     nowMs: queries.clock.unixMs(),
   };

@@ -141,12 +141,15 @@ export function reclaimToGrow(pass: Pass, job: Job, wanted: readonly Container[]
     for (const victim of plan.victims) pass.preempt(victim, describeClaimant(job, victim.job, true));
     pass.keep(plan.places);
     for (const container of gang) account.expect(container, 1);
+    job.isPreempting = true;
     return;
   }
 }
 
 /** Brings a team under a ceiling that has been lowered. */
-export function enforceCeiling(pass: Pass, { team, jobs, headroom }: Account): void {
+export function enforceCeiling(pass: Pass, account: Account): void {
+  if (account.held > account.team.quota.maxCores) account.withdrawPods();
+  const { team, jobs, headroom } = account;
   if (headroom >= 0) return;
   const candidates = candidatesOf([{ jobs, cores: Infinity }]);
   const victims = chooseAmong(candidates, (leaving) => coresOf(leaving) >= -headroom) ?? [];

@@ -56,20 +56,32 @@ function turnsOf(pass: Pass, { jobs }: Account): Turn[] {
     else if (job.live().length === 0)
       gangs.push({ job, wanted: waiting.slice(0, job.minimum), take: grantGang, wasPreempting });
     else if (job.isRigid) gangs.push({ job, wanted: waiting, take: completeGang, wasPreempting });
-    else growth.push({ job, wanted: waiting.slice(0, 1), take: growWithinShare });
+    else growth.push({ job, wanted: waiting.slice(0, 1), take: growWithinShare, wasPreempting });
   }
   return [...gangs, ...growth];
 }
 
 /**
- * Takes the next turn from the end of a team's list. A job within its team's guarantee goes first, then one for which
+ * The place of a team's next turn: the end of its list, unless that job must borrow while cores are coming back for a
+ * later one within the guarantee. Those cores would otherwise be lent again before that one's turn.
+ */
+function nextIn(account: Account, list: readonly Turn[]): number {
+  const last = list.length - 1;
+  if (account.borrowed >= 0 || account.isGuaranteed(list[last]!.wanted)) return last;
+  const owed = list.findLastIndex(({ wanted, wasPreempting }) => wasPreempting && account.isGuaranteed(wanted));
+  return owed < 0 ? last : owed;
+}
+
+/**
+ * Takes the next turn from a team's list. A job within its team's guarantee goes first, then one for which
  * room is being made, then the one that has been first in line longest, if that is long, and then the team that has least.
  */
 function nextTurn(pass: Pass, turns: ReadonlyMap<Account, Turn[]>): Turn | undefined {
-  let best: { list: Turn[]; keys: number[] } | undefined;
+  let best: { list: Turn[]; place: number; keys: number[] } | undefined;
   for (const [account, list] of turns) {
     if (list.length === 0) continue;
-    const { job, wanted, wasPreempting } = list.at(-1)!;
+    const place = nextIn(account, list);
+    const { job, wanted, wasPreempting } = list[place]!;
     const isGuaranteed = account.isGuaranteed(wanted);
     const keys = [
       isGuaranteed ? 0 : 1,
@@ -79,9 +91,9 @@ function nextTurn(pass: Pass, turns: ReadonlyMap<Account, Turn[]>): Turn | undef
       job.submittedAtMs,
     ];
     const at = keys.findIndex((key, index) => key !== best?.keys[index]);
-    if (!best || keys[at]! < best.keys[at]!) best = { list, keys };
+    if (!best || keys[at]! < best.keys[at]!) best = { list, place, keys };
   }
-  return best?.list.pop();
+  return best?.list.splice(best.place, 1)[0];
 }
 
 function noteStart(job: Job): void {

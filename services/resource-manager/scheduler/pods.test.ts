@@ -190,3 +190,13 @@ test("Pods count against their team's ceiling from the moment that they are aske
   cluster.end("first");
   expect([cluster.take("create-pod").length, cluster.workersOf("on-workers").length]).toEqual([2, 2]);
 });
+
+test("a Pod that has not started is given back if a lowered ceiling has no room for it", () => {
+  const cluster = new PodCluster();
+  cluster.submit("job", 2, { minimum: 1, team: "ads" });
+  const [first, second] = cluster.take("create-pod");
+  cluster.start(first);
+  cluster.show(second);
+  cluster.setQuotas({ ads: [0, 1] });
+  expect([cluster.take("delete-pod"), cluster.workersOf("job")]).toEqual([[second.name], [first.name]]);
+});

@@ -40,6 +40,15 @@ describe("idle cores are lent, and taken back", () => {
     expect([cluster.coresOf("search"), cluster.coresOf("ads")]).toEqual([4, 4]);
   });
 
+  test("once, also if a job of the team that must borrow is ahead in its queue", () => {
+    const cluster = clusterOf({ a: 6 }, { search: [3], ads: [2] });
+    cluster.submit("borrower", 5, { team: "search" });
+    cluster.submit("large", 6, { team: "ads" });
+    cluster.submit("grows", 2, { minimum: 1, team: "ads" });
+    cluster.live(options.overtakeMs / 2);
+    expect([cluster.workersOf("grows").length, cluster.workersOf("borrower").length]).toEqual([2, 0]);
+  });
+
   test("from one worker, where a large container needs that", () => {
     const cluster = clusterOf({ a: 4, b: 4 }, halves);
     for (let n = 0; n < 8; n++) cluster.submit(`small-${n}`, 1, { team: "search" });

@@ -75,6 +75,16 @@ export class Account {
     if (!container.reclaim) this.expect(container, 1);
   }
 
+  /** Takes back the leave for Pods that have not been granted yet. Those that still fit get it again in this pass. */
+  withdrawPods(): void {
+    for (const container of this.jobs.flatMap((job) => job.inState("waiting"))) {
+      if (!container.mayHavePod) continue;
+      container.mayHavePod = false;
+      this.held -= container.resources.cores;
+      this.expect(container, -1);
+    }
+  }
+
   /** Counts a container that is to come, or with -1 one that is to go. */
   expect({ job, resources }: Container, sign: 1 | -1): void {
     this[job.podRequest ? "inPods" : "onWorkers"] += sign * resources.cores;
