@@ -11,7 +11,9 @@ import { newNamespace, newSecret } from "./private-store.js";
 
 /** How many clusters without `--data` one user can run at a time. */
 const maxDefaultFolders = 64;
-const ownNames = /^(cluster\.json(\.partial)?|storage|store|workers)$/;
+/** All that a cluster keeps in its data folder, which may also hold the user's own files. */
+export const dataEntries = ["cluster.json", "cluster.json.partial", "storage", "store", "workers"];
+const ownNames = new RegExp(`^(${dataEntries.join("|").replaceAll(".", "\\.")})$`);
 
 function defaultFolders(): string[] {
   // The XDG Base Directory Specification has a relative path ignored.

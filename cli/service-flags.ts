@@ -24,6 +24,7 @@ export interface ServiceFlags extends SameNameOptions {
   logLevel: string;
   retention: number;
   teams?: string;
+  clusterData?: string;
   syncBarrier: string[];
   resourceManager: string[];
   redis?: string;
@@ -107,6 +108,7 @@ export function serviceSettings(service: ServiceName): Option[] {
       peer("sync-barrier"),
       shared.retention,
       shared.teams,
+      setting("--cluster-data <dir>", "set by `lockstep cluster`: its data folder", parse.path).hideHelp(),
       setting(
         "--page-url <url>",
         "where people reach the tracking page (default: from --http-listen)",

@@ -71,13 +71,18 @@ export function securityFrom(service: ServiceName, flags: ServiceFlags, log: Log
 
 /** The teams of `--teams`, whose tokens must differ from `clusterTokens`. Only a cluster that has teams loads their reader. */
 export async function teamsFrom(
-  { teams: path, tlsKey }: Pick<ServiceFlags, "teams" | "tlsKey">,
+  { teams: path, tlsKey, clusterData }: Pick<ServiceFlags, "teams" | "tlsKey" | "clusterData">,
   clusterTokens: () => readonly string[],
   log?: Logger,
 ): Promise<CurrentTeams | undefined> {
   if (path === undefined) return undefined;
   const { followTeamsFile } = await import("../services/resource-manager/teams/teams-file.js");
-  const named = [process.env.LOCKSTEP_TOKEN_FILE, process.env.LOCKSTEP_SERVICE_TOKEN_FILE, tlsKey];
+  const { dataEntries } = await import("./data-folder.js");
+  const { env } = process;
+  const secretFiles = Object.keys(env).flatMap((name) => (/^(LOCKSTEP|AWS)_.*_FILE$/.test(name) ? env[name] : []));
+  const ownData = clusterData ? dataEntries.map((name) => resolve(clusterData, name)) : [];
+  // Kubernetes and Docker mount their own secrets in /var/run/secrets.
+  const named = [...secretFiles, ...ownData, env.KUBECONFIG, tlsKey, "/var/run/secrets"];
   const files = named.flatMap((file) => (file ? resolve(file) : []));
   return followTeamsFile(path, { tokens: clusterTokens, files }, log);
 }

@@ -2,9 +2,8 @@
 import { buffer } from "node:stream/consumers";
 import { hasCode, LockstepError } from "../base/errors.js";
 import { retry, systemTimers, type RetryPolicy } from "../base/retry.js";
-import { someOf } from "../base/wording.js";
+import { quote, someOf } from "../base/wording.js";
 import type { Credentials } from "../cluster/credentials.js";
-import { noSuchJob } from "../cluster/records.js";
 import { GrpcLink } from "../cluster/rpc/grpc-link.js";
 import type { CallOptions, ClientMethod, Link } from "../cluster/rpc/transport.js";
 import { singleUseRequestId } from "../cluster/submission.js";
@@ -181,12 +180,12 @@ export class Connection {
   }
 
   /**
-   * As `watch`, on one stream, which is opened again for the jobs that have not ended. A job that is missing from the
-   * first is a mistake. One that goes missing later has been deleted, which must not hide the others' ends.
+   * As `watch`, on one stream, which is opened again for the jobs that have not ended. A job that is missing is reported
+   * last, so that it hides no other's end.
    */
   async *watchMany(jobIds: readonly string[], signal?: AbortSignal): AsyncGenerator<JobStatus> {
     const open = new Map<string, JobStatus | undefined>(jobIds.map((jobId) => [jobId, undefined]));
-    const deleted: string[] = [];
+    const unknown: string[] = [];
     let hasAnswered = false;
     const { link } = this;
     async function* follow(): AsyncGenerator<JobStatus> {
@@ -202,8 +201,7 @@ export class Connection {
             if (isFinal(status)) open.delete(status.jobId);
             else open.set(status.jobId, status);
             yield status;
-          } else if (open.get(unknownJobId) && open.delete(unknownJobId)) deleted.push(unknownJobId);
-          else throw noSuchJob(unknownJobId);
+          } else if (open.delete(unknownJobId)) unknown.push(unknownJobId);
         }
       } catch (error) {
         for (const [jobId, latest] of open) {
@@ -218,11 +216,7 @@ export class Connection {
     const retries = (error: unknown): boolean =>
       hasCode(error, "unavailable") && (hasAnswered || systemTimers.clock.now() < giveUpAtMs);
     while (open.size > 0) yield* resumeStream(follow, { signal, retries, pauseMs: () => reconnectPauseMs });
-    if (deleted.length > 0)
-      throw new LockstepError(
-        "not-found",
-        `These jobs were deleted before their ends could be read: ${someOf(deleted)}.`,
-      );
+    if (unknown.length > 0) throw new LockstepError("not-found", `There is no job ${someOf(unknown.map(quote))}.`);
   }
 
   async *jobs({ states = [], labels, team, signal }: JobFilter): AsyncGenerator<JobStatus> {

@@ -128,6 +128,7 @@ function settingsOf(flags: ClusterFlags, folder: string, record: ClusterRecord, 
     LOCKSTEP_DATA: join(folder, "store"),
   };
   const page = { LOCKSTEP_HTTP_LISTEN: at("page"), LOCKSTEP_TRACE_URL: flags.traceUrl };
+  const teams = { LOCKSTEP_TEAMS: flags.teams, LOCKSTEP_CLUSTER_DATA: folder };
   const worker = {
     LOCKSTEP_LISTEN: "127.0.0.1:0",
     LOCKSTEP_CORES: String(flags.cores),
@@ -142,7 +143,7 @@ function settingsOf(flags: ClusterFlags, folder: string, record: ClusterRecord, 
         ...common,
         ...page,
         LOCKSTEP_TOKEN: token,
-        LOCKSTEP_TEAMS: flags.teams,
+        ...teams,
         LOCKSTEP_LISTEN: at("resource-manager"),
       },
     ],

@@ -201,7 +201,7 @@ const commands = {
   async teams(connection, _, { json }) {
     const { teams, fileError } = await connection.teams();
     if (json) print(JSON.stringify(teams));
-    else if (teams.length === 0) print("The cluster has no teams. Start it with --teams FILE.");
+    else if (teams.length === 0) print("The cluster has no teams. They are listed in the file of its --teams.");
     else
       printTable(
         ["TEAM", "GUARANTEED", "CEILING", "USED", "RUNNING", "PENDING", "MAX JOBS", "CORE-SECONDS"],

@@ -10,6 +10,7 @@ import { createProbe, probeJob } from "../support/probe.js";
 import { descendantsOf, signal } from "../support/processes.js";
 import { lacksRedis, startRedis } from "../support/redis.js";
 import { scratch } from "../support/scratch.js";
+import { teamsFile, tokenOf } from "../support/teams.js";
 
 async function startCluster(flags, env) {
   const command = startCommand(["cluster", "--cores", 1, "--json", ...flags], { env });
@@ -108,4 +109,16 @@ describe.skipIf(lacksRedis())("with Redis", () => {
     await probe.expectFaultFreeBits((await run.ended).json);
     expect([readdirSync(temporary), await keys()]).toEqual([[], []]);
   });
+});
+
+test("a team reaches nothing that the cluster keeps in its data folder", async () => {
+  const { address, data } = await startCluster(["--data", scratch(), "--teams", teamsFile({ ads: {} }).path]);
+  const client = new Client({ address, token: tokenOf("ads") });
+  onTestFinished(() => client.close());
+  // These paths do not exist here, so the client passes them on.
+  for (const name of ["cluster.json.partial", "store/none", "workers/none"]) {
+    await expect(client.submit("k-means", { inputs: [join(data, name)], params: { k: 1 } })).rejects.toMatchObject({
+      code: "forbidden",
+    });
+  }
 });

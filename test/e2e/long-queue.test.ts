@@ -49,10 +49,12 @@ test("hundreds of jobs are followed on one stream through a leader's death, and 
   expect(ends.sort()).toEqual(
     jobIds.map((jobId, at) => [jobId, at === 0 || at === 199 ? "SUCCEEDED" : "CANCELLED"]).sort(),
   );
-  const watchMissing = async () => {
-    for await (const status of client.watchMany(["job-none", ...jobIds])) expect.unreachable(status.jobId);
+  const again = [];
+  const watchAgain = async () => {
+    for await (const { jobId, state } of client.watchMany(["job-none", ...jobIds])) again.push([jobId, state]);
   };
-  await expect(watchMissing()).rejects.toThrow("There is no job job-none.");
+  await expect(watchAgain()).rejects.toThrow('There is no job "job-none".');
+  expect(again.sort()).toEqual(ends);
 });
 
 test("a team that stops reading is held to its limit, and keeps nobody from their own downloads", async () => {
@@ -84,6 +86,7 @@ test("a team that stops reading is held to its limit, and keeps nobody from thei
 
   await expect(stalled.client.result(jobId)).rejects.toMatchObject({ code: "too-large" });
   expect((await stalled.client.status(jobId)).state).toBe("SUCCEEDED");
+  await Promise.all(Array.from({ length: 2 * limits.openDownloads }, () => calm.client.result(own.jobId)));
   await calm.client.download(own.jobId, join(scratch(), "out"));
   expect(memoryBytes([cluster.resourceManagers[0].pid]) - idleBytes).toBeLessThan(limits.openDownloads * 4 * 2 ** 20);
   session.destroy();

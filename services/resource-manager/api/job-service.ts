@@ -32,7 +32,7 @@ const stopPollMs = 20;
 
 const oneWatch = (): Holding => ({ watchedJobs: 1 });
 const oneStream = (): Holding => ({ streams: 1 });
-const oneDownload = (): Holding => ({ downloads: 1 });
+const oneDownload = (): Holding => ({ isDownload: true });
 
 function manyWatches({ jobIds }: WatchJobsRequest): Holding {
   if (jobIds.length <= limits.activeJobs) return { watchedJobs: jobIds.length };

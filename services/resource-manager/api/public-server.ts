@@ -36,10 +36,10 @@ export class PublicServer {
     const { gate, queriesOf } = this;
     this.server.stream(method, "client", async function* (request, call) {
       const { team } = call.caller;
-      const { endTurn, close } = await gate.enter(team, holdingOf(request), call.signal);
+      const { responding, close } = await gate.enter(team, holdingOf(request), call.signal);
       try {
         for await (const response of handle(request, queriesOf(team), call)) {
-          endTurn();
+          responding();
           yield response;
         }
       } finally {

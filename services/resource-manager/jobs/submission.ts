@@ -241,7 +241,7 @@ export class Submitter {
     if (jobs.index.byTeam.get(team).size + countOf((other) => other.team === team) >= maxJobs) {
       throw new LockstepError(
         "too-large",
-        `Team ${team} has ${counted(maxJobs, "unfinished job")}, which is its limit. Wait for some to end, or cancel them.`,
+        `Team ${team} may have at most ${counted(maxJobs, "unfinished job")}, and this would be one too many.`,
       );
     }
     if (jobs.active.size + countOf((other) => other.team !== undefined) >= limits.activeJobs) {

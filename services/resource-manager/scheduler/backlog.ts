@@ -1,8 +1,8 @@
 // The backlog holds the jobs that are too far back in the queue to start soon. They have no application-master, and no
 // scheduling pass looks at them, so a long queue costs an event nothing.
 //
-// A team's backlog has a lane for each kind of gang, and the first few waiting jobs of every lane are outside it. Jobs
-// that wait for one cause therefore never hide a job that could start, such as a smaller one or one that needs no loan.
+// A team's backlog has a lane for each kind of gang, and the first few waiting jobs of every lane are outside it. So
+// jobs that wait for cores hide neither a much smaller job nor one that needs no loan.
 import { SortedList } from "../../../base/sorted-list.js";
 import { coresIn, gangOf } from "./gang-shape.js";
 import { pack, roomOn, type Room } from "./packing.js";

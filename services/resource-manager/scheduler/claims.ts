@@ -1,5 +1,5 @@
 // What a job that does not fit may do about it: whom it may preempt, and what is kept for it once it has waited long.
-import { pack } from "./packing.js";
+import { pack, roomOn } from "./packing.js";
 import { openTo, type Pass } from "./pass.js";
 import { candidatesOf, chooseAmong, loansOf, planPreemption, type Claim, type Source } from "./preemption.js";
 import { atCeilingReason, describeClaimant, givingBackReason, lacksRoomReason, notLentReason } from "./reasons.js";
@@ -33,12 +33,7 @@ function stuckSource(pass: Pass, job: Job, isGuaranteed: boolean): Source {
 }
 
 /** The ways in which a gang may get its room, in the order in which they are tried. */
-function* claimsOf(
-  pass: Pass,
-  job: Job,
-  gang: readonly Container[],
-  mayBorrow: boolean,
-): Generator<Claim & { isGuaranteed: boolean }> {
+function* claimsOf(pass: Pass, job: Job, gang: readonly Container[], mayBorrow: boolean): Generator<Claim> {
   const account = pass.accountOf(job);
   const others = pass.othersThan(account);
   const own = ownSource(pass, job);
@@ -57,16 +52,22 @@ function* claimsOf(
     yield { ...borrowing, sources: loansOf(others, overShare, true) };
 }
 
-/** Has jobs give back what the gang needs, and keeps that room for it. Returns why it waits, or undefined if it cannot. */
+/** Has jobs give back what the claim needs, and keeps that room for it. Returns false if they cannot give enough. */
+function tryClaim(pass: Pass, job: Job, claim: Claim): boolean {
+  const plan = planPreemption(claim, openTo(job, pass.roomSoon));
+  if (!plan) return false;
+  for (const victim of plan.victims) pass.preempt(victim, describeClaimant(job, victim.job, claim.isGuaranteed));
+  pass.keep(plan.places);
+  for (const container of claim.gang) pass.accountOf(job).expect(container, 1);
+  job.isPreempting = true;
+  return true;
+}
+
+/** Returns why the gang waits, or undefined if no claim gets it room. */
 function preemptFor(pass: Pass, job: Job, gang: readonly Container[], mayBorrow: boolean): string | undefined {
   const account = pass.accountOf(job);
   for (const claim of claimsOf(pass, job, gang, mayBorrow)) {
-    const plan = planPreemption(claim, openTo(job, pass.roomSoon));
-    if (!plan) continue;
-    for (const victim of plan.victims) pass.preempt(victim, describeClaimant(job, victim.job, claim.isGuaranteed));
-    pass.keep(plan.places);
-    for (const container of gang) account.expect(container, 1);
-    job.isPreempting = true;
+    if (!tryClaim(pass, job, claim)) continue;
     const isFromOwnTeam =
       pass.accounts.length === 1 ||
       account.jobs.some((other) => other.inState("granted").some(({ reclaim }) => reclaim));
@@ -89,7 +90,8 @@ function reserve(pass: Pass, job: Job, gang: readonly Container[]): void {
   const fitsBeside = (coresKept: (other: Account) => number): boolean =>
     others.reduce((sum, other) => sum + coresKept(other), 0) <= spareCores;
   const isWithinShare = coresOf(gang) <= job.team.share;
-  if (!isWithinShare && !fitsBeside(({ onWorkers, team }) => Math.min(onWorkers, team.share))) return;
+  job.needsGuaranteedCores = !isWithinShare && !fitsBeside(({ onWorkers, team }) => Math.min(onWorkers, team.share));
+  if (job.needsGuaranteedCores) return;
 
   if (pass.isLong(job.blockedSinceMs) && (isWithinShare || fitsBeside(({ onWorkers }) => onWorkers))) {
     account.reservedFor = job;
@@ -100,9 +102,16 @@ function reserve(pass: Pass, job: Job, gang: readonly Container[]): void {
   if (!pass.isLong(job.firstInLineSinceMs)) return;
   // A job that waits for its own team to come under the ceiling needs nothing from the others.
   const isOwnTeamEnough = !account.isUnderCeiling(gang) && fitsBeside(({ onWorkers }) => onWorkers);
-  if (!isOwnTeamEnough) pass.lendingStoppedFor ??= job;
-  // Other teams' guaranteed jobs could keep every worker too full for a large container.
-  if (account.isGuaranteed(gang) && account.isUnderCeiling(gang)) pass.keepNearest(job, gang);
+  if (isOwnTeamEnough) return;
+  // Other teams' guaranteed jobs may keep every worker too full for a large container, and then no loan is in its way.
+  const modest = new Set(others.filter(({ borrowed }) => borrowed <= 0).map(({ team }) => team));
+  const areLoansInTheWay =
+    pack(
+      gang,
+      roomOn(pass.workers, (container) => modest.has(container.job.team)),
+    ) !== undefined;
+  if (areLoansInTheWay) pass.lendingStoppedFor ??= job;
+  if (!areLoansInTheWay || account.isGuaranteed(gang)) pass.keepNearest(job, gang);
 }
 
 /** For a gang that has not been granted. Returns why it waits. */
@@ -133,16 +142,8 @@ export function reclaimToGrow(pass: Pass, job: Job, wanted: readonly Container[]
   const sources = loansOf(pass.othersThan(account), 0, false);
   for (let count = wanted.length; count > 0; count = Math.floor(count / 2)) {
     const gang = wanted.slice(0, count);
-    const plan = planPreemption(
-      { gang, team: job.team, sources, ownCores: coresOf(gang) - account.headroom },
-      openTo(job, pass.roomSoon),
-    );
-    if (!plan) continue;
-    for (const victim of plan.victims) pass.preempt(victim, describeClaimant(job, victim.job, true));
-    pass.keep(plan.places);
-    for (const container of gang) account.expect(container, 1);
-    job.isPreempting = true;
-    return;
+    const ownCores = coresOf(gang) - account.headroom;
+    if (tryClaim(pass, job, { gang, team: job.team, sources, ownCores, isGuaranteed: true })) return;
   }
 }
 

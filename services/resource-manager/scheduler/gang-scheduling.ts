@@ -16,6 +16,8 @@ interface Turn {
   readonly take: (pass: Pass, job: Job, wanted: readonly Container[]) => string;
   /** Other jobs began to give containers back for it in an earlier pass. */
   readonly wasPreempting?: boolean;
+  /** Later jobs could pass it in the last pass, and it does not fit now either. */
+  readonly isPassable?: boolean;
 }
 
 /**
@@ -39,6 +41,8 @@ export function schedule(scheduler: Scheduler, nowMs: number): void {
     waits.set(turn.job, turn.take(pass, turn.job, turn.wanted));
   }
   lendTheRest(pass);
+  scheduler.keptWorkers = pass.keptWorkers;
+  for (const { team, reservedFor } of pass.accounts) team.reservedFor = reservedFor;
   for (const job of scheduler.jobs.values()) showWait(scheduler, job, waits.get(job) ?? "");
 }
 
@@ -53,21 +57,26 @@ function turnsOf(pass: Pass, { jobs }: Account): Turn[] {
     const waiting = job.podRequest ? lackingPods(job, pass.nowMs) : job.inState("waiting");
     if (waiting.length === 0) continue;
     if (job.podRequest) gangs.push({ job, wanted: [], take: () => allowPods(pass, job, waiting) });
-    else if (job.live().length === 0)
-      gangs.push({ job, wanted: waiting.slice(0, job.minimum), take: grantGang, wasPreempting });
-    else if (job.isRigid) gangs.push({ job, wanted: waiting, take: completeGang, wasPreempting });
-    else growth.push({ job, wanted: waiting.slice(0, 1), take: growWithinShare, wasPreempting });
+    else if (job.live().length === 0 || job.isRigid) {
+      const isStarting = job.live().length === 0;
+      const wanted = isStarting ? waiting.slice(0, job.minimum) : waiting;
+      const isPassable =
+        job.reason !== "" && job !== job.team.reservedFor && !wasPreempting && !pack(wanted, pass.room);
+      gangs.push({ job, wanted, take: isStarting ? grantGang : completeGang, wasPreempting, isPassable });
+    } else growth.push({ job, wanted: waiting.slice(0, 1), take: growWithinShare, wasPreempting });
   }
   return [...gangs, ...growth];
 }
 
 /**
- * The place of a team's next turn: the end of its list, unless that job must borrow while cores are coming back for a
- * later one within the guarantee. Those cores would otherwise be lent again before that one's turn.
+ * The place of a team's next turn: the end of its list, unless that job must borrow and a later one within the guarantee
+ * need not wait for it. That one's cores would otherwise be lent to another team before its turn.
  */
 function nextIn(account: Account, list: readonly Turn[]): number {
   const last = list.length - 1;
-  if (account.borrowed >= 0 || account.isGuaranteed(list[last]!.wanted)) return last;
+  if (account.borrowed >= 0) return last;
+  const first = list.findLastIndex(({ wanted, isPassable }) => !isPassable || account.isGuaranteed(wanted));
+  if (first >= 0 && account.isGuaranteed(list[first]!.wanted)) return first;
   const owed = list.findLastIndex(({ wanted, wasPreempting }) => wasPreempting && account.isGuaranteed(wanted));
   return owed < 0 ? last : owed;
 }
@@ -99,6 +108,7 @@ function nextTurn(pass: Pass, turns: ReadonlyMap<Account, Turn[]>): Turn | undef
 function noteStart(job: Job): void {
   job.blockedSinceMs = undefined;
   job.firstInLineSinceMs = undefined;
+  job.needsGuaranteedCores = false;
   job.team.starts++;
 }
 

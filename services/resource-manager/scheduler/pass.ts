@@ -1,5 +1,5 @@
 // One scheduling pass's view of the cluster: the room on the workers and each team's account, as its decisions change them.
-import { bySize, minus, pack, plus, roomOn, type Places, type Room } from "./packing.js";
+import { bySize, minus, pack, plus, roomOn, type Room, type Sized } from "./packing.js";
 import { Account } from "./shares.js";
 import { byQueueOrder, isLive, type Container, type Job, type Scheduler, type Team, type Worker } from "./state.js";
 
@@ -24,6 +24,8 @@ export class Pass {
   lendingStoppedFor: Job | undefined;
   /** Rigid jobs that hold part of a gang which the cluster can no longer hold. */
   readonly stranded = new Set<Job>();
+  /** The workers on which cores are kept for a gang that has waited long. */
+  readonly keptWorkers = new Set<Worker>();
   /** The kinds of claim for which no victims were to be found. A queue has many jobs of one kind. */
   readonly failedClaims = new Set<string>();
   private readonly byTeam = new Map<Team, Account>();
@@ -66,7 +68,12 @@ export class Pass {
   /** Grants all the containers or none. It minds the team's ceiling, and leaves lending to the caller. */
   tryGrant(job: Job, containers: readonly Container[]): boolean {
     const account = this.accountOf(job);
-    const places = account.isUnderCeiling(containers) && pack(containers, openTo(job, this.room));
+    if (!account.isUnderCeiling(containers)) return false;
+    const open = openTo(job, this.room);
+    const { keptWorkers } = this.scheduler;
+    // A job within its guarantee goes before the gang for which workers are kept, but spares them if it can.
+    const elsewhere = keptWorkers.size > 0 && new Map([...open].filter(([worker]) => !keptWorkers.has(worker)));
+    const places = (elsewhere && pack(containers, elsewhere)) || pack(containers, open);
     if (!places) return false;
     for (const [container, worker] of places) {
       this.scheduler.grant(container, worker);
@@ -83,7 +90,7 @@ export class Pass {
   }
 
   /** Keeps these places from all that comes later in the pass. */
-  keep(places: Places<Container>): void {
+  keep(places: Iterable<[Sized, Worker]>): void {
     for (const [{ resources }, worker] of places) {
       const soon = minus(this.roomSoon.get(worker)!, resources);
       const now = this.room.get(worker)!;
@@ -95,11 +102,17 @@ export class Pass {
     }
   }
 
-  /** Keeps the places that are nearest to being free for a gang, whoever has them now. */
+  /**
+   * Keeps cores for a gang on the workers that are nearest to being free, whoever has them now. It keeps no memory, of
+   * which no team is guaranteed a part, so that could leave another team's cores of no use to it.
+   */
   keepNearest(job: Job, gang: readonly Container[]): void {
     const nearest = [...openTo(job, this.roomSoon)].sort(([, a], [, b]) => bySize(a, b));
     const places = pack(gang, new Map(nearest.map(([worker]) => [worker, worker.capacity])));
-    if (places) this.keep(places);
+    for (const [{ resources }, worker] of places ?? []) {
+      this.keep([[{ resources: { cores: resources.cores, memoryBytes: 0 } }, worker]]);
+      this.keptWorkers.add(worker);
+    }
   }
 
   /** `claimant` completes the words "Preempted for". */

@@ -86,6 +86,8 @@ export interface Claim {
   readonly sources: readonly Source[];
   /** How many cores the gang's own team must give back, to stay within a limit. It may be negative. */
   readonly ownCores: number;
+  /** It leaves the team within its guarantee. */
+  readonly isGuaranteed: boolean;
 }
 
 export interface Preemption {

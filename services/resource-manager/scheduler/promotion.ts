@@ -4,11 +4,11 @@
 import { tooLarge } from "./backlog.js";
 import { bySubmission, type Job, type Scheduler, type Team } from "./state.js";
 
-/** A job that is too large for the cluster would gain nothing. */
+/** A job that is too large for the cluster, or for what the other teams' guarantees leave of it, would gain nothing. */
 function oldestWaiting({ jobs }: Scheduler, team: Team): Job | undefined {
   const active = [...jobs.values()].filter((job) => job.team === team && job.live().length === 0);
   const waiting = [...active, ...[...team.lanes.values()].flatMap(({ items }) => items)].filter(
-    ({ lane }) => lane !== tooLarge,
+    ({ lane, needsGuaranteedCores }) => lane !== tooLarge && !needsGuaranteedCores,
   );
   return waiting.reduce<Job | undefined>((a, b) => (a && bySubmission(a, b) < 0 ? a : b), undefined);
 }
@@ -16,7 +16,7 @@ function oldestWaiting({ jobs }: Scheduler, team: Team): Job | undefined {
 export function promoteStarving(scheduler: Scheduler, nowMs: number): void {
   const { startsToPromote, promotionMs } = scheduler.options;
   for (const job of scheduler.jobs.values()) {
-    if (nowMs >= (job.promotedUntilMs ?? Infinity)) job.promotedUntilMs = undefined;
+    if (job.needsGuaranteedCores || nowMs >= (job.promotedUntilMs ?? Infinity)) job.promotedUntilMs = undefined;
     // One job of a team is promoted at a time, and the count for the next begins afterwards.
     if (job.promotedUntilMs !== undefined) job.team.starts = 0;
   }

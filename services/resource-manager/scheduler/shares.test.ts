@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { clusterOf, options } from "./fixtures.js";
+import { clusterOf, GiB, options } from "./fixtures.js";
 
 const forAds = "team ads, which needs its guaranteed cores";
 const halves = { search: [4], ads: [4] };
@@ -75,6 +75,17 @@ describe("idle cores are lent, and taken back", () => {
   });
 });
 
+test("a core is not lent just before a guaranteed job takes it back, which stands behind one that must borrow", () => {
+  const cluster = clusterOf({ a: 4 }, { search: [2], ads: [2] });
+  for (const team of ["ads", "search"]) cluster.submit(team, 2, { team });
+  cluster.submit("borrower", 1, { team: "search" });
+  cluster.pass(options.overtakeMs);
+  cluster.submit("large", 4, { team: "ads" });
+  cluster.submit("small", 2, { team: "ads" });
+  cluster.end("ads");
+  expect([cluster.workersOf("small").length, cluster.workersOf("borrower").length]).toEqual([2, 0]);
+});
+
 test("no priority takes anything from another team's guarantee", () => {
   const cluster = clusterOf({ a: 8 }, halves);
   cluster.submit("modest", 4, { minimum: 1, team: "search", priority: -5 });
@@ -134,7 +145,7 @@ function startsAmid(cluster, streams, jobId, submit, withinMs) {
     if (cluster.workersOf(jobId).length > 0) return true;
     for (const id of cluster.demands.keys()) {
       if (cluster.workersOf(id).length > 0 && !startedAtMs.has(id)) startedAtMs.set(id, cluster.nowMs);
-      if (cluster.nowMs - startedAtMs.get(id) >= 1_000) cluster.end(id);
+      if (id !== "long" && cluster.nowMs - startedAtMs.get(id) >= 1_000) cluster.end(id);
     }
   }
   return false;
@@ -161,6 +172,19 @@ describe("no stream of small jobs holds off", () => {
     expect(startsAmid(cluster, [{ team: "search" }], "large", submit, withinMs)).toBe(true);
   });
 
+  test("a large container that must borrow, by leaving no worker empty", () => {
+    const cluster = clusterOf({ a: 4, b: 4 }, { search: [4, 4], ads: [0] });
+    const submit = () => cluster.submit("large", 1, { cores: 4, team: "ads" });
+    expect(startsAmid(cluster, [{ team: "search" }], "large", submit, withinMs)).toBe(true);
+  });
+
+  test("a lower priority, behind an older gang that needs another team's guarantee", () => {
+    const cluster = clusterOf({ a: 4 }, { search: [2], ads: [2] }, { windowJobs: 2 });
+    cluster.submit("long", 2, { team: "search" });
+    const submit = () => ["gang", "low"].forEach((jobId, at) => cluster.submit(jobId, 3 - 2 * at, { team: "ads" }));
+    expect(startsAmid(cluster, [{ team: "ads", priority: 1 }], "low", submit, 2 * withinMs)).toBe(true);
+  });
+
   test("a gang under their own ceiling", () => {
     const cluster = clusterOf({ a: 8 }, { ads: [1, 4] });
     const submit = () => cluster.submit("large", 4, { team: "ads" });
@@ -185,6 +209,24 @@ test("a wait for a loan does not leave the team's own guarantee unused", () => {
   for (const jobId of ["within", "beyond"]) cluster.submit(jobId, 2, { team: "ads" });
   expect(cluster.workersOf("within")).toHaveLength(2);
   expect(cluster.reason("beyond")).toContain("Idle cores are being kept for a job that has waited longer.");
+});
+
+test("a wait for memory keeps no other team from its guarantee", () => {
+  const cluster = clusterOf({ a: 8 }, halves);
+  cluster.submit("long", 1, { memoryBytes: 2 * GiB, team: "search" });
+  cluster.submit("heavy", 1, { memoryBytes: 7 * GiB, team: "ads" });
+  cluster.live(2 * options.overtakeMs);
+  cluster.submit("later", 1, { memoryBytes: GiB, team: "search" });
+  expect(cluster.workersOf("later")).toEqual(["a"]);
+});
+
+test("lending goes on while only guaranteed jobs are in a large container's way", () => {
+  const cluster = clusterOf({ a: 8, b: 8 }, { search: [4], ads: [0] });
+  for (const jobId of ["first", "second"]) cluster.submit(jobId, 1, { team: "search" });
+  cluster.submit("large", 1, { cores: 8, team: "ads" });
+  cluster.live(2 * options.overtakeMs);
+  cluster.submit("loan", 8, { minimum: 1 });
+  expect(cluster.workersOf("loan")).toEqual(Array(7).fill("b"));
 });
 
 describe("after any history", () => {

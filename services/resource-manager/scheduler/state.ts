@@ -40,6 +40,8 @@ export class Team {
   /** What its containers held after the last step, and the sum of that over time. */
   usedCores = 0;
   coreMs = 0;
+  /** The job for which its later jobs were held back in the last scheduling pass. */
+  reservedFor: Job | undefined;
   /** Its part of the backlog, by lane. */
   readonly lanes = new Map<string, SortedList<Job>>();
   /** The jobs that have started since it was last searched for one that starves, and the oldest that was waiting then. */
@@ -130,6 +132,8 @@ export class Job {
   blockedSinceMs?: number;
   /** Since when it has been the first of its team to wait for room. */
   firstInLineSinceMs?: number;
+  /** It waits for cores that other teams use within their guarantees, so nothing that is kept for it would help. */
+  needsGuaranteedCores = false;
   /** Other jobs are giving containers back for it. */
   isPreempting = false;
   /** For whom it has had to give back containers, until it has them all again. */
@@ -240,6 +244,8 @@ export class Scheduler {
   readonly jobs = new Map<string, Job>();
   /** All other jobs. Each is also in a lane of its team. */
   readonly backlog = new Map<string, Job>();
+  /** The workers on which the last scheduling pass has kept cores for a gang. */
+  keptWorkers: ReadonlySet<Worker> = new Set();
   /** The capacities and quotas by which jobs were put into lanes. */
   laneBasis = "";
   /** The time up to which the teams' `coreMs` have been summed. */
