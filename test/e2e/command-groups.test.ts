@@ -207,7 +207,8 @@ describe("on a cluster", () => {
     const highId = await start(high, { priority: 1 });
     await high.untilNoted("start", 1);
     expect(low.who("term")).toEqual(["spare-0", "spare-1"]);
-    await cluster.until(lowId, ({ reason }) => reason?.startsWith("To run again: spare 0-1. Waiting for 2 containers"));
+    const why = `Preempted for ${highId}, which has a higher priority. Waiting for 2 containers`;
+    await cluster.until(lowId, ({ reason }) => reason?.startsWith(`To run again: spare 0-1. ${why}`));
 
     high.release("go");
     expect(await cluster.client.wait(highId)).toMatchObject({ state: "SUCCEEDED" });
