@@ -45,6 +45,10 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is Lockste
   return error instanceof LockstepError && codes.includes(error.code);
 }
 
+/** Resolves with undefined where `finding` rejects as "not-found". */
+export const unlessNotFound = <Value>(finding: Promise<Value>): Promise<Value | undefined> =>
+  finding.catch((error: Error) => (hasCode(error, "not-found") ? undefined : Promise.reject(error)));
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

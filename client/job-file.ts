@@ -254,8 +254,6 @@ export async function prepareCommands(path: string, options: JobOptions, spec: J
   try {
     return await toPrepared(parseJobFile(bytes), path, spec);
   } catch (error) {
-    throw error instanceof YamlError
-      ? new LockstepError(error.code, `${path} line ${error.line}: ${error.message}`)
-      : error;
+    throw error instanceof YamlError ? error.inFile(path) : error;
   }
 }

@@ -29,7 +29,7 @@ interface Entry {
   readonly value: Tree;
 }
 
-/** An error at a line of a YAML file. The caller adds the file's name. */
+/** An error at a line of a YAML file. The caller adds the file's name with `inFile`. */
 export class YamlError extends LockstepError {
   constructor(
     readonly line: number,
@@ -37,6 +37,10 @@ export class YamlError extends LockstepError {
     code: ErrorCode = "invalid",
   ) {
     super(code, message);
+  }
+
+  inFile(path: string): LockstepError {
+    return new LockstepError(this.code, `${path} line ${this.line}: ${this.message}`);
   }
 }
 

@@ -1,7 +1,7 @@
 // What both the gRPC API and the tracking page ask about jobs: one job's status, a listing, an explanation, a cancel
 // and a deletion. Every answer is for one caller, and holds only the jobs that the caller may see.
 import type { Clock } from "../../../base/clock.js";
-import { hasCode, LockstepError } from "../../../base/errors.js";
+import { LockstepError, unlessNotFound } from "../../../base/errors.js";
 import { readSubmission, type FinalRecord, type KeptProfile, type Submission } from "../../../cluster/records.js";
 import { firstProfile, readProfile } from "../../../cluster/telemetry/profile.js";
 import { callerName } from "../../../cluster/tokens.js";
@@ -101,9 +101,7 @@ export class JobQueries {
   async delete(jobId: string): Promise<boolean> {
     const { jobs, allocator, removal, signal } = await this.termWithHistory();
     // A job that is missing may have left files, whose removal any caller's retry may finish.
-    const found = await jobs.find(jobId).catch((error: unknown) => {
-      if (!hasCode(error, "not-found")) throw error;
-    });
+    const found = await unlessNotFound(jobs.find(jobId));
     if (found && !maySee(this.viewer, teamOf(found))) return false;
     // A job ends before its containers do, and they would store their last log lines after its removal.
     const giveUpAtMs = this.clock.now() + answerWithinMs;
@@ -141,12 +139,7 @@ export class JobQueries {
 
   /** Undefined if the job has been removed since its status was taken. */
   private async specOf(jobId: string): Promise<JobSpec | undefined> {
-    try {
-      return (await this.submissionOf(jobId)).spec;
-    } catch (error) {
-      if (hasCode(error, "not-found")) return undefined;
-      throw error;
-    }
+    return (await unlessNotFound(this.submissionOf(jobId)))?.spec;
   }
 }
 

@@ -1,5 +1,5 @@
 // Follows any number of jobs for one caller. Nothing is queued for a slow reader but a mark on each job that has changed.
-import { hasCode } from "../../../base/errors.js";
+import { unlessNotFound } from "../../../base/errors.js";
 import { childScope, Notifier } from "../../../base/scope.js";
 import type { Job } from "../../../proto/generated/index.js";
 import { ActiveJob, hasEnded } from "../jobs/active-job.js";
@@ -26,9 +26,7 @@ export async function* watchJobs(queries: JobQueries, jobIds: readonly string[],
 
   try {
     for (const jobId of new Set(jobIds)) {
-      const found = await queries.find(jobId, term).catch((error: unknown) => {
-        if (!hasCode(error, "not-found")) throw error;
-      });
+      const found = await unlessNotFound(queries.find(jobId, term));
       if (found instanceof ActiveJob) follow(found);
       else yield found ? { job: found.job } : { unknownJobId: jobId };
     }

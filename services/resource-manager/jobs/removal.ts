@@ -1,7 +1,7 @@
 // Removes ended jobs from storage, for `delete` and for retention. A job is gone the moment its submission is, since
 // nothing finds it from then on. Its final record goes last, so whoever meets one without a submission, as after a
 // leader's death, knows that a removal was cut short, and finishes it.
-import { hasCode, LockstepError } from "../../../base/errors.js";
+import { LockstepError, unlessNotFound } from "../../../base/errors.js";
 import { someOf } from "../../../base/wording.js";
 import { readFinal, readSubmission } from "../../../cluster/records.js";
 import { keys, namePattern, znodes as paths } from "../../../cluster/storage-layout.js";
@@ -62,9 +62,7 @@ export class Removal {
     if (!namePattern.test(jobId)) return false;
     const { storage, znodes, log } = this.context;
     return this.inTurn(jobId, async () => {
-      const found = await this.jobs.find(jobId).catch((error: unknown) => {
-        if (!hasCode(error, "not-found")) throw error;
-      });
+      const found = await unlessNotFound(this.jobs.find(jobId));
       if (!found) {
         await this.removeRemains(jobId);
         return false;

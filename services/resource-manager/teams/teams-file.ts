@@ -164,8 +164,7 @@ class TeamsFile {
         [path, ...tokenFiles, ...cluster.files],
       );
     } catch (error) {
-      if (error instanceof YamlError)
-        throw new LockstepError(error.code, `${path} line ${error.line}: ${error.message}`);
+      if (error instanceof YamlError) throw error.inFile(path);
       throw new LockstepError("invalid", `--teams ${path} cannot be read: ${messageOf(error)}.`);
     }
   }
