@@ -5,15 +5,22 @@ import { textTable } from "../../library/builtin.js";
 import { crowd } from "./crowd.js";
 import { delayed } from "./delayed.js";
 import { flood } from "./flood.js";
+import { graphRaces } from "./graphs.js";
 import { growth } from "./growth.js";
+import { loadingRaces } from "./loading.js";
 import { byKey, map, mapStretch } from "./pipelines.js";
 import { history, queue } from "./queue.js";
-import { races } from "./races.js";
 import { spill } from "./spill.js";
+import { startRaces } from "./starts.js";
+import { superstepRaces } from "./supersteps.js";
 import { trees, treesGrowth } from "./trees.js";
 
+/** Each measures once, and returns a row for each figure. `target` is the most that `ours / theirs` should be. */
 const workloads = {
-  ...races,
+  ...superstepRaces,
+  ...startRaces,
+  ...graphRaces,
+  ...loadingRaces,
   trees,
   "trees-growth": treesGrowth,
   spill,

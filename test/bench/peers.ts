@@ -30,3 +30,25 @@ export async function peersTable(rows) {
   if (!existsSync(path)) await runPeer("tables", "gen", `rows=${rows}`);
   return path;
 }
+
+/** By the name in the table: the peer, and its settings. */
+const peers = {
+  "Ray compiled": ["ray", "mode=cgraph"],
+  "Ray actors": ["ray"],
+  MPI: ["mpi"],
+  "Spark, one JVM": ["spark", "master=local[4]"],
+  "Spark, four JVMs": ["spark"],
+  "SciPy, one thread": ["numpy"],
+  GraphX: ["spark", "master=local[4]"],
+};
+
+/** A row for each of `targets`, which gives the most that `ours / theirs` may be beside that peer. */
+export async function beside(name, ours, targets, workload, ...settings) {
+  const rows = [];
+  for (const [peer, target] of Object.entries(targets)) {
+    const [program, ...own] = peers[peer];
+    const theirs = (await runPeer(program, workload, ...own, ...settings)).median_ms;
+    rows.push({ name: `${name}, ms`, ours, peer, theirs, target });
+  }
+  return rows;
+}
