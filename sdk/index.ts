@@ -21,6 +21,8 @@ export type { LoadModelOptions, Model } from "../engine/scoring/model.js";
 export type { Prediction } from "../engine/scoring/scorer.js";
 export { map, type BatchContext, type BatchDefinition, type EachDefinition } from "../engine/map/definition.js";
 export type { MapOptions, MapResult, RowContext, SetupContext } from "../engine/map/definition.js";
+export { axpy, dot, matmul, matvec } from "../engine/kernels/linear-algebra.js";
+export type { Floats, MatmulOptions, Matrix, MatvecOptions } from "../engine/kernels/linear-algebra.js";
 export { max, min, sum } from "../engine/runtime/combiners.js";
 export { peers, type PeersDefinition, type PeersJob } from "../engine/peers/definition.js";
 export type { Combiner, Group, Message, Peer } from "../engine/peers/definition.js";

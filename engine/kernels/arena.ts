@@ -2,13 +2,21 @@
 import { LockstepError } from "../../base/errors.js";
 import { wasmBase64 } from "./generated/wasm.js";
 
-/** The exports of ./assembly. Every argument is an address, a count or a coefficient. A few return a count. */
+/** The exports of ./assembly. Every argument is an address, a count or a coefficient. A few return a number. */
 type Kernels = Record<
   | "elementwise"
   | "logistic"
-  | "multiply"
-  | "nearest"
-  | "addOffsets"
+  | "tileColumn"
+  | `${"axpy" | "dotRows" | "multiply" | "transpose"}${32 | 64}`
+  | "repeatRow"
+  | "gate"
+  | "checkChoices"
+  | "roundPoints"
+  | "chooseCenters"
+  | "addToClusters"
+  | "sumColumn"
+  | "sumSquares"
+  | "narrowColumn"
   | "absorbRows"
   | "sumGroups"
   | "gather"

@@ -1,15 +1,15 @@
 // The `k-means` job: k-means|| seeding, then Lloyd's algorithm, one superstep an iteration.
 import * as z from "zod";
+import { concat } from "../../base/concat.js";
 import { featureNames } from "../../engine/scoring/inputs.js";
 import type { Saved } from "../../engine/scoring/model-file.js";
 import type { PageList } from "../../engine/spill/page-list.js";
-import { StoredValue } from "../../engine/spill/stored-value.js";
 import type { Context } from "../../sdk/index.js";
 import { figureTable, textTable } from "../builtin.js";
 import { refuse } from "./dataset/columns.js";
-import type { Features } from "./dataset/features.js";
 import { earlierFeatures, widened, type Problem } from "./dataset/problem.js";
-import { clusterRows, meansOf, mergeClusters, recluster, type Clusters, type PassOptions } from "./optimizer/lloyd.js";
+import { ClusteredRows, clusterRows, meansOf, mergeClusters, type Clusters, type PassOptions } from "./optimizer/lloyd.js";
+import { recluster } from "./optimizer/recluster.js";
 import { toRows } from "./optimizer/vectors.js";
 import { trainingBuiltin } from "./training/job.js";
 import { limitWarning, type Fitted } from "./training/learner.js";
@@ -80,7 +80,7 @@ function finish(
 
 function seed({ k, iteration, centers }: Model, clusters: Clusters, ctx: Context<unknown>): Float64Array {
   if (iteration < 0) {
-    return Float64Array.from([centers, ...clusters.picked.map(({ point }) => point)].flatMap((values) => [...values]));
+    return concat([centers, ...clusters.picked.map(({ point }) => point)]);
   }
   return recluster({ points: meansOf(centers, clusters), weights: clusters.sizes }, k, () => ctx.random());
 }
@@ -105,7 +105,7 @@ function passOf(model: Model, ctx: Context<unknown>): PassOptions {
   return { centers, picks: iteration < 0 ? Math.max(minDraws, 2 * k) : 0, random: () => ctx.random() };
 }
 
-export const builtin = trainingBuiltin<typeof settings, PageList<StoredValue<Features>>, Model, undefined, Clusters>({
+export const builtin = trainingBuiltin<typeof settings, PageList<ClusteredRows>, Model, undefined, Clusters>({
   kind: "k-means",
   settings,
   prepare: (pages) => pages.newList(),
@@ -124,18 +124,8 @@ export const builtin = trainingBuiltin<typeof settings, PageList<StoredValue<Fea
   },
 
   async compute(batches, model, fit, ctx) {
-    if (batches.length === 0) {
-      await fit.drain(({ rows, numbers, sparse }) =>
-        batches.add((allocate) => new StoredValue({ rows, numbers, sparse }, allocate)),
-      );
-    }
-    const pass = passOf(model, ctx);
-    let total: Clusters | undefined;
-    await batches.each((batch) => {
-      const clusters = clusterRows(batch.view(), pass);
-      total = total ? mergeClusters(total, clusters) : clusters;
-    });
-    return total!;
+    if (batches.length === 0) await fit.drain((rows) => batches.add((allocate) => new ClusteredRows(rows, allocate)));
+    return clusterRows(batches, passOf(model, ctx));
   },
 
   update(clusters, { step: model }, fit, ctx) {

@@ -2,7 +2,9 @@
 // superstep.
 import * as z from "zod";
 import { quote, someOf } from "../../base/wording.js";
-import { matrixRows, triangleOf, type RowSource } from "../../engine/kernels/dense.js";
+import { dot } from "../../engine/kernels/linear-algebra.js";
+import { triangleOf } from "../../engine/kernels/qr.js";
+import { matrixRows, type RowSource } from "../../engine/kernels/row-source.js";
 import { featureNames, firstLevels } from "../../engine/scoring/inputs.js";
 import type { Context } from "../../sdk/index.js";
 import { figureTable, textTable } from "../builtin.js";
@@ -19,7 +21,6 @@ import {
   type Dependency,
   type Triangle,
 } from "./optimizer/least-squares.js";
-import { dot } from "./optimizer/vectors.js";
 import { trainingBuiltin } from "./training/job.js";
 import type { Fit, Fitted, Settings } from "./training/learner.js";
 import { Role } from "./validation/splits.js";

@@ -1,4 +1,5 @@
-// The `logistic-regression` job: L-BFGS on the penalised log loss, one superstep an evaluation.
+// The `logistic-regression` job: L-BFGS on the penalised log loss, one superstep an evaluation. Where that proves slow and
+// the features are few, it goes on with Newton's method.
 import * as z from "zod";
 import { featureNames, type Label } from "../../engine/scoring/inputs.js";
 import type { Saved } from "../../engine/scoring/model-file.js";
@@ -10,6 +11,7 @@ import { spreadsOf } from "./metric/importance.js";
 import {
   addSums,
   evaluate,
+  hessianOf,
   modelAt,
   objectiveOf,
   pointOf,
@@ -18,12 +20,13 @@ import {
   sumOverRows,
   uncentered,
   type Data,
-  type Model,
   type Objective,
   type Quality,
+  type Step,
   type Sums,
 } from "./objective/log-loss.js";
 import { advance, isStuck, nextPoint, searchFrom, type Sample, type Search } from "./optimizer/lbfgs.js";
+import { isNewtonQuicker, newtonDirection, steepestSlope } from "./optimizer/newton.js";
 import { trainingBuiltin } from "./training/job.js";
 import { limitWarning, type Fitted } from "./training/learner.js";
 
@@ -40,6 +43,8 @@ interface State {
   /** Where the partitions are evaluating the objective. */
   readonly point: Float64Array;
   readonly search?: Search<Quality & Sample>;
+  /** The steepest slope at the first point. */
+  readonly firstSlope?: number;
 }
 
 /** With more than two classes, there is a row of coefficients and an intercept for each. */
@@ -89,7 +94,7 @@ function earlierPoint(problem: Problem, objective: Objective): Float64Array {
   );
 }
 
-export const builtin = trainingBuiltin<typeof settings, Data, Model, State, Sums>({
+export const builtin = trainingBuiltin<typeof settings, Data, Step, State, Sums>({
   kind: "logistic-regression",
   settings,
   supervision: { tasks: ["classification"], maxWholeClasses: maxClasses },
@@ -113,8 +118,9 @@ export const builtin = trainingBuiltin<typeof settings, Data, Model, State, Sums
     const { objective, iteration } = state;
     if (sums.weight === 0) refuse("Every row that is not held out has weight 0.");
     const sample = evaluate(objective, state.point, sums);
-    const search = state.search ? advance(state.search, sample) : searchFrom(sample);
-    const steepest = search.best.gradient.reduce((most, slope) => Math.max(most, Math.abs(slope)), 0);
+    const nextDirection = sums.hessian && ((): Float64Array => newtonDirection(hessianOf(objective, sums), sample.gradient));
+    const search = state.search ? advance(state.search, sample, nextDirection) : searchFrom(sample);
+    const steepest = steepestSlope(search.best.gradient);
     ctx.metric("loss", search.best.loss);
     ctx.metric("accuracy", search.best.accuracy);
     ctx.metric("gradient", steepest);
@@ -125,7 +131,13 @@ export const builtin = trainingBuiltin<typeof settings, Data, Model, State, Sums
       return end(`Rounding stopped the descent at a gradient of ${steepest.toPrecision(2)}. Raise tolerance or l2.`);
     if (ctx.isLast || iteration >= fit.settings.maxIterations) return end(limitWarning(ctx, "maxIterations"));
     const point = nextPoint(search);
-    return { step: modelAt(objective, point), state: { objective, iteration: iteration + 1, point, search } };
+    const { firstSlope = steepest } = state;
+    const descent = { passes: iteration, firstSlope, slope: steepest, wantedSlope: fit.settings.tolerance };
+    const wantsHessian = sums.hessian !== undefined || isNewtonQuicker(descent, objective.newtonCost);
+    return {
+      step: { ...modelAt(objective, point), wantsHessian },
+      state: { objective, iteration: iteration + 1, point, search, firstSlope },
+    };
   },
 
   modelSoFar({ state: { objective, point, search } }, { inputs, target }) {

@@ -1,5 +1,7 @@
 // The `neural-network` job: a multilayer perceptron that Adam trains, one superstep a mini-batch, with early stopping.
 import * as z from "zod";
+import { axpy } from "../../engine/kernels/linear-algebra.js";
+import type { Network } from "../../engine/kernels/perceptron.js";
 import { seededRandom } from "../../engine/runtime/random.js";
 import { featureNames } from "../../engine/scoring/inputs.js";
 import type { PageList } from "../../engine/spill/page-list.js";
@@ -21,13 +23,12 @@ import {
   randomNetwork,
   savedNetwork,
   scoreRows,
+  standardized,
   type Encoding,
-  type Network,
   type Quality,
   type Score,
 } from "./objective/network.js";
 import { descend, startAdam, type Adam } from "./optimizer/adam.js";
-import { addScaled } from "./optimizer/vectors.js";
 import { trainingBuiltin } from "./training/job.js";
 import {
   limitWarning,
@@ -66,7 +67,7 @@ interface Part {
   readonly training: Score;
   readonly validation: Score;
   /** Only a mini-batch has a gradient. */
-  readonly gradient?: Float64Array;
+  readonly gradient?: Float32Array;
 }
 
 interface State {
@@ -198,7 +199,7 @@ export const builtin = trainingBuiltin<typeof settings, Data, Model, State, Part
       const random = seededRandom(fit.salt, ctx.partition);
       pages.free();
       await fit.drain((dataset, { roles }) =>
-        pages.add((allocate) => new ShuffledRows(dataset, roles, random, allocate)),
+        pages.add((allocate) => new ShuffledRows(standardized(dataset, model.encoding), roles, random, allocate)),
       );
       data.fit = fit;
     }
@@ -211,7 +212,7 @@ export const builtin = trainingBuiltin<typeof settings, Data, Model, State, Part
       });
       return scores;
     }
-    const gradient = new Float64Array(model.network.parameters.length);
+    const gradient = new Float32Array(model.network.parameters.length);
     await eachMiniBatchPart(pages, model.batch, (examples) => scoreRows(examples, model, scores.training, gradient));
     return { ...scores, gradient };
   },
@@ -219,7 +220,7 @@ export const builtin = trainingBuiltin<typeof settings, Data, Model, State, Part
   combine: (a, b) => ({
     training: sum(a.training, b.training),
     validation: sum(a.validation, b.validation),
-    gradient: a.gradient && addScaled(a.gradient, b.gradient!),
+    gradient: a.gradient && axpy(1, b.gradient!, a.gradient),
   }),
 
   update(total, { step: model, state }, fit, ctx) {

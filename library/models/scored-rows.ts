@@ -177,7 +177,7 @@ export async function readScoredRows(
     if (blanks > 0 && !marks && inputs.fills) ctx.count("input.valuesFilled", blanks);
 
     let unseen = 0;
-    const features = featuresOf(raw, inputs, (row, level) => {
+    const features = featuresOf(raw, inputs, inputs.fills ?? [], (row, level) => {
       if (skipped[row] === 1) return;
       if (level && request.unseenLevels === "error") throw unseenLevelError(level.column, level.text);
       unseen++;

@@ -1,31 +1,14 @@
 // Boosted trees beside XGBoost: training, its memory, and scoring.
 import { asyncBufferFromFile, parquetReadObjects } from "hyparquet";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
 import { loadModel } from "../../dist/index.js";
 import { memoryBytes, peakGrowth } from "../support/usage.js";
-import { withCluster } from "./cluster.js";
+import { withTraining } from "./models.js";
 import { peersData, peersTable, runPeer } from "./peers.js";
 
-/** From submission to the saved model, with the peers' settings. */
-async function boosting(path, measure) {
-  const output = join(mkdtempSync(join(tmpdir(), "lockstep-bench-")), "model");
-  const params = { label: "label", trees: 100, depth: 6, learningRate: 0.1, validation: 0 };
-  try {
-    return await withCluster(async ({ cluster, pids }) => {
-      async function succeed(job, options) {
-        const { state, error, result } = await cluster.run(job, { containers: 2, ...options });
-        if (state !== "SUCCEEDED") throw new Error(`The ${job} job failed: ${error}`);
-        return result;
-      }
-      const train = () => succeed("boosted-trees", { inputs: [path], params, output });
-      return measure({ train, succeed, pids, output });
-    });
-  } finally {
-    rmSync(dirname(output), { recursive: true });
-  }
-}
+/** The peers' settings. */
+const params = { label: "label", trees: 100, depth: 6, learningRate: 0.1, validation: 0 };
+
+const boosting = (path, measure) => withTraining("boosted-trees", path, params, measure);
 
 async function secondsOf(work) {
   const startedAt = performance.now();
@@ -50,9 +33,9 @@ async function scoring(output, path) {
 export async function trees() {
   const rows = 1_000_000;
   const [path, heldOut] = [await peersTable(rows), peersData("table-test.parquet")];
-  const { seconds, auc, allSeconds, oneMs } = await boosting(path, async ({ train, succeed, output }) => ({
+  const { seconds, auc, allSeconds, oneMs } = await boosting(path, async ({ train, evaluate, output }) => ({
     seconds: await secondsOf(train),
-    auc: (await succeed("evaluate", { inputs: [heldOut], files: { model: output } })).auc,
+    auc: (await evaluate()).auc,
     ...(await scoring(output, heldOut)),
   }));
   const xgboost = await runPeer("tables", "trees", `rows=${rows}`);

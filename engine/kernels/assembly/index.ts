@@ -1,9 +1,13 @@
 // Every kernel uses unaligned loads and a fixed order of operations, so no result depends on where its operands lie.
 // The module allocates nothing: the caller owns all memory past the first page.
-export { absorbRows, addOffsets, multiply, nearest } from "./dense";
+export { narrowColumn, sumColumn, sumSquares } from "./columns";
 export { elementwise } from "./elementwise";
 export { walkForest } from "./forest";
 export { pickRows, sumLosses, takeGradients } from "./gradients";
 export { addToHistogram, addToMargins, binColumn, directSparse, listEntries, splitRows } from "./histogram";
-export { logistic } from "./logistic";
+export { gate, repeatRow } from "./layers";
+export { logistic, tileColumn } from "./logistic";
+export { addToClusters, checkChoices, chooseCenters, roundPoints } from "./nearest";
+export { axpy32, axpy64, dotRows32, dotRows64, multiply32, multiply64, transpose32, transpose64 } from "./products";
+export { absorbRows } from "./qr";
 export { advanceRanks, gather, scatterAdd, sumGroups } from "./sparse";

@@ -1,5 +1,6 @@
 // The log loss of a linear model and its gradient.
 import { expOfNegative, log1pOfFraction } from "./elementary";
+import { addHessian } from "./hessian";
 import { addTo, plusProduct } from "./lanes";
 
 /**
@@ -60,12 +61,36 @@ function softmax(scores: usize, outputs: usize, classes: v128, weights: v128, to
   addTo(totals + 16, v128.and(weights, f64x2.eq(chosen, classes)));
 }
 
+/** Copies a column to its place in each of `tileCount` tiles. It has `cellBytes` in each: 32 for floats, 64 for doubles. */
+export function tileColumn(column: usize, cellBytes: usize, to: usize, tileBytes: usize, tileCount: usize): void {
+  for (; tileCount > 0; tileCount--, to += tileBytes) {
+    for (let at: usize = 0; at < cellBytes; at += 16, column += 16) v128.store(to + at, v128.load(column));
+  }
+}
+
+function pairAt(cell: usize, areFloats: bool, pair: usize): v128 {
+  return areFloats ? f64x2.promote_low_f32x4(v128.load64_zero(cell + (pair << 3))) : v128.load(cell + (pair << 4));
+}
+
+/** Writes a tile as doubles, each less its column's center. */
+function unpackTile(tile: usize, areFloats: bool, columns: usize, centers: usize, to: usize): void {
+  for (; columns > 0; columns--, tile += areFloats ? 32 : 64, centers += 8, to += 64) {
+    const center = v128.load64_splat(centers);
+    v128.store(to, f64x2.sub(pairAt(tile, areFloats, 0), center));
+    v128.store(to, f64x2.sub(pairAt(tile, areFloats, 1), center), 16);
+    v128.store(to, f64x2.sub(pairAt(tile, areFloats, 2), center), 32);
+    v128.store(to, f64x2.sub(pairAt(tile, areFloats, 3), center), 48);
+  }
+}
+
 /**
- * Adds the log loss gradient of `tileCount` tiles of eight rows to `gradient`, whose entries are pairs of lanes.
+ * Adds the log loss gradient of `tileCount` tiles of eight rows to `gradient`, whose entries are pairs of lanes. Unless
+ * `hessian` is 0, it adds the second derivatives to that.
  *
  * A row has `columns` dense features in `tiles`, laid out [tile][column][row], and, where `width` is greater, further
  * ones as compressed sparse rows. `coefficients` and `gradient` are laid out [output][feature]. Each row has its class
- * in `codes`, and a weight, which is 0 for padding. `scores` is zeroed room for 8 doubles an output.
+ * in `codes`, and a weight, which is 0 for padding. `scores` is zeroed room for 8 doubles an output, and `unpacked` is
+ * room for two tiles of doubles, each with one more column that holds ones.
  */
 export function logistic(
   tiles: usize,
@@ -74,21 +99,27 @@ export function logistic(
   values: usize,
   codes: usize,
   weights: usize,
+  areFloats: bool,
   tileCount: usize,
   columns: usize,
   width: usize,
   outputs: usize,
+  centers: usize,
   coefficients: usize,
   intercepts: usize,
+  unpacked: usize,
   scores: usize,
   gradient: usize,
   totals: usize,
+  hessian: usize,
 ): void {
   const tileBytes = columns << 6;
-  // Scoring one tile while adding up the one before keeps memory streaming without a pause.
+  // Scoring one tile while adding up the one before hides the wait for its exponentials.
   for (let tile: usize = 0; tile <= tileCount; tile++) {
-    const behind = tiles + (tile === 0 ? 0 : tile - 1) * tileBytes;
-    const ahead = tile === tileCount ? behind : tiles + tile * tileBytes;
+    const ahead = unpacked + (tile & 1) * (tileBytes + 64);
+    const behind = tile === 0 ? ahead : unpacked + (~tile & 1) * (tileBytes + 64);
+    if (tile < tileCount && areFloats) unpackTile(tiles + tile * (tileBytes >> 1), true, columns, centers, ahead);
+    else if (tile < tileCount) unpackTile(tiles + tile * tileBytes, false, columns, centers, ahead);
     for (let output: usize = 0; output < outputs; output++) {
       const at = scores + (output << 6);
       const residual0 = v128.load(at);
@@ -121,7 +152,11 @@ export function logistic(
     const bounds = offsets + (tile << 5);
     if (width > columns)
       addSparseScores(bounds, indices, values, width, outputs, coefficients + (columns << 3), scores);
-    scoresToResiduals(scores, outputs, codes + (tile << 5), weights + (tile << 6), totals);
+    const tileCodes = codes + (tile << 5);
+    const tileWeights = weights + (tile << 6);
+    scoresToResiduals(scores, outputs, tileCodes, tileWeights, totals);
+    if (hessian !== 0)
+      addHessian(ahead, columns + 1, bounds, indices, values, width + 1, outputs, scores, tileCodes, tileWeights, hessian);
     if (width > columns) addSparseGradient(bounds, indices, values, width, outputs, scores, gradient + (columns << 4));
   }
 }

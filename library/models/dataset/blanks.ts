@@ -31,9 +31,12 @@ function hasBlank(column: Numbers): boolean {
   return false;
 }
 
-/** The column itself if it has no blank, or else a copy. */
+/** The column itself if it has no blank, or else a copy, which is of doubles if the fill needs that. */
 export function filledNumbers(column: Numbers, fill: number): Numbers {
-  return hasBlank(column) ? column.map((value) => (Number.isNaN(value) ? fill : value)) : column;
+  if (!hasBlank(column)) return column;
+  const copy = Math.fround(fill) === fill ? column.slice() : new Float64Array(column);
+  for (let row = 0; row < copy.length; row++) if (Number.isNaN(copy[row])) copy[row] = fill;
+  return copy;
 }
 
 /** Gives each row the text `textOf(value)` in place of its own, and keeps only the values that some row has. */

@@ -1,6 +1,6 @@
 // A batch of rows as a model's features. Numeric columns stay as they are, and categorical columns and LIBSVM
 // entries become sparse rows.
-import type { RowSource } from "../../../engine/kernels/dense.js";
+import type { RowSource } from "../../../engine/kernels/row-source.js";
 import type { SparseRows } from "../../../engine/kernels/logistic.js";
 import { emptyEntries, featureCount, firstLevels, type Entries, type Inputs } from "../../../engine/scoring/inputs.js";
 import { levelFinder } from "../../../engine/scoring/spellings.js";
@@ -86,12 +86,11 @@ function renumbered(table: SparseTable, known: readonly number[], onUnseen: OnUn
   return { width: known.length, offsets, indices: indices.subarray(0, count), values: values.subarray(0, count) };
 }
 
-/** Applies a model's preparation. */
-export function featuresOf(raw: RawColumns, inputs: Inputs, onUnseen: OnUnseen = () => undefined): Features {
+/** Applies a model's preparation. A numeric column without an entry in `fills` stays as it is. */
+export function featuresOf(raw: RawColumns, inputs: Inputs, fills: Problem["fills"], onUnseen: OnUnseen = () => undefined): Features {
   const { rows, texts, sparse } = raw;
-  const { fills } = inputs;
   if (sparse) return { rows, numbers: [], sparse: renumbered(sparse, inputs.sparse!, onUnseen) };
-  const numbers = fills ? raw.numbers.map((column, at) => filledNumbers(column, fills[at]!)) : raw.numbers;
+  const numbers = raw.numbers.map((column, at) => (fills[at] === undefined ? column : filledNumbers(column, fills[at])));
   return { rows, numbers, sparse: texts.length > 0 ? oneHot(raw, inputs, onUnseen) : undefined };
 }
 
@@ -102,13 +101,13 @@ export interface Dataset extends Features {
   readonly weights?: Float64Array;
 }
 
-export function datasetOf(raw: RawRows, { inputs, sources, target }: Problem): Dataset {
+export function datasetOf(raw: RawRows, { inputs, sources, fills, target }: Problem): Dataset {
   const { rows, sparse, label, weights } = raw;
   const numbers = sources.numeric.map((source) => raw.features[source]!.numbers!);
   const texts = sources.categorical.map((source) => raw.features[source]!.text!);
   const quantities = target ? (label as Float64Array) : new Float64Array(0);
   const targets = target?.classes ? classCodes(label!, target.classes) : quantities;
-  return { ...featuresOf({ rows, numbers, texts, sparse }, inputs), targets, weights };
+  return { ...featuresOf({ rows, numbers, texts, sparse }, inputs, fills), targets, weights };
 }
 
 /** Views of the rows from `first` up to `end`. */

@@ -8,11 +8,11 @@ import { Role, rowsWith } from "../validation/splits.js";
 import type { Dataset } from "./features.js";
 
 /**
- * Rows end to end. Each is its target, its weight, how many sparse entries it has, its `numericCount` numbers, and then
+ * Rows end to end, as 32-bit floats. Each is its target, its weight, how many sparse entries it has, its `numericCount` numbers, and then
  * the index and the value of each entry.
  */
 export interface Examples {
-  readonly values: Float64Array;
+  readonly values: Float32Array;
   readonly numericCount: number;
 }
 
@@ -30,7 +30,9 @@ export interface MiniBatch {
 function shuffled(rows: Uint32Array, random: () => number): Uint32Array {
   for (let at = 0; at < rows.length; at++) {
     const place = Math.floor(random() * (at + 1));
-    [rows[at], rows[place]] = [rows[place]!, rows[at]!];
+    const row = rows[at]!;
+    rows[at] = rows[place]!;
+    rows[place] = row;
   }
   return rows;
 }
@@ -62,13 +64,17 @@ export class ShuffledRows {
     this.allValues = starts.at(-1)!;
     this.hasStarts = sparse !== undefined;
     this.phase = random();
-    this.region = allocate(8 * this.allValues + (sparse ? starts.byteLength : 0), false);
+    this.region = allocate(4 * this.allValues + (sparse ? starts.byteLength : 0), false);
 
     const { arena, address } = this.region;
-    if (sparse) arena.words(address + 8 * this.allValues, starts.length).set(starts);
-    const values = arena.doubles(address, this.allValues);
-    let at = 0;
-    for (const row of order) {
+    if (sparse) arena.words(address + 4 * this.allValues, starts.length).set(starts);
+    const values = arena.floats(address, this.allValues);
+    // The rows are read in order and written out of order, which misses the cache once a row and not once a column.
+    const startOf = new Int32Array(dataset.rows).fill(-1);
+    order.forEach((row, at) => (startOf[row] = starts[at]!));
+    for (let row = 0; row < dataset.rows; row++) {
+      let at = startOf[row]!;
+      if (at < 0) continue;
       values[at++] = targets[row]!;
       values[at++] = weights?.[row] ?? 1;
       values[at++] = entriesOf(row);
@@ -83,7 +89,7 @@ export class ShuffledRows {
   /** Views of the page, which must be in memory. */
   byRole(): Record<"training" | "validation", Examples> {
     const { numericCount, trainingValues, region } = this;
-    const values = region.arena.doubles(region.address, this.allValues);
+    const values = region.arena.floats(region.address, this.allValues);
     return {
       training: { values: values.subarray(0, trainingValues), numericCount },
       validation: { values: values.subarray(trainingValues), numericCount },
@@ -114,13 +120,13 @@ export class ShuffledRows {
   async read(
     [first, end]: [number, number],
     copyPart: (start: number, target: Uint8Array) => Promise<void>,
-  ): Promise<Float64Array> {
+  ): Promise<Float32Array> {
     const starts = new Uint32Array(this.hasStarts ? end - first + 1 : 0);
-    if (this.hasStarts) await copyPart(8 * this.allValues + 4 * first, viewBytes(starts));
+    if (this.hasStarts) await copyPart(4 * this.allValues + 4 * first, viewBytes(starts));
     const width = exampleHead + this.numericCount;
     const start = starts[0] ?? first * width;
-    const values = new Float64Array((starts.at(-1) ?? end * width) - start);
-    await copyPart(8 * start, viewBytes(values));
+    const values = new Float32Array((starts.at(-1) ?? end * width) - start);
+    await copyPart(4 * start, viewBytes(values));
     return values;
   }
 }
@@ -140,7 +146,7 @@ export async function eachMiniBatchPart(
       .rowsOf(miniBatch)
       .map((range) => ({ index, range })),
   ).flat();
-  function readGroup(first: number): Promise<Float64Array[]> {
+  function readGroup(first: number): Promise<Float32Array[]> {
     const reads = stretches
       .slice(first, first + groupSize)
       .map(({ index, range }) => pages.itemAt(index).read(range, (start, to) => pages.copyPart(index, start, to)));

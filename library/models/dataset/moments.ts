@@ -1,4 +1,5 @@
 // Summaries of groups of values, one for each key, that can be merged over partitions.
+import { summarizeColumn } from "../../../engine/kernels/columns.js";
 import type { Numbers } from "./blanks.js";
 
 export type Key = string | number;
@@ -46,52 +47,14 @@ export function addMoments(to: Moments, index: number, from: Moments, at: number
   addSpread(to, index, from.weights[at]!, from.means[at]!, from.squares[at]!);
 }
 
-/** How many values are not blank, their range, their weight, and the weighted sum of their distance from `origin`. */
-function firstPass(
-  column: Numbers,
-  weights: Float64Array | undefined,
-  origin: number,
-): Record<"count" | "least" | "greatest" | "weight" | "sum", number> {
-  let count = 0;
-  let least = Infinity;
-  let greatest = -Infinity;
-  let weight = 0;
-  let sum = 0;
-  for (let row = 0; row < column.length; row++) {
-    const value = column[row]!;
-    if (Number.isNaN(value)) continue;
-    if (value < least) least = value;
-    if (value > greatest) greatest = value;
-    const own = weights === undefined ? 1 : weights[row]!;
-    count++;
-    weight += own;
-    sum += own * (value - origin);
-  }
-  return { count, least, greatest, weight, sum };
-}
-
-function squaresAbout(mean: number, column: Numbers, weights: Float64Array | undefined): number {
-  let squares = 0;
-  for (let row = 0; row < column.length; row++) {
-    const gap = column[row]! - mean;
-    if (!Number.isNaN(gap)) squares += (weights === undefined ? 1 : weights[row]!) * gap * gap;
-  }
-  return squares;
-}
-
-/**
- * The moments of a column's values that are not blank, under the key 0. Without `hasSpread`, it finds only their range.
- */
+/** The moments of a column's values that are not blank, under the key 0. Without `hasSpread`, it keeps only their range. */
 export function columnMoments(column: Numbers, weights: Float64Array | undefined, hasSpread = true): Moments {
-  const origin = column.find((value, row) => !Number.isNaN(value) && weights?.[row] !== 0) ?? 0;
-  const { count, least, greatest, weight, sum } = firstPass(column, weights, origin);
+  const { count, least, greatest, weight, mean, squares } = summarizeColumn(column, weights);
   const moments = emptyMoments([0]);
   moments.counts[0] = count;
   moments.least[0] = least;
   moments.greatest[0] = greatest;
-  if (!hasSpread) return moments;
-  const mean = origin + sum / weight;
-  addSpread(moments, 0, weight, mean, squaresAbout(mean, column, weights));
+  if (hasSpread) addSpread(moments, 0, weight, mean, squares);
   return moments;
 }
 

@@ -18,6 +18,8 @@ export interface Problem {
   readonly inputs: Inputs;
   /** For each of the model's columns, its index among the candidates. */
   readonly sources: { readonly numeric: readonly number[]; readonly categorical: readonly number[] };
+  /** What training puts in each numeric column's blanks. Undefined if it has none, or keeps them. */
+  readonly fills: readonly (number | undefined)[];
   readonly label?: string;
   /** Absent for a job without a label. */
   readonly target?: Target;
@@ -230,9 +232,15 @@ export function problemOf(survey: Survey, preparation: Preparation): Problem {
     dateOrder: reading.dateOrder,
     optional,
   };
+  const fills = sources.numeric.map((source, at) => {
+    const fill = survey.features[source]!.numbers!.counts[0]! < rows ? inputs.fills?.[at] : undefined;
+    // Trees see every number as a 32-bit float.
+    return takesBlanks && fill !== undefined ? Math.fround(fill) : fill;
+  });
   return {
     inputs,
     sources,
+    fills,
     label: columns.label,
     target,
     rows,

@@ -1,5 +1,6 @@
 // Reads a partition's rows for training, a batch at a time, as they are before anything is known of the other partitions.
 import { quote } from "../../../base/wording.js";
+import { narrowed } from "../../../engine/kernels/columns.js";
 import type { Inputs } from "../../../engine/scoring/inputs.js";
 import type { SavedModel } from "../../../engine/scoring/model-file.js";
 import { numberIn } from "../../../engine/scoring/spellings.js";
@@ -186,8 +187,11 @@ export async function readRawRows(
   await partition.eachRawTable(request, { limits, take: (table) => take(rawRowsOf(table)) });
 }
 
-/** The rows with their numeric features as 32-bit floats. */
-export function asFloats(raw: RawRows): RawRows {
-  const features = raw.features.map(({ numbers, text }) => ({ numbers: numbers && new Float32Array(numbers), text }));
+/**
+ * The rows with their numeric features as 32-bit floats, which halves their memory. Unless it `mayRound`, a column stays as it
+ * is where that would change a value. It reuses the memory of `raw`.
+ */
+export function compacted(raw: RawRows, mayRound: boolean): RawRows {
+  const features = raw.features.map(({ numbers, text }) => ({ numbers: numbers && narrowed(numbers, mayRound), text }));
   return { ...raw, features };
 }

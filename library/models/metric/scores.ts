@@ -1,7 +1,7 @@
 // How well predictions fit their labels. The definitions are scikit-learn's.
 import type { Label } from "../../../engine/scoring/inputs.js";
 import type { Prediction } from "../../../engine/scoring/scorer.js";
-import { addScaled } from "../optimizer/vectors.js";
+import { axpy } from "../../../engine/kernels/linear-algebra.js";
 import { addExactly, mergeSums, valueOf, type ExactSum } from "./exact-sum.js";
 import { areaUnder, mergeRankings, rankingOf, type Ranking } from "./ranking.js";
 
@@ -115,7 +115,7 @@ export function quantityTotals(labelled: LabelledRows, origin: number, predict: 
 export function mergeTotals(a: Totals | undefined, b: Totals): Totals {
   if (a === undefined) return b;
   const classes = a.classes && {
-    confusion: addScaled(a.classes.confusion, b.classes!.confusion),
+    confusion: axpy(1, b.classes!.confusion, a.classes.confusion),
     rankings: a.classes.rankings.map((ranking, at, { length }) =>
       mergeRankings(ranking, b.classes!.rankings[at]!, maxRankedScores / length),
     ),

@@ -1,25 +1,17 @@
-// A multilayer perceptron as an objective: the forward and backward passes, its loss over some rows, and the
-// scaling of its inputs and outputs.
-import { addProduct } from "../../../engine/kernels/dense.js";
+// A multilayer perceptron as an objective: its loss over some rows, and the scaling of its inputs and outputs.
+import { axpy, type Floats } from "../../../engine/kernels/linear-algebra.js";
+import { PerceptronPass, type Network } from "../../../engine/kernels/perceptron.js";
 import { firstLevels, type Inputs, type Label } from "../../../engine/scoring/inputs.js";
 import type { Saved } from "../../../engine/scoring/model-file.js";
+import type { Dataset } from "../dataset/features.js";
 import { exampleHead, type Examples } from "../dataset/mini-batches.js";
 import { earlierFeatures, widened, type Problem } from "../dataset/problem.js";
-import { addScaled } from "../optimizer/vectors.js";
-
-/** Dense layers with ReLU between them. */
-export interface Network {
-  /** The number of features, then the size of each layer. */
-  readonly sizes: readonly number[];
-  /** For each layer: its weights, laid out [input][unit], then its biases. */
-  readonly parameters: Float64Array;
-}
 
 interface Layer {
   readonly inputs: number;
   readonly units: number;
-  readonly weights: Float64Array;
-  readonly biases: Float64Array;
+  readonly weights: Float32Array;
+  readonly biases: Float32Array;
 }
 
 export function parameterCount(sizes: readonly number[]): number {
@@ -29,7 +21,7 @@ export function parameterCount(sizes: readonly number[]): number {
 /** Returns the layers, whose weights and biases are views of the parameters. */
 function layersOf({ sizes, parameters }: Network): Layer[] {
   let end = 0;
-  function take(length: number): Float64Array {
+  function take(length: number): Float32Array {
     end += length;
     return parameters.subarray(end - length, end);
   }
@@ -41,7 +33,7 @@ function layersOf({ sizes, parameters }: Network): Layer[] {
 
 /** Glorot's uniform initialisation. */
 export function randomNetwork(sizes: readonly number[], random: () => number): Network {
-  const network = { sizes, parameters: new Float64Array(parameterCount(sizes)) };
+  const network = { sizes, parameters: new Float32Array(parameterCount(sizes)) };
   for (const { inputs, units, weights } of layersOf(network)) {
     const bound = Math.sqrt(6 / (inputs + units));
     weights.set(weights.map(() => bound * (2 * random() - 1)));
@@ -49,55 +41,10 @@ export function randomNetwork(sizes: readonly number[], random: () => number): N
   return network;
 }
 
-/** Returns `batch`, and then each layer's output for it, all stored by rows. */
-function forward(network: Network, batch: Float64Array): Float64Array[] {
-  const rows = batch.length / network.sizes[0]!;
-  const layers = layersOf(network);
-  const activations = [batch];
-  for (const layer of layers) {
-    const { inputs, units, weights, biases } = layer;
-    const sums = new Float64Array(rows * units);
-    for (let row = 0; row < rows; row++) sums.set(biases, row * units);
-    addProduct(sums, activations.at(-1)!, weights, { m: rows, k: inputs, n: units });
-    if (layer !== layers.at(-1)) for (let at = 0; at < sums.length; at++) sums[at] = Math.max(0, sums[at]!);
-    activations.push(sums);
-  }
-  return activations;
-}
-
-/**
- * Adds the loss's derivatives by the parameters to `gradient`. `slopes` are its derivatives by the outputs. It returns
- * those by the sums of the first layer.
- */
-function backward(
-  network: Network,
-  activations: readonly Float64Array[],
-  slopes: Float64Array,
-  gradient: Float64Array,
-): Float64Array {
-  const layers = layersOf(network);
-  const sums = layersOf({ ...network, parameters: gradient });
-  for (let layer = layers.length - 1, above = slopes; ; layer--) {
-    const { inputs, units, weights } = layers[layer]!;
-    const { weights: weightSums, biases: biasSums } = sums[layer]!;
-    const input = activations[layer]!;
-    const rows = input.length / inputs;
-    addProduct(weightSums, input, above, { m: inputs, k: rows, n: units, transpose: "a" });
-    for (let at = 0; at < above.length; at += units) {
-      for (let unit = 0; unit < units; unit++) biasSums[unit]! += above[at + unit]!;
-    }
-    if (layer === 0) return above;
-    const below = new Float64Array(input.length);
-    addProduct(below, above, weights, { m: rows, k: units, n: inputs, transpose: "b" });
-    for (let at = 0; at < below.length; at++) if (input[at] === 0) below[at] = 0;
-    above = below;
-  }
-}
-
 /** Adds the derivatives of the L2 penalty, `factor` times each weight, to `gradient`. Biases have no penalty. */
-export function addWeightDecay(network: Network, gradient: Float64Array, factor: number): void {
+export function addWeightDecay(network: Network, gradient: Float32Array, factor: number): void {
   const sums = layersOf({ ...network, parameters: gradient });
-  layersOf(network).forEach(({ weights }, layer) => addScaled(sums[layer]!.weights, weights, factor));
+  layersOf(network).forEach(({ weights }, layer) => axpy(factor, weights, sums[layer]!.weights));
 }
 
 /** How rows become a network's inputs and the outputs wanted of it. */
@@ -106,6 +53,8 @@ export interface Encoding {
   readonly scales: Float64Array;
   /** For regression: the network learns the label less `mean`, over `scale`. */
   readonly target?: { readonly mean: number; readonly scale: number };
+  /** Rows' weights count in this power of two, which is near their mean, so that 32-bit floats hold them. */
+  readonly weightUnit: number;
 }
 
 /** Weighted sums over rows. */
@@ -120,92 +69,121 @@ const chunkRows = 128;
 
 export const emptyScore = (): Score => ({ weight: 0, loss: 0, correct: 0 });
 
-// Each of these scores one row, and replaces its outputs with the derivatives of its weighted loss.
-
-function scoreClass(outputs: Float64Array, wanted: number, weight: number, score: Score): void {
-  let likeliest = 0;
-  for (let at = 1; at < outputs.length; at++) if (outputs[at]! > outputs[likeliest]!) likeliest = at;
-  const greatest = outputs[likeliest]!;
-  const own = outputs[wanted]!;
-  let sum = 0;
-  for (let at = 0; at < outputs.length; at++) {
-    outputs[at] = Math.exp(outputs[at]! - greatest);
-    sum += outputs[at]!;
-  }
-  for (let at = 0; at < outputs.length; at++) outputs[at] = weight * (outputs[at]! / sum - Number(at === wanted));
-  score.loss += weight * (Math.log(sum) + (greatest - own));
-  if (likeliest === wanted) score.correct += weight;
+function standardizedColumn(column: Floats, mean: number, scale: number): Float32Array {
+  const values = new Float32Array(column.length);
+  const factor = 1 / scale;
+  for (let row = 0; row < values.length; row++) values[row] = (column[row]! - mean) * factor;
+  return values;
 }
 
-function scoreNumber(outputs: Float64Array, wanted: number, weight: number, score: Score): void {
-  const error = outputs[0]! - wanted;
-  outputs[0] = 2 * weight * error;
+/** A batch in the network's own units, in which 32-bit floats are precise enough. */
+export function standardized(dataset: Dataset, { means, scales, target, weightUnit }: Encoding): Dataset {
+  const { rows, numbers, sparse, targets, weights } = dataset;
+  const ofEntry = (value: number, entry: number): number => {
+    const feature = numbers.length + sparse!.indices[entry]!;
+    return (value - means[feature]!) / scales[feature]!;
+  };
+  return {
+    rows,
+    numbers: numbers.map((column, at) => standardizedColumn(column, means[at]!, scales[at]!)),
+    sparse: sparse && { ...sparse, values: sparse.values.map(ofEntry) },
+    targets: target ? targets.map((value) => (value - target.mean) / target.scale) : targets,
+    weights: weights?.map((weight) => weight / weightUnit),
+  };
+}
+
+/** A smaller probability is taken as 0, since its products would be subnormal numbers, which are slow. */
+const negligibleOdds = 1e-12;
+
+// Each of these scores the row whose outputs start at `first`, and replaces them with the derivatives of its weighted loss.
+
+function scoreClass(outputs: Float32Array, first: number, odds: Float64Array, wanted: number, weight: number, score: Score): void {
+  let likeliest = 0;
+  for (let at = 1; at < odds.length; at++) if (outputs[first + at]! > outputs[first + likeliest]!) likeliest = at;
+  const greatest = outputs[first + likeliest]!;
+  let sum = 0;
+  for (let at = 0; at < odds.length; at++) {
+    const own = at === likeliest ? 1 : Math.exp(outputs[first + at]! - greatest);
+    sum += own;
+    odds[at] = own < negligibleOdds ? 0 : own;
+  }
+  score.loss += weight * (Math.log(sum) + (greatest - outputs[first + wanted]!));
+  if (likeliest === wanted) score.correct += weight;
+  for (let at = 0; at < odds.length; at++) outputs[first + at] = weight * (odds[at]! / sum - Number(at === wanted));
+}
+
+function scoreNumber(outputs: Float32Array, first: number, wanted: number, weight: number, score: Score): void {
+  const error = outputs[first]! - wanted;
+  outputs[first] = 2 * weight * error;
   score.loss += weight * error * error;
 }
 
-/** Up to `chunkRows` rows: where each starts among its examples, where the next would, and their features by rows. */
-interface Chunk {
-  readonly starts: number[];
-  readonly end: number;
-  readonly features: Float64Array;
+/** Writes the features of the example at `start` to a row of `inputs`, and returns where the next example starts. */
+function unpackExample(
+  { values, numericCount }: Examples,
+  start: number,
+  zeros: Float32Array,
+  inputs: Float32Array,
+  first: number,
+): number {
+  let from = start + exampleHead;
+  for (let feature = 0; feature < numericCount; feature++) inputs[first + feature] = values[from++]!;
+  if (zeros.length > 0) inputs.set(zeros, first + numericCount);
+  for (let entries = values[start + 2]!; entries > 0; entries--, from += 2) {
+    inputs[first + numericCount + values[from]!] = values[from + 1]!;
+  }
+  return from;
 }
 
-function standardizedChunk({ values, numericCount }: Examples, first: number, { means, scales }: Encoding): Chunk {
-  const width = means.length;
-  const starts: number[] = [];
-  const endOf = (start: number): number => start + exampleHead + numericCount + 2 * values[start + 2]!;
-  let end = first;
-  for (; end < values.length && starts.length < chunkRows; end = endOf(end)) starts.push(end);
-  const features = new Float64Array(starts.length * width);
-  starts.forEach((start, index) => {
-    const row = index * width;
-    let from = start + exampleHead;
-    for (let feature = 0; feature < numericCount; feature++) features[row + feature] = values[from++]!;
-    for (const last = endOf(start); from < last; from += 2)
-      features[row + numericCount + values[from]!] = values[from + 1]!;
-    for (let feature = 0, at = row; feature < width; feature++, at++) {
-      features[at] = (features[at]! - means[feature]!) / scales[feature]!;
-    }
-  });
-  return { starts, end, features };
-}
-
-/** Adds the score of some rows to `score`. With `gradient`, it also adds the derivatives of their loss to that. */
+/**
+ * Adds the score of some rows, which have been `standardized`, to `score`. With `gradient`, it also adds the derivatives
+ * of their loss to that.
+ */
 export function scoreRows(
   examples: Examples,
   { network, encoding }: { network: Network; encoding: Encoding },
   score: Score,
-  gradient?: Float64Array,
+  gradient?: Float32Array,
 ): void {
-  const { values } = examples;
-  const { target } = encoding;
+  const { values, numericCount } = examples;
+  const { means, scales, target } = encoding;
   const units = network.sizes.at(-1)!;
-  for (let first = 0; first < values.length;) {
-    const { starts, end, features } = standardizedChunk(examples, first, encoding);
-    const activations = forward(network, features);
-    const outputs = activations.pop()!;
-    starts.forEach((start, index) => {
-      const own = outputs.subarray(index * units, (index + 1) * units);
-      const [wanted, weight] = [values[start]!, values[start + 1]!];
+  // What each sparse feature is in a row that lacks it.
+  const zeros = Float32Array.from(means.subarray(numericCount), (mean, at) => -mean / scales[numericCount + at]!);
+  const odds = new Float64Array(units);
+  const starts = new Uint32Array(chunkRows);
+  const pass = new PerceptronPass(network, chunkRows);
+  const { inputs, outputs } = pass;
+  for (let next = 0; next < values.length;) {
+    let rows = 0;
+    for (; rows < chunkRows && next < values.length; rows++) {
+      starts[rows] = next;
+      next = unpackExample(examples, next, zeros, inputs, rows * means.length);
+    }
+    pass.forward(rows);
+    for (let row = 0; row < rows; row++) {
+      const wanted = values[starts[row]!]!;
+      const weight = values[starts[row]! + 1]!;
       score.weight += weight;
-      if (target) scoreNumber(own, (wanted - target.mean) / target.scale, weight, score);
-      else scoreClass(own, wanted, weight, score);
-    });
-    if (gradient) backward(network, activations, outputs, gradient);
-    first = end;
+      if (target) scoreNumber(outputs, row, wanted, weight, score);
+      else scoreClass(outputs, row * units, odds, wanted, weight, score);
+    }
+    if (gradient) pass.backward(rows);
   }
+  if (gradient) axpy(1, pass.gradient, gradient);
 }
 
 /** `loss` is the mean log loss, or the mean squared error in the label's own units. */
 export type Quality = { loss: number; accuracy?: number; r2?: number };
 
-export function encodingOf({ inputs, means, variances, target }: Problem): Encoding {
+export function encodingOf({ inputs, means, variances, target, meanWeight }: Problem): Encoding {
   // Categorical levels stay 0 or 1, because a rare one would become huge if it were standardised.
   const firstLevel = inputs.sparse ? means.length : inputs.numeric.length;
   return {
     means: means.slice().fill(0, firstLevel),
     scales: variances.map((variance) => Math.sqrt(variance) || 1).fill(1, firstLevel),
     target: target!.classes ? undefined : { mean: target!.mean, scale: Math.sqrt(target!.variance) || 1 },
+    weightUnit: 2 ** Math.round(Math.log2(meanWeight)),
   };
 }
 
@@ -243,7 +221,7 @@ export function earlierNetwork(problem: Problem): { network: Network; encoding: 
   const fresh = encodingOf(problem);
   const places = earlierFeatures(problem);
   const sizes = [fresh.means.length, ...saved.layers.map(({ biases }) => biases.length)];
-  const network = { sizes, parameters: new Float64Array(parameterCount(sizes)) };
+  const network = { sizes, parameters: new Float32Array(parameterCount(sizes)) };
   layersOf(network).forEach(({ units, weights, biases }, layer, all) => {
     const { mean, scale } = fresh.target && layer === all.length - 1 ? fresh.target : { mean: 0, scale: 1 };
     biases.set(saved.layers[layer]!.biases.map((bias) => (bias - mean) / scale));
@@ -282,20 +260,13 @@ export function* probedSlopes(
   problem: Problem,
   random: () => number,
 ): Generator<Float64Array> {
-  const { inputs, units, weights } = layersOf(network)[0]!;
-  const unused = new Float64Array(network.parameters.length);
-  for (let probe = 0; probe < Math.min(maxProbes, probeBudget / unused.length); probe++) {
-    const activations = forward(network, randomRow(problem, encoding, random));
-    const signs = activations.pop()!.map(() => Math.sign(random() - 0.5));
+  for (let probe = 0; probe < Math.min(maxProbes, probeBudget / network.parameters.length); probe++) {
+    const pass = new PerceptronPass(network, 1);
+    pass.inputs.set(randomRow(problem, encoding, random));
+    pass.forward(1);
+    const signs = pass.outputs.map(() => Math.sign(random() - 0.5));
     const common = signs.length === 1 ? 0 : signs.reduce((sum, sign) => sum + sign) / signs.length;
-    const direction = signs.map((sign) => sign - common);
-    const slopes = new Float64Array(inputs);
-    addProduct(slopes, backward(network, activations, direction, unused), weights, {
-      m: 1,
-      k: units,
-      n: inputs,
-      transpose: "b",
-    });
-    yield slopes.map((slope, at) => slope / encoding.scales[at]!);
+    pass.outputs.set(signs.map((sign) => sign - common));
+    yield Float64Array.from(pass.backward(1, true)!, (slope, at) => slope / encoding.scales[at]!);
   }
 }

@@ -10,10 +10,11 @@ export interface Adam {
 const meanDecay = 0.9;
 const squareDecay = 0.999;
 const epsilon = 1e-8;
-/** Keeps the moments and weights of a dead unit from decaying into subnormal numbers, which are slow. */
-const negligible = 1e-60;
+/** These keep the moments and weights of a dead unit from decaying until their products are subnormal, which is slow. */
+const negligibleMoment = 1e-60;
+const negligibleWeight = 1e-12;
 
-const flushed = (value: number): number => (Math.abs(value) < negligible ? 0 : value);
+const flushed = (value: number, negligible = negligibleMoment): number => (Math.abs(value) < negligible ? 0 : value);
 
 export function startAdam(size: number): Adam {
   return { steps: 0, means: new Float64Array(size), squares: new Float64Array(size) };
@@ -23,9 +24,9 @@ export function startAdam(size: number): Adam {
  * Takes one step, changing `parameters` and `adam`. `sums` is the gradient of a batch whose rows weigh `weight` in all.
  */
 export function descend(
-  parameters: Float64Array,
+  parameters: Float32Array,
   adam: Adam,
-  sums: Float64Array,
+  sums: Float32Array,
   { weight, learningRate }: { weight: number; learningRate: number },
 ): void {
   const { means, squares } = adam;
@@ -35,6 +36,6 @@ export function descend(
     const slope = sums[at]! / weight;
     means[at] = flushed(meanDecay * means[at]! + (1 - meanDecay) * slope);
     squares[at] = flushed(squareDecay * squares[at]! + (1 - squareDecay) * slope * slope);
-    parameters[at] = flushed(parameters[at]! - (rate * means[at]!) / (Math.sqrt(squares[at]!) + epsilon));
+    parameters[at] = flushed(parameters[at]! - (rate * means[at]!) / (Math.sqrt(squares[at]!) + epsilon), negligibleWeight);
   }
 }

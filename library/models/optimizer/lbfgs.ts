@@ -1,6 +1,6 @@
 // The L-BFGS optimiser with a Wolfe line search. It is written as steps between evaluations, because each evaluation is
-// a superstep.
-import { addScaled, dot } from "./vectors.js";
+// a superstep. The same line search serves directions from elsewhere, such as Newton's.
+import { axpy, dot } from "../../../engine/kernels/linear-algebra.js";
 
 /** A function's value and gradient at a point. */
 export interface Sample {
@@ -46,26 +46,25 @@ function descentDirection(gradient: Float64Array, history: readonly Correction[]
   let direction = gradient.map((slope) => -slope);
   const shares = history.toReversed().map(({ step, change, curvature }) => {
     const share = dot(step, direction) / curvature;
-    addScaled(direction, change, -share);
+    axpy(-share, change, direction);
     return share;
   });
   const newest = history.at(-1);
   const scale = newest ? newest.curvature / dot(newest.change, newest.change) : 1;
   direction = direction.map((value) => value * scale);
   for (const { step, change, curvature } of history) {
-    addScaled(direction, step, shares.pop()! - dot(change, direction) / curvature);
+    axpy(shares.pop()! - dot(change, direction) / curvature, step, direction);
   }
   return direction;
 }
 
-export function searchFrom<Found extends Sample>(best: Found, history: readonly Correction[] = []): Search<Found> {
-  const direction = descentDirection(best.gradient, history);
+export function searchFrom<Found extends Sample>(best: Found, history: readonly Correction[] = [], direction = descentDirection(best.gradient, history)): Search<Found> {
   const tooNear = { distance: 0, slope: dot(best.gradient, direction) };
   return { best, history, direction, distance: 1, tooNear, tries: 0 };
 }
 
 export function nextPoint({ best, direction, distance }: Search<Sample>): Float64Array {
-  return addScaled(best.point.slice(), direction, distance);
+  return axpy(distance, direction, best.point.slice());
 }
 
 /** True once rounding hides any further descent. */
@@ -78,8 +77,11 @@ function distanceBetween(near: LinePoint, far: LinePoint | undefined): number {
   return near.distance + share * (far.distance - near.distance);
 }
 
-/** Continues the search with the sample that was evaluated at `nextPoint(search)`. */
-export function advance<Found extends Sample>(search: Search<Found>, sample: Found): Search<Found> {
+/**
+ * Continues the search with the sample that was evaluated at `nextPoint(search)`. If that is accepted, `nextDirection`
+ * gives the way on from it, in place of L-BFGS.
+ */
+export function advance<Found extends Sample>(search: Search<Found>, sample: Found, nextDirection?: () => Float64Array): Search<Found> {
   const { best, direction, distance, history } = search;
   const startSlope = dot(best.gradient, direction);
   const reached = { distance, slope: dot(sample.gradient, direction) };
@@ -90,8 +92,9 @@ export function advance<Found extends Sample>(search: Search<Found>, sample: Fou
     (rise <= valueNoise * Math.abs(best.value) && reached.slope <= (2 * sufficientDecrease - 1) * startSlope);
 
   if (hasFallen && reached.slope >= sufficientFlattening * startSlope) {
+    if (nextDirection) return searchFrom(sample, [], nextDirection());
     const step = direction.map((value) => value * distance);
-    const change = addScaled(sample.gradient.slice(), best.gradient, -1);
+    const change = axpy(-1, best.gradient, sample.gradient.slice());
     const curvature = dot(step, change);
     if (curvature > 0) {
       return searchFrom(sample, [...history, { step, change, curvature }].slice(-historyLength(step.length)));

@@ -1,6 +1,7 @@
 // Least squares on the R factor of a QR factorisation: back substitution, ridge penalties, and finding collinear
 // columns.
-import { matrixRows, triangleOf } from "../../../engine/kernels/dense.js";
+import { triangleOf } from "../../../engine/kernels/qr.js";
+import { matrixRows } from "../../../engine/kernels/row-source.js";
 
 /** The R of a QR factorisation, stored by rows. Its last column is the right-hand side. */
 export interface Triangle {

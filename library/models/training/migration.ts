@@ -1,13 +1,14 @@
 // Opens the checkpoints of training jobs in their version 1, which had no stages. Such a job surveys its input again,
 // and goes on from the model that the checkpoint holds.
+import type { Network } from "../../../engine/kernels/perceptron.js";
 import { featureCount, type Inputs, type Label } from "../../../engine/scoring/inputs.js";
 import type { SavedModel } from "../../../engine/scoring/model-file.js";
 import type { Context } from "../../../sdk/index.js";
 import { uncentered } from "../objective/log-loss.js";
-import { savedNetwork, type Encoding, type Network } from "../objective/network.js";
+import { savedNetwork, type Encoding } from "../objective/network.js";
 import { toRows } from "../optimizer/vectors.js";
 
-/** The members that the four kinds had, as far as they are needed. */
+/** The members that the four kinds had, as far as they are needed. A network's parameters were doubles, and are only read. */
 interface Version1 {
   readonly model?: {
     readonly inputs: Inputs;

@@ -4,13 +4,12 @@ import type { Prediction } from "../../../engine/scoring/scorer.js";
 import type { PageList, PartitionPages } from "../../../engine/spill/page-list.js";
 import type { PagedPartition } from "../../../engine/spill/paged-partition.js";
 import { StoredValue } from "../../../engine/spill/stored-value.js";
-import { discard } from "../../../engine/values/buffers.js";
 import { decodeCopy } from "../../../engine/values/decode.js";
 import type { PartitionContext } from "../../../sdk/index.js";
 import { chooseColumns } from "../dataset/columns.js";
 import { datasetOf } from "../dataset/features.js";
 import type { Target } from "../dataset/labels.js";
-import { asFloats, readRawRows, type RawRows } from "../dataset/raw-rows.js";
+import { compacted, readRawRows, type RawRows } from "../dataset/raw-rows.js";
 import { chancesOf, sampleOf, type RowNumbers } from "../dataset/sampling.js";
 import { mergeSurveys, surveyOf, type Survey } from "../dataset/survey.js";
 import { givenModel } from "../given-model.js";
@@ -86,9 +85,8 @@ export class TrainingPartition {
     function take(raw: RawRows): void {
       const own = surveyOf(raw, columns, { label: isSupervised, spread: !growsTrees });
       survey = survey ? { ...mergeSurveys(survey, own), rowCounts: [survey.rowCounts[0]! + raw.rows] } : own;
-      const kept = growsTrees ? asFloats(raw) : raw;
+      const kept = compacted(raw, growsTrees === true);
       batches.add((allocate) => new StoredValue(kept, allocate));
-      if (growsTrees) discard(kept.features.map(({ numbers }) => numbers));
     }
     // Trees keep floats, and so fill a page with twice the rows.
     const limits = { ...pages.batchLimits, maxBytes: (growsTrees ? 2 : 1) * pages.batchLimits.maxBytes };

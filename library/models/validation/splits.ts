@@ -55,8 +55,12 @@ export function rolesOf(keys: Float64Array, { from, to, isInTime }: Split): Uint
 }
 
 /** The rows that have a mark, ascending. */
-export const rowsWith = (marks: Uint8Array, mark: number): Uint32Array =>
-  new Uint32Array(marks.length).map((_, row) => row).filter((row) => marks[row] === mark);
+export function rowsWith(marks: Uint8Array, mark: number): Uint32Array {
+  const rows = new Uint32Array(marks.length);
+  let count = 0;
+  for (let row = 0; row < marks.length; row++) if (marks[row] === mark) rows[count++] = row;
+  return rows.slice(0, count);
+}
 
 /**
  * Cuts sorted keys as near to each of the ascending `shares` as their ties allow, and leaves no part empty. Undefined

@@ -1,39 +1,37 @@
 // Logistic regression by plain gradient descent on normal random rows, as the other systems run it.
-import { LogisticPass, LogisticRows } from "../../../engine/kernels/logistic.js";
+import { axpy, matvec } from "lockstep";
 import { fillWithNormals } from "./normals.js";
 
-const width = 50;
-const blockRows = 2_000;
+const columns = 50;
+/** A block stays in the processor's cache between its two products. */
+const blockRows = 1_000;
 const rowsOf = ({ params }) => params.rows ?? 400_000;
 
-function addScaled(sums, column, factor) {
-  for (let row = 0; row < sums.length; row++) sums[row] += factor * column[row];
+const truth = Float64Array.from({ length: columns }, (_, at) => (2 * at) / (columns - 1) - 1);
+
+/** Replaces each score with the derivative of its row's loss. */
+function toResiduals(scores, labels) {
+  for (let row = 0; row < scores.length; row++) scores[row] = 1 / (1 + Math.exp(-scores[row])) - labels[row];
+  return scores;
 }
 
 export const gradientDescent = {
-  load(partition, ctx) {
-    const columns = Array.from({ length: width }, () => new Float64Array(blockRows));
-    return Array.from({ length: rowsOf(ctx) / partition.count / blockRows }, () => {
-      const scores = new Float64Array(blockRows);
-      columns.forEach((column, at) => {
-        fillWithNormals(column, ctx.random);
-        addScaled(scores, column, (2 * at) / (width - 1) - 1);
-      });
-      return new LogisticRows({ columns, codes: scores.map((score) => Number(score > 0)) });
-    });
-  },
-  init: () => ({ model: new Float64Array(width) }),
+  load: (partition, ctx) =>
+    Array.from({ length: rowsOf(ctx) / partition.count / blockRows }, () => {
+      const features = { rows: blockRows, columns, values: new Float64Array(blockRows * columns) };
+      fillWithNormals(features.values, ctx.random);
+      return { features, labels: matvec(features, truth).map((score) => Number(score > 0)) };
+    }),
+  init: () => ({ model: new Float64Array(columns) }),
   compute(blocks, coefficients) {
-    const pass = new LogisticPass({ coefficients });
-    for (const block of blocks) pass.add(block);
-    return { gradient: pass.sums().gradient, lastPid: process.pid };
+    const gradient = new Float64Array(columns);
+    for (const { features, labels } of blocks) {
+      const residuals = toResiduals(matvec(features, coefficients), labels);
+      axpy(1, matvec(features, residuals, { transpose: true }), gradient);
+    }
+    return { gradient, lastPid: process.pid };
   },
-  combine(a, b) {
-    addScaled(a.gradient, b.gradient, 1);
-    return { gradient: a.gradient, lastPid: b.lastPid };
-  },
+  combine: (a, b) => ({ gradient: axpy(1, b.gradient, a.gradient), lastPid: b.lastPid }),
 };
 
-export const step = (model, { gradient }, ctx) => ({
-  model: model.map((value, at) => value - gradient[at] / rowsOf(ctx)),
-});
+export const step = (model, { gradient }, ctx) => ({ model: axpy(-1 / rowsOf(ctx), gradient, model) });
