@@ -84,7 +84,11 @@ function checkLengths(name: string, a: Floats, b: Floats): void {
   if (a.length !== b.length) throw new RangeError(`${name} got vectors of ${a.length} and ${b.length} numbers.`);
 }
 
-function checkShape(name: string, { rows, columns, values }: Matrix<Floats>): void {
+function checkShape(name: string, matrix: Matrix<Floats>): void {
+  const { rows, columns, values } = Object(matrix) as Matrix<Floats>;
+  if (!ArrayBuffer.isView(values)) {
+    throw new TypeError(`${name} takes a matrix as { rows, columns, values }, with a typed array of values.`);
+  }
   const areCounts = [rows, columns].every((count) => Number.isInteger(count) && count >= 0);
   if (areCounts && rows * columns === values.length) return;
   throw new RangeError(`${name} got a matrix of ${rows} rows and ${columns} columns with ${values.length} values.`);
@@ -113,6 +117,7 @@ export function dot<Values extends Floats>(a: Values, b: Values): number {
 
 /** Adds `alpha` times `x` to `y`, in place, and returns `y`. They may be one vector, but must not overlap in part. */
 export function axpy<Values extends Floats>(alpha: number, x: Floats, y: Values): Values {
+  if (typeof alpha !== "number") throw new TypeError(`axpy takes a number first, not ${typeName(alpha)}.`);
   const space = workspaceFor("axpy", x, y);
   checkLengths("axpy", x, y);
   for (let first = 0; first < x.length; first += streamBlock) {
@@ -149,8 +154,8 @@ export function matvec<Values extends Floats>(
   vector: Values,
   { transpose = false }: MatvecOptions = {},
 ): Values {
-  const space = workspaceFor("matvec", matrix.values, vector);
   checkShape("matvec", matrix);
+  const space = workspaceFor("matvec", matrix.values, vector);
   const [outputs, inputs] = transpose ? [matrix.columns, matrix.rows] : [matrix.rows, matrix.columns];
   if (vector.length !== inputs) {
     throw new RangeError(`matvec cannot multiply a ${outputs} x ${inputs} matrix by ${vector.length} numbers.`);
@@ -179,9 +184,9 @@ export function matmul<Values extends Floats>(
   b: Matrix<Values>,
   { transposeA = false, transposeB = false }: MatmulOptions = {},
 ): Matrix<Values> {
-  const space = workspaceFor("matmul", a.values, b.values);
   checkShape("matmul", a);
   checkShape("matmul", b);
+  const space = workspaceFor("matmul", a.values, b.values);
   const [m, k] = transposeA ? [a.columns, a.rows] : [a.rows, a.columns];
   const [kOfB, n] = transposeB ? [b.columns, b.rows] : [b.rows, b.columns];
   if (k !== kOfB) throw new RangeError(`matmul cannot multiply a ${m} x ${k} matrix by a ${kOfB} x ${n} one.`);
@@ -191,7 +196,14 @@ export function matmul<Values extends Floats>(
     copyBlock(a, transposeA ? terms : rows, transposeA ? rows : terms, space.a);
     if (transposeB) {
       copyBlock(b, columns, terms, space.spare);
-      space.transpose(space.spare.byteOffset, terms.count, space.b.byteOffset, columns.count, columns.count, terms.count);
+      space.transpose(
+        space.spare.byteOffset,
+        terms.count,
+        space.b.byteOffset,
+        columns.count,
+        columns.count,
+        terms.count,
+      );
     } else copyBlock(b, terms, columns, space.b);
     const steps = transposeA ? [1, rows.count] : [terms.count, 1];
     const sizes = [rows.count, terms.count, columns.count];

@@ -2,19 +2,18 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { seededRandom } from "../runtime/random.js";
 import { Arena } from "./arena.js";
-import { LogisticPass, LogisticRows } from "./logistic.js";
+import { hessianReader, LogisticPass, LogisticRows } from "./logistic.js";
 
 function problem({ seed, rows, dense, sparse, outputs, size }) {
   const random = seededRandom(seed);
   const numbers = (length, scale = 1) => Float64Array.from({ length }, () => scale * (2 * random() - 1));
   const x = Array.from({ length: rows }, () => numbers(dense + sparse).map((v, j) => (j < dense || v > 0 ? v : 0)));
   const stored = x.map((row) => [...row.subarray(dense).entries()].filter(([, value]) => value !== 0));
-  const centers = numbers(dense);
+  const centers = Float64Array.from({ length: dense }, (_, j) => j - 1.5);
   const classes = Math.max(2, outputs);
   let entries = 0;
   const input = {
     columns: Array.from(centers, (center, j) => Float64Array.from(x, (row) => row[j] + center)),
-    centers,
     sparse: {
       width: sparse,
       offsets: Uint32Array.of(0, ...stored.map((row) => (entries += row.length))),
@@ -24,7 +23,7 @@ function problem({ seed, rows, dense, sparse, outputs, size }) {
     codes: x.map(() => Math.floor(random() * classes)),
     weights: numbers(rows).map(Math.abs),
   };
-  const model = { coefficients: numbers(outputs * (dense + sparse), size), intercepts: numbers(outputs) };
+  const model = { coefficients: numbers(outputs * (dense + sparse), size), intercepts: numbers(outputs), centers };
   return { x, input, model };
 }
 
@@ -79,12 +78,43 @@ test("equals a plain loop, for any shape, number of batches and size of score", 
   fc.assert(fc.property(shapes, fc.constantFrom(1, 3), agrees), { seed: 1, numRuns: 300 });
 });
 
-test("needs only columns, classes and coefficients", () => {
+test("the second derivatives equal differences of the first", () => {
+  const shapes = fc.record({ seed: fc.nat(), rows: fc.nat(20), dense: fc.nat(3), sparse: fc.nat(3) });
+  const agrees = (shape, outputs) => {
+    const { input, model } = problem({ ...shape, outputs, size: 1 });
+    const width = shape.dense + shape.sparse;
+    const batches = [new LogisticRows(input), new LogisticRows({ ...input, weights: undefined })];
+    const read = hessianReader(evaluate(batches, { ...model, wantsHessian: true }).hessian, width, shape.dense);
+    const unknowns = [...Array(outputs).keys()].flatMap((a) => [...Array(width + 1).keys()].map((i) => [a, i]));
+    for (const [a, i] of unknowns) {
+      const [name, at] = i < width ? ["coefficients", a * width + i] : ["intercepts", a];
+      const [below, above] = [-1e-5, 1e-5].map((step) =>
+        evaluate(batches, { ...model, [name]: model[name].with(at, model[name][at] + step) }),
+      );
+      for (const [b, j] of unknowns) {
+        const slopeOf = (sums) => (j < width ? sums.gradient[b * width + j] : sums.interceptGradient[b]);
+        expect(read(a, i, b, j)).toBeCloseTo((slopeOf(above) - slopeOf(below)) / 2e-5, 7);
+      }
+    }
+  };
+  fc.assert(fc.property(shapes, fc.constantFrom(1, 3), agrees), { seed: 1, numRuns: 40 });
+});
+
+test("columns of floats give the bits of the same values as doubles", () => {
+  const { input, model } = problem({ seed: 1, rows: 21, dense: 3, sparse: 2, outputs: 1, size: 1 });
+  const floats = input.columns.map((column) => new Float32Array(column));
+  const sumsOf = (columns) => evaluate([new LogisticRows({ ...input, columns })], { ...model, wantsHessian: true });
+  expect(sumsOf(floats)).toEqual(sumsOf(floats.map((column) => new Float64Array(column))));
+});
+
+test("without weights, each row counts once", () => {
   const rows = new LogisticRows({ columns: [Float64Array.of(1, 2, 4)], codes: [0, 1, 1] });
-  const { loss, gradient } = evaluate([rows], { coefficients: Float64Array.of(0) });
+  const zero = Float64Array.of(0);
+  const model = { coefficients: zero, intercepts: zero, centers: zero };
+  const { loss, gradient } = evaluate([rows], model);
   expect(loss).toBeCloseTo(3 * Math.LN2, 14);
   expect([...gradient]).toEqual([-2.5]);
-  expect(() => evaluate([rows], { coefficients: new Float64Array(2) })).toThrow("Expected 1 coefficients");
+  expect(() => evaluate([rows], { ...model, coefficients: new Float64Array(2) })).toThrow("Expected 1 coefficients");
 });
 
 test("thousands of copies on one thread give the same bits, wherever each lies", () => {
@@ -98,7 +128,7 @@ test("a pass gives the same bits whichever arenas its batches lie in", () => {
   const sumsIn = (arenas) => {
     const inArena = (arena) => (bytes) => ({ arena, address: arena.keep({ bytes }).bytes, noteChange() {} });
     const batches = parts.map(({ input }, at) => new LogisticRows(input, inArena(arenas[at])));
-    return evaluate(batches, parts[0].model);
+    return evaluate(batches, { ...parts[0].model, wantsHessian: true });
   };
   const [one, other] = [new Arena(), new Arena()];
   expect(sumsIn([one, other, one])).toEqual(sumsIn([one, one, one]));

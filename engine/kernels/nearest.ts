@@ -7,24 +7,7 @@
 //   below the distance, so only the centers that it cannot rule out are measured.
 //
 // What points remember thus changes no result, and a partition that has moved does without it.
-import { Arena } from "./arena.js";
-import { blockStride, type RowSource } from "./row-source.js";
-
-/** What some points remember of their last search. */
-export interface Recall {
-  /** The centers of that search. Undefined if there was none. */
-  centers: Float64Array | undefined;
-  /** Each point's nearest center; the first, in a tie. */
-  readonly choices: Uint32Array;
-  /** No other center is nearer to the point than this. */
-  readonly bounds: Float64Array;
-}
-
-export const emptyRecall = (rows: number): Recall => ({
-  centers: undefined,
-  choices: new Uint32Array(rows),
-  bounds: new Float64Array(rows),
-});
+import type { PointRows } from "./point-rows.js";
 
 export interface Assignment {
   /** Each point's squared distance to its nearest center. */
@@ -58,11 +41,11 @@ interface Plan extends Scoring {
   readonly drifts: Float64Array;
 }
 
-const paddedCount = (count: number): number => 4 * Math.ceil(count / 4);
 /** Scaled by more, distances that are too small for a double would count in the scores. */
 const maxScale = 2 ** 400;
-/** The scores of a block of points stay in the processor's cache. */
-const maxBlockScores = 2 ** 16;
+/** A block of points and their scores stay in the processor's first cache, unless that leaves fewer than `minBlockRows`. */
+const blockBytes = 32 * 1024;
+const minBlockRows = 16;
 
 /** A point amid the centers, which a few far ones do not pull away: the median of some of them, column by column. */
 function middleOf(centers: Float64Array, width: number): Float64Array {
@@ -86,7 +69,7 @@ function scoringOf(all: Float64Array, width: number, first: number): Scoring {
   // A score rounds each of its terms and sums. That errs by under half this share of the center's squared length plus
   // half the point's.
   const rounding = (width + 8) * 2 ** -23;
-  const biases = new Float32Array(paddedCount(count)).fill(Infinity);
+  const biases = new Float32Array(8 * Math.ceil(count / 8)).fill(Infinity);
   const factors = new Float32Array(width * biases.length);
   for (let center = 0; center < count; center++) {
     let squares = 0;
@@ -137,59 +120,86 @@ export class NearestCenters {
     this.centers = centers.slice();
   }
 
-  /** It leaves each point's choice in `recall`. */
-  assign(points: RowSource, recall: Recall): Assignment {
+  /** It leaves each point's choice in `points`, and works in the scratch space of their arena. */
+  assign(points: PointRows): Assignment {
     const { centers } = this;
-    const { rows, width } = points;
-    if (!this.plan || this.plan.before !== recall.centers) this.plan = planOf(recall.centers, centers, width);
+    const { rows, width, layout } = points;
+    if (!this.plan || this.plan.before !== points.centers) this.plan = planOf(points.centers, centers, width);
     const { first, origin, scale, trust, factors, biases, drifts, keepsChoices } = this.plan;
     const count = centers.length / width;
-    const paddedWidth = paddedCount(width);
+    const paddedWidth = 4 * Math.ceil(width / 4);
     const rowBytes = 8 * paddedWidth;
-    const stride = Math.min(blockStride(points), 8 * Math.ceil(maxBlockScores / 8 / biases.length));
-    const arena = Arena.forScratch();
+    const scoreBytes = biases.byteLength;
+    const blockRows = Math.max(minBlockRows, 2 * Math.floor(blockBytes / (3 * rowBytes + 2 * scoreBytes)));
+    const { arena } = layout.region;
     const { kernels } = arena;
     const at = arena.borrow({
-      ...{ centers: count * rowBytes, offsets: count * rowBytes, sizes: 8 * count, drifts: 8 * count },
-      ...{ origin: rowBytes, factors: factors.byteLength, biases: biases.byteLength },
-      ...{ block: 8 * stride * width, points: stride * rowBytes, rounded: (stride * rowBytes) / 2 },
-      ...{ open: 4 * stride, lengths: 8 * stride, scores: stride * biases.byteLength },
-      ...{ choices: 4 * rows, bounds: 8 * rows, distances: 8 * rows },
+      centers: count * rowBytes,
+      drifts: drifts.byteLength,
+      origin: rowBytes,
+      factors: factors.byteLength,
+      biases: scoreBytes,
+      points: blockRows * rowBytes,
+      open: 4 * blockRows,
+      rounded: (blockRows * rowBytes) / 2,
+      lengths: 8 * blockRows,
+      scores: blockRows * scoreBytes,
+      distances: 8 * rows,
+      offsets: count * rowBytes,
+      sizes: 8 * count,
     });
     copyRows(centers, width, arena.doubles(at.centers, count * paddedWidth), paddedWidth, width);
     arena.doubles(at.drifts, count).set(drifts);
     arena.doubles(at.origin, width).set(origin);
     arena.floats(at.factors, factors.length).set(factors);
     arena.floats(at.biases, biases.length).set(biases);
-    if (keepsChoices) {
-      arena.words(at.choices, rows).set(recall.choices);
-      arena.doubles(at.bounds, rows).set(recall.bounds);
-    }
+    if (!keepsChoices) points.choices.fill(0);
 
-    const block = arena.doubles(at.block, stride * width);
     let scored = 0;
-    for (let row = 0; row < rows; row += stride) {
-      const length = Math.min(stride, rows - row);
-      const state = [at.choices + 4 * row, at.bounds + 8 * row, at.distances + 8 * row];
-      points.fill(block, stride, row, length);
-      kernels.transpose64(at.block, stride, at.points, paddedWidth, width, length);
-      const open = kernels.checkChoices(at.points, length, rowBytes, at.centers, at.drifts, ...state, at.open);
+    for (let row = 0; row < rows; row += blockRows) {
+      const length = Math.min(blockRows, rows - row);
+      const choices = layout.at.choices + 4 * row;
+      const bounds = layout.at.bounds + 8 * row;
+      const distances = at.distances + 8 * row;
+      points.unpack(row, length, at.points, rowBytes);
+      const open = kernels.checkChoices(
+        at.points,
+        length,
+        rowBytes,
+        at.centers,
+        at.drifts,
+        choices,
+        bounds,
+        distances,
+        at.open,
+      );
       kernels.roundPoints(at.points, rowBytes, at.open, open, at.origin, scale, at.rounded, at.lengths);
-      kernels.repeatRow(at.biases, biases.byteLength, at.scores, open);
+      kernels.repeatRow(at.biases, scoreBytes, at.scores, open);
       kernels.multiply32(at.rounded, paddedWidth, 1, at.factors, at.scores, open, width, biases.length);
       kernels.chooseCenters(
-        ...[at.points, rowBytes, at.open, open],
-        ...[at.centers, first, count],
-        ...[at.scores, biases.byteLength, at.lengths, trust, scale * scale],
-        ...state,
+        at.points,
+        rowBytes,
+        at.open,
+        open,
+        at.centers,
+        first,
+        count,
+        at.scores,
+        scoreBytes,
+        at.lengths,
+        trust,
+        scale * scale,
+        choices,
+        bounds,
+        distances,
       );
-      kernels.addToClusters(at.points, length, rowBytes, at.centers, state[0]!, at.offsets, at.sizes);
+      kernels.addToClusters(at.points, length, rowBytes, at.centers, choices, at.offsets, at.sizes);
       scored += open;
     }
+    points.centers = centers;
+    layout.noteChange("choices");
+    layout.noteChange("bounds");
 
-    recall.centers = centers;
-    recall.choices.set(arena.words(at.choices, rows));
-    recall.bounds.set(arena.doubles(at.bounds, rows));
     const offsets = new Float64Array(centers.length);
     copyRows(arena.doubles(at.offsets, count * paddedWidth), paddedWidth, offsets, width, width);
     const sizes = arena.doubles(at.sizes, count).slice();

@@ -1,8 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { seededRandom } from "../runtime/random.js";
-import { triangleOf } from "./qr.js";
-import { matrixRows } from "./row-source.js";
+import { matrixRows, triangleOf } from "./qr.js";
 
 function gram(matrix, width) {
   return Array.from({ length: width * width }, (_, at) => {

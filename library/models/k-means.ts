@@ -1,6 +1,7 @@
 // The `k-means` job: k-means|| seeding, then Lloyd's algorithm, one superstep an iteration.
 import * as z from "zod";
 import { concat } from "../../base/concat.js";
+import { PointRows } from "../../engine/kernels/point-rows.js";
 import { featureNames } from "../../engine/scoring/inputs.js";
 import type { Saved } from "../../engine/scoring/model-file.js";
 import type { PageList } from "../../engine/spill/page-list.js";
@@ -8,7 +9,7 @@ import type { Context } from "../../sdk/index.js";
 import { figureTable, textTable } from "../builtin.js";
 import { refuse } from "./dataset/columns.js";
 import { earlierFeatures, widened, type Problem } from "./dataset/problem.js";
-import { ClusteredRows, clusterRows, meansOf, mergeClusters, type Clusters, type PassOptions } from "./optimizer/lloyd.js";
+import { clusterRows, meansOf, mergeClusters, type Clusters, type PassOptions } from "./optimizer/lloyd.js";
 import { recluster } from "./optimizer/recluster.js";
 import { toRows } from "./optimizer/vectors.js";
 import { trainingBuiltin } from "./training/job.js";
@@ -105,7 +106,7 @@ function passOf(model: Model, ctx: Context<unknown>): PassOptions {
   return { centers, picks: iteration < 0 ? Math.max(minDraws, 2 * k) : 0, random: () => ctx.random() };
 }
 
-export const builtin = trainingBuiltin<typeof settings, PageList<ClusteredRows>, Model, undefined, Clusters>({
+export const builtin = trainingBuiltin<typeof settings, PageList<PointRows>, Model, undefined, Clusters>({
   kind: "k-means",
   settings,
   prepare: (pages) => pages.newList(),
@@ -124,7 +125,7 @@ export const builtin = trainingBuiltin<typeof settings, PageList<ClusteredRows>,
   },
 
   async compute(batches, model, fit, ctx) {
-    if (batches.length === 0) await fit.drain((rows) => batches.add((allocate) => new ClusteredRows(rows, allocate)));
+    if (batches.length === 0) await fit.drain((rows) => batches.add((allocate) => new PointRows(rows, allocate)));
     return clusterRows(batches, passOf(model, ctx));
   },
 

@@ -3,8 +3,7 @@
 import * as z from "zod";
 import { quote, someOf } from "../../base/wording.js";
 import { dot } from "../../engine/kernels/linear-algebra.js";
-import { triangleOf } from "../../engine/kernels/qr.js";
-import { matrixRows, type RowSource } from "../../engine/kernels/row-source.js";
+import { matrixRows, triangleOf, type RowSource } from "../../engine/kernels/qr.js";
 import { featureNames, firstLevels } from "../../engine/scoring/inputs.js";
 import type { Context } from "../../sdk/index.js";
 import { figureTable, textTable } from "../builtin.js";

@@ -33,7 +33,7 @@ describe.skipIf(lacksSharedData())("matches Newton's method", () => {
       (data.y[r] === 1);
     expect(result.accuracy).toBe(data.x.filter(isRight).length / 569);
     expect(metrics).toMatchObject({ loss: result.loss, accuracy: result.accuracy });
-    expect(supersteps).toBeLessThan(300);
+    expect(supersteps).toBeLessThan(20);
   });
 
   test("on sparse heart_scale, with the default l2", async () => {
@@ -46,7 +46,10 @@ describe.skipIf(lacksSharedData())("matches Newton's method", () => {
 
   test("on the three classes of iris, which come one after another", async () => {
     const data = iris();
-    expectToMatch((await train(data.path)).result, newton({ ...data, l2: 1 / 150 }));
+    const { result, supersteps } = await train(data.path);
+    expectToMatch(result, newton({ ...data, l2: 1 / 150 }));
+    expect(result.intercept.reduce((sum, each) => sum + each)).toBeCloseTo(0, 5);
+    expect(supersteps).toBeLessThan(20);
   });
 
   test.each([

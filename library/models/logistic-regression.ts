@@ -118,7 +118,8 @@ export const builtin = trainingBuiltin<typeof settings, Data, Step, State, Sums>
     const { objective, iteration } = state;
     if (sums.weight === 0) refuse("Every row that is not held out has weight 0.");
     const sample = evaluate(objective, state.point, sums);
-    const nextDirection = sums.hessian && ((): Float64Array => newtonDirection(hessianOf(objective, sums), sample.gradient));
+    const nextDirection =
+      sums.hessian && ((): Float64Array => newtonDirection(hessianOf(objective, sums), sample.gradient));
     const search = state.search ? advance(state.search, sample, nextDirection) : searchFrom(sample);
     const steepest = steepestSlope(search.best.gradient);
     ctx.metric("loss", search.best.loss);

@@ -30,7 +30,7 @@ test("learns a curve in the label's own units, and reports the error of what it 
     maxEpochs: 60,
   });
   const errors = data.records.map((record) => (model.predict(record).prediction - record.target) ** 2);
-  expect(result.loss).toBeCloseTo(errors.reduce((sum, error) => sum + error) / 600, 6);
+  expect(errors.reduce((sum, error) => sum + error) / 600 / result.loss).toBeCloseTo(1, 6);
   expect(result.r2).toBeGreaterThan(0.99);
   expect(result.validation).toBeUndefined();
 });

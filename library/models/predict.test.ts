@@ -27,17 +27,20 @@ const records = Array.from({ length: 120 }, (_, row) => {
 const features = { columns: ["a", "town", "b"], categorical: ["town"] };
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
 
-function expectClassifier({ loss, accuracy, classes }, predictions, label) {
+/** The decimal places to which a figure of training holds. A network, which has `layers`, trains in single precision. */
+const placesOf = (layers) => (layers ? 7 : 10);
+
+function expectClassifier({ loss, accuracy, classes, layers }, predictions, label) {
   const wanted = records.map((record) => record[label]);
   expect(mean(predictions.map(({ prediction }, row) => Number(prediction === wanted[row])))).toBe(accuracy);
   const losses = predictions.map(({ probabilities }, row) => -Math.log(probabilities[classes.indexOf(wanted[row])]));
-  expect(mean(losses)).toBeCloseTo(loss, 10);
+  expect(mean(losses)).toBeCloseTo(loss, placesOf(layers));
 }
 
-function expectRegressor({ r2 }, predictions) {
+function expectRegressor({ r2, layers }, predictions) {
   const average = mean(records.map(({ price }) => price));
   const error = mean(predictions.map(({ prediction }, row) => (prediction - records[row].price) ** 2));
-  expect(1 - error / mean(records.map(({ price }) => (price - average) ** 2))).toBeCloseTo(r2, 10);
+  expect(1 - error / mean(records.map(({ price }) => (price - average) ** 2))).toBeCloseTo(r2, placesOf(layers));
 }
 
 function expectClusters({ sizes, inertia }, predictions) {

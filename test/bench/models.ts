@@ -19,7 +19,8 @@ export async function withTraining(job, path, params, measure) {
         return result;
       }
       const train = () => succeed(job, { inputs: [path], params, output });
-      const evaluate = () => succeed("evaluate", { inputs: [peersData("table-test.parquet")], files: { model: output } });
+      const evaluate = () =>
+        succeed("evaluate", { inputs: [peersData("table-test.parquet")], files: { model: output } });
       return measure({ train, evaluate, pids, output });
     });
   } finally {

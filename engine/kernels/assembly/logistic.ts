@@ -156,7 +156,19 @@ export function logistic(
     const tileWeights = weights + (tile << 6);
     scoresToResiduals(scores, outputs, tileCodes, tileWeights, totals);
     if (hessian !== 0)
-      addHessian(ahead, columns + 1, bounds, indices, values, width + 1, outputs, scores, tileCodes, tileWeights, hessian);
+      addHessian(
+        ahead,
+        columns + 1,
+        bounds,
+        indices,
+        values,
+        width + 1,
+        outputs,
+        scores,
+        tileCodes,
+        tileWeights,
+        hessian,
+      );
     if (width > columns) addSparseGradient(bounds, indices, values, width, outputs, scores, gradient + (columns << 4));
   }
 }

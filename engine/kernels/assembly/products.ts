@@ -23,7 +23,7 @@ function twoWideRows<Float>(
   let lower1 = v128.load(lowerC, 16);
   let lower2 = v128.load(lowerC, 32);
   let lower3 = v128.load(lowerC, 48);
-  for (; k > 0; k--, upperA += stepA, lowerA += stepA, b += stepB) {
+  for (const end = b + k * stepB; b < end; upperA += stepA, lowerA += stepA, b += stepB) {
     const upper = v128.load_splat<Float>(upperA);
     const lower = v128.load_splat<Float>(lowerA);
     const b0 = v128.load(b);
@@ -72,7 +72,7 @@ function twoNarrowRows<Float>(
   const mask = i32x4.lt_u(i32x4(0, 4, 8, 12), i32x4.splat(bytes as i32));
   let upper = v128.and(v128.load(upperC), mask);
   let lower = v128.and(v128.load(lowerC), mask);
-  for (; k > 0; k--, upperA += stepA, lowerA += stepA, b += stepB) {
+  for (const end = b + k * stepB; b < end; upperA += stepA, lowerA += stepA, b += stepB) {
     const factors = v128.and(v128.load(b), mask);
     upper = plusProductOf<Float>(upper, v128.load_splat<Float>(upperA), factors);
     lower = plusProductOf<Float>(lower, v128.load_splat<Float>(lowerA), factors);

@@ -1,6 +1,6 @@
 // A batch of rows as a model's features. Numeric columns stay as they are, and categorical columns and LIBSVM
 // entries become sparse rows.
-import type { RowSource } from "../../../engine/kernels/row-source.js";
+import type { RowSource } from "../../../engine/kernels/qr.js";
 import type { SparseRows } from "../../../engine/kernels/logistic.js";
 import { emptyEntries, featureCount, firstLevels, type Entries, type Inputs } from "../../../engine/scoring/inputs.js";
 import { levelFinder } from "../../../engine/scoring/spellings.js";
@@ -87,10 +87,17 @@ function renumbered(table: SparseTable, known: readonly number[], onUnseen: OnUn
 }
 
 /** Applies a model's preparation. A numeric column without an entry in `fills` stays as it is. */
-export function featuresOf(raw: RawColumns, inputs: Inputs, fills: Problem["fills"], onUnseen: OnUnseen = () => undefined): Features {
+export function featuresOf(
+  raw: RawColumns,
+  inputs: Inputs,
+  fills: Problem["fills"],
+  onUnseen: OnUnseen = () => undefined,
+): Features {
   const { rows, texts, sparse } = raw;
   if (sparse) return { rows, numbers: [], sparse: renumbered(sparse, inputs.sparse!, onUnseen) };
-  const numbers = raw.numbers.map((column, at) => (fills[at] === undefined ? column : filledNumbers(column, fills[at])));
+  const numbers = raw.numbers.map((column, at) =>
+    fills[at] === undefined ? column : filledNumbers(column, fills[at]),
+  );
   return { rows, numbers, sparse: texts.length > 0 ? oneHot(raw, inputs, onUnseen) : undefined };
 }
 
@@ -160,21 +167,10 @@ export class DenseRows implements RowSource {
     const { numbers, sparse } = this.features;
     numbers.forEach((column, index) => block.set(column.subarray(first, first + count), index * stride));
     block.fill(0, numbers.length * stride, this.width * stride);
-    if (sparse) for (let row = 0; row < count; row++) this.scatter(first + row, block, row, stride);
-  }
-
-  /** Writes one row into `to` from `at` on, where it must be zero. */
-  copyRow(row: number, to: Float64Array, at: number): void {
-    const { numbers, sparse } = this.features;
-    for (let index = 0; index < numbers.length; index++) to[at + index] = numbers[index]![row]!;
-    if (sparse) this.scatter(row, to, at, 1);
-  }
-
-  private scatter(row: number, to: Float64Array, at: number, step: number): void {
-    const { numbers, sparse } = this.features;
-    const { offsets, indices, values } = sparse!;
-    for (let entry = offsets[row]!; entry < offsets[row + 1]!; entry++) {
-      to[at + step * (numbers.length + indices[entry]!)] = values[entry]!;
+    for (let row = 0; sparse && row < count; row++) {
+      for (let entry = sparse.offsets[first + row]!; entry < sparse.offsets[first + row + 1]!; entry++) {
+        block[row + stride * (numbers.length + sparse.indices[entry]!)] = sparse.values[entry]!;
+      }
     }
   }
 }

@@ -45,7 +45,7 @@ async function epochOf(pages, count, isSparse, random) {
 }
 
 test("an epoch's mini-batches are even, and hold each row outside the validation share once", async () => {
-  const paging = smallPaging(8_192, 1);
+  const paging = smallPaging(4_096, 1);
   const holds = async (sizes, count, isSparse, seed) => {
     const random = seededRandom(seed);
     const pages = pagesOf(paging, sizes, isSparse, random);

@@ -4,6 +4,8 @@ import { concat } from "../../../base/concat.js";
 import type { Allocate, Region } from "../../../engine/kernels/arena.js";
 import type { PageList } from "../../../engine/spill/page-list.js";
 import { viewBytes } from "../../../engine/values/buffers.js";
+import { sharedPool } from "../../../io/input/files/buffer-pool.js";
+import { boundsOf } from "../optimizer/vectors.js";
 import { Role, rowsWith } from "../validation/splits.js";
 import type { Dataset } from "./features.js";
 
@@ -26,6 +28,8 @@ export interface MiniBatch {
   /** Two numbers in [0, 1) that fix the epoch's order. */
   readonly shuffle: readonly [number, number];
 }
+
+type Range = [first: number, end: number];
 
 function shuffled(rows: Uint32Array, random: () => number): Uint32Array {
   for (let at = 0; at < rows.length; at++) {
@@ -100,7 +104,7 @@ export class ShuffledRows {
    * The rows of a mini-batch, as none, one or two ranges. An epoch cuts the rows into stretches from its own start on,
    * and walks those with its own stride, so it visits each row once and stores no order.
    */
-  rowsOf({ index, count, shuffle }: MiniBatch): [first: number, end: number][] {
+  rowsOf({ index, count, shuffle }: MiniBatch): Range[] {
     const { trainingRows: length, phase } = this;
     let stride = Math.floor(((shuffle[0] + phase) % 1) * count);
     while (greatestDivisor(stride, count) !== 1) stride++;
@@ -116,25 +120,20 @@ export class ShuffledRows {
     ];
   }
 
-  /** A copy of some rows. `copyPart` reads from the page, which may stay on disk. */
-  async read(
-    [first, end]: [number, number],
-    copyPart: (start: number, target: Uint8Array) => Promise<void>,
-  ): Promise<Float32Array> {
-    const starts = new Uint32Array(this.hasStarts ? end - first + 1 : 0);
-    if (this.hasStarts) await copyPart(4 * this.allValues + 4 * first, viewBytes(starts));
+  /** Where the values of some rows start and end. `copyPart` reads from the page, which may stay on disk. */
+  async locate([first, end]: Range, copyPart: (start: number, target: Uint8Array) => Promise<void>): Promise<Range> {
     const width = exampleHead + this.numericCount;
-    const start = starts[0] ?? first * width;
-    const values = new Float32Array((starts.at(-1) ?? end * width) - start);
-    await copyPart(4 * start, viewBytes(values));
-    return values;
+    if (!this.hasStarts) return [first * width, end * width];
+    const starts = new Uint32Array(end - first + 1);
+    await copyPart(4 * (this.allValues + first), viewBytes(starts));
+    return [starts[0]!, starts.at(-1)!];
   }
 }
 
 /** Stretches are read and used in groups of this many, since one alone may be too short for the kernels. */
 const groupSize = 32;
 
-/** Gives `use` the rows of a mini-batch, a group of stretches at a time, while the next group is being read. */
+/** Gives `use` the rows of a mini-batch, a group of stretches at a time, while the next is read. It must not keep them. */
 export async function eachMiniBatchPart(
   pages: PageList<ShuffledRows>,
   miniBatch: MiniBatch,
@@ -146,17 +145,30 @@ export async function eachMiniBatchPart(
       .rowsOf(miniBatch)
       .map((range) => ({ index, range })),
   ).flat();
-  function readGroup(first: number): Promise<Float32Array[]> {
-    const reads = stretches
-      .slice(first, first + groupSize)
-      .map(({ index, range }) => pages.itemAt(index).read(range, (start, to) => pages.copyPart(index, start, to)));
-    return Promise.all(reads);
+  const pool = sharedPool();
+  async function readGroup(first: number): Promise<Uint8Array> {
+    const group = stretches.slice(first, first + groupSize);
+    const places = await Promise.all(
+      group.map(({ index, range }) =>
+        pages.itemAt(index).locate(range, (start, to) => pages.copyPart(index, start, to)),
+      ),
+    );
+    const bounds = boundsOf(places.map(([start, end]) => 4 * (end - start)));
+    const bytes = pool.take(bounds.at(-1)!);
+    await Promise.all(
+      group.map(({ index }, at) =>
+        pages.copyPart(index, 4 * places[at]![0], bytes.subarray(bounds[at], bounds[at + 1])),
+      ),
+    );
+    return bytes;
   }
   const { numericCount } = pages.itemAt(0);
   let reading = readGroup(0);
-  for (let first = 0; first < stretches.length; first += groupSize) {
-    const group = await reading;
-    reading = readGroup(first + groupSize);
-    use({ values: group.length === 1 ? group[0]! : concat(group), numericCount });
+  for (let next = groupSize; ; next += groupSize) {
+    const bytes = await reading;
+    if (next < stretches.length) reading = readGroup(next);
+    use({ values: new Float32Array(bytes.buffer, 0, bytes.length / 4), numericCount });
+    pool.release(bytes);
+    if (next >= stretches.length) return;
   }
 }

@@ -97,7 +97,14 @@ const negligibleOdds = 1e-12;
 
 // Each of these scores the row whose outputs start at `first`, and replaces them with the derivatives of its weighted loss.
 
-function scoreClass(outputs: Float32Array, first: number, odds: Float64Array, wanted: number, weight: number, score: Score): void {
+function scoreClass(
+  outputs: Float32Array,
+  first: number,
+  odds: Float64Array,
+  wanted: number,
+  weight: number,
+  score: Score,
+): void {
   let likeliest = 0;
   for (let at = 1; at < odds.length; at++) if (outputs[first + at]! > outputs[first + likeliest]!) likeliest = at;
   const greatest = outputs[first + likeliest]!;

@@ -36,6 +36,9 @@ export function descend(
     const slope = sums[at]! / weight;
     means[at] = flushed(meanDecay * means[at]! + (1 - meanDecay) * slope);
     squares[at] = flushed(squareDecay * squares[at]! + (1 - squareDecay) * slope * slope);
-    parameters[at] = flushed(parameters[at]! - (rate * means[at]!) / (Math.sqrt(squares[at]!) + epsilon), negligibleWeight);
+    parameters[at] = flushed(
+      parameters[at]! - (rate * means[at]!) / (Math.sqrt(squares[at]!) + epsilon),
+      negligibleWeight,
+    );
   }
 }

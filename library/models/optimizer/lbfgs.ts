@@ -58,7 +58,11 @@ function descentDirection(gradient: Float64Array, history: readonly Correction[]
   return direction;
 }
 
-export function searchFrom<Found extends Sample>(best: Found, history: readonly Correction[] = [], direction = descentDirection(best.gradient, history)): Search<Found> {
+export function searchFrom<Found extends Sample>(
+  best: Found,
+  history: readonly Correction[] = [],
+  direction = descentDirection(best.gradient, history),
+): Search<Found> {
   const tooNear = { distance: 0, slope: dot(best.gradient, direction) };
   return { best, history, direction, distance: 1, tooNear, tries: 0 };
 }
@@ -81,7 +85,11 @@ function distanceBetween(near: LinePoint, far: LinePoint | undefined): number {
  * Continues the search with the sample that was evaluated at `nextPoint(search)`. If that is accepted, `nextDirection`
  * gives the way on from it, in place of L-BFGS.
  */
-export function advance<Found extends Sample>(search: Search<Found>, sample: Found, nextDirection?: () => Float64Array): Search<Found> {
+export function advance<Found extends Sample>(
+  search: Search<Found>,
+  sample: Found,
+  nextDirection?: () => Float64Array,
+): Search<Found> {
   const { best, direction, distance, history } = search;
   const startSlope = dot(best.gradient, direction);
   const reached = { distance, slope: dot(sample.gradient, direction) };

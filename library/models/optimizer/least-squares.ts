@@ -1,7 +1,6 @@
 // Least squares on the R factor of a QR factorisation: back substitution, ridge penalties, and finding collinear
 // columns.
-import { triangleOf } from "../../../engine/kernels/qr.js";
-import { matrixRows } from "../../../engine/kernels/row-source.js";
+import { matrixRows, triangleOf } from "../../../engine/kernels/qr.js";
 
 /** The R of a QR factorisation, stored by rows. Its last column is the right-hand side. */
 export interface Triangle {

@@ -1,40 +1,8 @@
 // A pass of Lloyd's algorithm over a partition's rows, which also draws the candidates of k-means||.
-import { padded, type Allocate, type Region } from "../../../engine/kernels/arena.js";
 import { axpy } from "../../../engine/kernels/linear-algebra.js";
-import { NearestCenters, type Assignment } from "../../../engine/kernels/nearest.js";
+import { NearestCenters } from "../../../engine/kernels/nearest.js";
+import type { PointRows } from "../../../engine/kernels/point-rows.js";
 import type { PageList } from "../../../engine/spill/page-list.js";
-import { StoredValue } from "../../../engine/spill/stored-value.js";
-import { DenseRows, type Features } from "../dataset/features.js";
-
-/** A batch of rows in a page, followed by what each remembers of its last search for a center. */
-export class ClusteredRows {
-  private readonly features: StoredValue<Features>;
-  private region!: Region;
-  private recallOffset = 0;
-  private recalledCenters: Float64Array | undefined;
-
-  constructor({ rows, numbers, sparse }: Features, allocate: Allocate) {
-    this.features = new StoredValue({ rows, numbers, sparse }, (sizeBytes, clears) => {
-      this.recallOffset = padded(sizeBytes);
-      this.region = allocate(this.recallOffset + 12 * rows, clears);
-      return this.region;
-    });
-  }
-
-  assign(search: NearestCenters): Assignment & { readonly rows: DenseRows } {
-    const { region, recallOffset } = this;
-    const rows = new DenseRows(this.features.view());
-    const recall = {
-      centers: this.recalledCenters,
-      bounds: region.arena.doubles(region.address + recallOffset, rows.rows),
-      choices: region.arena.words(region.address + recallOffset + 8 * rows.rows, rows.rows),
-    };
-    const assignment = search.assign(rows, recall);
-    this.recalledCenters = recall.centers;
-    region.noteChange(recallOffset, recallOffset + 12 * rows.rows);
-    return { ...assignment, rows };
-  }
-}
 
 export interface PassOptions {
   /** Laid out [center][feature]. */
@@ -66,7 +34,12 @@ function highest<Item extends { priority: number }>(items: Item[], count: number
 }
 
 /** Picks among the rows whose priority is above `least`. */
-function pickRows(rows: DenseRows, distances: Float64Array, { picks, random }: PassOptions, least: number): PickedRow[] {
+function pickRows(
+  rows: PointRows,
+  distances: Float64Array,
+  { picks, random }: PassOptions,
+  least: number,
+): PickedRow[] {
   let best: { priority: number; row: number }[] = [];
   let threshold = least;
   for (let row = 0; row < distances.length && picks > 0; row++) {
@@ -81,11 +54,7 @@ function pickRows(rows: DenseRows, distances: Float64Array, { picks, random }: P
       threshold = best.at(-1)!.priority;
     }
   }
-  return highest(best, picks).map(({ priority, row }) => {
-    const point = new Float64Array(rows.width);
-    rows.copyRow(row, point, 0);
-    return { priority, point };
-  });
+  return highest(best, picks).map(({ priority, row }) => ({ priority, point: rows.pointAt(row) }));
 }
 
 function sumOf(values: Float64Array): number {
@@ -94,12 +63,12 @@ function sumOf(values: Float64Array): number {
   return sum;
 }
 
-export async function clusterRows(batches: PageList<ClusteredRows>, options: PassOptions): Promise<Clusters> {
+export async function clusterRows(batches: PageList<PointRows>, options: PassOptions): Promise<Clusters> {
   const { picks } = options;
   const search = new NearestCenters(options.centers);
   let total: Clusters | undefined;
-  await batches.each((batch) => {
-    const { rows, distances, sizes, offsets } = batch.assign(search);
+  await batches.each((rows) => {
+    const { distances, sizes, offsets } = search.assign(rows);
     const picked = pickRows(rows, distances, options, total?.picked[picks - 1]?.priority ?? 0);
     const own = { sizes, offsets, inertia: sumOf(distances), picks, picked };
     total = total ? mergeClusters(total, own) : own;

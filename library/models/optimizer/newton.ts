@@ -51,11 +51,13 @@ const usualSteps = 6;
 const minPasses = 4;
 
 /**
- * True if the descent, at its rate so far, would cost more than Newton steps at `stepCost` passes each. Columns that are
- * hardly correlated need only a few passes of L-BFGS, and most real ones need hundreds.
+ * True if the descent has cost as much as Newton steps at `stepCost` passes each would, or will at its rate so far.
+ * Columns that are hardly correlated need only a few passes of L-BFGS, and most real ones need hundreds.
  */
 export function isNewtonQuicker({ passes, firstSlope, slope, wantedSlope }: Descent, stepCost: number): boolean {
+  // A slope may rise for a while, so costly steps wait until one of them would have been paid for.
+  if (passes < Math.max(minPasses, stepCost)) return false;
+  const newtonPasses = usualSteps * stepCost;
   const gainPerPass = Math.log(firstSlope / slope) / passes;
-  // A slope may rise for a while, so costly steps wait until as much has been spent without them.
-  return passes >= Math.max(minPasses, stepCost) && usualSteps * stepCost * gainPerPass < Math.log(slope / wantedSlope);
+  return passes >= newtonPasses || newtonPasses * gainPerPass < Math.log(slope / wantedSlope);
 }

@@ -1,7 +1,7 @@
 // The reclustering of candidates that ends the k-means|| seeding of Bahmani and others.
 import { dot } from "../../../engine/kernels/linear-algebra.js";
-import { emptyRecall, NearestCenters } from "../../../engine/kernels/nearest.js";
-import { matrixRows } from "../../../engine/kernels/row-source.js";
+import { NearestCenters } from "../../../engine/kernels/nearest.js";
+import { PointRows } from "../../../engine/kernels/point-rows.js";
 import { meansOf } from "./lloyd.js";
 
 /** Weighted points that stand in for the whole input. */
@@ -24,7 +24,7 @@ function drawIndex(chances: Float64Array, random: () => number): number {
   return 0;
 }
 
- /** Each point's squared distance to its nearest center, once `center` has joined those that gave `before`. */
+/** Each point's squared distance to its nearest center, once `center` has joined those that gave `before`. */
 function distancesWith(points: Float64Array, center: Float64Array, before: Float64Array | undefined): Float64Array {
   const after = new Float64Array(points.length / center.length);
   for (let point = 0, at = 0; point < after.length; point++) {
@@ -59,19 +59,23 @@ function spreadCenters({ points, weights }: Candidates, k: number, draws: number
   return centers;
 }
 
-function refine({ points, weights }: Candidates, start: Float64Array): { centers: Float64Array; cost: number } {
+/** `rows` holds the candidates' points. */
+function refine(
+  { points, weights }: Candidates,
+  rows: PointRows,
+  start: Float64Array,
+): { centers: Float64Array; cost: number } {
   const width = points.length / weights.length;
   let centers = start;
   let cost = Infinity;
-  const recall = emptyRecall(weights.length);
   for (let round = 0; round < maxRefinements; round++) {
-    const { distances } = new NearestCenters(centers).assign(matrixRows(points, width), recall);
+    const { distances } = new NearestCenters(centers).assign(rows);
     const before = cost;
     cost = dot(distances, weights);
     if (cost >= before) break;
     const sizes = new Float64Array(centers.length / width);
     const offsets = new Float64Array(centers.length);
-    for (const [point, center] of recall.choices.entries()) {
+    for (const [point, center] of rows.choices.entries()) {
       sizes[center]! += weights[point]!;
       for (let from = point * width, to = center * width; from < (point + 1) * width; from++, to++) {
         offsets[to]! += weights[point]! * (points[from]! - centers[to]!);
@@ -84,8 +88,14 @@ function refine({ points, weights }: Candidates, start: Float64Array): { centers
 
 /** The last stage of k-means||: the best of several clusterings of the candidates. */
 export function recluster(candidates: Candidates, k: number, random: () => number): Float64Array {
+  const { points, weights } = candidates;
+  const width = points.length / weights.length;
+  const numbers = Array.from({ length: width }, (_, column) => weights.map((_, row) => points[row * width + column]!));
+  const rows = new PointRows({ rows: weights.length, numbers });
   const draws = 2 + Math.floor(Math.log(k));
-  const restarts = Math.min(maxRestarts, Math.ceil(workBudget / (k * draws * candidates.points.length)));
-  const tries = Array.from({ length: restarts }, () => refine(candidates, spreadCenters(candidates, k, draws, random)));
+  const restarts = Math.min(maxRestarts, Math.ceil(workBudget / (k * draws * points.length)));
+  const tries = Array.from({ length: restarts }, () =>
+    refine(candidates, rows, spreadCenters(candidates, k, draws, random)),
+  );
   return tries.reduce((a, b) => (b.cost < a.cost ? b : a)).centers;
 }
