@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { expect, test } from "vitest";
-import { listProcesses, ProcessTree } from "./process-tree.js";
+import { listProcesses, ProcessTree, strangersIn } from "./process-tree.js";
 
 // No system gives out these ids.
 const [leader, child, stranger] = [5_000_001, 5_000_002, 5_000_003];
@@ -24,4 +24,22 @@ test("the listing describes this process, and not one that has ended", () => {
   expect(found).toMatchObject([{ pid: process.pid, parent: process.ppid, isZombie: false }]);
   expect(found[0].startTime).toBeGreaterThan(0);
   expect(found[0].residentBytes() / process.memoryUsage.rss()).toBeCloseTo(1, 0);
+});
+
+test("older processes and their descendants are strangers, but no orphan and nothing below this process is", () => {
+  const entry = (pid, parent, startTime) => ({ pid, parent, group: pid, startTime });
+  const [orphan, orphansChild, strangersChild] = [5_000_004, 5_000_005, 5_000_006];
+  const all = [
+    ...[entry(1, 0, 0), self, entry(leader, process.pid, 20), entry(child, leader, 30)],
+    ...[entry(orphan, 1, 30), entry(orphansChild, orphan, 40)],
+    ...[entry(strangersChild, stranger, 50), entry(stranger, 1, 5)],
+  ];
+  expect([...strangersIn(all).keys()]).toEqual([1, stranger, strangersChild]);
+});
+
+test.runIf(process.platform === "linux")("a listing reads no known process again, and drops one that has ended", () => {
+  const ended = spawnSync("true").pid;
+  const known = new Map([process.ppid, ended].map((pid) => [pid, { pid }]));
+  const listed = listProcesses(known).filter(({ pid }) => known.has(pid));
+  expect(listed).toEqual([{ pid: process.ppid }]);
 });

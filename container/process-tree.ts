@@ -57,11 +57,16 @@ function fromPs(row: string): ProcessEntry {
   };
 }
 
-/** The list is empty if the system cannot answer, as when this process has run out of descriptors. */
-export function listProcesses(): ProcessEntry[] {
+/**
+ * The list is empty if the system cannot answer, as when this process has run out of descriptors. A process that is in
+ * `known` under its id is not read again.
+ */
+export function listProcesses(known?: ReadonlyMap<number, ProcessEntry>): ProcessEntry[] {
   try {
-    if (process.platform === "linux")
-      return readdirSync("/proc").map(Number).filter(Number.isInteger).flatMap(fromProc);
+    if (process.platform === "linux") {
+      const pids = readdirSync("/proc").map(Number).filter(Number.isInteger);
+      return pids.flatMap((pid) => known?.get(pid) ?? fromProc(pid));
+    }
     const columns = "pid=,ppid=,pgid=,rss=,state=,lstart=";
     const table = execFileSync("/bin/ps", ["-A", "-o", columns], { encoding: "latin1", env: { LC_ALL: "C" } });
     return table.trim().split("\n").map(fromPs);
@@ -70,15 +75,55 @@ export function listProcesses(): ProcessEntry[] {
   }
 }
 
-let pendingListing: Promise<ProcessEntry[]> | undefined;
+/** Returns a function that gives a listing made after its call. Callers in the same turn share one. */
+function sharedInTurn(list: () => ProcessEntry[]): () => Promise<ProcessEntry[]> {
+  let pending: Promise<ProcessEntry[]> | undefined;
+  return () => {
+    pending ??= nextTurn().then(() => {
+      pending = undefined;
+      return list();
+    });
+    return pending;
+  };
+}
 
-/** A listing that is made after this call. One takes milliseconds, so callers in the same turn share it. */
-export function nextListing(): Promise<ProcessEntry[]> {
-  pendingListing ??= nextTurn().then(() => {
-    pendingListing = undefined;
-    return listProcesses();
+const nextListing = sharedInTurn(listProcesses);
+
+/**
+ * The processes that this one cannot have started: those that are older, and their descendants. An orphan's new parent
+ * says nothing of where it came from, so the younger children of a reaper are left out.
+ */
+export function strangersIn(all: readonly ProcessEntry[]): Map<number, ProcessEntry> {
+  const self = all.find(({ pid }) => pid === process.pid);
+  const strangers = new Map<number, ProcessEntry>();
+  if (!self) return strangers;
+  const reapers = reapersIn(all);
+  for (const entry of all.toSorted((a, b) => a.startTime - b.startTime)) {
+    const hasStrangeParent = strangers.has(entry.parent) && !reapers.has(entry.parent);
+    if (entry.startTime < self.startTime || hasStrangeParent) strangers.set(entry.pid, entry);
+  }
+  return strangers;
+}
+
+/** A stranger may end and have its id reused between two samples, which shows only when it is read again. */
+const strangersKeptMs = 10_000;
+
+/**
+ * Returns a function that lists the processes for a sample of their memory. Most of a machine's processes are strangers,
+ * which it reads only now and then. Whoever ends processes reads them all.
+ */
+export function processSampler(): () => Promise<ProcessEntry[]> {
+  let strangers = new Map<number, ProcessEntry>();
+  let forgetAtMs = 0;
+  return sharedInTurn(() => {
+    if (systemClock.now() >= forgetAtMs) {
+      strangers.clear();
+      forgetAtMs = systemClock.now() + strangersKeptMs;
+    }
+    const all = listProcesses(strangers);
+    strangers = strangersIn(all);
+    return all;
   });
-  return pendingListing;
 }
 
 /** Undefined without /proc, and for a process that has ended. */
