@@ -1,4 +1,5 @@
-import { lockstep } from "./generated/codecs.js";
+import type { MethodDefinition } from "@grpc/proto-loader";
+import { grpc, lockstep } from "./generated/codecs.js";
 import type * as Proto from "./generated/index.js";
 import { methods } from "./generated/methods.js";
 
@@ -30,8 +31,8 @@ export interface MessageType<Init, Message> {
   readonly deserialize: (bytes: Buffer) => Message;
 }
 
-export function messageType<Init, Message>(name: string): MessageType<Init, Message> {
-  const codec = lockstep.v1[name] as Codec;
+export function messageType<Init, Message>(name: string, codecs = lockstep.v1): MessageType<Init, Message> {
+  const codec = codecs[name] as Codec;
   if (unconverted.includes(name)) {
     return { serialize: (init) => codec.encode(init).finish(), deserialize: (bytes) => codec.decode(bytes) as Message };
   }
@@ -41,11 +42,12 @@ export function messageType<Init, Message>(name: string): MessageType<Init, Mess
   };
 }
 
-function definitionOf(service: keyof typeof methods): unknown {
-  const entries = Object.entries<Signature>(methods[service]).map(([name, signature]) => {
-    const [request, response] = [messageType(signature.requestType), messageType(signature.responseType)];
+function definitionOf(service: string, signatures: Record<string, Signature>, codecs = lockstep.v1): unknown {
+  const entries = Object.entries(signatures).map(([name, signature]) => {
+    const request = messageType(signature.requestType, codecs);
+    const response = messageType(signature.responseType, codecs);
     const method = {
-      path: `/lockstep.v1.${service}/${name}`,
+      path: `/${service}/${name}`,
       requestStream: signature.requestStream ?? false,
       responseStream: signature.responseStream ?? false,
       requestSerialize: request.serialize,
@@ -58,9 +60,28 @@ function definitionOf(service: keyof typeof methods): unknown {
   return Object.fromEntries(entries);
 }
 
-export const jobService = definitionOf("JobService") as Proto.JobServiceDefinition;
-export const clusterService = definitionOf("ClusterService") as Proto.ClusterServiceDefinition;
-export const resourceService = definitionOf("ResourceService") as Proto.ResourceServiceDefinition;
-export const taskService = definitionOf("TaskService") as Proto.TaskServiceDefinition;
-export const barrierService = definitionOf("BarrierService") as Proto.BarrierServiceDefinition;
-export const znodeService = definitionOf("ZnodeService") as Proto.ZnodeServiceDefinition;
+const ownService = (name: keyof typeof methods): unknown => definitionOf(`lockstep.v1.${name}`, methods[name]);
+
+export const jobService = ownService("JobService") as Proto.JobServiceDefinition;
+export const clusterService = ownService("ClusterService") as Proto.ClusterServiceDefinition;
+export const resourceService = ownService("ResourceService") as Proto.ResourceServiceDefinition;
+export const taskService = ownService("TaskService") as Proto.TaskServiceDefinition;
+export const barrierService = ownService("BarrierService") as Proto.BarrierServiceDefinition;
+export const znodeService = ownService("ZnodeService") as Proto.ZnodeServiceDefinition;
+
+export interface HealthRequest {
+  readonly service: string;
+}
+
+const healthCheck = { requestType: "HealthCheckRequest", responseType: "HealthCheckResponse" };
+
+/** gRPC's standard service, from the proto in the package grpc-health-check. */
+export const healthService = definitionOf(
+  "grpc.health.v1.Health",
+  {
+    Check: healthCheck,
+    Watch: { ...healthCheck, responseStream: true },
+    List: { requestType: "HealthListRequest", responseType: "HealthListResponse" },
+  },
+  grpc.health.v1,
+) as Record<"Check" | "Watch" | "List", MethodDefinition<unknown, unknown>>;

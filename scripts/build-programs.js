@@ -37,6 +37,7 @@ const groups = [
   },
   { cli: "cli/main.ts" },
   { "record-decoder": "services/resource-manager/api/records/decoder-thread.ts" },
+  { reflection: "cluster/rpc/reflection-thread.ts" },
   { reaper: "cli/reaper-main.ts" },
   { container: "container/main.ts" },
   { supervisor: "services/worker/command/main.ts" },

@@ -7,16 +7,23 @@ import protobuf from "protobufjs";
 
 const out = "proto/generated";
 const files = readdirSync("proto/lockstep/v1").map((name) => `lockstep/v1/${name}`);
+const healthProto = "node_modules/grpc-health-check/proto/health/v1/health.proto";
 const run = (tool, ...args) => execFileSync(`node_modules/.bin/${tool}`, args.flat(), { stdio: "inherit" });
 
 function writeCodecs() {
   const without = ["create", "verify", "delimited", "typeurl", "comments", "service"].map((part) => `--no-${part}`);
   const target = ["--target=static-module", "--wrap=es6", "--root=lockstep", "--path=proto", `--out=${out}/codecs.js`];
-  run("pbjs", target, without, files);
+  run("pbjs", target, without, files, healthProto);
   const code = readFileSync(`${out}/codecs.js`, "utf8");
   const importLine = /^import .* from "protobufjs\/minimal.*$/m;
   writeFileSync(`${out}/codecs.js`, code.replace(importLine, 'import $protobuf from "protobufjs/minimal.js";'));
-  writeFileSync(`${out}/codecs.d.ts`, "export const lockstep: { v1: Record<string, unknown> };\n");
+  writeFileSync(
+    `${out}/codecs.d.ts`,
+    [
+      "export const lockstep: { v1: Record<string, unknown> };",
+      "export const grpc: { health: { v1: Record<string, unknown> } };\n",
+    ].join("\n"),
+  );
 }
 
 function writeMethods() {

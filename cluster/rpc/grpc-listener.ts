@@ -1,19 +1,14 @@
 // A service's port. It takes both gRPC and framed sessions, so that a service has one address and one certificate.
 import * as grpc from "@grpc/grpc-js";
-import type * as ProtoLoader from "@grpc/proto-loader";
-import type * as Reflection from "@grpc/reflection";
-import type * as Health from "grpc-health-check";
 import { once, type EventEmitter } from "node:events";
-import { readdirSync } from "node:fs";
-import { createRequire } from "node:module";
 import { createServer, type AddressInfo, type Server, type Socket } from "node:net";
-import { join } from "node:path";
 import { createServer as createTlsServer } from "node:tls";
 import { LockstepError, messageOf } from "../../base/errors.js";
-import { packageRoot } from "../../base/package-files.js";
 import { Notifier } from "../../base/scope.js";
 import { framedProtocol, serveFramedSession } from "./framed-session.js";
 import { channelOptions, toStatus } from "./grpc-conventions.js";
+import { healthRoutes } from "./health.js";
+import { reflectionPaths, Reflector } from "./reflection.js";
 import { endpointOf, type IncomingCall, type Listener, type ListenOptions, type Route } from "./transport.js";
 
 /** How HTTP/2 begins. As a frame's length, those bytes would be far too long for a first frame. */
@@ -133,80 +128,26 @@ function handlerOf(
 }
 
 type Method = grpc.MethodDefinition<unknown, unknown>;
-type LoadedMethod = Method & { readonly handle: (...args: unknown[]) => void };
 
-/** One of gRPC's standard services, from a library that takes longer to load than all the rest of a start. */
-export interface StandardService {
-  /** All that `addTo` adds. */
-  readonly methods: readonly Pick<Method, "path" | "requestStream" | "responseStream">[];
-  readonly addTo: (host: Pick<grpc.Server, "addService">) => void;
-}
-
-const load = (name: string): unknown => createRequire(import.meta.url)(name);
-
-/** It says that the process answers. Whether the service is ready is for the probes to say. */
-export const health: StandardService = {
-  methods: ["Check", "List", "Watch"].map((name) => ({
-    path: `/grpc.health.v1.Health/${name}`,
-    requestStream: false,
-    responseStream: name === "Watch",
-  })),
-  addTo(host) {
-    const { HealthImplementation } = load("grpc-health-check") as typeof Health;
-    new HealthImplementation({ "": "SERVING" }).addToServer(host);
-  },
-};
-
-export const reflectionOf = (services: readonly string[]): StandardService => ({
-  methods: ["v1", "v1alpha"].map((version) => ({
-    path: `/grpc.reflection.${version}.ServerReflection/ServerReflectionInfo`,
-    requestStream: true,
-    responseStream: true,
-  })),
-  addTo(host) {
-    const { loadSync } = load("@grpc/proto-loader") as typeof ProtoLoader;
-    const { ReflectionService } = load("@grpc/reflection") as typeof Reflection;
-    const root = join(packageRoot(), "proto");
-    const files = readdirSync(join(root, "lockstep/v1")).map((name) => `lockstep/v1/${name}`);
-    new ReflectionService(loadSync(files, { includeDirs: [root] }), { services: [...services] }).addToServer(host);
-  },
-});
-
-/** Loads the library, and returns its methods by their paths. */
-export function loadMethods({ addTo }: StandardService): Map<string, LoadedMethod> {
-  const loaded = new Map<string, LoadedMethod>();
-  addTo({
-    addService(definitions, handlers) {
-      for (const [name, method] of Object.entries<Method>(definitions)) {
-        const handle = (handlers[name] ?? handlers[method.originalName!]) as LoadedMethod["handle"];
-        loaded.set(method.path, { ...method, handle });
-      }
-    },
-  });
-  return loaded;
-}
-
-/** Adds the service's methods now, and loads it when the first is called. `admit` is for two-way streams only. */
-function addStandardService(server: grpc.Server, service: StandardService, admit?: (call: IncomingCall) => void): void {
-  let loaded: Map<string, LoadedMethod> | undefined;
-  for (const signature of service.methods) {
-    const real = (): LoadedMethod => {
-      loaded ??= loadMethods(service);
-      return loaded.get(signature.path)!;
+function addReflection(server: grpc.Server, reflector: Reflector, admit: (call: IncomingCall) => void): void {
+  const same = (bytes: Buffer): Buffer => bytes;
+  for (const path of reflectionPaths) {
+    const method = {
+      path,
+      requestStream: true,
+      responseStream: true,
+      requestDeserialize: same,
+      responseSerialize: same,
     };
-    const method: Partial<Method> = {
-      ...signature,
-      requestDeserialize: (bytes) => real().requestDeserialize(bytes),
-      responseSerialize: (response) => real().responseSerialize(response),
-    };
-    const handle = (raw: RawCall, ...more: unknown[]): void => {
+    async function* answers(raw: RawStream, call: IncomingCall): AsyncGenerator<Buffer> {
+      admit(call);
+      // The stream must outlast its requests, since its status is still to be sent.
+      for await (const request of raw.iterator({ destroyOnReturn: false }))
+        yield await reflector.answer(path, request as Buffer);
+    }
+    const handle = (raw: RawStream): void => {
       const call = incoming(raw);
-      try {
-        admit?.(call);
-      } catch (error) {
-        return call.fail(error);
-      }
-      real().handle(raw, ...more);
+      writeAll(raw, answers(raw, call), call).catch(call.fail);
     };
     server.addService({ method: method as Method }, { method: handle });
   }
@@ -219,7 +160,14 @@ export async function listen(options: ListenOptions): Promise<Listener> {
   const injector = server.createConnectionInjector(grpc.ServerCredentials.createInsecure());
   const routes = new Map<string, Route>();
   const sockets = new Set<Socket>();
-  addStandardService(server, health);
+  function add(route: Route): void {
+    routes.set(route.method.path, route);
+    server.addService(
+      { method: route.method as unknown as Method },
+      { method: handlerOf(route) as grpc.UntypedHandleCall },
+    );
+  }
+  healthRoutes.forEach(add);
   const router = createRouter(
     options,
     (socket) => injector.injectConnection(socket),
@@ -230,15 +178,8 @@ export async function listen(options: ListenOptions): Promise<Listener> {
   });
   return {
     port: await listenOn(router, options.address),
-    add(given) {
-      const route = given as Route;
-      routes.set(route.method.path, route);
-      server.addService(
-        { method: route.method as unknown as Method },
-        { method: handlerOf(route) as grpc.UntypedHandleCall },
-      );
-    },
-    addReflection: (services, admit) => addStandardService(server, reflectionOf(services), admit),
+    add: (route) => add(route as Route),
+    addReflection: (services, admit) => addReflection(server, new Reflector(services), admit),
     // The shutdown of grpc-js ends connections only with channelz on.
     close() {
       router.close();
