@@ -14,8 +14,8 @@ export type Task = Omit<EncodedTask, "epoch"> & { readonly epoch: Epoch };
 
 export type Outcome = { succeeded: true } | { paused: true } | { failure: Failure };
 
-/** Progress changes with every commit, and nobody reads it that often. */
-const progressEveryMs = 100;
+/** Times and progress can change with every superstep, and nobody reads them that often. */
+const leastRestMs = 100;
 
 /** What a container tells its application-master. */
 export class Status {
@@ -30,7 +30,9 @@ export class Status {
   private readonly waits = new Map<string, string>();
   private activity: string | undefined;
   private isMap = false;
-  private isResting = false;
+  private restMs = leastRestMs;
+  /** Set during the rest that follows a report of progress. */
+  private cancelRest: (() => void) | undefined;
   private isProgressUnsent = false;
 
   constructor(
@@ -63,6 +65,9 @@ export class Status {
     this.outcome = undefined;
     this.activity = undefined;
     this.takeTimings = undefined;
+    this.restMs = leastRestMs;
+    this.cancelRest?.();
+    this.cancelRest = undefined;
     this.waits.clear();
     this.report();
   }
@@ -77,10 +82,20 @@ export class Status {
     this.reportSoon();
   }
 
+  /**
+   * Reports at once, with the progress that a commit has just brought. The next is due after `intervalMs`, and what
+   * changes meanwhile waits for it, so reports are paced as commits are.
+   */
+  noteCommit(intervalMs: number): void {
+    this.restMs = Math.max(leastRestMs, 1.25 * intervalMs);
+    this.cancelRest?.();
+    this.sendProgress();
+  }
+
   /** Reports now, unless it has just done so for progress. It then reports when that rest is over. */
   reportSoon(): void {
     this.isProgressUnsent = true;
-    if (!this.isResting) this.sendProgress();
+    if (!this.cancelRest) this.sendProgress();
   }
 
   /** `reason` is undefined once the wait is over. */
@@ -112,9 +127,9 @@ export class Status {
   }
 
   private sendProgress(): void {
-    this.isResting = this.isProgressUnsent;
+    this.cancelRest = undefined;
     if (!this.isProgressUnsent) return;
     this.report();
-    this.clock.after(progressEveryMs, () => this.sendProgress());
+    this.cancelRest = this.clock.after(this.restMs, () => this.sendProgress());
   }
 }

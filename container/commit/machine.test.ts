@@ -37,6 +37,30 @@ test("commits at once, then at most every 80 ms, and skips to the latest answer"
   expect(at(201, "answered", { candidate: candidateAt(4) })).toEqual(["commit 4"]);
 });
 
+test.for([
+  { what: "a cheap commit", ageMs: 60_000, costMs: 1, intervalMs: 80 },
+  { what: "a slower one", ageMs: 60_000, costMs: 6, intervalMs: 300 },
+  { what: "a very slow one", ageMs: 60_000, costMs: 400, intervalMs: 1_000 },
+  { what: "a slow one in a young epoch", ageMs: 380, costMs: 20, intervalMs: 200 },
+])("$what is followed by the next after $intervalMs ms", ({ ageMs, costMs, intervalMs }) => {
+  const { at } = begun();
+  at(ageMs, "answered", { candidate: candidateAt(1) });
+  at(ageMs, "answered", { candidate: candidateAt(2) });
+  if (at(ageMs + costMs, "committed", { storedAtMs: ageMs }).includes("copy")) at(ageMs + costMs, "copied");
+  expect(at(ageMs + intervalMs - 1, "woken")).toEqual(["wake 1"]);
+  expect(at(ageMs + intervalMs, "woken")).toEqual(["commit 2"]);
+});
+
+test("a whole segment of output ends a rest", () => {
+  const { at } = begun();
+  at(5_000, "answered", { candidate: candidateAt(1) });
+  expect(at(5_100, "committed", { storedAtMs: 5_000 })).toEqual(["wake 900"]);
+  expect(at(5_200, "answered", { candidate: candidateAt(2), output: [piece()] })).toEqual([]);
+  expect(at(5_300, "answered", { candidate: candidateAt(3), output: [piece(4 * 2 ** 20)] })).toEqual([
+    "store-output 2",
+  ]);
+});
+
 test("a commit names the output before its superstep, once that is stored, and none after it", () => {
   const { at } = begun();
   at(0, "restored", { output: { key: "old" } });

@@ -7,8 +7,13 @@ import type { Tally } from "../../engine/runtime/report.js";
 import { smallSnapshotBytes } from "../../engine/runtime/roles.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
 
-/** A commit takes a few milliseconds of processor time, over the container, the sync-barrier and Redis. */
-const commitEveryMs = 80;
+/** The time from one round to the next. `most` bounds the work that a recovery repeats. */
+const commitEveryMs = { least: 80, most: 1_000 };
+/**
+ * Rounds are this many times as far apart as the store took for the last commit. That takes processor time in the
+ * container, the sync-barrier and Redis, and takes longer once they are busy, so all jobs then commit less often.
+ */
+const commitSpacing = 50;
 /** How much progress a store that loses all its data can cost. */
 const copyEveryMs = 10_000;
 /** A checkpoint is followed by this many times its cost without one. That leaves room for encoding it within 5%. */
@@ -42,6 +47,9 @@ export interface Commits {
   next: { candidate: Candidate; pieces: number } | undefined;
   round: { candidate: Candidate | undefined; outputBytes: number; startMs: number };
   sequence: number;
+  /** The time from the start of one round to that of the next. */
+  intervalMs: number;
+  begunAtMs: number;
   copiedAtMs: number;
   checkpointDueAtMs: number;
   /** What follows once nothing is left to store, while the next superstep is held back for that. */
@@ -91,6 +99,8 @@ export function createCommits(nowMs: number): Commits {
     next: undefined,
     round: { candidate: undefined, outputBytes: 0, startMs: nowMs },
     sequence: 0,
+    intervalMs: commitEveryMs.least,
+    begunAtMs: nowMs,
     copiedAtMs: nowMs,
     checkpointDueAtMs: nowMs,
     afterFlush: undefined,
@@ -107,10 +117,15 @@ const bytesOf = (pieces: readonly OutputPiece[]): number =>
 export const isCheckpoint = ({ snapshot }: Candidate): boolean => snapshot.length > smallSnapshotBytes;
 const isBehind = (commits: Commits): boolean => commits.unstoredBytes > maxUnstoredBytes;
 
+/** There is no rest while a superstep is held back, or a whole segment of output waits. */
+const isUrgent = (commits: Commits): boolean =>
+  commits.afterFlush !== undefined || commits.unstoredBytes > segmentBytes;
+
 export function step(commits: Commits, event: Event, nowMs: number): Effect[] {
   switch (event.kind) {
     case "begun":
       commits.hasBegun = true;
+      commits.begunAtMs = nowMs;
       return [];
     case "restored":
       commits.output = event.output;
@@ -157,7 +172,7 @@ function takeAnswer(commits: Commits, answer: Event & { kind: "answered" }, nowM
   if (isHeld && candidate && commits.shouldPause) commits.afterFlush = "paused";
   else if (isHeld && (candidate?.checkpointFiles || isBehind(commits))) commits.afterFlush = "proceed";
   else if (isHeld) effects.push({ kind: "proceed" });
-  const mayStart = commits.phase === "idle" || (commits.phase === "resting" && commits.afterFlush !== undefined);
+  const mayStart = commits.phase === "idle" || (commits.phase === "resting" && isUrgent(commits));
   return mayStart ? [...effects, ...startRound(commits, nowMs)] : effects;
 }
 
@@ -187,7 +202,13 @@ function commit(commits: Commits, nowMs: number): Effect[] {
   return [{ kind: "commit", sequence: commits.sequence, candidate, output: commits.output }];
 }
 
+/** A young epoch commits more often, so that a job which fails again and again keeps most of what each epoch has done. */
+function intervalAfter(costMs: number, ageMs: number): number {
+  return Math.max(commitEveryMs.least, Math.min(commitSpacing * costMs, ageMs / 2, commitEveryMs.most));
+}
+
 function afterCommit(commits: Commits, storedAtMs: number, nowMs: number): Effect[] {
+  commits.intervalMs = intervalAfter(nowMs - storedAtMs, nowMs - commits.begunAtMs);
   const candidate = commits.round.candidate!;
   const spacingMs = isCheckpoint(candidate) ? checkpointSpacing * (storedAtMs - commits.round.startMs) : 0;
   if (!commits.next) commits.checkpointDueAtMs = nowMs + spacingMs;
@@ -200,10 +221,9 @@ function afterCommit(commits: Commits, storedAtMs: number, nowMs: number): Effec
   return [...effects, { kind: "copy" }];
 }
 
-/** There is no rest while a superstep is held back. */
 function rest(commits: Commits, nowMs: number): Effect[] {
-  const leftMs = commits.round.startMs + commitEveryMs - nowMs;
-  if (leftMs <= 0 || commits.afterFlush) return startRound(commits, nowMs);
+  const leftMs = commits.round.startMs + commits.intervalMs - nowMs;
+  if (leftMs <= 0 || isUrgent(commits)) return startRound(commits, nowMs);
   commits.phase = "resting";
   return [{ kind: "wake", afterMs: leftMs }];
 }

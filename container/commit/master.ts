@@ -169,7 +169,7 @@ export class Master {
   }
 
   private async commit({ sequence, candidate, output }: Effect & { kind: "commit" }): Promise<void> {
-    const { platform, epoch, barrier } = this.context;
+    const { platform, epoch, barrier, status, signal } = this.context;
     const { clock } = platform.world;
     const { supersteps, snapshot, checkpointFiles = [], takenAtMs } = candidate;
     const checkpoint = isCheckpoint(candidate) ? await this.store(snapshot) : undefined;
@@ -191,6 +191,7 @@ export class Master {
     this.committed = progress;
     this.showProgress();
     this.handle({ kind: "committed", storedAtMs });
+    if (!signal.aborted) status.noteCommit(this.commits.intervalMs);
   }
 
   private async copy(): Promise<void> {

@@ -8,23 +8,37 @@ const sizes = {
   "a model of 0.8 to 8 MB": ["vector", (scale) => ({ params: { n: 100_000 * scale } })],
 };
 
-export const growth = () =>
+const row = (name, theirs, ours) => ({ name: `${name}, ms`, ours, peer: "a tenth", theirs, target: 11 });
+
+/** Calls `measure` with a function that runs some jobs at once, and gives the median superstep of the slowest. */
+const withTimedJobs = (measure) =>
   withCluster(
-    async ({ run, untilIdle }) => {
-      const msOf = async (job, options, jobs = 1) => {
+    ({ run, untilIdle }) =>
+      measure(async (job, options, jobs = 1) => {
         await untilIdle();
         const finals = await Promise.all(
           Array.from({ length: jobs }, () => run(job, { ...containers(4), ...options })),
         );
         return Math.max(...finals.map(({ result }) => result.medianMs));
-      };
-      const row = (name, theirs, ours) => ({ name: `${name}, ms`, ours, peer: "a tenth", theirs, target: 11 });
-      const rows = [];
-      for (const [name, [job, options]] of Object.entries(sizes)) {
-        rows.push(row(name, await msOf(job, options(1)), await msOf(job, options(10))));
-      }
-      const pair = { ...containers(2), params: { rounds: 1_000 } };
-      return [...rows, row("1 to 10 jobs at once", await msOf("empty", pair), await msOf("empty", pair, 10))];
-    },
+      }),
     { workers: [20] },
   );
+
+const growth = () =>
+  withTimedJobs(async (msOf) => {
+    const rows = [];
+    for (const [name, [job, options]] of Object.entries(sizes)) {
+      rows.push(row(name, await msOf(job, options(1)), await msOf(job, options(10))));
+    }
+    return rows;
+  });
+
+const tenJobs = () =>
+  withTimedJobs(async (msOf) => {
+    const pair = { ...containers(2), params: { rounds: 1_000 } };
+    // The first job would pay for compiling the services' code, and so flatter the ten.
+    await msOf("empty", pair);
+    return [row("1 to 10 jobs at once", await msOf("empty", pair), await msOf("empty", pair, 10))];
+  });
+
+export const growthRaces = { growth, "ten-jobs": tenJobs };

@@ -6,7 +6,7 @@ import { crowd } from "./crowd.js";
 import { delayed } from "./delayed.js";
 import { flood } from "./flood.js";
 import { graphRaces } from "./graphs.js";
-import { growth } from "./growth.js";
+import { growthRaces } from "./growth.js";
 import { loadingRaces } from "./loading.js";
 import { byKey, map, mapStretch } from "./pipelines.js";
 import { history, queue } from "./queue.js";
@@ -27,7 +27,7 @@ const workloads = {
   map,
   "map-stretch": mapStretch,
   "by-key": byKey,
-  growth,
+  ...growthRaces,
   delayed,
   crowd,
   queue,
