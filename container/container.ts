@@ -2,14 +2,14 @@ import { messageOf } from "../base/errors.js";
 import { isLaterEpoch } from "../cluster/authority.js";
 import type { Credentials } from "../cluster/credentials.js";
 import { heartbeatMs } from "../cluster/failure-table.js";
-import { records } from "../cluster/records.js";
 import type { Assignment } from "./assignment.js";
 import { linksOf, stayAttached } from "./attachment.js";
 import { DataPlane } from "./data-plane/data-plane.js";
 import type { ContainerPlatform } from "./platform.js";
 import { redactor } from "./redaction.js";
-import { Status, type Task } from "./status.js";
+import { Status } from "./status.js";
 import { EpochRun } from "./superstep/epoch.js";
+import { decodeTask, type Task } from "./task.js";
 import { ThreadPool } from "./threads/thread-pool.js";
 
 /**
@@ -75,9 +75,7 @@ export async function runContainer(
     },
     closed: () => (status.send = undefined),
     received: ({ task }) =>
-      task
-        ? take({ ...task, epoch: records.epoch.decode(task.epoch) })
-        : platform.end({ code: "FAILURE_CODE_STOPPED", message: "was dismissed" }),
+      task ? take(decodeTask(task)) : platform.end({ code: "FAILURE_CODE_STOPPED", message: "was dismissed" }),
   });
   world.clock.every(heartbeatMs(assignment.leaseMs), new AbortController().signal, () => status.report());
 }

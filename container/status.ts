@@ -1,16 +1,8 @@
 import type { Clock } from "../base/clock.js";
 import { limits } from "../base/limits.js";
 import { shortened } from "../base/wording.js";
-import type {
-  AttachRequestInit,
-  Epoch,
-  Failure,
-  Progress,
-  Task as EncodedTask,
-  Timings,
-} from "../proto/generated/index.js";
-
-export type Task = Omit<EncodedTask, "epoch"> & { readonly epoch: Epoch };
+import type { AttachRequestInit, Failure, Progress, Timings } from "../proto/generated/index.js";
+import type { Task } from "./task.js";
 
 export type Outcome = { succeeded: true } | { paused: true } | { failure: Failure };
 

@@ -4,6 +4,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { systemTimers } from "../../base/retry.js";
+import { layoutOf } from "../../cluster/layout.js";
 import { DataPlane } from "./data-plane.js";
 import { openPullNetwork } from "./pull-client.js";
 import { MemoryFile, SharedFilePool } from "./shared-files.js";
@@ -37,8 +38,13 @@ async function startEpoch(
   );
   const [reasons, failures] = [[], []];
   const listener = { waiting: (reason) => reasons.push(reason), failed: (failure) => failures.push(failure) };
-  const planes = servers.map((server) =>
-    server.enter({ id: "e", master: "c0", quorum: 0, placements }, isShared, listener),
+  const planes = servers.map((server, index) =>
+    server.enter(
+      { id: "e", quorum: 0, index, ...layoutOf({ master: "c0", placements }) },
+      async (at) => placements[at],
+      isShared,
+      listener,
+    ),
   );
   function put(ref, length, inFile = false) {
     const address = inFile && sharedFiles.write(ref.superstep, valueOf(length));

@@ -4,10 +4,11 @@ import { hasCode, messageOf } from "../../base/errors.js";
 import { formatDuration } from "../../base/quantities.js";
 import { retry, type Timers } from "../../base/retry.js";
 import { patienceInLeases } from "../../cluster/failure-table.js";
-import { hostOf } from "../../cluster/rpc/transport.js";
-import { isRelease, masterProducer, type ValueRef } from "../../engine/runtime/exchange.js";
-import type { Epoch, Failure, Placement } from "../../proto/generated/index.js";
+import { ownerOf } from "../../cluster/layout.js";
+import { isRelease, type ValueRef } from "../../engine/runtime/exchange.js";
+import type { Failure } from "../../proto/generated/index.js";
 import type { Assignment } from "../assignment.js";
+import type { EpochView, FindPeer, Peer } from "../task.js";
 import type { PullRequest } from "./pull-protocol.js";
 import { MemoryFile, type FileAddress } from "./shared-files.js";
 import { ValueStore, type HeldValue } from "./value-store.js";
@@ -17,9 +18,9 @@ export interface PullNetwork {
   /** Where the others reach this one. */
   readonly address: string;
   /** Fills the rest of `held`. Rejects as "not-found" if the value is gone at either end, or else as "unavailable". */
-  pull(from: Placement, request: PullRequest, held: HeldValue, isShared: boolean): Promise<void>;
-  /** Closes the connections to all other containers. */
-  keepOnly(placements: readonly Placement[]): void;
+  pull(from: Peer, request: PullRequest, held: HeldValue, isShared: boolean): Promise<void>;
+  /** Closes its connections to other containers, which may have gone. */
+  disconnect(): void;
   close(): void;
 }
 
@@ -56,12 +57,12 @@ export class DataPlane {
   }
 
   /** From now on only this epoch is served. `isShared` if several threads may receive one value. */
-  enter(epoch: Epoch, isShared: boolean, listener: PlaneListener): EpochPlane {
+  enter(epoch: EpochView, findPeer: FindPeer, isShared: boolean, listener: PlaneListener): EpochPlane {
     const { timers, network } = this;
     const { containerId, leaseMs } = this.assignment;
     this.current?.close();
-    network.keepOnly(epoch.placements);
-    this.current = new EpochPlane(epoch, { timers, network, containerId, leaseMs, isShared, ...listener });
+    network.disconnect();
+    this.current = new EpochPlane(epoch, { timers, network, findPeer, containerId, leaseMs, isShared, ...listener });
     return this.current;
   }
 
@@ -74,23 +75,12 @@ export class DataPlane {
 /** How many containers pull a broadcast value from one. */
 const fanOut = 3;
 
-/** For each producer, the index of its container among the epoch's placements. */
-export function ownersOf({ placements, master }: Pick<Epoch, "placements" | "master">): Map<number, number> {
-  const owners = new Map<number, number>();
-  placements.forEach(({ containerId, partitions }, owner) => {
-    for (const partition of partitions) owners.set(partition, owner);
-    if (containerId === master) owners.set(masterProducer, owner);
-  });
-  return owners;
-}
-
 /**
  * True if the containers seem to share a machine, so that a file spares them a copy. Under a partial barrier nothing
  * tells when the last of them has read one.
  */
-export function suitsFiles({ placements, quorum }: Pick<Epoch, "placements" | "quorum">): boolean {
-  const hosts = new Set(placements.map(({ dataAddress }) => hostOf(dataAddress)));
-  return quorum === 0 && placements.length > 1 && hosts.size === 1;
+export function suitsFiles({ containers, isOnOneHost, quorum }: EpochView): boolean {
+  return quorum === 0 && containers > 1 && isOnOneHost;
 }
 
 /**
@@ -98,7 +88,7 @@ export function suitsFiles({ placements, quorum }: Pick<Epoch, "placements" | "q
  * without any container, so under one all pull from the origin.
  */
 export function placeInTree(
-  { placements: { length: count }, quorum }: Pick<Epoch, "placements" | "quorum">,
+  { containers: count, quorum }: Pick<EpochView, "containers" | "quorum">,
   origin: number,
   owner: number,
 ): { parent: number | undefined; hasChildren: boolean } {
@@ -123,11 +113,11 @@ interface PlaneContext extends PlaneListener {
   readonly isShared: boolean;
   readonly timers: Timers;
   readonly network: PullNetwork;
+  readonly findPeer: FindPeer;
 }
 
 /** A container's share of one epoch's data plane: what it holds, and from whom it pulls what it lacks. */
 export class EpochPlane {
-  readonly owners: ReadonlyMap<number, number>;
   /** For each partition here, how to have its thread make a value that is the result of combining others. */
   readonly makers = new Map<number, (ref: ValueRef) => void>();
   /** Tells a thread here that a value is held for others. The thread then says when the value's superstep is over. */
@@ -138,12 +128,11 @@ export class EpochPlane {
   private readonly waits = new Map<HeldValue, string>();
 
   constructor(
-    readonly epoch: Epoch,
+    readonly epoch: EpochView,
     private readonly context: PlaneContext,
   ) {
-    this.owners = ownersOf(epoch);
     this.isOnOneMachine = suitsFiles(epoch);
-    this.owner = epoch.placements.findIndex(({ containerId }) => containerId === context.containerId);
+    this.owner = epoch.index;
   }
 
   /** Called when a superstep starts. All who were waited for are then done with the values of earlier ones. */
@@ -170,7 +159,7 @@ export class EpochPlane {
   /** The value for another container's pull. No thread here may know of it, as when this container only passes it on. */
   serve(request: Omit<PullRequest, "epochId">): HeldValue {
     const { producer, superstep } = request.ref;
-    if (this.owners.get(producer) !== this.owner) this.onRelay?.(superstep);
+    if (ownerOf(this.epoch, producer) !== this.owner) this.onRelay?.(superstep);
     return this.find(request);
   }
 
@@ -179,9 +168,9 @@ export class EpochPlane {
     const held = this.store.heldValue(ref);
     if (held.isRequested || held.signal.aborted) return held;
     held.isRequested = true;
-    const origin = this.owners.get(ref.producer)!;
+    const origin = ownerOf(this.epoch, ref.producer);
     const source = how === "take" ? origin : placeInTree(this.epoch, origin, this.owner).parent!;
-    if (origin !== this.owner) void this.fetch(this.epoch.placements[source]!, { ref, how }, held);
+    if (origin !== this.owner) void this.fetch(source, { ref, how }, held);
     else if (ref.plan) this.makers.get(ref.producer)!(ref);
     return held;
   }
@@ -205,13 +194,27 @@ export class EpochPlane {
   private handOver(request: Omit<PullRequest, "epochId">): Promise<Uint8Array> {
     const held = this.find(request);
     const { isShared } = this.context;
-    const { hasChildren } = placeInTree(this.epoch, this.owners.get(request.ref.producer)!, this.owner);
+    const { hasChildren } = placeInTree(this.epoch, ownerOf(this.epoch, request.ref.producer), this.owner);
     // A `compute` that is tried again fetches the model anew, if it is near.
     const isNeededAgain = isShared || hasChildren || (this.isOnOneMachine && isRelease(request.ref));
     return request.how === "receive" && isNeededAgain ? held.copy(isShared) : held.takeAway();
   }
 
-  private async fetch(from: Placement, request: Omit<PullRequest, "epochId">, held: HeldValue): Promise<void> {
+  /**
+   * Undefined if the sync-barrier has closed the epoch, or the value is no longer wanted. The application-master ends an
+   * epoch whose sync-barrier stays out of reach.
+   */
+  private lookUp(index: number, held: HeldValue): Promise<Peer | undefined> {
+    const { containerId, timers, findPeer } = this.context;
+    const onFailure = (error: unknown): void =>
+      this.noteWait(held, `Container ${containerId} is waiting for the address of another: ${messageOf(error)}`);
+    const onWaitOver = (): void => this.noteWait(held, undefined);
+    return retry(timers, () => findPeer(index), { signal: held.signal, onFailure, onWaitOver }).catch(() => undefined);
+  }
+
+  private async fetch(source: number, request: Omit<PullRequest, "epochId">, held: HeldValue): Promise<void> {
+    const from = await this.lookUp(source, held);
+    if (!from) return held.drop();
     const { containerId, leaseMs, isShared, timers, network, failed } = this.context;
     const forMs = patienceInLeases.peer * leaseMs;
     const what = `a value of superstep ${request.ref.superstep} from container ${from.containerId} at ${from.dataAddress}`;

@@ -1,4 +1,5 @@
 // How a job's thread uses the data plane. The main thread runs that, so that a busy thread holds up nobody's pull.
+import { ownerOf } from "../../cluster/layout.js";
 import { isPart, masterProducer, type Exchange, type ValueRef } from "../../engine/runtime/exchange.js";
 import { abandoned, failureOf } from "../../engine/runtime/job-failure.js";
 import { joinPieces, type Encoded } from "../../engine/values/buffers.js";
@@ -88,7 +89,7 @@ export class PortExchange implements Exchange {
   }
 
   containerOf(producer: number): number {
-    return this.task.owners.get(producer)!;
+    return ownerOf(this.task.owners, producer);
   }
 
   offer(ref: ValueRef, encoded: Encoded): void {

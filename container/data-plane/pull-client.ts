@@ -4,7 +4,7 @@ import { LockstepError, messageOf } from "../../base/errors.js";
 import { formatDuration } from "../../base/quantities.js";
 import { frame } from "../../cluster/rpc/framed-session.js";
 import { maxEncodedBytes } from "../../engine/values/format.js";
-import type { Placement } from "../../proto/generated/index.js";
+import type { Peer } from "../task.js";
 import type { OpenPullNetwork } from "./data-plane.js";
 import {
   authTokenFor,
@@ -204,10 +204,7 @@ export async function openPullNetwork(
     (socket) => void servePulls(socket, context),
   );
 
-  function connectionTo({
-    containerId: id,
-    dataAddress: address,
-  }: Placement): PullConnection | Promise<PullConnection> {
+  function connectionTo({ containerId: id, dataAddress: address }: Peer): PullConnection | Promise<PullConnection> {
     const connections = idle.get(id)?.filter(({ isOpen }) => isOpen) ?? [];
     idle.set(id, connections);
     const reused = connections.pop();
@@ -226,9 +223,8 @@ export async function openPullNetwork(
         if (connection.isOpen) idle.get(from.containerId)?.push(connection);
       }
     },
-    keepOnly(placements) {
+    disconnect() {
       for (const [id, connections] of idle) {
-        if (placements.some((placement) => placement.containerId === id)) continue;
         for (const connection of connections) connection.close(gone());
         idle.delete(id);
       }

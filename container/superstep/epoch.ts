@@ -8,14 +8,15 @@ import { patienceInLeases } from "../../cluster/failure-table.js";
 import type { Link } from "../../cluster/rpc/transport.js";
 import type { MapSettings } from "../../engine/map/messages.js";
 import { FailureError, failureOf } from "../../engine/runtime/job-failure.js";
-import type { Epoch, Failure, SyncRequestInit } from "../../proto/generated/index.js";
+import type { Failure, SyncRequestInit } from "../../proto/generated/index.js";
 import { barrierService } from "../../proto/schema.js";
 import type { Assignment } from "../assignment.js";
 import { Master } from "../commit/master.js";
 import type { DataPlane, EpochPlane } from "../data-plane/data-plane.js";
 import { serveExchange, type FromExchange, type ToExchange } from "../data-plane/exchange.js";
 import type { ContainerPlatform } from "../platform.js";
-import type { Status, Task } from "../status.js";
+import type { Status } from "../status.js";
+import { peerFinder, type EpochView, type Task } from "../task.js";
 import type { ThreadPool } from "../threads/thread-pool.js";
 import { SuperstepDriver, type DriverSettings, type FromDriver, type SuperstepWork, type ToDriver } from "./driver.js";
 import { mapWork } from "./map-work.js";
@@ -41,7 +42,7 @@ function failureOfCall(error: unknown): Failure {
 }
 
 export class EpochRun {
-  readonly epoch: Epoch;
+  readonly epoch: EpochView;
   private readonly scope = childScope();
   /** The driver stops before the epoch does if the data plane fails, since an arrival might then lack a part. */
   private readonly driving = childScope(this.scope.signal);
@@ -62,17 +63,22 @@ export class EpochRun {
     const { epoch } = task;
     const failCall = (error: unknown): void => this.fail(failureOfCall(error));
     this.epoch = epoch;
-    this.plane = context.dataPlane.enter(epoch, assignment.submission.spec.threads > 1, {
-      waiting(reason) {
-        if (!signal.aborted) status.noteWait("pull", reason);
+    this.plane = context.dataPlane.enter(
+      epoch,
+      peerFinder(task, context.barrier),
+      assignment.submission.spec.threads > 1,
+      {
+        waiting(reason) {
+          if (!signal.aborted) status.noteWait("pull", reason);
+        },
+        failed: (failure) => this.failTransfer(failure),
       },
-      failed: (failure) => this.failTransfer(failure),
-    });
+    );
     this.load(task).catch(failCall);
     if (epoch.master === assignment.containerId) {
       this.master = new Master({
         ...context,
-        epoch,
+        epoch: { ...epoch, placements: task.placements },
         signal,
         proceed: () => this.tellDriver!({ kind: "proceed" }),
         stage: (resultJson, output) => threads.stage(resultJson, output),

@@ -8,7 +8,7 @@ import type { MasterAnswer } from "../../engine/runtime/roles.js";
 import type { ContainerTiming, Failure } from "../../proto/generated/index.js";
 import type { Assignment } from "../assignment.js";
 import type { ContainerPlatform } from "../platform.js";
-import type { Task } from "../status.js";
+import type { Task } from "../task.js";
 import type { ThreadNews, TimedAnswer } from "../threads/protocol.js";
 import type { ThreadPool } from "../threads/thread-pool.js";
 import type { SuperstepWork } from "./driver.js";
@@ -39,10 +39,9 @@ export function mapWork(context: MapWorkContext): SuperstepWork {
   const { platform, assignment, threads, task, settings, signal, isPausing, fail } = context;
   const { clock } = platform.world;
   const { seed, chaos, interceptors, threads: threadCount } = assignment.submission.spec;
-  const containers = task.epoch.placements.map(({ containerId }) => containerId);
   const channels = Array.from({ length: threadCount }, () => platform.channel<Order, ThreadNews>());
   const senders = channels.map(([own]) => own.postMessage.bind(own));
-  const rounds = new Rounds(clock, containers.indexOf(assignment.containerId), containers.length, senders);
+  const rounds = new Rounds(clock, task.epoch.index, task.epoch.containers, senders);
   let timing = noTiming();
   let roles: ReturnType<typeof createMapMaster>;
 
@@ -56,7 +55,7 @@ export function mapWork(context: MapWorkContext): SuperstepWork {
       rounds.hear(thread, message.news);
     });
   });
-  threads.mapRows(containers.length, (thread) => channels[thread]![1]);
+  threads.mapRows(task.epoch.containers, (thread) => channels[thread]![1]);
 
   async function timed(answer: () => Promise<MasterAnswer>): Promise<TimedAnswer> {
     const startMs = clock.now();
@@ -80,6 +79,7 @@ export function mapWork(context: MapWorkContext): SuperstepWork {
     async begin(loaded, restored) {
       await threads.checkReadings(loaded);
       const { crashes, reached } = task;
+      const containers = task.placements.map(({ containerId }) => containerId);
       const loadReports = reportsOf(loaded);
       const epoch = { containers, threads: threadCount, crashes, reached, loadReports, isPausing };
       const hooks = interceptors.length > 0 ? threads.masterHooks() : undefined;

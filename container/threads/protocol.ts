@@ -1,4 +1,5 @@
 // What a container's main thread and the threads that run the job's code say to each other.
+import type { Owners } from "../../cluster/layout.js";
 import type { MapSettings, News } from "../../engine/map/messages.js";
 import type { Tally } from "../../engine/runtime/report.js";
 import { smallSnapshotBytes, type MasterAnswer } from "../../engine/runtime/roles.js";
@@ -23,7 +24,7 @@ export interface ThreadTask {
   readonly reached: number;
   readonly inputs: { partition: number; slices: Slice[] }[];
   /** For each partition and for the master, the index of its container. */
-  readonly owners: ReadonlyMap<number, number>;
+  readonly owners: Owners;
   /** True if large values are to be put up in memory-backed files. */
   readonly usesFiles: boolean;
 }

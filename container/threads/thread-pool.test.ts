@@ -31,11 +31,11 @@ function startPool(durationsMs, spec = { superstepTimeoutMs }, spills = []) {
   const submission = { spec: { threads: 1, quorum: 0, ...spec } };
   const pool = new ThreadPool(platform, { containerId: "1-a", submission, dataPlane: { transport: "tcp" } }, {});
   const partitions = Array.from({ length: submission.spec.threads }, (_, partition) => partition);
-  const placements = [{ containerId: "1-a", partitions }];
   const inputs = partitions.map((partition) => ({ partition, slices: [] }));
   return {
     ends,
-    load: (number) => pool.load({ epoch: { id: `${number}`, number, master: "1-a", placements }, inputs }, () => ({})),
+    load: (number) =>
+      pool.load({ epoch: { id: `${number}`, number, master: "1-a", containers: 1 }, inputs }, () => ({})),
     compute: () => pool.work.compute({ superstep: 0, value: new Uint8Array() }),
   };
 }

@@ -7,10 +7,10 @@ import { FailureError } from "../../engine/runtime/job-failure.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
 import type { ContainerTiming, Failure } from "../../proto/generated/index.js";
 import type { Assignment } from "../assignment.js";
-import { ownersOf, suitsFiles } from "../data-plane/data-plane.js";
+import { suitsFiles } from "../data-plane/data-plane.js";
 import type { ExchangePort } from "../data-plane/exchange.js";
 import type { ContainerPlatform, Port, ThreadPort } from "../platform.js";
-import type { Task } from "../status.js";
+import type { Task } from "../task.js";
 import type { DriverSettings, FromDriver, SuperstepWork, ToDriver } from "../superstep/driver.js";
 import { ownBytes, type Arrival, type Delivery } from "../superstep/messages.js";
 import type { ThreadCalls } from "./job-runner.js";
@@ -131,7 +131,7 @@ export class ThreadPool {
       epochNumber: epoch.number,
       taskNumber,
       reached,
-      owners: ownersOf(epoch),
+      owners: { runs: epoch.runs, masterIndex: epoch.masterIndex },
       usesFiles,
     };
     this.task = task;

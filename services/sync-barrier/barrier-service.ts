@@ -10,6 +10,9 @@ import { EpochRecords, outranked } from "./epoch-records.js";
 import { barrierMetrics, notOpen, OpenEpoch } from "./open-epoch.js";
 import type { Store } from "./store/store.js";
 
+/** A container that pulls from one peer often pulls from its neighbours too, and a call costs more than this many. */
+const peersPerAnswer = 64;
+
 export function serveBarriers(
   { server, address, signal }: ServiceContext,
   store: Store,
@@ -88,6 +91,14 @@ export function serveBarriers(
   server.unary(barrierService.GetOwner, "container", async (_request, { caller }) => ({
     address: await stored.ownerAddress(caller.jobId),
   }));
+
+  server.unary(barrierService.FindPeers, "container", ({ epochId, index }, { caller }) => {
+    const { placements } = current(caller.jobId, epochId).epoch;
+    if (index >= placements.length) throw new LockstepError("invalid", `Epoch ${epochId} has no container ${index}.`);
+    const first = index - (index % peersPerAnswer);
+    const page = placements.slice(first, first + peersPerAnswer);
+    return { first, peers: page.map(({ containerId, dataAddress }) => ({ containerId, dataAddress })) };
+  });
 
   server.session(
     barrierService.Sync,

@@ -2,11 +2,11 @@
 import { systemClock } from "../../base/clock.js";
 import { childScope } from "../../base/scope.js";
 import { heartbeatMs } from "../../cluster/failure-table.js";
-import { records } from "../../cluster/records.js";
 import { framedSession } from "../../cluster/rpc/framed-session.js";
 import { GrpcLink } from "../../cluster/rpc/grpc-link.js";
 import { containerToken } from "../../cluster/tokens.js";
 import { decodeDelivery, encodeArrival } from "../../container/superstep/messages.js";
+import { decodeTask } from "../../container/task.js";
 import { barrierService, resourceService, taskService } from "../../proto/schema.js";
 import { serviceToken } from "../support/cluster.js";
 import { inCheckout } from "../support/command.js";
@@ -56,12 +56,13 @@ function playContainer({ jobId, containerId }, address, play) {
       (report = () => send(status))();
       systemClock.every(heartbeatMs(leaseMs), play.signal, report);
     },
-    received({ task }) {
-      if (!task) return;
-      const epoch = records.epoch.decode(task.epoch);
+    received(response) {
+      if (!response.task) return;
+      const task = decodeTask(response.task);
+      const { epoch } = task;
       Object.assign(status, { epochNumber: epoch.number, epochId: epoch.id });
       report();
-      playEpoch({ ...task, epoch }, containerId, credentials, play);
+      playEpoch(task, containerId, credentials, play);
     },
   };
   void link

@@ -1,6 +1,7 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { LockstepError } from "../../../base/errors.js";
 import { records } from "../../../cluster/records.js";
+import { taskService } from "../../../proto/schema.js";
 import { driverContext, storedSubmission } from "../fixtures.js";
 import { LifecycleDriver } from "./driver.js";
 
@@ -55,4 +56,32 @@ describe("when the stream to the sync-barrier ends", () => {
     await pass(500);
     expect(streams()).toEqual(["open 1 on any", "open 1 on any"]);
   });
+});
+
+/** What the application-master sends to a job's containers until its first epoch is open. */
+async function bytesToOpen(containers) {
+  const { context, epochStreams, granted } = driverContext();
+  const { signal } = context.leaseSession;
+  const stored = records.submission.decode(storedSubmission);
+  const submission = { ...stored, spec: { ...stored.spec, containers, partitions: containers } };
+  const driver = new LifecycleDriver(context, { number: 1, submission, signal });
+  driver.start();
+  await pass(0);
+  const tasks = [];
+  const send = (response) => tasks.push(taskService.Attach.responseSerialize(response));
+  for (const containerId of [...granted]) {
+    const report = driver.attach({ caller: { containerId }, signal: new AbortController().signal, send, end: vi.fn() });
+    report({ pid: 1, epochAdoption: 0, epochNumber: 0, epochId: "", partitions: [], reason: "", dataAddress: "a:1" });
+    await pass(1);
+  }
+  await pass(100);
+  epochStreams[0].send(opened);
+  await pass(100);
+  expect(tasks).toHaveLength(containers);
+  return Buffer.concat(tasks).length;
+}
+
+test("ten times the containers cost at most eleven times the bytes of tasks", async () => {
+  const [tenth, whole] = [await bytesToOpen(200), await bytesToOpen(2_000)];
+  expect(whole / tenth).toBeLessThanOrEqual(11);
 });

@@ -3,9 +3,10 @@ import { hasCode, messageOf } from "../../../base/errors.js";
 import { keepTrying } from "../../../base/retry.js";
 import { childScope } from "../../../base/scope.js";
 import { launchTimeoutMs } from "../../../cluster/failure-table.js";
+import { layoutOf } from "../../../cluster/layout.js";
 import { records } from "../../../cluster/records.js";
 import { splitInput, type Slice } from "../../../io/input/files/split.js";
-import type { AttachRequest, Epoch } from "../../../proto/generated/index.js";
+import type { AttachRequest, Epoch, Layout } from "../../../proto/generated/index.js";
 import { barrierService } from "../../../proto/schema.js";
 import { isGranted } from "../allocation.js";
 import { Driver, type Adoption, type DriverContext } from "../driver.js";
@@ -15,13 +16,22 @@ import { containersOf, type Effect, type Event, type SuperstepJob } from "./stat
 /** Reconciling goes over all containers. In a large job it waits for more reports, so that it takes a small share of the time. */
 const containersPerPauseMs = 50;
 
+/** What the tasks of one epoch have in common, which is worked out once. */
+interface SharedPart {
+  /** Encoded, and without its placements. */
+  readonly shortEpoch: Buffer;
+  readonly layout: Layout;
+  /** Each container's index among the placements. */
+  readonly indexes: ReadonlyMap<string, number>;
+}
+
 export class LifecycleDriver extends Driver<Event, Effect> {
   private readonly job: SuperstepJob;
   /** The input of each partition. */
   private readonly slices: Slice[][];
   /** The scope of the stream on which the sync-barrier reports the current epoch. */
   private epochScope = childScope();
-  private readonly encodedEpochs = new WeakMap<Epoch, Buffer>();
+  private readonly sharedParts = new WeakMap<Epoch, SharedPart>();
 
   constructor(context: DriverContext, adoption: Adoption) {
     super(context, adoption);
@@ -70,11 +80,18 @@ export class LifecycleDriver extends Driver<Event, Effect> {
         return void this.watchEpoch(effect.epoch, effect.follow);
       case "task": {
         const { container, partitions, reached, shouldPause } = effect;
-        const epoch = this.encodedEpochs.get(effect.epoch) ?? records.epoch.encode(effect.epoch);
-        this.encodedEpochs.set(effect.epoch, epoch);
-        const inputs = partitions.map((partition) => ({ partition, slices: this.slices[partition] }));
-        const crashes = container === effect.epoch.master ? this.job.crashes : [];
-        return this.sendToContainer(container, { task: { epoch, inputs, reached, shouldPause, crashes } });
+        const { shortEpoch, layout, indexes } = this.sharedPartOf(effect.epoch);
+        const isMaster = container === effect.epoch.master;
+        const task = {
+          epoch: isMaster ? records.epoch.encode(effect.epoch) : shortEpoch,
+          layout,
+          index: indexes.get(container)!,
+          inputs: partitions.map((partition) => ({ partition, slices: this.slices[partition] })),
+          crashes: isMaster ? this.job.crashes : [],
+          reached,
+          shouldPause,
+        };
+        return this.sendToContainer(container, { task });
       }
       case "epoch-ended": {
         const { epoch, cause, isPlanned } = effect;
@@ -96,6 +113,16 @@ export class LifecycleDriver extends Driver<Event, Effect> {
           .finish(effect.finalState.state === "JOB_STATE_SUCCEEDED")
           .then(() => this.finishJob({ ...effect.finalState, statusReport: effect.statusReport }));
     }
+  }
+
+  private sharedPartOf(epoch: Epoch): SharedPart {
+    const part = this.sharedParts.get(epoch) ?? {
+      shortEpoch: records.epoch.encode({ ...epoch, placements: [] }),
+      layout: layoutOf(epoch),
+      indexes: new Map(epoch.placements.map(({ containerId }, index) => [containerId, index])),
+    };
+    this.sharedParts.set(epoch, part);
+    return part;
   }
 
   private recordWorkers(): void {
