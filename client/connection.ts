@@ -14,6 +14,7 @@ import type {
   GetRecordsResponse,
   InterceptorInit,
   PathInfo,
+  SubmitJobResponse,
 } from "../proto/generated/index.js";
 import { clusterService, jobService } from "../proto/schema.js";
 import { isAddress } from "./address.js";
@@ -35,7 +36,7 @@ import {
   type WorkerStatus,
 } from "./status.js";
 import { fetchOutput, givenPathsOf, uploadLocalFiles, uploadStreams, type Destination } from "./transfer-files.js";
-import { Uploader, type Chunks } from "./upload.js";
+import { SentBundles, Uploader, type Chunks } from "./upload.js";
 
 /** A submission lists and checks its inputs, which can be many. */
 const callTimeoutMs = 120_000;
@@ -91,6 +92,7 @@ export class Connection {
   /** Where the output of each job that was submitted here belongs, if the cluster cannot write there. */
   readonly localOutputs = new Map<string, Destination>();
   private readonly link: Link;
+  private readonly sentBundles = new SentBundles();
 
   /** `address` may be several, with commas between them. A call is repeated for `patienceMs`. */
   constructor(
@@ -118,10 +120,13 @@ export class Connection {
       ? spec
       : await uploadLocalFiles(spec, { upload, statPaths: (paths) => this.statPaths(paths, signal) });
     const sent = { ...withFiles, inputs: await uploadStreams(withFiles.inputs ?? [], rows, uploader) };
-    const code = { ...(bundle && { bundle: await upload(() => [bundle]) }), interceptors: [] as InterceptorInit[] };
-    for (const each of interceptors) code.interceptors.push({ ...each, bundle: await upload(() => [each.bundle]) });
-    const request = { spec: { ...sent, ...code, givenPaths: givenPathsOf(spec, rows, sent) }, requestId };
-    const { job } = await this.call(jobService.SubmitJob, request, callOptions(options));
+    const submitWith = async (idOf: (code: Uint8Array) => Promise<string>): Promise<SubmitJobResponse> => {
+      const code = { ...(bundle && { bundle: await idOf(bundle) }), interceptors: [] as InterceptorInit[] };
+      for (const each of interceptors) code.interceptors.push({ ...each, bundle: await idOf(each.bundle) });
+      const request = { spec: { ...sent, ...code, givenPaths: givenPathsOf(spec, rows, sent) }, requestId };
+      return this.call(jobService.SubmitJob, request, callOptions(options));
+    };
+    const { job } = await this.sentBundles.submit((code) => upload(() => [code]), submitWith);
     if (sent.keepOutput)
       this.localOutputs.set(job!.jobId, { folder: spec.output!, overwrite: spec.overwrite ?? false });
     return toJobStatus(job!);

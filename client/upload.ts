@@ -1,4 +1,5 @@
 // Sends bytes to the cluster, again from the first whenever a resource-manager is lost on the way.
+import { createHash } from "node:crypto";
 import { hasCode } from "../base/errors.js";
 import { retry, systemTimers } from "../base/retry.js";
 import { childScope, onAbort } from "../base/scope.js";
@@ -56,6 +57,41 @@ export class Uploader {
     } finally {
       await spool.close();
     }
+  }
+}
+
+const maxRememberedBundles = 256;
+
+/** Sends a bundle's bytes, and returns its id. */
+type SendBundle = (code: Uint8Array) => Promise<string>;
+
+/** The bundles that one connection has sent. An upload's id is the hash of its bytes, so changed code is never taken for old. */
+export class SentBundles {
+  private readonly ids = new Set<string>();
+
+  /**
+   * Calls `attempt` with a `send` that leaves out what has been sent before. The cluster may have removed that since, and
+   * then refuses the job as invalid, so after such a refusal all is sent and the attempt is made once more.
+   */
+  async submit<Value>(send: SendBundle, attempt: (send: SendBundle) => Promise<Value>): Promise<Value> {
+    const leftOut: string[] = [];
+    const sendIfNew: SendBundle = async (code) => {
+      const id = createHash("sha256").update(code).digest("hex");
+      if (this.ids.has(id)) leftOut.push(id);
+      else this.remember(await send(code));
+      return id;
+    };
+    try {
+      return await attempt(sendIfNew);
+    } catch (error) {
+      if (leftOut.length === 0 || !hasCode(error, "invalid")) throw error;
+      return attempt(send);
+    }
+  }
+
+  private remember(id: string): void {
+    this.ids.add(id);
+    if (this.ids.size > maxRememberedBundles) this.ids.delete(this.ids.values().next().value!);
   }
 }
 

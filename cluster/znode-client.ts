@@ -28,9 +28,10 @@ export class ZnodeClient {
     return this.link.call(znodeService.Transact, { id: this.world.random.hex(16), lease, operations });
   }
 
-  /** Creates a node, unless it exists. */
-  async ensure(path: string): Promise<void> {
-    await this.transact([{ kind: "OPERATION_KIND_CREATE", path }]);
+  /** Creates a node, unless it exists. It returns false if the node's parent is missing. */
+  async ensure(path: string): Promise<boolean> {
+    const { refusal } = await this.transact([{ kind: "OPERATION_KIND_CREATE", path }]);
+    return refusal === "" || refusal === "node-exists";
   }
 
   /** Deletes a node and its descendants, if it exists. */

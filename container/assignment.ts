@@ -7,10 +7,13 @@ import type { LogLevel } from "../engine/runtime/host.js";
 import type { Failure } from "../proto/generated/index.js";
 import { secretLookahead } from "./redaction.js";
 
-/** What a container in the pool needs to warm up its calls to the services. */
-export type WarmUp = Pick<Assignment, "syncBarriers" | "leaseMs">;
+/** The services to which a container in the pool connects, so that its job need not wait for that. */
+export interface WarmUp extends Pick<Assignment, "syncBarriers" | "leaseMs"> {
+  /** Those that have owned the worker's latest jobs. */
+  readonly applicationMasters: readonly string[];
+}
 
-/** A container in the pool is told to warm up, and later gets its assignment. New credentials alone follow a rotation. */
+/** A container in the pool is told to warm up, perhaps more than once, and later gets its assignment. New credentials alone follow a rotation. */
 export interface WorkerMessage {
   readonly warmUp?: WarmUp;
   readonly assignment?: Assignment;
@@ -21,6 +24,8 @@ export interface WorkerMessage {
 export interface Assignment {
   readonly containerId: string;
   readonly submission: Submission;
+  /** The application-master that has asked for the container, if that is known. */
+  readonly ownerAddress?: string;
   readonly syncBarriers: readonly string[];
   /** "auto" sends arrivals and releases in plain frames where those can be dialled, and otherwise over gRPC. */
   readonly syncCarrier: "auto" | "grpc";

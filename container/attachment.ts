@@ -10,7 +10,7 @@ import type { Assignment } from "./assignment.js";
 export type LinkTo = (peer: string, addresses: readonly string[]) => Link;
 
 /** A container's links to the services, each made when it is first needed. */
-export function linksOf(world: World, { leaseMs }: Assignment, credentials: Credentials): LinkTo {
+export function linksOf(world: World, { leaseMs }: Pick<Assignment, "leaseMs">, credentials: Credentials): LinkTo {
   const links = new Map<string, Link>();
   return (peer, addresses) => {
     const key = addresses.join();
@@ -22,18 +22,26 @@ export function linksOf(world: World, { leaseMs }: Assignment, credentials: Cred
 /** Keeps a stream open to whichever application-master owns the job, for as long as this process lives. */
 export function stayAttached(
   world: World,
-  { syncBarriers, leaseMs }: Assignment,
+  { ownerAddress = "", syncBarriers, leaseMs }: Assignment,
   linkTo: LinkTo,
   handlers: SessionHandlers<AttachRequestInit, AttachResponse>,
 ): void {
   const forever = new AbortController().signal;
-  let owner = "";
+  let owner = ownerAddress;
+  let isFirstTry = true;
+  async function findOwner(): Promise<string | undefined> {
+    const asking = linkTo("the sync-barrier", syncBarriers).call(
+      barrierService.GetOwner,
+      {},
+      { timeoutMs: leaseMs / 4 },
+    );
+    return (await asking.catch(() => undefined))?.address;
+  }
   async function attach(): Promise<void> {
+    const mustAsk = !isFirstTry || owner === "";
+    isFirstTry = false;
     // While the store is away, the last known owner is the best guess.
-    const found = await linkTo("the sync-barrier", syncBarriers)
-      .call(barrierService.GetOwner, {}, { timeoutMs: leaseMs / 4 })
-      .catch(() => undefined);
-    owner = found?.address || owner;
+    if (mustAsk) owner = (await findOwner()) || owner;
     if (owner === "") throw new LockstepError("unavailable", "No application-master owns the job.");
     await linkTo("the application-master", [owner]).session(taskService.Attach, forever, handlers);
   }

@@ -3,7 +3,7 @@ import { isLaterEpoch } from "../cluster/authority.js";
 import type { Credentials } from "../cluster/credentials.js";
 import { heartbeatMs } from "../cluster/failure-table.js";
 import type { Assignment } from "./assignment.js";
-import { linksOf, stayAttached } from "./attachment.js";
+import { linksOf, stayAttached, type LinkTo } from "./attachment.js";
 import { DataPlane } from "./data-plane/data-plane.js";
 import type { ContainerPlatform } from "./platform.js";
 import { redactor } from "./redaction.js";
@@ -14,12 +14,13 @@ import { ThreadPool } from "./threads/thread-pool.js";
 
 /**
  * Stays attached to whichever application-master owns the job, and runs each task that it gives. The caller changes
- * `credentials` in place when the tokens are rotated.
+ * `credentials` in place when the tokens are rotated. It gives `linkTo` if it has connected to the services already.
  */
 export async function runContainer(
   platform: ContainerPlatform,
   assignment: Assignment,
   credentials: Credentials,
+  linkTo: LinkTo = linksOf(platform.world, assignment, credentials),
 ): Promise<void> {
   const { world } = platform;
   const redact = redactor(assignment.submission.spec.secrets, platform.env);
@@ -35,7 +36,6 @@ export async function runContainer(
     waiting: (reason) => status.noteWait("thread", reason),
     uncaught: (failure) => status.noteOutcome({ failure }),
   });
-  const linkTo = linksOf(world, assignment, credentials);
   let run: EpochRun | undefined;
   let hasNotedSlowCarrier = false;
 

@@ -2,6 +2,7 @@
 import { MessageChannel, Worker, type ResourceLimits } from "node:worker_threads";
 import { programPath } from "../base/package-files.js";
 import type { WorkerMessage } from "./assignment.js";
+import type { LinkTo } from "./attachment.js";
 import type { ContainerPlatform } from "./platform.js";
 import type { ChaosMessage, WarmUpRequest } from "./threads/main.js";
 import { endGroup, endSelf, tellWorker } from "./worker-pipe.js";
@@ -37,7 +38,7 @@ if (!process.connected) endGroup();
 
 // The first thread starts up while this one loads gRPC.
 let spare: Worker | undefined = startThread(0);
-const { adoptS3Variables, openPullNetwork, runContainer, systemWorld, warmUp, writeLog } =
+const { adoptS3Variables, linksOf, openPullNetwork, runContainer, systemWorld, warmUp, writeLog } =
   await import("./loaded-late.js");
 
 const platform: ContainerPlatform = {
@@ -59,13 +60,17 @@ const platform: ContainerPlatform = {
 };
 
 const credentials = { token: "" };
+const pooled = new AbortController();
+let linkTo: LinkTo | undefined;
 process.on("message", ({ warmUp: targets, assignment, credentials: given }: WorkerMessage) => {
   Object.assign(credentials, given);
   if (targets) {
-    spare?.postMessage({ warmUp: targets, credentials: given } satisfies WarmUpRequest);
-    void warmUp(targets, given);
+    if (!linkTo) spare?.postMessage({ warmUp: targets, credentials: given } satisfies WarmUpRequest);
+    linkTo ??= linksOf(systemWorld, targets, credentials);
+    void warmUp(targets, linkTo, pooled.signal);
   }
   if (!assignment) return;
+  pooled.abort();
   process.chdir(assignment.folder);
   adoptS3Variables(assignment);
   // A heap's limit is fixed when its thread starts, so the spare is of no use to a job that has one.
@@ -73,6 +78,6 @@ process.on("message", ({ warmUp: targets, assignment, credentials: given }: Work
     void spare?.removeAllListeners("exit").terminate();
     spare = undefined;
   }
-  void runContainer(platform, assignment, credentials);
+  void runContainer(platform, assignment, credentials, linkTo);
 });
 tellWorker({ kind: "ready" });

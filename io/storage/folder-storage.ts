@@ -1,7 +1,7 @@
 // Storage in a folder. Each write goes to a temporary file, which is synced and then renamed or linked into place.
 import { randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
-import { access, link, mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
+import { access, link, mkdir, open, readdir, readFile, rename, rm, stat, unlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { LockstepError } from "../../base/errors.js";
 import type { Content, Storage } from "./storage.js";
@@ -109,21 +109,23 @@ export class FolderStorage implements Storage {
     const path = join(this.root, key);
     const partial = join(dirname(path), partialPrefix + randomUUID());
     return this.withStorageErrors(async () => {
-      await this.checkMarker();
-      const mode = await this.folderMode();
+      const [mode] = await Promise.all([this.folderMode(), this.checkMarker()]);
       const firstNewFolder = await mkdir(dirname(path), { recursive: true, mode });
+      const removePartial = (): Promise<void> => unlink(partial).catch(() => undefined);
+      let placed: Value;
       try {
         const file = await open(partial, "wx", mode & 0o666);
         await writeFile(file, content)
           .then(() => file.sync())
           .finally(() => file.close());
-        const placed = await place(partial, path);
-        await syncFolder(dirname(path));
-        if (firstNewFolder !== undefined) await syncFolder(dirname(firstNewFolder));
-        return placed;
-      } finally {
-        await rm(partial, { force: true });
+        placed = await place(partial, path);
+      } catch (error) {
+        await removePartial();
+        throw error;
       }
+      const changedFolders = firstNewFolder === undefined ? [dirname(path)] : [dirname(path), dirname(firstNewFolder)];
+      await Promise.all([...changedFolders.map(syncFolder), removePartial()]);
+      return placed;
     });
   }
 

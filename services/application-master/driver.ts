@@ -41,6 +41,9 @@ export interface Adoption {
   readonly superseded: () => void;
 }
 
+/** A status lists all containers, and changes as each reports. The resource-manager passes each on to all who watch. */
+const statusRestMs = 100;
+
 export const notOwned = (jobId: string): LockstepError =>
   new LockstepError("unavailable", `This application-master does not own job ${jobId}.`);
 
@@ -58,6 +61,8 @@ export abstract class Driver<Event = unknown, Effect = unknown> {
   private sendToResourceManager: (request: Proto.AllocateRequestInit) => void = () => undefined;
   /** The highest term of a resource-manager that has answered. */
   private term = 0;
+  private unsentStatus: Proto.StatusReport | undefined;
+  private isStatusResting = false;
 
   constructor(
     protected readonly context: DriverContext,
@@ -113,7 +118,8 @@ export abstract class Driver<Event = unknown, Effect = unknown> {
       case "demand":
         return this.sendToResourceManager({ demand: effect.demand });
       case "status-report":
-        return this.sendToResourceManager({ statusReport: effect.statusReport });
+        this.unsentStatus = effect.statusReport;
+        return this.isStatusResting ? undefined : this.sendStatus();
       case "dismiss":
         return this.sendToContainer(effect.container, { dismissal: effect.reason });
     }
@@ -135,6 +141,16 @@ export abstract class Driver<Event = unknown, Effect = unknown> {
   /** Repeats `attempt` in the background until it succeeds or the adoption ends. */
   protected keepTrying(attempt: () => Promise<unknown>, onFailure: (error: unknown) => void): void {
     void keepTrying(this.context.world, this.adoption.signal, attempt, onFailure);
+  }
+
+  /** Sends the latest status, if there is a new one, and then rests. */
+  private sendStatus(): void {
+    const statusReport = this.unsentStatus;
+    this.unsentStatus = undefined;
+    this.isStatusResting = statusReport !== undefined;
+    if (!statusReport || this.adoption.signal.aborted) return;
+    this.sendToResourceManager({ statusReport });
+    this.context.world.clock.after(statusRestMs, () => this.sendStatus());
   }
 
   private identity(): { jobId: string; lease: string; adoption: number } {

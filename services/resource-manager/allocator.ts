@@ -29,6 +29,7 @@ interface AllocatorContext extends TermContext {
   readonly onActivated: (jobId: string) => void;
   /** Hears why a job that runs lacks containers, or an empty text. */
   readonly onShortfall: (jobId: string, shortfall: string) => void;
+  readonly ownerAddressOf: (jobId: string) => string | undefined;
   /** Removes the files that a process of an ended job may have left. It never rejects. */
   readonly cleanUp: (jobId: string) => Promise<void>;
 }
@@ -165,10 +166,12 @@ export class Allocator {
   }
 
   private perform(effect: Effect): void {
-    const { term, log, pods, cleanUp, onActivated, onShortfall } = this.context;
+    const { term, log, pods, cleanUp, onActivated, onShortfall, ownerAddressOf } = this.context;
     switch (effect.kind) {
-      case "plan":
-        return this.workerStreams.get(effect.worker)?.send({ containers: effect.containers, term });
+      case "plan": {
+        const containers = effect.containers.map((each) => ({ ...each, ownerAddress: ownerAddressOf(each.jobId) }));
+        return this.workerStreams.get(effect.worker)?.send({ containers, term });
+      }
       case "activated":
         return onActivated(effect.jobId);
       case "allocation":

@@ -175,9 +175,10 @@ async function beginTerm(context: TermContext, session: LeaseSession, stepDown: 
 
   const cleanUp = (jobId: string): Promise<void> => jobs.cleanUp(jobId).catch(warn);
   const onActivated = (jobId: string): void => jobs.activate(jobId);
+  const ownerAddressOf = (jobId: string): string | undefined => jobs.active.get(jobId)?.ownerAddress;
   const onShortfall = (jobId: string, shortfall: string): void => jobs.active.get(jobId)?.setShortfall(shortfall);
   const allocator: Allocator = new Allocator(
-    { ...context, term: held.number, session, cleanUp, onActivated, onShortfall },
+    { ...context, term: held.number, session, cleanUp, onActivated, onShortfall, ownerAddressOf },
     await readKnownWorkers(znodes),
   );
   const jobs: JobRegistry = new JobRegistry(context, allocator);
@@ -192,8 +193,10 @@ async function beginTerm(context: TermContext, session: LeaseSession, stepDown: 
   // An earlier leader that has not yet learnt of its replacement may still accept a job, or end one.
   const reloadJobs = coalesce(world, signal, () => jobs.loadActive(), warn);
   world.clock.every(leaseMs, signal, reloadJobs);
-  const repairStore = ({ kind }: { kind: string }): void => {
-    jobs.syncZnodes();
+  const repairStore = ({ kind, path }: { kind: string; path: string }): void => {
+    // A znode that this leader has just made needs no repair.
+    const isExpected = kind === "CHANGE_KIND_CREATED" && jobs.active.get(path.split("/")[2] ?? "")?.isActivated;
+    if (!isExpected) jobs.syncZnodes();
     if (kind === "CHANGE_KIND_RESET") allocator.storeKnownWorkers();
   };
   znodes.watch({ path: paths.jobs, depth: 1 }, signal, repairStore, warn);

@@ -103,6 +103,7 @@ export type Admitted = WorkerContainer & Pick<Assignment, "memoryBytes">;
 interface Launched extends LocalJob {
   readonly containerId: string;
   readonly memoryBytes: number;
+  readonly ownerAddress: string | undefined;
   readonly span: Traceparent;
   readonly child: ContainerProcess;
   /** Only in a job of command groups. */
@@ -112,15 +113,15 @@ interface Launched extends LocalJob {
 /** Resolves with undefined if `signal` aborts before a process has started. */
 async function launch(
   context: LaunchContext,
-  { jobId, containerId, memoryBytes }: Admitted,
+  { jobId, containerId, memoryBytes, ownerAddress }: Admitted,
   signal: AbortSignal,
 ): Promise<Launched | undefined> {
   const { jobs, pool, tracer } = context;
   const job = await jobs.open(jobId);
   if (signal.aborted) return undefined;
   const { spec, traceparent } = job.submission;
-  const container = { ...job, containerId, memoryBytes, span: tracer.begin(traceparent) };
-  if (!spec.commands) return { ...container, child: pool.take(spec) };
+  const container = { ...job, containerId, memoryBytes, ownerAddress, span: tracer.begin(traceparent) };
+  if (!spec.commands) return { ...container, child: pool.take(spec, ownerAddress) };
   const instance = await startInstance(
     { ...context, ...container, readUpload: jobs.uploadReader(container.submission) },
     signal,
@@ -129,7 +130,7 @@ async function launch(
 }
 
 function assignmentOf(context: LaunchContext, launched: Launched): Assignment {
-  const { submission, folder, containerId, memoryBytes, instance } = launched;
+  const { submission, folder, containerId, memoryBytes, ownerAddress, instance } = launched;
   const { machine, storage, syncBarriers, syncCarrier = "auto", transport = "auto", leaseMs, tracer } = context;
   const hosts = { listenHost: hostOf(context.listen), advertiseHost: hostOf(context.address) };
   const { spec, inputs, files } = submission;
@@ -137,6 +138,7 @@ function assignmentOf(context: LaunchContext, launched: Launched): Assignment {
   return {
     containerId,
     submission,
+    ownerAddress,
     syncBarriers,
     syncCarrier,
     storage,

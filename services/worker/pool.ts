@@ -17,11 +17,14 @@ const refillDelayMs = 1_000;
 /** Spares that keep dying are not replaced until the next job, whose own launch then shows the cause. */
 const maxLostSpares = 10;
 
+/** Each spare keeps a connection to the owners of the latest jobs, up to this many. */
+const keptOwners = 4;
+
 interface PoolOptions {
   readonly clock: Clock;
   readonly machine: Machine;
-  /** Each spare is sent this once it has started. */
-  readonly warmUp: WorkerMessage;
+  /** Gives what each spare is sent once it has started, and again when the application-masters have changed. */
+  readonly warmUp: (applicationMasters: readonly string[]) => WorkerMessage;
   /** The pool starts with `initialSize` spares, and is refilled to `size`. */
   readonly initialSize: number;
   readonly size: number;
@@ -38,6 +41,9 @@ export class Pool {
   private refillSize = 0;
   /** How many spares have ended by themselves since the last job. */
   private lostSpares = 0;
+  private owners: readonly string[] = [];
+  /** The list of owners that each spare has last been sent. */
+  private readonly toldOwners = new WeakMap<ContainerProcess, readonly string[]>();
   private isClosed = false;
 
   constructor(private readonly options: PoolOptions) {
@@ -46,7 +52,8 @@ export class Pool {
   }
 
   /** Many variables take effect only when a process starts, so a job that sets any gets a new process. */
-  take(spec: JobSpec): ContainerProcess {
+  take(spec: JobSpec, owner?: string): ContainerProcess {
+    if (owner && !this.owners.includes(owner)) this.owners = [...this.owners, owner].slice(-keptOwners);
     const env = jobEnv(this.options.machine, spec);
     if (spec.env.length + spec.secrets.length > 0) return this.startWithJobVariables(env);
     this.refillEnv = env;
@@ -104,14 +111,18 @@ export class Pool {
     const suitsLatestJob = this.spares.some(({ options }) => isDeepStrictEqual(options.env, this.refillEnv));
     if (size > 0 && !suitsLatestJob && this.spares.length < this.options.size) this.addSpare();
     while (this.spares.length < size) this.addSpare();
+    for (const spare of this.spares) void spare.ready.then(() => this.warmUp(spare));
+  }
+
+  private warmUp(spare: ContainerProcess): void {
+    if (!this.spares.includes(spare) || this.toldOwners.get(spare) === this.owners) return;
+    this.toldOwners.set(spare, this.owners);
+    spare.send(this.options.warmUp(this.owners));
   }
 
   private addSpare(): void {
     const spare = this.start(this.refillEnv);
     this.spares.push(spare);
-    void spare.ready.then(() => {
-      if (this.spares.includes(spare)) spare.send(this.options.warmUp);
-    });
     void spare.ended.then(() => {
       if (!this.spares.includes(spare)) return;
       this.spares.splice(this.spares.indexOf(spare), 1);

@@ -8,6 +8,7 @@ import { heartbeatMs } from "../../cluster/failure-table.js";
 import { startService, type Running, type Service, type ServiceContext } from "../../cluster/service.js";
 import { keys } from "../../cluster/storage-layout.js";
 import { warnSparingly } from "../../cluster/telemetry/logging.js";
+import type { WorkerMessage } from "../../container/assignment.js";
 import type { RegisterWorkerRequestInit, RegisterWorkerResponse, Resources } from "../../proto/generated/index.js";
 import { resourceService } from "../../proto/schema.js";
 import { LocalJobs, type LaunchOptions } from "./launch.js";
@@ -63,7 +64,10 @@ function runWorker(
   let isDrainOrdered = false;
   let isStopping = false;
 
-  const warmUp = { warmUp: { syncBarriers, leaseMs }, credentials: { token: "", tls } };
+  const warmUp = (applicationMasters: readonly string[]): WorkerMessage => ({
+    warmUp: { syncBarriers, applicationMasters, leaseMs },
+    credentials: { token: "", tls },
+  });
   // A Pod runs only one container, so its pool is never refilled.
   const sizes = podOfJob ? { size: 0, initialSize: poolSize } : { size: poolSize, initialSize: initialPoolSize };
   const pool = new Pool({ clock, machine, warmUp, ...sizes });

@@ -68,7 +68,7 @@ async function bytesToOpen(containers) {
   driver.start();
   await pass(0);
   const tasks = [];
-  const send = (response) => tasks.push(taskService.Attach.responseSerialize(response));
+  const send = (response) => response.task && tasks.push(taskService.Attach.responseSerialize(response));
   for (const containerId of [...granted]) {
     const report = driver.attach({ caller: { containerId }, signal: new AbortController().signal, send, end: vi.fn() });
     report({ pid: 1, epochAdoption: 0, epochNumber: 0, epochId: "", partitions: [], reason: "", dataAddress: "a:1" });

@@ -1,6 +1,7 @@
 // The internal ResourceService: workers report to it, and application-masters ask it for containers and end their jobs.
 import { LockstepError } from "../../../base/errors.js";
 import { childScope, onAbort } from "../../../base/scope.js";
+import { records } from "../../../cluster/records.js";
 import type { RpcServer } from "../../../cluster/rpc/server.js";
 import { znodes as paths } from "../../../cluster/storage-layout.js";
 import type { ZnodeClient } from "../../../cluster/znode-client.js";
@@ -19,10 +20,11 @@ export function serveResources(server: RpcServer, leadership: Leadership, znodes
     if (!(job instanceof ActiveJob) || job.ending) return undefined;
     // A store that has been emptied no longer shows that an earlier leader had taken the job out of the backlog.
     if (!job.isActivated) allocator.handle({ kind: "job-known", jobId });
-    const isOwner = (await znodes.get(paths.owner(jobId)))?.lease === lease;
+    const owner = await znodes.get(paths.owner(jobId));
     if (adoption < job.adoption) throw new LockstepError("already-exists", `Job ${jobId} has had a later owner.`);
-    if (!isOwner) throw new LockstepError("conflict", `The caller does not own job ${jobId}.`);
+    if (owner?.lease !== lease) throw new LockstepError("conflict", `The caller does not own job ${jobId}.`);
     job.adoption = adoption;
+    job.ownerAddress = records.holder.decode(owner.data).address;
     return job;
   }
 

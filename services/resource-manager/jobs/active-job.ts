@@ -22,6 +22,8 @@ export class ActiveJob {
   readonly beforeEnd = new AbortController();
   /** The latest adoption whose owner has called. An earlier owner is refused. */
   adoption = 0;
+  /** The application-master of that adoption. */
+  ownerAddress: string | undefined;
   /** A client has asked to cancel it, perhaps after it had begun to end. */
   isCancelled = false;
   /** Who that client is, on a cluster with teams. */

@@ -53,7 +53,7 @@ export function memoryStorage(files = new Map()) {
 const storeOf = (paths) => ({
   get: async () => undefined,
   children: async (parent) => [...paths].flatMap((path) => path.split(`${parent}/`).slice(1)),
-  ensure: async (path) => void paths.add(path),
+  ensure: async (path) => paths.add(path).has(path),
   remove: async (path) => void paths.delete(path),
 });
 

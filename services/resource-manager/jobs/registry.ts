@@ -129,7 +129,9 @@ export class JobRegistry {
     job.isActivated = true;
     job.changes.notify();
     this.activated.add(job);
-    this.syncZnodes();
+    if (job.ending) return;
+    // Nearly always this one call does it. A store that is new, or away, takes the longer way.
+    this.context.znodes.ensure(paths.job(jobId)).then((exists) => exists || this.syncZnodes(), this.syncZnodes);
   }
 
   /** Ends a job, unless it has begun to end already. Resolves once its final state is stored, or the term is over. */
