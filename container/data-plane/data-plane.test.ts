@@ -26,7 +26,7 @@ async function startEpoch(
       ),
     ),
   );
-  const sharedFiles = new SharedFilePool();
+  const sharedFiles = new SharedFilePool({ maxMappedBytes: 0 });
   onTestFinished(() => [sharedFiles, ...servers].forEach((each) => each.close()));
   const placements = await Promise.all(
     servers.map(async ({ address }, index) => ({

@@ -9,7 +9,7 @@ import { isRelease, masterProducer, type ValueRef } from "../../engine/runtime/e
 import type { Epoch, Failure, Placement } from "../../proto/generated/index.js";
 import type { Assignment } from "../assignment.js";
 import type { PullRequest } from "./pull-protocol.js";
-import { MemoryFile, type FileAddress } from "./shared-files.js";
+import { decodeAddress, MemoryFile, type FileAddress } from "./shared-files.js";
 import { ValueStore, type HeldValue } from "./value-store.js";
 
 /** How the containers of one job reach each other. */
@@ -169,8 +169,8 @@ export class EpochPlane {
 
   /** The value for another container's pull. No thread here may know of it, as when this container only passes it on. */
   serve(request: Omit<PullRequest, "epochId">): HeldValue {
-    const { producer, superstep } = request.ref;
-    if (this.owners.get(producer) !== this.owner) this.onRelay?.(superstep);
+    const { producer, superstep, location } = request.ref;
+    if (location || this.owners.get(producer) !== this.owner) this.onRelay?.(superstep);
     return this.find(request);
   }
 
@@ -183,7 +183,14 @@ export class EpochPlane {
     const source = how === "take" ? origin : placeInTree(this.epoch, origin, this.owner).parent!;
     if (origin !== this.owner) void this.fetch(this.epoch.placements[source]!, { ref, how }, held);
     else if (ref.plan) this.makers.get(ref.producer)!(ref);
+    else if (ref.location) this.findShared(ref, decodeAddress(ref.location));
     return held;
+  }
+
+  /** A thread here has shared the value without a word to this one, and a reader has failed to open its file. */
+  private findShared(ref: ValueRef, address: FileAddress): void {
+    if (address.pid === process.pid) this.putFile(ref, address);
+    else this.store.heldValue(ref).drop();
   }
 
   /** Bytes for a thread: its own, or in shared memory. Undefined if they will never come. */

@@ -1,13 +1,20 @@
 // How a job's thread uses the data plane. The main thread runs that, so that a busy thread holds up nobody's pull.
-import { isPart, masterProducer, type Exchange, type ValueRef } from "../../engine/runtime/exchange.js";
+import { isPart, isRelease, masterProducer, type Exchange, type ValueRef } from "../../engine/runtime/exchange.js";
 import { abandoned, failureOf } from "../../engine/runtime/job-failure.js";
-import { joinPieces, type Encoded } from "../../engine/values/buffers.js";
+import { discard, encodedSize, joinPieces, type Encoded } from "../../engine/values/buffers.js";
 import type { Failure } from "../../proto/generated/index.js";
 import type { Port } from "../platform.js";
 import type { ThreadTask } from "../threads/protocol.js";
 import type { EpochPlane } from "./data-plane.js";
-import { countedByGc, free, transferOf } from "./memory.js";
-import { SharedFilePool, type FileAddress } from "./shared-files.js";
+import { collectYoung, countedByGc, free, transferOf } from "./memory.js";
+import { decodeAddress, encodeAddress, SharedFilePool, type FileAddress } from "./shared-files.js";
+
+/** From this size, a file that the barrier's message names costs less than carrying the value in that message. */
+const minSharedBytes = 4 * 1024;
+/** A value that is pulled goes through a socket if that takes it in one write. */
+const minPulledFileBytes = 128 * 1024;
+/** After this many bytes of large values, a thread has the dead ones collected. */
+const collectAfterBytes = 4 * 2 ** 20;
 
 export type FromExchange =
   | { kind: "advance"; superstep: number }
@@ -52,21 +59,26 @@ export function serveExchange(
 export class PortExchange implements Exchange {
   private readonly pulls = new Map<number, (bytes: Uint8Array | undefined) => void>();
   readonly isNear: boolean;
+  readonly largeBytes: number;
   private readonly sharedFiles: SharedFilePool | undefined;
   private pullCount = 0;
   /** The latest superstep of which the main thread may hold a value. */
   private usedUntil = -Infinity;
   private superstep = -1;
   private isClosed = false;
+  private uncollectedBytes = 0;
+  /** Kept for a `compute` that is tried again, and then receives it anew. */
+  private release: ValueRef | undefined;
 
   constructor(
     private readonly port: ExchangePort,
-    private readonly task: Pick<ThreadTask, "owners" | "usesFiles">,
+    private readonly task: Pick<ThreadTask, "owners" | "usesFiles" | "maxMappedBytes" | "largeBytes">,
     private readonly stopwatch: { beforeTransfer(): void; afterTransfer(pulledBytes?: number): void },
     make: (ref: ValueRef) => Promise<void> | undefined,
   ) {
     this.isNear = task.usesFiles;
-    this.sharedFiles = task.usesFiles ? new SharedFilePool() : undefined;
+    this.sharedFiles = task.usesFiles ? new SharedFilePool(task) : undefined;
+    this.largeBytes = task.largeBytes;
     port.on("message", (message) => {
       if (message.kind === "pulled") this.pulls.get(message.id)!(message.bytes);
       else if (message.kind === "relaying") this.noteRelay(message.superstep);
@@ -82,7 +94,11 @@ export class PortExchange implements Exchange {
   /** Called once `superstep` has started. */
   advance(superstep: number): void {
     this.superstep = superstep;
-    this.sharedFiles?.advance(superstep);
+    if (!this.isClosed) this.sharedFiles?.advance(superstep);
+    if (this.uncollectedBytes >= collectAfterBytes) {
+      this.uncollectedBytes = 0;
+      collectYoung();
+    }
     // The main thread sees no releases while this one drives the supersteps. A job with only small values need not wake it.
     if (superstep <= this.usedUntil + 1) this.post({ kind: "advance", superstep });
   }
@@ -105,7 +121,26 @@ export class PortExchange implements Exchange {
   }
 
   receive(ref: ValueRef): Promise<Uint8Array> {
-    return this.pull(ref, "receive");
+    if (!isRelease(ref)) return this.pull(ref, "receive");
+    if (this.release?.superstep !== ref.superstep) this.release = ref;
+    return this.pull(this.release, "receive");
+  }
+
+  share(superstep: number, encoded: Encoded): Uint8Array | undefined {
+    if (!this.sharedFiles || encodedSize(encoded) < Math.min(minSharedBytes, this.largeBytes)) return undefined;
+    this.stopwatch.beforeTransfer();
+    const address = this.sharedFiles.write(superstep, encoded);
+    this.stopwatch.afterTransfer();
+    if (address && encoded instanceof Uint8Array) discard(encoded);
+    return address && encodeAddress(address);
+  }
+
+  borrow({ location }: ValueRef): Uint8Array | undefined {
+    const bytes = location && this.sharedFiles?.borrow(decodeAddress(location));
+    if (!bytes) return undefined;
+    this.stopwatch.beforeTransfer();
+    this.afterPull(bytes);
+    return bytes;
   }
 
   private noteRelay(superstep: number): void {
@@ -115,7 +150,7 @@ export class PortExchange implements Exchange {
 
   private putUp(ref: ValueRef, encoded: Encoded, sharedFiles: SharedFilePool | undefined): void {
     this.stopwatch.beforeTransfer();
-    const address = sharedFiles?.write(ref.superstep, encoded);
+    const address = encodedSize(encoded) < minPulledFileBytes ? undefined : sharedFiles?.write(ref.superstep, encoded);
     if (address) {
       this.post({ kind: "put-file", ref, address });
       if (encoded instanceof Uint8Array) free(encoded);
@@ -128,15 +163,26 @@ export class PortExchange implements Exchange {
 
   private async pull(ref: ValueRef, how: "take" | "receive"): Promise<Uint8Array> {
     if (this.isClosed) throw abandoned();
+    this.stopwatch.beforeTransfer();
+    const read = ref.location && this.sharedFiles?.read(decodeAddress(ref.location));
+    const bytes = read ?? (await this.askMainThread(ref, how));
+    this.afterPull(bytes);
+    if (!bytes) throw abandoned();
+    return countedByGc(bytes);
+  }
+
+  private async askMainThread(ref: ValueRef, how: "take" | "receive"): Promise<Uint8Array | undefined> {
     this.pullCount++;
     const id = this.pullCount;
-    this.stopwatch.beforeTransfer();
     this.post({ kind: "pull", id, ref, how });
     const bytes = await new Promise<Uint8Array | undefined>((settle) => this.pulls.set(id, settle));
     this.pulls.delete(id);
+    return bytes;
+  }
+
+  private afterPull(bytes: Uint8Array | undefined): void {
     this.stopwatch.afterTransfer(bytes?.length);
-    if (!bytes) throw abandoned();
-    return countedByGc(bytes);
+    this.uncollectedBytes += bytes?.length ?? 0;
   }
 
   private post(message: FromExchange, bytes?: Uint8Array): void {

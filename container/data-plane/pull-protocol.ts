@@ -4,7 +4,7 @@ import { limits } from "../../base/limits.js";
 import { frame, FrameReader } from "../../cluster/rpc/framed-session.js";
 import type { ValueRef } from "../../engine/runtime/exchange.js";
 import { encodeValue } from "../../engine/values/encode.js";
-import type { FileAddress } from "./shared-files.js";
+import { addressBytes, decodeAddress, encodeAddress, type FileAddress } from "./shared-files.js";
 
 export interface PullRequest {
   readonly epochId: string;
@@ -28,20 +28,15 @@ export const Reply = { waiting: -1, gone: -2, refused: -3, welcome: -4 } as cons
  */
 export type Reply = number | FileAddress;
 
-/** Five little-endian doubles. */
-export const replyBytes = 40;
+/** A number is sent as the size in an address that has no process. */
+export const replyBytes = addressBytes;
 
-export function encodeReply(reply: Reply): Uint8Array {
-  const fields =
-    typeof reply === "number" ? [reply, 0, 0, 0, 0] : [reply.sizeBytes, reply.pid, reply.fd, reply.device, reply.inode];
-  return new Uint8Array(new Float64Array(fields).buffer);
-}
+export const encodeReply = (reply: Reply): Uint8Array =>
+  encodeAddress(typeof reply === "number" ? { sizeBytes: reply, pid: 0, fd: 0, device: 0, inode: 0 } : reply);
 
 export function decodeReply(bytes: Buffer): Reply {
-  const field = (index: number): number => bytes.readDoubleLE(8 * index);
-  const sizeBytes = field(0);
-  const pid = field(1);
-  return pid === 0 ? sizeBytes : { sizeBytes, pid, fd: field(2), device: field(3), inode: field(4) };
+  const address = decodeAddress(bytes);
+  return address.pid === 0 ? address.sizeBytes : address;
 }
 
 const authTokenBytes = 32;

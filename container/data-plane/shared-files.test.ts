@@ -6,7 +6,7 @@ import { MemoryFile, SharedFilePool } from "./shared-files.js";
 const valueOf = (byte, length = 200_000) => new Uint8Array(length).fill(byte);
 
 function spoolIn(folder = scratch()) {
-  const sharedFiles = new SharedFilePool(folder);
+  const sharedFiles = new SharedFilePool({ folder, maxMappedBytes: 0 });
   onTestFinished(() => sharedFiles.close());
   return sharedFiles;
 }

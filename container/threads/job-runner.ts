@@ -14,7 +14,7 @@ import { MapThread } from "../../engine/map/map-thread.js";
 import type { Order } from "../../engine/map/messages.js";
 import type { RunnerLink } from "../../engine/map/runner.js";
 import { injectChaos } from "../../engine/runtime/chaos.js";
-import { releaseRef } from "../../engine/runtime/exchange.js";
+import { isInline, releaseRef } from "../../engine/runtime/exchange.js";
 import type { CallSite, Host } from "../../engine/runtime/host.js";
 import { abandoned, failureOf } from "../../engine/runtime/job-failure.js";
 import type { Report } from "../../engine/runtime/report.js";
@@ -252,8 +252,9 @@ class JobRunner {
     const { superstep, value } = release;
     this.stopwatch.start();
     this.exchange.advance(superstep);
-    const bytes =
-      value.length > 0 ? ownBytes(value) : await this.exchange.receive(releaseRef(superstep)).catch(() => undefined);
+    const bytes = isInline(value)
+      ? ownBytes(value)
+      : await this.exchange.receive(releaseRef(superstep, value)).catch(() => undefined);
     if (bytes) {
       const contribution = await this.watched(() => this.partitions.step(superstep, bytes, release), this.partitions);
       return this.arrivalOf(superstep, contribution);

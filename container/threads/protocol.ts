@@ -26,6 +26,10 @@ export interface ThreadTask {
   readonly owners: ReadonlyMap<number, number>;
   /** True if large values are to be put up in memory-backed files. */
   readonly usesFiles: boolean;
+  /** How much of such files the thread may map. */
+  readonly maxMappedBytes: number;
+  /** For its `Exchange`. */
+  readonly largeBytes: number;
 }
 
 /** What a thread, or a container, has once it has loaded. */

@@ -3,6 +3,7 @@ import { formatDuration } from "../../base/quantities.js";
 import { place } from "../../cluster/placement.js";
 import type { MasterHooks } from "../../engine/interceptors/master-hooks.js";
 import type { Order } from "../../engine/map/messages.js";
+import { largeBytesAmong, largeValueBytes } from "../../engine/runtime/exchange.js";
 import { FailureError } from "../../engine/runtime/job-failure.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
 import type { ContainerTiming, Failure } from "../../proto/generated/index.js";
@@ -59,6 +60,13 @@ function spillOf(arrivals: readonly Arrival[]): Pick<ContainerTiming, "spilledBy
   if (spilledBytes === 0) return {};
   return { spilledBytes, neededMemoryBytes: Math.max(...arrivals.map(({ timing }) => timing.neededMemoryBytes ?? 0)) };
 }
+
+/**
+ * Mapped files count as a container's own memory, so each thread maps only a little of its share. Under `--memory`,
+ * where that could end a job, it maps none.
+ */
+const mappingBudget = ({ memoryBytes, submission: { spec } }: Assignment): number =>
+  spec.memoryBytes > 0 ? 0 : memoryBytes / 8 / spec.threads;
 
 /** A partition stays on its thread for as long as it stays in the container. */
 export class ThreadPool {
@@ -133,6 +141,9 @@ export class ThreadPool {
       reached,
       owners: ownersOf(epoch),
       usesFiles,
+      // Under a partial barrier a pull would make a superstep depend on a container that it may go on without.
+      largeBytes: epoch.quorum > 0 ? largeValueBytes : largeBytesAmong(epoch.placements.length),
+      maxMappedBytes: mappingBudget(this.assignment),
     };
     this.task = task;
     const loadOn = (thread: JobThread, partitions: number[]): Promise<Loaded> => {

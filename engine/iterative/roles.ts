@@ -81,7 +81,8 @@ export class IterativePartitions extends PartitionRole<IterativeJob> {
     const reduction = new Reduction(exchange, host.partitions, job.combine, superstep, isTrusted(job));
     const reports: Report[] = [];
     const parts: Subtree<Uint8Array>[] = [];
-    const send = (first: number, bytes: Encoded): Uint8Array => sendPart(exchange, superstep, first, bytes);
+    const send = (first: number, bytes: Encoded): Uint8Array =>
+      sendPart(exchange, superstep, first, bytes, exchange?.largeBytes);
 
     for (const [at, { index, data, cache }] of this.partitions.entries()) {
       if (!this.isWanted(superstep)) throw abandoned();
@@ -115,7 +116,8 @@ export class IterativePartitions extends PartitionRole<IterativeJob> {
   }
 
   override assist(ref: ValueRef): Promise<void> {
-    return new Reduction(this.host.exchange, this.host.partitions, this.job.combine, ref.superstep).offer(ref);
+    const { job, host } = this;
+    return new Reduction(host.exchange, host.partitions, job.combine, ref.superstep, isTrusted(job)).offer(ref);
   }
 }
 
@@ -150,7 +152,8 @@ export class IterativeMaster extends MasterRole<IterativeJob> {
     const { job, host, snapshot: before } = this;
     const arrived = parts.flatMap(({ first, count }) => Array.from({ length: count }, (_, offset) => first + offset));
     const canRetry = before !== undefined;
-    const total = await new Reduction(host.exchange, host.partitions, job.combine, superstep).total(parts);
+    const reduction = new Reduction(host.exchange, host.partitions, job.combine, superstep, isTrusted(job));
+    const total = await reduction.total(parts);
     const { value, report } = await call(
       host,
       { fn: "update", superstep },

@@ -2,10 +2,11 @@
 // alone, so a result has the same bits wherever the partitions run. Each thread combines the subtrees that it holds,
 // and a reduction plan says which container combines each of the remaining nodes.
 import { discard, joinPieces, ownsBuffer, type Encoded } from "../values/buffers.js";
-import { decodeOwned, minSharedBytes } from "../values/decode.js";
+import { decodeOwned, decodeValue, minSharedBytes } from "../values/decode.js";
 import { encodeInPlace, encodeValue } from "../values/encode.js";
 import { max, min, sum } from "./combiners.js";
 import {
+  isInline,
   masterProducer,
   partOrRef,
   takeBytes,
@@ -80,20 +81,19 @@ const bytesOf = (operand: Operand): Uint8Array =>
 
 /**
  * Combines two operands, whose memory the caller gives up. The result is encoded even if it is next combined on the
- * same thread, so that `combine` gets the same values under every placement. Only numbers, the small results of
- * `sum`, `min` and `max`, and with `isPlain` all values skip this, since encoding leaves them as they are.
+ * same thread, so that `combine` gets the same values under every placement. Only numbers, and the results
+ * of Lockstep's own code whose operands need no freeing, skip this, since encoding leaves them as they are.
  */
 function operandCombiner(
   combine: Combine,
   superstep: number,
-  isPlain: boolean,
+  isOwnCode: boolean,
 ): (a: Operand, b: Operand) => Promise<Operand> {
   const wrapped = wrapCombine(combine, superstep);
-  const isBuiltIn = combine === sum || combine === min || combine === max;
   return async (a, b) => {
     let value = wrapped(valueOf(a), valueOf(b));
     if (value instanceof Promise) value = await value;
-    if (typeof value === "number" || ((isBuiltIn || isPlain) && !isLarge(a) && !isLarge(b))) return { value };
+    if (typeof value === "number" || (isOwnCode && !isLarge(a) && !isLarge(b))) return { value };
     const combined = joinPieces(encodeInPlace(value, "the result of combine"), isLarge(a) ? a : undefined);
     // Left to the garbage collector, large operands would pile up and bring on full collections.
     discard([a, b].filter((operand) => isLarge(operand) && operand !== combined && ownsBuffer(operand)));
@@ -106,6 +106,8 @@ export class Reduction {
   /** The largest subtrees so far, ascending. */
   private readonly subtrees: Subtree<Operand>[] = [];
   private readonly combine: ReturnType<typeof operandCombiner>;
+  /** True if `combine` is Lockstep's own, which keeps no operand and returns only plain values. */
+  private readonly isOwnCode: boolean;
 
   constructor(
     private readonly exchange: Exchange | undefined,
@@ -114,7 +116,8 @@ export class Reduction {
     private readonly superstep: number,
     private readonly isPlain = false,
   ) {
-    this.combine = operandCombiner(combine, superstep, isPlain);
+    this.isOwnCode = isPlain || combine === sum || combine === min || combine === max;
+    this.combine = operandCombiner(combine, superstep, this.isOwnCode);
   }
 
   /** Adds a subtree, and combines it with each sibling that is at hand. Subtrees must come in ascending order. */
@@ -142,8 +145,7 @@ export class Reduction {
   /** Combines the parts of all threads on the master, pulling the large ones, and returns the encoded total. */
   async total(parts: readonly Subtree<Uint8Array>[]): Promise<Uint8Array> {
     const { exchange, superstep } = this;
-    // An empty value stands for a part that stayed with its producer.
-    if (parts.every(({ value }) => value.length > 0)) return bytesOf(await combineAll<Operand>(parts, this.combine));
+    if (parts.every(({ value }) => isInline(value))) return bytesOf(await combineAll<Operand>(parts, this.combine));
     const leaves = parts.map((part) => ({ ...part, value: partOrRef(superstep, part.first, part.value) }));
     return this.evaluate(await planReduction(exchange, superstep, leaves, masterProducer, exchange!.isNear));
   }
@@ -151,7 +153,7 @@ export class Reduction {
   /** Pulls and combines the values of a plan. */
   async evaluate(plan: ReductionPlan): Promise<Uint8Array> {
     const operandOf = async (node: ReductionPlan): Promise<Operand> => {
-      if (!Array.isArray(node)) return takeBytes(this.exchange, node);
+      if (!Array.isArray(node)) return this.borrow(node) ?? takeBytes(this.exchange, node);
       const [a, b] = await Promise.all([operandOf(node[0]), operandOf(node[1])]);
       return this.combine(a, b);
     };
@@ -161,6 +163,12 @@ export class Reduction {
   /** Evaluates a node that was delegated to this producer, and offers the result. */
   async offer(ref: ValueRef): Promise<void> {
     this.exchange!.offer(ref, await this.evaluate(ref.plan!));
+  }
+
+  /** `evaluate` encodes its result, so nothing that is borrowed outlasts it. */
+  private borrow(leaf: InlineOrRef): Operand | undefined {
+    const bytes = this.isOwnCode && !(leaf instanceof Uint8Array) ? this.exchange!.borrow?.(leaf) : undefined;
+    return bytes && { value: decodeValue(bytes, { share: true }) };
   }
 }
 

@@ -2,8 +2,17 @@
 // container that made it, and whoever needs it pulls it by reference.
 import { encodedSize, joinPieces, type Encoded } from "../values/buffers.js";
 
-/** An encoded value of at least this size travels over the data plane, and not through the barrier. */
+/** An encoded value of at least this size never travels through the barrier. */
 export const largeValueBytes = 64 * 1024;
+
+/** Bytes that one superstep's models, or its parts, may add to the barrier's messages, over all containers. */
+const inlineBudgetBytes = 128 * 1024;
+/** A pull's own messages would take about as much. */
+const alwaysInlineBytes = 512;
+
+/** An `Exchange.largeBytes` that keeps what rides the barrier from growing with the containers. */
+export const largeBytesAmong = (containers: number): number =>
+  Math.max(alwaysInlineBytes, Math.min(largeValueBytes, inlineBudgetBytes / containers));
 
 /** The `producer` of the master's values. Any other producer is the number of a partition. */
 export const masterProducer = -1;
@@ -17,6 +26,8 @@ export interface ValueRef {
   readonly name: string;
   /** How the producer computes the bytes, if they are the result of combining other values. */
   readonly plan?: ReductionPlan;
+  /** What `Exchange.share` gave for the bytes. */
+  readonly location?: Uint8Array;
 }
 
 /** An encoded value, or where to get it. */
@@ -32,6 +43,11 @@ export interface Exchange {
    * containers of one job may differ in this.
    */
   readonly isNear?: boolean;
+  /**
+   * The size from which a release, or a part that is combined on its way, does not ride the barrier.
+   * @default largeValueBytes
+   */
+  readonly largeBytes?: number;
   /** Identifies the container of a producer. */
   containerOf(producer: number): number;
   /** Makes bytes available for one `take`. The caller gives up their whole buffer, unless they come in pieces. */
@@ -42,10 +58,34 @@ export interface Exchange {
   publish(ref: ValueRef, bytes: Encoded): void;
   /** Pulls published bytes along a tree of containers. The caller owns them, unless their buffer is a shared one. */
   receive(ref: ValueRef): Promise<Uint8Array>;
+  /**
+   * In place of `offer` or `publish`: copies bytes to where the other containers can read them in `superstep` without
+   * asking, and returns that location for their references. Undefined if it cannot, or they are too few to gain by it.
+   */
+  share?(superstep: number, bytes: Encoded): Uint8Array | undefined;
+  /**
+   * In place of `take`: the bytes where they lie, if they can be had so. The caller may change them, but they last only
+   * for this superstep, so a job's own code must never see them.
+   */
+  borrow?(ref: ValueRef): Uint8Array | undefined;
 }
 
-/** Stands in a barrier message for a value that stayed with its producer. No encoded value is empty. */
+/**
+ * A barrier message stands for a value that stayed with its producer by no bytes at all, or by a 0 and the value's
+ * location. An encoded value begins with its format's version, which is never 0.
+ */
 const onDataPlane = new Uint8Array(0);
+
+export const isInline = (carried: Uint8Array): boolean => carried.length > 0 && carried[0] !== 0;
+
+function standInFor(location: Uint8Array): Uint8Array {
+  const carried = new Uint8Array(1 + location.length);
+  carried.set(location, 1);
+  return carried;
+}
+
+const locationIn = (carried: Uint8Array | undefined): Uint8Array | undefined =>
+  carried && carried.length > 1 ? carried.subarray(1) : undefined;
 
 const partName = "part";
 const releaseName = "release";
@@ -53,26 +93,47 @@ const releaseName = "release";
 /** True for a reference to a partition's part. Within the master's container, only the master takes these. */
 export const isPart = ({ name }: ValueRef): boolean => name === partName;
 
-const partRef = (superstep: number, first: number): ValueRef => ({ producer: first, superstep, name: partName });
+const partRef = (superstep: number, first: number, location?: Uint8Array): ValueRef => ({
+  producer: first,
+  superstep,
+  name: partName,
+  location,
+});
 
-/** Returns what the arrival carries for the part that starts at partition `first`. A large part is offered instead. */
-export function sendPart(exchange: Exchange | undefined, superstep: number, first: number, bytes: Encoded): Uint8Array {
-  if (!exchange || encodedSize(bytes) < largeValueBytes) return joinPieces(bytes);
+/** Returns what the arrival carries for the part that starts at partition `first`. A large part stays here. */
+export function sendPart(
+  exchange: Exchange | undefined,
+  superstep: number,
+  first: number,
+  bytes: Encoded,
+  largeBytes = largeValueBytes,
+): Uint8Array {
+  const location = exchange?.share?.(superstep, bytes);
+  if (location) return standInFor(location);
+  if (!exchange || encodedSize(bytes) < largeBytes) return joinPieces(bytes);
   exchange.offer(partRef(superstep, first), bytes);
   return onDataPlane;
 }
 
 /** Interprets what `sendPart` returned: the part itself, or a reference to it. */
-export const partOrRef = (superstep: number, first: number, value: Uint8Array): InlineOrRef =>
-  value.length > 0 ? value : partRef(superstep, first);
+export const partOrRef = (superstep: number, first: number, carried: Uint8Array): InlineOrRef =>
+  isInline(carried) ? carried : partRef(superstep, first, locationIn(carried));
 
-export const releaseRef = (superstep: number): ValueRef => ({ producer: masterProducer, superstep, name: releaseName });
+/** `carried` is what `sendRelease` returned. */
+export const releaseRef = (superstep: number, carried?: Uint8Array): ValueRef => ({
+  producer: masterProducer,
+  superstep,
+  name: releaseName,
+  location: locationIn(carried),
+});
 
 export const isRelease = ({ producer, name }: ValueRef): boolean => producer === masterProducer && name === releaseName;
 
-/** Returns what the barrier's release of `superstep` carries. A large value is published instead. */
+/** Returns what the barrier's release of `superstep` carries. A large value stays here. */
 export function sendRelease(exchange: Exchange | undefined, superstep: number, bytes: Encoded): Uint8Array {
-  if (!exchange || encodedSize(bytes) < largeValueBytes) return joinPieces(bytes);
+  const location = exchange?.share?.(superstep, bytes);
+  if (location) return standInFor(location);
+  if (!exchange || encodedSize(bytes) < (exchange.largeBytes ?? largeValueBytes)) return joinPieces(bytes);
   exchange.publish(releaseRef(superstep), bytes);
   return onDataPlane;
 }

@@ -13,9 +13,15 @@ export const encodedSize = (encoded: Encoded): number =>
 export const viewBytes = (view: ArrayBufferView): Uint8Array =>
   new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
 
-/** True if the bytes fill a buffer that is not a shared one. */
+/** Buffers over a mapped file. They belong to whoever mapped it, and are neither taken over nor freed here. */
+export const mappedBuffers = new WeakSet<ArrayBuffer>();
+
+const isPrivate = (buffer: ArrayBufferLike): buffer is ArrayBuffer =>
+  buffer instanceof ArrayBuffer && !mappedBuffers.has(buffer);
+
+/** True if the bytes fill a buffer that is neither shared nor mapped. */
 export const ownsBuffer = ({ buffer, length }: Uint8Array): boolean =>
-  buffer instanceof ArrayBuffer && length === buffer.byteLength;
+  isPrivate(buffer) && length === buffer.byteLength;
 
 /** True if `target` can take the pieces without any of them being overwritten before it is read. */
 function canHold(target: Uint8Array, pieces: readonly Uint8Array[]): boolean {
@@ -55,8 +61,7 @@ closedPort.close();
 function collectBuffers(value: unknown, buffers: Set<ArrayBuffer>): void {
   if (typeof value !== "object" || value === null) return;
   if (!ArrayBuffer.isView(value)) for (const member of Object.values(value)) collectBuffers(member, buffers);
-  else if (value.buffer instanceof ArrayBuffer && value.buffer.byteLength >= minDiscardedBytes)
-    buffers.add(value.buffer);
+  else if (isPrivate(value.buffer) && value.buffer.byteLength >= minDiscardedBytes) buffers.add(value.buffer);
 }
 
 /**
