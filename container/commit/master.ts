@@ -120,6 +120,12 @@ export class Master {
     this.handle({ kind: "answered", output, candidate, isHeld });
   }
 
+  /** For an answer without output, which a later one has superseded before it came here. */
+  timed(answered: Answered): void {
+    this.spill.record(answered.timings);
+    this.recordTimes(answered, answered.updatedMs);
+  }
+
   private handle(event: Event): void {
     const { platform, signal, fail } = this.context;
     if (signal.aborted) return;

@@ -113,7 +113,8 @@ export type FromDriver =
   | { kind: "send"; request: Proto.SyncRequestInit }
   /** For the master: all containers have loaded. */
   | { kind: "loaded" }
-  | { kind: "answered"; answered: Answered }
+  /** Of the answers in `superseded`, which came before, only the times matter. */
+  | { kind: "answered"; answered: Answered; superseded?: Answered[] }
   /** Supersteps go over gRPC, since no framed session can be had. */
   | { kind: "slow-carrier"; cause: string }
   | { kind: "failed"; failure: Proto.Failure };

@@ -149,6 +149,7 @@ export class EpochRun {
           () => undefined,
         );
       case "answered":
+        for (const answered of message.superseded ?? []) this.master!.timed(answered);
         return this.master!.answered(message.answered);
       case "slow-carrier":
         return this.context.noteSlowCarrier(message.cause);

@@ -28,6 +28,7 @@ import type { Assignment } from "../assignment.js";
 import { PortExchange, type ExchangePort } from "../data-plane/exchange.js";
 import { stageOutput } from "../output/stage-output.js";
 import type { Port, ThreadPlatform, ThreadPort } from "../platform.js";
+import { batchAnswers } from "../superstep/answer-batches.js";
 import {
   SuperstepDriver,
   type DriverSettings,
@@ -242,7 +243,8 @@ class JobRunner {
     };
     const scope = childScope();
     const post = (message: FromDriver, transfer?: ArrayBuffer[]): void => port.postMessage(message, transfer);
-    const driver = new SuperstepDriver(platform.world, settings, work, post, scope.signal);
+    const batched = batchAnswers(platform.world.clock, post, scope.signal);
+    const driver = new SuperstepDriver(platform.world, settings, work, batched, scope.signal);
     port.on("message", (message) => driver.receive(message));
     port.on("close", () => scope.abort());
     return Promise.resolve();

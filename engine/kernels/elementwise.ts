@@ -1,4 +1,6 @@
 // The SIMD kernel behind `sum`, `min` and `max` of typed arrays.
+import { limits } from "../../base/limits.js";
+import { viewBytes } from "../values/buffers.js";
 import type { TypedArray } from "../values/format.js";
 import { Arena } from "./arena.js";
 
@@ -8,32 +10,54 @@ const kinds = [Int8Array, Uint8Array, Int16Array, Uint16Array, Int32Array, Uint3
 
 export type Operation = (typeof operations)[number];
 
-/** Both blocks stay in the first-level cache between being copied in, combined and copied out. */
+/** The blocks of a small tree stay in the first-level cache between being copied in, combined and copied out. */
 const blockBytes = 16 * 1024;
+/** One for each level of the deepest tree that the limit on partitions allows, and one more. */
+const blockCount = Math.log2(limits.partitions) + 1;
 
-let scratch: { arena: Arena; left: Uint8Array; right: Uint8Array } | undefined;
+/** Arrays of one type and length, and the order in which to combine them. */
+export type ArrayTree = TypedArray | [ArrayTree, ArrayTree];
+
+let scratch: { arena: Arena; blocks: Uint8Array[] } | undefined;
 
 function createScratch(): NonNullable<typeof scratch> {
   const arena = new Arena();
-  const { left, right } = arena.keep({ left: blockBytes, right: blockBytes });
+  const { start } = arena.keep({ start: blockCount * blockBytes });
   const { buffer } = arena.words(0, 0);
-  return { arena, left: new Uint8Array(buffer, left, blockBytes), right: new Uint8Array(buffer, right, blockBytes) };
+  const blockAt = (_: unknown, level: number): Uint8Array =>
+    new Uint8Array(buffer, start + level * blockBytes, blockBytes);
+  return { arena, blocks: Array.from({ length: blockCount }, blockAt) };
 }
 
-/** Combines `b` into `a`, which has the same type and length. It returns false if there is no kernel for that type. */
-export function combineElements(operation: Operation, a: TypedArray, b: TypedArray): boolean {
-  const kind = kinds.findIndex((type) => a instanceof type);
+/**
+ * Combines a whole tree into `target`, which may be one of its arrays. It goes a block at a time, so each array is read
+ * from memory once. It returns false if there is no kernel for the arrays' type.
+ */
+export function combineArrays(operation: Operation, tree: ArrayTree, target: TypedArray): boolean {
+  const kind = kinds.findIndex((type) => target instanceof type);
   if (kind < 0) return false;
   scratch ??= createScratch();
-  const { arena, left, right } = scratch;
+  const { arena, blocks } = scratch;
   const code = operations.indexOf(operation);
-  for (let offset = 0; offset < a.byteLength; offset += blockBytes) {
-    const length = Math.min(blockBytes, a.byteLength - offset);
-    const block = new Uint8Array(a.buffer, a.byteOffset + offset, length);
-    left.set(block);
-    right.set(new Uint8Array(b.buffer, b.byteOffset + offset, length));
-    arena.kernels.elementwise(code, kind, left.byteOffset, right.byteOffset, length);
-    block.set(length === blockBytes ? left : left.subarray(0, length));
+
+  function evaluate(node: ArrayTree, level: number, offset: number, length: number): void {
+    const block = blocks[level]!;
+    if (!Array.isArray(node)) return block.set(new Uint8Array(node.buffer, node.byteOffset + offset, length));
+    evaluate(node[0], level, offset, length);
+    evaluate(node[1], level + 1, offset, length);
+    arena.kernels.elementwise(code, kind, block.byteOffset, blocks[level + 1]!.byteOffset, length);
+  }
+
+  const result = blocks[0]!;
+  const targetBytes = viewBytes(target);
+  for (let offset = 0; offset < target.byteLength; offset += blockBytes) {
+    const length = Math.min(blockBytes, target.byteLength - offset);
+    evaluate(tree, 0, offset, length);
+    targetBytes.set(length === blockBytes ? result : result.subarray(0, length), offset);
   }
   return true;
 }
+
+/** Combines `b` into `a`, which has the same type and length. It returns false if there is no kernel for that type. */
+export const combineElements = (operation: Operation, a: TypedArray, b: TypedArray): boolean =>
+  combineArrays(operation, [a, b], a);

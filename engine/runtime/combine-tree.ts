@@ -1,10 +1,12 @@
 // The one binary tree in which the values of all partitions are combined. Its shape depends on the partition count
 // alone, so a result has the same bits wherever the partitions run. Each thread combines the subtrees that it holds,
 // and a reduction plan says which container combines each of the remaining nodes.
+import { combineArrays, type ArrayTree, type Operation } from "../kernels/elementwise.js";
 import { discard, joinPieces, ownsBuffer, type Encoded } from "../values/buffers.js";
 import { decodeOwned, decodeValue, minSharedBytes } from "../values/decode.js";
 import { encodeInPlace, encodeValue } from "../values/encode.js";
-import { max, min, sum } from "./combiners.js";
+import type { TypedArray } from "../values/format.js";
+import { operationOf } from "./combiners.js";
 import {
   isInline,
   masterProducer,
@@ -101,6 +103,39 @@ function operandCombiner(
   };
 }
 
+/** A plan in which each value that could be borrowed is at hand. */
+type BorrowedPlan = InlineOrRef | Borrowed | [BorrowedPlan, BorrowedPlan];
+
+interface Borrowed {
+  readonly bytes: Uint8Array;
+  /** It views `bytes`. */
+  readonly value: unknown;
+}
+
+/** The encoded total in one pass over memory, if all values are borrowed typed arrays of one type and length. */
+function combineAtOnce(operation: Operation, plan: BorrowedPlan): Uint8Array | undefined {
+  let first: { bytes: Uint8Array; array: TypedArray } | undefined;
+  function arraysOf(node: BorrowedPlan): ArrayTree | undefined {
+    if (Array.isArray(node)) {
+      const [a, b] = node.map(arraysOf);
+      return a && b && [a, b];
+    }
+    if (!("value" in node) || !ArrayBuffer.isView(node.value)) return undefined;
+    const array = node.value as TypedArray;
+    first ??= { bytes: node.bytes, array };
+    return array.constructor === first.array.constructor && array.length === first.array.length ? array : undefined;
+  }
+  const tree = arraysOf(plan);
+  if (!tree || !first) return undefined;
+  // The total's encoding differs from that of any of the arrays only in the elements.
+  const { bytes, array } = first;
+  const start = array.byteOffset - bytes.byteOffset;
+  const total = new Uint8Array(Buffer.allocUnsafeSlow(bytes.length).buffer);
+  total.set(bytes.subarray(0, start));
+  total.set(bytes.subarray(start + array.byteLength), start + array.byteLength);
+  return combineArrays(operation, tree, decodeValue(total, { share: true }) as TypedArray) ? total : undefined;
+}
+
 /** The tree of one superstep over encoded values, which a job's `combine` joins. It consumes the large ones. */
 export class Reduction {
   /** The largest subtrees so far, ascending. */
@@ -108,6 +143,7 @@ export class Reduction {
   private readonly combine: ReturnType<typeof operandCombiner>;
   /** True if `combine` is Lockstep's own, which keeps no operand and returns only plain values. */
   private readonly isOwnCode: boolean;
+  private readonly operation: Operation | undefined;
 
   constructor(
     private readonly exchange: Exchange | undefined,
@@ -116,7 +152,8 @@ export class Reduction {
     private readonly superstep: number,
     private readonly isPlain = false,
   ) {
-    this.isOwnCode = isPlain || combine === sum || combine === min || combine === max;
+    this.operation = operationOf(combine);
+    this.isOwnCode = isPlain || this.operation !== undefined;
     this.combine = operandCombiner(combine, superstep, this.isOwnCode);
   }
 
@@ -152,12 +189,13 @@ export class Reduction {
 
   /** Pulls and combines the values of a plan. */
   async evaluate(plan: ReductionPlan): Promise<Uint8Array> {
-    const operandOf = async (node: ReductionPlan): Promise<Operand> => {
-      if (!Array.isArray(node)) return this.borrow(node) ?? takeBytes(this.exchange, node);
+    const borrowed = this.isOwnCode ? this.borrow(plan) : plan;
+    const operandOf = async (node: BorrowedPlan): Promise<Operand> => {
+      if (!Array.isArray(node)) return "value" in node ? node : takeBytes(this.exchange, node);
       const [a, b] = await Promise.all([operandOf(node[0]), operandOf(node[1])]);
       return this.combine(a, b);
     };
-    return bytesOf(await operandOf(plan));
+    return (this.operation && combineAtOnce(this.operation, borrowed)) ?? bytesOf(await operandOf(borrowed));
   }
 
   /** Evaluates a node that was delegated to this producer, and offers the result. */
@@ -166,9 +204,10 @@ export class Reduction {
   }
 
   /** `evaluate` encodes its result, so nothing that is borrowed outlasts it. */
-  private borrow(leaf: InlineOrRef): Operand | undefined {
-    const bytes = this.isOwnCode && !(leaf instanceof Uint8Array) ? this.exchange!.borrow?.(leaf) : undefined;
-    return bytes && { value: decodeValue(bytes, { share: true }) };
+  private borrow(plan: ReductionPlan): BorrowedPlan {
+    if (Array.isArray(plan)) return [this.borrow(plan[0]), this.borrow(plan[1])];
+    const bytes = plan instanceof Uint8Array ? undefined : this.exchange!.borrow?.(plan);
+    return bytes ? { bytes, value: decodeValue(bytes, { share: true }) } : plan;
   }
 }
 

@@ -60,3 +60,10 @@ export const min = <Value>(a: Value, b: Value): Value => apply("min", a, b, "") 
 
 /** The greater, element by element, as by `Math.max`. A typed array `a` is changed in place. */
 export const max = <Value>(a: Value, b: Value): Value => apply("max", a, b, "") as Value;
+
+/** What `combine` does, if it is one of these three. */
+export function operationOf(combine: unknown): Operation | undefined {
+  if (combine === sum) return "sum";
+  if (combine === min) return "min";
+  return combine === max ? "max" : undefined;
+}
