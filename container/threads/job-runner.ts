@@ -14,7 +14,7 @@ import { MapThread } from "../../engine/map/map-thread.js";
 import type { Order } from "../../engine/map/messages.js";
 import type { RunnerLink } from "../../engine/map/runner.js";
 import { injectChaos } from "../../engine/runtime/chaos.js";
-import { releaseRef } from "../../engine/runtime/exchange.js";
+import { isInline, releaseRef } from "../../engine/runtime/exchange.js";
 import type { CallSite, Host } from "../../engine/runtime/host.js";
 import { abandoned, failureOf } from "../../engine/runtime/job-failure.js";
 import type { Report } from "../../engine/runtime/report.js";
@@ -28,6 +28,7 @@ import type { Assignment } from "../assignment.js";
 import { PortExchange, type ExchangePort } from "../data-plane/exchange.js";
 import { stageOutput } from "../output/stage-output.js";
 import type { Port, ThreadPlatform, ThreadPort } from "../platform.js";
+import { batchAnswers } from "../superstep/answer-batches.js";
 import {
   SuperstepDriver,
   type DriverSettings,
@@ -242,7 +243,8 @@ class JobRunner {
     };
     const scope = childScope();
     const post = (message: FromDriver, transfer?: ArrayBuffer[]): void => port.postMessage(message, transfer);
-    const driver = new SuperstepDriver(platform.world, settings, work, post, scope.signal);
+    const batched = batchAnswers(platform.world.clock, post, scope.signal);
+    const driver = new SuperstepDriver(platform.world, settings, work, batched, scope.signal);
     port.on("message", (message) => driver.receive(message));
     port.on("close", () => scope.abort());
     return Promise.resolve();
@@ -252,8 +254,9 @@ class JobRunner {
     const { superstep, value } = release;
     this.stopwatch.start();
     this.exchange.advance(superstep);
-    const bytes =
-      value.length > 0 ? ownBytes(value) : await this.exchange.receive(releaseRef(superstep)).catch(() => undefined);
+    const bytes = isInline(value)
+      ? ownBytes(value)
+      : await this.exchange.receive(releaseRef(superstep, value)).catch(() => undefined);
     if (bytes) {
       const contribution = await this.watched(() => this.partitions.step(superstep, bytes, release), this.partitions);
       return this.arrivalOf(superstep, contribution);

@@ -1,11 +1,14 @@
 // The one binary tree in which the values of all partitions are combined. Its shape depends on the partition count
 // alone, so a result has the same bits wherever the partitions run. Each thread combines the subtrees that it holds,
 // and a reduction plan says which container combines each of the remaining nodes.
+import { combineArrays, type ArrayTree, type Operation } from "../kernels/elementwise.js";
 import { discard, joinPieces, ownsBuffer, type Encoded } from "../values/buffers.js";
-import { decodeOwned, minSharedBytes } from "../values/decode.js";
+import { decodeOwned, decodeValue, minSharedBytes } from "../values/decode.js";
 import { encodeInPlace, encodeValue } from "../values/encode.js";
-import { max, min, sum } from "./combiners.js";
+import type { TypedArray } from "../values/format.js";
+import { operationOf } from "./combiners.js";
 import {
+  isInline,
   masterProducer,
   partOrRef,
   takeBytes,
@@ -80,20 +83,19 @@ const bytesOf = (operand: Operand): Uint8Array =>
 
 /**
  * Combines two operands, whose memory the caller gives up. The result is encoded even if it is next combined on the
- * same thread, so that `combine` gets the same values under every placement. Only numbers, the small results of
- * `sum`, `min` and `max`, and with `isPlain` all values skip this, since encoding leaves them as they are.
+ * same thread, so that `combine` gets the same values under every placement. Only numbers, and the results
+ * of Lockstep's own code whose operands need no freeing, skip this, since encoding leaves them as they are.
  */
 function operandCombiner(
   combine: Combine,
   superstep: number,
-  isPlain: boolean,
+  isOwnCode: boolean,
 ): (a: Operand, b: Operand) => Promise<Operand> {
   const wrapped = wrapCombine(combine, superstep);
-  const isBuiltIn = combine === sum || combine === min || combine === max;
   return async (a, b) => {
     let value = wrapped(valueOf(a), valueOf(b));
     if (value instanceof Promise) value = await value;
-    if (typeof value === "number" || ((isBuiltIn || isPlain) && !isLarge(a) && !isLarge(b))) return { value };
+    if (typeof value === "number" || (isOwnCode && !isLarge(a) && !isLarge(b))) return { value };
     const combined = joinPieces(encodeInPlace(value, "the result of combine"), isLarge(a) ? a : undefined);
     // Left to the garbage collector, large operands would pile up and bring on full collections.
     discard([a, b].filter((operand) => isLarge(operand) && operand !== combined && ownsBuffer(operand)));
@@ -101,11 +103,47 @@ function operandCombiner(
   };
 }
 
+/** A plan in which each value that could be borrowed is at hand. */
+type BorrowedPlan = InlineOrRef | Borrowed | [BorrowedPlan, BorrowedPlan];
+
+interface Borrowed {
+  readonly bytes: Uint8Array;
+  /** It views `bytes`. */
+  readonly value: unknown;
+}
+
+/** The encoded total in one pass over memory, if all values are borrowed typed arrays of one type and length. */
+function combineAtOnce(operation: Operation, plan: BorrowedPlan): Uint8Array | undefined {
+  let first: { bytes: Uint8Array; array: TypedArray } | undefined;
+  function arraysOf(node: BorrowedPlan): ArrayTree | undefined {
+    if (Array.isArray(node)) {
+      const [a, b] = node.map(arraysOf);
+      return a && b && [a, b];
+    }
+    if (!("value" in node) || !ArrayBuffer.isView(node.value)) return undefined;
+    const array = node.value as TypedArray;
+    first ??= { bytes: node.bytes, array };
+    return array.constructor === first.array.constructor && array.length === first.array.length ? array : undefined;
+  }
+  const tree = arraysOf(plan);
+  if (!tree || !first) return undefined;
+  // The total's encoding differs from that of any of the arrays only in the elements.
+  const { bytes, array } = first;
+  const start = array.byteOffset - bytes.byteOffset;
+  const total = new Uint8Array(Buffer.allocUnsafeSlow(bytes.length).buffer);
+  total.set(bytes.subarray(0, start));
+  total.set(bytes.subarray(start + array.byteLength), start + array.byteLength);
+  return combineArrays(operation, tree, decodeValue(total, { share: true }) as TypedArray) ? total : undefined;
+}
+
 /** The tree of one superstep over encoded values, which a job's `combine` joins. It consumes the large ones. */
 export class Reduction {
   /** The largest subtrees so far, ascending. */
   private readonly subtrees: Subtree<Operand>[] = [];
   private readonly combine: ReturnType<typeof operandCombiner>;
+  /** True if `combine` is Lockstep's own, which keeps no operand and returns only plain values. */
+  private readonly isOwnCode: boolean;
+  private readonly operation: Operation | undefined;
 
   constructor(
     private readonly exchange: Exchange | undefined,
@@ -114,7 +152,9 @@ export class Reduction {
     private readonly superstep: number,
     private readonly isPlain = false,
   ) {
-    this.combine = operandCombiner(combine, superstep, isPlain);
+    this.operation = operationOf(combine);
+    this.isOwnCode = isPlain || this.operation !== undefined;
+    this.combine = operandCombiner(combine, superstep, this.isOwnCode);
   }
 
   /** Adds a subtree, and combines it with each sibling that is at hand. Subtrees must come in ascending order. */
@@ -142,25 +182,32 @@ export class Reduction {
   /** Combines the parts of all threads on the master, pulling the large ones, and returns the encoded total. */
   async total(parts: readonly Subtree<Uint8Array>[]): Promise<Uint8Array> {
     const { exchange, superstep } = this;
-    // An empty value stands for a part that stayed with its producer.
-    if (parts.every(({ value }) => value.length > 0)) return bytesOf(await combineAll<Operand>(parts, this.combine));
+    if (parts.every(({ value }) => isInline(value))) return bytesOf(await combineAll<Operand>(parts, this.combine));
     const leaves = parts.map((part) => ({ ...part, value: partOrRef(superstep, part.first, part.value) }));
     return this.evaluate(await planReduction(exchange, superstep, leaves, masterProducer, exchange!.isNear));
   }
 
   /** Pulls and combines the values of a plan. */
   async evaluate(plan: ReductionPlan): Promise<Uint8Array> {
-    const operandOf = async (node: ReductionPlan): Promise<Operand> => {
-      if (!Array.isArray(node)) return takeBytes(this.exchange, node);
+    const borrowed = this.isOwnCode ? this.borrow(plan) : plan;
+    const operandOf = async (node: BorrowedPlan): Promise<Operand> => {
+      if (!Array.isArray(node)) return "value" in node ? node : takeBytes(this.exchange, node);
       const [a, b] = await Promise.all([operandOf(node[0]), operandOf(node[1])]);
       return this.combine(a, b);
     };
-    return bytesOf(await operandOf(plan));
+    return (this.operation && combineAtOnce(this.operation, borrowed)) ?? bytesOf(await operandOf(borrowed));
   }
 
   /** Evaluates a node that was delegated to this producer, and offers the result. */
   async offer(ref: ValueRef): Promise<void> {
     this.exchange!.offer(ref, await this.evaluate(ref.plan!));
+  }
+
+  /** `evaluate` encodes its result, so nothing that is borrowed outlasts it. */
+  private borrow(plan: ReductionPlan): BorrowedPlan {
+    if (Array.isArray(plan)) return [this.borrow(plan[0]), this.borrow(plan[1])];
+    const bytes = plan instanceof Uint8Array ? undefined : this.exchange!.borrow?.(plan);
+    return bytes ? { bytes, value: decodeValue(bytes, { share: true }) } : plan;
   }
 }
 
