@@ -2,24 +2,25 @@ import { messageOf } from "../base/errors.js";
 import { isLaterEpoch } from "../cluster/authority.js";
 import type { Credentials } from "../cluster/credentials.js";
 import { heartbeatMs } from "../cluster/failure-table.js";
-import { records } from "../cluster/records.js";
 import type { Assignment } from "./assignment.js";
-import { linksOf, stayAttached } from "./attachment.js";
+import { linksOf, stayAttached, type LinkTo } from "./attachment.js";
 import { DataPlane } from "./data-plane/data-plane.js";
 import type { ContainerPlatform } from "./platform.js";
 import { redactor } from "./redaction.js";
-import { Status, type Task } from "./status.js";
+import { Status } from "./status.js";
 import { EpochRun } from "./superstep/epoch.js";
+import { decodeTask, type Task } from "./task.js";
 import { ThreadPool } from "./threads/thread-pool.js";
 
 /**
  * Stays attached to whichever application-master owns the job, and runs each task that it gives. The caller changes
- * `credentials` in place when the tokens are rotated.
+ * `credentials` in place when the tokens are rotated. It gives `linkTo` if it has connected to the services already.
  */
 export async function runContainer(
   platform: ContainerPlatform,
   assignment: Assignment,
   credentials: Credentials,
+  linkTo: LinkTo = linksOf(platform.world, assignment, credentials),
 ): Promise<void> {
   const { world } = platform;
   const redact = redactor(assignment.submission.spec.secrets, platform.env);
@@ -35,7 +36,6 @@ export async function runContainer(
     waiting: (reason) => status.noteWait("thread", reason),
     uncaught: (failure) => status.noteOutcome({ failure }),
   });
-  const linkTo = linksOf(world, assignment, credentials);
   let run: EpochRun | undefined;
   let hasNotedSlowCarrier = false;
 
@@ -75,9 +75,7 @@ export async function runContainer(
     },
     closed: () => (status.send = undefined),
     received: ({ task }) =>
-      task
-        ? take({ ...task, epoch: records.epoch.decode(task.epoch) })
-        : platform.end({ code: "FAILURE_CODE_STOPPED", message: "was dismissed" }),
+      task ? take(decodeTask(task)) : platform.end({ code: "FAILURE_CODE_STOPPED", message: "was dismissed" }),
   });
   world.clock.every(heartbeatMs(assignment.leaseMs), new AbortController().signal, () => status.report());
 }
