@@ -10,6 +10,7 @@ type Kernels = Record<
   | `${"axpy" | "dotRows" | "multiply" | "transpose"}${32 | 64}`
   | "repeatRow"
   | "gate"
+  | "adamStep"
   | "unpackPoints"
   | "checkChoices"
   | "roundPoints"

@@ -67,6 +67,19 @@ test("stops early on noise, and keeps the epoch that did best on the validation 
   expect(cut.warnings).toEqual([expect.stringContaining("maxEpochs")]);
 });
 
+test("cut short after its best epoch, it saves that network and reports that one's figures", async () => {
+  const data = labelled(
+    points.slice(0, 100),
+    points.map(() => Number(random() > 0.5)),
+  );
+  const params = { validation: 0.3, learningRate: 0.03, patience: 8 };
+  const whole = await train(data.path, params);
+  const cut = await train(data.path, params, { maxSupersteps: whole.supersteps - 4 });
+  expect([whole.result.converged, cut.result.converged]).toEqual([true, false]);
+  expect(cut.result.loss).toBe(whole.result.loss);
+  expect(cut.model.predict(data.records[0])).toEqual(whole.model.predict(data.records[0]));
+});
+
 test.each([2, 5])("at a limit of %i supersteps it warns and saves what it has", async (maxSupersteps) => {
   const data = labelled(
     points,

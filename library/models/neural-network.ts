@@ -1,5 +1,6 @@
 // The `neural-network` job: a multilayer perceptron that Adam trains, one superstep a mini-batch, with early stopping.
 import * as z from "zod";
+import { descend, startAdam, type Adam } from "../../engine/kernels/adam.js";
 import { axpy } from "../../engine/kernels/linear-algebra.js";
 import type { Network } from "../../engine/kernels/perceptron.js";
 import { seededRandom } from "../../engine/runtime/random.js";
@@ -28,7 +29,6 @@ import {
   type Quality,
   type Score,
 } from "./objective/network.js";
-import { descend, startAdam, type Adam } from "./optimizer/adam.js";
 import { trainingBuiltin } from "./training/job.js";
 import {
   limitWarning,
@@ -54,20 +54,31 @@ interface Data {
   readonly pages: PageList<ShuffledRows>;
   /** The fit whose rows those are. */
   fit?: PartitionFit;
+  /** The network of that fit's best epoch, which is scored too if the job ends within an epoch. */
+  best?: Network;
 }
 
 interface Model {
   readonly network: Network;
   readonly encoding: Encoding;
-  /** The next mini-batch. An index equal to the count asks for all rows to be scored, which ends the epoch. */
+  /** The next mini-batch. An index equal to the count asks for the rows that judge to be scored, which ends the epoch. */
   readonly batch: MiniBatch;
+  readonly judge: keyof Scores;
+  /** Where held-out rows judge, it is sent once after each epoch that is the best so far. */
+  readonly best?: Network;
+  /** Present once such training has ended with this network, which is then scored on all rows. */
+  readonly outcome?: { readonly converged: boolean };
 }
 
-interface Part {
+interface Scores {
   readonly training: Score;
   readonly validation: Score;
+}
+
+interface Part extends Scores {
   /** Only a mini-batch has a gradient. */
   readonly gradient?: Float32Array;
+  readonly ofBest?: Scores;
 }
 
 interface State {
@@ -76,13 +87,14 @@ interface State {
   epochs: number;
   /** How many epochs have passed since the last one that made progress. */
   staleEpochs: number;
-  best?: {
-    readonly network: Network;
-    readonly epoch: number;
-    readonly loss: number;
-    readonly training: Quality;
-    readonly validation?: Quality;
-  };
+  /** Its `scores` are only of the rows that judge. */
+  best?: Scored & { readonly loss: number };
+}
+
+interface Scored {
+  readonly network: Network;
+  readonly epoch: number;
+  readonly scores: Scores;
 }
 
 interface Result extends Quality {
@@ -112,23 +124,32 @@ function reportQuality(ctx: Context<unknown>, prefix: string, quality: Quality |
   for (const [name, value] of Object.entries(quality ?? {})) ctx.metric(prefix + name, value);
 }
 
+function meanLoss({ weight, loss }: Score): number {
+  if (!Number.isFinite(loss)) refuse("The training diverged. Lower the parameter learningRate.");
+  return loss / weight;
+}
+
 function finish(
-  { encoding }: Model,
-  state: State,
-  converged: boolean,
+  { network, epoch, scores }: Scored,
+  { encoding, judge }: Model,
+  { converged, epochs }: { converged: boolean; epochs: number },
   fit: OwnFit,
   ctx: Context<unknown>,
 ): { fitted: Fitted } {
   const { problem } = fit;
-  const { network, training, validation, epoch } = state.best!;
   const { classes } = problem.target!;
+  if (Number.isNaN(meanLoss(scores.training)))
+    refuse("The validation share took every row. Pass --param validation=0.");
+  const training = qualityOf(scores.training, encoding);
+  const validation =
+    judge === "validation" && scores.validation.weight > 0 ? qualityOf(scores.validation, encoding) : undefined;
   reportQuality(ctx, "", training);
   reportQuality(ctx, "validation.", validation);
   const features = featureNames(problem.inputs);
   const fitted = {
     model: savedNetwork(network, encoding, problem.inputs, classes),
     converged,
-    figures: { features, classes, layers: network.sizes, ...training, validation, epochs: state.epochs },
+    figures: { features, classes, layers: network.sizes, ...training, validation, epochs },
     importance: spreadsOf(probedSlopes(network, encoding, problem, seededRandom(fit.salt)), problem),
     rounds: fit.isValidated ? epoch : undefined,
     warnings: converged ? [] : [limitWarning(ctx, "maxEpochs")],
@@ -137,28 +158,55 @@ function finish(
 }
 
 function endEpoch(total: Part, model: Model, state: State, fit: OwnFit, ctx: Context<unknown>): Progress<Model, State> {
-  if (total.training.weight === 0) refuse("The validation share took every row. Pass --param validation=0.");
-  const isValidated = fit.isValidated && total.validation.weight > 0;
-  const judged = isValidated ? total.validation : total.training;
-  const loss = judged.loss / judged.weight;
-  if (!Number.isFinite(loss + total.training.loss)) refuse("The training diverged. Lower the parameter learningRate.");
-  const training = qualityOf(total.training, model.encoding);
-  const validation = isValidated ? qualityOf(total.validation, model.encoding) : undefined;
-  reportQuality(ctx, "validation.", validation);
-  state.epochs++;
-  ctx.metric("epochs", state.epochs);
+  const { network, encoding, batch, judge } = model;
+  const scores = { training: total.training, validation: total.validation };
+  // It is NaN if the rows that judge have no weight, which a later step refuses.
+  const loss = meanLoss(scores[judge]);
+  if (loss >= 0) reportQuality(ctx, judge === "validation" ? "validation." : "", qualityOf(scores[judge], encoding));
+  const epochs = ++state.epochs;
+  ctx.metric("epochs", epochs);
 
   const least = state.best?.loss ?? Infinity;
+  const isBest = !(loss >= least);
   state.staleEpochs = loss < least * (1 - minRelativeGain) - minAbsoluteGain ? 0 : state.staleEpochs + 1;
-  if (loss < least)
-    state.best = { network: structuredClone(model.network), epoch: state.epochs, loss, training, validation };
-  const isDone = state.staleEpochs >= fit.settings.patience || state.epochs >= (fit.rounds ?? Infinity);
-  if (isDone || ctx.isLast || state.epochs >= fit.settings.maxEpochs) return finish(model, state, isDone, fit, ctx);
+  if (isBest) state.best = { network: structuredClone(network), epoch: epochs, scores, loss };
+  const best = state.best!;
+  const converged = state.staleEpochs >= fit.settings.patience || epochs >= (fit.rounds ?? Infinity);
+  if (ctx.isLast)
+    return finish(
+      { ...best, scores: isBest ? scores : (total.ofBest ?? best.scores) },
+      model,
+      { converged, epochs },
+      fit,
+      ctx,
+    );
+  if (converged || epochs >= fit.settings.maxEpochs) {
+    if (judge === "training") return finish(best, model, { converged, epochs }, fit, ctx);
+    return { step: { ...model, network: best.network, outcome: { converged } }, state };
+  }
   if (state.staleEpochs > 0 && state.staleEpochs % halvingEpochs === 0) state.learningRate /= 2;
-  return { step: { ...model, batch: firstBatch(model.batch.count, ctx) }, state };
+  const news = isBest && judge === "validation" ? best.network : undefined;
+  return { step: { network, encoding, judge, batch: firstBatch(batch.count, ctx), best: news }, state };
 }
 
-function firstNetwork(problem: Problem, hidden: number[] | undefined, ctx: Context<unknown>): Omit<Model, "batch"> {
+async function scoresOf(pages: Data["pages"], model: Model, roles: readonly (keyof Scores)[]): Promise<Scores> {
+  const scores = { training: emptyScore(), validation: emptyScore() };
+  await pages.each((page) => {
+    for (const role of roles) scoreRows(page.byRole()[role], model, scores[role]);
+  });
+  return scores;
+}
+
+const addScores = (a: Scores, b: Scores): Scores => ({
+  training: sum(a.training, b.training),
+  validation: sum(a.validation, b.validation),
+});
+
+function firstNetwork(
+  problem: Problem,
+  hidden: number[] | undefined,
+  ctx: Context<unknown>,
+): Pick<Model, "network" | "encoding"> {
   const earlier = problem.earlier && earlierNetwork(problem);
   const earlierHidden = earlier?.network.sizes.slice(1, -1);
   if (hidden && earlierHidden && String(hidden) !== String(earlierHidden)) {
@@ -183,13 +231,18 @@ export const builtin = trainingBuiltin<typeof settings, Data, Model, State, Part
   supervision: { tasks, maxWholeClasses: maxClasses, holdsOut: { share: 0.1, refits: false } },
   prepare: (pages) => ({ pages: pages.newList() }),
 
-  start({ problem, settings: { hidden, batchSize, learningRate }, trainedShare }, ctx) {
+  start({ problem, settings: { hidden, batchSize, learningRate }, trainedShare, isValidated }, ctx) {
     const first = firstNetwork(problem, hidden, ctx);
     const batches = Math.ceil((problem.rows * trainedShare) / (batchSize ?? minBatchSize));
     const batch = firstBatch(batchSize === undefined ? Math.min(batches, maxBatches) : batches, ctx);
     return {
-      step: { ...first, batch },
-      state: { adam: startAdam(first.network.parameters.length), learningRate, epochs: 0, staleEpochs: 0 },
+      step: { ...first, batch, judge: isValidated ? "validation" : "training" },
+      state: {
+        adam: startAdam(first.network.parameters.length),
+        learningRate,
+        epochs: 0,
+        staleEpochs: 0,
+      },
     };
   },
 
@@ -202,37 +255,44 @@ export const builtin = trainingBuiltin<typeof settings, Data, Model, State, Part
         pages.add((allocate) => new ShuffledRows(standardized(dataset, model.encoding), roles, random, allocate)),
       );
       data.fit = fit;
+      data.best = undefined;
     }
-    const scores = { training: emptyScore(), validation: emptyScore() };
-    if (ctx.isLast || model.batch.index === model.batch.count) {
-      await pages.each((page) => {
-        const { training, validation } = page.byRole();
-        scoreRows(training, model, scores.training);
-        scoreRows(validation, model, scores.validation);
-      });
-      return scores;
+    if (model.best) data.best = structuredClone(model.best);
+    if (model.outcome || ctx.isLast) {
+      const roles = ["training", "validation"] as const;
+      const rival = model.outcome ? undefined : data.best;
+      const ofBest = rival && (await scoresOf(pages, { ...model, network: rival }, roles));
+      return { ...(await scoresOf(pages, model, roles)), ofBest };
     }
+    if (model.batch.index === model.batch.count) return scoresOf(pages, model, [model.judge]);
+    const training = emptyScore();
     const gradient = new Float32Array(model.network.parameters.length);
-    await eachMiniBatchPart(pages, model.batch, (examples) => scoreRows(examples, model, scores.training, gradient));
-    return { ...scores, gradient };
+    await eachMiniBatchPart(pages, model.batch, (examples) => scoreRows(examples, model, training, gradient));
+    return { training, validation: emptyScore(), gradient };
   },
 
   combine: (a, b) => ({
-    training: sum(a.training, b.training),
-    validation: sum(a.validation, b.validation),
+    ...addScores(a, b),
     gradient: a.gradient && axpy(1, b.gradient!, a.gradient),
+    // Under a partial barrier, a partition may have missed the best network.
+    ofBest: a.ofBest && b.ofBest ? addScores(a.ofBest, b.ofBest) : (a.ofBest ?? b.ofBest),
   }),
 
   update(total, { step: model, state }, fit, ctx) {
-    const { weight } = total.training;
-    if (weight > 0) reportQuality(ctx, "", qualityOf(total.training, model.encoding));
+    const { network, encoding, batch, judge, outcome } = model;
+    if (outcome)
+      return finish({ ...state.best!, scores: total }, model, { ...outcome, epochs: state.epochs }, fit, ctx);
     if (!total.gradient) return endEpoch(total, model, state, fit, ctx);
+    const { weight } = total.training;
     if (weight > 0) {
-      addWeightDecay(model.network, total.gradient, fit.settings.l2 * weight);
-      descend(model.network.parameters, state.adam, total.gradient, { weight, learningRate: state.learningRate });
+      reportQuality(ctx, "", qualityOf(total.training, encoding));
+      addWeightDecay(network, total.gradient, fit.settings.l2 * weight);
+      descend(network.parameters, state.adam, total.gradient, { weight, learningRate: state.learningRate });
     }
-    return { step: { ...model, batch: { ...model.batch, index: model.batch.index + 1 } }, state };
+    return { step: { network, encoding, judge, batch: { ...batch, index: batch.index + 1 } }, state };
   },
+
+  catchUp: ({ step, state }) => (step.judge === "validation" ? { ...step, best: state.best?.network } : step),
 
   modelSoFar: ({ step: { network, encoding } }, { inputs, target }) =>
     savedNetwork(network, encoding, inputs, target!.classes),

@@ -63,6 +63,12 @@ test("the memory guide's example finds a mean and a variance", async () => {
   expect((await run(folder, "spread.ts --input sales.csv")).result).toEqual({ mean: 4, variance: 38 / 3 });
 });
 
+test("the arithmetic guide's example finds the axis of a table", async () => {
+  const folder = examples({ "centered.csv": "height,weight\n6,8\n-6,-8\n4,-3\n-4,3\n" });
+  const { result } = await run(folder, "principal-axis.ts --input centered.csv");
+  expect(result).toEqual([expect.closeTo(0.6, 6), expect.closeTo(0.8, 6)]);
+});
+
 test("the map guide's example totals its rows, and takes a mended failure in a second run", async () => {
   const folder = examples({
     "orders.csv": "id,price,count\nA-1,2.5,4\nA-2,soon,3\n",

@@ -1,5 +1,6 @@
 // Every kernel uses unaligned loads and a fixed order of operations, so no result depends on where its operands lie.
 // The module allocates nothing: the caller owns all memory past the first page.
+export { adamStep } from "./adam";
 export { narrowColumn, sumColumn, sumSquares } from "./columns";
 export { elementwise } from "./elementwise";
 export { walkForest } from "./forest";

@@ -81,6 +81,7 @@ const jobs = [
   ["gathered trees", "boosted-trees", table, { ...learning("left"), trees: 20 }],
   ["logistic-regression", "logistic-regression", table, { ...learning("left"), tolerance: 1e-3 }],
   ["logistic-regression in folds", "logistic-regression", table, { ...learning("left"), tolerance: 1e-2, folds: 2 }],
+  ["logistic-regression with Newton steps", "logistic-regression", table, learning("tier")],
   ["linear-regression", "linear-regression", table, { ...learning("spend"), folds: 3, time: "since" }],
   ["neural-network", "neural-network", table, { ...learning("spend"), hidden: 4, maxEpochs: 3 }],
   ["k-means", "k-means", table, { k: 3, columns: "age,use,plan", impute: "median" }],
