@@ -10,6 +10,15 @@ export const packageRoot = (): string => dirname(import.meta.dirname);
 
 /** The path of one of the programs that scripts/build-programs.js makes. */
 export const programPath = (
-  name: "cli" | "container" | "job-thread" | "supervisor" | "check-bundle" | "reaper" | "record-decoder" | "reflection",
+  name:
+    | "cli"
+    | "container"
+    | "job-thread"
+    | "warm-up-job"
+    | "supervisor"
+    | "check-bundle"
+    | "reaper"
+    | "record-decoder"
+    | "reflection",
   root = packageRoot(),
 ): string => join(root, "dist", `${name}.js`);

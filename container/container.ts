@@ -1,4 +1,5 @@
 import { messageOf } from "../base/errors.js";
+import { onAbort } from "../base/scope.js";
 import { isLaterEpoch } from "../cluster/authority.js";
 import type { Credentials } from "../cluster/credentials.js";
 import { heartbeatMs } from "../cluster/failure-table.js";
@@ -14,13 +15,15 @@ import { ThreadPool } from "./threads/thread-pool.js";
 
 /**
  * Stays attached to whichever application-master owns the job, and runs each task that it gives. The caller changes
- * `credentials` in place when the tokens are rotated. It gives `linkTo` if it has connected to the services already.
+ * `credentials` in place when the tokens are rotated. It gives `linkTo` if it has connected to the services already, and
+ * `signal` if the process is to outlast the job.
  */
 export async function runContainer(
   platform: ContainerPlatform,
   assignment: Assignment,
   credentials: Credentials,
   linkTo: LinkTo = linksOf(platform.world, assignment, credentials),
+  signal: AbortSignal = new AbortController().signal,
 ): Promise<void> {
   const { world } = platform;
   const redact = redactor(assignment.submission.spec.secrets, platform.env);
@@ -77,5 +80,9 @@ export async function runContainer(
     received: ({ task }) =>
       task ? take(decodeTask(task)) : platform.end({ code: "FAILURE_CODE_STOPPED", message: "was dismissed" }),
   });
-  world.clock.every(heartbeatMs(assignment.leaseMs), new AbortController().signal, () => status.report());
+  world.clock.every(heartbeatMs(assignment.leaseMs), signal, () => status.report());
+  onAbort(signal, () => {
+    run?.abandon();
+    dataPlane.close();
+  });
 }

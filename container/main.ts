@@ -1,7 +1,8 @@
 // The program of a container: the real `ContainerPlatform`. It starts before it is told its job.
 import { MessageChannel, Worker, type ResourceLimits } from "node:worker_threads";
 import { programPath } from "../base/package-files.js";
-import type { WorkerMessage } from "./assignment.js";
+import type { Credentials } from "../cluster/credentials.js";
+import type { WarmUp, WorkerMessage } from "./assignment.js";
 import type { LinkTo } from "./attachment.js";
 import type { ContainerPlatform } from "./platform.js";
 import type { ChaosMessage, WarmUpRequest } from "./threads/main.js";
@@ -38,7 +39,7 @@ if (!process.connected) endGroup();
 
 // The first thread starts up while this one loads gRPC.
 let spare: Worker | undefined = startThread(0);
-const { adoptS3Variables, linksOf, openPullNetwork, runContainer, systemWorld, warmUp, writeLog } =
+const { adoptS3Variables, connectEarly, linksOf, openPullNetwork, runContainer, runWarmUpJob, systemWorld, writeLog } =
   await import("./loaded-late.js");
 
 const platform: ContainerPlatform = {
@@ -59,15 +60,22 @@ const platform: ContainerPlatform = {
   end: endSelf,
 };
 
+/** The spare thread serves the made-up job on a port of its own, and takes the real job's calls once that has closed. */
+async function warmUp(targets: WarmUp, credentials: Credentials): Promise<void> {
+  const { port1: own, port2: port } = new MessageChannel();
+  spare?.postMessage({ warmUp: targets, credentials, port } satisfies WarmUpRequest, [port]);
+  await runWarmUpJob({ ...platform, startThread: () => own }, targets.leaseMs).finally(() => own.close());
+}
+
 const credentials = { token: "" };
 const pooled = new AbortController();
 let linkTo: LinkTo | undefined;
 process.on("message", ({ warmUp: targets, assignment, credentials: given }: WorkerMessage) => {
   Object.assign(credentials, given);
   if (targets) {
-    if (!linkTo) spare?.postMessage({ warmUp: targets, credentials: given } satisfies WarmUpRequest);
+    if (!linkTo) void warmUp(targets, given);
     linkTo ??= linksOf(systemWorld, targets, credentials);
-    void warmUp(targets, linkTo, pooled.signal);
+    void connectEarly(targets, linkTo, pooled.signal);
   }
   if (!assignment) return;
   pooled.abort();

@@ -33,6 +33,7 @@ const groups = [
     index: "library/index.ts",
     client: "client/index.ts",
     "job-thread": "container/threads/main.ts",
+    "warm-up-job": "container/threads/warm-up-job.ts",
     "check-bundle": "client/check-bundle-thread.ts",
   },
   { cli: "cli/main.ts" },

@@ -1,7 +1,9 @@
 // The program of a thread that runs the job's code: the real `ThreadPlatform`.
+import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { parentPort } from "node:worker_threads";
+import { parentPort, type MessagePort } from "node:worker_threads";
+import { programPath } from "../../base/package-files.js";
 import { systemTimers } from "../../base/retry.js";
 import { bundleFile, interceptorFolder } from "../../cluster/bundle-folder.js";
 import type { Credentials } from "../../cluster/credentials.js";
@@ -13,9 +15,10 @@ import { setSecretRedactor, uncaughtFailure } from "../../engine/runtime/job-fai
 import { UnawaitedWork } from "../../engine/runtime/unawaited-work.js";
 import { openNamelessFile } from "../../io/storage/nameless-file.js";
 import { openOutput, openStorage } from "../../io/storage/open-storage.js";
+import { preloadBuiltins } from "../../library/preload.js";
 import { loadBuiltin } from "../../library/registry.js";
 import { barrierService } from "../../proto/schema.js";
-import { adoptS3Variables, type Assignment } from "../assignment.js";
+import { adoptS3Variables, type Assignment, type WarmUp } from "../assignment.js";
 import { capturePrinting, writeLog } from "../job-log.js";
 import type { ThreadPlatform } from "../platform.js";
 import { redactor } from "../redaction.js";
@@ -24,7 +27,7 @@ import { serveThread } from "./job-runner.js";
 import type { ThreadRequest } from "./protocol.js";
 
 /** Between the two real programs, on the port that also carries the calls. */
-export type WarmUpRequest = { warmUp: Pick<Assignment, "syncBarriers" | "leaseMs">; credentials: Credentials };
+export type WarmUpRequest = { warmUp: WarmUp; credentials: Credentials; port: MessagePort };
 export type ChaosMessage = { kind: "chaos" };
 
 const port = parentPort!;
@@ -85,31 +88,40 @@ const platform: ThreadPlatform = {
   },
 };
 
-/** Has V8 compile what the first superstep of most jobs runs. The sync-barrier refuses the dial, which has no token. */
-async function warmUp({ warmUp: { syncBarriers, leaseMs }, credentials }: WarmUpRequest): Promise<void> {
+/** Dials as a first superstep does, which the sync-barrier refuses, and serves the made-up job until its port closes. */
+async function warmUp({ warmUp: { syncBarriers, leaseMs }, credentials, port: jobPort }: WarmUpRequest): Promise<void> {
   const target = { peer: "the sync-barrier", address: syncBarriers[0]!, credentials, leaseMs };
   const ignore = (): void => undefined;
   const handlers = { opened: (send: (request: object) => void) => send({ join: {} }), received: ignore };
   framedSession(target, barrierService.Sync, AbortSignal.timeout(leaseMs), handlers).catch(ignore);
-  const { iterative, runLocal, sum } = await import("../../sdk/index.js");
-  const job = iterative({
-    load: () => 0,
-    init: () => ({ model: { weights: new Float64Array(1) } }),
-    compute: () => ({ loss: 0 }),
-    combine: sum,
-    update: (total, { model }, { superstep }) => (superstep === 0 ? { model } : { result: total }),
-  });
-  await runLocal(job, { partitions: 2 });
+  const apart: ThreadPlatform = {
+    ...platform,
+    start: ignore,
+    importJob: async () => ({ job: await importJob(programPath("warm-up-job")), interceptors: [] }),
+    strayWork: new UnawaitedWork(),
+  };
+  serveThread(apart, jobPort);
+  await once(jobPort, "close");
 }
+
+/** A job that comes at once, as under `lockstep run`, should not wait for imports that it may not need. */
+const preloadAfterMs = 500;
 
 // Calls wait for the warm-up, which would otherwise look like work that the job has left running.
 let warmedUp = Promise.resolve();
+const idle = new AbortController();
 const fail = serveThread(platform, {
   postMessage: (message, transfer) => port.postMessage(message, transfer as ArrayBuffer[]),
   on: (_event, serve) =>
     port.on("message", (request: ThreadRequest | WarmUpRequest) => {
-      if ("warmUp" in request) warmedUp = warmUp(request);
-      else void warmedUp.then(() => serve(request));
+      if ("warmUp" in request) {
+        warmedUp = warmUp(request)
+          .then(() => systemTimers.clock.sleep(preloadAfterMs, idle.signal))
+          .then(() => preloadBuiltins(idle.signal));
+        return;
+      }
+      idle.abort();
+      void warmedUp.then(() => serve(request));
     }),
 });
 process.on("uncaughtException", (thrown) => fail(uncaughtFailure(thrown)));
