@@ -8,10 +8,10 @@ import { FailureError } from "../../engine/runtime/job-failure.js";
 import type { StoredBytes } from "../../io/storage/storage.js";
 import type { ContainerTiming, Failure } from "../../proto/generated/index.js";
 import type { Assignment } from "../assignment.js";
-import { ownersOf, suitsFiles } from "../data-plane/data-plane.js";
+import { suitsFiles } from "../data-plane/data-plane.js";
 import type { ExchangePort } from "../data-plane/exchange.js";
 import type { ContainerPlatform, Port, ThreadPort } from "../platform.js";
-import type { Task } from "../status.js";
+import type { Task } from "../task.js";
 import type { DriverSettings, FromDriver, SuperstepWork, ToDriver } from "../superstep/driver.js";
 import { ownBytes, type Arrival, type Delivery } from "../superstep/messages.js";
 import type { ThreadCalls } from "./job-runner.js";
@@ -139,10 +139,10 @@ export class ThreadPool {
       epochNumber: epoch.number,
       taskNumber,
       reached,
-      owners: ownersOf(epoch),
+      owners: { runs: epoch.runs, masterIndex: epoch.masterIndex },
       usesFiles,
       // Under a partial barrier a pull would make a superstep depend on a container that it may go on without.
-      largeBytes: epoch.quorum > 0 ? largeValueBytes : largeBytesAmong(epoch.placements.length),
+      largeBytes: epoch.quorum > 0 ? largeValueBytes : largeBytesAmong(epoch.containers),
       maxMappedBytes: mappingBudget(this.assignment),
     };
     this.task = task;
