@@ -52,6 +52,12 @@ export interface OwnSpans {
   take(): string;
 }
 
+/** Hears of a thread's work in each superstep, to collect its garbage at a good time. */
+export interface SuperstepCollector {
+  beforeCompute(): void;
+  afterCompute(pulledBytes: number): void;
+}
+
 /** For a thread that runs the job's code. It does without gRPC, which takes long to load. */
 export interface ThreadPlatform {
   readonly world: ThreadWorld;
@@ -62,6 +68,7 @@ export interface ThreadPlatform {
     currentSite: () => CallSite | undefined,
   ): Promise<{ job: Job; interceptors: GivenInterceptor[]; ownSpans?: OwnSpans }>;
   readonly strayWork: Pick<UnawaitedWork, "after" | "fail" | "hasFailed">;
+  readonly collector?: SuperstepCollector;
   /** Opens a file in the job's folder, for data or output that does not fit in memory. */
   openScratchFile(folder: string): ScratchFile;
   /** The simulator's are far smaller than the usual ones, which follow from the container's memory. */

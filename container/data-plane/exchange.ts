@@ -7,15 +7,13 @@ import type { Failure } from "../../proto/generated/index.js";
 import type { Port } from "../platform.js";
 import type { ThreadTask } from "../threads/protocol.js";
 import type { EpochPlane } from "./data-plane.js";
-import { collectYoung, countedByGc, free, transferOf } from "./memory.js";
+import { countedByGc, free, transferOf } from "./memory.js";
 import { decodeAddress, encodeAddress, SharedFilePool, type FileAddress } from "./shared-files.js";
 
 /** From this size, a file that the barrier's message names costs less than carrying the value in that message. */
 const minSharedBytes = 4 * 1024;
 /** A value that is pulled goes through a socket if that takes it in one write. */
 const minPulledFileBytes = 128 * 1024;
-/** After this many bytes of large values, a thread has the dead ones collected. */
-const collectAfterBytes = 4 * 2 ** 20;
 
 export type FromExchange =
   | { kind: "advance"; superstep: number }
@@ -67,7 +65,6 @@ export class PortExchange implements Exchange {
   private usedUntil = -Infinity;
   private superstep = -1;
   private isClosed = false;
-  private uncollectedBytes = 0;
   /** Kept for a `compute` that is tried again, and then receives it anew. */
   private release: ValueRef | undefined;
 
@@ -96,10 +93,6 @@ export class PortExchange implements Exchange {
   advance(superstep: number): void {
     this.superstep = superstep;
     if (!this.isClosed) this.sharedFiles?.advance(superstep);
-    if (this.uncollectedBytes >= collectAfterBytes) {
-      this.uncollectedBytes = 0;
-      collectYoung();
-    }
     // The main thread sees no releases while this one drives the supersteps. A job with only small values need not wake it.
     if (superstep <= this.usedUntil + 1) this.post({ kind: "advance", superstep });
   }
@@ -140,7 +133,7 @@ export class PortExchange implements Exchange {
     const bytes = location && this.sharedFiles?.borrow(decodeAddress(location));
     if (!bytes) return undefined;
     this.stopwatch.beforeTransfer();
-    this.afterPull(bytes);
+    this.stopwatch.afterTransfer(bytes.length);
     return bytes;
   }
 
@@ -167,7 +160,7 @@ export class PortExchange implements Exchange {
     this.stopwatch.beforeTransfer();
     const read = ref.location && this.sharedFiles?.read(decodeAddress(ref.location));
     const bytes = read ?? (await this.askMainThread(ref, how));
-    this.afterPull(bytes);
+    this.stopwatch.afterTransfer(bytes?.length);
     if (!bytes) throw abandoned();
     return countedByGc(bytes);
   }
@@ -179,11 +172,6 @@ export class PortExchange implements Exchange {
     const bytes = await new Promise<Uint8Array | undefined>((settle) => this.pulls.set(id, settle));
     this.pulls.delete(id);
     return bytes;
-  }
-
-  private afterPull(bytes: Uint8Array | undefined): void {
-    this.stopwatch.afterTransfer(bytes?.length);
-    this.uncollectedBytes += bytes?.length ?? 0;
   }
 
   private post(message: FromExchange, bytes?: Uint8Array): void {

@@ -1,7 +1,5 @@
 // Memory for large values, which is allocated, shared and freed with care: a superstep may go through gigabytes of it.
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
 import { MessageChannel } from "node:worker_threads";
 
 /** The main thread has heartbeats to send, so it copies no more than this at a time. */
@@ -19,23 +17,6 @@ export function countedByGc(bytes: Uint8Array): Uint8Array {
   if (bytes.buffer instanceof SharedArrayBuffer) ballast.set(bytes.buffer, Buffer.allocUnsafeSlow(bytes.length));
   return bytes;
 }
-
-let collector: ((options?: { type: "minor" }) => void) | undefined;
-
-function garbageCollector(): NonNullable<typeof collector> {
-  if (collector) return collector;
-  setFlagsFromString("--expose-gc");
-  collector = runInNewContext("gc") as NonNullable<typeof collector>;
-  return collector;
-}
-
-export const collectAll = (): void => garbageCollector()();
-
-/**
- * Frees the buffers that have died young, in about a tenth of a millisecond. A job may keep what it is given, so only
- * the collector can free that. Left to itself, V8 answers every 64 MB of them with a full collection.
- */
-export const collectYoung = (): void => garbageCollector()({ type: "minor" });
 
 /** The largest block that moves glibc's thresholds. */
 const maxHintBytes = 31 * 2 ** 20;

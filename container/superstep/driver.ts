@@ -223,7 +223,7 @@ export class SuperstepDriver {
       if (answered.isHeld) this.held = release;
       else this.handle({ kind: "answered", release });
       // The main thread has no use for the release, which would be copied for it.
-      answered.answer = { ...answer, release: undefined! };
+      Object.assign(answer, { release: undefined });
       this.post({ kind: "answered", answered }, transfer);
     }, this.fail);
   }

@@ -60,7 +60,7 @@ const reportedIn = ({ reports }: Delivery): Reported[] => reports.flatMap((list)
 
 /** In partition order. */
 export const reportsOf = (delivery: Delivery): Report[] =>
-  reportedIn(delivery)
+  delivery.reports.length === 0 ? [] : reportedIn(delivery)
     .flatMap((each) => ("readings" in each ? [] : [each]))
     .sort((a, b) => a.partition! - b.partition!);
 

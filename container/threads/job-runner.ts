@@ -253,13 +253,16 @@ class JobRunner {
   async compute(release: Release): Promise<Arrival> {
     const { superstep, value } = release;
     this.stopwatch.start();
+    this.platform.collector?.beforeCompute();
     this.exchange.advance(superstep);
     const bytes = isInline(value)
       ? ownBytes(value)
       : await this.exchange.receive(releaseRef(superstep, value)).catch(() => undefined);
     if (bytes) {
       const contribution = await this.watched(() => this.partitions.step(superstep, bytes, release), this.partitions);
-      return this.arrivalOf(superstep, contribution);
+      const arrival = this.arrivalOf(superstep, contribution);
+      this.platform.collector?.afterCompute(arrival.timing.pulledBytes ?? 0);
+      return arrival;
     }
     // The release is gone. Either a partial barrier has gone on without this container, or the epoch has ended here.
     if (this.assignment.submission.spec.quorum === 0) throw abandoned();
@@ -276,7 +279,7 @@ class JobRunner {
         ? this.master.resume(restored.supersteps, restored.snapshot, restored.tally)
         : this.master.start(reportsOf(loaded)),
     );
-    return { ...answer, timing: this.stopwatch.stop() };
+    return Object.assign(answer, { timing: this.stopwatch.stop() });
   }
 
   async update(delivery: Delivery, wantsSnapshot: boolean): Promise<TimedAnswer> {
@@ -285,7 +288,7 @@ class JobRunner {
     this.exchange.advance(delivery.superstep);
     const contribution = { parts: delivery.parts, reports: reportsOf(delivery) };
     const answer = await this.watched(() => this.master.update(delivery.superstep, contribution, wantsSnapshot));
-    return { ...answer, timing: this.stopwatch.stop() };
+    return Object.assign(answer, { timing: this.stopwatch.stop() });
   }
 
   /** These two are for the master of a map job, on a thread that does nothing else. */

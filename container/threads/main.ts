@@ -19,7 +19,7 @@ import { adoptS3Variables, type Assignment } from "../assignment.js";
 import { capturePrinting, writeLog } from "../job-log.js";
 import type { ThreadPlatform } from "../platform.js";
 import { redactor } from "../redaction.js";
-import { collectNear } from "./collector.js";
+import { collectNear, superstepCollector } from "./collector.js";
 import { serveThread } from "./job-runner.js";
 import type { ThreadRequest } from "./protocol.js";
 
@@ -76,6 +76,7 @@ const platform: ThreadPlatform = {
     return { job, interceptors: await importInterceptors(assignment.folder, spec.interceptors), ownSpans };
   },
   strayWork: new UnawaitedWork(),
+  collector: superstepCollector(),
   openScratchFile: openNamelessFile,
   processorMs: processorClock(),
   log: writeLog,

@@ -6,6 +6,7 @@ import { call } from "../runtime/call.js";
 import { Reduction, type Subtree } from "../runtime/combine-tree.js";
 import { largeValueBytes, releaseRef, sendPart, type ValueRef } from "../runtime/exchange.js";
 import { abandoned } from "../runtime/job-failure.js";
+import { andThen } from "../runtime/maybe-async.js";
 import type { Report, Tally } from "../runtime/report.js";
 import {
   MasterRole,
@@ -78,39 +79,46 @@ export class IterativePartitions extends PartitionRole<IterativeJob> {
       isTrusted(job),
       canFetchAgain ? () => exchange.receive(releaseRef(superstep)) : undefined,
     );
-    const reduction = new Reduction(exchange, host.partitions, job.combine, superstep, isTrusted(job));
+    let reduction: Reduction | undefined;
     const reports: Report[] = [];
     const parts: Subtree<Uint8Array>[] = [];
     const send = (first: number, bytes: Encoded): Uint8Array =>
       sendPart(exchange, superstep, first, bytes, exchange?.largeBytes);
 
-    for (const [at, { index, data, cache }] of this.partitions.entries()) {
+    for (let at = 0; at < this.partitions.length; at++) {
+      const { index, data, cache } = this.partitions[at]!;
       if (!this.isWanted(superstep)) throw abandoned();
       if (host.interceptors)
         reports.push(...(await runPartitionHooks(host, "beforeSuperstep", { index, cache }, superstep)));
-      // A partition with no neighbour on this thread has nothing to be combined with here, so its part is sent at once.
-      const isAlone = this.partitions[at - 1]?.index !== index - 1 && this.partitions[at + 1]?.index !== index + 1;
       const isLastOnThread = at === this.partitions.length - 1;
+      // A partition with no neighbour on this thread has nothing to be combined with here, so its part is sent at once.
+      const isAlone = (at === 0 || this.partitions[at - 1]!.index !== index - 1) && (isLastOnThread || this.partitions[at + 1]!.index !== index + 1);
       // An untrusted job's part is encoded at once, even if it is combined on this thread. It then shares no memory
       // with the model, the data or another part, and `combine` gets the same values under every placement.
+      const takePart = (part: unknown): Uint8Array | { value: unknown } => {
+        if (isAlone) return send(index, encodeInPlace(part, "part"));
+        return isTrusted(job) ? { value: part } : encodeValue(part, "part");
+      };
       const { value, report } = await call(
         host,
         { fn: "compute", partition: index, superstep },
         { cache, isLastOnThread },
-        async (ctx, isRepeat) => {
-          if (isRepeat) await models.beforeRepeat();
-          const part = await job.compute(data, models.next(isLastOnThread), ctx);
-          if (isAlone) return send(index, encodeInPlace(part, "part"));
-          return isTrusted(job) ? { value: part } : encodeValue(part, "part");
-        },
+        (ctx, isRepeat) =>
+          andThen(isRepeat ? models.beforeRepeat() : undefined, () =>
+            andThen(job.compute(data, models.next(isLastOnThread), ctx), takePart),
+          ),
       );
       if (report) reports.push(report);
       if (host.interceptors)
         reports.push(...(await runPartitionHooks(host, "afterSuperstep", { index, cache }, superstep)));
       if (isAlone) parts.push({ first: index, count: 1, value: value as Uint8Array });
-      else await reduction.add({ first: index, count: 1, value });
+      else {
+        reduction ??= new Reduction(exchange, host.partitions, job.combine, superstep, isTrusted(job));
+        await reduction.add({ first: index, count: 1, value });
+      }
     }
 
+    if (!reduction) return { parts, reports };
     parts.push(...reduction.takeSubtrees(send));
     return { parts: parts.sort((a, b) => a.first - b.first), reports };
   }
@@ -150,7 +158,8 @@ export class IterativeMaster extends MasterRole<IterativeJob> {
 
   async update(superstep: number, { parts, reports }: Contribution, wantsSnapshot: boolean): Promise<MasterAnswer> {
     const { job, host, snapshot: before } = this;
-    const arrived = parts.flatMap(({ first, count }) => Array.from({ length: count }, (_, offset) => first + offset));
+    const arrived: number[] = [];
+    for (const { first, count } of parts) for (let index = first; index < first + count; index++) arrived.push(index);
     const canRetry = before !== undefined;
     const reduction = new Reduction(host.exchange, host.partitions, job.combine, superstep, isTrusted(job));
     const total = await reduction.total(parts);
@@ -158,12 +167,13 @@ export class IterativeMaster extends MasterRole<IterativeJob> {
       host,
       { fn: "update", superstep },
       { arrived, canRetry },
-      async (ctx, isRepeat) => {
+      (ctx, isRepeat) => {
         if (isRepeat) this.position = decodeValue(before!) as Position;
-        const next = await job.update(canRetry ? decodeCopy(total) : decodeOwned(total), this.position, ctx);
-        return has(next, "result")
-          ? toJson(next.result, "result")
-          : this.advance(next, wantsSnapshot, "{ model }, { model, state } or { result }");
+        return andThen(job.update(canRetry ? decodeCopy(total) : decodeOwned(total), this.position, ctx), (next) =>
+          has(next, "result")
+            ? toJson(next.result, "result")
+            : this.advance(next, wantsSnapshot, "{ model }, { model, state } or { result }"),
+        );
       },
     );
     if (typeof value === "string") return this.result(superstep + 1, [...reports, report], value);

@@ -18,6 +18,7 @@ import {
   type ValueRef,
 } from "./exchange.js";
 import { callFailure } from "./job-failure.js";
+import { andThen, isThenable, type MaybeAsync } from "./maybe-async.js";
 
 /** The combined value of `count` partitions from `first` on. */
 export interface Subtree<Value> {
@@ -38,24 +39,24 @@ function areSiblings(left: Subtree<unknown>, right: Subtree<unknown>, partitions
 }
 
 /** Combines at least one ascending subtree into the root. Partitions that none covers are left out. */
-export async function combineAll<Value>(
+export function combineAll<Value>(
   subtrees: readonly Omit<Subtree<Value>, "count">[],
-  combine: (a: Value, b: Value) => Value | Promise<Value>,
-): Promise<Value> {
-  if (subtrees.length === 1) return subtrees[0]!.value;
-  // The highest bit in which the partitions differ divides them between the children of their lowest common node.
-  const bit = 1 << (31 - Math.clz32(subtrees[0]!.first ^ subtrees.at(-1)!.first));
-  const middle = subtrees.findIndex(({ first }) => (first & bit) !== 0);
-  const left = await combineAll(subtrees.slice(0, middle), combine);
-  return combine(left, await combineAll(subtrees.slice(middle), combine));
+  combine: (a: Value, b: Value) => MaybeAsync<Value>,
+): MaybeAsync<Value> {
+  function combineRange(start: number, end: number): MaybeAsync<Value> {
+    if (end - start === 1) return subtrees[start]!.value;
+    // The highest bit in which the partitions differ divides them between the children of their lowest common node.
+    const bit = 1 << (31 - Math.clz32(subtrees[start]!.first ^ subtrees[end - 1]!.first));
+    let middle = start + 1;
+    while ((subtrees[middle]!.first & bit) === 0) middle++;
+    return andThen(combineRange(start, middle), (a) => andThen(combineRange(middle, end), (b) => combine(a, b)));
+  }
+  return combineRange(0, subtrees.length);
 }
 
 export type Combine = (a: unknown, b: unknown) => unknown;
 
-/**
- * Wraps a job's `combine` so that what it throws becomes a failure that names the superstep. A number is returned
- * without a promise, which would cost more than the call.
- */
+/** Wraps a job's `combine` so that what it throws becomes a failure that names the superstep. */
 export function wrapCombine(combine: Combine, superstep: number): Combine {
   function fail(thrown: unknown): never {
     throw callFailure({ fn: "combine", superstep }, thrown);
@@ -63,7 +64,7 @@ export function wrapCombine(combine: Combine, superstep: number): Combine {
   return (a, b) => {
     try {
       const value = combine(a, b);
-      return typeof value === "number" ? value : Promise.resolve(value).catch(fail);
+      return isThenable(value) ? Promise.resolve(value).catch(fail) : value;
     } catch (thrown) {
       fail(thrown);
     }
@@ -90,17 +91,16 @@ function operandCombiner(
   combine: Combine,
   superstep: number,
   isOwnCode: boolean,
-): (a: Operand, b: Operand) => Promise<Operand> {
+): (a: Operand, b: Operand) => MaybeAsync<Operand> {
   const wrapped = wrapCombine(combine, superstep);
-  return async (a, b) => {
-    let value = wrapped(valueOf(a), valueOf(b));
-    if (value instanceof Promise) value = await value;
+  function operandOf(value: unknown, a: Operand, b: Operand): Operand {
     if (typeof value === "number" || (isOwnCode && !isLarge(a) && !isLarge(b))) return { value };
     const combined = joinPieces(encodeInPlace(value, "the result of combine"), isLarge(a) ? a : undefined);
     // Left to the garbage collector, large operands would pile up and bring on full collections.
     discard([a, b].filter((operand) => isLarge(operand) && operand !== combined && ownsBuffer(operand)));
     return combined;
-  };
+  }
+  return (a, b) => andThen(wrapped(valueOf(a), valueOf(b)), (value) => operandOf(value, a, b));
 }
 
 /** A plan in which each value that could be borrowed is at hand. */

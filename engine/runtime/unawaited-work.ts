@@ -1,6 +1,6 @@
 // Detects work that a job's function starts and does not await. Such work must fail the job, and not be lost in silence
 // because the job finished first.
-import { setTimeout as delay, setImmediate as nextTurn } from "node:timers/promises";
+import { setTimeout as delay } from "node:timers/promises";
 import { promiseHooks } from "node:v8";
 
 /**
@@ -65,6 +65,10 @@ class PendingPromises {
   }
 }
 
+/** The one in `node:timers/promises` costs several times as much. */
+const nextTurn = (): Promise<void> => new Promise((resolve) => setImmediate(resolve));
+
+const originMs = performance.timeOrigin;
 const pollMs = 5;
 /** The longest wait for what one piece of work has left running. */
 const maxWaitMs = 1_000;
@@ -139,7 +143,8 @@ export class UnawaitedWork {
 
   private mayWatchPromises(): boolean {
     const { burst, everyMs } = promiseWatches;
-    const nowMs = performance.now();
+    // Tokens come at the same ticks of the date in all containers, so they slow the same supersteps and not one each.
+    const nowMs = everyMs * Math.floor((originMs + performance.now()) / everyMs);
     if (this.watchedUntilMs > nowMs) return false;
     this.watchedUntilMs = Math.max(this.watchedUntilMs, nowMs - burst * everyMs) + everyMs;
     return true;
