@@ -1,7 +1,9 @@
 // The program of a container: the real `ContainerPlatform`. It starts before it is told its job.
 import { MessageChannel, Worker, type ResourceLimits } from "node:worker_threads";
 import { programPath } from "../base/package-files.js";
-import type { WorkerMessage } from "./assignment.js";
+import type { Credentials } from "../cluster/credentials.js";
+import type { WarmUp, WorkerMessage } from "./assignment.js";
+import type { LinkTo } from "./attachment.js";
 import type { ContainerPlatform } from "./platform.js";
 import type { ChaosMessage, WarmUpRequest } from "./threads/main.js";
 import { endGroup, endSelf, tellWorker } from "./worker-pipe.js";
@@ -37,7 +39,7 @@ if (!process.connected) endGroup();
 
 // The first thread starts up while this one loads gRPC.
 let spare: Worker | undefined = startThread(0);
-const { adoptS3Variables, openPullNetwork, runContainer, systemWorld, warmUp, writeLog } =
+const { adoptS3Variables, connectEarly, linksOf, openPullNetwork, runContainer, runWarmUpJob, systemWorld, writeLog } =
   await import("./loaded-late.js");
 
 const platform: ContainerPlatform = {
@@ -58,14 +60,25 @@ const platform: ContainerPlatform = {
   end: endSelf,
 };
 
+/** The spare thread serves the made-up job on a port of its own, and takes the real job's calls once that has closed. */
+async function warmUp(targets: WarmUp, credentials: Credentials): Promise<void> {
+  const { port1: own, port2: port } = new MessageChannel();
+  spare?.postMessage({ warmUp: targets, credentials, port } satisfies WarmUpRequest, [port]);
+  await runWarmUpJob({ ...platform, startThread: () => own }, targets.leaseMs).finally(() => own.close());
+}
+
 const credentials = { token: "" };
+const pooled = new AbortController();
+let linkTo: LinkTo | undefined;
 process.on("message", ({ warmUp: targets, assignment, credentials: given }: WorkerMessage) => {
   Object.assign(credentials, given);
   if (targets) {
-    spare?.postMessage({ warmUp: targets, credentials: given } satisfies WarmUpRequest);
-    void warmUp(targets, given);
+    if (!linkTo) void warmUp(targets, given);
+    linkTo ??= linksOf(systemWorld, targets, credentials);
+    void connectEarly(targets, linkTo, pooled.signal);
   }
   if (!assignment) return;
+  pooled.abort();
   process.chdir(assignment.folder);
   adoptS3Variables(assignment);
   // A heap's limit is fixed when its thread starts, so the spare is of no use to a job that has one.
@@ -73,6 +86,6 @@ process.on("message", ({ warmUp: targets, assignment, credentials: given }: Work
     void spare?.removeAllListeners("exit").terminate();
     spare = undefined;
   }
-  void runContainer(platform, assignment, credentials);
+  void runContainer(platform, assignment, credentials, linkTo);
 });
 tellWorker({ kind: "ready" });
