@@ -3,10 +3,10 @@ import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { textTable } from "../../library/builtin.js";
 import { crowd } from "./crowd.js";
-import { delayed } from "./delayed.js";
 import { flood } from "./flood.js";
 import { graphRaces } from "./graphs.js";
 import { growth } from "./growth.js";
+import { hosts } from "./hosts.js";
 import { loadingRaces } from "./loading.js";
 import { byKey, map, mapStretch } from "./pipelines.js";
 import { history, queue } from "./queue.js";
@@ -28,7 +28,7 @@ const workloads = {
   "map-stretch": mapStretch,
   "by-key": byKey,
   growth,
-  delayed,
+  hosts,
   crowd,
   queue,
   history,

@@ -17,11 +17,11 @@ import { basename, dirname, join } from "node:path";
 import { lacks } from "../support/availability.js";
 import { inCheckout } from "../support/command.js";
 import { signal } from "../support/processes.js";
+import { createNetwork, findIp } from "../support/network.js";
 import { findProgram, programCache } from "../support/programs.js";
 import { findRedis } from "../support/redis.js";
 import { findSeaweed } from "../support/s3.js";
 import { readImage } from "./image.js";
-import { createNetwork, findIp } from "./network.js";
 
 const findBubblewrap = () => findProgram("bwrap", { debian: ["bubblewrap"], conda: ["bubblewrap"] });
 const programs = () => ({

@@ -14,7 +14,7 @@ const token = "client-token-for-tests";
 export const serviceToken = "service-token-for-tests";
 const keptLogs = 20_000;
 
-function serviceProcess(service, env, cwd, heard) {
+function serviceProcess(service, env, cwd, heard, networkHost) {
   let child;
   let exited;
   const handle = {
@@ -35,7 +35,8 @@ function serviceProcess(service, env, cwd, heard) {
       child = fork(program, ["serve", service], {
         env: { ...env, ...changes },
         cwd,
-        execArgv: [],
+        execPath: networkHost ? "nsenter" : process.execPath,
+        execArgv: networkHost ? [`--target=${networkHost.pid}`, "--net", process.execPath] : [],
         stdio: ["ignore", "pipe", "pipe", "ipc"],
       });
       exited = once(child, "exit");
@@ -63,6 +64,7 @@ function serviceProcess(service, env, cwd, heard) {
 /**
  * `workers` lists each worker's cores. `env` goes to every service, and `workerEnv` and `barrierEnv` to those alone.
  * `tls` is the client's. Without `redis`, the store is embedded and there can be only one sync-barrier.
+ * `barrierHost` is a host of network.ts for the sync-barriers to run on, and `addWorker` takes one for a worker.
  */
 export async function startCluster({
   workers = [8],
@@ -77,12 +79,14 @@ export async function startCluster({
   tls = false,
   barrierEnv = {},
   host = "127.0.0.1",
+  barrierHost = undefined,
 } = {}) {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), "lockstep-test-")));
-  const free = (await freePorts(resourceManagers + applicationMasters + syncBarriers)).map((port) => `${host}:${port}`);
-  const [managers, masters, barriers] = [resourceManagers, applicationMasters, syncBarriers].map((count) =>
-    free.splice(0, count),
-  );
+  const free = await freePorts(resourceManagers + applicationMasters + syncBarriers);
+  const addresses = (count, address = host) => free.splice(0, count).map((port) => `${address}:${port}`);
+  const managers = addresses(resourceManagers);
+  const masters = addresses(applicationMasters);
+  const barriers = addresses(syncBarriers, barrierHost?.address);
   const storage = join(folder, "storage");
   const namespace = folder.split("/").at(-1);
   const common = {
@@ -102,16 +106,21 @@ export async function startCluster({
     events.emit("log");
   };
   const all = [];
-  const make = (service, own) => all[all.push(serviceProcess(service, { ...common, ...own }, folder, heard)) - 1];
-  const makeWorker = (cores, own = {}) =>
-    make("worker", {
-      LOCKSTEP_NAME: `worker-${all.filter(({ service }) => service === "worker").length + 1}`,
-      LOCKSTEP_CORES: String(cores),
-      LOCKSTEP_POOL: pool === "default" ? undefined : String(pool),
-      LOCKSTEP_WORK_DIR: join(folder, "workers"),
-      ...workerEnv,
-      ...own,
-    });
+  const make = (service, own, on) =>
+    all[all.push(serviceProcess(service, { ...common, ...own }, folder, heard, on)) - 1];
+  const makeWorker = (cores, own = {}, on = undefined) =>
+    make(
+      "worker",
+      {
+        LOCKSTEP_NAME: `worker-${all.filter(({ service }) => service === "worker").length + 1}`,
+        LOCKSTEP_CORES: String(cores),
+        LOCKSTEP_POOL: pool === "default" ? undefined : String(pool),
+        LOCKSTEP_WORK_DIR: join(folder, "workers"),
+        ...workerEnv,
+        ...own,
+      },
+      on,
+    );
   const store = redis
     ? { LOCKSTEP_REDIS: redis, LOCKSTEP_NAMESPACE: namespace }
     : { LOCKSTEP_DATA: join(folder, "store") };
@@ -147,7 +156,7 @@ export async function startCluster({
     logs,
     all,
     syncBarriers: barriers.map((address) =>
-      make("sync-barrier", { ...store, ...barrierEnv, LOCKSTEP_LISTEN: address }),
+      make("sync-barrier", { ...store, ...barrierEnv, LOCKSTEP_LISTEN: address }, barrierHost),
     ),
     resourceManagers: managers.map((address) =>
       make("resource-manager", { LOCKSTEP_TOKEN: token, LOCKSTEP_LISTEN: address }),
@@ -167,8 +176,8 @@ export async function startCluster({
     /** The service that wrote a log entry. */
     authorOf: (entry) => all.find(({ pid }) => pid === entry.pid),
 
-    async addWorker(cores, own) {
-      const worker = makeWorker(cores, own);
+    async addWorker(cores, own, on) {
+      const worker = makeWorker(cores, own, on);
       cluster.workers.push(worker);
       await worker.start();
       await cluster.logged((entry) => entry.worker === worker.name);
