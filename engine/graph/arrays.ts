@@ -1,7 +1,6 @@
 // Operations on the typed arrays in which a graph is stored.
 import { resized } from "../../base/resized.js";
-
-type Numbers = Uint8Array | Uint32Array | Float64Array;
+import type { Numbers } from "../peers/columns.js";
 
 export const sumOf = <T>(items: readonly T[], value: (item: T) => number): number =>
   items.reduce((sum, item) => sum + value(item), 0);
@@ -30,10 +29,6 @@ export function pick<T extends Numbers>(array: T, indices: Uint32Array): T {
   for (let at = 0; at < indices.length; at++) picked[at] = array[indices[at]!]!;
   return picked;
 }
-
-/** Views of the runs between neighbouring offsets. */
-export const splitAt = <T extends Numbers>(array: T, offsets: Uint32Array): T[] =>
-  Array.from({ length: offsets.length - 1 }, (_, run) => array.subarray(offsets[run], offsets[run + 1]) as T);
 
 /** The first index at which the ascending `sorted` is at least `value`. */
 export function lowerBound(sorted: Uint32Array, value: number, from = 0): number {

@@ -1,11 +1,13 @@
 // Edges in compressed sparse rows, and how a partition loads its part of an edge list into them.
 import type { EdgeColumns, EdgeTable, IdList, Partition } from "../../io/input/records/partition.js";
+import type { Column, Runs } from "../peers/columns.js";
 import type { Peer } from "../peers/definition.js";
 import type { CallContext } from "../runtime/call.js";
 import type { PartitionContext } from "../runtime/context.js";
 import { discard } from "../values/buffers.js";
 import { countsToOffsets, zerosLike } from "./arrays.js";
 import { idCount, joinIds } from "./ids.js";
+import { columnOf, divideRows, offsetsOf } from "./runs.js";
 
 export const FORWARD = 1;
 export const BACKWARD = 2;
@@ -52,14 +54,14 @@ function adjacencyOf({ from, to, weights, undirected }: EdgeTable, rows: number,
   return stored;
 }
 
-type Column = "targets" | "weights" | "directions";
+type Field = "targets" | "weights" | "directions";
 
 /** A copy of some rows, in the order given. */
 export function pickRows(all: Adjacency, rows: Uint32Array): Adjacency {
   const offsets = new Uint32Array(rows.length + 1);
   for (let at = 0; at < rows.length; at++) offsets[at + 1] = all.offsets[rows[at]! + 1]! - all.offsets[rows[at]!]!;
   countsToOffsets(offsets);
-  function picked<Name extends Column>(name: Name): Adjacency[Name] {
+  function picked<Name extends Field>(name: Name): Adjacency[Name] {
     const source = all[name];
     if (source === undefined) return source;
     const column = zerosLike(source, offsets[rows.length]!);
@@ -72,32 +74,47 @@ export function pickRows(all: Adjacency, rows: Uint32Array): Adjacency {
   return { offsets, targets: picked("targets"), weights: picked("weights"), directions: picked("directions") };
 }
 
-/** Merges parts into one list. Row `r` of part `p` is appended to row `places[p][r]` of the result. */
-export function mergeRows(parts: readonly Adjacency[], places: readonly Uint32Array[], rows: number): Adjacency {
+/** Merges the rows that belong together. Row `r` of `all` is appended to row `places[r]` of the result. */
+export function mergeRows(all: Adjacency, places: Uint32Array, rows: number): Adjacency {
   const offsets = new Uint32Array(rows + 1);
-  parts.forEach((part, index) => {
-    const place = places[index]!;
-    for (let row = 0; row < place.length; row++)
-      offsets[place[row]! + 1]! += part.offsets[row + 1]! - part.offsets[row]!;
-  });
+  for (let row = 0; row < places.length; row++) offsets[places[row]! + 1]! += all.offsets[row + 1]! - all.offsets[row]!;
   countsToOffsets(offsets);
-  function merged<Name extends Column>(name: Name): Adjacency[Name] {
-    const first = parts[0]![name];
-    if (first === undefined) return first;
-    const column = zerosLike(first, offsets[rows]!);
+  function merged<Name extends Field>(name: Name): Adjacency[Name] {
+    const source = all[name];
+    if (source === undefined) return source;
+    const column = zerosLike(source, offsets[rows]!);
     const next = offsets.slice();
-    parts.forEach((part, index) => {
-      const source = part[name]!;
-      const place = places[index]!;
-      for (let row = 0; row < place.length; row++) {
-        for (let from = part.offsets[row]!; from < part.offsets[row + 1]!; from++)
-          column[next[place[row]!]!++] = source[from]!;
-      }
-    });
+    for (let row = 0; row < places.length; row++) {
+      for (let from = all.offsets[row]!; from < all.offsets[row + 1]!; from++)
+        column[next[places[row]!]!++] = source[from]!;
+    }
     return column;
   }
   return { offsets, targets: merged("targets"), weights: merged("weights"), directions: merged("directions") };
 }
+
+/** Rows of edges on their way. */
+export type RowColumns = Readonly<Record<"lengths" | "targets", Column<Uint32Array>>> & {
+  readonly weights?: Column<Float64Array>;
+  readonly directions?: Column<Uint8Array>;
+};
+
+export function rowColumns(runs: Runs, { offsets, targets, weights, directions }: Adjacency): RowColumns {
+  const { lengths, items } = divideRows(runs, offsets);
+  return {
+    lengths,
+    targets: columnOf(items, targets),
+    ...(weights && { weights: columnOf(items, weights) }),
+    ...(directions && { directions: columnOf(items, directions) }),
+  };
+}
+
+export const rowsIn = ({ lengths, targets, weights, directions }: RowColumns): Adjacency => ({
+  offsets: offsetsOf(lengths),
+  targets: targets.values,
+  weights: weights?.values,
+  directions: directions?.values,
+});
 
 /** What one partition read, before the edges go to the owners of their sources. Rows and targets index `ids`. */
 export interface LoadedEdges extends Adjacency, Pick<EdgeTable, "absentEntries"> {
@@ -152,11 +169,4 @@ export async function loadEdges(
   };
   discard(edges, lists);
   return loaded;
-}
-
-/** An `allToAll` that frees the typed arrays in `values` once they have been sent. */
-export function moveAllToAll<Value>(peer: GraphPeer, values: readonly Value[]): Promise<Value[]> {
-  const arrival = peer.allToAll(values);
-  discard(values);
-  return arrival;
 }

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { RetryableError } from "../../base/errors.js";
 import { runLocal } from "../../sdk/run-local.js";
 import { scratch } from "../../test/support/scratch.js";
+import { checkpointKey, sparseAllToAllKey } from "../peers/internals.js";
 
 const edgeText = (edges) => edges.map((edge) => `${edge.join(" ")}\n`).join("");
 
@@ -32,15 +33,17 @@ export function interrupted(job) {
   const run = (peer) => {
     if (peer.rank > 0) return job.run(peer);
     const isFirstRun = restarts.push(peer.superstep) === 1;
-    const checkpoint = (state) => {
+    const checkpoint = (state, common) => {
       untilFailure = isFirstRun ? 1 : Infinity;
-      return peer.checkpoint(state);
+      return peer[checkpointKey](state, common);
     };
-    const allToAll = (values) => {
+    const exchange = (outgoing) => {
       if (--untilFailure === 0) throw new RetryableError("interrupted");
-      return peer.allToAll(values);
+      return peer[sparseAllToAllKey](outgoing);
     };
-    return job.run(Object.create(peer, { checkpoint: { value: checkpoint }, allToAll: { value: allToAll } }));
+    return job.run(
+      Object.create(peer, { [checkpointKey]: { value: checkpoint }, [sparseAllToAllKey]: { value: exchange } }),
+    );
   };
   return { job: { ...job, run }, restarts };
 }

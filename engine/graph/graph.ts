@@ -5,14 +5,20 @@ import { LockstepError } from "../../base/errors.js";
 import { quote } from "../../base/wording.js";
 import type { IdList } from "../../io/input/records/partition.js";
 import { recordsFile } from "../../io/output/listing.js";
+import type { Runs } from "../peers/columns.js";
+import { sparseAllToAll } from "../peers/internals.js";
 import { discard } from "../values/buffers.js";
 import { toJson } from "../values/json.js";
-import { countsToOffsets, groupBy, splitAt, sumOf } from "./arrays.js";
-import { mergeRows, moveAllToAll, pickRows, type Adjacency, type GraphPeer, type LoadedEdges } from "./edges.js";
+import { countsToOffsets, sumOf } from "./arrays.js";
+import { mergeRows, pickRows, rowColumns, rowsIn, type Adjacency, type GraphPeer, type LoadedEdges } from "./edges.js";
 import { countUpTo, distinctIds, idCount, idValue, idText, isInteger, joinIds, pickIds, sortedOrder } from "./ids.js";
+import { columnOf, groupByRank, moveColumns, moveIds } from "./runs.js";
 import { assignSlots, type Slots } from "./slots.js";
 
-/** How the ids are divided among the ranks, and the size of the graph. All ranks have the same. */
+/**
+ * How the ids are divided among the ranks, and the size of the graph. All ranks have the same, and those of a
+ * thread share its arrays.
+ */
 interface IdRanges {
   /** True if every id is an integer. */
   readonly isNumeric: boolean;
@@ -99,7 +105,7 @@ function chooseRanges(peer: GraphPeer, summaries: readonly IdSummary[]): IdRange
 
 /** One rank's vertices. Each vertex of the graph has a number, which is its place in the order of ids. */
 export interface Vertices extends IdRanges {
-  /** Rank `r` owns the numbers from `firsts[r]` up to `firsts[r + 1]`. */
+  /** Rank `r` owns the numbers from `firsts[r]` up to `firsts[r + 1]`. The ranks of a thread share it. */
   readonly firsts: Uint32Array;
   /** This rank's ids, ascending. Within a rank, a vertex is an index into them. */
   readonly ids: IdList;
@@ -123,45 +129,32 @@ export const graphSize = (vertices: Vertices): { vertices: number; edges: number
   edges: vertices.edgeCount,
 });
 
-/** For each rank, the indices of the ids that it owns. */
-function rowsByOwner(ids: IdList, { splitters, isNumeric }: IdRanges, ranks: number): Uint32Array[] {
+/** The indices of the ids, in the order of their owners. */
+type RowsByOwner = Runs & { readonly order: Uint32Array };
+
+function rowsByOwner(ids: IdList, { splitters, isNumeric }: IdRanges): RowsByOwner {
   const owners = new Uint32Array(idCount(ids));
   for (let index = 0; index < owners.length; index++) owners[index] = countUpTo(splitters, ids, index, isNumeric);
-  const { offsets, order } = groupBy(owners, ranks);
+  const rows = groupByRank(owners);
   discard(owners);
-  return splitAt(order, offsets);
+  return rows;
 }
 
-/** The distinct ids that the ranks sent, and for each rank the places among them of those that it sent. */
-function mergeIds(lists: readonly IdList[], isNumeric: boolean): { ids: IdList; places: Uint32Array[] } {
-  const starts = countsToOffsets(Uint32Array.from([0, ...lists.map(idCount)]));
-  const all = joinIds(lists);
-  discard(lists);
-  const { ids, places } = distinctIds(all, isNumeric);
-  discard(all);
-  return { ids, places: splitAt(places, starts) };
-}
-
-/** Returns the vertex number of each id that this rank loaded. */
-async function collectNumbers(
-  peer: GraphPeer,
-  rows: readonly Uint32Array[],
-  places: readonly Uint32Array[],
-  count: number,
-): Promise<{ firsts: Uint32Array; numbers: Uint32Array }> {
-  const replies = await peer.allToAll(places.map((place) => ({ place, count })));
-  if (sumOf(replies, (reply) => reply.count) > maxVertices) {
+/** The first number of each rank, given how many vertices each has. */
+function firstNumbers(counts: number[]): Uint32Array {
+  if (sumOf(counts, (count) => count) > maxVertices) {
     throw new LockstepError("too-large", `The graph has more than ${maxVertices} vertices.`);
   }
-  const firsts = countsToOffsets(Uint32Array.from([0, ...replies.map((reply) => reply.count)]));
-  const numbers = new Uint32Array(idCount(peer.data.ids));
-  replies.forEach(({ place }, rank) => {
-    rows[rank]!.forEach((row, at) => {
-      numbers[row] = firsts[rank]! + place[at]!;
-    });
-  });
-  discard(replies);
-  return { firsts, numbers };
+  return countsToOffsets(Uint32Array.from([0, ...counts]));
+}
+
+/** The vertex number of each id that this rank loaded. `places` has each one's index at its owner, in `order`. */
+function numbersOf({ ranks, starts, order }: RowsByOwner, places: Uint32Array, firsts: Uint32Array): Uint32Array {
+  const numbers = new Uint32Array(order.length);
+  for (let run = 0; run < ranks.length; run++) {
+    for (let at = starts[run]!; at < starts[run + 1]!; at++) numbers[order[at]!] = firsts[ranks[run]!]! + places[at]!;
+  }
+  return numbers;
 }
 
 function numbered(edges: Adjacency, numbers: Uint32Array): Adjacency {
@@ -173,16 +166,26 @@ function numbered(edges: Adjacency, numbers: Uint32Array): Adjacency {
 /** Numbers the vertices and moves each edge to the owner of its source. Five supersteps. */
 export async function buildGraph(peer: GraphPeer): Promise<Graph> {
   const summaries = await peer.gather(0, summarizeIds(peer.data, peer.size));
-  const idRanges = await peer.broadcast(0, summaries && chooseRanges(peer, summaries));
-  const rows = rowsByOwner(peer.data.ids, idRanges, peer.size);
-  const idsByOwner = rows.map((owned) => pickIds(peer.data.ids, owned));
-  const { ids, places } = mergeIds(await moveAllToAll(peer, idsByOwner), idRanges.isNumeric);
-  const { firsts, numbers } = await collectNumbers(peer, rows, places, idCount(ids));
-  const leaving = rows.map((owned) => numbered(pickRows(peer.data, owned), numbers));
-  discard(rows, numbers);
-  const parts = await moveAllToAll(peer, leaving);
-  const edges = mergeRows(parts, places, idCount(ids));
-  discard(parts, places);
+  const { summary: idRanges } = await sparseAllToAll(peer, {
+    note: summaries && chooseRanges(peer, summaries),
+    summarize: ([ranges]) => ranges!,
+  });
+  const rows = rowsByOwner(peer.data.ids, idRanges);
+  const named = await moveIds(peer, rows, pickIds(peer.data.ids, rows.order));
+  const { ids, places } = distinctIds(named.ids, idRanges.isNumeric);
+  discard(named.ids);
+  const { columns: replies, summary: firsts } = await sparseAllToAll(peer, {
+    columns: { places: columnOf(named.senders, places) },
+    note: idCount(ids),
+    summarize: firstNumbers,
+  });
+  const numbers = numbersOf(rows, replies.places.values, firsts);
+  const leaving = numbered(pickRows(peer.data, rows.order), numbers);
+  const columns = rowColumns(rows, leaving);
+  discard(replies, rows.order, numbers, leaving.offsets);
+  const arrived = rowsIn(await moveColumns(peer, columns));
+  const edges = mergeRows(arrived, places, idCount(ids));
+  discard(arrived, places);
   return { ...edges, vertices: { ...idRanges, firsts, ids }, slots: assignSlots(edges.targets, firsts) };
 }
 

@@ -1,6 +1,6 @@
 import { resized } from "../../base/resized.js";
 import type { IdList } from "../../io/input/records/partition.js";
-import { compareIds, findId, idCount } from "./ids.js";
+import { compareIds, findId, idCount, joinIds } from "./ids.js";
 
 /** FNV-1a, with its high bits folded into the low ones that choose a bucket. */
 function hashOf({ bytes, offsets }: IdList, index: number): number {
@@ -31,6 +31,14 @@ export class IdTable {
     if (this.count > sortedCount) this.hash();
   }
 
+  /** A hashed table of the ids in some lists, which may repeat them. */
+  static of(lists: readonly IdList[]): IdTable {
+    const table = new IdTable(joinIds([]), 0, false);
+    table.hash();
+    for (const ids of lists) for (let at = 0; at < idCount(ids); at++) table.add(ids, at);
+    return table;
+  }
+
   get count(): number {
     return idCount(this.list);
   }
@@ -46,6 +54,17 @@ export class IdTable {
   find(ids: IdList, index: number): number {
     if (this.buckets === undefined) return findId(this.list, ids, index, this.isNumeric);
     return this.buckets[this.bucketOf(ids, index)]! - 1;
+  }
+
+  /** The indices of those ids that `other` has too. It goes through the smaller table, and needs both to be hashed. */
+  alsoIn(other: IdTable): number[] {
+    const indices: number[] = [];
+    if (this.count <= other.count) {
+      for (let index = 0; index < this.count; index++) if (other.find(this.list, index) >= 0) indices.push(index);
+      return indices;
+    }
+    for (let at = 0; at < other.count; at++) indices.push(this.find(other.list, at));
+    return indices.filter((index) => index >= 0);
   }
 
   /** The index in this table of `ids[index]`, which is added if it is new. */

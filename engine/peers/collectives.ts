@@ -7,7 +7,8 @@ import { formatRanges } from "../../base/wording.js";
 import { combineAll, type Combine } from "../runtime/combine-tree.js";
 import { encodeValue } from "../values/encode.js";
 import type { Group, Message } from "./definition.js";
-import { MessageBuffer, type Finish, type Request } from "./transfers.js";
+import { MessageBuffer } from "./message-buffer.js";
+import type { Finish, Request } from "./transfers.js";
 
 /** The ranks that a collective runs over, in the order of its lists. */
 export interface Members {

@@ -100,11 +100,3 @@ export function peers<Params = Record<string, unknown>, Data = undefined, State 
   checkDefinition("peers", definition, ["run"]);
   return { ...definition, kind: "peers" };
 }
-
-/** The key of a peer's hidden method that fails the job. Job kinds that are built on `peers` use it. */
-export const failJobKey = Symbol.for("lockstep.failJob");
-
-/** Fails a peer's job from code that nothing awaits. The failure names the peer's rank and superstep. */
-export function failJobOf(peer: object, thrown: unknown): void {
-  (peer as Record<typeof failJobKey, (thrown: unknown) => void>)[failJobKey](thrown);
-}

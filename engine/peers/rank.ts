@@ -11,12 +11,45 @@ import type { LoadedPartition } from "../runtime/roles.js";
 import { decodeValue } from "../values/decode.js";
 import { encodeExactly, encodeValue } from "../values/encode.js";
 import { toJson } from "../values/json.js";
+import type { Blocks } from "./blocks.js";
 import { collectives, describeRanks, subgroup, type Caller, type Members } from "./collectives.js";
-import { failJobKey, type Peer, type PeersJob } from "./definition.js";
-import { MessageBuffer, type Request } from "./transfers.js";
+import { cutColumn, type ColumnKinds } from "./columns.js";
+import type { Peer, PeersJob } from "./definition.js";
+import {
+  checkpointKey,
+  failJobKey,
+  restoredCommonKey,
+  sparseAllToAllKey,
+  type Columns,
+  type Incoming,
+  type Outgoing,
+  type PeerInternals,
+} from "./internals.js";
+import { MessageBuffer } from "./message-buffer.js";
+import type { Request, SparseResult } from "./transfers.js";
+
+/** What the ranks of one thread share in an epoch. */
+export interface ThreadShare {
+  readonly all: Members;
+  readonly blocks: Blocks;
+  /** The common part of the checkpoint from which the epoch starts. */
+  readonly restoredCommon: unknown;
+}
 
 /** What a rank saves in a checkpoint: its state, and the messages that it has not yet synced. It is a stored format. */
 type Snapshot = { state: unknown } & Pick<MessageBuffer, "records" | "attachments">;
+
+type Summarize = ((notes: unknown[]) => unknown) | undefined;
+
+/** The summary is made in a rank's turn, so that an error in it is that rank's. */
+async function withSummary(
+  arrival: Promise<SparseResult>,
+  summarize: Summarize,
+): Promise<Incoming<Columns, unknown, unknown>> {
+  const { columns, messages, shared } = await arrival;
+  shared.summary ??= { value: summarize?.(shared.notes) };
+  return { columns, messages, summary: shared.summary.value };
+}
 
 /** One call of a job's `run`, which goes on for one superstep at a time. */
 export class Rank {
@@ -37,7 +70,7 @@ export class Rank {
     job: PeersJob,
     private readonly host: Host,
     private readonly partition: LoadedPartition,
-    private readonly all: Members,
+    private readonly thread: ThreadShare,
     encodedSnapshot: Uint8Array | undefined,
   ) {
     this.rank = partition.index;
@@ -125,7 +158,8 @@ export class Rank {
 
   /** Builds the `peer` that `run` receives. Its methods are bound, so a job may destructure it. */
   private createPeer(restored: unknown): Peer<unknown> {
-    const { rank, all, host, partition } = this;
+    const { rank, host, partition } = this;
+    const { all, restoredCommon } = this.thread;
     const current = (): CallContext => this.ctx;
     const caller: Caller = {
       rank,
@@ -133,10 +167,17 @@ export class Rank {
       wrap: (combine) => wrapCombine(combine, this.site.superstep),
     };
 
+    const internals: PeerInternals = {
+      [failJobKey]: (thrown) => this.failJob(thrown),
+      [sparseAllToAllKey]: (outgoing) => this.sparseAllToAll(outgoing),
+      [checkpointKey]: (state, common) =>
+        this.checkpoint(state, rank === 0 ? encodeExactly(common, "checkpoint") : undefined),
+      [restoredCommonKey]: restoredCommon,
+    };
     const peer: Peer<unknown> = {
       // Every rank is a member of the whole job, so none of these gives the `undefined` of a rank outside a group.
       ...(collectives(caller, all) as Pick<Peer, keyof ReturnType<typeof collectives>>),
-      ...{ [failJobKey]: (thrown: unknown) => this.failJob(thrown) },
+      ...internals,
       rank,
       size: host.partitions,
       partition: rank,
@@ -166,11 +207,7 @@ export class Rank {
         this.outbox = new MessageBuffer();
         return this.submit({ kind: "send", rank, description: "called sync()", outbox, finish: (inbox) => inbox });
       },
-      checkpoint: (state) => {
-        const { records, attachments } = this.outbox;
-        const bytes = encodeExactly({ state, records, attachments } satisfies Snapshot, "checkpoint");
-        return this.submit({ kind: "checkpoint", rank, description: "called checkpoint()", bytes });
-      },
+      checkpoint: (state) => this.checkpoint(state),
       group(name, ranks) {
         const members = subgroup(all, name, ranks);
         const isMember = members.positionOf(rank) !== undefined;
@@ -180,10 +217,42 @@ export class Rank {
     return Object.defineProperty(peer, "isEndingEarly", { get: () => current().isEndingEarly });
   }
 
+  private checkpoint(state: unknown, common?: Uint8Array): Promise<void> {
+    const { records, attachments } = this.outbox;
+    const bytes = encodeExactly({ state, records, attachments } satisfies Snapshot, "checkpoint");
+    return this.submit({ kind: "checkpoint", rank: this.rank, description: "called checkpoint()", bytes, common });
+  }
+
+  private sparseAllToAll<Sent extends Columns, Value, Note, Summary>({
+    columns,
+    messages = [],
+    note,
+    summarize,
+  }: Outgoing<Sent, Value, Note, Summary>): Promise<Incoming<Sent, Value, Summary>> {
+    const pieces = new MessageBuffer();
+    const kinds = Object.entries(columns ?? {}).map(([name, column], index) => {
+      cutColumn(index, column, this.thread.blocks, (to, piece) => pieces.add(to, piece));
+      return [name, column.values.constructor];
+    }) as unknown as ColumnKinds;
+    const outbox = new MessageBuffer();
+    for (const [to, value] of messages) outbox.add(to, encodeValue(value, "message"));
+    const arrival = this.submit<SparseResult>({
+      kind: "sparse",
+      rank: this.rank,
+      description: "called sparseAllToAll()",
+      kinds,
+      pieces,
+      outbox,
+      note: note === undefined ? undefined : encodeValue(note, "note"),
+    });
+    return withSummary(arrival, summarize as Summarize) as Promise<Incoming<Sent, Value, Summary>>;
+  }
+
   private send(to: number, value: unknown): void {
+    const { all } = this.thread;
     this.inTurn("called send()");
-    if (this.all.positionOf(to) === undefined) {
-      const problem = `called send() to rank ${inspect(to)}, but the job has ${describeRanks(this.all.ranks)}`;
+    if (all.positionOf(to) === undefined) {
+      const problem = `called send() to rank ${inspect(to)}, but the job has ${describeRanks(all.ranks)}`;
       throw new LockstepError("invalid", `Rank ${this.rank} ${problem}.`);
     }
     this.outbox.add(to, encodeValue(value, "message"));

@@ -1,6 +1,7 @@
 // One superstep of a peers job. Each thread advances its ranks to their next request. The master checks that all ranks
 // made the same call, and passes on what the threads have for each other.
 import { hasCode, LockstepError } from "../../base/errors.js";
+import type { StoredBytes } from "../../io/storage/storage.js";
 import { runPartitionHooks } from "../interceptors/hooks.js";
 import { partOrRef, sendPart, takeBytes } from "../runtime/exchange.js";
 import { abandoned, FailureError } from "../runtime/job-failure.js";
@@ -8,10 +9,19 @@ import type { Report, Tally } from "../runtime/report.js";
 import { MasterRole, PartitionRole, type Contribution, type MasterAnswer } from "../runtime/roles.js";
 import { decodeValue } from "../values/decode.js";
 import { encodeValue } from "../values/encode.js";
+import { Blocks } from "./blocks.js";
 import { describeRanks, everyRank } from "./collectives.js";
 import type { PeersJob } from "./definition.js";
 import { Rank } from "./rank.js";
-import { InlineBudget, startBy, type Announcements, type Request, type Results, type Transfer } from "./transfers.js";
+import {
+  InlineBudget,
+  startBy,
+  type Announcements,
+  type Request,
+  type Results,
+  type SavedBytes,
+  type Transfer,
+} from "./transfers.js";
 
 /** What a thread sends the master in a superstep. It has nothing but `calls` unless the thread's ranks agree. */
 interface ThreadPart {
@@ -30,11 +40,15 @@ function askForEpoch(error: unknown): never {
 export class PeersPartitions extends PartitionRole<PeersJob> {
   private readonly ranks: Rank[] = [];
   private readonly held = new Set(this.partitions.map(({ index }) => index));
+  private readonly blocks = new Blocks(this.host.partitions, this.held);
+  private hasAnnouncedBlocks = false;
   private complete: Transfer["complete"] = (announcements) => this.begin(announcements);
 
   async step(superstep: number, release: Uint8Array): Promise<Contribution> {
     const { host } = this;
-    const resultOf = await this.complete(decodeValue(release) as Announcements);
+    const announcements = decodeValue(release) as Announcements;
+    if (announcements.blocks) this.blocks.learn(announcements.blocks);
+    const resultOf = await this.complete(announcements);
     const requests: Request[] = [];
     const reports: Report[] = [];
     for (const [index, rank] of this.ranks.entries()) {
@@ -54,12 +68,13 @@ export class PeersPartitions extends PartitionRole<PeersJob> {
 
   /** An epoch's first release holds the checkpoint to start from, if there is one. */
   private async begin({ saved }: Announcements): Promise<Results> {
-    const all = everyRank(this.host.partitions);
+    const { host, blocks } = this;
+    const read = async (content: SavedBytes | undefined): Promise<Uint8Array | undefined> =>
+      content && (content instanceof Uint8Array ? content : host.read(content).catch(askForEpoch));
+    const common = await read(saved?.[0]!.common);
+    const thread = { all: everyRank(host.partitions), blocks, restoredCommon: common && decodeValue(common) };
     for (const partition of this.partitions) {
-      const content = saved?.[partition.index]!.content;
-      const snapshot =
-        content && (content instanceof Uint8Array ? content : await this.host.read(content).catch(askForEpoch));
-      this.ranks.push(new Rank(this.job, this.host, partition, all, snapshot));
+      this.ranks.push(new Rank(this.job, host, partition, thread, await read(saved?.[partition.index]!.content)));
     }
     return () => undefined;
   }
@@ -74,10 +89,12 @@ export class PeersPartitions extends PartitionRole<PeersJob> {
     if (calls.size > 1) return { calls };
     const first = requests[0]!;
     if (first.kind === "return") return { calls, json: first.json };
-    const budget = new InlineBudget(this.host, this.held, superstep + 1);
+    const budget = new InlineBudget(this.host, this.held, this.blocks, superstep + 1);
     const { announcements, complete } = await startBy[first.kind](requests as never[], budget);
     this.complete = complete;
-    return { calls, announcements };
+    if (this.hasAnnouncedBlocks) return { calls, announcements };
+    this.hasAnnouncedBlocks = true;
+    return { calls, announcements: { ...announcements, blocks: this.blocks.own } };
   }
 }
 
@@ -88,7 +105,10 @@ const encodeAnnouncements = (announcements: Announcements): Uint8Array => encode
 function checkAgreement(superstep: number, threadParts: readonly ThreadPart[]): void {
   const calls = new Map<string, number[]>();
   for (const part of threadParts) {
-    part.calls.forEach((ranks, description) => calls.set(description, [...(calls.get(description) ?? []), ...ranks]));
+    for (const [description, ranks] of part.calls) {
+      if (!calls.has(description)) calls.set(description, []);
+      calls.get(description)!.push(...ranks);
+    }
   }
   if (calls.size === 1) return;
   const summaries = [...calls]
@@ -123,12 +143,17 @@ export class PeersMaster extends MasterRole {
 
     const all: Record<string, unknown[]> = {};
     for (const { announcements } of threadParts) {
-      for (const [name, list] of Object.entries(announcements!)) all[name] = (all[name] ?? []).concat(list);
+      for (const [name, list] of Object.entries(announcements!)) {
+        all[name] ??= [];
+        for (const item of list as unknown[]) all[name].push(item);
+      }
     }
-    const { saved }: Announcements = all;
+    const { saved, ...others }: Announcements = all;
     if (!saved) return this.release(superstep + 1, reports, encodeAnnouncements(all));
     const snapshot = encodeAnnouncements({ saved: saved.sort((a, b) => a.rank - b.rank) });
-    const checkpointFiles = saved.flatMap(({ content }) => (content instanceof Uint8Array ? [] : [content]));
-    return { ...this.release(superstep + 1, reports, encodeAnnouncements({}), snapshot), checkpointFiles };
+    const checkpointFiles = saved
+      .flatMap(({ content, common }) => [content, common ?? []].flat())
+      .filter((each): each is StoredBytes => !(each instanceof Uint8Array));
+    return { ...this.release(superstep + 1, reports, encodeAnnouncements(others), snapshot), checkpointFiles };
   }
 }

@@ -1,76 +1,16 @@
-// What a rank asks for when it ends a superstep, and how its thread carries that out: sends, multicasts, reductions and
-// checkpoints. Each starts before the barrier, by announcing where its values are, and completes after it, by pulling.
-import { LockstepError } from "../../base/errors.js";
-import { resized } from "../../base/resized.js";
+// What a rank asks for when it ends a superstep, and how its thread carries that out: sends, sparse all-to-alls,
+// multicasts, reductions and checkpoints. Each starts before the barrier, by announcing where its values are, and
+// completes after it, by pulling.
 import type { StoredBytes } from "../../io/storage/storage.js";
 import { delegatedRefs, planReduction, Reduction, type Combine, type Subtree } from "../runtime/combine-tree.js";
-import { largeValueBytes, type InlineOrRef } from "../runtime/exchange.js";
+import type { InlineOrRef } from "../runtime/exchange.js";
 import type { Host } from "../runtime/host.js";
 import { smallSnapshotBytes } from "../runtime/roles.js";
-import { ByteReader, decodeCopy, decodeOwned } from "../values/decode.js";
-import { maxEncodedBytes } from "../values/format.js";
+import { decodeCopy, decodeOwned } from "../values/decode.js";
+import type { Blocks } from "./blocks.js";
+import { joinColumns, type Column, type ColumnKinds } from "./columns.js";
 import type { Message } from "./definition.js";
-
-/** A record's header is two varints. */
-const maxHeaderBytes = 10;
-
-/**
- * A list of encoded messages, each tagged with a rank: the receiver's before it is sent, and the sender's after. A
- * small message is packed into a record of the rank, the length and the bytes. A large one is kept as an attachment, so
- * that it is never copied, and its record has length 0.
- */
-export class MessageBuffer {
-  private length: number;
-
-  constructor(
-    private bytes: Uint8Array = new Uint8Array(0),
-    readonly attachments: Uint8Array[] = [],
-  ) {
-    this.length = bytes.length;
-  }
-
-  get records(): Uint8Array {
-    return this.bytes.subarray(0, this.length);
-  }
-
-  get isEmpty(): boolean {
-    return this.length === 0;
-  }
-
-  add(rank: number, message: Uint8Array): void {
-    const packedBytes = message.length < largeValueBytes ? message.length : 0;
-    this.reserve(maxHeaderBytes + packedBytes);
-    this.varint(rank);
-    this.varint(packedBytes);
-    if (packedBytes > 0) this.bytes.set(message, this.length);
-    else this.attachments.push(message);
-    this.length += packedBytes;
-  }
-
-  forEach(visit: (rank: number, message: Uint8Array) => void): void {
-    const input = new ByteReader(this.records);
-    for (let attached = 0; input.remaining > 0;) {
-      const rank = input.varint();
-      const length = input.varint();
-      visit(rank, length > 0 ? input.bytes.subarray(input.skip(length), input.offset) : this.attachments[attached++]!);
-    }
-  }
-
-  private varint(value: number): void {
-    for (; value > 0x7f; value >>>= 7) this.bytes[this.length++] = (value & 0x7f) | 0x80;
-    this.bytes[this.length++] = value;
-  }
-
-  private reserve(byteLength: number): void {
-    const neededBytes = this.length + byteLength;
-    if (neededBytes <= this.bytes.length) return;
-    if (neededBytes > maxEncodedBytes) {
-      throw new LockstepError("too-large", "Small messages come to over 2 GiB in one superstep. Call sync more often.");
-    }
-    const capacity = Math.min(maxEncodedBytes, Math.max(64, neededBytes, 2 * this.length));
-    this.bytes = resized(this.bytes, this.length, capacity);
-  }
-}
+import { MessageBuffer } from "./message-buffer.js";
 
 interface BaseRequest {
   readonly rank: number;
@@ -86,6 +26,22 @@ interface SendRequest extends BaseRequest {
   readonly kind: "send";
   readonly outbox: MessageBuffer;
   readonly finish: Finish;
+}
+
+/** Sends pieces of columns to blocks, messages to single ranks, and a note to all. */
+interface SparseRequest extends BaseRequest {
+  readonly kind: "sparse";
+  readonly kinds: ColumnKinds;
+  readonly pieces: MessageBuffer;
+  readonly outbox: MessageBuffer;
+  readonly note: Uint8Array | undefined;
+}
+
+export interface SparseResult {
+  readonly columns: Record<string, Column>;
+  readonly messages: Message[];
+  /** One object for all ranks of the thread. The first of them sets the summary. */
+  readonly shared: { readonly notes: unknown[]; summary?: { readonly value: unknown } };
 }
 
 /** Sends each value to every rank that has a `finish`. */
@@ -109,6 +65,8 @@ interface ReduceRequest extends BaseRequest {
 interface CheckpointRequest extends BaseRequest {
   readonly kind: "checkpoint";
   readonly bytes: Uint8Array;
+  /** What the states of all ranks have in common. Only rank 0 brings it. */
+  readonly common?: Uint8Array;
 }
 
 interface ReturnRequest extends BaseRequest {
@@ -118,24 +76,34 @@ interface ReturnRequest extends BaseRequest {
 }
 
 /** How a rank ended its superstep. */
-export type Request = SendRequest | MulticastRequest | ReduceRequest | CheckpointRequest | ReturnRequest;
+export type Request =
+  SendRequest | SparseRequest | MulticastRequest | ReduceRequest | CheckpointRequest | ReturnRequest;
 
-/** All that the ranks of one thread send to one rank. */
-interface MessageBatch {
-  readonly to: number;
+/** A `MessageBuffer` on its way. */
+interface SentBuffer {
   readonly records: InlineOrRef;
   readonly attachments: InlineOrRef[];
 }
+
+/** All that the ranks of one thread send to the block that begins with rank `to`. */
+interface MessageBatch extends SentBuffer {
+  readonly to: number;
+}
+
+export type SavedBytes = Uint8Array | StoredBytes;
 
 /**
  * What a thread tells the others through the barrier. The master joins the lists of all threads into the release. A
  * checkpoint's snapshot is this with `saved` alone, so that name and its contents are a stored format.
  */
 export interface Announcements {
+  readonly blocks?: number[];
   readonly batches?: MessageBatch[];
+  readonly pieces?: MessageBatch[];
+  readonly notes?: SentBuffer[];
   readonly multicasts?: { from: number; value: InlineOrRef }[];
   readonly leaves?: Subtree<InlineOrRef>[];
-  readonly saved?: { rank: number; content: Uint8Array | StoredBytes }[];
+  readonly saved?: { rank: number; content: SavedBytes; common?: SavedBytes }[];
 }
 
 /** Gives the result of a thread's `index`th request. It is called once for each, in order. */
@@ -163,6 +131,7 @@ export class InlineBudget {
     readonly host: Host,
     /** The thread's ranks, ascending. */
     readonly ranks: ReadonlySet<number>,
+    readonly blocks: Blocks,
     /** The superstep in which the values arrive. */
     readonly superstep: number,
   ) {}
@@ -194,54 +163,146 @@ export class InlineBudget {
     await Promise.all(Array.from({ length: Math.min(concurrentPulls, values.length) }, pull));
     return collected as Uint8Array[];
   }
-}
 
-/** Sends each receiver one batch from all of this thread's ranks. Messages between those ranks stay on the thread. */
-function startSend(requests: readonly SendRequest[], budget: InlineBudget): Transfer {
-  const byReceiver = new Map<number, MessageBuffer>();
-  for (const { rank, outbox } of requests) {
-    outbox.forEach((to, message) => {
-      if (!byReceiver.has(to)) byReceiver.set(to, new MessageBuffer());
-      byReceiver.get(to)!.add(rank, message);
+  send({ records, attachments }: MessageBuffer, how: "offer" | "publish"): SentBuffer {
+    return {
+      records: this.inlineOrRef(records, how),
+      attachments: attachments.map((bytes) => this.inlineOrRef(bytes, how)),
+    };
+  }
+
+  async collectBuffers(sent: readonly SentBuffer[], how: "take" | "receive"): Promise<MessageBuffer[]> {
+    const contents = await this.collect(
+      sent.flatMap(({ records, attachments }) => [records, ...attachments]),
+      how,
+    );
+    let next = 0;
+    return sent.map(({ attachments }) => {
+      const first = next;
+      next += 1 + attachments.length;
+      return new MessageBuffer(contents[first], contents.slice(first + 1, next));
     });
   }
-  const arrived = new Map(requests.map(({ rank }): [number, MessageBuffer[]] => [rank, []]));
-  const batches: MessageBatch[] = [];
-  for (const [to, buffer] of byReceiver) {
-    if (arrived.has(to)) arrived.get(to)!.push(buffer);
-    else {
-      const attachments = buffer.attachments.map((bytes) => budget.inlineOrRef(bytes, "offer"));
-      batches.push({ to, records: budget.inlineOrRef(buffer.records, "offer"), attachments });
-    }
-  }
-  const finishes = requests.map(({ finish }) => finish);
-  return { announcements: { batches }, complete: completeSend(arrived, finishes, budget) };
 }
 
-/** This closure is made outside `startSend`, so that it does not keep the sent messages in memory. */
-function completeSend(
-  arrived: Map<number, MessageBuffer[]>,
-  finishes: readonly Finish[],
-  budget: InlineBudget,
-): Transfer["complete"] {
-  return async ({ batches = [] }) => {
-    const own = batches.filter(({ to }) => arrived.has(to));
-    const contents = await budget.collect(
-      own.flatMap(({ records, attachments }) => [records, ...attachments]),
-      "take",
-    );
-    for (const { to, attachments } of own) {
-      const [records, ...attached] = contents.splice(0, 1 + attachments.length);
-      arrived.get(to)!.push(new MessageBuffer(records, attached));
-    }
-    const buffers = [...arrived.values()];
-    return (index) => {
-      const inbox: Message[] = [];
-      for (const buffer of buffers[index]!.splice(0))
-        buffer.forEach((from, message) => inbox.push({ from, value: decodeOwned(message) }));
-      // The sort is stable, and one sender's messages are all in one batch, so they stay in sending order.
-      return finishes[index]!(inbox.sort((a, b) => a.from - b.from));
-    };
+function bufferAt(buffers: Map<number, MessageBuffer>, rank: number): MessageBuffer {
+  let buffer = buffers.get(rank);
+  if (buffer === undefined) {
+    buffer = new MessageBuffer();
+    buffers.set(rank, buffer);
+  }
+  return buffer;
+}
+
+/** Empties the outboxes into one buffer for each receiver, in which the messages are tagged with their senders. */
+function byReceiver(outboxes: readonly { rank: number; outbox: MessageBuffer }[]): Map<number, MessageBuffer> {
+  const buffers = new Map<number, MessageBuffer>();
+  for (const { rank, outbox } of outboxes) outbox.forEach((to, message) => bufferAt(buffers, to).add(rank, message));
+  return buffers;
+}
+
+/** Buffers on their way to blocks. `arrive` takes the batches of all threads, and gives the buffers for this one. */
+interface Dispatch {
+  readonly batches: MessageBatch[];
+  readonly arrive: (all: readonly MessageBatch[] | undefined) => Promise<MessageBuffer[]>;
+}
+
+/** Sends each buffer to its block. Those for this thread's own blocks stay here. */
+function dispatch(byBlock: Map<number, MessageBuffer>, budget: InlineBudget): Dispatch {
+  const kept: MessageBuffer[] = [];
+  const batches: MessageBatch[] = [];
+  for (const [to, buffer] of byBlock) {
+    if (budget.ranks.has(to)) kept.push(buffer);
+    else batches.push({ to, ...budget.send(buffer, "offer") });
+  }
+  return {
+    batches,
+    arrive: async (all = []) => [
+      ...kept.splice(0),
+      ...(await budget.collectBuffers(
+        all.filter(({ to }) => budget.ranks.has(to)),
+        "take",
+      )),
+    ],
+  };
+}
+
+/**
+ * Sends the messages of all of this thread's ranks. In a block's batch, the records for rank `r` are one message with the
+ * tag `2r`, and their attachments follow with the tag `2r + 1`.
+ */
+function dispatchMessages(requests: readonly (SendRequest | SparseRequest)[], budget: InlineBudget): Dispatch {
+  const byBlock = new Map<number, MessageBuffer>();
+  for (const [to, { records, attachments }] of byReceiver(requests)) {
+    const batch = bufferAt(byBlock, budget.blocks.firstOf(to));
+    batch.add(2 * to, records);
+    for (const attachment of attachments) batch.add(2 * to + 1, attachment);
+  }
+  return dispatch(byBlock, budget);
+}
+
+/** Gives each rank its inbox, once, from the batches of `dispatchMessages`. A message is decoded only then. */
+function inboxesIn(batches: readonly MessageBuffer[]): (rank: number) => Message[] {
+  const arrived = new Map<number, MessageBuffer[]>();
+  for (const batch of batches) {
+    batch.forEach((tag, bytes) => {
+      const to = tag >>> 1;
+      if (!arrived.has(to)) arrived.set(to, []);
+      if (tag % 2 === 0) arrived.get(to)!.push(new MessageBuffer(bytes));
+      else arrived.get(to)!.at(-1)!.attachments.push(bytes);
+    });
+  }
+  return (rank) => {
+    const inbox: Message[] = [];
+    for (const buffer of arrived.get(rank)?.splice(0) ?? [])
+      buffer.forEach((from, message) => inbox.push({ from, value: decodeOwned(message) }));
+    // The sort is stable, and one sender's messages are all in one buffer, so they stay in sending order.
+    return inbox.sort((a, b) => a.from - b.from);
+  };
+}
+
+/** Its `complete` must not refer to the requests, which would keep the sent messages in memory. */
+function startSend(requests: readonly SendRequest[], budget: InlineBudget): Transfer {
+  const { batches, arrive } = dispatchMessages(requests, budget);
+  const receivers = requests.map(({ rank, finish }) => ({ rank, finish }));
+  return {
+    announcements: { batches },
+    async complete(all) {
+      const inboxOf = inboxesIn(await arrive(all.batches));
+      return (index) => receivers[index]!.finish(inboxOf(receivers[index]!.rank));
+    },
+  };
+}
+
+function messagesIn(buffers: readonly MessageBuffer[]): { from: number; bytes: Uint8Array }[] {
+  const all: { from: number; bytes: Uint8Array }[] = [];
+  for (const buffer of buffers) buffer.forEach((from, bytes) => all.push({ from, bytes }));
+  return all;
+}
+
+/** A thread pulls and decodes the notes of all ranks once, however many ranks it has. */
+function startSparse(requests: readonly SparseRequest[], budget: InlineBudget): Transfer {
+  const ownNotes = new MessageBuffer();
+  for (const { rank, note } of requests) if (note) ownNotes.add(rank, note);
+  const notes = ownNotes.isEmpty ? [] : [budget.send(ownNotes, "publish")];
+  const messages = dispatchMessages(requests, budget);
+  const pieces = dispatch(byReceiver(requests.map(({ rank, pieces }) => ({ rank, outbox: pieces }))), budget);
+  const { kinds } = requests[0]!;
+  const ranks = [...budget.ranks];
+  return {
+    announcements: { notes, batches: messages.batches, pieces: pieces.batches },
+    async complete(all) {
+      const [allNotes, ownMessages, ownPieces] = await Promise.all([
+        budget.collectBuffers(all.notes ?? [], "receive"),
+        messages.arrive(all.batches),
+        pieces.arrive(all.pieces),
+      ]);
+      const inOrder = messagesIn(allNotes).sort((a, b) => a.from - b.from);
+      const shared = { notes: inOrder.map(({ bytes }) => decodeCopy(bytes)) };
+      const inboxOf = inboxesIn(ownMessages);
+      const columnsOf = joinColumns(messagesIn(ownPieces), kinds, budget.host.partitions);
+      return (index): SparseResult => ({ columns: columnsOf(ranks[index]!), messages: inboxOf(ranks[index]!), shared });
+    },
   };
 }
 
@@ -304,14 +365,23 @@ async function startReduce(requests: readonly ReduceRequest[], budget: InlineBud
 /** Puts each rank's snapshot into storage, unless it is so small that those of all ranks fit into the commit record. */
 async function startCheckpoint(requests: readonly CheckpointRequest[], { host }: InlineBudget): Promise<Transfer> {
   const inlineBytes = Math.max(256, smallSnapshotBytes / 2 / host.partitions);
+  const save = async (bytes: Uint8Array): Promise<SavedBytes> =>
+    bytes.length <= inlineBytes ? bytes : host.store(bytes);
   const saved = await Promise.all(
-    requests.map(async ({ rank, bytes }) => ({
+    requests.map(async ({ rank, bytes, common }) => ({
       rank,
-      content: bytes.length <= inlineBytes ? bytes : await host.store(bytes),
+      content: await save(bytes),
+      ...(common && { common: await save(common) }),
     })),
   );
   return { announcements: { saved }, complete: withoutResults };
 }
 
 /** The function that starts a transfer, by the kind of its requests. */
-export const startBy = { send: startSend, multicast: startMulticast, reduce: startReduce, checkpoint: startCheckpoint };
+export const startBy = {
+  send: startSend,
+  sparse: startSparse,
+  multicast: startMulticast,
+  reduce: startReduce,
+  checkpoint: startCheckpoint,
+};

@@ -3,9 +3,10 @@ import { inspect } from "node:util";
 import { LockstepError } from "../../base/errors.js";
 import { IdDictionary } from "../../io/input/edges/id-dictionary.js";
 import type { IdList } from "../../io/input/records/partition.js";
-import { groupBy, pick, splitAt } from "../graph/arrays.js";
+import { pick } from "../graph/arrays.js";
 import type { Vertices } from "../graph/graph.js";
 import { countUpTo, idCount, isInteger, oneId, pickIds } from "../graph/ids.js";
+import { groupByRank } from "../graph/runs.js";
 import { decodeValue } from "../values/decode.js";
 import { encodeValue } from "../values/encode.js";
 import { ValueList, type PackedValues } from "./value-list.js";
@@ -20,15 +21,13 @@ export interface Requests {
   readonly values: PackedValues;
 }
 
-/** One round's changes from one rank to another. A kind without requests is undefined. */
+/** One round's changes from one rank to the owner of their `ids`. A kind without requests is absent. */
 export interface ChangeBatch {
-  readonly removedEdges: Requests | undefined;
-  /** These go to every rank, since any may have edges to them. The others go to the owner of `ids`. */
-  readonly removedVertices: IdList | undefined;
-  readonly addedVertices: Requests | undefined;
-  readonly addedEdges: Requests | undefined;
+  removedEdges?: Requests;
+  addedVertices?: Requests;
+  addedEdges?: Requests;
   /** The targets of added edges, which their owners add if they are missing. */
-  readonly addedTargets: Requests | undefined;
+  addedTargets?: Requests;
 }
 
 /** Collects requests of one kind. An id is its number in the log's dictionary. */
@@ -37,19 +36,20 @@ class RequestList {
   readonly targets: number[] = [];
   readonly values = new ValueList();
 
-  /** The requests for each of `ranks`. `owners` has the rank of each of `named`. */
-  split(named: IdList, owners: Uint32Array, ranks: number): (Requests | undefined)[] {
+  /** The requests for each rank that has any. `owners` has the rank of each of `named`. */
+  split(named: IdList, owners: Uint32Array): [rank: number, Requests][] {
     const ids = Uint32Array.from(this.ids);
     const targets = Uint32Array.from(this.targets);
     const none = new Uint32Array(0);
-    const { offsets, order } = groupBy(pick(owners, ids), ranks);
-    return splitAt(order, offsets).map((indices) => {
-      if (indices.length === 0) return undefined;
-      return {
+    const { ranks, starts, order } = groupByRank(pick(owners, ids));
+    return Array.from(ranks, (rank, run) => {
+      const indices = order.subarray(starts[run], starts[run + 1]);
+      const requests = {
         ids: pickIds(named, pick(ids, indices)),
         targets: pickIds(named, targets.length > 0 ? pick(targets, indices) : none),
         values: this.values.pick(this.values.length > 0 ? indices : none),
       };
+      return [rank, requests];
     });
   }
 }
@@ -112,25 +112,17 @@ export class ChangeLog {
     this.calls++;
   }
 
-  /** One batch for each rank. */
-  batches(): ChangeBatch[] {
-    const { splitters, isNumeric, firsts } = this.vertices;
-    const ranks = firsts.length - 1;
+  /** A batch for each rank that is to get one. All must hear of the removed vertices, since any may have edges to them. */
+  take(): { batches: Map<number, ChangeBatch>; removedVertices: IdList } {
+    const { splitters, isNumeric } = this.vertices;
     const named = this.named.list();
     const owners = new Uint32Array(idCount(named)).map((_, index) => countUpTo(splitters, named, index, isNumeric));
-    const removed = Uint32Array.from(this.removedVertices);
-    const removedVertices = removed.length > 0 ? pickIds(named, removed) : undefined;
-    const removedEdges = this.removedEdges.split(named, owners, ranks);
-    const addedVertices = this.addedVertices.split(named, owners, ranks);
-    const addedEdges = this.addedEdges.split(named, owners, ranks);
-    const addedTargets = this.addedTargets.split(named, owners, ranks);
-    return Array.from({ length: ranks }, (_, rank) => ({
-      removedEdges: removedEdges[rank],
-      removedVertices,
-      addedVertices: addedVertices[rank],
-      addedEdges: addedEdges[rank],
-      addedTargets: addedTargets[rank],
-    }));
+    const batches = new Map<number, ChangeBatch>();
+    for (const kind of ["removedEdges", "addedVertices", "addedEdges", "addedTargets"] as const) {
+      for (const [rank, requests] of this[kind].split(named, owners))
+        batches.set(rank, { ...batches.get(rank), [kind]: requests });
+    }
+    return { batches, removedVertices: pickIds(named, Uint32Array.from(this.removedVertices)) };
   }
 
   private pushEdge(source: number, target: number, weight: number): void {

@@ -4,7 +4,7 @@
 // goes behind the others. So a change renumbers nothing, and messages on their way keep their addresses. The ranges of
 // ids stay as they were built, and decide which rank owns an added vertex.
 import type { IdList } from "../../io/input/records/partition.js";
-import { ascendingDistinct, grownTo, pick, sumOf } from "../graph/arrays.js";
+import { ascendingDistinct, grownTo, pick } from "../graph/arrays.js";
 import { graphSize, type Graph, type Vertices } from "../graph/graph.js";
 import { IdTable } from "../graph/id-table.js";
 import { compareIds, countUpTo, idCount, pickIds, sortedOrder } from "../graph/ids.js";
@@ -96,20 +96,19 @@ export class LocalGraph {
   }
 
   /**
-   * Applies the batches of all ranks, which must be in the order of the ranks, and keeps `values` in step with the
-   * vertices. All ranks must then pass each other's growth to `grow`.
+   * Applies the batches for this rank, which must be in the order of their senders, and the removals of all ranks. It
+   * keeps `values` in step with the vertices. All ranks must then pass the sum of their growths to `grow`.
    */
-  apply(batches: readonly ChangeBatch[], values: ValueList): Applied {
+  apply(batches: readonly ChangeBatch[], removed: IdTable, values: ValueList): Applied {
     this.ids.hash();
     this.slotIds.hash();
     this.isRemoved ??= new Uint8Array(this.ids.count);
     this.marks = grownTo(this.marks, this.slotIds.count);
     const applied: Applied = { growth: { vertices: 0, edges: 0, storedEdges: 0 }, added: [], uninitialized: [] };
-    const all = <Kind extends keyof ChangeBatch>(kind: Kind): NonNullable<ChangeBatch[Kind]>[] =>
-      batches.map((batch) => batch[kind]).filter((requests) => requests !== undefined);
+    const all = (kind: keyof ChangeBatch): Requests[] => batches.flatMap((batch) => batch[kind] ?? []);
 
     this.removeEdges(all("removedEdges"), applied.growth);
-    this.removeVertices(all("removedVertices"), values, applied.growth);
+    this.removeVertices(removed, values, applied.growth);
     for (const { ids, values: given } of all("addedVertices")) {
       for (let at = 0; at < idCount(ids); at++) this.addVertex(ids, at, given[at], values, applied);
     }
@@ -120,8 +119,8 @@ export class LocalGraph {
     return applied;
   }
 
-  grow(growths: readonly Size[]): void {
-    const total = (field: keyof Size): number => this.size[field] + sumOf(growths, (growth) => growth[field]);
+  grow(growth: Size): void {
+    const total = (field: keyof Size): number => this.size[field] + growth[field];
     // In a graph with edges of both kinds, the two directions of an undirected edge change apart, and so count apart.
     const edges = total(this.vertices.isUndirected ? "edges" : "storedEdges");
     this.size = { vertices: total("vertices"), edges, storedEdges: total("storedEdges") };
@@ -151,23 +150,18 @@ export class LocalGraph {
   }
 
   /** Removes those of the vertices that this rank owns, and its edges to any of them. */
-  private removeVertices(lists: readonly IdList[], values: ValueList, growth: Size): void {
+  private removeVertices(removed: IdTable, values: ValueList, growth: Size): void {
     const { marks } = this;
     const isRemoved = this.isRemoved!;
-    const slots: number[] = [];
-    for (const ids of lists) {
-      for (let at = 0; at < idCount(ids); at++) {
-        const slot = this.slotIds.find(ids, at);
-        if (slot >= 0) slots.push(slot);
-        const vertex = this.ids.find(ids, at);
-        if (vertex < 0 || isRemoved[vertex] === 1) continue;
-        isRemoved[vertex] = 1;
-        // A number frees the old value, and keeps a list of numbers a typed array.
-        values.set(vertex, 0);
-        growth.vertices--;
-        this.removeFromRow(vertex, () => true, growth);
-      }
+    for (const vertex of this.ids.alsoIn(removed)) {
+      if (isRemoved[vertex] === 1) continue;
+      isRemoved[vertex] = 1;
+      // A number frees the old value, and keeps a list of numbers a typed array.
+      values.set(vertex, 0);
+      growth.vertices--;
+      this.removeFromRow(vertex, () => true, growth);
     }
+    const slots = this.slotIds.alsoIn(removed);
     for (const slot of slots) marks[slot] = 1;
     for (const source of ascendingDistinct(this.edges.takeSources(slots), this.ids.count)) {
       this.removeFromRow(source, (slot) => marks[slot] === 1, growth);

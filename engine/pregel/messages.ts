@@ -1,12 +1,14 @@
-// The messages of a vertex program: collected by the sender's `Outbox`, exchanged in one batch for each pair of ranks,
-// and sorted by vertex in the receiver's `Inbox`.
+// The messages of a vertex program: collected by the sender's `Outbox`, exchanged in a sparse all-to-all, and
+// sorted by vertex in the receiver's `Inbox`.
 import { inspect } from "node:util";
 import { LockstepError } from "../../base/errors.js";
 import { resized } from "../../base/resized.js";
 import { IdDictionary } from "../../io/input/edges/id-dictionary.js";
 import type { IdList } from "../../io/input/records/partition.js";
-import { groupBy, grownTo, splitAt } from "../graph/arrays.js";
+import { grownTo } from "../graph/arrays.js";
 import { countUpTo, idCount, idValue, isInteger, oneId, pickIds } from "../graph/ids.js";
+import { columnOf, groupByRank, runOfEach } from "../graph/runs.js";
+import type { Column, Numbers } from "../peers/columns.js";
 import type { Combine } from "../runtime/combine-tree.js";
 import { discard } from "../values/buffers.js";
 import type { LocalGraph } from "./local-graph.js";
@@ -95,13 +97,35 @@ class MessageList {
   }
 }
 
-/** One superstep's messages from one rank to another. */
+/** Messages that one or more ranks have sent to another in a superstep. Checkpoints hold them. */
 export interface VertexMessages {
   /** Each target: a vertex that the receiver was built with, or the count of those plus an index into `named`. */
   readonly to: Uint32Array;
   readonly messages: PackedValues;
   /** Targets that no edge of the sender led to when the graph was built, and that it therefore knows only by id. */
   readonly named: IdList;
+}
+
+/** Each message's `to`, and the messages themselves if all of the sender's are numbers. */
+export type MailColumns = Readonly<{ to: Column<Uint32Array>; numbers: Column<Float64Array> }>;
+
+/** What one rank has for another that fits no column: messages that are not all numbers, or targets by id. */
+export type MailExtras = Partial<{ messages: unknown[]; named: IdList }>;
+
+const noIds: IdList = { bytes: new Uint8Array(0), offsets: Uint32Array.of(0) };
+const noNumbers = columnOf({ ranks: new Uint32Array(0), starts: Uint32Array.of(0) }, new Float64Array(0));
+
+/** Puts together what has arrived, in the order of the senders. `extras` has those of each sender that sent any. */
+export function mailIn({ to, numbers }: MailColumns, extras: ReadonlyMap<number, MailExtras>): VertexMessages[] {
+  if (to.values.length === 0) return [];
+  if (extras.size === 0) return [{ to: to.values, messages: numbers.values, named: noIds }];
+  const runOf = <Values extends Numbers>({ starts, values }: Column<Values>, run: number): Values =>
+    values.subarray(starts[run], starts[run + 1]) as Values;
+  let nextNumbers = 0;
+  return Array.from(to.ranks, (sender, run) => {
+    const { messages, named = noIds } = extras.get(sender) ?? {};
+    return { to: runOf(to, run), messages: messages ?? runOf(numbers, nextNumbers++), named };
+  });
 }
 
 const noSuchVertex = (id: string): LockstepError =>
@@ -118,11 +142,10 @@ export class Outbox {
     private readonly graph: LocalGraph,
     combine: Combine | undefined,
   ) {
-    const { numbers, starts } = graph.slots;
+    const { numbers, owners } = graph.slots;
     this.targets = graph.edges.targets;
     this.list = new MessageList(numbers.length, combine);
-    this.ownerOfSlot = new Uint16Array(numbers.length);
-    starts.forEach((start, rank) => this.ownerOfSlot.fill(rank, start, starts[rank + 1] ?? start));
+    this.ownerOfSlot = runOfEach(owners).map((run) => owners.ranks[run]!);
   }
 
   /** Must be called before each round, since the graph may have changed. */
@@ -146,8 +169,8 @@ export class Outbox {
     this.list.add(slot >= 0 ? slot : slotIds.count + this.named.add(id.bytes, 0, id.bytes.length), message);
   }
 
-  /** Empties the outbox into one batch for each rank. */
-  take(): VertexMessages[] {
+  /** Empties the outbox into columns, and extras for the ranks that need them. */
+  take(): { columns: MailColumns; extras: Map<number, MailExtras> } {
     const { list, ownerOfSlot } = this;
     const { firsts, splitters, isNumeric } = this.graph.vertices;
     const { numbers } = this.graph.slots;
@@ -161,26 +184,33 @@ export class Outbox {
       const address = addresses[at]!;
       owners[at] = address < numbers.length ? ownerOfSlot[address]! : ownerOfNamed[address - numbers.length]!;
     }
-    const { offsets, order } = groupBy(owners, firsts.length - 1);
-    const batches = splitAt(order, offsets).map((indices, rank) => {
-      const to = owners.subarray(offsets[rank], offsets[rank + 1]);
+    const { order, ...runs } = groupByRank(owners);
+    // The owners are no longer needed, so their memory is used again.
+    const to = owners;
+    const messages = list.messages.pick(order);
+    const extras = new Map<number, MailExtras>();
+    runs.ranks.forEach((rank, run) => {
+      const start = runs.starts[run]!;
+      const end = runs.starts[run + 1]!;
       const first = firsts[rank]!;
       const count = firsts[rank + 1]! - first;
       const names: number[] = [];
-      for (let at = 0; at < indices.length; at++) {
-        const address = addresses[indices[at]!]!;
+      for (let at = start; at < end; at++) {
+        const address = addresses[order[at]!]!;
         if (address < numbers.length) to[at] = numbers[address]! - first;
         else {
           to[at] = count + names.length;
           names.push(address - numbers.length);
         }
       }
-      return { to, messages: list.messages.pick(indices), named: pickIds(named, Uint32Array.from(names)) };
+      if (Array.isArray(messages)) extras.set(rank, { messages: messages.slice(start, end) });
+      if (names.length > 0) extras.set(rank, { ...extras.get(rank), named: pickIds(named, new Uint32Array(names)) });
     });
     discard(order);
     list.clear();
     if (this.named.size > 0) this.named = new IdDictionary();
-    return batches;
+    const columns = { to: columnOf(runs, to), numbers: Array.isArray(messages) ? noNumbers : columnOf(runs, messages) };
+    return { columns, extras };
   }
 
   /**

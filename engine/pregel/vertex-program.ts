@@ -2,21 +2,27 @@
 import { concat } from "../../base/concat.js";
 import { LockstepError } from "../../base/errors.js";
 import { addingHowToSet } from "../../io/input/edges/option-error.js";
+import type { IdList } from "../../io/input/records/partition.js";
 import { ascendingDistinct, sumOf } from "../graph/arrays.js";
 import { CheckpointSchedule } from "../graph/checkpoint-schedule.js";
+import { checkpointGraph, restoredGraph } from "../graph/checkpoints.js";
 import { loadEdges, type GraphPeer, type LoadedEdges } from "../graph/edges.js";
 import { buildGraph, saveValues } from "../graph/graph.js";
+import { IdTable } from "../graph/id-table.js";
 import { idCount, pickIds } from "../graph/ids.js";
 import { fetchIds, watchSlots } from "../graph/slots.js";
 import { isEndingEarly, withSupport } from "../interceptors/support.js";
 import { peers, type Peer, type PeersJob } from "../peers/definition.js";
+import { sparseAllToAll } from "../peers/internals.js";
 import { checkDefinition, checkKeys } from "../runtime/check-keys.js";
 import { discard } from "../values/buffers.js";
+import { decodeValue } from "../values/decode.js";
+import { encodeValue } from "../values/encode.js";
 import { ChangeLog, type ChangeBatch } from "./change-log.js";
 import type { EdgeOptions, VertexProgramDefinition } from "./definition.js";
 import { edgeOptionNames, howToSetEdges, unappliedParamsWarning } from "./edge-options.js";
-import { LocalGraph, type StoredGraph } from "./local-graph.js";
-import type { VertexMessages } from "./messages.js";
+import { LocalGraph, type Size, type StoredGraph } from "./local-graph.js";
+import { mailIn, type MailColumns, type MailExtras } from "./messages.js";
 import { ValueList, type PackedValues } from "./value-list.js";
 import { Aggregation, VertexRunner, type Aggregates, type Program, type Round } from "./vertex-runner.js";
 
@@ -40,14 +46,40 @@ const costNs = { vertex: 100, message: 30, change: 300, storedNumber: 50, stored
 const storingNs = (packed: PackedValues): number =>
   packed.length * (Array.isArray(packed) ? costNs.storedOther : costNs.storedNumber);
 
-/** The arrays of these batches that can be freed, because they hold none of the program's own objects. */
-const numbersIn = (mail: readonly VertexMessages[]): unknown[] =>
-  mail.map(({ to, messages }) => (Array.isArray(messages) ? to : [to, messages]));
+/** What a rank tells all others after a round. */
+interface Status {
+  readonly isBusy: boolean;
+  readonly aggregates: Map<string, unknown>;
+  readonly workNs: number;
+  readonly storingNs: number;
+  /** Present if the rank has asked for any change to the graph. */
+  readonly removedVertices?: IdList;
+}
 
-/** True if what a rank sent can be freed after use. It arrives as one buffer, which the program's own arrays share. */
-const isAllNumbers = (mail: readonly VertexMessages[], partial: Map<string, unknown>): boolean =>
-  !mail.some(({ messages }) => Array.isArray(messages)) &&
-  [...partial.values()].every((value) => typeof value !== "object");
+/** The statuses of all ranks, in one. */
+interface Totals extends Pick<Status, "isBusy" | "workNs" | "storingNs"> {
+  /** Encoded, so that each rank gets a copy of its own for the program. */
+  readonly aggregated: Uint8Array;
+  /** Present if any rank has asked for any change to the graph. */
+  readonly removedVertices?: IdTable;
+}
+
+function totalsOf(all: readonly Status[], aggregation: Aggregation): Totals {
+  const removals = all.flatMap(({ removedVertices }) => removedVertices ?? []);
+  return {
+    isBusy: all.some(({ isBusy }) => isBusy),
+    workNs: sumOf(all, (status) => status.workNs),
+    storingNs: sumOf(all, (status) => status.storingNs),
+    aggregated: encodeValue(aggregation.total(all.map(({ aggregates }) => aggregates)), "aggregated"),
+    removedVertices: removals.length > 0 ? IdTable.of(removals) : undefined,
+  };
+}
+
+/** What one rank has for another beside the columns. */
+type Extras = MailExtras & { readonly changes?: ChangeBatch };
+
+/** The arrays of the columns, which hold none of the program's own objects and so can be freed. */
+const arraysOf = ({ to, numbers }: MailColumns): unknown[] => [to.values, numbers.values];
 
 const superstepLimitError = ({ superstep }: GraphPeer, round: number): LockstepError =>
   new LockstepError(
@@ -93,17 +125,25 @@ async function changeGraph(
   graph: LocalGraph,
   values: ValueList,
   batches: readonly ChangeBatch[],
+  removed: IdTable,
   round: Round,
 ): Promise<{ round: Round; isBusy: boolean }> {
   if (peer.isLast && !isEndingEarly(peer)) throw changeLimitError(peer, round.round - 1);
-  const { growth, added, uninitialized } = graph.apply(batches, values);
+  const { growth, added, uninitialized } = graph.apply(batches, removed, values);
   const inOrder = (vertices: Uint32Array): Uint32Array => ascendingDistinct(vertices, graph.ids.count);
   const awake = inOrder(concat([graph.withoutRemoved(round.awake), Uint32Array.from(added)]));
-  const all = await peer.allGather({ growth, isBusy: awake.length + round.mail.length > 0 });
-  graph.grow(all.map((part) => part.growth));
+  const { summary } = await sparseAllToAll(peer, {
+    note: { ...growth, isBusy: awake.length + round.mail.length > 0 },
+    summarize(all) {
+      const total = (field: keyof Size): number => sumOf(all, (each) => each[field]);
+      const size = { vertices: total("vertices"), edges: total("edges"), storedEdges: total("storedEdges") };
+      return { size, isBusy: all.some(({ isBusy }) => isBusy) };
+    },
+  });
+  graph.grow(summary.size);
   return {
     round: { ...round, awake, uninitialized: graph.sortById(inOrder(Uint32Array.from(uninitialized))) },
-    isBusy: all.some((part) => part.isBusy),
+    isBusy: summary.isBusy,
   };
 }
 
@@ -115,19 +155,20 @@ function saveGraph(peer: GraphPeer, graph: LocalGraph, values: ValueList): void 
 
 async function runProgram(peer: GraphPeer, program: Program, allowsNegative: boolean): Promise<VertexProgramResult> {
   const aggregation = new Aggregation(program.aggregators);
-  const start = unpack((peer.restored as State | undefined) ?? (await firstState(peer, aggregation)));
+  const start = unpack(restoredGraph<State>(peer) ?? (await firstState(peer, aggregation)));
   const { graph, values } = start;
   let { round } = start;
   const runner = new VertexRunner(program, peer, graph, values, aggregation);
   const schedule = new CheckpointSchedule(graph.vertices);
   let changes = new ChangeLog(graph.vertices, allowsNegative);
+  const summarize = (all: Status[]): Totals => totalsOf(all, aggregation);
 
-  for (let freeable: VertexMessages[] = []; ;) {
+  for (let freeable: unknown[] = []; ;) {
     if (round.uninitialized !== undefined) await runner.initialize(round, round.uninitialized);
     const { awake, computed } = await runner.compute(round, changes);
     discard(freeable);
     const outgoing = runner.outbox.take();
-    const sent = sumOf(outgoing, ({ to }) => to.length);
+    const sent = outgoing.columns.to.values.length;
     const isBusy = awake.length + sent + changes.calls > 0;
     // Returning takes a superstep too, so the last one that the limit allows has no room for an exchange.
     if (peer.isLast) {
@@ -135,40 +176,37 @@ async function runProgram(peer: GraphPeer, program: Program, allowsNegative: boo
       round = { ...round, round: round.round + 1 };
       break;
     }
-    const status = {
+    const asked = changes.calls > 0 ? changes.take() : undefined;
+    const status: Status = {
       isBusy,
-      partial: aggregation.takePartial(),
+      aggregates: aggregation.takePartial(),
       workNs: costNs.vertex * computed + costNs.message * sent + costNs.change * changes.calls,
-      storingNs: storingNs(values.packed()) + sumOf(outgoing, ({ messages }) => storingNs(messages)),
+      storingNs:
+        storingNs(values.packed()) +
+        sent * (outgoing.columns.numbers.values.length > 0 ? costNs.storedNumber : costNs.storedOther),
+      removedVertices: asked?.removedVertices,
     };
-    // A rank with changes sends a batch to every rank, so all agree on whether the round has any.
-    const batches = changes.calls > 0 ? changes.batches() : undefined;
-    if (batches) changes = new ChangeLog(graph.vertices, allowsNegative);
-    const arrival = peer.allToAll(
-      outgoing.map((mail, rank) => ({
-        mail: mail.to.length > 0 ? [mail] : [],
-        ...status,
-        ...(batches && { batch: batches[rank] }),
-      })),
-    );
-    discard(numbersIn(outgoing));
-    const received = await arrival;
-    freeable = received.flatMap(({ mail, partial, batch }) => (!batch && isAllNumbers(mail, partial) ? mail : []));
-    const aggregated = aggregation.total(received.map(({ partial }) => partial));
-    const mail = received.flatMap(({ mail }) => mail);
-    round = { round: round.round + 1, awake, mail, aggregated };
-    if (!received.some(({ isBusy }) => isBusy)) break;
+    if (asked) changes = new ChangeLog(graph.vertices, allowsNegative);
+    const extras: Map<number, Extras> = outgoing.extras;
+    asked?.batches.forEach((batch, rank) => extras.set(rank, { ...extras.get(rank), changes: batch }));
+    const arrival = sparseAllToAll(peer, { columns: outgoing.columns, messages: extras, note: status, summarize });
+    discard(arraysOf(outgoing.columns));
+    const { columns, messages, summary: totals } = await arrival;
+    freeable = arraysOf(columns);
+    const mail = mailIn(columns, new Map(messages.map(({ from, value }) => [from, value])));
+    round = { round: round.round + 1, awake, mail, aggregated: decodeValue(totals.aggregated) as Aggregates };
+    if (!totals.isBusy) break;
 
-    const arrivedBatches = received.flatMap(({ batch }) => batch ?? []);
-    if (arrivedBatches.length > 0) {
-      const changed = await changeGraph(peer, graph, values, arrivedBatches, round);
+    if (totals.removedVertices) {
+      const batches = messages.flatMap(({ value }) => value.changes ?? []);
+      const changed = await changeGraph(peer, graph, values, batches, totals.removedVertices, round);
       round = changed.round;
       if (!changed.isBusy) break;
     }
-    const total = (field: "workNs" | "storingNs"): number => sumOf(received, (part) => part[field]);
     const addedEdgesNs = costNs.storedNumber * (graph.size.storedEdges - graph.vertices.storedEdgeCount);
-    if (schedule.isDue(total("workNs"), total("storingNs") + addedEdgesNs) && !peer.isLast) {
-      await peer.checkpoint({ ...graph.toStored(), ...round, values: values.packed() } satisfies State);
+    if (schedule.isDue(totals.workNs, totals.storingNs + addedEdgesNs) && !peer.isLast) {
+      const state: State = { ...graph.toStored(), ...round, values: values.packed() };
+      await checkpointGraph(peer, state);
     }
   }
 

@@ -6,7 +6,7 @@ import type { IdList } from "../../io/input/records/partition.js";
 import { ascendingDistinct } from "../graph/arrays.js";
 import type { GraphPeer } from "../graph/edges.js";
 import { idValue, type VertexId } from "../graph/ids.js";
-import { failJobOf } from "../peers/definition.js";
+import { failJobOf } from "../peers/internals.js";
 import { lateUseError } from "../runtime/job-failure.js";
 import type { ChangeLog } from "./change-log.js";
 import type { Aggregator, ComputeContext, Edge, Edges, Vertex, VertexProgramDefinition } from "./definition.js";

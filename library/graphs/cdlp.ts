@@ -4,13 +4,13 @@
 // can then swap labels for ever. So without a count of iterations, a graph that has not settled after a few of those
 // goes on with semi-synchronous ones, in which vertices take turns where they must.
 import * as z from "zod";
-import { concat } from "../../base/concat.js";
-import { pick } from "../../engine/graph/arrays.js";
 import { CheckpointSchedule } from "../../engine/graph/checkpoint-schedule.js";
-import { moveAllToAll, type GraphPeer } from "../../engine/graph/edges.js";
+import { checkpointGraph, restoredGraph } from "../../engine/graph/checkpoints.js";
+import type { GraphPeer } from "../../engine/graph/edges.js";
 import { buildGraph, graphSize, ownNumbers, type Graph } from "../../engine/graph/graph.js";
-import { watchSlots, type Watched } from "../../engine/graph/slots.js";
+import { forWatchers, watchSlots, type Watched } from "../../engine/graph/slots.js";
 import { isEndingEarly } from "../../engine/interceptors/support.js";
+import { sparseAllToAll } from "../../engine/peers/internals.js";
 import { scramble } from "../../engine/runtime/random.js";
 import { discard } from "../../engine/values/buffers.js";
 import { figureTable } from "../builtin.js";
@@ -87,6 +87,8 @@ function relabel(
   return isSettled;
 }
 
+const areAll = (flags: boolean[]): boolean => flags.every(Boolean);
+
 /** Gives the label of each slot, or undefined if all ranks say that they have settled. One superstep. */
 async function exchangeLabels(
   peer: GraphPeer,
@@ -94,12 +96,11 @@ async function exchangeLabels(
   labels: Uint32Array,
   isSettled: boolean,
 ): Promise<Uint32Array | undefined> {
-  const outgoing = watched.map((vertices) => ({ labels: pick(labels, vertices), isSettled }));
-  const received = await moveAllToAll(peer, outgoing);
-  if (received.every((part) => part.isSettled)) return undefined;
-  const labelBySlot = concat(received.map((part) => part.labels));
-  discard(received);
-  return labelBySlot;
+  const outgoing = forWatchers(watched, labels);
+  const arrival = sparseAllToAll(peer, { columns: { labels: outgoing }, note: isSettled, summarize: areAll });
+  discard(outgoing.values);
+  const { columns, summary: haveSettled } = await arrival;
+  return haveSettled ? undefined : columns.labels.values;
 }
 
 /** A synchronous iteration. It returns false, and does nothing, if the one before it changed no label. */
@@ -153,7 +154,7 @@ async function iterateInTurns(peer: GraphPeer, state: State): Promise<boolean> {
 }
 
 async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
-  const state = (peer.restored as State | undefined) ?? (await firstState(peer));
+  const state = restoredGraph<State>(peer) ?? (await firstState(peer));
   const { graph, labels } = state;
   const count = peer.params.iterations;
   const schedule = new CheckpointSchedule(graph.vertices);
@@ -163,9 +164,11 @@ async function run(peer: GraphPeer<z.infer<typeof params>>): Promise<Result> {
     settled = !(await iterate(peer, state));
     if (settled) break;
     state.iterations++;
-    if (schedule.isDue(edgeNs * graph.vertices.storedEdgeCount)) await peer.checkpoint(state);
+    if (schedule.isDue(edgeNs * graph.vertices.storedEdgeCount)) await checkpointGraph(peer, state);
   }
-  if (state.iterations === count) settled = (await peer.allGather(state.isSettled)).every(Boolean);
+  if (state.iterations === count) {
+    settled = (await sparseAllToAll(peer, { note: state.isSettled, summarize: areAll })).summary;
+  }
   const { count: communities, max } = await saveLabels(peer, graph.vertices, labels);
   return { ...graphSize(graph.vertices), iterations: state.iterations, settled, communities, largest: max };
 }

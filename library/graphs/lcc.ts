@@ -2,9 +2,22 @@
 // lower degree, and each vertex's remaining neighbours are sent to the ranks that own one of them.
 import { lowerBound, pick, sumOf } from "../../engine/graph/arrays.js";
 import { CheckpointSchedule } from "../../engine/graph/checkpoint-schedule.js";
-import { BACKWARD, FORWARD, pickRows, type Adjacency, type GraphPeer } from "../../engine/graph/edges.js";
+import { checkpointGraph, restoredGraph } from "../../engine/graph/checkpoints.js";
+import {
+  BACKWARD,
+  FORWARD,
+  pickRows,
+  rowColumns,
+  rowsIn,
+  type Adjacency,
+  type GraphPeer,
+  type RowColumns,
+} from "../../engine/graph/edges.js";
 import { buildGraph, graphSize, saveValues, vertexCount, type Graph, type Vertices } from "../../engine/graph/graph.js";
+import { columnOf, groupByRank } from "../../engine/graph/runs.js";
 import { fetchValues, sumAtOwners, watchSlots, type Slots, type Watched } from "../../engine/graph/slots.js";
+import type { Column } from "../../engine/peers/columns.js";
+import { sparseAllToAll } from "../../engine/peers/internals.js";
 import { figureTable } from "../builtin.js";
 import { graphBuiltin, graphParams } from "./graph-job.js";
 
@@ -71,32 +84,37 @@ function orientByDegree(all: Neighbours, numbers: Uint32Array, degreeBySlot: Uin
  */
 function neighbourListsFrom(
   up: Neighbours,
-  { numbers, starts }: Slots,
+  { numbers, owners }: Slots,
   first: number,
   from: number,
   budget: number,
-): { lists: NeighbourLists[]; next: number } {
+): { lists: RowColumns & { sources: Column<Uint32Array> }; next: number } {
   const { offsets, targets } = up;
-  const sources = Array.from({ length: starts.length - 1 }, (): number[] => []);
+  const { ranks, starts } = owners;
+  const sources: number[] = [];
+  const receivers: number[] = [];
   let next = from;
   for (let left = budget; left > 0 && next + 1 < offsets.length; next++) {
     const start = offsets[next]!;
     const end = offsets[next + 1]!;
-    for (let edge = start, owner = -1; end - start > 1 && edge < end; edge++) {
-      if (targets[edge]! < starts[owner + 1]!) continue;
-      owner = lowerBound(starts, targets[edge]! + 1) - 1;
-      sources[owner]!.push(next);
+    for (let edge = start, run = -1; end - start > 1 && edge < end; edge++) {
+      if (targets[edge]! < starts[run + 1]!) continue;
+      run = lowerBound(starts, targets[edge]! + 1) - 1;
+      sources.push(next);
+      receivers.push(ranks[run]!);
       left -= end - start;
     }
   }
-  const lists = sources.map((list) => {
-    const vertices = Uint32Array.from(list);
-    const rows = pickRows(up, vertices) as Neighbours;
-    return {
-      sources: vertices.map((vertex) => first + vertex),
-      rows: { ...rows, targets: pick(numbers, rows.targets) },
-    };
-  });
+  const runs = groupByRank(new Uint32Array(receivers));
+  const vertices = pick(new Uint32Array(sources), runs.order);
+  const rows = pickRows(up, vertices);
+  const lists = {
+    ...rowColumns(runs, { ...rows, targets: pick(numbers, rows.targets) }),
+    sources: columnOf(
+      runs,
+      vertices.map((vertex) => first + vertex),
+    ),
+  };
   return { lists, next };
 }
 
@@ -185,21 +203,26 @@ async function firstState(peer: GraphPeer): Promise<State> {
 }
 
 async function run(peer: GraphPeer): Promise<Result> {
-  const state = (peer.restored as State | undefined) ?? (await firstState(peer));
+  const state = restoredGraph<State>(peer) ?? (await firstState(peer));
   const { vertices, slots, watched, degrees, up, credits } = state;
   const first = vertices.firsts[peer.rank]!;
   const marks = new Uint8Array(slots.numbers.length);
   const schedule = new CheckpointSchedule(vertices);
   for (let steps = 0; ;) {
     const { lists, next } = neighbourListsFrom(up, slots, first, state.next, neighboursPerSuperstep);
-    const received = await peer.allToAll(lists.map((list) => ({ list, isDone: next === degrees.length, steps })));
-    steps = sumOf(received, ({ list }) => closeTriangles(list, up, slots.numbers, first, marks, credits));
+    const { columns, summary } = await sparseAllToAll(peer, {
+      columns: lists,
+      note: { isDone: next === degrees.length, steps },
+      summarize: (all) => ({ isDone: all.every(({ isDone }) => isDone), steps: sumOf(all, (each) => each.steps) }),
+    });
+    const arrived = { sources: columns.sources.values, rows: rowsIn(columns) as Neighbours };
+    steps = closeTriangles(arrived, up, slots.numbers, first, marks, credits);
     state.next = next;
-    if (received.every((part) => part.isDone)) break;
-    if (!schedule.isDue(stepNs * sumOf(received, (part) => part.steps))) continue;
+    if (summary.isDone) break;
+    if (!schedule.isDue(stepNs * summary.steps)) continue;
     // A run that is restored from this checkpoint counts its steps from 0, so this one must too.
     steps = 0;
-    await peer.checkpoint(state);
+    await checkpointGraph(peer, state);
   }
 
   const links = await sumAtOwners(peer, slots, watched, credits.bySlot, degrees.length);

@@ -4,8 +4,10 @@ import { quote } from "../../base/wording.js";
 import { countsToOffsets, groupBy, pick } from "../../engine/graph/arrays.js";
 import type { Graph } from "../../engine/graph/graph.js";
 import { idText } from "../../engine/graph/ids.js";
+import { runOfEach } from "../../engine/graph/runs.js";
 import type { Slots } from "../../engine/graph/slots.js";
 import { planGroups, type Groups } from "../../engine/kernels/sparse.js";
+import type { Runs } from "../../engine/peers/columns.js";
 import { discard } from "../../engine/values/buffers.js";
 
 /** Slots and sources with more edges than this stay in the order of their numbers. */
@@ -16,6 +18,18 @@ function busiestFirst(offsets: Uint32Array): Uint32Array {
   const keys = offsets.subarray(1).map((end, vertex) => Math.max(0, longestSorted - (end - offsets[vertex]!)));
   const groups = groupBy(keys, longestSorted + 1);
   return groups.order.subarray(0, groups.offsets[longestSorted]);
+}
+
+/** The slots, with those of each owner sorted by their `lengths`. It is a stable sort by length, and then by owner. */
+function shortestFirst(lengths: Uint32Array, owners: Runs): Uint32Array {
+  const keys = lengths.map((length) => Math.min(length, longestSorted));
+  const byLength = groupBy(keys, longestSorted + 1).order;
+  const runOfSlot = runOfEach(owners);
+  const next = owners.starts.slice();
+  const order = new Uint32Array(lengths.length);
+  for (let at = 0; at < byLength.length; at++) order[next[runOfSlot[byLength[at]!]!]!++] = byLength[at]!;
+  discard(keys, byLength, runOfSlot);
+  return order;
 }
 
 interface EdgesByTarget {
@@ -31,26 +45,15 @@ interface EdgesByTarget {
  * misprediction costs more than summing those.
  */
 export function sortByTarget({ offsets, targets, weights, slots }: Graph): EdgesByTarget {
-  const { starts } = slots;
+  const { owners } = slots;
   const lengths = new Uint32Array(slots.numbers.length);
   for (let edge = 0; edge < targets.length; edge++) lengths[targets[edge]!]!++;
 
-  const numbers = new Uint32Array(lengths.length);
-  const sizes = new Uint32Array(lengths.length);
+  const order = shortestFirst(lengths, owners);
+  const numbers = pick(slots.numbers, order);
+  const sizes = pick(lengths, order);
   const next = new Uint32Array(lengths.length);
-  for (let rank = 0, placed = 0; rank + 1 < starts.length; rank++) {
-    const start = starts[rank]!;
-    const keys = lengths.subarray(start, starts[rank + 1]).map((length) => Math.min(length, longestSorted));
-    const { order } = groupBy(keys, longestSorted + 1);
-    for (let at = 0; at < order.length; at++) {
-      const slot = start + order[at]!;
-      numbers[start + at] = slots.numbers[slot]!;
-      sizes[start + at] = lengths[slot]!;
-      next[slot] = placed;
-      placed += lengths[slot]!;
-    }
-    discard(keys, order);
-  }
+  for (let at = 0, placed = 0; at < order.length; placed += sizes[at++]!) next[order[at]!] = placed;
 
   const used = busiestFirst(offsets);
   const indices = new (used.length <= 2 ** 16 ? Uint16Array : Uint32Array)(targets.length);
@@ -64,8 +67,8 @@ export function sortByTarget({ offsets, targets, weights, slots }: Graph): Edges
     }
   }
   const sources = { ...planGroups(sizes), used, indices };
-  discard(lengths, sizes, next);
-  return { slots: { numbers, starts }, sources, weights: sortedWeights };
+  discard(lengths, order, sizes, next);
+  return { slots: { numbers, owners }, sources, weights: sortedWeights };
 }
 
 /**

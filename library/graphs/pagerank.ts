@@ -3,11 +3,13 @@
 import * as z from "zod";
 import { LockstepError } from "../../base/errors.js";
 import { quote } from "../../base/wording.js";
-import { splitAt, sumOf } from "../../engine/graph/arrays.js";
+import { sumOf } from "../../engine/graph/arrays.js";
 import { CheckpointSchedule } from "../../engine/graph/checkpoint-schedule.js";
+import { checkpointGraph, restoredGraph } from "../../engine/graph/checkpoints.js";
 import type { GraphPeer } from "../../engine/graph/edges.js";
 import { buildGraph, graphSize, saveValues, vertexCount, type Vertices } from "../../engine/graph/graph.js";
 import { idCount, idValue, type VertexId } from "../../engine/graph/ids.js";
+import { columnOf } from "../../engine/graph/runs.js";
 import { watchSlots, type Watched } from "../../engine/graph/slots.js";
 import { isEndingEarly } from "../../engine/interceptors/support.js";
 import {
@@ -19,6 +21,8 @@ import {
   type Groups,
   type Ranking,
 } from "../../engine/kernels/sparse.js";
+import type { Runs } from "../../engine/peers/columns.js";
+import { sparseAllToAll } from "../../engine/peers/internals.js";
 import { discard } from "../../engine/values/buffers.js";
 import { figureTable, textTable } from "../builtin.js";
 import { graphBuiltin, graphParams } from "./graph-job.js";
@@ -110,8 +114,8 @@ interface State {
   readonly weights?: Float64Array;
   /** The seeds among this rank's vertices, if the job has seeds. */
   readonly seeds?: Uint32Array;
-  /** Where each owner's slots start. */
-  readonly starts: Uint32Array;
+  /** Divides the slots among the owners of their vertices. */
+  readonly owners: Runs;
   readonly watched: Watched;
   ranks: Float64Array;
   /** How many iterations led to `ranks`, or -1 before there are any ranks. */
@@ -175,15 +179,22 @@ async function firstState(peer: GraphPeer<Params>): Promise<State> {
   const ranks = new Float64Array(idCount(vertices.ids));
   const next = emptyRanking(ranks.length);
   const progress = { ranks, iterations: -1, change: Infinity, top: [], next };
-  const state = { vertices, offsets, sources, weights, seeds, starts: slots.starts, watched, ...progress };
+  const state = { vertices, offsets, sources, weights, seeds, owners: slots.owners, watched, ...progress };
   advance(state, peer.params, 1, 0);
   return state;
 }
 
+type Totals = Pick<Ranking, "change" | "dangling">;
+
+const addTotals = (all: Totals[]): Totals => ({
+  change: sumOf(all, ({ change }) => change),
+  dangling: sumOf(all, ({ dangling }) => dangling),
+});
+
 async function run(peer: GraphPeer<Params>): Promise<Result> {
   const { damping, iterations, weighted } = peer.params;
-  const state = (peer.restored as State | undefined) ?? (await firstState(peer));
-  const { vertices, sources, weights, starts, watched } = state;
+  const state = restoredGraph<State>(peer) ?? (await firstState(peer));
+  const { vertices, sources, weights, owners, watched } = state;
   const count = vertexCount(vertices);
   const schedule = new CheckpointSchedule(vertices);
   const isDone = (): boolean => (iterations === undefined ? state.converged === true : state.iterations === iterations);
@@ -196,23 +207,24 @@ async function run(peer: GraphPeer<Params>): Promise<Result> {
     state.ranks = ranks;
     state.iterations++;
     const sumsBySlot = weights ? sumWeighted(sources, weights, ranks) : sumGroups(sources, shares);
-    const arrival = peer.allToAll(
-      splitAt(sumsBySlot, starts).map((sums, rank) => ({ sums, change, dangling, top: rank === 0 ? top : [] })),
-    );
+    const arrival = sparseAllToAll(peer, {
+      columns: { sums: columnOf(owners, sumsBySlot) },
+      messages: [[0, top]],
+      note: { change, dangling },
+      summarize: addTotals,
+    });
     if (weights) discard(sumsBySlot);
-    const received = await arrival;
-    const changeBefore = state.change;
-    state.change = sumOf(received, (part) => part.change);
-    state.converged = hasConverged(state.change, changeBefore, damping);
-    state.top = highest(received.flatMap((part) => part.top));
+    const { columns, messages: tops, summary: totals } = await arrival;
+    state.converged = hasConverged(totals.change, state.change, damping);
+    state.change = totals.change;
+    state.top = highest(tops.flatMap(({ value }) => value));
     if (peer.rank === 0 && state.iterations > 0) peer.metric("change", state.change);
     if (isDone()) break;
-    const sums = received.map((part) => part.sums);
-    state.next.ranks.set(scatterAdd(watched, sums, ranks.length));
-    advance(state, peer.params, 1 - damping + damping * sumOf(received, (part) => part.dangling), damping);
-    discard(sums);
+    state.next.ranks.set(scatterAdd([watched.values], [columns.sums.values], ranks.length));
+    advance(state, peer.params, 1 - damping + damping * totals.dangling, damping);
+    discard(columns);
     const workNs = costNs.edge * vertices.storedEdgeCount + costNs.vertex * count;
-    if (schedule.isDue(workNs) && !peer.isLast) await peer.checkpoint(state);
+    if (schedule.isDue(workNs) && !peer.isLast) await checkpointGraph(peer, state);
   }
 
   if (peer.rank === 0 && !isDone()) {

@@ -1,12 +1,15 @@
 // Shortest paths, and the jobs `bfs` and `sssp`. In each superstep, every rank runs Dijkstra's algorithm over its own
 // vertices, and sends the shorter distances that it found for other vertices to their owners.
 import type * as z from "zod";
-import { lowerBound, pick, splitAt, sumOf } from "../../engine/graph/arrays.js";
+import { lowerBound, pick, sumOf } from "../../engine/graph/arrays.js";
 import { CheckpointSchedule } from "../../engine/graph/checkpoint-schedule.js";
+import { checkpointGraph, restoredGraph } from "../../engine/graph/checkpoints.js";
 import type { GraphPeer } from "../../engine/graph/edges.js";
 import { buildGraph, graphSize, saveValues, type Graph } from "../../engine/graph/graph.js";
 import { idCount } from "../../engine/graph/ids.js";
+import { columnOf, runsOfNumbers } from "../../engine/graph/runs.js";
 import { isEndingEarly } from "../../engine/interceptors/support.js";
+import { sparseAllToAll } from "../../engine/peers/internals.js";
 import { figureTable, type Builtin } from "../builtin.js";
 import { countAndMax, graphBuiltin, graphParams } from "./graph-job.js";
 import { findNamedVertex, vertexParam } from "./named-vertices.js";
@@ -55,7 +58,7 @@ class VertexHeap {
   }
 }
 
-/** Lower values for some vertices of one rank, which are given by number. */
+/** Lower values for some vertices, which are given by number. */
 interface Updates {
   readonly numbers: Uint32Array;
   readonly values: Float64Array;
@@ -75,19 +78,19 @@ const edgeNs = 10;
 
 /**
  * Dijkstra's algorithm within one rank. Each call of the search applies the received updates, and returns the lower
- * values that it found for each rank's vertices and how many edges it followed.
+ * values that it found for other ranks' vertices, in the order of their numbers, and how many edges it followed.
  */
-function localSearch(state: State, rank: number, step: number): () => { outgoing: Updates[]; followed: number } {
+function localSearch(state: State, rank: number, step: number): () => { outgoing: Updates; followed: number } {
   const heap = new VertexHeap(state.values);
   const isChanged = new Uint8Array(state.sent.length);
   const changed = new Uint32Array(state.sent.length);
   return () => {
     const { graph, values, sent } = state;
     const { offsets, targets, weights } = graph;
-    const { numbers, starts } = graph.slots;
+    const { numbers } = graph.slots;
     const first = graph.vertices.firsts[rank]!;
-    const ownStart = starts[rank]!;
-    const ownEnd = starts[rank + 1]!;
+    const ownStart = lowerBound(numbers, first);
+    const ownEnd = lowerBound(numbers, first + values.length);
     for (const offer of state.offers)
       offer.numbers.forEach((number, at) => heap.decreaseKey(number - first, offer.values[at]!));
 
@@ -111,9 +114,7 @@ function localSearch(state: State, rank: number, step: number): () => { outgoing
 
     const slots = changed.subarray(0, changes).sort();
     for (const slot of slots) isChanged[slot] = 0;
-    const ownerStarts = starts.map((start) => lowerBound(slots, start));
-    const updatesOf = (owned: Uint32Array): Updates => ({ numbers: pick(numbers, owned), values: pick(sent, owned) });
-    return { outgoing: splitAt(slots, ownerStarts).map(updatesOf), followed };
+    return { outgoing: { numbers: pick(numbers, slots), values: pick(sent, slots) }, followed };
   };
 }
 
@@ -132,22 +133,24 @@ async function firstState(peer: GraphPeer, seed: (graph: Graph) => Updates): Pro
  * a weight counts as `step`. A superstep follows every path as far as it stays within a rank.
  */
 export async function relax(peer: GraphPeer, step: number, seed: (graph: Graph) => Updates): Promise<State> {
-  const state = (peer.restored as State | undefined) ?? (await firstState(peer, seed));
+  const state = restoredGraph<State>(peer) ?? (await firstState(peer, seed));
   const search = localSearch(state, peer.rank, step);
   const schedule = new CheckpointSchedule(state.graph.vertices);
   for (;;) {
     const { outgoing, followed } = search();
-    const isBusy = outgoing.some(({ numbers }) => numbers.length > 0);
-    const received = await peer.allToAll(
-      outgoing.map((offers) => ({ offers: offers.numbers.length > 0 ? [offers] : [], isBusy, followed })),
-    );
-    if (!received.some((part) => part.isBusy)) return state;
+    const owners = runsOfNumbers(outgoing.numbers, state.graph.vertices.firsts);
+    const { columns, summary } = await sparseAllToAll(peer, {
+      columns: { numbers: columnOf(owners, outgoing.numbers), values: columnOf(owners, outgoing.values) },
+      note: { sent: outgoing.numbers.length, followed },
+      summarize: (all) => ({ sent: sumOf(all, ({ sent }) => sent), followed: sumOf(all, (each) => each.followed) }),
+    });
+    if (summary.sent === 0) return state;
     if (isEndingEarly(peer)) {
       if (peer.rank === 0) peer.log.warn("The job was ended early, before it had followed every path.");
       return state;
     }
-    state.offers = received.flatMap((part) => part.offers);
-    if (schedule.isDue(edgeNs * sumOf(received, (part) => part.followed))) await peer.checkpoint(state);
+    state.offers = [{ numbers: columns.numbers.values, values: columns.values.values }];
+    if (schedule.isDue(edgeNs * summary.followed)) await checkpointGraph(peer, state);
   }
 }
 

@@ -2,6 +2,7 @@
 // exchange of superstep CRASH_AT: it has taken its own mail, and the last rank has yet to take what rank 0 sent.
 import { appendFileSync, existsSync, writeFileSync } from "node:fs";
 import { CheckpointSchedule } from "../../../engine/graph/checkpoint-schedule.js";
+import { sparseAllToAllKey } from "../../../engine/peers/internals.js";
 import { restless } from "../../../engine/pregel/fixtures.js";
 import { loadBuiltin } from "../../../library/registry.js";
 import { vertexProgram } from "../../../sdk/index.js";
@@ -42,17 +43,17 @@ export default {
     if (!folder) return job.run(peer);
     const crashed = `${folder}/crashed`;
     if (peer.rank === 0) appendFileSync(`${folder}/starts`, `${peer.superstep}\n`);
-    async function allToAll(values) {
+    async function exchange(outgoing) {
       const isDue = peer.superstep === Number(crashAt) && !existsSync(crashed);
       // The thread must block only once it has arrived, and it arrives only after the timers that keep it alive.
       if (isDue && peer.rank === peer.size - 1) setImmediate(() => setTimeout(blockUntil, 0, crashed).unref());
-      const arrived = await peer.allToAll(values);
+      const arrived = await peer[sparseAllToAllKey](outgoing);
       if (isDue && peer.rank === 0) {
         writeFileSync(crashed, "");
         process.kill(process.pid, "SIGKILL");
       }
       return arrived;
     }
-    return job.run(Object.create(peer, { allToAll: { value: allToAll } }));
+    return job.run(Object.create(peer, { [sparseAllToAllKey]: { value: exchange } }));
   },
 };

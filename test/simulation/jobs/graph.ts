@@ -1,5 +1,6 @@
 // A vertex program that changes its graph in every round. Its answer comes from the plain model of such programs.
 import { CheckpointSchedule } from "../../../engine/graph/checkpoint-schedule.js";
+import { checkpointKey, sparseAllToAllKey } from "../../../engine/peers/internals.js";
 import { restless, runByDefinition } from "../../../engine/pregel/fixtures.js";
 import { vertexProgram } from "../../../engine/pregel/vertex-program.js";
 import { inputPath, inputRows } from "../world/input-files.js";
@@ -10,7 +11,7 @@ import { compute, ExpectedFiles, load, partitionedSpec } from "./partitioned.js"
 CheckpointSchedule.prototype.isDue = () => true;
 
 /** The calls with which a vertex program ends a superstep. */
-const collectives = ["gather", "broadcast", "allToAll", "allGather", "checkpoint"];
+const collectives = ["gather", sparseAllToAllKey, checkpointKey];
 const buildingSupersteps = 7;
 /** The graph is built, and a round takes an exchange and one more for its changes. */
 export const superstepsToFirstCheckpoint = buildingSupersteps + 3;
