@@ -243,7 +243,7 @@ export class Rank {
       kinds,
       pieces,
       outbox,
-      note: note === undefined ? undefined : encodeValue(note, "note"),
+      bytes: note === undefined ? undefined : encodeValue(note, "note"),
     });
     return withSummary(arrival, summarize as Summarize) as Promise<Incoming<Sent, Value, Summary>>;
   }

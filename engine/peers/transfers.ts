@@ -34,7 +34,8 @@ interface SparseRequest extends BaseRequest {
   readonly kinds: ColumnKinds;
   readonly pieces: MessageBuffer;
   readonly outbox: MessageBuffer;
-  readonly note: Uint8Array | undefined;
+  /** The note. */
+  readonly bytes: Uint8Array | undefined;
 }
 
 export interface SparseResult {
@@ -100,8 +101,7 @@ export interface Announcements {
   readonly blocks?: number[];
   readonly batches?: MessageBatch[];
   readonly pieces?: MessageBatch[];
-  readonly notes?: SentBuffer[];
-  readonly multicasts?: { from: number; value: InlineOrRef }[];
+  readonly multicasts?: SentBuffer[];
   readonly leaves?: Subtree<InlineOrRef>[];
   readonly saved?: { rank: number; content: SavedBytes; common?: SavedBytes }[];
 }
@@ -116,15 +116,18 @@ export interface Transfer {
   readonly complete: (all: Announcements) => Promise<Results>;
 }
 
-/** Inline values reach every container, so a thread may send only this much inline in one superstep. */
+/** Inline values reach every container, so a thread may send only this much inline in one superstep, or less among many. */
 const maxInlineBytes = 16 * 1024;
 /** A value up to this size is always inline, since a reference would be no smaller. */
 const alwaysInlineBytes = 48;
 const concurrentPulls = 8;
 
+/** One of the ways of an `Exchange`. What cannot be borrowed is taken. */
+type Pull = "take" | "receive" | "borrow";
+
 /** Decides which of a thread's values travel inline in one superstep, and hands the rest to the data plane. */
 export class InlineBudget {
-  private inlineBytesLeft = maxInlineBytes;
+  private inlineBytesLeft: number;
   private count = 0;
 
   constructor(
@@ -134,7 +137,9 @@ export class InlineBudget {
     readonly blocks: Blocks,
     /** The superstep in which the values arrive. */
     readonly superstep: number,
-  ) {}
+  ) {
+    this.inlineBytesLeft = Math.min(maxInlineBytes, host.exchange?.largeBytes ?? Infinity);
+  }
 
   /** Returns the bytes themselves while the budget lasts, and then a reference to them. The caller gives them up. */
   inlineOrRef(bytes: Uint8Array, how: "offer" | "publish"): InlineOrRef {
@@ -145,20 +150,26 @@ export class InlineBudget {
     }
     const [producer] = this.ranks;
     const ref = { producer: producer!, superstep: this.superstep, name: String(this.count++) };
+    const location = exchange.share?.(this.superstep, bytes);
+    if (location) return { ...ref, location };
     exchange[how](ref, bytes);
     return ref;
   }
 
   /** Returns the bytes of the values, in order. Only a few pulls run at a time. */
-  async collect(values: readonly InlineOrRef[], how: "take" | "receive"): Promise<Uint8Array[]> {
+  async collect(values: readonly InlineOrRef[], how: Pull): Promise<Uint8Array[]> {
     const collected = [...values];
     const remote = values.flatMap((value, index) => (value instanceof Uint8Array ? [] : [{ value, index }]));
     // Each thread starts at a different sender, so that no sender serves all of them at once.
     const [own] = this.ranks;
     const start = remote.findIndex(({ value }) => value.producer >= own!);
     const queue = [...remote.splice(Math.max(start, 0)), ...remote].values();
+    const exchange = this.host.exchange!;
     const pull = async (): Promise<void> => {
-      for (const { value, index } of queue) collected[index] = await this.host.exchange![how](value);
+      for (const { value, index } of queue) {
+        collected[index] =
+          how === "borrow" ? (exchange.borrow?.(value) ?? (await exchange.take(value))) : await exchange[how](value);
+      }
     };
     await Promise.all(Array.from({ length: Math.min(concurrentPulls, values.length) }, pull));
     return collected as Uint8Array[];
@@ -171,7 +182,7 @@ export class InlineBudget {
     };
   }
 
-  async collectBuffers(sent: readonly SentBuffer[], how: "take" | "receive"): Promise<MessageBuffer[]> {
+  async collectBuffers(sent: readonly SentBuffer[], how: Pull): Promise<MessageBuffer[]> {
     const contents = await this.collect(
       sent.flatMap(({ records, attachments }) => [records, ...attachments]),
       how,
@@ -204,7 +215,7 @@ function byReceiver(outboxes: readonly { rank: number; outbox: MessageBuffer }[]
 /** Buffers on their way to blocks. `arrive` takes the batches of all threads, and gives the buffers for this one. */
 interface Dispatch {
   readonly batches: MessageBatch[];
-  readonly arrive: (all: readonly MessageBatch[] | undefined) => Promise<MessageBuffer[]>;
+  readonly arrive: (all: readonly MessageBatch[] | undefined, how: Pull) => Promise<MessageBuffer[]>;
 }
 
 /** Sends each buffer to its block. Those for this thread's own blocks stay here. */
@@ -217,11 +228,11 @@ function dispatch(byBlock: Map<number, MessageBuffer>, budget: InlineBudget): Di
   }
   return {
     batches,
-    arrive: async (all = []) => [
+    arrive: async (all = [], how) => [
       ...kept.splice(0),
       ...(await budget.collectBuffers(
         all.filter(({ to }) => budget.ranks.has(to)),
-        "take",
+        how,
       )),
     ],
   };
@@ -268,7 +279,7 @@ function startSend(requests: readonly SendRequest[], budget: InlineBudget): Tran
   return {
     announcements: { batches },
     async complete(all) {
-      const inboxOf = inboxesIn(await arrive(all.batches));
+      const inboxOf = inboxesIn(await arrive(all.batches, "take"));
       return (index) => receivers[index]!.finish(inboxOf(receivers[index]!.rank));
     },
   };
@@ -280,25 +291,37 @@ function messagesIn(buffers: readonly MessageBuffer[]): { from: number; bytes: U
   return all;
 }
 
-/** A thread pulls and decodes the notes of all ranks once, however many ranks it has. */
+/** Publishes the values of this thread's ranks together, for those that have one. */
+function publishAll(requests: readonly (MulticastRequest | SparseRequest)[], budget: InlineBudget): SentBuffer[] {
+  const buffer = new MessageBuffer();
+  for (const { rank, bytes } of requests) if (bytes) buffer.add(rank, bytes);
+  return buffer.isEmpty ? [] : [budget.send(buffer, "publish")];
+}
+
+/** What all threads have published, in the order of the ranks. A thread pulls it once, however many ranks it has. */
+async function receiveAll(
+  { multicasts = [] }: Announcements,
+  budget: InlineBudget,
+): Promise<{ from: number; bytes: Uint8Array }[]> {
+  return messagesIn(await budget.collectBuffers(multicasts, "receive")).sort((a, b) => a.from - b.from);
+}
+
 function startSparse(requests: readonly SparseRequest[], budget: InlineBudget): Transfer {
-  const ownNotes = new MessageBuffer();
-  for (const { rank, note } of requests) if (note) ownNotes.add(rank, note);
-  const notes = ownNotes.isEmpty ? [] : [budget.send(ownNotes, "publish")];
+  const multicasts = publishAll(requests, budget);
   const messages = dispatchMessages(requests, budget);
   const pieces = dispatch(byReceiver(requests.map(({ rank, pieces }) => ({ rank, outbox: pieces }))), budget);
   const { kinds } = requests[0]!;
   const ranks = [...budget.ranks];
   return {
-    announcements: { notes, batches: messages.batches, pieces: pieces.batches },
+    announcements: { multicasts, batches: messages.batches, pieces: pieces.batches },
     async complete(all) {
-      const [allNotes, ownMessages, ownPieces] = await Promise.all([
-        budget.collectBuffers(all.notes ?? [], "receive"),
-        messages.arrive(all.batches),
-        pieces.arrive(all.pieces),
+      const [notes, ownMessages, ownPieces] = await Promise.all([
+        receiveAll(all, budget),
+        messages.arrive(all.batches, "take"),
+        // Each rank gets a copy of its runs, so the pieces themselves need not last.
+        pieces.arrive(all.pieces, "borrow"),
       ]);
-      const inOrder = messagesIn(allNotes).sort((a, b) => a.from - b.from);
-      const shared = { notes: inOrder.map(({ bytes }) => decodeCopy(bytes)) };
+      const shared = { notes: notes.map(({ bytes }) => decodeCopy(bytes)) };
       const inboxOf = inboxesIn(ownMessages);
       const columnsOf = joinColumns(messagesIn(ownPieces), kinds, budget.host.partitions);
       return (index): SparseResult => ({ columns: columnsOf(ranks[index]!), messages: inboxOf(ranks[index]!), shared });
@@ -309,19 +332,16 @@ function startSparse(requests: readonly SparseRequest[], budget: InlineBudget): 
 /** Decodes one rank's copy of a value that several receive. The last of them may take over the bytes. */
 const copyOf = (bytes: Uint8Array, isLast: boolean): unknown => (isLast ? decodeOwned(bytes) : decodeCopy(bytes));
 
-/** Sends values to many ranks. A thread pulls each once, however many of its ranks want it. */
 function startMulticast(requests: readonly MulticastRequest[], budget: InlineBudget): Transfer {
-  const multicasts = requests.flatMap(({ rank, bytes }) =>
-    bytes ? [{ from: rank, value: budget.inlineOrRef(bytes, "publish") }] : [],
-  );
+  const multicasts = publishAll(requests, budget);
   const finishes = requests.map(({ finish }) => finish);
   const last = finishes.findLastIndex((finish) => finish !== undefined);
   return {
     announcements: { multicasts },
-    async complete({ multicasts: all = [] }) {
-      const contents = await budget.collect(last < 0 ? [] : all.map(({ value }) => value), "receive");
+    async complete(all) {
+      const values = last < 0 ? [] : await receiveAll(all, budget);
       return (index) =>
-        finishes[index]?.(all.map(({ from }, at) => ({ from, value: copyOf(contents[at]!, index === last) })));
+        finishes[index]?.(values.map(({ from, bytes }) => ({ from, value: copyOf(bytes, index === last) })));
     },
   };
 }
