@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { RetryableError } from "../../base/errors.js";
 import { runLocal } from "../../sdk/run-local.js";
 import { scratch } from "../../test/support/scratch.js";
+import { runPlaced } from "../peers/fixtures.js";
 import { checkpointKey, sparseAllToAllKey } from "../peers/internals.js";
 
 const edgeText = (edges) => edges.map((edge) => `${edge.join(" ")}\n`).join("");
@@ -59,3 +60,14 @@ export const smallGraphs = fc.record({
   directed: fc.boolean(),
   partitions: fc.integer({ min: 1, max: 9 }),
 });
+
+/** Loads a graph job's partitions. The result runs it, or a wrapper of it, under the placements of `runPlaced`. */
+export async function loadGraph(job, edges, options) {
+  const given = { data: [], params: undefined };
+  function keep(peer) {
+    given.data[peer.rank] = peer.data;
+    given.params = peer.params;
+  }
+  await runGraph({ ...job, run: keep }, edges, options);
+  return (placements, wrapper = job) => runPlaced(wrapper, placements, given);
+}

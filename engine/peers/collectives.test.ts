@@ -3,6 +3,7 @@ import { describe, expect, it } from "vitest";
 import { sum } from "../runtime/combiners.js";
 import { peers, type Group, type Peer } from "./definition.js";
 import { runPlaced } from "./fixtures.js";
+import { sparseAllToAll } from "./internals.js";
 
 /** `text` shows where a value came from and how it was combined. `padding` decides which way it travels. */
 type Item = { text: string; padding: Uint8Array };
@@ -130,4 +131,74 @@ it("reduces large values along a tree, and keeps them off the barrier", async ()
   expect(pulls.filter(({ from, by }) => by === 5 && from !== 5)).toHaveLength(4);
   expect(pulls.filter(({ from, by }) => from !== by)).toHaveLength(15);
   expect(barrierBytes).toBeLessThan(8_000);
+});
+
+it("sends in one batch for each pair of threads, however many ranks they have", async () => {
+  const job = peers({
+    async run(peer) {
+      // Threads learn each other's ranks in the first superstep.
+      await peer.sync();
+      await peer.allToAll(Array.from({ length: peer.size }, () => "x".repeat(40)));
+      await peer.allGather("x".repeat(1_000));
+    },
+  });
+  const { pulls } = await runPlaced(job, [Array.from({ length: 90 }, (_, rank) => 2 * Math.floor(rank / 30))]);
+  expect(pulls.filter(({ from, by }) => from !== by)).toHaveLength(2 * (3 * 2));
+});
+
+describe("a sparse all-to-all", () => {
+  /** The values that one rank has for another. The longest fill a piece. */
+  const runOf = (from: number, to: number, length: number) =>
+    new Float64Array(length).map((_, at) => from + to / 16 + at);
+  const digest = (values: Float64Array) =>
+    values.reduce((hash, value) => (31 * hash + 16 * value) % 1_000_003, values.length);
+
+  it("equals its sequential definition, before and after the threads know each other's ranks", async () => {
+    const length = fc.oneof(
+      { arbitrary: fc.constantFrom(0, 0, 0, 1, 5, 100, 9_000), weight: 60 },
+      fc.constant(530_000),
+    );
+    const property = fc.asyncProperty(
+      cases,
+      fc.array(length, { minLength: 121, maxLength: 121 }),
+      async ({ threads, paddings }, lengths) => {
+        const all = threads.map((_, rank) => rank);
+        const lengthOf = (from: number, to: number) => lengths[11 * from + to]!;
+        const job = peers({
+          async run(peer) {
+            const { rank } = peer;
+            const ranks = Uint32Array.from(all.filter((to) => lengthOf(rank, to) > 0));
+            const starts = new Uint32Array(ranks.length + 1);
+            ranks.forEach((to, run) => (starts[run + 1] = starts[run]! + lengthOf(rank, to)));
+            const values = new Float64Array(starts.at(-1)!);
+            ranks.forEach((to, run) => values.set(runOf(rank, to, lengthOf(rank, to)), starts[run]));
+            const seen = [];
+            for (let round = 0; round < 2; round++) {
+              const { columns, messages, summary } = await sparseAllToAll(peer, {
+                columns: { numbers: { ranks, starts, values } },
+                messages: all.filter((to) => lengthOf(to, rank) === 0).map((to) => [to, `${rank}>${to}`]),
+                note: rank % 3 === 1 ? undefined : { rank, padding: new Uint8Array(paddings[rank]!) },
+                summarize: (notes) => notes.map((note) => note.rank),
+              });
+              const { ranks: senders, starts: at, values: got } = columns.numbers;
+              const runs = Array.from(senders, (from, run) => [from, digest(got.subarray(at[run], at[run + 1]))]);
+              seen.push({ runs, messages, summary });
+            }
+            return peer.gather(0, seen);
+          },
+        });
+        const expected = (to: number) => ({
+          runs: all
+            .filter((from) => lengthOf(from, to) > 0)
+            .map((from) => [from, digest(runOf(from, to, lengthOf(from, to)))]),
+          messages: all.filter((from) => lengthOf(to, from) === 0).map((from) => ({ from, value: `${from}>${to}` })),
+          summary: all.filter((rank) => rank % 3 !== 1),
+        });
+        expect(JSON.parse((await runPlaced(job, [threads])).json)).toEqual(
+          all.map((to) => [expected(to), expected(to)]),
+        );
+      },
+    );
+    await fc.assert(property, { seed: 4, numRuns: 12 });
+  });
 });

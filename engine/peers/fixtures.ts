@@ -12,6 +12,7 @@ type Threads = readonly number[];
 interface Pull {
   readonly from: number;
   readonly by: number;
+  readonly bytes: number;
 }
 
 /** A data plane in memory that, like the real one, takes the buffers it is given and serves an offer once. */
@@ -33,28 +34,36 @@ function memoryPlane(threads: Threads, pulls: Pull[], assist: (ref: ValueRef) =>
     entryOf(ref).put(structuredClone(bytes, { transfer: [bytes.buffer as ArrayBuffer] }));
   }
   const containerOf = (producer: number) => (threads[producer] ?? 0) >> 1;
+  async function pull(ref: ValueRef, by: number) {
+    const bytes = await entryOf(ref).bytes;
+    pulls.push({ from: containerOf(ref.producer), by, bytes: bytes.length });
+    return bytes;
+  }
   return (container: number): Exchange => ({
     containerOf,
     offer: put,
     publish: put,
-    receive: async (ref) => (await entryOf(ref).bytes).slice(),
+    receive: async (ref) => (await pull(ref, container)).slice(),
     async take(ref) {
       const entry = entryOf(ref);
       if (entry.isTaken) throw new Error(`${ref.name} was taken twice.`);
       entry.isTaken = true;
-      pulls.push({ from: containerOf(ref.producer), by: container });
       if (ref.plan) await assist(ref);
-      return entry.bytes;
+      return pull(ref, container);
     },
   });
 }
 
-/** Runs a job without input as a cluster would under this placement, which may change with each epoch. */
-export async function runPlaced(exported: { kind: string }, placements: readonly Threads[], beforeRead?: () => void) {
+/** Runs a job as a cluster would under this placement, which may change with each epoch. `data` stands for its `load`. */
+export async function runPlaced(
+  exported: { kind: string },
+  placements: readonly Threads[],
+  { beforeRead, data = [], params = {} }: { beforeRead?: () => void; data?: unknown[]; params?: unknown } = {},
+) {
   const job = asJob(exported);
   const loaded = placements[0]!.map((_, index) => ({
     index,
-    data: undefined,
+    data: data[index],
     cache: new Map(),
     loadReport: undefined,
   }));
@@ -63,14 +72,14 @@ export async function runPlaced(exported: { kind: string }, placements: readonly
   const strayWork = new UnawaitedWork();
   let epochs = 0;
   let barrierBytes = 0;
-  const { answer } = await runEpochs([], () => {
+  const { answer, output } = await runEpochs([], () => {
     const threads = placements[epochs++ % placements.length]!;
     const roles = new Map<number, PartitionRole>();
     const exchangeAt = memoryPlane(threads, pulls, (ref) => roles.get(threads[ref.producer]!)!.assist?.(ref));
     const hostAt = (container: number): Host => ({
       jobId: "placed",
       seed: 0,
-      params: {},
+      params,
       partitions: threads.length,
       maxSupersteps: Infinity,
       files: new Map(),
@@ -106,5 +115,15 @@ export async function runPlaced(exported: { kind: string }, placements: readonly
     };
   });
   const counters = Object.fromEntries(answer.tally.counters);
-  return { json: answer.json, supersteps: answer.supersteps, counters, epochs, pulls, barrierBytes };
+  const storedBytes = stored.reduce((total, { length }) => total + length, 0);
+  return {
+    json: answer.json,
+    supersteps: answer.supersteps,
+    counters,
+    output,
+    epochs,
+    pulls,
+    barrierBytes,
+    storedBytes,
+  };
 }

@@ -67,7 +67,7 @@ describe("checkpoints", () => {
     const beforeRead = vi.fn().mockImplementationOnce(() => {
       throw new LockstepError("damaged", "It is damaged.");
     });
-    expect(await runPlaced(ring(100_000, once(1, 4)), [[0, 0]], beforeRead)).toMatchObject({ json, epochs: 3 });
+    expect(await runPlaced(ring(100_000, once(1, 4)), [[0, 0]], { beforeRead })).toMatchObject({ json, epochs: 3 });
   });
 
   it("never settle the calls of a run that was abandoned", async () => {

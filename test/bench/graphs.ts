@@ -1,4 +1,4 @@
-// PageRank, beside SciPy and GraphX.
+// PageRank, beside SciPy and GraphX, and on many partitions beside few.
 import { peakGrowth } from "../support/usage.js";
 import { resultOf, withCluster } from "./cluster.js";
 import { beside, install, peersData } from "./peers.js";
@@ -21,7 +21,40 @@ const ranking = (job, partitions, targets) => async () => {
   ];
 };
 
+/** The built-in, from submission to result, on a graph so small that most pairs of partitions share no edge. */
+async function manyPartitions() {
+  await install("numpy");
+  const inputs = [await rmatEdgeList(peersData("rmat-1000000.bin"), 100_000)];
+  return withCluster(async ({ cluster, untilIdle }) => {
+    async function secondsWith(partitions) {
+      await untilIdle();
+      const startedAt = performance.now();
+      const { state, error } = await cluster.run("pagerank", {
+        inputs,
+        containers: 2,
+        partitions,
+        params: { iterations: 20 },
+      });
+      if (state !== "SUCCEEDED") throw new Error(`The pagerank job failed: ${error}`);
+      return (performance.now() - startedAt) / 1000;
+    }
+    // A cluster's first job is slower, which would flatter the ratio.
+    await secondsWith(16);
+    const theirs = await secondsWith(160);
+    return [
+      {
+        name: "pagerank, 1,600 partitions, s",
+        ours: await secondsWith(1_600),
+        peer: "160 partitions",
+        theirs,
+        target: 11,
+      },
+    ];
+  });
+}
+
 export const graphRaces = {
   pagerank: ranking("pagerank", 2, { "SciPy, one thread": 1 / 1.5, GraphX: 1 / 30 }),
+  "pagerank-partitions": manyPartitions,
   "pagerank-program": ranking("pagerank-program", 8, { GraphX: 1 }),
 };

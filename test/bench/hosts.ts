@@ -12,15 +12,15 @@ const counts = (process.env.BENCH_HOSTS ?? "2,4,8,16")
 
 /** `preparing` counts the first supersteps, in which a job surveys its input and chooses bins, and which come once. */
 const jobs = {
-  "boosted-trees": { params: { trees: 5, depth: 6, validation: 0 }, preparing: 2 },
-  "logistic-regression": { params: {}, preparing: 1 },
+  trees: { job: "boosted-trees", params: { trees: 5, depth: 6, validation: 0 }, preparing: 2 },
+  logistic: { job: "logistic-regression", params: {}, preparing: 1 },
 };
 
 const directions = {
-  masterIn: "into the master",
-  masterOut: "out of the master",
-  barrierIn: "into the barrier",
-  barrierOut: "out of the barrier",
+  masterIn: "to master",
+  masterOut: "from master",
+  barrierIn: "to barrier",
+  barrierOut: "from barrier",
 };
 
 const total = (steps, name) => steps.reduce((sum, step) => sum + step[name], 0);
@@ -32,7 +32,7 @@ function figuresOf(steps, preparing) {
   return {
     "ms a superstep": mean("ms"),
     ...Object.fromEntries(Object.entries(directions).map(([name, words]) => [`kB ${words}`, mean(name) / 1000])),
-    "kB into the master to prepare": total(steps.slice(0, preparing), "masterIn") / 1000,
+    "kB to prepare": total(steps.slice(0, preparing), "masterIn") / 1000,
   };
 }
 
@@ -41,25 +41,25 @@ export async function hosts() {
   const runs = await withHosts(link, async (train) => {
     const all = [];
     for (const count of counts) {
-      for (const [job, { params, preparing }] of Object.entries(jobs)) {
+      for (const [model, { job, params, preparing }] of Object.entries(jobs)) {
         const { steps, ...outcome } = await train(count, job, {
           inputs,
           partitions: 16,
           params: { label: "label", ...params },
         });
-        all.push({ job, count, outcome, figures: figuresOf(steps, preparing) });
+        all.push({ model, count, outcome, figures: figuresOf(steps, preparing) });
       }
     }
     return all;
   });
-  return Object.keys(jobs).flatMap((job) => {
-    const own = runs.filter((run) => run.job === job);
+  return Object.keys(jobs).flatMap((model) => {
+    const own = runs.filter((run) => run.model === model);
     const [fewest] = own;
     const other = own.find(({ outcome }) => !isDeepStrictEqual(outcome, fewest.outcome));
-    if (other) throw new Error(`${job} gave another model on ${other.count} hosts than on ${fewest.count}.`);
+    if (other) throw new Error(`The ${model} model differs on ${other.count} hosts from that on ${fewest.count}.`);
     return Object.entries(fewest.figures).flatMap(([name, theirs]) =>
       own.map(({ count, figures }) => ({
-        name: `${job} on ${count} hosts, ${name}`,
+        name: `${model}, ${count} hosts, ${name}`,
         ours: figures[name],
         peer: `${fewest.count} hosts`,
         theirs,

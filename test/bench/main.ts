@@ -8,6 +8,7 @@ import { graphRaces } from "./graphs.js";
 import { growth } from "./growth.js";
 import { hosts } from "./hosts.js";
 import { loadingRaces } from "./loading.js";
+import { modelRaces } from "./models.js";
 import { byKey, map, mapStretch } from "./pipelines.js";
 import { history, queue } from "./queue.js";
 import { spill } from "./spill.js";
@@ -21,6 +22,7 @@ const workloads = {
   ...startRaces,
   ...graphRaces,
   ...loadingRaces,
+  ...modelRaces,
   trees,
   "trees-growth": treesGrowth,
   spill,

@@ -14,12 +14,15 @@ async function* linesOf(chunks) {
   }
 }
 
-/** `pairsPath` holds little-endian int32 pairs. The list is written beside it, once, and its path is returned. */
-export async function rmatEdgeList(pairsPath) {
-  const path = `${pairsPath.replace(/\.bin$/, "")}.tsv`;
+/**
+ * `pairsPath` holds little-endian int32 pairs. The list of them all, or of the first `edges`, is written beside it, once,
+ * and its path is returned.
+ */
+export async function rmatEdgeList(pairsPath, edges = Infinity) {
+  const path = pairsPath.replace(/\.bin$/, edges < Infinity ? `-first-${edges}.tsv` : ".tsv");
   if (existsSync(path)) return path;
   const partial = `${path}.${process.pid}`;
-  await pipeline(createReadStream(pairsPath), linesOf, createWriteStream(partial));
+  await pipeline(createReadStream(pairsPath, { end: 8 * edges - 1 }), linesOf, createWriteStream(partial));
   renameSync(partial, path);
   return path;
 }
