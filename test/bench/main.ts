@@ -5,7 +5,7 @@ import { textTable } from "../../library/builtin.js";
 import { crowd } from "./crowd.js";
 import { flood } from "./flood.js";
 import { graphRaces } from "./graphs.js";
-import { growth } from "./growth.js";
+import { growthRaces } from "./growth.js";
 import { hosts } from "./hosts.js";
 import { loadingRaces } from "./loading.js";
 import { modelRaces } from "./models.js";
@@ -29,7 +29,7 @@ const workloads = {
   map,
   "map-stretch": mapStretch,
   "by-key": byKey,
-  growth,
+  ...growthRaces,
   hosts,
   crowd,
   queue,
