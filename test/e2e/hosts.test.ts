@@ -1,47 +1,46 @@
 // Real workers in network namespaces of their own, with the bytes counted at their network interfaces.
-import { join } from "node:path";
 import { expect, test } from "vitest";
-import { seededRandom } from "../../engine/runtime/random.js";
 import { withHosts } from "../support/host-cluster.js";
+import { jobWith } from "../support/job-files.js";
 import { lacksRedis } from "../support/redis.js";
-import { scratch } from "../support/scratch.js";
 import { lacksSlowNetwork } from "../support/slow-network.js";
 
-const features = 90;
+/** The size of the model and of each part. Among two containers they ride the barrier. */
+const valueBytes = 48_000;
+/** For each container: its arrival with its times, the release, and the headers and acknowledgements of TCP. */
+const overheadBytes = 2_500;
 
-function table(rows) {
-  const random = seededRandom(1);
-  const line = (label, cell) => `${label},${Array.from({ length: features }, cell).join()}\n`;
-  const row = () => line(Math.round(random()), () => random().toFixed(2));
-  return line("label", (_, at) => `x${at}`) + Array.from({ length: rows }, row).join("");
-}
-
-/** For each container: the header of its arrival, with its times, and TCP's acknowledgements. */
-const allowanceBytes = 2_000;
+const averaging = () =>
+  jobWith(`
+    init: () => ({ model: new Float64Array(${valueBytes / 8}) }),
+    compute: (_data, model, ctx) => model.map((weight) => weight + ctx.random()),
+    combine: (a, b) => a.map((sum, at) => sum + b[at]),
+    update(sums, _last, ctx) {
+      const model = sums.map((sum) => sum / ctx.partitions);
+      if (ctx.superstep < 20) return { model };
+      ctx.save("model.json", JSON.stringify([...model]));
+      return { result: model[0] };
+    },`);
 
 test.skipIf(lacksSlowNetwork() || lacksRedis())(
   "bytes through the master grow with the logarithm of the hosts",
   async () => {
-    const inputs = [join(scratch({ "table.csv": table(2_000) }), "table.csv")];
-    const options = { inputs, partitions: 8, params: { label: "label" } };
     const [two, eight] = await withHosts({ delayMs: 1, megabits: 1000 }, async (train) => [
-      await train(2, "logistic-regression", options),
-      await train(8, "logistic-regression", options),
+      await train(2, averaging(), { partitions: 8 }),
+      await train(8, averaging(), { partitions: 8 }),
     ]);
-    console.log(
-      JSON.stringify(
-        [two.steps, eight.steps].map((s) => s.map((x) => Object.values(x).map(Math.round).join(" "))),
-        null,
-        1,
-      ),
-    );
     expect([eight.result, eight.model]).toEqual([two.result, two.model]);
 
-    const total = ({ steps }, name) => steps.reduce((sum, step) => sum + step[name], 0) / steps.length;
-    // The parts outweigh the allowance, and they did cross the network.
-    expect(total(two, "masterIn")).toBeGreaterThan(8 * allowanceBytes);
-    for (const name of ["masterIn", "masterOut", "barrierIn", "barrierOut"]) {
-      expect(total(eight, name), name).toBeLessThan(Math.log2(8) * total(two, name) + 8 * allowanceBytes);
-    }
+    // A reading may fall in the middle of a transfer, so only the mean is exact. Connections are made in the first superstep.
+    const steps = eight.steps.slice(1);
+    const bytes = (name) => steps.reduce((sum, step) => sum + step[name], 0) / steps.length;
+    const bound = (values) => values * valueBytes + 8 * overheadBytes;
+    // The master pulls one part for each level of the tree, and they do cross the network.
+    expect(bytes("masterIn")).toBeGreaterThan(Math.log2(8) * valueBytes);
+    expect(bytes("masterIn")).toBeLessThan(bound(Math.log2(8)));
+    // It gives the model to three containers, and commits it through the sync-barrier once in a superstep at most.
+    expect(bytes("masterOut")).toBeLessThan(bound(3 + 1));
+    expect(bytes("barrierIn")).toBeLessThan(bound(1));
+    expect(bytes("barrierOut")).toBeLessThan(bound(1));
   },
 );

@@ -1,6 +1,6 @@
 // A cluster whose sync-barrier and workers each have a host of their own, on a slow network. Redis, the other services
 // and storage are with this process, since no superstep waits for them.
-import { readFileSync } from "node:fs";
+import { mkdtempSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { startCluster } from "./cluster.js";
 import { inCheckout } from "./command.js";
@@ -49,7 +49,7 @@ export async function withHosts(link, use) {
       const added = [];
       while (cluster.workers.length + added.length < hosts) added.push(await network.addHost());
       await Promise.all(added.map((host) => cluster.addWorker(1, { LOCKSTEP_LISTEN: `${host.address}:0` }, host)));
-      const output = join(cluster.folder, `${job}-${hosts}`);
+      const output = join(mkdtempSync(join(cluster.folder, "job-")), "output");
       const counter = { file: inCheckout("test/support/count-traffic.ts"), params: { barrierPid: barrierHost.pid } };
       const final = await cluster.run(job, { ...options, containers: hosts, output, interceptors: [counter] });
       if (final.state !== "SUCCEEDED") throw new Error(`${job} failed on ${hosts} hosts: ${final.error}`);
