@@ -3,11 +3,12 @@ import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { textTable } from "../../library/builtin.js";
 import { crowd } from "./crowd.js";
-import { delayed } from "./delayed.js";
 import { flood } from "./flood.js";
 import { graphRaces } from "./graphs.js";
 import { growthRaces } from "./growth.js";
+import { hosts } from "./hosts.js";
 import { loadingRaces } from "./loading.js";
+import { modelRaces } from "./models.js";
 import { byKey, map, mapStretch } from "./pipelines.js";
 import { history, queue } from "./queue.js";
 import { spill } from "./spill.js";
@@ -21,6 +22,7 @@ const workloads = {
   ...startRaces,
   ...graphRaces,
   ...loadingRaces,
+  ...modelRaces,
   trees,
   "trees-growth": treesGrowth,
   spill,
@@ -28,7 +30,7 @@ const workloads = {
   "map-stretch": mapStretch,
   "by-key": byKey,
   ...growthRaces,
-  delayed,
+  hosts,
   crowd,
   queue,
   history,
