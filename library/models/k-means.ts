@@ -103,7 +103,7 @@ function passOf(model: Model, ctx: Context<unknown>): PassOptions {
   const { k, iteration, centers } = model;
   if (ctx.isLast) return { centers: firstCenters(model), picks: 0 };
   if (iteration > 0) return { centers, picks: maxRefills };
-  return { centers, picks: iteration < 0 ? Math.max(minDraws, 2 * k) : 0, random: () => ctx.random() };
+  return { centers, picks: iteration < 0 ? Math.max(minDraws, k) : 0, random: () => ctx.random() };
 }
 
 export const builtin = trainingBuiltin<typeof settings, PageList<PointRows>, Model, undefined, Clusters>({
