@@ -12,6 +12,7 @@ import type { ScratchFile } from "../io/storage/nameless-file.js";
 import type { Failure } from "../proto/generated/index.js";
 import type { Assignment } from "./assignment.js";
 import type { OpenPullNetwork } from "./data-plane/data-plane.js";
+import type { AnswerPace } from "./superstep/answer-batches.js";
 import type { ThreadMessage, ThreadRequest } from "./threads/protocol.js";
 
 /** One end of a channel between two threads, as Node's MessagePort is. Messages are cloned, and wait for a listener. */
@@ -73,6 +74,8 @@ export interface ThreadPlatform {
   openScratchFile(folder: string): ScratchFile;
   /** The simulator's are far smaller than the usual ones, which follow from the container's memory. */
   readonly pageSizes?: { readonly budgetBytes: number; readonly batchLimits: BatchLimits };
+  /** The simulator's is slower than the usual one, so that its short jobs have batches too. */
+  readonly answerPace?: AnswerPace;
   /** The processor time that the whole process has used. */
   processorMs(): number;
   log(level: LogLevel, message: string, site: CallSite): void;

@@ -7,7 +7,7 @@ import { systemTimers } from "../../base/retry.js";
 import { layoutOf } from "../../cluster/layout.js";
 import { DataPlane } from "./data-plane.js";
 import { openPullNetwork } from "./pull-client.js";
-import { MemoryFile, SharedFilePool } from "./shared-files.js";
+import { encodeAddress, MemoryFile, SharedFilePool } from "./shared-files.js";
 
 const valueOf = (length) => new Uint8Array(length).map((_, at) => at % 251);
 const isValue = (bytes, length) => Buffer.compare(bytes, valueOf(length)) === 0;
@@ -104,6 +104,15 @@ test.runIf(process.platform === "linux")(
     expect(own.filter((name) => name.startsWith("/dev/shm") && existsSync(name))).toEqual([]);
   },
 );
+
+test.runIf(process.platform === "linux")("a value that a thread has shared can also be pulled", async () => {
+  const { planes, failures } = await startEpoch(Array(6).fill("tcp"));
+  const sharedFiles = new SharedFilePool({ maxMappedBytes: 0 });
+  onTestFinished(() => sharedFiles.close());
+  const location = encodeAddress(sharedFiles.write(0, valueOf(300_000)));
+  const all = await Promise.all(planes.map((plane) => plane.obtain({ ref: { ...ref, location }, how: "receive" })));
+  expect([all.every((bytes) => isValue(bytes, 300_000)), failures]).toEqual([true, []]);
+});
 
 test("a pull whose connections keep breaking goes on from where it was", async () => {
   async function reroute(address) {

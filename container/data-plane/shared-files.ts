@@ -173,9 +173,9 @@ export class SharedFilePool {
   }
 
   private open(address: FileAddress): OpenFile | undefined {
-    const { pid, device, inode } = address;
+    const { device, inode } = address;
     if (this.superstep === Infinity) return undefined;
-    for (const own of this.written) if (pid === process.pid && own.address.inode === inode) return own;
+    for (const own of this.written) if (own.address.inode === inode && own.address.device === device) return own;
     let file = this.opened.get(inode);
     if (!file) {
       const held = MemoryFile.open(address);

@@ -4,8 +4,14 @@ import type { Clock } from "../../base/clock.js";
 import type { Tally } from "../../engine/runtime/report.js";
 import type { Answered, FromDriver } from "./driver.js";
 
-/** A token bucket. The answers of a job with under 50 supersteps a second never wait. */
-const posts = { burst: 32, everyMs: 20 };
+/** A token bucket for the messages that carry answers. */
+export interface AnswerPace {
+  readonly burst: number;
+  readonly everyMs: number;
+}
+
+/** The answers of a job with under 50 supersteps a second never wait. */
+const usualPace: AnswerPace = { burst: 32, everyMs: 20 };
 
 type Post = (message: FromDriver, transfer?: ArrayBuffer[]) => void;
 
@@ -25,7 +31,7 @@ const snapshotOf = ({ answer }: Answered): Uint8Array | undefined =>
  * Passes a driver's messages on to `post`, in order. While the job's code keeps this thread busy no batch leaves, so
  * the main thread may lack the last 20 ms of supersteps before such a call until it returns.
  */
-export function batchAnswers(clock: Clock, post: Post, signal: AbortSignal): Post {
+export function batchAnswers(clock: Clock, post: Post, signal: AbortSignal, pace = usualPace): Post {
   let waiting: Answered[] = [];
   let cancelTimer: (() => void) | undefined;
   /** The state of the token bucket, as Unix time: no answer goes at once before it. */
@@ -43,7 +49,7 @@ export function batchAnswers(clock: Clock, post: Post, signal: AbortSignal): Pos
   function mayWait({ answer, isHeld, updatedMs }: Answered): boolean {
     if (isHeld || answer.kind === "result" || answer.output.length > 0) return false;
     if (waiting.length > 0 || busyUntilMs > updatedMs) return true;
-    busyUntilMs = Math.max(busyUntilMs, updatedMs - posts.burst * posts.everyMs) + posts.everyMs;
+    busyUntilMs = Math.max(busyUntilMs, updatedMs - pace.burst * pace.everyMs) + pace.everyMs;
     return false;
   }
 
@@ -56,7 +62,7 @@ export function batchAnswers(clock: Clock, post: Post, signal: AbortSignal): Pos
     Object.assign(answer, { tally: copyOf(answer.tally) });
     waiting.push(answered);
     busyUntilMs = Math.max(busyUntilMs, answered.updatedMs);
-    cancelTimer ??= clock.after(posts.everyMs, flush);
+    cancelTimer ??= clock.after(pace.everyMs, flush);
   }
 
   return (message, transfer) => {

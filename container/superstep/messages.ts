@@ -60,9 +60,11 @@ const reportedIn = ({ reports }: Delivery): Reported[] => reports.flatMap((list)
 
 /** In partition order. */
 export const reportsOf = (delivery: Delivery): Report[] =>
-  delivery.reports.length === 0 ? [] : reportedIn(delivery)
-    .flatMap((each) => ("readings" in each ? [] : [each]))
-    .sort((a, b) => a.partition! - b.partition!);
+  delivery.reports.length === 0
+    ? []
+    : reportedIn(delivery)
+        .flatMap((each) => ("readings" in each ? [] : [each]))
+        .sort((a, b) => a.partition! - b.partition!);
 
 export const readingsIn = (loaded: Delivery): JobReading[] =>
   reportedIn(loaded).flatMap((each) => ("readings" in each ? each.readings : []));

@@ -243,7 +243,7 @@ class JobRunner {
     };
     const scope = childScope();
     const post = (message: FromDriver, transfer?: ArrayBuffer[]): void => port.postMessage(message, transfer);
-    const batched = batchAnswers(platform.world.clock, post, scope.signal);
+    const batched = batchAnswers(platform.world.clock, post, scope.signal, platform.answerPace);
     const driver = new SuperstepDriver(platform.world, settings, work, batched, scope.signal);
     port.on("message", (message) => driver.receive(message));
     port.on("close", () => scope.abort());

@@ -92,7 +92,9 @@ export class IterativePartitions extends PartitionRole<IterativeJob> {
         reports.push(...(await runPartitionHooks(host, "beforeSuperstep", { index, cache }, superstep)));
       const isLastOnThread = at === this.partitions.length - 1;
       // A partition with no neighbour on this thread has nothing to be combined with here, so its part is sent at once.
-      const isAlone = (at === 0 || this.partitions[at - 1]!.index !== index - 1) && (isLastOnThread || this.partitions[at + 1]!.index !== index + 1);
+      const isAlone =
+        (at === 0 || this.partitions[at - 1]!.index !== index - 1) &&
+        (isLastOnThread || this.partitions[at + 1]!.index !== index + 1);
       // An untrusted job's part is encoded at once, even if it is combined on this thread. It then shares no memory
       // with the model, the data or another part, and `combine` gets the same values under every placement.
       const takePart = (part: unknown): Uint8Array | { value: unknown } => {
@@ -163,19 +165,14 @@ export class IterativeMaster extends MasterRole<IterativeJob> {
     const canRetry = before !== undefined;
     const reduction = new Reduction(host.exchange, host.partitions, job.combine, superstep, isTrusted(job));
     const total = await reduction.total(parts);
-    const { value, report } = await call(
-      host,
-      { fn: "update", superstep },
-      { arrived, canRetry },
-      (ctx, isRepeat) => {
-        if (isRepeat) this.position = decodeValue(before!) as Position;
-        return andThen(job.update(canRetry ? decodeCopy(total) : decodeOwned(total), this.position, ctx), (next) =>
-          has(next, "result")
-            ? toJson(next.result, "result")
-            : this.advance(next, wantsSnapshot, "{ model }, { model, state } or { result }"),
-        );
-      },
-    );
+    const { value, report } = await call(host, { fn: "update", superstep }, { arrived, canRetry }, (ctx, isRepeat) => {
+      if (isRepeat) this.position = decodeValue(before!) as Position;
+      return andThen(job.update(canRetry ? decodeCopy(total) : decodeOwned(total), this.position, ctx), (next) =>
+        has(next, "result")
+          ? toJson(next.result, "result")
+          : this.advance(next, wantsSnapshot, "{ model }, { model, state } or { result }"),
+      );
+    });
     if (typeof value === "string") return this.result(superstep + 1, [...reports, report], value);
     return this.release(superstep + 1, [...reports, report], value.model, value.snapshot);
   }

@@ -61,6 +61,7 @@ function threadPlatform(container: Container, thread: SimulatedProcess): ThreadP
     },
     openScratchFile: () => scratchFile(thread, cluster.transcript),
     pageSizes: { budgetBytes: 512, batchLimits: { maxRows: 2, maxBytes: 1024 } },
+    answerPace: { burst: 1, everyMs: 100 },
     // The real one watches all the promises and timers of its thread, which simulated threads share.
     strayWork: {
       get hasFailed() {
