@@ -10,8 +10,8 @@ const kinds = [Int8Array, Uint8Array, Int16Array, Uint16Array, Int32Array, Uint3
 
 export type Operation = (typeof operations)[number];
 
-/** The blocks of a small tree stay in the first-level cache between being copied in, combined and copied out. */
-const blockBytes = 16 * 1024;
+/** The blocks of a small tree stay in the second-level cache between being copied in, combined and copied out. */
+const blockBytes = 64 * 1024;
 /** One for each level of the deepest tree that the limit on partitions allows, and one more. */
 const blockCount = Math.log2(limits.partitions) + 1;
 

@@ -14,7 +14,9 @@ const cluster = clusterForSuite({ workers: [8] });
 
 let alone;
 const expectedResult = () =>
-  (alone ??= import(jobFile).then(async (job) => (await runLocal(job.default, { partitions: 6 })).result));
+  (alone ??= import(jobFile).then(
+    async (job) => (await runLocal(job.default, { partitions: 6, params: { neverFails: true } })).result,
+  ));
 
 async function submit(options) {
   const probe = createProbe({ containers: 3, partitions: 6, output: undefined, ...options });

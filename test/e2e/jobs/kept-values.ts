@@ -20,12 +20,12 @@ export default iterative({
 
   async compute(_data, model, ctx) {
     await enter("compute", ctx);
-    const { cache, superstep, partition } = ctx;
+    const { cache, params, superstep, partition } = ctx;
     const part = cache.get("part") ?? cache.set("part", new Float64Array(length)).get("part");
     for (let at = 0; at < length; at++) part[at] = model[at] / (partition + 2);
     model.fill(superstep + partition);
     keep(model);
-    if (superstep % 5 === partition && !cache.has(superstep)) {
+    if (!params.neverFails && superstep % 5 === partition && !cache.has(superstep)) {
       cache.set(superstep, "tried");
       throw new RetryableError("Once more.");
     }
