@@ -9,4 +9,4 @@ export const isThenable = (value: unknown): value is PromiseLike<unknown> =>
 export const andThen = <Value, Next>(
   value: Value | PromiseLike<Value>,
   next: (value: Value) => MaybeAsync<Next>,
-): MaybeAsync<Next> => (isThenable(value) ? Promise.resolve(value as PromiseLike<Value>).then(next) : next(value));
+): MaybeAsync<Next> => (isThenable(value) ? Promise.resolve(value).then(next) : next(value));
