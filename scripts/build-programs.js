@@ -33,7 +33,6 @@ const groups = [
     index: "library/index.ts",
     client: "client/index.ts",
     "job-thread": "container/threads/main.ts",
-    "warm-up-job": "container/threads/warm-up-job.ts",
     "check-bundle": "client/check-bundle-thread.ts",
   },
   { cli: "cli/main.ts" },
@@ -53,6 +52,19 @@ for (const entryPoints of groups) {
     plugins: [bundledLibraries],
   });
 }
+// A pooled container's made-up job is shaped as a user's bundle is: it has a source map, and imports `lockstep`.
+await bundle({
+  ...common,
+  entryPoints: { "warm-up-job": "container/threads/warm-up-job.ts" },
+  outdir: "dist",
+  sourcemap: "inline",
+  plugins: [
+    {
+      name: "own-package",
+      setup: (bundler) => bundler.onResolve({ filter: /library\/index/ }, () => ({ path: "lockstep", external: true })),
+    },
+  ],
+});
 chmodSync("dist/cli.js", 0o755);
 cpSync("services/sync-barrier/store/redis/lua", "dist/lua", { recursive: true });
 

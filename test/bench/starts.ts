@@ -15,7 +15,7 @@ async function start() {
   return [{ name: "start, s", ours, peer: "Dask", theirs: (await runPeer("dask", "start")).cold_s, target: 1 }];
 }
 
-/** The job that is timed is the cluster's second, as Ray's is. */
+/** The job that is timed is the cluster's second, as Ray's and Dask's are. */
 async function warm() {
   const { ms, idleBytes } = await withCluster(async ({ run, pids, untilIdle }) => {
     await run("one-superstep", four);
@@ -25,7 +25,9 @@ async function warm() {
     return { idleBytes, ms: (await run("one-superstep", four)).result.finishedAt - submittedAt };
   });
   const ray = await runPeer("ray", "start,warm");
+  const dask = await runPeer("dask", "warm");
   return [
+    { name: "warm, ms", ours: ms, peer: "Dask", theirs: 1000 * dask.warm_s, target: 2 },
     { name: "warm, ms", ours: ms, peer: "Ray actors", theirs: 1000 * ray.warm_s, target: 0.1 },
     { name: "idle, MiB", ours: idleBytes / 2 ** 20, peer: "Ray", theirs: ray.pss_mb, target: 1 },
   ];
