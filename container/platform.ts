@@ -12,6 +12,7 @@ import type { ScratchFile } from "../io/storage/nameless-file.js";
 import type { Failure } from "../proto/generated/index.js";
 import type { Assignment } from "./assignment.js";
 import type { OpenPullNetwork } from "./data-plane/data-plane.js";
+import type { AnswerPace } from "./superstep/answer-batches.js";
 import type { ThreadMessage, ThreadRequest } from "./threads/protocol.js";
 
 /** One end of a channel between two threads, as Node's MessagePort is. Messages are cloned, and wait for a listener. */
@@ -52,6 +53,12 @@ export interface OwnSpans {
   take(): string;
 }
 
+/** Hears of a thread's work in each superstep, to collect its garbage at a good time. */
+export interface SuperstepCollector {
+  beforeCompute(): void;
+  afterCompute(pulledBytes: number): void;
+}
+
 /** For a thread that runs the job's code. It does without gRPC, which takes long to load. */
 export interface ThreadPlatform {
   readonly world: ThreadWorld;
@@ -62,10 +69,13 @@ export interface ThreadPlatform {
     currentSite: () => CallSite | undefined,
   ): Promise<{ job: Job; interceptors: GivenInterceptor[]; ownSpans?: OwnSpans }>;
   readonly strayWork: Pick<UnawaitedWork, "after" | "fail" | "hasFailed">;
+  readonly collector?: SuperstepCollector;
   /** Opens a file in the job's folder, for data or output that does not fit in memory. */
   openScratchFile(folder: string): ScratchFile;
   /** The simulator's are far smaller than the usual ones, which follow from the container's memory. */
   readonly pageSizes?: { readonly budgetBytes: number; readonly batchLimits: BatchLimits };
+  /** The simulator's is slower than the usual one, so that its short jobs have batches too. */
+  readonly answerPace?: AnswerPace;
   /** The processor time that the whole process has used. */
   processorMs(): number;
   log(level: LogLevel, message: string, site: CallSite): void;
