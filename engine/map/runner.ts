@@ -201,7 +201,9 @@ export class Runner {
   }
 
   private settle(rows: SourceRow[], { crash }: Piece): Outcome | Promise<Outcome> {
-    if (crash !== undefined) return this.caller.fail(rows[0]!, "", `Its container ${crash}, again and again.`);
+    // How an end is seen depends on other failures at that moment, so it is in the message and not in the output.
+    if (crash !== undefined)
+      return this.caller.fail(rows[0]!, `Its container ${crash}. `, "It ended its container, again and again.");
     if (this.chaos.length === 0) return this.caller.settle(rows);
     const point = this.chaos.find(({ row }) => row >= rows[0]!.number && row <= rows.at(-1)!.number);
     return point ? this.settleWithChaos(rows, point) : this.caller.settle(rows);

@@ -123,9 +123,12 @@ test("a row that ends its container, and one that never gives its thread back, a
       .split("\n")
       .map((line) => JSON.parse(line)._failure),
   ).toMatchObject([
-    { row: 41, error: expect.stringContaining("exited with status 3") },
-    { row: 42, error: expect.stringContaining("past the timeoutMs of 100ms") },
+    { row: 41, error: "It ended its container, again and again." },
+    { row: 42, error: "It ended its container, again and again." },
   ]);
+  const log = (await collect(cluster.client.logs(jobId))).map(({ message }) => message).join("\n");
+  expect(log).toMatch(/row 41: Its container exited with status 3/);
+  expect(log).toMatch(/row 42: Its container .*past the timeoutMs of 100ms/);
 
   const copy = mapJob("each: (row) => row", 0);
   const readAgain = async (input) => collect(cluster.client.records((await copy.submit({ inputs: [input] })).jobId));

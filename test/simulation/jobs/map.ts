@@ -107,8 +107,7 @@ export const mapKind: JobKind = {
     const files = {};
     for (const id of ids) {
       if (losesRow(job) && id === fatefulRow(job)) {
-        const error =
-          job.temper === "tolerant" ? "Error: It threw." : "Its container was ended by SIGKILL, again and again.";
+        const error = job.temper === "tolerant" ? "Error: It threw." : "It ended its container, again and again.";
         const _failure = {
           file: `${rows}.jsonl`,
           row: id + 1,
