@@ -32,6 +32,18 @@ describe("the limit on failures", () => {
     expect(story.finalState.error).toMatch(advice);
   });
 
+  test.for([
+    { commits: "new supersteps", committed: (crashes) => crashes + 1, error: undefined },
+    { commits: "the same one", committed: () => 3, error: expect.stringContaining("4 times in a row in superstep 2") },
+  ])("goes by the master's commits of $commits when no sync-barrier has lived to tell", ({ committed, error }) => {
+    const story = new Story({ containers: 1 }).run(-1);
+    for (let crashes = 0; crashes < 8 && !story.finalState; crashes++) {
+      story.report(parseInt(story.wanted[0]), { progress: { supersteps: committed(crashes) } });
+      replace(story, { exit: killed }, -1);
+    }
+    expect(story.finalState?.error).toEqual(error);
+  });
+
   test("starts afresh with each new superstep", () => {
     const story = new Story({ containers: 1 }).run(0);
     for (let superstep = 1; superstep < 10; superstep++) replace(story, { exit: killed }, superstep);

@@ -152,6 +152,8 @@ function noteReport(job: SuperstepJob, id: string, report: AttachRequest, isFirs
   if (report.isMap) job.isMap = true;
   if (isFirst) container.partitions = report.partitions;
   container.reportDueAtMs = nowMs + job.settings.leaseMs;
+  // A sync-barrier that dies forgets how far the job has come, but a commit shows it. It may precede the latest failure.
+  if (report.progress) noteReached(job, report.progress.supersteps - 1, 1);
 
   const current = job.epoch?.record;
   const joined = { adoption: report.epochAdoption, number: report.epochNumber };
