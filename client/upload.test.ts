@@ -1,8 +1,9 @@
+import { createHash } from "node:crypto";
 import { readdirSync } from "node:fs";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { LockstepError } from "../base/errors.js";
 import { scratch } from "../test/support/scratch.js";
-import { Uploader } from "./upload.js";
+import { SentBundles, Uploader } from "./upload.js";
 
 const lost = () => new LockstepError("unavailable", "The resource-manager has died.");
 
@@ -86,4 +87,38 @@ test("a signal ends an upload whose source never answers", async () => {
     await new Promise(() => undefined);
   }
   await expect(new Uploader(linkWith(), Infinity, stop.signal).uploadOnce(source())).rejects.toThrow("Enough.");
+});
+
+/** A cluster that keeps uploads in `stored`, and refuses a job that names another, or any job once `isStrict`. */
+function bundleCluster() {
+  const bundles = new SentBundles();
+  const cluster = { stored: new Set(), sent: [], isStrict: false };
+  async function send(code) {
+    const id = createHash("sha256").update(code).digest("hex");
+    cluster.sent.push(String(code));
+    cluster.stored.add(id);
+    return id;
+  }
+  const submit = (code) =>
+    bundles.submit(send, async (idOf) => {
+      if (!cluster.stored.has(await idOf(Buffer.from(code))) || cluster.isStrict)
+        throw new LockstepError("invalid", "No.");
+    });
+  return { cluster, submit };
+}
+
+test("a bundle is sent again only if it has changed, or the cluster has removed it", async () => {
+  const { cluster, submit } = bundleCluster();
+  for (const code of ["a", "a", "b", "a"]) await submit(code);
+  expect(cluster.sent).toEqual(["a", "b"]);
+  cluster.stored.clear();
+  await submit("a");
+  expect(cluster.sent).toEqual(["a", "b", "a"]);
+});
+
+test("a job that is invalid for another reason is refused, with its bundle sent once for each submission", async () => {
+  const { cluster, submit } = bundleCluster();
+  cluster.isStrict = true;
+  for (const code of ["a", "a"]) await expect(submit(code)).rejects.toThrow("No.");
+  expect(cluster.sent).toEqual(["a", "a"]);
 });

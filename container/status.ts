@@ -75,7 +75,7 @@ export class Status {
   }
 
   /**
-   * Reports at once, with the progress that a commit has just brought. The next is due after `intervalMs`, and what
+   * Reports at once, with the progress that a commit has just brought. The next is due within `intervalMs`, and what
    * changes meanwhile waits for it, so reports are paced as commits are.
    */
   noteCommit(intervalMs: number): void {

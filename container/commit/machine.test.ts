@@ -17,7 +17,8 @@ function begun() {
     [effect.kind, effect.candidate?.supersteps, effect.pieces?.length, effect.afterMs, effect.output?.key]
       .filter((word) => word !== undefined)
       .join(" ");
-  const at = (nowMs, kind, fields = {}) => step(commits, { kind, output: [], ...fields }, nowMs).map(inShort);
+  const at = (nowMs, kind, fields = {}) =>
+    step(commits, { kind, output: [], workMs: 0, ...fields }, nowMs).map(inShort);
   function flagsAt(nowMs) {
     const flags = new CommitFlags();
     flags.update(commits, nowMs);
@@ -37,18 +38,37 @@ test("commits at once, then at most every 80 ms, and skips to the latest answer"
   expect(at(201, "answered", { candidate: candidateAt(4) })).toEqual(["commit 4"]);
 });
 
-test.for([
-  { what: "a cheap commit", ageMs: 60_000, costMs: 1, intervalMs: 80 },
-  { what: "a slower one", ageMs: 60_000, costMs: 6, intervalMs: 300 },
-  { what: "a very slow one", ageMs: 60_000, costMs: 400, intervalMs: 1_000 },
-  { what: "a slow one in a young epoch", ageMs: 380, costMs: 20, intervalMs: 200 },
-])("$what is followed by the next after $intervalMs ms", ({ ageMs, costMs, intervalMs }) => {
+/** The times of the commits of a job that answers every 10 ms, from `fromMs` on, and uses `cores`. */
+function commitTimes(cores, fromMs, count) {
   const { at } = begun();
-  at(ageMs, "answered", { candidate: candidateAt(1) });
-  at(ageMs, "answered", { candidate: candidateAt(2) });
-  if (at(ageMs + costMs, "committed", { storedAtMs: ageMs }).includes("copy")) at(ageMs + costMs, "copied");
-  expect(at(ageMs + intervalMs - 1, "woken")).toEqual(["wake 1"]);
-  expect(at(ageMs + intervalMs, "woken")).toEqual(["commit 2"]);
+  const times = [];
+  let wakes = [];
+  for (let nowMs = fromMs; times.length < count; nowMs += 10) {
+    const effects = at(nowMs, "answered", { candidate: candidateAt(1), workMs: 10 * cores });
+    effects.push(...wakes.flatMap((atMs) => (atMs <= nowMs ? at(nowMs, "woken") : [])));
+    wakes = wakes.filter((atMs) => atMs > nowMs);
+    for (const effect of effects) {
+      if (effect.startsWith("wake")) wakes.push(nowMs + Number(effect.slice(5)));
+      if (effect === "copy") effects.push(...at(nowMs, "copied"));
+      if (effect !== "commit 1") continue;
+      times.push(nowMs);
+      effects.push(...at(nowMs, "committed", { storedAtMs: nowMs }));
+    }
+    expect(wakes.length).toBeLessThan(20);
+  }
+  return times;
+}
+
+test.for([
+  { cores: 2, intervalMs: 80 },
+  { cores: 0.2, intervalMs: 500 },
+  { cores: 0.01, intervalMs: 1_000 },
+])("a job that uses $cores cores commits every $intervalMs ms", ({ cores, intervalMs }) => {
+  expect(commitTimes(cores, 5_000, 100)).toEqual(Array.from({ length: 100 }, (_, at) => 5_000 + at * intervalMs));
+});
+
+test("a young epoch commits again before it is half as old again", () => {
+  expect(commitTimes(0, 0, 6)).toEqual([0, 80, 160, 240, 360, 540]);
 });
 
 test("a whole segment of output ends a rest", () => {

@@ -9,11 +9,14 @@ import type { StoredBytes } from "../../io/storage/storage.js";
 
 /** The time from one round to the next. `most` bounds the work that a recovery repeats. */
 const commitEveryMs = { least: 80, most: 1_000 };
+/** The processor time of a commit and the status that reports it, over the container, the services and Redis. */
+const commitCostMs = 3;
 /**
- * Rounds are this many times as far apart as the store took for the last commit. That takes processor time in the
- * container, the sync-barrier and Redis, and takes longer once they are busy, so all jobs then commit less often.
+ * Within those bounds, a round waits until the job has used this many times its cost. So a job that shares its cores
+ * with many commits less often, and commits take the same small part of a machine however many jobs it runs.
  */
-const commitSpacing = 50;
+const commitSpacing = 33;
+const timerSlackMs = 10;
 /** How much progress a store that loses all its data can cost. */
 const copyEveryMs = 10_000;
 /** A checkpoint is followed by this many times its cost without one. That leaves room for encoding it within 5%. */
@@ -47,8 +50,10 @@ export interface Commits {
   next: { candidate: Candidate; pieces: number } | undefined;
   round: { candidate: Candidate | undefined; outputBytes: number; startMs: number };
   sequence: number;
-  /** The time from the start of one round to that of the next. */
-  intervalMs: number;
+  /** The processor time that the job's containers have used since the last round began. */
+  workMs: number;
+  /** When the "wake" that ends a rest is due. */
+  wakeAtMs: number | undefined;
   begunAtMs: number;
   copiedAtMs: number;
   checkpointDueAtMs: number;
@@ -67,7 +72,14 @@ export type Event =
   | { kind: "begun" }
   /** It starts from a commit, which names this output. */
   | { kind: "restored"; output: StoredBytes | undefined }
-  | { kind: "answered"; output: readonly OutputPiece[]; candidate: Candidate | undefined; isHeld: boolean }
+  /** `workMs` is the processor time that all containers have used since the last such event. */
+  | {
+      kind: "answered";
+      output: readonly OutputPiece[];
+      candidate: Candidate | undefined;
+      isHeld: boolean;
+      workMs: number;
+    }
   | { kind: "finished"; output: readonly OutputPiece[] }
   /** The placement is to change. */
   | { kind: "pause" }
@@ -99,7 +111,8 @@ export function createCommits(nowMs: number): Commits {
     next: undefined,
     round: { candidate: undefined, outputBytes: 0, startMs: nowMs },
     sequence: 0,
-    intervalMs: commitEveryMs.least,
+    workMs: 0,
+    wakeAtMs: undefined,
     begunAtMs: nowMs,
     copiedAtMs: nowMs,
     checkpointDueAtMs: nowMs,
@@ -152,6 +165,8 @@ export function step(commits: Commits, event: Event, nowMs: number): Effect[] {
     case "copied":
       return commits.isFinishing ? [] : rest(commits, nowMs);
     case "woken":
+      // An earlier rest's timer changes nothing. This one's is set again if it has fired early.
+      if (nowMs + timerSlackMs >= (commits.wakeAtMs ?? 0)) commits.wakeAtMs = undefined;
       return commits.phase === "resting" && !commits.isFinishing ? rest(commits, nowMs) : [];
   }
 }
@@ -164,6 +179,7 @@ function addOutput(commits: Commits, output: readonly OutputPiece[]): void {
 function takeAnswer(commits: Commits, answer: Event & { kind: "answered" }, nowMs: number): Effect[] {
   const { output, candidate, isHeld } = answer;
   addOutput(commits, output);
+  commits.workMs += answer.workMs;
   if (candidate) {
     commits.next = { candidate, pieces: commits.unstored.length };
     if (isCheckpoint(candidate)) commits.checkpointDueAtMs = Infinity;
@@ -172,8 +188,8 @@ function takeAnswer(commits: Commits, answer: Event & { kind: "answered" }, nowM
   if (isHeld && candidate && commits.shouldPause) commits.afterFlush = "paused";
   else if (isHeld && (candidate?.checkpointFiles || isBehind(commits))) commits.afterFlush = "proceed";
   else if (isHeld) effects.push({ kind: "proceed" });
-  const mayStart = commits.phase === "idle" || (commits.phase === "resting" && isUrgent(commits));
-  return mayStart ? [...effects, ...startRound(commits, nowMs)] : effects;
+  if (commits.phase === "resting") return [...effects, ...rest(commits, nowMs)];
+  return commits.phase === "idle" ? [...effects, ...startRound(commits, nowMs)] : effects;
 }
 
 function startRound(commits: Commits, nowMs: number): Effect[] {
@@ -184,6 +200,7 @@ function startRound(commits: Commits, nowMs: number): Effect[] {
     return afterFlush ? [{ kind: afterFlush }] : [];
   }
   commits.next = undefined;
+  commits.workMs = 0;
   const pieces = commits.unstored.splice(0, next?.pieces ?? Infinity);
   commits.round = { candidate: next?.candidate, outputBytes: bytesOf(pieces), startMs: nowMs };
   return pieces.length > 0 ? storeOutput(commits, pieces) : commit(commits, nowMs);
@@ -202,13 +219,7 @@ function commit(commits: Commits, nowMs: number): Effect[] {
   return [{ kind: "commit", sequence: commits.sequence, candidate, output: commits.output }];
 }
 
-/** A young epoch commits more often, so that a job which fails again and again keeps most of what each epoch has done. */
-function intervalAfter(costMs: number, ageMs: number): number {
-  return Math.max(commitEveryMs.least, Math.min(commitSpacing * costMs, ageMs / 2, commitEveryMs.most));
-}
-
 function afterCommit(commits: Commits, storedAtMs: number, nowMs: number): Effect[] {
-  commits.intervalMs = intervalAfter(nowMs - storedAtMs, nowMs - commits.begunAtMs);
   const candidate = commits.round.candidate!;
   const spacingMs = isCheckpoint(candidate) ? checkpointSpacing * (storedAtMs - commits.round.startMs) : 0;
   if (!commits.next) commits.checkpointDueAtMs = nowMs + spacingMs;
@@ -221,11 +232,22 @@ function afterCommit(commits: Commits, storedAtMs: number, nowMs: number): Effec
   return [...effects, { kind: "copy" }];
 }
 
+/**
+ * The most time from the start of the latest round to the next. A young epoch commits more often, so that a job which
+ * fails again and again keeps most of what each epoch has done.
+ */
+export function longestIntervalMs({ round, begunAtMs }: Commits): number {
+  return Math.max(commitEveryMs.least, Math.min((round.startMs - begunAtMs) / 2, commitEveryMs.most));
+}
+
 function rest(commits: Commits, nowMs: number): Effect[] {
-  const leftMs = commits.round.startMs + commits.intervalMs - nowMs;
-  if (leftMs <= 0 || isUrgent(commits)) return startRound(commits, nowMs);
+  const isWorthIt = commits.workMs >= commitSpacing * commitCostMs;
+  const endMs = commits.round.startMs + (isWorthIt ? commitEveryMs.least : longestIntervalMs(commits));
+  if (nowMs >= endMs || isUrgent(commits)) return startRound(commits, nowMs);
   commits.phase = "resting";
-  return [{ kind: "wake", afterMs: leftMs }];
+  if (commits.wakeAtMs === endMs) return [];
+  commits.wakeAtMs = endMs;
+  return [{ kind: "wake", afterMs: endMs - nowMs }];
 }
 
 function seal(commits: Commits, nowMs: number): Effect[] {

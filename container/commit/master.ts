@@ -20,7 +20,16 @@ import type { Answered } from "../superstep/driver.js";
 import { SpillLevels } from "../superstep/spill-levels.js";
 import { TimingRecorder } from "../superstep/timings.js";
 import type { Restored, TimedAnswer } from "../threads/protocol.js";
-import { CommitFlags, createCommits, isCheckpoint, step, type Commits, type Effect, type Event } from "./machine.js";
+import {
+  CommitFlags,
+  createCommits,
+  isCheckpoint,
+  longestIntervalMs,
+  step,
+  type Commits,
+  type Effect,
+  type Event,
+} from "./machine.js";
 import { findLatestCommit, storeCopy, type LatestCommit } from "./stored-commits.js";
 
 export interface MasterContext {
@@ -57,6 +66,8 @@ export class Master {
   private pending: Answered | undefined;
   /** How many supersteps were done at the last answer that had no snapshot to commit. */
   private doneUncommitted = 0;
+  /** The containers' processor time that the commit machine has yet to hear of. */
+  private workMs = 0;
 
   constructor(private readonly context: MasterContext) {
     const { platform, assignment, epoch, barrier, status, signal } = context;
@@ -103,7 +114,7 @@ export class Master {
 
   answered(answered: Answered): void {
     const { answer, isHeld, updatedMs } = answered;
-    this.spill.record(answered.timings);
+    this.noteUsage(answered);
     if (isHeld || answer.kind === "result") this.pending = answered;
     if (!isHeld) this.recordTimes(answered, updatedMs);
     if (answer.kind === "result") {
@@ -117,12 +128,14 @@ export class Master {
       this.showProgress();
     }
     const candidate = snapshot && { supersteps, tally, snapshot, checkpointFiles, takenAtMs: updatedMs };
-    this.handle({ kind: "answered", output, candidate, isHeld });
+    const { workMs } = this;
+    this.workMs = 0;
+    this.handle({ kind: "answered", output, candidate, isHeld, workMs });
   }
 
   /** For an answer without output, which a later one has superseded before it came here. */
   timed(answered: Answered): void {
-    this.spill.record(answered.timings);
+    this.noteUsage(answered);
     this.recordTimes(answered, answered.updatedMs);
   }
 
@@ -197,7 +210,7 @@ export class Master {
     this.committed = progress;
     this.showProgress();
     this.handle({ kind: "committed", storedAtMs });
-    if (!signal.aborted) status.noteCommit(this.commits.intervalMs);
+    if (!signal.aborted) status.noteCommit(longestIntervalMs(this.commits));
   }
 
   private async copy(): Promise<void> {
@@ -245,6 +258,11 @@ export class Master {
 
   private noteWait(who: string, reason: string | undefined): void {
     if (!this.context.signal.aborted) this.context.status.noteWait(who, reason);
+  }
+
+  private noteUsage({ timings }: Answered): void {
+    this.spill.record(timings);
+    for (const { timing } of timings) this.workMs += timing.processorMs;
   }
 
   private recordTimes(answered: Answered, endMs: number): void {

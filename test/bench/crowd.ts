@@ -13,8 +13,8 @@ import { inCheckout } from "../support/command.js";
 import { cpuTicks } from "../support/usage.js";
 import { containers, withCluster } from "./cluster.js";
 
-/** One process plays them all, and must not be taken for dead while it is busy. */
-const leaseMs = 60_000;
+/** The default. */
+const leaseMs = 8_000;
 const coresEach = 10;
 const [warmUp, rounds] = [50, 200];
 const value = new Uint8Array(11);
