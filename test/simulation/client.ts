@@ -186,8 +186,9 @@ export class Client {
     if (lines.some((line) => line.includes(secret.value)))
       referee.fail("telemetry", `The log of ${job.name} shows a secret.`);
     const mustHaveLines = referee.isCalm && job.final.job.state === "JOB_STATE_SUCCEEDED";
-    if (mustHaveLines && lines.length < job.partitions)
-      referee.fail("telemetry", `The log of ${job.name} lacks lines.`);
+    // A map job logs a line for each row, and one that resumes another may have few rows left.
+    const leastLines = job.kind.name === "map" ? Math.min(job.partitions, job.calledRows) : job.partitions;
+    if (mustHaveLines && lines.length < leastLines) referee.fail("telemetry", `The log of ${job.name} lacks lines.`);
   }
 
   private async inspect(job: Job): Promise<void> {

@@ -80,6 +80,9 @@ export class Job {
   /** True once the client has seen all that it wants of the job. */
   isDone = false;
 
+  /** Of a map job: the rows of all calls that have returned. */
+  calledRows = 0;
+
   /** A job that resumes another is the same job, with its fault mended. */
   constructor(
     readonly cluster: Cluster,
@@ -90,7 +93,7 @@ export class Job {
     if (resumes) {
       const temper = ["partial", "chaotic", "tolerant", "poisoned"].includes(resumes.temper) ? resumes.temper : "sound";
       const unsubmitted = { id: undefined, final: undefined, isAccepted: false, isDone: false };
-      Object.assign(this, resumes, { name, resumes, temper, ...unsubmitted });
+      Object.assign(this, resumes, { name, resumes, temper, calledRows: 0, ...unsubmitted });
       this.referee = new JobReferee(cluster, this);
       return;
     }

@@ -84,6 +84,7 @@ export const mapKind: JobKind = {
         checkCall(job, ids, ctx.keys);
         await call(job, place, ids, asked);
         ctx.count("calls", ids.length);
+        job.calledRows += ids.length;
         if (job.has.log) for (const id of ids) ctx.log.info(`Row ${id} has used ${secret.value}.`);
         return ids.map((id) => ({ id, hash: mix(id) }));
       },
