@@ -84,6 +84,7 @@ export const mapKind: JobKind = {
         checkCall(job, ids, ctx.keys);
         await call(job, place, ids, asked);
         ctx.count("calls", ids.length);
+        job.calledRows += ids.length;
         if (job.has.log) for (const id of ids) ctx.log.info(`Row ${id} has used ${secret.value}.`);
         return ids.map((id) => ({ id, hash: mix(id) }));
       },
@@ -107,8 +108,7 @@ export const mapKind: JobKind = {
     const files = {};
     for (const id of ids) {
       if (losesRow(job) && id === fatefulRow(job)) {
-        const error =
-          job.temper === "tolerant" ? "Error: It threw." : "Its container was ended by SIGKILL, again and again.";
+        const error = job.temper === "tolerant" ? "Error: It threw." : "It ended its container, again and again.";
         const _failure = {
           file: `${rows}.jsonl`,
           row: id + 1,
