@@ -1,7 +1,6 @@
 // npm run bench -- [WORKLOAD...] [--runs N]: Lockstep and its peers in turn, on the same work.
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
-import { textTable } from "../../library/builtin.js";
 import { crowd } from "./crowd.js";
 import { flood } from "./flood.js";
 import { graphRaces } from "./graphs.js";
@@ -71,4 +70,6 @@ for (const name of names) {
   table.push(...measured[0].map((_, figure) => summary(measured.map((rows) => rows[figure]))));
 }
 console.log(`${cpus().length} x ${cpus()[0].model}, Node ${process.version}. Medians (least-most) of ${runs} runs.\n`);
-console.log(textTable(table));
+const widths = table[0].map((_, column) => Math.max(...table.map((row) => row[column].length)));
+const aligned = (cell, column) => (column === 0 ? cell.padEnd(widths[0]) : cell.padStart(widths[column]));
+for (const row of table) console.log(row.map(aligned).join("  "));
