@@ -156,7 +156,7 @@ describe("a sparse all-to-all", () => {
   it("equals its sequential definition, before and after the threads know each other's ranks", async () => {
     const length = fc.oneof(
       { arbitrary: fc.constantFrom(0, 0, 0, 1, 5, 100, 9_000), weight: 60 },
-      fc.constant(530_000),
+      fc.constant(70_000),
     );
     const property = fc.asyncProperty(
       cases,

@@ -22,7 +22,7 @@ export interface Column<Values extends Numbers = Numbers> extends Runs {
 type Piece = [column: number, ranks: Uint32Array, starts: Uint32Array, values: Numbers];
 
 /** A piece ends with the run that brings it to this size, so that its memory can be freed before that of later ones. */
-const fullPieceBytes = 2 ** 22;
+const fullPieceBytes = 2 ** 19;
 
 /** Encodes a column in pieces, and passes each to `send` with the first rank of the block that it is for. */
 export function cutColumn(
