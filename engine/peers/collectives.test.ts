@@ -154,10 +154,7 @@ describe("a sparse all-to-all", () => {
     values.reduce((hash, value) => (31 * hash + 16 * value) % 1_000_003, values.length);
 
   it("equals its sequential definition, before and after the threads know each other's ranks", async () => {
-    const length = fc.oneof(
-      { arbitrary: fc.constantFrom(0, 0, 0, 1, 5, 100, 9_000), weight: 60 },
-      fc.constant(70_000),
-    );
+    const length = fc.oneof({ arbitrary: fc.constantFrom(0, 0, 0, 1, 5, 100, 9_000), weight: 60 }, fc.constant(70_000));
     const property = fc.asyncProperty(
       cases,
       fc.array(length, { minLength: 121, maxLength: 121 }),
