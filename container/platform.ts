@@ -12,7 +12,6 @@ import type { ScratchFile } from "../io/storage/nameless-file.js";
 import type { Failure } from "../proto/generated/index.js";
 import type { Assignment } from "./assignment.js";
 import type { OpenPullNetwork } from "./data-plane/data-plane.js";
-import type { AnswerPace } from "./superstep/answer-batches.js";
 import type { ThreadMessage, ThreadRequest } from "./threads/protocol.js";
 
 /** One end of a channel between two threads, as Node's MessagePort is. Messages are cloned, and wait for a listener. */
@@ -57,6 +56,12 @@ export interface OwnSpans {
 export interface SuperstepCollector {
   beforeCompute(): void;
   afterCompute(pulledBytes: number): void;
+}
+
+/** A token bucket for the messages that carry the master's answers to the main thread. */
+export interface AnswerPace {
+  readonly burst: number;
+  readonly everyMs: number;
 }
 
 /** For a thread that runs the job's code. It does without gRPC, which takes long to load. */

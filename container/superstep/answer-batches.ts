@@ -2,13 +2,8 @@
 // at once, since commits trail behind and skip to the latest answer. So a quick job's answers go to it in batches.
 import type { Clock } from "../../base/clock.js";
 import type { Tally } from "../../engine/runtime/report.js";
+import type { AnswerPace } from "../platform.js";
 import type { Answered, FromDriver } from "./driver.js";
-
-/** A token bucket for the messages that carry answers. */
-export interface AnswerPace {
-  readonly burst: number;
-  readonly everyMs: number;
-}
 
 /** The answers of a job with under 50 supersteps a second never wait. */
 const usualPace: AnswerPace = { burst: 32, everyMs: 20 };

@@ -48,16 +48,25 @@ if (!(Number.isInteger(runs) && runs > 0) || names.some((name) => !Object.hasOwn
 }
 
 const median = (numbers) => numbers.toSorted((a, b) => a - b)[numbers.length >> 1];
-const short = (number) => String(Number(number.toPrecision(3)));
-const spread = (numbers) => `${short(median(numbers))} (${short(Math.min(...numbers))}-${short(Math.max(...numbers))})`;
+const short = (number, digits = 3) => String(Number(number.toPrecision(digits)));
+
+function spread(numbers, digits) {
+  const [middle, least, most] = [median(numbers), Math.min(...numbers), Math.max(...numbers)];
+  return `${short(middle, digits)} (${short(least, digits)}-${short(most, digits)})`;
+}
 
 /** One figure, over all runs. Each ratio is taken within a run, since the machine's speed drifts between them. */
 function summary(rows) {
-  const [{ name, peer, target }] = rows;
+  const [{ name, peer, target, digits }] = rows;
   const ratios = rows.map(({ ours, theirs }) => ours / theirs);
-  const [ours, theirs] = ["ours", "theirs"].map((side) => spread(rows.map((row) => row[side])));
+  const [ours, theirs] = ["ours", "theirs"].map((side) =>
+    spread(
+      rows.map((row) => row[side]),
+      digits,
+    ),
+  );
   const verdict = target ? `${short(target)} ${median(ratios) <= target ? "met" : "MISSED"}` : "";
-  return [name, ours, peer, theirs, spread(ratios), verdict];
+  return [name, ours, peer, theirs, spread(ratios, digits), verdict];
 }
 
 const table = [["figure", "Lockstep", "beside", "theirs", "ratio", "target"]];

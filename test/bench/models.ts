@@ -57,7 +57,7 @@ const race =
     const peer = "scikit-learn";
     return [
       { name: `${name}, s`, ours: own.seconds, peer, theirs: seconds, target },
-      { name: `${name}, ${quality}`, ours: own.quality, peer, theirs: scikitQuality(path, scikit, theirs), digits: 9 },
+      { name: `${name}, ${quality}`, ours: own.quality, peer, theirs: scikitQuality(path, scikit, theirs), digits: 7 },
     ];
   };
 
