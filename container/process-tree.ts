@@ -109,21 +109,27 @@ export function strangersIn(all: readonly ProcessEntry[]): Map<number, ProcessEn
 const strangersKeptMs = 10_000;
 
 /**
- * Returns a function that lists the processes for a sample of their memory. Most of a machine's processes are strangers,
- * which it reads only now and then. Whoever ends processes reads them all.
+ * Lists the processes for samples of their memory. Most of a machine's processes are strangers, which it reads only now and
+ * then. Whoever ends processes reads them all.
  */
-export function processSampler(): () => Promise<ProcessEntry[]> {
-  let strangers = new Map<number, ProcessEntry>();
-  let forgetAtMs = 0;
-  return sharedInTurn(() => {
-    if (systemClock.now() >= forgetAtMs) {
-      strangers.clear();
-      forgetAtMs = systemClock.now() + strangersKeptMs;
+export class ProcessSampler {
+  private strangers = new Map<number, ProcessEntry>();
+  private forgetAtMs = 0;
+
+  readonly next = sharedInTurn(() => {
+    if (systemClock.now() >= this.forgetAtMs) {
+      this.strangers.clear();
+      this.forgetAtMs = systemClock.now() + strangersKeptMs;
     }
-    const all = listProcesses(strangers);
-    strangers = strangersIn(all);
+    const all = listProcesses(this.strangers);
+    this.strangers = strangersIn(all);
     return all;
   });
+
+  /** Must hear of each new group's leader. If that had the id of a stranger, its tree would take the group for ended. */
+  noteStarted(pid: number): void {
+    this.strangers.delete(pid);
+  }
 }
 
 /** Undefined without /proc, and for a process that has ended. */

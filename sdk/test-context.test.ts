@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { iterative, runLocal, testContext } from "./index.js";
 
 const job = iterative({
@@ -44,4 +44,16 @@ test("serves `update`, and refuses what a cluster would", () => {
   expect(() => ctx.save("../up", "")).toThrow("inside the output folder");
   expect(() => ctx.file("model")).toThrow('no side file "model"');
   expect(() => ctx.count("n", NaN)).toThrow("needs a number");
+});
+
+test("runLocal ends under a test's fake timers", async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => vi.useRealTimers());
+  const counting = iterative({
+    init: () => ({ model: 0 }),
+    compute: () => 1,
+    combine: (a, b) => a + b,
+    update: (total) => ({ result: total }),
+  });
+  expect((await runLocal(counting, { partitions: 2 })).result).toBe(2);
 });

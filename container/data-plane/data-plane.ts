@@ -212,11 +212,18 @@ export class EpochPlane {
    * epoch whose sync-barrier stays out of reach.
    */
   private lookUp(index: number, held: HeldValue): Promise<Peer | undefined> {
-    const { containerId, timers, findPeer } = this.context;
+    const { containerId, timers, findPeer, failed } = this.context;
     const onFailure = (error: unknown): void =>
       this.noteWait(held, `Container ${containerId} is waiting for the address of another: ${messageOf(error)}`);
     const onWaitOver = (): void => this.noteWait(held, undefined);
-    return retry(timers, () => findPeer(index), { signal: held.signal, onFailure, onWaitOver }).catch(() => undefined);
+    return retry(timers, () => findPeer(index), { signal: held.signal, onFailure, onWaitOver }).catch(
+      (error: unknown) => {
+        if (held.signal.aborted || hasCode(error, "not-found")) return undefined;
+        const message = `Container ${containerId} could not get the address of another: ${messageOf(error)}`;
+        failed({ code: "FAILURE_CODE_EPOCH_BROKEN", message });
+        return undefined;
+      },
+    );
   }
 
   private async fetch(source: number, request: Omit<PullRequest, "epochId">, held: HeldValue): Promise<void> {

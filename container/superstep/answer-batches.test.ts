@@ -37,6 +37,14 @@ test("the answers of a slow job go one by one", () => {
   }
 });
 
+test("the answer after a long call goes at once, with the batch that the call held up", () => {
+  const { answer, quickly, batches } = master();
+  quickly(4);
+  vi.setSystemTime(Date.now() + 500);
+  answer();
+  expect(batches()).toEqual([[0], [1], [2, 3], [4]]);
+});
+
 test("a batch has the latest snapshot, with the tally of its own superstep", () => {
   const { posted, tally, quickly, batches } = master();
   quickly(5);

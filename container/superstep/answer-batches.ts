@@ -43,6 +43,8 @@ export function batchAnswers(clock: Clock, post: Post, signal: AbortSignal, pace
 
   function mayWait({ answer, isHeld, updatedMs }: Answered): boolean {
     if (isHeld || answer.kind === "result" || answer.output.length > 0) return false;
+    // A long call has kept the timer from firing, and the next one may be as long.
+    if (waiting[0] && updatedMs - waiting[0].updatedMs >= pace.everyMs) return false;
     if (waiting.length > 0 || busyUntilMs > updatedMs) return true;
     busyUntilMs = Math.max(busyUntilMs, updatedMs - pace.burst * pace.everyMs) + pace.everyMs;
     return false;

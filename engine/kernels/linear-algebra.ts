@@ -178,7 +178,7 @@ export function matvec<Values extends Floats>(
   return product;
 }
 
-/** The product of two matrices, as a new matrix. Each entry has the bits of a plain loop over its terms. */
+/** The product of two matrices, as a new matrix. Each entry adds its terms in the order of a plain loop. */
 export function matmul<Values extends Floats>(
   a: Matrix<Values>,
   b: Matrix<Values>,

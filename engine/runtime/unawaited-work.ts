@@ -1,5 +1,6 @@
 // Detects work that a job's function starts and does not await. Such work must fail the job, and not be lost in silence
 // because the job finished first.
+import { setImmediate } from "node:timers";
 import { setTimeout as delay } from "node:timers/promises";
 import { promiseHooks } from "node:v8";
 
@@ -65,7 +66,7 @@ class PendingPromises {
   }
 }
 
-/** The one in `node:timers/promises` costs several times as much. */
+/** The one in `node:timers/promises` costs several times as much, and the global one may be a test's fake. */
 const nextTurn = (): Promise<void> => new Promise((resolve) => setImmediate(resolve));
 
 const originMs = performance.timeOrigin;

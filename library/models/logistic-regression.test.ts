@@ -137,6 +137,40 @@ test("its own limits end it with a warning that names them", async () => {
   expect(stuck).toMatchObject({ result: { converged: false }, warnings: [expect.stringContaining("tolerance")] });
 });
 
+test("a tolerance below the rounding ends Newton steps on three classes too", async () => {
+  const { x, y } = noisyRows(200);
+  const classes = y.map((label, row) => label + Number(x[row][0] > 0.5 === row % 3 > 0));
+  const { supersteps, warnings } = await train(labelled(x, classes).path, { tolerance: 1e-30 });
+  expect(warnings).toEqual([expect.stringContaining("Raise tolerance")]);
+  expect(supersteps).toBeLessThan(300);
+});
+
+test("what lies in the difference of two timestamps is found in few steps", async () => {
+  const { x, y } = noisyRows(400);
+  const stamps = x.map(([a, b], row) => [b, 1.7e9 + 7e4 * row, 1.7e9 + 7e4 * row + Math.round(100 * a)]);
+  const plain = stamps.map(([b, start, end]) => [b, (start - 1.7e9) / 1e7, (end - start) / 100]);
+  const { result, supersteps } = await train(labelled(stamps, y).path, { l2: 0 });
+  expect(result.loss).toBeCloseTo(newton({ x: plain, y, l2: 0 }).loss, 7);
+  expect(supersteps).toBeLessThan(25);
+});
+
+test("without a penalty, columns that imply each other keep modest coefficients", async () => {
+  const { x, y } = noisyRows(400);
+  const classes = y.map((label, row) => label + Number(row % 3 === 0));
+  const tied = x.map(([a, b]) => [a, b, a + b, 2 * a]);
+  const { result } = await train(labelled(tied, classes).path, { l2: 0 });
+  expect(result.converged).toBe(true);
+  expect(Math.max(...result.coefficients.flat().map(Math.abs))).toBeLessThan(5);
+});
+
+test("a LIBSVM feature with a huge offset fits as well as one without", async () => {
+  const { x, y } = noisyRows(200);
+  const whole = x.map(([a, b]) => [Math.round(4 * a), b]);
+  const lines = whole.map(([a, b], row) => `${y[row]} 1:${1.7e9 + a} 2:${b}\n`);
+  const { result } = await train(textFile("a.libsvm", lines.join("")), { label: undefined });
+  expect(result.loss).toBeCloseTo(newton({ x: whole, y, l2: 1 / 200 }).loss, 5);
+});
+
 test("classes that can be separated end with a warning when there is no penalty", async () => {
   const { result, warnings } = await train(labelled([[1], [2], [3], [4]], [0, 0, 1, 1]).path, { l2: 0 });
   expect(result.accuracy).toBe(1);

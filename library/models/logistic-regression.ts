@@ -26,7 +26,14 @@ import {
   type Sums,
 } from "./objective/log-loss.js";
 import { advance, isStuck, nextPoint, searchFrom, type Sample, type Search } from "./optimizer/lbfgs.js";
-import { isNewtonQuicker, newtonDirection, steepestSlope } from "./optimizer/newton.js";
+import {
+  isIdle,
+  isNewtonQuicker,
+  newtonDirection,
+  progressAfter,
+  steepestSlope,
+  type NewtonProgress,
+} from "./optimizer/newton.js";
 import { trainingBuiltin } from "./training/job.js";
 import { limitWarning, type Fitted } from "./training/learner.js";
 
@@ -45,6 +52,8 @@ interface State {
   readonly search?: Search<Quality & Sample>;
   /** The steepest slope at the first point. */
   readonly firstSlope?: number;
+  /** Present once it takes Newton steps. */
+  readonly newton?: NewtonProgress;
 }
 
 /** With more than two classes, there is a row of coefficients and an intercept for each. */
@@ -118,8 +127,10 @@ export const builtin = trainingBuiltin<typeof settings, Data, Step, State, Sums>
     const { objective, iteration } = state;
     if (sums.weight === 0) refuse("Every row that is not held out has weight 0.");
     const sample = evaluate(objective, state.point, sums);
+    // The direction is asked for only if this point is accepted, and a point that is not starts the count again.
+    const newton = sums.hessian && progressAfter(state.newton, sample, state.search!.tries === 0);
     const nextDirection =
-      sums.hessian && ((): Float64Array => newtonDirection(hessianOf(objective, sums), sample.gradient));
+      newton && ((): Float64Array => newtonDirection(hessianOf(objective, sums), sample.gradient, newton.wholeSteps));
     const search = state.search ? advance(state.search, sample, nextDirection) : searchFrom(sample);
     const steepest = steepestSlope(search.best.gradient);
     ctx.metric("loss", search.best.loss);
@@ -128,16 +139,16 @@ export const builtin = trainingBuiltin<typeof settings, Data, Step, State, Sums>
 
     const end = (shortfall?: string): { fitted: Fitted } => finish(fit.problem, objective, search.best, shortfall);
     if (steepest <= fit.settings.tolerance) return end();
-    if (isStuck(search))
+    if (isStuck(search) || isIdle(newton))
       return end(`Rounding stopped the descent at a gradient of ${steepest.toPrecision(2)}. Raise tolerance or l2.`);
     if (ctx.isLast || iteration >= fit.settings.maxIterations) return end(limitWarning(ctx, "maxIterations"));
     const point = nextPoint(search);
     const { firstSlope = steepest } = state;
     const descent = { passes: iteration, firstSlope, slope: steepest, wantedSlope: fit.settings.tolerance };
-    const wantsHessian = sums.hessian !== undefined || isNewtonQuicker(descent, objective.newtonCost);
+    const wantsHessian = newton !== undefined || isNewtonQuicker(descent, objective.newtonCost);
     return {
       step: { ...modelAt(objective, point), wantsHessian },
-      state: { objective, iteration: iteration + 1, point, search, firstSlope },
+      state: { objective, iteration: iteration + 1, point, search, firstSlope, newton },
     };
   },
 

@@ -54,6 +54,15 @@ test("rows count by their weight", async () => {
   expect(model.predict({ a: 1 }).probabilities[1]).toBeCloseTo(0.75, 2);
 });
 
+test.each([
+  ["rows that weigh almost nothing", (row) => ({ w: row < 2 ? 1 : 1e-44 })],
+  ["a huge value in a row without weight", (row) => (row === 5 ? { w: 0, a: 1e45 } : { w: 1 })],
+])("%s do not make it diverge", async (_, changesAt) => {
+  const records = points.map(([a], row) => ({ a, target: row % 2, ...changesAt(row) }));
+  const { result } = await train(csvFile(records), { weight: "w", hidden: 4, validation: 0, maxEpochs: 3 });
+  expect(result.loss).toBeLessThan(1);
+});
+
 test("stops early on noise, and keeps the epoch that did best on the validation share", async () => {
   const { path } = labelled(
     points.slice(0, 100),

@@ -38,6 +38,7 @@ import {
   type Progress,
   type Settings,
 } from "./training/learner.js";
+import { Role } from "./validation/splits.js";
 
 const settings = {
   hidden: z.preprocess((sizes) => (typeof sizes === "number" ? [sizes] : sizes), z.array(z.int().min(1))).optional(),
@@ -113,6 +114,9 @@ const minRelativeGain = 0.001;
 const minAbsoluteGain = 1e-6;
 /** The learning rate halves after each run of this many epochs without progress. */
 const halvingEpochs = 3;
+
+/** A mini-batch that weighs less, in units of the mean row, is passed over: single precision cannot hold its gradient. */
+const negligibleWeight = 1e-30;
 
 const firstBatch = (count: number, ctx: Context<unknown>): MiniBatch => ({
   index: 0,
@@ -251,9 +255,11 @@ export const builtin = trainingBuiltin<typeof settings, Data, Model, State, Part
     if (data.fit !== fit) {
       const random = seededRandom(fit.salt, ctx.partition);
       pages.free();
-      await fit.drain((dataset, { roles }) =>
-        pages.add((allocate) => new ShuffledRows(standardized(dataset, model.encoding), roles, random, allocate)),
-      );
+      await fit.drain((dataset, { roles }) => {
+        // A row without weight has no part in the scales, so its values may be too large for single precision.
+        const used = roles.map((role, row) => (dataset.weights?.[row] === 0 ? Role.unused : role));
+        pages.add((allocate) => new ShuffledRows(standardized(dataset, model.encoding), used, random, allocate));
+      });
       data.fit = fit;
       data.best = undefined;
     }
@@ -284,7 +290,7 @@ export const builtin = trainingBuiltin<typeof settings, Data, Model, State, Part
       return finish({ ...state.best!, scores: total }, model, { ...outcome, epochs: state.epochs }, fit, ctx);
     if (!total.gradient) return endEpoch(total, model, state, fit, ctx);
     const { weight } = total.training;
-    if (weight > 0) {
+    if (weight > negligibleWeight) {
       reportQuality(ctx, "", qualityOf(total.training, encoding));
       addWeightDecay(network, total.gradient, fit.settings.l2 * weight);
       descend(network.parameters, state.adam, total.gradient, { weight, learningRate: state.learningRate });

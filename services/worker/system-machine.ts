@@ -11,7 +11,7 @@ import { findPackage, layOutBundles } from "../../cluster/bundle-folder.js";
 import { ownRegionalSettings } from "../../cluster/job-environment.js";
 import { makeScratchFolder } from "../../cluster/private-folder.js";
 import type { ContainerMessage } from "../../container/assignment.js";
-import { markByLimit, processSampler, ProcessTree, treeVariable, wordsOf } from "../../container/process-tree.js";
+import { markByLimit, ProcessSampler, ProcessTree, treeVariable, wordsOf } from "../../container/process-tree.js";
 import { s3Variables } from "../../io/storage/s3-client.js";
 import { findMemoryCgroup } from "./cgroup.js";
 import { jobFolderAt } from "./command/instance-folder.js";
@@ -21,7 +21,7 @@ const zoneFolders = ["/usr/share/zoneinfo", "/etc/zoneinfo"];
 /** A child that has escaped the process tree may hold the pipes open. */
 const lastLinesWaitMs = 200;
 
-const sampleProcesses = processSampler();
+const sampler = new ProcessSampler();
 
 const isBarrierCommand = (pid: number): boolean =>
   wordsOf(pid, "cmdline").slice(1, 3).join() === `${programPath("cli")},barrier`;
@@ -36,7 +36,10 @@ function spawn(program: Program, env: NodeJS.ProcessEnv, listener: ProcessListen
   });
   let { pid } = child;
   const tree = new ProcessTree(mark);
-  if (pid !== undefined) tree.addGroup(pid);
+  if (pid !== undefined) {
+    tree.addGroup(pid);
+    sampler.noteStarted(pid);
+  }
   const marked = pid === undefined ? Promise.resolve() : markByLimit(pid, mark);
 
   for (const pipe of ["stdout", "stderr"] as const) {
@@ -76,7 +79,7 @@ function spawn(program: Program, env: NodeJS.ProcessEnv, listener: ProcessListen
     terminate: () => void child.kill("SIGTERM"),
     kill: () => void tree.kill(),
     async residentBytes() {
-      const counted = tree.members(await sampleProcesses()).filter((member) => !isOverhead(member.pid));
+      const counted = tree.members(await sampler.next()).filter((member) => !isOverhead(member.pid));
       return counted.reduce((sum, member) => sum + member.residentBytes(), 0);
     },
   };

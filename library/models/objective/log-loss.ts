@@ -114,7 +114,11 @@ const maxCurvature = 0.25;
 const maxNewtonUnknowns = 768;
 
 /** The costs are in multiplications, with 25 for an exponential, and a million for the superstep itself. */
-function newtonCostOf({ rows, counts }: Problem, outputs: number): number {
+function newtonCostOf({ rows, counts, inputs, means, variances }: Problem, outputs: number): number {
+  // Sparse features are centered only after they have been squared, which an offset this large would not survive.
+  const isFarOut = (variance: number, feature: number): boolean =>
+    variance > 0 && means[feature]! ** 2 > 1e10 * variance;
+  if (inputs.sparse && variances.some(isFarOut)) return Infinity;
   const unknowns = outputs * (counts.length + 1);
   if (unknowns > maxNewtonUnknowns) return Infinity;
   const entries = 1 + counts.reduce((sum, count) => sum + count) / rows;

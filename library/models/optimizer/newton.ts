@@ -1,9 +1,17 @@
 // Newton's method: the direction that second derivatives give, and when it is worth what they cost.
+import type { Sample } from "./lbfgs.js";
 
 /** Curvature that is lost in the rounding of a Hessian whose entries are at most 1. */
-const minDamping = 1e-13;
-/** Damping by this share of the gradient bounds a step along which the function is flat, and fades near the minimum. */
-const dampingShare = 1e-4;
+const minDamping = 1e-16;
+/** A slope that is lost in the rounding of a gradient. Followed where the function is flat, it would lead anywhere. */
+const slopeNoise = 1e-14;
+const flatCurvature = 1e-8;
+
+/**
+ * The damping, as a share of the steepest slope, after so many whole steps in a row. It bounds a step along which the function
+ * is nearly flat, and fades while the steps hold, since nearly collinear columns have their answer that way.
+ */
+const dampingShare = (wholeSteps: number): number => 1e-4 * 0.01 ** wholeSteps;
 
 /** Replaces the lower triangle of a square matrix with the Cholesky factor of that matrix plus `damping` on its diagonal. */
 function factorize(matrix: Float64Array, size: number, damping: number): void {
@@ -22,13 +30,15 @@ export const steepestSlope = (gradient: Float64Array): number =>
   gradient.reduce((most, slope) => Math.max(most, Math.abs(slope)), 0);
 
 /** The step to the minimum of the quadratic with these derivatives. It reads and overwrites the Hessian's lower triangle. */
-export function newtonDirection(hessian: Float64Array, gradient: Float64Array): Float64Array {
+export function newtonDirection(hessian: Float64Array, gradient: Float64Array, wholeSteps: number): Float64Array {
   const size = gradient.length;
-  factorize(hessian, size, minDamping + dampingShare * steepestSlope(gradient));
+  factorize(hessian, size, minDamping + dampingShare(wholeSteps) * steepestSlope(gradient));
   const direction = gradient.map((slope) => -slope);
   for (let row = 0; row < size; row++) {
     for (let at = 0; at < row; at++) direction[row]! -= hessian[row * size + at]! * direction[at]!;
-    direction[row]! /= hessian[row * size + row]!;
+    const pivot = hessian[row * size + row]!;
+    const isNoise = Math.abs(direction[row]!) < slopeNoise && pivot ** 2 < flatCurvature;
+    direction[row] = isNoise ? 0 : direction[row]! / pivot;
   }
   for (let row = size - 1; row >= 0; row--) {
     direction[row]! /= hessian[row * size + row]!;
@@ -36,6 +46,34 @@ export function newtonDirection(hessian: Float64Array, gradient: Float64Array): 
   }
   return direction;
 }
+
+/** How the Newton steps have gone so far. */
+export interface NewtonProgress {
+  /** How many in a row were accepted at their whole length. */
+  readonly wholeSteps: number;
+  /** How many passes in a row have lowered neither the least value nor the least slope. */
+  readonly idlePasses: number;
+  readonly leastValue: number;
+  readonly leastSlope: number;
+}
+
+export function progressAfter(
+  before: NewtonProgress | undefined,
+  { value, gradient }: Sample,
+  isWholeStep: boolean,
+): NewtonProgress {
+  const { wholeSteps = -1, idlePasses = 0, leastValue = Infinity, leastSlope = Infinity } = before ?? {};
+  const slope = steepestSlope(gradient);
+  return {
+    wholeSteps: isWholeStep ? wholeSteps + 1 : 0,
+    idlePasses: value < leastValue || slope < leastSlope ? 0 : idlePasses + 1,
+    leastValue: Math.min(value, leastValue),
+    leastSlope: Math.min(slope, leastSlope),
+  };
+}
+
+/** True once the steps only follow the rounding, which a line search may accept for ever. */
+export const isIdle = (progress: NewtonProgress | undefined): boolean => (progress?.idlePasses ?? 0) >= 30;
 
 /** How a descent has gone so far. Each slope is the steepest of a gradient. */
 export interface Descent {
