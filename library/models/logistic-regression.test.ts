@@ -145,13 +145,14 @@ test("a tolerance below the rounding ends Newton steps on three classes too", as
   expect(supersteps).toBeLessThan(300);
 });
 
-test("what lies in the difference of two timestamps is found in few steps", async () => {
-  const { x, y } = noisyRows(400);
+test.each([2, 3])("what the difference of two timestamps says of %i classes is found in few steps", async (classes) => {
+  const { x, y: binary } = noisyRows(400);
+  const y = binary.map((label, row) => label + Number(classes === 3 && row % 3 === 0));
   const stamps = x.map(([a, b], row) => [b, 1.7e9 + 7e4 * row, 1.7e9 + 7e4 * row + Math.round(100 * a)]);
   const plain = stamps.map(([b, start, end]) => [b, (start - 1.7e9) / 1e7, (end - start) / 100]);
   const { result, supersteps } = await train(labelled(stamps, y).path, { l2: 0 });
-  expect(result.loss).toBeCloseTo(newton({ x: plain, y, l2: 0 }).loss, 7);
-  expect(supersteps).toBeLessThan(25);
+  expect(result.loss).toBeCloseTo(newton({ x: plain, y, l2: 1e-9 }).loss, 7);
+  expect(supersteps).toBeLessThan(30);
 });
 
 test("without a penalty, columns that imply each other keep modest coefficients", async () => {

@@ -127,8 +127,7 @@ export const builtin = trainingBuiltin<typeof settings, Data, Step, State, Sums>
     const { objective, iteration } = state;
     if (sums.weight === 0) refuse("Every row that is not held out has weight 0.");
     const sample = evaluate(objective, state.point, sums);
-    // The direction is asked for only if this point is accepted, and a point that is not starts the count again.
-    const newton = sums.hessian && progressAfter(state.newton, sample, state.search!.tries === 0);
+    const newton = sums.hessian && progressAfter(state.newton, sample, state.search!.distance >= 1);
     const nextDirection =
       newton && ((): Float64Array => newtonDirection(hessianOf(objective, sums), sample.gradient, newton.wholeSteps));
     const search = state.search ? advance(state.search, sample, nextDirection) : searchFrom(sample);

@@ -49,7 +49,7 @@ export function newtonDirection(hessian: Float64Array, gradient: Float64Array, w
 
 /** How the Newton steps have gone so far. */
 export interface NewtonProgress {
-  /** How many in a row were accepted at their whole length. */
+  /** How many in a row the line search has not shortened. */
   readonly wholeSteps: number;
   /** How many passes in a row have lowered neither the least value nor the least slope. */
   readonly idlePasses: number;
