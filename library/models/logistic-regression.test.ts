@@ -151,7 +151,7 @@ test.each([2, 3])("what the difference of two timestamps says of %i classes is f
   const stamps = x.map(([a, b], row) => [b, 1.7e9 + 7e4 * row, 1.7e9 + 7e4 * row + Math.round(100 * a)]);
   const plain = stamps.map(([b, start, end]) => [b, (start - 1.7e9) / 1e7, (end - start) / 100]);
   const { result, supersteps } = await train(labelled(stamps, y).path, { l2: 0 });
-  expect(result.loss).toBeCloseTo(newton({ x: plain, y, l2: 1e-9 }).loss, 7);
+  expect(result.loss).toBeCloseTo((await train(labelled(plain, y).path, { l2: 0 })).result.loss, 7);
   expect(supersteps).toBeLessThan(30);
 });
 

@@ -70,7 +70,7 @@ test("the snapshot before a superstep of k-means is the model of an early end in
   let snapshot;
   const saving = interceptor({ name: "saving", master: { beforeSuperstep: (ctx) => (snapshot = ctx.modelJson()) } });
   const params = { columns: ["age", "use", "w"], k: 9, tolerance: 0 };
-  const { text, endedEarly } = await train("k-means", csvFile(rows), params, { interceptors: [saving, stopAt(8)] });
+  const { text, endedEarly } = await train("k-means", csvFile(rows), params, { interceptors: [saving, stopAt(7)] });
   expect([text, endedEarly.interceptor]).toEqual([snapshot, "stopper"]);
 });
 
