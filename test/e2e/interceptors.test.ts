@@ -37,6 +37,8 @@ test("snapshots, counters and an early end of a built-in are the same under chao
   const flags = [
     ...["run", "logistic-regression", "--input", csvFile(rows), "--json", "--param", "label=left"],
     ...["--param", `exclude=${JSON.stringify(learning("left").exclude)}`],
+    // It would converge before the interceptor stops it.
+    ...["--param", "tolerance=1e-300"],
     ...["--interceptor", saveModel, "--interceptor-param", "every=4"],
     ...["--interceptor", "stop.ts", "--interceptor-param", "after=9"],
   ];
