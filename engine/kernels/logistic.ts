@@ -1,13 +1,7 @@
 // The kernel for the log loss of a linear model and its derivatives, over dense and sparse features.
-import type { SparseTable } from "../../io/input/records/partition.js";
 import { allocateInMemory, Layout, type Allocate, type Arena } from "./arena.js";
 import type { Floats } from "./linear-algebra.js";
-
-/** Compressed sparse rows: row `r` holds the entries from `offsets[r]` up to `offsets[r + 1]`. */
-export interface SparseRows extends Pick<SparseTable, "offsets" | "indices" | "values"> {
-  /** One more than the greatest index. */
-  readonly width: number;
-}
+import { copySparse, sparseSizes, type SparseArrays, type SparseRows } from "./sparse-rows.js";
 
 interface LogisticInput {
   /** The dense features, a column each. */
@@ -53,7 +47,7 @@ export class LogisticRows {
   readonly tileCount: number;
   /** True if the tiles hold 32-bit floats, as all its columns did. The sums are those of doubles either way. */
   readonly areFloats: boolean;
-  readonly layout: Layout<"tiles" | "offsets" | "indices" | "values" | "codes" | "weights">;
+  readonly layout: Layout<"tiles" | SparseArrays | "codes" | "weights">;
   private readonly rows: number;
 
   constructor(input: LogisticInput, allocate: Allocate = allocateInMemory) {
@@ -65,12 +59,9 @@ export class LogisticRows {
     const padded = this.tileCount * tileRows;
     this.areFloats = columns.every((column) => column instanceof Float32Array);
     const valueBytes = this.areFloats ? 4 : 8;
-    const entries = sparse?.indices.length ?? 0;
     const sizes = {
       tiles: valueBytes * padded * columns.length,
-      offsets: sparse ? 4 * (padded + 1) : 0,
-      indices: 4 * entries,
-      values: 8 * entries,
+      ...sparseSizes(sparse, padded),
       codes: 4 * padded,
       weights: 8 * padded,
     };
@@ -87,11 +78,7 @@ export class LogisticRows {
     });
     arena.words(at.codes, padded).set(codes);
     this.setWeights(input.weights);
-    if (!sparse) return;
-    const offsets = arena.words(at.offsets, padded + 1);
-    offsets.fill(entries).set(sparse.offsets);
-    arena.words(at.indices, entries).set(sparse.indices);
-    arena.doubles(at.values, entries).set(sparse.values);
+    if (sparse) copySparse(sparse, padded, this.layout);
   }
 
   /** Replaces the weight of each row. Undefined is 1 for all. */

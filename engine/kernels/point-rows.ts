@@ -1,7 +1,7 @@
 // A batch of points in WebAssembly memory, laid out for the search for their nearest centers.
 import { allocateInMemory, Layout, type Allocate } from "./arena.js";
 import type { Floats } from "./linear-algebra.js";
-import type { SparseRows } from "./logistic.js";
+import { copySparse, sparseSizes, type SparseArrays, type SparseRows } from "./sparse-rows.js";
 
 interface PointsInput {
   readonly rows: number;
@@ -17,7 +17,7 @@ export class PointRows {
   /** Dense and sparse features together. */
   readonly width: number;
   /** `choices` has each point's nearest center, and `bounds` a distance that no other center is nearer than. */
-  readonly layout: Layout<"dense" | "offsets" | "indices" | "values" | "choices" | "bounds">;
+  readonly layout: Layout<"dense" | SparseArrays | "choices" | "bounds">;
   /** The centers that those hold for. Undefined before the first search. */
   centers: Float64Array | undefined;
   private readonly columns: number;
@@ -26,16 +26,13 @@ export class PointRows {
 
   constructor({ rows, numbers, sparse }: PointsInput, allocate: Allocate = allocateInMemory) {
     const columns = numbers.length;
-    const entries = sparse?.indices.length ?? 0;
     this.rows = rows;
     this.columns = columns;
     this.width = columns + (sparse?.width ?? 0);
     this.areFloats = numbers.every((column) => column instanceof Float32Array);
     const sizes = {
       dense: (this.areFloats ? 4 : 8) * rows * columns,
-      offsets: sparse ? 4 * (rows + 1) : 0,
-      indices: 4 * entries,
-      values: 8 * entries,
+      ...sparseSizes(sparse, rows),
       choices: 4 * rows,
       bounds: 8 * rows,
     };
@@ -46,10 +43,7 @@ export class PointRows {
     for (let row = 0, next = 0; row < rows; row++) {
       for (let column = 0; column < columns; column++) dense[next++] = numbers[column]![row]!;
     }
-    if (!sparse) return;
-    arena.words(at.offsets, rows + 1).set(sparse.offsets);
-    arena.words(at.indices, entries).set(sparse.indices);
-    arena.doubles(at.values, entries).set(sparse.values);
+    if (sparse) copySparse(sparse, rows, this.layout);
   }
 
   /** Each point's nearest center in the last search; the first, in a tie. It is a view of the layout. */

@@ -7,6 +7,10 @@ export function sumOfLanes(value: v128): f64 {
 }
 
 /** `sum + a * b`, rounded twice. */
+export function plusProductOf<Float>(sum: v128, a: v128, b: v128): v128 {
+  return v128.add<Float>(sum, v128.mul<Float>(a, b));
+}
+
 export function plusProduct(sum: v128, a: v128, b: v128): v128 {
-  return f64x2.add(sum, f64x2.mul(a, b));
+  return plusProductOf<f64>(sum, a, b);
 }

@@ -1,8 +1,5 @@
 // Products of dense matrices and vectors, in single and double precision.
-
-function plusProductOf<Float>(sum: v128, a: v128, b: v128): v128 {
-  return v128.add<Float>(sum, v128.mul<Float>(a, b));
-}
+import { plusProductOf, sumOfLanes } from "./lanes";
 
 /** Two rows of 64 bytes of C stay in registers while the whole of `k` goes by. */
 function twoWideRows<Float>(
@@ -159,7 +156,7 @@ export function dot<Float>(a: usize, b: usize, bytes: usize): f64 {
   if (sizeof<Float>() === 4) {
     lanes = f64x2.add(f64x2.promote_low_f32x4(lanes), f64x2.promote_low_f32x4(i64x2.shuffle(lanes, lanes, 1, 1)));
   }
-  let sum = f64x2.extract_lane(lanes, 0) + f64x2.extract_lane(lanes, 1);
+  let sum = sumOfLanes(lanes);
   for (; a < end; a += sizeof<Float>(), b += sizeof<Float>()) sum += f64(load<Float>(a)) * f64(load<Float>(b));
   return sum;
 }

@@ -1,7 +1,7 @@
 // A batch of rows as a model's features. Numeric columns stay as they are, and categorical columns and LIBSVM
 // entries become sparse rows.
 import type { RowSource } from "../../../engine/kernels/qr.js";
-import type { SparseRows } from "../../../engine/kernels/logistic.js";
+import type { SparseRows } from "../../../engine/kernels/sparse-rows.js";
 import { emptyEntries, featureCount, firstLevels, type Entries, type Inputs } from "../../../engine/scoring/inputs.js";
 import { levelFinder } from "../../../engine/scoring/spellings.js";
 import type { SparseTable, TextColumn } from "../../../sdk/index.js";

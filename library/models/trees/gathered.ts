@@ -3,7 +3,7 @@
 // partitions.
 import { concat } from "../../../base/concat.js";
 import { allocateInMemory } from "../../../engine/kernels/arena.js";
-import type { SparseRows } from "../../../engine/kernels/logistic.js";
+import type { SparseRows } from "../../../engine/kernels/sparse-rows.js";
 import { outputCount } from "../../../engine/scoring/model-file.js";
 import type { Context } from "../../../sdk/index.js";
 import type { Dataset } from "../dataset/features.js";
