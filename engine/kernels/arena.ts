@@ -7,7 +7,7 @@ type Kernels = Record<
   | "elementwise"
   | "logistic"
   | "tileColumn"
-  | `${"axpy" | "dotRows" | "multiply" | "transpose"}${32 | 64}`
+  | `${"addRows" | "axpy" | "dotRows" | "multiply" | "transpose"}${32 | 64}`
   | "repeatRow"
   | "gate"
   | "adamStep"

@@ -1,6 +1,6 @@
 // Kernels on a column of numbers in which NaN is a blank.
 import { Arena } from "./arena.js";
-import type { Floats } from "./linear-algebra.js";
+import type { Floats } from "./matrix.js";
 
 /** Of the values that are not blank. */
 export interface ColumnSummary {

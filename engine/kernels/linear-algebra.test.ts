@@ -1,7 +1,9 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { seededRandom } from "../runtime/random.js";
+import { encodeValue } from "../values/encode.js";
 import { axpy, dot, matmul, matvec } from "./linear-algebra.js";
+import { packMatrix } from "./matrix.js";
 
 describe.each([Float64Array, Float32Array])("on %o", (Values) => {
   const round = Values === Float32Array ? Math.fround : (value) => value;
@@ -52,6 +54,32 @@ describe.each([Float64Array, Float32Array])("on %o", (Values) => {
     fc.assert(fc.property(shapes, fc.boolean(), fc.nat(), agrees), { seed: 1, numRuns: 100 });
   });
 
+  test("a packed matrix gives the bits of the plain one, and a transposed product those of a plain loop", () => {
+    const agrees = ([m, k], transpose, seed) => {
+      const random = seededRandom(seed);
+      const draw = () => random() - 0.5;
+      const [matrix, vector] = [matrixOf(m, k, transpose, draw), vectorOf(k, draw)];
+      const product = matvec(matrix, vector, { transpose });
+      expect(matvec(packMatrix(matrix), vector, { transpose })).toEqual(product);
+      const plainSum = (_, i) =>
+        vector.reduce((sum, value, p) => round(sum + round(value * entryOf(matrix, true, i, p))), 0);
+      if (transpose) expect(product).toEqual(product.map(plainSum));
+    };
+    const large = fc.constantFrom([4_100, 1], [1, 4_100], [2_049, 7], [7, 2_049], [200, 50]);
+    const shapes = fc.oneof(fc.tuple(fc.nat(20), fc.nat(40)), large);
+    fc.assert(fc.property(shapes, fc.boolean(), fc.nat(), agrees), { seed: 1, numRuns: 150 });
+  });
+
+  test("a packed matrix is a copy, which later matrices and products leave alone", () => {
+    const values = Values.of(1, 2, 3, 4, 5, 6);
+    const packed = packMatrix({ rows: 2, columns: 3, values });
+    values.fill(0);
+    const large = packMatrix({ rows: 3, columns: 1_000_001, values: new Values(3_000_003).fill(NaN) });
+    expect(matvec(large, Values.of(1, 1, 1), { transpose: true }).every(Number.isNaN)).toBe(true);
+    expect(matvec(packed, Values.of(1, 1, 1))).toEqual(Values.of(6, 15));
+    expect(matvec(packed, Values.of(1, 1), { transpose: true })).toEqual(Values.of(5, 7, 9));
+  });
+
   test.each([0, 1, 7, 19, 2_048, 4_101])("dot and axpy equal a plain loop over %i numbers", (length) => {
     const draw = wholeNumbers(length);
     const [x, y] = [vectorOf(length, draw), vectorOf(length, draw)];
@@ -84,4 +112,10 @@ test.each([
   [() => matvec(matrix(2, 3), new Float64Array(3), { transpose: true }), "multiply a 3 x 2 matrix by 3 numbers."],
   [() => matmul(matrix(2, 3), matrix(2, 3)), "matmul cannot multiply a 2 x 3 matrix by a 2 x 3 one."],
   [() => matmul(new Float64Array(4), matrix(2, 2)), "matmul takes a matrix as { rows, columns, values }"],
+  [() => packMatrix(matrix(2, 3, 5)), "packMatrix got a matrix of 2 rows and 3 columns with 5 values."],
+  [() => packMatrix({ rows: 1, columns: 1, values: Int32Array.of(1) }), "of values, not Int32Array."],
+  [() => packMatrix(matrix(2 ** 28 + 1, 1)), "packMatrix takes at most 2 GiB of values."],
+  [() => matvec(packMatrix(matrix(1, 1)), new Float32Array(1)), "not Float64Array and Float32Array."],
+  [() => matvec(packMatrix(matrix(2, 3)), new Float64Array(2)), "multiply a 2 x 3 matrix by 2 numbers."],
+  [() => encodeValue(packMatrix(matrix(1, 1)), "part"), "an instance of PackedMatrix"],
 ])("a wrong argument is named (%#)", (call, message) => expect(call).toThrow(message));

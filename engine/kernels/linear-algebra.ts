@@ -1,17 +1,7 @@
 // Dot products, axpy and matrix products on ordinary typed arrays. The operands pass through the kernels' memory in blocks
 // that fit the processor's cache. Blocks are cut by the shapes alone, so equal operands give equal bits on any machine.
 import { Arena } from "./arena.js";
-
-/** The operands of one call must all be of one of these types, which is also the precision of its arithmetic. */
-export type Floats = Float64Array | Float32Array;
-
-/** A dense matrix. It is plain data, so it may be a job's model, a part or a message. */
-export interface Matrix<Values extends Floats = Float64Array> {
-  readonly rows: number;
-  readonly columns: number;
-  /** The rows end to end: the entry in row `i` and column `j` is at `i * columns + j`. */
-  readonly values: Values;
-}
+import { checkShape, packedValues, typeName, type Floats, type Matrix, type PackedMatrix } from "./matrix.js";
 
 export interface MatvecOptions {
   /**
@@ -48,18 +38,21 @@ type Workspace = Record<"a" | "b" | "c" | "spare", Floats> &
 
 let workspaces: Record<32 | 64, Workspace> | undefined;
 
+const viewIn = (arena: Arena, bits: 32 | 64, address: number, length: number): Floats =>
+  bits === 32 ? arena.floats(address, length) : arena.doubles(address, length);
+
 /** The arena is their own and never grows again, so the views last. */
 function createWorkspaces(): Record<32 | 64, Workspace> {
   const arena = new Arena();
   const at = arena.keep({ a: blockBytes, b: blockBytes, c: blockBytes, spare: blockBytes });
   function workspace(bits: 32 | 64): Workspace {
-    const view = (address: number): Floats => arena[bits === 32 ? "floats" : "doubles"](address, blockBytes / 8);
+    const view = (address: number): Floats => viewIn(arena, bits, address, blockBytes / 8);
     return {
       a: view(at.a),
       b: view(at.b),
       c: view(at.c),
       spare: view(at.spare),
-      sums: arena.doubles(at.c, streamBlock),
+      sums: arena.doubles(at.c, 1),
       axpy: arena.kernels[`axpy${bits}`],
       dotRows: arena.kernels[`dotRows${bits}`],
       multiply: arena.kernels[`multiply${bits}`],
@@ -69,29 +62,20 @@ function createWorkspaces(): Record<32 | 64, Workspace> {
   return { 32: workspace(32), 64: workspace(64) };
 }
 
-const typeName = (value: unknown): string => Object.prototype.toString.call(value).slice("[object ".length, -1);
+/** `a` and `b` are the names of the operands' types. */
+function precisionOf(name: string, a: string, b: string): 32 | 64 {
+  if (a === b && a === "Float64Array") return 64;
+  if (a === b && a === "Float32Array") return 32;
+  throw new TypeError(`${name} takes two Float64Arrays or two Float32Arrays, not ${a} and ${b}.`);
+}
 
 function workspaceFor(name: string, a: Floats, b: Floats): Workspace {
   workspaces ??= createWorkspaces();
-  const type = (a as Floats | undefined)?.[Symbol.toStringTag];
-  const isSame = type === (b as Floats | undefined)?.[Symbol.toStringTag];
-  if (isSame && type === "Float64Array") return workspaces[64];
-  if (isSame && type === "Float32Array") return workspaces[32];
-  throw new TypeError(`${name} takes two Float64Arrays or two Float32Arrays, not ${typeName(a)} and ${typeName(b)}.`);
+  return workspaces[precisionOf(name, typeName(a), typeName(b))];
 }
 
 function checkLengths(name: string, a: Floats, b: Floats): void {
   if (a.length !== b.length) throw new RangeError(`${name} got vectors of ${a.length} and ${b.length} numbers.`);
-}
-
-function checkShape(name: string, matrix: Matrix<Floats>): void {
-  const { rows, columns, values } = Object(matrix) as Matrix<Floats>;
-  if (!ArrayBuffer.isView(values)) {
-    throw new TypeError(`${name} takes a matrix as { rows, columns, values }, with a typed array of values.`);
-  }
-  const areCounts = [rows, columns].every((count) => Number.isInteger(count) && count >= 0);
-  if (areCounts && rows * columns === values.length) return;
-  throw new RangeError(`${name} got a matrix of ${rows} rows and ${columns} columns with ${values.length} values.`);
 }
 
 const zerosLike = <Values extends Floats>(values: Values, length: number): Values =>
@@ -110,7 +94,7 @@ export function dot<Values extends Floats>(a: Values, b: Values): number {
     const count = Math.min(streamBlock, a.length - first);
     space.a.set(rangeOf(a, first, count));
     space.b.set(rangeOf(b, first, count));
-    space.dotRows(space.a.byteOffset, space.b.byteOffset, space.sums.byteOffset, 1, count);
+    space.dotRows(space.a.byteOffset, count, space.b.byteOffset, space.sums.byteOffset, 1, count);
   }
   return space.sums[0];
 }
@@ -148,30 +132,43 @@ function copyBlock({ columns: width, values }: Matrix<Floats>, rows: Span, colum
   }
 }
 
-/** A matrix times a vector, as a new vector. */
+/** A matrix times a vector, as a new vector. A packed matrix gives the same bits as the plain one. */
 export function matvec<Values extends Floats>(
-  matrix: Matrix<Values>,
+  matrix: Matrix<Values> | PackedMatrix,
   vector: Values,
   { transpose = false }: MatvecOptions = {},
 ): Values {
-  checkShape("matvec", matrix);
-  const space = workspaceFor("matvec", matrix.values, vector);
+  const plain = matrix as Matrix<Values>;
+  const packed = packedValues.get(matrix);
+  if (!packed) checkShape("matvec", plain);
+  const bits = precisionOf("matvec", packed?.type ?? typeName(plain.values), typeName(vector));
   const [outputs, inputs] = transpose ? [matrix.columns, matrix.rows] : [matrix.rows, matrix.columns];
   if (vector.length !== inputs) {
     throw new RangeError(`matvec cannot multiply a ${outputs} x ${inputs} matrix by ${vector.length} numbers.`);
   }
+  const arena = packed?.region.arena ?? Arena.forScratch();
+  const at = arena.borrow({ block: 16 * streamBlock, factors: 8 * streamBlock, sums: 8 * streamBlock }, false);
+  const block = viewIn(arena, bits, at.block, 2 * streamBlock);
+  const factors = viewIn(arena, bits, at.factors, streamBlock);
+  const sums = viewIn(arena, transpose ? bits : 64, at.sums, streamBlock);
+  const kernel = arena.kernels[`${transpose ? "addRows" : "dotRows"}${bits}`];
+
+  function addBlock(rows: Span, columns: Span): void {
+    if (!packed) copyBlock(plain, rows, columns, block);
+    const offset = (rows.first * matrix.columns + columns.first) * vector.BYTES_PER_ELEMENT;
+    const [address, stride] = packed ? [packed.region.address + offset, matrix.columns] : [at.block, columns.count];
+    kernel(address, stride, at.factors, at.sums, rows.count, columns.count);
+  }
+
   const product = zerosLike(vector, outputs);
   const width = Math.min(matrix.columns, streamBlock);
-  const height = Math.floor((2 * streamBlock) / Math.max(2, width));
-  const [a, b, c] = [space.a.byteOffset, space.b.byteOffset, space.c.byteOffset];
-  const sums = transpose ? space.c : space.sums;
+  const height = packed ? streamBlock : Math.floor(block.length / Math.max(2, width));
   for (const output of spansOf(outputs, transpose ? width : height)) {
     sums.fill(0, 0, output.count);
     for (const input of spansOf(inputs, transpose ? height : width)) {
-      space.b.set(rangeOf(vector, input.first, input.count));
-      copyBlock(matrix, transpose ? input : output, transpose ? output : input, space.a);
-      if (transpose) space.multiply(b, 0, 1, a, c, 1, input.count, output.count);
-      else space.dotRows(a, b, c, output.count, input.count);
+      factors.set(rangeOf(vector, input.first, input.count));
+      if (transpose) addBlock(input, output);
+      else addBlock(output, input);
     }
     product.set(sums.subarray(0, output.count), output.first);
   }

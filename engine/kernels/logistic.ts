@@ -1,6 +1,6 @@
 // The kernel for the log loss of a linear model and its derivatives, over dense and sparse features.
 import { allocateInMemory, Layout, type Allocate, type Arena } from "./arena.js";
-import type { Floats } from "./linear-algebra.js";
+import type { Floats } from "./matrix.js";
 import { copySparse, sparseSizes, type SparseArrays, type SparseRows } from "./sparse-rows.js";
 
 interface LogisticInput {

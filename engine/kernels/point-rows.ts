@@ -1,6 +1,6 @@
 // A batch of points in WebAssembly memory, laid out for the search for their nearest centers.
 import { allocateInMemory, Layout, type Allocate } from "./arena.js";
-import type { Floats } from "./linear-algebra.js";
+import type { Floats } from "./matrix.js";
 import { copySparse, sparseSizes, type SparseArrays, type SparseRows } from "./sparse-rows.js";
 
 interface PointsInput {

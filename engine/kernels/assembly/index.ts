@@ -9,6 +9,7 @@ export { addToHistogram, addToMargins, binColumn, directSparse, listEntries, spl
 export { gate, repeatRow } from "./layers";
 export { logistic, tileColumn } from "./logistic";
 export { addToClusters, checkChoices, chooseCenters, roundPoints, unpackPoints } from "./nearest";
-export { axpy32, axpy64, dotRows32, dotRows64, multiply32, multiply64, transpose32, transpose64 } from "./products";
+export { addRows32, axpy32, dotRows32, multiply32, transpose32 } from "./products";
+export { addRows64, axpy64, dotRows64, multiply64, transpose64 } from "./products";
 export { absorbRows } from "./qr";
 export { advanceRanks, gather, scatterAdd, sumGroups } from "./sparse";

@@ -162,19 +162,18 @@ export function dot<Float>(a: usize, b: usize, bytes: usize): f64 {
 }
 
 /** Adds the dot product of each row with a vector to that row's entry of `sums`, which are doubles. */
-function dotRows<Float>(matrix: usize, vector: usize, sums: usize, rows: usize, columns: usize): void {
-  const rowBytes = columns * sizeof<Float>();
-  for (; rows > 0; rows--, matrix += rowBytes, sums += 8) {
-    store<f64>(sums, load<f64>(sums) + dot<Float>(matrix, vector, rowBytes));
+function dotRows<Float>(matrix: usize, stride: usize, vector: usize, sums: usize, rows: usize, columns: usize): void {
+  for (; rows > 0; rows--, matrix += stride * sizeof<Float>(), sums += 8) {
+    store<f64>(sums, load<f64>(sums) + dot<Float>(matrix, vector, columns * sizeof<Float>()));
   }
 }
 
-export function dotRows32(matrix: usize, vector: usize, sums: usize, rows: usize, columns: usize): void {
-  dotRows<f32>(matrix, vector, sums, rows, columns);
+export function dotRows32(matrix: usize, stride: usize, vector: usize, sums: usize, rows: u32, columns: u32): void {
+  dotRows<f32>(matrix, stride, vector, sums, rows, columns);
 }
 
-export function dotRows64(matrix: usize, vector: usize, sums: usize, rows: usize, columns: usize): void {
-  dotRows<f64>(matrix, vector, sums, rows, columns);
+export function dotRows64(matrix: usize, stride: usize, vector: usize, sums: usize, rows: u32, columns: u32): void {
+  dotRows<f64>(matrix, stride, vector, sums, rows, columns);
 }
 
 /** Adds `factors` times `x` to `y`. `bytes` is rounded up to a multiple of 16. */
@@ -190,4 +189,36 @@ export function axpy32(factor: f32, x: usize, y: usize, bytes: usize): void {
 
 export function axpy64(factor: f64, x: usize, y: usize, bytes: usize): void {
   axpy<f64>(f64x2.splat(factor), x, y, bytes);
+}
+
+/**
+ * Adds each row times its entry of `factors` to `sums`, in the order of the rows. Four rows share one load and store of
+ * the sums. A row is rounded up to a multiple of 16 bytes.
+ */
+function addRows<Float>(matrix: usize, stride: usize, factors: usize, sums: usize, rows: usize, columns: usize): void {
+  const size = sizeof<Float>();
+  const step = stride * size;
+  for (; rows >= 4; rows -= 4, matrix += 4 * step, factors += 4 * size) {
+    const factor0 = v128.load_splat<Float>(factors);
+    const factor1 = v128.load_splat<Float>(factors + size);
+    const factor2 = v128.load_splat<Float>(factors + 2 * size);
+    const factor3 = v128.load_splat<Float>(factors + 3 * size);
+    for (let from = matrix, to = sums; to < sums + columns * size; from += 16, to += 16) {
+      let sum = plusProductOf<Float>(v128.load(to), factor0, v128.load(from));
+      sum = plusProductOf<Float>(sum, factor1, v128.load(from + step));
+      sum = plusProductOf<Float>(sum, factor2, v128.load(from + 2 * step));
+      v128.store(to, plusProductOf<Float>(sum, factor3, v128.load(from + 3 * step)));
+    }
+  }
+  for (; rows > 0; rows--, matrix += step, factors += size) {
+    axpy<Float>(v128.load_splat<Float>(factors), matrix, sums, columns * size);
+  }
+}
+
+export function addRows32(matrix: usize, stride: usize, factors: usize, sums: usize, rows: u32, columns: u32): void {
+  addRows<f32>(matrix, stride, factors, sums, rows, columns);
+}
+
+export function addRows64(matrix: usize, stride: usize, factors: usize, sums: usize, rows: u32, columns: u32): void {
+  addRows<f64>(matrix, stride, factors, sums, rows, columns);
 }

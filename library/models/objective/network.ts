@@ -1,5 +1,6 @@
 // A multilayer perceptron as an objective: its loss over some rows, and the scaling of its inputs and outputs.
-import { axpy, type Floats } from "../../../engine/kernels/linear-algebra.js";
+import { axpy } from "../../../engine/kernels/linear-algebra.js";
+import type { Floats } from "../../../engine/kernels/matrix.js";
 import { PerceptronPass, type Network } from "../../../engine/kernels/perceptron.js";
 import { firstLevels, type Inputs, type Label } from "../../../engine/scoring/inputs.js";
 import type { Saved } from "../../../engine/scoring/model-file.js";

@@ -1,5 +1,5 @@
 // Logistic regression by plain gradient descent on normal random rows, as the other systems run it.
-import { axpy, matvec } from "lockstep";
+import { axpy, matvec, packMatrix } from "lockstep";
 import { fillWithNormals } from "./normals.js";
 
 const columns = 50;
@@ -16,12 +16,14 @@ function toResiduals(scores, labels) {
 }
 
 export const gradientDescent = {
-  load: (partition, ctx) =>
-    Array.from({ length: rowsOf(ctx) / partition.count / blockRows }, () => {
-      const features = { rows: blockRows, columns, values: new Float64Array(blockRows * columns) };
-      fillWithNormals(features.values, ctx.random);
+  load(partition, ctx) {
+    const values = new Float64Array(blockRows * columns);
+    return Array.from({ length: rowsOf(ctx) / partition.count / blockRows }, () => {
+      fillWithNormals(values, ctx.random);
+      const features = packMatrix({ rows: blockRows, columns, values });
       return { features, labels: matvec(features, truth).map((score) => Number(score > 0)) };
-    }),
+    });
+  },
   init: () => ({ model: new Float64Array(columns) }),
   compute(blocks, coefficients) {
     const gradient = new Float64Array(columns);
