@@ -75,6 +75,8 @@ export interface ThreadPlatform {
   ): Promise<{ job: Job; interceptors: GivenInterceptor[]; ownSpans?: OwnSpans }>;
   readonly strayWork: Pick<UnawaitedWork, "after" | "fail" | "hasFailed">;
   readonly collector?: SuperstepCollector;
+  /** Called after each superstep that was so short that the engine's own code is much of its cost. */
+  afterQuickSuperstep?(): void;
   /** Opens a file in the job's folder, for data or output that does not fit in memory. */
   openScratchFile(folder: string): ScratchFile;
   /** The simulator's are far smaller than the usual ones, which follow from the container's memory. */

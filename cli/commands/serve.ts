@@ -2,6 +2,7 @@
 import { hostname, networkInterfaces, type NetworkInterfaceInfo } from "node:os";
 import { LockstepError, messageOf } from "../../base/errors.js";
 import { readSecret } from "../../base/secret.js";
+import { compileSooner } from "../../cluster/compile-sooner.js";
 import { openStorageFolder } from "../../cluster/private-folder.js";
 import { hostOf, isWildcard } from "../../cluster/rpc/transport.js";
 import type { ServiceName } from "../../cluster/service-names.js";
@@ -52,7 +53,9 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
         throw new LockstepError("invalid", "A sync-barrier needs --redis URL, or --data DIR for its embedded store.");
       }
       const { startSyncBarrier } = await import("../../services/sync-barrier/start.js");
-      return startSyncBarrier({ ...common, redis, namespace, journalFolder });
+      const running = await startSyncBarrier({ ...common, redis, namespace, journalFolder });
+      compileSooner();
+      return running;
     }
     case "resource-manager": {
       const { podNamespace: namespace, defaultPodTemplate: defaultTemplate, podTimeout: timeoutMs } = flags;

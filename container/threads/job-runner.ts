@@ -63,6 +63,8 @@ import { showCalls } from "./watchdog.js";
 
 /** A `setup` that takes longer shows in the job's status. */
 const quickSetupMs = 2_000;
+/** An empty superstep stays below this from its second time on. */
+const quickSuperstepMs = 2;
 
 /** What the main thread may ask of a job's thread. The calls run one at a time. */
 export type ThreadCalls = Pick<
@@ -262,6 +264,7 @@ class JobRunner {
       const contribution = await this.watched(() => this.partitions.step(superstep, bytes, release), this.partitions);
       const arrival = this.arrivalOf(superstep, contribution);
       this.platform.collector?.afterCompute(arrival.timing.pulledBytes ?? 0);
+      if (arrival.timing.computeMs < quickSuperstepMs) this.platform.afterQuickSuperstep?.();
       return arrival;
     }
     // The release is gone. Either a partial barrier has gone on without this container, or the epoch has ended here.

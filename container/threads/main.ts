@@ -6,6 +6,7 @@ import { parentPort, type MessagePort } from "node:worker_threads";
 import { programPath } from "../../base/package-files.js";
 import { systemTimers } from "../../base/retry.js";
 import { bundleFile, interceptorFolder } from "../../cluster/bundle-folder.js";
+import { compileSooner } from "../../cluster/compile-sooner.js";
 import type { Credentials } from "../../cluster/credentials.js";
 import { importInterceptors } from "../../cluster/import-interceptors.js";
 import { framedSession } from "../../cluster/rpc/framed-session.js";
@@ -80,6 +81,7 @@ const platform: ThreadPlatform = {
   },
   strayWork: new UnawaitedWork(),
   collector: superstepCollector(),
+  afterQuickSuperstep: compileSooner,
   openScratchFile: openNamelessFile,
   processorMs: processorClock(),
   log: writeLog,
@@ -98,6 +100,7 @@ async function warmUp({ warmUp: { syncBarriers, leaseMs }, credentials, port: jo
   const apart: ThreadPlatform = {
     ...platform,
     start: ignore,
+    afterQuickSuperstep: ignore,
     importJob: async () => ({ job: await importJob(programPath("warm-up-job")), interceptors: [] }),
     strayWork: new UnawaitedWork(),
   };
