@@ -1,6 +1,7 @@
 import { spawnSync } from "node:child_process";
-import { expect, test } from "vitest";
-import { listProcesses, ProcessTree, strangersIn } from "./process-tree.js";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { systemClock } from "../base/clock.js";
+import { listProcesses, ProcessSampler, ProcessTree, strangersIn } from "./process-tree.js";
 
 // No system gives out these ids.
 const [leader, child, stranger] = [5_000_001, 5_000_002, 5_000_003];
@@ -43,3 +44,17 @@ test.runIf(process.platform === "linux")("a listing reads no known process again
   const listed = listProcesses(known).filter(({ pid }) => known.has(pid));
   expect(listed).toEqual([{ pid: process.ppid }]);
 });
+
+test.runIf(process.platform === "linux")(
+  "samples keep a stranger until a container is started under its id",
+  async () => {
+    vi.spyOn(systemClock, "now").mockReturnValue(0);
+    onTestFinished(() => vi.restoreAllMocks());
+    const sampler = new ProcessSampler();
+    const sampleInit = async () => (await sampler.next()).find(({ pid }) => pid === 1);
+    const first = await sampleInit();
+    expect(await sampleInit()).toBe(first);
+    sampler.noteStarted(1);
+    expect(await sampleInit()).not.toBe(first);
+  },
+);

@@ -1,5 +1,6 @@
 import type { Clock } from "../base/clock.js";
 import { limits } from "../base/limits.js";
+import { Throttle } from "../base/throttle.js";
 import { shortened } from "../base/wording.js";
 import type { AttachRequestInit, Failure, Progress, Timings } from "../proto/generated/index.js";
 import type { Task } from "./task.js";
@@ -22,21 +23,20 @@ export class Status {
   private readonly waits = new Map<string, string>();
   private activity: string | undefined;
   private isMap = false;
-  private restMs = leastRestMs;
-  /** Set during the rest that follows a report of progress. */
-  private cancelRest: (() => void) | undefined;
-  private isProgressUnsent = false;
+  private readonly progressReports: Throttle;
 
   constructor(
-    private readonly clock: Clock,
+    clock: Clock,
     private readonly redact: (text: string) => string,
     private readonly identity: Pick<AttachRequestInit, "pid" | "dataAddress">,
-  ) {}
+  ) {
+    this.progressReports = new Throttle(clock, leastRestMs, () => this.report());
+  }
 
   report(): void {
     const { task, progress, outcome, waits } = this;
     const reason = [...waits.values()].at(-1) ?? this.activity;
-    this.isProgressUnsent = false;
+    this.progressReports.withdraw();
     this.send?.({
       ...this.identity,
       isMap: this.isMap,
@@ -57,11 +57,9 @@ export class Status {
     this.outcome = undefined;
     this.activity = undefined;
     this.takeTimings = undefined;
-    this.restMs = leastRestMs;
-    this.cancelRest?.();
-    this.cancelRest = undefined;
     this.waits.clear();
     this.report();
+    this.progressReports.endRest(leastRestMs);
   }
 
   noteMapJob(): void {
@@ -79,15 +77,12 @@ export class Status {
    * changes meanwhile waits for it, so reports are paced as commits are.
    */
   noteCommit(intervalMs: number): void {
-    this.restMs = Math.max(leastRestMs, 1.25 * intervalMs);
-    this.cancelRest?.();
-    this.sendProgress();
+    this.progressReports.endRest(Math.max(leastRestMs, 1.25 * intervalMs));
   }
 
   /** Reports now, unless it has just done so for progress. It then reports when that rest is over. */
   reportSoon(): void {
-    this.isProgressUnsent = true;
-    if (!this.cancelRest) this.sendProgress();
+    this.progressReports.request();
   }
 
   /** `reason` is undefined once the wait is over. */
@@ -116,12 +111,5 @@ export class Status {
   /** Secrets are hidden first, since a part of one would not be found. */
   private shown(text: string): string {
     return shortened(this.redact(text), limits.errorLength);
-  }
-
-  private sendProgress(): void {
-    this.cancelRest = undefined;
-    if (!this.isProgressUnsent) return;
-    this.report();
-    this.cancelRest = this.clock.after(this.restMs, () => this.sendProgress());
   }
 }

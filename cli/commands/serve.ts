@@ -124,8 +124,6 @@ export async function serve(service: ServiceName, flags: ServiceFlags): Promise<
       metrics: await startMetrics(service, httpListen !== undefined),
     });
     if (process.connected) process.send!({ address: running.address }, () => undefined);
-    // A resource-manager checks each built-in job with that job's own code.
-    if (service === "resource-manager") void import("../../library/preload.js").then((each) => each.preloadBuiltins());
     if ((await Promise.race([stopped, running.finished ?? stopped])) === "SIGTERM")
       await Promise.race([running.drain?.(), orphaned]);
     await running.stop();

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { LockstepError } from "../../base/errors.js";
 import { systemTimers } from "../../base/retry.js";
 import { layoutOf } from "../../cluster/layout.js";
 import { DataPlane } from "./data-plane.js";
@@ -15,7 +16,7 @@ const isValue = (bytes, length) => Buffer.compare(bytes, valueOf(length)) === 0;
 /** One container for each transport, holding the partition of its index. `reroute` may change where they dial. */
 async function startEpoch(
   transports,
-  { isShared = false, usesTls = false, leaseMs = 8_000, reroute = (address) => address } = {},
+  { isShared = false, usesTls = false, leaseMs = 8_000, reroute = (address) => address, beforeLookUp = () => {} } = {},
 ) {
   const dataPlane = { listenHost: "127.0.0.1", advertiseHost: "127.0.0.1", jobKey: crypto.randomUUID() };
   const servers = await Promise.all(
@@ -41,7 +42,10 @@ async function startEpoch(
   const planes = servers.map((server, index) =>
     server.enter(
       { id: "e", quorum: 0, index, ...layoutOf({ master: "c0", placements }) },
-      async (at) => placements[at],
+      async (at) => {
+        beforeLookUp();
+        return placements[at];
+      },
       isShared,
       listener,
     ),
@@ -175,6 +179,30 @@ test("a source that cannot be reached is named while the pull waits, and when it
     code: "FAILURE_CODE_PEER_UNREACHABLE",
     message: expect.stringContaining(`could not pull ${source}`),
   });
+});
+
+const failOnce = (code) =>
+  vi.fn().mockImplementationOnce(() => {
+    throw new LockstepError(code, "No address.");
+  });
+
+test("a pull says that it waits for its source's address while the sync-barrier is away, and then goes on", async () => {
+  const { planes, put, reasons, failures } = await startEpoch(["tcp", "tcp"], {
+    beforeLookUp: failOnce("unavailable"),
+  });
+  put(ref, 100);
+  expect(isValue(await planes[1].obtain({ ref, how: "take" }), 100)).toBe(true);
+  expect(reasons[0]).toBe("Container c1 is waiting for the address of another: No address.");
+  expect([reasons.at(-1), failures]).toEqual([undefined, []]);
+});
+
+test.each([
+  ["not-found", "lost a value of superstep 0"],
+  ["invalid", "could not get the address of another: No address."],
+])("a look-up that fails with %s ends the pull and the epoch", async (code, cause) => {
+  const { planes, failures } = await startEpoch(["tcp", "tcp"], { beforeLookUp: failOnce(code) });
+  expect(await planes[1].obtain({ ref, how: "take" })).toBeUndefined();
+  expect(failures[0]).toEqual({ code: "FAILURE_CODE_EPOCH_BROKEN", message: expect.stringContaining(cause) });
 });
 
 test("a value is dropped when the next superstep starts", async () => {

@@ -16,7 +16,6 @@ import { setSecretRedactor, uncaughtFailure } from "../../engine/runtime/job-fai
 import { UnawaitedWork } from "../../engine/runtime/unawaited-work.js";
 import { openNamelessFile } from "../../io/storage/nameless-file.js";
 import { openOutput, openStorage } from "../../io/storage/open-storage.js";
-import { preloadBuiltins } from "../../library/preload.js";
 import { loadBuiltin } from "../../library/registry.js";
 import { barrierService } from "../../proto/schema.js";
 import { adoptS3Variables, type Assignment, type WarmUp } from "../assignment.js";
@@ -25,6 +24,7 @@ import type { ThreadPlatform } from "../platform.js";
 import { redactor } from "../redaction.js";
 import { collectNear, superstepCollector } from "./collector.js";
 import { serveThread } from "./job-runner.js";
+import { preloadBuiltins } from "./preload.js";
 import type { ThreadRequest } from "./protocol.js";
 
 /** Between the two real programs, on the port that also carries the calls. */

@@ -30,17 +30,6 @@ export function pick<T extends Numbers>(array: T, indices: Uint32Array): T {
   return picked;
 }
 
-/** The first index at which the ascending `sorted` is at least `value`. */
-export function lowerBound(sorted: Uint32Array, value: number, from = 0): number {
-  let low = from;
-  for (let high = sorted.length; low < high;) {
-    const middle = (low + high) >>> 1;
-    if (sorted[middle]! < value) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
-
 /** `array` if it has at least `length` elements, and otherwise a copy with room to spare. */
 export const grownTo = <T extends Numbers>(array: T, length: number): T =>
   length <= array.length ? array : resized(array, array.length, Math.ceil(1.5 * length));

@@ -1,11 +1,12 @@
 // Divides lists among the ranks that own their items, as columns for a sparse all-to-all. Nothing here takes time or
 // memory for a rank that owns none.
 import { limits } from "../../base/limits.js";
+import { lowerBound } from "../../base/lower-bound.js";
 import type { IdList } from "../../io/input/records/partition.js";
 import type { Column, Numbers, Runs } from "../peers/columns.js";
 import { sparseAllToAll, type Columns } from "../peers/internals.js";
 import { discard } from "../values/buffers.js";
-import { countsToOffsets, lowerBound, pick } from "./arrays.js";
+import { countsToOffsets, pick } from "./arrays.js";
 
 export const columnOf = <Values extends Numbers>({ ranks, starts }: Runs, values: Values): Column<Values> => ({
   ranks,

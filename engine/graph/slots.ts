@@ -1,9 +1,10 @@
 // A rank keeps one slot for each vertex that its edges lead to, whichever rank owns that vertex. Edges refer to slots,
 // and values move between slots and their owners once in a superstep, not once for each edge.
+import { lowerBound } from "../../base/lower-bound.js";
 import type { IdList } from "../../io/input/records/partition.js";
 import { scatterAdd } from "../kernels/sparse.js";
 import type { Column, Runs } from "../peers/columns.js";
-import { ascendingDistinct, lowerBound, pick } from "./arrays.js";
+import { ascendingDistinct, pick } from "./arrays.js";
 import type { GraphPeer } from "./edges.js";
 import { pickIds } from "./ids.js";
 import { columnOf, moveColumns, moveIds, runsOfNumbers } from "./runs.js";

@@ -1,6 +1,7 @@
 // The local clustering coefficient of each vertex, found by counting triangles. Each edge is kept only at its end of
 // lower degree, and each vertex's remaining neighbours are sent to the ranks that own one of them.
-import { lowerBound, pick, sumOf } from "../../engine/graph/arrays.js";
+import { lowerBound } from "../../base/lower-bound.js";
+import { pick, sumOf } from "../../engine/graph/arrays.js";
 import { CheckpointSchedule } from "../../engine/graph/checkpoint-schedule.js";
 import { checkpointGraph, restoredGraph } from "../../engine/graph/checkpoints.js";
 import {

@@ -1,7 +1,8 @@
 // Shortest paths, and the jobs `bfs` and `sssp`. In each superstep, every rank runs Dijkstra's algorithm over its own
 // vertices, and sends the shorter distances that it found for other vertices to their owners.
 import type * as z from "zod";
-import { lowerBound, pick, sumOf } from "../../engine/graph/arrays.js";
+import { lowerBound } from "../../base/lower-bound.js";
+import { pick, sumOf } from "../../engine/graph/arrays.js";
 import { CheckpointSchedule } from "../../engine/graph/checkpoint-schedule.js";
 import { checkpointGraph, restoredGraph } from "../../engine/graph/checkpoints.js";
 import type { GraphPeer } from "../../engine/graph/edges.js";

@@ -4,6 +4,7 @@ import type { Logger } from "pino";
 import { hasCode, LockstepError } from "../../base/errors.js";
 import { keepTrying } from "../../base/retry.js";
 import { onAbort } from "../../base/scope.js";
+import { Throttle } from "../../base/throttle.js";
 import { tickMs } from "../../cluster/failure-table.js";
 import type { LeaseSession } from "../../cluster/lease.js";
 import type { KeptProfile, Submission } from "../../cluster/records.js";
@@ -61,8 +62,8 @@ export abstract class Driver<Event = unknown, Effect = unknown> {
   private sendToResourceManager: (request: Proto.AllocateRequestInit) => void = () => undefined;
   /** The highest term of a resource-manager that has answered. */
   private term = 0;
-  private unsentStatus: Proto.StatusReport | undefined;
-  private isStatusResting = false;
+  private statusReport: Proto.StatusReport | undefined;
+  private readonly statusReports: Throttle;
 
   constructor(
     protected readonly context: DriverContext,
@@ -77,6 +78,9 @@ export abstract class Driver<Event = unknown, Effect = unknown> {
     this.warn = warnSparingly(this.log);
     onAbort(signal, () => {
       for (const stream of this.streams.values()) stream.end(notOwned(jobId));
+    });
+    this.statusReports = new Throttle(world.clock, statusRestMs, () => {
+      if (!signal.aborted) this.sendToResourceManager({ statusReport: this.statusReport });
     });
     this.recorder = new Recorder(context, submission, storedProfile, this.log, signal);
   }
@@ -118,8 +122,8 @@ export abstract class Driver<Event = unknown, Effect = unknown> {
       case "demand":
         return this.sendToResourceManager({ demand: effect.demand });
       case "status-report":
-        this.unsentStatus = effect.statusReport;
-        return this.isStatusResting ? undefined : this.sendStatus();
+        this.statusReport = effect.statusReport;
+        return this.statusReports.request();
       case "dismiss":
         return this.sendToContainer(effect.container, { dismissal: effect.reason });
     }
@@ -141,16 +145,6 @@ export abstract class Driver<Event = unknown, Effect = unknown> {
   /** Repeats `attempt` in the background until it succeeds or the adoption ends. */
   protected keepTrying(attempt: () => Promise<unknown>, onFailure: (error: unknown) => void): void {
     void keepTrying(this.context.world, this.adoption.signal, attempt, onFailure);
-  }
-
-  /** Sends the latest status, if there is a new one, and then rests. */
-  private sendStatus(): void {
-    const statusReport = this.unsentStatus;
-    this.unsentStatus = undefined;
-    this.isStatusResting = statusReport !== undefined;
-    if (!statusReport || this.adoption.signal.aborted) return;
-    this.sendToResourceManager({ statusReport });
-    this.context.world.clock.after(statusRestMs, () => this.sendStatus());
   }
 
   private identity(): { jobId: string; lease: string; adoption: number } {

@@ -1,11 +1,11 @@
 // A batch of rows as a model's features. Numeric columns stay as they are, and categorical columns and LIBSVM
 // entries become sparse rows.
+import { lowerBound } from "../../../base/lower-bound.js";
 import type { RowSource } from "../../../engine/kernels/qr.js";
 import type { SparseRows } from "../../../engine/kernels/sparse-rows.js";
 import { emptyEntries, featureCount, firstLevels, type Entries, type Inputs } from "../../../engine/scoring/inputs.js";
 import { levelFinder } from "../../../engine/scoring/spellings.js";
 import type { SparseTable, TextColumn } from "../../../sdk/index.js";
-import { firstNotBelow } from "../optimizer/vectors.js";
 import { filledNumbers, type Numbers } from "./blanks.js";
 import { classCodes } from "./labels.js";
 import type { Problem } from "./problem.js";
@@ -74,7 +74,7 @@ function renumbered(table: SparseTable, known: readonly number[], onUnseen: OnUn
   let count = 0;
   for (let row = 0; row < table.rows; row++) {
     for (let entry = table.offsets[row]!; entry < table.offsets[row + 1]!; entry++) {
-      const index = firstNotBelow(known, table.indices[entry]!);
+      const index = lowerBound(known, table.indices[entry]!);
       if (known[index] !== table.indices[entry]) onUnseen(row);
       else {
         indices[count] = index;

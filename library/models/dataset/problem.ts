@@ -1,12 +1,12 @@
 // What a training job is to solve: the preparation that turns raw columns into features, which the saved model
 // carries, and the statistics of those features and of the label.
+import { lowerBound } from "../../../base/lower-bound.js";
 import { quote, someOf } from "../../../base/wording.js";
 import { featureCount, featureNames, type CategoricalInput, type Inputs } from "../../../engine/scoring/inputs.js";
 import { classesOf, type SavedModel } from "../../../engine/scoring/model-file.js";
 import { levelFinder } from "../../../engine/scoring/spellings.js";
 import { columnFinder } from "../../../io/input/records/column-names.js";
 import { valueOf } from "../metric/exact-sum.js";
-import { firstNotBelow } from "../optimizer/vectors.js";
 import { blanksIn, useOf, type ColumnUse } from "./column-uses.js";
 import { refuse } from "./columns.js";
 import { targetOf, type Target, type TaskRules } from "./labels.js";
@@ -139,7 +139,7 @@ function rangesOf(moments: Moments, inputs: Inputs, earlier: Inputs | undefined)
   const least = Array.from(moments.least.subarray(0, length));
   const greatest = Array.from(moments.greatest.subarray(0, length));
   earlier?.ranges?.least.forEach((low, at) => {
-    const place = inputs.sparse ? firstNotBelow(inputs.sparse, earlier.sparse![at]!) : at;
+    const place = inputs.sparse ? lowerBound(inputs.sparse, earlier.sparse![at]!) : at;
     least[place] = Math.min(least[place]!, low);
     greatest[place] = Math.max(greatest[place]!, earlier.ranges!.greatest[at]!);
   });
@@ -257,7 +257,7 @@ export function problemOf(survey: Survey, preparation: Preparation): Problem {
 
 /** For each feature of the model that training goes on from, its index in the new one. */
 export function earlierFeatures({ inputs, earlier }: Problem): number[] {
-  if (inputs.sparse) return earlier!.inputs.sparse!.map((number) => firstNotBelow(inputs.sparse!, number));
+  if (inputs.sparse) return earlier!.inputs.sparse!.map((number) => lowerBound(inputs.sparse!, number));
   const indexOf = new Map(featureNames(inputs).map((name, index) => [name, index]));
   return featureNames(earlier!.inputs).map((name) => indexOf.get(name)!);
 }

@@ -1,7 +1,8 @@
 // What superstep 0 of a training job gathers about the input, in a form that can be merged over partitions.
+import { lowerBound } from "../../../base/lower-bound.js";
 import type { SparseTable, TextColumn } from "../../../sdk/index.js";
 import { addExactly, mergeSums, type ExactSum } from "../metric/exact-sum.js";
-import { distinctOf, firstNotBelow } from "../optimizer/vectors.js";
+import { distinctOf } from "../optimizer/vectors.js";
 import type { Numbers } from "./blanks.js";
 import { isNamedLikeId } from "./column-types.js";
 import type { Candidate, Columns } from "./columns.js";
@@ -104,7 +105,7 @@ function sparseMoments({ indices, values }: SparseTable): Moments<number> {
   const numbers = distinctOf(indices);
   const moments = emptyMoments(Array.from(numbers));
   for (let entry = 0; entry < indices.length; entry++)
-    addValue(moments, firstNotBelow(numbers, indices[entry]!), values[entry]!, 1);
+    addValue(moments, lowerBound(numbers, indices[entry]!), values[entry]!, 1);
   return moments;
 }
 

@@ -1,5 +1,6 @@
 // The area under the ROC curve, from summaries that can be merged over partitions.
-import { distinctOf, firstNotBelow } from "../optimizer/vectors.js";
+import { lowerBound } from "../../../base/lower-bound.js";
+import { distinctOf } from "../optimizer/vectors.js";
 
 /**
  * The distinct probabilities that a class was given, ascending, and the weight of the rows that were and were not of
@@ -74,7 +75,7 @@ export function rankingOf(
   const positives = new Float64Array(scores.length);
   const negatives = new Float64Array(scores.length);
   for (let row = 0; row < given.length; row++) {
-    (isPositive(row) ? positives : negatives)[firstNotBelow(scores, given[row]!)]! += weights[row]!;
+    (isPositive(row) ? positives : negatives)[lowerBound(scores, given[row]!)]! += weights[row]!;
   }
   return limited({ scores, positives, negatives, coarseness: 0 }, maxScores);
 }

@@ -16,17 +16,6 @@ export function distinctOf<Values extends Float64Array | Uint32Array>(values: Va
   return sorted.slice(0, count) as Values;
 }
 
-/** The index of the first value that is at least `value`, or else the length. */
-export function firstNotBelow(ascending: ArrayLike<number>, value: number): number {
-  let low = 0;
-  for (let high = ascending.length; low < high;) {
-    const middle = (low + high) >>> 1;
-    if (ascending[middle]! < value) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
-
 /** Where ranges of these lengths start when they lie end to end, and where the last one ends. */
 export function boundsOf(lengths: readonly number[]): number[] {
   const bounds = [0];
