@@ -53,9 +53,7 @@ async function start(service: ServiceName, flags: ServiceFlags, common: ServiceO
         throw new LockstepError("invalid", "A sync-barrier needs --redis URL, or --data DIR for its embedded store.");
       }
       const { startSyncBarrier } = await import("../../services/sync-barrier/start.js");
-      const running = await startSyncBarrier({ ...common, redis, namespace, journalFolder });
-      compileSooner();
-      return running;
+      return startSyncBarrier({ ...common, redis, namespace, journalFolder, afterQuickSuperstep: compileSooner });
     }
     case "resource-manager": {
       const { podNamespace: namespace, defaultPodTemplate: defaultTemplate, podTimeout: timeoutMs } = flags;

@@ -13,12 +13,17 @@ import type { Store } from "./store/store.js";
 /** A container that pulls from one peer often pulls from its neighbours too, and a call costs more than this many. */
 const peersPerAnswer = 64;
 
+export interface BarrierOptions extends ServiceOptions {
+  /** Called after each superstep that was so short that the barrier's own code is much of its cost. */
+  readonly afterQuickSuperstep?: () => void;
+}
+
 export function serveBarriers(
   { server, address, signal }: ServiceContext,
   store: Store,
-  options: ServiceOptions,
+  options: BarrierOptions,
 ): void {
-  const { leaseMs, log, tracer } = options;
+  const { leaseMs, log, tracer, afterQuickSuperstep } = options;
   const { clock, random } = options.world;
   const stored = new EpochRecords(store, random);
   /** By job. */
@@ -47,7 +52,7 @@ export function serveBarriers(
     // The store's answers to two openings may come in either order.
     if (before && !isLaterEpoch(epoch, before.epoch)) throw outranked(epoch, before.epoch);
     known?.close();
-    const open = new OpenEpoch(epoch, before?.reached ?? -1, { clock, now, metrics, signal });
+    const open = new OpenEpoch(epoch, before?.reached ?? -1, { clock, now, metrics, signal, afterQuickSuperstep });
     epochs.set(jobId, open);
     jobSpans.set(open, traceparent);
     jobLogger(log, { jobId, traceparent }).debug({ epoch: epoch.id }, "Opened an epoch.");

@@ -49,7 +49,11 @@ interface EpochContext {
   readonly now: () => number;
   readonly metrics: BarrierMetrics;
   readonly signal: AbortSignal;
+  readonly afterQuickSuperstep?: () => void;
 }
+
+/** An empty superstep stays below this even before any of its code has been optimised. */
+const quickSuperstepMs = 10;
 
 /** Connects one epoch's barrier to its containers' streams. */
 export class OpenEpoch {
@@ -133,7 +137,9 @@ export class OpenEpoch {
     const { superstep, startedAtMs } = barrier;
     const nowMs = context.now();
     this.perform(answer(barrier, container, release, nowMs));
-    if (superstep >= 0 && barrier.superstep > superstep) context.metrics.superstepEnded(nowMs - startedAtMs);
+    if (superstep < 0 || barrier.superstep === superstep) return;
+    context.metrics.superstepEnded(nowMs - startedAtMs);
+    if (nowMs - startedAtMs < quickSuperstepMs) context.afterQuickSuperstep?.();
   }
 
   /** What is sent to a container without a working stream is lost. It gets that again when it names a route. */

@@ -2,14 +2,14 @@
 import { LockstepError } from "../../base/errors.js";
 import { limits } from "../../base/limits.js";
 import type { RpcServer } from "../../cluster/rpc/server.js";
-import { startService, type Service, type ServiceOptions } from "../../cluster/service.js";
+import { startService, type Service } from "../../cluster/service.js";
 import type * as Proto from "../../proto/generated/index.js";
 import { znodeService } from "../../proto/schema.js";
-import { serveBarriers } from "./barrier-service.js";
+import { serveBarriers, type BarrierOptions } from "./barrier-service.js";
 import { openStore, type StoreOptions } from "./store/open-store.js";
 import type { Operation, Store } from "./store/store.js";
 
-export type SyncBarrierOptions = ServiceOptions & Omit<StoreOptions, "commandTimeoutMs">;
+export type SyncBarrierOptions = BarrierOptions & Omit<StoreOptions, "commandTimeoutMs">;
 
 const changeKinds = {
   created: "CHANGE_KIND_CREATED",
@@ -59,7 +59,7 @@ function serveZnodes(server: RpcServer, store: Store): void {
 }
 
 /** Serves the barrier and the znode tree from `store`, which it closes when it stops. */
-export function serveStore(options: ServiceOptions, store: Store): Promise<Service> {
+export function serveStore(options: BarrierOptions, store: Store): Promise<Service> {
   return startService(options, { maxMessageBytes: limits.internalMessageBytes }, (context) => {
     serveZnodes(context.server, store);
     serveBarriers(context, store, options);
