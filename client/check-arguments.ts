@@ -3,6 +3,7 @@
 import { createSecureContext } from "node:tls";
 import { inspect } from "node:util";
 import { LockstepError, messageOf } from "../base/errors.js";
+import { typeName } from "../base/type-name.js";
 import type { TlsOptions } from "../cluster/credentials.js";
 import { checkKeys } from "../engine/runtime/check-keys.js";
 import { checkRows } from "../engine/values/row-lines.js";
@@ -21,10 +22,8 @@ function kindOf(value: unknown): string {
   if (typeof value === "string") return value === "" ? "an empty string" : "a string";
   if (typeof value === "function") return "a function";
   if (typeof value !== "object" || value === null) return inspect(value);
-  return Array.isArray(value) ? "an array" : `an object of the class ${classOf(value)}`;
+  return Array.isArray(value) ? "an array" : `an object of the class ${typeName(value)}`;
 }
-
-const classOf = (value: unknown): string => Object.prototype.toString.call(value).slice("[object ".length, -1);
 
 const rule =
   (expected: string, isMet: (value: unknown) => boolean): Check =>
@@ -38,7 +37,7 @@ export const signal = rule("an AbortSignal", (value) => value instanceof AbortSi
 export const duration = rule("a number of milliseconds", (value) => typeof value === "number" && value >= 0);
 const number = rule("a number", Number.isFinite);
 const textOrNumber = rule("a string or a number", (value) => typeof value === "string" || Number.isFinite(value));
-const plainObject = rule("a plain object", (value) => classOf(value) === "Object");
+const plainObject = rule("a plain object", (value) => typeName(value) === "Object");
 const array = rule("an array", Array.isArray);
 
 /** For an id or a path. */
@@ -80,7 +79,7 @@ export function checkOptions(what: string, options: unknown, checks: Record<stri
 
 export const tls: Check = (value, name) => {
   if (value === false) return;
-  rule("an object or false", (each) => classOf(each) === "Object")(value, name);
+  rule("an object or false", (each) => typeName(each) === "Object")(value, name);
   checkOptions(`Client's "tls"`, value, {
     ca: text,
     cert: text,
@@ -107,7 +106,7 @@ const inputOptions: Check = (value, name) => {
 
 const interceptor: Check = (value, name) => {
   if (typeof value === "string") return filledText(value, name);
-  rule("a path, or { file, params }", (each) => classOf(each) === "Object" && "file" in (each as object))(value, name);
+  rule("a path, or { file, params }", (each) => typeName(each) === "Object" && "file" in (each as object))(value, name);
   checkOptions(name, value, { file: filledText, params: plainObject });
   filledText((value as { file: unknown }).file, `${name}.file`);
 };

@@ -1,7 +1,8 @@
 // Dot products, axpy and matrix products on ordinary typed arrays. The operands pass through the kernels' memory in blocks
 // that fit the processor's cache. Blocks are cut by the shapes alone, so equal operands give equal bits on any machine.
+import { typeName } from "../../base/type-name.js";
 import { Arena } from "./arena.js";
-import { checkShape, packedValues, typeName, type Floats, type Matrix, type PackedMatrix } from "./matrix.js";
+import { checkShape, packedValues, type Floats, type Matrix, type PackedMatrix } from "./matrix.js";
 
 export interface MatvecOptions {
   /**

@@ -1,4 +1,5 @@
 // The matrices that the public kernels take: plain ones, and copies that lie in the kernels' own memory.
+import { typeName } from "../../base/type-name.js";
 import { viewBytes } from "../values/buffers.js";
 import { allocateInMemory, type Region } from "./arena.js";
 
@@ -31,10 +32,6 @@ export const packedValues = new WeakMap<object, { readonly region: Region; reado
 
 /** One memory of the kernels has 4 GiB, which must also hold other data. */
 const maxPackedBytes = 2 * 2 ** 30;
-
-export const typeName = (value: unknown): string =>
-  (value as Floats | undefined)?.[Symbol.toStringTag] ??
-  Object.prototype.toString.call(value).slice("[object ".length, -1);
 
 export function checkShape(name: string, matrix: Matrix<Floats>): void {
   const { rows, columns, values } = Object(matrix) as Matrix<Floats>;
