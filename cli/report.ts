@@ -7,6 +7,7 @@ import {
   hasCommands,
   isFinal,
   type CommandStatus,
+  type GroupStatus,
   type Explanation,
   type JobStatus,
   type RowStatus,
@@ -188,10 +189,13 @@ function commandSummary({ instances, failures, toleratedFailures }: CommandStatu
   ];
 }
 
+function describeGroup({ name, finished, requested, failures, restarts, lostMs }: GroupStatus): string {
+  const setback = restarts > 0 ? `, ${counted(restarts, "restart")}, ${formatDuration(lostMs)} lost` : "";
+  return `${name}: ${finished} of ${requested} finished, ${counted(failures, "failure")}${setback}`;
+}
+
 /** The rows that `lockstep status` prints for a job of command groups. */
 function commandRows({ instances, failures, toleratedFailures, groups }: CommandStatus): Record<string, string> {
-  const describeGroup = ({ name, finished, requested, failures }: CommandStatus["groups"][number]): string =>
-    `${name}: ${finished} of ${requested} finished, ${counted(failures, "failure")}`;
   return {
     finished: `${instances.finished} of ${instances.requested}`,
     failures: `${failures} (${toleratedFailures} tolerated)`,

@@ -7,6 +7,7 @@ export type { JobFilter, LogOptions } from "./connection.js";
 export type { InterceptorOption, JobOptions, ResumeOptions } from "./job-options.js";
 export type {
   CommandStatus,
+  GroupStatus,
   JobErrorCode,
   JobOutput,
   JobRequest,

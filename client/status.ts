@@ -47,7 +47,20 @@ export interface CommandStatus {
   instances: { requested: number; finished: number; restarts: number };
   failures: number;
   toleratedFailures: number;
-  groups: { name: string; requested: number; finished: number; failures: number }[];
+  groups: GroupStatus[];
+}
+
+/** How far one group of commands has come. */
+export interface GroupStatus {
+  name: string;
+  requested: number;
+  finished: number;
+  failures: number;
+  restarts: number;
+  /** How far restarts have set the group back: the time from the job's start to the latest start of an instance. */
+  lostMs: number;
+  /** Why an instance last had to run again. A listing lacks it. */
+  restartCause?: string;
 }
 
 /** The files that a job has written, not counting `_SUCCESS`. */
@@ -135,7 +148,11 @@ const byName = <Value>(list: readonly { name: string; value: Value }[]): Record<
   Object.fromEntries(list.map(({ name, value }) => [name, value]));
 
 function toCommandStatus(progress: proto.CommandProgress): CommandStatus {
-  const { requested, finished, restarts, failures, toleratedFailures, groups } = progress;
+  const { requested, finished, restarts, failures, toleratedFailures } = progress;
+  const groups = progress.groups.map(({ restartCause, ...group }) => ({
+    ...group,
+    ...(restartCause && { restartCause }),
+  }));
   return { instances: { requested, finished, restarts }, failures, toleratedFailures, groups };
 }
 

@@ -57,6 +57,8 @@ export interface Container {
   worker: string;
   /** Why the job must give the container back. Empty if it may keep it. */
   reclaimedFor: string;
+  /** True if that is a preemption, and not a drain. */
+  isPreempted?: boolean;
 }
 
 export const newContainer = (id: string, grant: Container["grant"]): Container => ({
@@ -69,9 +71,10 @@ export const newContainer = (id: string, grant: Container["grant"]): Container =
 export const isGranted = (container: Container | undefined): boolean => container?.grant === "granted";
 
 /** A container that has once been granted stays so, whatever a new leader says while it is learning who has what. */
-export function applyGrant(container: Container, { state, worker, reclaimedFor }: Proto.Grant): void {
+export function applyGrant(container: Container, { state, worker, reclaimedFor, isPreempted }: Proto.Grant): void {
   container.worker = worker || container.worker;
   container.reclaimedFor = reclaimedFor;
+  container.isPreempted = isPreempted;
   if (!isGranted(container)) container.grant = state === "GRANT_STATE_WAITING" ? "waiting" : "granted";
 }
 

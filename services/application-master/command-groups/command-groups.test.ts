@@ -60,6 +60,28 @@ test("an instance that is lost, preempted or not launched runs again, and is no 
   });
 });
 
+test("each group counts its restarts, their latest cause and the time that they have lost, also under a new owner", () => {
+  const story = new Story(groups);
+  story.pass(4_000);
+  story.hasRoom = false;
+  story.change("a-1", { reclaimedFor: "job-2, which has a higher priority", isPreempted: true });
+  const restartCause = "Instance a-1 on w was preempted for job-2, which has a higher priority.";
+  const untouched = { name: "b", restarts: 0, lostMs: 0 };
+  expect(story.progress.groups).toMatchObject([{ name: "a", restarts: 1, lostMs: 4_000, restartCause }, untouched]);
+
+  story.pass(3_000);
+  story.hasRoom = true;
+  story.adopt();
+  story.pass(2_000);
+  expect(story.progress.groups).toMatchObject([{ restarts: 1, lostMs: 7_000, restartCause }, untouched]);
+
+  story.lose("a-0");
+  expect(story.progress.groups).toMatchObject([
+    { restarts: 2, lostMs: 9_000, restartCause: expect.stringContaining("a-0 on w lost its container") },
+    untouched,
+  ]);
+});
+
 test("an instance that keeps losing its worker or its supervisor has failed, unless a barrier opens in between", () => {
   const story = new Story(groups, { toleratedFailures: 5 });
   for (let losses = 0; losses < 4; losses++) story.lose("a-0");
@@ -148,7 +170,13 @@ test("a timeout names who had not finished, and what for", () => {
 
 test("an entry that an earlier owner got in first is taken in, and the own one follows it", () => {
   const story = new Story(groups);
-  story.entries.push({ ends: [{ instance: "a-0", failure: "" }], openedBarriers: [], interrupted: [] });
+  story.entries.push({
+    ends: [{ instance: "a-0", failure: "" }],
+    openedBarriers: [],
+    interrupted: [],
+    causes: [],
+    restarted: [],
+  });
   story.exit("a-1", "UNSPECIFIED");
   expect(story.entries).toHaveLength(3);
   expect([...story.grants.keys()]).toEqual([story.containerOf("b-0")]);

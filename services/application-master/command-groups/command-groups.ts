@@ -55,7 +55,7 @@ export function adoptJob(settings: JobSettings): CommandJob {
     allocation: new Allocation(),
     instances,
     reports: new Map(),
-    unstored: { openedBarriers: new Set(), interrupted: new Set() },
+    unstored: { openedBarriers: new Set(), interrupted: new Map() },
     isStoring: false,
     storageNotReadyReason: "",
     isRestored: false,
@@ -171,7 +171,8 @@ function noteGrant(job: CommandJob, grant: Grant, nowMs: number): Effect[] {
   if (!instance || instance.end) return [];
   applyGrant(instance.container!, grant);
   if (grant.state === "GRANT_STATE_EXITED") return noteExit(job, instance, grant.exit!, nowMs);
-  if (grant.reclaimedFor !== "") return runAgain(job, instance, `was stopped for ${grant.reclaimedFor}`);
+  if (grant.reclaimedFor !== "")
+    return runAgain(job, instance, `was ${grant.isPreempted ? "preempted" : "stopped"} for ${grant.reclaimedFor}`);
   return grant.state === "GRANT_STATE_LOST" ? noteExit(job, instance, lostWithWorker, nowMs) : [];
 }
 
@@ -206,11 +207,14 @@ function noteExit(job: CommandJob, instance: Instance, exit: Exit, nowMs: number
 
 /** Drops an instance's container, so that it asks for another. `cause` completes a sentence about the instance. */
 function runAgain(job: CommandJob, instance: Instance, cause: string): Effect[] {
-  const message = `${subjectOf(instance)} ${cause}. It will run again.`;
+  const sentence = `${subjectOf(instance)} ${cause}.`;
   const { id } = instance.container!;
-  job.unstored.interrupted.add(id);
+  job.unstored.interrupted.set(id, sentence);
   instance.container = undefined;
-  return [dismissUnwanted(id), { kind: "warn", instance: instance.name, message }];
+  return [
+    dismissUnwanted(id),
+    { kind: "interrupted", instance: instance.name, message: `${sentence} It will run again.` },
+  ];
 }
 
 // Barriers
@@ -287,11 +291,15 @@ function storeNextEntry(job: CommandJob): Effect[] {
   const instances = [...job.instances.values()];
   const ends = instances.flatMap(({ end }) => end ?? []);
   const openedBarriers = [...job.unstored.openedBarriers];
-  const interrupted = [...job.unstored.interrupted];
+  const interrupted = [...job.unstored.interrupted.keys()];
+  const causes = [...job.unstored.interrupted.values()];
+  const restarted = instances
+    .filter(({ name, container }) => isGranted(container) && job.ledger!.restarts.get(name)?.isWaiting)
+    .map(({ name }) => name);
   const isStarting = index === 0 && instances.some(({ container }) => isGranted(container));
-  if (!isStarting && ends.length + openedBarriers.length + interrupted.length === 0) return [];
+  if (!isStarting && ends.length + openedBarriers.length + interrupted.length + restarted.length === 0) return [];
   job.isStoring = true;
-  return [{ kind: "store", index, entry: { formatVersion: 0, ends, openedBarriers, interrupted } }];
+  return [{ kind: "store", index, entry: { formatVersion: 0, ends, openedBarriers, interrupted, causes, restarted } }];
 }
 
 function noteStored(job: CommandJob, entry: LedgerEntry): Effect[] {

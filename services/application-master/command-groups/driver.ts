@@ -6,9 +6,10 @@ import { records } from "../../../cluster/records.js";
 import { keys } from "../../../cluster/storage-layout.js";
 import { warnSparingly } from "../../../cluster/telemetry/logging.js";
 import type { AttachRequest, LedgerEntry } from "../../../proto/generated/index.js";
+import { isGranted } from "../allocation.js";
 import { Driver } from "../driver.js";
 import { adoptJob, step } from "./command-groups.js";
-import type { Effect, Event } from "./state.js";
+import { instancesOf, type Effect, type Event } from "./state.js";
 
 /** Commands have no epochs, so every owner stores the result under this name. They all store the same result. */
 const epochId = "commands";
@@ -40,17 +41,27 @@ export class CommandDriver extends Driver<Event, Effect> {
       case "dismiss":
         return this.performCommon(effect);
       case "status-report":
-        if (effect.statusReport.epochs > 0) this.recorder.note((profiler, nowMs) => profiler.commandsStarted(nowMs));
+        this.recordQueueing();
         return this.performCommon(effect);
-      case "store":
-        return this.useStorage(() => this.storeEntry(effect.index, effect.entry));
+      case "store": {
+        const entry = { ...effect.entry, atMs: this.context.world.clock.unixMs() };
+        return this.useStorage(() => this.storeEntry(effect.index, entry));
+      }
       case "barrier-opened":
         return this.sendToContainer(effect.container, { openedBarrier: effect.barrier });
-      case "warn":
+      case "interrupted":
+        this.recorder.note((profiler, nowMs) => profiler.commandInterrupted(nowMs));
         return this.log.warn({ instance: effect.instance }, effect.message);
       case "finish":
         return void this.finish(effect);
     }
+  }
+
+  private recordQueueing(): void {
+    const { ledger, isRestored } = this.job;
+    if (!isRestored || ledger!.length === 0) return;
+    const areAllPlaced = instancesOf(this.job, ({ container }) => !isGranted(container)).length === 0;
+    this.recorder.note((profiler, nowMs) => profiler.commandsRunning(areAllPlaced, nowMs));
   }
 
   /** An earlier owner that does not know yet that it has been replaced may have taken the index. Its entry is true too. */

@@ -2,6 +2,7 @@ import { addEntry, emptyLedger } from "../../../cluster/command-ledger.js";
 import { adoptJob, step } from "./command-groups.js";
 
 export const leaseMs = 1_000;
+const startedAtMs = 1_000_000;
 
 /** A job's state machine, with a resource-manager and a storage that outlast its owners. Instances are named as "a-0". */
 export class Story {
@@ -65,7 +66,7 @@ export class Story {
     if (!this.write || this.isStorageAway) return;
     const { index, entry } = this.write;
     this.write = undefined;
-    this.handle({ kind: "stored", entry: (this.entries[index] ??= entry) });
+    this.handle({ kind: "stored", entry: (this.entries[index] ??= { ...entry, atMs: startedAtMs + this.nowMs }) });
   }
 
   allocate() {

@@ -40,8 +40,8 @@ export interface CommandJob extends Job<Success> {
   readonly reports: Map<string, Report>;
   /** Undefined until it has been read. The job acts on an instance's end or an open barrier only once it is in here. */
   ledger?: Ledger;
-  /** What the ledger's next entry will say, besides the instances' ends. */
-  readonly unstored: { openedBarriers: Set<string>; interrupted: Set<string> };
+  /** What the ledger's next entry will say, besides the instances' ends. Each interrupted container has its cause. */
+  readonly unstored: { openedBarriers: Set<string>; interrupted: Map<string, string> };
   isStoring: boolean;
   /** Why the latest use of storage has failed. Empty if it has not. */
   storageNotReadyReason: string;
@@ -67,7 +67,7 @@ export type Effect =
   /** Asks for a "stored" event, with whichever entry comes to have that index in the ledger. */
   | { kind: "store"; index: number; entry: Proto.LedgerEntry }
   | { kind: "barrier-opened"; container: string; barrier: string }
-  | { kind: "warn"; instance: string; message: string };
+  | { kind: "interrupted"; instance: string; message: string };
 
 export function failJob(job: CommandJob, errorCode: Proto.Job["errorCode"], error: string): void {
   job.finalState ??= { state: "JOB_STATE_FAILED", errorCode, error };

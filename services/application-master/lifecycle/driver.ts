@@ -94,9 +94,11 @@ export class LifecycleDriver extends Driver<Event, Effect> {
         return this.sendToContainer(container, { task });
       }
       case "epoch-ended": {
-        const { epoch, cause, isPlanned } = effect;
+        const { epoch, cause, isPlanned, preemptedFor } = effect;
         this.context.jobMetrics.epochEnded(isPlanned);
-        this.recorder.note((profiler, nowMs) => profiler.epochEnded(epoch.number, cause, !isPlanned, nowMs));
+        this.recorder.note((profiler, nowMs) =>
+          profiler.epochEnded(epoch.number, cause, !isPlanned, nowMs, preemptedFor),
+        );
         return this.log.warn({ epoch: epoch.number }, `${cause} The job goes on from its last commit.`);
       }
       case "reconcile": {

@@ -18,6 +18,7 @@ import {
   describeContainer,
   describeMissing,
   describePartitions,
+  leavingOf,
   placementOf,
   waitReasonOf,
   type Effect,
@@ -65,9 +66,21 @@ export function noteReached(job: SuperstepJob, superstep: number, kept: number):
 
 export function endEpoch(job: SuperstepJob, cause: string, { isPlanned = false } = {}): Effect[] {
   const { epoch } = job;
+  const preemptedFor = leavingOf(job).find(({ isPreempted }) => isPreempted)?.reclaimedFor;
   job.epoch = undefined;
   for (const container of job.containers.values()) container.disconnectedSinceMs = undefined;
-  return epoch ? [{ kind: "epoch-ended", epoch: epoch.record, cause, isPlanned }] : [];
+  return epoch ? [{ kind: "epoch-ended", epoch: epoch.record, cause, isPlanned, preemptedFor }] : [];
+}
+
+/** Ends the epoch of a master that has committed and paused, so that containers can leave or join. */
+export function endPausedEpoch(job: SuperstepJob): Effect[] {
+  const leaving = leavingOf(job);
+  const preempted = leaving.find(({ isPreempted }) => isPreempted);
+  const purpose = leaving[0] ? ` for ${leaving[0].reclaimedFor}` : "";
+  const cause = preempted
+    ? `The job was preempted for ${preempted.reclaimedFor}.`
+    : `The job is changing its size${purpose}.`;
+  return endEpoch(job, cause, { isPlanned: true });
 }
 
 /** Ends the current epoch for a failure that leaves its containers alive. */
@@ -81,8 +94,8 @@ const subjectOf = (container: TaskContainer): string => describeContainer(contai
 
 /** Dismisses a container, and ends the epoch if the container was in it. */
 function removeContainer(job: SuperstepJob, { id }: TaskContainer, reason: string): Effect[] {
-  job.containers.delete(id);
   const ended = placementOf(job, id) ? endEpoch(job, reason) : [];
+  job.containers.delete(id);
   return [{ kind: "dismiss", container: id, reason }, ...ended];
 }
 

@@ -95,8 +95,9 @@ export class Story {
         exit = null,
         state = exit ? "EXITED" : "GRANTED",
         reclaimedFor = "",
+        isPreempted,
       } = this.grants[parseInt(containerId)] ?? {};
-      return { containerId, state: `GRANT_STATE_${state}`, worker: "worker-a", exit, reclaimedFor };
+      return { containerId, state: `GRANT_STATE_${state}`, worker: "worker-a", exit, reclaimedFor, isPreempted };
     });
     return this.hear({
       kind: "allocation",

@@ -10,6 +10,7 @@ import {
   checkJobTimeout,
   checkSuperstepTimeout,
   endEpoch,
+  endPausedEpoch,
   expireContainers,
   failEpoch,
   loseContainer,
@@ -138,9 +139,9 @@ function noteGrant(job: SuperstepJob, grant: Grant, nowMs: number): Effect[] {
   applyGrant(container, grant);
   if (grant.state === "GRANT_STATE_EXITED") return noteExit(job, container, grant.exit!, nowMs);
   if (grant.state !== "GRANT_STATE_LOST") return [];
-  return isReclaimed(container)
-    ? releaseContainer(job, container, `was taken back for ${container.reclaimedFor}`)
-    : loseContainer(job, container, lostWithWorker, nowMs);
+  if (!isReclaimed(container)) return loseContainer(job, container, lostWithWorker, nowMs);
+  const how = container.isPreempted ? "preempted, and taken back" : "taken back";
+  return releaseContainer(job, container, `was ${how} for ${container.reclaimedFor}`);
 }
 
 function noteReport(job: SuperstepJob, id: string, report: AttachRequest, isFirst: boolean, nowMs: number): Effect[] {
@@ -173,7 +174,7 @@ function noteReport(job: SuperstepJob, id: string, report: AttachRequest, isFirs
     case "failure":
       return failEpoch(job, report.failure!, nowMs);
     case "paused":
-      return endEpoch(job, "The job is changing its size.", { isPlanned: true });
+      return endPausedEpoch(job);
   }
 }
 

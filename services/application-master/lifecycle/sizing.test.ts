@@ -24,6 +24,22 @@ test("a preempted job commits before it gives its containers back, and waits for
   expect([story.dismissed, story.demand.minimum]).toEqual([[1, 2], 2]);
 });
 
+test.each([
+  [reclaimed, "The job is changing its size for the draining of worker-a.", undefined],
+  [{ reclaimedFor: "job-2", isPreempted: true }, "The job was preempted for job-2.", "job-2"],
+])("an epoch that ends for %j says so", (grant, cause, preemptedFor) => {
+  const story = new Story().run();
+  story.allocate({ 2: grant });
+  story.report(1, paused);
+  expect(story.all("epoch-ended")).toMatchObject([{ cause, preemptedFor, isPlanned: true }]);
+});
+
+test("a job that is too slow to give a container back is still known to be preempted", () => {
+  const story = new Story().run();
+  story.allocate({ 2: { reclaimedFor: "job-2", isPreempted: true, state: "LOST" } });
+  expect(story.all("epoch-ended")).toMatchObject([{ preemptedFor: "job-2", isPlanned: false }]);
+});
+
 test("a job that has lost all its containers goes on with any one", () => {
   const story = new Story().run();
   story.allocate({ 1: { state: "LOST" }, 2: { state: "LOST" } });

@@ -111,7 +111,7 @@ export type Effect =
   /** With `follow`, the epoch is open already. Any earlier epoch is no longer watched. */
   | { kind: "open-epoch"; epoch: Proto.Epoch; follow: boolean }
   | { kind: "task"; container: string; epoch: Proto.Epoch; partitions: number[]; reached: number; shouldPause: boolean }
-  | { kind: "epoch-ended"; epoch: Proto.Epoch; cause: string; isPlanned: boolean }
+  | { kind: "epoch-ended"; epoch: Proto.Epoch; cause: string; isPlanned: boolean; preemptedFor?: string }
   /** Asks for the event of this name, after those that have arrived meanwhile. */
   | { kind: "reconcile" }
   /** The job has been adopted since, so this owner must give it up. */
@@ -126,6 +126,10 @@ export const isUsable = (container: Container): boolean => isGranted(container) 
 
 /** A container's partitions in the current epoch. Undefined if it is not in that epoch. */
 export const placementOf = (job: SuperstepJob, id: string): number[] | undefined => job.epoch?.partitions.get(id);
+
+/** The containers of the current epoch that the job must give back. */
+export const leavingOf = (job: SuperstepJob): TaskContainer[] =>
+  containersOf(job, (container) => isReclaimed(container) && placementOf(job, container.id) !== undefined);
 
 export const describeContainer = ({ id, worker }: Pick<Container, "id" | "worker">): string =>
   worker === "" ? `container ${id}` : `container ${id} on ${worker}`;

@@ -21,6 +21,16 @@ test("a failure shows the supersteps around it, and what is repeated counts as r
   expect(story.profiler.profile.series[0].values).toEqual([...Array(150).fill(1), ...Array(100).fill(2)]);
 });
 
+test("the time of commands that have to run again counts as recovery, and their wait as queueing", () => {
+  const profiler = new Profiler(newProfile(0), undefined, systemRandom);
+  profiler.commandsRunning(true, 100);
+  profiler.commandInterrupted(4_100);
+  profiler.commandsRunning(false, 4_100);
+  profiler.commandsRunning(true, 7_100);
+  profiler.jobEnded(true, 12_100);
+  expect(profiler.profile.phases).toMatchObject({ queue: 3_100, recovery: 4_000, compute: 5_000 });
+});
+
 test("time of which a lost owner stored nothing is not taken for queueing", () => {
   const story = new Story().begin(evenly(2, 1)).run(0, 1_000);
   story.profiler = new Profiler(newProfile(0), job, systemRandom);

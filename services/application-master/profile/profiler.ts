@@ -80,11 +80,11 @@ export class Profiler {
   }
 
   /** The time since the last superstep that was heard of is lost, and so belongs to what follows. */
-  epochEnded(number: number, cause: string, isFailure: boolean, nowMs: number): void {
+  epochEnded(number: number, cause: string, isFailure: boolean, nowMs: number, preemptedFor?: string): void {
     const epoch = epochNumbered(this.profile, number);
     if (!epoch) return;
     this.sampler?.flush();
-    Object.assign(epoch, { cause, isFailure, endedAtMs: nowMs });
+    Object.assign(epoch, { cause, isFailure, preemptedFor, endedAtMs: nowMs });
     if (this.profile.currentPhase !== "queue") this.profile.currentPhase = this.interruption()!;
   }
 
@@ -102,8 +102,17 @@ export class Profiler {
     for (const checkpoint of timings.checkpoints) sampler?.addCheckpoint(checkpoint);
   }
 
-  commandsStarted(nowMs: number): void {
-    this.enter("compute", nowMs);
+  /** Notes whether all of a job's commands have their containers, or one waits to run again. */
+  commandsRunning(areAllPlaced: boolean, nowMs: number): void {
+    this.enter(areAllPlaced ? "compute" : "queue", nowMs);
+  }
+
+  /** A command that runs again starts from its beginning, so the time for which the job has computed is lost. */
+  commandInterrupted(nowMs: number): void {
+    const { phases } = this.profile;
+    this.enter("queue", nowMs);
+    phases.recovery += phases.compute;
+    phases.compute = 0;
   }
 
   jobEnded(hasSucceeded: boolean, nowMs: number): void {

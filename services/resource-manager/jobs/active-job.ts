@@ -167,6 +167,10 @@ export const teamOf = (job: ActiveJob | FinalRecord): string =>
 /** A status that is small enough for a full page of a listing to fit in one message. */
 export function summaryOf(job: Job): Job {
   const progress = job.progress && { ...job.progress, counters: [], metrics: [], warnings: [] };
+  if (progress?.commands) {
+    const groups = progress.commands.groups.map((group) => ({ ...group, restartCause: undefined }));
+    progress.commands = { ...progress.commands, groups };
+  }
   const error = shortened(job.error, summaryTextLength);
   return {
     ...job,

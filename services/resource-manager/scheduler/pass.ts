@@ -119,7 +119,7 @@ export class Pass {
   preempt(victim: Container, claimant: string): void {
     if (!isLive(victim)) return;
     const { job, worker, resources } = victim;
-    this.scheduler.reclaim(victim, claimant, this.nowMs);
+    this.scheduler.reclaim(victim, { reason: claimant, isPreempted: true }, this.nowMs);
     job.preemptedFor = claimant;
     this.accountOf(job).expect(victim, -1);
     const soon = this.roomSoon.get(worker!);

@@ -115,7 +115,8 @@ function applyWorkerReport(scheduler: Scheduler, { report, isFirst }: WorkerRepo
   if (isFirst) scheduler.changed.workers.add(worker);
   worker.isDraining = report.isDraining;
   if (worker.isDraining)
-    for (const each of worker.containers) scheduler.reclaim(each, `the draining of ${worker.name}`, nowMs);
+    for (const each of worker.containers)
+      scheduler.reclaim(each, { reason: `the draining of ${worker.name}`, isPreempted: false }, nowMs);
 
   for (const { jobId, containerId, exit } of report.containers) {
     const container = scheduler.jobs.get(jobId)?.containers.get(containerId);
@@ -258,6 +259,7 @@ function allocationOf({ containers, reason }: Job, room: Room): Proto.AllocateRe
       worker: worker?.name ?? "",
       exit: exit ?? null,
       reclaimedFor: reclaim?.reason ?? "",
+      isPreempted: reclaim?.isPreempted,
     })),
     ...room,
     reason,

@@ -87,12 +87,19 @@ export interface Container {
   worker?: Worker;
   exit?: Exit;
   /** Set once the job has been asked to give it back. It is taken away at `byMs`. */
-  reclaim?: { reason: string; byMs: number };
+  reclaim?: Reclaim & { byMs: number };
   /** Its team's ceiling has room for its Pod, and counts it from now on. */
   mayHavePod?: boolean;
 }
 
 /** True for a container that is granted, and that its job has not been asked to give back. */
+/** Why a job must give a container back. */
+interface Reclaim {
+  readonly reason: string;
+  /** False for a drain. */
+  readonly isPreempted: boolean;
+}
+
 export const isLive = (container: Container): boolean => container.state === "granted" && !container.reclaim;
 
 /** True for a container that takes up room on a worker. One that has exited does so until its job lets it go. */
@@ -316,9 +323,9 @@ export class Scheduler {
     this.changed.jobs.add(container.job);
   }
 
-  reclaim(container: Container, reason: string, nowMs: number): void {
+  reclaim(container: Container, why: Reclaim, nowMs: number): void {
     if (!isLive(container)) return;
-    container.reclaim = { reason, byMs: nowMs + this.options.reclaimMs };
+    container.reclaim = { ...why, byMs: nowMs + this.options.reclaimMs };
     this.changed.jobs.add(container.job);
   }
 
