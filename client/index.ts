@@ -19,4 +19,4 @@ export type {
   TeamStatus,
   WorkerStatus,
 } from "./status.js";
-export type { Explanation, Phase, Straggler } from "./status.js";
+export type { Explanation, Finding, FindingKind, Phase, Straggler } from "./status.js";

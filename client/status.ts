@@ -343,6 +343,46 @@ export interface Straggler {
   description: string;
 }
 
+export type FindingKind =
+  | "skew"
+  | "slow-host"
+  | "placement"
+  | "jitter"
+  | "load"
+  | "update"
+  | "large-values"
+  | "short-supersteps"
+  | "commits"
+  | "output"
+  | "spill"
+  | "gc"
+  | "recovery"
+  | "preemption"
+  | "resize"
+  | "cores"
+  | "quota"
+  | "dependency"
+  | "launch"
+  | "rate-limit"
+  | "retries"
+  | "concurrency";
+
+/** One cause of lost time. */
+export interface Finding {
+  kind: FindingKind;
+  /** A few words for a heading, such as "Slow partitions". */
+  title: string;
+  /** What was measured, in sentences. */
+  evidence: string;
+  /** What to change and about how much that would save, in sentences. */
+  advice: string;
+  /** That saving, out of the job's time so far. */
+  savingMs: number;
+  /** The partitions and the workers that it concerns. Each list is empty unless it concerns only some. */
+  partitions: number[];
+  workers: string[];
+}
+
 /** What `lockstep explain --json` prints. */
 export interface Explanation {
   jobId: string;
@@ -351,9 +391,14 @@ export interface Explanation {
   phasesMs: Record<Phase, number>;
   /** What has cost most. */
   cause: Phase | "straggler";
-  /** That cause in words, and what to change. */
+  /** How the job stands, and the names of the findings, or else that nothing stands out. */
   verdict: string;
+  /** The first finding's advice and the notes as one text, for a caller that shows neither list. */
   advice: string;
+  /** The greatest saving comes first. It is empty if nothing stands out. */
+  findings: Finding[];
+  /** What else applies, with no saving to put on it: what to do about a failure, or where a sound job's time went. */
+  notes: string[];
   straggler?: Straggler;
   /** Present if the job has spilled. */
   spill?: SpillStatus;
@@ -365,7 +410,7 @@ function toStraggler({ partition, containerId, worker, follows, costMs, descript
 }
 
 export function toExplanation(explanation: proto.Explanation): Explanation {
-  const { jobId, totalMs, phasesMs, cause, verdict, advice, straggler, spill } = explanation;
-  const summary = { jobId, totalMs, phasesMs: byName(phasesMs), cause, verdict, advice } as Explanation;
+  const { jobId, totalMs, phasesMs, cause, verdict, advice, findings, notes, straggler, spill } = explanation;
+  const summary = { jobId, totalMs, phasesMs: byName(phasesMs), cause, verdict, advice, findings, notes } as Explanation;
   return { ...summary, ...(straggler && { straggler: toStraggler(straggler) }), ...(spill && { spill }) };
 }

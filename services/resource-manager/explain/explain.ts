@@ -79,7 +79,7 @@ function explainTime(job: Job, traits: Traits, profile: KeptProfile, nowMs: numb
   const [cause, costMs] = Object.entries(costsOf(phases, straggler)).reduce((a, b) => (b[1] > a[1] ? b : a));
   const share = `${Math.min(100, Math.round((100 * costMs) / totalMs)) || 0}% of the job's ${formatDuration(totalMs)}`;
   const phasesMs = toNamed(new Map(entries));
-  const figures = { jobId: job.jobId, totalMs, phasesMs, cause, straggler: straggler ?? null };
+  const figures = { jobId: job.jobId, totalMs, phasesMs, cause, straggler: straggler ?? null, findings: [], notes: [] };
   if (cause === "straggler") {
     const verdict = `A straggler cost ${share}. ${straggler!.description}`;
     return { ...figures, verdict, advice: adviceForStraggler(straggler!, traits) };
