@@ -13,6 +13,7 @@ import {
   type RowStatus,
   type SpillStatus,
 } from "../client/status.js";
+import { failuresFile } from "../engine/map/failures.js";
 import { toJson } from "../engine/values/json.js";
 import { loadBuiltin } from "../library/registry.js";
 
@@ -175,6 +176,7 @@ export async function printEnd(status: JobStatus, result?: Buffer, json = false,
   if (status.spill) lines.push(`Spilled: ${describeSpill(status.spill)}`);
   if (error) lines.push(error);
   if (output) lines.push(`Output: ${output}`);
+  if (output && status.rows?.failed) lines.push(`Its ${failuresFile} has each row that failed, with the cause.`);
   process.stderr.write(`${printable(lines.join("\n"))}\n`);
   if (json) printJson(status, result);
   else if (result) await printResult(status, result);
