@@ -63,7 +63,7 @@ export function addCommands(program: Command): void {
     .addOption(shared.retention)
     .addOption(shared.traceUrl)
     .addOption(shared.lease)
-    .addOption(logLevelSetting().default("info"))
+    .addOption(logLevelSetting().default("warn"))
     .action(async (flags: ClusterFlags) => (await import("./commands/cluster.js")).cluster(flags));
 
   addJobFlags(onCluster("submit", "send a job to LOCKSTEP_ADDRESS, with LOCKSTEP_TOKEN"))

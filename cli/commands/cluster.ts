@@ -193,9 +193,15 @@ async function supervise(flags: ClusterFlags, folder: string, record: ClusterRec
   const stopped = stopSignal().then(() => stopping.abort());
 
   try {
-    await Promise.all(services.map((service) => service.start(stopping.signal)));
+    // A service starts once those that it calls can answer, so that a sound start logs no warning.
+    const [syncBarrier, resourceManager, ...callers] = services;
+    await syncBarrier!.start(stopping.signal);
+    await resourceManager!.start(stopping.signal);
     save();
     await untilLeading(address, token, flags.lease, stopping.signal);
+    if (stopping.signal.aborted) return;
+    await Promise.all(callers.map((service) => service.start(stopping.signal)));
+    save();
     if (stopping.signal.aborted) return;
     const size = `${counted(flags.workers, "worker")} of ${counted(flags.cores, "core")}`;
     const pageUrl = `http://127.0.0.1:${record.ports.page}/`;

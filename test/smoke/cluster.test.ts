@@ -49,6 +49,8 @@ test("a job outside the checkout runs through `cluster` and `submit`, with each 
     stderr: "The token is wrong.\n",
   });
 
+  expect(cluster.output.stderr, "A cluster with nothing wrong logs nothing.").not.toContain('"level"');
+
   const family = descendantsOf(cluster.pid);
   signal(cluster.pid, "SIGINT");
   expect((await cluster.ended).status).toBe(0);
