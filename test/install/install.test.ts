@@ -1,11 +1,12 @@
-// Installs the last commit as users do. It needs the npm registry.
+// Installs the tarball of the last commit, which needs the npm registry. The tutorial's test installs from a git URL.
 import { execFile } from "node:child_process";
 import { readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { cleanEnv, inCheckout } from "../support/command.js";
+import { inCheckout } from "../support/command.js";
 import { scratch } from "../support/scratch.js";
+import { userEnv } from "./user-env.js";
 
 const job = `
 import { iterative, peers, sum, vertexProgram } from "lockstep";
@@ -35,13 +36,9 @@ export const submit = (): Promise<JobStatus> => new Client().submit("job.ts", { 
 `;
 const compilerOptions = { strict: true, module: "NodeNext", target: "ES2023", noEmit: true, types: [] };
 const maxInstallMegabytes = 80;
-const quietly = ["--prefer-offline", "--no-audit", "--no-fund"];
 
 async function run(cwd, program, ...args) {
-  // What `npm run` tells its scripts would point a second npm at this checkout.
-  const env = Object.entries(cleanEnv()).filter(([name]) => !/^npm_(package|lifecycle|config_local)/.test(name));
-  const options = { cwd, env: { ...Object.fromEntries(env), NODE_EXTRA_CA_CERTS: process.env.NODE_EXTRA_CA_CERTS } };
-  const { stdout } = await promisify(execFile)(program, args, options).catch((error) => {
+  const { stdout } = await promisify(execFile)(program, args, { cwd, env: userEnv() }).catch((error) => {
     throw new Error(`${error.message}${error.stdout}`);
   });
   return stdout;
@@ -58,17 +55,10 @@ async function packed() {
   );
 }
 
-async function gitUrl() {
-  return `git+file://${inCheckout("")}#${(await run(inCheckout(""), "git", "rev-parse", "HEAD")).trim()}`;
-}
-
-test.for([
-  ["the tarball", packed],
-  ["a git URL", gitUrl],
-])("%s installs into an empty folder, trains a model and types a job", async ([, source]) => {
+test("the tarball installs into an empty folder, trains a model and types a job", async () => {
   const files = { "package.json": '{ "type": "module" }', "job.ts": job, "line.csv": "x,y\n1,3\n2,5\n4,9\n" };
   const folder = scratch({ ...files, "tsconfig.json": JSON.stringify({ compilerOptions }) });
-  await run(folder, "npm", "install", ...quietly, await source());
+  await run(folder, "npm", "install", await packed());
 
   const shipped = readdirSync(join(folder, "node_modules/lockstep"), { recursive: true });
   expect(

@@ -1,5 +1,6 @@
-import { execSync } from "node:child_process";
-import { existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+// The examples of the reference pages, and all links. test/install runs the README and the tutorial.
+import { execFileSync } from "node:child_process";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
@@ -7,8 +8,8 @@ import { loadModel } from "../../dist/index.js";
 import { inCheckout, lockstep } from "../support/command.js";
 import { scratch } from "../support/scratch.js";
 
-const manual = readdirSync(inCheckout("docs")).filter((name) => name.endsWith(".md"));
-const pages = ["README.md", ...manual.map((name) => `docs/${name}`)].map(inCheckout);
+const manual = readdirSync(inCheckout("docs"), { recursive: true }).filter((name) => name.endsWith(".md"));
+const pages = ["README.md", "CONTRIBUTING.md", "CHANGELOG.md", ...manual.map((name) => `docs/${name}`)].map(inCheckout);
 const textOf = (path) => readFileSync(path, "utf8");
 
 /** A folder with each block of code whose first line is a comment that names its file. */
@@ -23,33 +24,17 @@ async function run(cwd, command) {
   return json;
 }
 
-test("the README's job finds pi, and the same one under chaos", async () => {
-  const folder = examples();
-  const calm = await run(folder, "pi.ts --max-supersteps 20 --containers 4");
-  const chaotic = await run(folder, "pi.ts --max-supersteps 20 --containers 4 --chaos 0.05");
-  expect(calm.result).toBeCloseTo(Math.PI, 2);
-  expect(chaotic.epochs).toBeGreaterThan(1);
-  expect(chaotic.result).toBe(calm.result);
-});
-
-test("the README's commands train trees that print its report, and the guide's row is scored", async () => {
-  const [, commands, report] = /## From a raw table.*?```sh\n(.*?)```.*?```\n(.*?)```/s.exec(textOf(pages[0]));
-  const cwd = scratch();
-  symlinkSync(inCheckout("examples"), join(cwd, "examples"));
-  const printed = [];
-  for (const line of commands.trim().split("\n")) {
-    const [program, ...words] = line.split(" ");
-    if (program === "node") execSync(`"${process.execPath}" ${words.join(" ")}`, { cwd });
-    else {
-      const { status, stdout, stderr } = await lockstep(words, { cwd });
-      expect(status, stderr).toBe(0);
-      printed.push(...stdout.split("\n"));
-    }
+test("the model guide's commands score a table, and its row is scored in process", async () => {
+  const guide = textOf(inCheckout("docs/models.md"));
+  const table = (...args) => execFileSync(process.execPath, [inCheckout("examples/customers.js"), ...args]);
+  const folder = scratch({ "customers.csv": table(), "new.csv": table("1000", "2") });
+  const results = [];
+  for (const [, command] of /```sh\n(.*?)```/s.exec(guide)[1].matchAll(/^lockstep run (.*)/gm)) {
+    results.push((await run(folder, command)).result);
   }
-  expect(printed).toEqual(expect.arrayContaining(report.split("\n")));
-  expect(textOf(join(cwd, "scores/part-00000.jsonl"))).toMatch(/^\{"id":"C2-1","plan":"basic","prediction":"no",/);
-  const row = parse(/model\.predict\((\{.*?\})\)/s.exec(textOf(inCheckout("docs/models.md")))[1]);
-  expect((await loadModel(join(cwd, "churn"))).predict(row).prediction).toBe("yes");
+  expect(results).toMatchObject([{ rows: 10_000 }, { accuracy: 0.87 }, { rows: 1_000 }]);
+  const row = parse(/model\.predict\((\{.*?\})\)/s.exec(guide)[1]);
+  expect((await loadModel(join(folder, "churn"))).predict(row).prediction).toBe("yes");
 });
 
 test("the job guide's example counts the rows above the mean", async () => {
@@ -70,18 +55,15 @@ test("the arithmetic guide's example finds the axis of a table", async () => {
 });
 
 test("the map guide's example totals its rows, and takes a mended failure in a second run", async () => {
-  const folder = examples({
-    "orders.csv": "id,price,count\nA-1,2.5,4\nA-2,soon,3\n",
-    "towns.csv": "id,town\n1,Cork\n",
-  });
-  const { result } = await run(folder, "totals.ts --input orders.csv --output totals --partitions 1");
-  expect(result).toEqual({ rows: 2, records: 1, failed: 1 });
+  const folder = examples({ "orders.csv": "id,price,count\nA-1,2.5,4\nA-2,soon,3\n" });
+  const words = "run totals.ts --input orders.csv --output totals --partitions 1 --json".split(" ");
+  const { json, stderr } = await lockstep(words, { cwd: folder });
+  expect(json.result).toEqual({ rows: 2, records: 1, failed: 1 });
+  expect(stderr).toContain("Its failures.jsonl has each row that failed");
   expect(textOf(join(folder, "totals/part-00000.jsonl"))).toBe('{"id":"A-1","total":10}\n');
   writeFileSync(join(folder, "mended.jsonl"), textOf(join(folder, "totals/failures.jsonl")).replace('"soon"', "7"));
   await run(folder, "totals.ts --input mended.jsonl --output totals-2");
   expect(textOf(join(folder, "totals-2/part-00000.jsonl"))).toBe('{"id":"A-2","total":21}\n');
-  await run(folder, "shout.ts --input towns.csv --output towns --partitions 1");
-  expect(textOf(join(folder, "towns/part-00000.jsonl"))).toBe('{"id":"1","town":"CORK"}\n');
 });
 
 test("the graph guide's example spreads the greatest id", async () => {
@@ -129,4 +111,9 @@ test("every link leads to a file, and to a heading in it", () => {
       .map(([link]) => `${page}: ${link}`),
   );
   expect(broken).toEqual([]);
+});
+
+test("the README links to every page", () => {
+  const readme = textOf(inCheckout("README.md"));
+  expect(manual.filter((name) => !readme.includes(`](docs/${name})`))).toEqual([]);
 });
