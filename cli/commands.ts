@@ -7,6 +7,7 @@ import type { ClusterFlags } from "./commands/cluster.js";
 import type { HealthFlags } from "./commands/health.js";
 import type { RemoteName } from "./commands/remote.js";
 import type { RunFlags } from "./commands/run.js";
+import { inspectBrkOption, inspectOption } from "./inspect-flags.js";
 import { addJobFlags, addResumeFlags } from "./job-flags.js";
 import { integer, jobStates, list, location, pairs, path } from "./parse-values.js";
 import { httpListenSetting, logLevelSetting, serviceSettings, setting, shared } from "./service-flags.js";
@@ -40,6 +41,8 @@ export function addCommands(program: Command): void {
     .argument(...job)
     .option(...json)
     .option("--explain", "at the end, say where the time went")
+    .addOption(inspectOption)
+    .addOption(inspectBrkOption)
     .addOption(shared.redis)
     .addOption(shared.lease)
     .addOption(shared.workDir)

@@ -3,6 +3,7 @@ import { Command, CommanderError } from "commander";
 import { LockstepError } from "../base/errors.js";
 import { version } from "../base/package-files.js";
 import { addCommands } from "./commands.js";
+import { withInspectPorts } from "./inspect-flags.js";
 
 /** What a command has left running, such as the storing of a last log line, gets this long. */
 const lingerMs = 1_000;
@@ -18,7 +19,7 @@ process.stdout.on("error", () => undefined);
 process.stderr.on("error", () => undefined);
 
 try {
-  await program.parseAsync();
+  await program.parseAsync(withInspectPorts(process.argv.slice(2)), { from: "user" });
 } catch (error) {
   if (error instanceof LockstepError) process.stderr.write(`${error.message}\n`);
   else if (!(error instanceof CommanderError)) throw error;

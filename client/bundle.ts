@@ -55,12 +55,12 @@ function describeBuildError({ text, location }: Esbuild.Message, folder: string)
 
 /**
  * Makes one ES module of a job or an interceptor and all that it imports, except `lockstep` and `externals`. `path` is
- * absolute, and `subject` is what an error calls it.
+ * absolute, and `subject` is what an error calls it. `withSources` is for a debugger, which may be unable to read the files.
  */
 export async function bundleJob(
   path: string,
   externals: readonly string[],
-  subject = "The job file",
+  { subject = "The job file", withSources = false } = {},
 ): Promise<Uint8Array> {
   if (await isBundle(path)) {
     checkBundleSize((await stat(path)).size);
@@ -76,6 +76,8 @@ export async function bundleJob(
     );
   }
   const { build } = installation.require("esbuild") as typeof Esbuild;
+  // esbuild follows links, and names each file by its way from here.
+  const realFolder = await realpath(folder);
   try {
     const { outputFiles, metafile } = await build({
       entryPoints: [path],
@@ -91,8 +93,8 @@ export async function bundleJob(
       define: locationDefines,
       metafile: true,
       sourcemap: "inline",
-      sourcesContent: false,
-      sourceRoot: pathToFileURL(`${folder}/`).href,
+      sourcesContent: withSources,
+      sourceRoot: pathToFileURL(`${realFolder}/`).href,
       plugins: [providedPackages(installation.folder)],
       logLevel: "silent",
     });
@@ -100,7 +102,7 @@ export async function bundleJob(
     checkBundleSize(output.contents.length);
     if (![locationMarker, "__require("].some((mark) => output.text.includes(mark))) return output.contents;
     const inputs = new Set(Object.keys(metafile.inputs));
-    return await withLocations(splitModules(output.text, inputs, await realpath(folder)), externals, prelude);
+    return await withLocations(splitModules(output.text, inputs, realFolder), externals, prelude);
   } catch (error) {
     const { errors } = error as Partial<Esbuild.BuildFailure>;
     if (!errors) throw error;

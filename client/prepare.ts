@@ -8,7 +8,13 @@ import { toSpec, toSpecParams, type JobOptions, type PreparedInterceptor, type P
 
 const isFile = async (path: string): Promise<boolean> => (await stat(path).catch(() => undefined))?.isFile() === true;
 
-async function prepareInterceptors(options: JobOptions, output: string | undefined): Promise<PreparedInterceptor[]> {
+export const isCommandsFile = (path: string): boolean => /\.ya?ml$/i.test(path);
+
+async function prepareInterceptors(
+  options: JobOptions,
+  output: string | undefined,
+  withSources: boolean,
+): Promise<PreparedInterceptor[]> {
   const prepared: PreparedInterceptor[] = [];
   for (const given of options.interceptors ?? []) {
     const { file: name, params = {} } = typeof given === "string" ? { file: given } : given;
@@ -16,18 +22,18 @@ async function prepareInterceptors(options: JobOptions, output: string | undefin
     if (!(await isFile(file))) throw new LockstepError("invalid", `The interceptor ${name} is not a file.`);
     if (output) await checkOutputExcludes(output, "the interceptor", [file]);
     const { bundleJob } = await import("./bundle.js");
-    const bundle = await bundleJob(file, options.externals ?? [], "The interceptor");
+    const bundle = await bundleJob(file, options.externals ?? [], { subject: "The interceptor", withSources });
     prepared.push({ file, bundle, ...toSpecParams(params) });
   }
   return prepared;
 }
 
-/** `job` is a built-in's name or the path of a file. */
-export async function prepareJob(job: string, options: JobOptions): Promise<PreparedJob> {
+/** `job` is a built-in's name or the path of a file. `withSources` puts the text of its files into the bundles. */
+export async function prepareJob(job: string, options: JobOptions, { withSources = false } = {}): Promise<PreparedJob> {
   const spec = toSpec(options);
   if (spec.output) await checkOutputExcludes(spec.output, "the current folder", [process.cwd()]);
   if (builtinNames.includes(job)) {
-    const interceptors = await prepareInterceptors(options, spec.output);
+    const interceptors = await prepareInterceptors(options, spec.output, withSources);
     if (interceptors.length > 0) {
       const { checkBundle } = await import("./bundle.js");
       await checkBundle(job, spec, options, dirname(interceptors[0]!.file), interceptors);
@@ -43,10 +49,10 @@ export async function prepareJob(job: string, options: JobOptions): Promise<Prep
     );
   }
   if (spec.output) await checkOutputExcludes(spec.output, "the job file", [path]);
-  if (/\.ya?ml$/i.test(path)) return (await import("./job-file.js")).prepareCommands(job, options, spec);
+  if (isCommandsFile(path)) return (await import("./job-file.js")).prepareCommands(job, options, spec);
   const { bundleJob, checkBundle } = await import("./bundle.js");
-  const bundle = await bundleJob(path, options.externals ?? []);
-  const interceptors = await prepareInterceptors(options, spec.output);
+  const bundle = await bundleJob(path, options.externals ?? [], { withSources });
+  const interceptors = await prepareInterceptors(options, spec.output, withSources);
   await checkBundle(bundle, spec, options, dirname(path), interceptors);
   return { spec: { ...spec, name: spec.name ?? basename(path, extname(path)) }, bundle, interceptors };
 }

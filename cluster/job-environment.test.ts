@@ -3,7 +3,13 @@ import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, expect, test, vi } from "vitest";
 import { scratch } from "../test/support/scratch.js";
-import { isTimeZone, ownRegionalSettings, ownTimeZone, regionalVariables } from "./job-environment.js";
+import {
+  inspectorOptionsIn,
+  isTimeZone,
+  ownRegionalSettings,
+  ownTimeZone,
+  regionalVariables,
+} from "./job-environment.js";
 
 afterEach(() => vi.unstubAllEnvs());
 
@@ -50,4 +56,13 @@ test("the locale is that of messages, with the categories that differ from it", 
   expect(regionalVariables(ownRegionalSettings())).toEqual(given);
   vi.stubEnv("LC_ALL", "fr_FR");
   expect(regionalVariables(ownRegionalSettings())).toEqual({ TZ: "UTC", LANG: "fr_FR" });
+});
+
+test.each([
+  ["--no-addons  --inspect", ["--inspect"]],
+  ["--inspect_brk=0 --inspect-wait", ["--inspect_brk=0", "--inspect-wait"]],
+  ['--ins"p\\e"ct "--debug-port=1"', ["--inspect", "--debug-port=1"]],
+  ["--require /opt/--inspect.js --inspect-publish-uid=http", []],
+])("NODE_OPTIONS=%s has the inspector's options %j", (nodeOptions, found) => {
+  expect(inspectorOptionsIn(nodeOptions)).toEqual(found);
 });

@@ -10,6 +10,13 @@ export const variablePattern = /^[A-Za-z_][A-Za-z0-9_]*$/;
 /** Variables that a job may neither set nor copy from a worker. */
 export const reservedVariablePattern = /^(LOCKSTEP_|NODE_CHANNEL_)/i;
 
+/** The words of a NODE_OPTIONS that open Node's inspector, or choose its address. Node drops quotes and their escapes. */
+export const inspectorOptionsIn = (nodeOptions: string): string[] =>
+  nodeOptions
+    .replace(/["\\]/g, "")
+    .split(" ")
+    .filter((word) => /^--(inspect|debug)(?![-_]publish)/.test(word));
+
 /** Linux starts no process with a longer `NAME=VALUE` or argument, counting the NUL at its end. */
 const maxStringBytes = 128 * 1024;
 /** Linux usually allows 2 MiB for all of them. The rest is left for the worker's own variables. */

@@ -42,7 +42,15 @@ export interface Assignment {
   readonly dataPlane: DataPlaneSettings & { readonly jobKey: string };
   /** Only a supervisor gets this. */
   readonly command?: CommandAssignment;
+  readonly debugging?: Debugging;
 }
+
+/** How a debugger reaches the job's code. It comes from the worker of `lockstep run`, and never from a submission. */
+export type Debugging =
+  /** The job's thread listens on loopback, and perhaps waits for a debugger before it imports the job. */
+  | { readonly kind: "port"; readonly port: number; readonly waits: boolean }
+  /** VS Code attaches by itself, through the container's variables. */
+  | { readonly kind: "auto-attach" };
 
 export interface CommandAssignment {
   /** The program and its arguments. */

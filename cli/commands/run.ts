@@ -17,6 +17,7 @@ import { createLogger } from "../../cluster/telemetry/logging.js";
 import { Metrics } from "../../cluster/telemetry/metrics.js";
 import { startTracer } from "../../cluster/telemetry/tracer.js";
 import { systemWorld } from "../../cluster/world.js";
+import type { Debugging } from "../../container/assignment.js";
 import { hiddenPrefix } from "../../io/output/listing.js";
 import { inputReaching } from "../../io/output/overlap.js";
 import type { JobSpec, JobSpecInit } from "../../proto/generated/index.js";
@@ -24,6 +25,8 @@ import { startApplicationMaster } from "../../services/application-master/start.
 import { startResourceManager } from "../../services/resource-manager/start.js";
 import { startSyncBarrier } from "../../services/sync-barrier/start.js";
 import { startWorker, type WorkerOptions } from "../../services/worker/start.js";
+import { chooseDebugging, debuggableOptions } from "../debugging.js";
+import type { InspectFlags } from "../inspect-flags.js";
 import { jobOptionsFrom } from "../job-flags.js";
 import { machineCores, machineMemoryBytes, machineShareBytes } from "../machine-size.js";
 import { checkRedis, newNamespace, newSecret, removeNamespace, startReaper } from "../private-store.js";
@@ -31,7 +34,7 @@ import { describeExplanation, describeOutput, follow, printEnd, ProgressLine, re
 import type { ServiceFlags } from "../service-flags.js";
 import { stopSignal } from "../stop-signals.js";
 
-export interface RunFlags extends Pick<ServiceFlags, "redis" | "lease" | "workDir"> {
+export interface RunFlags extends Pick<ServiceFlags, "redis" | "lease" | "workDir">, InspectFlags {
   json?: boolean;
   explain?: boolean;
   logLevel?: string;
@@ -90,6 +93,7 @@ async function startPrivateCluster(
   spec: JobSpecInit,
   flags: RunFlags,
   progress: ProgressLine,
+  debugging: Debugging | undefined,
 ): Promise<Service & { token: string }> {
   const { redis, lease: leaseMs, logLevel } = flags;
   const packageFolders = [dirname(resolve(job)), process.cwd()];
@@ -142,7 +146,7 @@ async function startPrivateCluster(
     );
     const peers = { storage, syncBarriers, resourceManagers };
     await start("application-master", (common) => startApplicationMaster({ ...common, ...peers }));
-    const worker = { name: "local", workFolder: folder, packageFolders, ...workerSize(spec) };
+    const worker = { name: "local", workFolder: folder, packageFolders, debugging, ...workerSize(spec) };
     await start("worker", (common) => startWorker({ ...common, ...peers, ...worker }));
     return { address: resourceManagers[0]!, token: clientToken, stop };
   } catch (error) {
@@ -159,8 +163,10 @@ function inputsOf(job: string, spec: JobSpecInit): string[] {
 }
 
 export async function run(job: string, flags: RunFlags): Promise<void> {
-  const options = jobOptionsFrom(flags);
-  const prepared = await prepareJob(job, options);
+  const given = jobOptionsFrom(flags);
+  const debugging = chooseDebugging(job, given, flags);
+  const options = debugging ? debuggableOptions(given, debugging) : given;
+  const prepared = await prepareJob(job, options, { withSources: debugging !== undefined });
   const { spec } = prepared;
   if (dependenciesOf({ ...spec, inputs: spec.inputs ?? [] } as JobSpec).length > 0) {
     throw new LockstepError(
@@ -170,7 +176,8 @@ export async function run(job: string, flags: RunFlags): Promise<void> {
   }
   const stopped = stopSignal();
   const progress = new ProgressLine();
-  const cluster = await startPrivateCluster(job, spec, flags, progress);
+  if (debugging) progress.note("For the debugger, the job runs on one thread and without timeouts.");
+  const cluster = await startPrivateCluster(job, spec, flags, progress, debugging);
   const connection = connect({ ...cluster, tls: false });
   try {
     const { jobId } = await connection.submit(prepared, options, true);

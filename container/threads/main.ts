@@ -74,10 +74,16 @@ const platform: ThreadPlatform = {
     const { spec, traceparent } = assignment.submission;
     const tracing = (await canStartSpans(assignment)) ? await import("./own-spans.js") : undefined;
     const ownSpans = tracing?.collectOwnSpans(traceIdOf(traceparent), currentSite, redactor(spec.secrets, process.env));
-    const job = spec.builtin
-      ? (await loadBuiltin(spec.builtin)).job
-      : await importJob(join(assignment.folder, bundleFile));
-    return { job, interceptors: await importInterceptors(assignment.folder, spec.interceptors), ownSpans };
+    const { folder, debugging } = assignment;
+    const bundlePath = join(folder, bundleFile);
+    const load: () => ReturnType<ThreadPlatform["importJob"]> = async () => ({
+      job: spec.builtin ? (await loadBuiltin(spec.builtin)).job : await importJob(bundlePath),
+      interceptors: await importInterceptors(folder, spec.interceptors),
+      ownSpans,
+    });
+    if (!debugging) return load();
+    const { importForDebugger } = await import("./debugger.js");
+    return importForDebugger(debugging, spec.builtin ? undefined : bundlePath, load);
   },
   strayWork: new UnawaitedWork(),
   collector: superstepCollector(),

@@ -88,6 +88,8 @@ export interface LaunchOptions extends ServiceOptions {
   readonly transport?: DataPlaneSettings["transport"];
   /** @default "auto" */
   readonly syncCarrier?: Assignment["syncCarrier"];
+  /** Only `lockstep run` sets this. */
+  readonly debugging?: Assignment["debugging"];
 }
 
 export interface LaunchContext extends LaunchOptions, Pick<ServiceContext, "address" | "tokenChanges"> {
@@ -149,6 +151,7 @@ function assignmentOf(context: LaunchContext, launched: Launched): Assignment {
     memoryBytes,
     dataPlane: { ...hosts, transport, usesTls: context.containerTls !== undefined, jobKey: submission.dataPlaneKey },
     command: instance?.command,
+    debugging: context.debugging,
   };
 }
 

@@ -5,6 +5,7 @@ import { formatSize } from "../../../base/quantities.js";
 import { quote } from "../../../base/wording.js";
 import { checkCommands } from "../../../cluster/command-groups.js";
 import {
+  inspectorOptionsIn,
   isLocale,
   isTimeZone,
   localeCategories,
@@ -141,6 +142,11 @@ function checkEnvironment({ env, secrets, externals }: JobSpec): void {
   for (const name of [...env.map((entry) => entry.name), ...secrets]) {
     need(!reservedVariablePattern.test(name), `A job cannot use the variable ${name}: that name is Lockstep's own.`);
   }
+  need(
+    env.every(({ name, value }) => name !== "NODE_OPTIONS" || inspectorOptionsIn(value).length === 0),
+    "A job's NODE_OPTIONS cannot open an inspector, since whoever reaches its port can run code on the worker. " +
+      "To debug the job, use `lockstep run --inspect-brk`.",
+  );
   const tooLarge = whyTooLargeToStart(env);
   if (tooLarge) throw new LockstepError("too-large", `The job cannot start: ${tooLarge}. Pass large data with --file.`);
 }
