@@ -18,6 +18,8 @@ const sourceMapMs = 1_000;
 function openInspector(port: number): void {
   inspector.open(port, loopback);
   if (inspector.url() === undefined) inspector.open(0, loopback);
+  // After `process.exit`, a thread would wait in silence for its debugger to leave, and the job would seem to hang.
+  process.once("exit", () => inspector.close());
 }
 
 /** Pauses at the statement that makes the job: esbuild writes `export default` as a variable, and exports that. */

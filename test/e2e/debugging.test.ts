@@ -114,6 +114,16 @@ test("Node's own --inspect-brk reaches the job, which goes on if the debugger le
   expect((await run.ended).json.state).toBe("SUCCEEDED");
 });
 
+test("a job that calls process.exit ends its container, and the next one waits for the debugger", async () => {
+  const cwd = scratch({ "job.ts": files["rows.ts"].replace("debugger;", "process.exit(3);"), ...files });
+  const { client, printed, child, ended } = await debug(cwd, "job.ts --input rows.csv --inspect-brk=0");
+  await client.paused();
+  await client.resume();
+  await printed(/exited with status 3.*Waiting for a debugger/s);
+  child.kill("SIGINT");
+  expect((await ended).json.state).toBe("CANCELLED");
+});
+
 test("under VS Code's auto-attach, the job's container gets the variables by which it attaches", async () => {
   const cwd = scratch({
     "attach.cjs": `if (require("node:worker_threads").isMainThread) require("node:inspector").open(0, "127.0.0.1");`,
