@@ -38,6 +38,9 @@ export interface Scales {
   readonly fineLoss: number;
 }
 
+/** Some rows' loss on its two scales, and their weight on the scale of the curvature. */
+export type LossSums = readonly [coarse: number, fine: number, weight: number];
+
 /** What each row begins a fit with. `margins` is laid out [output][row]. */
 export interface FitStart {
   readonly targets: Float64Array;
@@ -197,9 +200,13 @@ export class BinnedRows {
     this.layout.noteChange("margins");
   }
 
-  heldOutLoss({ loss, fineLoss }: Scales): [coarse: number, fine: number] {
+  /** Sums over the rows that have a role, or over a sample of one in `stride`. */
+  sumLosses(
+    sample: { role: number; firstRow: number; stride: number },
+    { loss, fineLoss, curvature }: Scales,
+  ): LossSums {
     const { arena, at } = this;
-    const { sums } = arena.borrow({ sums: 16 }, false);
+    const { sums } = arena.borrow({ sums: 24 }, false);
     arena.kernels.sumLosses(
       this.objective,
       this.evenRows,
@@ -208,12 +215,16 @@ export class BinnedRows {
       at.targets,
       at.weights,
       at.roles,
+      sample.role,
+      sample.firstRow,
+      sample.stride,
       sums,
       loss,
       fineLoss,
+      curvature,
     );
-    const [coarse, fine] = arena.doubles(sums, 2);
-    return [coarse!, fine!];
+    const [coarse, fine, weight] = arena.doubles(sums, 3);
+    return [coarse!, fine!, weight!];
   }
 
   /** Takes the derivatives at the margins. */

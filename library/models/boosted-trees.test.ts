@@ -276,6 +276,26 @@ describe("when it stops", () => {
     expect(cut.warnings).toEqual([expect.stringContaining("Raise trees")]);
   });
 
+  test("the training loss is that of the trees so far, and of many rows comes from a sample that partitions do not change", async () => {
+    const lossAfter = async (job, path, partitions) =>
+      (await train(job, path, { ...learning("spend"), validation: 0, trees: 6 }, { partitions })).metrics[
+        "training.rmse"
+      ];
+    const rmseOfFive = async (path) =>
+      (
+        await applying(
+          "evaluate",
+          await train("boosted-trees", path, { ...learning("spend"), validation: 0, trees: 5 }),
+          path,
+        )
+      ).result.rmse;
+    const [few, many] = [table(), csvFile(customers(9_000))];
+    expect(await lossAfter("boosted-trees", few, 2)).toBeCloseTo(await rmseOfFive(few), 5);
+    const sampled = await lossAfter("boosted-trees", many, 2);
+    expect(sampled / (await rmseOfFive(many))).toBeCloseTo(1, 1);
+    expect(await lossAfter(spread, many, 7)).toBe(sampled);
+  });
+
   test("by default it then learns from all rows, for no more than `trees` rounds", async () => {
     const { result, json, warnings } = await train("boosted-trees", table(), {
       ...learning("spend"),

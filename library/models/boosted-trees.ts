@@ -71,6 +71,7 @@ function rulesOf({ problem, settings: given, salt, isValidated, rounds }: OwnFit
     maxRounds: Math.round(rounds ?? given.trees ?? usual.trees),
     maxSize: maxSize - sizeOf(earlierTrees(problem)),
     patience: isValidated ? patience : undefined,
+    isRefit: rounds !== undefined,
     rowSample: given.rowSample ?? usual.rowSample,
     columnSample: given.columnSample ?? usual.columnSample,
   };

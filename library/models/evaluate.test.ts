@@ -43,6 +43,8 @@ test("a classifier's scores, with labels in any spelling and one that is blank",
     ],
     classes: ["no", "yes"],
     rowsWithoutLabel: 1,
+    // The second positive row ties with one of the three negative ones.
+    roc: Array.from({ length: 101 }, (_, step) => expect.closeTo(Math.min(1, 0.5 + 0.015 * step), 4)),
   });
   expect(builtin.summarize(result)).toMatch(
     /^5 rows +model\nlog loss +0\.4\d{3}\n[^]*\nno +2 +1\nyes +0 +2\n\nLeft out/,
@@ -52,7 +54,16 @@ test("a classifier's scores, with labels in any spelling and one that is blank",
 
 test("a quantity's scores, with weights and a large offset", async () => {
   const result = await evaluate(line(), "x,w,y\n1,1,1000000000\n2,3,1000000004\n", { weight: "w" });
-  expect(result).toEqual({ rows: 2, rmse: near(Math.sqrt(13 / 4)), mae: 7 / 4, r2: near(1 - 13 / 12) });
+  expect(result).toEqual({
+    rows: 2,
+    rmse: near(Math.sqrt(13 / 4)),
+    mae: 7 / 4,
+    r2: near(1 - 13 / 12),
+    residuals: [
+      [1e9 + 1, -1],
+      [1e9 + 2, 2],
+    ],
+  });
 });
 
 test("it reads LIBSVM", async () => {

@@ -18,9 +18,11 @@ import { checkNoneNamed, columnName, columnsOfModel, namedBy, refuse } from "./d
 import { classCodes } from "./dataset/labels.js";
 import { checkWeights } from "./dataset/raw-rows.js";
 import { givenModel, submittedModel } from "./given-model.js";
+import { diagnosticsOf, type Diagnostics } from "./metric/diagnostics.js";
 import { scoreTables } from "./metric/score-tables.js";
 import {
   classTotals,
+  foldDiagnosticsOf,
   mergeTotals,
   quantityTotals,
   scoresOf,
@@ -48,7 +50,7 @@ const params = z.object({
 
 type Params = z.infer<typeof params>;
 
-type Result = Scores & { classes?: Label[]; rowsWithoutLabel?: number };
+type Result = Scores & Diagnostics & { classes?: Label[]; rowsWithoutLabel?: number };
 
 /** The input's names for the label and the weight. Both lists are empty for LIBSVM. */
 function judgedColumns(
@@ -148,7 +150,8 @@ const job = iterative<Params, Data, { origin?: number }, undefined, Part, Result
     if (weightIn(totals) === 0) refuse(`Every weight in column "${ctx.params.weight}" is 0.`);
     if (rowsWithoutLabel > 0) ctx.count("input.rowsWithoutLabel", rowsWithoutLabel);
     const counts = { ...reportOddities("evaluate", oddities, ctx), ...(rowsWithoutLabel > 0 && { rowsWithoutLabel }) };
-    return { result: { ...scoresOf(totals), classes: classesOf((await givenModel(ctx))!), ...counts } };
+    const classes = classesOf((await givenModel(ctx))!);
+    return { result: { ...scoresOf(totals), classes, ...counts, ...diagnosticsOf([foldDiagnosticsOf(totals)]) } };
   },
 });
 

@@ -9,7 +9,6 @@ const LOG_ODDS = 1;
 
 /** A row's role. */
 const TRAINING = 1;
-const HELD_OUT = 2;
 
 /**
  * Stores the first and the second derivative of each of two rows, as 32-bit floats. A weight keeps the second above 0.
@@ -99,8 +98,9 @@ function lossOf(objective: i32, margins: usize, stride: usize, outputs: usize, t
 }
 
 /**
- * Stores the weighted loss of the held-out rows at `sums`, as two doubles. The second has what rounding took from the
- * first, times `fineScale`: a few huge labels make the first so coarse that it would miss all other errors.
+ * Stores the weighted loss of the rows of a role at `sums`, as two doubles, and then their weight. The second has what
+ * rounding took from the first, times `fineScale`: a few huge labels make the first so coarse that it would miss all other
+ * errors. Of each run of `stride` rows in the whole input, only one is looked at, whose place follows from the run's number.
  */
 export function sumLosses(
   objective: i32,
@@ -110,21 +110,33 @@ export function sumLosses(
   targets: usize,
   weights: usize,
   roles: usize,
+  role: u32,
+  firstRow: f64,
+  stride: f64,
   sums: usize,
   scale: f64,
   fineScale: f64,
+  weightScale: f64,
 ): void {
   let coarse: f64 = 0;
   let fine: f64 = 0;
-  for (let row: usize = 0; row < rows; row++) {
-    if (load<u8>(roles + row) !== HELD_OUT) continue;
+  let weight: f64 = 0;
+  const first = u64(firstRow);
+  const end = first + u64(rows);
+  const runRows = u64(stride);
+  for (let run = first / runRows; run * runRows < end; run++) {
+    const number = runRows > 1 ? run * runRows + (mix(run) % runRows) : run;
+    const row = usize(number - first);
+    if (number < first || number >= end || u32(load<u8>(roles + row)) !== role) continue;
     const loss = lossOf(objective, margins + 8 * row, 8 * rows, outputs, load<f64>(targets + 8 * row));
     const scaled = loss * load<f64>(weights + 8 * row) * scale;
     coarse += nearest(scaled);
     fine += nearest((scaled - nearest(scaled)) * fineScale);
+    weight += ceil(load<f64>(weights + 8 * row) * weightScale);
   }
   store<f64>(sums, coarse);
   store<f64>(sums, fine, 8);
+  store<f64>(sums, weight, 16);
 }
 
 /** A 64-bit finaliser in the manner of SplitMix. */

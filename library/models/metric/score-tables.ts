@@ -1,18 +1,8 @@
 // Scores as tables for a terminal.
 import type { Label } from "../../../engine/scoring/inputs.js";
 import { textTable } from "../../builtin.js";
+import { scoreTitles } from "./score-titles.js";
 import type { Scores } from "./scores.js";
-
-const titles = {
-  logLoss: "log loss",
-  accuracy: "accuracy",
-  auc: "AUC",
-  precision: "precision",
-  recall: "recall",
-  rmse: "RMSE",
-  mae: "MAE",
-  r2: "r2",
-};
 
 function shown(scores: Scores, name: string): string {
   const value = (scores as unknown as Record<string, number | null>)[name] ?? null;
@@ -28,7 +18,7 @@ export function scoreTables(
   classes: readonly Label[] = [],
 ): string[] {
   const columns = baseline ? [scores, baseline] : [scores];
-  const rows = Object.entries(titles).flatMap(([name, title]) =>
+  const rows = Object.entries(scoreTitles).flatMap(([name, title]) =>
     name in scores ? [[title, ...columns.map((each) => shown(each, name))]] : [],
   );
   const table = textTable([[heading, "model", ...(baseline ? ["baseline"] : [])], ...rows]);

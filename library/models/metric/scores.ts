@@ -2,6 +2,7 @@
 import type { Label } from "../../../engine/scoring/inputs.js";
 import type { Prediction } from "../../../engine/scoring/scorer.js";
 import { axpy } from "../../../engine/kernels/linear-algebra.js";
+import { mergeResiduals, rocOf, sampleResiduals, type FoldDiagnostics, type ResidualSample } from "./diagnostics.js";
 import { addExactly, mergeSums, valueOf, type ExactSum } from "./exact-sum.js";
 import { areaUnder, mergeRankings, rankingOf, type Ranking } from "./ranking.js";
 
@@ -41,6 +42,7 @@ export interface Totals {
    */
   readonly sums: readonly ExactSum[];
   readonly classes?: { readonly confusion: Float64Array; readonly rankings: readonly Ranking[] };
+  readonly residuals?: ResidualSample;
 }
 
 /** Some of a batch's rows. */
@@ -102,13 +104,15 @@ export function quantityTotals(labelled: LabelledRows, origin: number, predict: 
   const { rows, targets } = labelled;
   const weights = weightsOf(labelled);
   const sums = Array.from({ length: 5 }, (): ExactSum => []);
+  const labels = Float64Array.from(rows, (row) => targets[row]!);
+  const residuals = labels.map((label, at) => label - (predict(rows[at]!).prediction as number));
   rows.forEach((row, at) => {
-    const error = (predict(row).prediction as number) - targets[row]!;
+    const error = residuals[at]!;
     const offset = targets[row]! - origin;
     const terms = [1, error * error, Math.abs(error), offset, offset * offset];
     for (let index = 0; index < terms.length; index++) addExactly(sums[index]!, weights[at]! * terms[index]!);
   });
-  return { rows: rows.length, sums };
+  return { rows: rows.length, sums, residuals: sampleResiduals(labels, residuals) };
 }
 
 /** It may reuse `a`. */
@@ -120,8 +124,12 @@ export function mergeTotals(a: Totals | undefined, b: Totals): Totals {
       mergeRankings(ranking, b.classes!.rankings[at]!, maxRankedScores / length),
     ),
   };
-  return { rows: a.rows + b.rows, sums: a.sums.map((sum, at) => mergeSums(sum, b.sums[at]!)), classes };
+  const residuals = a.residuals && mergeResiduals(a.residuals, b.residuals!);
+  return { rows: a.rows + b.rows, sums: a.sums.map((sum, at) => mergeSums(sum, b.sums[at]!)), classes, residuals };
 }
+
+export const foldDiagnosticsOf = ({ classes, residuals }: Totals): FoldDiagnostics =>
+  classes ? { roc: rocOf(classes.rankings) } : { residuals };
 
 export const weightIn = ({ sums }: Totals): number => valueOf(sums[0]!);
 

@@ -9,8 +9,9 @@ import { isTooLarge, type ColumnUse } from "../dataset/column-uses.js";
 import { refuse } from "../dataset/columns.js";
 import type { Problem } from "../dataset/problem.js";
 import { givenModel } from "../given-model.js";
+import { diagnosticsOf, type Diagnostics, type FoldDiagnostics } from "../metric/diagnostics.js";
 import { sharesOf, type Importance } from "../metric/importance.js";
-import { scoresOf, weightIn } from "../metric/scores.js";
+import { foldDiagnosticsOf, scoresOf, weightIn } from "../metric/scores.js";
 import { planOf, type Plan } from "../validation/plan.js";
 import type { Split } from "../validation/splits.js";
 import { bestOf, judgementOf, outcomesOf, type Judgement, type Trial } from "../validation/trials.js";
@@ -19,7 +20,7 @@ import { sampleOrder, setUp, surveyed, type Surveyed } from "./setup.js";
 import type { Answer, Answers, Order, Params, Samples, Setup } from "./stages.js";
 
 /** What every training job's result has beside the model's own figures. */
-export interface TrainingResult extends Judgement {
+export interface TrainingResult extends Judgement, Diagnostics {
   rows: number;
   converged: boolean;
   importance?: Importance[];
@@ -38,6 +39,10 @@ interface History {
   readonly best?: Fitted;
   /** The fit that is being scored. */
   readonly scored?: Fitted;
+  /** Of the best candidate so far. */
+  readonly diagnostics?: Diagnostics;
+  /** Of the latest candidate, for each split on which it has been scored. */
+  readonly folds?: readonly FoldDiagnostics[];
 }
 
 /** The engine encodes a job's state for each commit, so what seldom changes is kept as its encoding. */
@@ -203,15 +208,18 @@ export class Master {
   private afterScoring(fitting: Fitting, totals: Answers["score"]): Next {
     if (weightIn(totals.model) === 0)
       refuse('Every held-out row has weight 0. Remove such rows, or raise "validation".');
-    const { trials: before, best: bestBefore, scored } = historyOf(fitting);
+    const { scored, ...before } = historyOf(fitting);
     const { rounds, converged } = scored!;
     const trials = [
-      ...before,
+      ...before.trials,
       { scores: scoresOf(totals.model), baseline: scoresOf(totals.baseline), rounds, converged },
     ];
     const outcomes = outcomesOf(trials, fitting.splits.length);
     const outcome = bestOf(outcomes);
-    const history = { trials, best: outcome?.candidate === fitting.candidate ? scored : bestBefore };
+    const earlierFolds = fitting.fit % fitting.splits.length === 0 ? [] : before.folds!;
+    const folds = [...earlierFolds, foldDiagnosticsOf(totals.model)];
+    const isBest = outcome?.candidate === fitting.candidate;
+    const history = { ...before, trials, folds, ...(isBest && { best: scored, diagnostics: diagnosticsOf(folds) }) };
     const isLastTrial = outcomes.length === this.plan.candidates.length;
     if (isLastTrial && !this.plan.refits) return this.finish(fitting, history, history.best!);
     if (this.ctx.isLast) return this.finishAtLimit(fitting, history, scored!);
@@ -257,6 +265,7 @@ export class Master {
       endedBeforeScoring: (fitting.splits.length > 0 && outcomes.length === 0) || undefined,
       columns: inputs.sparse ? undefined : columns,
       rowsWithoutLabel: target && rowsWithoutLabel,
+      ...history.diagnostics,
     };
     return { result };
   }

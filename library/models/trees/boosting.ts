@@ -1,4 +1,5 @@
 // The master's side of boosting: it grows round after round, and stops when the held-out rows gain no more.
+import type { LossSums, Scales } from "../../../engine/kernels/binned-rows.js";
 import { seededRandom } from "../../../engine/runtime/random.js";
 import type { Context } from "../../../sdk/index.js";
 import type { Bins } from "./bins.js";
@@ -16,6 +17,8 @@ export interface BoostingRules {
   readonly maxSize: number;
   /** Undefined if no held-out rows decide when to stop. */
   readonly patience: number | undefined;
+  /** A refit reports no loss, so that the metrics stay those of the fit that was scored. */
+  readonly isRefit: boolean;
   readonly depth: number;
   readonly learningRate: number;
   readonly l2: number;
@@ -49,6 +52,8 @@ export interface Stop {
 const minRelativeGain = 1e-4;
 /** A loss is near the least if it exceeds that by no more than this share. */
 const nearShare = 0.01;
+/** The training loss decides nothing, so it is measured on a sample of up to this many rows. */
+const trainingLossRows = 4_096;
 
 function stepOf(boosting: Boosting, isNewRound: boolean): GrowStep {
   const { rules, loss, bins, log, reach, growth } = boosting;
@@ -59,6 +64,7 @@ function stepOf(boosting: Boosting, isNewRound: boolean): GrowStep {
     scales: scalesOf(loss, reach),
     rowSample: rules.rowSample,
     wantsLoss: isNewRound && round > 0 && rules.patience !== undefined,
+    trainingStride: isNewRound && round > 0 && !rules.isRefit ? Math.ceil(loss.rows / trainingLossRows) : undefined,
     trees: growth.trees,
     // After the last round, only its loss is wanted.
     requests: round < rules.maxRounds ? requestsOf(growth, bins) : [],
@@ -99,16 +105,24 @@ function sampleColumns({ used }: Bins, share: number, random: () => number): Uin
   return columns;
 }
 
+const meanLoss = ([coarse, fine, weight]: LossSums, scales: Scales): number =>
+  (coarse + fine / scales.fineLoss) / scales.loss / (weight / scales.curvature) || 0;
+
+/** The count of trees changes in the same superstep as their losses, so that these can be plotted over it. */
+function reportMetrics({ objective }: Loss, step: GrowStep, part: GrowPart, ctx: Context<unknown>): void {
+  function reportLoss(rows: string, sums: LossSums): void {
+    const loss = meanLoss(sums, step.scales);
+    if (objective === "squared error") ctx.metric(`${rows}.rmse`, Math.sqrt(loss));
+    else ctx.metric(`${rows}.logLoss`, loss);
+  }
+  if (step.round > 0) ctx.metric("trees", step.round);
+  if (step.trainingStride) reportLoss("training", part.training);
+  if (step.wantsLoss) reportLoss("validation", part.heldOut);
+}
+
 /** Notes the held-out loss after the finished rounds, and says whether that ends the fit. */
-function judge(
-  boosting: Boosting,
-  { loss: [coarse, fine], weight }: GrowPart,
-  { round, scales }: GrowStep,
-  ctx: Context<unknown>,
-): Stop | undefined {
-  const loss = (coarse + fine / scales.fineLoss) / scales.loss / (weight / scales.curvature) || 0;
-  if (boosting.loss.objective === "squared error") ctx.metric("validation.rmse", Math.sqrt(loss));
-  else ctx.metric("validation.logLoss", loss);
+function judge(boosting: Boosting, { heldOut }: GrowPart, { round, scales }: GrowStep): Stop | undefined {
+  const loss = meanLoss(heldOut, scales);
   if (loss < boosting.best.loss) boosting.best = { rounds: round, loss };
   if (loss <= boosting.best.loss * (1 + nearShare)) boosting.lastNearBest = round;
   if (loss < boosting.lastGain.loss * (1 - minRelativeGain)) boosting.lastGain = { rounds: round, loss };
@@ -119,7 +133,8 @@ function judge(
 /** Takes the partitions' answer to `step`, and changes `boosting`. */
 export function boost(boosting: Boosting, step: GrowStep, part: GrowPart, ctx: Context<unknown>): GrowStep | Stop {
   const { rules, loss, bins, growth } = boosting;
-  const stop = step.wantsLoss ? judge(boosting, part, step, ctx) : undefined;
+  reportMetrics(loss, step, part, ctx);
+  const stop = step.wantsLoss ? judge(boosting, part, step) : undefined;
   if (stop) return stop;
 
   grow(growth, sumsOf(part.histograms), {
@@ -139,7 +154,6 @@ export function boost(boosting: Boosting, step: GrowStep, part: GrowPart, ctx: C
   boosting.reach += reachOf(growth.trees);
   boosting.size += sizeOf(growth.trees);
   const rounds = step.round + 1;
-  ctx.metric("trees", rounds);
   const isComplete = rounds === rules.maxRounds && rules.patience === undefined && growth.open.length === 0;
   if (isComplete || ctx.isLast || boosting.size > rules.maxSize)
     return { rounds: boosting.best.rounds || rounds, converged: isComplete };

@@ -65,9 +65,9 @@ export interface Gathered {
 /** The master's own batch for a gathered table. After a recovery it is made anew, and replays the trees. */
 const ownBatches = new WeakMap<GatheredRows, TreeBatch>();
 
-function batchOf(table: GatheredRows, { bins, loss }: Boosting, { scales }: GrowStep, fit: Fit<unknown>): TreeBatch {
+function batchOf(table: GatheredRows, { bins, loss }: Boosting, fit: Fit<unknown>): TreeBatch {
   const { problem, salt } = fit;
-  const start = fitStarter(problem, loss, scales)(table, { salt, firstRow: 0, roles: table.roles });
+  const start = fitStarter(problem, loss)(table, { salt, firstRow: 0, roles: table.roles });
   return new TreeBatch(rowBinner(problem.inputs, bins, loss)(table, allocateInMemory), bins, start);
 }
 
@@ -81,7 +81,7 @@ export function growRound(
   const { rows } = gathered;
   const { round } = gathered.step;
   let step = ownBatches.has(rows) ? gathered.step : withHistory(gathered.step, boosting);
-  const batch = ownBatches.get(rows) ?? batchOf(rows, boosting, step, fit);
+  const batch = ownBatches.get(rows) ?? batchOf(rows, boosting, fit);
   ownBatches.set(rows, batch);
   while (step.round === round) {
     const next = boost(boosting, step, batch.grow(step, true), ctx);

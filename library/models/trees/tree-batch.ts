@@ -1,6 +1,6 @@
 // One batch of rows in boosting. It keeps each row's margins and the rows of each node from one superstep to the next,
 // so a step need tell only what is new. All of that follows from the trees, which is what a recovery replays.
-import type { BinnedRows, FitStart, RowRange, Scales } from "../../../engine/kernels/binned-rows.js";
+import type { BinnedRows, FitStart, LossSums, RowRange, Scales } from "../../../engine/kernels/binned-rows.js";
 import { kernelWalker } from "../../../engine/kernels/forest.js";
 import { forestScorer, type Tree } from "../../../engine/scoring/forest.js";
 import { entriesReader, type Dataset } from "../dataset/features.js";
@@ -25,6 +25,8 @@ export interface GrowStep {
   readonly rowSample: number;
   /** True in a round's first step, if held-out rows decide when to stop. */
   readonly wantsLoss: boolean;
+  /** In a round's first step, the loss of one training row in so many may be wanted too. */
+  readonly trainingStride?: number;
   /** The round's trees so far. */
   readonly trees: readonly Tree[];
   readonly requests: readonly Request[];
@@ -32,15 +34,16 @@ export interface GrowStep {
 
 export interface GrowPart {
   readonly histograms: Histograms;
-  /** Of the held-out rows, on the two scales of the loss, and on that of the curvature. */
-  readonly loss: [coarse: number, fine: number];
-  readonly weight: number;
+  readonly heldOut: LossSums;
+  readonly training: LossSums;
 }
+
+const addLosses = (a: LossSums, b: LossSums): LossSums => [a[0] + b[0], a[1] + b[1], a[2] + b[2]];
 
 export const mergeGrown = (a: GrowPart, b: GrowPart): GrowPart => ({
   histograms: mergeHistograms(a.histograms, b.histograms),
-  loss: [a.loss[0] + b.loss[0], a.loss[1] + b.loss[1]],
-  weight: a.weight + b.weight,
+  heldOut: addLosses(a.heldOut, b.heldOut),
+  training: addLosses(a.training, b.training),
 });
 
 /** By node. The batches of a thread get one copy of a tree, and a node's split never changes. */
@@ -73,16 +76,12 @@ interface Division {
 }
 
 /** What a batch begins a fit with. */
-interface Start extends FitStart, RowNumbers {
-  /** On the scale of the curvature. */
-  readonly heldOutWeight: number;
-}
+type Start = FitStart & RowNumbers;
 
 /** Returns a function that gives the `Start` of a batch. */
 export function fitStarter(
   problem: Problem,
   loss: Loss,
-  { curvature }: Scales,
 ): (dataset: Dataset, rows: RowNumbers & Pick<FitStart, "roles">) => Start {
   // The trees of a model that training goes on from have thresholds of their own, and need the values themselves.
   const forest = problem.earlier && { inputs: problem.inputs, base: loss.base, trees: earlierTrees(problem) };
@@ -106,19 +105,16 @@ export function fitStarter(
   return (dataset, { salt, firstRow, roles }) => {
     const weights = new Float64Array(dataset.rows);
     const targets = new Float64Array(dataset.rows);
-    let heldOutWeight = 0;
     for (let row = 0; row < dataset.rows; row++) {
       weights[row] = dataset.weights ? loss.weightFactor * dataset.weights[row]! : 1;
       targets[row] = dataset.targets[row]! - loss.origin;
-      if (roles[row] === Role.heldOut) heldOutWeight += Math.ceil(weights[row]! * curvature);
     }
-    return { salt, firstRow, roles, targets, weights, margins: firstMargins(dataset), heldOutWeight };
+    return { salt, firstRow, roles, targets, weights, margins: firstMargins(dataset) };
   };
 }
 
 /** What a batch knows of the fit that is under way. */
 interface Progress extends RowNumbers {
-  readonly heldOutWeight: number;
   /** The rounds that are in the margins. */
   readonly applied: Uint8Array[];
   /** The round after those, once its derivatives have been taken: the rows that it learns from, and the others. */
@@ -138,9 +134,9 @@ export class TreeBatch {
 
   /** Its next step must come with the fit's history. */
   startFit(start: Start): void {
-    const { salt, firstRow, heldOutWeight } = start;
+    const { salt, firstRow } = start;
     this.rows.startFit(start);
-    this.progress = { salt, firstRow, heldOutWeight, applied: [] };
+    this.progress = { salt, firstRow, applied: [] };
   }
 
   /** `isLast` says that no further batch of this thread takes the step. */
@@ -148,8 +144,8 @@ export class TreeBatch {
     const { progress, bins, rows } = this;
     this.seek(progress, step);
     const { round, scales, trees, requests } = step;
+    const { salt, firstRow } = progress;
     if (!progress.growing) {
-      const { salt, firstRow } = progress;
       rows.takeGradients(scales);
       const end = rows.pickRows({ firstRow, seed: salt + 2 ** 32 * round, share: step.rowSample });
       progress.growing = { picked: this.rootsOf(0, end), others: this.rootsOf(end, rows.rows) };
@@ -159,8 +155,13 @@ export class TreeBatch {
     for (const { tree } of requests) byTree[tree] ??= this.divide(trees[tree]!, picked[tree]!);
     const ranges = requests.map(({ tree, node }) => byTree[tree]![node]!);
     const histograms = histogramsOf(rows, ranges, slotCount(bins), { requests, isLast });
-    if (!step.wantsLoss) return { histograms, loss: [0, 0], weight: 0 };
-    return { histograms, loss: rows.heldOutLoss(scales), weight: progress.heldOutWeight };
+    const lossOf = (role: number, stride = 0): LossSums =>
+      stride > 0 ? rows.sumLosses({ role, firstRow, stride }, scales) : [0, 0, 0];
+    return {
+      histograms,
+      heldOut: lossOf(Role.heldOut, Number(step.wantsLoss)),
+      training: lossOf(Role.training, step.trainingStride),
+    };
   }
 
   private rootsOf(start: number, end: number): Division[] {

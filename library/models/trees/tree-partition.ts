@@ -53,7 +53,7 @@ export class TreePartition {
     const loss = lossOf(problem);
     const bin = isDeepStrictEqual(this.rules, bins.rules) ? undefined : rowBinner(problem.inputs, bins, loss);
     if (bin) batches.free();
-    const startOf = fitStarter(problem, loss, step.scales);
+    const startOf = fitStarter(problem, loss);
     let index = 0;
     async function start(dataset: Dataset, rows: Pick<FitRows, "salt" | "firstRow" | "roles">): Promise<void> {
       const own = startOf(dataset, rows);

@@ -30,9 +30,11 @@ test.each(models)(
       validation: 0.25,
     });
     const latest = csvFile(dated().filter(({ day }) => day >= 450));
-    const { classes, ...scores } = (await applying("evaluate", trained, latest, { weight: "w" })).result;
+    const { classes, roc, residuals, ...scores } = (await applying("evaluate", trained, latest, { weight: "w" }))
+      .result;
     expect(trained.result.validation).toMatchObject(close({ ...scores, rows: 150 }));
     expect(classes).toEqual(trained.result.classes);
+    expect(trained.result).toMatchObject(close(classes ? { roc } : { residuals }));
     expect(lossOf(trained.result.validation)).toBeLessThan(lossOf(trained.result.baseline));
   },
 );
