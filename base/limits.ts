@@ -19,6 +19,7 @@ export const limits = {
   /** Entries in each of a job's lists: inputs, side files, tables, variables, secrets and external packages. */
   listEntries: 4_096,
   nameLength: 256,
+  pathLength: 4_096,
   labels: 32,
   /** Of a label's name, and of its value. */
   labelLength: 63,

@@ -55,7 +55,7 @@ export const name: Parser<string> = (text) =>
 export const path: Parser<string> = (text) => resolve(text);
 
 export const webAddress: Parser<string> = (text) =>
-  /^https?:$/.test(URL.parse(text)?.protocol ?? "") ? text.replace(/\/$/, "") : must("begin with http:// or https://");
+  /^https?:$/.test(URL.parse(text)?.protocol ?? "") ? text.replace(/\/+$/, "") : must("begin with http:// or https://");
 
 export const traceUrl: Parser<string> = (text) =>
   text.includes("{traceId}")

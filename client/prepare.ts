@@ -49,10 +49,11 @@ export async function prepareJob(job: string, options: JobOptions, { withSources
     );
   }
   if (spec.output) await checkOutputExcludes(spec.output, "the job file", [path]);
-  if (isCommandsFile(path)) return (await import("./job-file.js")).prepareCommands(job, options, spec);
+  const ofFile = { ...spec, jobFile: path };
+  if (isCommandsFile(path)) return (await import("./job-file.js")).prepareCommands(job, options, ofFile);
   const { bundleJob, checkBundle } = await import("./bundle.js");
   const bundle = await bundleJob(path, options.externals ?? [], { withSources });
   const interceptors = await prepareInterceptors(options, spec.output, withSources);
   await checkBundle(bundle, spec, options, dirname(path), interceptors);
-  return { spec: { ...spec, name: spec.name ?? basename(path, extname(path)) }, bundle, interceptors };
+  return { spec: { ...ofFile, name: spec.name ?? basename(path, extname(path)) }, bundle, interceptors };
 }

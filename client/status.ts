@@ -181,7 +181,7 @@ export function errorCodeOf({ state, errorCode }: proto.Job): JobErrorCode | und
   return name.toLowerCase().replaceAll("_", "-") as JobErrorCode;
 }
 
-function toJobRequest(request: proto.JobRequest): JobRequest {
+export function toJobRequest(request: proto.JobRequest): JobRequest {
   const { paramsJson, inputs, files, tables, partitionBy, after, output, outputFormat } = request;
   const parse = (json: string): JobRequest["params"] => JSON.parse(json || "{}") as JobRequest["params"];
   const interceptors = request.interceptors.map((each) => ({ file: each.file, params: parse(each.paramsJson) }));
@@ -411,6 +411,15 @@ function toStraggler({ partition, containerId, worker, follows, costMs, descript
 
 export function toExplanation(explanation: proto.Explanation): Explanation {
   const { jobId, totalMs, phasesMs, cause, verdict, advice, findings, notes, straggler, spill } = explanation;
-  const summary = { jobId, totalMs, phasesMs: byName(phasesMs), cause, verdict, advice, findings, notes } as Explanation;
+  const summary = {
+    jobId,
+    totalMs,
+    phasesMs: byName(phasesMs),
+    cause,
+    verdict,
+    advice,
+    findings,
+    notes,
+  } as Explanation;
   return { ...summary, ...(straggler && { straggler: toStraggler(straggler) }), ...(spill && { spill }) };
 }

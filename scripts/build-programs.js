@@ -79,10 +79,10 @@ await bundle({
   target: "es2023",
 });
 
-// The tracking page has its plotting library inside, so that it loads nothing from elsewhere.
+// The tracking page has its libraries inside, so that it loads nothing from elsewhere.
 await bundle({
   ...common,
-  entryPoints: ["index.html", "icon.svg", "main.ts", "main.css"].map((name) => `${page}/${name}`),
+  entryPoints: ["index.html", "icon.svg", "main.tsx", "main.css"].map((name) => `${page}/${name}`),
   outdir: "dist/public",
   loader: { ".html": "copy", ".svg": "copy" },
   minify: true,

@@ -85,14 +85,15 @@ export async function startResourceManager(options: ResourceManagerOptions): Pro
       const queriesOf = (team: string): JobQueries => new JobQueries(context, leadership, team, pageUrl);
       const gate = new CallGate(world.clock);
       const publicServer = new PublicServer(server, gate, queriesOf);
-      serveJobs(publicServer, new Submitter(context));
+      const submitter = new Submitter(context);
+      serveJobs(publicServer, submitter);
       serveTransfers(publicServer, leadership, context);
       serveCluster(publicServer, leadership, teams);
       server.reflect(["lockstep.v1.JobService", "lockstep.v1.ClusterService"]);
       serveResources(server, leadership, znodes);
       observeCluster(metrics, leadership, world.clock);
       if (teams) observeTeams(metrics, leadership, teams);
-      if (http) http.serve = servePage(gate, queriesOf, options);
+      if (http) http.serve = servePage(gate, queriesOf, submitter, context);
 
       let lease: HeldLease | undefined;
       async function joinElection(): Promise<void> {

@@ -126,7 +126,7 @@ const measureHistory = (queued, ended) =>
     await untilIdle();
     const headers = { authorization: `Bearer ${cluster.clientEnv.LOCKSTEP_TOKEN}` };
     const { pageUrl } = await client.status(sample.jobId);
-    const search = async () => (await fetch(new URL("/api/overview?search=none", pageUrl), { headers })).json();
+    const search = async () => (await fetch(new URL("/api/jobs?search=none", pageUrl), { headers })).json();
     const oldest = [];
     const filterMs = await medianMs(async (n) =>
       oldest.push((await firstOf({ labels: { number: String(ended - 1 - n) } })).value.jobId),

@@ -135,7 +135,7 @@ test("readers that leave early free their places, and a signal stops one", async
   }
 });
 
-test("a job that fails gives its cause, and an output that has been replaced gives no records", async () => {
+test("a job that fails gives its cause, and an output that has been replaced gives no records and no files", async () => {
   const failing = await cluster.client.submit(jobWith('compute() { throw new Error("No luck."); }'), small);
   await expect(all(failing.jobId)).rejects.toMatchObject({
     code: "conflict",
@@ -147,6 +147,7 @@ test("a job that fails gives its cause, and an output that has been replaced giv
   const first = await cluster.run(numbered(1), { ...small, output });
   const second = await cluster.run(numbered(2), { ...small, output, overwrite: true });
   await expect(all(first.jobId)).rejects.toThrow("has been overwritten");
+  await expect(cluster.client.download(first.jobId, scratch())).rejects.toThrow("has been overwritten");
   expect(await all(second.jobId)).toHaveLength(4);
   writeFileSync(join(output, "part-00001.jsonl"), "{}\n");
   await expect(all(second.jobId)).rejects.toThrow("has been changed");

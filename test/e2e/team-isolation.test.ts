@@ -153,16 +153,23 @@ test.skipIf(lacks("grpcurl", grpcurl))(
     for (const route of pageRoutes.keys()) {
       const aboutMissing = await page(route, missingJob);
       if (route.includes("ID")) {
-        expect(aboutMissing, route).toEqual({ status: 404, body: { error: `There is no job ${missingJob}.` } });
+        expect(aboutMissing, route).toEqual({
+          status: 404,
+          body: { code: "not-found", error: `There is no job ${missingJob}.` },
+        });
         for (const jobId of jobIds)
           expect(await page(route, jobId), route).toEqual(withId(aboutMissing, missingJob, jobId));
       } else {
         expect(aboutMissing.status, route).toBe(200);
         expect(JSON.stringify(aboutMissing.body), route).not.toMatch(/job-|search|private/);
       }
-      expect((await page(route, succeeded.jobId, owner.token)).status, route).toBe(200);
+      // A job that has succeeded cannot be resumed.
+      expect((await page(route, succeeded.jobId, owner.token)).status, route).toBe(
+        route.endsWith("resume") ? 409 : 200,
+      );
     }
-    expect((await page("GET /api/overview")).body.matching).toBe(0);
+    for (const query of ["", "?team=search", "?team=search&page=9999999999999:z"])
+      expect((await page(`GET /api/jobs${query}`)).body).toMatchObject({ jobs: [], matching: 0 });
 
     const sameRequestId = await stranger.run(jobWith(""), { containers: 1, requestId: "nightly" });
     expect(sameRequestId).toMatchObject({ state: "SUCCEEDED", team: "ads" });

@@ -21,7 +21,7 @@ const answerWithinMs = 10_000;
 const stopPollMs = 20;
 
 /** It names its fields one by one, since a spec also holds the values of variables. */
-function requestOf(spec: JobSpec): JobRequest {
+export function requestOf(spec: JobSpec): JobRequest {
   const { paramsJson, partitionBy, after, interceptors, commands } = spec;
   const { inputs, files, tables, output } = spec.givenPaths ?? spec;
   return { paramsJson, inputs, files, tables, partitionBy, after, interceptors, output, outputFormat: commands ? "" : spec.outputFormat };
@@ -74,8 +74,10 @@ export class JobQueries {
     return { ...page, jobs: page.jobs.map(this.withPageUrl) };
   }
 
-  async count(filter: Omit<Filter, "team">): Promise<number> {
-    return (await this.termWithHistory()).jobs.index.listing!.count({ ...filter, team: this.viewer });
+  async count(filter: Filter): Promise<number> {
+    const { listing } = (await this.termWithHistory()).jobs.index;
+    if (!maySee(this.viewer, filter.team || this.viewer)) return 0;
+    return listing!.count({ ...filter, team: this.viewer || filter.team });
   }
 
   /** Returns the job's final status, which is not "cancelled" if it had begun to end in another way. */
@@ -115,13 +117,18 @@ export class JobQueries {
     return removal.delete(jobId, this.viewer);
   }
 
-  async explain(jobId: string): Promise<{ job: Job; profile: KeptProfile; explanation: Explanation }> {
+  async explain(jobId: string): Promise<{ job: Job; submission: Submission; profile: KeptProfile; explanation: Explanation }> {
     const found = await this.find(jobId);
     const job = this.withPageUrl(statusOf(found));
     const heldUp = found instanceof ActiveJob ? found.status({ withShortfall: false }) : job;
     const submission = await this.submissionOf(jobId);
     const profile = (await readProfile(this.storage, jobId)) ?? firstProfile(submission);
-    return { job, profile, explanation: explain(heldUp, submission, profile, this.clock.unixMs()) };
+    return { job, submission, profile, explanation: explain(heldUp, submission, profile, this.clock.unixMs()) };
+  }
+
+  /** Call it only for a job that `find` has given. */
+  async submissionOf(jobId: string): Promise<Submission> {
+    return this.leadership.term?.jobs.active.get(jobId)?.submission ?? readSubmission(this.storage, jobId);
   }
 
   /** The current term, once it knows every job that has ended. */
@@ -131,10 +138,6 @@ export class JobQueries {
     if (term.signal.aborted) throw notLeading();
     if (isLoaded) return term;
     throw new LockstepError("unavailable", "The resource-manager is still reading its jobs from storage.");
-  }
-
-  private async submissionOf(jobId: string): Promise<Submission> {
-    return this.leadership.term?.jobs.active.get(jobId)?.submission ?? readSubmission(this.storage, jobId);
   }
 
   /** Undefined if the job has been removed since its status was taken. */

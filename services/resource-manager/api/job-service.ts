@@ -1,24 +1,22 @@
 // The public JobService: first the calls about jobs, and then those that move bytes.
 import { LockstepError } from "../../../base/errors.js";
 import { limits } from "../../../base/limits.js";
-import { stateName } from "../../../client/status.js";
-import { noSuchJob, readSubmission } from "../../../cluster/records.js";
+import { noSuchJob } from "../../../cluster/records.js";
 import type { Call } from "../../../cluster/rpc/server.js";
-import { isKept, keptOutput, keys, outputOf } from "../../../cluster/storage-layout.js";
 import { isTraceparent } from "../../../cluster/telemetry/spans.js";
 import { lookUp } from "../../../io/input/files/pinned-file.js";
-import { formatListing, isInsideFolder, mapFiles, successFile } from "../../../io/output/listing.js";
+import { mapFiles } from "../../../io/output/listing.js";
 import { checkLocation } from "../../../io/storage/location.js";
-import type { Job, PathInfo, WatchJobsRequest } from "../../../proto/generated/index.js";
+import type { PathInfo, WatchJobsRequest } from "../../../proto/generated/index.js";
 import { jobService } from "../../../proto/schema.js";
 import type { ReplicaContext } from "../context.js";
-import { hasEnded, hasSucceeded } from "../jobs/active-job.js";
+import { hasEnded } from "../jobs/active-job.js";
 import { OutputFiles } from "../jobs/job-output.js";
-import { gatherInstanceFiles } from "../jobs/publishing.js";
 import type { Requester, Submitter } from "../jobs/submission.js";
 import { notLeading, type Leadership } from "../leadership.js";
 import { Permissions } from "../teams/permissions.js";
 import type { Holding } from "./call-gate.js";
+import { checkSucceeded, Downloads } from "./downloads.js";
 import { LogReader } from "./log-reader.js";
 import type { PublicServer } from "./public-server.js";
 import { Decoder } from "./records/decoder.js";
@@ -27,8 +25,6 @@ import { watchJobs } from "./watch.js";
 
 /** Storage announces no changes, so a log that is followed is read this often. */
 const logPollMs = 200;
-/** How often a download looks whether the job's instances have stopped. */
-const stopPollMs = 20;
 
 const oneWatch = (): Holding => ({ watchedJobs: 1 });
 const oneStream = (): Holding => ({ streams: 1 });
@@ -90,30 +86,10 @@ async function describePath(path: string, permissions: Permissions): Promise<Pat
   return { exists: entry !== undefined, sizeBytes: 0, version: "", ...(entry?.kind === "file" && entry.file) };
 }
 
-function checkSucceeded(job: Job, wanted: string): void {
-  if (hasSucceeded(job)) return;
-  const { jobId, state, error } = job;
-  throw new LockstepError("conflict", `Job ${jobId} has no ${wanted}: it is ${stateName(state)}. ${error}`.trim());
-}
-
 export function serveTransfers(server: PublicServer, leadership: Leadership, context: ReplicaContext): void {
   const { world, storage } = context;
   /** Each team's files are decoded on a thread of its own, so that none waits for another's. */
   const decoders = new Map<string, Decoder>();
-
-  /**
-   * A job of command groups fails or is cancelled before its instances have stopped and stored their files. Their
-   * workers bound this wait, by the job's stop grace and by how long they retry storage.
-   */
-  async function gatherPartialOutput(jobId: string, caller: AbortSignal): Promise<void> {
-    if (await keptOutput(storage, jobId).has(successFile)) return;
-    const { allocator, signal } = leadership.current();
-    while (allocator.mayHaveProcesses(jobId)) {
-      await world.clock.sleep(stopPollMs, caller);
-      if (signal.aborted || caller.aborted) throw notLeading();
-    }
-    await gatherInstanceFiles(storage, jobId, { isPartial: true });
-  }
 
   server.upload(jobService.Upload, async (requests, { viewer }) => ({
     id: await leadership.current().uploads.store(requests, viewer),
@@ -125,28 +101,12 @@ export function serveTransfers(server: PublicServer, leadership: Leadership, con
     throw new LockstepError("too-large", `StatPaths takes at most ${limits.listEntries} paths at a time.`);
   });
 
-  server.stream(jobService.GetResult, oneDownload, async function* ({ jobId }, queries) {
-    checkSucceeded(await queries.status(jobId), "result");
-    for await (const chunk of storage.stream(keys.result(jobId))) yield { chunk };
+  server.stream(jobService.GetResult, oneDownload, async function* ({ jobId }, queries, call) {
+    for await (const chunk of new Downloads(context, queries, call.signal).result(jobId)) yield { chunk };
   });
 
   server.stream(jobService.Download, oneDownload, async function* ({ jobId, name, offset }, queries, call) {
-    if (!isInsideFolder(name))
-      throw new LockstepError("invalid", `${JSON.stringify(name)} is not a name in an output.`);
-    if (!Number.isSafeInteger(offset)) throw new LockstepError("invalid", "The offset must be below 2^53.");
-    const job = await queries.status(jobId);
-    const submission = await readSubmission(storage, jobId);
-    let output = outputOf(world, storage, submission);
-    if (submission.spec.commands && hasEnded(job) && !hasSucceeded(job)) {
-      await gatherPartialOutput(jobId, call.signal);
-      output = keptOutput(storage, jobId);
-    } else checkSucceeded(job, "output");
-    if (!job.output && submission.spec.output === "" && !submission.spec.keepOutput)
-      throw new LockstepError("conflict", `Job ${jobId} has no output: it ran on Lockstep 0.1.0 without --output.`);
-    // Nothing is stored for a job that wrote nothing, not even an empty listing.
-    if (name === successFile && isKept(submission.spec) && !job.output && !(await output.has(name)))
-      yield { chunk: Buffer.from(formatListing({ files: [] })).subarray(offset) };
-    else for await (const chunk of output.stream(name, offset)) yield { chunk };
+    for await (const chunk of new Downloads(context, queries, call.signal).file(jobId, name, offset)) yield { chunk };
   });
 
   server.stream(jobService.GetRecords, oneDownload, async function* (request, queries, call) {

@@ -77,6 +77,10 @@ export class ActiveJob {
     return this.submission.spec.name;
   }
 
+  get builtin(): string {
+    return this.submission.spec.builtin ?? "";
+  }
+
   get labels(): Job["labels"] {
     return this.submission.spec.labels;
   }
@@ -109,7 +113,7 @@ export class ActiveJob {
       submittedAtMs,
       endedAtMs: 0,
       containers,
-      builtin: spec.builtin ?? "",
+      builtin: this.builtin,
       labels: spec.labels,
       pageUrl: "",
       metricHistory: [],

@@ -215,6 +215,7 @@ export function checkSpec(given: JobSpec | null): JobSpec {
   need(kinds.length === 1, "The spec must name a built-in job or a bundle, or have command groups.");
   need(!spec.bundle || uploadIdPattern.test(spec.bundle), "A bundle's id is the 64 hex digits that Upload returned.");
   atMost(spec.name.length, limits.nameLength, "characters in its name");
+  atMost(spec.jobFile?.length ?? 0, limits.pathLength, "characters in the path of its file");
   need(!/\p{Cc}/u.test(spec.name), "A job's name cannot hold control characters.");
   for (const field of ["seed", "maxSupersteps", "memoryBytes", "timeoutMs", "superstepTimeoutMs"] as const) {
     need(Number.isSafeInteger(spec[field]), `The spec's ${field} must be below 2^53.`);

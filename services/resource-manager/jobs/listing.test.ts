@@ -8,6 +8,7 @@ const jobs = Array.from({ length: 5_000 }, (_, n) => ({
   ...{ jobId: `job-${n}`, name: n % 1_700 === 0 ? "Rare" : "usual", submittedAtMs: (n * 7_919) % 1_000 },
   ...{
     state: states[n % 3],
+    builtin: n % 5 === 0 ? "boosted-trees" : "",
     team: ["search", "ads", undefined][n % 7],
     labels: [{ name: "shard", value: String(n % 11) }],
   },
@@ -25,17 +26,17 @@ test("the pages of any filter hold each job that matches once, the newest first"
       fc.constantFrom("3", "99").map((value) => ({ name: "shard", value })),
       { maxLength: 1 },
     ),
-    text: fc.constantFrom("", "rare", "shard=1"),
+    words: fc.subarray(["rare", "shard=1", "trees"]),
   });
   const property = fc.asyncProperty(filters, async (filter) => {
     const expected = jobs
       .slice(500)
       .filter(
-        ({ state, team, name, labels: [{ value }] }) =>
+        ({ state, team, name, builtin, labels: [{ value }] }) =>
           (filter.states.length === 0 || filter.states.includes(state)) &&
           [team, ""].includes(filter.team) &&
           filter.labels.every((label) => label.value === value) &&
-          `${name} shard=${value}`.toLowerCase().includes(filter.text),
+          filter.words.every((word) => `${name} ${builtin} shard=${value}`.toLowerCase().includes(word)),
       );
     const found = [];
     let pageToken = "";

@@ -17,8 +17,8 @@ type SortKey = Pick<Job, "submittedAtMs" | "jobId">;
 
 /** A part that is empty lets every job pass. */
 export interface Filter extends Pick<ListJobsRequest, "states" | "labels" | "team"> {
-  /** In lower case. It is looked for in a job's id, name, team and labels. */
-  readonly text?: string;
+  /** In lower case. Each must occur in a job's id, name, built-in, team or labels. */
+  readonly words?: readonly string[];
 }
 
 export type PageRequest = Pick<ListJobsRequest, "pageSize" | "pageToken">;
@@ -41,15 +41,18 @@ const termsOf = (job: Listed): string[] => [
   ...job.labels.map(terms.label),
 ];
 
-function matches(job: Listed, { states, labels, team, text }: Filter): boolean {
-  const hasText = (field = ""): boolean => field.toLowerCase().includes(text!);
+function hasWords({ jobId, name, builtin, team = "", labels }: Listed, words: readonly string[]): boolean {
+  const labelTexts = labels.map((label) => `${label.name}=${label.value}`);
+  const text = `${jobId} ${name} ${builtin} ${team} ${labelTexts.join(" ")}`.toLowerCase();
+  return words.every((word) => text.includes(word));
+}
+
+function matches(job: Listed, { states, labels, team, words = [] }: Filter): boolean {
   return (
     (states.length === 0 || states.includes(job.state)) &&
     (team === "" || job.team === team) &&
     labels.every(({ name, value }) => job.labels.some((own) => own.name === name && own.value === value)) &&
-    (!text ||
-      [job.jobId, job.name, job.team].some(hasText) ||
-      job.labels.some(({ name, value }) => hasText(`${name}=${value}`)))
+    (words.length === 0 || hasWords(job, words))
   );
 }
 
@@ -98,8 +101,8 @@ export class Listing {
   }
 
   async count(filter: Filter): Promise<number> {
-    const { states, labels, text } = filter;
-    if (states.length + labels.length === 0 && !text) return this.shortestList(filter)?.items.length ?? 0;
+    const { states, labels, words = [] } = filter;
+    if (states.length + labels.length + words.length === 0) return this.shortestList(filter)?.items.length ?? 0;
     let count = 0;
     await this.search(filter, undefined, () => ++count > 0);
     return count;

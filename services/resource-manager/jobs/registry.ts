@@ -27,7 +27,7 @@ import { ActiveJob, summaryOf, teamOf } from "./active-job.js";
 import { awaitDeadline } from "./deadline.js";
 import { awaitsPublishing, Finalizer, readLastCommit, type Verdict } from "./finalization.js";
 import { History } from "./history.js";
-import { JobIndex } from "./job-index.js";
+import { JobIndex, linksOf } from "./job-index.js";
 import { Listing } from "./listing.js";
 import { removeLeftovers } from "./publishing.js";
 import { uploadsOf } from "./uploads.js";
@@ -174,6 +174,7 @@ export class JobRegistry {
       summary: summaryOf(job),
       uploads: uploadsOf(submission),
       neededJobs: job.state === "JOB_STATE_SUCCEEDED" ? [] : neededJobsOf(submission),
+      ...linksOf(submission),
     };
     if (this.addEnded(ended)) this.history.add(ended);
   }

@@ -27,7 +27,7 @@ const hashedIfSet: readonly string[] = ["partitionBy", "tables", "after", "inter
 function isHashed(key: string, value: unknown): boolean {
   if (hashedIfSet.includes(key)) return (value as string | unknown[]).length > 0;
   // Uploads are told apart by their content, wherever the client had them.
-  return key !== "givenPaths" && !Object.hasOwn(unhashedFields, key);
+  return key !== "givenPaths" && key !== "jobFile" && !Object.hasOwn(unhashedFields, key);
 }
 
 export function hashRequest(request: object): string {

@@ -92,7 +92,6 @@ export interface Container {
   mayHavePod?: boolean;
 }
 
-/** True for a container that is granted, and that its job has not been asked to give back. */
 /** Why a job must give a container back. */
 interface Reclaim {
   readonly reason: string;
@@ -100,6 +99,7 @@ interface Reclaim {
   readonly isPreempted: boolean;
 }
 
+/** True for a container that is granted, and that its job has not been asked to give back. */
 export const isLive = (container: Container): boolean => container.state === "granted" && !container.reclaim;
 
 /** True for a container that takes up room on a worker. One that has exited does so until its job lets it go. */

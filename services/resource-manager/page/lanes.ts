@@ -1,19 +1,9 @@
-// What the server sends to the page, and how a job's profile becomes the lanes of its timeline.
+// How a job's profile becomes the lanes of its timeline on the page.
 import { formatRanges } from "../../../base/wording.js";
-import type { Explanation, JobStatus, LogLine, WorkerStatus } from "../../../client/status.js";
 import { durationOf, isLoading } from "../../../cluster/telemetry/profile.js";
-import type { Profile, ProfiledContainer, RangeTiming, Series } from "../../../proto/generated/index.js";
+import type { Profile, ProfiledContainer, RangeTiming } from "../../../proto/generated/index.js";
 
-export interface Overview {
-  /** One page of the jobs that match. */
-  jobs: JobStatus[];
-  nextPageToken: string;
-  matching: number;
-  workers: WorkerStatus[];
-  nowMs: number;
-}
-
-export type Activity = "load" | "transfer" | "compute" | "wait" | "update";
+export type Activity = "load" | "transfer" | "compute" | "waiting" | "update";
 
 /** One container's part in some supersteps, or in an epoch's loading. */
 export interface Segment extends Pick<RangeTiming, "startMs" | "endMs" | "firstSuperstep" | "supersteps"> {
@@ -26,22 +16,11 @@ export interface Lane extends Omit<ProfiledContainer, "partitions"> {
   segments: Segment[];
 }
 
-export interface JobView {
-  job: JobStatus;
-  explanation: Explanation;
-  series: Series[];
+export interface Timeline {
   lanes: Lane[];
   /** How many more containers there are than lanes. */
   hiddenLanes: number;
-  interruptions: { atMs: number; cause: string; isFailure: boolean }[];
-  traceUrl: string | undefined;
-  nowMs: number;
-}
-
-export interface LogView {
-  lines: LogLine[];
-  cursor: string;
-  hasMore: boolean;
+  interruptions: { atMs: number; cause: string; kind: "recovery" | "preemption" | "resize" }[];
 }
 
 /** Of more containers than this, the timeline shows those that others have waited for most. */
@@ -54,11 +33,11 @@ function spentBy(timing: RangeTiming, index: number, isMaster: boolean): Segment
     : { transfer: transferMs + (isMaster ? timing.gatherMs : 0), compute: computeMs };
   const update = isMaster ? timing.updateMs : 0;
   const busyMs = Object.values(own).reduce((sum, ms) => sum + ms, update);
-  return { ...own, wait: Math.max(0, durationOf(timing) - busyMs), update };
+  return { ...own, waiting: Math.max(0, durationOf(timing) - busyMs), update };
 }
 
 /** A profile's timeline, by container. */
-export function lanesOf({ epochs, timeline }: Profile): Pick<JobView, "lanes" | "hiddenLanes" | "interruptions"> {
+export function lanesOf({ epochs, timeline }: Profile): Timeline {
   const lanes = new Map<string, Lane & { lateMs: number }>();
   for (const { number, containers } of epochs) {
     const timings = timeline.filter(({ epoch }) => epoch === number);
@@ -78,6 +57,8 @@ export function lanesOf({ epochs, timeline }: Profile): Pick<JobView, "lanes" | 
   return {
     lanes: all.filter((lane) => shown.has(lane)),
     hiddenLanes: all.length - shown.size,
-    interruptions: epochs.flatMap(({ endedAtMs: atMs, cause, isFailure }) => (atMs ? { atMs, cause, isFailure } : [])),
+    interruptions: epochs.flatMap(({ endedAtMs: atMs, cause, isFailure, preemptedFor }) =>
+      atMs ? { atMs, cause, kind: preemptedFor ? "preemption" : isFailure ? "recovery" : "resize" } : [],
+    ),
   };
 }
