@@ -1,6 +1,7 @@
 // The `k-means` job: k-means|| seeding, then Lloyd's algorithm, one superstep an iteration.
 import * as z from "zod";
 import { concat } from "../../base/concat.js";
+import { counted } from "../../base/wording.js";
 import { PointRows } from "../../engine/kernels/point-rows.js";
 import { featureNames } from "../../engine/scoring/inputs.js";
 import type { Saved } from "../../engine/scoring/model-file.js";
@@ -93,7 +94,7 @@ function moveCenters({ centers }: Model, clusters: Clusters): Float64Array {
   const empty = [...sizes.keys()].filter((center) => sizes[center] === 0);
   if (empty.length > 0 && picked.length === 0) {
     const distinct = sizes.length - empty.length;
-    refuse(`k is ${sizes.length}, but the input has only ${distinct} distinct rows.`);
+    refuse(`k is ${sizes.length}, but the input has only ${counted(distinct, "distinct row")}.`);
   }
   picked.slice(0, empty.length).forEach(({ point }, at) => moved.set(point, empty[at]! * point.length));
   return moved;
@@ -114,7 +115,7 @@ export const builtin = trainingBuiltin<typeof settings, PageList<PointRows>, Mod
 
   start({ problem, settings: { k } }, ctx) {
     const { rows, means, variances, earlier } = problem;
-    if (rows < k) refuse(`k is ${k}, but the input has only ${rows} rows.`);
+    if (rows < k) refuse(`k is ${k}, but the input has only ${counted(rows, "row")}.`);
     const sizes = { k, width: means.length };
     if (earlier) return { step: { ...sizes, iteration: 1, centers: earlierCenters(problem, k) }, state: undefined };
     const model = { ...sizes, iteration: 1 - seedingSupersteps, centers: means };
