@@ -69,10 +69,11 @@ export interface ThreadPlatform {
   readonly world: ThreadWorld;
   /** Called first. `currentSite` gives the call of the job's code that is running, to which its output belongs. */
   start(assignment: Assignment, currentSite: () => CallSite | undefined): void;
+  /** `gcMs` gives the thread's pauses for garbage collection so far. */
   importJob(
     assignment: Assignment,
     currentSite: () => CallSite | undefined,
-  ): Promise<{ job: Job; interceptors: GivenInterceptor[]; ownSpans?: OwnSpans }>;
+  ): Promise<{ job: Job; interceptors: GivenInterceptor[]; ownSpans?: OwnSpans; gcMs?: () => number }>;
   readonly strayWork: Pick<UnawaitedWork, "after" | "fail" | "hasFailed">;
   readonly collector?: SuperstepCollector;
   /** Called after each superstep that was so short that the engine's own code is much of its cost. */

@@ -1,6 +1,6 @@
 // What the master and the application-master both do with the times of supersteps.
 import type { Storage } from "../../io/storage/storage.js";
-import type { RangeTiming, Series } from "../../proto/generated/index.js";
+import type { RangeTiming, Series, Stalls } from "../../proto/generated/index.js";
 import { records, unlessDamaged, type KeptProfile, type Submission } from "../records.js";
 import { keys } from "../storage-layout.js";
 
@@ -82,6 +82,15 @@ export function phasesOf(
   };
 }
 
+export const noStalls = (): Stalls => ({
+  gcMs: 0,
+  diskMs: 0,
+  storageMs: 0,
+  valuesMs: 0,
+  masterValuesMs: 0,
+  loadDiskMs: 0,
+});
+
 export function newProfile(submittedAtMs: number): KeptProfile {
   return {
     formatVersion: 0,
@@ -98,6 +107,12 @@ export function newProfile(submittedAtMs: number): KeptProfile {
     partitionRows: [],
     supersteps: 0,
     trace: { spentSpans: 0, slowestMs: 0, folded: null },
+    stalls: null,
+    pulledBytes: 0,
+    jobKind: "",
+    awaitedCheckpoints: 0,
+    awaitedCheckpointBytes: 0,
+    shortage: null,
   };
 }
 

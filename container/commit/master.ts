@@ -203,8 +203,8 @@ export class Master {
 
     const endMs = clock.preciseUnixMs();
     const sizeBytes = checkpointFiles.reduce((sum, file) => sum + file.sizeBytes, snapshot.length);
-    const hasStoredState = checkpoint !== undefined || candidate.checkpointFiles !== undefined;
-    const time = hasStoredState ? { supersteps, startMs: takenAtMs, endMs, sizeBytes } : undefined;
+    const isAwaited = candidate.checkpointFiles !== undefined;
+    const time = checkpoint || isAwaited ? { supersteps, startMs: takenAtMs, endMs, sizeBytes, isAwaited } : undefined;
     this.timings.noteCommit(endMs - takenAtMs, time);
     this.lastRecord = { rank, bytes };
     this.committed = progress;

@@ -1,5 +1,12 @@
-import { durationOf, extend, isInSample, isPlotted, seriesNamed } from "../../cluster/telemetry/profile.js";
-import type { ContainerTime, ContainerTiming, Epoch, RangeTiming, Timings } from "../../proto/generated/index.js";
+import { durationOf, extend, isInSample, isPlotted, noStalls, seriesNamed } from "../../cluster/telemetry/profile.js";
+import type {
+  ContainerTime,
+  ContainerTiming,
+  Epoch,
+  RangeTiming,
+  Stalls,
+  Timings,
+} from "../../proto/generated/index.js";
 import type { Delivery } from "./messages.js";
 
 /** A superstep is slow at this many times the usual, if that is also more than a pause for garbage collection. */
@@ -10,6 +17,8 @@ const smoothing = 0.1;
 const maxEntries = 256;
 /** An epoch's first supersteps are kept apart, since they follow a failure. */
 const firstOfEpoch = 2;
+
+const stallKinds = ["gcMs", "diskMs", "storageMs", "valuesMs"] as const;
 
 type Delivered = Pick<Delivery, "superstep" | "timings">;
 
@@ -48,6 +57,17 @@ function markLast(containers: ContainerTime[]): void {
   const [last, ...others] = containers.toSorted((a, b) => a.waitMs - b.waitMs);
   last!.timesLast = 1;
   last!.lateMs = (others[others.length >> 1] ?? last!).waitMs - last!.waitMs;
+}
+
+/** How much sooner the last container would have finished computing, had none been stalled in this way. */
+function delayBy(kind: keyof Stalls & keyof ContainerTiming, arrived: Delivery["timings"]): number {
+  let longestMs = 0;
+  let unstalledMs = 0;
+  for (const { timing } of arrived) {
+    longestMs = Math.max(longestMs, timing.computeMs);
+    unstalledMs = Math.max(unstalledMs, timing.computeMs - (timing[kind] ?? 0));
+  }
+  return longestMs - unstalledMs;
 }
 
 /**
@@ -140,15 +160,29 @@ export class TimingRecorder {
   }
 
   private addTotals({ superstep, timings: arrived }: Delivered, own: ContainerTiming): void {
-    const { timings, epoch } = this;
-    const sums = superstep < 0 ? timings.partitionRows : timings.partitionMs;
-    if (sums.length === 0) for (const { partitions } of epoch.placements) sums.push(...partitions.map(() => 0));
+    const { timings } = this;
     timings.pulledBytes += own.pulledBytes ?? 0;
+    for (const { timing } of arrived) timings.pulledBytes += timing.pulledBytes ?? 0;
+    const stalls = timings.stalls!;
+    if (superstep < 0) {
+      stalls.loadDiskMs += delayBy("diskMs", arrived);
+      this.addByPartition(timings.partitionRows, arrived, "partitionRows");
+      this.addByPartition(timings.partitionLoadMs, arrived, "partitionMs");
+      timings.jobKind = arrived[0]?.timing.jobKind ?? "";
+      return;
+    }
+    this.addByPartition(timings.partitionMs, arrived, "partitionMs");
+    for (const kind of stallKinds) stalls[kind] += delayBy(kind, arrived);
+    stalls.masterValuesMs += own.valuesMs ?? 0;
+  }
+
+  private addByPartition(sums: number[], arrived: Delivery["timings"], field: "partitionRows" | "partitionMs"): void {
+    const { placements } = this.epoch;
+    if (sums.length === 0) for (const { partitions } of placements) sums.push(...partitions.map(() => 0));
     for (const { placement, timing } of arrived) {
-      const { partitions } = epoch.placements[placement]!;
-      const amounts = superstep < 0 ? timing.partitionRows : timing.partitionMs;
+      const { partitions } = placements[placement]!;
+      const amounts = timing[field];
       for (let at = 0; at < amounts.length; at++) sums[partitions[at]!]! += amounts[at]!;
-      timings.pulledBytes += timing.pulledBytes ?? 0;
     }
   }
 
@@ -180,6 +214,9 @@ export class TimingRecorder {
       checkpoints: [],
       commitLagsMs: [],
       pulledBytes: 0,
+      stalls: noStalls(),
+      partitionLoadMs: [],
+      jobKind: "",
     };
   }
 }

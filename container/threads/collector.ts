@@ -1,4 +1,6 @@
-// Collects a thread's garbage earlier than V8 would, which judges badly when dead buffers are worth a collection.
+// A thread's garbage collection: how long it takes, and collecting earlier than V8 would, which judges badly when dead
+// buffers are worth a collection.
+import { constants, PerformanceObserver, type PerformanceEntry } from "node:perf_hooks";
 import { getHeapStatistics, setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import type { SuperstepCollector } from "../platform.js";
@@ -23,6 +25,24 @@ function garbageCollector(): Collect {
   setFlagsFromString("--expose-gc");
   collect = runInNewContext("gc") as Collect;
   return collect;
+}
+
+/**
+ * Gives the sum of this thread's pauses from now on, without the collections that this file asks for, which a job cannot
+ * avoid by making less garbage. A pause counts from the next turn of the event loop.
+ */
+export function gcClock(): () => number {
+  let pausedMs = 0;
+  const add = (pauses: readonly PerformanceEntry[]): void => {
+    for (const { duration, detail } of pauses as (PerformanceEntry & { detail: { flags: number } })[])
+      if (!(detail.flags & constants.NODE_PERFORMANCE_GC_FLAGS_FORCED)) pausedMs += duration;
+  };
+  const observer = new PerformanceObserver((list) => add(list.getEntries()));
+  observer.observe({ type: "gc" });
+  return () => {
+    add(observer.takeRecords());
+    return pausedMs;
+  };
 }
 
 /** For a container with `--memory`. V8 does not know that limit, and lets about 100 MB of dead buffers pile up. */

@@ -15,6 +15,7 @@ import type { Assignment } from "../assignment.js";
 import { OutputQueue } from "../output/output-queue.js";
 import type { ThreadPlatform } from "../platform.js";
 import type { JobFiles } from "./job-files.js";
+import type { Stopwatch } from "./stopwatch.js";
 import type { ThreadStorage } from "./thread-storage.js";
 
 export async function hostBasics(
@@ -23,6 +24,7 @@ export async function hostBasics(
   platform: ThreadPlatform,
   files: JobFiles,
   storage: ThreadStorage,
+  stopwatch: Stopwatch,
 ): Promise<Omit<Host, "fail" | "slicesOf">> {
   checkOptionsFit(job, spec);
   const disk: SpillDisk = {
@@ -50,8 +52,15 @@ export async function hostBasics(
     log: (level, message, site) => platform.log(level, message, site),
     crash: () => platform.crash(),
     prepared: preparedFilesIn(storage.raw, keys.prepared(jobId), storage.inEpoch),
-    paging: { pool: new PagePool(budgetBytes, new SpillFile(disk, "The job's data")), batchLimits },
-    store: (bytes) => storage.storer()(bytes),
+    paging: { pool: new PagePool(budgetBytes, new SpillFile(disk, "The job's data"), stopwatch.disk), batchLimits },
+    async store(bytes) {
+      stopwatch.storage.begin();
+      try {
+        return await storage.storer()(bytes);
+      } finally {
+        stopwatch.storage.end();
+      }
+    },
     storeOutput: (bytes) => outputQueue.add(bytes, storage.storer()),
     read: (stored) => storage.inEpoch(() => readStored(storage.raw, stored)),
   };

@@ -211,6 +211,8 @@ class JobRunner {
     ];
     const arrival = this.arrivalOf(-1, { parts: [], reports });
     arrival.timing.partitionRows = held.map(({ loadReport }) => loadReport?.recordsRead ?? 0);
+    // Only a vertex program is a peers job with its own support for interceptors.
+    arrival.timing.jobKind = job.kind === "peers" && "interceptorSupport" in job ? "vertex-program" : job.kind;
     return { arrival, map: mapThread?.settings };
   }
 
@@ -261,7 +263,12 @@ class JobRunner {
       ? ownBytes(value)
       : await this.exchange.receive(releaseRef(superstep, value)).catch(() => undefined);
     if (bytes) {
-      const contribution = await this.watched(() => this.partitions.step(superstep, bytes, release), this.partitions);
+      const step = async (): Promise<Contribution> => {
+        const stepped = await this.partitions.step(superstep, bytes, release);
+        this.stopwatch.afterLastCall();
+        return stepped;
+      };
+      const contribution = await this.watched(step, this.partitions);
       const arrival = this.arrivalOf(superstep, contribution);
       this.platform.collector?.afterCompute(arrival.timing.pulledBytes ?? 0);
       if (arrival.timing.computeMs < quickSuperstepMs) this.platform.afterQuickSuperstep?.();
@@ -402,15 +409,17 @@ class JobRunner {
   private async openJob(): Promise<OpenJob> {
     const { platform, assignment, files, storage } = this;
     await files.noteSideFiles();
-    const { job, interceptors, ownSpans } = await platform.importJob(assignment, () => this.site);
+    const { job, interceptors, ownSpans, gcMs } = await platform.importJob(assignment, () => this.site);
     this.stopwatch.ownSpans = ownSpans;
+    this.stopwatch.gcMs = gcMs;
     const host: Host = {
-      ...(await hostBasics(job, assignment, platform, files, storage)),
+      ...(await hostBasics(job, assignment, platform, files, storage, this.stopwatch)),
       interceptors: await addInterceptors(job, interceptors, assignment.submission.spec.quorum),
       fail: (error) => this.fail(error),
       slicesOf: (index) => this.task.inputs.find(({ partition }) => partition === index)!.slices,
       beforeCall: (site) => this.beforeCall(site),
       afterCall: (site) => this.stopwatch.afterCall(site),
+      timeCoding: (work) => this.stopwatch.timeCoding(work),
     };
     if (job.kind !== "map") return { job, host };
     const noteCalls = job.timeoutMs === undefined ? undefined : showCalls(this.callBeat, platform.world.clock);

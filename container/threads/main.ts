@@ -22,7 +22,7 @@ import { adoptS3Variables, type Assignment, type WarmUp } from "../assignment.js
 import { capturePrinting, writeLog } from "../job-log.js";
 import type { ThreadPlatform } from "../platform.js";
 import { redactor } from "../redaction.js";
-import { collectNear, superstepCollector } from "./collector.js";
+import { collectNear, gcClock, superstepCollector } from "./collector.js";
 import { serveThread } from "./job-runner.js";
 import { preloadBuiltins } from "./preload.js";
 import type { ThreadRequest } from "./protocol.js";
@@ -76,11 +76,12 @@ const platform: ThreadPlatform = {
     const ownSpans = tracing?.collectOwnSpans(traceIdOf(traceparent), currentSite, redactor(spec.secrets, process.env));
     const { folder, debugging } = assignment;
     const bundlePath = join(folder, bundleFile);
-    const load: () => ReturnType<ThreadPlatform["importJob"]> = async () => ({
-      job: spec.builtin ? (await loadBuiltin(spec.builtin)).job : await importJob(bundlePath),
-      interceptors: await importInterceptors(folder, spec.interceptors),
-      ownSpans,
-    });
+    const load: () => ReturnType<ThreadPlatform["importJob"]> = async () => {
+      const job = spec.builtin ? (await loadBuiltin(spec.builtin)).job : await importJob(bundlePath);
+      const interceptors = await importInterceptors(folder, spec.interceptors);
+      // Only the author of a job's code can make less garbage, and a map job's calls are not timed by superstep.
+      return { job, interceptors, ownSpans, gcMs: spec.builtin || job.kind === "map" ? undefined : gcClock() };
+    };
     if (!debugging) return load();
     const { importForDebugger } = await import("./debugger.js");
     return importForDebugger(debugging, spec.builtin ? undefined : bundlePath, load);

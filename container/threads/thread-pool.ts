@@ -219,14 +219,16 @@ export class ThreadPool {
 
   /** The threads' arrivals as one. `shares` has the partitions behind each. */
   private merge(shares: readonly number[][], arrivals: Arrival[]): Arrival {
+    const slowest = arrivals.reduce((a, b) => (b.timing.computeMs > a.timing.computeMs ? b : a));
+    const { computeMs, gcMs, diskMs, storageMs, valuesMs, jobKind } = slowest.timing;
     // Each thread gives the processor time of the whole process.
-    const times = { computeMs: 0, processorMs: arrivals[0]!.timing.processorMs, pulledBytes: 0, spans: "" };
+    const { processorMs } = arrivals[0]!.timing;
+    const times = { computeMs, gcMs, diskMs, storageMs, valuesMs, jobKind, processorMs, pulledBytes: 0, spans: "" };
     const total = { ...times, partitionMs: [] as number[], partitionRows: [] as number[], ...spillOf(arrivals) };
     const merged: Arrival = { superstep: arrivals[0]!.superstep, parts: [], reports: [], timing: total };
     arrivals.forEach(({ parts, reports, timing: own }, thread) => {
       merged.parts.push(...parts);
       merged.reports.push(...reports);
-      total.computeMs = Math.max(total.computeMs, own.computeMs);
       total.pulledBytes += own.pulledBytes ?? 0;
       total.spans += own.spans ?? "";
       shares[thread]!.forEach((partition, at) => {

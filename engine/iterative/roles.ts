@@ -5,6 +5,7 @@ import { runPartitionHooks } from "../interceptors/hooks.js";
 import { call } from "../runtime/call.js";
 import { Reduction, type Subtree } from "../runtime/combine-tree.js";
 import { largeValueBytes, releaseRef, sendPart, type ValueRef } from "../runtime/exchange.js";
+import type { Host } from "../runtime/host.js";
 import { abandoned } from "../runtime/job-failure.js";
 import { andThen } from "../runtime/maybe-async.js";
 import type { Report, Tally } from "../runtime/report.js";
@@ -24,6 +25,8 @@ import { isTrusted, type IterativeJob } from "./definition.js";
 
 /** Below this size, decoding the model again costs less than checking whether it has changed. */
 const minWatchedBytes = 1024;
+
+const coding = <Value>(host: Host, work: () => Value): Value => (host.timeCoding ? host.timeCoding(work) : work());
 
 /**
  * Gives each call of `compute` on a thread the model as the master sent it, even if an earlier call changed its copy.
@@ -106,9 +109,10 @@ export class IterativePartitions extends PartitionRole<IterativeJob> {
         { fn: "compute", partition: index, superstep },
         { cache, isLastOnThread },
         (ctx, isRepeat) =>
-          andThen(isRepeat ? models.beforeRepeat() : undefined, () =>
-            andThen(job.compute(data, models.next(isLastOnThread), ctx), takePart),
-          ),
+          andThen(isRepeat ? models.beforeRepeat() : undefined, () => {
+            const model = coding(host, () => models.next(isLastOnThread));
+            return andThen(job.compute(data, model, ctx), (part) => coding(host, () => takePart(part)));
+          }),
       );
       if (report) reports.push(report);
       if (host.interceptors)
@@ -167,10 +171,11 @@ export class IterativeMaster extends MasterRole<IterativeJob> {
     const total = await reduction.total(parts);
     const { value, report } = await call(host, { fn: "update", superstep }, { arrived, canRetry }, (ctx, isRepeat) => {
       if (isRepeat) this.position = decodeValue(before!) as Position;
-      return andThen(job.update(canRetry ? decodeCopy(total) : decodeOwned(total), this.position, ctx), (next) =>
+      const decoded = coding(host, () => (canRetry ? decodeCopy(total) : decodeOwned(total)));
+      return andThen(job.update(decoded, this.position, ctx), (next) =>
         has(next, "result")
           ? toJson(next.result, "result")
-          : this.advance(next, wantsSnapshot, "{ model }, { model, state } or { result }"),
+          : coding(host, () => this.advance(next, wantsSnapshot, "{ model }, { model, state } or { result }")),
       );
     });
     if (typeof value === "string") return this.result(superstep + 1, [...reports, report], value);

@@ -75,4 +75,6 @@ export interface Host {
   beforeCall?(site: CallSite): void;
   /** Runs after the try that succeeds. */
   afterCall?(site: CallSite): void;
+  /** Runs the encoding or decoding of a value within a call, so that its time is not taken for that of the job's code. */
+  timeCoding?<Value>(work: () => Value): Value;
 }

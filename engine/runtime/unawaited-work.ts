@@ -152,6 +152,8 @@ export class UnawaitedWork {
   }
 
   private async waitWhile(isRunning: () => boolean): Promise<void> {
+    // Node tells of a garbage collection in an immediate, which looks like work that was left running.
+    await nextTurn();
     for (let leftMs = Math.min(maxWaitMs, this.waitLeftMs); leftMs > 0; leftMs -= pollMs) {
       if (this.failure || !isRunning()) return;
       this.waitLeftMs -= pollMs;

@@ -59,7 +59,7 @@ export class PageList<Item> {
     try {
       const next = pages[index + 1] ?? this.following?.pages[0];
       if (next) pool.readAhead(next);
-      if (page.reading) await page.reading;
+      if (page.reading) await pool.waitFor(page.reading);
       return await use(this.items[index]!);
     } finally {
       pool.unpin(page);

@@ -86,6 +86,12 @@ const rankOf = ({ place, isCold }: Page): number => (place!.extent.isOverdraft ?
 
 const evictsBefore = (a: Page, b: Page): boolean => (rankOf(a) - rankOf(b) || a.lastUse - b.lastUse) > 0;
 
+/** Hears when a thread begins to stand still for its disk, and when that ends. */
+export interface DiskWaits {
+  begin(): void;
+  end(): void;
+}
+
 /** Each arena has its own scratch space for the kernels, so a large budget gets large extents. */
 const maxExtentBytes = 6 * arenaBytes;
 
@@ -105,6 +111,7 @@ export class PagePool {
   constructor(
     private readonly budgetBytes: number,
     private readonly file: SpillFile,
+    private readonly waits?: DiskWaits,
   ) {}
 
   /** The most that has lain in the file. */
@@ -147,11 +154,21 @@ export class PagePool {
     if (place) this.startReading(page, place);
   }
 
+  /** Waits for a read from the file. */
+  async waitFor(reading: Promise<void>): Promise<void> {
+    this.waits?.begin();
+    try {
+      await reading;
+    } finally {
+      this.waits?.end();
+    }
+  }
+
   /** Fills `target` with a part of a page. A page that is on disk stays there. */
   async copyPart(page: Page, start: number, target: Uint8Array): Promise<void> {
     if (page.isReady) return target.set(page.arena.bytes(page.address + start, target.length));
     // A page that is not ready has no changes that the file lacks.
-    return this.file.read(target, page.position! + start);
+    return this.waitFor(this.file.read(target, page.position! + start));
   }
 
   free(page: Page): void {
@@ -252,8 +269,13 @@ export class PagePool {
 
   private evict(page: Page): void {
     const { bytes, changed, position } = page;
-    if (position === undefined) page.position = this.file.add(bytes);
-    else if (changed) this.file.write(bytes.subarray(changed.start, changed.end), position + changed.start);
+    this.waits?.begin();
+    try {
+      if (position === undefined) page.position = this.file.add(bytes);
+      else if (changed) this.file.write(bytes.subarray(changed.start, changed.end), position + changed.start);
+    } finally {
+      this.waits?.end();
+    }
     page.changed = undefined;
     this.vacate(page);
   }

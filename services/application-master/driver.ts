@@ -166,6 +166,7 @@ export abstract class Driver<Event = unknown, Effect = unknown> {
         },
         received: (allocation) => {
           this.term = allocation.term!;
+          this.recorder.note((profiler, nowMs) => profiler.noteShortage(allocation, nowMs));
           this.handle({ kind: "allocation", allocation });
         },
       });

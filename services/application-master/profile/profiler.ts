@@ -7,6 +7,7 @@ import {
   follows,
   isLoading,
   isPlotted,
+  noStalls,
   phasesOf,
   seriesNamed,
   withoutSpans,
@@ -56,6 +57,25 @@ export class Profiler {
     else if (this.profile.currentPhase === "queue") this.enter(this.interruption() ?? "launch", nowMs);
   }
 
+  /** Notes why the job lacks containers, if it does. */
+  noteShortage({ reason, isAtCeiling }: Pick<Proto.AllocateResponse, "reason" | "isAtCeiling">, nowMs: number): void {
+    if (reason === "" && !this.profile.shortage) return;
+    this.profile.shortage ??= {
+      roomMs: 0,
+      roomReason: "",
+      ceilingMs: 0,
+      ceilingReason: "",
+      sinceMs: 0,
+      isAtCeiling: false,
+    };
+    const { shortage } = this.profile;
+    if (shortage.sinceMs > 0)
+      shortage[shortage.isAtCeiling ? "ceilingMs" : "roomMs"] += Math.max(0, nowMs - shortage.sinceMs);
+    shortage.sinceMs = reason === "" ? 0 : nowMs;
+    shortage.isAtCeiling = isAtCeiling === true;
+    if (reason !== "") shortage[isAtCeiling ? "ceilingReason" : "roomReason"] = reason;
+  }
+
   /** `isAdopted` is true if the epoch began under an earlier owner, which may have died before it stored that. */
   epochBegan({ number, master, placements }: Proto.Epoch, isAdopted: boolean, nowMs: number): void {
     const { profile } = this;
@@ -68,7 +88,15 @@ export class Profiler {
     }));
     this.sampler?.flush();
     const phase = this.interruption() ?? "load";
-    addEpoch(profile, { number, containers, partitionMs: [], endedAtMs: 0, cause: "", isFailure: false });
+    addEpoch(profile, {
+      number,
+      containers,
+      partitionMs: [],
+      partitionLoadMs: [],
+      endedAtMs: 0,
+      cause: "",
+      isFailure: false,
+    });
     if (isAdopted) profile.currentPhase = "other";
     else this.enter(phase, nowMs);
   }
@@ -92,6 +120,7 @@ export class Profiler {
     const { profile, sampler } = this;
     const epoch = profile.epochs.at(-1);
     if (epoch?.number !== timings.epoch || epoch.endedAtMs > 0) return;
+    if (profile.currentPhase === "load") epoch.partitionLoadMs = timings.partitionLoadMs;
     for (const range of timings.ranges) {
       if (range.startMs > profile.untilMs + gapMs) this.closePhase(range.startMs);
       addRange(profile, range);
@@ -217,6 +246,16 @@ function addTotals(profile: Proto.Profile, epoch: Proto.EpochProfile, timings: P
   for (const [partition, ms] of timings.partitionMs.entries())
     epoch.partitionMs[partition] = (epoch.partitionMs[partition] ?? 0) + ms;
   if (timings.partitionRows.length > 0) profile.partitionRows = timings.partitionRows;
+  profile.jobKind ||= timings.jobKind;
+  profile.pulledBytes += timings.pulledBytes;
+  if (timings.stalls) {
+    profile.stalls ??= noStalls();
+    for (const [kind, ms] of Object.entries(timings.stalls)) profile.stalls[kind as keyof Proto.Stalls] += ms as number;
+  }
+  for (const { sizeBytes } of timings.checkpoints.filter(({ isAwaited }) => isAwaited)) {
+    profile.awaitedCheckpoints++;
+    profile.awaitedCheckpointBytes += sizeBytes;
+  }
   for (const more of timings.series) {
     const series = seriesNamed(profile.series, more.name);
     if (series) addPoints(series, more);

@@ -7,7 +7,7 @@ import { bySize } from "./packing.js";
 import { applyPodEvent, schedulePods, type PodEvent } from "./pods.js";
 import { promoteStarving } from "./promotion.js";
 import { countUsage, divideShares } from "./shares.js";
-import { Job, launchFailuresToRest, noQuota, Worker } from "./state.js";
+import { coresOf, Job, launchFailuresToRest, noQuota, Worker } from "./state.js";
 import type { AcceptedJob, Container, Effect, Quota, Scheduler } from "./state.js";
 
 /** `isFirst` is true for the first report of a stream. */
@@ -251,7 +251,14 @@ function roomOf(capacities: Proto.Resources[]): Room {
   return largest ? { largest, total: { cores: sumOf("cores"), memoryBytes: sumOf("memoryBytes") } } : noRoom;
 }
 
-function allocationOf({ containers, reason }: Job, room: Room): Proto.AllocateResponse {
+/** True if the fewest containers that would help a job that waits would take its team past its ceiling. */
+function isAtCeiling(job: Job): boolean {
+  const wanted = job.inState("waiting").slice(0, Math.max(1, (job.minimum ?? 0) - job.live().length));
+  return job.team.usedCores + coresOf(wanted) > job.team.quota.maxCores;
+}
+
+function allocationOf(job: Job, room: Room): Proto.AllocateResponse {
+  const { containers, reason } = job;
   return {
     containers: [...containers.values()].map(({ id, state, worker, exit, reclaim }) => ({
       containerId: id,
@@ -263,5 +270,6 @@ function allocationOf({ containers, reason }: Job, room: Room): Proto.AllocateRe
     })),
     ...room,
     reason,
+    ...(reason !== "" && isAtCeiling(job) && { isAtCeiling: true }),
   };
 }
