@@ -209,7 +209,7 @@ function commandRows({ instances, failures, toleratedFailures, groups }: Command
 const barWidth = 30;
 
 /** An explanation as people read it. Phases under a two-hundredth of the time are left out. */
-export function describeExplanation({ totalMs, phasesMs, cause, verdict, advice, straggler }: Explanation): string {
+export function describeExplanation({ totalMs, phasesMs, verdict, findings, notes }: Explanation): string {
   const rows = Object.entries(phasesMs)
     .filter(([, ms]) => ms >= totalMs / 200 && ms > 0)
     .map(([phase, ms]) => {
@@ -217,8 +217,8 @@ export function describeExplanation({ totalMs, phasesMs, cause, verdict, advice,
       const bar = "#".repeat(Math.round((barWidth * ms) / totalMs));
       return `  ${phase.padEnd(10)} ${formatDuration(ms).padStart(8)} ${share.padStart(4)}  ${bar}`.trimEnd();
     });
-  const aside = straggler && cause !== "straggler" ? [`Also: ${straggler.description}`] : [];
-  return printable([verdict, "", ...rows, "", ...aside, advice].join("\n"));
+  const found = findings.map(({ title, evidence, advice }, at) => `${at + 1}. ${title}\n   ${evidence}\n   ${advice}`);
+  return printable([verdict, rows.join("\n"), ...found, ...notes].filter(Boolean).join("\n\n"));
 }
 
 /** Into a file or a pipe, a line is added this often. */

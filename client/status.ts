@@ -331,7 +331,7 @@ export type Phase =
 
 /** The partition, container or worker for which a job's other containers have waited. */
 export interface Straggler {
-  /** Absent where a whole container or worker is slow. */
+  /** The slowest of the slow ones. Absent where a whole container or worker is slow. */
   partition?: number;
   /** Absent where a whole worker is slow. */
   containerId?: string;
@@ -350,6 +350,7 @@ export type FindingKind =
   | "jitter"
   | "load"
   | "update"
+  | "combine"
   | "large-values"
   | "short-supersteps"
   | "commits"
@@ -393,7 +394,7 @@ export interface Explanation {
   cause: Phase | "straggler";
   /** How the job stands, and the names of the findings, or else that nothing stands out. */
   verdict: string;
-  /** The first finding's advice and the notes as one text, for a caller that shows neither list. */
+  /** The first finding and the notes as one text, for a caller that shows neither list. */
   advice: string;
   /** The greatest saving comes first. It is empty if nothing stands out. */
   findings: Finding[];

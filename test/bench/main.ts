@@ -2,6 +2,7 @@
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { crowd } from "./crowd.js";
+import { explainSavings } from "./explain.js";
 import { flood } from "./flood.js";
 import { graphRaces } from "./graphs.js";
 import { growthRaces } from "./growth.js";
@@ -34,6 +35,7 @@ const workloads = {
   queue,
   history,
   flood,
+  explain: explainSavings,
 };
 
 const { values, positionals } = parseArgs({

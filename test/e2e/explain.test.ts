@@ -39,8 +39,9 @@ test("time is put down to the partition or the master that took it, and outlasts
   expect(epoch.partitionMs[5]).toBeGreaterThanOrEqual(final.result.computeMs);
   expect(epoch.containers.map(({ worker }) => worker).sort()).toEqual(["worker-1", "worker-1", "worker-2", "worker-2"]);
 
-  const lines = (await cluster.lockstep(["explain", final.jobId])).stdout.trimEnd().split("\n");
-  expect([lines[0], lines.at(-1)]).toEqual([json.verdict, json.advice]);
+  const { stdout } = await cluster.lockstep(["explain", final.jobId]);
+  const texts = [json.verdict, ...json.findings.flatMap(({ evidence, advice }) => [evidence, advice]), ...json.notes];
+  for (const text of texts) expect(stdout).toContain(text);
 
   await Promise.all(cluster.all.map((each) => each.kill()));
   await Promise.all(cluster.all.map((each) => each.start()));
@@ -50,6 +51,28 @@ test("time is put down to the partition or the master that took it, and outlasts
   const { series, lanes } = await (await fetch(pageUrl.replace("#", "api"), { headers })).json();
   expect(series).toMatchObject([{ name: "loss", values: Array.from({ length: 20 }, (_, at) => 1 / (1 + at)) }]);
   expect(lanes).toHaveLength(4);
+});
+
+test("the time of each partition's load, of collecting garbage and of handling large values is kept", async () => {
+  const job = jobWith(`load: (_partition, ctx) => ctx.partition === 3 && new Promise((done) => setTimeout(done, 200)),
+    init: () => ({ model: new Float64Array(2 ** 20) }),
+    compute: () => Array.from({ length: 100_000 }, () => new Map()).length,
+    update: (_total, { model }, ctx) => (ctx.superstep === 2 ? { result: 0 } : { model }),`);
+  const { jobId } = await cluster.run(job, { containers: 2, partitions: 4 });
+  const profile = records.profile.decode(readFileSync(join(cluster.storage, "jobs", jobId, "profile")));
+  expect(profile.jobKind).toBe("iterative");
+  expect(profile.epochs[0].partitionLoadMs[3]).toBeGreaterThan(195);
+  expect(profile.pulledBytes).toBeGreaterThanOrEqual(3 * 8 * 2 ** 20);
+  expect(profile.stalls.gcMs).toBeGreaterThan(0);
+  expect(profile.stalls.valuesMs).toBeGreaterThan(0);
+});
+
+test("four slow partitions of 200 are named, with their one container", async () => {
+  const job =
+    jobWith(`compute: (_data, _model, ctx) => ctx.partition < 4 && new Promise((done) => setTimeout(done, 2_000, 1)),
+    update: () => ({ result: 0 }),`);
+  const { stderr } = await lockstep(["run", job, "--partitions", 200, "--containers", 2, "--explain"]);
+  expect(stderr).toMatch(/Partitions 0-3 take \S+ each in a superstep, .* They all sit in one container/);
 });
 
 test("a job is explained while it runs", async () => {
@@ -68,6 +91,6 @@ test("a job that waits for room says what it lacks", async () => {
 
 test("`run --explain` needs no cluster, and an unknown job is a wrong request", async () => {
   const { stderr } = await lockstep(["run", jobWith(""), "--containers", 1, "--explain"]);
-  expect(stderr).toMatch(/ \d+% of the job's [\d.]+m?s\./);
+  expect(stderr).toMatch(/^The job took [\d.]+m?s\. /m);
   expect(await cluster.lockstep(["explain", "none"])).toMatchObject({ status: 2, stderr: "There is no job none.\n" });
 });

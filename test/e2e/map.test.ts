@@ -208,7 +208,7 @@ test("explain and the trace show that the rate limit has held the job", async ()
   const { stderr } = await lockstep(args, { env: collector.env });
   collector.close();
   expect(stderr).toContain("succeeded after 100 of 100 rows.");
-  expect(stderr).toMatch(/The calls took \d+% of the job's \S+, and waited for the rate limit for \d+% of that\./);
+  expect(stderr).toMatch(/The calls waited for the rate limit for \d+% of their time\./);
   const total = (name, key) =>
     collector.spans
       .flatMap((span) => (span.name.startsWith(name) ? span.attributes : []))

@@ -38,7 +38,7 @@ test("a recovery reads what was shuffled, and explain names the key that is too 
   expect(inodes()).toEqual(before);
   writeFileSync(join(folder, "go"), "");
   expect((await cluster.client.wait(jobId)).result).toBe(501);
-  expect((await cluster.client.explain(jobId)).verdict).toMatch(
+  expect((await cluster.client.explain(jobId)).advice).toMatch(
     /The key "bot" of "user" has about (4[89]|5[012])% of all rows/,
   );
 });

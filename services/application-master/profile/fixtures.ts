@@ -22,20 +22,27 @@ export class Story {
   private toldAtMs = 0;
 
   /** `shares` gives the partitions of each worker's container. */
-  begin(shares, { rows = () => 0 } = {}) {
+  begin(shares, { rows = () => 0, loadMs = () => 5, jobKind = "iterative" } = {}) {
     const placements = Object.entries(shares).map(([containerId, partitions]) => ({ containerId, partitions }));
     this.epoch = { number: this.epoch.number + 1, master: placements[0].containerId, placements };
     this.profiler.noteRoom(true, (this.nowMs += 10));
     this.profiler.epochBegan(this.epoch, false, (this.nowMs += 20));
     this.profiler.nameWorkers((id) => `on-${id}`);
     this.recorder = new TimingRecorder(this.epoch);
-    this.step(-1, { partitionMs: () => 5, rows });
+    this.step(-1, { partitionMs: loadMs, rows, timing: { jobKind } });
     return this;
   }
 
   step(
     superstep,
-    { partitionMs = () => 1, transferMs = () => 0.5, updateMs = 0.25, rows = () => 0, hasSpans = false },
+    {
+      partitionMs = () => 1,
+      transferMs = () => 0.5,
+      updateMs = 0.25,
+      rows = () => 0,
+      hasSpans = false,
+      timing: more = {},
+    },
   ) {
     const ownSpan = () => ({ name: "own", id: String(++this.ids).padStart(16, "0"), startMs: -1, endMs: 0 });
     const timings = this.epoch.placements.map(({ containerId, partitions }, placement) => {
@@ -43,6 +50,7 @@ export class Story {
       const timing = {
         ...{ computeMs: sum(times), processorMs: sum(times), partitionMs: times, partitionRows: partitions.map(rows) },
         spans: hasSpans ? encodeOwnSpans(partitions.map(ownSpan)) : "",
+        ...more,
       };
       return { placement, arrivedMs: sum(times) + transferMs(containerId), timing };
     });
@@ -71,6 +79,19 @@ export class Story {
     return this;
   }
 
+  preempt(forMs) {
+    this.profiler.epochEnded(this.epoch.number, "Preempted.", false, this.nowMs, "job-2, which has a higher priority");
+    return this.wait(forMs, { reason: "Preempted for job-2." });
+  }
+
+  /** Queues the job. `allocation` says why. */
+  wait(forMs, allocation) {
+    this.profiler.noteRoom(false, this.nowMs);
+    this.profiler.noteShortage(allocation, (this.nowMs += 1));
+    this.profiler.noteShortage({ reason: "" }, (this.nowMs += forMs));
+    return this;
+  }
+
   changeOwner() {
     this.profiler.handOver();
     this.spans.push(...this.profiler.spans);
@@ -83,12 +104,14 @@ export class Story {
     return this;
   }
 
-  end(progress?) {
+  /** `job`, `spec` and `inputs` go before those of an ordinary job of the user's that has succeeded. */
+  end({ job = {}, spec = {}, inputs = [] } = {}) {
+    const partitions = sum(this.epoch.placements.map((placement) => placement.partitions.length));
     this.profiler.jobEnded(true, (this.nowMs += 3));
     this.spans.push(...this.profiler.spans);
     return explain(
-      { state: "JOB_STATE_SUCCEEDED", endedAtMs: this.nowMs, reason: "", progress },
-      { spec: {}, inputs: [] },
+      { jobId: "job-1", state: "JOB_STATE_SUCCEEDED", endedAtMs: this.nowMs, reason: "", partitions, ...job },
+      { spec: { threads: 1, containers: 0, memoryBytes: 0, interceptors: [], ...spec }, inputs },
       this.profiler.profile,
       0,
     );

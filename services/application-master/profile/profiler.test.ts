@@ -55,7 +55,7 @@ test.for([
   ],
   [
     "an uneven placement",
-    { a: [0, 1, 2], b: [3], c: [4] },
+    { a: [0, 1, 2, 3, 4], b: [5], c: [6] },
     slowIf(() => true),
     { containerId: "a", follows: "placement" },
   ],
