@@ -112,3 +112,8 @@ test("every link leads to a file, and to a heading in it", () => {
   );
   expect(broken).toEqual([]);
 });
+
+test("the README links to every page", () => {
+  const readme = textOf(inCheckout("README.md"));
+  expect(manual.filter((name) => !readme.includes(`](docs/${name})`))).toEqual([]);
+});
