@@ -32,7 +32,13 @@ test("the README works in a clone", async () => {
 
 test("the tutorial works from an empty folder, and its jobs pass a strict type check", async () => {
   const curl = findProgram("curl", { debian: ["curl"], conda: ["curl"] });
-  const env = { ...userEnv(), PORT: String(await freePort()), PATH: process.env.PATH + delimiter + dirname(curl) };
+  const PATH = process.env.PATH + delimiter + dirname(curl);
+  const env = {
+    ...userEnv(),
+    PATH,
+    PORT: String(await freePort()),
+    no_proxy: `127.0.0.1,${process.env.no_proxy ?? ""}`,
+  };
   const steps = stepsIn("docs/tutorial.md");
   const cwd = await follow(steps, await folderWithClone(), env);
 
