@@ -174,6 +174,7 @@ async function runWith(
     partitions,
     partitionBy,
     maxSupersteps,
+    isBuiltin: checkBuiltin !== undefined,
     interceptors,
     input,
     files,

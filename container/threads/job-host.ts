@@ -44,6 +44,7 @@ export async function hostBasics(
     partitions: spec.partitions,
     partitionBy: spec.partitionBy,
     maxSupersteps: spec.maxSupersteps || Infinity,
+    isBuiltin: Boolean(spec.builtin),
     input: files.input,
     files: await storage.withRetries(() => files.localSideFiles(folder)),
     ...(await readTables(files.tables)),

@@ -37,6 +37,8 @@ export interface Host {
   readonly partitions: number;
   /** It is Infinity where there is no limit. */
   readonly maxSupersteps: number;
+  /** A built-in's user is given no advice on its code. */
+  readonly isBuiltin?: boolean;
   /** Absent if the job has none. */
   readonly interceptors?: readonly AddedInterceptor[];
   /** The superstep from which an interceptor wants the job to end. It is Infinity until one does. */

@@ -87,7 +87,7 @@ export type Master = Pick<MasterRole, "start" | "resume" | "update">;
 /** Runs a job's master through one epoch. Parts and reports come in partition order. */
 export abstract class MasterRole<
   Job = unknown,
-  OwnHost extends Pick<Host, "maxSupersteps" | "exchange" | "ending"> = Host,
+  OwnHost extends Pick<Host, "maxSupersteps" | "isBuiltin" | "exchange" | "ending"> = Host,
 > {
   tally: Tally = newTally();
   /** Of an iterative job: its model and state between two supersteps. */
@@ -114,10 +114,10 @@ export abstract class MasterRole<
    * already ending early.
    */
   protected release(supersteps: number, reports: Reports, value: Encoded, snapshot?: Uint8Array): Release {
-    const { maxSupersteps, exchange, ending } = this.host;
+    const { maxSupersteps, isBuiltin, exchange, ending } = this.host;
     const output = this.addReports(reports);
     if (supersteps >= maxSupersteps && supersteps <= (ending?.from ?? Infinity)) {
-      const advice = "Return a result when ctx.isLast is true, or raise the limit.";
+      const advice = isBuiltin ? "Raise the limit." : "Return a result when ctx.isLast is true, or raise the limit.";
       throw new LockstepError("invalid", `The job went past --max-supersteps ${maxSupersteps}. ${advice}`);
     }
     const release = sendRelease(exchange, supersteps, value);

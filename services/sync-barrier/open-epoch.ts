@@ -16,7 +16,7 @@ import {
 } from "./barrier.js";
 
 export const notOpen = (epochId: string): LockstepError =>
-  new LockstepError("not-found", `Epoch ${epochId} is not open on this sync-barrier.`);
+  new LockstepError("not-found", `The sync-barrier no longer has the epoch ${epochId}, as after a restart.`);
 
 type Stream = Session<"container", Proto.SyncResponseInit>;
 

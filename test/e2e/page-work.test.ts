@@ -107,7 +107,7 @@ describe.skipIf(lacksChromium())("a job's page", () => {
       ["no", "yes"].map((name, at) => [name, ...validation.confusion[at].map(String)]),
     );
     await page
-      .getByRole("img", { name: /^training\.logLoss: .* at 20 trees\. validation\.logLoss: .* at 20 trees$/ })
+      .getByRole("img", { name: /^training\.logLoss: .* at tree 20\. validation\.logLoss: .* at tree 20$/ })
       .waitFor();
     await page.getByRole("img", { name: `A ROC curve with an area of ${validation.auc.toFixed(4)}` }).waitFor();
     expect(await figure("Importance").locator("dt").first().textContent()).toBe(importance[0].column);
@@ -117,11 +117,16 @@ describe.skipIf(lacksChromium())("a job's page", () => {
     await page.getByRole("button", { name: "Compare 2" }).click();
     expect(await cellsIn(card(page, "What differs").getByRole("table").first())).toEqual([
       ["", "deep run", "shallow run"],
-      ["depth", "5", "1"],
+      ["--param depth", "5", "1"],
     ]);
     const curves = page.getByRole("figure", { name: "validation.logLoss" }).getByRole("img");
-    expect(await curves.getAttribute("aria-label")).toMatch(/^deep run: .* at 20 trees\. shallow run: .* at 20 trees$/);
+    expect(await curves.getAttribute("aria-label")).toMatch(/^deep run: .* at tree 20\. shallow run: .* at tree 20$/);
     expect((await cellsIn(card(page, "Outcomes"))).map(([name]) => name)).toContain("held-out AUC");
+
+    await cluster.client.delete(shallow.jobId);
+    await page.reload();
+    await page.getByText(`There is no job ${shallow.jobId}.`).waitFor();
+    await card(page, "Outcomes").getByRole("link", { name: "deep run" }).waitFor();
   });
 
   test("a regression in the tens of millions has its residuals, and ticks that fit", async () => {
@@ -147,9 +152,44 @@ describe.skipIf(lacksChromium())("a job's page", () => {
     expect((await labels()).filter(({ left }) => left < 0)).toEqual([]);
   });
 
+  test("a loss that falls to 1e-300 is plotted, and a zoom outlasts its new values", async () => {
+    const job = jobWith(`update(_total, position, ctx) {
+      ctx.metric("loss", Math.max(1e-300, 10 ** (-40 * ctx.superstep)));
+      return new Promise((resolve) => setTimeout(resolve, 50, position));
+    },`);
+    const { jobId } = await cluster.client.submit(job, { containers: 1 });
+    const page = await pageOf({ jobId });
+    const plot = page.getByRole("img", { name: "loss: 1 at first, and 1e-300 at" });
+    const { x, y, width } = await plot.locator(".u-over").boundingBox();
+    /** What the legend says of the plot's right end. */
+    async function lastShown() {
+      for (const short of [3, 1]) await page.mouse.move(x + width - short, y + 50);
+      return Number(await plot.locator(".u-value").first().textContent());
+    }
+    await page.mouse.move(x + 2, y + 50);
+    await page.mouse.down();
+    await page.mouse.move(x + width / 2, y + 50, { steps: 4 });
+    await page.mouse.up();
+    const [zoomedTo, label] = [await lastShown(), await plot.getAttribute("aria-label")];
+    await expect.poll(() => plot.getAttribute("aria-label")).not.toBe(label);
+    expect(await lastShown()).toBeLessThanOrEqual(zoomedTo);
+    await cluster.client.cancel(jobId);
+  });
+
+  test("a built-in that fails gives no advice on code", async () => {
+    const failed = await cluster.run("pagerank", {
+      inputs: [textFile("edges.txt", "1 2\n2 3\n")],
+      maxSupersteps: 2,
+      containers: 1,
+    });
+    const page = await pageOf(failed);
+    await page.getByText("The job went past --max-supersteps 2. Raise the limit.").waitFor();
+    expect(await page.locator("main").textContent()).not.toMatch(/ctx\.|`?(compute|update|load)\(|your code/);
+  });
+
   test("a map shows its progress, the time left and then its failed rows, and a job after it shows the chain", async () => {
     const folder = scratch({
-      "rows.csv": `n\n${Array.from({ length: 20_000 }, (_, n) => n).join("\n")}\n`,
+      "rows.jsonl": Array.from({ length: 20_000 }, (_, n) => `{"n":${n},"id":1234567890123456789}\n`).join(""),
       "slow.ts": `import { existsSync } from "node:fs"; import { map } from "lockstep";
         export default map({ toleratedFailures: 5, concurrency: 1, async each({ n }, ctx) {
           if (!existsSync(ctx.params.hurry)) await new Promise((resolve) => setTimeout(resolve, 20));
@@ -159,7 +199,7 @@ describe.skipIf(lacksChromium())("a job's page", () => {
     });
     const hurry = join(folder, "hurry");
     const slow = await cluster.client.submit(join(folder, "slow.ts"), {
-      inputs: [join(folder, "rows.csv")],
+      inputs: [join(folder, "rows.jsonl")],
       params: { hurry },
       containers: 1,
     });
@@ -174,7 +214,7 @@ describe.skipIf(lacksChromium())("a job's page", () => {
       .waitFor();
     writeFileSync(hurry, "");
     expect((await cellsIn(card(page, "Rows"))).slice(1)).toEqual([
-      ["rows.csv row 4", "Error: <b>three</b>", '{"n":"3"}'],
+      ["rows.jsonl row 4", "Error: <b>three</b>", '{"n":3,"id":1234567890123456789}'],
     ]);
 
     await cluster.client.wait(last.jobId);

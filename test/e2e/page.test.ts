@@ -97,7 +97,7 @@ describe.skipIf(lacksChromium())("in Chromium", () => {
   test("a thousand jobs are paged, searched and filtered, and the list holds still while it changes", async () => {
     const { jobId } = await cluster.run(jobWith(""), { containers: 1 });
     const storage = openStorage(cluster.storage);
-    const submission = await storage.read(keys.submission(jobId));
+    const submission = records.submission.decode(await storage.read(keys.submission(jobId)));
     const final = records.final.decode(await storage.read(keys.final(jobId)));
     await cluster.resourceManagers[0].kill("SIGINT");
     const copies = Array.from({ length: 1_000 }, (_, at) => ({
@@ -109,7 +109,7 @@ describe.skipIf(lacksChromium())("in Chromium", () => {
     }));
     await Promise.all(
       copies.flatMap((job) => [
-        storage.write(keys.submission(job.jobId), submission),
+        storage.write(keys.submission(job.jobId), records.submission.encode({ ...submission, jobId: job.jobId })),
         storage.write(keys.final(job.jobId), records.final.encode({ job })),
       ]),
     );
@@ -147,6 +147,9 @@ describe.skipIf(lacksChromium())("in Chromium", () => {
     expect(await seen()).toEqual([selected, expect.closeTo(top, -0.5)]);
     await row.getByText("succeeded").click();
     await page.waitForURL(/#\/jobs\/copy-25$/);
+    await page.getByRole("heading", { name: "copy 25" }).waitFor();
+    await page.goBack();
+    expect((await row.boundingBox()).y).toBeCloseTo(top, -0.5);
   });
 
   test("at 390 pixels nothing is wider than the screen", async () => {

@@ -10,8 +10,19 @@ import { inputOptionRules, type InputOptionName } from "../../../io/input/record
 import { outputFormats } from "../../../io/output/listing.js";
 import type { JobSpec, NamedText } from "../../../proto/generated/index.js";
 
+/** A flag, as in `--param depth=3`. */
+export interface Setting {
+  name: string;
+  key?: string;
+  /** Absent for a flag that takes none, and for a variable. */
+  value?: string;
+}
+
 export interface Rerun {
-  /** For a POSIX shell. */
+  /** The built-in's name, or the job's file. */
+  job: string;
+  settings: Setting[];
+  /** Those two, for a POSIX shell. */
   command: string;
   /** What the command needs, or cannot say. */
   notes: string[];
@@ -21,12 +32,13 @@ export interface Rerun {
 const shellWord = (text: string): string =>
   /^[\w@%+:,./-][\w@%+=:,./-]*$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 
-const flag = (name: string, value: string | number | false): string[] =>
-  value ? [`${name} ${shellWord(String(value))}`] : [];
+const flag = (name: string, value: string | number | false): Setting[] =>
+  value ? [{ name, value: String(value) }] : [];
 
-const each = (name: string, values: readonly string[]): string[] => values.flatMap((value) => flag(name, value));
+const each = (name: string, values: readonly string[]): Setting[] => values.map((value) => ({ name, value }));
 
-const pairs = (entries: readonly NamedText[]): string[] => entries.map(({ name, value }) => `${name}=${value}`);
+const pairs = (name: string, entries: readonly NamedText[]): Setting[] =>
+  entries.map(({ name: key, value }) => ({ name, key, value }));
 
 // The short forms are rounded, so they are used only where they are exact.
 const duration = (ms: number): string | false =>
@@ -43,31 +55,29 @@ function isJson(text: string): boolean {
 }
 
 /** A parameter is given as it was typed. Text that would be read as JSON gets JSON's quotes. */
-function paramsOf({ paramsJson, paramTexts }: SpecParams): string[] {
+function paramsOf({ paramsJson, paramTexts }: SpecParams): NamedText[] {
   return Object.entries(JSON.parse(paramsJson) as object).map(([name, value]) => {
     const typed = paramTexts.find((param) => param.name === name)?.value;
-    return `${name}=${typed ?? (typeof value === "string" && !isJson(value) ? value : JSON.stringify(value))}`;
+    return { name, value: typed ?? (typeof value === "string" && !isJson(value) ? value : JSON.stringify(value)) };
   });
 }
 
-function dataFlags(spec: JobSpec): string[] {
+function dataFlags(spec: JobSpec): Setting[] {
   const { inputs, files, tables, output } = spec.givenPaths ?? spec;
   return [
     ...each("--input", inputs),
-    ...spec.inputOptions.map(
-      ({ name, value }) => `${inputOptionRules[name as InputOptionName].flag} ${shellWord(value)}`,
-    ),
+    ...spec.inputOptions.map(({ name, value }) => ({ name: inputOptionRules[name as InputOptionName].flag, value })),
     ...flag("--partition-by", spec.partitionBy),
-    ...each("--table", pairs(tables)),
-    ...each("--file", pairs(files)),
-    ...each("--param", paramsOf(spec)),
+    ...pairs("--table", tables),
+    ...pairs("--file", files),
+    ...pairs("--param", paramsOf(spec)),
     ...flag("--output", output),
-    ...(spec.overwrite ? ["--overwrite"] : []),
+    ...(spec.overwrite ? [{ name: "--overwrite" }] : []),
     ...flag("--output-format", spec.outputFormat !== outputFormats[0] && spec.outputFormat),
   ];
 }
 
-function sizeFlags({ spec, inputs, isWaiting }: Submission): string[] {
+function sizeFlags({ spec, inputs, isWaiting }: Submission): Setting[] {
   const hasOwnPartitions = isWaiting || spec.partitions !== defaultPartitionCount(inputs);
   // The stored priority of command groups includes that of the highest group.
   const groupPriority = spec.commands ? Math.max(...spec.commands.groups.map(({ priority }) => priority)) : 0;
@@ -81,25 +91,25 @@ function sizeFlags({ spec, inputs, isWaiting }: Submission): string[] {
   ];
 }
 
-function otherFlags(spec: JobSpec): string[] {
+function otherFlags(spec: JobSpec): Setting[] {
   const usualName = spec.bundle ? parse(spec.jobFile ?? "").name : spec.builtin;
   return [
     ...flag("--seed", spec.seed),
     ...flag("--max-supersteps", spec.maxSupersteps),
     ...each("--after", spec.after),
     ...flag("--name", spec.name !== usualName && spec.name),
-    ...each("--label", pairs(spec.labels)),
+    ...pairs("--label", spec.labels),
     ...spec.interceptors.flatMap((interceptor) => [
       ...flag("--interceptor", interceptor.file),
-      ...each("--interceptor-param", paramsOf(interceptor)),
+      ...pairs("--interceptor-param", paramsOf(interceptor)),
     ]),
     ...flag("--timeout", duration(spec.timeoutMs)),
     ...flag("--superstep-timeout", duration(spec.superstepTimeoutMs)),
     ...flag("--quorum", spec.quorum),
     ...flag("--grace", duration(spec.graceMs)),
     ...flag("--chaos", spec.chaos),
-    // A variable's name is safe in a shell. The variables of command groups mostly come from their file.
-    ...(spec.commands ? [] : spec.env.map(({ name }) => `--env "${name}=\${${name}?}"`)),
+    // The variables of command groups mostly come from their file.
+    ...(spec.commands ? [] : spec.env.map(({ name }) => ({ name: "--env", key: name }))),
     ...each("--secret", spec.secrets),
     ...flag("--pod-template", spec.podTemplate),
     ...each("--external", spec.externals),
@@ -115,12 +125,19 @@ function regionalVariables({ timeZone, locale, localeCategories }: JobSpec): str
   ].map(({ name, value }) => `${name}=${shellWord(value)}`);
 }
 
+/** A variable's name is safe in a shell, which refuses the command if it lacks that variable. */
+function shellFlag({ name, key, value }: Setting): string {
+  if (value === undefined) return key === undefined ? name : `${name} "${key}=\${${key}?}"`;
+  return `${name} ${shellWord(key === undefined ? value : `${key}=${value}`)}`;
+}
+
 function notesOn(spec: JobSpec): string[] {
-  const { inputs } = spec.givenPaths ?? spec;
+  const { inputs, output } = spec.givenPaths ?? spec;
   const variables = spec.env.map(({ name }) => name).join(", ");
   const envAdvice = spec.commands ? "Add those that came from --env" : "Set them in your shell";
   return [
     !spec.builtin && !spec.jobFile && "The cluster was not told the job's file. Put its path in place of JOB_FILE.",
+    output !== "" && !spec.overwrite && "If its --output holds files by now, choose another or add --overwrite.",
     inputs.includes("-") && "Pipe the same data into it.",
     inputs.includes(rowsFileName) && `Its rows came from a program. Save them as ${rowsFileName}.`,
     variables !== "" && `The values of its variables are not shown (${variables}). ${envAdvice}.`,
@@ -129,7 +146,8 @@ function notesOn(spec: JobSpec): string[] {
 
 export function rerunOf(submission: Submission): Rerun {
   const { spec } = submission;
-  const start = [...regionalVariables(spec), "lockstep submit", shellWord(spec.builtin || spec.jobFile || "JOB_FILE")];
-  const flags = [...dataFlags(spec), ...sizeFlags(submission), ...otherFlags(spec)];
-  return { command: [start.join(" "), ...flags].join(" \\\n  "), notes: notesOn(spec) };
+  const job = spec.builtin || spec.jobFile || "JOB_FILE";
+  const settings = [...dataFlags(spec), ...sizeFlags(submission), ...otherFlags(spec)];
+  const start = [...regionalVariables(spec), "lockstep submit", shellWord(job)].join(" ");
+  return { job, settings, command: [start, ...settings.map(shellFlag)].join(" \\\n  "), notes: notesOn(spec) };
 }

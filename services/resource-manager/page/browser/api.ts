@@ -1,6 +1,6 @@
 // The page's calls to the resource-manager, and the polling that keeps a view up to date.
 import { useEffect, useState } from "preact/hooks";
-import { messageOf } from "../../../../base/errors.js";
+import { LockstepError, messageOf, type ErrorCode } from "../../../../base/errors.js";
 import { noteContact, noteSilence, session, signOut } from "./session.js";
 
 /** The call did not reach a resource-manager that leads, or got no answer. */
@@ -17,7 +17,7 @@ async function send<Answer>(method: string, path: string, signal: AbortSignal): 
   const { token } = session;
   const headers = { authorization: `Bearer ${token}` };
   const response = await fetch(`api/${path}`, { method, headers, signal }).catch(() => undefined);
-  const body = (await response?.json().catch(() => undefined)) as { error?: string; code?: string } | undefined;
+  const body = (await response?.json().catch(() => undefined)) as { error?: string; code?: ErrorCode } | undefined;
   if (!response || signal.aborted) throw new NoContactError(noAnswer);
   if (response.ok && body) return body as Answer;
   // The resource-manager's own errors have a code. Any other comes from something in front of it.
@@ -28,7 +28,7 @@ async function send<Answer>(method: string, path: string, signal: AbortSignal): 
   // A team may be forbidden an action, and still be signed in.
   const isRefused = body.code === "unauthenticated" || (body.code === "forbidden" && method === "GET");
   if (isRefused && token === session.token) signOut(body.error);
-  throw new Error(body.error);
+  throw new LockstepError(body.code, body.error);
 }
 
 export async function call<Answer>(method: "GET" | "POST", path: string, signal?: AbortSignal): Promise<Answer> {

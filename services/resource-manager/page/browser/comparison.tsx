@@ -1,5 +1,6 @@
 // Several jobs side by side: what differs in how they were asked for, their scores, and their curves on shared plots.
 import type { ComponentChild, VNode } from "preact";
+import { hasCode } from "../../../../base/errors.js";
 import { formatDuration } from "../../../../base/quantities.js";
 import { isFinal } from "../../../../client/status.js";
 import type { JobDetails } from "../job-details.js";
@@ -7,7 +8,7 @@ import type { JobView } from "../routes.js";
 import { useTitle } from "./address.js";
 import { call, refreshMs, usePolled } from "./api.js";
 import { curvesOf, grouped } from "./curves.js";
-import { formatNumber, formatValue } from "./format.js";
+import { formatNumber } from "./format.js";
 import { Badge, Card, JobLink, Note, Problem } from "./parts.js";
 import { Plot, type Line } from "./plot.js";
 import { modelResultOf, scoreOf, scoreTitles } from "./scores.js";
@@ -24,11 +25,21 @@ type NamedRun = Run & Pick<Line, "label" | "colour">;
 
 type Row = [name: string, cells: ComponentChild[]];
 
-async function loadRun(jobId: string, signal: AbortSignal, last: Run | undefined): Promise<Run> {
-  if (last && isFinal(last.job)) return last;
+/** It gives the reason for a job that cannot be had, such as one that has been deleted. */
+async function loadRun(jobId: string, signal: AbortSignal, last: Run | string | undefined): Promise<Run | string> {
+  const known = typeof last === "object" ? last : undefined;
+  if (known && isFinal(known.job)) return known;
   const path = `jobs/${encodeURIComponent(jobId)}`;
-  const view = await call<JobView>("GET", path, signal);
-  return { ...view, details: last && !isFinal(view.job) ? last.details : await call("GET", `${path}/details`, signal) };
+  try {
+    const view = await call<JobView>("GET", path, signal);
+    return {
+      ...view,
+      details: known && !isFinal(view.job) ? known.details : await call("GET", `${path}/details`, signal),
+    };
+  } catch (error) {
+    if (hasCode(error, "not-found")) return error.message;
+    throw error;
+  }
 }
 
 /** A row for each name that any run has. */
@@ -41,19 +52,14 @@ function rowsOf<Value>(
   return [...names].map((name) => [name, maps.map((map) => map.get(name))]);
 }
 
-function settingsOf({ job, details: { request } }: Run): [string, string | undefined][] {
-  const named = (kind: string, values: object = {}): [string, string][] =>
-    Object.entries(values).map(([name, value]) => [`${kind}${name}`, formatValue(value)]);
-  return [
-    ["(built-in)", job.builtin],
-    ...named("", request.params),
-    ["(inputs)", request.inputs.join(", ") || undefined],
-    ...named("(file) ", request.files),
-    ...named("(table) ", request.tables),
-    ["(seed)", String(job.seed)],
-    ["(partitions)", String(job.partitions)],
-    ...named("(label) ", job.labels),
-  ];
+/** The flags with which a job was submitted, apart from its name. */
+function settingsOf({ details: { rerun } }: Run): [string, string][] {
+  const flags = grouped(rerun.settings, ({ name, key }) => (key === undefined ? name : `${name} ${key}`));
+  const rows = flags.map(([flag, own]): [string, string] => [
+    flag,
+    own.map(({ value }) => value ?? "given").join(", "),
+  ]);
+  return [["job", rerun.job], ...rows.filter(([flag]) => flag !== "--name")];
 }
 
 function figuresOf({ job, details }: Run): [string, number | undefined][] {
@@ -123,8 +129,7 @@ function Runs({ given }: { given: readonly Run[] }): VNode {
     const isShared = given.some(({ job }) => job.name === name && job.jobId !== jobId);
     return { ...run, label: isShared ? `${name} ${jobId.slice(4, 10)}` : name, colour: `series-${at}` };
   });
-  // The parameters come first.
-  const settings = rowsOf(runs, settingsOf).sort(([a], [b]) => Number(a.startsWith("(")) - Number(b.startsWith("(")));
+  const settings = rowsOf(runs, settingsOf);
   const differing = settings.filter(([, values]) => new Set(values).size > 1);
   const same = settings.filter((row) => !differing.includes(row));
   const outcomes: Row[] = [
@@ -141,7 +146,7 @@ function Runs({ given }: { given: readonly Run[] }): VNode {
         {differing.length > 0 ? (
           <RunTable runs={runs} rows={differing} />
         ) : (
-          <p>These jobs have the same parameters and inputs.</p>
+          <p>These jobs were submitted with the same flags.</p>
         )}
         <details>
           <summary>What is the same</summary>
@@ -161,17 +166,19 @@ function Runs({ given }: { given: readonly Run[] }): VNode {
 export function Comparison({ jobIds: given }: { jobIds: readonly string[] }): VNode {
   const jobIds = [...new Set(given)];
   const isAllowed = jobIds.length > 1 && jobIds.length <= maxCompared;
-  const { value: runs, error } = usePolled<Run[]>(
+  const { value: loaded = [], error } = usePolled<(Run | string)[]>(
     "runs",
     (signal, last) => Promise.all((isAllowed ? jobIds : []).map((jobId, at) => loadRun(jobId, signal, last?.[at]))),
-    (loaded) => (loaded.every(({ job }) => isFinal(job)) ? Infinity : refreshMs),
+    (all) => (all.every((run) => typeof run === "string" || isFinal(run.job)) ? Infinity : refreshMs),
   );
+  const runs = loaded.filter((run) => typeof run === "object");
   useTitle("Comparison");
   return (
     <>
       <h1>Comparison</h1>
       <Problem text={isAllowed ? error : `Tick from 2 to ${maxCompared} jobs in the list to compare them.`} />
-      {isAllowed && runs && <Runs given={runs} />}
+      {loaded.map((run) => typeof run === "string" && <Problem text={run} />)}
+      {runs.length > 0 && <Runs given={runs} />}
     </>
   );
 }

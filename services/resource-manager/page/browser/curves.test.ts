@@ -12,19 +12,19 @@ const boosting = [
 
 test("trees are plotted once for each round of the fit that was scored, and not for the refit", () => {
   expect(curvesOf(boosting, "boosted-trees", {})).toEqual([
-    { metric: "validation.rmse", over: "trees", xs: [1, 2, 3], ys: [9, 7, 8] },
+    { metric: "validation.rmse", over: "tree", xs: [1, 2, 3], ys: [9, 7, 8] },
   ]);
 });
 
 test("an epoch has the mean loss of its mini-batches", () => {
   const network = [series("loss", 0, [9, 6, 6, 4, null, 2, 1]), series("epochs", 2, [1, 1, 2, 2, 3])];
   expect(curvesOf(network, "neural-network", {})).toEqual([
-    { metric: "loss", over: "epochs", xs: [1, 2, 3], ys: [7, null, 1.5] },
+    { metric: "loss", over: "epoch", xs: [1, 2, 3], ys: [7, null, 1.5] },
   ]);
 });
 
 test("a search, and a job of one's own, are plotted over the supersteps", () => {
   const axes = (...given) => curvesOf(boosting, ...given).map(({ metric, over }) => `${metric} over ${over}`);
-  expect(axes("boosted-trees", { search: {} })).toEqual(["validation.rmse over supersteps"]);
-  expect(axes(undefined, {})).toEqual(boosting.map(({ name }) => `${name} over supersteps`));
+  expect(axes("boosted-trees", { search: {} })).toEqual(["validation.rmse over superstep"]);
+  expect(axes(undefined, {})).toEqual(boosting.map(({ name }) => `${name} over superstep`));
 });

@@ -3,7 +3,7 @@ import type { Series } from "../../../../proto/generated/index.js";
 
 export interface Curve {
   readonly metric: string;
-  /** What `xs` count. They ascend. */
+  /** What `xs` number, such as "tree". They ascend. */
   readonly over: string;
   readonly xs: readonly number[];
   /** Null stands for a value that is not finite. */
@@ -13,8 +13,11 @@ export interface Curve {
 /** The metric by which a built-in counts its rounds. */
 const roundCounters: Record<string, string> = { "boosted-trees": "trees", "neural-network": "epochs" };
 
-/** These metrics of the built-ins are counts, which a plot would add nothing to. */
-const counts = ["rows", "fits", "trees", "epochs"];
+/**
+ * A plot of these metrics of the built-ins would add nothing. They are counts, and an `r2` that is the loss on another scale,
+ * and not that of the held-out scores.
+ */
+const unplotted = ["rows", "fits", "trees", "epochs", "r2", "validation.r2"];
 
 /** The name that a metric of the training rows and its twin of the held-out rows have in common. */
 export const quantityOf = (metric: string): string => metric.replace(/^(training|validation)\./, "");
@@ -35,7 +38,12 @@ function overRounds({ name, supersteps, values }: Series, counter: Series): Curv
     if (own.length === 0) return [];
     return { round, mean: own.every(Number.isFinite) ? own.reduce((sum, value) => sum + value) / own.length : null };
   });
-  return { metric: name, over: counter.name, xs: points.map(({ round }) => round), ys: points.map(({ mean }) => mean) };
+  return {
+    metric: name,
+    over: counter.name.slice(0, -1),
+    xs: points.map(({ round }) => round),
+    ys: points.map(({ mean }) => mean),
+  };
 }
 
 /** The fits of a search or of folds come one after another, and so are drawn over the supersteps. */
@@ -47,11 +55,11 @@ export function curvesOf(
   const isOneFit = params.search === undefined && params.folds === undefined;
   const counter = all.find(({ name }) => isOneFit && builtin !== undefined && name === roundCounters[builtin]);
   return all
-    .filter(({ name }) => builtin === undefined || !counts.includes(name))
+    .filter(({ name, values }) => builtin === undefined || (!unplotted.includes(name) && new Set(values).size > 1))
     .map((series) =>
       counter && roundsOf(counter).length > 1
         ? overRounds(series, counter)
-        : { metric: series.name, over: "supersteps", xs: series.supersteps, ys: series.values },
+        : { metric: series.name, over: "superstep", xs: series.supersteps, ys: series.values },
     )
     .filter(({ xs }) => xs.length > 0);
 }

@@ -5,7 +5,7 @@ export function formatNumber(value: number | null): string {
   // JSON has made null of NaN and the infinities.
   if (value === null) return "not finite";
   if (Number.isSafeInteger(value)) return value.toLocaleString();
-  if (Math.abs(value) < 1e-3 || Math.abs(value) >= 1e9) return Number(value.toPrecision(3)).toExponential();
+  if (Math.abs(value) < 1e-3 || Math.abs(value) >= 1e9) return Number(value.toPrecision(5)).toExponential();
   return Math.abs(value) >= 1e5 ? Math.round(value).toLocaleString() : plain.format(value);
 }
 

@@ -1,5 +1,6 @@
 // The list of jobs, which can be searched, and in which runs are ticked for a comparison.
 import type { VNode } from "preact";
+import { useLayoutEffect } from "preact/hooks";
 import { formatDuration } from "../../../../base/quantities.js";
 import { counted } from "../../../../base/wording.js";
 import { stateNames, type JobStatus } from "../../../../client/status.js";
@@ -45,6 +46,23 @@ function Tags({ job: { name, builtin, team, labels = {} } }: { job: JobStatus })
   return <>{texts.map((text) => text && <span class="tag">{text}</span>)}</>;
 }
 
+/** Where the reader last was in the list. */
+let place = { path: "", top: 0 };
+
+/** The list is loaded anew after a visit to a job, which is too late for the browser to go back to the reader's place. */
+function useKeptPlace(shownPath: string | undefined): void {
+  useLayoutEffect(() => {
+    if (shownPath === undefined) return undefined;
+    if (place.path === shownPath) scrollTo(0, place.top);
+    const keep = (): void => {
+      place = { path: shownPath, top: scrollY };
+    };
+    keep();
+    addEventListener("scroll", keep);
+    return () => removeEventListener("scroll", keep);
+  }, [shownPath]);
+}
+
 export function JobList({ filter }: { filter: Filter }): VNode {
   const { search, state, team, page, ticked } = filter;
   const path = `jobs${queryOf({ search, state, team, page: page.slice(-1) })}`;
@@ -55,6 +73,7 @@ export function JobList({ filter }: { filter: Filter }): VNode {
   const nextPage = view?.path === path ? view.nextPageToken : "";
   const change = (changes: Partial<Filter>): void => replaceAddress(`#/${queryOf({ ...filter, ...changes })}`);
   useTitle("Jobs");
+  useKeptPlace(view?.path);
 
   const columns: Column<JobStatus>[] = [
     {

@@ -69,6 +69,8 @@ function App(): VNode {
   );
 }
 
+// Each view is loaded after its address has changed, so the browser would scroll what is not there yet.
+history.scrollRestoration = "manual";
 takeToken();
 addEventListener("hashchange", takeToken);
 render(<App />, document.body);

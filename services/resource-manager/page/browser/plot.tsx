@@ -40,11 +40,15 @@ function wantsLogScale(lines: readonly Line[]): boolean {
   return Math.min(...finite) > 0 && Math.max(...finite) > logSpan * Math.min(...finite);
 }
 
-function seriesOf({ label, colour, xs, style }: Line): uPlot.Series {
+/** No line reaches a value that stands alone, or between two that are not finite. */
+const hasLonePoints = ({ ys }: Line): boolean => ys.length === 1 || ys.includes(null);
+
+function seriesOf(line: Line): uPlot.Series {
+  const { label, colour, style } = line;
   const stroke = colourOf(colour);
   if (style === "points") return { label, stroke, paths: () => null, points: { show: true, size: 5, fill: stroke } };
   if (style === "guide") return { label, stroke, dash: [4, 4], points: { show: false }, class: "guide" };
-  return { label, stroke, width: 2, points: { show: xs.length === 1, fill: stroke } };
+  return { label, stroke, width: 2, points: { show: hasLonePoints(line), size: 5, fill: stroke } };
 }
 
 function optionsOf({ over, lines, isHistory }: PlotProps, isLog: boolean, width: number): uPlot.Options {
@@ -58,15 +62,15 @@ function optionsOf({ over, lines, isHistory }: PlotProps, isLog: boolean, width:
   const value: uPlot.Series.Value = (plot, pointed, series, index) => {
     const latest = isHistory ? Array.from(plot.data[series] ?? []).findLast((each) => each !== undefined) : undefined;
     const shown = index === null ? latest : pointed;
-    return shown === undefined ? "-" : formatNumber(shown);
+    return shown === undefined
+      ? "-"
+      : formatNumber(isLog && series > 0 && shown !== null ? Number((10 ** shown).toPrecision(12)) : shown);
   };
-  const powersOnly: uPlot.Axis.Filter = (_plot, ticks) =>
-    ticks.map((tick) => (Number.isInteger(Math.log10(tick)) ? tick : null));
   return {
     width,
     height,
     padding: [10, 18, 0, 0],
-    scales: { x: { time: false }, y: { distr: isLog ? 3 : 1 } },
+    scales: { x: { time: false } },
     axes: [
       {
         ...axis,
@@ -80,7 +84,7 @@ function optionsOf({ over, lines, isHistory }: PlotProps, isLog: boolean, width:
       {
         ...axis,
         size: (_plot, labels) => gapPixels + digitPixels * Math.max(2, ...(labels ?? []).map(({ length }) => length)),
-        ...(isLog && { grid: { ...grid, filter: powersOnly } }),
+        ...(isLog && { incrs: wholeSteps, values: (_plot, powers) => formatTicks(powers.map((power) => 10 ** power)) }),
       },
     ],
     series: [{ label: over, value }, ...lines.map((line) => ({ ...seriesOf(line), value }))],
@@ -88,17 +92,27 @@ function optionsOf({ over, lines, isHistory }: PlotProps, isLog: boolean, width:
   };
 }
 
-/** uPlot wants one list of positions for all lines. Joining lines keeps one value at each, so a single line goes as it is. */
-const dataOf = (lines: readonly Line[]): uPlot.AlignedData =>
-  lines.length === 1
-    ? [[...lines[0]!.xs], [...lines[0]!.ys]]
-    : uPlot.join(lines.map(({ xs, ys }) => [[...xs], [...ys]]));
+/**
+ * uPlot wants one list of positions for all lines. Joining lines keeps one value at each, so a single line goes as it is.
+ * Its own logarithmic scale never finishes its ticks below about 1e-22, so such a plot has the logarithms on a plain scale.
+ */
+function dataOf(lines: readonly Line[], isLog: boolean): uPlot.AlignedData {
+  const tables = lines.map(({ xs, ys }): uPlot.AlignedData => [
+    [...xs],
+    ys.map((y) => (isLog && y !== null ? Math.log10(y) : y)),
+  ]);
+  return tables.length === 1 ? tables[0]! : uPlot.join(tables);
+}
+
+function isZoomed({ scales, data: [xs] }: uPlot): boolean {
+  return (scales.x!.min ?? -Infinity) > xs[0]! || (scales.x!.max ?? Infinity) < xs[xs.length - 1]!;
+}
 
 const historyOf = ({ over, lines }: PlotProps): string =>
   lines
     .map(
       ({ label, xs, ys }) =>
-        `${label}: ${formatNumber(ys[0]!)} at first, and ${formatNumber(ys.at(-1)!)} at ${xs.at(-1)} ${over}`,
+        `${label}: ${formatNumber(ys[0]!)} at first, and ${formatNumber(ys.at(-1)!)} at ${over} ${xs.at(-1)}`,
     )
     .join(". ");
 
@@ -110,7 +124,7 @@ export function Plot(props: PlotProps): VNode {
 
   useEffect(() => {
     const parent = frame.current!;
-    const made = new uPlot(optionsOf(props, isLog, parent.clientWidth), dataOf(lines), parent);
+    const made = new uPlot(optionsOf(props, isLog, parent.clientWidth), dataOf(lines, isLog), parent);
     const sizes = new ResizeObserver(() => made.setSize({ width: parent.clientWidth, height }));
     const scheme = matchMedia("(prefers-color-scheme: dark)");
     const redraw = (): void => made.redraw(false);
@@ -122,10 +136,14 @@ export function Plot(props: PlotProps): VNode {
       sizes.disconnect();
       made.destroy();
     };
-  }, [JSON.stringify([over, isLog, lines.map(({ label, xs }) => [label, xs.length === 1])])]);
+  }, [JSON.stringify([over, isLog, lines.map((line) => [line.label, hasLonePoints(line)])])]);
 
-  // New data undoes the reader's zoom, so it is given only when the plot has changed.
-  useEffect(() => plot.current!.setData(dataOf(lines)), [summary]);
+  useEffect(() => {
+    const shown = plot.current!;
+    const keepsZoom = isZoomed(shown);
+    shown.setData(dataOf(lines, isLog), !keepsZoom);
+    if (keepsZoom) shown.redraw();
+  }, [summary]);
 
   return (
     <figure>

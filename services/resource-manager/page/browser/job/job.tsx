@@ -7,6 +7,7 @@ import type { JobDetails } from "../../job-details.js";
 import type { JobView } from "../../routes.js";
 import { useTitle } from "../address.js";
 import { call, refreshMs, usePolled } from "../api.js";
+import { curvesOf } from "../curves.js";
 import { formatNumber, formatTime } from "../format.js";
 import { superstepsOf } from "../job-list.js";
 import { Badge, Card, Facts, Linked, Problem } from "../parts.js";
@@ -73,7 +74,8 @@ function Messages({ error, reason, endedEarly, warnings = [] }: JobStatus): VNod
 function Work({ view, details }: { view: JobView; details: JobDetails }): VNode {
   const { job } = view;
   const model = modelResultOf(job.builtin, details);
-  const plots = <MetricPlots view={view} params={details.request.params} />;
+  const curves = curvesOf(view.series, job.builtin, details.request.params);
+  const plots = <MetricPlots curves={curves} />;
   return (
     <>
       {job.rows && <Rows job={job} rows={job.rows} failedRows={details.failedRows} />}
@@ -83,7 +85,7 @@ function Work({ view, details }: { view: JobView; details: JobDetails }): VNode 
           {plots}
         </ModelReport>
       )}
-      {!model && view.series.length > 0 && (
+      {!model && curves.length > 0 && (
         <Card title="Metrics">
           <div class="plots">{plots}</div>
         </Card>

@@ -1,15 +1,14 @@
 // A job's metrics and counters.
 import type { VNode } from "preact";
 import type { JobStatus } from "../../../../../client/status.js";
-import type { JobView } from "../../routes.js";
-import { curvesOf, grouped, quantityOf } from "../curves.js";
+import { grouped, quantityOf, type Curve } from "../curves.js";
 import { formatNumber } from "../format.js";
 import { Card, Note, Table } from "../parts.js";
 import { Plot } from "../plot.js";
 
 /** A metric shares its plot with its twin of the held-out rows. */
-export function MetricPlots({ view, params }: { view: JobView; params: Record<string, unknown> }): VNode {
-  const plots = grouped(curvesOf(view.series, view.job.builtin, params), ({ metric }) => quantityOf(metric));
+export function MetricPlots({ curves: all }: { curves: readonly Curve[] }): VNode {
+  const plots = grouped(all, ({ metric }) => quantityOf(metric));
   return (
     <>
       {plots.map(([quantity, curves]) => {

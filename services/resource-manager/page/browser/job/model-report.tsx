@@ -7,7 +7,7 @@ import { Card, Meter, Note, Table, type Children } from "../parts.js";
 import { Plot } from "../plot.js";
 import { scoreOf, scoreTitles, type ModelResult } from "../scores.js";
 
-const shown = { classes: 30, importances: 12, trials: 20 };
+const shown = { classes: 30, importances: 12, trials: 20, features: 200 };
 
 const Figure = ({ title, children }: Children & { title: string }): VNode => (
   <figure aria-label={title}>
@@ -158,6 +158,47 @@ function Search({ search }: ModelResult): VNode {
   );
 }
 
+/** A table with a row for each feature, after one of the model's own. `columns` have the values of all those rows. */
+function ByFeature({
+  title,
+  names,
+  columns,
+}: {
+  title: string;
+  names: string[];
+  columns: [string, number[]][];
+}): VNode {
+  const isCut = names.length > shown.features || columns.length > shown.classes;
+  return (
+    <Figure title={title}>
+      <Table
+        rows={names.slice(0, shown.features)}
+        columns={[
+          { heading: "Feature", cell: (name) => name },
+          ...columns.slice(0, shown.classes).map(([heading, values]) => ({
+            heading,
+            cell: (_name: string, at: number) => formatNumber(values[at]!),
+            isNumber: true,
+          })),
+        ]}
+      />
+      {isCut && <Note>The result has the rest.</Note>}
+    </Figure>
+  );
+}
+
+function Coefficients({ features = [], coefficients, intercept, classes }: ModelResult): VNode {
+  const columns = Array.isArray(intercept)
+    ? intercept.map((own, at): [string, number[]] => [String(classes![at]), [own, ...(coefficients![at] as number[])]])
+    : [["Coefficient", [intercept!, ...(coefficients as number[])]] satisfies [string, number[]]];
+  return <ByFeature title="Coefficients" names={["(intercept)", ...features]} columns={columns} />;
+}
+
+function Centers({ features = [], centers, sizes }: ModelResult): VNode {
+  const columns = centers!.map((center, at): [string, number[]] => [`Cluster ${at}`, [sizes![at]!, ...center]]);
+  return <ByFeature title="Centers" names={["(rows)", ...features]} columns={columns} />;
+}
+
 function LeftOut({ columns = [], rowsWithoutLabel }: ModelResult): VNode | null {
   const lines = columns.flatMap(({ column, reason }) => (reason === undefined ? [] : `Column ${column}: ${reason}.`));
   if (rowsWithoutLabel) lines.push(`${counted(rowsWithoutLabel, "row")} without a label.`);
@@ -198,6 +239,8 @@ export function ModelReport({
           </Figure>
         )}
         <Importances {...result} />
+        {result.coefficients && <Coefficients {...result} />}
+        {result.centers && <Centers {...result} />}
         {result.search && <Search {...result} />}
         <LeftOut {...result} />
       </div>

@@ -11,8 +11,9 @@ interface Failure {
 
 function FailedRows({ lines }: { lines: readonly string[] }): VNode {
   const rows = lines.map((line) => {
-    const { _failure: failure, ...cells } = JSON.parse(line) as Failure;
-    return { ...failure, cells: JSON.stringify(cells) };
+    // The cells stay text, since parsing would round a long id. `_failure` is the last column.
+    const cells = `${line.slice(0, line.lastIndexOf('"_failure":{')).replace(/,$/, "")}}`;
+    return { ...(JSON.parse(line) as Failure)._failure, cells };
   });
   return (
     <Table
@@ -70,7 +71,7 @@ export const Groups = ({ job, groups }: { job: JobStatus; groups: readonly Group
       columns={[
         { heading: "Group", cell: ({ name }) => name },
         {
-          heading: "Finished",
+          heading: "Ended",
           cell: ({ finished, requested }) => (
             <Meter value={finished} max={requested}>
               {finished} of {requested}

@@ -45,7 +45,7 @@ function laneOf(lane: Lane, { interruptions }: JobView, scale: Scale): VNode {
   return (
     <Fragment key={containerId}>
       <div class="who">
-        {containerId} on {worker}
+        {containerId} {worker && `on ${worker}`}
         <Note>
           partitions {partitions}
           {isMaster && ", master"}
