@@ -9,8 +9,9 @@ import { scoreOf, scoreTitles, type ModelResult } from "../scores.js";
 
 const shown = { classes: 30, importances: 12, trials: 20, features: 200 };
 
-const Figure = ({ title, children }: Children & { title: string }): VNode => (
-  <figure aria-label={title}>
+/** A wide figure has a row of the card to itself. */
+const Figure = ({ title, isWide, children }: Children & { title: string; isWide?: boolean }): VNode => (
+  <figure aria-label={title} class={isWide ? "wide" : undefined}>
     <figcaption>{title}</figcaption>
     {children}
   </figure>
@@ -170,7 +171,7 @@ function ByFeature({
 }): VNode {
   const isCut = names.length > shown.features || columns.length > shown.classes;
   return (
-    <Figure title={title}>
+    <Figure title={title} isWide={columns.length > 2}>
       <Table
         rows={names.slice(0, shown.features)}
         columns={[
@@ -234,7 +235,7 @@ export function ModelReport({
         {result.roc && <Roc {...result} />}
         {result.residuals && <Residuals {...result} />}
         {isScored && "confusion" in validation && (
-          <Figure title="Confusion matrix">
+          <Figure title="Confusion matrix" isWide={validation.confusion.length > 5}>
             <Confusion confusion={validation.confusion} classes={classes!.map(String)} />
           </Figure>
         )}
