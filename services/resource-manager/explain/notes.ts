@@ -51,8 +51,8 @@ function aboutComputing(run: Run): string | undefined {
   if (code === "commands") return `The commands ran for ${share} of that time. Their logs may say more.`;
   const processor = processorShare(run);
   if (processor < starvedShare) {
-    const cause = code === "builtin" ? "So" : "Either the job's code waits for something, or";
-    return `Computing took ${share} of that time, and the threads had a processor for only ${percent(processor)} of it. ${cause} the workers' machines run more threads than they have cores.`;
+    const wait = code === "builtin" ? "the job waits for storage" : "the job's code waits for something";
+    return `Computing took ${share} of that time, and the threads had a processor for only ${percent(processor)} of it. Either ${wait}, or the workers' machines run more threads than they have cores.`;
   }
   const flags = job.progress?.rows ? "--containers" : waysToGrow(run);
   const hot = code === "map" ? "the calls" : computeName(run);

@@ -2,6 +2,7 @@
 // storage, the disk and the garbage collector.
 import { formatDuration, formatSize, formatSizeAtLeast } from "../../../base/quantities.js";
 import { counted } from "../../../base/wording.js";
+import { isLoading, phasesOf } from "../../../cluster/telemetry/profile.js";
 import type { Spill } from "../../../proto/generated/index.js";
 import { about, percent, sentences, usualOverheadMs, type Candidate } from "./finding.js";
 import { computeName, type Run } from "./run.js";
@@ -111,6 +112,19 @@ function slowUpdate(run: Run): Candidate | undefined {
   };
 }
 
+/** The barrier's time in the later half of the supersteps. The earlier half also pays for compiling the engine's code. */
+function laterBarrierMs({ profile, supersteps }: Run): number {
+  let left = supersteps / 2;
+  let ms = 0;
+  for (const range of profile.timeline.filter((each) => !isLoading(each)).reverse()) {
+    const { transfer, waiting } = phasesOf(range);
+    const taken = Math.min(left, range.supersteps);
+    ms += ((transfer + waiting) * taken) / range.supersteps;
+    left -= taken;
+  }
+  return ms;
+}
+
 function shortSupersteps(run: Run): Candidate | undefined {
   const { phases, supersteps, code, spec, epochs, activeMs } = run;
   const barrierTotalMs = phases.transfer + phases.waiting;
@@ -121,7 +135,7 @@ function shortSupersteps(run: Run): Candidate | undefined {
   const canBatch = (code !== "builtin" && code !== "vertex-program") || spec.builtin === "neural-network";
   if (canBatch) {
     const change = code === "builtin" ? "Double --param batchSize." : "Do twice the work in each superstep.";
-    const savingMs = barrierTotalMs / 2;
+    const savingMs = laterBarrierMs(run);
     return { ...finding, savingMs, advice: `${change} Half as many supersteps would save ${about(savingMs)}.` };
   }
   // A lone container waits for nobody, and has the barrier to itself, but does all of the computing.
