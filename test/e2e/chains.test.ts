@@ -60,6 +60,7 @@ test("a chain that is submitted at once outlasts a restart of every service, wit
     Array.from({ length: 20 }, (_, x) => 2 * x + 1),
   );
   const { phasesMs } = await client.explain(last.jobId);
+  expect(Object.keys(phasesMs).slice(0, 3)).toEqual(["dependency", "queue", "launch"]);
   expect(phasesMs.dependency).toBeGreaterThanOrEqual(
     (await client.status(scores.jobId)).endedAtMs - last.submittedAtMs,
   );

@@ -48,7 +48,9 @@ export interface Run {
 }
 
 function phasesAt(endMs: number, job: Proto.Job, profile: KeptProfile): Proto.Phases {
-  const phases = { ...profile.phases };
+  // The wait for other jobs is stored last, and shown first.
+  const { dependency, ...later } = profile.phases;
+  const phases = { dependency, ...later };
   // A job that makes progress is merely ahead of its stored profile, so that time belongs to no phase yet.
   const isMoving = !hasEnded(job) && job.reason === "" && profile.currentPhase === "other";
   if (!isMoving) phases[profile.currentPhase as keyof Proto.Phases] += Math.max(0, endMs - profile.untilMs);
