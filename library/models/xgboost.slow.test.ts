@@ -86,7 +86,7 @@ describe.skipIf(lacksPython())("evaluate equals scikit-learn on the same predict
     });
     const path = csvFile(customers(700, 2));
     const { records } = await applying("predict", trained, path, { keep: [label, "w"] });
-    const { classes, ...scores } = (await applying("evaluate", trained, path, { weight })).result;
+    const { classes, residuals = [], ...scores } = (await applying("evaluate", trained, path, { weight })).result;
     const expected = python(
       scratch({ "rows.json": JSON.stringify(records) }),
       `
@@ -101,6 +101,8 @@ describe.skipIf(lacksPython())("evaluate equals scikit-learn on the same predict
                         auc=m.roc_auc_score(y, p[:, 1] if binary else p, multi_class="ovr", **by),
                         precision=m.precision_score(y, guess, **of), recall=m.recall_score(y, guess, **of),
                         confusion=m.confusion_matrix(y, guess, **by).tolist())
+          curves = [m.roc_curve(y == name, p[:, at], **by) for at, name in enumerate(sorted(set(y)))][binary:]
+          scores["roc"] = np.mean([np.interp(np.arange(101) / 100, fpr, tpr) for fpr, tpr, _ in curves], axis=0).round(4).tolist()
       else:
           y = y.astype(float)
           scores = dict(rmse=m.root_mean_squared_error(y, guess, **by), mae=m.mean_absolute_error(y, guess, **by), r2=m.r2_score(y, guess, **by))
@@ -110,6 +112,9 @@ describe.skipIf(lacksPython())("evaluate equals scikit-learn on the same predict
       JSON.parse(expected, (_, each) => (typeof each === "number" ? expect.closeTo(each, 10) : each)),
     );
     expect(classes).toEqual(trained.result.classes);
+    expect(residuals).toHaveLength(classes ? 0 : 200);
+    const points = records.map((row) => [row.prediction, row[label] - row.prediction]);
+    for (const point of residuals) expect(points).toContainEqual(point.map((each) => expect.closeTo(each, 4)));
   });
 });
 
